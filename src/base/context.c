@@ -1,0 +1,199 @@
+/* The arena and the unwinding of errors. */
+#include "base/context.h"
+
+#include <stdalign.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CHUNK_BYTES = 64 << 10 };
+
+typedef struct Chunk {
+    struct Chunk *next;
+    size_t used, size;
+    alignas(max_align_t) char bytes[];
+} Chunk;
+
+typedef struct Deferred {
+    struct Deferred *next;
+    void (*release)(void *);
+    void *resource;
+} Deferred;
+
+Context *context_create(void)
+{
+    return calloc(1, sizeof(Context));
+}
+
+void context_destroy(Context *ctx)
+{
+    if (!ctx)
+        return;
+    for (Deferred *deferred = ctx->deferred; deferred; deferred = deferred->next)
+        deferred->release(deferred->resource);
+    while (ctx->chunks) {
+        Chunk *chunk = ctx->chunks;
+        ctx->chunks = chunk->next;
+        free(chunk);
+    }
+    free(ctx);
+}
+
+void context_defer(Context *ctx, void (*release)(void *), void *resource)
+{
+    Deferred *deferred = NEW(ctx, Deferred);
+    *deferred = (Deferred){ctx->deferred, release, resource};
+    ctx->deferred = deferred;
+}
+
+bool context_try(Context *ctx, void (*body)(Context *, void *), void *data)
+{
+    jmp_buf here;
+    jmp_buf *outer = ctx->escape;
+    ctx->escape = &here;
+    if (setjmp(here)) {
+        ctx->escape = outer;
+        return false;
+    }
+    body(ctx, data);
+    ctx->escape = outer;
+    return true;
+}
+
+/* The source that an error points into, copied so that it outlives the context that read it. */
+static const Source *copy_source(Context *ctx, const Source *source)
+{
+    Source *copy = NEW(ctx, Source);
+    copy->name = copy_text(ctx, source->name, strlen(source->name));
+    copy->text = copy_text(ctx, source->text, source->length);
+    copy->length = source->length;
+    return copy;
+}
+
+void context_scoped(Context *ctx, void (*body)(Context *, void *), void *data)
+{
+    Context *inner = context_create();
+    if (!inner)
+        fail(ctx, NOWHERE, "out of memory");
+    bool ok = context_try(inner, body, data);
+    if (!ok) {
+        ctx->error = inner->error;
+        if (ctx->error.position.source)
+            ctx->error.position.source = copy_source(ctx, ctx->error.position.source);
+    }
+    context_destroy(inner);
+    if (!ok)
+        fail_again(ctx);
+}
+
+/* Goes through a copy, because an argument may be the previous message. */
+static void record(Context *ctx, Position position, const char *note, const char *format,
+                   va_list arguments)
+{
+    Diagnostic error = {.position = position};
+    vsnprintf(error.message, sizeof error.message, format, arguments);
+    snprintf(error.note, sizeof error.note, "%s", note ? note : "");
+    ctx->error = error;
+}
+
+void fail_again(Context *ctx)
+{
+    longjmp(*ctx->escape, 1);
+}
+
+void fail(Context *ctx, Position position, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    record(ctx, position, NULL, format, arguments);
+    va_end(arguments);
+    fail_again(ctx);
+}
+
+void fail_with_note(Context *ctx, Position position, const char *note, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    record(ctx, position, note, format, arguments);
+    va_end(arguments);
+    fail_again(ctx);
+}
+
+void fail_usage(Context *ctx, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    record(ctx, NOWHERE, NULL, format, arguments);
+    va_end(arguments);
+    ctx->error.is_usage = true;
+    fail_again(ctx);
+}
+
+/* A large request gets a chunk of its own, behind the one being filled. */
+static Chunk *add_chunk(Context *ctx, size_t bytes)
+{
+    bool is_large = bytes > CHUNK_BYTES / 4;
+    size_t size = is_large ? bytes : CHUNK_BYTES;
+    Chunk *chunk = calloc(1, sizeof(Chunk) + size);
+    if (!chunk)
+        fail(ctx, NOWHERE, "out of memory (%zu bytes wanted)", bytes);
+    Chunk **link = is_large && ctx->chunks ? &ctx->chunks->next : &ctx->chunks;
+    chunk->size = size;
+    chunk->next = *link;
+    *link = chunk;
+    return chunk;
+}
+
+void *allocate(Context *ctx, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
+        fail(ctx, NOWHERE, "out of memory (%zu items of %zu bytes wanted)", count, size);
+    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    Chunk *chunk = ctx->chunks;
+    if (!chunk || chunk->size - chunk->used < bytes)
+        chunk = add_chunk(ctx, bytes);
+    void *memory = chunk->bytes + chunk->used;
+    chunk->used += bytes;
+    return memory;
+}
+
+void *duplicate(Context *ctx, const void *data, size_t size)
+{
+    void *copy = allocate(ctx, 1, size);
+    return size ? memcpy(copy, data, size) : copy;
+}
+
+char *copy_text(Context *ctx, const char *text, size_t length)
+{
+    char *copy = allocate(ctx, 1, length + 1);
+    return length ? memcpy(copy, text, length) : copy;
+}
+
+char *format_text(Context *ctx, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
+    va_end(arguments);
+    char *text = allocate(ctx, 1, size);
+    va_start(arguments, format);
+    vsnprintf(text, size, format, arguments);
+    va_end(arguments);
+    return text;
+}
+
+bool same_text(const char *a, const char *b)
+{
+    return a == b || (a && b && strcmp(a, b) == 0);
+}
+
+void *list_grow(Context *ctx, void *items, int count, int *capacity, size_t size)
+{
+    if (count < *capacity)
+        return items;
+    *capacity = count ? 2 * count : 4;
+    void *larger = allocate(ctx, (size_t)*capacity, size);
+    return count ? memcpy(larger, items, (size_t)count * size) : larger;
+}

@@ -1,0 +1,6 @@
+library_sources += files(
+  'context.c',
+  'map.c',
+  'template.c',
+  'text.c',
+)

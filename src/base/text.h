@@ -1,0 +1,32 @@
+/* A growing text, and the wording of diagnostics. */
+#ifndef KILN_BASE_TEXT_H
+#define KILN_BASE_TEXT_H
+
+#include "base/context.h"
+
+/* Start one as `Text text = {ctx};`. */
+typedef struct Text {
+    Context *ctx;
+    char *bytes;
+    size_t length, capacity;
+} Text;
+
+void text_add(Text *text, const char *string);
+void text_add_bytes(Text *text, const char *bytes, size_t length);
+void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
+
+/* Terminated, and never NULL. */
+const char *text_string(const Text *text);
+
+const char *join_names(Context *ctx, Names names, const char *separator);
+
+/* The candidate that `name` is most likely a slip for, or NULL. */
+const char *nearest_name(const char *name, Names candidates);
+
+/* Counted from 1. */
+int position_line(Position position);
+
+/* "file:line:column: error: ..." with the line, a caret and the note; ends in a newline. */
+const char *diagnostic_text(Context *ctx, const Diagnostic *diagnostic);
+
+#endif

@@ -1,0 +1,33 @@
+/* Reasoning about i64 index arithmetic, as polynomials over whatever is not a sum or a product. */
+#ifndef KILN_IR_INDEX_H
+#define KILN_IR_INDEX_H
+
+#include "ir/kernel.h"
+
+/* The normal form: polynomials that are equal become one node. */
+Expr *index_simplify(Context *ctx, Expr *expr);
+bool index_equal(Context *ctx, Expr *a, Expr *b);
+
+/* Writes `expr` as step * index + rest, where neither part uses the index; false if it cannot. */
+bool index_split(Context *ctx, Expr *expr, Var *index, Expr **step, Expr **rest);
+
+/* The terms of the normal form, which add up to it. */
+Exprs index_terms(Context *ctx, Expr *expr);
+
+/* Whether `expr` is always a multiple of `factor`, going by its coefficients. */
+bool index_is_multiple(Context *ctx, Expr *expr, int64_t factor);
+
+/* What is known at some point: the ranges of indices, outermost first, and true conditions. */
+typedef struct Facts {
+    Ranges ranges;
+    Exprs conditions;
+} Facts;
+
+/* The greatest (or least) value of `expr` over non-empty `ranges`, free of their indices. NULL
+ * unless it is affine in each of them. */
+Expr *index_extreme(Context *ctx, Expr *expr, Ranges ranges, bool greatest);
+
+/* Whether a condition made of comparisons, `and`, `or` and `not` is sure to hold. */
+bool index_prove(Context *ctx, const Facts *facts, Expr *condition);
+
+#endif

@@ -1,0 +1,149 @@
+/* Statements, functions and kernels.
+ *
+ * Tensor IR is a kernel whose body is STMT_ASSIGN, STMT_ASSERT and, for a block kernel, STMT_GRID.
+ * Block IR is a kernel whose body is all STMT_GRID, one for each pass, with STMT_NEST inside.
+ * Loop IR is in loop.h. */
+#ifndef KILN_IR_KERNEL_H
+#define KILN_IR_KERNEL_H
+
+#include "ir/expr.h"
+
+/* The language's eight, and room for a complex pair, batches and a tiler's own. */
+enum { MAX_RANK = 12 };
+
+typedef enum Role {
+    ROLE_INPUT,
+    ROLE_OUTPUT,
+    ROLE_INOUT,
+    ROLE_TEMPORARY, /* lives for the whole call */
+    ROLE_LOCAL /* one for each program of a grid; its sizes are constants or `tune` constants */
+} Role;
+
+struct Tensor {
+    const char *name;
+    Role role;
+    Type type;     /* as stored; never complex */
+    Type declared; /* the same, or the complex type: the last dimension is then the pair */
+    int rank;
+    Expr *dims[MAX_RANK];    /* i64, of sizes and integer scalars */
+    Expr *strides[MAX_RANK]; /* in elements of `type` */
+    Position position;
+};
+
+typedef LIST(Tensor *) Tensors;
+
+/* Dense and row-major. */
+Tensor *tensor_new(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims);
+bool tensor_is_dense(Context *ctx, const Tensor *tensor);
+bool tensor_is_param(const Tensor *tensor);
+Expr *tensor_elements(Context *ctx, const Tensor *tensor);
+
+/* start <= index < end. In Tensor IR the start is 0. The bounds may use earlier indices, and loads.
+ * Each index variable belongs to one range or reduction. */
+typedef struct Range {
+    Var *index;
+    Expr *start, *end;
+} Range;
+
+typedef LIST(Range) Ranges;
+
+typedef struct Stmt Stmt;
+typedef LIST(Stmt *) Block;
+
+typedef enum StmtKind {
+    STMT_ASSIGN, /* for all `ranges`: `target` (an OP_LOAD) gets `value`; reads come before writes
+                  */
+    STMT_ASSERT, /* for all `ranges`: `value` should hold, else `text`; only `check` heeds it */
+    STMT_GRID,   /* `body` for all `ranges`, as independent programs */
+    STMT_NEST,   /* `body` for all `ranges`, outermost first, each dealt out as its Spread says */
+    STMT_FOR,    /* `body` for the one range, in order; in Loop IR, by `step` */
+    STMT_LET,    /* declares `var` as `value`, until the end of the block */
+    STMT_SET,    /* `var` = `value` */
+    STMT_IF,     /* `value`, `body`, `otherwise` */
+    STMT_WHILE,  /* `value`, `body` */
+    STMT_RETURN, /* `value`; in functions */
+
+    /* Loop IR. */
+    STMT_LOOP,    /* for (; `value`; `var` += `step`) `body` */
+    STMT_BREAK,   /* leaves the innermost loop */
+    STMT_WRITE,   /* `target` (an OP_READ) gets `value`, narrowed to the target's `stored` type */
+    STMT_BARRIER, /* among a program's workers; orders local and global memory */
+    STMT_FENCE,   /* completes this thread's streaming stores */
+    STMT_COMMENT  /* `text` */
+} StmtKind;
+
+typedef enum StoreMode {
+    STORE_SET,    /* where lanes collide, any one wins */
+    STORE_ADD,    /* +=, in which colliding lanes all count */
+    STORE_ATOMIC, /* += that other workers and programs may race with; from Block IR on */
+    STORE_STREAM  /* = that bypasses the caches, and is ACCESS_ALIGNED; from Block IR on */
+} StoreMode;
+
+struct Stmt {
+    StmtKind kind;
+    Position position;
+    Ranges ranges;
+    Var *var;
+    Expr *target;
+    Expr *value; /* has the type of its target or variable */
+    Expr *step;
+    StoreMode mode;
+    Block body, otherwise;
+    const char *text;
+    int workers; /* STMT_GRID, in Block IR: of each program */
+};
+
+/* Copies `stmt` onto the end of `block`. */
+Stmt *block_add(Context *ctx, Block *block, Stmt stmt);
+
+/* A copy of the statements with every expression rewritten. */
+Block block_rewrite(Rewriter *rewriter, Block block);
+
+/* Appends the nodes of all the statements' expressions, as expr_collect() does. */
+void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes);
+
+/* A scalar function, specialised to its argument types. A function with several results, or a
+ * complex one, becomes one Function for each part. Its body has STMT_LET, SET, IF, FOR, WHILE and
+ * RETURN, and every path returns. */
+struct Function {
+    const char *name;   /* as written, without a leading underscore */
+    const char *part;   /* which result this is ("exponent", "re", "1"), or NULL for the only one */
+    const char *suffix; /* tells specialisations apart: "f32", "f32_i32", "f16" */
+    const char *source; /* the definition as written */
+    bool is_library;    /* from templates/: a target or the interpreter may know it by name */
+    Vars params;
+    Type result;
+    Block body;
+    Function *cheaper;             /* serves where the result only reaches narrow stores; or NULL */
+    struct Specialisation *origin; /* belongs to lang/ */
+    Position position;
+};
+
+/* A tensor or a scalar. */
+typedef struct Param {
+    Tensor *tensor;
+    Var *scalar;
+} Param;
+
+/* Tested on entry, unless it uses a `tune` constant: then it rules configurations out. */
+typedef struct Requirement {
+    Expr *condition;
+    const char *text; /* for the user, when it fails */
+    Position position;
+} Requirement;
+
+typedef LIST(Param) Params;
+typedef LIST(Requirement) Requirements;
+
+typedef struct Kernel {
+    const char *name;
+    const char *source; /* the definition as written, with the user's functions that it calls */
+    Params params;      /* as in the C signature: parameters, then outputs */
+    Vars sizes;         /* then these: unbound sizes and strides */
+    Vars tunes;
+    Requirements requirements; /* beyond that no dimension is negative or overflows */
+    Block body;
+    Position position;
+} Kernel;
+
+#endif

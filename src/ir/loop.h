@@ -1,0 +1,38 @@
+/* Loop IR: a kernel as loops, variables, vector operations, barriers and a launch plan.
+ *
+ * A pass's body has STMT_LET, SET, IF, FOR, LOOP, BREAK, WRITE, BARRIER, FENCE and COMMENT, with
+ * scalar conditions. Its vectors all have one lane count, the pass's `width`. What is worth a name
+ * has a STMT_LET already, so expressions print as trees. */
+#ifndef KILN_IR_LOOP_H
+#define KILN_IR_LOOP_H
+
+#include "ir/kernel.h"
+#include "ir/target.h"
+
+/* `body` is what one program does. The target loops `program` over [0, programs): a CPU thread over
+ * the share that it is given, a GPU block by the size of the grid. Passes run one after another. */
+typedef struct Pass {
+    Expr *programs; /* of sizes and scalars; 0 means that there is nothing to do */
+    Var *program;
+    int workers; /* of a program; 1 on a CPU */
+    Var *worker;
+    int width;
+    Tensors locals; /* of constant size, uninitialised and 64-byte aligned; shared by the workers */
+    Block setup;    /* once for each thread, before its programs; its variables reach the body */
+    Block body;
+    Block finish; /* once for each thread, after them */
+} Pass;
+
+/* One schedule of a kernel for one machine. */
+typedef struct Plan {
+    Config config;   /* every setting, defaults included */
+    Expr *when;      /* of sizes and scalars: whether the plan can run; often a constant `true` */
+    Tensors aligned; /* it also needs these to start at a multiple of 16 bytes */
+    Tensors scratch; /* dense and uninitialised; they live for the whole call */
+    LIST(Pass) passes;
+} Plan;
+
+/* Tried in order; the last can always run. */
+typedef LIST(Plan) Plans;
+
+#endif

@@ -1,0 +1,50 @@
+/* What code is made for: a target, an instruction set or a GPU's limits, and a configuration. */
+#ifndef KILN_IR_TARGET_H
+#define KILN_IR_TARGET_H
+
+#include "base/context.h"
+
+typedef enum Target { TARGET_C, TARGET_CUDA, TARGET_PTX, TARGET_OPENCL, TARGET_COUNT } Target;
+
+/* The sections of a C file, best first. */
+typedef enum Isa { ISA_AVX512, ISA_AVX2, ISA_NEON, ISA_PORTABLE, ISA_COUNT } Isa;
+
+extern const char *const target_names[TARGET_COUNT];
+extern const char *const isa_names[ISA_COUNT];
+
+typedef struct Machine {
+    Target target; /* never TARGET_PTX, which is compiled from CUDA */
+    Isa isa;       /* C */
+    int arch;      /* CUDA: 75, 80, 90... */
+    int max_workers;
+    int64_t local_bytes;
+    int subgroup; /* workers that can shuffle: 32 on CUDA, else 0 */
+    bool is_cpu;  /* OpenCL on a CPU. Like the caches, it only steers the variants offered */
+    int64_t cache_bytes[3]; /* of levels 1 to 3; 0 if unknown */
+} Machine;
+
+/* What `gen` assumes with no device to ask. It does not depend on the host. */
+Machine machine_default(Target target, Isa isa);
+
+/* An OpenCL 1.2 device at the least that the standard allows. */
+Machine machine_smallest_opencl(void);
+
+/* A schedule: named integers. What it leaves out takes its default. */
+typedef struct Setting {
+    const char *name;
+    int64_t value;
+} Setting;
+
+typedef LIST(Setting) Config;
+typedef LIST(Config) Configs;
+
+/* From and to "block=4096,width=8,tiles=2". */
+Config config_parse(Context *ctx, const char *text);
+const char *config_text(Context *ctx, Config config);
+
+int64_t config_get(Config config, const char *name, int64_t fallback);
+
+/* A copy with one setting changed or added. */
+Config config_with(Context *ctx, Config config, const char *name, int64_t value);
+
+#endif

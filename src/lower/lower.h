@@ -1,0 +1,10 @@
+/* Block IR to Loop IR. */
+#ifndef KILN_LOWER_LOWER_H
+#define KILN_LOWER_LOWER_H
+
+#include "ir/loop.h"
+
+/* Schedules a kernel in Tensor IR as schedule_kernel() does, and lowers the result. */
+Plans lower_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Config config);
+
+#endif

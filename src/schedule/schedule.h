@@ -1,0 +1,40 @@
+/* Tensor IR to Block IR: fusion, the tilers, and the variants that they offer. */
+#ifndef KILN_SCHEDULE_SCHEDULE_H
+#define KILN_SCHEDULE_SCHEDULE_H
+
+#include "ir/kernel.h"
+#include "ir/target.h"
+
+/* One setting of a configuration, and the values worth trying, the default first. */
+typedef struct Knob {
+    const char *name;
+    Integers values;
+} Knob;
+
+typedef LIST(Knob) Knobs;
+
+Knobs schedule_knobs(Context *ctx, const Kernel *kernel, const Machine *machine);
+
+/* Every legal combination of the knobs, in a fixed order with the default first. */
+Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine);
+
+/* A kernel in Block IR. */
+typedef struct Scheduled {
+    Kernel kernel;
+    Config config; /* every setting, defaults included */
+    Expr *when;    /* of sizes and scalars: whether this schedule can run */
+} Scheduled;
+
+typedef LIST(Scheduled) Schedules;
+
+/* The schedule that `config` asks for, then those to fall back on where its `when` is false; the
+ * last can always run. An empty configuration gives the default, which always fits the machine.
+ * Fails on a setting that is unknown or illegal, or that does not fit. */
+Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *machine,
+                          Config config);
+
+/* Whether the two may be the same pointer, whatever the configuration. */
+bool schedule_allows_in_place(Context *ctx, const Kernel *kernel, const Tensor *output,
+                              const Tensor *input);
+
+#endif

@@ -1,0 +1,80 @@
+/* The one printer for the C family: statements and expressions of Loop IR, and the helpers that
+ * they need. Whatever stands around them is the caller's, who must provide:
+ *
+ *   C       <math.h> <stdbool.h> <stdint.h> <string.h>, and <immintrin.h> or <arm_neon.h>;
+ *           KILN_INLINE (static inline, forced); KILN_AVX2 and KILN_AVX512 (target attributes).
+ *   CUDA    <math.h> <stdint.h>, and the headers that printer_headers() lists.
+ *   OpenCL  the fp64 pragma if printer_uses_f64(); ROLE_LOCAL tensors in __local memory, and all
+ *           others in __global memory. */
+#ifndef KILN_EMIT_PRINTER_H
+#define KILN_EMIT_PRINTER_H
+
+#include "base/text.h"
+#include "ir/loop.h"
+
+typedef struct Printer Printer;
+
+/* For one section of a C file, or for the device code of a GPU target, which ignores `isa`. Host
+ * code takes TARGET_C with ISA_PORTABLE, whose helpers are plain C. The helpers of different
+ * dialects and sections have different names, so one file may hold a printer of each. */
+Printer *printer_new(Context *ctx, Target target, Isa isa);
+
+/* Keeps helpers and variables from taking a name that the file defines. */
+void printer_reserve_global(Printer *printer, const char *name);
+
+/* Forgets the names of variables and tensors. Call it before each function. */
+void printer_begin_function(Printer *printer);
+
+/* A name like `wanted` that nothing else in this function has. */
+const char *printer_fresh_name(Printer *printer, const char *wanted);
+
+/* The first call chooses the name, so ask for the parameters before printing a body. */
+const char *printer_var_name(Printer *printer, const Var *var);
+const char *printer_tensor_name(Printer *printer, const Tensor *tensor);
+
+/* The type of a scalar value, and of an element that a tensor's pointer points at. */
+const char *printer_scalar_type(Printer *printer, Type type);
+const char *printer_element_type(Printer *printer, Type stored);
+
+/* What a pass takes from outside itself, in order of first use. */
+typedef struct Uses {
+    Vars vars; /* its `program` and `worker` too, if they are used */
+    Tensors tensors;
+    Tensors written;
+} Uses;
+
+/* The pass as it will print, with no unused variables. Print the blocks of the result. */
+Pass printer_prepare(Printer *printer, const Pass *pass);
+
+/* Of `setup`, `body` and `finish`; not of `programs`. */
+Uses pass_uses(Context *ctx, const Pass *pass);
+bool uses_var(const Uses *uses, const Var *var);
+bool uses_tensor(const Uses *uses, const Tensor *tensor);
+bool uses_for_writing(const Uses *uses, const Tensor *tensor);
+
+/* Whole lines, `depth` levels of four spaces in. */
+void print_block(Printer *printer, Text *out, Block block, int depth);
+
+/* A scalar expression, on one line. print_operand() adds parentheses unless it is a name, a call
+ * or the like. */
+const char *print_expr(Printer *printer, Expr *expr);
+const char *print_operand(Printer *printer, Expr *expr);
+
+/* The types and helpers needed so far, callees first, each followed by an empty line. */
+const char *printer_helpers(Printer *printer);
+Names printer_headers(Printer *printer); /* such as "cuda_fp16.h" */
+bool printer_uses_f64(Printer *printer);
+
+/* Adds a statement or a signature as whole lines, broken to fit 100 columns. */
+void print_line(Text *out, int depth, const char *format, ...) PRINTF_LIKE(3);
+
+/* `text`, which may have several lines, made safe to stand inside a block comment. */
+const char *comment_text(Context *ctx, const char *text);
+
+/* Whether C, C++ or libc keeps `name` for itself, so that no function may have it. */
+bool name_is_reserved(const char *name);
+
+/* `name` as a parameter or variable of any target: with an underscore added where it must be. */
+const char *variable_name(Context *ctx, const char *name);
+
+#endif

@@ -1,0 +1,31 @@
+# Each name is tests/test_NAME.c, a cmocka program. `./dev test` runs the quick ones.
+quick_tests = [
+]
+
+# `./dev test --all` adds these, which may need cross compilers and emulators.
+slow_tests = [
+]
+
+cmocka = dependency('cmocka', required: false, disabler: true)
+support = static_library(
+  'support',
+  'support/support.c',
+  dependencies: [core_dep, cmocka],
+)
+test_deps = [core_dep, cmocka, cc.find_library('mpfr', required: false)]
+test_env = {
+  'KILN': meson.project_build_root() / 'src/cli/kiln',
+  'KILN_SOURCE': meson.project_source_root(),
+}
+
+foreach suite, names : {'quick': quick_tests, 'slow': slow_tests}
+  foreach name : names
+    program = executable(
+      'test_' + name,
+      'test_' + name + '.c',
+      link_with: support,
+      dependencies: test_deps,
+    )
+    test(name, program, suite: suite, env: test_env, timeout: 900)
+  endforeach
+endforeach

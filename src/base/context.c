@@ -99,6 +99,8 @@ static void record(Context *ctx, Position position, const char *note, const char
 
 void fail_again(Context *ctx)
 {
+    if (!ctx->escape)
+        ctx->uncaught(ctx);
     longjmp(*ctx->escape, 1);
 }
 

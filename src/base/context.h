@@ -37,6 +37,7 @@ typedef struct Diagnostic {
 typedef struct Context {
     Diagnostic error;
     jmp_buf *escape;
+    void (*uncaught)(struct Context *ctx); /* outside any context_try(); must not return */
     struct Chunk *chunks;
     struct Deferred *deferred;
     struct ExprTable *exprs; /* belongs to ir/expr.c */

@@ -1,0 +1,181 @@
+/* What the tests share: child processes, scratch files and skipping. */
+#include "support.h"
+
+#include <fcntl.h>
+#include <ftw.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static Context *shared;
+static const char *scratch, *kiln, *root;
+static pid_t owner;
+
+void fail_test(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(stderr, format, arguments);
+    va_end(arguments);
+    fputc('\n', stderr);
+    _fail(__FILE__, __LINE__);
+    abort();
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    (void)status, (void)kind, (void)walk;
+    return remove(path);
+}
+
+static void clean_up(void)
+{
+    if (getpid() == owner)
+        nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    context_destroy(shared);
+}
+
+/* An error in the shared context comes here in place of a jump to context_try(). */
+static void report_uncaught(Context *ctx)
+{
+    fail_test("%s", diagnostic_text(ctx, &ctx->error));
+}
+
+/* The fallbacks serve a test program that is run by hand from the root of the tree. */
+static const char *absolute_setting(const char *name, const char *fallback)
+{
+    const char *value = getenv(name) ? getenv(name) : fallback;
+    char directory[4096];
+    if (value[0] == '/' || !getcwd(directory, sizeof directory))
+        return value;
+    return format_text(shared, "%s/%s", directory, value);
+}
+
+void support_start(void)
+{
+    shared = context_create();
+    assert_non_null(shared);
+    shared->uncaught = report_uncaught;
+    kiln = absolute_setting("KILN", "build/src/cli/kiln");
+    root = absolute_setting("KILN_SOURCE", ".");
+    const char *temporary = absolute_setting("TMPDIR", "/tmp");
+    scratch = mkdtemp(format_text(shared, "%s/kiln-test-XXXXXX", temporary));
+    if (!scratch || chdir(scratch) != 0)
+        fail_test("cannot make a directory in %s", temporary);
+    owner = getpid();
+    atexit(clean_up);
+    if (getenv("KILN_TEST"))
+        cmocka_set_test_filter(getenv("KILN_TEST"));
+}
+
+Context *test_context(void)
+{
+    return shared;
+}
+
+const char *failure_of(void (*body)(Context *, void *), void *data)
+{
+    Context *ctx = context_create();
+    assert_non_null(ctx);
+    bool succeeded = context_try(ctx, body, data);
+    const char *message = succeeded ? NULL : diagnostic_text(shared, &ctx->error);
+    context_destroy(ctx);
+    if (succeeded)
+        fail_test("an error was expected");
+    return message;
+}
+
+Captured capture(const char *const *arguments)
+{
+    const char *out = format_text(shared, "%s/.stdout", scratch);
+    const char *err = format_text(shared, "%s/.stderr", scratch);
+    posix_spawn_file_actions_t files;
+    posix_spawn_file_actions_init(&files);
+    posix_spawn_file_actions_addopen(&files, 0, "/dev/null", O_RDONLY, 0);
+    posix_spawn_file_actions_addopen(&files, 1, out, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    posix_spawn_file_actions_addopen(&files, 2, err, O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    const char *program = same_text(arguments[0], "kiln") ? kiln : arguments[0];
+    pid_t child;
+    int error = posix_spawnp(&child, program, &files, NULL, (char *const *)arguments, environ);
+    posix_spawn_file_actions_destroy(&files);
+    if (error)
+        fail_test("cannot run %s: %s", program, strerror(error));
+    int status;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    return (Captured){code, get_file(out), get_file(err)};
+}
+
+const char *output_of(Captured captured)
+{
+    if (captured.status != 0)
+        fail_test("exit status %d:\n%s%s", captured.status, captured.out, captured.err);
+    return captured.out;
+}
+
+void assert_refused(Captured captured, int status, const char *part)
+{
+    if (captured.status != status)
+        fail_test("exit status %d, not %d:\n%s", captured.status, status, captured.err);
+    assert_contains(captured.err, part);
+}
+
+void assert_contains(const char *text, const char *part)
+{
+    if (!strstr(text, part))
+        fail_test("'%s' is missing from:\n%.4000s", part, text);
+}
+
+void assert_lacks(const char *text, const char *part)
+{
+    if (strstr(text, part))
+        fail_test("'%s' should not be in:\n%.4000s", part, text);
+}
+
+const char *source_path(const char *path)
+{
+    return format_text(shared, "%s/%s", root, path);
+}
+
+void put_file(const char *path, const char *text)
+{
+    FILE *file = fopen(path, "wb");
+    if (!file)
+        fail_test("cannot write %s", path);
+    fputs(text, file);
+    assert_int_equal(fclose(file), 0);
+}
+
+const char *get_file(const char *path)
+{
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        fail_test("cannot read %s", path);
+    Text text = {shared};
+    char block[16384];
+    for (size_t length; (length = fread(block, 1, sizeof block, file)) > 0;)
+        text_add_bytes(&text, block, length);
+    fclose(file);
+    return text_string(&text);
+}
+
+bool has_file(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+bool has_tool(const char *name)
+{
+    return CAPTURE("sh", "-c", "command -v \"$0\"", name).status == 0;
+}
+
+void need_tool(const char *name)
+{
+    if (has_tool(name))
+        return;
+    print_message("needs %s\n", name);
+    skip();
+}

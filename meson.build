@@ -19,7 +19,7 @@ add_project_arguments(
   language: 'c',
 )
 
-includes = include_directories('.', 'include', 'src')
+includes = include_directories('.', 'src')
 library_deps = [
   cc.find_library('m'),
   dependency('dl', required: false),

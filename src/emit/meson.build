@@ -1,2 +1,3 @@
 library_sources += files(
+  'device_key.c',
 )

@@ -1,0 +1,29 @@
+/* Device keys. The generated code's side of each is in templates/TARGET/identify.h. */
+#include "emit/device_key.h"
+
+#include <string.h>
+
+#include "templates/c/identify.h"
+
+static DeviceKey join_key(Context *ctx, const char *family, const char *name)
+{
+    return (DeviceKey){format_text(ctx, "%s/%s", family, name), family};
+}
+
+DeviceKey device_key_of_host(Context *ctx)
+{
+    char key[64];
+    kiln_identify(key, sizeof key);
+    const char *model = strrchr(key, '/');
+    return join_key(ctx, copy_text(ctx, key, (size_t)(model - key)), model + 1);
+}
+
+DeviceKey device_key_of_cuda(Context *ctx, const char *name, int major, int minor)
+{
+    return join_key(ctx, format_text(ctx, "sm_%d%d", major, minor), name);
+}
+
+DeviceKey device_key_of_opencl(Context *ctx, const char *name, const char *vendor, bool is_cpu)
+{
+    return join_key(ctx, format_text(ctx, "%s/%s", is_cpu ? "cpu" : "gpu", vendor), name);
+}

@@ -32,7 +32,7 @@ typedef struct Entry {
 
 typedef LIST(Entry) Entries;
 
-typedef struct Request {
+typedef struct FileSet {
     const char *name;    /* of the set of files */
     const char *command; /* that remakes them */
     Entries entries;
@@ -50,7 +50,7 @@ typedef struct Request {
 
     /* Needed for TARGET_PTX: gives the PTX of some CUDA source, or fails. */
     const char *(*compile_ptx)(Context *ctx, const char *source, int arch);
-} Request;
+} FileSet;
 
 typedef struct GeneratedFile {
     const char *name; /* with no directory */
@@ -66,7 +66,7 @@ typedef LIST(GeneratedFile) GeneratedFiles;
  *     const char *SET_cl_log(const SET_cl_program *);
  *     void SET_cl_release(SET_cl_program *);
  * where a failed create still gives a program, for its log, unless memory ran out. */
-GeneratedFiles generate_files(Context *ctx, const Request *request);
+GeneratedFiles generate_files(Context *ctx, const FileSet *set);
 
 /* "int gelu_f32(const float *x, float *y, int64_t N)", for any target but PTX. */
 const char *generate_signature(Context *ctx, const Kernel *kernel, const char *name, Target target);

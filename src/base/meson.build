@@ -1,5 +1,6 @@
 library_sources += files(
   'context.c',
+  'file.c',
   'map.c',
   'template.c',
   'text.c',

@@ -1,0 +1,76 @@
+/* Arrays in memory: their elements, their text, and npy and safetensors files. */
+#ifndef KILN_TENSOR_ARRAY_H
+#define KILN_TENSOR_ARRAY_H
+
+#include "base/file.h"
+#include "ir/kernel.h"
+
+/* Dense and row-major, in the machine's byte order. The data of an array from a file may be
+ * read-only and unaligned. */
+typedef struct Array {
+    const char *name; /* in a safetensors file; else NULL */
+    Type type;        /* complex ones too */
+    int rank;
+    int64_t dims[MAX_RANK];
+    void *data;
+} Array;
+
+typedef LIST(Array) Arrays;
+
+/* Of zeros. */
+Array array_new(Context *ctx, Type type, int rank, const int64_t *dims);
+int64_t array_count(const Array *array);
+size_t array_bytes(const Array *array);
+
+/* Element `index` of memory that holds `stored`, as a value of its compute type. The parts of a
+ * complex number count as two elements. */
+Value element_get(const void *data, Type stored, int64_t index);
+void element_set(void *data, Type stored, int64_t index, Value value);
+
+/* The same element of an array, as the nearest double. */
+double array_number(const Array *array, int64_t index);
+
+/* As a cast in the language converts. Complex to real fails. */
+Array array_convert(Context *ctx, const Array *array, Type type);
+
+/* "[2, 3]" */
+const char *shape_text(Context *ctx, int rank, const int64_t *dims);
+
+/* Whether a command-line value is a number or a list, rather than a path. */
+bool array_is_literal(const char *text);
+
+/* From "2.5", "[[1,nan],[-inf,0]]", "[[],[]]", "[1+2j]" or "[true]". Floats round to `type`; any
+ * other number that it cannot hold fails. TYPE_COUNT takes the first of bool, i64, u64, f64 and
+ * c128 that suits. */
+Array array_parse(Context *ctx, const char *text, Type type);
+
+/* The fewest digits that read back as the same `stored` value: "0.1", "1.0", "-inf", "7", "true".
+ */
+const char *value_text(Context *ctx, Value value, Type stored);
+
+/* A literal that array_parse() reads back exactly, with each innermost list on a line. */
+const char *array_text(Context *ctx, const Array *array);
+
+/* {"dtype": "f32", "shape": [2], "data": [1.0, "nan"]}. JSON lacks "nan", "inf" and "-inf", so they
+ * are strings; a complex number is [re, im]. */
+const char *array_json(Context *ctx, const Array *array);
+
+/* From "file.npy", "file.safetensors:tensor", or "file.safetensors" if that has only one tensor or
+ * one called `wanted` (which may be NULL). */
+Array array_load(Context *ctx, const char *path, const char *wanted);
+
+/* By the extension: any number of named arrays as safetensors, or exactly one as npy. */
+void arrays_save(Context *ctx, const char *path, Arrays arrays);
+
+/* NumPy has no bf16 or fp8. They are written as a structured type with one field, named for the
+ * type, of unsigned integers: [('bf16', '<u2')]. That is read too, as is the bare '<V2' in which
+ * ml_dtypes saves bf16. */
+Array npy_decode(Context *ctx, File file);
+File npy_encode(Context *ctx, const char *path, const Array *array);
+
+/* `name` must be in the file, unless it is NULL: then `wanted` chooses, as in array_load(). The
+ * format has no c128. */
+Array safetensors_decode(Context *ctx, File file, const char *name, const char *wanted);
+File safetensors_encode(Context *ctx, const char *path, Arrays arrays);
+
+#endif

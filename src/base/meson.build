@@ -2,6 +2,8 @@ library_sources += files(
   'context.c',
   'file.c',
   'map.c',
+  'process.c',
   'template.c',
+  'temporary.c',
   'text.c',
 )

@@ -93,9 +93,9 @@ void *list_grow(Context *ctx, void *items, int count, int *capacity, size_t size
      (list).items[(list).count] = (__VA_ARGS__), (void)(list).count++)
 
 /* EACH (item, list): `item` points at each element in turn. */
-#define EACH(item, list)                                                                           \
-    for (__typeof__((list).items) item = (list).items; item && item < (list).items + (list).count; \
-         item++)
+#define EACH(item, list)                                   \
+    for (__typeof__((list).items + 0) item = (list).items; \
+         item && item < (list).items + (list).count; item++)
 
 typedef LIST(const char *) Names;
 

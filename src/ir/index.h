@@ -11,6 +11,10 @@ bool index_equal(Context *ctx, Expr *a, Expr *b);
 /* Writes `expr` as step * index + rest, where neither part uses the index; false if it cannot. */
 bool index_split(Context *ctx, Expr *expr, Var *index, Expr **step, Expr **rest);
 
+/* The same for any one factor of the normal form, which the parts may still hold inside others. */
+bool index_split_factor(Context *ctx, Expr *expr, const Expr *factor, Expr **step, Expr **rest);
+Exprs index_factors(Context *ctx, Expr *expr);
+
 /* The terms of the normal form, which add up to it. */
 Exprs index_terms(Context *ctx, Expr *expr);
 

@@ -1,0 +1,182 @@
+/* Interval arithmetic on integer expressions. */
+#include "ir/fold.h"
+
+/* Index arithmetic keeps its constants below this, so a hash of an index still wraps. */
+#define LARGEST_INDEX_FACTOR (INT64_C(1) << 24)
+
+/* Wide enough for any product of two bounds. */
+__extension__ typedef __int128 Wide;
+
+typedef struct Interval {
+    Wide low, high;
+} Interval;
+
+static const Interval anything = {INT64_MIN, INT64_MAX};
+
+static Wide least(Wide a, Wide b)
+{
+    return a < b ? a : b;
+}
+
+static Wide most(Wide a, Wide b)
+{
+    return a > b ? a : b;
+}
+
+static Interval of_type(Type type)
+{
+    if (type_is_float(type) || type == TYPE_U64)
+        return anything;
+    return (Interval){type_lowest(type).integer, type_highest(type).integer};
+}
+
+static Interval of(const Expr *expr)
+{
+    return (Interval){expr->low, expr->high};
+}
+
+static Interval product(Interval a, Interval b)
+{
+    Wide ends[] = {a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high};
+    return (Interval){least(least(ends[0], ends[1]), least(ends[2], ends[3])),
+                      most(most(ends[0], ends[1]), most(ends[2], ends[3]))};
+}
+
+static Interval of_pair(Op op, Interval a, Interval b)
+{
+    bool is_shift = b.low == b.high && b.low >= 0 && b.low < 63;
+    switch (op) {
+    case OP_ADD:
+        return (Interval){a.low + b.low, a.high + b.high};
+    case OP_SUB:
+        return (Interval){a.low - b.high, a.high - b.low};
+    case OP_MUL:
+        return product(a, b);
+    case OP_MIN:
+        return (Interval){least(a.low, b.low), least(a.high, b.high)};
+    case OP_MAX:
+        return (Interval){most(a.low, b.low), most(a.high, b.high)};
+    case OP_QUOT:
+        return (Interval){most(a.low, 0) / most(b.high, 1), a.high / most(b.low, 1)};
+    case OP_REM:
+        return (Interval){0, most(least(a.high, b.high - 1), 0)};
+    case OP_FLOORDIV:
+        return b.low < 0 ? anything : (Interval){least(a.low, 0), most(a.high, 0)};
+    case OP_MOD:
+        return (Interval){least(b.low + 1, 0), most(b.high - 1, 0)};
+    case OP_SHR:
+        return is_shift ? (Interval){a.low >> b.low, a.high >> b.low} : anything;
+    case OP_AND:
+        if (a.low < 0 && b.low < 0)
+            return anything;
+        return (Interval){0, least(a.low < 0 ? b.high : a.high, b.low < 0 ? a.high : b.high)};
+    default:
+        return anything;
+    }
+}
+
+static Interval of_reduction(const Expr *expr)
+{
+    if (expr->detail >= REDUCE_ARGMAX)
+        return (Interval){0, INT64_MAX};
+    Wide terms = most((Wide)expr->args[2]->high - expr->args[1]->low, 0);
+    if (expr->detail != REDUCE_SUM || terms > INT32_MAX)
+        return anything;
+    return product(of(expr->args[0]), (Interval){0, terms});
+}
+
+/* What the value would be if nothing wrapped. */
+static Interval of_exact(const Expr *expr)
+{
+    Interval a = expr->count ? of(expr->args[0]) : anything;
+    switch (expr->op) {
+    case OP_CONST:
+        return (Interval){expr->value.integer, expr->value.integer};
+    case OP_VAR:
+        return (Interval){expr->var->low, expr->var->high};
+    case OP_LOAD:
+    case OP_READ:
+        return of_type(expr->stored);
+    case OP_ENCODE:
+        return of_type(type_info[expr->stored].raw);
+    case OP_REDUCE:
+        return of_reduction(expr);
+    case OP_IOTA:
+        return (Interval){0, expr->lanes - 1};
+    case OP_FIRST_TRUE:
+        return (Interval){0, expr->args[0]->lanes - 1};
+    case OP_MISALIGNED:
+        return (Interval){0, expr->detail - 1};
+    case OP_NAMED:
+    case OP_SPLAT:
+    case OP_CONVERT:
+        return a;
+    case OP_NEG:
+        return (Interval){-a.high, -a.low};
+    case OP_ABS:
+        return (Interval){0, most(-a.low, a.high)};
+    case OP_SELECT:
+        return (Interval){least(expr->args[1]->low, expr->args[2]->low),
+                          most(expr->args[1]->high, expr->args[2]->high)};
+    default:
+        return expr->count == 2 ? of_pair(expr->op, a, of(expr->args[1])) : anything;
+    }
+}
+
+static bool varies(const Expr *expr)
+{
+    return expr->indices.count > 0 || expr->reads;
+}
+
+static bool is_index(const Expr *expr)
+{
+    Expr *const *args = expr->args;
+    switch (expr->op) {
+    case OP_CONST:
+        return expr->value.integer >= -LARGEST_INDEX_FACTOR &&
+               expr->value.integer <= LARGEST_INDEX_FACTOR;
+    case OP_VAR:
+        return expr->var->kind != VAR_SCALAR && expr->var->kind != VAR_LOCAL;
+    case OP_IOTA:
+    case OP_FIRST_TRUE:
+    case OP_MISALIGNED:
+        return true;
+    case OP_CONVERT:
+        return !type_is_float(args[0]->type) && type_info[args[0]->type].bytes <= 4;
+    case OP_NAMED:
+    case OP_SPLAT:
+    case OP_NEG:
+    case OP_ABS:
+        return args[0]->is_index;
+    case OP_SELECT:
+        return args[1]->is_index && args[2]->is_index;
+    case OP_MUL:
+        return args[0]->is_index && args[1]->is_index && !(varies(args[0]) && varies(args[1]));
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MIN:
+    case OP_MAX:
+    case OP_FLOORDIV:
+    case OP_MOD:
+    case OP_QUOT:
+    case OP_REM:
+        return args[0]->is_index && args[1]->is_index;
+    default:
+        return false;
+    }
+}
+
+void set_bounds(Expr *expr)
+{
+    Interval limits = of_type(expr->type);
+    bool is_tracked = !type_is_float(expr->type) && expr->type != TYPE_U64;
+    Interval exact = is_tracked ? of_exact(expr) : limits;
+    expr->is_index = expr->type == TYPE_I64 && is_index(expr);
+    if (expr->is_index)
+        exact = (Interval){least(most(exact.low, limits.low), limits.high),
+                           most(least(exact.high, limits.high), limits.low)};
+    if (exact.low < limits.low || exact.high > limits.high)
+        exact = limits;
+    expr->low = (int64_t)exact.low;
+    expr->high = (int64_t)exact.high;
+}

@@ -1,0 +1,249 @@
+/* The normal form of index arithmetic. It holds under wrapping too, since that is a ring. */
+#include "ir/index.h"
+
+#include "ir/fold.h"
+
+#include <string.h>
+
+/* A product that would expand past these stays one factor. */
+enum { MOST_TERMS = 64, MOST_FACTORS = 16 };
+
+typedef struct Term {
+    uint64_t coefficient;
+    Exprs factors;
+} Term;
+
+typedef LIST(Term) Polynomial;
+
+static int sign_of(int64_t a, int64_t b)
+{
+    return (a > b) - (a < b);
+}
+
+static int64_t innermost_index(const Expr *expr)
+{
+    return expr->indices.count ? expr->indices.items[expr->indices.count - 1]->id : INT32_MAX;
+}
+
+/* By structure and not by age, so that what is printed does not depend on what was built before.
+ * Indices come first, the outer before the inner, which gives the familiar i * N + j. */
+static int compare_factors(const Expr *a, const Expr *b)
+{
+    if (a == b)
+        return 0;
+    int64_t keys[][2] = {
+        {innermost_index(a), innermost_index(b)},
+        {a->op, b->op},
+        {a->var ? a->var->id : 0, b->var ? b->var->id : 0},
+        {a->value.integer, b->value.integer},
+        {a->count, b->count},
+        {a->tensor && b->tensor ? strcmp(a->tensor->name, b->tensor->name) : 0, 0},
+    };
+    for (int i = 0; i < COUNT_OF(keys); i++)
+        if (keys[i][0] != keys[i][1])
+            return sign_of(keys[i][0], keys[i][1]);
+    for (int i = 0; i < a->count; i++)
+        if (a->args[i] != b->args[i])
+            return compare_factors(a->args[i], b->args[i]);
+    return sign_of(a->id, b->id);
+}
+
+static int compare_terms(const Term *a, const Term *b)
+{
+    for (int i = 0; i < a->factors.count && i < b->factors.count; i++)
+        if (a->factors.items[i] != b->factors.items[i])
+            return compare_factors(a->factors.items[i], b->factors.items[i]);
+    return sign_of(b->factors.count, a->factors.count);
+}
+
+static void add_term(Context *ctx, Polynomial *sum, Term term)
+{
+    int at = 0;
+    while (at < sum->count && compare_terms(&sum->items[at], &term) < 0)
+        at++;
+    if (at == sum->count || compare_terms(&sum->items[at], &term) != 0) {
+        PUSH(ctx, *sum, term);
+        memmove(&sum->items[at + 1], &sum->items[at], (size_t)(sum->count - 1 - at) * sizeof term);
+        sum->items[at] = (Term){0, term.factors};
+    }
+    sum->items[at].coefficient += term.coefficient;
+    if (sum->items[at].coefficient == 0) {
+        sum->count--;
+        memmove(&sum->items[at], &sum->items[at + 1], (size_t)(sum->count - at) * sizeof term);
+    }
+}
+
+static void add_scaled(Context *ctx, Polynomial *sum, const Polynomial *more, int64_t scale)
+{
+    EACH (term, *more)
+        add_term(ctx, sum, (Term){term->coefficient * (uint64_t)scale, term->factors});
+}
+
+static Term multiply_terms(Context *ctx, const Term *a, const Term *b)
+{
+    Term product = {a->coefficient * b->coefficient};
+    Exprs left = a->factors;
+    Exprs right = b->factors;
+    for (int i = 0, j = 0; i < left.count || j < right.count;) {
+        bool from_left = j == right.count ||
+                         (i < left.count && compare_factors(left.items[i], right.items[j]) <= 0);
+        Expr *next = from_left ? left.items[i++] : right.items[j++];
+        PUSH(ctx, product.factors, next);
+    }
+    return product;
+}
+
+static int degree(const Polynomial *polynomial)
+{
+    int most = 0;
+    EACH (term, *polynomial)
+        most = term->factors.count > most ? term->factors.count : most;
+    return most;
+}
+
+static const Polynomial *polynomial_of(Context *ctx, Expr *expr);
+
+static bool expand(Context *ctx, Expr *expr, Polynomial *sum)
+{
+    if (expr->op == OP_CONST) {
+        add_term(ctx, sum, (Term){expr->value.bits});
+        return true;
+    }
+    if (expr->op == OP_NEG || expr->op == OP_NAMED) {
+        add_scaled(ctx, sum, polynomial_of(ctx, expr->args[0]), expr->op == OP_NEG ? -1 : 1);
+        return true;
+    }
+    if (expr->op != OP_ADD && expr->op != OP_SUB && expr->op != OP_MUL)
+        return false;
+    const Polynomial *a = polynomial_of(ctx, expr->args[0]);
+    const Polynomial *b = polynomial_of(ctx, expr->args[1]);
+    if (expr->op != OP_MUL) {
+        if (a->count + b->count > MOST_TERMS)
+            return false;
+        add_scaled(ctx, sum, a, 1);
+        add_scaled(ctx, sum, b, expr->op == OP_SUB ? -1 : 1);
+        return true;
+    }
+    if (a->count * b->count > MOST_TERMS || degree(a) + degree(b) > MOST_FACTORS)
+        return false;
+    EACH (left, *a)
+        EACH (right, *b)
+            add_term(ctx, sum, multiply_terms(ctx, left, right));
+    return true;
+}
+
+/* Normalises inside a factor, so that two ways to write N // 2 are one. */
+static Expr *simplify_operands(Context *ctx, Expr *expr)
+{
+    bool is_open =
+        expr->op == OP_MIN || expr->op == OP_MAX || (expr->op >= OP_FLOORDIV && expr->op <= OP_REM);
+    if (!is_open)
+        return expr;
+    Expr *a = index_simplify(ctx, expr->args[0]);
+    return expr_binary(ctx, expr->op, a, index_simplify(ctx, expr->args[1]));
+}
+
+static const Polynomial *polynomial_of(Context *ctx, Expr *expr)
+{
+    Polynomial *sum = map_get(&ctx->exprs->polynomials, expr);
+    if (sum)
+        return sum;
+    sum = NEW(ctx, Polynomial);
+    Expr *factor = simplify_operands(ctx, expr);
+    if (!expand(ctx, factor, sum)) {
+        Term term = {1};
+        PUSH(ctx, term.factors, factor);
+        PUSH(ctx, *sum, term);
+    }
+    map_put(ctx, &ctx->exprs->polynomials, expr, sum);
+    return sum;
+}
+
+/* A coefficient follows an index, as in p * 64, and leads a size, as in 2 * N. */
+static Expr *build_term(Context *ctx, uint64_t coefficient, Exprs factors)
+{
+    Expr *scale = expr_int(ctx, (int64_t)coefficient);
+    bool follows = factors.count && factors.items[0]->indices.count;
+    Expr *product = follows ? expr_int(ctx, 1) : scale;
+    EACH (factor, factors)
+        product = expr_mul(ctx, product, *factor);
+    return follows ? expr_mul(ctx, product, scale) : product;
+}
+
+static Expr *build(Context *ctx, const Polynomial *polynomial)
+{
+    Expr *sum = NULL;
+    EACH (term, *polynomial) {
+        if ((int64_t)term->coefficient > 0) {
+            Expr *part = build_term(ctx, term->coefficient, term->factors);
+            sum = sum ? expr_add(ctx, sum, part) : part;
+        }
+    }
+    EACH (term, *polynomial) {
+        if ((int64_t)term->coefficient < 0) {
+            Expr *part = build_term(ctx, -term->coefficient, term->factors);
+            sum = sum ? expr_sub(ctx, sum, part) : expr_unary(ctx, OP_NEG, part);
+        }
+    }
+    return sum ? sum : expr_int(ctx, 0);
+}
+
+Expr *index_simplify(Context *ctx, Expr *expr)
+{
+    return expr->lanes > 1 ? expr : build(ctx, polynomial_of(ctx, expr));
+}
+
+bool index_equal(Context *ctx, Expr *a, Expr *b)
+{
+    return a == b || polynomial_of(ctx, expr_sub(ctx, a, b))->count == 0;
+}
+
+bool index_split_factor(Context *ctx, Expr *expr, const Expr *factor, Expr **step, Expr **rest)
+{
+    Polynomial with = {0};
+    Polynomial without = {0};
+    EACH (term, *polynomial_of(ctx, expr)) {
+        Term others = {term->coefficient};
+        EACH (item, term->factors)
+            if (*item != factor)
+                PUSH(ctx, others.factors, *item);
+        int power = term->factors.count - others.factors.count;
+        if (power > 1)
+            return false;
+        add_term(ctx, power ? &with : &without, others);
+    }
+    *step = build(ctx, &with);
+    *rest = build(ctx, &without);
+    return true;
+}
+
+bool index_split(Context *ctx, Expr *expr, Var *index, Expr **step, Expr **rest)
+{
+    return index_split_factor(ctx, expr, expr_var(ctx, index), step, rest) &&
+           !expr_uses(*step, index) && !expr_uses(*rest, index);
+}
+
+Exprs index_terms(Context *ctx, Expr *expr)
+{
+    Exprs terms = {0};
+    EACH (term, *polynomial_of(ctx, expr))
+        PUSH(ctx, terms, build_term(ctx, term->coefficient, term->factors));
+    return terms;
+}
+
+Exprs index_factors(Context *ctx, Expr *expr)
+{
+    Exprs factors = {0};
+    EACH (term, *polynomial_of(ctx, expr))
+        EACH (factor, term->factors)
+            PUSH(ctx, factors, *factor);
+    return factors;
+}
+
+bool index_is_multiple(Context *ctx, Expr *expr, int64_t factor)
+{
+    EACH (term, *polynomial_of(ctx, expr))
+        if ((int64_t)term->coefficient % factor != 0)
+            return false;
+    return true;
+}

@@ -1,0 +1,48 @@
+/* Tensors and blocks. */
+#include "ir/index.h"
+
+Tensor *tensor_new(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims)
+{
+    if (rank > MAX_RANK)
+        fail(ctx, NOWHERE, "'%s' would have rank %d, and the limit is %d", name, rank, MAX_RANK);
+    Tensor *tensor = NEW(ctx, Tensor);
+    *tensor = (Tensor){name, role, type, type, rank};
+    Expr *stride = expr_int(ctx, 1);
+    for (int d = rank - 1; d >= 0; d--) {
+        tensor->dims[d] = dims[d];
+        tensor->strides[d] = stride;
+        stride = expr_mul(ctx, dims[d], stride);
+    }
+    return tensor;
+}
+
+bool tensor_is_dense(Context *ctx, const Tensor *tensor)
+{
+    Expr *stride = expr_int(ctx, 1);
+    for (int d = tensor->rank - 1; d >= 0; d--) {
+        if (!index_equal(ctx, tensor->strides[d], stride))
+            return false;
+        stride = expr_mul(ctx, tensor->dims[d], stride);
+    }
+    return true;
+}
+
+bool tensor_is_param(const Tensor *tensor)
+{
+    return tensor->role != ROLE_TEMPORARY && tensor->role != ROLE_LOCAL;
+}
+
+Expr *tensor_elements(Context *ctx, const Tensor *tensor)
+{
+    Expr *count = expr_int(ctx, 1);
+    for (int d = 0; d < tensor->rank; d++)
+        count = expr_mul(ctx, count, tensor->dims[d]);
+    return count;
+}
+
+Stmt *block_add(Context *ctx, Block *block, Stmt stmt)
+{
+    Stmt *copy = duplicate(ctx, &stmt, sizeof stmt);
+    PUSH(ctx, *block, copy);
+    return copy;
+}

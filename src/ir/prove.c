@@ -1,0 +1,211 @@
+/* Proofs about index arithmetic. Each comes down to showing that a polynomial is not negative, by
+ * putting a bound in the place of one factor at a time. */
+#include "ir/index.h"
+
+/* A proof that needs more steps than this is given up. */
+enum { MOST_STEPS = 300, MOST_FACTS_USED = 2 };
+
+typedef struct Prover {
+    Context *ctx;
+    Ranges ranges;
+    Exprs known; /* none of these is negative */
+    int steps;
+} Prover;
+
+static bool not_negative(Prover *prover, Expr *expr, int facts_left);
+
+static Expr *minus_one(Context *ctx, Expr *expr)
+{
+    return expr_sub(ctx, expr, expr_int(ctx, 1));
+}
+
+/* One factor of a polynomial, singled out: step * factor + rest. */
+typedef struct Linear {
+    Expr *factor, *step, *rest;
+    bool rises;
+    int facts_left;
+} Linear;
+
+static bool holds_at(Prover *prover, const Linear *line, Expr *value)
+{
+    Context *ctx = prover->ctx;
+    return not_negative(prover, expr_add(ctx, expr_mul(ctx, line->step, value), line->rest),
+                        line->facts_left);
+}
+
+/* With q = a // b, it is known that a - b < q * b <= a. */
+static bool holds_for_quotient(Prover *prover, const Linear *line, Expr *a, Expr *b)
+{
+    Context *ctx = prover->ctx;
+    if (!not_negative(prover, minus_one(ctx, b), line->facts_left))
+        return false;
+    Expr *slack = minus_one(ctx, b);
+    Expr *bound = line->rises ? expr_sub(ctx, a, slack) : a;
+    Expr *scaled = expr_add(ctx, expr_mul(ctx, line->step, bound), expr_mul(ctx, line->rest, b));
+    return not_negative(prover, expr_add(ctx, scaled, slack), line->facts_left);
+}
+
+static bool holds_for_factor(Prover *prover, const Linear *line)
+{
+    Context *ctx = prover->ctx;
+    Expr **args = line->factor->args;
+    switch (line->factor->op) {
+    case OP_VAR:
+        EACH (range, prover->ranges)
+            if (range->index == line->factor->var)
+                return holds_at(prover, line,
+                                line->rises ? range->start : minus_one(ctx, range->end));
+        return false;
+    case OP_MIN:
+    case OP_MAX:
+        if (line->rises == (line->factor->op == OP_MIN))
+            return holds_at(prover, line, args[0]) && holds_at(prover, line, args[1]);
+        return holds_at(prover, line, args[0]) || holds_at(prover, line, args[1]);
+    case OP_SELECT:
+        return holds_at(prover, line, args[1]) && holds_at(prover, line, args[2]);
+    case OP_FLOORDIV:
+    case OP_QUOT:
+        return holds_for_quotient(prover, line, args[0], args[1]);
+    case OP_MOD:
+    case OP_REM:
+        return not_negative(prover, minus_one(ctx, args[1]), line->facts_left) &&
+               holds_at(prover, line, line->rises ? expr_int(ctx, 0) : minus_one(ctx, args[1]));
+    default:
+        return false;
+    }
+}
+
+static bool holds_by_bounding(Prover *prover, Expr *expr, int facts_left)
+{
+    Exprs factors = index_factors(prover->ctx, expr);
+    for (int i = factors.count - 1; i >= 0; i--) {
+        Linear line = {factors.items[i], .facts_left = facts_left};
+        if (!index_split_factor(prover->ctx, expr, line.factor, &line.step, &line.rest))
+            continue;
+        line.rises = line.step->low >= 0;
+        if ((line.rises || line.step->high <= 0) && holds_for_factor(prover, &line))
+            return true;
+    }
+    return false;
+}
+
+static bool share_factor(Context *ctx, Expr *a, Expr *b)
+{
+    Exprs left = index_factors(ctx, a);
+    Exprs right = index_factors(ctx, b);
+    EACH (x, left)
+        EACH (y, right)
+            if (*x == *y)
+                return true;
+    return false;
+}
+
+static bool not_negative(Prover *prover, Expr *expr, int facts_left)
+{
+    Context *ctx = prover->ctx;
+    if (expr->low >= 0)
+        return true;
+    expr = index_simplify(ctx, expr);
+    if (expr->low >= 0 || expr->high < 0 || ++prover->steps > MOST_STEPS)
+        return expr->low >= 0;
+    EACH (fact, prover->known)
+        if (index_simplify(ctx, expr_sub(ctx, expr, *fact))->low >= 0)
+            return true;
+    if (holds_by_bounding(prover, expr, facts_left))
+        return true;
+    EACH (fact, prover->known)
+        if (facts_left > 0 && share_factor(ctx, expr, *fact) &&
+            not_negative(prover, expr_sub(ctx, expr, *fact), facts_left - 1))
+            return true;
+    return false;
+}
+
+/* What a comparison of i64 says is not negative: one margin, two for ==, or none. */
+static int margins(Context *ctx, const Expr *condition, Expr *found[2])
+{
+    Op op = condition->op;
+    if ((op != OP_LT && op != OP_LE && op != OP_EQ) || condition->args[0]->type != TYPE_I64)
+        return 0;
+    Expr *gap = expr_sub(ctx, condition->args[1], condition->args[0]);
+    found[0] = op == OP_LT ? minus_one(ctx, gap) : gap;
+    found[1] = expr_unary(ctx, OP_NEG, gap);
+    return op == OP_EQ ? 2 : 1;
+}
+
+/* Moves `not` inside `and` and `or`. */
+static Expr *positive_form(Context *ctx, Expr *condition)
+{
+    while (condition->op == OP_NAMED)
+        condition = condition->args[0];
+    if (condition->op != OP_NOT)
+        return condition;
+    Expr *inner = condition->args[0];
+    if (inner->op != OP_AND && inner->op != OP_OR)
+        return condition;
+    Expr *first = expr_unary(ctx, OP_NOT, inner->args[0]);
+    return expr_binary(ctx, inner->op == OP_AND ? OP_OR : OP_AND, first,
+                       expr_unary(ctx, OP_NOT, inner->args[1]));
+}
+
+static void learn(Prover *prover, Expr *condition)
+{
+    condition = positive_form(prover->ctx, condition);
+    if (condition->op == OP_AND && ++prover->steps < MOST_STEPS) {
+        learn(prover, condition->args[0]);
+        learn(prover, condition->args[1]);
+    }
+    Expr *found[2];
+    int count = margins(prover->ctx, condition, found);
+    for (int i = 0; i < count; i++)
+        PUSH(prover->ctx, prover->known, found[i]);
+}
+
+static bool holds(Prover *prover, Expr *condition)
+{
+    condition = positive_form(prover->ctx, condition);
+    Expr **args = condition->args;
+    if (condition->op == OP_CONST || ++prover->steps > MOST_STEPS)
+        return expr_is_int(condition, true);
+    if (condition->op == OP_AND)
+        return holds(prover, args[0]) && holds(prover, args[1]);
+    if (condition->op == OP_OR)
+        return holds(prover, args[0]) || holds(prover, args[1]);
+    if (condition->op == OP_NE && args[0]->type == TYPE_I64)
+        return holds(prover, expr_less(prover->ctx, args[0], args[1])) ||
+               holds(prover, expr_less(prover->ctx, args[1], args[0]));
+    Expr *found[2];
+    int count = margins(prover->ctx, condition, found);
+    for (int i = 0; i < count; i++)
+        if (!not_negative(prover, found[i], MOST_FACTS_USED))
+            return false;
+    return count > 0;
+}
+
+bool index_prove(Context *ctx, const Facts *facts, Expr *condition)
+{
+    Prover prover = {ctx, facts->ranges};
+    EACH (range, facts->ranges)
+        learn(&prover, expr_less(ctx, range->start, range->end));
+    EACH (known, facts->conditions)
+        learn(&prover, *known);
+    prover.steps = 0;
+    return holds(&prover, condition);
+}
+
+Expr *index_extreme(Context *ctx, Expr *expr, Ranges ranges, bool greatest)
+{
+    for (int i = ranges.count - 1; i >= 0; i--) {
+        const Range *range = &ranges.items[i];
+        Expr *step;
+        Expr *rest;
+        if (!index_split(ctx, expr, range->index, &step, &rest))
+            return NULL;
+        Expr *first = expr_mul(ctx, step, range->start);
+        Expr *last = expr_mul(ctx, step, minus_one(ctx, range->end));
+        Expr *part = step->low >= 0    ? (greatest ? last : first)
+                     : step->high <= 0 ? (greatest ? first : last)
+                                       : expr_binary(ctx, greatest ? OP_MAX : OP_MIN, first, last);
+        expr = index_simplify(ctx, expr_add(ctx, part, rest));
+    }
+    return expr;
+}

@@ -1,0 +1,74 @@
+/* Machines and configurations. */
+#include "ir/target.h"
+
+#include "base/text.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+const char *const target_names[TARGET_COUNT] = {"c", "cuda", "ptx", "opencl"};
+const char *const isa_names[ISA_COUNT] = {"avx512", "avx2", "neon", "portable"};
+
+Machine machine_default(Target target, Isa isa)
+{
+    if (target == TARGET_C)
+        return (Machine){TARGET_C, isa, .max_workers = 1, .local_bytes = 16 << 20, .is_cpu = true};
+    if (target == TARGET_OPENCL)
+        return (Machine){TARGET_OPENCL, isa, .max_workers = 256, .local_bytes = 32 << 10};
+    return (Machine){TARGET_CUDA,   isa, 75, .max_workers = 1024, .local_bytes = 48 << 10,
+                     .subgroup = 32};
+}
+
+Machine machine_smallest_opencl(void)
+{
+    return (Machine){TARGET_OPENCL, ISA_PORTABLE, .max_workers = 1, .local_bytes = 32 << 10};
+}
+
+Config config_parse(Context *ctx, const char *text)
+{
+    Config config = {0};
+    for (const char *at = text + strspn(text, ", "); *at; at += strspn(at, ", ")) {
+        size_t length = strcspn(at, "=, ");
+        const char *equals = at + length + strspn(at + length, " ");
+        char *end = NULL;
+        errno = 0;
+        int64_t value = *equals == '=' ? strtoll(equals + 1, &end, 10) : 0;
+        if (length == 0 || !end || end == equals + 1 || errno || !strchr(", ", *end))
+            fail_usage(ctx, "'%s' is no configuration: write it like block=4096,tiles=2", text);
+        config = config_with(ctx, config, copy_text(ctx, at, length), value);
+        at = end;
+    }
+    return config;
+}
+
+const char *config_text(Context *ctx, Config config)
+{
+    Text text = {ctx};
+    EACH (setting, config)
+        text_format(&text, "%s%s=%" PRId64, text.length ? "," : "", setting->name, setting->value);
+    return text_string(&text);
+}
+
+int64_t config_get(Config config, const char *name, int64_t fallback)
+{
+    EACH (setting, config)
+        if (same_text(setting->name, name))
+            return setting->value;
+    return fallback;
+}
+
+Config config_with(Context *ctx, Config config, const char *name, int64_t value)
+{
+    Config copy = {0};
+    bool found = false;
+    EACH (setting, config) {
+        bool matches = same_text(setting->name, name);
+        PUSH(ctx, copy, (Setting){setting->name, matches ? value : setting->value});
+        found |= matches;
+    }
+    if (!found)
+        PUSH(ctx, copy, (Setting){name, value});
+    return copy;
+}

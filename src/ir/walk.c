@@ -1,0 +1,105 @@
+/* Visiting and rewriting expressions and statements. */
+#include "ir/kernel.h"
+
+Expr *rewrite(Rewriter *rewriter, Expr *expr)
+{
+    Expr *result = map_get(&rewriter->done, expr);
+    if (result)
+        return result;
+    Expr **args = expr->args;
+    for (int i = 0; i < expr->count; i++) {
+        Expr *arg = rewrite(rewriter, expr->args[i]);
+        if (arg == args[i])
+            continue;
+        if (args == expr->args)
+            args = duplicate(rewriter->ctx, args, (size_t)expr->count * sizeof(Expr *));
+        args[i] = arg;
+    }
+    result = args == expr->args ? expr : expr_rebuild(rewriter->ctx, expr, args);
+    /* A node that folded to one of its operands has been visited as that operand. */
+    bool is_operand = false;
+    for (int i = 0; i < expr->count; i++)
+        is_operand |= result == args[i];
+    if (rewriter->visit && !is_operand)
+        result = rewriter->visit(rewriter, result);
+    map_put(rewriter->ctx, &rewriter->done, expr, result);
+    return result;
+}
+
+Expr *expr_substitute(Context *ctx, Expr *expr, Var *var, Expr *value)
+{
+    if (var->kind == VAR_INDEX && !expr_uses(expr, var))
+        return expr;
+    Rewriter rewriter = {ctx};
+    map_put(ctx, &rewriter.done, expr_var(ctx, var), value);
+    return rewrite(&rewriter, expr);
+}
+
+void expr_collect(Context *ctx, Expr *expr, Map *seen, Exprs *nodes)
+{
+    if (map_get(seen, expr))
+        return;
+    map_put(ctx, seen, expr, expr);
+    for (int i = 0; i < expr->count; i++)
+        expr_collect(ctx, expr->args[i], seen, nodes);
+    PUSH(ctx, *nodes, expr);
+}
+
+Exprs expr_find(Context *ctx, Expr *expr, Op op)
+{
+    Map seen = {0};
+    Exprs nodes = {0};
+    Exprs found = {0};
+    expr_collect(ctx, expr, &seen, &nodes);
+    EACH (node, nodes)
+        if ((*node)->op == op)
+            PUSH(ctx, found, *node);
+    return found;
+}
+
+/* Only the subscripts of a target are read, so the target itself is not visited. */
+static Expr *rewrite_target(Rewriter *rewriter, Expr *target)
+{
+    Expr **args = NEW_ARRAY(rewriter->ctx, Expr *, target->count);
+    for (int i = 0; i < target->count; i++)
+        args[i] = rewrite(rewriter, target->args[i]);
+    return expr_rebuild(rewriter->ctx, target, args);
+}
+
+Block block_rewrite(Rewriter *rewriter, Block block)
+{
+    Block result = {0};
+    EACH (item, block) {
+        Stmt stmt = **item;
+        stmt.ranges = (Ranges){0};
+        EACH (range, (*item)->ranges) {
+            Expr *start = rewrite(rewriter, range->start);
+            Expr *end = rewrite(rewriter, range->end);
+            PUSH(rewriter->ctx, stmt.ranges, (Range){range->index, start, end});
+        }
+        stmt.target = stmt.target ? rewrite_target(rewriter, stmt.target) : NULL;
+        stmt.value = stmt.value ? rewrite(rewriter, stmt.value) : NULL;
+        stmt.step = stmt.step ? rewrite(rewriter, stmt.step) : NULL;
+        stmt.body = block_rewrite(rewriter, stmt.body);
+        stmt.otherwise = block_rewrite(rewriter, stmt.otherwise);
+        block_add(rewriter->ctx, &result, stmt);
+    }
+    return result;
+}
+
+void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes)
+{
+    EACH (item, block) {
+        const Stmt *stmt = *item;
+        EACH (range, stmt->ranges) {
+            expr_collect(ctx, range->start, seen, nodes);
+            expr_collect(ctx, range->end, seen, nodes);
+        }
+        Expr *parts[] = {stmt->target, stmt->value, stmt->step};
+        for (int i = 0; i < COUNT_OF(parts); i++)
+            if (parts[i])
+                expr_collect(ctx, parts[i], seen, nodes);
+        block_collect(ctx, stmt->body, seen, nodes);
+        block_collect(ctx, stmt->otherwise, seen, nodes);
+    }
+}

@@ -1,0 +1,9 @@
+tune_sources = files(
+  'measurement.c',
+)
+
+tune_deps = [core_dep, dependency('sqlite3', version: '>=3.25')]
+tune_dep = declare_dependency(
+  link_with: static_library('kiln_tune', tune_sources, dependencies: tune_deps),
+  dependencies: tune_deps,
+)

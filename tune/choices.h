@@ -1,0 +1,27 @@
+/* From a database or an export to the tuned choices that generated code is built with. */
+#ifndef KILN_TUNE_CHOICES_H
+#define KILN_TUNE_CHOICES_H
+
+#include "emit/generate.h"
+
+struct Request;
+
+/* Set the first four; the rest belongs to choices_find(). */
+typedef struct Tuning {
+    const char *path;   /* of a database or a .jsonl, which must exist; it is only read */
+    const char *device; /* NULL for all; else an id or part of a name */
+    unsigned targets;   /* as in FileSet */
+    unsigned isas;
+
+    Names warnings; /* one for each stale or unusable winner so far; --strict fails on any */
+
+    struct Database *database;
+    Map loaded; /* the kernels read from an export */
+} Tuning;
+
+/* The winners for each device and size, then the best across each family. `kernel` is what
+ * request_instantiate() made of `request`. None if it was never tuned. */
+Choices choices_find(Context *ctx, Tuning *tuning, const struct Request *request,
+                     const Kernel *kernel);
+
+#endif

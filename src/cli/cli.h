@@ -5,15 +5,16 @@
 #include <jansson.h>
 
 #include "base/text.h"
+#include "device/device.h"
 #include "lang/lang.h"
-#include "tensor/arguments.h"
 
 /* What was not given is zero, empty or NULL. */
 typedef struct Options {
     Names words;        /* whatever is not an option, after the command's name */
+    bool takes_inputs;  /* the command's words may be ARGs */
     const char *source; /* -e */
     const char *output; /* -o */
-    const char *name, *database, *device, *depfile, *stage;
+    const char *name, *database, *device, *depfile, *stage, *format;
     unsigned targets; /* bit `Target` for each */
     bool interprets;  /* -t interp */
     unsigned isas;    /* bit `Isa` for each */
@@ -34,7 +35,8 @@ typedef struct Job {
     Request request;      /* an export's own settings, then the command line's */
     const Kernel *kernel; /* its name is the C name */
     const char *bindings; /* as a banner or a record shows them: "T = bf16, N = 4096" */
-    Arrays inputs; /* the ARGs, named for their parameters and of the types that those take */
+    Arrays inputs;     /* the ARGs, named for their parameters and of the types that those take */
+    const Array *like; /* where a function's operands were flattened, one of them as it was */
 } Job;
 
 typedef LIST(Job) Jobs;
@@ -42,7 +44,7 @@ typedef LIST(Job) Jobs;
 /* Kernels that share one set of generated files. */
 typedef struct Unit {
     const char *name; /* of the files */
-    Names words;      /* the WHAT that asks for this unit alone, as it was typed */
+    Names words;      /* the arguments that ask for these kernels alone */
     Names paths;      /* of the source files read */
     Jobs jobs;
 } Unit;
@@ -56,6 +58,18 @@ Units resolve_units(Context *ctx, const Options *options);
 /* The same for a command that takes exactly one kernel. */
 Job resolve_job(Context *ctx, const Options *options);
 
+/* What the WHATs name, as they stand in their source: nothing is bound or checked. */
+Requests resolve_requests(Context *ctx, const Options *options);
+
+/* The one target of -t; TARGET_COUNT if there is only a --device; else C. */
+Target chosen_target(Context *ctx, const Options *options);
+
+/* The device that -t, --device and --isa ask for. */
+const Device *chosen_device(Context *ctx, const Options *options);
+
+/* The same device's machine; but one that -t and --isa describe need not be present. */
+Machine chosen_machine(Context *ctx, const Options *options);
+
 /* New arguments with the job's inputs given, to be completed by the caller. */
 Arguments *job_arguments(Context *ctx, const Job *job);
 
@@ -63,8 +77,18 @@ Arguments *job_arguments(Context *ctx, const Job *job);
  * the database afresh, prints what it wrote unless `quiet`, and gives the exit code. */
 int generate_units(Context *ctx, const Options *options, Units units, bool quiet);
 
+/* "c,opencl", from bits that stand for some of `count` names. */
+const char *set_text(Context *ctx, unsigned bits, const char *const *names, int count);
+
+/* On standard error, in colour if that is a terminal. */
+void print_diagnostic(Context *ctx, const Diagnostic *diagnostic);
+
 /* On standard error: "kiln: warning: ...". */
 void warn(const char *format, ...) PRINTF_LIKE(1);
+
+/* Bytes that are not UTF-8, as in a comment saved in Latin-1, become question marks. */
+json_t *json_text(Context *ctx, const char *text);
+json_t *json_names(Context *ctx, Names names);
 
 /* Prints the value on standard output, and releases it. */
 void print_json(Context *ctx, json_t *value);

@@ -1,0 +1,15 @@
+cli_sources = files(
+  'devices.c',
+  'gen.c',
+  'inputs.c',
+  'main.c',
+  'ops.c',
+  'options.c',
+  'output.c',
+  'run.c',
+  'variants.c',
+  'what.c',
+  'where.c',
+)
+
+kiln = executable('kiln', cli_sources, dependencies: tune_dep, build_by_default: false)

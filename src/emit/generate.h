@@ -22,20 +22,20 @@ typedef struct Choice {
 typedef LIST(Choice) Choices;
 
 /* One entry point of each target. */
-typedef struct Entry {
+typedef struct EntryPoint {
     const Kernel *kernel;
     const char *name;     /* in C */
     const char *bindings; /* for the banner, as in "T = bf16, N = 4096"; or NULL */
     Config config;        /* unless empty, the only variant: `choices` is then ignored */
     Choices choices;      /* for any target */
-} Entry;
+} EntryPoint;
 
-typedef LIST(Entry) Entries;
+typedef LIST(EntryPoint) EntryPoints;
 
 typedef struct FileSet {
     const char *name;    /* of the set of files */
     const char *command; /* that remakes them */
-    Entries entries;
+    EntryPoints entries;
     unsigned targets; /* bit `Target` for each; none means C */
     unsigned isas;    /* bit `Isa` for each; none means all */
     int arch;         /* CUDA and PTX: 75, 80, 90...; 0 for the default */

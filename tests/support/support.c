@@ -109,6 +109,11 @@ Captured capture(const char *const *arguments)
     return (Captured){code, get_file(out), get_file(err)};
 }
 
+const char *kiln_path(void)
+{
+    return kiln;
+}
+
 const char *output_of(Captured captured)
 {
     if (captured.status != 0)

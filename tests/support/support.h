@@ -37,6 +37,8 @@ Captured capture(const char *const *arguments);
 #define CAPTURE(...) capture((const char *const[]){__VA_ARGS__, NULL})
 #define KILN(...) CAPTURE("kiln", __VA_ARGS__)
 
+const char *kiln_path(void);
+
 /* Standard output of a command that must succeed. */
 const char *output_of(Captured captured);
 

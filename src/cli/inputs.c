@@ -1,0 +1,261 @@
+/* The ARGs of a command: their values, and what they say of a kernel's types and shapes. */
+#include "cli/inputs.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct Input {
+    const char *name;
+    const char *text;
+    const Declared *declared; /* NULL for a size */
+    bool is_literal;
+    Array array; /* a literal's has a provisional type */
+} Input;
+
+typedef LIST(Input) Inputs;
+
+/* Of the NAME in NAME=VALUE, or 0. */
+static size_t name_length(const char *word)
+{
+    size_t length = 0;
+    while (isalnum((unsigned char)word[length]) || word[length] == '_')
+        length++;
+    return word[length] == '=' ? length : 0;
+}
+
+bool word_is_input(const char *word)
+{
+    return array_is_literal(word) || name_length(word) || file_has_extension(word, ".npy") ||
+           file_has_extension(word, ".safetensors") || strcasestr(word, ".safetensors:");
+}
+
+const char *bound_value(Bindings bindings, const char *name)
+{
+    const char *value = NULL;
+    EACH (binding, bindings)
+        if (same_text(binding->name, name))
+            value = binding->value;
+    return value;
+}
+
+static Input *find_input(Inputs inputs, const char *name)
+{
+    EACH (input, inputs)
+        if (same_text(input->name, name))
+            return input;
+    return NULL;
+}
+
+/* Whether the parameter is still in the signature. Binding an operand to a type keeps it there. */
+static bool is_open(const Request *request, const Declared *declared)
+{
+    const char *value = bound_value(request->bindings, declared->name);
+    Type type;
+    return !value || type_from_name(value, &type);
+}
+
+static bool is_positional(const Request *request, const Declared *declared)
+{
+    return is_open(request, declared) && !(declared->is_tensor && declared->role == ROLE_OUTPUT);
+}
+
+static _Noreturn void refuse_extra(Context *ctx, const Request *request, Declareds parameters,
+                                   const char *word)
+{
+    Names names = {0};
+    EACH (declared, parameters)
+        if (is_positional(request, declared))
+            PUSH(ctx, names, declared->name);
+    fail_usage(ctx, "'%.60s' is one argument too many: %s takes (%s)", word, request->name,
+               join_names(ctx, names, ", "));
+}
+
+/* Named words are placed first, and the others go to the parameters that remain. */
+static Inputs name_inputs(Context *ctx, const Request *request, Declareds parameters, Names words)
+{
+    Inputs inputs = {0};
+    EACH (word, words) {
+        size_t length = name_length(*word);
+        if (!length)
+            continue;
+        const char *name = copy_text(ctx, *word, length);
+        if (find_input(inputs, name))
+            fail_usage(ctx, "'%s' is given twice", name);
+        PUSH(ctx, inputs, (Input){name, *word + length + 1});
+    }
+    int next = 0;
+    EACH (word, words) {
+        if (name_length(*word))
+            continue;
+        while (next < parameters.count && (!is_positional(request, &parameters.items[next]) ||
+                                           find_input(inputs, parameters.items[next].name)))
+            next++;
+        if (next == parameters.count)
+            refuse_extra(ctx, request, parameters, *word);
+        PUSH(ctx, inputs, (Input){parameters.items[next].name, *word});
+    }
+    return inputs;
+}
+
+static void load_input(Context *ctx, const Request *request, Declareds parameters, Input *input)
+{
+    EACH (declared, parameters)
+        if (same_text(declared->name, input->name))
+            input->declared = declared;
+    if (input->declared && !is_open(request, input->declared))
+        fail_usage(ctx, "'%s' is bound to %s, so it takes no argument", input->name,
+                   bound_value(request->bindings, input->name));
+    int64_t size;
+    if (!input->declared && size_from_text(input->text, &size))
+        input->text = format_text(ctx, "%" PRId64, size);
+    input->is_literal = array_is_literal(input->text);
+    input->array = input->is_literal ? array_parse(ctx, input->text, TYPE_COUNT)
+                                     : array_load(ctx, input->text, input->name);
+}
+
+static bool is_operand(const Input *input)
+{
+    return input->declared && input->declared->is_tensor && input->declared->rank < 0;
+}
+
+/* The type variable that an input may settle: it is a file, for a tensor. */
+static const char *variable_of(const Request *request, const Input *input)
+{
+    if (input->is_literal || !input->declared || !input->declared->is_tensor ||
+        bound_value(request->bindings, input->name))
+        return NULL;
+    return input->declared->type_variable;
+}
+
+static Type common_type(Context *ctx, const Request *request, Inputs inputs, const Input *first)
+{
+    Type type = first->array.type;
+    EACH (input, inputs) {
+        if (!same_text(variable_of(request, input), first->declared->type_variable) ||
+            input->array.type == type)
+            continue;
+        if (!is_operand(input))
+            fail_with_note(ctx, NOWHERE, "--dtype, or -D for another variable, converts them",
+                           "'%s' holds %s and '%s' holds %s, but both must be of type %s",
+                           first->text, type_name(type), input->text, type_name(input->array.type),
+                           first->declared->type_variable);
+        type = type_promote(type, input->array.type);
+    }
+    return type;
+}
+
+/* A function's operands may differ in type: the variable is then what they promote to. */
+static void infer_types(Context *ctx, Request *request, Inputs inputs)
+{
+    EACH (first, inputs) {
+        const char *variable = variable_of(request, first);
+        if (!variable || bound_value(request->bindings, variable))
+            continue;
+        Type type = common_type(ctx, request, inputs, first);
+        PUSH(ctx, request->bindings, (Binding){variable, type_name(type)});
+        EACH (input, inputs)
+            if (same_text(variable_of(request, input), variable) && input->array.type != type)
+                PUSH(ctx, request->bindings, (Binding){input->name, type_name(input->array.type)});
+    }
+}
+
+static bool same_shape(const Array *a, const Array *b)
+{
+    return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof *a->dims) == 0;
+}
+
+/* Operands of one shape go flat through the kernel that `gen` would write; others broadcast. */
+static void infer_shapes(Context *ctx, Job *job, Inputs inputs)
+{
+    const Array *first = NULL;
+    bool are_alike = true;
+    Shapes shapes = {0};
+    EACH (input, inputs) {
+        if (!is_operand(input))
+            continue;
+        first = first ? first : &input->array;
+        are_alike = are_alike && same_shape(first, &input->array);
+        Shape shape = {input->name};
+        for (int d = 0; d < input->array.rank; d++)
+            PUSH(ctx, shape.dims, format_text(ctx, "%" PRId64, input->array.dims[d]));
+        PUSH(ctx, shapes, shape);
+    }
+    if (are_alike && !job->request.transforms.count)
+        job->like = first;
+    else
+        job->request.shapes = shapes;
+}
+
+static void hint_sizes(Context *ctx, Request *request, const Input *input)
+{
+    if (!input->declared) {
+        PUSH(ctx, request->hints, (Binding){input->name, input->text});
+        return;
+    }
+    for (int d = 0; input->declared->rank == input->array.rank && d < input->array.rank; d++)
+        if (input->declared->sizes[d])
+            PUSH(ctx, request->hints,
+                 (Binding){input->declared->sizes[d],
+                           format_text(ctx, "%" PRId64, input->array.dims[d])});
+}
+
+static Type wanted_type(const Kernel *kernel, const char *name)
+{
+    EACH (param, kernel->params) {
+        if (param->tensor && same_text(param->tensor->name, name))
+            return param->tensor->declared;
+        if (param->scalar && same_text(param->scalar->name, name))
+            return param->scalar->type;
+    }
+    return TYPE_COUNT;
+}
+
+/* A file is converted only if the command line chose its type; other mismatches are errors. */
+static Array final_array(Context *ctx, const Options *options, const Job *job, const Input *input)
+{
+    Array array = input->array;
+    Type type = wanted_type(job->kernel, input->name);
+    if (type != TYPE_COUNT && type != array.type) {
+        const Declared *declared = input->declared;
+        if (input->is_literal)
+            array = array_parse(ctx, input->text, type);
+        else if (declared && (!declared->is_tensor || bound_value(options->bindings, input->name) ||
+                              bound_value(options->bindings, declared->type_variable)))
+            array = array_convert(ctx, &array, type);
+    }
+    if (job->like && is_operand(input)) {
+        array.dims[0] = array_count(&array);
+        array.rank = 1;
+    }
+    array.name = input->name;
+    return array;
+}
+
+void job_instantiate(Context *ctx, const Options *options, Job *job, Names words)
+{
+    Request *request = &job->request;
+    Inputs inputs = {0};
+    if (words.count) {
+        Declareds parameters = request_parameters(ctx, request);
+        inputs = name_inputs(ctx, request, parameters, words);
+        EACH (input, inputs) {
+            load_input(ctx, request, parameters, input);
+            hint_sizes(ctx, request, input);
+        }
+        infer_types(ctx, request, inputs);
+        if (!request->shapes.count)
+            infer_shapes(ctx, job, inputs);
+    }
+    job->kernel = request_instantiate(ctx, request);
+    EACH (input, inputs)
+        PUSH(ctx, job->inputs, final_array(ctx, options, job, input));
+}
+
+Arguments *job_arguments(Context *ctx, const Job *job)
+{
+    Arguments *arguments = arguments_new(ctx, job->kernel);
+    EACH (input, job->inputs)
+        arguments_give(ctx, arguments, input->name, input);
+    return arguments;
+}

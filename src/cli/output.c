@@ -1,0 +1,135 @@
+/* What the commands print: errors, warnings, tables and JSON. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/cli.h"
+
+#define BOLD "\033[1m"
+#define RED "\033[1;31m"
+#define YELLOW "\033[1;33m"
+#define PLAIN "\033[0m"
+
+static void print_coloured(FILE *stream, const char *colour, const char *text)
+{
+    const char *refusal = getenv("NO_COLOR");
+    if (isatty(fileno(stream)) && !(refusal && *refusal) && !same_text(getenv("TERM"), "dumb"))
+        fprintf(stream, "%s%s" PLAIN, colour, text);
+    else
+        fputs(text, stream);
+}
+
+typedef struct Wording {
+    Diagnostic diagnostic;
+    const char *text;
+} Wording;
+
+static void word_diagnostic(Context *ctx, void *data)
+{
+    Wording *wording = data;
+    wording->text = diagnostic_text(ctx, &wording->diagnostic);
+}
+
+void print_diagnostic(Context *ctx, const Diagnostic *diagnostic)
+{
+    static const char label[] = "error:";
+    Wording wording = {*diagnostic};
+    fflush(stdout);
+    /* The error may be that memory ran out. */
+    const char *mark =
+        context_try(ctx, word_diagnostic, &wording) ? strstr(wording.text, label) : NULL;
+    if (!mark) {
+        fprintf(stderr, "kiln: %s %s\n", label, wording.diagnostic.message);
+        return;
+    }
+    fprintf(stderr, "%.*s", (int)(mark - wording.text), wording.text);
+    print_coloured(stderr, RED, label);
+    fputs(mark + strlen(label), stderr);
+}
+
+void warn(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("kiln: ", stderr);
+    print_coloured(stderr, YELLOW, "warning: ");
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}
+
+const char *set_text(Context *ctx, unsigned bits, const char *const *names, int count)
+{
+    Names members = {0};
+    for (int i = 0; i < count; i++)
+        if (bits >> i & 1)
+            PUSH(ctx, members, names[i]);
+    return join_names(ctx, members, ",");
+}
+
+json_t *json_text(Context *ctx, const char *text)
+{
+    json_t *value = json_string(text);
+    if (value)
+        return value;
+    char *ascii = copy_text(ctx, text, strlen(text));
+    for (char *byte = ascii; *byte; byte++)
+        if ((unsigned char)*byte > 0x7f)
+            *byte = '?';
+    return json_string(ascii);
+}
+
+json_t *json_names(Context *ctx, Names names)
+{
+    json_t *list = json_array();
+    EACH (name, names)
+        json_array_append_new(list, json_text(ctx, *name));
+    return list;
+}
+
+void print_json(Context *ctx, json_t *value)
+{
+    if (!value)
+        fail(ctx, NOWHERE, "cannot express the result in JSON");
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY);
+    putchar('\n');
+    json_decref(value);
+}
+
+void table_add(Context *ctx, Table *table, const char *const *cells)
+{
+    Names row = {0};
+    for (; *cells; cells++)
+        PUSH(ctx, row, *cells);
+    PUSH(ctx, *table, row);
+}
+
+static const char *row_text(Context *ctx, Names row, Integers widths)
+{
+    Text line = {ctx};
+    for (int i = 0; i < row.count && i < widths.count; i++)
+        text_format(&line, "%-*s  ", (int)widths.items[i], row.items[i]);
+    while (line.length && line.bytes[line.length - 1] == ' ')
+        line.bytes[--line.length] = '\0';
+    return text_string(&line);
+}
+
+void print_table(Context *ctx, Table table)
+{
+    Integers widths = {0};
+    EACH (row, table) {
+        for (int i = 0; i < row->count; i++) {
+            int64_t width = (int64_t)strlen(row->items[i]);
+            if (i == widths.count)
+                PUSH(ctx, widths, width);
+            else if (width > widths.items[i])
+                widths.items[i] = width;
+        }
+    }
+    EACH (row, table) {
+        print_coloured(stdout, row == table.items ? BOLD : "", row_text(ctx, *row, widths));
+        putchar('\n');
+    }
+}

@@ -1,0 +1,29 @@
+/* kiln variants: lists the configurations that a kernel may take on a machine. */
+#include <stdio.h>
+
+#include "cli/cli.h"
+#include "schedule/schedule.h"
+
+static json_t *config_json(Config config)
+{
+    json_t *object = json_object();
+    EACH (setting, config)
+        json_object_set_new(object, setting->name, json_integer(setting->value));
+    return object;
+}
+
+int command_variants(Context *ctx, const Options *options)
+{
+    Machine machine = chosen_machine(ctx, options);
+    Configs variants = schedule_variants(ctx, resolve_job(ctx, options).kernel, &machine);
+    if (!options->json) {
+        EACH (variant, variants)
+            puts(config_text(ctx, *variant));
+        return 0;
+    }
+    json_t *list = json_array();
+    EACH (variant, variants)
+        json_array_append_new(list, config_json(*variant));
+    print_json(ctx, list);
+    return 0;
+}

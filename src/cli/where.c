@@ -1,0 +1,42 @@
+/* From -t, --device, --isa and --arch to the one device or machine that a command works with. */
+#include "cli/cli.h"
+
+Target chosen_target(Context *ctx, const Options *options)
+{
+    if (options->interprets)
+        fail_usage(ctx, "-t interp is only for kiln run, and stands alone");
+    if (__builtin_popcount(options->targets) > 1)
+        fail_usage(ctx, "one target is needed here, not %s",
+                   set_text(ctx, options->targets, target_names, TARGET_COUNT));
+    if (!options->targets)
+        return options->device ? TARGET_COUNT : TARGET_C;
+    Target target = (Target)__builtin_ctz(options->targets);
+    return target == TARGET_PTX ? TARGET_CUDA : target;
+}
+
+/* The best of a set that is not empty. */
+static Isa best_isa(unsigned isas)
+{
+    return (Isa)__builtin_ctz(isas);
+}
+
+const Device *chosen_device(Context *ctx, const Options *options)
+{
+    const Device *device = device_pick(ctx, chosen_target(ctx, options), options->device);
+    if (!options->isas || device->kind != DEVICE_CPU)
+        return device;
+    unsigned usable = options->isas & device->isas;
+    return device_with_isa(ctx, device, best_isa(usable ? usable : options->isas));
+}
+
+Machine chosen_machine(Context *ctx, const Options *options)
+{
+    Target target = chosen_target(ctx, options);
+    if (options->device || (target == TARGET_C && !options->isas))
+        return chosen_device(ctx, options)->machine;
+    Machine machine =
+        machine_default(target, options->isas ? best_isa(options->isas) : ISA_PORTABLE);
+    if (target == TARGET_CUDA && options->arch)
+        machine.arch = options->arch;
+    return machine;
+}

@@ -1,0 +1,48 @@
+/* Running kernels in the test's own process, on each kind of device that is present. */
+#include "devices.h"
+
+#include <string.h>
+
+/* Listed once, because that forks, which is not safe after a driver has started. */
+static const Device *first_device(const char *kind)
+{
+    static Devices all;
+    if (!all.count)
+        all = device_list(test_context(), NULL);
+    EACH (device, all)
+        if (strncmp((*device)->id, kind, strlen(kind)) == 0)
+            return *device;
+    return NULL;
+}
+
+Devices devices_under_test(void **state)
+{
+    Context *ctx = test_context();
+    const Device *device = first_device(*state);
+    Devices devices = {0};
+    if (!device) {
+        skip();
+    } else if (device->kind != DEVICE_CPU) {
+        PUSH(ctx, devices, device);
+    } else {
+        for (int isa = 0; isa < ISA_COUNT; isa++)
+            if (device->isas >> isa & 1)
+                PUSH(ctx, devices, device_with_isa(ctx, device, (Isa)isa));
+    }
+    return devices;
+}
+
+const char *device_label(const Device *device)
+{
+    if (device->kind != DEVICE_CPU)
+        return device->id;
+    return format_text(test_context(), "%s (%s)", device->id, isa_names[device->machine.isa]);
+}
+
+const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entries)
+{
+    Binary *binary =
+        binary_new(ctx, device, (FileSet){.entries = entries, .machine = &device->machine});
+    binaries_build(ctx, &binary, 1, 1, 0);
+    return binary_load(ctx, binary);
+}

@@ -1,0 +1,27 @@
+/* Running kernels in the test's own process, on each kind of device that is present. */
+#ifndef KILN_TESTS_DEVICES_H
+#define KILN_TESTS_DEVICES_H
+
+#include "support.h"
+
+#include "device/device.h"
+
+/* Four cases of one function, whose state is for devices_under_test(). */
+#define ON_DEVICE(test, id)                     \
+    {                                           \
+#test "_on_" #id, test, NULL, NULL, #id \
+    }
+#define ON_EVERY_DEVICE(test) \
+    ON_DEVICE(test, cpu), ON_DEVICE(test, opencl), ON_DEVICE(test, sim), ON_DEVICE(test, cuda)
+
+/* The first device of the case's kind; for the CPU, one for each section that it can run. Skips the
+ * test if there is none. */
+Devices devices_under_test(void **state);
+
+/* "cpu (avx2)", "opencl:0" */
+const char *device_label(const Device *device);
+
+/* Generates, compiles and loads the entries, all in one file. */
+const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entries);
+
+#endif

@@ -1,3 +1,16 @@
 library_sources += files(
   'device_key.c',
+  'checks.c',
+  'dispatch.c',
+  'file_c.c',
+  'file_cuda.c',
+  'file_opencl.c',
+  'file_ptx.c',
+  'formula.c',
+  'generate.c',
+  'header.c',
+  'pass.c',
+  'signature.c',
+  'unit.c',
+  'variants.c',
 )

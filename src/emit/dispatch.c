@@ -1,0 +1,288 @@
+/* The host functions of one routine in one section: one for each plan, and the chooser that picks
+ * among them by device, sizes and alignment. */
+#include "emit/unit.h"
+
+#include <string.h>
+
+/* A plan, as its chooser sees it. */
+typedef struct Option {
+    const char *function;
+    Expr *when;
+    Names conditions;
+} Option;
+
+typedef LIST(Option) Options;
+
+typedef struct Dispatcher {
+    Context *ctx;
+    Unit *unit;
+    Section *section;
+    Routine *routine;
+} Dispatcher;
+
+Names pointer_conditions(Context *ctx, const Routine *routine, const Plan *plan, Launches launches)
+{
+    (void)launches;
+    Names conditions = {0};
+    EACH (tensor, plan->aligned) {
+        if (!tensor_is_param(*tensor))
+            continue;
+        const char *pointer = field_text(ctx, routine, (Param){*tensor});
+        PUSH(ctx, conditions, format_text(ctx, "(uintptr_t)%s %% 16 == 0", pointer));
+    }
+    return conditions;
+}
+
+/* Begins a host function that works out `exprs`. */
+static Text begin_host_function(Dispatcher *dispatcher, Exprs exprs)
+{
+    Context *ctx = dispatcher->ctx;
+    Printer *host = dispatcher->unit->host;
+    Text body = {ctx};
+    printer_begin_function(host);
+    printer_fresh_name(host, "args");
+    Map seen = {0};
+    Exprs nodes = {0};
+    EACH (expr, exprs)
+        expr_collect(ctx, *expr, &seen, &nodes);
+    EACH (field, dispatcher->routine->fields)
+        EACH (node, nodes)
+            if ((*node)->op == OP_VAR && (*node)->var == field->var)
+                add_unpacking(&body, host, dispatcher->routine, (*node)->var);
+    return body;
+}
+
+static const char *define_host_function(Dispatcher *dispatcher, const char *role, const Text *body)
+{
+    Context *ctx = dispatcher->ctx;
+    Definition definition = {
+        .name = function_name(ctx, dispatcher->section, dispatcher->routine, role),
+        .head = "static int ",
+        .parameters = format_text(ctx, "%s *args", dispatcher->routine->args_type),
+        .body = text_string(body),
+    };
+    return unit_define(dispatcher->unit, dispatcher->routine, &dispatcher->section->plans,
+                       definition);
+}
+
+static Option add_plan(Dispatcher *dispatcher, const Plan *plan)
+{
+    Context *ctx = dispatcher->ctx;
+    Unit *unit = dispatcher->unit;
+    Routine *routine = dispatcher->routine;
+    Launches launches = {0};
+    Exprs sizes = {0};
+    EACH (pass, plan->passes) {
+        PUSH(ctx, launches,
+             unit->backend->add_pass(unit, dispatcher->section, routine, plan, pass));
+        PUSH(ctx, sizes, pass->programs);
+    }
+    EACH (scratch, plan->scratch)
+        PUSH(ctx, sizes, scratch_elements(ctx, *scratch));
+    Text body = begin_host_function(dispatcher, sizes);
+    unit->backend->add_launches(unit, &body, routine, plan, launches);
+    return (Option){define_host_function(dispatcher, "plan", &body), plan->when,
+                    unit->backend->conditions(ctx, routine, plan, launches)};
+}
+
+static bool always_runs(const Option *option)
+{
+    return expr_is_int(option->when, 1) && !option->conditions.count;
+}
+
+static bool is_covered(Options earlier, const Option *option)
+{
+    EACH (other, earlier)
+        if (always_runs(other) ||
+            (other->function == option->function && other->when == option->when &&
+             other->conditions.count == option->conditions.count))
+            return true;
+    return false;
+}
+
+static Options add_plans(Dispatcher *dispatcher, Plans plans)
+{
+    Options options = {0};
+    EACH (plan, plans) {
+        if (options.count && always_runs(&options.items[options.count - 1]))
+            break;
+        if (!expr_is_int(plan->when, 0))
+            PUSH(dispatcher->ctx, options, add_plan(dispatcher, plan));
+    }
+    return options;
+}
+
+static Options joined(Context *ctx, Options first, Options then)
+{
+    Options options = {0};
+    EACH (option, first)
+        PUSH(ctx, options, *option);
+    EACH (option, then)
+        if (!is_covered(options, option))
+            PUSH(ctx, options, *option);
+    return options;
+}
+
+/* The last option is taken untested. */
+static const char *options_text(Dispatcher *dispatcher, Options options, int depth)
+{
+    Context *ctx = dispatcher->ctx;
+    Text out = {ctx};
+    for (int i = 0; i < options.count; i++) {
+        const Option *option = &options.items[i];
+        bool is_last = i == options.count - 1;
+        Names tests = {0};
+        if (!is_last && !expr_is_int(option->when, 1)) {
+            Printer *host = dispatcher->unit->host;
+            bool is_alone = !option->conditions.count;
+            PUSH(ctx, tests, (is_alone ? print_expr : print_operand)(host, option->when));
+        }
+        EACH (condition, option->conditions)
+            PUSH(ctx, tests, *condition);
+        if (!is_last)
+            print_line(&out, depth, "if (%s)", join_names(ctx, tests, " && "));
+        print_line(&out, depth + !is_last, "return %s(args);", option->function);
+    }
+    return text_string(&out);
+}
+
+static int device_number(Unit *unit, DeviceKey device)
+{
+    if (device.key)
+        device_number(unit, (DeviceKey){NULL, device.family});
+    for (int i = 0; i < unit->devices.count; i++) {
+        DeviceKey known = unit->devices.items[i];
+        bool same_key =
+            known.key && device.key ? same_text(known.key, device.key) : known.key == device.key;
+        if (same_key && same_text(known.family, device.family))
+            return i + 1;
+    }
+    PUSH(unit->ctx, unit->devices, device);
+    return unit->devices.count;
+}
+
+const char *device_rows(Unit *unit)
+{
+    Context *ctx = unit->ctx;
+    Text rows = {ctx};
+    for (int i = 0; i < unit->devices.count; i++) {
+        DeviceKey device = unit->devices.items[i];
+        const char *key = device.key ? device.key : format_text(ctx, "%s/", device.family);
+        text_format(&rows, "    {%s, %d}, /* %d */\n", string_literal(ctx, key, strlen(key)),
+                    device_number(unit, (DeviceKey){NULL, device.family}), i + 1);
+    }
+    return text_string(&rows);
+}
+
+/* As the generated code takes it: a magnitude, and at least 1. No size means the threads. */
+static double coordinate(const Choice *choice, const Var *size)
+{
+    double value = size ? (double)config_get(choice->sizes, size->name, 1) : choice->threads;
+    return value < 0 ? -value : value == 0 ? 1 : value;
+}
+
+/* The sizes in which the choices differ; NULL stands for the threads. */
+static Vars telling_sizes(Context *ctx, const Kernel *kernel, const Variants *variants)
+{
+    Vars telling = {0};
+    bool has_threads = variants->tuned.items[0].choice->machine.target == TARGET_C;
+    for (int i = 0; i < kernel->sizes.count + has_threads; i++) {
+        Var *size = i < kernel->sizes.count ? kernel->sizes.items[i] : NULL;
+        bool differs = false;
+        EACH (tuned, variants->tuned)
+            differs |=
+                coordinate(tuned->choice, size) != coordinate(variants->tuned.items->choice, size);
+        if (differs)
+            PUSH(ctx, telling, size);
+    }
+    return telling;
+}
+
+static void add_choice_row(Unit *unit, Text *out, const Tuned *tuned, Vars sizes)
+{
+    Context *ctx = unit->ctx;
+    Names values = {0};
+    EACH (size, sizes)
+        PUSH(ctx, values, format_text(ctx, "%.17g", coordinate(tuned->choice, *size)));
+    text_format(out, "        /* %s */\n", comment_text(ctx, choice_note(tuned->choice)));
+    print_line(out, 2, "{%d, %d, {%s}},", device_number(unit, tuned->choice->device),
+               tuned->variant, sizes.count ? join_names(ctx, values, ", ") : "1");
+}
+
+/* Declares what it needs in `out`, and gives the expression for the variant's number. */
+static const char *add_selection(Dispatcher *dispatcher, Text *out, const Variants *variants)
+{
+    Context *ctx = dispatcher->ctx;
+    Unit *unit = dispatcher->unit;
+    const char *untuned = "0";
+    if (variants->cpu_default)
+        untuned = format_text(ctx, "args->program->is_cpu ? %d : 0", variants->cpu_default);
+    if (!variants->tuned.count)
+        return untuned;
+
+    Vars sizes = telling_sizes(ctx, dispatcher->routine->kernel, variants);
+    unit->most_sizes = sizes.count > unit->most_sizes ? sizes.count : unit->most_sizes;
+    const char *choices = printer_fresh_name(unit->host, "choices");
+    text_format(out, "    static const kiln_choice %s[] = {\n", choices);
+    EACH (tuned, variants->tuned)
+        add_choice_row(unit, out, tuned, sizes);
+    text_add(out, "    };\n");
+
+    Names values = {0};
+    EACH (size, sizes) {
+        const char *value = *size ? field_text(ctx, dispatcher->routine, (Param){.scalar = *size})
+                                  : "(KILN_THREAD_COUNT)";
+        PUSH(ctx, values, format_text(ctx, "(double)%s", value));
+    }
+    const char *array = sizes.count ? printer_fresh_name(unit->host, "sizes") : "NULL";
+    if (sizes.count)
+        print_line(out, 1, "const double %s[] = {%s};", array, join_names(ctx, values, ", "));
+    return format_text(ctx, "kiln_choose(%s, %d, %s, %s, %d, %s)", choices, variants->tuned.count,
+                       unit->backend->device, array, sizes.count, untuned);
+}
+
+static void add_cases(Dispatcher *dispatcher, Text *out, const Variants *variants,
+                      const Options *options)
+{
+    Context *ctx = dispatcher->ctx;
+    const char *usual = options_text(dispatcher, options[0], 2);
+    Text cases = {ctx};
+    for (int i = 1; i < variants->all.count; i++) {
+        const char *text = options_text(dispatcher, options[i], 2);
+        if (!same_text(text, usual))
+            text_format(&cases, "    case %d:\n%s", i, text);
+    }
+    if (!cases.length) {
+        text_add(out, options_text(dispatcher, options[0], 1));
+        return;
+    }
+    const char *selection = add_selection(dispatcher, out, variants);
+    print_line(out, 1, "switch (%s) {", selection);
+    text_format(out, "%s    default:\n%s    }\n", text_string(&cases), usual);
+}
+
+const char *add_routine(Unit *unit, Section *section, Routine *routine)
+{
+    Context *ctx = unit->ctx;
+    Dispatcher dispatcher = {ctx, unit, section, routine};
+    Variants variants = gather_variants(unit, section, routine);
+    Options *options = NEW_ARRAY(ctx, Options, variants.all.count);
+    for (int i = 0; i < variants.all.count; i++)
+        options[i] = add_plans(&dispatcher, variants.all.items[i]);
+    Options fallback = add_plans(&dispatcher, variants.fallback);
+
+    Exprs tests = {0};
+    bool has_choice = false;
+    for (int i = 0; i < variants.all.count; i++) {
+        options[i] = joined(ctx, options[i], fallback);
+        has_choice |=
+            options[i].count > 1 || options[i].items->function != options->items->function;
+        for (int k = 0; k < options[i].count - 1; k++)
+            PUSH(ctx, tests, options[i].items[k].when);
+    }
+    if (!has_choice)
+        return options->items->function;
+    Text body = begin_host_function(&dispatcher, tests);
+    add_cases(&dispatcher, &body, &variants, options);
+    return define_host_function(&dispatcher, "choose", &body);
+}

@@ -1,0 +1,143 @@
+/* The CUDA target: a kernel for each pass, and launchers in plain C++. */
+#include "emit/unit.h"
+
+static const Fragment support[] = {
+    {"kiln_status(", "cuda/launch.h"},
+    {"kiln_allocate(", "cuda/allocate.h"},
+    {"kiln_this_device(", "cuda/device.h"},
+    {0},
+};
+
+static const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input)
+{
+    if (input.scalar)
+        return declaration(ctx, printer_scalar_type(printer, input.scalar->type),
+                           printer_var_name(printer, input.scalar));
+    const char *element = printer_element_type(printer, input.tensor->type);
+    return declaration(ctx, pointer_type(ctx, element, uses_for_writing(uses, input.tensor)),
+                       printer_tensor_name(printer, input.tensor));
+}
+
+Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Plan *plan,
+                       const Pass *lowered)
+{
+    Context *ctx = unit->ctx;
+    Printer *printer = section->printer;
+    printer_begin_function(printer);
+    Pass pass = printer_prepare(printer, lowered);
+    Uses uses = pass_uses(ctx, &pass);
+    Launch launch = {lowered, .inputs = pass_inputs(ctx, routine->kernel, plan, &uses)};
+
+    Names parameters = {0};
+    EACH (input, launch.inputs)
+        PUSH(ctx, parameters, parameter_text(ctx, printer, &uses, *input));
+    const char *programs = printer_fresh_name(printer, "programs");
+    PUSH(ctx, parameters, declaration(ctx, "int64_t", programs));
+
+    Text body = {ctx};
+    Tensors locals = used_locals(ctx, &pass, &uses);
+    EACH (local, locals)
+        print_line(&body, 1, "__shared__ __align__(64) %s %s[%lld];",
+                   printer_element_type(printer, (*local)->type),
+                   printer_tensor_name(printer, *local), (long long)local_elements(*local));
+    Geometry geometry = {"threadIdx.x", "blockIdx.x", programs, "gridDim.x"};
+    add_program_loop(printer, &body, &pass, &uses, geometry);
+
+    const char *linkage = unit->backend->target == TARGET_PTX ? "extern \"C\"" : "static";
+    Definition definition = {
+        .name = function_name(ctx, section, routine, "kernel"),
+        .comment = config_text(ctx, plan->config),
+        .head =
+            format_text(ctx, "%s __global__ void __launch_bounds__(%d)\n", linkage, pass.workers),
+        .parameters = join_names(ctx, parameters, ", "),
+        .body = text_string(&body),
+    };
+    launch.name = unit_define(unit, routine, &section->passes, definition);
+    return launch;
+}
+
+static const char *launch_text(Unit *unit, const Routine *routine, const Plan *plan,
+                               const Launch *launch, const char *scratch)
+{
+    Context *ctx = unit->ctx;
+    Text call = {ctx};
+    text_format(&call, "kiln_launch(%s, %s, %d, args->stream", launch->name,
+                print_expr(unit->host, launch->pass->programs), launch->pass->workers);
+    EACH (input, launch->inputs) {
+        int slot = scratch_slot(plan, input->tensor);
+        if (slot < 0)
+            text_format(&call, ", %s", field_text(ctx, routine, *input));
+        else
+            text_format(&call, ", (%s *)%s[%d]", type_info[input->tensor->type].c_name, scratch,
+                        slot);
+    }
+    text_add(&call, ")");
+    return text_string(&call);
+}
+
+static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *plan,
+                         Launches launches)
+{
+    Printer *host = unit->host;
+    if (!launches.count) {
+        text_add(out, "    (void)args;\n    return KILN_OK;\n");
+        return;
+    }
+    const char *error = printer_fresh_name(host, "error");
+    const char *scratch = printer_fresh_name(host, "scratch");
+    const char *block = printer_fresh_name(host, "block");
+    if (plan->scratch.count) {
+        const char *bytes = add_scratch_sizes(unit, out, plan);
+        print_line(out, 1, "void *%s, *%s[%d];", block, scratch, plan->scratch.count);
+        print_line(out, 1, "cudaError_t %s = kiln_allocate(%s, %d, %s, &%s, args->stream);", error,
+                   bytes, plan->scratch.count, scratch, block);
+        text_format(out, "    if (%s)\n        return kiln_status(%s);\n", error, error);
+    }
+    EACH (launch, launches) {
+        bool is_first = launch == launches.items;
+        if (!is_first)
+            print_line(out, 1, "if (!%s)", error);
+        print_line(out, is_first ? 1 : 2, "%s%s = %s;",
+                   is_first && !plan->scratch.count ? "cudaError_t " : "", error,
+                   launch_text(unit, routine, plan, launch, scratch));
+    }
+    if (plan->scratch.count)
+        print_line(out, 1, "%s = kiln_free(%s, args->stream, %s);", error, block, error);
+    print_line(out, 1, "return kiln_status(%s);", error);
+}
+
+const Backend cuda_backend = {TARGET_CUDA, add_cuda_kernel, add_launches, pointer_conditions,
+                              "kiln_this_device()"};
+
+const char *cuda_device_code(Context *ctx, const Section *section)
+{
+    Text out = {ctx};
+    Names headers = printer_headers(section->printer);
+    EACH (header, headers)
+        text_format(&out, "#include <%s>\n", *header);
+    text_format(&out, "%s%s%s", headers.count ? "\n" : "", printer_helpers(section->printer),
+                text_string(&section->passes));
+    return text_string(&out);
+}
+
+void add_cuda_files(Unit *unit, GeneratedFiles *files)
+{
+    Context *ctx = unit->ctx;
+    Section *section = unit_section(unit, ISA_PORTABLE);
+    const char **callees = NEW_ARRAY(ctx, const char *, unit->routines.count);
+    for (int i = 0; i < unit->routines.count; i++)
+        callees[i] = add_routine(unit, section, &unit->routines.items[i]);
+
+    Text code = {ctx};
+    add_heading(&code, "Kernels");
+    text_add(&code, cuda_device_code(ctx, section));
+    text_add(&code, launchers_text(unit, section, callees));
+
+    GeneratedFile header = header_file(unit, "\n#include <cuda_runtime_api.h>\n",
+                                       template_block(ctx, "cuda/declarations.h", NULL));
+    Text text = {ctx};
+    add_host_prologue(unit, &text, header.name, support, text_string(&code));
+    text_add(&text, text_string(&code));
+    PUSH(ctx, *files, header);
+    PUSH(ctx, *files, finished_file(unit, ".cu", &text));
+}

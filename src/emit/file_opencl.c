@@ -1,0 +1,243 @@
+/* The OpenCL target: a program of kernels, and the host file that holds and launches it. */
+#include "base/template.h"
+#include "emit/unit.h"
+
+#include <string.h>
+
+/* C99 promises strings of 4,095 characters. */
+enum { LONGEST_PIECE = 1024 };
+
+static const Fragment support[] = {
+    {"kiln_identify(", "opencl/device.h"},
+    {"kiln_is_aligned(", "opencl/aligned.h"},
+    {0},
+};
+
+static bool block_uses_f64(Context *ctx, Block block, Map *seen)
+{
+    Exprs nodes = {0};
+    block_collect(ctx, block, seen, &nodes);
+    EACH (node, nodes) {
+        if ((*node)->type == TYPE_F64)
+            return true;
+        if ((*node)->op == OP_CALL && block_uses_f64(ctx, (*node)->function->body, seen))
+            return true;
+    }
+    return false;
+}
+
+static bool needs_f64(Context *ctx, const Kernel *kernel)
+{
+    Map seen = {0};
+    return block_uses_f64(ctx, kernel->body, &seen);
+}
+
+/* A kernel takes no bool, and gets a tensor's offset apart from its buffer. */
+static void add_input(Printer *printer, Names *parameters, Text *body, const Uses *uses,
+                      Param input)
+{
+    Context *ctx = body->ctx;
+    if (input.scalar) {
+        Type type = input.scalar->type;
+        const char *name = printer_var_name(printer, input.scalar);
+        const char *text = type == TYPE_BOOL ? "uchar" : printer_scalar_type(printer, type);
+        PUSH(ctx, *parameters, declaration(ctx, text, name));
+        return;
+    }
+    const char *name = printer_tensor_name(printer, input.tensor);
+    const char *element = printer_element_type(printer, input.tensor->type);
+    const char *type = pointer_type(ctx, element, uses_for_writing(uses, input.tensor));
+    PUSH(ctx, *parameters, format_text(ctx, "__global %s%s", type, name));
+    if (tensor_is_param(input.tensor)) {
+        const char *offset = printer_fresh_name(printer, format_text(ctx, "%s_offset", name));
+        PUSH(ctx, *parameters, declaration(ctx, "ulong", offset));
+        print_line(body, 1, "%s += %s;", name, offset);
+    }
+}
+
+static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const Plan *plan,
+                         const Pass *lowered)
+{
+    Context *ctx = unit->ctx;
+    Printer *printer = section->printer;
+    printer_begin_function(printer);
+    Pass pass = printer_prepare(printer, lowered);
+    Uses uses = pass_uses(ctx, &pass);
+    Launch launch = {lowered, .inputs = pass_inputs(ctx, routine->kernel, plan, &uses)};
+
+    Names parameters = {0};
+    Text body = {ctx};
+    EACH (input, launch.inputs)
+        add_input(printer, &parameters, &body, &uses, *input);
+    const char *programs = printer_fresh_name(printer, "programs");
+    PUSH(ctx, parameters, declaration(ctx, "long", programs));
+    Tensors locals = used_locals(ctx, &pass, &uses);
+    EACH (local, locals)
+        print_line(&body, 1, "__local %s %s[%lld] __attribute__((aligned(64)));",
+                   printer_element_type(printer, (*local)->type),
+                   printer_tensor_name(printer, *local), (long long)local_elements(*local));
+    Geometry geometry = {"get_local_id(0)", "get_group_id(0)", programs, "get_num_groups(0)"};
+    add_program_loop(printer, &body, &pass, &uses, geometry);
+
+    Definition definition = {
+        .name = function_name(ctx, section, routine, "kernel"),
+        .comment = config_text(ctx, plan->config),
+        .head = format_text(ctx, "__kernel __attribute__((reqd_work_group_size(%d, 1, 1)))\nvoid ",
+                            pass.workers),
+        .parameters = join_names(ctx, parameters, ", "),
+        .body = text_string(&body),
+    };
+    if (pass.workers > 1 || locals.count)
+        definition.guard =
+            format_text(ctx, "KILN_FITS(%d, %lld)", pass.workers, (long long)total_bytes(locals));
+    size_t before = section->passes.length;
+    launch.name = unit_define(unit, routine, &section->passes, definition);
+    if (section->passes.length > before)
+        PUSH(ctx, unit->kernels, (DeviceKernel){launch.name, routine, pass.workers});
+    return launch;
+}
+
+static void add_launch(Unit *unit, Text *out, const Routine *routine, const Plan *plan,
+                       const Launch *launch, const char *chain)
+{
+    Context *ctx = unit->ctx;
+    Names values = {0};
+    EACH (input, launch->inputs) {
+        if (scratch_slot(plan, input->tensor) >= 0) {
+            PUSH(ctx, values, printer_tensor_name(unit->host, input->tensor));
+            continue;
+        }
+        const Field *field = routine_field(ctx, routine, *input);
+        for (int i = 0; i < (input->tensor ? 2 : 1); i++)
+            PUSH(ctx, values, format_text(ctx, "args->%s", field[i].name));
+    }
+    EACH (value, values)
+        *value = format_text(ctx, "KILN_ARGUMENT(%s)", *value);
+    const char *array = values.count ? printer_fresh_name(unit->host, "arguments") : "NULL";
+    if (values.count)
+        print_line(out, 1, "const kiln_argument %s[] = {%s};", array,
+                   join_names(ctx, values, ", "));
+    print_line(out, 1, "kiln_launch(&%s, %s, %s, %s, %d);", chain, launch->name,
+               print_expr(unit->host, launch->pass->programs), array, values.count);
+}
+
+static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *plan,
+                         Launches launches)
+{
+    Printer *host = unit->host;
+    const char *chain = printer_fresh_name(host, "chain");
+    print_line(out, 1,
+               "kiln_chain %s = {args->program, args->queue, args->wait_count, "
+               "args->wait_list, NULL, 0};",
+               chain);
+    EACH (scratch, plan->scratch)
+        print_line(out, 1, "cl_mem %s = kiln_allocate(&%s, %s);",
+                   printer_tensor_name(host, *scratch), chain, scratch_bytes_text(unit, *scratch));
+    EACH (launch, launches)
+        add_launch(unit, out, routine, plan, launch, chain);
+    EACH (scratch, plan->scratch)
+        print_line(out, 1, "kiln_free(%s);", printer_tensor_name(host, *scratch));
+    print_line(out, 1, "return kiln_finish(&%s, args->done);", chain);
+}
+
+static Names conditions(Context *ctx, const Routine *routine, const Plan *plan, Launches launches)
+{
+    Names tests = {0};
+    EACH (launch, launches)
+        PUSH(ctx, tests, format_text(ctx, "args->program->kernels[%s]", launch->name));
+    EACH (tensor, plan->aligned) {
+        if (!tensor_is_param(*tensor))
+            continue;
+        const Field *field = routine_field(ctx, routine, (Param){*tensor});
+        PUSH(ctx, tests,
+             format_text(ctx, "kiln_is_aligned(args->%s, args->%s * %d)", field[0].name,
+                         field[1].name, type_info[(*tensor)->type].bytes));
+    }
+    return tests;
+}
+
+const Backend opencl_backend = {TARGET_OPENCL, add_kernel, add_launches, conditions,
+                                "args->program->device"};
+
+/* What needs f64 comes last, with the helpers that only it calls, so that a device without f64 can
+ * still build the rest. Fills in `callees`, by routine. */
+static void add_program(Unit *unit, Section *section, Text *out, const char **callees)
+{
+    add_template(out, "opencl/prologue.cl", NULL);
+    size_t helpers_shown = 0;
+    for (int with_f64 = 0; with_f64 <= 1; with_f64++) {
+        size_t passes_shown = section->passes.length;
+        EACH (routine, unit->routines)
+            if (needs_f64(unit->ctx, routine->kernel) == with_f64)
+                callees[routine - unit->routines.items] = add_routine(unit, section, routine);
+        if (section->passes.length == passes_shown)
+            continue;
+        const char *helpers = printer_helpers(section->printer);
+        if (with_f64)
+            text_add(out, "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n\n");
+        text_format(out, "%s%s", helpers + helpers_shown,
+                    text_string(&section->passes) + passes_shown);
+        if (with_f64)
+            text_add(out, "#endif /* cl_khr_fp64 */\n");
+        helpers_shown = strlen(helpers);
+    }
+}
+
+static void add_embedded(Unit *unit, Text *out, const char *source)
+{
+    text_format(out, "/* The text of %s. */\nstatic const char *const kiln_source[] = {\n",
+                file_name(unit, ".cl"));
+    while (*source) {
+        size_t length = strcspn(source, "\n");
+        length += strspn(source + length, "\n");
+        length = length < LONGEST_PIECE ? length : LONGEST_PIECE;
+        text_format(out, "    %s,\n", string_literal(unit->ctx, source, length));
+        source += length;
+    }
+    text_add(out, "};\n\n");
+}
+
+static void add_host_code(Unit *unit, Text *out, const char *source, const char *launchers)
+{
+    Context *ctx = unit->ctx;
+    Text numbers = {ctx}, rows = {ctx};
+    EACH (kernel, unit->kernels) {
+        text_format(&numbers, "    %s,\n", kernel->name);
+        print_line(&rows, 1, "{\"%s\", \"%s\", %d, %s},", kernel->name, kernel->routine->name,
+                   kernel->workers, needs_f64(ctx, kernel->routine->kernel) ? "true" : "false");
+    }
+    const char *identify = "    program->device = kiln_identify(device, program->is_cpu);\n";
+    const char *fills[] = {
+        "@SET@",     unit->set->name,    "@NUMBERS@",  text_string(&numbers),
+        "@KERNELS@", text_string(&rows), "@IDENTIFY@", unit->devices.count ? identify : "",
+        NULL};
+    add_heading(out, "The program");
+    add_template(out, "opencl/program.h", fills);
+    add_embedded(unit, out, source);
+    add_template(out, "opencl/build.h", fills);
+    add_template(out, "opencl/launch.h", NULL);
+    if (strstr(launchers, "kiln_allocate("))
+        add_template(out, "opencl/allocate.h", NULL);
+    text_add(out, launchers);
+}
+
+void add_opencl_files(Unit *unit, GeneratedFiles *files)
+{
+    Context *ctx = unit->ctx;
+    Section *section = unit_section(unit, ISA_PORTABLE);
+    const char **callees = NEW_ARRAY(ctx, const char *, unit->routines.count);
+    Text program = {ctx}, code = {ctx};
+    add_program(unit, section, &program, callees);
+    add_host_code(unit, &code, text_string(&program), launchers_text(unit, section, callees));
+
+    const char *fills[] = {"@SET@", unit->set->name, NULL};
+    GeneratedFile header =
+        header_file(unit, format_text(ctx, "\n%s", template_text(ctx, "opencl/include.h")),
+                    template_block(ctx, "opencl/declarations.h", fills));
+    Text text = {ctx};
+    add_host_prologue(unit, &text, header.name, support, text_string(&code));
+    text_add(&text, text_string(&code));
+    PUSH(ctx, *files, header);
+    PUSH(ctx, *files, finished_file(unit, ".c", &text));
+    PUSH(ctx, *files, finished_file(unit, ".cl", &program));
+}

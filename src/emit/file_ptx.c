@@ -1,0 +1,180 @@
+/* The PTX target: the CUDA kernels under plain names, and JSON that says how to launch them. */
+#include "emit/unit.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+const Backend ptx_backend = {TARGET_PTX, add_cuda_kernel};
+
+static void release_json(void *json)
+{
+    json_decref(json);
+}
+
+/* Source and device names need not be UTF-8, which JSON must be. */
+static json_t *text_json(Context *ctx, const char *text)
+{
+    json_t *json = json_string(text);
+    if (json)
+        return json;
+    char *plain = copy_text(ctx, text, strlen(text));
+    for (char *c = plain; *c; c++)
+        if (*c & 0x80)
+            *c = '?';
+    return json_string(plain);
+}
+
+/* Containers are filled in place, so that the root owns everything should a later step fail. */
+static json_t *add_array(json_t *object, const char *key)
+{
+    json_object_set_new(object, key, json_array());
+    return json_object_get(object, key);
+}
+
+static json_t *append(json_t *array, json_t *item)
+{
+    json_array_append_new(array, item);
+    return json_array_get(array, json_array_size(array) - 1);
+}
+
+static void add_formulas(Context *ctx, json_t *array, Expr *const *exprs, int count)
+{
+    for (int i = 0; i < count; i++)
+        append(array, json_string(formula_text(ctx, exprs[i])));
+}
+
+static void add_tensor(Context *ctx, json_t *array, const Tensor *tensor, const char *name)
+{
+    static const char *const roles[] = {[ROLE_INPUT] = "input",
+                                        [ROLE_OUTPUT] = "output",
+                                        [ROLE_INOUT] = "inout",
+                                        [ROLE_TEMPORARY] = "scratch"};
+    json_t *object = append(array, json_pack("{ss ss ss}", "name", name, "kind",
+                                             roles[tensor->role], "type", type_name(tensor->type)));
+    add_formulas(ctx, add_array(object, "shape"), tensor->dims, tensor->rank);
+    add_formulas(ctx, add_array(object, "strides"), tensor->strides, tensor->rank);
+}
+
+static void add_scalar(json_t *array, const Var *var)
+{
+    append(array,
+           json_pack("{ss ss ss}", "name", var->name, "kind",
+                     var->kind == VAR_SIZE ? "size" : "scalar", "type", type_name(var->type)));
+}
+
+static const char *input_name(Context *ctx, const Plan *plan, Param input)
+{
+    int slot = scratch_slot(plan, input.tensor);
+    if (slot >= 0)
+        return format_text(ctx, "scratch.%d", slot);
+    return input.tensor ? input.tensor->name : input.scalar->name;
+}
+
+static void add_plan(Unit *unit, Section *section, Routine *routine, const Plan *plan,
+                     json_t *plans)
+{
+    Context *ctx = unit->ctx;
+    json_t *object = append(plans, json_pack("{ss ss}", "config", config_text(ctx, plan->config),
+                                             "when", formula_text(ctx, plan->when)));
+    json_t *aligned = add_array(object, "aligned");
+    EACH (tensor, plan->aligned)
+        append(aligned, json_string(input_name(ctx, plan, (Param){*tensor})));
+    json_t *scratch = add_array(object, "scratch");
+    EACH (tensor, plan->scratch)
+        add_tensor(ctx, scratch, *tensor, input_name(ctx, plan, (Param){*tensor}));
+
+    json_t *launches = add_array(object, "launches");
+    EACH (pass, plan->passes) {
+        Launch launch = add_cuda_kernel(unit, section, routine, plan, pass);
+        json_t *item =
+            append(launches, json_pack("{ss si ss}", "kernel", launch.name, "block", pass->workers,
+                                       "programs", formula_text(ctx, pass->programs)));
+        json_t *arguments = add_array(item, "arguments");
+        EACH (input, launch.inputs)
+            append(arguments, json_string(input_name(ctx, plan, *input)));
+    }
+}
+
+static void add_choice(Context *ctx, json_t *array, const Tuned *tuned)
+{
+    const Choice *choice = tuned->choice;
+    json_t *key = choice->device.key ? text_json(ctx, choice->device.key) : json_null();
+    json_t *object = append(array, json_pack("{so so s{} si}", "device", key, "family",
+                                             text_json(ctx, choice->device.family), "sizes",
+                                             "variant", tuned->variant));
+    EACH (size, choice->sizes)
+        json_object_set_new(json_object_get(object, "sizes"), size->name,
+                            json_integer(size->value));
+}
+
+static void add_entry(Unit *unit, Section *section, Routine *routine, json_t *entries)
+{
+    Context *ctx = unit->ctx;
+    json_t *object = append(entries, json_pack("{ss}", "name", routine->name));
+    json_t *arguments = add_array(object, "arguments");
+    EACH (field, routine->fields) {
+        if (field->tensor)
+            add_tensor(ctx, arguments, field->tensor, field->tensor->name);
+        else
+            add_scalar(arguments, field->var);
+    }
+    json_t *conditions = add_array(object, "requires");
+    Requirements requirements = entry_requirements(ctx, routine->kernel);
+    EACH (requirement, requirements)
+        add_formulas(ctx, conditions, &requirement->condition, 1);
+
+    Variants variants = gather_variants(unit, section, routine);
+    json_t *all = add_array(object, "variants");
+    EACH (variant, variants.all) {
+        json_t *plans = add_array(append(all, json_object()), "plans");
+        EACH (plan, *variant)
+            add_plan(unit, section, routine, plan, plans);
+    }
+    json_t *choices = add_array(object, "tuned");
+    EACH (tuned, variants.tuned)
+        add_choice(ctx, choices, tuned);
+}
+
+static GeneratedFile json_file(Unit *unit, json_t *root)
+{
+    Context *ctx = unit->ctx;
+    const char *name = file_name(unit, "_ptx.json");
+    for (const char *line = banner_text(unit, name); *line; line += strcspn(line, "\n") + 1)
+        append(json_object_get(root, "about"),
+               text_json(ctx, copy_text(ctx, line, strcspn(line, "\n"))));
+    char *text = json_dumps(root, JSON_INDENT(2));
+    if (!text)
+        fail(ctx, NOWHERE, "out of memory");
+    context_defer(ctx, free, text);
+    return (GeneratedFile){name, format_text(ctx, "%s\n", text), TARGET_PTX};
+}
+
+void add_ptx_files(Unit *unit, GeneratedFiles *files)
+{
+    Context *ctx = unit->ctx;
+    if (!unit->set->compile_ptx)
+        fail(ctx, NOWHERE, "PTX needs a CUDA compiler, and none was given");
+    Section *section = unit_section(unit, ISA_PORTABLE);
+    int arch = section->machine.arch;
+    json_t *root =
+        json_pack("{s[] si ss}", "about", "format", 1, "arch", format_text(ctx, "sm_%d", arch));
+    context_defer(ctx, release_json, root);
+    json_t *entries = add_array(root, "entries");
+    EACH (routine, unit->routines)
+        add_entry(unit, section, routine, entries);
+
+    const char *name = file_name(unit, ".ptx");
+    const char *source = format_text(ctx, "#include <math.h>\n#include <stdint.h>\n%s",
+                                     cuda_device_code(ctx, section));
+    Text banner = {ctx};
+    add_prefixed(&banner, "//", banner_text(unit, name));
+    /* ptxas takes only ASCII, even in comments. */
+    for (size_t i = 0; i < banner.length; i++)
+        if (banner.bytes[i] != '\n' && (banner.bytes[i] < ' ' || banner.bytes[i] > '~'))
+            banner.bytes[i] = '?';
+    const char *ptx = unit->set->compile_ptx(ctx, source, arch);
+    PUSH(ctx, *files,
+         (GeneratedFile){name, format_text(ctx, "%s%s", text_string(&banner), ptx), TARGET_PTX});
+    PUSH(ctx, *files, json_file(unit, root));
+}

@@ -1,0 +1,83 @@
+/* The parts of a pass's function that are alike on every target. */
+#include "emit/unit.h"
+
+/* Rows may be padded, and C has no empty array. */
+int64_t local_elements(const Tensor *local)
+{
+    int64_t elements = 1;
+    for (int d = 0; d < local->rank; d++) {
+        int64_t span = local->dims[d]->value.integer * local->strides[d]->value.integer;
+        elements = span > elements ? span : elements;
+    }
+    return elements;
+}
+
+int64_t local_bytes(const Tensor *local)
+{
+    return local_elements(local) * type_info[local->type].bytes;
+}
+
+int64_t total_bytes(Tensors locals)
+{
+    int64_t bytes = 0;
+    EACH (local, locals)
+        bytes += local_bytes(*local);
+    return bytes;
+}
+
+Tensors used_locals(Context *ctx, const Pass *pass, const Uses *uses)
+{
+    Tensors locals = {0};
+    EACH (local, pass->locals)
+        if (uses_tensor(uses, *local))
+            PUSH(ctx, locals, *local);
+    return locals;
+}
+
+int scratch_slot(const Plan *plan, const Tensor *tensor)
+{
+    for (int i = 0; i < plan->scratch.count; i++)
+        if (plan->scratch.items[i] == tensor)
+            return i;
+    return -1;
+}
+
+Params pass_inputs(Context *ctx, const Kernel *kernel, const Plan *plan, const Uses *uses)
+{
+    Params inputs = {0};
+    EACH (param, kernel->params)
+        if (param->tensor ? uses_tensor(uses, param->tensor) : uses_var(uses, param->scalar))
+            PUSH(ctx, inputs, *param);
+    EACH (size, kernel->sizes)
+        if (uses_var(uses, *size))
+            PUSH(ctx, inputs, (Param){.scalar = *size});
+    EACH (scratch, plan->scratch)
+        if (uses_tensor(uses, *scratch))
+            PUSH(ctx, inputs, (Param){.tensor = *scratch});
+    return inputs;
+}
+
+void add_program_loop(Printer *printer, Text *out, const Pass *pass, const Uses *uses,
+                      Geometry geometry)
+{
+    Context *ctx = out->ctx;
+    if (pass->worker && uses_var(uses, pass->worker))
+        print_line(out, 1, "const %s %s = %s;", printer_scalar_type(printer, pass->worker->type),
+                   printer_var_name(printer, pass->worker), geometry.worker);
+    print_block(printer, out, pass->setup, 1);
+
+    const char *program = printer_var_name(printer, pass->program);
+    const char *advance = geometry.step ? format_text(ctx, " += %s", geometry.step) : "++";
+    print_line(out, 1, "for (%s %s = %s; %s < %s; %s%s) {",
+               printer_scalar_type(printer, pass->program->type), program, geometry.first, program,
+               geometry.end, program, advance);
+    print_block(printer, out, pass->body, 2);
+    if (pass->workers > 1 && used_locals(ctx, pass, uses).count) {
+        /* The next program may not write the locals while a worker still reads them. */
+        Block barrier = {0};
+        block_add(ctx, &barrier, (Stmt){.kind = STMT_BARRIER});
+        print_block(printer, out, barrier, 2);
+    }
+    text_add(out, "    }\n");
+    print_block(printer, out, pass->finish, 1);
+}

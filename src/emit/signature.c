@@ -1,0 +1,200 @@
+/* An entry point: its arguments, the struct that carries them, its definition and its thunk. */
+#include "emit/unit.h"
+
+enum { MOST_FIXED = 3 };
+
+/* The arguments that a target puts around the kernel's. */
+static const struct Convention {
+    const char *suffix;
+    Field before[MOST_FIXED], after[MOST_FIXED];
+} conventions[TARGET_COUNT] = {
+    [TARGET_C] = {""},
+    [TARGET_CUDA] = {"_cuda", .after = {{"cudaStream_t", "stream"}}},
+    [TARGET_PTX] = {""},
+    [TARGET_OPENCL] = {"_cl",
+                       .before = {{"_cl_program *", "program"}, {"cl_command_queue", "queue"}},
+                       .after = {{"cl_uint", "wait_count"},
+                                 {"const cl_event *", "wait_list"},
+                                 {"cl_event *", "done"}}},
+};
+
+const char *target_suffix(Target target)
+{
+    return conventions[target].suffix;
+}
+
+static void add_fixed(Context *ctx, Fields *arguments, const Field *fixed, const char *set)
+{
+    for (int i = 0; i < MOST_FIXED && fixed[i].name; i++) {
+        Field argument = fixed[i];
+        if (argument.type[0] == '_')
+            argument.type = format_text(ctx, "%s%s", set, argument.type);
+        PUSH(ctx, *arguments, argument);
+    }
+}
+
+static void add_tensor(Context *ctx, Fields *arguments, Printer *printer, const Tensor *tensor,
+                       Target target)
+{
+    const char *name = printer_tensor_name(printer, tensor);
+    if (target != TARGET_OPENCL) {
+        bool is_written = tensor->role != ROLE_INPUT;
+        const char *type = pointer_type(ctx, type_info[tensor->type].c_name, is_written);
+        PUSH(ctx, *arguments, (Field){type, name, tensor});
+        return;
+    }
+    const char *offset = printer_fresh_name(printer, format_text(ctx, "%s_offset", name));
+    PUSH(ctx, *arguments, (Field){"cl_mem", name, tensor});
+    PUSH(ctx, *arguments, (Field){"size_t", offset, tensor, .is_offset = true});
+}
+
+static void add_value(Context *ctx, Fields *arguments, Printer *printer, const Var *var)
+{
+    const char *name = printer_var_name(printer, var);
+    PUSH(ctx, *arguments, (Field){type_info[var->type].c_name, name, .var = var});
+}
+
+Fields name_arguments(Context *ctx, Printer *printer, const Kernel *kernel, Target target,
+                      const char *set_name)
+{
+    const struct Convention *convention = &conventions[target];
+    Fields arguments = {0}, after = {0};
+    add_fixed(ctx, &arguments, convention->before, set_name);
+    add_fixed(ctx, &after, convention->after, set_name);
+
+    printer_begin_function(printer);
+    EACH (argument, arguments)
+        argument->name = printer_fresh_name(printer, argument->name);
+    EACH (argument, after)
+        argument->name = printer_fresh_name(printer, argument->name);
+    EACH (param, kernel->params) {
+        if (param->tensor)
+            add_tensor(ctx, &arguments, printer, param->tensor, target);
+        else
+            add_value(ctx, &arguments, printer, param->scalar);
+    }
+    EACH (size, kernel->sizes)
+        add_value(ctx, &arguments, printer, *size);
+    EACH (argument, after)
+        PUSH(ctx, arguments, *argument);
+    return arguments;
+}
+
+const char *signature_text(Context *ctx, const char *name, Fields arguments)
+{
+    Names parts = {0};
+    EACH (argument, arguments)
+        PUSH(ctx, parts, declaration(ctx, argument->type, argument->name));
+    return format_text(ctx, "int %s(%s)", name,
+                       parts.count ? join_names(ctx, parts, ", ") : "void");
+}
+
+const char *generate_signature(Context *ctx, const Kernel *kernel, const char *name, Target target)
+{
+    Printer *printer = printer_new(ctx, TARGET_C, ISA_PORTABLE);
+    return signature_text(ctx, format_text(ctx, "%s%s", name, target_suffix(target)),
+                          name_arguments(ctx, printer, kernel, target, name));
+}
+
+const Field *routine_field(Context *ctx, const Routine *routine, Param param)
+{
+    EACH (field, routine->fields)
+        if (field->tensor == param.tensor && field->var == param.scalar)
+            return field;
+    fail(ctx, NOWHERE, "internal: '%s' is no argument of '%s'",
+         param.tensor ? param.tensor->name : param.scalar->name, routine->name);
+}
+
+const char *field_text(Context *ctx, const Routine *routine, Param param)
+{
+    return format_text(ctx, "args->%s", routine_field(ctx, routine, param)->name);
+}
+
+void add_unpacking(Text *out, Printer *printer, const Routine *routine, Var *var)
+{
+    print_line(out, 1, "const %s %s = %s;", printer_scalar_type(printer, var->type),
+               printer_var_name(printer, var),
+               field_text(out->ctx, routine, (Param){.scalar = var}));
+}
+
+void add_args_struct(Text *out, const Routine *routine)
+{
+    text_add(out, "typedef struct {\n");
+    EACH (field, routine->fields) {
+        /* A kernel cannot take a size_t, whose width varies. */
+        const char *type = field->is_offset ? "cl_ulong" : field->type;
+        text_format(out, "    %s;\n", declaration(out->ctx, type, field->name));
+    }
+    if (routine->scratch_slots)
+        text_format(out, "    void *kiln_scratch[%d];\n", routine->scratch_slots);
+    if (routine->has_status)
+        text_add(out, "    int kiln_status;\n");
+    text_format(out, "} %s;\n\n", routine->args_type);
+}
+
+static const char *args_initializer(Context *ctx, const Routine *routine, Fields arguments)
+{
+    Names values = {0};
+    EACH (argument, arguments) {
+        /* Kernels see a complex tensor as its parts. */
+        bool counts_pairs =
+            argument->is_offset && type_info[argument->tensor->declared].kind == KIND_COMPLEX;
+        PUSH(ctx, values, format_text(ctx, "%s%s", counts_pairs ? "2 * " : "", argument->name));
+    }
+    if (routine->scratch_slots)
+        PUSH(ctx, values, "{NULL}");
+    if (routine->has_status)
+        PUSH(ctx, values, "KILN_OK");
+    return join_names(ctx, values, ", ");
+}
+
+static void add_thunk(Text *out, const Routine *routine)
+{
+    Context *ctx = out->ctx;
+    Names values = {0};
+    for (int i = 0; i < routine->fields.count; i++) {
+        const char *pointer = declaration(ctx, routine->fields.items[i].type, "*");
+        PUSH(ctx, values, format_text(ctx, "*(%s)kiln_arguments[%d]", pointer, i));
+    }
+    text_format(out, "int %s_call(void **kiln_arguments)\n{\n", routine->name);
+    print_line(out, 1, "return %s(%s);", routine->name, join_names(ctx, values, ", "));
+    text_add(out, "}\n\n");
+}
+
+void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *callee)
+{
+    Context *ctx = unit->ctx;
+    Target target = unit->backend->target;
+    Fields arguments = name_arguments(ctx, unit->host, routine->kernel, target, unit->set->name);
+    print_line(out, 0, "%s", signature_text(ctx, routine->name, arguments));
+    text_add(out, "{\n");
+    if (target == TARGET_OPENCL)
+        add_refusal(out, format_text(ctx, "!%s", arguments.items[0].name));
+    add_checks(unit, out, routine->kernel);
+
+    const char *args = printer_fresh_name(unit->host, "args");
+    const char *status = printer_fresh_name(unit->host, "status");
+    print_line(out, 1, "%s %s = {%s};", routine->args_type, args,
+               args_initializer(ctx, routine, arguments));
+    text_format(out, "    KILN_PROFILE_BEGIN(\"%s\");\n", routine->name);
+    print_line(out, 1, "const int %s = %s(&%s);", status, callee, args);
+    text_format(out, "    KILN_PROFILE_END(\"%s\");\n", routine->name);
+    text_format(out, "    return %s;\n}\n\n", status);
+    if (unit->set->thunks)
+        add_thunk(out, routine);
+}
+
+const char *launchers_text(Unit *unit, const Section *section, const char *const *callees)
+{
+    Text entries = {unit->ctx}, out = {unit->ctx};
+    for (int i = 0; i < unit->routines.count; i++)
+        add_entry_point(unit, &entries, &unit->routines.items[i], callees[i]);
+    add_heading(&out, "Launchers");
+    text_add(&out, printer_helpers(unit->host));
+    EACH (routine, unit->routines)
+        add_args_struct(&out, routine);
+    text_add(&out, text_string(&section->plans));
+    add_heading(&out, "Entry points");
+    text_add(&out, text_string(&entries));
+    return text_string(&out);
+}

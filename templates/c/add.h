@@ -1,0 +1,5 @@
+KILN_INLINE int64_t kiln_add(int64_t a, int64_t b)
+{
+    const bool lost = a == KILN_OVERFLOW || b == KILN_OVERFLOW;
+    return lost || fabs((double)a + (double)b) > KILN_LIMIT ? KILN_OVERFLOW : a + b;
+}

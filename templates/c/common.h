@@ -1,0 +1,19 @@
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifdef __GNUC__
+#define KILN_INLINE static inline __attribute__((always_inline, unused))
+#else
+#define KILN_INLINE static inline
+#endif
+
+/* Define these to time or trace the calls. */
+#ifndef KILN_PROFILE_BEGIN
+#define KILN_PROFILE_BEGIN(name) ((void)0)
+#endif
+#ifndef KILN_PROFILE_END
+#define KILN_PROFILE_END(name) ((void)0)
+#endif

@@ -1,0 +1,13 @@
+/* Asking the processor is slow, so the answer is kept. */
+KILN_INLINE int kiln_this_device(void)
+{
+    static int note = -1;
+    int device = KILN_LOAD(note);
+    if (device < 0) {
+        char key[64];
+        kiln_identify(key, sizeof key);
+        device = kiln_find_device(key);
+        KILN_STORE(note, device);
+    }
+    return device;
+}

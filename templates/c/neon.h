@@ -1,0 +1,4 @@
+KILN_INLINE bool kiln_has_neon(void)
+{
+    return true;
+}

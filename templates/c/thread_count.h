@@ -1,0 +1,7 @@
+/* The threads that KILN_PARALLEL_FOR has. It only picks among variants tuned for different counts. */
+#if !defined(KILN_THREAD_COUNT) && defined(_OPENMP)
+#include <omp.h>
+#define KILN_THREAD_COUNT omp_get_max_threads()
+#elif !defined(KILN_THREAD_COUNT)
+#define KILN_THREAD_COUNT 1
+#endif

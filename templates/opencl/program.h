@@ -1,0 +1,50 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A kernel's arguments are shared state from when they are set until it is enqueued. */
+#ifdef _WIN32
+#include <windows.h>
+typedef SRWLOCK kiln_lock;
+#define KILN_LOCK_CREATE(lock) (InitializeSRWLock(lock), 0)
+#define KILN_LOCK_DESTROY(lock) ((void)(lock))
+#define KILN_LOCK AcquireSRWLockExclusive
+#define KILN_UNLOCK ReleaseSRWLockExclusive
+#else
+#include <pthread.h>
+typedef pthread_mutex_t kiln_lock;
+#define KILN_LOCK_CREATE(lock) pthread_mutex_init(lock, NULL)
+#define KILN_LOCK_DESTROY pthread_mutex_destroy
+#define KILN_LOCK pthread_mutex_lock
+#define KILN_UNLOCK pthread_mutex_unlock
+#endif
+
+enum {
+@NUMBERS@    KILN_KERNEL_COUNT
+};
+
+static const struct {
+    const char *name, *entry;
+    size_t workers;
+    bool needs_f64;
+} kiln_kernels[] = {
+@KERNELS@};
+
+struct @SET@_cl_program {
+    cl_context context; /* kept alive by `built` */
+    cl_program built;
+    cl_kernel kernels[KILN_KERNEL_COUNT]; /* NULL where the device cannot run one */
+    kiln_lock lock;
+    char *log;
+    bool is_cpu;
+    int device; /* among those that were tuned */
+};
+typedef @SET@_cl_program kiln_program;
+
+static int kiln_status(cl_int error)
+{
+    if (error == CL_SUCCESS)
+        return KILN_OK;
+    const bool no_memory = error == CL_OUT_OF_HOST_MEMORY || error == CL_INVALID_BUFFER_SIZE ||
+                           error == CL_MEM_OBJECT_ALLOCATION_FAILURE;
+    return no_memory ? KILN_NO_MEMORY : KILN_DEVICE_ERROR;
+}

@@ -393,9 +393,8 @@ const char *process_ending_text(Context *ctx, const Process *process)
 
 /* ---- Commands ---- */
 
-static Names split_words(Context *ctx, const char *text)
+void command_add_words(Context *ctx, Names *command, const char *text)
 {
-    Names words = {0};
     while (*text) {
         if (isspace((unsigned char)*text)) {
             text++;
@@ -410,16 +409,18 @@ static Names split_words(Context *ctx, const char *text)
             else
                 text_add_bytes(&word, text, 1);
         }
-        PUSH(ctx, words, text_string(&word));
+        PUSH(ctx, *command, text_string(&word));
     }
-    return words;
 }
 
 Names command_from_environment(Context *ctx, const char *variable, const char *fallback)
 {
     const char *value = getenv(variable);
-    Names words = split_words(ctx, value ? value : "");
-    return words.count ? words : split_words(ctx, fallback);
+    Names command = {0};
+    command_add_words(ctx, &command, value ? value : "");
+    if (!command.count)
+        command_add_words(ctx, &command, fallback);
+    return command;
 }
 
 static bool is_program(const char *path)

@@ -54,8 +54,10 @@ void channel_send(Channel *channel, const void *message, size_t size);
 /* "crashed (Segmentation fault)", "timed out after 5 s", or the function's own error. */
 const char *process_ending_text(Context *ctx, const Process *process);
 
-/* The words of an environment variable such as $CC, or of `fallback` if it is unset or blank.
- * Quotes keep a word with spaces whole; nothing is expanded. */
+/* Splits `text` at spaces. Quotes keep a word whole; nothing is expanded. */
+void command_add_words(Context *ctx, Names *command, const char *text);
+
+/* The words of an environment variable such as $CC, or of `fallback` if it is unset or blank. */
 Names command_from_environment(Context *ctx, const char *variable, const char *fallback);
 
 /* Where $PATH has a program, or NULL. A name with a slash stands for itself. */

@@ -115,7 +115,7 @@ double call_time(Context *ctx, Call call, Resident *const *residents, int count,
 
 /* Keeps this thread on one of the allowed cores, and further threads of CPU calls on the cores
  * after it. Children inherit that, so pin in the process that times. */
-void device_pin(Context *ctx, int first_core);
+void device_pin(Context *ctx, int core);
 
 /* Builds one entry, runs it on completed arguments, and leaves the outputs there. */
 void device_run(Context *ctx, const Device *device, EntryPoint entry, Arguments *arguments,

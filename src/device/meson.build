@@ -1,2 +1,12 @@
 library_sources += files(
+  'build.c',
+  'call.c',
+  'cpu.c',
+  'cuda.c',
+  'cuda_driver.c',
+  'find.c',
+  'limits.c',
+  'opencl.c',
+  'pool.c',
+  'topology.c',
 )

@@ -1,0 +1,226 @@
+/* Loads built code, puts arguments on a device, and calls and times entry points. */
+#include "device/pool.h"
+#include "device/runtime.h"
+
+/* Device allocations are aligned to at least this. */
+enum { MIRROR_ALIGNMENT = 64 };
+
+/* What entry points return. */
+enum { STATUS_OK, STATUS_BAD_ARGUMENT, STATUS_NO_MEMORY, STATUS_CHECK_FAILED, STATUS_DEVICE_ERROR };
+
+struct Resident {
+    const Device *device;
+    const Arguments *arguments;
+    Mirror *mirrors; /* one for each parameter, or NULL where the device uses the host's memory */
+};
+
+/* ---- Loading ---- */
+
+Loaded *binary_load(Context *ctx, const Binary *binary)
+{
+    const Runtime *runtime = runtime_of(binary->device->kind);
+    Loaded *loaded = NEW(ctx, Loaded);
+    loaded->binary = binary;
+    loaded->library = library_open(ctx, binary);
+    loaded->thunks = NEW_ARRAY(ctx, Thunk, binary->set.entries.count);
+    for (int i = 0; i < binary->set.entries.count; i++) {
+        const char *name =
+            format_text(ctx, "%s%s_call", binary->set.entries.items[i].name, runtime->entry_suffix);
+        loaded->thunks[i] = (Thunk)library_routine(ctx, loaded->library, name);
+    }
+    runtime->load(ctx, loaded);
+    return loaded;
+}
+
+/* ---- Memory ---- */
+
+static Mirror mirror_new(Context *ctx, const Device *device, const Argument *argument)
+{
+    const Buffer *buffer = &argument->buffer;
+    const Runtime *runtime = runtime_of(device->kind);
+    Mirror mirror = {.host = buffer->start - buffer->before,
+                     .bytes = buffer->before + buffer->bytes + buffer->after};
+    /* OpenCL's offsets count whole elements, and a complex one may lie between two such. */
+    size_t stray = (uintptr_t)buffer->data % (size_t)type_info[argument->tensor->declared].bytes;
+    mirror.lead = ((uintptr_t)mirror.host - stray) % MIRROR_ALIGNMENT;
+    mirror.memory = runtime->allocate(ctx, device, mirror.lead + (mirror.bytes ? mirror.bytes : 1));
+    if (mirror.bytes)
+        runtime->copy(ctx, device, &mirror, TO_DEVICE);
+    return mirror;
+}
+
+Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments)
+{
+    Resident *resident = NEW(ctx, Resident);
+    *resident = (Resident){device, arguments};
+    if (!runtime_of(device->kind)->allocate)
+        return resident;
+    int count = arguments->kernel->params.count;
+    resident->mirrors = NEW_ARRAY(ctx, Mirror, count);
+    for (int i = 0; i < count; i++)
+        if (arguments->params[i].tensor)
+            resident->mirrors[i] = mirror_new(ctx, device, &arguments->params[i]);
+    return resident;
+}
+
+static void copy_written(Context *ctx, const Resident *resident, Direction direction)
+{
+    const Arguments *arguments = resident->arguments;
+    for (int i = 0; resident->mirrors && i < arguments->kernel->params.count; i++) {
+        const Tensor *tensor = arguments->params[i].tensor;
+        if (tensor && tensor->role != ROLE_INPUT && resident->mirrors[i].bytes)
+            runtime_of(resident->device->kind)
+                ->copy(ctx, resident->device, &resident->mirrors[i], direction);
+    }
+}
+
+void resident_upload(Context *ctx, Resident *resident)
+{
+    copy_written(ctx, resident, TO_DEVICE);
+}
+
+void resident_download(Context *ctx, Resident *resident)
+{
+    copy_written(ctx, resident, TO_HOST);
+}
+
+/* ---- Calling ---- */
+
+/* Every supported machine is little-endian, so a narrower value lies at the start of its slot. */
+static Slot scalar_slot(const Argument *argument)
+{
+    return (Slot){.bits = value_encode(argument->value, argument->scalar->type)};
+}
+
+static void add_tensor(Context *ctx, Slots *slots, const Resident *resident, int param)
+{
+    const Argument *argument = &resident->arguments->params[param];
+    if (!resident->mirrors) {
+        PUSH(ctx, *slots, (Slot){.pointer = argument->buffer.data});
+        return;
+    }
+    const Mirror *mirror = &resident->mirrors[param];
+    size_t offset = mirror->lead + (size_t)(argument->buffer.data - mirror->host);
+    if (resident->device->kind == DEVICE_OPENCL) {
+        PUSH(ctx, *slots, mirror->memory);
+        PUSH(ctx, *slots,
+             (Slot){.bits = offset / (size_t)type_info[argument->tensor->declared].bytes});
+    } else {
+        PUSH(ctx, *slots, (Slot){.bits = mirror->memory.bits + offset});
+    }
+}
+
+/* What a thunk takes: the address of each argument's value. */
+static void **frame_new(Context *ctx, const Loaded *loaded, const Resident *resident)
+{
+    const Arguments *arguments = resident->arguments;
+    Slots slots = {0};
+    EACH (slot, loaded->before)
+        PUSH(ctx, slots, *slot);
+    for (int i = 0; i < arguments->kernel->params.count; i++) {
+        if (arguments->params[i].tensor)
+            add_tensor(ctx, &slots, resident, i);
+        else
+            PUSH(ctx, slots, scalar_slot(&arguments->params[i]));
+    }
+    for (int i = 0; i < arguments->kernel->sizes.count; i++)
+        PUSH(ctx, slots, (Slot){.bits = (uint64_t)arguments->sizes[i]});
+    EACH (slot, loaded->after)
+        PUSH(ctx, slots, *slot);
+
+    void **frame = NEW_ARRAY(ctx, void *, slots.count);
+    for (int i = 0; i < slots.count; i++)
+        frame[i] = &slots.items[i];
+    return frame;
+}
+
+static _Noreturn void fail_call(Context *ctx, Call call, int status)
+{
+    static const char *const reasons[] = {
+        [STATUS_BAD_ARGUMENT] = "it refused its sizes or scalars (KILN_BAD_ARGUMENT)",
+        [STATUS_NO_MEMORY] = "there is no memory for its scratch (KILN_NO_MEMORY)",
+        [STATUS_CHECK_FAILED] = "a check did not hold (KILN_CHECK_FAILED)",
+        [STATUS_DEVICE_ERROR] = "the device reported an error (KILN_DEVICE_ERROR)",
+    };
+    const Binary *binary = call.loaded->binary;
+    const char *reason = status > STATUS_OK && status < COUNT_OF(reasons)
+                             ? reasons[status]
+                             : format_text(ctx, "it returned %d", status);
+    const char *detail = call.loaded->explain ? call.loaded->explain() : "";
+    fail(ctx, NOWHERE, "%s failed on %s: %s", binary->set.entries.items[call.entry].name,
+         binary->device->id, *detail ? detail : reason);
+}
+
+typedef struct Calling {
+    Call call;
+    void ***frames;
+    int frame_count, next_frame;
+} Calling;
+
+/* Timing includes this, so it does not divide. */
+static void call_once(Context *ctx, void *data)
+{
+    Calling *calling = data;
+    int status =
+        calling->call.loaded->thunks[calling->call.entry](calling->frames[calling->next_frame]);
+    if (status != STATUS_OK)
+        fail_call(ctx, calling->call, status);
+    if (++calling->next_frame == calling->frame_count)
+        calling->next_frame = 0;
+}
+
+static Work work_of(Context *ctx, Call call, Resident *const *residents, int count, int repeats)
+{
+    Calling *calling = NEW(ctx, Calling);
+    *calling = (Calling){call, NEW_ARRAY(ctx, void **, count), count};
+    for (int i = 0; i < count; i++)
+        calling->frames[i] = frame_new(ctx, call.loaded, residents[i]);
+    if (call.loaded->binary->device->kind == DEVICE_CPU)
+        pool_resize(ctx, call.threads);
+    return (Work){call_once, calling, repeats};
+}
+
+void work_enqueue(Context *ctx, Work work)
+{
+    for (int turn = 0; turn < work.turns; turn++)
+        work.step(ctx, work.data);
+}
+
+double perform_on_host(Context *ctx, const Device *device, Work work)
+{
+    (void)device;
+    double start = clock_seconds();
+    work_enqueue(ctx, work);
+    return clock_seconds() - start;
+}
+
+void call_run(Context *ctx, Call call, Resident *resident)
+{
+    const Device *device = call.loaded->binary->device;
+    const Runtime *runtime = runtime_of(device->kind);
+    Work work = work_of(ctx, call, &resident, 1, 1);
+    if (call.is_captured && runtime->perform_captured)
+        runtime->perform_captured(ctx, device, work);
+    else
+        runtime->perform(ctx, device, work);
+}
+
+double call_time(Context *ctx, Call call, Resident *const *residents, int count, int repeats)
+{
+    const Device *device = call.loaded->binary->device;
+    Work work = work_of(ctx, call, residents, count, repeats);
+    return runtime_of(device->kind)->perform(ctx, device, work) / repeats;
+}
+
+void device_run(Context *ctx, const Device *device, EntryPoint entry, Arguments *arguments,
+                int threads)
+{
+    FileSet set = {.machine = entry.config.count ? &device->machine : NULL};
+    PUSH(ctx, set.entries, entry);
+    Binary *binary = binary_new(ctx, device, set);
+    binaries_build(ctx, &binary, 1, 1, 0);
+    Call call = {binary_load(ctx, binary), .threads = threads};
+    Resident *resident = resident_new(ctx, device, arguments);
+    call_run(ctx, call, resident);
+    resident_download(ctx, resident);
+}

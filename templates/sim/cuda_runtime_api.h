@@ -1,0 +1,2 @@
+/* Generated headers include this for cudaStream_t. */
+#include "cuda_runtime.h"

@@ -1,0 +1,194 @@
+/* The runtime API. There is one device, its memory is the host's, and every stream does its work
+ * at once. */
+#ifndef KILN_SIM_RUNTIME_H
+#define KILN_SIM_RUNTIME_H
+
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "block.h"
+#include "memory.h"
+
+enum cudaError_t {
+    cudaSuccess = 0,
+    cudaErrorMemoryAllocation = 2,
+    cudaErrorInvalidConfiguration = 9,
+    cudaErrorLaunchFailure = 719,
+};
+
+enum cudaMemcpyKind {
+    cudaMemcpyHostToDevice = 1,
+    cudaMemcpyDeviceToHost,
+    cudaMemcpyDeviceToDevice,
+    cudaMemcpyDefault,
+};
+
+typedef struct CUstream_st *cudaStream_t;
+
+struct cudaLaunchConfig_t {
+    dim3 gridDim, blockDim;
+    size_t dynamicSmemBytes;
+    cudaStream_t stream;
+};
+
+struct cudaDeviceProp {
+    char name[256];
+    int major, minor, multiProcessorCount;
+};
+
+namespace kiln_sim
+{
+
+constexpr unsigned MAX_BLOCK_DEPTH = 64;
+constexpr unsigned MAX_GRID_WIDTH = 0x7fffffff;
+constexpr unsigned MAX_GRID_HEIGHT = 65535;
+constexpr size_t PARAMETER_LIMIT = 4096;
+constexpr size_t ALLOCATION_ALIGNMENT = 256;
+
+static pthread_mutex_t launch_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static inline bool is_within(dim3 size, dim3 limit)
+{
+    return size.x - 1 < limit.x && size.y - 1 < limit.y && size.z - 1 < limit.z;
+}
+
+static inline void check_launch(const cudaLaunchConfig_t &config, size_t parameter_bytes)
+{
+    const dim3 grid = config.gridDim, size = config.blockDim;
+    if (!is_within(grid, {MAX_GRID_WIDTH, MAX_GRID_HEIGHT, MAX_GRID_HEIGHT}))
+        refuse_launch("a grid of %u x %u x %u blocks is empty, or past the limit of %u x %u x %u",
+                      grid.x, grid.y, grid.z, MAX_GRID_WIDTH, MAX_GRID_HEIGHT, MAX_GRID_HEIGHT);
+    else if (!is_within(size, {MAX_THREADS, MAX_THREADS, MAX_BLOCK_DEPTH}) ||
+             size.x * size.y * size.z > MAX_THREADS)
+        refuse_launch("a block of %u x %u x %u threads is empty, or past the limit of %d threads "
+                      "and a depth of %u",
+                      size.x, size.y, size.z, MAX_THREADS, MAX_BLOCK_DEPTH);
+    else if (config.dynamicSmemBytes)
+        refuse_launch("the simulator has no dynamic shared memory");
+    else if (parameter_bytes > PARAMETER_LIMIT)
+        refuse_launch("the parameters take %zu bytes, and the limit is %zu", parameter_bytes,
+                      PARAMETER_LIMIT);
+}
+
+static inline void number_threads()
+{
+    block.thread_count = static_cast<int>(blockDim.x * blockDim.y * blockDim.z);
+    block.warp_count = (block.thread_count + warpSize - 1) / warpSize;
+    for (unsigned t = 0; t < static_cast<unsigned>(block.thread_count); t++) {
+        const unsigned row = t / blockDim.x;
+        block.threads[t] = {};
+        block.threads[t].index = {t % blockDim.x, row % blockDim.y, row / blockDim.y};
+    }
+}
+
+static inline void run_grid()
+{
+    const char *order = getenv("KILN_SIM_ORDER");
+    block.is_reversed = order && strcmp(order, "reverse") == 0;
+    number_threads();
+    const uint64_t count = static_cast<uint64_t>(gridDim.x) * gridDim.y * gridDim.z;
+    block.is_running = true;
+    for (uint64_t turn = 0; turn < count && !is_refused(); turn++) {
+        const uint64_t number = block.is_reversed ? count - 1 - turn : turn;
+        const unsigned row = static_cast<unsigned>(number / gridDim.x);
+        blockIdx = {static_cast<unsigned>(number % gridDim.x), row % gridDim.y, row / gridDim.y};
+        run_block();
+    }
+    block.is_running = false;
+    if (is_refused())
+        drop_fibers(); /* some of them are part way through the kernel */
+}
+
+__attribute__((noinline, unused)) static cudaError_t
+launch(const cudaLaunchConfig_t &config, void (*kernel)(void *), void *arguments, size_t bytes)
+{
+    pthread_mutex_lock(&launch_lock);
+    kiln_sim_message[0] = '\0';
+    cudaError_t error = cudaErrorInvalidConfiguration;
+    check_launch(config, bytes);
+    if (!is_refused()) {
+        gridDim = config.gridDim;
+        blockDim = config.blockDim;
+        block.kernel = kernel;
+        block.arguments = arguments;
+        run_grid();
+        error = is_refused() ? cudaErrorLaunchFailure : cudaSuccess;
+    }
+    pthread_mutex_unlock(&launch_lock);
+    return error;
+}
+
+} // namespace kiln_sim
+
+template <typename... Parameters, typename... Arguments>
+static cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config,
+                                      void (*kernel)(Parameters...), Arguments... arguments)
+{
+    auto call = [=] { kernel(arguments...); };
+    auto invoke = [](void *closure) { (*static_cast<decltype(call) *>(closure))(); };
+    return kiln_sim::launch(*config, invoke, &call, (sizeof(Parameters) + ... + 0));
+}
+
+static inline const char *cudaGetErrorString(cudaError_t error)
+{
+    if (error == cudaSuccess)
+        return "no error";
+    return error == cudaErrorMemoryAllocation ? "out of memory" : kiln_sim_refusal();
+}
+
+static inline cudaError_t cudaGetDevice(int *device)
+{
+    *device = 0;
+    return cudaSuccess;
+}
+
+/* No real device has this capability, so the simulator never takes a GPU's tuning as its own. */
+static inline cudaError_t cudaGetDeviceProperties(cudaDeviceProp *properties, int)
+{
+    *properties = {"CUDA simulator", 0, 0, 1};
+    return cudaSuccess;
+}
+
+template <typename T>
+static inline cudaError_t cudaMallocAsync(T **place, size_t bytes, cudaStream_t)
+{
+    void *memory = nullptr;
+    if (posix_memalign(&memory, kiln_sim::ALLOCATION_ALIGNMENT, bytes ? bytes : 1) != 0)
+        return cudaErrorMemoryAllocation;
+    *place = static_cast<T *>(memset(memory, kiln_sim::POISON, bytes));
+    return cudaSuccess;
+}
+
+static inline cudaError_t cudaFreeAsync(void *memory, cudaStream_t)
+{
+    free(memory);
+    return cudaSuccess;
+}
+
+static inline cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes,
+                                          cudaMemcpyKind, cudaStream_t = nullptr)
+{
+    memcpy(target, source, bytes);
+    return cudaSuccess;
+}
+
+static inline cudaError_t cudaMemsetAsync(void *target, int value, size_t bytes,
+                                          cudaStream_t = nullptr)
+{
+    memset(target, value, bytes);
+    return cudaSuccess;
+}
+
+static inline cudaError_t cudaStreamSynchronize(cudaStream_t)
+{
+    return cudaSuccess;
+}
+
+/* A launch has returned its own error already. */
+static inline cudaError_t cudaGetLastError()
+{
+    return cudaSuccess;
+}
+
+#endif

@@ -9,6 +9,7 @@ slow_tests = [
 cmocka = dependency('cmocka', required: false, disabler: true)
 support = static_library(
   'support',
+  'support/devices.c',
   'support/support.c',
   dependencies: [core_dep, cmocka],
 )

@@ -3,6 +3,7 @@ library_sources += files(
   'file.c',
   'map.c',
   'process.c',
+  'random.c',
   'template.c',
   'temporary.c',
   'text.c',

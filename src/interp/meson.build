@@ -1,2 +1,10 @@
 library_sources += files(
+  'accumulate.c',
+  'action.c',
+  'estimate.c',
+  'fold.c',
+  'interp.c',
+  'known.c',
+  'layer.c',
+  'steps.c',
 )

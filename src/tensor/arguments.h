@@ -39,6 +39,12 @@ typedef struct Buffer {
     size_t before, after; /* guard bytes on each side */
 } Buffer;
 
+/* In elements from `data`. */
+int64_t buffer_offset(const Buffer *buffer, int rank, const int64_t *subscripts);
+
+/* False only if no two elements share memory. */
+bool buffer_may_overlap(const Buffer *buffer, int rank);
+
 typedef struct Argument {
     const Tensor *tensor; /* or else */
     const Var *scalar;
@@ -54,7 +60,17 @@ typedef struct Arguments {
     bool *is_sized;   /* which of those are known so far */
 } Arguments;
 
+#define EACH_ARGUMENT(argument, arguments)         \
+    for (Argument *argument = (arguments)->params; \
+         argument < (arguments)->params + (arguments)->kernel->params.count; argument++)
+
 Arguments *arguments_new(Context *ctx, const Kernel *kernel);
+
+const char *argument_name(const Argument *argument);
+bool argument_is_written(const Argument *argument);
+
+/* Of a tensor's logical shape, in which a complex number is one element. */
+int argument_rank(const Argument *argument);
 
 /* NULL if the kernel has no such parameter. */
 Argument *arguments_find(const Arguments *arguments, const char *name);
@@ -79,9 +95,10 @@ void arguments_complete(Context *ctx, Arguments *arguments, Setup setup);
 Arguments *arguments_copy(Context *ctx, const Arguments *arguments, Setup setup);
 
 /* Puts back what a kernel may have written, from the original of a copy or another copy of it. */
-void arguments_restore(Arguments *arguments, const Arguments *original);
+void arguments_restore(const Arguments *arguments, const Arguments *original);
 
-/* Of an expression of sizes and scalars, once they are resolved. */
+/* Of an expression of sizes and scalars, once they are resolved. It may call functions, so the
+ * interpreter supplies this one. */
 Value arguments_evaluate(Context *ctx, const Arguments *arguments, Expr *expr);
 
 /* A tensor's contents, in its logical shape and declared type, under its name. */

@@ -17,6 +17,9 @@ typedef struct Array {
 
 typedef LIST(Array) Arrays;
 
+/* In a tensor, a complex pair takes one more dimension. */
+enum { MAX_ARRAY_RANK = MAX_RANK - 1 };
+
 /* Of zeros. */
 Array array_new(Context *ctx, Type type, int rank, const int64_t *dims);
 int64_t array_count(const Array *array);
@@ -33,6 +36,13 @@ double array_number(const Array *array, int64_t index);
 /* As a cast in the language converts. Complex to real fails. */
 Array array_convert(Context *ctx, const Array *array, Type type);
 
+/* The size of a dense array; false if a dimension is negative or the product overflows. */
+bool shape_bytes(Type type, int rank, const int64_t *dims, size_t *bytes);
+int64_t shape_count(int rank, const int64_t *dims);
+
+/* Moves subscripts on to the next element in row-major order. */
+void shape_step(int rank, const int64_t *dims, int64_t *subscripts);
+
 /* "[2, 3]" */
 const char *shape_text(Context *ctx, int rank, const int64_t *dims);
 
@@ -44,15 +54,15 @@ bool array_is_literal(const char *text);
  * c128 that suits. */
 Array array_parse(Context *ctx, const char *text, Type type);
 
-/* The fewest digits that read back as the same `stored` value: "0.1", "1.0", "-inf", "7", "true".
- */
+/* The fewest digits that read back as the same value of the compute type of `stored`: "0.1", "1.0",
+ * "-inf", "7", "true". */
 const char *value_text(Context *ctx, Value value, Type stored);
 
 /* A literal that array_parse() reads back exactly, with each innermost list on a line. */
 const char *array_text(Context *ctx, const Array *array);
 
 /* {"dtype": "f32", "shape": [2], "data": [1.0, "nan"]}. JSON lacks "nan", "inf" and "-inf", so they
- * are strings; a complex number is [re, im]. */
+ * are strings; a complex number is [re, im]. Read as doubles, the floats are exact. */
 const char *array_json(Context *ctx, const Array *array);
 
 /* From "file.npy", "file.safetensors:tensor", or "file.safetensors" if that has only one tensor or

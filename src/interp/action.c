@@ -1,0 +1,439 @@
+/* Statements, made ready once and then run: in full, or for one element of their target. */
+#include "interp/state.h"
+
+/* Reading an element on demand recurses through the statements before it. */
+enum { MAX_LAZY_STATEMENTS = 400 };
+
+typedef struct Loop {
+    Scope *scope;
+    const Estimate *start, *end;
+} Loop;
+
+/* A write that waits until its statement has read everything. */
+typedef struct Write {
+    int64_t at[MAX_RANK];
+    Estimate estimate;
+} Write;
+
+/* One step in undoing a subscript such as 2 * i + D. */
+typedef struct Undo {
+    Op op;
+    const Estimate *operand;
+} Undo;
+
+/* How to find an index from the subscripts of an element. */
+typedef struct Inverse {
+    int dimension;
+    LIST(Undo) undos;
+} Inverse;
+
+struct Action {
+    const Stmt *stmt;
+    Scope *outside;
+    Loop *loops; /* one for each range */
+    const Estimate *value;
+    Estimate *variable;
+    Actions body, otherwise;
+
+    /* Assignments. */
+    Layer *layer;
+    const Estimate *subscripts[MAX_RANK];
+    bool reads_target;
+    LIST(Write) writes;
+    Inverse *inverses; /* one for each range, if elements are worked out on demand */
+    int entered;       /* how many loops' steps hold for the present indices */
+
+    /* Grids. */
+    int64_t program, programs;
+    bool is_sampled;
+    double share; /* of the programs that are run */
+};
+
+static Actions prepare_block(Interp *interp, Block block);
+
+static Scope *prepare_loops(Interp *interp, Action *action)
+{
+    const Stmt *stmt = action->stmt;
+    Scope *scope = action->outside = scope_new(interp, NULL, NULL);
+    action->loops = NEW_ARRAY(interp->ctx, Loop, stmt->ranges.count);
+    for (int r = 0; r < stmt->ranges.count; r++) {
+        const Range *range = &stmt->ranges.items[r];
+        action->loops[r] =
+            (Loop){scope_new(interp, scope, range->index), scope_add(interp, scope, range->start),
+                   scope_add(interp, scope, range->end)};
+        scope = action->loops[r].scope;
+        scope->full_depth = stmt->ranges.count;
+        if (stmt->kind != STMT_ASSIGN)
+            scope->slot = variable_slot(interp, range->index);
+    }
+    return scope;
+}
+
+static bool reads_target(Context *ctx, const Stmt *stmt)
+{
+    Map seen = {0};
+    Exprs nodes = {0};
+    expr_collect(ctx, stmt->value, &seen, &nodes);
+    for (int d = 0; d < stmt->target->count; d++)
+        expr_collect(ctx, stmt->target->args[d], &seen, &nodes);
+    EACH (range, stmt->ranges)
+        expr_collect(ctx, range->end, &seen, &nodes);
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD && (*node)->tensor == stmt->target->tensor)
+            return true;
+    return false;
+}
+
+static Action *prepare(Interp *interp, const Stmt *stmt)
+{
+    Action *action = NEW(interp->ctx, Action);
+    action->stmt = stmt;
+    Scope *inside = prepare_loops(interp, action);
+    if (stmt->value)
+        action->value = scope_add(interp, inside, stmt->value);
+    if (stmt->var)
+        action->variable = variable_slot(interp, stmt->var);
+    if (stmt->kind == STMT_ASSIGN) {
+        for (int d = 0; d < stmt->target->count; d++)
+            action->subscripts[d] = scope_add(interp, inside, stmt->target->args[d]);
+        action->layer = layer_top(interp, stmt->target->tensor);
+        action->reads_target = reads_target(interp->ctx, stmt);
+    }
+    action->body = prepare_block(interp, stmt->body);
+    action->otherwise = prepare_block(interp, stmt->otherwise);
+    return action;
+}
+
+static Actions prepare_block(Interp *interp, Block block)
+{
+    Actions actions = {0};
+    EACH (stmt, block)
+        if ((*stmt)->kind != STMT_ASSERT)
+            PUSH(interp->ctx, actions, prepare(interp, *stmt));
+    return actions;
+}
+
+/* Gives what a function returns, or NULL to go on. */
+typedef const Estimate *Visit(Interp *interp, Action *action);
+
+/* For an estimate that steers control. */
+static int64_t decide(Interp *interp, const Estimate *estimate)
+{
+    interp->is_lost |= !estimate->is_exact;
+    return estimate->value.integer;
+}
+
+static const Estimate *visit_points(Interp *interp, Action *action, int depth, Visit *visit)
+{
+    if (depth == action->stmt->ranges.count)
+        return visit(interp, action);
+    const Loop *loop = &action->loops[depth];
+    const Estimate *returned = NULL;
+    int64_t end = decide(interp, loop->end);
+    for (int64_t i = decide(interp, loop->start); i < end && !returned; i++) {
+        *loop->scope->slot = estimate_exact((Value){.integer = i});
+        scope_run(interp, loop->scope);
+        returned = visit_points(interp, action, depth + 1, visit);
+    }
+    return returned;
+}
+
+static Estimate value_to_store(const Interp *interp, const Action *action)
+{
+    const Expr *target = action->stmt->target;
+    return estimate_reinterpret(action->value, target->stored, target->tensor->type,
+                                interp->leeway);
+}
+
+static const Estimate *write_element(Interp *interp, Action *action)
+{
+    Write write;
+    bool is_exact = true;
+    bool is_inside = layer_locate(action->layer, action->subscripts, write.at, &is_exact);
+    action->layer->is_unknown |= !is_exact;
+    write.estimate = value_to_store(interp, action);
+    if (is_inside && action->reads_target)
+        PUSH(interp->ctx, action->writes, write);
+    else if (is_inside)
+        layer_write(interp, action->layer, write.at, &write.estimate, action->stmt->mode);
+    return NULL;
+}
+
+static void run_assignment(Interp *interp, Action *action)
+{
+    interp->clock++;
+    action->writes.count = 0;
+    visit_points(interp, action, 0, write_element);
+    EACH (write, action->writes)
+        layer_write(interp, action->layer, write->at, &write->estimate, action->stmt->mode);
+}
+
+static const Estimate *run_action(Interp *interp, Action *action);
+
+static const Estimate *run_block(Interp *interp, const Actions *actions)
+{
+    const Estimate *returned = NULL;
+    for (int i = 0; i < actions->count && !returned; i++)
+        returned = run_action(interp, actions->items[i]);
+    return returned;
+}
+
+static const Estimate *run_body(Interp *interp, Action *action)
+{
+    return run_block(interp, &action->body);
+}
+
+static const Estimate *run_while(Interp *interp, Action *action)
+{
+    for (; decide(interp, action->value); scope_run(interp, action->outside)) {
+        const Estimate *returned = run_body(interp, action);
+        if (returned)
+            return returned;
+    }
+    return NULL;
+}
+
+static const Estimate *count_program(Interp *interp, Action *action)
+{
+    (void)interp;
+    action->programs++;
+    return NULL;
+}
+
+/* A sample has the first program, the last, and enough others for the elements wanted. */
+static const Estimate *run_program(Interp *interp, Action *action)
+{
+    bool is_first = action->program++ == 0, is_last = action->program == action->programs;
+    if (action->is_sampled && !is_first && !is_last &&
+        random_unit(&interp->random) >= action->share)
+        return NULL;
+    int64_t stores = interp->shared_stores;
+    interp->program_start = interp->clock;
+    run_body(interp, action);
+    if (is_first)
+        action->share = (1 + interp->samples / (double)(interp->shared_stores - stores + 1)) /
+                        (double)action->programs;
+    return NULL;
+}
+
+static const Estimate *run_action(Interp *interp, Action *action)
+{
+    scope_run(interp, action->outside);
+    switch (action->stmt->kind) {
+    case STMT_ASSIGN:
+        run_assignment(interp, action);
+        return NULL;
+    case STMT_GRID:
+        visit_points(interp, action, 0, count_program);
+        return visit_points(interp, action, 0, run_program);
+    case STMT_FOR:
+        return visit_points(interp, action, 0, run_body);
+    case STMT_IF:
+        return run_block(interp,
+                         decide(interp, action->value) ? &action->body : &action->otherwise);
+    case STMT_WHILE:
+        return run_while(interp, action);
+    case STMT_RETURN:
+        return action->value;
+    default:
+        *action->variable = *action->value;
+        return NULL;
+    }
+}
+
+const Actions *routine_of(Interp *interp, const Function *function)
+{
+    Actions *routine = map_get(&interp->routines, function);
+    if (!routine) {
+        routine = NEW(interp->ctx, Actions);
+        *routine = prepare_block(interp, function->body);
+        map_put(interp->ctx, &interp->routines, function, routine);
+    }
+    return routine;
+}
+
+Estimate routine_run(Interp *interp, const Actions *routine, Type type)
+{
+    bool was_lost = interp->is_lost;
+    interp->is_lost = false;
+    const Estimate *returned = run_block(interp, routine);
+    Estimate result = returned ? *returned : estimate_exact((Value){0});
+    if (interp->is_lost)
+        result = estimate_unknown(result.value, type);
+    interp->is_lost = was_lost;
+    return result;
+}
+
+static bool is_fixed(const Expr *expr)
+{
+    return expr->indices.count == 0 && !expr->reads;
+}
+
+/* Peels the subscript down to the index; false if something else is in the way. */
+static bool invert(Interp *interp, Action *action, const Expr *subscript, const Var *index,
+                   Inverse *inverse)
+{
+    while (subscript->op != OP_VAR) {
+        Op op = subscript->op;
+        if (op != OP_ADD && op != OP_SUB && op != OP_MUL)
+            return false;
+        int fixed = op != OP_SUB && is_fixed(subscript->args[0]) ? 0 : 1;
+        const Expr *operand = subscript->args[fixed];
+        if (!is_fixed(operand) || !subscript->is_index || (op == OP_MUL && operand->low <= 0))
+            return false;
+        Undo undo = {op == OP_MUL   ? OP_FLOORDIV
+                     : op == OP_ADD ? OP_SUB
+                                    : OP_ADD,
+                     scope_add(interp, action->outside, operand)};
+        PUSH(interp->ctx, inverse->undos, undo);
+        subscript = subscript->args[1 - fixed];
+    }
+    return subscript->var == index;
+}
+
+static bool find_inverse(Interp *interp, Action *action, const Var *index, Inverse *inverse)
+{
+    const Expr *target = action->stmt->target;
+    for (int d = 0; d < target->count; d++) {
+        *inverse = (Inverse){d};
+        if (invert(interp, action, target->args[d], index, inverse))
+            return true;
+    }
+    return false;
+}
+
+/* Whether each element is written for at most one point, which its subscripts give away. */
+static bool find_inverses(Interp *interp, Action *action)
+{
+    const Stmt *stmt = action->stmt;
+    if (buffer_may_overlap(&action->layer->buffer, stmt->target->count))
+        return false;
+    for (int d = 0; d < stmt->target->count; d++)
+        if (!stmt->target->args[d]->is_index)
+            return false;
+    action->inverses = NEW_ARRAY(interp->ctx, Inverse, stmt->ranges.count);
+    for (int r = 0; r < stmt->ranges.count; r++)
+        if (!find_inverse(interp, action, stmt->ranges.items[r].index, &action->inverses[r]))
+            return false;
+    return true;
+}
+
+/* Runs the steps of those loops whose indices differ from the last element's. */
+static bool enter_loops(Interp *interp, Action *action, const int64_t *at)
+{
+    for (int r = 0; r < action->stmt->ranges.count; r++) {
+        const Loop *loop = &action->loops[r];
+        Estimate index = estimate_exact((Value){.integer = at[action->inverses[r].dimension]});
+        EACH (undo, action->inverses[r].undos)
+            index = estimate_binary(undo->op, TYPE_I64, &index, undo->operand, interp->leeway);
+        int64_t i = index.value.integer;
+        if (i < decide(interp, loop->start) || i >= decide(interp, loop->end))
+            return false;
+        if (r < action->entered && loop->scope->slot->value.integer == i)
+            continue;
+        *loop->scope->slot = index;
+        scope_run(interp, loop->scope);
+        action->entered = r + 1;
+    }
+    return true;
+}
+
+bool action_element(Interp *interp, Action *action, const int64_t *at, Estimate *estimate)
+{
+    const Tensor *tensor = action->layer->tensor;
+    if (!enter_loops(interp, action, at))
+        return false;
+    for (int d = 0; d < tensor->rank; d++)
+        if (action->subscripts[d]->value.integer != at[d])
+            return false;
+    Estimate value = value_to_store(interp, action);
+    if (action->stmt->mode == STORE_ADD) {
+        Type type = type_info[tensor->type].compute;
+        Estimate old = layer_read(interp, action->layer->below, at, tensor->type, false);
+        old = estimate_flushed(&old, type, interp->leeway);
+        value = estimate_binary(OP_ADD, type, &old, &value, interp->leeway);
+    }
+    *estimate = estimate_narrow(&value, tensor->type);
+    return true;
+}
+
+static void start_assignment(Interp *interp, const Stmt *stmt)
+{
+    Action *action = prepare(interp, stmt);
+    action->layer = layer_push(interp, stmt->target->tensor);
+    action->reads_target = false; /* its loads see the layer below */
+    if (interp->arguments->kernel->body.count <= MAX_LAZY_STATEMENTS &&
+        find_inverses(interp, action)) {
+        action->layer->source = action;
+        scope_run(interp, action->outside);
+    } else {
+        run_action(interp, action);
+    }
+}
+
+/* The assignments to tensors that outlive a program. */
+static void find_shared_writes(Context *ctx, Block block, Block *writes)
+{
+    EACH (stmt, block) {
+        if ((*stmt)->kind == STMT_ASSIGN && (*stmt)->target->tensor->role != ROLE_LOCAL)
+            PUSH(ctx, *writes, *stmt);
+        find_shared_writes(ctx, (*stmt)->body, writes);
+    }
+}
+
+/* Whether a write looks like one that no other program of the grid touches. */
+static bool is_private(const Stmt *grid, const Stmt *write)
+{
+    for (int d = 0; d < write->target->count; d++)
+        if (!write->target->args[d]->is_index)
+            return false;
+    EACH (range, grid->ranges)
+        if (!expr_uses(write->target, range->index))
+            return false;
+    return write->mode == STORE_SET;
+}
+
+static void start_grid(Interp *interp, const Stmt *grid, bool is_last)
+{
+    Block writes = {0};
+    find_shared_writes(interp->ctx, grid->body, &writes);
+    bool is_sampled = is_last && interp->samples > 0;
+    EACH (write, writes)
+        is_sampled &= is_private(grid, *write);
+
+    Map pushed = {0};
+    EACH (write, writes) {
+        const Tensor *tensor = (*write)->target->tensor;
+        if (map_get(&pushed, tensor))
+            continue;
+        Layer *layer = layer_push(interp, tensor);
+        layer->is_partial = is_sampled;
+        map_put(interp->ctx, &pushed, tensor, layer);
+    }
+    Action *action = prepare(interp, grid);
+    action->is_sampled = is_sampled;
+    run_action(interp, action);
+}
+
+static void check_tunes(Interp *interp)
+{
+    EACH (rule, interp->arguments->kernel->requirements)
+        if (!evaluate_once(interp, rule->condition).integer)
+            fail(interp->ctx, rule->position, "the configuration breaks a requirement: %s",
+                 rule->text);
+}
+
+void run_kernel(Interp *interp)
+{
+    Block body = interp->arguments->kernel->body;
+    check_tunes(interp);
+    for (int i = 0; i < body.count; i++) {
+        const Stmt *stmt = body.items[i];
+        if (stmt->kind == STMT_ASSIGN)
+            start_assignment(interp, stmt);
+        else if (stmt->kind == STMT_GRID)
+            start_grid(interp, stmt, i == body.count - 1);
+        else if (stmt->kind != STMT_ASSERT)
+            run_action(interp, prepare(interp, stmt));
+    }
+}

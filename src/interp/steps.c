@@ -1,0 +1,200 @@
+/* Expressions as flat lists of steps, each in the outermost loop that has its indices. */
+#include "interp/known.h"
+#include "interp/state.h"
+
+typedef struct Step Step;
+
+typedef struct Call {
+    Interp *interp;
+    KnownCall known;
+    const Actions *routine;
+    Estimate **params;
+} Call;
+
+struct Step {
+    Estimate (*run)(Interp *interp, const Step *step);
+    const Expr *expr;
+    const Estimate **operands;
+    Estimate result;
+    union {
+        Layer *layer;
+        Fold *fold;
+        Call *call;
+    };
+};
+
+static Value given_value(const Interp *interp, const Var *var)
+{
+    const Arguments *arguments = interp->arguments;
+    if (var->kind == VAR_TUNE)
+        return (Value){.integer = config_get(interp->config, var->name, var->choices.items[0])};
+    for (int i = 0; i < arguments->kernel->sizes.count; i++)
+        if (arguments->kernel->sizes.items[i] == var)
+            return (Value){.integer = arguments->sizes[i]};
+    EACH_ARGUMENT (argument, arguments)
+        if (argument->scalar == var)
+            return argument->value;
+    return (Value){0};
+}
+
+Estimate *variable_slot(Interp *interp, const Var *var)
+{
+    Estimate *slot = map_get(&interp->slots, var);
+    if (!slot) {
+        Estimate given = estimate_exact(given_value(interp, var));
+        slot = NEW(interp->ctx, Estimate);
+        *slot = estimate_flushed(&given, var->type, interp->leeway);
+        map_put(interp->ctx, &interp->slots, var, slot);
+    }
+    return slot;
+}
+
+static Estimate run_primitive(Interp *interp, const Step *step)
+{
+    return estimate_primitive(step->expr, step->operands, interp->leeway);
+}
+
+static Estimate run_narrow(Interp *interp, const Step *step)
+{
+    Estimate narrowed = estimate_narrow(step->operands[0], step->expr->stored);
+    return estimate_flushed(&narrowed, step->expr->type, interp->leeway);
+}
+
+static Estimate run_load(Interp *interp, const Step *step)
+{
+    int64_t at[MAX_RANK];
+    bool is_exact = true;
+    Estimate element = layer_locate(step->layer, step->operands, at, &is_exact)
+                           ? layer_read(interp, step->layer, at, step->expr->stored, true)
+                           : estimate_exact((Value){0});
+    if (!is_exact)
+        return estimate_unknown(element.value, step->expr->type);
+    return interp->leeway.flushes ? estimate_flushed(&element, step->expr->type, interp->leeway)
+                                  : element;
+}
+
+static Estimate run_fold(Interp *interp, const Step *step)
+{
+    return fold_run(interp, step->fold);
+}
+
+static Estimate run_call(Interp *interp, const Step *step)
+{
+    for (int i = 0; i < step->expr->count; i++)
+        *step->call->params[i] = *step->operands[i];
+    return routine_run(interp, step->call->routine, step->expr->type);
+}
+
+static Value run_body_untracked(void *data, const Value *arguments)
+{
+    Call *call = data;
+    const Function *function = call->known.function;
+    Leeway leeway = call->interp->leeway;
+    call->interp->leeway = (Leeway){0};
+    for (int i = 0; i < function->params.count; i++)
+        *call->params[i] = estimate_exact(arguments[i]);
+    Value result = routine_run(call->interp, call->routine, function->result).value;
+    call->interp->leeway = leeway;
+    return result;
+}
+
+static Estimate run_known(Interp *interp, const Step *step)
+{
+    return known_estimate(&step->call->known, step->operands, interp->leeway);
+}
+
+static Call *call_new(Interp *interp, const Function *function)
+{
+    Call *call = NEW(interp->ctx, Call);
+    *call = (Call){interp,
+                   {known_function(function), function, run_body_untracked, call},
+                   routine_of(interp, function),
+                   NEW_ARRAY(interp->ctx, Estimate *, function->params.count)};
+    for (int i = 0; i < function->params.count; i++)
+        call->params[i] = variable_slot(interp, function->params.items[i]);
+    return call;
+}
+
+Scope *scope_new(Interp *interp, Scope *outer, const Var *index)
+{
+    Scope *scope = NEW(interp->ctx, Scope);
+    int depth = outer ? outer->depth + 1 : 0;
+    *scope = (Scope){outer, index, NEW(interp->ctx, Estimate), depth, depth};
+    return scope;
+}
+
+static const Estimate **add_operands(Interp *interp, Scope *scope, const Expr *expr)
+{
+    const Estimate **operands = NEW_ARRAY(interp->ctx, const Estimate *, expr->count);
+    for (int i = 0; i < expr->count; i++)
+        operands[i] = scope_add(interp, scope, expr->args[i]);
+    return operands;
+}
+
+static Step make_step(Interp *interp, Scope *scope, const Expr *expr)
+{
+    if (expr->op == OP_REDUCE)
+        return (Step){run_fold, expr, .fold = fold_new(interp, scope, expr)};
+
+    /* Taken as one, the pair is monotonic, which its halves are not. */
+    if (expr->op == OP_DECODE && expr->args[0]->op == OP_ENCODE &&
+        expr->args[0]->stored == expr->stored)
+        return (Step){run_narrow, expr, add_operands(interp, scope, expr->args[0])};
+
+    Step step = {run_primitive, expr, add_operands(interp, scope, expr)};
+    if (expr->op == OP_LOAD) {
+        step.layer = layer_top(interp, expr->tensor);
+        step.run = run_load;
+    } else if (expr->op == OP_CALL) {
+        step.call = call_new(interp, expr->function);
+        step.run = step.call->known.known ? run_known : run_call;
+    }
+    return step;
+}
+
+const Estimate *scope_add(Interp *interp, Scope *scope, const Expr *expr)
+{
+    while (scope->outer && !expr_uses(expr, scope->index))
+        scope = scope->outer;
+    if (expr->op == OP_NAMED)
+        return scope_add(interp, scope, expr->args[0]);
+    if (expr->op == OP_VAR)
+        return scope->outer ? scope->slot : variable_slot(interp, expr->var);
+    Step *step = map_get(&scope->results, expr);
+    if (step)
+        return &step->result;
+
+    step = NEW(interp->ctx, Step);
+    if (expr->op == OP_CONST) {
+        Estimate constant = estimate_exact(expr->value);
+        step->result = estimate_flushed(&constant, expr->type, interp->leeway);
+    } else {
+        *step = make_step(interp, scope, expr);
+        PUSH(interp->ctx, scope->steps, step);
+    }
+    map_put(interp->ctx, &scope->results, expr, step);
+    return &step->result;
+}
+
+void scope_run(Interp *interp, Scope *scope)
+{
+    scope->runs++;
+    for (int i = 0; i < scope->steps.count; i++) {
+        Step *step = scope->steps.items[i];
+        step->result = step->run(interp, step);
+    }
+}
+
+Value evaluate_once(Interp *interp, const Expr *expr)
+{
+    Scope *scope = scope_new(interp, NULL, NULL);
+    const Estimate *result = scope_add(interp, scope, expr);
+    scope_run(interp, scope);
+    return result->value;
+}
+
+Value arguments_evaluate(Context *ctx, const Arguments *arguments, Expr *expr)
+{
+    Interp interp = {ctx, arguments};
+    return evaluate_once(&interp, expr);
+}

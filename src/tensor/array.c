@@ -1,0 +1,172 @@
+/* Arrays in memory: their elements, conversion, and the choice of a file format. */
+#include "tensor/array.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/text.h"
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "elements are read as little-endian");
+
+bool shape_bytes(Type type, int rank, const int64_t *dims, size_t *bytes)
+{
+    int64_t product = type_info[type].bytes;
+    bool is_empty = false;
+    for (int d = 0; d < rank; d++) {
+        if (dims[d] == 0)
+            is_empty = true;
+        else if (dims[d] < 0 || __builtin_mul_overflow(product, dims[d], &product))
+            return false;
+    }
+    *bytes = is_empty ? 0 : (size_t)product;
+    return true;
+}
+
+int64_t shape_count(int rank, const int64_t *dims)
+{
+    int64_t count = 1;
+    for (int d = 0; d < rank; d++)
+        count *= dims[d];
+    return count;
+}
+
+void shape_step(int rank, const int64_t *dims, int64_t *subscripts)
+{
+    for (int d = rank - 1; d >= 0 && ++subscripts[d] == dims[d]; d--)
+        subscripts[d] = 0;
+}
+
+const char *shape_text(Context *ctx, int rank, const int64_t *dims)
+{
+    Text text = {ctx};
+    text_add(&text, "[");
+    for (int d = 0; d < rank; d++)
+        text_format(&text, "%s%" PRId64, d ? ", " : "", dims[d]);
+    text_add(&text, "]");
+    return text_string(&text);
+}
+
+Array array_new(Context *ctx, Type type, int rank, const int64_t *dims)
+{
+    Array array = {.type = type, .rank = rank};
+    size_t bytes;
+    if (!shape_bytes(type, rank, dims, &bytes))
+        fail(ctx, NOWHERE, "an array cannot have the shape %s", shape_text(ctx, rank, dims));
+    for (int d = 0; d < rank; d++)
+        array.dims[d] = dims[d];
+    array.data = allocate(ctx, 1, bytes);
+    return array;
+}
+
+int64_t array_count(const Array *array)
+{
+    return shape_count(array->rank, array->dims);
+}
+
+size_t array_bytes(const Array *array)
+{
+    return (size_t)array_count(array) * (size_t)type_info[array->type].bytes;
+}
+
+static bool is_complex(Type type)
+{
+    return type_info[type].kind == KIND_COMPLEX;
+}
+
+static Type part_type(Type type)
+{
+    return is_complex(type) ? type_info[type].compute : type;
+}
+
+/* Copies of a constant size compile to single moves. */
+static void copy_element(void *to, const void *from, int bytes)
+{
+    if (bytes == 4)
+        memcpy(to, from, 4);
+    else if (bytes == 8)
+        memcpy(to, from, 8);
+    else if (bytes == 2)
+        memcpy(to, from, 2);
+    else
+        memcpy(to, from, 1);
+}
+
+Value element_get(const void *data, Type stored, int64_t index)
+{
+    Type type = part_type(stored);
+    int bytes = type_info[type].bytes;
+    uint64_t bits = 0;
+    copy_element(&bits, (const char *)data + index * bytes, bytes);
+    return value_decode(bits, type);
+}
+
+void element_set(void *data, Type stored, int64_t index, Value value)
+{
+    Type type = part_type(stored);
+    int bytes = type_info[type].bytes;
+    uint64_t bits = value_encode(value, type);
+    copy_element((char *)data + index * bytes, &bits, bytes);
+}
+
+double array_number(const Array *array, int64_t index)
+{
+    Value value = element_get(array->data, array->type, index);
+    return value_convert(value, type_info[array->type].compute, TYPE_F64).real;
+}
+
+/* To what element_set() takes. A float goes to a narrow one in a single rounding. */
+static Value cast_value(Value value, Type from, Type to)
+{
+    if (type_is_float(from) && type_is_float(to))
+        return value;
+    return value_convert(value, from, type_info[to].compute);
+}
+
+Array array_convert(Context *ctx, const Array *array, Type type)
+{
+    if (array->type == type)
+        return *array;
+    if (is_complex(array->type) && !is_complex(type))
+        fail(ctx, NOWHERE, "cannot convert %s to %s: the imaginary parts would be lost",
+             type_name(array->type), type_name(type));
+    Array result = array_new(ctx, type, array->rank, array->dims);
+    result.name = array->name;
+    int64_t count = array_count(array) * (is_complex(array->type) ? 2 : 1);
+    int step = is_complex(type) && !is_complex(array->type) ? 2 : 1;
+    for (int64_t i = 0; i < count; i++) {
+        Value value = element_get(array->data, array->type, i);
+        element_set(result.data, type, i * step,
+                    cast_value(value, type_info[array->type].compute, part_type(type)));
+    }
+    return result;
+}
+
+Array array_load(Context *ctx, const char *path, const char *wanted)
+{
+    static const char marker[] = ".safetensors:";
+    const char *found = strcasestr(path, marker);
+    if (found && !file_exists(path)) {
+        const char *name = found + strlen(marker);
+        File file = file_map(ctx, copy_text(ctx, path, (size_t)(name - 1 - path)));
+        return safetensors_decode(ctx, file, name, NULL);
+    }
+    File file = file_map(ctx, path);
+    if (file_has_extension(path, ".safetensors"))
+        return safetensors_decode(ctx, file, NULL, wanted);
+    return npy_decode(ctx, file);
+}
+
+void arrays_save(Context *ctx, const char *path, Arrays arrays)
+{
+    File file;
+    if (file_has_extension(path, ".safetensors"))
+        file = safetensors_encode(ctx, path, arrays);
+    else if (!file_has_extension(path, ".npy"))
+        fail(ctx, NOWHERE, "%s: the name must end in .npy or .safetensors", path);
+    else if (arrays.count != 1)
+        fail_with_note(ctx, NOWHERE, "a .safetensors file holds any number, by name",
+                       "%s: an npy file holds one array, but there are %d", path, arrays.count);
+    else
+        file = npy_encode(ctx, path, &arrays.items[0]);
+    file_write(ctx, path, file.bytes, file.length);
+}

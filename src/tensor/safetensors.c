@@ -1,0 +1,194 @@
+/* The safetensors format: the length of a JSON header, that header, and the tensors' bytes. */
+#include <inttypes.h>
+#include <jansson.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "tensor/array.h"
+
+enum { MAX_HEADER_BYTES = 100000000, DATA_ALIGNMENT = 8, NAMES_SHOWN = 8 };
+
+static const char metadata_key[] = "__metadata__";
+
+static const char *const dtypes[TYPE_COUNT] = {
+    [TYPE_BOOL] = "BOOL", [TYPE_I8] = "I8",          [TYPE_I16] = "I16",        [TYPE_I32] = "I32",
+    [TYPE_I64] = "I64",   [TYPE_U8] = "U8",          [TYPE_U16] = "U16",        [TYPE_U32] = "U32",
+    [TYPE_U64] = "U64",   [TYPE_F16] = "F16",        [TYPE_BF16] = "BF16",      [TYPE_F32] = "F32",
+    [TYPE_F64] = "F64",   [TYPE_F8E4M3] = "F8_E4M3", [TYPE_F8E5M2] = "F8_E5M2", [TYPE_C64] = "C64",
+};
+
+static void release_json(void *json)
+{
+    json_decref(json);
+}
+
+/* Also narrows `file` to the bytes after the header. */
+static json_t *read_header(Context *ctx, File *file)
+{
+    uint64_t length;
+    if (file->length <= sizeof length || file->bytes[sizeof length] != '{')
+        fail(ctx, NOWHERE, "%s: %s", file->path,
+             file->length ? "this is not a safetensors file" : "the file is empty");
+    memcpy(&length, file->bytes, sizeof length);
+    if (length > MAX_HEADER_BYTES)
+        fail(ctx, NOWHERE, "%s: a header of %" PRIu64 " bytes is more than the format allows",
+             file->path, length);
+    if (length > file->length - sizeof length)
+        fail(ctx, NOWHERE, "%s: the file ends inside its header", file->path);
+    json_error_t error;
+    json_t *header = json_loadb(file->bytes + sizeof length, length,
+                                JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    if (!header)
+        fail(ctx, NOWHERE, "%s: the header is damaged: %s", file->path, error.text);
+    context_defer(ctx, release_json, header);
+    json_object_del(header, metadata_key);
+    file->bytes += sizeof length + length;
+    file->length -= sizeof length + length;
+    return header;
+}
+
+static Names tensor_names(Context *ctx, json_t *header)
+{
+    Names names = {0};
+    for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at))
+        PUSH(ctx, names, json_object_iter_key(at));
+    return names;
+}
+
+static const char *list_some(Context *ctx, Names names)
+{
+    int others = names.count - NAMES_SHOWN;
+    if (others <= 0)
+        return format_text(ctx, "it holds %s", join_names(ctx, names, ", "));
+    names.count = NAMES_SHOWN;
+    return format_text(ctx, "it holds %s and %d more", join_names(ctx, names, ", "), others);
+}
+
+static const char *choose_tensor(Context *ctx, const char *path, json_t *header, const char *name,
+                                 const char *wanted)
+{
+    const char *first_choice = name ? name : wanted;
+    if (first_choice && json_object_get(header, first_choice))
+        return first_choice;
+    Names names = tensor_names(ctx, header);
+    if (names.count == 0)
+        fail(ctx, NOWHERE, "%s holds no tensor", path);
+    if (name) {
+        const char *near = nearest_name(name, names);
+        const char *note =
+            near ? format_text(ctx, "did you mean '%s'?", near) : list_some(ctx, names);
+        fail_with_note(ctx, NOWHERE, note, "%s has no tensor '%s'", path, name);
+    }
+    if (names.count > 1)
+        fail_with_note(ctx, NOWHERE, list_some(ctx, names),
+                       "%s holds %d tensors: choose one as %s:NAME", path, names.count, path);
+    return names.items[0];
+}
+
+/* How many natural numbers the list has, or -1 if it is anything else or too long. */
+static int read_naturals(const json_t *list, int capacity, int64_t *numbers)
+{
+    if (!json_is_array(list) || json_array_size(list) > (size_t)capacity)
+        return -1;
+    int count = (int)json_array_size(list);
+    for (int i = 0; i < count; i++) {
+        const json_t *number = json_array_get(list, (size_t)i);
+        numbers[i] = json_integer_value(number);
+        if (!json_is_integer(number) || numbers[i] < 0)
+            return -1;
+    }
+    return count;
+}
+
+static Type read_dtype(Context *ctx, const char *subject, const json_t *entry)
+{
+    const char *dtype = json_string_value(json_object_get(entry, "dtype"));
+    if (!dtype)
+        fail(ctx, NOWHERE, "%s has no dtype", subject);
+    for (Type type = 0; type < TYPE_COUNT; type++)
+        if (same_text(dtype, dtypes[type]))
+            return type;
+    fail(ctx, NOWHERE, "%s has the dtype %s, for which kiln has no type", subject, dtype);
+}
+
+Array safetensors_decode(Context *ctx, File file, const char *name, const char *wanted)
+{
+    json_t *header = read_header(ctx, &file);
+    Array array = {.name = choose_tensor(ctx, file.path, header, name, wanted)};
+    const json_t *entry = json_object_get(header, array.name);
+    const char *subject = format_text(ctx, "%s: tensor '%s'", file.path, array.name);
+
+    array.type = read_dtype(ctx, subject, entry);
+    array.rank = read_naturals(json_object_get(entry, "shape"), MAX_ARRAY_RANK, array.dims);
+    size_t bytes;
+    if (array.rank < 0 || !shape_bytes(array.type, array.rank, array.dims, &bytes))
+        fail(ctx, NOWHERE, "%s has a shape that is damaged or too large", subject);
+    int64_t span[2] = {0};
+    if (read_naturals(json_object_get(entry, "data_offsets"), 2, span) != 2 || span[0] > span[1])
+        fail(ctx, NOWHERE, "%s has damaged data_offsets", subject);
+    if ((size_t)(span[1] - span[0]) != bytes)
+        fail(ctx, NOWHERE, "%s is %s%s, which takes %zu bytes, but it has %" PRId64, subject,
+             type_name(array.type), shape_text(ctx, array.rank, array.dims), bytes,
+             span[1] - span[0]);
+    if ((size_t)span[1] > file.length)
+        fail(ctx, NOWHERE, "%s runs %zu bytes past the end of the file", subject,
+             (size_t)span[1] - file.length);
+    array.data = (void *)(file.bytes + span[0]);
+    return array;
+}
+
+/* The format allows no padding, so this order is what keeps every tensor aligned. */
+static Arrays widest_first(Context *ctx, Arrays arrays)
+{
+    Arrays sorted = {0};
+    for (int bytes = type_info[TYPE_C128].bytes; bytes > 0; bytes /= 2)
+        EACH (array, arrays)
+            if (type_info[array->type].bytes == bytes)
+                PUSH(ctx, sorted, *array);
+    return sorted;
+}
+
+static const char *quoted(Context *ctx, const char *path, const char *name)
+{
+    json_t *string = json_string(name);
+    context_defer(ctx, release_json, string);
+    size_t length = json_dumpb(string, NULL, 0, JSON_ENCODE_ANY);
+    if (length == 0 || same_text(name, metadata_key))
+        fail(ctx, NOWHERE, "%s: a tensor cannot be called '%s'", path, name ? name : "");
+    char *text = allocate(ctx, 1, length + 1);
+    json_dumpb(string, text, length, JSON_ENCODE_ANY);
+    return text;
+}
+
+static Text write_header(Context *ctx, const char *path, Arrays arrays)
+{
+    Text header = {ctx};
+    size_t offset = 0;
+    text_add(&header, "{");
+    EACH (array, arrays) {
+        if (!dtypes[array->type])
+            fail_with_note(ctx, NOWHERE, "an npy file can", "%s: safetensors cannot hold %s", path,
+                           type_name(array->type));
+        text_format(&header, "%s%s: {\"dtype\": \"%s\", \"shape\": %s, ",
+                    array == arrays.items ? "" : ", ", quoted(ctx, path, array->name),
+                    dtypes[array->type], shape_text(ctx, array->rank, array->dims));
+        text_format(&header, "\"data_offsets\": [%zu, %zu]}", offset, offset + array_bytes(array));
+        offset += array_bytes(array);
+    }
+    text_add(&header, "}");
+    while (header.length % DATA_ALIGNMENT)
+        text_add(&header, " ");
+    return header;
+}
+
+File safetensors_encode(Context *ctx, const char *path, Arrays arrays)
+{
+    Arrays sorted = widest_first(ctx, arrays);
+    Text header = write_header(ctx, path, sorted), text = {ctx};
+    uint64_t length = header.length;
+    text_add_bytes(&text, (const char *)&length, sizeof length);
+    text_add(&text, text_string(&header));
+    EACH (array, sorted)
+        text_add_bytes(&text, array->data, array_bytes(array));
+    return (File){path, text.bytes, text.length};
+}

@@ -3,8 +3,7 @@
 #define KILN_TUNE_CHOICES_H
 
 #include "emit/generate.h"
-
-struct Request;
+#include "lang/lang.h"
 
 /* Set the first four; the rest belongs to choices_find(). */
 typedef struct Tuning {
@@ -16,12 +15,16 @@ typedef struct Tuning {
     Names warnings; /* one for each stale or unusable winner so far; --strict fails on any */
 
     struct Database *database;
-    Map loaded; /* the kernels read from an export */
+    const char *filter; /* `device`, as the database knows it */
+    Map loaded;         /* the kernels read from an export */
 } Tuning;
 
 /* The winners for each device and size, then the best across each family. `kernel` is what
  * request_instantiate() made of `request`. None if it was never tuned. */
-Choices choices_find(Context *ctx, Tuning *tuning, const struct Request *request,
-                     const Kernel *kernel);
+Choices choices_find(Context *ctx, Tuning *tuning, const Request *request, const Kernel *kernel);
+
+/* The one that generated code would take for a call like `call`, which needs only its device,
+ * machine, sizes and threads. NULL if it would take the default. */
+const Choice *choices_nearest(Choices choices, const Choice *call);
 
 #endif

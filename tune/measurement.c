@@ -67,17 +67,12 @@ const char *time_text(Context *ctx, int64_t time)
     return format_text(ctx, "%s.%03dZ", text, (int)(time % 1000));
 }
 
-json_t *measurement_json(Context *ctx, const Measurement *measurement)
+json_t *problem_json(Context *ctx, const Problem *problem)
 {
-    const Problem *problem = &measurement->problem;
     const DeviceRecord *device = &problem->device;
-    const Conditions *conditions = &measurement->conditions;
-    bool passed = measurement->status == STATUS_OK;
-    /* The order of the fields is the order in which an export is sorted. */
     /* clang-format off */
     json_t *object = json_pack(
-        "{si ss ss ss ss s{ss ss ss so} so si ss sb ss ss ss ss ss so so si sf sf sf sf ss ss ss}",
-        "version", FORMAT_VERSION,
+        "{ss ss ss ss s{ss ss ss so} so si}",
         "kernel", problem->kernel,
         "bindings", problem->bindings,
         "target", problem->target,
@@ -85,7 +80,23 @@ json_t *measurement_json(Context *ctx, const Measurement *measurement)
         "device", "name", device->name, "key", device->key, "family", device->family,
                   "properties", settings_json(ctx, device->properties),
         "sizes", settings_json(ctx, problem->sizes),
-        "threads", problem->threads,
+        "threads", problem->threads);
+    /* clang-format on */
+    if (!object)
+        fail(ctx, NOWHERE, "a record of %s holds text that is not UTF-8", problem->kernel);
+    return object;
+}
+
+json_t *measurement_json(Context *ctx, const Measurement *measurement)
+{
+    const Conditions *conditions = &measurement->conditions;
+    bool passed = measurement->status == STATUS_OK;
+    /* The order of the fields is the order in which an export is sorted. */
+    json_t *object = json_pack("{si}", "version", FORMAT_VERSION);
+    json_object_update_new(object, problem_json(ctx, &measurement->problem));
+    /* clang-format off */
+    json_t *rest = json_pack(
+        "{ss sb ss ss ss ss ss so so si sf sf sf sf ss ss ss}",
         "config", measurement->config,
         "default", measurement->is_default,
         "time", time_text(ctx, measurement->time),
@@ -104,8 +115,11 @@ json_t *measurement_json(Context *ctx, const Measurement *measurement)
         "driver", conditions->driver,
         "kiln", conditions->kiln);
     /* clang-format on */
-    if (!object)
-        fail(ctx, NOWHERE, "a measurement of %s holds text that is not UTF-8", problem->kernel);
+    if (json_object_update_new(object, rest) != 0) {
+        json_decref(object);
+        fail(ctx, NOWHERE, "a record of %s holds text that is not UTF-8",
+             measurement->problem.kernel);
+    }
     return object;
 }
 

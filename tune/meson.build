@@ -1,5 +1,13 @@
 tune_sources = files(
+  'choices.c',
+  'database.c',
+  'exchange.c',
+  'identity.c',
   'measurement.c',
+  'schema.c',
+  'sql.c',
+  'summary.c',
+  'variant.c',
 )
 
 tune_deps = [core_dep, dependency('sqlite3', version: '>=3.25')]

@@ -1,0 +1,315 @@
+/* Which recorded configurations generated code should hold. */
+#include "tune/choices.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tune/exchange.h"
+#include "tune/identity.h"
+#include "tune/variant.h"
+
+/* What a configuration would generate today. */
+typedef struct Code {
+    bool is_legal;
+    uint64_t hash;
+    const char *objection; /* why it is not legal */
+} Code;
+
+/* A problem with a usable winner. */
+typedef struct Won {
+    const Measurement *winner;
+    Machine machine;
+} Won;
+
+typedef LIST(Won) Wins;
+
+typedef struct Finder {
+    Tuning *tuning;
+    const Kernel *kernel;
+    Map codes;
+} Finder;
+
+static const Code *current_code(Context *ctx, Finder *finder, const Machine *machine,
+                                const char *config)
+{
+    /* Caches only steer the search, so devices that differ in nothing else share their code. */
+    const char *key = format_text(ctx, "%d %d %d %d %lld %d %s", machine->target, machine->isa,
+                                  machine->arch, machine->max_workers,
+                                  (long long)machine->local_bytes, machine->subgroup, config);
+    Code *code = map_get_named(&finder->codes, key);
+    if (code)
+        return code;
+    code = NEW(ctx, Code);
+    code->is_legal =
+        variant_code(ctx, finder->kernel, machine, settings_parse(ctx, config), &code->hash);
+    if (!code->is_legal)
+        code->objection = format_text(ctx, "%s", ctx->error.message);
+    map_put_named(ctx, &finder->codes, key, code);
+    return code;
+}
+
+static void warn_stale(Context *ctx, Finder *finder, const Measurement *winner, const Code *code)
+{
+    const Problem *problem = &winner->problem;
+    const char *effect = code->is_legal ? "its code has changed since it was measured"
+                                        : format_text(ctx,
+                                                      "it is no longer legal (%s), so it is "
+                                                      "left out",
+                                                      code->objection);
+    PUSH(ctx, finder->tuning->warnings,
+         format_text(ctx, "the record of %s on %s at %s (%s) is stale: %s; run kiln tune again",
+                     problem_kernel_text(ctx, problem), problem->device.name,
+                     problem_size_text(ctx, problem), winner->config, effect));
+}
+
+/* The first whose code is unchanged; failing that, with a warning, the latest that is legal. */
+static const Measurement *first_usable(Context *ctx, Finder *finder, const Machine *machine,
+                                       Measurements candidates)
+{
+    const Measurement *stale = NULL;
+    EACH (candidate, candidates) {
+        const Code *code = current_code(ctx, finder, machine, candidate->config);
+        if (code->is_legal && code->hash == candidate->code)
+            return candidate;
+        if (code->is_legal &&
+            (!stale || (candidate->stage == STAGE_WINNER && candidate->time > stale->time)))
+            stale = candidate;
+    }
+    const Measurement *blamed = stale ? stale : candidates.items;
+    if (blamed)
+        warn_stale(ctx, finder, blamed, current_code(ctx, finder, machine, blamed->config));
+    return stale;
+}
+
+static const Measurement *winner_of(Context *ctx, Finder *finder, const Problem *problem,
+                                    const Machine *machine)
+{
+    Database *database = finder->tuning->database;
+    Measurements candidates = database_read(ctx, database, problem, VIEW_WINNERS);
+    /* A search that was interrupted named no winner, but what it timed had been checked. */
+    if (!candidates.count)
+        candidates = database_read(ctx, database, problem, VIEW_FASTEST);
+    return first_usable(ctx, finder, machine, candidates);
+}
+
+static bool is_wanted(const Tuning *tuning, const Machine *machine)
+{
+    unsigned targets = tuning->targets ? tuning->targets : 1U << TARGET_C;
+    if (targets & 1U << TARGET_PTX)
+        targets |= 1U << TARGET_CUDA;
+    if (machine->target == TARGET_C && tuning->isas && !(tuning->isas & 1U << machine->isa))
+        return false;
+    return targets & 1U << machine->target;
+}
+
+/* Wins that compare equal are of one family, at one size. */
+static int compare_groups(const Won *first, const Won *second)
+{
+    const Problem *a = &first->winner->problem, *b = &second->winner->problem;
+    const int orders[] = {
+        strcmp(a->target, b->target),
+        strcmp(a->isa, b->isa),
+        strcmp(a->device.family, b->device.family),
+        (int)strlen(a->sizes) - (int)strlen(b->sizes),
+        strcmp(a->sizes, b->sizes),
+        a->threads - b->threads,
+    };
+    for (int i = 0; i < COUNT_OF(orders); i++)
+        if (orders[i])
+            return orders[i];
+    return 0;
+}
+
+/* Within a group, by key and then latest first. */
+static int compare_wins(const void *first, const void *second)
+{
+    const Measurement *a = ((const Won *)first)->winner, *b = ((const Won *)second)->winner;
+    const int orders[] = {
+        compare_groups(first, second),
+        strcmp(a->problem.device.key, b->problem.device.key),
+        (a->time < b->time) - (a->time > b->time),
+        strcmp(a->problem.device.name, b->problem.device.name),
+        strcmp(a->problem.device.properties, b->problem.device.properties),
+    };
+    for (int i = 0; i < COUNT_OF(orders); i++)
+        if (orders[i])
+            return orders[i];
+    return 0;
+}
+
+static bool same_key(const Won *a, const Won *b)
+{
+    return same_text(a->winner->problem.device.key, b->winner->problem.device.key);
+}
+
+static Wins find_wins(Context *ctx, Finder *finder, Problems problems)
+{
+    Wins all = {0}, kept = {0};
+    EACH (problem, problems) {
+        Won won = {.machine = problem_machine(ctx, problem)};
+        if (is_wanted(finder->tuning, &won.machine))
+            won.winner = winner_of(ctx, finder, problem, &won.machine);
+        if (won.winner)
+            PUSH(ctx, all, won);
+    }
+    if (all.count)
+        qsort(all.items, (size_t)all.count, sizeof(Won), compare_wins);
+    /* Generated code sees only the key, so of devices that share one the latest tuned speaks. */
+    EACH (won, all)
+        if (won == all.items || compare_groups(won - 1, won) || !same_key(won - 1, won))
+            PUSH(ctx, kept, *won);
+    return kept;
+}
+
+static Choice choice_of(Context *ctx, const Won *won, const char *config, const char *reason)
+{
+    const Problem *problem = &won->winner->problem;
+    return (Choice){
+        .device = {problem->device.key, problem->device.family},
+        .machine = won->machine,
+        .sizes = settings_parse(ctx, problem->sizes),
+        .threads = problem->threads,
+        .config = settings_parse(ctx, config),
+        .note = format_text(ctx, "%s at %s", reason, problem_size_text(ctx, problem)),
+    };
+}
+
+static Choice own_choice(Context *ctx, Finder *finder, const Won *won)
+{
+    const Problem *problem = &won->winner->problem;
+    int timed = database_count_timed(ctx, finder->tuning->database, problem);
+    const char *reason =
+        timed > 1 ? format_text(ctx, "fastest of %d variants on %s", timed, problem->device.name)
+                  : format_text(ctx, "the one variant timed on %s", problem->device.name);
+    return choice_of(ctx, won, won->winner->config, reason);
+}
+
+/* A configuration's standing across a family. */
+typedef struct Vote {
+    const char *config;
+    const Won *won;  /* where it was first seen */
+    const Won *last; /* and last counted */
+    double gain;     /* the sum over devices of the logarithm of its speed-up over an absent one */
+} Vote;
+
+typedef LIST(Vote *) Votes;
+
+/* What is not among a device's fastest counts there as twice as slow as the slowest that is. */
+static void count_votes(Context *ctx, Finder *finder, const Won *won, Map *by_config, Votes *votes)
+{
+    Measurements fastest =
+        database_read(ctx, finder->tuning->database, &won->winner->problem, VIEW_FASTEST);
+    EACH (measurement, fastest) {
+        Vote *vote = map_get_named(by_config, measurement->config);
+        if (!vote) {
+            vote = NEW(ctx, Vote);
+            *vote = (Vote){measurement->config, won};
+            map_put_named(ctx, by_config, vote->config, vote);
+            PUSH(ctx, *votes, vote);
+        }
+        if (vote->last != won)
+            vote->gain += log(2 * fastest.items[fastest.count - 1].median / measurement->median);
+        vote->last = won;
+    }
+}
+
+/* The configuration with the least geometric mean of times over `count` devices of one group. */
+static Choice family_choice(Context *ctx, Finder *finder, const Won *group, int count)
+{
+    const Vote *best = &(Vote){group->winner->config, group};
+    Map by_config = {0};
+    Votes votes = {0};
+    for (int i = 0; i < count && count > 1; i++)
+        count_votes(ctx, finder, &group[i], &by_config, &votes);
+    /* The margin keeps the last bits of log(), which vary with libm, from deciding a tie. */
+    EACH (vote, votes)
+        if ((*vote)->gain > best->gain + 1e-9 &&
+            current_code(ctx, finder, &(*vote)->won->machine, (*vote)->config)->is_legal)
+            best = *vote;
+    const char *reason = format_text(ctx, "best across %d device%s of the family %s", count,
+                                     count == 1 ? "" : "s", group->winner->problem.device.family);
+    Choice choice = choice_of(ctx, best->won, best->config, reason);
+    choice.device.key = NULL;
+    return choice;
+}
+
+/* Otherwise its one device's own choices serve the family. */
+static bool family_has_several(Wins wins, const Won *member)
+{
+    EACH (won, wins)
+        if (won->machine.target == member->machine.target &&
+            won->machine.isa == member->machine.isa && !same_key(won, member) &&
+            same_text(won->winner->problem.device.family, member->winner->problem.device.family))
+            return true;
+    return false;
+}
+
+static void load_records(Context *ctx, Tuning *tuning, const char *kernel)
+{
+    if (!tuning->database) {
+        tuning->database = is_export(tuning->path)
+                               ? database_scratch(ctx)
+                               : database_open(ctx, tuning->path, OPEN_TO_LOOK_UP);
+        tuning->filter = device_filter(ctx, tuning->device);
+    }
+    if (is_export(tuning->path) && !map_get_named(&tuning->loaded, kernel)) {
+        import_lines(ctx, tuning->database, tuning->path, kernel);
+        map_put_named(ctx, &tuning->loaded, kernel, tuning);
+    }
+}
+
+Choices choices_find(Context *ctx, Tuning *tuning, const Request *request, const Kernel *kernel)
+{
+    const char *name = identify_kernel(ctx, request);
+    load_records(ctx, tuning, name);
+    Filter filter = {name, identify_bindings(ctx, request, kernel), tuning->filter};
+    Finder finder = {tuning, kernel};
+    Wins wins = find_wins(ctx, &finder, database_problems(ctx, tuning->database, filter));
+    Choices choices = {0};
+    EACH (won, wins)
+        PUSH(ctx, choices, own_choice(ctx, &finder, won));
+    for (int first = 0, end = 0; first < wins.count; first = end) {
+        while (end < wins.count && compare_groups(&wins.items[first], &wins.items[end]) == 0)
+            end++;
+        if (family_has_several(wins, &wins.items[first]))
+            PUSH(ctx, choices, family_choice(ctx, &finder, &wins.items[first], end - first));
+    }
+    return choices;
+}
+
+static double log_ratio(int64_t a, int64_t b)
+{
+    return fabs(log(fmax(1, fabs((double)a)) / fmax(1, fabs((double)b))));
+}
+
+/* Its own key counts before its family's best, and that before a relative's own. */
+static int kinship(const Choice *choice, const Choice *call)
+{
+    if (choice->machine.target != call->machine.target ||
+        (call->machine.target == TARGET_C && choice->machine.isa != call->machine.isa) ||
+        !same_text(choice->device.family, call->device.family))
+        return 0;
+    if (!choice->device.key)
+        return 2;
+    return same_text(choice->device.key, call->device.key) ? 3 : 1;
+}
+
+const Choice *choices_nearest(Choices choices, const Choice *call)
+{
+    const Choice *nearest = NULL;
+    int closest_kin = 1;
+    double least = INFINITY;
+    EACH (choice, choices) {
+        int kin = kinship(choice, call);
+        double distance = log_ratio(choice->threads, call->threads);
+        EACH (size, choice->sizes)
+            distance += log_ratio(size->value, config_get(call->sizes, size->name, size->value));
+        if (kin > closest_kin || (kin == closest_kin && distance < least)) {
+            nearest = choice;
+            closest_kin = kin;
+            least = distance;
+        }
+    }
+    return nearest;
+}

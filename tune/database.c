@@ -1,0 +1,276 @@
+/* Opening the database, and adding, finding and removing measurements. */
+#include "tune/database.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tune/schema.h"
+
+/* Checking this much takes some tens of milliseconds. */
+enum { QUICKLY_CHECKED_BYTES = 4 << 20 };
+
+struct Database {
+    Sql *sql;
+};
+
+/* A new file that could not even take the tables, as on a full disk, is not left behind. */
+static void remove_if_empty(void *path)
+{
+    struct stat status;
+    if (lstat(path, &status) == 0 && status.st_size == 0)
+        unlink(path);
+}
+
+static Database *database_of(Context *ctx, Sql *sql)
+{
+    Database *database = NEW(ctx, Database);
+    database->sql = sql;
+    return database;
+}
+
+Database *database_open(Context *ctx, const char *path, Opening opening)
+{
+    struct stat status = {0};
+    if (stat(path, &status) != 0) {
+        if (opening != OPEN_OR_CREATE || errno != ENOENT || !*path)
+            fail(ctx, NOWHERE, "cannot open the database %s: %s", path, strerror(errno));
+        context_defer(ctx, remove_if_empty, copy_text(ctx, path, strlen(path)));
+    } else if (!S_ISREG(status.st_mode) || status.st_size == 1) {
+        /* SQLite would take a file of one byte for an empty database, and overwrite it. */
+        fail(ctx, NOWHERE, "%s is not a tuning database", path);
+    }
+    Sql *sql = sql_open(ctx, path, opening == OPEN_OR_CREATE);
+    int version = schema_version(ctx, sql);
+    if (opening != OPEN_TO_LOOK_UP || status.st_size <= QUICKLY_CHECKED_BYTES)
+        schema_check(ctx, sql);
+    bool may_change = opening == OPEN_TO_CHANGE || opening == OPEN_OR_CREATE;
+    if (may_change && sqlite3_db_readonly(sql->handle, "main"))
+        fail(ctx, NOWHERE, "cannot write %s: the file is read-only", path);
+    if (version < FORMAT_VERSION) {
+        sql = may_change ? sql : sql_copy(ctx, sql);
+        schema_migrate(ctx, sql);
+    }
+    return database_of(ctx, sql);
+}
+
+Database *database_scratch(Context *ctx)
+{
+    Sql *sql = sql_open(ctx, "", true);
+    schema_migrate(ctx, sql);
+    return database_of(ctx, sql);
+}
+
+void database_begin(Context *ctx, Database *database)
+{
+    sql_script(ctx, database->sql, "BEGIN IMMEDIATE");
+}
+
+void database_commit(Context *ctx, Database *database)
+{
+    sql_script(ctx, database->sql, "COMMIT");
+}
+
+/* Each of the next three runs a query that takes the columns of one table's row. */
+static int64_t ask_device(Context *ctx, Sql *sql, const char *query, const DeviceRecord *device)
+{
+    return sql_finish(ctx, sql,
+                      sql_start(ctx, sql, query, "ssss", device->key, device->family, device->name,
+                                device->properties));
+}
+
+static int64_t ask_problem(Context *ctx, Sql *sql, const char *query, const Problem *problem,
+                           int64_t device)
+{
+    return sql_finish(ctx, sql,
+                      sql_start(ctx, sql, query, "ssssisi", problem->kernel, problem->bindings,
+                                problem->target, problem->isa, device, problem->sizes,
+                                (int64_t)problem->threads));
+}
+
+static int64_t ask_conditions(Context *ctx, Sql *sql, const char *query,
+                              const Conditions *conditions)
+{
+    return sql_finish(ctx, sql,
+                      sql_start(ctx, sql, query, "sssff", conditions->kiln, conditions->compiler,
+                                conditions->driver, conditions->peak_bandwidth,
+                                conditions->peak_compute));
+}
+
+static const char find_device[] =
+    "SELECT id FROM device WHERE (key, family, name, properties) = (?, ?, ?, ?)";
+static const char find_problem[] =
+    "SELECT id FROM problem "
+    "WHERE (kernel, bindings, target, isa, device, sizes, threads) = (?, ?, ?, ?, ?, ?, ?)";
+static const char find_conditions[] =
+    "SELECT id FROM conditions "
+    "WHERE (kiln, compiler, driver, peak_gb_per_s, peak_gflop_per_s) = (?, ?, ?, ?, ?)";
+
+/* 0 if there is none. */
+static int64_t problem_id(Context *ctx, Sql *sql, const Problem *problem)
+{
+    int64_t device = ask_device(ctx, sql, find_device, &problem->device);
+    return ask_problem(ctx, sql, find_problem, problem, device);
+}
+
+static int64_t enter_problem(Context *ctx, Sql *sql, const Problem *problem)
+{
+    int64_t id = problem_id(ctx, sql, problem);
+    if (id)
+        return id;
+    ask_device(ctx, sql, "INSERT OR IGNORE INTO device VALUES (NULL, ?, ?, ?, ?)",
+               &problem->device);
+    ask_problem(ctx, sql, "INSERT INTO problem VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", problem,
+                ask_device(ctx, sql, find_device, &problem->device));
+    return sqlite3_last_insert_rowid(sql->handle);
+}
+
+static int64_t enter_conditions(Context *ctx, Sql *sql, const Conditions *conditions)
+{
+    int64_t id = ask_conditions(ctx, sql, find_conditions, conditions);
+    if (id)
+        return id;
+    ask_conditions(ctx, sql, "INSERT INTO conditions VALUES (NULL, ?, ?, ?, ?, ?)", conditions);
+    return sqlite3_last_insert_rowid(sql->handle);
+}
+
+bool database_add(Context *ctx, Database *database, const Measurement *measurement)
+{
+    Sql *sql = database->sql;
+    int64_t problem = enter_problem(ctx, sql, &measurement->problem);
+    int64_t conditions = enter_conditions(ctx, sql, &measurement->conditions);
+    sqlite3_stmt *insert = sql_start(
+        ctx, sql, "INSERT OR IGNORE INTO measurement VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+        "isiiififiisiff", problem, measurement->config, (int64_t)measurement->code,
+        measurement->time, (int64_t)measurement->stage, measurement->median, conditions,
+        measurement->spread, (int64_t)measurement->samples, (int64_t)measurement->status,
+        measurement->reason, (int64_t)measurement->is_default, measurement->bytes,
+        measurement->flops);
+    sql_finish(ctx, sql, insert);
+    return sqlite3_changes(sql->handle) > 0;
+}
+
+static Problem problem_of_row(Context *ctx, sqlite3_stmt *row)
+{
+    return (Problem){
+        .kernel = sql_text(ctx, row, 0),
+        .bindings = sql_text(ctx, row, 1),
+        .target = sql_text(ctx, row, 2),
+        .isa = sql_text(ctx, row, 3),
+        .device = {sql_text(ctx, row, 4), sql_text(ctx, row, 5), sql_text(ctx, row, 6),
+                   sql_text(ctx, row, 7)},
+        .sizes = sql_text(ctx, row, 8),
+        .threads = sqlite3_column_int(row, 9),
+    };
+}
+
+#define SELECT_PROBLEMS(condition)                                                           \
+    "SELECT kernel, bindings, target, isa, key, family, name, properties, sizes, threads "   \
+    "FROM problem JOIN device ON device.id = problem.device "                                \
+    "WHERE " condition " AND (?2 IS NULL OR bindings = ?2) "                                 \
+    "AND (?3 IS NULL OR key = ?3 OR instr(lower(name), lower(?3))) "                         \
+    "ORDER BY kernel, bindings, target, isa, family, key, name, properties, length(sizes), " \
+    "sizes, threads"
+
+Problems database_problems(Context *ctx, Database *database, Filter filter)
+{
+    /* Two texts, so that SQLite can look a kernel up in the index. */
+    const char *query = filter.kernel ? SELECT_PROBLEMS("kernel = ?1") : SELECT_PROBLEMS("1");
+    sqlite3_stmt *row =
+        sql_start(ctx, database->sql, query, "sss", filter.kernel, filter.bindings, filter.device);
+    Problems problems = {0};
+    while (sql_next(ctx, database->sql, row))
+        PUSH(ctx, problems, problem_of_row(ctx, row));
+    return problems;
+}
+
+/* Ties in time are broken by content, so that the order of merging never matters. */
+#define HAS_LATER(condition)                                                             \
+    "EXISTS (SELECT 1 FROM measurement AS later "                                        \
+    "WHERE later.problem = m.problem AND later.config = m.config AND " condition " AND " \
+    "(later.time, later.stage, later.median_ns) > (m.time, m.stage, m.median_ns))"
+
+#define STANDS "NOT " HAS_LATER("later.code = m.code")
+
+#define SELECT_MEASUREMENTS(index, rest)                                                     \
+    "SELECT config, code, time, stage, status, reason, median_ns, spread_ns, samples, "      \
+    "is_default, bytes, flops, kiln, compiler, driver, peak_gb_per_s, peak_gflop_per_s "     \
+    "FROM measurement AS m " index " CROSS JOIN conditions ON conditions.id = m.conditions " \
+    "WHERE problem = ? " rest
+
+static const char *const view_queries[VIEW_COUNT] = {
+    [VIEW_ALL] = SELECT_MEASUREMENTS("", "ORDER BY config, code, time"),
+    [VIEW_STANDING] = SELECT_MEASUREMENTS("", "AND " STANDS " ORDER BY config, code, time"),
+    [VIEW_FASTEST] =
+        SELECT_MEASUREMENTS("INDEXED BY fastest", "AND status = 0 AND " STANDS
+                                                  " ORDER BY median_ns, config, code LIMIT 32"),
+    [VIEW_WINNERS] =
+        SELECT_MEASUREMENTS("INDEXED BY winners", "AND status = 0 AND stage = 2 AND " STANDS
+                                                  " ORDER BY median_ns, config, code"),
+};
+
+static Measurement measurement_of_row(Context *ctx, sqlite3_stmt *row, const Problem *problem)
+{
+    return (Measurement){
+        .problem = *problem,
+        .config = sql_text(ctx, row, 0),
+        .code = (uint64_t)sqlite3_column_int64(row, 1),
+        .time = sqlite3_column_int64(row, 2),
+        .stage = (Stage)sqlite3_column_int(row, 3),
+        .status = (Status)sqlite3_column_int(row, 4),
+        .reason = sql_text(ctx, row, 5),
+        .median = sqlite3_column_double(row, 6),
+        .spread = sqlite3_column_double(row, 7),
+        .samples = sqlite3_column_int(row, 8),
+        .is_default = sqlite3_column_int(row, 9),
+        .bytes = sqlite3_column_double(row, 10),
+        .flops = sqlite3_column_double(row, 11),
+        .conditions = {sql_text(ctx, row, 12), sql_text(ctx, row, 13), sql_text(ctx, row, 14),
+                       sqlite3_column_double(row, 15), sqlite3_column_double(row, 16)},
+    };
+}
+
+Measurements database_read(Context *ctx, Database *database, const Problem *problem, View view)
+{
+    Sql *sql = database->sql;
+    sqlite3_stmt *row = sql_start(ctx, sql, view_queries[view], "i", problem_id(ctx, sql, problem));
+    Measurements measurements = {0};
+    while (sql_next(ctx, sql, row)) {
+        Measurement measurement = measurement_of_row(ctx, row, problem);
+        if ((unsigned)measurement.stage >= STAGE_COUNT ||
+            (unsigned)measurement.status >= STATUS_COUNT ||
+            (measurement.status == STATUS_OK && !(measurement.median > 0)))
+            fail(ctx, NOWHERE, "%s is damaged: a measurement of %s makes no sense", sql->path,
+                 problem->kernel);
+        PUSH(ctx, measurements, measurement);
+    }
+    return measurements;
+}
+
+int database_count_timed(Context *ctx, Database *database, const Problem *problem)
+{
+    Sql *sql = database->sql;
+    /* The plus keeps SQLite on the table, which is in order of configuration already. */
+    const char *query = "SELECT count(*) FROM (SELECT DISTINCT config FROM measurement "
+                        "WHERE problem = ? AND +status = 0)";
+    return (int)sql_finish(ctx, sql,
+                           sql_start(ctx, sql, query, "i", problem_id(ctx, sql, problem)));
+}
+
+int64_t database_prune(Context *ctx, Database *database, Filter filter)
+{
+    Sql *sql = database->sql;
+    const char *query = "DELETE FROM measurement AS m WHERE problem = ? AND " HAS_LATER("1");
+    int64_t removed = 0;
+    database_begin(ctx, database);
+    Problems problems = database_problems(ctx, database, filter);
+    EACH (problem, problems) {
+        sql_finish(ctx, sql, sql_start(ctx, sql, query, "i", problem_id(ctx, sql, problem)));
+        removed += sqlite3_changes(sql->handle);
+    }
+    database_commit(ctx, database);
+    if (removed)
+        sql_script(ctx, sql, "VACUUM");
+    return removed;
+}

@@ -1,0 +1,59 @@
+/* The tuning database: one SQLite file that keeps every measurement. */
+#ifndef KILN_TUNE_DATABASE_H
+#define KILN_TUNE_DATABASE_H
+
+#include "tune/measurement.h"
+
+#define DEFAULT_DATABASE "kiln.db"
+
+typedef struct Database Database;
+
+typedef enum Opening {
+    OPEN_TO_LOOK_UP, /* as the next, but a large file is not checked from end to end */
+    OPEN_TO_READ,
+    OPEN_TO_CHANGE,
+    OPEN_OR_CREATE
+} Opening;
+
+/* Open until the context ends. Fails, and leaves the file alone, if it is not kiln's, is damaged or
+ * has a newer schema. An older schema is brought up to date: in the file only if that may change.
+ */
+Database *database_open(Context *ctx, const char *path, Opening opening);
+
+/* An empty one that leaves no file. */
+Database *database_scratch(Context *ctx);
+
+/* Measurements are added between these two, all or none. One that is there already is skipped, and
+ * gives false. */
+void database_begin(Context *ctx, Database *database);
+bool database_add(Context *ctx, Database *database, const Measurement *measurement);
+void database_commit(Context *ctx, Database *database);
+
+/* Each of these that is not NULL must match. `device` is a key, or part of a name in any case. */
+typedef struct Filter {
+    const char *kernel, *bindings, *device;
+} Filter;
+
+typedef LIST(Problem) Problems;
+
+/* Those that have measurements, in an order that depends only on what they are. */
+Problems database_problems(Context *ctx, Database *database, Filter filter);
+
+/* A measurement stands until the same code is measured again at the same problem. */
+typedef enum View {
+    VIEW_ALL,
+    VIEW_STANDING,
+    VIEW_FASTEST, /* the few dozen fastest that stand, in order */
+    VIEW_WINNERS, /* that stand, fastest first: several if separate races were merged */
+    VIEW_COUNT
+} View;
+
+Measurements database_read(Context *ctx, Database *database, const Problem *problem, View view);
+
+/* How many configurations have been timed. */
+int database_count_timed(Context *ctx, Database *database, const Problem *problem);
+
+/* Keeps only the latest measurement of each configuration, and gives the number removed. */
+int64_t database_prune(Context *ctx, Database *database, Filter filter);
+
+#endif

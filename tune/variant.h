@@ -1,0 +1,47 @@
+/* One configuration of a kernel on a machine, and what is known of it. */
+#ifndef KILN_TUNE_VARIANT_H
+#define KILN_TUNE_VARIANT_H
+
+#include "device/device.h"
+#include "tune/measurement.h"
+
+/* Nanoseconds a call. */
+typedef struct Timing {
+    double median, spread;
+    int samples; /* 0 if it was not timed */
+} Timing;
+
+typedef struct Variant {
+    Config config;
+    const char *text;
+
+    /* These belong to trial.c. */
+    const Binary *binary; /* NULL until it is built */
+    int entry;
+    int batch_limit; /* unless 0, the most variants that it may share a binary with */
+    bool is_checked;
+    Timing timing; /* from its latest trial */
+    Status status;
+    const char *reason;
+
+    /* These belong to search.c. */
+    double score;  /* its time, less the machine's drift between trials; 0 until it has one */
+    uint64_t code; /* 0 until it is needed */
+    bool is_default, is_incumbent;
+} Variant;
+
+typedef LIST(Variant *) Variants;
+
+Variant *variant_new(Context *ctx, Config config);
+
+/* The hash of a configuration's code; false, with the reason in ctx->error, if it is not legal. */
+bool variant_code(Context *ctx, const Kernel *kernel, const Machine *machine, Config config,
+                  uint64_t *code);
+
+/* With every setting that it leaves to its default. Fails if it is not legal. */
+Config variant_complete(Context *ctx, const Kernel *kernel, const Machine *machine, Config config);
+
+/* What untuned generated code runs on the machine. */
+Config variant_default(Context *ctx, const Kernel *kernel, const Machine *machine);
+
+#endif

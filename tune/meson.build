@@ -1,13 +1,22 @@
 tune_sources = files(
+  'checks.c',
   'choices.c',
   'database.c',
   'exchange.c',
+  'guide.c',
+  'heat.c',
   'identity.c',
+  'ledger.c',
   'measurement.c',
   'schema.c',
+  'search.c',
   'sql.c',
   'summary.c',
+  'task.c',
+  'timing.c',
+  'trial.c',
   'variant.c',
+  'work.c',
 )
 
 tune_deps = [core_dep, dependency('sqlite3', version: '>=3.25')]

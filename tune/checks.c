@@ -1,0 +1,136 @@
+/* Checks variants against the interpreter. */
+#include "tune/checks.h"
+
+#include "base/process.h"
+#include "base/text.h"
+#include "interp/interp.h"
+
+/* Work for the interpreter: the small calls take it some hundredths of a second. */
+static const double RAGGED_STEPS = 1.5e6, TINY_STEPS = 2e3, PROBE_SECONDS = 2;
+enum { SAMPLES = 256 };
+
+typedef struct Case {
+    Arguments *arguments;
+    Setup setup;
+    int samples;
+    Map references;  /* by the values of the kernel's `tune` constants, on which results may depend */
+    Buffers buffers; /* in a child only */
+} Case;
+
+struct Checks {
+    const Task *task;
+    LIST(Case) cases; /* the timed call is the last */
+};
+
+static const char *reference_key(Context *ctx, const Kernel *kernel, Config config)
+{
+    Text key = {ctx};
+    EACH (tune, kernel->tunes)
+        text_format(&key, "%lld,", (long long)config_get(config, (*tune)->name, 0));
+    return text_string(&key);
+}
+
+static Reference *case_reference(Context *ctx, const Task *task, const Case *check, Config config)
+{
+    ReferenceOptions options = {config, check->samples, check->setup.seed, task->device->flushes};
+    return reference_new(ctx, check->arguments, options);
+}
+
+static void add_small_case(Context *ctx, Checks *checks, double steps, Setup setup)
+{
+    Arguments *arguments = task_ragged_arguments(ctx, checks->task, steps, setup);
+    if (!arguments)
+        return;
+    /* Sizes that are bound may leave no call small. */
+    bool is_small = work_estimate(ctx, arguments).steps <= 4 * RAGGED_STEPS;
+    arguments_complete(ctx, arguments, setup);
+    PUSH(ctx, checks->cases, (Case){arguments, setup, is_small ? 0 : SAMPLES});
+}
+
+static void add_small_cases(Context *ctx, Checks *checks, Fill fill)
+{
+    add_small_case(ctx, checks, TINY_STEPS, (Setup){GUARD_PAGE_AFTER, 0, true, fill, 1});
+    add_small_case(ctx, checks, RAGGED_STEPS / 8, (Setup){GUARD_BYTES, 1, true, fill, 2});
+    /* One NaN makes a whole sum NaN, and would hide a term that a variant leaves out. */
+    add_small_case(ctx, checks, RAGGED_STEPS, (Setup){GUARD_BYTES, 0, true, FILL_PLAIN, 3});
+}
+
+static void probe_special_cases(Context *ctx, void *data, Channel *channel)
+{
+    (void)channel;
+    Checks *checks = data;
+    EACH (check, checks->cases)
+        if (check->setup.fill == FILL_SPECIAL)
+            case_reference(ctx, checks->task, check, (Config){0});
+}
+
+Checks *checks_new(Context *ctx, const Task *task)
+{
+    Checks *checks = NEW(ctx, Checks);
+    checks->task = task;
+    add_small_cases(ctx, checks, FILL_SPECIAL);
+    /* A correct kernel may never end on an infinity, or on a huge bound that it loads. */
+    Process probe = {.body = probe_special_cases, .data = checks, .seconds = PROBE_SECONDS};
+    if (!process_run(ctx, &probe)) {
+        checks->cases.count = 0;
+        add_small_cases(ctx, checks, FILL_PLAIN);
+    }
+    Case timed = {task_arguments(ctx, task), {GUARD_BYTES, 0, true, FILL_PLAIN, 4}, SAMPLES};
+    arguments_complete(ctx, timed.arguments, timed.setup);
+    PUSH(ctx, checks->cases, timed);
+    return checks;
+}
+
+const Arguments *checks_timed_call(const Checks *checks)
+{
+    return checks->cases.items[checks->cases.count - 1].arguments;
+}
+
+void checks_prepare(Context *ctx, Checks *checks, const Variant *variant)
+{
+    const char *key = reference_key(ctx, checks->task->kernel, variant->config);
+    EACH (check, checks->cases)
+        if (!map_get_named(&check->references, key))
+            map_put_named(ctx, &check->references, key,
+                          case_reference(ctx, checks->task, check, variant->config));
+}
+
+Buffers buffers_new(Context *ctx, const Device *device, const Arguments *original, Setup setup)
+{
+    Arguments *arguments = arguments_copy(ctx, original, setup);
+    return (Buffers){arguments, resident_new(ctx, device, arguments)};
+}
+
+void buffers_restore(Context *ctx, Buffers buffers, const Arguments *original)
+{
+    arguments_restore(buffers.arguments, original);
+    resident_upload(ctx, buffers.resident);
+}
+
+static const char *sizes_text(Context *ctx, const Arguments *arguments)
+{
+    Config sizes = {0};
+    for (int i = 0; i < arguments->kernel->sizes.count; i++)
+        PUSH(ctx, sizes, (Setting){arguments->kernel->sizes.items[i]->name, arguments->sizes[i]});
+    return sizes.count ? format_text(ctx, "at %s: ", config_text(ctx, sizes)) : "";
+}
+
+const char *checks_run(Context *ctx, Checks *checks, const Variant *variant, Call call)
+{
+    const char *key = reference_key(ctx, checks->task->kernel, variant->config);
+    EACH (check, checks->cases) {
+        if (check->buffers.arguments)
+            buffers_restore(ctx, check->buffers, check->arguments);
+        else
+            check->buffers = buffers_new(ctx, checks->task->device, check->arguments, check->setup);
+        call_run(ctx, call, check->buffers.resident);
+        resident_download(ctx, check->buffers.resident);
+        const Arguments *result = check->buffers.arguments;
+        const char *fault = arguments_damage(ctx, result);
+        if (!fault)
+            fault = reference_mismatch(ctx, map_get_named(&check->references, key), result);
+        if (fault)
+            return format_text(ctx, "%s%s", sizes_text(ctx, result), fault);
+    }
+    return NULL;
+}

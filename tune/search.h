@@ -1,0 +1,36 @@
+/* The search for a task's fastest variant. */
+#ifndef KILN_TUNE_SEARCH_H
+#define KILN_TUNE_SEARCH_H
+
+#include "tune/database.h"
+#include "tune/task.h"
+
+/* The budget of one task, in seconds, if the user sets none. */
+enum { DEFAULT_BUDGET = 11 };
+
+typedef struct Progress {
+    int total;         /* variants in this shard */
+    int timed, failed; /* by this run */
+    int known;         /* timed by an earlier run, with the same code and tools */
+    double fastest;    /* nanoseconds; 0 until one has passed */
+    const char *activity;
+    char first_failure[1024]; /* its configuration and reason */
+} Progress;
+
+typedef struct Search {
+    Database *database;
+    double budget; /* seconds */
+    Config pinned; /* unless empty, the one variant to try, against the winners so far */
+
+    /* Variant i belongs to shard (i + rotation) % shards. With no shards, all are tried. */
+    int shard, shards, rotation;
+
+    void (*show)(void *data, const Task *task, const Progress *progress); /* or NULL */
+    void *data;
+} Search;
+
+/* Goes on from what the database holds, and commits each measurement as it is made. Whatever the
+ * budget, it goes on until one variant has passed or a few have failed. */
+Progress search_run(Context *ctx, const Task *task, const Search *search);
+
+#endif

@@ -1,0 +1,45 @@
+/* Building variants and timing them in child processes, with each fault laid on its variant. */
+#ifndef KILN_TUNE_TRIAL_H
+#define KILN_TUNE_TRIAL_H
+
+#include "tune/heat.h"
+
+/* The most variants in one compile. */
+enum { BATCH_SIZE = 12 };
+
+typedef struct Rig {
+    const Task *task;
+    Checks *checks;
+    Work work;
+    int cores;      /* to compile on */
+    int first_core; /* to time on */
+    volatile Scoreboard *board;
+
+    /* The caller may change these. */
+    double patience; /* seconds allowed to a build or a call, beyond what its work explains */
+    double deadline; /* work that it cuts short leaves its variants untimed, not failed */
+    void (*on_failure)(Context *ctx, void *data, Variant *variant);
+    void *data;
+
+    /* Learnt on the way; 0 until then. */
+    double build_seconds; /* of the first build that worked */
+    double fastest_call;  /* in seconds */
+} Rig;
+
+/* `place` tells apart processes that share a machine, so that they time on different cores. */
+Rig *rig_new(Context *ctx, const Task *task, int place);
+
+/* Sets the peaks, for a working set like the task's. They stay 0 if they cannot be measured. */
+void rig_measure_limits(Context *ctx, const Rig *rig, Conditions *conditions);
+
+/* Marks a variant as failed. */
+void trial_reject(Context *ctx, Rig *rig, Variant *variant, Status status, const char *reason);
+
+/* Compiles those that have no binary, in batches and in parallel. */
+void trial_build(Context *ctx, Rig *rig, Variants variants);
+
+/* Builds, checks and times up to MOST_ENTRANTS variants together. Each ends with a timing or with a
+ * status and a reason, unless the deadline came first. */
+void trial_run(Context *ctx, Rig *rig, Variants variants, Pace pace);
+
+#endif

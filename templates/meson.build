@@ -50,6 +50,7 @@ template_names = [
   'opencl/launch.h',
   'opencl/program.h',
   'opencl/prologue.cl',
+  'report/head.html',
   'sim/atomic',
   'sim/block.h',
   'sim/cuda_bf16.h',

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/file.h"
 #include "tune/sql.h"
@@ -120,7 +121,18 @@ void export_t4(Context *ctx, Database *database, Filter filter, Writer writer)
 
 bool is_export(const char *path)
 {
-    return file_has_extension(path, ".jsonl");
+    struct stat status;
+    if (file_has_extension(path, ".jsonl") || file_has_extension(path, ".json"))
+        return true;
+    return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+void refuse_to_replace(Context *ctx, const char *output, const char *records)
+{
+    struct stat a, b;
+    if (stat(output, &a) == 0 && stat(records, &b) == 0 && a.st_dev == b.st_dev &&
+        a.st_ino == b.st_ino)
+        fail_usage(ctx, "-o %s would replace the records that are being read", output);
 }
 
 typedef struct Import {
@@ -136,11 +148,6 @@ static void close_import(void *resource)
     Import *import = resource;
     free(import->line);
     fclose(import->file);
-}
-
-static void release_json(void *value)
-{
-    json_decref(value);
 }
 
 /* Parsing is most of the cost of a large export, and the lines that kiln wrote show their kernel
@@ -223,23 +230,35 @@ static void merge_one(Context *ctx, void *data, const Measurement *measurement)
         merge->merged.present++;
 }
 
-static void merge_database(Context *ctx, Merge *merge, Database *source)
+static void merge_database(Context *ctx, Merge *merge, Database *source, Filter filter)
 {
     database_begin(ctx, merge->into);
-    walk_measurements(ctx, (Walk){source, merge_one, merge}, (Filter){0});
+    walk_measurements(ctx, (Walk){source, merge_one, merge}, filter);
     database_commit(ctx, merge->into);
+}
+
+/* What is imported may have any name. A pipe is not opened here, which would use it up. */
+static bool is_sqlite_file(const char *path)
+{
+    static const char magic[] = "SQLite format 3";
+    char start[sizeof magic] = "";
+    FILE *file = is_export(path) ? NULL : fopen(path, "re");
+    bool is_read = file && fread(start, sizeof start, 1, file) == 1;
+    if (file)
+        fclose(file);
+    return is_read && memcmp(start, magic, sizeof magic) == 0;
 }
 
 static void gather_source(Context *ctx, void *data)
 {
     Merge *merge = data;
-    if (is_export(merge->source))
+    if (!is_sqlite_file(merge->source))
         import_lines(ctx, merge->into, merge->source, NULL);
     else
-        merge_database(ctx, merge, database_open(ctx, merge->source, OPEN_TO_READ));
+        merge_database(ctx, merge, database_open(ctx, merge->source, OPEN_TO_READ), (Filter){0});
 }
 
-Merged merge_measurements(Context *ctx, const char *path, Names sources)
+Merged merge_measurements(Context *ctx, const char *path, Names sources, Filter filter)
 {
     /* Gathered first, so that the database is not created, or locked, until all of them are read.
      */
@@ -249,6 +268,6 @@ Merged merge_measurements(Context *ctx, const char *path, Names sources)
         context_scoped(ctx, gather_source, &gathered);
     }
     Merge merge = {database_open(ctx, path, OPEN_OR_CREATE)};
-    merge_database(ctx, &merge, gathered.into);
+    merge_database(ctx, &merge, gathered.into, filter);
     return merge.merged;
 }

@@ -16,8 +16,11 @@ void export_lines(Context *ctx, Database *database, Filter filter, Writer writer
 /* One document in version 1.0.0 of the autotuning community's T4 results format. */
 void export_t4(Context *ctx, Database *database, Filter filter, Writer writer);
 
-/* Whether the path names JSON Lines rather than a database. */
+/* Whether the path names JSON Lines rather than a database: by its extension, or as a pipe. */
 bool is_export(const char *path);
+
+/* Fails if the two are one file. */
+void refuse_to_replace(Context *ctx, const char *output, const char *records);
 
 /* Adds an export's measurements; only those of `kernel`, unless that is NULL. Fails with the number
  * of any line that is not a measurement. */
@@ -32,6 +35,6 @@ typedef struct Merged {
 
 /* Adds all that some databases and exports hold to the database at `path`, which may be new. If any
  * of them is faulty, nothing changes. */
-Merged merge_measurements(Context *ctx, const char *path, Names sources);
+Merged merge_measurements(Context *ctx, const char *path, Names sources, Filter filter);
 
 #endif

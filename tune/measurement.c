@@ -67,6 +67,11 @@ const char *time_text(Context *ctx, int64_t time)
     return format_text(ctx, "%s.%03dZ", text, (int)(time % 1000));
 }
 
+void release_json(void *value)
+{
+    json_decref(value);
+}
+
 json_t *problem_json(Context *ctx, const Problem *problem)
 {
     const DeviceRecord *device = &problem->device;

@@ -87,6 +87,9 @@ const char *time_text(Context *ctx, int64_t time);
 /* The flags with which JSON keeps a measurement's numbers exactly. */
 #define MEASUREMENT_JSON_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(15))
 
+/* For context_defer(). */
+void release_json(void *value);
+
 json_t *problem_json(Context *ctx, const Problem *problem);
 json_t *measurement_json(Context *ctx, const Measurement *measurement);
 

@@ -1,4 +1,6 @@
 tune_sources = files(
+  'benchmark.c',
+  'chart.c',
   'checks.c',
   'choices.c',
   'database.c',
@@ -8,6 +10,7 @@ tune_sources = files(
   'identity.c',
   'ledger.c',
   'measurement.c',
+  'report.c',
   'schema.c',
   'search.c',
   'sql.c',

@@ -39,6 +39,15 @@ Summary summarize(Context *ctx, Database *database, const Problem *problem)
     return summary;
 }
 
+Summaries summarize_all(Context *ctx, Database *database, Filter filter)
+{
+    Problems problems = database_problems(ctx, database, filter);
+    Summaries summaries = {0};
+    EACH (problem, problems)
+        PUSH(ctx, summaries, summarize(ctx, database, problem));
+    return summaries;
+}
+
 double summary_gain(const Summary *summary)
 {
     return summary->winner && summary->untuned ? summary->untuned->median / summary->winner->median
@@ -67,6 +76,30 @@ json_t *summary_json(Context *ctx, const Summary *summary)
     json_object_set_new(object, "timed", json_integer(summary->timed.count));
     json_object_set_new(object, "failures", failures);
     return object;
+}
+
+json_t *summaries_json(Context *ctx, Summaries summaries)
+{
+    json_t *list = json_array();
+    EACH (summary, summaries)
+        json_array_append_new(list, summary_json(ctx, summary));
+    return list;
+}
+
+Share share_of_limit(const Measurement *measurement)
+{
+    const Conditions *peaks = &measurement->conditions;
+    if (peaks->peak_bandwidth <= 0 || peaks->peak_compute <= 0)
+        return (Share){0};
+    double memory = measurement->bytes / measurement->median / peaks->peak_bandwidth;
+    double compute = measurement->flops / measurement->median / peaks->peak_compute;
+    return compute > memory ? (Share){compute, "compute"} : (Share){memory, "memory"};
+}
+
+const char *share_text(Context *ctx, const Measurement *measurement)
+{
+    Share share = share_of_limit(measurement);
+    return share.limit ? format_text(ctx, "%.0f%% of %s", 100 * share.fraction, share.limit) : "-";
 }
 
 const char *duration_text(Context *ctx, double nanoseconds)

@@ -13,13 +13,26 @@ typedef struct Summary {
     const Measurement *untuned; /* the default; NULL if it has no time */
 } Summary;
 
+typedef LIST(Summary) Summaries;
+
 Summary summarize(Context *ctx, Database *database, const Problem *problem);
+Summaries summarize_all(Context *ctx, Database *database, Filter filter);
 
 /* The default's time over the winner's; 0 if either is missing. */
 double summary_gain(const Summary *summary);
 
 /* The problem, the counts, the winner, the default and the failures. */
 json_t *summary_json(Context *ctx, const Summary *summary);
+json_t *summaries_json(Context *ctx, Summaries summaries);
+
+/* Of whichever of the device's measured limits a call comes closer to. */
+typedef struct Share {
+    double fraction;
+    const char *limit; /* "memory" or "compute"; NULL if the limits are unknown */
+} Share;
+
+Share share_of_limit(const Measurement *measurement);
+const char *share_text(Context *ctx, const Measurement *measurement); /* "87% of memory" */
 
 /* Three digits and a unit: "12.3 us". */
 const char *duration_text(Context *ctx, double nanoseconds);

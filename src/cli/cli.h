@@ -73,6 +73,9 @@ Machine chosen_machine(Context *ctx, const Options *options);
 /* New arguments with the job's inputs given, to be completed by the caller. */
 Arguments *job_arguments(Context *ctx, const Job *job);
 
+/* --db, which must exist; else kiln.db if there is one; else NULL. */
+const char *records_path(Context *ctx, const Options *options);
+
 /* What `kiln gen` does: writes the files of the units to -o, with the database's winners. It reads
  * the database afresh, prints what it wrote unless `quiet`, and gives the exit code. */
 int generate_units(Context *ctx, const Options *options, Units units, bool quiet);

@@ -4,8 +4,7 @@
 
 #include "cli/cli.h"
 #include "tune/choices.h"
-
-#define DEFAULT_DATABASE "kiln.db"
+#include "tune/database.h"
 
 static const char *shell_quoted(Context *ctx, const char *word)
 {
@@ -145,7 +144,7 @@ static void print_paths(Context *ctx, const Options *options, Names paths)
             puts(*path);
 }
 
-static const char *records_path(Context *ctx, const Options *options)
+const char *records_path(Context *ctx, const Options *options)
 {
     if (!options->database)
         return file_exists(DEFAULT_DATABASE) ? DEFAULT_DATABASE : NULL;

@@ -1,4 +1,6 @@
 cli_sources = files(
+  'bench.c',
+  'db.c',
   'devices.c',
   'gen.c',
   'inputs.c',
@@ -6,7 +8,10 @@ cli_sources = files(
   'ops.c',
   'options.c',
   'output.c',
+  'report.c',
   'run.c',
+  'tasks.c',
+  'tune.c',
   'variants.c',
   'what.c',
   'where.c',

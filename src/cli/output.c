@@ -93,7 +93,7 @@ void print_json(Context *ctx, json_t *value)
 {
     if (!value)
         fail(ctx, NOWHERE, "cannot express the result in JSON");
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_ENCODE_ANY);
+    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(15) | JSON_ENCODE_ANY);
     putchar('\n');
     json_decref(value);
 }

@@ -1,0 +1,189 @@
+/* kiln tune: shares the budget among the tasks, shows progress, and prints each result. */
+#include <math.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "cli/tasks.h"
+#include "tune/exchange.h"
+#include "tune/search.h"
+#include "tune/summary.h"
+
+typedef struct Session {
+    Context *ctx;
+    const Options *options;
+    Database *database;
+    Tasks tasks;
+    int started, unreached, hopeless;
+    int columns; /* of the terminal that shows progress; 0 if there is none */
+    json_t *results;
+} Session;
+
+static int terminal_columns(void)
+{
+    struct winsize size = {0};
+    if (!isatty(STDERR_FILENO))
+        return 0;
+    return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
+}
+
+/* Overwrites the last line of the terminal. */
+static void show_line(const Session *session, const char *line)
+{
+    int width = session->columns - 1;
+    if (session->columns)
+        fprintf(stderr, "\r%-*.*s\r", width, width, line);
+}
+
+static void show_progress(void *data, const Task *task, const Progress *progress)
+{
+    const Session *session = data;
+    Context *ctx = session->ctx;
+    Text line = {ctx};
+    if (session->tasks.count > 1)
+        text_format(&line, "[%d/%d] ", session->started, session->tasks.count);
+    text_format(&line, "%s: %d/%d variants", task->kernel->name,
+                progress->timed + progress->known + progress->failed, progress->total);
+    if (progress->failed)
+        text_format(&line, ", %d failed", progress->failed);
+    if (progress->fastest > 0)
+        text_format(&line, ", best %s", duration_text(ctx, progress->fastest));
+    text_format(&line, " (%s)", progress->activity);
+    show_line(session, text_string(&line));
+}
+
+static const char *task_text(Context *ctx, const Task *task)
+{
+    const Problem *problem = &task->problem;
+    return format_text(ctx, "%s at %s on %s (%s)", task->kernel->name,
+                       problem_size_text(ctx, problem), problem->device.name,
+                       problem_target_text(ctx, problem));
+}
+
+static void print_result(Context *ctx, const Summary *summary, const Progress *progress)
+{
+    const Measurement *winner = summary->winner, *untuned = summary->untuned;
+    if (untuned)
+        printf("  untuned  %8s  %s\n", duration_text(ctx, untuned->median), untuned->config);
+    if (winner)
+        printf("  tuned    %8s  %s", duration_text(ctx, winner->median), winner->config);
+    if (winner && untuned)
+        printf("  (%.2fx)", summary_gain(summary));
+    printf("%s  %d of %d variants timed", winner ? "\n" : "", progress->timed + progress->known,
+           progress->total);
+    if (progress->known)
+        printf(" (%d earlier)", progress->known);
+    if (progress->failed)
+        printf(", %d failed", progress->failed);
+    if (progress->timed + progress->known + progress->failed < progress->total)
+        printf("; the budget ran out, and another run goes on from here");
+    printf("\n");
+    fflush(stdout);
+}
+
+static void report_task(Context *ctx, Session *session, const Task *task, const Progress *progress)
+{
+    Summary summary = summarize(ctx, session->database, &task->problem);
+    if (session->options->json) {
+        json_t *result = summary_json(ctx, &summary);
+        json_object_set_new(result, "name", json_text(ctx, task->kernel->name));
+        json_object_set_new(result, "variants", json_integer(progress->total));
+        json_object_set_new(result, "measured", json_integer(progress->timed + progress->failed));
+        json_array_append_new(session->results, result);
+    } else {
+        puts(task_text(ctx, task));
+        print_result(ctx, &summary, progress);
+    }
+    if (!progress->failed)
+        return;
+    bool none_passed = progress->timed + progress->known == 0;
+    session->hopeless += none_passed;
+    warn("%s: %s; the first to fail was %s", task_text(ctx, task),
+         none_passed ? "no variant passed" : "some variants failed", progress->first_failure);
+}
+
+static double tune_task(Context *ctx, Session *session, const Task *task, double budget)
+{
+    const Options *options = session->options;
+    double start = clock_seconds();
+    session->started++;
+    /* Rotating by the task's place deals out the defaults, and any remainder, evenly. */
+    Search search = {session->database, budget,          options->config,
+                     options->shard,    options->shards, (int)(task - session->tasks.items),
+                     show_progress,     session};
+    Progress progress = search_run(ctx, task, &search);
+    show_line(session, "");
+    report_task(ctx, session, task, &progress);
+    return progress.timed + progress.failed ? clock_seconds() - start : INFINITY;
+}
+
+typedef LIST(const Task *) Queue;
+
+/* Tasks never measured go first, so that runs with a short budget reach all of them in the end. */
+static Queue queue_tasks(Context *ctx, const Session *session)
+{
+    Queue queue = {0}, begun = {0};
+    EACH (task, session->tasks) {
+        Queue *list =
+            database_count_timed(ctx, session->database, &task->problem) ? &begun : &queue;
+        PUSH(ctx, *list, task);
+    }
+    EACH (task, begun)
+        PUSH(ctx, queue, *task);
+    return queue;
+}
+
+/* Each task gets an equal share of what is left, so time that one does not need goes to the rest.
+ */
+static void tune_tasks(Context *ctx, Session *session, double start)
+{
+    double budget = session->options->budget, quickest = INFINITY;
+    Queue queue = queue_tasks(ctx, session);
+    for (int i = 0; i < queue.count; i++) {
+        double left = start + budget - clock_seconds();
+        if (budget > 0 && isfinite(quickest) && left < 0.75 * fmin(quickest, budget / 5)) {
+            session->unreached = queue.count - i;
+            return;
+        }
+        double share = budget > 0 ? fmax(left, 0) / (queue.count - i) : DEFAULT_BUDGET;
+        quickest = fmin(quickest, tune_task(ctx, session, queue.items[i], share));
+    }
+}
+
+/* --device said where to measure. The files still get the records of every device. */
+static int generate_tuned(Context *ctx, const Session *session, Units units)
+{
+    Options options = *session->options;
+    if (!options.targets)
+        options.targets = 1U << session->tasks.items[0].device->machine.target;
+    options.device = NULL;
+    return generate_units(ctx, &options, units, options.json);
+}
+
+int command_tune(Context *ctx, const Options *options)
+{
+    double start = clock_seconds();
+    const char *path = options->database ? options->database : DEFAULT_DATABASE;
+    if (is_export(path))
+        fail_usage(
+            ctx, "kiln tune writes to a database, not to an export: start from `kiln db import %s`",
+            path);
+    Units units = resolve_units(ctx, options);
+    Session session = {ctx, options, .tasks = resolve_tasks(ctx, options, units)};
+    session.database = database_open(ctx, path, OPEN_OR_CREATE);
+    session.columns = terminal_columns();
+    session.results = json_array();
+    context_defer(ctx, release_json, session.results);
+    tune_tasks(ctx, &session, start);
+    if (options->json)
+        print_json(ctx, json_incref(session.results));
+    if (session.unreached)
+        warn("the budget ran out before %d of %d kernels and sizes; another run starts with them",
+             session.unreached, session.tasks.count);
+    if (session.hopeless)
+        fail_with_note(ctx, NOWHERE, "`kiln db list --json` gives each variant's reason",
+                       "no variant passed for %d of %d kernels and sizes", session.hopeless,
+                       session.tasks.count);
+    return options->output ? generate_tuned(ctx, &session, units) : 0;
+}

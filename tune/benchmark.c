@@ -1,0 +1,35 @@
+/* Timing one variant, with nothing recorded. */
+#include "tune/benchmark.h"
+
+#include "tune/trial.h"
+
+typedef struct Benchmark {
+    const Task *task;
+    Config config;
+    Measurement result;
+} Benchmark;
+
+static void run_benchmark(Context *ctx, void *data)
+{
+    Benchmark *benchmark = data;
+    Measurement *result = &benchmark->result;
+    Rig *rig = rig_new(ctx, task_copy(ctx, benchmark->task), 0);
+    Variant *variant = variant_new(ctx, benchmark->config);
+    trial_run(ctx, rig, (Variants){&variant, 1, 1}, (Pace){5, 1001, 0.3, false});
+    if (variant->status != STATUS_OK)
+        fail(ctx, NOWHERE, "%s with %s: %s: %s", benchmark->task->kernel->name, variant->text,
+             status_names[variant->status], variant->reason);
+    rig_measure_limits(ctx, rig, &result->conditions);
+    result->median = variant->timing.median;
+    result->spread = variant->timing.spread;
+    result->samples = variant->timing.samples;
+    result->bytes = rig->work.bytes;
+    result->flops = rig->work.flops;
+}
+
+Measurement benchmark_run(Context *ctx, const Task *task, Config config)
+{
+    Benchmark benchmark = {task, config, {task->problem, config_text(ctx, config)}};
+    context_scoped(ctx, run_benchmark, &benchmark);
+    return benchmark.result;
+}

@@ -1,5 +1,7 @@
 # Each name is tests/test_NAME.c, a cmocka program. `./dev test` runs the quick ones.
 quick_tests = [
+  'process',
+  'simulator',
 ]
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.
@@ -10,6 +12,7 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 support = static_library(
   'support',
   'support/devices.c',
+  'support/sections.c',
   'support/support.c',
   dependencies: [core_dep, cmocka],
 )

@@ -2,14 +2,29 @@
 #ifndef KILN_SIM_VECTORS_H
 #define KILN_SIM_VECTORS_H
 
+/* clang checks the alignment of a struct that is assigned only if a function takes it. */
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wdeprecated-copy"
+#define KILN_SIM_ASSIGNMENT(Vector)                                         \
+    Vector &operator=(const Vector &other)                                  \
+    {                                                                       \
+        __builtin_memmove(static_cast<void *>(this), &other, sizeof other); \
+        return *this;                                                       \
+    }
+#else
+#define KILN_SIM_ASSIGNMENT(Vector)
+#endif
+
 #define KILN_SIM_VECTORS(name, Element)                                              \
     struct alignas(2 * sizeof(Element)) name##2                                      \
     {                                                                                \
         Element x, y;                                                                \
+        KILN_SIM_ASSIGNMENT(name##2)                                                 \
     };                                                                               \
     struct alignas(sizeof(Element) > 4 ? 16 : 4 * sizeof(Element)) name##4           \
     {                                                                                \
         Element x, y, z, w;                                                          \
+        KILN_SIM_ASSIGNMENT(name##4)                                                 \
     };                                                                               \
     static inline name##2 make_##name##2(Element x, Element y)                       \
     {                                                                                \

@@ -1,0 +1,247 @@
+/* Writes calls into a job (guest/job.h), builds a program around the generated file, and runs it on
+ * an emulator. */
+#include "sections.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/process.h"
+#include "base/temporary.h"
+#include "guest/job.h"
+#include "guest/pc.h"
+
+enum { EMULATOR_SECONDS = 600, FLOPPY_BYTES = 1474560 };
+
+typedef struct Trip {
+    Context *ctx;
+    const char *directory; /* holds kernels.c, entries.c and job.bin */
+    const char *compiler;
+    size_t job_bytes;
+} Trip;
+
+typedef struct Emulator {
+    const char *program, *compiler;
+    Process (*prepare)(const Trip *trip); /* the process leaves its results in job.bin */
+} Emulator;
+
+static const char *path_in(const Trip *trip, const char *name)
+{
+    return format_text(trip->ctx, "%s/%s", trip->directory, name);
+}
+
+static Process process_in(const Trip *trip, const char *words)
+{
+    Process process = {.directory = trip->directory, .seconds = EMULATOR_SECONDS};
+    command_add_words(trip->ctx, &process.command, words);
+    return process;
+}
+
+/* `guest_files` are the further inputs from guest/. */
+static void compile(const Trip *trip, const char *arguments, const char *guest_files)
+{
+    Context *ctx = trip->ctx;
+    Process process = process_in(trip, format_text(ctx, "%s -O2 %s", trip->compiler, arguments));
+    Names names = {0};
+    command_add_words(ctx, &names, guest_files);
+    EACH (name, names)
+        PUSH(ctx, process.command, source_path(format_text(ctx, "tests/support/guest/%s", *name)));
+    PUSH(ctx, process.command, "-lm");
+    if (!process_run(ctx, &process))
+        fail(ctx, NOWHERE, "%s %s:\n%s", trip->compiler, process_ending_text(ctx, &process),
+             process.output);
+}
+
+static Process prepare_qemu(const Trip *trip)
+{
+    compile(trip, "-Wall -Wextra -Werror -static -o guest kernels.c entries.c", "job.c linux.c");
+    return process_in(trip, "qemu-aarch64 ./guest");
+}
+
+static void write_bochs_settings(const Trip *trip)
+{
+    Context *ctx = trip->ctx;
+    put_file(path_in(trip, "bochsrc"),
+             format_text(ctx,
+                         "megs: %d\n"
+                         "cpu: model=corei7_skylake_x, ips=50000000, reset_on_triple_fault=0\n"
+                         "romimage: file=$BXSHARE/BIOS-bochs-latest, options=fastboot\n"
+                         "vgaromimage: file=$BXSHARE/VGABIOS-lgpl-latest\n"
+                         "floppya: 1_44=floppy.img, status=inserted\n"
+                         "boot: floppy\n"
+                         "optramimage1: file=guest.bin, address=%#x\n"
+                         "optramimage2: file=job.bin, address=%#x\n"
+                         "magic_break: enabled=1\n"
+                         "port_e9_hack: enabled=1\n"
+                         "display_library: term\n"
+                         "speaker: enabled=0\n"
+                         "sound: driver=dummy\n"
+                         "log: bochs.log\n"
+                         "panic: action=fatal\n",
+                         PC_MEMORY_BYTES >> 20, PC_PROGRAM, PC_JOB));
+    put_file(path_in(trip, "commands"),
+             format_text(ctx, "continue\nwritemem \"job.bin\" %#x %zu\nquit\n", PC_JOB,
+                         trip->job_bytes));
+}
+
+static Process prepare_bochs(const Trip *trip)
+{
+    Context *ctx = trip->ctx;
+    const char *bare = "-fno-pic -fno-stack-protector -U_FORTIFY_SOURCE -no-pie -static -nostdlib "
+                       "-Wl,--oformat=binary,--build-id=none";
+    compile(trip, format_text(ctx, "%s -Wl,-Ttext=0x7c00,-e0 -o floppy.img", bare), "boot.S");
+    assert_int_equal(truncate(path_in(trip, "floppy.img"), FLOPPY_BYTES), 0);
+    compile(trip, format_text(ctx, "%s -c -march=haswell -fno-math-errno -fno-trapping-math", bare),
+            "pc.c");
+    compile(trip,
+            format_text(ctx,
+                        "%s -Wall -Wextra -Werror -o guest.bin kernels.c entries.c pc.o -lgcc -T",
+                        bare),
+            "pc.ld job.c");
+    write_bochs_settings(trip);
+    Process process = process_in(trip, "bochs -q -f bochsrc -rc commands");
+    PUSH(ctx, process.environment, "TERM=xterm");
+    return process;
+}
+
+static const Emulator *emulator_for(Isa isa)
+{
+    static const Emulator qemu = {"qemu-aarch64", "aarch64-linux-gnu-gcc", prepare_qemu};
+    static const Emulator bochs = {"bochs", "x86_64-linux-gnu-gcc", prepare_bochs};
+    if (device_pick(test_context(), TARGET_C, NULL)->isas >> isa & 1)
+        return NULL;
+    return isa == ISA_NEON ? &qemu : &bochs;
+}
+
+void need_section(Isa isa)
+{
+    const Emulator *emulator = emulator_for(isa);
+    if (emulator) {
+        need_tool(emulator->program);
+        need_tool(emulator->compiler);
+    }
+}
+
+/* ---- Jobs ---- */
+
+static void write_sources(const Trip *trip, Isa isa, EntryPoints entries)
+{
+    Context *ctx = trip->ctx;
+    FileSet set = {"kernels", "kiln gen", entries, .isas = 1U << isa, .thunks = true};
+    GeneratedFiles files = generate_files(ctx, &set);
+    EACH (file, files)
+        put_file(path_in(trip, file->name), file->text);
+
+    Text table = {ctx};
+    EACH (entry, entries)
+        text_format(&table, "int %s_call(void **);\n", entry->name);
+    text_add(&table, "int (*const job_entries[])(void **) = {\n");
+    EACH (entry, entries)
+        text_format(&table, "    %s_call,\n", entry->name);
+    text_add(&table, "};\n");
+    put_file(path_in(trip, "entries.c"), text_string(&table));
+}
+
+/* The guard bytes after a tensor stay behind: the forbidden page does their job. */
+static JobArgument pack_tensor(Text *job, const Buffer *buffer)
+{
+    const char *first = buffer->start - buffer->before;
+    JobArgument packed = {(uint64_t)(buffer->data - first), job->length,
+                          buffer->before + buffer->bytes};
+    assert_in_range(packed.bytes, 0, JOB_TENSOR_BYTES);
+    text_add_bytes(job, first, packed.bytes);
+    return packed;
+}
+
+static JobCall pack_call(Text *job, SectionCall call)
+{
+    const Arguments *arguments = call.arguments;
+    int params = arguments->kernel->params.count;
+    JobCall packed = {call.entry, JOB_NOT_RUN, params + arguments->kernel->sizes.count};
+    assert_in_range(packed.argument_count, 0, JOB_MAX_ARGUMENTS);
+    for (int i = 0; i < params; i++) {
+        const Argument *argument = &arguments->params[i];
+        if (argument->tensor)
+            packed.arguments[i] = pack_tensor(job, &argument->buffer);
+        else
+            packed.arguments[i].value = value_encode(argument->value, argument->scalar->type);
+    }
+    for (int i = params; i < packed.argument_count; i++)
+        packed.arguments[i].value = (uint64_t)arguments->sizes[i - params];
+    return packed;
+}
+
+static size_t write_job(const Trip *trip, SectionCalls calls)
+{
+    Context *ctx = trip->ctx;
+    size_t head_bytes = sizeof(Job) + (size_t)calls.count * sizeof(JobCall);
+    Job *head = allocate(ctx, 1, head_bytes);
+    Text job = {ctx};
+    text_add_bytes(&job, (const char *)head, head_bytes);
+    head->call_count = calls.count;
+    for (int i = 0; i < calls.count; i++)
+        head->calls[i] = pack_call(&job, calls.items[i]);
+    memcpy(job.bytes, head, head_bytes);
+    assert_in_range(job.length, 0, PC_MEMORY_BYTES - PC_JOB);
+    file_write(ctx, path_in(trip, "job.bin"), job.bytes, job.length);
+    return job.length;
+}
+
+static void unpack_call(const char *job, const JobCall *packed, Arguments *arguments)
+{
+    for (int i = 0; i < arguments->kernel->params.count; i++) {
+        const Buffer *buffer = &arguments->params[i].buffer;
+        if (packed->arguments[i].bytes)
+            memcpy(buffer->start - buffer->before, job + packed->arguments[i].offset,
+                   packed->arguments[i].bytes);
+    }
+}
+
+static _Noreturn void fail_to_finish(Context *ctx, const Process *process, EntryPoints entries,
+                                     SectionCalls calls)
+{
+    long number = -1;
+    for (const char *mark = process->output; (mark = strstr(mark, "@0")); mark++)
+        number = strtol(mark + 1, NULL, 10);
+    if (number >= 0 && number < calls.count)
+        fail(ctx, NOWHERE, "%s crashed or hung under %s, in call %ld",
+             entries.items[calls.items[number].entry].name, process->command.items[0], number);
+    fail(ctx, NOWHERE, "%s %s:\n%s", process->command.items[0], process_ending_text(ctx, process),
+         process->output);
+}
+
+/* Bochs's exit status says nothing, so the statuses in the job tell whether it got to the end. */
+static void run_emulated(Context *ctx, const Emulator *emulator, Isa isa, EntryPoints entries,
+                         SectionCalls calls)
+{
+    Trip trip = {ctx, temporary_directory(ctx), emulator->compiler};
+    write_sources(&trip, isa, entries);
+    trip.job_bytes = write_job(&trip, calls);
+    Process process = emulator->prepare(&trip);
+    process_run(ctx, &process);
+
+    File results = file_map(ctx, path_in(&trip, "job.bin"));
+    assert_int_equal(results.length, trip.job_bytes);
+    const Job *job = (const void *)results.bytes;
+    for (int i = 0; i < calls.count; i++) {
+        if (job->calls[i].status == JOB_NOT_RUN)
+            fail_to_finish(ctx, &process, entries, calls);
+        if (job->calls[i].status != 0)
+            fail(ctx, NOWHERE, "%s returned %d", entries.items[calls.items[i].entry].name,
+                 job->calls[i].status);
+        unpack_call(results.bytes, &job->calls[i], calls.items[i].arguments);
+    }
+}
+
+void section_run(Context *ctx, Isa isa, EntryPoints entries, SectionCalls calls)
+{
+    const Emulator *emulator = emulator_for(isa);
+    if (emulator) {
+        run_emulated(ctx, emulator, isa, entries, calls);
+        return;
+    }
+    const Device *cpu = device_with_isa(ctx, device_pick(ctx, TARGET_C, NULL), isa);
+    const Loaded *loaded = load_entries(ctx, cpu, entries);
+    EACH (call, calls)
+        call_run(ctx, (Call){loaded, call->entry}, resident_new(ctx, cpu, call->arguments));
+}

@@ -1,0 +1,23 @@
+/* Running any section of generated C, whatever this CPU is: natively where it can, else NEON under
+ * qemu-aarch64 and AVX-512 or AVX2 under Bochs. */
+#ifndef KILN_TESTS_SECTIONS_H
+#define KILN_TESTS_SECTIONS_H
+
+#include "devices.h"
+
+typedef struct SectionCall {
+    int entry;
+    Arguments *arguments; /* completed; under an emulator, each tensor may span 2 MiB */
+} SectionCall;
+
+typedef LIST(SectionCall) SectionCalls;
+
+/* Skips the test if the cross compiler or the emulator is needed and missing. */
+void need_section(Isa isa);
+
+/* Builds the entries with that section alone, makes the calls, and leaves the outputs in their
+ * arguments. Fails if a call crashes or returns an error. Under an emulator, the page after each
+ * tensor is forbidden. */
+void section_run(Context *ctx, Isa isa, EntryPoints entries, SectionCalls calls);
+
+#endif

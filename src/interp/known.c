@@ -2,7 +2,6 @@
 #include "interp/known.h"
 
 #include <math.h>
-#include <string.h>
 
 typedef long double Real;
 
@@ -156,9 +155,8 @@ static bool runs_body(const Known *known)
 
 const Known *known_function(const Function *function)
 {
-    static const char private_start[] = "fn _";
     if (!function->is_library || function->part || !type_is_float(function->result) ||
-        strncmp(function->source, private_start, strlen(private_start)) == 0)
+        function_is_private(function))
         return NULL;
     for (int i = 0; i < COUNT_OF(table); i++)
         if (same_text(table[i].name, function->name))

@@ -1,4 +1,6 @@
 /* Tensors and blocks. */
+#include <string.h>
+
 #include "ir/index.h"
 
 Tensor *tensor_new(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims)
@@ -38,6 +40,12 @@ Expr *tensor_elements(Context *ctx, const Tensor *tensor)
     for (int d = 0; d < tensor->rank; d++)
         count = expr_mul(ctx, count, tensor->dims[d]);
     return count;
+}
+
+bool function_is_private(const Function *function)
+{
+    static const char start[] = "fn _";
+    return function->is_library && strncmp(function->source, start, strlen(start)) == 0;
 }
 
 Stmt *block_add(Context *ctx, Block *block, Stmt stmt)

@@ -119,6 +119,9 @@ struct Function {
     Position position;
 };
 
+/* Whether it is one of the library's own helpers, whose name may be a public function's too. */
+bool function_is_private(const Function *function);
+
 /* A tensor or a scalar. */
 typedef struct Param {
     Tensor *tensor;

@@ -5,8 +5,11 @@ library_sources += files(
   'index.c',
   'kernel.c',
   'op.c',
+  'print.c',
+  'print_expr.c',
   'prove.c',
   'target.c',
   'type.c',
+  'verify.c',
   'walk.c',
 )

@@ -1,0 +1,415 @@
+/* Statements, functions, kernels and plans as text. */
+#include "ir/print.h"
+
+#include "ir/print_expr.h"
+
+enum { INDENT = 4 };
+
+static const char *const store_operators[] = {
+    [STORE_SET] = " = ",
+    [STORE_ADD] = " += ",
+    [STORE_ATOMIC] = " += atomic ",
+    [STORE_STREAM] = " = stream ",
+};
+
+static void add(Writer *writer, const char *text)
+{
+    text_add(&writer->text, text);
+}
+
+static void start_line(Writer *writer, const char *text)
+{
+    text_format(&writer->text, "%*s%s", INDENT * writer->indent, "", text);
+    writer->defined = (Map){0};
+}
+
+static const char *var_name(Writer *writer, const Var *var)
+{
+    return writer_name(writer, var, var->name);
+}
+
+static void write_list(Writer *writer, int count, Expr *const *exprs)
+{
+    add(writer, "[");
+    for (int i = 0; i < count; i++) {
+        add(writer, i ? ", " : "");
+        write_expr(writer, exprs[i]);
+    }
+    add(writer, "]");
+}
+
+/* A complex tensor is shown as its pairs, which is the same memory. */
+static void write_tensor(Writer *writer, const Tensor *tensor)
+{
+    text_format(&writer->text, "%s: %s", writer_name(writer, tensor, tensor->name),
+                type_name(tensor->type));
+    write_list(writer, tensor->rank, tensor->dims);
+    if (!tensor_is_dense(writer->ctx, tensor)) {
+        add(writer, " strides ");
+        write_list(writer, tensor->rank, tensor->strides);
+    }
+}
+
+static void declare(Writer *writer, const char *keyword, Tensors tensors)
+{
+    EACH (tensor, tensors) {
+        start_line(writer, keyword);
+        write_tensor(writer, *tensor);
+        add(writer, "\n");
+    }
+}
+
+static Tensors tensors_in(Context *ctx, Block block, Role role)
+{
+    Map seen = {0};
+    Exprs nodes = {0};
+    Tensors tensors = {0};
+    block_collect(ctx, block, &seen, &nodes);
+    EACH (node, nodes) {
+        Tensor *tensor = (*node)->tensor;
+        if (tensor && tensor->role == role && !map_get(&seen, tensor)) {
+            map_put(ctx, &seen, tensor, tensor);
+            PUSH(ctx, tensors, tensor);
+        }
+    }
+    return tensors;
+}
+
+static void write_ranges(Writer *writer, const char *before, Ranges ranges)
+{
+    EACH (range, ranges) {
+        add(writer, range == ranges.items ? before : ", ");
+        write_range(writer, range);
+    }
+}
+
+/* The range of a subscript that is an index alone, if the target can carry it. */
+static const Range *own_range(const Stmt *stmt, int d)
+{
+    const Expr *target = stmt->target;
+    for (int earlier = 0; earlier < d; earlier++)
+        if (target->args[earlier] == target->args[d])
+            return NULL;
+    EACH (range, stmt->ranges)
+        if (target->args[d]->op == OP_VAR && target->args[d]->var == range->index)
+            return target->detail >> d & 1 ? NULL : range;
+    return NULL;
+}
+
+/* Whether the ranges, in their order, can all be given inside the target. */
+static bool target_has_ranges(const Stmt *stmt)
+{
+    int found = 0;
+    for (int d = 0; d < stmt->target->count; d++)
+        found += found < stmt->ranges.count && own_range(stmt, d) == &stmt->ranges.items[found];
+    return found == stmt->ranges.count;
+}
+
+static void write_assignment(Writer *writer, const Stmt *stmt)
+{
+    const Tensor *tensor = stmt->target->tensor;
+    bool has_ranges = target_has_ranges(stmt),
+         has_brackets = tensor->rank || tensor_is_param(tensor);
+    add(writer, writer_name(writer, tensor, tensor->name));
+    add(writer, has_brackets ? "[" : "");
+    for (int d = 0; d < tensor->rank; d++) {
+        add(writer, d ? ", " : "");
+        if (has_ranges && own_range(stmt, d))
+            write_range(writer, own_range(stmt, d));
+        else
+            write_subscript(writer, stmt->target, d);
+    }
+    add(writer, has_brackets ? "]" : "");
+    add(writer, store_operators[stmt->mode]);
+    if (stmt->value->op == OP_CONST && stmt->value->type == TYPE_I64 && !tensor_is_param(tensor))
+        text_format(&writer->text, "i64(%s)", expr_text(writer->ctx, stmt->value));
+    else
+        write_expr(writer, stmt->value);
+    if (!has_ranges)
+        write_ranges(writer, " for ", stmt->ranges);
+}
+
+static void write_assertion(Writer *writer, const Stmt *stmt)
+{
+    add(writer, "assert ");
+    write_expr(writer, stmt->value);
+    add(writer, ", \"");
+    for (const char *at = stmt->text; at && *at; at++)
+        text_format(&writer->text, "%s%c", *at == '"' || *at == '\\' ? "\\" : "", *at);
+    add(writer, "\"");
+    write_ranges(writer, " for ", stmt->ranges);
+}
+
+static void write_block(Writer *writer, Block block);
+
+static void write_braces(Writer *writer, Block block, Tensors locals)
+{
+    add(writer, " {\n");
+    writer->indent++;
+    declare(writer, "local ", locals);
+    write_block(writer, block);
+    writer->indent--;
+    start_line(writer, "}");
+}
+
+static void write_body(Writer *writer, Block block)
+{
+    write_braces(writer, block, (Tensors){0});
+}
+
+static void write_grid(Writer *writer, const Stmt *stmt)
+{
+    add(writer, "grid");
+    write_ranges(writer, " ", stmt->ranges);
+    if (stmt->workers > 1)
+        text_format(&writer->text, " with %d workers", stmt->workers);
+    write_braces(writer, stmt->body, tensors_in(writer->ctx, stmt->body, ROLE_LOCAL));
+}
+
+static void write_loop(Writer *writer, const Stmt *stmt)
+{
+    add(writer, stmt->kind == STMT_NEST ? "nest" : "for");
+    write_ranges(writer, " ", stmt->ranges);
+    if (stmt->step && !expr_is_int(stmt->step, 1)) {
+        add(writer, " step ");
+        write_expr(writer, stmt->step);
+    }
+    write_body(writer, stmt->body);
+}
+
+static void write_binding(Writer *writer, const Stmt *stmt)
+{
+    add(writer, var_name(writer, stmt->var));
+    if (stmt->kind == STMT_LET)
+        text_format(&writer->text, ": %s", type_name(stmt->var->type));
+    if (stmt->kind == STMT_LET && stmt->var->lanes > 1)
+        text_format(&writer->text, "x%d", stmt->var->lanes);
+    add(writer, " = ");
+    write_untyped(writer, stmt->value);
+}
+
+static void write_branch(Writer *writer, const Stmt *stmt)
+{
+    add(writer, stmt->kind == STMT_IF ? "if " : "while ");
+    write_expr(writer, stmt->value);
+    if (stmt->kind == STMT_LOOP && stmt->var) {
+        text_format(&writer->text, " step %s += ", var_name(writer, stmt->var));
+        write_expr(writer, stmt->step);
+    }
+    write_body(writer, stmt->body);
+    if (stmt->otherwise.count) {
+        add(writer, " else");
+        write_body(writer, stmt->otherwise);
+    }
+}
+
+static void write_return(Writer *writer, const Stmt *stmt)
+{
+    add(writer, "return ");
+    write_expr(writer, stmt->value);
+}
+
+static void write_store(Writer *writer, const Stmt *stmt)
+{
+    write_expr(writer, stmt->target);
+    add(writer, store_operators[stmt->mode]);
+    write_expr(writer, stmt->value);
+}
+
+static void write_word(Writer *writer, const Stmt *stmt)
+{
+    if (stmt->kind == STMT_COMMENT)
+        text_format(&writer->text, "# %s", stmt->text);
+    else
+        add(writer, stmt->kind == STMT_BREAK   ? "break"
+                    : stmt->kind == STMT_FENCE ? "fence"
+                                               : "barrier");
+}
+
+static void write_block(Writer *writer, Block block)
+{
+    static void (*const writers[])(Writer *, const Stmt *) = {
+        [STMT_ASSIGN] = write_assignment, [STMT_ASSERT] = write_assertion,
+        [STMT_GRID] = write_grid,         [STMT_NEST] = write_loop,
+        [STMT_FOR] = write_loop,          [STMT_LET] = write_binding,
+        [STMT_SET] = write_binding,       [STMT_IF] = write_branch,
+        [STMT_WHILE] = write_branch,      [STMT_RETURN] = write_return,
+        [STMT_LOOP] = write_branch,       [STMT_BREAK] = write_word,
+        [STMT_WRITE] = write_store,       [STMT_BARRIER] = write_word,
+        [STMT_FENCE] = write_word,        [STMT_COMMENT] = write_word,
+    };
+    EACH (stmt, block) {
+        start_line(writer, "");
+        writers[(*stmt)->kind](writer, *stmt);
+        add(writer, "\n");
+        EACH (range, (*stmt)->ranges)
+            writer_release(writer, range->index);
+    }
+}
+
+static void write_function(Writer *writer, const Function *function)
+{
+    text_format(&writer->text, "fn %s(", writer_function_name(writer, function));
+    EACH (param, function->params)
+        text_format(&writer->text, "%s%s: %s", param == function->params.items ? "" : ", ",
+                    var_name(writer, *param), type_name((*param)->type));
+    add(writer, ")");
+    write_body(writer, function->body);
+    add(writer, "\n\n");
+    EACH (param, function->params)
+        writer_release(writer, *param);
+}
+
+static void write_param(Writer *writer, const Param *param)
+{
+    if (param->tensor) {
+        add(writer, param->tensor->role == ROLE_INOUT ? "inout " : "");
+        write_tensor(writer, param->tensor);
+        return;
+    }
+    const Var *scalar = param->scalar;
+    text_format(&writer->text, "%s: %s", var_name(writer, scalar), type_name(scalar->declared));
+    if (scalar->fallback) {
+        add(writer, " = ");
+        write_untyped(writer, scalar->fallback);
+    }
+}
+
+static void write_signature(Writer *writer, const Kernel *kernel)
+{
+    text_format(&writer->text, "kernel %s(", kernel->name);
+    bool in_outputs = false;
+    EACH (param, kernel->params) {
+        bool is_output = param->tensor && param->tensor->role == ROLE_OUTPUT;
+        if (is_output && !in_outputs)
+            add(writer, ") -> (");
+        else if (param != kernel->params.items)
+            add(writer, ", ");
+        in_outputs = is_output;
+        write_param(writer, param);
+    }
+    add(writer, ")");
+}
+
+static void write_tune(Writer *writer, const Var *tune)
+{
+    start_line(writer, "tune ");
+    text_format(&writer->text, "%s in {", var_name(writer, tune));
+    EACH (choice, tune->choices)
+        text_format(&writer->text, "%s%lld", choice == tune->choices.items ? "" : ", ",
+                    (long long)*choice);
+    add(writer, "}\n");
+}
+
+/* The signature's names come first, so that nothing else can take them. */
+static void write_kernel(Writer *writer, const Kernel *kernel)
+{
+    EACH (param, kernel->params) {
+        if (param->tensor)
+            writer_name(writer, param->tensor, param->tensor->name);
+        else
+            var_name(writer, param->scalar);
+    }
+    EACH (size, kernel->sizes)
+        var_name(writer, *size);
+    writer_name(writer, kernel, kernel->name);
+
+    write_signature(writer, kernel);
+    add(writer, " {\n");
+    writer->indent++;
+    EACH (tune, kernel->tunes)
+        write_tune(writer, *tune);
+    EACH (requirement, kernel->requirements) {
+        start_line(writer, "require ");
+        write_expr(writer, requirement->condition);
+        add(writer, "\n");
+    }
+    if (!writer->is_source)
+        declare(writer, "scratch ", tensors_in(writer->ctx, kernel->body, ROLE_TEMPORARY));
+    write_block(writer, kernel->body);
+    writer->indent--;
+    add(writer, "}\n");
+}
+
+const char *kernel_source_text(Context *ctx, const Kernel *kernel)
+{
+    Writer writer = {ctx, {ctx}, .is_source = true};
+    write_kernel(&writer, kernel);
+    const char *definition = text_string(&writer.text);
+    writer.text = (Text){ctx};
+    for (int i = 0; i < writer.functions.count; i++)
+        write_function(&writer, writer.functions.items[i]);
+    add(&writer, definition);
+    return text_string(&writer.text);
+}
+
+const char *kernel_block_text(Context *ctx, const Kernel *kernel)
+{
+    Writer writer = {ctx, {ctx}};
+    write_kernel(&writer, kernel);
+    return text_string(&writer.text);
+}
+
+static void write_phase(Writer *writer, const char *name, Block block)
+{
+    if (block.count == 0)
+        return;
+    start_line(writer, name);
+    write_body(writer, block);
+    add(writer, "\n");
+}
+
+static void write_pass(Writer *writer, const Pass *pass)
+{
+    start_line(writer, "pass ");
+    text_format(&writer->text, "%s < ", var_name(writer, pass->program));
+    write_expr(writer, pass->programs);
+    if (pass->workers > 1)
+        text_format(&writer->text, ", %s < %d", var_name(writer, pass->worker), pass->workers);
+    text_format(&writer->text, ", width %d {\n", pass->width);
+    writer->indent++;
+    declare(writer, "local ", pass->locals);
+    write_phase(writer, "setup", pass->setup);
+    write_block(writer, pass->body);
+    write_phase(writer, "finish", pass->finish);
+    writer->indent--;
+    start_line(writer, "}\n");
+}
+
+static void write_plan(Writer *writer, const Plan *plan)
+{
+    text_format(&writer->text, "plan %s", config_text(writer->ctx, plan->config));
+    if (!expr_is_int(plan->when, true)) {
+        add(writer, " when ");
+        write_expr(writer, plan->when);
+    }
+    EACH (tensor, plan->aligned)
+        text_format(&writer->text, "%s%s", tensor == plan->aligned.items ? " aligned " : ", ",
+                    (*tensor)->name);
+    add(writer, " {\n");
+    writer->indent++;
+    declare(writer, "scratch ", plan->scratch);
+    EACH (pass, plan->passes)
+        write_pass(writer, pass);
+    writer->indent--;
+    add(writer, "}\n");
+}
+
+const char *plans_text(Context *ctx, Plans plans)
+{
+    Text text = {ctx};
+    EACH (plan, plans) {
+        Writer writer = {ctx, text};
+        add(&writer, plan == plans.items ? "" : "\n");
+        write_plan(&writer, plan);
+        text = writer.text;
+    }
+    return text_string(&text);
+}
+
+const char *expr_text(Context *ctx, const Expr *expr)
+{
+    Writer writer = {ctx, {ctx}};
+    write_expr(&writer, expr);
+    return text_string(&writer.text);
+}

@@ -1,0 +1,357 @@
+/* Expressions as text. In source, every conversion is written out, so that parsing it again needs
+ * no promotion. */
+#include "ir/print_expr.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "tensor/array.h"
+
+typedef enum Level {
+    LEVEL_ANY,
+    LEVEL_OR,
+    LEVEL_AND,
+    LEVEL_NOT,
+    LEVEL_COMPARE,
+    LEVEL_BIT_OR,
+    LEVEL_BIT_XOR,
+    LEVEL_BIT_AND,
+    LEVEL_SHIFT,
+    LEVEL_SUM,
+    LEVEL_PRODUCT,
+    LEVEL_UNARY,
+    LEVEL_ATOM
+} Level;
+
+/* In a pattern, $0 to $2 are the operands, $t the node's type, $s its stored type and $r the
+ * unsigned integer of that size. An operator has a level, and its operands get parentheses. */
+typedef struct Spelling {
+    const char *pattern;
+    Level level;
+} Spelling;
+
+static const Spelling spellings[OP_COUNT] = {
+    [OP_ADD] = {"$0 + $1", LEVEL_SUM},
+    [OP_SUB] = {"$0 - $1", LEVEL_SUM},
+    [OP_MUL] = {"$0 * $1", LEVEL_PRODUCT},
+    [OP_DIV] = {"$0 / $1", LEVEL_PRODUCT},
+    [OP_FLOORDIV] = {"$0 // $1", LEVEL_PRODUCT},
+    [OP_QUOT] = {"$0 // $1", LEVEL_PRODUCT},
+    [OP_MOD] = {"$0 % $1", LEVEL_PRODUCT},
+    [OP_REM] = {"$0 % $1", LEVEL_PRODUCT},
+    [OP_SHL] = {"$0 << $1", LEVEL_SHIFT},
+    [OP_SHR] = {"$0 >> $1", LEVEL_SHIFT},
+    [OP_AND] = {"$0 & $1", LEVEL_BIT_AND},
+    [OP_OR] = {"$0 | $1", LEVEL_BIT_OR},
+    [OP_XOR] = {"$0 ^ $1", LEVEL_BIT_XOR},
+    [OP_EQ] = {"$0 == $1", LEVEL_COMPARE},
+    [OP_NE] = {"$0 != $1", LEVEL_COMPARE},
+    [OP_LT] = {"$0 < $1", LEVEL_COMPARE},
+    [OP_LE] = {"$0 <= $1", LEVEL_COMPARE},
+    [OP_NEG] = {"-$0", LEVEL_UNARY},
+    [OP_NOT] = {"~$0", LEVEL_UNARY},
+    [OP_MIN] = {"minimum($0, $1)"},
+    [OP_MAX] = {"maximum($0, $1)"},
+    [OP_SELECT] = {"where($0, $1, $2)"},
+    [OP_CONVERT] = {"$t($0)"},
+    [OP_BITCAST] = {"bitcast($t, $0)"},
+    [OP_ENCODE] = {"u32(bitcast($r, $s($0)))"},
+    [OP_DECODE] = {"f32(bitcast($s, $r($0)))"},
+};
+
+static const Spelling logic_spellings[OP_COUNT] = {
+    [OP_AND] = {"$0 and $1", LEVEL_AND},
+    [OP_OR] = {"$0 or $1", LEVEL_OR},
+    [OP_XOR] = {"$0 != $1", LEVEL_COMPARE},
+    [OP_NOT] = {"not $0", LEVEL_NOT},
+};
+
+/* For the primitives that the language lacks. */
+static const Spelling source_spellings[OP_COUNT] = {
+    [OP_LESSER] = {"where(($0) < ($1), $0, $1)"},
+    [OP_GREATER] = {"where(($0) > ($1), $0, $1)"},
+    [OP_MAD] = {"fma($0, $1, $2)"},
+    [OP_MULHI] = {"u32(u64($0) * u64($1) >> 32)"},
+};
+
+static void add(Writer *writer, const char *text)
+{
+    text_add(&writer->text, text);
+}
+
+const char *writer_name(Writer *writer, const void *owner, const char *wanted)
+{
+    const char *name = map_get(&writer->names, owner);
+    if (name)
+        return name;
+    name = wanted;
+    for (int n = 2; map_get_named(&writer->owners, name); n++)
+        name = format_text(writer->ctx, "%s_%d", wanted, n);
+    map_put(writer->ctx, &writer->names, owner, (void *)name);
+    map_put_named(writer->ctx, &writer->owners, name, (void *)owner);
+    return name;
+}
+
+void writer_release(Writer *writer, const void *owner)
+{
+    const char *name = map_get(&writer->names, owner);
+    if (name)
+        map_put_named(writer->ctx, &writer->owners, name, NULL);
+    map_put(writer->ctx, &writer->names, owner, NULL);
+}
+
+/* Whether calling its name with arguments of its parameters' types gives this very function. */
+static bool is_called_by_name(Context *ctx, const Function *function)
+{
+    if (!function->is_library || function->part || function_is_private(function))
+        return false;
+    for (const char *at = function->suffix; *at; at += *at == '_') {
+        size_t length = strcspn(at, "_");
+        Type type;
+        if (!type_from_name(copy_text(ctx, at, length), &type) || type_info[type].compute != type)
+            return false;
+        at += length;
+    }
+    return true;
+}
+
+const char *writer_function_name(Writer *writer, const Function *function)
+{
+    Context *ctx = writer->ctx;
+    if (is_called_by_name(ctx, function))
+        return function->name;
+    if (!map_get(&writer->names, function))
+        PUSH(ctx, writer->functions, function);
+    const char *part = function->part ? format_text(ctx, "_%s", function->part) : "";
+    return writer_name(writer, function,
+                       format_text(ctx, "%s%s_%s", function->name, part, function->suffix));
+}
+
+static const char *literal(Writer *writer, const Expr *constant)
+{
+    if (constant->type == TYPE_I64 && constant->value.integer == INT64_MIN)
+        return "(-0x7fffffffffffffff - 1)";
+    const char *text = value_text(writer->ctx, constant->value, constant->type);
+    if (!map_get_named(&writer->owners, text + (*text == '-')))
+        return text;
+
+    /* A parameter hides the word. */
+    if (constant->type == TYPE_BOOL)
+        return constant->value.integer ? "(0 < 1)" : "(1 < 0)";
+    double real = constant->value.real;
+    return isnan(real) ? "(0.0 / 0.0)" : real < 0 ? "(-1.0 / 0.0)" : "(1.0 / 0.0)";
+}
+
+static void write_at(Writer *writer, const Expr *expr, Level level);
+
+static void write_untyped_at(Writer *writer, const Expr *expr, Level level)
+{
+    if (expr->op == OP_CONST)
+        add(writer, literal(writer, expr));
+    else
+        write_at(writer, expr, level);
+}
+
+static Spelling spelling_of(const Writer *writer, const Expr *expr)
+{
+    if (expr->type == TYPE_BOOL && logic_spellings[expr->op].pattern)
+        return logic_spellings[expr->op];
+    if (writer->is_source && source_spellings[expr->op].pattern)
+        return source_spellings[expr->op];
+    return spellings[expr->op];
+}
+
+/* A literal takes its type from an operand beside it. */
+static void write_operand(Writer *writer, const Expr *expr, int i, Level level)
+{
+    bool has_partner = false, is_branch = expr->op == OP_SELECT && i > 0;
+    for (int other = expr->op == OP_SELECT; other < expr->count; other++)
+        has_partner |= expr->args[other]->op != OP_CONST;
+    if (level != LEVEL_ANY && (i > 0 || level == LEVEL_COMPARE))
+        level++;
+    writer->branches += is_branch;
+    if (has_partner)
+        write_untyped_at(writer, expr->args[i], level);
+    else
+        write_at(writer, expr->args[i], level);
+    writer->branches -= is_branch;
+}
+
+static void write_pattern(Writer *writer, const Expr *expr, Spelling spelling)
+{
+    for (const char *at = spelling.pattern; *at; at++) {
+        if (*at != '$')
+            text_add_bytes(&writer->text, at, 1);
+        else if (*++at == 't')
+            add(writer, type_name(expr->type));
+        else if (*at == 's' || *at == 'r')
+            add(writer, type_name(*at == 's' ? expr->stored : type_info[expr->stored].raw));
+        else
+            write_operand(writer, expr, *at - '0', spelling.level);
+    }
+}
+
+static void write_arguments(Writer *writer, const Expr *expr)
+{
+    for (int i = 0; i < expr->count; i++) {
+        add(writer, i ? ", " : "");
+        write_expr(writer, expr->args[i]);
+    }
+}
+
+static void write_call(Writer *writer, const Expr *expr)
+{
+    add(writer, expr->op == OP_CALL ? writer_function_name(writer, expr->function)
+                                    : op_info[expr->op].name);
+    add(writer, "(");
+    if (expr->op == OP_FOLD)
+        text_format(&writer->text, "%s, ", op_info[expr->detail].name);
+    if (expr->op == OP_MISALIGNED)
+        text_format(&writer->text, "%s, ", writer_name(writer, expr->tensor, expr->tensor->name));
+    write_arguments(writer, expr);
+    if (expr->op == OP_SHUFFLE || expr->op == OP_MISALIGNED)
+        text_format(&writer->text, ", %d", expr->detail);
+    add(writer, ")");
+}
+
+/* Source has no mark for a subscript that may be out of range: an affine one must be in range,
+ * except in a branch of `where`. So maximum(i, -1) stands for it, which is not affine. */
+void write_subscript(Writer *writer, const Expr *load, int d)
+{
+    const Expr *subscript = load->args[d];
+    bool is_checked = load->detail >> d & 1;
+    bool disguises = is_checked && writer->is_source && !writer->branches && !subscript->reads;
+    add(writer, disguises ? "maximum(" : "");
+    write_expr(writer, subscript);
+    add(writer, disguises ? ", -1)" : is_checked && !writer->is_source ? "?" : "");
+}
+
+static void write_load(Writer *writer, const Expr *load)
+{
+    const Tensor *tensor = load->tensor;
+    bool is_raw = load->stored != tensor->type;
+    bool widens = writer->is_source && type_is_narrow(tensor->type);
+    if (widens)
+        text_format(&writer->text, "%s(", type_name(load->type));
+    if (is_raw)
+        text_format(&writer->text, "bitcast(%s, ", type_name(load->stored));
+    add(writer, writer_name(writer, tensor, tensor->name));
+    if (tensor->rank > 0 || tensor_is_param(tensor)) {
+        add(writer, "[");
+        for (int d = 0; d < load->count; d++) {
+            add(writer, d ? ", " : "");
+            write_subscript(writer, load, d);
+        }
+        add(writer, "]");
+    }
+    add(writer, is_raw ? ")" : "");
+    add(writer, widens ? ")" : "");
+}
+
+static void write_read(Writer *writer, const Expr *read)
+{
+    static const char *const accesses[] = {"", " contiguous", " aligned", " by ", " gathered"};
+    text_format(&writer->text, "%s[", writer_name(writer, read->tensor, read->tensor->name));
+    write_expr(writer, read->args[0]);
+    add(writer, accesses[read->detail]);
+    if (read->detail == ACCESS_STRIDED)
+        write_expr(writer, read->args[1]);
+    if (!expr_is_int(read->args[2], true)) {
+        add(writer, " if ");
+        write_expr(writer, read->args[2]);
+    }
+    if (read->stored != read->tensor->type)
+        text_format(&writer->text, " as %s", type_name(read->stored));
+    add(writer, "]");
+}
+
+void write_range(Writer *writer, const Range *range)
+{
+    if (!expr_is_int(range->start, 0)) {
+        write_untyped_at(writer, range->start, LEVEL_BIT_OR);
+        add(writer, " <= ");
+    }
+    text_format(&writer->text, "%s < ", writer_name(writer, range->index, range->index->name));
+    write_untyped_at(writer, range->end, LEVEL_BIT_OR);
+    Spread spread = range->index->spread;
+    if (spread.workers * spread.tiles * spread.width > 1)
+        text_format(&writer->text, " (workers=%d tiles=%d width=%d)", spread.workers, spread.tiles,
+                    spread.width);
+}
+
+/* The same reduction may stand inside itself, as a mean does in a variance. */
+static void write_reduction(Writer *writer, const Expr *expr)
+{
+    void *outer_name = map_get(&writer->names, expr->var);
+    map_put(writer->ctx, &writer->names, expr->var, NULL);
+    text_format(&writer->text, "%s(", reduction_info[expr->detail].name);
+    write_range(writer, &(Range){expr->var, expr->args[1], expr->args[2]});
+    add(writer, ": ");
+    write_expr(writer, expr->args[0]);
+    add(writer, ")");
+    writer_release(writer, expr->var);
+    map_put(writer->ctx, &writer->names, expr->var, outer_name);
+}
+
+static void write_named(Writer *writer, const Expr *expr)
+{
+    const char *name = writer_name(writer, expr, expr->name);
+    if (map_get(&writer->defined, expr)) {
+        add(writer, name);
+        return;
+    }
+    map_put(writer->ctx, &writer->defined, expr, (void *)expr);
+    text_format(&writer->text, "(%s := ", name);
+    write_expr(writer, expr->args[0]);
+    add(writer, ")");
+}
+
+static void write_leaf(Writer *writer, const Expr *expr)
+{
+    bool is_constant = expr->op == OP_CONST;
+    bool casts = is_constant ? expr->type != TYPE_I64 && expr->type != TYPE_BOOL
+                             : type_is_narrow(expr->var->declared);
+    const char *text =
+        is_constant ? literal(writer, expr) : writer_name(writer, expr->var, expr->var->name);
+    if (casts && writer->is_source)
+        text_format(&writer->text, "%s(%s)", type_name(expr->type), text);
+    else
+        add(writer, text);
+}
+
+static bool is_narrowing(const Expr *expr)
+{
+    return expr->op == OP_DECODE && expr->args[0]->op == OP_ENCODE &&
+           expr->args[0]->stored == expr->stored;
+}
+
+static void write_at(Writer *writer, const Expr *expr, Level level)
+{
+    Spelling spelling = spelling_of(writer, expr);
+    if (expr->op == OP_NAMED && writer->is_source) {
+        write_at(writer, expr->args[0], level);
+    } else if (is_narrowing(expr)) {
+        write_pattern(writer, expr->args[0], (Spelling){"f32($s($0))"});
+    } else if (spelling.pattern) {
+        bool encloses = spelling.level != LEVEL_ANY && spelling.level < level;
+        add(writer, encloses ? "(" : "");
+        write_pattern(writer, expr, spelling);
+        add(writer, encloses ? ")" : "");
+    } else {
+        static void (*const writers[OP_COUNT])(Writer *, const Expr *) = {
+            [OP_CONST] = write_leaf, [OP_VAR] = write_leaf,         [OP_LOAD] = write_load,
+            [OP_READ] = write_read,  [OP_REDUCE] = write_reduction, [OP_NAMED] = write_named,
+        };
+        (writers[expr->op] ? writers[expr->op] : write_call)(writer, expr);
+    }
+}
+
+void write_expr(Writer *writer, const Expr *expr)
+{
+    write_at(writer, expr, LEVEL_ANY);
+}
+
+void write_untyped(Writer *writer, const Expr *expr)
+{
+    write_untyped_at(writer, expr, LEVEL_ANY);
+}

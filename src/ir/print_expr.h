@@ -1,0 +1,38 @@
+/* Expressions as text, and the names in them. */
+#ifndef KILN_IR_PRINT_EXPR_H
+#define KILN_IR_PRINT_EXPR_H
+
+#include "base/text.h"
+#include "ir/kernel.h"
+
+typedef struct Writer {
+    Context *ctx;
+    Text text;
+    bool is_source; /* the text must parse again */
+    int indent;
+    int branches;                     /* how many branches of `where` are open */
+    Map names;                        /* Var, Tensor or Function to its name */
+    Map owners;                       /* the names in use, to what has them */
+    Map defined;                      /* the OP_NAMED nodes that this statement has spelled out */
+    LIST(const Function *) functions; /* called so far, and to be printed too */
+} Writer;
+
+/* The name of `owner`, which is `wanted` or close to it. It holds until writer_release(). */
+const char *writer_name(Writer *writer, const void *owner, const char *wanted);
+void writer_release(Writer *writer, const void *owner);
+
+const char *writer_function_name(Writer *writer, const Function *function);
+
+/* A constant is cast to its type, unless that is i64 or bool. */
+void write_expr(Writer *writer, const Expr *expr);
+
+/* Where the type is known from the context. */
+void write_untyped(Writer *writer, const Expr *expr);
+
+/* Of an OP_LOAD. */
+void write_subscript(Writer *writer, const Expr *load, int d);
+
+/* "i < N", naming the index. */
+void write_range(Writer *writer, const Range *range);
+
+#endif

@@ -30,6 +30,9 @@ typedef struct Options {
     bool json, diff, strict;
 } Options;
 
+/* The place of an option's value among its choices, in any case; or else a usage error. */
+int find_choice(Context *ctx, const char *option, const char *text, Names choices);
+
 /* One kernel that the command line asks for. */
 typedef struct Job {
     Request request;      /* an export's own settings, then the command line's */

@@ -76,9 +76,7 @@ static const Command *find_command(Context *ctx, const char *name)
             return &commands[i];
         PUSH(ctx, names, commands[i].name);
     }
-    const char *nearest = nearest_name(name, names);
-    fail_usage(ctx, "unknown command '%s'%s", name,
-               nearest ? format_text(ctx, "; did you mean '%s'?", nearest) : "");
+    fail_usage(ctx, "unknown command '%s'%s", name, suggestion(ctx, name, names));
 }
 
 typedef struct Invocation {

@@ -10,6 +10,7 @@ cli_sources = files(
   'output.c',
   'report.c',
   'run.c',
+  'show.c',
   'tasks.c',
   'tune.c',
   'variants.c',

@@ -67,15 +67,19 @@ static int read_integer(const Use *use, const char *text, int low, int high)
     return (int)number;
 }
 
-static int read_choice(const Use *use, const char *text, Names choices)
+const char *suggestion(Context *ctx, const char *name, Names candidates)
+{
+    const char *nearest = nearest_name(name, candidates);
+    return nearest ? format_text(ctx, "; did you mean '%s'?", nearest) : "";
+}
+
+int find_choice(Context *ctx, const char *option, const char *text, Names choices)
 {
     for (int i = 0; i < choices.count; i++)
         if (strcasecmp(text, choices.items[i]) == 0)
             return i;
-    const char *nearest = nearest_name(text, choices);
-    fail_usage(use->ctx, "%s takes %s, not '%s'%s", use->option->name,
-               join_names(use->ctx, choices, ", "), text,
-               nearest ? format_text(use->ctx, "; did you mean '%s'?", nearest) : "");
+    fail_usage(ctx, "%s takes %s, not '%s'%s", option, join_names(ctx, choices, ", "), text,
+               suggestion(ctx, text, choices));
 }
 
 /* Bit i stands for names[i], and the next for `extra`. */
@@ -88,7 +92,7 @@ static unsigned read_set(const Use *use, const char *const *names, int count, co
         PUSH(use->ctx, choices, extra);
     unsigned bits = 0;
     EACH (part, parts)
-        bits |= 1u << read_choice(use, *part, choices);
+        bits |= 1u << find_choice(use->ctx, use->option->name, *part, choices);
     return bits;
 }
 
@@ -156,7 +160,7 @@ static void take_dtype(const Use *use)
         Names names = {0};
         for (int i = 0; i < TYPE_COUNT; i++)
             PUSH(use->ctx, names, type_name((Type)i));
-        type = (Type)read_choice(use, use->value, names);
+        type = (Type)find_choice(use->ctx, use->option->name, use->value, names);
     }
     add_binding(use, (Binding){"T", type_name(type)});
 }
@@ -293,9 +297,7 @@ static const Option *find_option(Context *ctx, const Command *command, const cha
         if (is_taken && (option->alias || option->name[1] == '-'))
             PUSH(ctx, known, option->alias ? option->alias : option->name);
     }
-    const char *nearest = nearest_name(name, known);
-    fail_usage(ctx, "unknown option '%s'%s", name,
-               nearest ? format_text(ctx, "; did you mean '%s'?", nearest) : "");
+    fail_usage(ctx, "unknown option '%s'%s", name, suggestion(ctx, name, known));
 }
 
 /* Takes "--name=value" and "-Xvalue" apart; the value is NULL if none is attached. */

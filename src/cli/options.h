@@ -17,6 +17,9 @@ typedef struct Command {
 /* From the arguments after the command's name. */
 Options options_parse(Context *ctx, const Command *command, int count, char **arguments);
 
+/* "; did you mean 'gen'?", or nothing. */
+const char *suggestion(Context *ctx, const char *name, Names candidates);
+
 /* A line for each option that the command takes. */
 void options_describe(Context *ctx, const Command *command);
 

@@ -49,6 +49,18 @@ static Mirror mirror_new(Context *ctx, const Device *device, const Argument *arg
     return mirror;
 }
 
+/* Tensors that are one buffer on the host, as for a call in place, are one on the device too. */
+static Mirror mirror_for(Context *ctx, const Resident *resident, int param)
+{
+    const Argument *params = resident->arguments->params;
+    const Buffer *buffer = &params[param].buffer;
+    for (int i = 0; i < param; i++)
+        if (params[i].tensor && params[i].buffer.start == buffer->start &&
+            params[i].buffer.bytes == buffer->bytes)
+            return resident->mirrors[i];
+    return mirror_new(ctx, resident->device, &params[param]);
+}
+
 Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments)
 {
     Resident *resident = NEW(ctx, Resident);
@@ -59,7 +71,7 @@ Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments)
     resident->mirrors = NEW_ARRAY(ctx, Mirror, count);
     for (int i = 0; i < count; i++)
         if (arguments->params[i].tensor)
-            resident->mirrors[i] = mirror_new(ctx, device, &arguments->params[i]);
+            resident->mirrors[i] = mirror_for(ctx, resident, i);
     return resident;
 }
 

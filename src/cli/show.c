@@ -1,0 +1,101 @@
+/* kiln show: prints a kernel's source, or one of the three levels that it passes through. */
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "ir/print.h"
+#include "lower/lower.h"
+#include "schedule/schedule.h"
+
+typedef struct Listing {
+    const char *name, *text;
+} Listing;
+
+typedef LIST(Listing) Listings;
+
+/* Nothing is instantiated, so that an op that does not take f32 can be shown too. */
+static Listings source_listings(Context *ctx, const Options *options)
+{
+    Requests requests = resolve_requests(ctx, options);
+    Listings listings = {0};
+    Map shown = {0};
+    EACH (request, requests) {
+        Entry entry = module_entry(ctx, request->module, request->name);
+        if (!map_get_named(&shown, entry.source))
+            PUSH(ctx, listings, (Listing){entry.name, entry.source});
+        map_put_named(ctx, &shown, entry.source, request);
+    }
+    return listings;
+}
+
+static const char *tensor_text(Context *ctx, const Options *options, const Kernel *kernel)
+{
+    (void)options;
+    return kernel_source_text(ctx, kernel);
+}
+
+static const char *block_text(Context *ctx, const Options *options, const Kernel *kernel)
+{
+    Machine machine = chosen_machine(ctx, options);
+    return schedules_text(ctx, schedule_kernel(ctx, kernel, &machine, options->config));
+}
+
+static const char *loop_text(Context *ctx, const Options *options, const Kernel *kernel)
+{
+    Machine machine = chosen_machine(ctx, options);
+    return plans_text(ctx, lower_kernel(ctx, kernel, &machine, options->config));
+}
+
+typedef struct Stage {
+    const char *name;
+    const char *(*text)(Context *ctx, const Options *options, const Kernel *kernel);
+} Stage;
+
+static const Stage stages[] = {
+    {"source", NULL}, {"tensor", tensor_text}, {"block", block_text}, {"loop", loop_text}};
+
+static const Stage *find_stage(Context *ctx, const char *name)
+{
+    Names names = {0};
+    for (int i = 0; i < COUNT_OF(stages); i++)
+        PUSH(ctx, names, stages[i].name);
+    return &stages[name ? find_choice(ctx, "--stage", name, names) : 0];
+}
+
+static Listings stage_listings(Context *ctx, const Options *options, const Stage *stage)
+{
+    Units units = resolve_units(ctx, options);
+    Listings listings = {0};
+    EACH (unit, units)
+        EACH (job, unit->jobs)
+            PUSH(ctx, listings,
+                 (Listing){job->kernel->name, stage->text(ctx, options, job->kernel)});
+    return listings;
+}
+
+static void print_listings(Listings listings)
+{
+    EACH (listing, listings) {
+        size_t length = strlen(listing->text);
+        bool is_ended = length && listing->text[length - 1] == '\n';
+        printf("%s%s%s", listing == listings.items ? "" : "\n", listing->text,
+               is_ended ? "" : "\n");
+    }
+}
+
+int command_show(Context *ctx, const Options *options)
+{
+    const Stage *stage = find_stage(ctx, options->stage);
+    Listings listings =
+        stage->text ? stage_listings(ctx, options, stage) : source_listings(ctx, options);
+    if (!options->json) {
+        print_listings(listings);
+        return 0;
+    }
+    json_t *list = json_array();
+    EACH (listing, listings)
+        json_array_append_new(list, json_pack("{ss ss so}", "name", listing->name, "stage",
+                                              stage->name, "text", json_text(ctx, listing->text)));
+    print_json(ctx, list);
+    return 0;
+}

@@ -34,6 +34,7 @@ template_names = [
   'library/coefficients.kiln',
   'library/complex.kiln',
   'library/exponential.kiln',
+  'library/fallback.kiln',
   'library/float_parts.kiln',
   'library/logarithm.kiln',
   'library/logic.kiln',
@@ -64,6 +65,16 @@ template_names = [
   'sim/runtime.h',
   'sim/vectors.h',
   'sim/warp.h',
+  'tables/avx2.table',
+  'tables/avx512.table',
+  'tables/cuda.table',
+  'tables/fallback.table',
+  'tables/keywords.txt',
+  'tables/libc.txt',
+  'tables/neon.table',
+  'tables/opencl.table',
+  'tables/operations.table',
+  'tables/portable.table',
 ]
 
 embed = executable('embed', '../src/base/embed.c', native: true)

@@ -1,2 +1,4 @@
 library_sources += files(
+  'prune.c',
+  'vectorise.c',
 )

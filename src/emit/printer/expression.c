@@ -1,0 +1,233 @@
+/* Prints expressions, gives each mask a width, and names the parts of a long statement. */
+#include "emit/printer/state.h"
+
+#include <string.h>
+
+/* The lengths of text at which a part gets a name: if it is used again, and in any case. */
+enum { SHARED_PART = 32, LONG_PART = 110 };
+
+enum { NARROW = 1, WIDE = 2 };
+
+typedef struct Part {
+    const char *name;
+    Form form;
+} Part;
+
+static Expr *cheapest(Context *ctx, Expr *expr)
+{
+    for (Expr *next; (next = cheaper_equivalent(ctx, expr)) != expr;)
+        expr = next;
+    return expr;
+}
+
+static bool is_logic(const Expr *expr)
+{
+    return expr->type == TYPE_BOOL && expr->op >= OP_AND && expr->op <= OP_NOT;
+}
+
+static int width_of(Form form)
+{
+    return form == FORM_WIDE_MASK ? WIDE : NARROW;
+}
+
+/* The widths in which the masks that `mask` is made of arise. A splat comes in either. */
+static int source_widths(Printer *printer, Expr *mask, int depth)
+{
+    mask = cheapest(printer->ctx, mask);
+    const Part *part = map_get(&printer->scope->parts, mask);
+    if (part)
+        return width_of(part->form);
+    if (mask->op == OP_SPLAT || depth == 0)
+        return 0;
+    if (mask->op == OP_VAR)
+        return width_of(form_of_var(printer, mask->var));
+    if (mask->op == OP_CALL)
+        return width_of(function_result_form(printer, mask->function, mask->lanes));
+    if (mask->op >= OP_EQ && mask->op <= OP_LE)
+        return width_of(mask_form_for(printer, mask->args[0]->type, mask->lanes));
+    if (!is_logic(mask))
+        return NARROW;
+    int widths = 0;
+    for (int i = 0; i < mask->count; i++)
+        widths |= source_widths(printer, mask->args[i], depth - 1);
+    return widths;
+}
+
+/* The form that needs the fewest conversions on the way to `wanted`. */
+static Form form_towards(Printer *printer, Expr *expr, Form wanted)
+{
+    enum { FARTHEST = 8 };
+    if (expr->type != TYPE_BOOL || expr->lanes == 1)
+        return expr->type;
+    int widths = source_widths(printer, expr, FARTHEST);
+    return widths == WIDE ? FORM_WIDE_MASK : widths == NARROW ? TYPE_BOOL : wanted;
+}
+
+Form natural_form(Printer *printer, Expr *expr)
+{
+    return form_towards(printer, expr, printer->scope->usual_mask);
+}
+
+static void count_uses(Context *ctx, Map *reached, Expr *expr)
+{
+    bool is_again = map_get(reached, expr);
+    map_put(ctx, reached, expr, is_again ? (void *)expr : reached);
+    for (int i = 0; i < expr->count && !is_again; i++)
+        count_uses(ctx, reached, expr->args[i]);
+}
+
+void begin_statement(Printer *printer, Text *out, int depth, const char *name, Expr *a, Expr *b)
+{
+    Scope *scope = printer->scope;
+    scope->out = out;
+    scope->depth = depth;
+    scope->part_name = name;
+    scope->root = a;
+    scope->reached = scope->parts = (Map){0};
+    if (out && a)
+        count_uses(printer->ctx, &scope->reached, a);
+    if (out && b)
+        count_uses(printer->ctx, &scope->reached, b);
+}
+
+static const char *constant_text(Printer *printer, Expr *expr, LiteralStyle style)
+{
+    printer->uses_f64 |= expr->type == TYPE_F64;
+    style.is_opencl = printer->target == TARGET_OPENCL;
+    Expr *scalar = expr->op == OP_SPLAT ? expr->args[0] : expr;
+    const char *text = literal_text(printer->ctx, expr->type, scalar->value, style);
+    return expr->lanes == 1 ? text
+                            : APPLY(printer, "splat", ((Site){expr->type, expr->lanes}), text);
+}
+
+/* C gives the result the type of its widest operand, or of the left one in a shift. */
+static bool takes_type_from_literal(const Expr *expr)
+{
+    if (expr->lanes > 1)
+        return false;
+    if (expr->op == OP_SELECT)
+        return expr->args[1]->op == OP_CONST && expr->args[2]->op == OP_CONST;
+    return expr->op == OP_SHL || expr->op == OP_SHR;
+}
+
+static const char *arithmetic_text(Printer *printer, Expr *expr, Form form)
+{
+    Choice choice = choose_operation(printer->ctx, expr);
+    Form mask = is_logic(expr) ? form : mask_form_for(printer, expr->type, expr->lanes);
+    LiteralStyle style = {.is_bits = expr->op >= OP_AND && expr->op <= OP_XOR,
+                          .is_typed = takes_type_from_literal(expr)};
+    const char *args[3];
+    for (int i = 0; i < choice.count; i++) {
+        Expr *arg = choice.args[i];
+        Expr *scalar = arg->op == OP_SPLAT ? arg->args[0] : arg;
+        if (scalar->op == OP_CONST && arg->type != TYPE_BOOL)
+            args[i] = constant_text(printer, arg, style);
+        else
+            args[i] = value_text(printer, arg, mask);
+    }
+    Site site = {choice.type == TYPE_BOOL ? mask : (Form)choice.type, expr->lanes};
+    return apply(printer, choice.operation, site, args);
+}
+
+static const char *across_lanes_text(Printer *printer, Expr *expr)
+{
+    Expr *vector = expr->args[0];
+    Form form = expr->op == OP_FIRST_TRUE ? TYPE_BOOL : natural_form(printer, vector);
+    Site site = {form, vector->lanes};
+    const char *text = value_text(printer, vector, form);
+    if (expr->op == OP_FOLD)
+        return apply_fold(printer, op_info[expr->detail].name, site, text);
+    return APPLY(printer, op_info[expr->op].name, site, text);
+}
+
+/* `form` is the one that form_towards() gave. */
+static const char *node_text(Printer *printer, Expr *expr, Form form)
+{
+    Site site = {form, expr->lanes};
+    switch (expr->op) {
+    case OP_CONST:
+        return constant_text(printer, expr, (LiteralStyle){0});
+    case OP_VAR:
+        return printer_var_name(printer, expr->var);
+    case OP_CALL:
+        return function_call_text(printer, expr);
+    case OP_READ:
+        return read_text(printer, expr);
+    case OP_MISALIGNED:
+        return misaligned_text(printer, expr);
+    case OP_IOTA:
+        return expr->lanes == 1 ? "0" : apply(printer, "iota", site, NULL);
+    case OP_SPLAT:
+    case OP_FIRST_LANES:
+        return APPLY(printer, op_info[expr->op].name, site, plain_text(printer, expr->args[0]));
+    case OP_ANY:
+    case OP_FIRST_TRUE:
+    case OP_FOLD:
+        return across_lanes_text(printer, expr);
+    case OP_SHUFFLE:
+        return APPLY(printer, "shuffle", site, plain_text(printer, expr->args[0]),
+                     format_text(printer->ctx, "%d", expr->detail));
+    case OP_LOAD:
+    case OP_REDUCE:
+        fail(printer->ctx, expr->position, "internal: a %s was not lowered",
+             op_info[expr->op].name);
+    default:
+        return arithmetic_text(printer, expr, form);
+    }
+}
+
+static const char *as_form(Printer *printer, Part part, Form form, int lanes)
+{
+    if (part.form == form)
+        return part.name;
+    const char *operation = form == FORM_WIDE_MASK ? "widen_mask" : "narrow_mask";
+    return APPLY(printer, operation, ((Site){part.form, lanes}), part.name);
+}
+
+/* A shuffle is always named, since every worker must reach it whatever && and ?: would skip. */
+static bool deserves_name(const Scope *scope, const Expr *expr, const char *text)
+{
+    if (!scope->out || expr->op == OP_VAR || expr == scope->root)
+        return false;
+    bool is_shared = map_get(&scope->reached, expr) == expr;
+    return expr->op == OP_SHUFFLE || strlen(text) > (is_shared ? SHARED_PART : LONG_PART);
+}
+
+const char *value_text(Printer *printer, Expr *expr, Form form)
+{
+    Scope *scope = printer->scope;
+    bool is_root = expr == scope->root;
+    expr = cheapest(printer->ctx, expr);
+    scope->root = is_root ? expr : scope->root;
+    form = expr->type == TYPE_BOOL && expr->lanes > 1 ? form : (Form)expr->type;
+    const Part *known = map_get(&scope->parts, expr);
+    if (known)
+        return as_form(printer, *known, form, expr->lanes);
+
+    Part part = {.form = form_towards(printer, expr, form)};
+    part.name = node_text(printer, expr, part.form);
+    if (deserves_name(scope, expr, part.name)) {
+        const char *type = type_text(printer, (Site){part.form, expr->lanes});
+        const char *name = declare_name(printer, scope->part_name);
+        print_line(scope->out, scope->depth, "const %s %s = %s;", type, name, part.name);
+        part.name = name;
+        map_put(printer->ctx, &scope->parts, expr, duplicate(printer->ctx, &part, sizeof part));
+    }
+    return as_form(printer, part, form, expr->lanes);
+}
+
+const char *plain_text(Printer *printer, Expr *expr)
+{
+    return value_text(printer, expr, expr->type);
+}
+
+const char *print_expr(Printer *printer, Expr *expr)
+{
+    begin_statement(printer, NULL, 0, NULL, NULL, NULL);
+    return plain_text(printer, expr);
+}
+
+const char *print_operand(Printer *printer, Expr *expr)
+{
+    return parenthesise(printer->ctx, print_expr(printer, expr), BINDS_PREFIX);
+}

@@ -1,0 +1,178 @@
+/* Prints the functions that a kernel calls, once for each lane count. */
+#include "emit/printer/state.h"
+#include "lower/prune.h"
+#include "lower/vectorise.h"
+
+#include <string.h>
+
+/* In simple instructions: what a function may cost and still be forced inline, and what it counts
+ * for in its callers otherwise. */
+enum { INLINE_LIMIT = 300, CALL_COST = 20 };
+
+enum { LONGEST_QUOTED_SOURCE = 94, MOST_UNIFORM = 32 };
+
+static int inlined_cost(Printer *printer, const Function *function)
+{
+    int *cost = map_get(&printer->costs, function);
+    if (cost)
+        return *cost;
+    cost = NEW(printer->ctx, int);
+    Map seen = {0};
+    Exprs nodes = {0};
+    block_collect(printer->ctx, function->body, &seen, &nodes);
+    EACH (node, nodes) {
+        int own =
+            (*node)->op == OP_CALL ? inlined_cost(printer, (*node)->function) : (*node)->count > 0;
+        *cost += own > INLINE_LIMIT ? CALL_COST : own;
+    }
+    map_put(printer->ctx, &printer->costs, function, cost);
+    return *cost;
+}
+
+/* A mask that a function gives is as wide as its first parameter. */
+Form function_result_form(Printer *printer, const Function *function, int lanes)
+{
+    if (function->result != TYPE_BOOL || function->params.count == 0)
+        return function->result;
+    return mask_form_for(printer, function->params.items[0]->type, lanes);
+}
+
+/* And those that it takes are as wide as its result. */
+static Form parameter_form(Printer *printer, const Function *function, int index, int lanes)
+{
+    Type type = function->params.items[index]->type;
+    return type == TYPE_BOOL ? mask_form_for(printer, function->result, lanes) : (Form)type;
+}
+
+static const char *parameters_text(Printer *printer, const Function *function)
+{
+    Names parameters = {0};
+    for (int i = 0; i < function->params.count; i++) {
+        const Var *var = function->params.items[i];
+        Form form = parameter_form(printer, function, i, var->lanes);
+        const char *type = type_text(printer, (Site){form, var->lanes});
+        const char *text =
+            format_text(printer->ctx, "%s %s", type, declare_var(printer, var, form));
+        PUSH(printer->ctx, parameters, text);
+    }
+    return parameters.count ? join_names(printer->ctx, parameters, ", ") : "void";
+}
+
+static const char *lane_by_lane_body(Printer *printer, Function *scalar, const Function *vector,
+                                     int lanes)
+{
+    Names args = {0};
+    EACH (var, vector->params) {
+        const char *text = format_text(printer->ctx, "%s%s", printer_var_name(printer, *var),
+                                       (*var)->lanes > 1 ? ".lane[k]" : "");
+        PUSH(printer->ctx, args, text);
+    }
+    const char *callee = function_helper(printer, scalar, 1, 0);
+    return lane_loop(printer, type_text(printer, (Site){scalar->result, lanes}), lanes,
+                     call_text(printer->ctx, callee, args.count, args.items));
+}
+
+static const char *body_text(Printer *printer, const Function *function)
+{
+    Text text = {printer->ctx};
+    Block body = function->body;
+    prune_blocks(printer->ctx, &body, 1);
+    Map used = {0};
+    Exprs nodes = {0};
+    block_collect(printer->ctx, body, &used, &nodes);
+    EACH (var, function->params)
+        if (!map_get(&used, expr_var(printer->ctx, *var)))
+            print_line(&text, 1, "(void)%s;", printer_var_name(printer, *var));
+    print_block(printer, &text, body, 1);
+    return text_string(&text);
+}
+
+static const char *name_function(Printer *printer, const Function *function, int lanes)
+{
+    Text stem = {printer->ctx};
+    text_add(&stem, function->name);
+    if (function->part)
+        text_format(&stem, "_%s", function->part);
+    bool has_suffix = function->suffix && *function->suffix;
+    text_format(&stem, "_%s", has_suffix ? function->suffix : type_name(function->result));
+    return helper_name(printer, text_string(&stem), lanes, "");
+}
+
+static void quote_source(Printer *printer, const Function *function)
+{
+    const char *source = function->source;
+    if (source && !strchr(source, '\n') && strlen(source) <= LONGEST_QUOTED_SOURCE)
+        print_line(&printer->helper_text, 0, "/* %s */", comment_text(printer->ctx, source));
+}
+
+static const char *print_function(Printer *printer, Function *scalar, int lanes, unsigned uniform)
+{
+    Context *ctx = printer->ctx;
+    const Dialect *dialect = printer->dialect;
+    Scope *scope = printer->scope;
+    bool is_loop = lanes > 1 && dialect->layout == LAYOUT_ARRAYS;
+    const Function *function = scalar;
+    if (lanes > 1)
+        function = vectorise_function(ctx, &printer->guarded, scalar, lanes, uniform);
+    scope->result = function_result_form(printer, function, lanes);
+    scope->usual_mask = mask_form_for(printer, scope->result, lanes);
+    if (is_loop) {
+        declare_name(printer, "k");
+        declare_name(printer, "result");
+    }
+    const char *parameters = parameters_text(printer, function);
+    const char *body = is_loop ? lane_by_lane_body(printer, scalar, function, lanes)
+                               : body_text(printer, function);
+    const char *type = type_text(printer, (Site){scope->result, lanes});
+    const char *name = name_function(printer, function, lanes);
+    const char *signature = format_text(ctx, "%s %s(%s)", type, name, parameters);
+    if (is_loop) {
+        add_helper(printer, dialect->forced, signature, body);
+        return name;
+    }
+    quote_source(printer, function);
+    bool is_forced = inlined_cost(printer, scalar) <= INLINE_LIMIT;
+    print_line(&printer->helper_text, 0, "%s %s", is_forced ? dialect->forced : dialect->plain,
+               signature);
+    text_format(&printer->helper_text, "{\n%s}\n\n", body);
+    return name;
+}
+
+const char *function_helper(Printer *printer, Function *function, int lanes, unsigned uniform)
+{
+    const char *key = format_text(printer->ctx, "%p %d %u", (void *)function, lanes, uniform);
+    const char *name = map_get_named(&printer->helpers, key);
+    if (name)
+        return name;
+    Scope *caller = printer->scope;
+    printer_begin_function(printer);
+    name = print_function(printer, function, lanes, uniform);
+    printer->scope = caller;
+    map_put_named(printer->ctx, &printer->helpers, key, (void *)name);
+    return name;
+}
+
+/* An integer that is the same in all lanes may count a loop, so it is passed as a scalar. */
+const char *function_call_text(Printer *printer, Expr *call)
+{
+    Context *ctx = printer->ctx;
+    Function *function = call->function;
+    const char **args = NEW_ARRAY(ctx, const char *, call->count);
+    unsigned uniform = 0;
+    for (int i = 0; i < call->count; i++) {
+        Expr *arg = call->args[i];
+        if (arg->op == OP_SPLAT && type_is_integer(arg->type) && i < MOST_UNIFORM) {
+            uniform |= 1u << i;
+            arg = arg->args[0];
+        }
+        args[i] = value_text(printer, arg, parameter_form(printer, function, i, arg->lanes));
+    }
+    if (function->is_library && call->count == 1 && !uniform) {
+        const char *operation = format_text(ctx, "_%s", function->name);
+        Site site = {call->args[0]->type, call->lanes};
+        if (can_apply(printer, operation, site))
+            return apply(printer, operation, site, args);
+    }
+    return call_text(ctx, function_helper(printer, function, call->lanes, uniform), call->count,
+                     args);
+}

@@ -1,0 +1,131 @@
+/* What the parts of the printer share. */
+#ifndef KILN_EMIT_PRINTER_STATE_H
+#define KILN_EMIT_PRINTER_STATE_H
+
+#include "emit/printer.h"
+#include "emit/printer/syntax.h"
+#include "emit/printer/table.h"
+
+typedef enum Layout {
+    LAYOUT_REGISTERS, /* a vector is one register, or a pair if its lanes have 64 bits */
+    LAYOUT_BUILT_IN,  /* the language has vectors of every type */
+    LAYOUT_ARRAYS     /* a vector is an array in a struct */
+} Layout;
+
+typedef struct Dialect {
+    const char *tables[3]; /* those that come before portable.table */
+    Layout layout;
+    int lanes;          /* C: of the section's own vectors */
+    const char *tag;    /* C: ends the names of helpers of any other lane count */
+    const char *forced; /* starts a helper that must be inlined */
+    const char *plain;  /* and any other */
+} Dialect;
+
+/* The function being printed. */
+typedef struct Scope {
+    Map names;       /* of variables and tensors */
+    Map in_use;      /* by name */
+    Names declared;  /* in order, so that a block's can be released */
+    Map mask_forms;  /* of the variables that hold wide masks */
+    Form usual_mask; /* for a mask that may as well have either width */
+    Form result;
+
+    /* The statement being printed, whose shared or long parts get lines of their own. */
+    Text *out; /* NULL where no line can come first */
+    int depth;
+    const char *part_name;
+    const Expr *root;
+    Map reached; /* nodes that the statement has more than once map to themselves */
+    Map parts;
+} Scope;
+
+struct Printer {
+    Context *ctx;
+    Target target;
+    const Dialect *dialect;
+    Table table, signatures;
+    Scope *scope;
+    Map globals;       /* names of the file's own functions, and of helpers */
+    Map ever_declared; /* names of variables, which helpers must avoid */
+    Map helpers;       /* by a key, to their names */
+    Map costs;         /* of functions */
+    Map guarded;       /* for call_where() */
+    Text helper_text;
+    Names headers;
+    bool uses_f64;
+};
+
+/* Where an operation is applied. */
+typedef struct Site {
+    Form form; /* for memory, the stored type */
+    int lanes;
+    bool is_half;      /* to one register of a pair */
+    const char *space; /* of the pointer; NULL if it has none to state */
+} Site;
+
+/* reserved.c: whether even a local variable cannot have the name. */
+bool name_is_keyword(const char *name);
+
+/* printer.c */
+const char *declare_name(Printer *printer, const char *wanted);
+const char *declare_var(Printer *printer, const Var *var, Form form);
+Form form_of_var(Printer *printer, const Var *var);
+const char *type_text(Printer *printer, Site site);
+const char *type_suffix(Printer *printer, Form form, int lanes);
+Form mask_form_for(Printer *printer, Form form, int lanes);
+bool is_pair(Printer *printer, Site site);
+
+/* Chooses the name of a helper: `stem`, then the lane count. */
+const char *helper_name(Printer *printer, const char *stem, int lanes, const char *ending);
+
+/* operation.c: the text of an operation of operations.table on the texts of its operands. */
+const char *apply(Printer *printer, const char *operation, Site site, const char *const *args);
+#define APPLY(printer, operation, site, ...) \
+    apply(printer, operation, site, (const char *const[]){__VA_ARGS__})
+bool can_apply(Printer *printer, const char *operation, Site site);
+const char *apply_fold(Printer *printer, const char *combine, Site site, const char *vector);
+
+/* pattern.c */
+typedef struct Pattern {
+    const char *operation;
+    Site site;
+    Form result;
+    int count; /* of parameters to replace; none in a helper's body */
+    const char *const *names, *const *args;
+} Pattern;
+
+const char *expand(Printer *printer, const Pattern *pattern, const char *text);
+const char *macro_text(Printer *printer, char letter, Site site);
+
+/* expression.c: `form` matters only for masks. */
+const char *value_text(Printer *printer, Expr *expr, Form form);
+const char *plain_text(Printer *printer, Expr *expr);
+Form natural_form(Printer *printer, Expr *expr);
+void begin_statement(Printer *printer, Text *out, int depth, const char *name, Expr *a, Expr *b);
+
+/* choice.c: the cheapest operation for an arithmetic primitive. */
+typedef struct Choice {
+    const char *operation;
+    Type type;
+    int count;
+    Expr *args[3];
+} Choice;
+
+Expr *cheaper_equivalent(Context *ctx, Expr *expr);
+Choice choose_operation(Context *ctx, Expr *expr);
+
+/* memory.c */
+const char *read_text(Printer *printer, Expr *read);
+const char *misaligned_text(Printer *printer, Expr *expr);
+void print_write(Printer *printer, Text *out, const Stmt *stmt, int depth);
+
+/* function.c. Bit i of `uniform` says that argument i is a scalar. */
+const char *function_helper(Printer *printer, Function *function, int lanes, unsigned uniform);
+const char *function_call_text(Printer *printer, Expr *call);
+Form function_result_form(Printer *printer, const Function *function, int lanes);
+
+/* A helper's body where vectors are arrays: a loop that gives lane k of the result the `value`. */
+const char *lane_loop(Printer *printer, const char *type, int lanes, const char *value);
+void add_helper(Printer *printer, const char *start, const char *signature, const char *body);
+
+#endif

@@ -1,0 +1,76 @@
+/* What a pass needs from outside itself. */
+#include "emit/printer/state.h"
+#include "lower/prune.h"
+
+Pass printer_prepare(Printer *printer, const Pass *pass)
+{
+    Block blocks[] = {pass->setup, pass->body, pass->finish};
+    prune_blocks(printer->ctx, blocks, COUNT_OF(blocks));
+    Pass pruned = *pass;
+    pruned.setup = blocks[0];
+    pruned.body = blocks[1];
+    pruned.finish = blocks[2];
+    return pruned;
+}
+
+static bool has_tensor(Tensors tensors, const Tensor *tensor)
+{
+    EACH (known, tensors)
+        if (*known == tensor)
+            return true;
+    return false;
+}
+
+static void note_effects(Context *ctx, Block block, Map *declared, Uses *uses)
+{
+    EACH (item, block) {
+        const Stmt *stmt = *item;
+        if (stmt->kind == STMT_LET)
+            map_put(ctx, declared, stmt->var, stmt->var);
+        EACH (range, stmt->ranges)
+            map_put(ctx, declared, range->index, range->index);
+        if (stmt->kind == STMT_WRITE && !has_tensor(uses->written, stmt->target->tensor))
+            PUSH(ctx, uses->written, stmt->target->tensor);
+        note_effects(ctx, stmt->body, declared, uses);
+        note_effects(ctx, stmt->otherwise, declared, uses);
+    }
+}
+
+Uses pass_uses(Context *ctx, const Pass *pass)
+{
+    Uses uses = {0};
+    Map declared = {0};
+    Map seen = {0};
+    Exprs nodes = {0};
+    Block blocks[] = {pass->setup, pass->body, pass->finish};
+    for (int i = 0; i < COUNT_OF(blocks); i++) {
+        note_effects(ctx, blocks[i], &declared, &uses);
+        block_collect(ctx, blocks[i], &seen, &nodes);
+    }
+    EACH (item, nodes) {
+        const Expr *node = *item;
+        if (node->op == OP_VAR && !map_get(&declared, node->var))
+            PUSH(ctx, uses.vars, node->var);
+        if (node->tensor && !has_tensor(uses.tensors, node->tensor))
+            PUSH(ctx, uses.tensors, node->tensor);
+    }
+    return uses;
+}
+
+bool uses_var(const Uses *uses, const Var *var)
+{
+    EACH (known, uses->vars)
+        if (*known == var)
+            return true;
+    return false;
+}
+
+bool uses_tensor(const Uses *uses, const Tensor *tensor)
+{
+    return has_tensor(uses->tensors, tensor);
+}
+
+bool uses_for_writing(const Uses *uses, const Tensor *tensor)
+{
+    return has_tensor(uses->written, tensor);
+}

@@ -3,9 +3,11 @@
 
 #include "device/runtime.h"
 
-enum { ROUNDS = 7, MAX_TURNS = 1 << 20 };
+enum { MIN_ROUNDS = 3, MAX_ROUNDS = 50, MAX_TURNS = 1 << 20 };
 
-static const double ROUND_SECONDS = 0.004;
+static const double SHORTEST_SECONDS = 0.0002; /* that a clock can be trusted with */
+static const double ROUND_SECONDS = 0.001;
+static const double TRIAL_SECONDS = 0.012;
 
 typedef struct Measuring {
     const Device *device;
@@ -14,18 +16,25 @@ typedef struct Measuring {
     double rates[LIMIT_COUNT];
 } Measuring;
 
+/* The first turn warms up, and counts for nothing. */
 static double best_rate(Context *ctx, const Device *device, Trial trial)
 {
     const Runtime *runtime = runtime_of(device->kind);
     Work work = trial.work;
     work.turns = 1;
     runtime->perform(ctx, device, work);
-    while (work.turns < MAX_TURNS && runtime->perform(ctx, device, work) < ROUND_SECONDS)
-        work.turns *= 2;
-    double seconds = INFINITY;
-    for (int round = 0; round < ROUNDS; round++)
-        seconds = fmin(seconds, runtime->perform(ctx, device, work));
-    return trial.amount * work.turns / seconds;
+    double rate = 0;
+    double spent = 0;
+    for (int round = 0; round < MAX_ROUNDS && (round < MIN_ROUNDS || spent < TRIAL_SECONDS);
+         round++) {
+        double seconds = runtime->perform(ctx, device, work);
+        spent += seconds;
+        if (seconds >= SHORTEST_SECONDS)
+            rate = fmax(rate, trial.amount * work.turns / seconds);
+        if (seconds < ROUND_SECONDS && work.turns < MAX_TURNS)
+            work.turns *= 2;
+    }
+    return rate;
 }
 
 static void measure(Context *ctx, void *data)

@@ -304,7 +304,7 @@ static Work launch_work(Context *ctx, const Bench *bench, const char *name, size
 static cl_program build_limits(Context *ctx, const Link *link, int lanes)
 {
     const char *source = template_text(ctx, "device/limits.cl");
-    const char *options = format_text(ctx, "-DVECTOR=float%d -DLOADS=%d -DCHAINS=%d -DSTEPS=%d",
+    const char *options = format_text(ctx, "-w -DVECTOR=float%d -DLOADS=%d -DCHAINS=%d -DSTEPS=%d",
                                       lanes, LOADS, CHAINS, STEPS);
     cl_int status;
     cl_program program = clCreateProgramWithSource(link->context, 1, &source, NULL, &status);

@@ -16,12 +16,12 @@ enum { EMULATOR_SECONDS = 600, FLOPPY_BYTES = 1474560 };
 typedef struct Trip {
     Context *ctx;
     const char *directory; /* holds kernels.c, entries.c and job.bin */
-    const char *compiler;
+    const char *triplet;
     size_t job_bytes;
 } Trip;
 
 typedef struct Emulator {
-    const char *program, *compiler;
+    const char *program, *triplet;
     Process (*prepare)(const Trip *trip); /* the process leaves its results in job.bin */
 } Emulator;
 
@@ -37,24 +37,24 @@ static Process process_in(const Trip *trip, const char *words)
     return process;
 }
 
-/* `guest_files` are the further inputs from guest/. */
-static void compile(const Trip *trip, const char *arguments, const char *guest_files)
+/* "@NAME" stands for a file in guest/. */
+static void run_tool(const Trip *trip, const char *tool, const char *arguments)
 {
     Context *ctx = trip->ctx;
-    Process process = process_in(trip, format_text(ctx, "%s -O2 %s", trip->compiler, arguments));
-    Names names = {0};
-    command_add_words(ctx, &names, guest_files);
-    EACH (name, names)
-        PUSH(ctx, process.command, source_path(format_text(ctx, "tests/support/guest/%s", *name)));
-    PUSH(ctx, process.command, "-lm");
+    Process process =
+        process_in(trip, format_text(ctx, "%s-%s %s", trip->triplet, tool, arguments));
+    EACH (word, process.command)
+        if (**word == '@')
+            *word = source_path(format_text(ctx, "tests/support/guest/%s", *word + 1));
     if (!process_run(ctx, &process))
-        fail(ctx, NOWHERE, "%s %s:\n%s", trip->compiler, process_ending_text(ctx, &process),
-             process.output);
+        fail(ctx, NOWHERE, "%s %s:\n%s", process.command.items[0],
+             process_ending_text(ctx, &process), process.output);
 }
 
 static Process prepare_qemu(const Trip *trip)
 {
-    compile(trip, "-Wall -Wextra -Werror -static -o guest kernels.c entries.c", "job.c linux.c");
+    run_tool(trip, "gcc",
+             "-O2 -Wall -Wextra -Werror -static -o guest kernels.c entries.c @job.c @linux.c -lm");
     return process_in(trip, "qemu-aarch64 ./guest");
 }
 
@@ -84,20 +84,21 @@ static void write_bochs_settings(const Trip *trip)
                          trip->job_bytes));
 }
 
+static void compile_bare(const Trip *trip, const char *arguments)
+{
+    const char *flags = "-O2 -Wall -Wextra -Werror -fno-pic -fno-stack-protector -U_FORTIFY_SOURCE "
+                        "-no-pie -static -nostdlib -Wl,--build-id=none";
+    run_tool(trip, "gcc", format_text(trip->ctx, "%s %s", flags, arguments));
+}
+
 static Process prepare_bochs(const Trip *trip)
 {
     Context *ctx = trip->ctx;
-    const char *bare = "-fno-pic -fno-stack-protector -U_FORTIFY_SOURCE -no-pie -static -nostdlib "
-                       "-Wl,--oformat=binary,--build-id=none";
-    compile(trip, format_text(ctx, "%s -Wl,-Ttext=0x7c00,-e0 -o floppy.img", bare), "boot.S");
+    compile_bare(trip, "-Wl,-Ttext=0x7c00,-e0 -o boot @boot.S");
+    run_tool(trip, "objcopy", "-O binary -j .text boot floppy.img");
     assert_int_equal(truncate(path_in(trip, "floppy.img"), FLOPPY_BYTES), 0);
-    compile(trip, format_text(ctx, "%s -c -march=haswell -fno-math-errno -fno-trapping-math", bare),
-            "pc.c");
-    compile(trip,
-            format_text(ctx,
-                        "%s -Wall -Wextra -Werror -o guest.bin kernels.c entries.c pc.o -lgcc -T",
-                        bare),
-            "pc.ld job.c");
+    compile_bare(trip, "-T @pc.ld -o guest kernels.c entries.c @job.c @pc.c @libm.S -lgcc");
+    run_tool(trip, "objcopy", "-O binary guest guest.bin");
     write_bochs_settings(trip);
     Process process = process_in(trip, "bochs -q -f bochsrc -rc commands");
     PUSH(ctx, process.environment, "TERM=xterm");
@@ -106,8 +107,8 @@ static Process prepare_bochs(const Trip *trip)
 
 static const Emulator *emulator_for(Isa isa)
 {
-    static const Emulator qemu = {"qemu-aarch64", "aarch64-linux-gnu-gcc", prepare_qemu};
-    static const Emulator bochs = {"bochs", "x86_64-linux-gnu-gcc", prepare_bochs};
+    static const Emulator qemu = {"qemu-aarch64", "aarch64-linux-gnu", prepare_qemu};
+    static const Emulator bochs = {"bochs", "x86_64-linux-gnu", prepare_bochs};
     if (device_pick(test_context(), TARGET_C, NULL)->isas >> isa & 1)
         return NULL;
     return isa == ISA_NEON ? &qemu : &bochs;
@@ -118,7 +119,7 @@ void need_section(Isa isa)
     const Emulator *emulator = emulator_for(isa);
     if (emulator) {
         need_tool(emulator->program);
-        need_tool(emulator->compiler);
+        need_tool(format_text(test_context(), "%s-gcc", emulator->triplet));
     }
 }
 
@@ -214,7 +215,7 @@ static _Noreturn void fail_to_finish(Context *ctx, const Process *process, Entry
 static void run_emulated(Context *ctx, const Emulator *emulator, Isa isa, EntryPoints entries,
                          SectionCalls calls)
 {
-    Trip trip = {ctx, temporary_directory(ctx), emulator->compiler};
+    Trip trip = {ctx, temporary_directory(ctx), emulator->triplet};
     write_sources(&trip, isa, entries);
     trip.job_bytes = write_job(&trip, calls);
     Process process = emulator->prepare(&trip);

@@ -1,5 +1,4 @@
-/* Runs a job on a bare PC, and stands in for the little of libc and libm that generated code calls.
- * It is built for a CPU on which each of these mathematical functions is one instruction. */
+/* Runs a job on a bare PC, and stands in for the little of libc that generated code calls. */
 #include <stddef.h>
 
 #include "job.h"
@@ -57,31 +56,4 @@ void *memset(void *target, int value, size_t bytes)
     void *next = target;
     __asm__ volatile("rep stosb" : "+D"(next), "+c"(bytes) : "a"(value) : "memory");
     return target;
-}
-
-#define UNARY(name)                    \
-    double name(double x)              \
-    {                                  \
-        return __builtin_##name(x);    \
-    }                                  \
-    float name##f(float x)             \
-    {                                  \
-        return __builtin_##name##f(x); \
-    }
-
-UNARY(sqrt)
-UNARY(floor)
-UNARY(ceil)
-UNARY(trunc)
-UNARY(rint)
-UNARY(nearbyint)
-
-double fma(double a, double b, double c)
-{
-    return __builtin_fma(a, b, c);
-}
-
-float fmaf(float a, float b, float c)
-{
-    return __builtin_fmaf(a, b, c);
 }

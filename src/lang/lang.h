@@ -111,6 +111,9 @@ bool request_can_bind(Context *ctx, const Request *request, const char *name);
 /* The kernel in Tensor IR. Its `name` is the C name. */
 Kernel *request_instantiate(Context *ctx, const Request *request);
 
+/* The type that operands of these two types are converted to. */
+Type type_promote(Type a, Type b);
+
 /* Reads a size as users write them: 4096, 0x1000, 1e6, 64Ki. */
 bool size_from_text(const char *text, int64_t *size);
 

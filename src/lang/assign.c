@@ -1,0 +1,234 @@
+/* A kernel's assignments. */
+#include "lang/elaborate.h"
+
+typedef struct Assignment {
+    Elaborator *el;
+    const Statement *statement;
+    Node *target;
+    int part; /* which of several values, or -1 */
+    View *view;
+    Nodes indices, users;
+
+    /* From the latest elaboration. A complex assignment becomes several statements, and is
+     * elaborated afresh for each so that they share no index variable. */
+    Ranges ranges;
+    Term value;
+} Assignment;
+
+Stmt *emit_store(Elaborator *el, Ranges ranges, Expr *target, Expr *value, Position position)
+{
+    return block_add(el->ctx, el->block,
+                     (Stmt){STMT_ASSIGN, position, ranges, .target = target, .value = value});
+}
+
+void refuse_taken_name(Elaborator *el, Space space, const Node *name)
+{
+    if (symbol_find(el, space, name->name))
+        fail(el->ctx, name->position, "'%s' is already declared", name->name);
+}
+
+static bool reads_tensor(Context *ctx, Expr *expr, const Tensor *tensor)
+{
+    Exprs loads = expr_find(ctx, expr, OP_LOAD);
+    EACH (load, loads)
+        if ((*load)->tensor == tensor)
+            return true;
+    return false;
+}
+
+static void open_assignment(Assignment *assignment)
+{
+    Elaborator *el = assignment->el;
+    const Statement *statement = assignment->statement;
+    assignment->ranges = open_ranges(el, assignment->indices, assignment->users);
+    if (assignment->part >= 0) {
+        Terms values = elaborate_several(el, statement->value);
+        check_tuple(el, statement, values);
+        assignment->value = values.items[assignment->part];
+    } else {
+        assignment->value = elaborate(el, statement->value);
+    }
+    if (statement->annotation.form != FORM_NONE)
+        assignment->value = term_convert(
+            el, assignment->value, annotation_type(el, statement->annotation), statement->position);
+}
+
+/* Anything may be stored in a parameter, but a temporary keeps the kind of its first value. */
+static Term value_to_store(const Assignment *assignment)
+{
+    Elaborator *el = assignment->el;
+    const View *view = assignment->view;
+    Position position = assignment->target->position;
+    if (tensor_is_param(view->tensor))
+        return term_for_store(el, assignment->value, view->type, position);
+    if (kind_of(assignment->value.type) > kind_of(view->type)) {
+        const char *wanted = type_name(term_settle(el, assignment->value).type);
+        fail_with_note(el->ctx, position,
+                       format_text(el->ctx, "give its first value that type, as in %s(0)", wanted),
+                       "'%s' is %s, and cannot hold %s", view->name, type_name(view->type), wanted);
+    }
+    return term_convert(el, assignment->value, view->type, position);
+}
+
+/* Emits the open assignment's real or imaginary half, with `value` in place of its own if given. */
+static void close_assignment(const Assignment *assignment, bool is_imaginary, Expr *value)
+{
+    Elaborator *el = assignment->el;
+    Term place = elaborate_element(el, assignment->view, assignment->target);
+    if (!value)
+        value = is_imaginary ? value_to_store(assignment).im : value_to_store(assignment).re;
+    close_ranges(el, assignment->ranges);
+    Stmt *stmt = emit_store(el, assignment->ranges, is_imaginary ? place.im : place.re, value,
+                            assignment->statement->position);
+    stmt->mode = assignment->statement->update ? STORE_ADD : STORE_SET;
+}
+
+static Expr *element_at_indices(const Assignment *assignment, const View *view)
+{
+    Expr *indices[MAX_RANK];
+    for (int d = 0; d < assignment->ranges.count; d++)
+        indices[d] = expr_var(assignment->el->ctx, assignment->ranges.items[d].index);
+    return view_element(assignment->el, view, indices, assignment->target).re;
+}
+
+/* The imaginary half must see the target as it was before the real half is written. */
+static View *save_imaginary(Assignment *assignment, Expr *imaginary)
+{
+    Elaborator *el = assignment->el;
+    Node name = *assignment->target;
+    name.name = format_text(el->ctx, "%s_im", name.name);
+    View *saved = temporary_over(el, &name, imaginary->type, assignment->ranges, assignment->users);
+    Expr *place = element_at_indices(assignment, saved);
+    close_ranges(el, assignment->ranges);
+    emit_store(el, assignment->ranges, place, imaginary, assignment->statement->position);
+    open_assignment(assignment);
+    return saved;
+}
+
+static void store(Assignment *assignment)
+{
+    if (kind_of(assignment->view->type) != KIND_COMPLEX) {
+        close_assignment(assignment, false, NULL);
+    } else {
+        Expr *imaginary = value_to_store(assignment).im;
+        bool overlaps = reads_tensor(assignment->el->ctx, imaginary, assignment->view->tensor);
+        const View *saved = overlaps ? save_imaginary(assignment, imaginary) : NULL;
+        close_assignment(assignment, false, NULL);
+        open_assignment(assignment);
+        close_assignment(assignment, true, saved ? element_at_indices(assignment, saved) : NULL);
+    }
+    view_root(assignment->view)->is_written = true;
+}
+
+static void assign_existing(Assignment *assignment)
+{
+    Elaborator *el = assignment->el;
+    const Node *target = assignment->target;
+    View *view = assignment->view = view_need(el, target);
+    if (view->tensor->role == ROLE_INPUT)
+        fail_with_note(el->ctx, target->position,
+                       format_text(el->ctx, "declare it 'inout %s'", view->tensor->name),
+                       "'%s' is an input, and cannot be written", view->tensor->name);
+    if (assignment->statement->update && view->type == TYPE_BOOL)
+        fail_with_note(el->ctx, target->position, "write it with '=' and 'or'",
+                       "'+=' cannot take bool");
+    if (assignment->statement->update)
+        refuse_unwritten(el, view, target);
+    PUSH(el->ctx, assignment->users, assignment->target);
+    PUSH(el->ctx, assignment->users, assignment->statement->value);
+    open_assignment(assignment);
+    store(assignment);
+}
+
+static void check_new_target(const Assignment *assignment)
+{
+    Elaborator *el = assignment->el;
+    const Node *target = assignment->target;
+    if (target->args.count == 0 && symbol_find(el, SPACE_VALUES, target->name))
+        fail(el->ctx, target->position, "cannot assign to '%s'", target->name);
+    if (symbol_find(el, SPACE_TENSORS, target->name))
+        fail_with_note(el->ctx, target->position,
+                       format_text(el->ctx, "write %s[] or %s[i, ...]", target->name, target->name),
+                       "the tensor '%s' needs subscripts", target->name);
+    if (assignment->statement->update) {
+        const char *slip = suggest_symbol(el, SPACE_TENSORS, target->name);
+        fail_with_note(el->ctx, target->position, slip ? slip : "set it with '=' first",
+                       "'%s' is read before it is written", target->name);
+    }
+    for (int d = 0; d < target->args.count; d++)
+        if (d >= assignment->indices.count || assignment->indices.items[d] != target->args.items[d])
+            fail_with_note(el->ctx, target->args.items[d]->position,
+                           suggest_symbol(el, SPACE_TENSORS, target->name),
+                           "'%s' is a new temporary, so each subscript must be a new index",
+                           target->name);
+}
+
+/* Literals and index arithmetic stay visible to the proofs that need them. */
+static bool is_shorthand(const Assignment *assignment)
+{
+    Term value = assignment->value;
+    return assignment->target->declares && !assignment->target->is_reassigned && !value.re->reads &&
+           !value.re->reduces && (value.is_weak || kind_of(value.type) <= KIND_INTEGER);
+}
+
+static void assign_new(Assignment *assignment)
+{
+    Elaborator *el = assignment->el;
+    const Node *target = assignment->target;
+    check_new_target(assignment);
+    PUSH(el->ctx, assignment->users, assignment->statement->value);
+    open_assignment(assignment);
+    if (is_shorthand(assignment)) {
+        declare_temporary(el, SPACE_VALUES, NULL, target)->term = assignment->value;
+        return;
+    }
+    Type type = term_settle(el, assignment->value).type;
+    assignment->view = temporary_over(el, target, type, assignment->ranges, assignment->users);
+    store(assignment);
+    declare_temporary(el, target->kind == NODE_NAME ? SPACE_VALUES : SPACE_TENSORS,
+                      assignment->view, target);
+}
+
+static void assign_target(Elaborator *el, const Statement *statement, Node *target, int part)
+{
+    Assignment assignment = {el, statement, target, part, .indices = free_indices(el, target)};
+    if (tensor_symbol(el, target))
+        assign_existing(&assignment);
+    else
+        assign_new(&assignment);
+}
+
+static bool mentions(const Node *node, const char *name)
+{
+    EACH (arg, node->args)
+        if (mentions(*arg, name))
+            return true;
+    return (node->kind == NODE_NAME || node->kind == NODE_INDEX) && same_text(node->name, name);
+}
+
+/* The targets are written in turn, so a later value must not read an earlier target. */
+static void assign_tuple(Elaborator *el, const Statement *statement)
+{
+    Nodes targets = statement->target->args;
+    for (int i = 0; i < targets.count; i++) {
+        if (i + 1 < targets.count && mentions(statement->value, targets.items[i]->name))
+            fail_with_note(el->ctx, targets.items[i]->position, "go through a temporary",
+                           "'%s' is one of several targets, so it cannot be read here",
+                           targets.items[i]->name);
+        assign_target(el, statement, targets.items[i], i);
+    }
+}
+
+void elaborate_assignment(Elaborator *el, const Statement *statement)
+{
+    if (statement->update && statement->update != TOKEN_PLUS)
+        fail_with_note(el->ctx, statement->position, "write it out with '='",
+                       "a kernel's statements use '=' or '+=', not '%s='",
+                       token_spellings[statement->update]);
+    el->right_side = statement->value;
+    if (statement->target->kind == NODE_TUPLE)
+        assign_tuple(el, statement);
+    else
+        assign_target(el, statement, statement->target, -1);
+    el->right_side = NULL;
+}

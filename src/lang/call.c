@@ -1,0 +1,245 @@
+/* Calls: each function is specialised once for each list of argument types. */
+#include "lang/elaborate.h"
+
+/* A literal that meets no annotation stays weak inside the function, so it must be passed in a
+ * type that loses nothing which the function could use. */
+static void carry_literals(Elaborator *el, Terms arguments)
+{
+    bool is_wide = false;
+    bool has_float = false;
+    EACH (term, arguments) {
+        is_wide |= !term_is_literal(*term) && term->re->type == TYPE_F64;
+        has_float |= !term->is_weak && kind_of(term->type) >= KIND_FLOAT;
+    }
+    EACH (term, arguments) {
+        if (!term->is_weak)
+            continue;
+        Type type =
+            term->re->low >= INT32_MIN && term->re->high <= INT32_MAX ? TYPE_I32 : term->type;
+        if (type_is_float(term->type))
+            type = is_wide ? TYPE_F64 : has_float && in_library(el) ? TYPE_F32 : default_real(el);
+        *term = term_retype(el, *term, type, NOWHERE);
+        term->is_weak = true;
+    }
+}
+
+static bool same_types(Terms a, Terms b)
+{
+    for (int i = 0; i < a.count; i++)
+        if (a.items[i].type != b.items[i].type || a.items[i].is_weak != b.items[i].is_weak)
+            return false;
+    return true;
+}
+
+static bool serves(const Specialisation *known, const Elaborator *callee)
+{
+    if (!same_types(known->arguments, callee->arguments) ||
+        (known->assumed.uses_real && known->assumed.real != callee->assumed.real))
+        return false;
+    EACH (binding, known->assumed.types)
+        if (requested_type(callee->caller, binding->name) != binding->type)
+            return false;
+    return true;
+}
+
+static void refuse_recursion(const Elaborator *callee, Position position)
+{
+    for (const Elaborator *el = callee->caller; el; el = el->caller)
+        if (el->definition == callee->definition && el->caller &&
+            (!in_library(el) || same_types(el->arguments, callee->arguments)))
+            fail_with_note(callee->ctx, position, "use 'for' or 'while'",
+                           "'%s' calls itself, and functions cannot recurse", el->definition->name);
+}
+
+static void check_call_depth(const Elaborator *callee, int height, Position position)
+{
+    if (callee->calls + height > MAX_NESTING)
+        fail(callee->ctx, position, "nesting of calls is limited to %d deep", MAX_NESTING);
+}
+
+typedef struct Job {
+    Elaborator *callee;
+    Specialisation *made;
+} Job;
+
+static void run_job(Context *ctx, void *data)
+{
+    (void)ctx;
+    const Job *job = data;
+    elaborate_function(job->callee, job->made);
+}
+
+/* A failure inside the library is reported where the user's source called it. */
+static Specialisation *make_specialisation(Elaborator *callee, Position position)
+{
+    Context *ctx = callee->ctx;
+    Job job = {callee, NEW(ctx, Specialisation)};
+    *job.made = (Specialisation){callee->definition, callee->arguments};
+    if (!in_library(callee) || in_library(callee->caller))
+        run_job(ctx, &job);
+    else if (!context_try(ctx, run_job, &job))
+        fail_with_note(ctx, position, ctx->error.message, "'%s' cannot take (%s)",
+                       callee->definition->name, terms_text(ctx, callee->arguments));
+    return job.made;
+}
+
+static const Specialisation *specialise(Elaborator *el, const Match *match, Position position);
+
+static bool same_parameters(const Function *a, const Function *b)
+{
+    for (int i = 0; i < a->params.count && a->params.count == b->params.count; i++)
+        if (a->params.items[i]->type != b->params.items[i]->type)
+            return false;
+    return a->params.count == b->params.count;
+}
+
+static void attach_cheaper(Elaborator *el, const Specialisation *made, Position position)
+{
+    const Definition *definition = made->definition;
+    Function *function = made->parts.items[0];
+    if (!function->is_library || made->parts.count != 1 || function->result != TYPE_F32)
+        return;
+    const char *name = format_text(el->ctx, "_cheap_%s", definition->name);
+    const Definition *cheap = module_find(el->ctx, definition->module, name);
+    if (!cheap)
+        return;
+    Match match = match_overload(el, cheap, made->arguments, position);
+    Function *cheaper = specialise(el, &match, position)->parts.items[0];
+    if (cheaper->result == function->result && same_parameters(function, cheaper))
+        function->cheaper = cheaper;
+}
+
+static const Specialisation *specialise(Elaborator *el, const Match *match, Position position)
+{
+    Map *table = &library_of(el->ctx, el->definition->module)->specialisations;
+    carry_literals(el, match->arguments);
+    Elaborator callee = enter_callee(el, match->definition, match->arguments);
+    Specialisation *found = map_get(table, match->definition);
+    while (found && !serves(found, &callee))
+        found = found->next;
+    check_call_depth(&callee, found ? found->height : 0, position);
+    if (!found) {
+        refuse_recursion(&callee, position);
+        found = make_specialisation(&callee, position);
+        found->next = map_get(table, match->definition);
+        map_put(el->ctx, table, match->definition, found);
+        attach_cheaper(el, found, position);
+    }
+    inherit_assumptions(&callee, found->assumed);
+    return found;
+}
+
+/* What a function gives for these arguments, if its body is only declarations and a `return`. */
+static Expr *expand_call(Rewriter *rewriter, const Function *function, Expr **args)
+{
+    Context *ctx = rewriter->ctx;
+    Rewriter body = {ctx, rewriter->visit};
+    for (int i = 0; i < function->params.count; i++)
+        map_put(ctx, &body.done, expr_var(ctx, function->params.items[i]), args[i]);
+    EACH (item, function->body) {
+        const Stmt *stmt = *item;
+        if (stmt->kind == STMT_RETURN)
+            return rewrite(&body, stmt->value);
+        if (stmt->kind != STMT_LET)
+            break;
+        Expr *value = rewrite(&body, stmt->value);
+        map_put(ctx, &body.done, expr_var(ctx, stmt->var), value);
+    }
+    return NULL;
+}
+
+static Expr *expand_if_call(Rewriter *rewriter, Expr *expr)
+{
+    Expr *expanded = expr->op == OP_CALL ? expand_call(rewriter, expr->function, expr->args) : NULL;
+    return expanded ? expanded : expr;
+}
+
+Expr *expand_calls(Context *ctx, Expr *expr)
+{
+    Rewriter rewriter = {ctx, expand_if_call};
+    return rewrite(&rewriter, expr);
+}
+
+/* Such a function only gives a name to a constant or a primitive. */
+static bool is_trivial(const Function *function)
+{
+    const Stmt *first = function->body.items[0];
+    if (!function->is_library || first->kind != STMT_RETURN || first->value->op == OP_CALL)
+        return false;
+    for (int i = 0; i < first->value->count; i++)
+        if (first->value->args[i]->count > 0 || first->value->args[i]->op == OP_CALL)
+            return false;
+    return true;
+}
+
+static Expr *call_part(Context *ctx, Function *function, Exprs args)
+{
+    if (!is_trivial(function))
+        return expr_call(ctx, function, args.items);
+    Rewriter rewriter = {ctx};
+    return expand_call(&rewriter, function, args.items);
+}
+
+Terms call_function(Elaborator *el, const Definition *first, Terms given, Position position)
+{
+    Context *ctx = el->ctx;
+    Match match = match_overload(el, first, given, position);
+    const Specialisation *found = specialise(el, &match, position);
+    Exprs args = {0};
+    EACH (argument, match.arguments) {
+        PUSH(ctx, args, argument->re);
+        if (argument->im)
+            PUSH(ctx, args, argument->im);
+    }
+    Terms results = {0};
+    Function **part = found->parts.items;
+    EACH (declared, found->results) {
+        Term result = *declared;
+        result.re = result.is_weak ? result.re : call_part(ctx, *part, args);
+        result.im = result.im ? call_part(ctx, part[1], args) : NULL;
+        part += result.im ? 2 : 1;
+        if (match.narrow != TYPE_COUNT && !result.is_weak &&
+            result.type == type_info[match.narrow].compute)
+            result.type = match.narrow;
+        PUSH(ctx, results, result);
+    }
+    return results;
+}
+
+static const Definition *need_library(Context *ctx, const char *name, Position position)
+{
+    const Definition *definition = module_find(ctx, module_catalogue(ctx), name);
+    if (!definition || definition->is_kernel)
+        fail(ctx, position, "the catalogue has no function '%s'", name);
+    return definition;
+}
+
+Term call_library(Elaborator *el, const char *name, const Term *given, int count, Position position)
+{
+    Terms terms = {duplicate(el->ctx, given, (size_t)count * sizeof *given), count, count};
+    return call_function(el, need_library(el->ctx, name, position), terms, position).items[0];
+}
+
+static Functions specialise_alone(Context *ctx, const Definition *first, Terms given, Type real)
+{
+    Elaborator el = {ctx, first, .assumed.real = real};
+    Match match = match_overload(&el, first, given, first->position);
+    return specialise(&el, &match, first->position)->parts;
+}
+
+Function *library_function(Context *ctx, const char *name, int count, const Type *types)
+{
+    Terms given = {0};
+    for (int i = 0; i < count; i++)
+        PUSH(ctx, given, term_variable(ctx, VAR_LOCAL, "argument", types[i], false));
+    return specialise_alone(ctx, need_library(ctx, name, NOWHERE), given, TYPE_F32).items[0];
+}
+
+Functions library_sibling(Context *ctx, const Function *function, const char *name)
+{
+    const Definition *first = module_find(ctx, module_catalogue(ctx), name);
+    if (!first || first->is_kernel)
+        return (Functions){0};
+    return specialise_alone(ctx, first, function->origin->arguments,
+                            function->origin->assumed.real);
+}

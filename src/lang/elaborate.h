@@ -1,0 +1,260 @@
+/* What the parts of the elaborator share. It turns syntax into IR and checks types as it goes. */
+#ifndef KILN_LANG_ELABORATE_H
+#define KILN_LANG_ELABORATE_H
+
+#include "ir/index.h"
+#include "lang/syntax.h"
+
+/* A value as the language sees it. `type` may be narrow or complex; the expressions have its
+ * compute type. A weak term comes from a literal, and takes the type of what it meets. */
+typedef struct Term {
+    Type type;
+    Expr *re, *im;
+    bool is_weak;
+} Term;
+
+typedef LIST(Term) Terms;
+
+/* Where a view lies along one dimension of its parent. */
+typedef struct Window {
+    Expr *start;  /* NULL: it covers the whole dimension */
+    Expr *length; /* NULL: it is one position, and the view has no such dimension */
+} Window;
+
+/* Anything that takes subscripts: a whole tensor, or part of another view. */
+typedef struct View {
+    const char *name;
+    Type type;
+    int rank;
+    Expr *extents[MAX_RANK];
+    Tensor *tensor;
+    struct View *parent;
+    Window windows[MAX_RANK];
+    bool is_written; /* kept for whole tensors only */
+} View;
+
+/* Values and tensors are looked up apart, so an index may share a tensor's name. */
+typedef enum Space { SPACE_VALUES, SPACE_TENSORS, SPACE_COUNT } Space;
+
+typedef struct Symbol {
+    const char *name;
+    Space space;
+    Term term;
+    View *view; /* a tensor, or the rank-0 one that holds a value */
+    bool is_temporary, is_used;
+    Position position;
+    struct Symbol *hidden; /* by this one */
+} Symbol;
+
+typedef struct TypeBinding {
+    const char *name;
+    Type type;
+} TypeBinding;
+
+typedef LIST(TypeBinding) TypeBindings;
+
+/* What a function's meaning took from its surroundings, beyond its arguments. */
+typedef struct Assumptions {
+    TypeBindings types;
+    bool uses_real;
+    Type real; /* what float literals and integer division give when nothing else decides */
+} Assumptions;
+
+/* Elaborates one kernel, or one specialisation of a function. */
+typedef struct Elaborator {
+    Context *ctx;
+    const Definition *definition;
+    const Request *request; /* binds the type variables that no parameter does; may be NULL */
+    struct Elaborator *caller;
+    Terms arguments;
+    TypeBindings types; /* bound by the arguments */
+    Assumptions assumed;
+    bool inherits_real;
+    Map visible[SPACE_COUNT];
+    LIST(Symbol *) symbols; /* in scope, the latest last */
+    Block *block;           /* being added to */
+    int depth, calls, operations;
+
+    /* Kernels only. */
+    Kernel *kernel;
+    Facts facts;  /* that memory safety may rest on */
+    Exprs claims; /* those, and what is required of arithmetic that could wrap */
+    Map required;
+    int guards, subscripts; /* how many branches of `where`, and brackets, are open */
+    bool in_grid;
+    const Node *right_side; /* of the statement in hand */
+    Bindings wanted_hints;
+} Elaborator;
+
+/* One definition for one list of argument types. */
+typedef struct Specialisation {
+    const Definition *definition;
+    Terms arguments; /* only their types and weakness count */
+    Assumptions assumed;
+    Terms results;   /* the same, but a weak one is the literal that the function always gives */
+    Functions parts; /* one for each real result, two for each complex one */
+    Map bulks;       /* of each part */
+    int height;      /* of the calls below it */
+    struct Specialisation *next;
+} Specialisation;
+
+/* scope.c */
+bool in_library(const Elaborator *el);
+Symbol *symbol_find(const Elaborator *el, Space space, const char *name);
+Symbol *symbol_add(Elaborator *el, Space space, const char *name, Position position);
+Symbol *symbol_add_value(Elaborator *el, const char *name, Term term);
+const char *suggest_symbol(const Elaborator *el, Space space, const char *name);
+void scope_close(Elaborator *el, int symbols_before);
+Type requested_type(Elaborator *el, const char *name);
+Type annotation_type(Elaborator *el, Annotation annotation);
+void count_operations(Elaborator *el, int count, Position position);
+
+/* term.c */
+Kind kind_of(Type type);
+Term term_of(Type type, Expr *expr);
+Term term_literal(Context *ctx, Type type, Value value);
+bool term_is_literal(Term term);
+Type default_real(Elaborator *el);
+Type default_integer(const Elaborator *el);
+Type complex_of(Type part);
+Type promote(Elaborator *el, const Term *terms, int count);
+Term term_settle(Elaborator *el, Term term);                               /* no longer weak */
+Term term_retype(Elaborator *el, Term term, Type type, Position position); /* never narrows */
+Term term_convert(Elaborator *el, Term term, Type type,
+                  Position position); /* and checks literals */
+Term term_for_store(Elaborator *el, Term term, Type type, Position position);
+Term term_cast(Elaborator *el, Term term, Type type, Position position);
+Term term_variable(Context *ctx, VarKind kind, const char *name, Type type, bool is_mutable);
+const char *terms_text(Context *ctx, Terms terms);
+
+/* expression.c */
+Term elaborate(Elaborator *el, const Node *node);
+Terms elaborate_several(Elaborator *el, const Node *node);
+Expr *elaborate_condition(Elaborator *el, const Node *node);
+Expr *elaborate_integer(Elaborator *el, const Node *node, const char *what); /* as i64 */
+Term apply_operator(Elaborator *el, TokenKind token, Term a, Term b, Position position);
+
+/* builtin.c: false if the call is of something else. */
+bool elaborate_builtin(Elaborator *el, const Node *call, Term *result);
+bool elaborate_cast(Elaborator *el, const Node *call, Term *result);
+void add_builtin_names(Context *ctx, Names *names);
+
+/* overload.c. An argument that is left out has no expression. */
+typedef struct Match {
+    const Definition *definition;
+    Terms arguments; /* all of them, converted */
+    Type narrow;     /* the type that was widened to fit, or TYPE_COUNT */
+} Match;
+
+Match match_overload(Elaborator *el, const Definition *first, Terms given, Position position);
+Elaborator enter_callee(Elaborator *caller, const Definition *definition, Terms arguments);
+void inherit_assumptions(const Elaborator *callee, Assumptions assumed);
+
+/* call.c */
+Terms call_function(Elaborator *el, const Definition *first, Terms given, Position position);
+Term call_library(Elaborator *el, const char *name, const Term *given, int count,
+                  Position position);
+Expr *expand_calls(Context *ctx, Expr *expr);
+
+/* function.c: fills in the results, parts and size. */
+void elaborate_function(Elaborator *el, Specialisation *specialisation);
+void check_tuple(Elaborator *el, const Statement *statement, Terms values);
+
+/* prune.c */
+Block prune_block(Context *ctx, Block block);
+
+/* With calls expanded. The count stops soon after the limit. */
+typedef struct Bulk {
+    int operations, height;
+} Bulk;
+
+Bulk measure_block(Context *ctx, Block block);
+
+/* access.c. A tensor that is not a parameter gets the compute type. */
+Tensor *tensor_of_type(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims);
+View *view_of_tensor(Context *ctx, Tensor *tensor);
+View *view_root(View *view);
+Symbol *tensor_symbol(const Elaborator *el, const Node *access);
+View *view_need(Elaborator *el, const Node *access);
+Term view_element(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access);
+Expr *elaborate_index(Elaborator *el, const Node *node, const char *what);
+Term elaborate_element(Elaborator *el, const View *view, const Node *access);
+Term elaborate_load(Elaborator *el, const Node *access);
+void refuse_unwritten(Elaborator *el, View *view, const Node *access);
+
+/* require.c */
+bool cannot_wrap(const Expr *expr);
+bool is_fixed_on_entry(Context *ctx, Expr *expr);
+Expr *need_fixed(Elaborator *el, Expr *expr, const Node *node, const char *what);
+void add_fact(Elaborator *el, Expr *condition);
+void add_requirement(Elaborator *el, Expr *condition, const char *text, Position position);
+
+/* range.c */
+Expr *inferred_extent(Elaborator *el, const char *index, Nodes users); /* NULL if none gives it */
+Expr *range_end(Elaborator *el, const Node *index, Nodes users);
+Range open_range(Elaborator *el, const char *name, Expr *end, Position position);
+void check_indices(Elaborator *el, Nodes indices);
+Ranges open_ranges(Elaborator *el, Nodes indices, Nodes users);
+Ranges open_box(Elaborator *el, int rank, Expr *const *extents, Expr *indices[MAX_RANK]);
+void close_ranges(Elaborator *el, Ranges ranges);
+Nodes free_indices(Elaborator *el, Node *node); /* the unknown names in its subscripts */
+
+/* reduction.c */
+Term elaborate_reduction(Elaborator *el, const Node *node);
+bool is_reduction_name(const char *name);
+
+/* assign.c */
+void elaborate_assignment(Elaborator *el, const Statement *statement);
+Stmt *emit_store(Elaborator *el, Ranges ranges, Expr *target, Expr *value, Position position);
+void refuse_taken_name(Elaborator *el, Space space, const Node *name);
+
+/* temporary.c */
+View *new_temporary(Elaborator *el, const Node *name, Type type, int rank, Expr **extents);
+View *temporary_over(Elaborator *el, const Node *name, Type type, Ranges ranges, Nodes users);
+void fill_view(Elaborator *el, View *view, const Node *value, const Node *name);
+Symbol *declare_temporary(Elaborator *el, Space space, View *view, const Node *name);
+
+/* statement.c */
+void elaborate_kernel_body(Elaborator *el);
+
+/* binding.c */
+const Binding *find_binding(Bindings bindings, const char *name);
+Type binding_type(Context *ctx, const Binding *binding);
+Term binding_literal(Context *ctx, const Binding *binding);
+Term binding_value(Elaborator *el, const Binding *binding, Type type);
+Term declare_size(Elaborator *el, const char *name, bool is_stride, Position position);
+Term new_scalar(Elaborator *el, const Node *name, Type type); /* its value, if it is bound */
+void declare_scalar(Elaborator *el, const Node *name, Term scalar, Term fallback);
+View *declare_tensor(Elaborator *el, Tensor *tensor, Position position);
+void note_operand_type(Elaborator *el, Type type);
+
+/* signature.c */
+typedef struct SizeName {
+    const Node *name;
+    bool is_stride;
+} SizeName;
+
+typedef LIST(SizeName) SizeNames;
+
+Parameters signature_parameters(Context *ctx, const Definition *definition); /* and outputs */
+SizeNames signature_sizes(Context *ctx, const Definition *kernel);
+void elaborate_signature(Elaborator *el);
+
+/* broadcast.c: the dimensions of operands, and of their result, by NumPy's rules. */
+typedef struct Operand {
+    const char *name;
+    const Shape *shape; /* NULL: the result's */
+    Exprs dims;
+} Operand;
+
+typedef LIST(Operand) Operands;
+
+Exprs broadcast_operands(Elaborator *el, Operands operands);
+
+/* pointwise.c */
+const Shape *find_shape(Shapes shapes, const char *operand);
+bool is_operand(const Request *request, const Parameter *parameter);
+Annotation operand_annotation(const Definition *first, int index);
+void elaborate_pointwise(Elaborator *el);
+
+#endif

@@ -1,0 +1,110 @@
+/* A kernel's signature: its scalars, sizes and tensors. */
+#include "lang/elaborate.h"
+
+typedef struct SizeSearch {
+    Context *ctx;
+    Map seen; /* parameters and sizes */
+    Map in_dimensions;
+    SizeNames found;
+} SizeSearch;
+
+Parameters signature_parameters(Context *ctx, const Definition *definition)
+{
+    Parameters all = {0};
+    EACH (parameter, definition->params)
+        PUSH(ctx, all, *parameter);
+    for (int i = 0; definition->is_kernel && i < definition->results.count; i++)
+        PUSH(ctx, all, definition->results.items[i]);
+    return all;
+}
+
+static void find_sizes(SizeSearch *search, Nodes nodes, bool is_dimension)
+{
+    EACH (item, nodes) {
+        Node *node = *item;
+        find_sizes(search, node->args, is_dimension);
+        if (node->kind != NODE_NAME)
+            continue;
+        if (is_dimension)
+            map_put_named(search->ctx, &search->in_dimensions, node->name, node);
+        if (!map_get_named(&search->seen, node->name)) {
+            map_put_named(search->ctx, &search->seen, node->name, node);
+            PUSH(search->ctx, search->found, (SizeName){node});
+        }
+    }
+}
+
+SizeNames signature_sizes(Context *ctx, const Definition *kernel)
+{
+    SizeSearch search = {ctx};
+    Parameters parameters = signature_parameters(ctx, kernel);
+    EACH (parameter, parameters)
+        map_put_named(ctx, &search.seen, parameter->name->name, parameter->name);
+    EACH (parameter, parameters) {
+        find_sizes(&search, parameter->dims, true);
+        find_sizes(&search, parameter->strides, false);
+    }
+    EACH (size, search.found)
+        size->is_stride = !map_get_named(&search.in_dimensions, size->name->name);
+    return search.found;
+}
+
+static Expr *elaborate_size(Elaborator *el, const Node *node, const char *what)
+{
+    return need_fixed(el, elaborate_integer(el, node, what), node, what);
+}
+
+static void elaborate_tensor(Elaborator *el, const Parameter *parameter)
+{
+    Context *ctx = el->ctx;
+    const Node *name = parameter->name;
+    Type type = annotation_type(el, parameter->annotation);
+    Expr *dims[MAX_RANK];
+    for (int d = 0; d < parameter->dims.count; d++)
+        dims[d] = elaborate_size(el, parameter->dims.items[d], "a dimension");
+    Tensor *tensor =
+        tensor_of_type(ctx, name->name, parameter->role, type, parameter->dims.count, dims);
+    Expr *parts = expr_int(ctx, kind_of(type) == KIND_COMPLEX ? 2 : 1);
+    for (int d = 0; d < parameter->strides.count; d++)
+        tensor->strides[d] =
+            expr_mul(ctx, parts, elaborate_size(el, parameter->strides.items[d], "a stride"));
+    symbol_add(el, SPACE_TENSORS, name->name, name->position)->view =
+        declare_tensor(el, tensor, name->position);
+}
+
+static void elaborate_scalar(Elaborator *el, const Parameter *parameter)
+{
+    const Node *name = parameter->name;
+    Term scalar = symbol_find(el, SPACE_VALUES, name->name)->term;
+    Term fallback = {0};
+    if (parameter->fallback && scalar.re->op == OP_VAR) {
+        fallback = elaborate(el, parameter->fallback);
+        fallback.re = expand_calls(el->ctx, fallback.re);
+        fallback.im = fallback.im ? expand_calls(el->ctx, fallback.im) : NULL;
+        if (fallback.re->op != OP_CONST)
+            fail(el->ctx, parameter->fallback->position, "a default must be a constant");
+    }
+    declare_scalar(el, name, scalar, fallback);
+}
+
+/* A dimension may use a scalar that is declared after it, so the scalars are named first. */
+void elaborate_signature(Elaborator *el)
+{
+    Parameters parameters = signature_parameters(el->ctx, el->definition);
+    EACH (parameter, parameters) {
+        Type type = annotation_type(el, parameter->annotation);
+        note_operand_type(el, type);
+        if (!parameter->is_tensor)
+            symbol_add_value(el, parameter->name->name, new_scalar(el, parameter->name, type));
+    }
+    SizeNames sizes = signature_sizes(el->ctx, el->definition);
+    EACH (size, sizes)
+        symbol_add_value(el, size->name->name,
+                         declare_size(el, size->name->name, size->is_stride, size->name->position));
+    EACH (parameter, parameters) {
+        if (parameter->is_tensor)
+            elaborate_tensor(el, parameter);
+        else
+            elaborate_scalar(el, parameter);
+    }
+}

@@ -1,0 +1,182 @@
+/* The syntax tree. Nothing changes it once it is parsed, so contexts may share one. */
+#ifndef KILN_LANG_SYNTAX_H
+#define KILN_LANG_SYNTAX_H
+
+#include "lang/lang.h"
+#include "lang/lexer.h"
+
+enum {
+    MAX_SOURCE_BYTES = 1 << 20,
+    MAX_NESTING = 200,
+    MAX_SOURCE_RANK = 8,
+    MAX_OPERATIONS = 100000
+};
+
+typedef struct Node Node;
+typedef LIST(Node *) Nodes;
+
+typedef enum NodeKind {
+    NODE_NUMBER,  /* `value`, of type i64, u64 or f64 */
+    NODE_NAME,    /* `name` */
+    NODE_UNARY,   /* `prefix` and its operand */
+    NODE_CHAIN,   /* operands of one precedence, from left to right; see `joiner` */
+    NODE_CALL,    /* `name` and the arguments */
+    NODE_KEYWORD, /* the argument `name` = operand */
+    NODE_INDEX,   /* `name` and the subscripts */
+    NODE_REDUCE,  /* `name`, the binders and, last, the body */
+    NODE_BINDER,  /* the index `name`, and the end of its range if that is given */
+    NODE_SLICE,   /* a start and a length, or neither */
+    NODE_TUPLE
+} NodeKind;
+
+struct Node {
+    NodeKind kind;
+    Type type;
+    Value value;
+    const char *name;
+    Nodes args;
+    Position position;
+    int end;
+    TokenKind prefix;
+    TokenKind joiner; /* in a chain: the operator before this operand */
+    int joiner_offset;
+
+    /* A name that is assigned to; see mark_locals(). */
+    bool declares, is_reassigned;
+    Node *twin; /* its declaration in another branch of the same `if` */
+};
+
+/* A set of kinds. */
+enum {
+    BOOLS = 1 << KIND_BOOL,
+    INTEGERS = 1 << KIND_INTEGER,
+    FLOATS = 1 << KIND_FLOAT,
+    COMPLEXES = 1 << KIND_COMPLEX,
+    REALS = INTEGERS | FLOATS
+};
+
+typedef enum TypeForm { FORM_NONE, FORM_CONCRETE, FORM_CLASS, FORM_VARIABLE } TypeForm;
+
+/* What the library may do to a type variable: _total(T), _part(T), _pair(T). */
+typedef enum TypeChange { CHANGE_NONE, CHANGE_TOTAL, CHANGE_PART, CHANGE_PAIR } TypeChange;
+
+typedef struct Annotation {
+    TypeForm form;
+    const char *name;
+    Type type;      /* FORM_CONCRETE */
+    unsigned kinds; /* FORM_CLASS */
+    TypeChange change;
+} Annotation;
+
+/* A parameter, an output, a named result or a `local`. */
+typedef struct Parameter {
+    Node *name;
+    Annotation annotation;
+    bool is_tensor;
+    Role role;
+    Nodes dims, strides;
+    Node *fallback;
+} Parameter;
+
+typedef LIST(Parameter) Parameters;
+
+typedef struct Statement Statement;
+typedef LIST(Statement *) Statements;
+
+typedef enum StatementKind {
+    STATEMENT_ASSIGN,  /* `target`, `annotation`, `update`, `value` */
+    STATEMENT_IF,      /* `value`, `body`, `otherwise`, `merged` */
+    STATEMENT_FOR,     /* `items` is one binder; `body` */
+    STATEMENT_WHILE,   /* `value`, `body` */
+    STATEMENT_RETURN,  /* `value` */
+    STATEMENT_REQUIRE, /* `value` */
+    STATEMENT_ASSERT,  /* `value`, `text` */
+    STATEMENT_TUNE,    /* `target`; `items` are the choices */
+    STATEMENT_GRID,    /* `items` are binders; `body` */
+    STATEMENT_VIEW,    /* `target`, `value` */
+    STATEMENT_LOCAL,   /* `local` */
+    STATEMENT_COUNT
+} StatementKind;
+
+struct Statement {
+    StatementKind kind;
+    Position position;
+    Node *target, *value;
+    Annotation annotation;
+    TokenKind update; /* the operator of += and its like, else TOKEN_END */
+    Nodes items;
+    Statements body, otherwise;
+    Nodes merged; /* names that both branches declare, which outlive the `if` */
+    Parameter *local;
+    const char *text;
+};
+
+typedef struct Definition {
+    const Module *module;
+    const char *name;
+    const char *alias_of;
+    bool is_kernel;
+    Parameters params, results;
+    Statements body;
+    struct Definition *next; /* overload */
+    Names calls;             /* every name that it calls */
+    Names type_variables;    /* every name that it uses as one may be used */
+    Position position;
+    int signature_end, end;
+    Position comments; /* where the comments and blank lines before it begin */
+} Definition;
+
+struct Module {
+    const Module *catalogue;
+    LIST(Definition *) definitions; /* in the order written, overloads too */
+    Map by_name;                    /* the first overload */
+    Requests exports;
+};
+
+/* Adds the source's definitions and exports to the module. */
+void parse_source(Context *ctx, Module *module, const Source *source);
+
+/* Works out which assignments declare a name, and which names are assigned again. */
+void mark_locals(Context *ctx, Definition *definition);
+
+/* A type, a class (in the library) or a type variable; FORM_NONE if `name` can be none of them. */
+Annotation annotation_named(const char *name, bool in_library);
+_Noreturn void fail_unknown_type(Context *ctx, Position position, const char *name);
+
+/* An unsigned decimal or hexadecimal number, as i64 or else u64 if it is an integer, or f64. */
+bool number_from_text(const char *text, Type *type, Value *value);
+
+/* A stretch of source, with its line ends made plain. */
+const char *source_text(Context *ctx, Position start, int end);
+const char *node_text(Context *ctx, const Node *node);
+
+/* What `name` means in the module or, failing that, in the catalogue, through any alias. */
+const Definition *module_find(Context *ctx, const Module *module, const char *name);
+const Definition *module_need(Context *ctx, const Module *module, const char *name,
+                              Position position);
+bool module_is_library(const Module *module);
+Names module_names(Context *ctx, const Module *module);
+const char *signature_text(Context *ctx, const char *name, const Definition *definition);
+
+/* The definition's overloads and the functions of its own file that they reach, callees first. */
+typedef LIST(const Definition *) Definitions;
+Definitions definition_reach(Context *ctx, const Definition *definition);
+
+/* Whether a function's parameter has the same concrete type in every overload. */
+bool parameter_is_fixed(const Definition *first, int index);
+
+/* "did you mean 'x'?", or NULL. */
+const char *suggest_name(Context *ctx, const char *name, Names candidates);
+
+bool names_have(Names names, const char *name);
+void names_add_once(Context *ctx, Names *names, const char *name);
+
+struct Library {
+    const Module *catalogue;
+    Map specialisations; /* of each definition */
+};
+
+/* The context's own. It adopts the catalogue of `module`, if given, rather than parse another. */
+struct Library *library_of(Context *ctx, const Module *module);
+
+#endif

@@ -140,7 +140,7 @@ static Type common_type(Context *ctx, const Request *request, Inputs inputs, con
                            "'%s' holds %s and '%s' holds %s, but both must be of type %s",
                            first->text, type_name(type), input->text, type_name(input->array.type),
                            first->declared->type_variable);
-        type = promote_types(type, input->array.type);
+        type = type_promote(type, input->array.type);
     }
     return type;
 }

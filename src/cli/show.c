@@ -37,7 +37,15 @@ static const char *tensor_text(Context *ctx, const Options *options, const Kerne
 static const char *block_text(Context *ctx, const Options *options, const Kernel *kernel)
 {
     Machine machine = chosen_machine(ctx, options);
-    return schedules_text(ctx, schedule_kernel(ctx, kernel, &machine, options->config));
+    Schedules schedules = schedule_kernel(ctx, kernel, &machine, options->config);
+    Text text = {ctx};
+    EACH (scheduled, schedules) {
+        text_format(&text, "%s# %s", text.length ? "\n" : "", config_text(ctx, scheduled->config));
+        if (!expr_is_int(scheduled->when, 1))
+            text_format(&text, " when %s", expr_text(ctx, scheduled->when));
+        text_format(&text, "\n%s", kernel_block_text(ctx, &scheduled->kernel));
+    }
+    return text_string(&text);
 }
 
 static const char *loop_text(Context *ctx, const Options *options, const Kernel *kernel)

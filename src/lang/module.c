@@ -170,7 +170,7 @@ static const char *parameters_text(Context *ctx, const Definition *first, bool r
 }
 
 /* A function's leaves out the annotations that only choose between its overloads. */
-const char *signature_text(Context *ctx, const char *name, const Definition *definition)
+const char *definition_heading(Context *ctx, const char *name, const Definition *definition)
 {
     if (definition->is_kernel) {
         Node whole = {.position = definition->position, .end = definition->signature_end};
@@ -193,7 +193,7 @@ static void describe(Context *ctx, const Definition *definition, Entry *entry)
     entry->name = definition->name;
     entry->alias_of = definition->alias_of;
     entry->is_kernel = meant->is_kernel;
-    entry->signature = signature_text(ctx, definition->name, meant);
+    entry->signature = definition_heading(ctx, definition->name, meant);
     entry->source = join_names(ctx, sources, "\n");
 }
 

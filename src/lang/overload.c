@@ -114,7 +114,7 @@ static _Noreturn void fail_to_match(Context *ctx, const Definition *first, Terms
     }
     if (overloads.count == 0)
         fail(ctx, position, "wrong number of arguments for %s",
-             signature_text(ctx, first->name, first));
+             definition_heading(ctx, first->name, first));
     fail_with_note(ctx, position,
                    format_text(ctx, "it takes %s", join_names(ctx, overloads, " or ")),
                    "'%s' cannot take (%s)", first->name, terms_text(ctx, given));

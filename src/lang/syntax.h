@@ -156,7 +156,7 @@ const Definition *module_need(Context *ctx, const Module *module, const char *na
                               Position position);
 bool module_is_library(const Module *module);
 Names module_names(Context *ctx, const Module *module);
-const char *signature_text(Context *ctx, const char *name, const Definition *definition);
+const char *definition_heading(Context *ctx, const char *name, const Definition *definition);
 
 /* The definition's overloads and the functions of its own file that they reach, callees first. */
 typedef LIST(const Definition *) Definitions;

@@ -123,7 +123,7 @@ static const char *arithmetic_text(Printer *printer, Expr *expr, Form form)
         if (scalar->op == OP_CONST && arg->type != TYPE_BOOL)
             args[i] = constant_text(printer, arg, style);
         else
-            args[i] = value_text(printer, arg, mask);
+            args[i] = form_text(printer, arg, mask);
     }
     Site site = {choice.type == TYPE_BOOL ? mask : (Form)choice.type, expr->lanes};
     return apply(printer, choice.operation, site, args);
@@ -134,7 +134,7 @@ static const char *across_lanes_text(Printer *printer, Expr *expr)
     Expr *vector = expr->args[0];
     Form form = expr->op == OP_FIRST_TRUE ? TYPE_BOOL : natural_form(printer, vector);
     Site site = {form, vector->lanes};
-    const char *text = value_text(printer, vector, form);
+    const char *text = form_text(printer, vector, form);
     if (expr->op == OP_FOLD)
         return apply_fold(printer, op_info[expr->detail].name, site, text);
     return APPLY(printer, op_info[expr->op].name, site, text);
@@ -193,7 +193,7 @@ static bool deserves_name(const Scope *scope, const Expr *expr, const char *text
     return expr->op == OP_SHUFFLE || strlen(text) > (is_shared ? SHARED_PART : LONG_PART);
 }
 
-const char *value_text(Printer *printer, Expr *expr, Form form)
+const char *form_text(Printer *printer, Expr *expr, Form form)
 {
     Scope *scope = printer->scope;
     bool is_root = expr == scope->root;
@@ -218,7 +218,7 @@ const char *value_text(Printer *printer, Expr *expr, Form form)
 
 const char *plain_text(Printer *printer, Expr *expr)
 {
-    return value_text(printer, expr, expr->type);
+    return form_text(printer, expr, expr->type);
 }
 
 const char *print_expr(Printer *printer, Expr *expr)

@@ -165,7 +165,7 @@ const char *function_call_text(Printer *printer, Expr *call)
             uniform |= 1u << i;
             arg = arg->args[0];
         }
-        args[i] = value_text(printer, arg, parameter_form(printer, function, i, arg->lanes));
+        args[i] = form_text(printer, arg, parameter_form(printer, function, i, arg->lanes));
     }
     if (function->is_library && call->count == 1 && !uniform) {
         const char *operation = format_text(ctx, "_%s", function->name);

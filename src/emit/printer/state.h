@@ -98,7 +98,7 @@ const char *expand(Printer *printer, const Pattern *pattern, const char *text);
 const char *macro_text(Printer *printer, char letter, Site site);
 
 /* expression.c: `form` matters only for masks. */
-const char *value_text(Printer *printer, Expr *expr, Form form);
+const char *form_text(Printer *printer, Expr *expr, Form form);
 const char *plain_text(Printer *printer, Expr *expr);
 Form natural_form(Printer *printer, Expr *expr);
 void begin_statement(Printer *printer, Text *out, int depth, const char *name, Expr *a, Expr *b);

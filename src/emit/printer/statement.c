@@ -36,7 +36,7 @@ static const char *statement_value(Printer *printer, Text *out, int depth, const
 {
     const char *part = name ? format_text(printer->ctx, "%s_part", name) : "part";
     begin_statement(printer, out, depth, part, value, NULL);
-    return value_text(printer, value, form);
+    return form_text(printer, value, form);
 }
 
 static void print_let(Printer *printer, Text *out, const Stmt *stmt, int depth)

@@ -272,16 +272,18 @@ const char *add_routine(Unit *unit, Section *section, Routine *routine)
     Options fallback = add_plans(&dispatcher, variants.fallback);
 
     Exprs tests = {0};
-    bool has_choice = false;
+    Names functions = {0};
     for (int i = 0; i < variants.all.count; i++) {
         options[i] = joined(ctx, options[i], fallback);
-        has_choice |=
-            options[i].count > 1 || options[i].items->function != options->items->function;
-        for (int k = 0; k < options[i].count - 1; k++)
-            PUSH(ctx, tests, options[i].items[k].when);
+        EACH (option, options[i]) {
+            if (option < options[i].items + options[i].count - 1)
+                PUSH(ctx, tests, option->when);
+            if (!functions.count || option->function != functions.items[0])
+                PUSH(ctx, functions, option->function);
+        }
     }
-    if (!has_choice)
-        return options->items->function;
+    if (functions.count == 1)
+        return functions.items[0];
     Text body = begin_host_function(&dispatcher, tests);
     add_cases(&dispatcher, &body, &variants, options);
     return define_host_function(&dispatcher, "choose", &body);

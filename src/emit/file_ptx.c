@@ -1,5 +1,6 @@
 /* The PTX target: the CUDA kernels under plain names, and JSON that says how to launch them. */
 #include "emit/unit.h"
+#include "ir/print.h"
 
 #include <jansson.h>
 #include <stdlib.h>
@@ -41,7 +42,7 @@ static json_t *append(json_t *array, json_t *item)
 static void add_formulas(Context *ctx, json_t *array, Expr *const *exprs, int count)
 {
     for (int i = 0; i < count; i++)
-        append(array, json_string(formula_text(ctx, exprs[i])));
+        append(array, json_string(expr_text(ctx, exprs[i])));
 }
 
 static void add_tensor(Context *ctx, json_t *array, const Tensor *tensor, const char *name)
@@ -52,6 +53,7 @@ static void add_tensor(Context *ctx, json_t *array, const Tensor *tensor, const 
                                         [ROLE_TEMPORARY] = "scratch"};
     json_t *object = append(array, json_pack("{ss ss ss}", "name", name, "kind",
                                              roles[tensor->role], "type", type_name(tensor->type)));
+    json_object_set_new(object, "bytes", json_integer(type_info[tensor->type].bytes));
     add_formulas(ctx, add_array(object, "shape"), tensor->dims, tensor->rank);
     add_formulas(ctx, add_array(object, "strides"), tensor->strides, tensor->rank);
 }
@@ -63,12 +65,11 @@ static void add_scalar(json_t *array, const Var *var)
                      var->kind == VAR_SIZE ? "size" : "scalar", "type", type_name(var->type)));
 }
 
-static const char *input_name(Context *ctx, const Plan *plan, Param input)
+/* Scratch may share its name with a parameter, so it is numbered. */
+static const char *tensor_name(Context *ctx, const Plan *plan, const Tensor *tensor)
 {
-    int slot = scratch_slot(plan, input.tensor);
-    if (slot >= 0)
-        return format_text(ctx, "scratch.%d", slot);
-    return input.tensor ? input.tensor->name : input.scalar->name;
+    int slot = scratch_slot(plan, tensor);
+    return slot < 0 ? tensor->name : format_text(ctx, "scratch.%d", slot);
 }
 
 static void add_plan(Unit *unit, Section *section, Routine *routine, const Plan *plan,
@@ -76,23 +77,24 @@ static void add_plan(Unit *unit, Section *section, Routine *routine, const Plan 
 {
     Context *ctx = unit->ctx;
     json_t *object = append(plans, json_pack("{ss ss}", "config", config_text(ctx, plan->config),
-                                             "when", formula_text(ctx, plan->when)));
+                                             "when", expr_text(ctx, plan->when)));
     json_t *aligned = add_array(object, "aligned");
     EACH (tensor, plan->aligned)
-        append(aligned, json_string(input_name(ctx, plan, (Param){*tensor})));
+        append(aligned, json_string(tensor_name(ctx, plan, *tensor)));
     json_t *scratch = add_array(object, "scratch");
     EACH (tensor, plan->scratch)
-        add_tensor(ctx, scratch, *tensor, input_name(ctx, plan, (Param){*tensor}));
+        add_tensor(ctx, scratch, *tensor, tensor_name(ctx, plan, *tensor));
 
     json_t *launches = add_array(object, "launches");
     EACH (pass, plan->passes) {
         Launch launch = add_cuda_kernel(unit, section, routine, plan, pass);
         json_t *item =
             append(launches, json_pack("{ss si ss}", "kernel", launch.name, "block", pass->workers,
-                                       "programs", formula_text(ctx, pass->programs)));
+                                       "programs", expr_text(ctx, pass->programs)));
         json_t *arguments = add_array(item, "arguments");
         EACH (input, launch.inputs)
-            append(arguments, json_string(input_name(ctx, plan, *input)));
+            append(arguments, json_string(input->scalar ? input->scalar->name
+                                                        : tensor_name(ctx, plan, input->tensor)));
     }
 }
 

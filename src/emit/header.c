@@ -1,5 +1,6 @@
 /* What people read first: each file's banner, and the header. */
 #include "emit/unit.h"
+#include "ir/print.h"
 #include "schedule/schedule.h"
 
 #include <string.h>
@@ -91,7 +92,7 @@ static const char *list_text(Context *ctx, Expr *const *exprs, int count)
 {
     Names parts = {0};
     for (int i = 0; i < count; i++)
-        PUSH(ctx, parts, formula_text(ctx, exprs[i]));
+        PUSH(ctx, parts, expr_text(ctx, exprs[i]));
     return format_text(ctx, "[%s]", join_names(ctx, parts, ", "));
 }
 
@@ -151,7 +152,7 @@ static void add_prototype(Text *out, const Routine *routine)
         describe_param(&comment, routine, *param, width);
     Requirements requirements = entry_requirements(ctx, routine->kernel);
     EACH (requirement, requirements)
-        text_format(&comment, "requires %s\n", formula_text(ctx, requirement->condition));
+        text_format(&comment, "requires %s\n", expr_text(ctx, requirement->condition));
     if (comment.length)
         add_comment(out, text_string(&comment));
     print_line(out, 0, "%s;", signature_text(ctx, routine->name, routine->fields));

@@ -6,7 +6,6 @@ library_sources += files(
   'file_cuda.c',
   'file_opencl.c',
   'file_ptx.c',
-  'formula.c',
   'generate.c',
   'header.c',
   'pass.c',

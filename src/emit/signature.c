@@ -169,7 +169,7 @@ void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *
     print_line(out, 0, "%s", signature_text(ctx, routine->name, arguments));
     text_add(out, "{\n");
     if (target == TARGET_OPENCL)
-        add_refusal(out, format_text(ctx, "!%s", arguments.items[0].name));
+        add_refusal(out, "!program");
     add_checks(unit, out, routine->kernel);
 
     const char *args = printer_fresh_name(unit->host, "args");

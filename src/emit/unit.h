@@ -159,9 +159,6 @@ const char *file_name(Unit *unit, const char *extension);
 GeneratedFile finished_file(Unit *unit, const char *extension, const Text *text);
 GeneratedFile header_file(Unit *unit, const char *includes, const char *declarations);
 
-/* formula.c */
-const char *formula_text(Context *ctx, const Expr *expr);
-
 /* checks.c */
 void add_checks(Unit *unit, Text *out, const Kernel *kernel);
 void add_refusal(Text *out, const char *condition);

@@ -1,0 +1,99 @@
+/* The OpenCL host file under a user's program: events, threads, small devices and failed builds. */
+#include "support/support.h"
+
+#include <string.h>
+
+enum { NO_DEVICE = 77 };
+
+static const char *fixture(const char *name)
+{
+    return source_path(format_text(test_context(), "tests/data/generated/%s", name));
+}
+
+/* So few work-groups that each must take several programs. */
+static void build_program(const char *host_file, const char *program)
+{
+    output_of(CAPTURE("cc", "-std=c99", "-O1", "-Wall", "-Wextra", "-pedantic", "-Werror",
+                      "-pthread", "-DKILN_MAX_BLOCKS=2", "-I.", fixture("opencl.c"), host_file,
+                      "-lOpenCL", "-lm", "-o", program));
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    output_of(KILN("gen", fixture("set.kiln"), "-t", "opencl", "-o", "."));
+    build_program("set_cl.c", "user");
+    return 0;
+}
+
+static const char *output_unless_skipped(Captured captured)
+{
+    if (captured.status == NO_DEVICE)
+        skip();
+    return output_of(captured);
+}
+
+static void orders_work_by_events_from_many_threads(void **state)
+{
+    (void)state;
+    Captured run = CAPTURE("env", "OCL_ICD_VENDORS=pocl.icd", "./user", "threads");
+    assert_contains(output_unless_skipped(run), "status 0");
+}
+
+static void an_f64_kernel_fails_alone(void **state)
+{
+    (void)state;
+    const char *log = output_unless_skipped(
+        CAPTURE("env", "OCL_ICD_VENDORS=rusticl.icd", "RUSTICL_ENABLE=llvmpipe", "./user"));
+    assert_contains(log, "status 0");
+    assert_lacks(log, "axpy_cl needs");
+}
+
+static void falls_back_on_a_small_device(void **state)
+{
+    (void)state;
+    need_tool("oclgrind");
+    const char *log =
+        output_of(CAPTURE("oclgrind", "--data-races", "--check-api", "--max-wgsize", "1",
+                          "--local-mem-size", "1024", "--log", "races.txt", "./user"));
+    assert_contains(log, "status 0");
+    assert_contains(log, "is too large for this device");
+    assert_lacks(get_file("races.txt"), "race");
+    assert_lacks(get_file("races.txt"), "Invalid ");
+}
+
+static void a_failed_build_keeps_its_log(void **state)
+{
+    (void)state;
+    const char *host = get_file("set_cl.c");
+    const char *line = strstr(host, "\"#pragma OPENCL FP_CONTRACT");
+    assert_non_null(line);
+    put_file("broken_cl.c", format_text(test_context(), "%.*s\"#error on purpose\\n\"%s",
+                                        (int)(line - host), host, line));
+    build_program("broken_cl.c", "broken");
+    const char *log = output_unless_skipped(CAPTURE("env", "OCL_ICD_VENDORS=pocl.icd", "./broken"));
+    assert_contains(log, "status 4");
+    assert_contains(log, "on purpose");
+}
+
+static void builds_as_cpp(void **state)
+{
+    (void)state;
+    need_tool("clang++");
+    output_of(CAPTURE("clang++", "-xc++", "-std=c++11", "-Wall", "-Wextra", "-pedantic", "-Werror",
+                      "-c", "set_cl.c"));
+    assert_contains(output_of(CAPTURE("nm", "set_cl.o")), " T set_cl_create\n");
+}
+
+int main(void)
+{
+    support_start();
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(orders_work_by_events_from_many_threads),
+        cmocka_unit_test(an_f64_kernel_fails_alone),
+        cmocka_unit_test(falls_back_on_a_small_device),
+        cmocka_unit_test(a_failed_build_keeps_its_log),
+        cmocka_unit_test(builds_as_cpp),
+    };
+    return cmocka_run_group_tests(tests, set_up, NULL);
+}

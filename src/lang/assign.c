@@ -140,6 +140,17 @@ static void assign_existing(Assignment *assignment)
     store(assignment);
 }
 
+static bool is_all_indices(const Node *target, Nodes indices)
+{
+    for (int d = 0; d < target->args.count && d < indices.count; d++) {
+        const Node *subscript = target->args.items[d];
+        if ((subscript->kind != NODE_NAME && subscript->kind != NODE_BINDER) ||
+            !same_text(subscript->name, indices.items[d]->name))
+            return false;
+    }
+    return target->args.count == indices.count;
+}
+
 static void check_new_target(const Assignment *assignment)
 {
     Elaborator *el = assignment->el;
@@ -155,12 +166,10 @@ static void check_new_target(const Assignment *assignment)
         fail_with_note(el->ctx, target->position, slip ? slip : "set it with '=' first",
                        "'%s' is read before it is written", target->name);
     }
-    for (int d = 0; d < target->args.count; d++)
-        if (d >= assignment->indices.count || assignment->indices.items[d] != target->args.items[d])
-            fail_with_note(el->ctx, target->args.items[d]->position,
-                           suggest_symbol(el, SPACE_TENSORS, target->name),
-                           "'%s' is a new temporary, so each subscript must be a new index",
-                           target->name);
+    if (!is_all_indices(target, assignment->indices))
+        fail_with_note(el->ctx, target->position, suggest_symbol(el, SPACE_TENSORS, target->name),
+                       "'%s' is a new temporary, so its subscripts must be the statement's indices",
+                       target->name);
 }
 
 /* Literals and index arithmetic stay visible to the proofs that need them. */
@@ -191,7 +200,7 @@ static void assign_new(Assignment *assignment)
 
 static void assign_target(Elaborator *el, const Statement *statement, Node *target, int part)
 {
-    Assignment assignment = {el, statement, target, part, .indices = free_indices(el, target)};
+    Assignment assignment = {el, statement, target, part, .indices = free_indices(el, statement->items, target)};
     if (tensor_symbol(el, target))
         assign_existing(&assignment);
     else

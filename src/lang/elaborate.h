@@ -197,7 +197,9 @@ void check_indices(Elaborator *el, Nodes indices);
 Ranges open_ranges(Elaborator *el, Nodes indices, Nodes users);
 Ranges open_box(Elaborator *el, int rank, Expr *const *extents, Expr *indices[MAX_RANK]);
 void close_ranges(Elaborator *el, Ranges ranges);
-Nodes free_indices(Elaborator *el, Node *node); /* the unknown names in its subscripts */
+
+/* The `given` binders, then the unknown names in the subscripts of `node`. */
+Nodes free_indices(Elaborator *el, Nodes given, Node *node);
 
 /* reduction.c */
 Term elaborate_reduction(Elaborator *el, const Node *node);

@@ -99,11 +99,23 @@ static void parse_for(Parser *parser, Statement *statement)
     statement->body = parse_block(parser);
 }
 
-static void parse_grid(Parser *parser, Statement *statement)
+static void parse_ranges(Parser *parser, Statement *statement)
 {
     do
         parse_range(parser, statement);
     while (parser_accept(parser, TOKEN_COMMA));
+}
+
+/* `for i < n, k < 3` after a kernel's statement gives ranges that its target has no place for. */
+static void parse_trailing_ranges(Parser *parser, Statement *statement)
+{
+    if (parser->definition->is_kernel && parser_accept_word(parser, "for"))
+        parse_ranges(parser, statement);
+}
+
+static void parse_grid(Parser *parser, Statement *statement)
+{
+    parse_ranges(parser, statement);
     statement->body = parse_block(parser);
 }
 
@@ -137,6 +149,7 @@ static void parse_assert(Parser *parser, Statement *statement)
     parse_value(parser, statement);
     statement->text = parser_accept(parser, TOKEN_COMMA) ? parse_string(parser)
                                                          : node_text(parser->ctx, statement->value);
+    parse_trailing_ranges(parser, statement);
 }
 
 static void parse_tune(Parser *parser, Statement *statement)
@@ -204,6 +217,7 @@ static void parse_assignment(Parser *parser, Statement *statement)
         parser_expect(parser, TOKEN_ASSIGN);
     check_target(parser, statement->target);
     parse_value(parser, statement);
+    parse_trailing_ranges(parser, statement);
 }
 
 static const struct {

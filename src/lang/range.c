@@ -171,9 +171,11 @@ static void find_free_indices(Elaborator *el, Node *node, bool in_subscript, Nod
     scope_close(el, symbols);
 }
 
-Nodes free_indices(Elaborator *el, Node *node)
+Nodes free_indices(Elaborator *el, Nodes given, Node *node)
 {
     Nodes found = {0};
+    EACH (binder, given)
+        add_free_index(el, *binder, &found);
     find_free_indices(el, node, false, &found);
     return found;
 }

@@ -21,7 +21,7 @@ static void elaborate_require(Elaborator *el, const Statement *statement)
 static void elaborate_assert(Elaborator *el, const Statement *statement)
 {
     Node *condition = statement->value;
-    Ranges ranges = open_ranges(el, free_indices(el, condition), (Nodes){&condition, 1});
+    Ranges ranges = open_ranges(el, free_indices(el, statement->items, condition), (Nodes){&condition, 1});
     Expr *value = elaborate_condition(el, condition);
     close_ranges(el, ranges);
     block_add(

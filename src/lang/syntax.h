@@ -84,13 +84,13 @@ typedef struct Statement Statement;
 typedef LIST(Statement *) Statements;
 
 typedef enum StatementKind {
-    STATEMENT_ASSIGN,  /* `target`, `annotation`, `update`, `value` */
+    STATEMENT_ASSIGN,  /* `target`, `annotation`, `update`, `value`; `items` are binders */
     STATEMENT_IF,      /* `value`, `body`, `otherwise`, `merged` */
     STATEMENT_FOR,     /* `items` is one binder; `body` */
     STATEMENT_WHILE,   /* `value`, `body` */
     STATEMENT_RETURN,  /* `value` */
     STATEMENT_REQUIRE, /* `value` */
-    STATEMENT_ASSERT,  /* `value`, `text` */
+    STATEMENT_ASSERT,  /* `value`, `text`; `items` are binders */
     STATEMENT_TUNE,    /* `target`; `items` are the choices */
     STATEMENT_GRID,    /* `items` are binders; `body` */
     STATEMENT_VIEW,    /* `target`, `value` */

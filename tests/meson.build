@@ -2,6 +2,7 @@
 quick_tests = [
   'process',
   'simulator',
+  'tensor',
 ]
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.

@@ -1,0 +1,76 @@
+"""kiln reads what NumPy and safetensors write, and they read what it writes."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+from numpy.lib import format as npy
+from safetensors.torch import load_file, save_file
+
+NUMPY_TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
+TORCH_TYPES = [
+    "bool",
+    "int8",
+    "uint16",
+    "int64",
+    "float16",
+    "bfloat16",
+    "float8_e4m3fn",
+    "float8_e5m2",
+    "float64",
+    "complex64",
+]
+
+
+def copy(rank, *arguments):
+    """Runs a kernel that copies a tensor, and gives what it prints."""
+    dims, at = ", ".join("ABC"[:rank]), ", ".join("ijk"[:rank])
+    source = f"kernel copy(x: T[{dims}]) -> (y: T[{dims}]) {{ y[{at}] = x[{at}] }}"
+    command = ["kiln", "run", "-t", "interp", "-e", source, *map(str, arguments)]
+    return subprocess.check_output(command, text=True)
+
+
+def sample(shape, code):
+    rng = np.random.default_rng(1)
+    values = rng.uniform(0, 100, shape) * rng.integers(0, 2, shape)
+    return np.asarray(values * (1 - 0.5j) if code.startswith("c") else values).astype(code)
+
+
+@pytest.mark.parametrize("code", NUMPY_TYPES)
+@pytest.mark.parametrize("shape", [(), (0,), (5,), (2, 0, 3), (2, 3, 4)])
+@pytest.mark.parametrize("style", [((1, 0), "<", "C"), ((2, 0), ">", "C"), ((3, 0), ">", "F")])
+def test_npy(tmp_path, code, shape, style):
+    version, byte_order, order = style
+    x = sample(shape, code)
+    with open(tmp_path / "x.npy", "wb") as file:
+        npy.write_array(file, x.astype(x.dtype.newbyteorder(byte_order), order=order), version)
+    copy(x.ndim, tmp_path / "x.npy", "-o", tmp_path / "y.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x, strict=True)
+
+
+@pytest.mark.parametrize("name", TORCH_TYPES)
+def test_safetensors(tmp_path, name):
+    x = torch.from_numpy(sample((3, 5), "f4")).to(getattr(torch, name))
+    path = tmp_path / "my weights.safetensors"
+    save_file({"other": torch.ones(3), "layer.0:w": x}, path, metadata={"format": "pt"})
+    copy(2, f"{path}:layer.0:w", "-o", tmp_path / "y.safetensors")
+    y = load_file(tmp_path / "y.safetensors")["y"]
+    assert y.dtype == x.dtype
+    assert torch.equal(y.view(torch.uint8), x.view(torch.uint8))
+
+
+def test_numpy_reads_the_bits_of_bf16(tmp_path):
+    copy(1, "[1.5, -2]", "--dtype", "bf16", "-o", tmp_path / "y.npy")
+    assert np.load(tmp_path / "y.npy")["bf16"].tolist() == [0x3FC0, 0xC000]
+
+
+@pytest.mark.parametrize(("code", "bits"), [("f4", "u4"), ("f8", "u8")])
+def test_printed_floats_read_back_exactly(tmp_path, code, bits):
+    x = np.random.default_rng(2).integers(0, np.iinfo(bits).max, 2000, bits).view(code)
+    x = x[np.isfinite(x)]
+    np.save(tmp_path / "x.npy", x)
+    printed = json.loads(copy(1, tmp_path / "x.npy"))
+    np.testing.assert_array_equal(np.array(printed, code), x)
+    assert json.loads(copy(1, tmp_path / "x.npy", "--json"))["y"]["data"] == x.tolist()

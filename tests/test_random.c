@@ -1,0 +1,350 @@
+/* Property tests: on random functions and kernels, every target agrees with the interpreter, across
+ * variants, sizes and threads, between guard pages; and printed Tensor IR means what it did.
+ *
+ * The run is seeded and quick. For a long one, KILN_RANDOM_COUNT sets how many cases each test
+ * tries, and KILN_RANDOM_SEED the seed of the first. */
+#include "support/support.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "interp/interp.h"
+#include "ir/print.h"
+#include "ir/verify.h"
+#include "lower/lower.h"
+#include "schedule/schedule.h"
+#include "support/devices.h"
+#include "support/invent.h"
+
+enum { BATCH = 12, CALLS = 6, MAX_WORK = 30000, MAX_SHOWN_ELEMENTS = 400 };
+
+typedef struct Case {
+    uint64_t seed;
+    Random random;
+    Invention invention;
+    const Kernel *kernel; /* NULL once the case has failed, or where it cannot run */
+    Config config;
+    int entry;
+    int call;
+} Case;
+
+typedef struct Batch {
+    const Device *device; /* NULL for the tests of the interpreter alone */
+    Case cases[BATCH];
+    int count;
+    Case *current;
+    const Loaded *loaded;
+    int failures, comparisons;
+} Batch;
+
+/* How to repeat what is under way. A crash prints it too. */
+static char recipe[1 << 15];
+
+static void report_crash(int number)
+{
+    static const char heading[] = "crashed: ";
+    if (write(STDERR_FILENO, heading, sizeof heading - 1) > 0)
+        number += write(STDERR_FILENO, recipe, strlen(recipe)) < 0;
+    _exit(128 + number);
+}
+
+static void add_data(Text *text, const Arguments *arguments)
+{
+    Context *ctx = text->ctx;
+    for (int i = 0; i < arguments->kernel->sizes.count; i++)
+        text_format(text, " %s=%lld", arguments->kernel->sizes.items[i]->name,
+                    (long long)arguments->sizes[i]);
+    int64_t elements = 0;
+    EACH_ARGUMENT (argument, arguments)
+        elements +=
+            argument->tensor ? shape_count(argument->tensor->rank, argument->buffer.dims) : 0;
+    EACH_ARGUMENT (argument, arguments) {
+        if (elements > MAX_SHOWN_ELEMENTS ||
+            (argument->tensor && argument->tensor->role == ROLE_OUTPUT))
+            continue;
+        Array array = argument->tensor ? arguments_read(ctx, arguments, argument) : (Array){0};
+        const char *value = argument->tensor
+                                ? array_text(ctx, &array)
+                                : value_text(ctx, argument->value, argument->scalar->type);
+        text_format(text, " %s=", argument_name(argument));
+        for (; *value; value++)
+            text_add_bytes(text, value, *value != ' ' && *value != '\n');
+    }
+}
+
+static void note_recipe(Context *ctx, const Batch *batch, const Arguments *arguments, int threads)
+{
+    const Case *test = batch->current;
+    Text text = {ctx};
+    text_format(&text, "seed %llu on %s\n  kiln run -e '%s'", (unsigned long long)test->seed,
+                batch->device ? device_label(batch->device) : "the interpreter",
+                test->invention.source);
+    EACH (binding, test->invention.bindings)
+        text_format(&text, " -D %s=%s", binding->name, binding->value);
+    EACH (shape, test->invention.shapes)
+        text_format(&text, " --shape %s=%s", shape->operand, join_names(ctx, shape->dims, ","));
+    if (test->config.count)
+        text_format(&text, " --config %s", config_text(ctx, test->config));
+    if (threads > 1)
+        text_format(&text, " --threads %d", threads);
+    if (arguments)
+        add_data(&text, arguments);
+    snprintf(recipe, sizeof recipe, "%s\n", text_string(&text));
+}
+
+static void attempt(Context *ctx, Batch *batch, Case *test, void (*step)(Context *, void *))
+{
+    batch->current = test;
+    note_recipe(ctx, batch, NULL, 1);
+    if (context_try(ctx, step, batch))
+        return;
+    fprintf(stderr, "FAILED %s  %s\n", recipe, ctx->error.message);
+    test->kernel = NULL;
+    batch->failures++;
+}
+
+static const Kernel *instantiate(Context *ctx, const char *text, Request request)
+{
+    Source source = {"invented.kiln", text, strlen(text)};
+    request.module = module_load(ctx, duplicate(ctx, &source, sizeof source));
+    const Kernel *kernel = request_instantiate(ctx, &request);
+    verify_kernel(ctx, kernel);
+    return kernel;
+}
+
+static void choose_variant(Context *ctx, Batch *batch)
+{
+    Case *test = batch->current;
+    const Machine *machine = &batch->device->machine;
+    Configs variants = schedule_variants(ctx, test->kernel, machine);
+    if (random_below(&test->random, 4) > 0)
+        test->config = variants.items[random_below(&test->random, variants.count)];
+    note_recipe(ctx, batch, NULL, 1);
+    verify_plans(ctx, test->kernel, lower_kernel(ctx, test->kernel, machine, test->config));
+}
+
+static void prepare_case(Context *ctx, void *data)
+{
+    Batch *batch = data;
+    Case *test = batch->current;
+    const Invention *invention = &test->invention;
+    if (batch->device && !batch->device->has_f64 && strstr(recipe, "f64"))
+        return;
+    test->kernel =
+        instantiate(ctx, invention->source,
+                    (Request){.name = "invented",
+                              .export_name = format_text(ctx, "case%d", (int)(test - batch->cases)),
+                              .bindings = invention->bindings,
+                              .shapes = invention->shapes});
+    if (batch->device)
+        choose_variant(ctx, batch);
+}
+
+static double work_at(const Invention *invention, const int64_t *sizes)
+{
+    double most = 0;
+    EACH (nesting, invention->nestings) {
+        double points = 1;
+        for (int axis = 0; axis < AXES; axis++)
+            points *= pow((double)sizes[axis] + 1, nesting->loops[axis]);
+        most = fmax(most, points);
+    }
+    return most;
+}
+
+/* Small sizes come first, so that the failure shown is a small one. */
+static void choose_sizes(Context *ctx, Case *test, Arguments *arguments)
+{
+    static const int64_t choices[] = {0,  1,  2,  3,  4,  5,  7,   8,   9,   15,   16,
+                                      17, 31, 33, 48, 64, 65, 100, 129, 257, 1030, 5000};
+    int64_t sizes[AXES], reach = COUNT_OF(choices) * (test->call + 1) / (CALLS - 1);
+    do
+        for (int axis = 0; axis < AXES; axis++)
+            sizes[axis] = choices[random_below(&test->random, reach) % COUNT_OF(choices)];
+    while (work_at(&test->invention, sizes) > MAX_WORK);
+    EACH (size, test->kernel->sizes) {
+        int64_t value = random_below(&test->random, 24) - 3; /* for a stride */
+        for (int axis = 0; axis < AXES; axis++)
+            value = same_text((*size)->name, axis_names[axis]) ? sizes[axis] : value;
+        arguments_set_size(ctx, arguments, (*size)->name, value);
+    }
+}
+
+static void resolve(Context *ctx, void *arguments)
+{
+    arguments_resolve(ctx, arguments, (Setup){.fill = FILL_PLAIN});
+}
+
+/* NULL where the sizes break a requirement, as those of an empty `max` do. */
+static Arguments *invent_arguments(Context *ctx, Case *test)
+{
+    static const Guard guards[] = {GUARD_PAGE_AFTER, GUARD_PAGE_BEFORE, GUARD_PAGE_AFTER,
+                                   GUARD_BYTES};
+    Arguments *arguments = arguments_new(ctx, test->kernel);
+    choose_sizes(ctx, test, arguments);
+    if (!context_try(ctx, resolve, arguments)) {
+        if (!strstr(ctx->error.message, "a requirement fails"))
+            fail_again(ctx);
+        return NULL;
+    }
+    Setup setup = {.poison = true, .fill = test->call % 2 ? FILL_SPECIAL : FILL_PLAIN};
+    setup.guard = guards[random_below(&test->random, COUNT_OF(guards))];
+    setup.misalign = (int)random_below(&test->random, 3);
+    setup.seed = random_next(&test->random);
+    arguments_complete(ctx, arguments, setup);
+    return arguments;
+}
+
+static void compare(Context *ctx, Batch *batch, const Reference *reference, const Arguments *result)
+{
+    const char *mismatch = reference_mismatch(ctx, reference, result);
+    if (mismatch)
+        fail(ctx, NOWHERE, "%s", mismatch);
+    batch->comparisons++;
+}
+
+static void call_on_device(Context *ctx, void *data)
+{
+    Batch *batch = data;
+    Case *test = batch->current;
+    Arguments *arguments = invent_arguments(ctx, test);
+    if (!arguments)
+        return;
+    int threads = batch->device->kind == DEVICE_CPU ? 1 + (int)random_below(&test->random, 3) : 1;
+    note_recipe(ctx, batch, arguments, threads);
+    Reference *reference =
+        reference_new(ctx, arguments, (ReferenceOptions){.flushes = batch->device->flushes});
+    Resident *resident = resident_new(ctx, batch->device, arguments);
+    call_run(ctx, (Call){batch->loaded, test->entry, threads}, resident);
+    resident_download(ctx, resident);
+    compare(ctx, batch, reference, arguments);
+}
+
+static void run_on_device(Context *ctx, void *data)
+{
+    Case *test = ((Batch *)data)->current;
+    for (test->call = 0; test->call < CALLS; test->call++)
+        context_scoped(ctx, call_on_device, data);
+}
+
+/* Loads every case, or if there is a current one, just that. */
+static void load_cases(Context *ctx, void *data)
+{
+    Batch *batch = data;
+    EntryPoints entries = {0};
+    for (Case *test = batch->cases; test < batch->cases + batch->count; test++) {
+        test->entry = entries.count;
+        if (test->kernel && (!batch->current || batch->current == test))
+            PUSH(ctx, entries, (EntryPoint){test->kernel, test->kernel->name, NULL, test->config});
+    }
+    batch->loaded = entries.count ? load_entries(ctx, batch->device, entries) : NULL;
+}
+
+static void run_alone_on_device(Context *ctx, void *batch)
+{
+    load_cases(ctx, batch);
+    run_on_device(ctx, batch);
+}
+
+/* The printed kernel is interpreted, and must satisfy both full and sampled references. */
+static void run_reprinted(Context *ctx, void *data)
+{
+    Batch *batch = data;
+    Case *test = batch->current;
+    const char *source = kernel_source_text(ctx, test->kernel);
+    snprintf(recipe + strlen(recipe), sizeof recipe - strlen(recipe), "%s", source);
+    const Kernel *reprinted = instantiate(ctx, source, (Request){.name = test->kernel->name});
+    for (test->call = 1; test->call < 3; test->call++) {
+        Arguments *arguments = invent_arguments(ctx, test);
+        if (!arguments)
+            continue;
+        Arguments result = *arguments_copy(ctx, arguments, (Setup){GUARD_BYTES});
+        assert_int_equal(reprinted->params.count, test->kernel->params.count);
+        result.kernel = reprinted;
+        for (int i = 0; i < reprinted->params.count; i++) {
+            result.params[i].tensor = reprinted->params.items[i].tensor;
+            result.params[i].scalar = reprinted->params.items[i].scalar;
+        }
+        interp_run(ctx, &result, (Config){0});
+        compare(ctx, batch, reference_new(ctx, arguments, (ReferenceOptions){0}), &result);
+        compare(ctx, batch, reference_new(ctx, arguments, (ReferenceOptions){.samples = 5}),
+                &result);
+    }
+}
+
+static void run_batch(Context *ctx, void *data)
+{
+    Batch *batch = data;
+    Case *end = batch->cases + batch->count;
+    for (Case *test = batch->cases; test < end; test++) {
+        test->invention = (test->seed % 4 ? invent_kernel : invent_function)(ctx, &test->random);
+        attempt(ctx, batch, test, prepare_case);
+    }
+    /* One file is quicker; but if that fails to build, each case must answer for itself. */
+    void (*run)(Context *, void *) = run_reprinted;
+    batch->current = NULL;
+    if (batch->device)
+        run = context_try(ctx, load_cases, batch) ? run_on_device : run_alone_on_device;
+    for (Case *test = batch->cases; test < end; test++)
+        if (test->kernel)
+            attempt(ctx, batch, test, run);
+}
+
+static uint64_t setting(const char *name, uint64_t fallback)
+{
+    const char *text = getenv(name);
+    return text ? strtoull(text, NULL, 10) : fallback;
+}
+
+/* Gives the number of failures. */
+static int run_cases(const Device *device, uint64_t quick_seed, uint64_t quick_count)
+{
+    const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+    for (int i = 0; i < COUNT_OF(crashes); i++)
+        signal(crashes[i], report_crash);
+    uint64_t seed = setting("KILN_RANDOM_SEED", quick_seed);
+    uint64_t end = seed + setting("KILN_RANDOM_COUNT", quick_count);
+    Batch batch = {device};
+    while (seed < end) {
+        for (batch.count = 0; batch.count < BATCH && seed < end; seed++)
+            batch.cases[batch.count++] = (Case){seed, {seed}};
+        context_scoped(test_context(), run_batch, &batch);
+    }
+    assert_true(batch.comparisons + batch.failures > 0);
+    return batch.failures;
+}
+
+static void printed_source_means_the_same(void **state)
+{
+    (void)state;
+    assert_int_equal(run_cases(NULL, 0, 400), 0);
+}
+
+/* Each device gets cases of its own. */
+static void targets_agree_with_the_interpreter(void **state)
+{
+    static const uint64_t counts[DEVICE_KINDS] = {
+        [DEVICE_CPU] = 36, [DEVICE_CUDA] = 24, [DEVICE_SIM] = 36, [DEVICE_OPENCL] = 24};
+    Devices devices = devices_under_test(state);
+    int failures = 0;
+    for (int i = 0; i < devices.count; i++) {
+        DeviceKind kind = devices.items[i]->kind;
+        failures += run_cases(devices.items[i], 1000 * (uint64_t)(kind + 1) + 100 * (uint64_t)i,
+                              counts[kind]);
+    }
+    assert_int_equal(failures, 0);
+}
+
+int main(void)
+{
+    support_start();
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(printed_source_means_the_same),
+        ON_EVERY_DEVICE(targets_agree_with_the_interpreter),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

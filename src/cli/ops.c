@@ -74,6 +74,22 @@ static bool same_heading(const Entry *a, const Entry *b)
     return same_text(a->group, b->group) && same_text(a->bound, b->bound);
 }
 
+/* A group may be spread over several of the catalogue's files. */
+static Entries grouped(Context *ctx, Entries entries)
+{
+    Entries ordered = {0};
+    bool *is_placed = NEW_ARRAY(ctx, bool, entries.count);
+    for (int first = 0; first < entries.count; first++) {
+        for (int i = first; i < entries.count; i++) {
+            if (!is_placed[i] && same_heading(&entries.items[first], &entries.items[i])) {
+                PUSH(ctx, ordered, entries.items[i]);
+                is_placed[i] = true;
+            }
+        }
+    }
+    return ordered;
+}
+
 static void print_entries(Context *ctx, Entries entries, bool describes)
 {
     EACH (entry, entries) {
@@ -88,7 +104,7 @@ static void print_entries(Context *ctx, Entries entries, bool describes)
 
 int command_ops(Context *ctx, const Options *options)
 {
-    Entries all = module_entries(ctx, module_catalogue(ctx)), entries = {0};
+    Entries all = grouped(ctx, module_entries(ctx, module_catalogue(ctx))), entries = {0};
     EACH (entry, all)
         if (is_wanted(entry, options->words))
             PUSH(ctx, entries, *entry);

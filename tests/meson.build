@@ -13,11 +13,12 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 support = static_library(
   'support',
   'support/devices.c',
+  'support/records.c',
   'support/sections.c',
   'support/support.c',
   dependencies: [core_dep, cmocka],
 )
-test_deps = [core_dep, cmocka, cc.find_library('mpfr', required: false)]
+test_deps = [tune_dep, cmocka, cc.find_library('mpfr', required: false)]
 test_env = {
   'KILN': meson.project_build_root() / 'src/cli/kiln',
   'KILN_SOURCE': meson.project_source_root(),

@@ -61,6 +61,9 @@ Units resolve_units(Context *ctx, const Options *options);
 /* The same for a command that takes exactly one kernel. */
 Job resolve_job(Context *ctx, const Options *options);
 
+/* Lets a block kernel bind those of the sizes that its locals need. */
+void hint_at_size(Context *ctx, Request *request, Config sizes);
+
 /* What the WHATs name, as they stand in their source: nothing is bound or checked. */
 Requests resolve_requests(Context *ctx, const Options *options);
 

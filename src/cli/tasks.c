@@ -1,8 +1,6 @@
 /* From the command line to the kernels, devices and sizes that `tune` and `bench` measure. */
 #include "cli/tasks.h"
 
-#include <inttypes.h>
-
 #include "tune/variant.h"
 
 typedef struct Picking {
@@ -77,12 +75,7 @@ static void check_size_names(Context *ctx, Units units, Config sizes)
 static Task task_at(Context *ctx, const Job *job, Config sizes)
 {
     Task task = {job->request, job->kernel, job->inputs, .sizes = sizes};
-    task.request.hints = (Bindings){0};
-    EACH (hint, job->request.hints)
-        PUSH(ctx, task.request.hints, *hint);
-    EACH (size, sizes)
-        PUSH(ctx, task.request.hints,
-             (Binding){size->name, format_text(ctx, "%" PRId64, size->value)});
+    hint_at_size(ctx, &task.request, sizes);
     if (sizes.count)
         task.kernel = request_instantiate(ctx, &task.request);
     return task;

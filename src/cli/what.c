@@ -180,6 +180,16 @@ static Units named_unit(Context *ctx, Units units, const char *name)
     return named;
 }
 
+void hint_at_size(Context *ctx, Request *request, Config sizes)
+{
+    Bindings own = request->hints;
+    request->hints = (Bindings){0};
+    APPEND(ctx, request->hints, own);
+    EACH (size, sizes)
+        PUSH(ctx, request->hints,
+             (Binding){size->name, format_text(ctx, "%lld", (long long)size->value)});
+}
+
 /* The lists are rebuilt, since an export's belong to its module. */
 static void apply_options(Context *ctx, const Options *options, Request *request)
 {
@@ -192,6 +202,8 @@ static void apply_options(Context *ctx, const Options *options, Request *request
     APPEND(ctx, request->shapes, options->shapes);
     APPEND(ctx, request->transforms, own.transforms);
     APPEND(ctx, request->transforms, options->transforms);
+    if (options->sizes.count)
+        hint_at_size(ctx, request, options->sizes.items[0]);
 }
 
 /* A binding goes to the kernels that have its name. If none has, the language says so. */

@@ -60,6 +60,7 @@ void support_start(void)
     assert_non_null(shared);
     shared->uncaught = report_uncaught;
     kiln = absolute_setting("KILN", "build/src/cli/kiln");
+    setenv("KILN", kiln, 1); /* for the scripts that tests run */
     root = absolute_setting("KILN_SOURCE", ".");
     const char *temporary = absolute_setting("TMPDIR", "/tmp");
     scratch = mkdtemp(format_text(shared, "%s/kiln-test-XXXXXX", temporary));

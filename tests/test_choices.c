@@ -1,0 +1,166 @@
+/* Which variant generated code runs, given imported records of devices that are not here. */
+#include "support/devices.h"
+#include "support/records.h"
+
+#include <stdio.h>
+
+#include "tune/choices.h"
+
+/* Its result tells which variant ran. */
+static const char marker[] = "kernel mark() -> (y: i64[N]) {\n"
+                             "    tune B in {1, 2, 3, 4, 5}\n"
+                             "    grid p < N {\n"
+                             "        view part = y[p :+ 1]\n"
+                             "        part[i] = B\n"
+                             "    }\n"
+                             "}\n";
+
+typedef struct Fleet {
+    const Device *device;
+    Text lines;
+    const char *own, *sibling, *cousin, *stranger; /* keys */
+} Fleet;
+
+static Fleet fleet_around(void **state)
+{
+    Context *ctx = test_context();
+    Devices devices = devices_under_test(state);
+    const Device *device = devices.items[devices.count - 1];
+    const char *family = device->key.family;
+    return (Fleet){device,
+                   {ctx},
+                   device->key.key,
+                   format_text(ctx, "%s/9001", family),
+                   format_text(ctx, "%s/9002", family),
+                   "Elsewhere/1/1"};
+}
+
+static void add_record(Fleet *fleet, const char *key, int size, int variant, double median,
+                       const char *stage)
+{
+    Context *ctx = test_context();
+    const Machine *machine = &fleet->device->machine;
+    text_add(&fleet->lines, record_line((Record){
+                                format_text(ctx, "B=%d", variant), median, stage, .kernel = "mark",
+                                .bindings = "", .target = target_names[machine->target],
+                                .isa = machine->target == TARGET_C ? isa_names[machine->isa] : "",
+                                .key = key, .sizes = format_text(ctx, "{\"N\":%d}", size)}));
+}
+
+static void import_fleet(const Fleet *fleet, const char *database)
+{
+    put_file("fleet.jsonl", text_string(&fleet->lines));
+    remove(database);
+    output_of(KILN("db", "import", "fleet.jsonl", "--db", database));
+}
+
+/* `expected` has pairs of a size and the variant for it, up to a size of 0. */
+static void assert_runs(const Fleet *fleet, const char *wanted, const int *expected)
+{
+    Context *ctx = test_context();
+    const Device *device = fleet->device;
+    static const Source source = {"marker", marker, sizeof marker - 1};
+    Request request = {module_load(ctx, &source), "mark"};
+    const Kernel *kernel = request_instantiate(ctx, &request);
+    import_fleet(fleet, "fleet.db");
+    Tuning tuning = {"fleet.db", wanted, 1U << device->machine.target};
+    EntryPoint entry = {kernel, "mark", .choices = choices_find(ctx, &tuning, &request, kernel)};
+    Binary *binary = binary_new(ctx, device, (FileSet){.entries = {&entry, 1, 1}});
+    binaries_build(ctx, &binary, 1, 1, 0);
+    Call call = {binary_load(ctx, binary)};
+    for (; expected[0]; expected += 2) {
+        Arguments *arguments = arguments_new(ctx, kernel);
+        arguments_set_size(ctx, arguments, "N", expected[0]);
+        arguments_complete(ctx, arguments, (Setup){0});
+        Resident *resident = resident_new(ctx, device, arguments);
+        call_run(ctx, call, resident);
+        resident_download(ctx, resident);
+        assert_int_equal(element_get(arguments->params[0].buffer.data, TYPE_I64, 0).integer,
+                         expected[1]);
+
+        Choice asked = {device->key, device->machine,
+                        config_with(ctx, (Config){0}, "N", expected[0])};
+        const Choice *benched = choices_nearest(entry.choices, &asked);
+        assert_int_equal(benched ? config_get(benched->config, "B", 0) : 1, expected[1]);
+    }
+}
+
+#define ASSERT_RUNS(fleet, wanted, ...) assert_runs(fleet, wanted, (const int[]){__VA_ARGS__, 0})
+
+/* Each relative has a winner that is poor on the other, and variant 4 is good on both. */
+static void add_relatives(Fleet *fleet)
+{
+    add_record(fleet, fleet->stranger, 100, 5, 1, "winner");
+    add_record(fleet, fleet->sibling, 100, 2, 100, "winner");
+    add_record(fleet, fleet->sibling, 100, 4, 110, "final");
+    add_record(fleet, fleet->sibling, 100, 3, 300, "search");
+    add_record(fleet, fleet->cousin, 100, 3, 10, "winner");
+    add_record(fleet, fleet->cousin, 100, 4, 11, "final");
+    add_record(fleet, fleet->cousin, 100, 2, 30, "search");
+}
+
+static void its_own_winner_at_the_nearest_size(void **state)
+{
+    Fleet fleet = fleet_around(state);
+    add_relatives(&fleet);
+    add_record(&fleet, fleet.own, 10, 2, 50, "winner");
+    add_record(&fleet, fleet.own, 10, 5, 49, "final");
+    add_record(&fleet, fleet.own, 1000, 3, 50, "winner");
+    ASSERT_RUNS(&fleet, NULL, 1, 2, 99, 2, 101, 3, 3000, 3);
+}
+
+static void else_the_best_across_its_family(void **state)
+{
+    Fleet fleet = fleet_around(state);
+    add_relatives(&fleet);
+    add_record(&fleet, fleet.cousin, 2000, 5, 50, "winner");
+    ASSERT_RUNS(&fleet, NULL, 100, 4, 1500, 5);
+}
+
+static void else_the_default(void **state)
+{
+    Fleet fleet = fleet_around(state);
+    add_record(&fleet, fleet.stranger, 100, 5, 1, "winner");
+    ASSERT_RUNS(&fleet, NULL, 100, 1);
+}
+
+static void device_narrows_the_records(void **state)
+{
+    Fleet fleet = fleet_around(state);
+    add_relatives(&fleet);
+    add_record(&fleet, fleet.own, 100, 5, 50, "winner");
+    ASSERT_RUNS(&fleet, "9002", 100, 3);
+}
+
+static void an_illegal_winner_is_left_out(void **state)
+{
+    (void)state;
+    PUT_RECORDS("old.jsonl", {"abolished=3", 10, "winner"});
+    assert_refused(KILN("gen", "neg", "--db", "old.jsonl", "-o", "old"), 0, "no longer legal");
+    assert_contains(get_file("old/neg_f32.c"), "untuned");
+    assert_refused(KILN("gen", "neg", "--db", "old.jsonl", "-o", "old", "--strict"), 1, "stale");
+}
+
+static void records_of_other_bindings_and_targets_are_not_used(void **state)
+{
+    (void)state;
+    PUT_RECORDS("other.jsonl", {"tiles=2", 10, "winner", .bindings = "T=f16"},
+                {"tiles=2", 10, "winner", .kernel = "negate"},
+                {"tiles=2", 10, "winner", .target = "cuda"});
+    output_of(KILN("gen", "neg", "-o", "plain"));
+    output_of(KILN("gen", "neg", "--db", "other.jsonl", "-o", "plain", "--strict", "--diff"));
+}
+
+int main(void)
+{
+    support_start();
+    const struct CMUnitTest tests[] = {
+        ON_EVERY_DEVICE(its_own_winner_at_the_nearest_size),
+        ON_EVERY_DEVICE(else_the_best_across_its_family),
+        ON_EVERY_DEVICE(else_the_default),
+        ON_DEVICE(device_narrows_the_records, cpu),
+        cmocka_unit_test(an_illegal_winner_is_left_out),
+        cmocka_unit_test(records_of_other_bindings_and_targets_are_not_used),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

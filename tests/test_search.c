@@ -1,0 +1,174 @@
+/* The parts of the search that need no clock: statistics, counts of work, sizes and the guide. */
+#include "support/support.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "tune/guide.h"
+#include "tune/timing.h"
+
+static void a_timing_is_the_median_and_the_interquartile_range(void **state)
+{
+    (void)state;
+    double samples[] = {9000, 12, 10, 11, 13};
+    Timing timing = timing_of(samples, COUNT_OF(samples));
+    assert_true(timing.median == 12 && timing.spread == 2 && timing.samples == 5);
+}
+
+static void a_stuck_clock_is_impossible(void **state)
+{
+    (void)state;
+    Work megabytes = {.bytes = 2e6, .flops = 5e6};
+    assert_false(timing_is_possible((Timing){1, 0, 9}, megabytes));
+    assert_false(timing_is_possible((Timing){0, 0, 9}, (Work){0}));
+    assert_false(timing_is_possible((Timing){-5, 0, 9}, (Work){0}));
+    assert_true(timing_is_possible((Timing){500, 0, 9}, megabytes));
+}
+
+static void only_a_clear_gain_beats_the_incumbent(void **state)
+{
+    (void)state;
+    Timing steady = {1000, 5, 100}, noisy = {1000, 300, 20};
+    assert_false(timing_beats(steady, steady));
+    assert_false(timing_beats((Timing){990, 5, 100}, steady));
+    assert_true(timing_beats((Timing){970, 5, 100}, steady));
+    assert_false(timing_beats((Timing){970, 5, 100}, noisy));
+    assert_true(timing_beats((Timing){940, 5, 100}, noisy));
+}
+
+static void buffers_rotate_only_past_the_caches(void **state)
+{
+    (void)state;
+    Device device = {.cache_bytes = 32 << 20, .memory_bytes = INT64_C(16) << 30};
+    assert_int_equal(rotation_count(&device, (Work){2 << 20}), 1);
+    assert_int_equal(rotation_count(&device, (Work){32 << 20}), 3);
+    assert_int_equal(rotation_count(&device, (Work){64 << 20}), 2);
+    device.memory_bytes = 512 << 20;
+    assert_int_equal(rotation_count(&device, (Work){64 << 20}), 1);
+}
+
+static Task settled_task(const char *text, const char *sizes)
+{
+    Context *ctx = test_context();
+    Source *source = duplicate(ctx, &(Source){"test", text, strlen(text)}, sizeof(Source));
+    Task task = {{module_load(ctx, source), "k"}, .device = device_pick(ctx, TARGET_C, NULL)};
+    task.kernel = request_instantiate(ctx, &task.request);
+    task.sizes = config_parse(ctx, sizes);
+    task_settle(ctx, &task);
+    return task;
+}
+
+static void assert_work(const char *text, const char *sizes, int bytes, int flops)
+{
+    Task task = settled_task(text, sizes);
+    Arguments *arguments = task_arguments(test_context(), &task);
+    arguments_resolve(test_context(), arguments, (Setup){.fill = FILL_PLAIN});
+    Work work = work_estimate(test_context(), arguments);
+    assert_int_equal(work.bytes, bytes);
+    assert_int_equal(work.flops, flops);
+}
+
+static const char product[] = "kernel k(a: f32[M, K], b: f32[K, N]) -> (y: f32[M, N]) {"
+                              "y[i, j] = sum(p: a[i, p] * b[p, j]) }";
+
+static void work_is_counted_as_a_person_would(void **state)
+{
+    (void)state;
+    assert_work("fn k(a, b) = a * b + a", "N=100", 3 * 4 * 100, 2 * 100);
+    assert_work(product, "M=3,K=5,N=7", 4 * (15 + 35 + 21), 2 * 3 * 5 * 7);
+    assert_work("kernel k(x: f16[N], inout y: f32[N]) { y[i] += x[i] }", "N=10", 10 * 10, 10);
+    assert_work("kernel k(x: f32[V, N], at: i64[M]) -> (y: f32[M, N]) { y[i, j] = x[at[i], j] }",
+                "V=1000,N=8,M=2", 2 * 4 * 16 + 8 * 2, 0);
+}
+
+static void sizes_that_are_not_given_are_made_up(void **state)
+{
+    (void)state;
+    assert_string_equal(settled_task("fn k(x) = x + 1", "").problem.sizes, "N=262144");
+    assert_string_equal(settled_task(product, "").problem.sizes, "K=512,M=512,N=512");
+    assert_string_equal(settled_task(product, "M=1,K=4096").problem.sizes, "K=4096,M=1,N=128");
+    const char *strided = "kernel k(x: f32[M, N] strides [ld, 1]) -> (y: f32[M, N]) {"
+                          "y[i, j] = x[i, j] }";
+    assert_string_equal(settled_task(strided, "M=2,N=5").problem.sizes, "M=2,N=5,ld=5");
+    assert_string_equal(settled_task(strided, "M=2,N=5,ld=9").problem.sizes, "M=2,N=5,ld=9");
+}
+
+static void checked_sizes_are_ragged_unless_that_is_forbidden(void **state)
+{
+    (void)state;
+    Setup setup = {.fill = FILL_PLAIN};
+    Task task = settled_task(product, "");
+    const int64_t *sizes = task_ragged_arguments(test_context(), &task, 1e6, setup)->sizes;
+    assert_true(sizes[0] % 2 && sizes[1] % 2 && sizes[2] % 2 && sizes[0] != sizes[1]);
+    assert_in_range(sizes[0] * sizes[1] * sizes[2], 1e4, 1e6);
+    task =
+        settled_task("kernel k(x: f32[N]) -> (y: f32[N]) { require N % 32 == 0; y[i] = x[i] }", "");
+    assert_int_equal(task_ragged_arguments(test_context(), &task, 1e4, setup)->sizes[0] % 32, 0);
+}
+
+/* A bowl around `best`, with a cliff where two knobs together overflow some resource. */
+static double made_up_time(Config config, const int *best)
+{
+    double time = 100;
+    for (int i = 0; i < config.count; i++)
+        time *= 1 + 0.12 * fabs(log2((double)config.items[i].value) - best[i]);
+    return config.items[0].value * config.items[1].value > 32 ? 4 * time : time;
+}
+
+static Variants grid_of_variants(Context *ctx)
+{
+    Variants variants = {0};
+    for (int i = 0; i < 5 * 5 * 4 * 4; i++) {
+        const char *text = format_text(ctx, "a=%d,b=%d,c=%d,d=%d", 1 << i % 5, 1 << i / 5 % 5,
+                                       1 << i / 25 % 4, 1 << i / 100);
+        PUSH(ctx, variants, variant_new(ctx, config_parse(ctx, text)));
+    }
+    return variants;
+}
+
+static void the_guide_finds_the_best_in_a_fifth_of_the_space(void **state)
+{
+    (void)state;
+    static const int optima[][4] = {{2, 3, 1, 2}, {4, 1, 3, 0}, {0, 4, 2, 3}, {1, 1, 0, 1}};
+    Context *ctx = test_context();
+    for (int i = 0; i < COUNT_OF(optima); i++) {
+        Variants variants = grid_of_variants(ctx);
+        double fastest = INFINITY;
+        for (int tried = 0; tried < variants.count / 5; tried += 8) {
+            Variants chosen = guide_suggest(ctx, variants, 8);
+            assert_int_equal(chosen.count, 8);
+            EACH (variant, chosen) {
+                assert_true((*variant)->score == 0);
+                (*variant)->score = made_up_time((*variant)->config, optima[i]);
+                fastest = fmin(fastest, (*variant)->score);
+            }
+        }
+        assert_true(fastest == 100);
+    }
+}
+
+static void the_guide_offers_all_that_is_left_and_no_failure(void **state)
+{
+    (void)state;
+    Variants variants = grid_of_variants(test_context());
+    for (int i = 3; i < variants.count; i++)
+        variants.items[i]->status = STATUS_CRASHED;
+    assert_int_equal(guide_suggest(test_context(), variants, 8).count, 3);
+}
+
+int main(void)
+{
+    support_start();
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_timing_is_the_median_and_the_interquartile_range),
+        cmocka_unit_test(a_stuck_clock_is_impossible),
+        cmocka_unit_test(only_a_clear_gain_beats_the_incumbent),
+        cmocka_unit_test(buffers_rotate_only_past_the_caches),
+        cmocka_unit_test(work_is_counted_as_a_person_would),
+        cmocka_unit_test(sizes_that_are_not_given_are_made_up),
+        cmocka_unit_test(checked_sizes_are_ragged_unless_that_is_forbidden),
+        cmocka_unit_test(the_guide_finds_the_best_in_a_fifth_of_the_space),
+        cmocka_unit_test(the_guide_offers_all_that_is_left_and_no_failure),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,344 @@
+/* `kiln tune` and `kiln bench` on real variants, some of them spoilt by a compiler wrapper. */
+#include "support/records.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* The portable section compiles quickest. A generous budget keeps the search exhaustive. */
+#define SMALL "--isa", "portable", "--size", "N=1000"
+#define TUNE(database, ...) KILN("tune", __VA_ARGS__, SMALL, "--budget", "600", "--db", database)
+
+#define SLOW "for (volatile int i = 0; i < 100000; i++) {}"
+
+/* In a spoilt call of `neg`, a[0] points at x, a[1] at y and a[2] at N. */
+#define X "(*(float **)a[0])"
+#define Y "(*(float **)a[1])"
+#define N "(*(int64_t *)a[2])"
+
+static Names variants;
+
+static void spoil(const char *faults)
+{
+    put_file("faults", faults);
+    setenv("CC", source_path("tests/support/faulty_cc.sh"), 1);
+}
+
+static const char *fault(int variant, const char *statement)
+{
+    return format_text(test_context(), "%s %s\n", variants.items[variant], statement);
+}
+
+static int list_variants(void **state)
+{
+    (void)state;
+    const char *line = output_of(KILN("variants", "neg", "--isa", "portable", "--device", "cpu"));
+    for (const char *end; (end = strchr(line, '\n')); line = end + 1)
+        PUSH(test_context(), variants, copy_text(test_context(), line, (size_t)(end - line)));
+    return variants.count < 8;
+}
+
+static int mend(void **state)
+{
+    (void)state;
+    return unsetenv("CC");
+}
+
+static json_t *first_result(Captured captured)
+{
+    return json_array_get(parse_json(output_of(captured)), 0);
+}
+
+static const char *winner_of(json_t *result)
+{
+    return text_at(json_object_get(result, "winner"), "config");
+}
+
+static json_t *first_record(const char *database, const char *config)
+{
+    return json_array_get(records_where(exported_records(database), "config", config), 0);
+}
+
+/* Every variant but one is made slow, and none may run while the compiler does. */
+static void the_fastest_variant_wins_and_is_built_in(void **state)
+{
+    (void)state;
+    const char *fast = variants.items[variants.count / 2];
+    Text faults = {test_context()};
+    EACH (variant, variants)
+        text_format(&faults, "%s if (!access(\"compiling\", F_OK)) abort(); %s\n", *variant,
+                    *variant == fast ? "" : SLOW);
+    spoil(text_string(&faults));
+    json_t *result = first_result(TUNE("won.db", "neg", "--json", "-o", "tuned"));
+    assert_string_equal(winner_of(result), fast);
+    assert_true(number_at(result, "gain") > 2);
+    json_t *records = exported_records("won.db");
+    assert_int_equal(count_distinct(records_where(records, "status", "ok"), "config"),
+                     variants.count);
+    assert_contains(get_file("tuned/neg_f32.c"), fast);
+    put_file("won.jsonl", output_of(KILN("db", "export", "--db", "won.db")));
+    output_of(KILN("gen", "neg", "--isa", "portable", "--db", "won.jsonl", "--strict", "--diff",
+                   "-o", "tuned"));
+
+    assert_int_equal(number_at(first_result(TUNE("won.db", "neg", "--json")), "measured"), 0);
+    assert_true(json_equal(records, exported_records("won.db")));
+
+    json_t *benched = first_result(KILN("bench", "neg", SMALL, "--db", "won.db", "--json"));
+    assert_string_equal(text_at(benched, "config"), fast);
+    assert_string_equal(text_at(benched, "origin"), "tuned");
+}
+
+static void each_fault_is_recorded_and_the_run_goes_on(void **state)
+{
+    (void)state;
+    static const char *const faults[][3] = {
+        {"raise(SIGSEGV);", "crashed", "Segmentation fault"},
+        {"this is not C;", "build_failed", "error"},
+        {"if (" N " == 1000) return 0;", "wrong_answer", "at N=1000"},
+        {"if (" N " == 1000) " Y "[-1] = 1;", "wrong_answer", "y"},
+        {"for (int64_t i = 0; i < " N "; i++) if (" X "[i] != " X "[i]) return 0;", "wrong_answer",
+         "y["},
+        {"static int calls; if (++calls == 7) _exit(0);", "crashed", "ended the process"},
+        {"return 2;", "refused", ""},
+    };
+    Text text = {test_context()};
+    for (int i = 0; i < COUNT_OF(faults); i++)
+        text_add(&text, fault(i, faults[i][0]));
+    spoil(text_string(&text));
+    Captured run = TUNE("faults.db", "neg");
+    assert_contains(output_of(run), "7 failed");
+    assert_contains(run.err, "some variants failed");
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        json_t *record = first_record("faults.db", variants.items[i]);
+        assert_string_equal(text_at(record, "status"), faults[i][1]);
+        assert_contains(text_at(record, "reason"), faults[i][2]);
+    }
+    json_t *passed = records_where(exported_records("faults.db"), "status", "ok");
+    assert_int_equal(count_distinct(passed, "config"), variants.count - COUNT_OF(faults));
+
+    spoil("");
+    assert_int_equal(number_at(first_result(TUNE("faults.db", "neg", "--json")), "measured"),
+                     COUNT_OF(faults));
+}
+
+/* The budget is spent at once, but the run goes on until a variant passes. */
+static void a_hang_is_cut_short(void **state)
+{
+    (void)state;
+    spoil(fault(0, "pause();"));
+    json_t *result =
+        first_result(KILN("tune", "neg", SMALL, "--budget", "0.01", "--db", "hang.db", "--json"));
+    assert_string_equal(text_at(first_record("hang.db", variants.items[0]), "status"), "timed_out");
+    assert_int_equal(number_at(result, "timed"), 1);
+}
+
+static void if_none_passes_it_fails_and_says_why(void **state)
+{
+    (void)state;
+    spoil(".* return 0;\n");
+    Captured run = TUNE("none.db", "neg", "-o", "never");
+    assert_refused(run, 1, "no variant passed");
+    assert_contains(run.err, "wrong_answer");
+    assert_false(has_file("never"));
+    assert_refused(KILN("bench", "neg", SMALL), 1, "wrong_answer");
+    output_of(KILN("gen", "neg", "--db", "none.db", "-o", "plain"));
+    assert_contains(get_file("plain/neg_f32.c"), "untuned");
+}
+
+static void a_killed_run_resumes(void **state)
+{
+    (void)state;
+    spoil(fault(variants.count - 1, "kill(getppid(), SIGKILL); pause();"));
+    assert_int_equal(TUNE("killed.db", "neg").status, 128 + 9);
+    int kept = (int)json_array_size(exported_records("killed.db"));
+    assert_in_range(kept, 1, variants.count - 1);
+    spoil("");
+    json_t *result = first_result(TUNE("killed.db", "neg", "--json"));
+    assert_int_equal(number_at(result, "measured"), variants.count - kept);
+    assert_int_equal(number_at(result, "timed"), variants.count);
+}
+
+static void shards_cover_each_variant_once_while_sharing_a_database(void **state)
+{
+    (void)state;
+    Captured run = CAPTURE("sh", "-c",
+                           "for i in 1 2 3; do \"$KILN\" tune neg --isa portable --size N=1000 "
+                           "--budget 600 --shard $i/3 --db shards.db & done; wait");
+    assert_string_equal(run.err, "");
+    json_t *searched = records_where(exported_records("shards.db"), "stage", "search");
+    assert_int_equal(json_array_size(searched), variants.count);
+    assert_int_equal(count_distinct(searched, "config"), variants.count);
+
+    /* The shards' winners then meet in one race, with nothing searched again. */
+    assert_int_equal(number_at(first_result(TUNE("shards.db", "neg", "--json")), "measured"), 0);
+    output_of(KILN("db", "prune", "--db", "shards.db"));
+    assert_int_equal(
+        json_array_size(records_where(exported_records("shards.db"), "stage", "winner")), 1);
+}
+
+/* Calls that wait for the same time tie, however busy the machine is. */
+static const char *waiting(int variant, int microseconds)
+{
+    return fault(
+        variant,
+        format_text(test_context(),
+                    "struct timespec t, u; clock_gettime(CLOCK_MONOTONIC, &t); do "
+                    "clock_gettime(CLOCK_MONOTONIC, &u); while ((u.tv_sec - t.tv_sec) * 1e9 "
+                    "+ (u.tv_nsec - t.tv_nsec) < %d000);",
+                    microseconds));
+}
+
+static const char *winner_after(int challenger)
+{
+    return winner_of(first_result(KILN("tune", "neg", SMALL, "--budget", "1", "--db", "tie.db",
+                                       "--json", "--config", variants.items[challenger])));
+}
+
+static void on_a_tie_the_incumbent_stays(void **state)
+{
+    (void)state;
+    spoil(format_text(test_context(), "%s%s%s", waiting(1, 201), waiting(2, 200), waiting(3, 100)));
+    assert_string_equal(winner_after(1), variants.items[1]);
+    assert_string_equal(winner_after(2), variants.items[1]);
+    assert_string_equal(winner_after(3), variants.items[3]);
+}
+
+static void inout_data_is_restored_between_calls(void **state)
+{
+    (void)state;
+    spoil(".* static float first; if (*(int64_t *)a[1] == 1000) { "
+          "if (first && first != " X "[0]) abort(); first = " X "[0]; }\n");
+    output_of(KILN("bench", "-e", "kernel halve(inout x: f32[N]) { x[i] = x[i] * 0.5 }", SMALL));
+}
+
+static void the_users_data_is_what_is_timed(void **state)
+{
+    (void)state;
+    spoil(".* static int calls; if (++calls > 4 && (" N " != 5 || " X "[4] != 77)) abort();\n");
+    json_t *result =
+        first_result(KILN("bench", "neg", "[1,2,3,4,77]", "--isa", "portable", "--json"));
+    assert_int_equal(number_at(json_object_get(result, "sizes"), "N"), 5);
+}
+
+static void an_edit_makes_records_stale_until_they_are_measured_again(void **state)
+{
+    (void)state;
+#define PINNED "edit.kiln", SMALL, "--budget", "1", "--db", "edit.db", "--config", variants.items[3]
+#define GENERATE "gen", "edit.kiln", "--db", "edit.db", "-o", "edit"
+    put_file("edit.kiln", "kernel k(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] + 1 }");
+    output_of(KILN("tune", PINNED));
+    put_file("edit.kiln",
+             "# Only a comment.\nkernel k(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] + 1 }");
+    output_of(KILN(GENERATE, "--strict", "--name", "renamed"));
+
+    put_file("edit.kiln", "kernel k(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] + 2 }");
+    assert_refused(KILN(GENERATE, "--strict"), 1, "stale");
+    assert_false(has_file("edit/k.c"));
+    assert_refused(KILN(GENERATE), 0, "stale");
+    assert_contains(get_file("edit/k.c"), variants.items[3]);
+    assert_int_equal(number_at(first_result(KILN("tune", PINNED, "--json")), "measured"), 1);
+    assert_string_equal(KILN(GENERATE, "--strict").err, "");
+}
+
+static void a_manifest_is_tuned_at_its_own_sizes(void **state)
+{
+    (void)state;
+    put_file("two.kiln", "export flip = neg with T = f16 at (N = 10), (N = 300)\n");
+    json_t *results =
+        parse_json(output_of(KILN("tune", "two.kiln", "--isa", "portable", "--threads", "2", "--db",
+                                  "two.db", "--json", "--config", variants.items[0])));
+    assert_int_equal(json_array_size(results), 2);
+    json_t *second = json_array_get(results, 1);
+    assert_int_equal(number_at(json_object_get(second, "sizes"), "N"), 300);
+    assert_int_equal(number_at(second, "threads"), 2);
+    output_of(KILN("gen", "neg", "--dtype", "float16", "--db", "two.db", "-o", "two"));
+    assert_contains(get_file("two/neg_f16.c"), "at N=300, 2 threads");
+}
+
+static void tune_on(const char *target, const char *device)
+{
+    const char *database = format_text(test_context(), "%s.db", target);
+    json_t *result = first_result(KILN("tune", "neg", "-t", target, "--device", device, "--size",
+                                       "N=5000", "--budget", "0.01", "--db", database, "--json"));
+    assert_string_equal(text_at(result, "target"), target);
+    assert_true(number_at(json_object_get(result, "winner"), "median_ns") > 100);
+    assert_string_equal(
+        KILN("gen", "neg", "-t", target, "--db", database, "--strict", "-o", target).err, "");
+    const char *file = same_text(target, "cuda") ? "cuda/neg_f32_cuda.cu" : "opencl/neg_f32_cl.c";
+    assert_contains(get_file(file), text_at(json_object_get(result, "device"), "name"));
+}
+
+static void opencl_is_tuned(void **state)
+{
+    (void)state;
+    if (!strstr(output_of(KILN("devices")), "opencl:0"))
+        skip();
+    tune_on("opencl", "opencl:0");
+}
+
+static void cuda_is_tuned(void **state)
+{
+    (void)state;
+    need_tool("c++");
+    bool has_gpu = strstr(output_of(KILN("devices")), "cuda:0") && has_tool("nvcc");
+    tune_on("cuda", has_gpu ? "cuda:0" : "sim");
+}
+
+static void bench_divides_the_work_by_the_time(void **state)
+{
+    (void)state;
+    json_t *result = first_result(KILN("bench", "add", SMALL, "--json"));
+    double time = number_at(result, "median_ns");
+    assert_true(fabs(number_at(result, "gb_per_s") * time / 12000 - 1) < 1e-3);
+    assert_true(fabs(number_at(result, "gflop_per_s") * time / 1000 - 1) < 1e-3);
+    assert_true(number_at(result, "share_of_limit") > 0);
+    assert_string_equal(text_at(result, "origin"), "untuned");
+    assert_false(has_file("kiln.db"));
+}
+
+static void progress_shows_only_on_a_terminal(void **state)
+{
+    (void)state;
+    need_tool("script");
+    const char *command = "\"$KILN\" tune neg --isa portable --budget 0.01 --db shown.db";
+    assert_contains(output_of(CAPTURE("script", "-qec", command, "/dev/null")), "(compiling)");
+    assert_string_equal(KILN("tune", "neg", SMALL, "--budget", "0.01", "--db", "shown.db").err, "");
+}
+
+static void mistakes_are_refused_before_any_file_is_made(void **state)
+{
+    (void)state;
+    assert_refused(KILN("tune", "neg", "--size", "Q=4"), 2, "'Q'");
+    assert_refused(KILN("tune", "neg", "--db", "x.jsonl"), 2, "export");
+    assert_refused(KILN("tune", "neg", "[1,2]", "--size", "N=3"), 1, "N");
+    assert_int_not_equal(KILN("tune", "neg", "--config", "nonsense=1").status, 0);
+    setenv("CC", "no-such-compiler", 1);
+    assert_refused(KILN("tune", "neg"), 1, "no-such-compiler");
+    assert_false(has_file("kiln.db"));
+}
+
+#define CASE(test) cmocka_unit_test_teardown(test, mend)
+
+int main(void)
+{
+    support_start();
+    const struct CMUnitTest tests[] = {
+        CASE(the_fastest_variant_wins_and_is_built_in),
+        CASE(each_fault_is_recorded_and_the_run_goes_on),
+        CASE(a_hang_is_cut_short),
+        CASE(if_none_passes_it_fails_and_says_why),
+        CASE(a_killed_run_resumes),
+        CASE(shards_cover_each_variant_once_while_sharing_a_database),
+        CASE(on_a_tie_the_incumbent_stays),
+        CASE(inout_data_is_restored_between_calls),
+        CASE(the_users_data_is_what_is_timed),
+        CASE(an_edit_makes_records_stale_until_they_are_measured_again),
+        CASE(a_manifest_is_tuned_at_its_own_sizes),
+        CASE(opencl_is_tuned),
+        CASE(cuda_is_tuned),
+        CASE(bench_divides_the_work_by_the_time),
+        CASE(progress_shows_only_on_a_terminal),
+        CASE(mistakes_are_refused_before_any_file_is_made),
+    };
+    return cmocka_run_group_tests(tests, list_variants, NULL);
+}

@@ -3,6 +3,7 @@ quick_tests = [
   'process',
   'simulator',
   'tensor',
+  'interp',
 ]
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.
@@ -14,6 +15,7 @@ support = static_library(
   'support',
   'support/devices.c',
   'support/records.c',
+  'support/invent.c',
   'support/sections.c',
   'support/support.c',
   dependencies: [core_dep, cmocka],

@@ -43,7 +43,8 @@ static void write_tensor(Writer *writer, const Tensor *tensor)
 {
     text_format(&writer->text, "%s: %s", writer_name(writer, tensor, tensor->name),
                 type_name(tensor->type));
-    write_list(writer, tensor->rank, tensor->dims);
+    if (has_brackets(tensor))
+ write_list(writer, tensor->rank, tensor->dims);
     if (!tensor_is_dense(writer->ctx, tensor)) {
         add(writer, " strides ");
         write_list(writer, tensor->rank, tensor->strides);
@@ -108,10 +109,9 @@ static bool target_has_ranges(const Stmt *stmt)
 static void write_assignment(Writer *writer, const Stmt *stmt)
 {
     const Tensor *tensor = stmt->target->tensor;
-    bool has_ranges = target_has_ranges(stmt),
-         has_brackets = tensor->rank || tensor_is_param(tensor);
+    bool has_ranges = target_has_ranges(stmt);
     add(writer, writer_name(writer, tensor, tensor->name));
-    add(writer, has_brackets ? "[" : "");
+    add(writer, has_brackets(tensor) ? "[" : "");
     for (int d = 0; d < tensor->rank; d++) {
         add(writer, d ? ", " : "");
         if (has_ranges && own_range(stmt, d))
@@ -119,12 +119,9 @@ static void write_assignment(Writer *writer, const Stmt *stmt)
         else
             write_subscript(writer, stmt->target, d);
     }
-    add(writer, has_brackets ? "]" : "");
+    add(writer, has_brackets(tensor) ? "]" : "");
     add(writer, store_operators[stmt->mode]);
-    if (stmt->value->op == OP_CONST && stmt->value->type == TYPE_I64 && !tensor_is_param(tensor))
-        text_format(&writer->text, "i64(%s)", expr_text(writer->ctx, stmt->value));
-    else
-        write_expr(writer, stmt->value);
+    write_expr(writer, stmt->value);
     if (!has_ranges)
         write_ranges(writer, " for ", stmt->ranges);
 }
@@ -163,7 +160,9 @@ static void write_grid(Writer *writer, const Stmt *stmt)
     write_ranges(writer, " ", stmt->ranges);
     if (stmt->workers > 1)
         text_format(&writer->text, " with %d workers", stmt->workers);
-    write_braces(writer, stmt->body, tensors_in(writer->ctx, stmt->body, ROLE_LOCAL));
+    writer->guards++;
+write_braces(writer, stmt->body, tensors_in(writer->ctx, stmt->body, ROLE_LOCAL));
+writer->guards--;
 }
 
 static void write_loop(Writer *writer, const Stmt *stmt)
@@ -324,8 +323,7 @@ static void write_kernel(Writer *writer, const Kernel *kernel)
         write_expr(writer, requirement->condition);
         add(writer, "\n");
     }
-    if (!writer->is_source)
-        declare(writer, "scratch ", tensors_in(writer->ctx, kernel->body, ROLE_TEMPORARY));
+    declare(writer, writer->is_source ? "local " : "scratch ", tensors_in(writer->ctx, kernel->body, ROLE_TEMPORARY));
     write_block(writer, kernel->body);
     writer->indent--;
     add(writer, "}\n");

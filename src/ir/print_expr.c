@@ -169,12 +169,12 @@ static void write_operand(Writer *writer, const Expr *expr, int i, Level level)
         has_partner |= expr->args[other]->op != OP_CONST;
     if (level != LEVEL_ANY && (i > 0 || level == LEVEL_COMPARE))
         level++;
-    writer->branches += is_branch;
+    writer->guards += is_branch;
     if (has_partner)
         write_untyped_at(writer, expr->args[i], level);
     else
         write_at(writer, expr->args[i], level);
-    writer->branches -= is_branch;
+    writer->guards -= is_branch;
 }
 
 static void write_pattern(Writer *writer, const Expr *expr, Spelling spelling)
@@ -214,13 +214,18 @@ static void write_call(Writer *writer, const Expr *expr)
     add(writer, ")");
 }
 
+bool has_brackets(const Tensor *tensor)
+{
+return tensor->rank > 0 || tensor_is_param(tensor);
+}
+
 /* Source has no mark for a subscript that may be out of range: an affine one must be in range,
- * except in a branch of `where`. So maximum(i, -1) stands for it, which is not affine. */
+ * except in a grid or a branch of `where`. So maximum(i, -1) stands for it, which is not affine. */
 void write_subscript(Writer *writer, const Expr *load, int d)
 {
     const Expr *subscript = load->args[d];
     bool is_checked = load->detail >> d & 1;
-    bool disguises = is_checked && writer->is_source && !writer->branches && !subscript->reads;
+    bool disguises = is_checked && writer->is_source && !writer->guards && !subscript->reads;
     add(writer, disguises ? "maximum(" : "");
     write_expr(writer, subscript);
     add(writer, disguises ? ", -1)" : is_checked && !writer->is_source ? "?" : "");
@@ -236,7 +241,7 @@ static void write_load(Writer *writer, const Expr *load)
     if (is_raw)
         text_format(&writer->text, "bitcast(%s, ", type_name(load->stored));
     add(writer, writer_name(writer, tensor, tensor->name));
-    if (tensor->rank > 0 || tensor_is_param(tensor)) {
+    if (has_brackets(tensor)) {
         add(writer, "[");
         for (int d = 0; d < load->count; d++) {
             add(writer, d ? ", " : "");

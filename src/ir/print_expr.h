@@ -10,7 +10,7 @@ typedef struct Writer {
     Text text;
     bool is_source; /* the text must parse again */
     int indent;
-    int branches;                     /* how many branches of `where` are open */
+    int guards; /* how many grids and branches of `where` are open */
     Map names;                        /* Var, Tensor or Function to its name */
     Map owners;                       /* the names in use, to what has them */
     Map defined;                      /* the OP_NAMED nodes that this statement has spelled out */
@@ -28,6 +28,9 @@ void write_expr(Writer *writer, const Expr *expr);
 
 /* Where the type is known from the context. */
 void write_untyped(Writer *writer, const Expr *expr);
+
+/* Scalar scratch has none. */
+bool has_brackets(const Tensor *tensor);
 
 /* Of an OP_LOAD. */
 void write_subscript(Writer *writer, const Expr *load, int d);

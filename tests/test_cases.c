@@ -97,7 +97,7 @@ static bool is_close(double actual, double expected, double tolerance)
 static bool is_right(Context *ctx, const Case *row, const Arguments *arguments, const char *where)
 {
     const Argument *written = &arguments->params[arguments->kernel->params.count - 1];
-    Array actual = arguments_read(ctx, arguments, written);
+    Array actual = arguments_read(ctx, written);
     Array expected = array_parse(ctx, row->expected, TYPE_F64);
     if (row->is_pointwise)
         expected = repeated(ctx, &expected);

@@ -103,7 +103,7 @@ static void negate(Context *ctx, void *data)
     Resident *resident = resident_new(ctx, gpu, arguments);
     call_run(ctx, call, resident);
     resident_download(ctx, resident);
-    Array y = arguments_read(ctx, arguments, arguments_find(arguments, "y"));
+    Array y = arguments_read(ctx, arguments_find(arguments, "y"));
     assert_string_equal(array_text(ctx, &y), "[-1.0, -2.0, -3.0, -4.0, -5.0]");
     assert_float_equal(call_time(ctx, call, &resident, 1, 4), 0.0005, 1e-9);
     assert_int_equal(counter("fake_allocations"), 2);

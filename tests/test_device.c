@@ -49,7 +49,7 @@ static Arguments *accumulate_arguments(Context *ctx, const Kernel *kernel)
 
 static void assert_called(Context *ctx, const Arguments *arguments, int times)
 {
-    Array y = arguments_read(ctx, arguments, arguments_find(arguments, "y"));
+    Array y = arguments_read(ctx, arguments_find(arguments, "y"));
     for (int i = 0; i < ROWS * COLUMNS; i++)
         if (array_number(&y, i) != times * (0.5 * i - 3))
             fail(ctx, NOWHERE, "y[%d] is %g after %d calls", i, array_number(&y, i), times);

@@ -43,7 +43,7 @@ static float *floats(const Arguments *arguments, const char *name)
 static const char *y_text(const Arguments *arguments)
 {
     Text text = {test_context()};
-    Array y = arguments_read(text.ctx, arguments, arguments_find(arguments, "y"));
+    Array y = arguments_read(text.ctx, arguments_find(arguments, "y"));
     for (const char *at = array_text(text.ctx, &y); *at; at++)
         text_add_bytes(&text, at, *at != ' ' && *at != '\n');
     return text_string(&text);

@@ -66,7 +66,7 @@ static void add_data(Text *text, const Arguments *arguments)
         if (elements > MAX_SHOWN_ELEMENTS ||
             (argument->tensor && argument->tensor->role == ROLE_OUTPUT))
             continue;
-        Array array = argument->tensor ? arguments_read(ctx, arguments, argument) : (Array){0};
+        Array array = argument->tensor ? arguments_read(ctx, argument) : (Array){0};
         const char *value = argument->tensor
                                 ? array_text(ctx, &array)
                                 : value_text(ctx, argument->value, argument->scalar->type);

@@ -33,7 +33,7 @@ static Arrays read_outputs(Context *ctx, const Job *job, const Arguments *argume
         const Argument *argument = &arguments->params[i];
         if (!is_written(argument->tensor))
             continue;
-        Array output = arguments_read(ctx, arguments, argument);
+        Array output = arguments_read(ctx, argument);
         if (job->like) {
             output.rank = job->like->rank;
             memcpy(output.dims, job->like->dims, sizeof output.dims);

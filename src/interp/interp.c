@@ -156,7 +156,7 @@ Reference *reference_new(Context *ctx, const Arguments *arguments, ReferenceOpti
                 options.samples > 0 && options.samples < all ? options.samples : all;
             expectation->elements = NEW_ARRAY(ctx, Expected, expectation->count);
         } else if (argument->tensor && options.samples == 0) {
-            expectation->input = arguments_read(ctx, arguments, argument);
+            expectation->input = arguments_read(ctx, argument);
         }
     }
     context_scoped(ctx, fill_reference, &job);
@@ -209,8 +209,8 @@ const char *reference_mismatch(Context *ctx, const Reference *reference, const A
     EACH_ARGUMENT (argument, result) {
         const Expectation *expectation = &reference->params[argument - result->params];
         const Array *input = &expectation->input;
-        if (input->data && memcmp(arguments_read(ctx, result, argument).data, input->data,
-                                  array_bytes(input)) != 0)
+        if (input->data &&
+            memcmp(arguments_read(ctx, argument).data, input->data, array_bytes(input)) != 0)
             return format_text(ctx, "the input '%s' was written", input->name);
         const char *mismatch = compare_elements(ctx, argument, expectation);
         if (mismatch)

@@ -102,7 +102,7 @@ void arguments_restore(const Arguments *arguments, const Arguments *original);
 Value arguments_evaluate(Context *ctx, const Arguments *arguments, Expr *expr);
 
 /* A tensor's contents, in its logical shape and declared type, under its name. */
-Array arguments_read(Context *ctx, const Arguments *arguments, const Argument *argument);
+Array arguments_read(Context *ctx, const Argument *argument);
 
 /* NULL, or which tensor's guard bytes or gaps between elements were written. */
 const char *arguments_damage(Context *ctx, const Arguments *arguments);

@@ -152,7 +152,7 @@ static void set_bytes(const Argument *argument, int byte)
         memset(run, byte, runs.bytes);
 }
 
-static Array gather(Context *ctx, const Argument *argument)
+Array arguments_read(Context *ctx, const Argument *argument)
 {
     Array array =
         array_new(ctx, argument->tensor->declared, argument_rank(argument), argument->buffer.dims);
@@ -164,12 +164,6 @@ static Array gather(Context *ctx, const Argument *argument)
     return array;
 }
 
-Array arguments_read(Context *ctx, const Arguments *arguments, const Argument *argument)
-{
-    (void)arguments;
-    return gather(ctx, argument);
-}
-
 static void lay_out(Context *ctx, const Argument *argument)
 {
     const Array *given = argument->given;
@@ -178,7 +172,7 @@ static void lay_out(Context *ctx, const Argument *argument)
     for (char *run = next_run(&runs); run; run = next_run(&runs), from += runs.bytes)
         memcpy(run, from, runs.bytes);
     if (buffer_may_overlap(&argument->buffer, argument->tensor->rank) &&
-        memcmp(gather(ctx, argument).data, given->data, array_bytes(given)) != 0)
+        memcmp(arguments_read(ctx, argument).data, given->data, array_bytes(given)) != 0)
         fail(ctx, NOWHERE,
              "the strides %s make elements of '%s' share memory, but their values differ",
              shape_text(ctx, given->rank, argument->buffer.strides), argument->tensor->name);

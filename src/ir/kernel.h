@@ -27,6 +27,7 @@ struct Tensor {
     int rank;
     Expr *dims[MAX_RANK];    /* i64, of sizes and integer scalars */
     Expr *strides[MAX_RANK]; /* in elements of `type` */
+    bool is_private;         /* a local of Block IR whose elements each stay with one worker */
     Position position;
 };
 
@@ -59,7 +60,7 @@ typedef enum StmtKind {
     STMT_FOR,    /* `body` for the one range, in order; in Loop IR, by `step` */
     STMT_LET,    /* declares `var` as `value`, until the end of the block */
     STMT_SET,    /* `var` = `value` */
-    STMT_IF,     /* `value`, `body`, `otherwise` */
+    STMT_IF,     /* `value`, `body`, `otherwise`; in Block IR it only holds back the stores */
     STMT_WHILE,  /* `value`, `body` */
     STMT_RETURN, /* `value`; in functions */
 

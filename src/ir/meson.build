@@ -1,4 +1,5 @@
 library_sources += files(
+  'access.c',
   'bounds.c',
   'expr.c',
   'fold.c',

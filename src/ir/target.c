@@ -23,7 +23,7 @@ Machine machine_default(Target target, Isa isa)
 
 Machine machine_smallest_opencl(void)
 {
-    return (Machine){TARGET_OPENCL, ISA_PORTABLE, .max_workers = 1, .local_bytes = 32 << 10};
+    return (Machine){TARGET_OPENCL, ISA_PORTABLE, .max_workers = 1, .local_bytes = 1 << 10};
 }
 
 Config config_parse(Context *ctx, const char *text)

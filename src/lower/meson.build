@@ -1,4 +1,11 @@
 library_sources += files(
+  'guard.c',
+  'lower.c',
+  'place.c',
+  'reduce.c',
+  'spread.c',
+  'team.c',
+  'value.c',
   'prune.c',
   'vectorise.c',
 )

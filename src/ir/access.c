@@ -1,0 +1,151 @@
+/* Which elements statements touch, and how those move as an index does. */
+#include "ir/access.h"
+
+static void gather(Context *ctx, Block block, Map *seen, Exprs *nodes, Exprs *writes)
+{
+    EACH (item, block) {
+        Stmt *stmt = *item;
+        EACH (range, stmt->ranges) {
+            expr_collect(ctx, range->start, seen, nodes);
+            expr_collect(ctx, range->end, seen, nodes);
+        }
+        if (stmt->value)
+            expr_collect(ctx, stmt->value, seen, nodes);
+        if (stmt->target) {
+            PUSH(ctx, *writes, stmt->target);
+            for (int d = 0; d < stmt->target->count; d++)
+                expr_collect(ctx, stmt->target->args[d], seen, nodes);
+            if (stmt->mode == STORE_ADD || stmt->mode == STORE_ATOMIC)
+                expr_collect(ctx, stmt->target, seen, nodes);
+        }
+        gather(ctx, stmt->body, seen, nodes, writes);
+    }
+}
+
+Accesses block_accesses(Context *ctx, Block block)
+{
+    Accesses accesses = {0};
+    Map seen = {0};
+    Exprs nodes = {0};
+    gather(ctx, block, &seen, &nodes, &accesses.writes);
+    EACH (node, nodes)
+        if ((*node)->op == OP_LOAD)
+            PUSH(ctx, accesses.reads, *node);
+    return accesses;
+}
+
+Accesses stmt_accesses(Context *ctx, Stmt *stmt)
+{
+    return block_accesses(ctx, (Block){&stmt, 1, 1});
+}
+
+bool touches(Exprs loads, const Tensor *tensor)
+{
+    EACH (load, loads)
+        if ((*load)->tensor == tensor)
+            return true;
+    return false;
+}
+
+bool accesses_conflict(const Accesses *a, const Accesses *b)
+{
+    EACH (write, b->writes)
+        if (touches(a->reads, (*write)->tensor) || touches(a->writes, (*write)->tensor))
+            return true;
+    EACH (read, b->reads)
+        if (touches(a->writes, (*read)->tensor))
+            return true;
+    return false;
+}
+
+Expr *load_offset(Context *ctx, const Expr *load)
+{
+    Expr *offset = expr_int(ctx, 0);
+    for (int d = 0; d < load->count; d++)
+        offset = expr_add(ctx, offset, expr_mul(ctx, load->args[d], load->tensor->strides[d]));
+    return index_simplify(ctx, offset);
+}
+
+Expr *load_step(Context *ctx, const Expr *load, Var *index)
+{
+    if (!expr_uses(load, index))
+        return expr_int(ctx, 0);
+    Expr *step;
+    Expr *rest;
+    return index_split(ctx, load_offset(ctx, load), index, &step, &rest) ? step : NULL;
+}
+
+Range reduction_range(const Expr *reduction)
+{
+    return (Range){reduction->var, reduction->args[1], reduction->args[2]};
+}
+
+Expr *range_extent(Context *ctx, Range range)
+{
+    /* A tile's end is min(size, start + length); taking the start inside shows the length. */
+    if (range.end->op == OP_MIN && !expr_is_int(range.start, 0)) {
+        Expr *first = range_extent(ctx, (Range){range.index, range.start, range.end->args[0]});
+        Expr *second = range_extent(ctx, (Range){range.index, range.start, range.end->args[1]});
+        return expr_binary(ctx, OP_MIN, first, second);
+    }
+    return index_simplify(ctx, expr_sub(ctx, range.end, range.start));
+}
+
+void outer_reductions(Context *ctx, Expr *expr, Map *seen, Exprs *found)
+{
+    if (!expr->reduces || map_get(seen, expr))
+        return;
+    map_put(ctx, seen, expr, expr);
+    /* The bounds of a reduction are outside it, and needed first. */
+    for (int i = expr->op == OP_REDUCE; i < expr->count; i++)
+        outer_reductions(ctx, expr->args[i], seen, found);
+    if (expr->op == OP_REDUCE)
+        PUSH(ctx, *found, expr);
+}
+
+int64_t spread_span(Spread spread)
+{
+    return (int64_t)spread.workers * spread.tiles * spread.width;
+}
+
+bool range_is_one_step(Context *ctx, Range range)
+{
+    const Expr *extent = range_extent(ctx, range);
+    return extent->op == OP_CONST && extent->low > 0 &&
+           extent->low <= spread_span(range.index->spread);
+}
+
+Expr *unnamed(Expr *expr)
+{
+    return expr->op == OP_NAMED ? expr->args[0] : expr;
+}
+
+Block block_of(Context *ctx, Expr *value)
+{
+    Block block = {0};
+    block_add(ctx, &block, (Stmt){STMT_RETURN, .value = value});
+    return block;
+}
+
+bool has_inner_loops(Block body)
+{
+    EACH (stmt, body)
+        if ((*stmt)->ranges.count || ((*stmt)->value && (*stmt)->value->reduces) ||
+            has_inner_loops((*stmt)->body))
+            return true;
+    return false;
+}
+
+bool uses_variables(Context *ctx, Expr *expr)
+{
+    Exprs vars = expr_find(ctx, expr, OP_VAR);
+    EACH (var, vars)
+        if ((*var)->var->kind == VAR_LOCAL)
+            return true;
+    return false;
+}
+
+bool is_known_on_entry(Context *ctx, Expr *expr)
+{
+    return expr->indices.count == 0 && !expr->reads && !expr->reduces && !uses_variables(ctx, expr);
+}

@@ -1,0 +1,47 @@
+/* Which elements statements touch, and how those move as an index does. */
+#ifndef KILN_IR_ACCESS_H
+#define KILN_IR_ACCESS_H
+
+#include "ir/index.h"
+
+/* As OP_LOAD nodes. A `+=` is among both. */
+typedef struct Accesses {
+    Exprs reads, writes;
+} Accesses;
+
+Accesses block_accesses(Context *ctx, Block block);
+Accesses stmt_accesses(Context *ctx, Stmt *stmt);
+bool touches(Exprs loads, const Tensor *tensor);
+
+/* Whether the order of the two matters: one writes a tensor that the other touches. */
+bool accesses_conflict(const Accesses *a, const Accesses *b);
+
+/* In elements from the tensor's start. */
+Expr *load_offset(Context *ctx, const Expr *load);
+
+/* How far a load moves as `index` goes up by one; NULL if that varies with the index. */
+Expr *load_step(Context *ctx, const Expr *load, Var *index);
+
+/* Whether a STMT_LET's variable is in it; and whether it follows from sizes and scalars alone. */
+bool uses_variables(Context *ctx, Expr *expr);
+bool is_known_on_entry(Context *ctx, Expr *expr);
+
+Expr *unnamed(Expr *expr);
+
+/* A value as a statement, for the analyses that take blocks. */
+Block block_of(Context *ctx, Expr *value);
+bool has_inner_loops(Block body);
+
+Range reduction_range(const Expr *reduction);
+Expr *range_extent(Context *ctx, Range range);
+
+/* The reductions in `expr` that are inside no other, appended to `found`. */
+void outer_reductions(Context *ctx, Expr *expr, Map *seen, Exprs *found);
+
+/* How many indices of its range one step of a spread covers. */
+int64_t spread_span(Spread spread);
+
+/* Whether the range has a fixed length that one step covers. */
+bool range_is_one_step(Context *ctx, Range range);
+
+#endif

@@ -1,0 +1,176 @@
+/* The tests that keep subscripts in range, and the part of a loop that can do without them. */
+#include "lower/lowering.h"
+
+/* A load may be hoisted out of any loop whose index it does not use, so what is known only inside
+ * such a loop (that it is not empty, for one) must not excuse its test. */
+static Facts facts_for(const Frame *frame, const Expr *load)
+{
+    Context *ctx = frame->lowering->ctx;
+    Facts facts = {0};
+    int innermost = frame->ranges.count;
+    while (innermost > 0 && !expr_uses(load, frame->ranges.items[innermost - 1].index))
+        innermost--;
+    for (int i = 0; i < innermost; i++)
+        PUSH(ctx, facts.ranges, frame->ranges.items[i]);
+    if (frame->interior && expr_uses(load, frame->interior))
+        facts.conditions = frame->assumed;
+    return facts;
+}
+
+static bool is_listed(Exprs list, const Expr *expr)
+{
+    EACH (item, list)
+        if (*item == expr)
+            return true;
+    return false;
+}
+
+Exprs load_checks(const Frame *frame, Expr *load)
+{
+    Context *ctx = frame->lowering->ctx;
+    Exprs checks = {0};
+    Facts facts = load->detail ? facts_for(frame, load) : (Facts){0};
+    for (int d = 0; d < load->count; d++) {
+        if (!(load->detail >> d & 1))
+            continue;
+        Expr *subscript = index_simplify(ctx, load->args[d]);
+        Expr *tests[] = {expr_binary(ctx, OP_LE, expr_int(ctx, 0), subscript),
+                         expr_less(ctx, subscript, load->tensor->dims[d])};
+        for (int i = 0; i < COUNT_OF(tests); i++)
+            if (!is_listed(facts.conditions, tests[i]) && !index_prove(ctx, &facts, tests[i]))
+                PUSH(ctx, checks, tests[i]);
+    }
+    return checks;
+}
+
+/* What must not be negative for a comparison of i64 to hold; NULL for any other condition. */
+static Expr *margin_of(Context *ctx, const Expr *comparison)
+{
+    if ((comparison->op != OP_LT && comparison->op != OP_LE) ||
+        comparison->args[0]->type != TYPE_I64)
+        return NULL;
+    Expr *gap = expr_sub(ctx, comparison->args[1], comparison->args[0]);
+    return expr_sub(ctx, gap, expr_int(ctx, comparison->op == OP_LT));
+}
+
+/* Rewrites a comparison as index < threshold, or as its opposite. Even with a wild loaded start,
+ * where the thresholds wrap, 0 <= start + i < size comes out false as a whole. */
+bool lane_threshold(Context *ctx, Expr *comparison, Var *index, Expr **threshold, bool *is_below)
+{
+    Expr *margin = margin_of(ctx, comparison);
+    Expr *step;
+    Expr *rest;
+    if (!margin || !index_split(ctx, margin, index, &step, &rest))
+        return false;
+    *is_below = expr_is_int(step, -1);
+    *threshold = index_simplify(ctx, *is_below ? expr_add(ctx, rest, expr_int(ctx, 1))
+                                               : expr_unary(ctx, OP_NEG, rest));
+    return *is_below || expr_is_int(step, 1);
+}
+
+/* The ranges inside a loop's body, and whatever else only has a value in there. */
+typedef struct Inside {
+    Ranges ranges;
+    Map variables;
+    Exprs writes;
+} Inside;
+
+static void note_statements(Context *ctx, Block block, Inside *inside)
+{
+    EACH (stmt, block) {
+        EACH (range, (*stmt)->ranges)
+            PUSH(ctx, inside->ranges, *range);
+        if ((*stmt)->var)
+            map_put(ctx, &inside->variables, (*stmt)->var, *stmt);
+        note_statements(ctx, (*stmt)->body, inside);
+    }
+}
+
+static bool is_known_outside(Context *ctx, const Inside *inside, Expr *expr)
+{
+    EACH (range, inside->ranges)
+        if (expr_uses(expr, range->index))
+            return false;
+    Map seen = {0};
+    Exprs nodes = {0};
+    expr_collect(ctx, expr, &seen, &nodes);
+    EACH (node, nodes) {
+        bool is_written = (*node)->op == OP_LOAD && touches(inside->writes, (*node)->tensor);
+        if (is_written || ((*node)->op == OP_VAR && map_get(&inside->variables, (*node)->var)))
+            return false;
+    }
+    return !expr->reduces;
+}
+
+/* The check as it stands at its worst over the inner ranges, or NULL if that cannot be said. */
+static Expr *worst_case(Context *ctx, const Inside *inside, Expr *check)
+{
+    if (is_known_outside(ctx, inside, check))
+        return check;
+    Expr *margin = margin_of(ctx, check);
+    if (!margin || !margin->is_index)
+        return NULL;
+    margin = index_extreme(ctx, margin, inside->ranges, false);
+    if (!margin || !is_known_outside(ctx, inside, margin))
+        return NULL;
+    return expr_binary(ctx, OP_LE, expr_int(ctx, 0), margin);
+}
+
+/* Adds a condition to the interior, if it changes at most once as the index rises. */
+static bool assume(Context *ctx, Interior *interior, Var *index, Expr *condition, int64_t reach)
+{
+    Expr *first = expr_var(ctx, index);
+    Expr *last = index_simplify(ctx, expr_add(ctx, first, expr_int(ctx, reach - 1)));
+    Expr *margin = margin_of(ctx, condition);
+    Expr *threshold;
+    Expr *step;
+    Expr *rest;
+    bool falls;
+    if (!expr_uses(condition, index)) {
+        falls = false;
+    } else if (lane_threshold(ctx, condition, index, &threshold, &falls)) {
+        condition =
+            falls ? expr_less(ctx, last, threshold) : expr_binary(ctx, OP_LE, threshold, first);
+    } else if (margin && margin->is_index && index_split(ctx, margin, index, &step, &rest) &&
+               step->op == OP_CONST) {
+        falls = step->high < 0;
+        margin = expr_add(ctx, expr_mul(ctx, step, falls ? last : first), rest);
+        condition = expr_binary(ctx, OP_LE, expr_int(ctx, 0), index_simplify(ctx, margin));
+    } else {
+        return false;
+    }
+    Expr **part = falls ? &interior->ongoing : &interior->begun;
+    *part = expr_and(ctx, *part, condition);
+    return true;
+}
+
+Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach)
+{
+    Context *ctx = frame->lowering->ctx;
+    Interior interior = {.begun = expr_bool(ctx, true), .ongoing = expr_bool(ctx, true)};
+    Accesses accesses = block_accesses(ctx, body);
+    Inside inside = {.writes = accesses.writes};
+    note_statements(ctx, body, &inside);
+    Map seen = {0};
+    Exprs nodes = {0};
+    block_collect(ctx, body, &seen, &nodes);
+    for (int i = nodes.count - 1; i >= 0; i--)
+        if (nodes.items[i]->op == OP_REDUCE)
+            PUSH(ctx, inside.ranges, reduction_range(nodes.items[i]));
+
+    EACH (node, nodes) {
+        if ((*node)->op != OP_LOAD || !expr_uses(*node, range.index))
+            continue;
+        Exprs checks = load_checks(frame, *node);
+        EACH (check, checks) {
+            Expr *worst = worst_case(ctx, &inside, *check);
+            Facts so_far = {frame->ranges, interior.assumed};
+            if (!worst || is_listed(interior.assumed, *check) ||
+                index_prove(ctx, &so_far, expr_unary(ctx, OP_NOT, *check)))
+                continue;
+            if (assume(ctx, &interior, range.index, worst, reach))
+                PUSH(ctx, interior.assumed, *check);
+        }
+    }
+    return interior;
+}

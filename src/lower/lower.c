@@ -1,0 +1,320 @@
+/* Block IR to Loop IR: statements, passes and plans. */
+#include "lower/lower.h"
+
+#include "lower/lowering.h"
+#include "schedule/schedule.h"
+
+static void lower_block(Frame *frame, Block block);
+
+/* A value that is only being moved keeps its bits, and needs no conversion. */
+static void store_raw_bits(Context *ctx, Expr **target, Expr **value)
+{
+    Type stored = (*target)->stored;
+    Expr *source = (*value)->op == OP_NAMED ? (*value)->args[0] : *value;
+    bool has_bits = (source->op == OP_LOAD || source->op == OP_DECODE) && source->stored == stored;
+    if (!type_is_float(stored) || !type_is_narrow(stored) || !has_bits)
+        return;
+    Expr raw = **target;
+    raw.type = TYPE_I32;
+    raw.stored = type_info[stored].raw;
+    *target = expr_make(ctx, raw);
+    *value = expr_convert(ctx, TYPE_I32, expr_encode(ctx, stored, source));
+}
+
+static void write_private(const Frame *frame, Expr *target, Expr *value, Expr *wanted)
+{
+    Context *ctx = frame->lowering->ctx;
+    Expr *variable = target->args[0];
+    wanted = place(frame->lowering, frame->scope, expr_and(ctx, wanted, target->args[2]));
+    emit_set(frame, variable, expr_select(ctx, wanted, value, variable));
+}
+
+static void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted,
+                         StoreMode mode)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    Expr *mask = target->args[2];
+    Expr *condition = expr_binary(ctx, OP_EQ, frame->rank, expr_int(ctx, 0));
+    if (mask->op == OP_SPLAT || mask->lanes == 1) {
+        condition = expr_and(ctx, condition, mask->op == OP_SPLAT ? mask->args[0] : mask);
+        mask = expr_bool(ctx, true);
+    }
+    Expr **part = wanted->lanes > 1 ? &mask : &condition;
+    *part = expr_and(ctx, *part, wanted);
+
+    Expr shape = *target;
+    shape.var = NULL;
+    shape.args = (Expr *[]){target->args[0], target->args[1], mask};
+    for (int i = 0; i < shape.count; i++)
+        shape.args[i] = place(lowering, frame->scope, shape.args[i]);
+    if (mode == STORE_STREAM && (frame->is_edge || target->lanes == 1 || mask->lanes > 1))
+        mode = STORE_SET;
+    if (mode == STORE_STREAM)
+        shape.detail = ACCESS_ALIGNED;
+    Stmt write = {STMT_WRITE, .target = expr_make(ctx, shape),
+                  .value = expr_splat(ctx, value, target->lanes), .mode = mode};
+    Stmt guard = {STMT_IF, .value = place(lowering, frame->scope, condition)};
+    block_add(ctx, &guard.body, write);
+    emit(frame, expr_is_int(condition, true) ? write : guard);
+}
+
+static Exprs values_of_copies(Frame *frame, Expr *value)
+{
+    Exprs values = {0};
+    EACH (copy, frame->copies)
+        PUSH(frame->lowering->ctx, values, translate(frame, *copy, value));
+    place_all(frame->lowering, frame->scope, values);
+    return values;
+}
+
+static void lower_assign(Frame *frame, const Stmt *stmt)
+{
+    Context *ctx = frame->lowering->ctx;
+    Expr *parts[] = {simplify(frame, stmt->target), simplify(frame, stmt->value)};
+    lower_reductions(frame, (Exprs){parts, 2, 2}, NULL);
+    Tensor *tensor = stmt->target->tensor;
+    if (stmt->mode == STORE_SET || stmt->mode == STORE_STREAM)
+        store_raw_bits(ctx, &parts[0], &parts[1]);
+    Exprs values = values_of_copies(frame, parts[1]);
+    EACH (copy, frame->copies) {
+        Expr *target = translate_target(frame, *copy, parts[0]);
+        Expr *value = values.items[(*copy)->number];
+        if (tensor->is_private)
+            write_private(frame, target, value, (*copy)->stores);
+        else
+            write_memory(frame, target, value, (*copy)->stores, stmt->mode);
+    }
+    memory_changes(frame->lowering, frame->scope, tensor);
+    if (stmt->mode == STORE_STREAM && frame->lowering->pass->finish.count == 0)
+        block_add(ctx, &frame->lowering->pass->finish, (Stmt){STMT_FENCE});
+}
+
+static bool uses_any(Context *ctx, Expr *expr, Block lets)
+{
+    Exprs vars = expr_find(ctx, expr, OP_VAR);
+    EACH (var, vars)
+        EACH (let, lets)
+            if ((*var)->var == (*let)->var)
+                return true;
+    return false;
+}
+
+/* The reductions of the next few declarations run in one loop, if none needs another's result. */
+static Exprs independent_values(Context *ctx, Block rest)
+{
+    Exprs values = {0};
+    EACH (stmt, rest) {
+        if ((*stmt)->kind != STMT_LET || (*stmt)->value->op != OP_REDUCE ||
+            uses_any(ctx, (*stmt)->value, (Block){rest.items, values.count, values.count}))
+            break;
+        PUSH(ctx, values, (*stmt)->value);
+    }
+    return values;
+}
+
+static void lower_let(Frame *frame, Block rest)
+{
+    Context *ctx = frame->lowering->ctx;
+    const Stmt *stmt = rest.items[0];
+    Expr *value = simplify(frame, stmt->value);
+    Exprs reductions = frame->team == 1 ? independent_values(ctx, rest) : (Exprs){0};
+    lower_reductions(frame, reductions.count ? reductions : (Exprs){&value, 1, 1},
+                     value->op == OP_REDUCE ? stmt->var->name : NULL);
+    Exprs values = values_of_copies(frame, expr_named(ctx, stmt->var->name, value));
+    EACH (copy, frame->copies) {
+        Expr *held = values.items[(*copy)->number];
+        /* A private element may change while this value is still needed. */
+        if (value->reads && value->op != OP_REDUCE && held->op == OP_VAR && held->var->is_mutable)
+            held = declare(frame->lowering, frame->scope, stmt->var->name, held, false);
+        map_put(ctx, &(*copy)->values, expr_var(ctx, stmt->var), held);
+    }
+}
+
+static void lower_predicated(const Frame *frame, const Stmt *stmt)
+{
+    Context *ctx = frame->lowering->ctx;
+    Frame inner = *frame;
+    inner.copies.items = NULL;
+    inner.copies.count = inner.copies.capacity = 0;
+    Expr *condition = simplify(frame, stmt->value);
+    EACH (parent, frame->copies) {
+        Copy *copy = copy_new(ctx, &inner, *parent);
+        copy->stores = expr_and(ctx, copy->stores, translate(frame, *parent, condition));
+    }
+    lower_block(&inner, stmt->body);
+}
+
+/* What is left of a nest: its inner ranges and its body. */
+static void lower_nest(Frame *frame, void *data)
+{
+    Context *ctx = frame->lowering->ctx;
+    const Stmt *nest = data;
+    if (nest->ranges.count == 0) {
+        lower_block(frame, nest->body);
+        return;
+    }
+    Range range = nest->ranges.items[0];
+    Expr *bounds[] = {range.start, range.end};
+    lower_reductions(frame, (Exprs){bounds, 2, 2}, NULL);
+    Stmt inner = *nest;
+    inner.ranges = (Ranges){nest->ranges.items + 1, nest->ranges.count - 1, 0};
+    Block body = nest->body;
+    if (inner.ranges.count) {
+        body = (Block){0};
+        block_add(ctx, &body, inner);
+    }
+    spread_range(frame, range, body, lower_nest, &inner);
+}
+
+static void lower_stmt(Frame *frame, Block rest)
+{
+    Lowering *lowering = frame->lowering;
+    Stmt *stmt = rest.items[0];
+    switch (stmt->kind) {
+    case STMT_ASSIGN:
+        lower_assign(frame, stmt);
+        break;
+    case STMT_LET:
+        lower_let(frame, rest);
+        break;
+    case STMT_IF:
+        lower_predicated(frame, stmt);
+        break;
+    case STMT_COMMENT:
+        emit(frame, *stmt);
+        break;
+    case STMT_FOR:
+    case STMT_NEST:
+        lower_nest(frame, stmt);
+        break;
+    default:
+        fail(lowering->ctx, stmt->position, "internal: this statement is not Block IR");
+    }
+}
+
+static void lower_block(Frame *frame, Block block)
+{
+    Context *ctx = frame->lowering->ctx;
+    for (int i = 0; i < block.count; i++) {
+        Block rest = {block.items + i, block.count - i, 0};
+        if (frame->team == 1) {
+            lower_stmt(frame, rest);
+            continue;
+        }
+        /* What is inside a statement is ordered by the barriers inside it, and not against itself.
+         * A loop's first statements also follow its last. */
+        Accesses accesses = stmt_accesses(ctx, block.items[i]);
+        synchronise(frame, accesses);
+        Accesses pending = frame->lowering->unsynced;
+        if (block.items[i]->kind != STMT_FOR)
+            frame->lowering->unsynced = (Accesses){0};
+        lower_stmt(frame, rest);
+        frame->lowering->unsynced = pending;
+    }
+}
+
+static void list_tensors(Lowering *lowering, Stmt *grid, Map *seen)
+{
+    Context *ctx = lowering->ctx;
+    Accesses accesses = stmt_accesses(ctx, grid);
+    Exprs lists[] = {accesses.writes, accesses.reads};
+    for (int i = 0; i < COUNT_OF(lists); i++) {
+        EACH (load, lists[i]) {
+            Tensor *tensor = (*load)->tensor;
+            if (tensor_is_param(tensor) || tensor->is_private || map_get(seen, tensor))
+                continue;
+            map_put(ctx, seen, tensor, tensor);
+            if (tensor->role == ROLE_LOCAL)
+                PUSH(ctx, lowering->pass->locals, tensor);
+            else
+                PUSH(ctx, lowering->plan->scratch, tensor);
+        }
+    }
+}
+
+static int widest_vector(Context *ctx, Block block)
+{
+    Map seen = {0};
+    Exprs nodes = {0};
+    block_collect(ctx, block, &seen, &nodes);
+    int width = 1;
+    EACH (node, nodes)
+        width = (*node)->lanes > width ? (*node)->lanes : width;
+    return width;
+}
+
+/* The grid's indices are the digits of the program's number. */
+static Expr *bind_grid(Frame *frame, const Stmt *grid)
+{
+    Context *ctx = frame->lowering->ctx;
+    Copy *copy = copy_new(ctx, frame, NULL);
+    Expr *rest = expr_var(ctx, frame->lowering->pass->program);
+    Expr *programs = expr_int(ctx, 1);
+    for (int i = grid->ranges.count - 1; i >= 0; i--) {
+        const Range *range = &grid->ranges.items[i];
+        Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
+        Expr *divisor = expr_named(ctx, format_text(ctx, "%s_count", range->index->name), count);
+        Expr *digit = i ? expr_binary(ctx, OP_REM, rest, divisor) : rest;
+        map_put(ctx, &copy->values, expr_var(ctx, range->index),
+                expr_named(ctx, range->index->name, digit));
+        rest = expr_binary(ctx, OP_QUOT, rest, divisor);
+        programs = expr_mul(ctx, count, programs);
+    }
+    return programs;
+}
+
+static Pass lower_pass(Lowering lowering, Stmt *grid, Map *listed)
+{
+    Context *ctx = lowering.ctx;
+    Pass pass = {.workers = grid->workers};
+    pass.program = var_new(ctx, VAR_INDEX, "program", TYPE_I64);
+    pass.worker = var_new(ctx, VAR_INDEX, "worker", TYPE_I64);
+    pass.program->low = pass.worker->low = 0;
+    pass.worker->high = pass.workers - 1;
+    lowering.pass = &pass;
+    lowering.setup = scope_open(&lowering, NULL, &pass.setup);
+    Frame frame = {&lowering, scope_open(&lowering, lowering.setup, &pass.body),
+                   .team = pass.workers, .ranges = grid->ranges};
+    frame.rank = pass.workers > 1 ? expr_var(ctx, pass.worker) : expr_int(ctx, 0);
+    scope_own(&lowering, frame.scope, pass.program);
+    list_tensors(&lowering, grid, listed);
+    memory_changes_in(&lowering, frame.scope, stmt_accesses(ctx, grid).writes);
+    pass.programs = bind_grid(&frame, grid);
+    lower_block(&frame, grid->body);
+    pass.width = widest_vector(ctx, pass.body);
+    return pass;
+}
+
+static Plan lower_schedule(Context *ctx, const Scheduled *schedule, const Machine *machine,
+                           bool may_align, Map *guarded)
+{
+    Plan plan = {schedule->config, schedule->when};
+    Map listed = {0};
+    Map asked = {0};
+    Lowering lowering = {
+        ctx, machine, &plan, .may_align = may_align, .asked = &asked, .guarded = guarded};
+    EACH (grid, schedule->kernel.body) {
+        Pass pass = lower_pass(lowering, *grid, &listed);
+        PUSH(ctx, plan.passes, pass);
+    }
+    return plan;
+}
+
+/* A plan that needs alignment is followed by the same schedule without, which gives the same bits.
+ */
+Plans lower_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
+{
+    Plans plans = {0};
+    Map guarded = {0};
+    Schedules schedules = schedule_kernel(ctx, kernel, machine, config);
+    EACH (schedule, schedules) {
+        Plan plan = lower_schedule(ctx, schedule, machine, true, &guarded);
+        PUSH(ctx, plans, plan);
+        if (plan.aligned.count || plan.when != schedule->when) {
+            plan = lower_schedule(ctx, schedule, machine, false, &guarded);
+            PUSH(ctx, plans, plan);
+        }
+    }
+    return plans;
+}

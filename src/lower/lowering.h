@@ -1,0 +1,107 @@
+/* What the files that lower Block IR share.
+ *
+ * Unrolling and vectorising are one mechanism. A statement is lowered for a Frame of several Copies
+ * at once. Each copy gives the enclosing indices its own values, one of them perhaps a vector. What
+ * two copies have in common comes out as one node, and so is computed once. */
+#ifndef KILN_LOWER_LOWERING_H
+#define KILN_LOWER_LOWERING_H
+
+#include "ir/access.h"
+#include "ir/loop.h"
+
+/* A block of Loop IR that is being filled. */
+typedef struct Scope {
+    struct Scope *parent;
+    int depth;
+    Block *block; /* NULL in a loop's condition, where nothing can be declared */
+    Map names;    /* expression -> the variable declared here that holds it */
+    Map homes;    /* expression -> the outermost scope that can compute it, as seen from here */
+} Scope;
+
+typedef struct Lowering {
+    Context *ctx;
+    const Machine *machine;
+    Plan *plan;
+    Pass *pass;
+    bool may_align; /* may ask for aligned tensors in the plan's conditions */
+    Map *asked;     /* the conditions and tensors that it has asked for */
+    Map *guarded;   /* for call_where() */
+    Scope *setup;
+    Map var_scopes;
+    Map versions;      /* tensor -> a variable that stands for its present contents */
+    Map privates;      /* private tensor -> Map of offset -> variable */
+    Map exchanges;     /* element of type_info -> the local through which workers combine values */
+    Accesses unsynced; /* since the last barrier */
+} Lowering;
+
+typedef struct Copy {
+    struct Copy *parent;
+    Map values;   /* Block IR's variables and reductions -> their values here */
+    int number;   /* among the copies of its frame */
+    int tile;     /* among the copies made from its parent */
+    Expr *base;   /* the first lane's value of the frame's `lane` */
+    Expr *mask;   /* the lanes that are in range */
+    Expr *counts; /* whether the innermost index is in range; a mask or a scalar */
+    Expr *stores; /* whether its stores should happen; a mask or a scalar */
+} Copy;
+
+typedef struct Frame {
+    Lowering *lowering;
+    Scope *scope;
+    LIST(Copy *) copies;
+    Range lane;    /* whose index is spread over lanes; none if that is NULL */
+    int team;      /* how many workers run these very copies */
+    Expr *rank;    /* this worker's number among them */
+    Ranges ranges; /* around this point */
+    Var *interior; /* the index for whose present values the `assumed` all hold */
+    Exprs assumed;
+    bool is_edge; /* in the last loop over a range, which takes whatever is left */
+} Frame;
+
+/* place.c: where each value is computed, and which get names. */
+Scope *scope_open(Lowering *lowering, Scope *parent, Block *block);
+void scope_own(Lowering *lowering, Scope *scope, Var *var);
+Expr *place(Lowering *lowering, Scope *scope, Expr *expr);
+void place_all(Lowering *lowering, Scope *scope, Exprs exprs);
+Expr *declare(Lowering *lowering, Scope *scope, const char *name, Expr *value, bool is_mutable);
+void emit(const Frame *frame, Stmt stmt);
+void emit_set(const Frame *frame, Expr *variable, Expr *value);
+Expr *memory_read(Lowering *lowering, Expr shape);
+void memory_changes(Lowering *lowering, Scope *scope, Tensor *tensor);
+void memory_changes_in(Lowering *lowering, Scope *scope, Exprs writes);
+
+/* value.c: expressions. `simplify` uses what the frame knows, and comes before `translate`. */
+Expr *simplify(const Frame *frame, Expr *expr);
+Expr *translate(const Frame *frame, Copy *copy, Expr *expr);
+Expr *translate_target(const Frame *frame, Copy *copy, Expr *target);
+Expr *first_lanes(Context *ctx, Expr *count, int lanes);
+
+/* guard.c: the tests that keep subscripts in range. */
+Exprs load_checks(const Frame *frame, Expr *load);
+bool lane_threshold(Context *ctx, Expr *comparison, Var *index, Expr **threshold, bool *is_below);
+
+/* Where a loop's loads need no tests: conditions on its index, taken as a step's first value. */
+typedef struct Interior {
+    Exprs assumed;
+    Expr *begun;   /* once true, it stays true as the index rises */
+    Expr *ongoing; /* once false, it stays false */
+} Interior;
+
+Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach);
+
+/* spread.c: runs `visit` in loops that cover a range. `body` is what it will lower. */
+typedef void (*Visit)(Frame *frame, void *data);
+void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data);
+Copy *copy_new(Context *ctx, Frame *frame, Copy *parent);
+Frame frame_within(const Frame *frame, Block *block);
+
+/* reduce.c: computes the reductions in `exprs`, so that translate() finds their values. */
+void lower_reductions(Frame *frame, Exprs exprs, const char *name);
+
+/* team.c: what only several workers need. */
+Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name);
+void synchronise(Frame *frame, Accesses next);
+Expr *private_variable(const Frame *frame, const Expr *read);
+Access wide_access(const Frame *frame, const Expr *load);
+
+#endif

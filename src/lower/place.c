@@ -1,0 +1,211 @@
+/* Decides where each value is computed and which get names.
+ *
+ * A value's home is the outermost scope that has all its variables. A scope's statements are added
+ * in order, and a loop only once its body is complete, so a declaration added to an outer scope
+ * lands just before the loop: that is all there is to hoisting. A read holds a variable that stands
+ * for its tensor's contents, which keeps it inside any loop that writes the tensor. */
+#include "lower/lowering.h"
+
+/* Trees larger than these are cut up with names, for the reader. */
+enum { LARGEST_INDEX_TREE = 2, LARGEST_TREE = 12 };
+
+typedef struct Placer {
+    Lowering *lowering;
+    Scope *scope;
+    Map uses; /* expression -> itself once used twice */
+    Map seen;
+    Map placed;
+    bool names_reads;
+    int root; /* tells the copies' variables apart; -1 if there is one copy */
+} Placer;
+
+Scope *scope_open(Lowering *lowering, Scope *parent, Block *block)
+{
+    Scope *scope = NEW(lowering->ctx, Scope);
+    *scope = (Scope){parent, parent ? parent->depth + 1 : 0, block};
+    return scope;
+}
+
+void scope_own(Lowering *lowering, Scope *scope, Var *var)
+{
+    map_put(lowering->ctx, &lowering->var_scopes, var, scope);
+}
+
+Expr *declare(Lowering *lowering, Scope *scope, const char *name, Expr *value, bool is_mutable)
+{
+    Context *ctx = lowering->ctx;
+    VarKind kind = VAR_LOCAL;
+    if (value->is_index && value->lanes == 1 && !is_mutable)
+        kind = value->indices.count || value->reads ? VAR_INDEX : VAR_SIZE;
+    Var *var = var_new(ctx, kind, name, value->type);
+    var->lanes = value->lanes;
+    var->is_mutable = is_mutable;
+    if (!is_mutable) {
+        var->low = value->low;
+        var->high = value->high;
+    }
+    scope_own(lowering, scope, var);
+    block_add(ctx, scope->block, (Stmt){STMT_LET, .var = var, .value = value});
+    return expr_var(ctx, var);
+}
+
+void emit(const Frame *frame, Stmt stmt)
+{
+    block_add(frame->lowering->ctx, frame->scope->block, stmt);
+}
+
+void emit_set(const Frame *frame, Expr *variable, Expr *value)
+{
+    value = expr_splat(frame->lowering->ctx, value, variable->lanes);
+    emit(frame, (Stmt){STMT_SET, .var = variable->var, .value = value});
+}
+
+Expr *memory_read(Lowering *lowering, Expr shape)
+{
+    shape.var = map_get(&lowering->versions, shape.tensor);
+    return expr_make(lowering->ctx, shape);
+}
+
+void memory_changes(Lowering *lowering, Scope *scope, Tensor *tensor)
+{
+    Var *version = var_new(lowering->ctx, VAR_LOCAL, tensor->name, TYPE_BOOL);
+    scope_own(lowering, scope, version);
+    map_put(lowering->ctx, &lowering->versions, tensor, version);
+}
+
+void memory_changes_in(Lowering *lowering, Scope *scope, Exprs writes)
+{
+    EACH (write, writes)
+        memory_changes(lowering, scope, (*write)->tensor);
+}
+
+static Scope *home_of(Placer *placer, Expr *expr)
+{
+    Lowering *lowering = placer->lowering;
+    Scope *home = map_get(&placer->scope->homes, expr);
+    if (home)
+        return home;
+    home = expr->var ? map_get(&lowering->var_scopes, expr->var) : NULL;
+    if (!home)
+        home = lowering->setup;
+    for (int i = 0; i < expr->count; i++) {
+        Scope *inner = home_of(placer, expr->args[i]);
+        home = inner->depth > home->depth ? inner : home;
+    }
+    map_put(lowering->ctx, &placer->scope->homes, expr, home);
+    return home;
+}
+
+static void count_uses(Placer *placer, Expr *expr)
+{
+    Context *ctx = placer->lowering->ctx;
+    if (map_get(&placer->seen, expr)) {
+        map_put(ctx, &placer->uses, expr, expr);
+        return;
+    }
+    map_put(ctx, &placer->seen, expr, expr);
+    for (int i = 0; i < expr->count; i++)
+        count_uses(placer, expr->args[i]);
+}
+
+static int tree_size(const Expr *expr)
+{
+    int size = expr->count > 0 && expr->op != OP_SPLAT;
+    for (int i = 0; i < expr->count; i++)
+        size += tree_size(expr->args[i]);
+    return size;
+}
+
+static bool is_plain_index(const Expr *expr)
+{
+    bool is_sum = expr->op == OP_ADD || expr->op == OP_SUB || expr->op == OP_MUL ||
+                  expr->op == OP_NEG || expr->op == OP_CONVERT;
+    return is_sum && expr->type == TYPE_I64 && expr->lanes == 1;
+}
+
+/* `expr` has had its operands placed. */
+static bool deserves_name(const Placer *placer, const Expr *expr, bool is_reused)
+{
+    int size = tree_size(expr);
+    if (size == 0)
+        return false;
+    if (is_plain_index(expr))
+        return size > (is_reused ? LARGEST_INDEX_TREE : LARGEST_TREE);
+    return is_reused || size > LARGEST_TREE || (expr->op == OP_READ && placer->names_reads);
+}
+
+static const char *name_for(Placer *placer, const Expr *source, const Expr *placed)
+{
+    Context *ctx = placer->lowering->ctx;
+    const char *name = placed->type == TYPE_BOOL ? "live" : "value";
+    if (source->op == OP_NAMED)
+        name = source->name;
+    else if (source->op == OP_READ)
+        return format_text(ctx, "%s%d", source->tensor->name, placer->root < 0 ? 0 : placer->root);
+    else if (source->op == OP_CALL)
+        name = format_text(ctx, "%s_value", source->function->name);
+    else if (placed->type == TYPE_I64 && placed->lanes == 1)
+        name = is_plain_index(placed) ? "offset" : "bound";
+    bool is_one_of_many = placer->root >= 0 && home_of(placer, (Expr *)source) == placer->scope;
+    return is_one_of_many ? format_text(ctx, "%s%d", name, placer->root) : name;
+}
+
+static Expr *place_within(Placer *placer, Expr *expr, const Scope *user, bool may_name);
+
+static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
+{
+    Context *ctx = placer->lowering->ctx;
+    if (expr->op == OP_NAMED)
+        return place_within(placer, expr->args[0], home, false);
+    Expr shape = *expr;
+    shape.var = NULL;
+    shape.args = NEW_ARRAY(ctx, Expr *, expr->count);
+    for (int i = 0; i < expr->count; i++)
+        shape.args[i] = place_within(placer, expr->args[i], home, true);
+    /* A private element is a variable, and its read only marks the time. */
+    return expr->op == OP_READ && expr->tensor->is_private ? shape.args[0] : expr_make(ctx, shape);
+}
+
+static Expr *place_within(Placer *placer, Expr *expr, const Scope *user, bool may_name)
+{
+    if (expr->count == 0)
+        return expr;
+    Context *ctx = placer->lowering->ctx;
+    Scope *home = home_of(placer, expr);
+    Expr *result = map_get(&home->names, expr);
+    if (result)
+        return result;
+    result = map_get(&placer->placed, expr);
+    if (!result) {
+        result = place_operands(placer, expr, home);
+        map_put(ctx, &placer->placed, expr, result);
+    }
+    bool is_reused = home != user || map_get(&placer->uses, expr);
+    bool is_named = expr->op == OP_NAMED ? tree_size(result) > 0
+                                         : may_name && deserves_name(placer, result, is_reused);
+    if (is_named && home->block) {
+        result = declare(placer->lowering, home, name_for(placer, expr, result), result, false);
+        map_put(ctx, &home->names, expr, result);
+        if (expr->op == OP_NAMED)
+            map_put(ctx, &home->names, expr->args[0], result);
+    }
+    return result;
+}
+
+/* With several values, every read is done before any of them is stored. */
+void place_all(Lowering *lowering, Scope *scope, Exprs exprs)
+{
+    Placer placer = {lowering, scope, .names_reads = exprs.count > 1, .root = -1};
+    EACH (expr, exprs)
+        count_uses(&placer, *expr);
+    for (int i = 0; i < exprs.count; i++) {
+        placer.root = exprs.count > 1 ? i : -1;
+        exprs.items[i] = place_within(&placer, exprs.items[i], scope, true);
+    }
+}
+
+Expr *place(Lowering *lowering, Scope *scope, Expr *expr)
+{
+    place_all(lowering, scope, (Exprs){&expr, 1, 1});
+    return expr;
+}

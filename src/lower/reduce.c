@@ -1,0 +1,312 @@
+/* Reductions: accumulators for every copy and tile, and combining them in a fixed order. */
+#include "lower/lowering.h"
+
+/* A long sum starts afresh after this many steps, so that rounding errors stay small. */
+enum { STEPS_IN_A_BLOCK = 256 };
+
+static const char *const accumulator_names[REDUCE_COUNT] = {
+    [REDUCE_SUM] = "sum",      [REDUCE_PROD] = "product",   [REDUCE_MAX] = "largest",
+    [REDUCE_MIN] = "smallest", [REDUCE_ANY] = "any_true",   [REDUCE_ALL] = "all_true",
+    [REDUCE_XOR] = "parity",   [REDUCE_FIRST] = "position",
+};
+
+/* One of the reductions that share a loop. */
+typedef struct Member {
+    Expr *node;
+    Reduction kind;
+    Expr *term;     /* in the shared index */
+    Expr **partial; /* by copy, then tile */
+    Expr **total;   /* by copy */
+} Member;
+
+typedef struct Reducer {
+    Frame *frame;
+    Range range;
+    int lanes, tiles;
+    LIST(Member) members;
+    Block body; /* the terms, as statements */
+} Reducer;
+
+static Op combiner(const Member *member)
+{
+    return reduction_info[member->kind].combine;
+}
+
+static Expr *identity(Context *ctx, const Member *member, Type type)
+{
+    return expr_const(ctx, type, reduction_identity(member->kind, type));
+}
+
+static bool is_product_sum(const Member *member, Expr *term)
+{
+    return member->kind == REDUCE_SUM && type_is_float(term->type) && unnamed(term)->op == OP_MUL;
+}
+
+/* The operands are placed apart from the accumulators, which change under them. */
+static void accumulate(Frame *frame, void *data)
+{
+    const Reducer *reducer = data;
+    Context *ctx = frame->lowering->ctx;
+    Exprs terms = {0};
+    EACH (member, reducer->members)
+        PUSH(ctx, terms, simplify(frame, member->term));
+    lower_reductions(frame, terms, NULL);
+
+    EACH (copy, frame->copies) {
+        for (int m = 0; m < terms.count; m++) {
+            const Member *member = &reducer->members.items[m];
+            Expr *term = terms.items[m];
+            Expr *accumulator =
+                member->partial[(*copy)->parent->number * reducer->tiles + (*copy)->tile];
+            Expr *neutral = identity(ctx, member, term->type);
+            bool fuses = is_product_sum(member, term) && expr_is_int((*copy)->counts, true);
+            Expr *value = translate(frame, *copy, fuses ? unnamed(term) : term);
+            if (fuses && value->op == OP_SPLAT)
+                value = value->args[0];
+            if (fuses && value->op == OP_MUL) {
+                Expr *factors[] = {value->args[0], value->args[1]};
+                place_all(frame->lowering, frame->scope, (Exprs){factors, 2, 2});
+                value = expr_ternary(ctx, OP_MAD, factors[0], factors[1], accumulator);
+            } else {
+                value = expr_select(ctx, (*copy)->counts, value, neutral);
+                value = expr_binary(ctx, combiner(member), accumulator,
+                                    place(frame->lowering, frame->scope, value));
+            }
+            emit_set(frame, accumulator, value);
+        }
+    }
+}
+
+static Expr *new_accumulator(const Frame *frame, const Member *member, const char *name, Type type,
+                             int lanes)
+{
+    Context *ctx = frame->lowering->ctx;
+    Expr *start = expr_splat(ctx, identity(ctx, member, type), lanes);
+    return declare(frame->lowering, frame->scope, name, start, true);
+}
+
+static Expr *combine_pairwise(Context *ctx, Op combine, Expr **values, int count)
+{
+    if (count == 1)
+        return values[0];
+    Expr *left = combine_pairwise(ctx, combine, values, count / 2);
+    return expr_binary(ctx, combine, left,
+                       combine_pairwise(ctx, combine, values + count / 2, count - count / 2));
+}
+
+static const char *numbered(Context *ctx, const char *name, int number, int count)
+{
+    return count > 1 ? format_text(ctx, "%s%d", name, number) : name;
+}
+
+/* Reduces over `range`, and leaves the result of each copy, lanes apart, in `partial[copy]`. */
+static void reduce_partially(Reducer *reducer, Frame *frame, Range range)
+{
+    Context *ctx = frame->lowering->ctx;
+    int count = frame->copies.count * reducer->tiles;
+    reducer->body = (Block){0};
+    EACH (member, reducer->members) {
+        member->partial = NEW_ARRAY(ctx, Expr *, count);
+        for (int i = 0; i < count; i++)
+            member->partial[i] = new_accumulator(
+                frame, member, numbered(ctx, accumulator_names[member->kind], i, count),
+                member->term->type, reducer->lanes);
+        block_add(ctx, &reducer->body, (Stmt){STMT_RETURN, .value = member->term});
+    }
+    spread_range(frame, range, reducer->body, accumulate, reducer);
+    EACH (member, reducer->members)
+        for (int c = 0; c < frame->copies.count; c++)
+            member->partial[c] =
+                combine_pairwise(ctx, combiner(member),
+                                 member->partial + (ptrdiff_t)c * reducer->tiles, reducer->tiles);
+}
+
+/* Small integers can be added in 32 bits for as long as `terms` of them cannot overflow. */
+static Expr *narrowed_term(Context *ctx, const Member *member, int64_t terms)
+{
+    Expr *term = member->term;
+    if (member->kind != REDUCE_SUM || term->op != OP_CONVERT || type_is_float(term->type) ||
+        terms > INT32_MAX || term->low < INT32_MIN / terms || term->high > INT32_MAX / terms)
+        return term;
+    return expr_convert(ctx, TYPE_I32, term);
+}
+
+static int64_t block_length(const Reducer *reducer)
+{
+    return STEPS_IN_A_BLOCK * spread_span(reducer->range.index->spread);
+}
+
+static void reduce_one_block(Frame *frame, void *data)
+{
+    Reducer *reducer = data;
+    Context *ctx = frame->lowering->ctx;
+    Range range = reducer->range;
+    Expr *length = expr_int(ctx, block_length(reducer));
+    Expr *number = expr_var(ctx, frame->ranges.items[frame->ranges.count - 1].index);
+    range.start = index_simplify(ctx, expr_add(ctx, range.start, expr_mul(ctx, number, length)));
+    range.end = expr_binary(ctx, OP_MIN, range.end,
+                            index_simplify(ctx, expr_add(ctx, range.start, length)));
+    reduce_partially(reducer, frame, range);
+    EACH (member, reducer->members) {
+        for (int c = 0; c < frame->copies.count; c++) {
+            Expr *part = expr_convert(ctx, member->node->type, member->partial[c]);
+            emit_set(frame, member->total[c],
+                     expr_binary(ctx, combiner(member), member->total[c], part));
+        }
+    }
+}
+
+static void reduce_in_blocks(Reducer *reducer)
+{
+    Frame *frame = reducer->frame;
+    Context *ctx = frame->lowering->ctx;
+    int count = frame->copies.count;
+    EACH (member, reducer->members) {
+        member->total = NEW_ARRAY(ctx, Expr *, count);
+        for (int c = 0; c < count; c++)
+            member->total[c] = new_accumulator(frame, member, numbered(ctx, "running", c, count),
+                                               member->node->type, reducer->lanes);
+    }
+    Expr *extent = expr_binary(ctx, OP_MAX, range_extent(ctx, reducer->range), expr_int(ctx, 0));
+    Range blocks = {var_new(ctx, VAR_INDEX, "block", TYPE_I64), expr_int(ctx, 0),
+                    expr_ceil_div(ctx, extent, expr_int(ctx, block_length(reducer)))};
+    blocks.index->low = 0;
+    spread_range(frame, blocks, (Block){0}, reduce_one_block, reducer);
+}
+
+static void finish(const Reducer *reducer, const Member *member, const char *name)
+{
+    Frame *frame = reducer->frame;
+    Context *ctx = frame->lowering->ctx;
+    Spread spread = reducer->range.index->spread;
+    for (int c = 0; c < frame->copies.count; c++) {
+        Expr *value = member->total[c];
+        const char *own = numbered(ctx, name ? name : "total", c, frame->copies.count);
+        if (spread.width > 1 && value->lanes > 1)
+            value = expr_make(ctx, (Expr){OP_FOLD, value->type, .count = 1, .args = &value,
+                                          .detail = (int)combiner(member)});
+        if (spread.workers > 1)
+            value = combine_team(frame, combiner(member), value, own);
+        else if (value->op != OP_VAR)
+            value = declare(frame->lowering, frame->scope, own, value, false);
+        map_put(ctx, &frame->copies.items[c]->values, member->node,
+                expr_convert(ctx, member->node->type, value));
+    }
+}
+
+static void reduce_together(Reducer *reducer, const char *name)
+{
+    Context *ctx = reducer->frame->lowering->ctx;
+    int64_t most = range_extent(ctx, reducer->range)->high;
+    int64_t length = block_length(reducer);
+    bool is_blocked = false;
+    EACH (member, reducer->members) {
+        member->term = narrowed_term(ctx, member, most < 1 ? 1 : most < length ? most : length);
+        bool is_inexact = member->kind == REDUCE_SUM && type_is_float(member->term->type);
+        is_blocked |= most > length && (is_inexact || member->term->type != member->node->type);
+    }
+    if (is_blocked)
+        reduce_in_blocks(reducer);
+    else
+        reduce_partially(reducer, reducer->frame, reducer->range);
+    EACH (member, reducer->members) {
+        member->total = is_blocked ? member->total : member->partial;
+        finish(reducer, member, name);
+    }
+}
+
+/* The fast loop only skips the steps with no hit; the edge loop then finds the position. */
+static void search_step(Frame *frame, void *data)
+{
+    const Member *member = data;
+    Context *ctx = frame->lowering->ctx;
+    Expr *term = simplify(frame, member->term);
+    int lanes = frame->lane.index->spread.width;
+    Expr **hits = NEW_ARRAY(ctx, Expr *, frame->copies.count);
+    EACH (copy, frame->copies)
+        hits[(*copy)->number] =
+            expr_splat(ctx, expr_and(ctx, (*copy)->counts, translate(frame, *copy, term)), lanes);
+    Expr *position = member->total[0];
+    if (frame->is_edge) {
+        for (int c = frame->copies.count - 1; c >= 0; c--) {
+            hits[c] = place(frame->lowering, frame->scope, expr_named(ctx, "hit", hits[c]));
+            Stmt found = {STMT_IF, .value = expr_unary(ctx, OP_ANY, hits[c])};
+            Frame inner = frame_within(frame, &found.body);
+            emit_set(&inner, position,
+                     expr_add(ctx, frame->copies.items[c]->base,
+                              expr_unary(ctx, OP_FIRST_TRUE, hits[c])));
+            if (frame->copies.count == 1)
+                emit(&inner, (Stmt){STMT_BREAK});
+            emit(frame, found);
+        }
+    }
+    if (frame->is_edge && frame->copies.count == 1)
+        return;
+    Expr *any = expr_unary(ctx, OP_ANY, combine_pairwise(ctx, OP_OR, hits, frame->copies.count));
+    Stmt stop = {STMT_IF, .value = place(frame->lowering, frame->scope, any)};
+    block_add(ctx, &stop.body, (Stmt){STMT_BREAK});
+    emit(frame, stop);
+}
+
+static bool can_search(const Frame *frame, const Expr *node)
+{
+    return node->detail == REDUCE_FIRST && node->var->spread.width > 1 &&
+           frame->copies.count == 1 && !node->args[0]->reduces &&
+           range_extent(frame->lowering->ctx, reduction_range(node))->op != OP_CONST;
+}
+
+static void search(Frame *frame, Expr *node, const char *name)
+{
+    Context *ctx = frame->lowering->ctx;
+    Member member = {node, REDUCE_FIRST, node->args[0]};
+    Expr *position = new_accumulator(frame, &member, "position", TYPE_I64, 1);
+    member.total = &position;
+    spread_range(frame, reduction_range(node), block_of(ctx, member.term), search_step, &member);
+    finish(&(Reducer){frame, reduction_range(node)}, &member, name);
+}
+
+static void add_member(Reducer *reducer, Expr *node)
+{
+    Context *ctx = reducer->frame->lowering->ctx;
+    Expr *index = expr_var(ctx, reducer->range.index);
+    Expr *term = expr_substitute(ctx, node->args[0], node->var, index);
+    if (node->detail == REDUCE_FIRST)
+        term = expr_select(ctx, term, index, expr_int(ctx, INT64_MAX));
+    PUSH(ctx, reducer->members, (Member){node, (Reduction)node->detail, term});
+}
+
+static bool shares_loop(const Expr *a, const Expr *b)
+{
+    Spread first = a->var->spread;
+    Spread second = b->var->spread;
+    return a->args[1] == b->args[1] && a->args[2] == b->args[2] &&
+           first.workers == second.workers && first.tiles == second.tiles &&
+           first.width == second.width;
+}
+
+void lower_reductions(Frame *frame, Exprs exprs, const char *name)
+{
+    Context *ctx = frame->lowering->ctx;
+    Map seen = {0};
+    Exprs nodes = {0};
+    EACH (expr, exprs)
+        outer_reductions(ctx, *expr, &seen, &nodes);
+    const Map *done = &frame->copies.items[0]->values;
+    for (int i = 0; i < nodes.count; i++) {
+        Expr *node = nodes.items[i];
+        if (map_get(done, node))
+            continue;
+        if (can_search(frame, node)) {
+            search(frame, node, name);
+            continue;
+        }
+        Spread spread = node->var->spread;
+        int lanes = frame->lane.index ? frame->lane.index->spread.width : spread.width;
+        Reducer reducer = {frame, reduction_range(node), lanes, spread.tiles};
+        for (int j = i; j < nodes.count; j++)
+            if (shares_loop(node, nodes.items[j]) && !map_get(done, nodes.items[j]) &&
+                !can_search(frame, nodes.items[j]))
+                add_member(&reducer, nodes.items[j]);
+        reduce_together(&reducer, nodes.count == 1 ? name : NULL);
+    }
+}

@@ -1,0 +1,318 @@
+/* The loops that deal a range out to workers, tiles and lanes.
+ *
+ * A range that one step covers needs no loop. Any other gets a fast loop over whole steps, with no
+ * masks and no tests of subscripts, and an edge loop that takes what is left a vector at a time. */
+#include "lower/lowering.h"
+
+typedef struct Spreader {
+    Frame frame; /* with the range entered, and the team divided */
+    Range range;
+    Spread spread;
+    Block body;
+    Exprs writes;
+    Visit visit;
+    void *data;
+    Expr *first; /* this worker's first index */
+    Expr *end;
+    Var *counter;
+} Spreader;
+
+Copy *copy_new(Context *ctx, Frame *frame, Copy *parent)
+{
+    Copy *copy = NEW(ctx, Copy);
+    Expr *always = expr_bool(ctx, true);
+    *copy = (Copy){parent, .number = frame->copies.count, .mask = always, .counts = always,
+                   .stores = always};
+    if (parent) {
+        copy->base = parent->base;
+        copy->mask = parent->mask;
+        copy->stores = parent->stores;
+    }
+    PUSH(ctx, frame->copies, copy);
+    return copy;
+}
+
+Frame frame_within(const Frame *frame, Block *block)
+{
+    Frame inner = *frame;
+    inner.scope = scope_open(frame->lowering, frame->scope, block);
+    return inner;
+}
+
+/* Gives a copy the index `at`, or a vector from there on, of which `count` are in range. A scalar
+ * that may be out of range repeats the last index instead, so that its loads need no mask. */
+static void bind_index(const Spreader *spreader, Copy *copy, Expr *at, Expr *count)
+{
+    Context *ctx = spreader->frame.lowering->ctx;
+    int width = spreader->spread.width;
+    Expr *value = at;
+    if (count)
+        copy->counts = first_lanes(ctx, count, width);
+    if (width > 1) {
+        copy->base = at;
+        copy->mask = copy->counts;
+        value = expr_add(ctx, at, expr_make(ctx, (Expr){OP_IOTA, TYPE_I64, width}));
+    } else if (!expr_is_int(copy->counts, true)) {
+        Expr *last = index_simplify(ctx, expr_sub(ctx, spreader->end, expr_int(ctx, 1)));
+        value = expr_named(ctx, spreader->range.index->name, expr_binary(ctx, OP_MIN, at, last));
+        copy->stores = expr_and(ctx, copy->stores, copy->counts);
+    }
+    map_put(ctx, &copy->values, expr_var(ctx, spreader->range.index), value);
+}
+
+/* Visits `tiles` vectors from `at` on, for each of the outer copies. `end` is NULL if all fit. */
+static void visit_step(const Spreader *spreader, Frame frame, Expr *at, int tiles, Expr *end)
+{
+    Context *ctx = frame.lowering->ctx;
+    int64_t stride = (int64_t)spreader->spread.workers * spreader->spread.width;
+    frame.copies.items = NULL;
+    frame.copies.count = frame.copies.capacity = 0;
+    EACH (parent, spreader->frame.copies) {
+        for (int tile = 0; tile < tiles; tile++) {
+            Expr *start = index_simplify(ctx, expr_add(ctx, at, expr_int(ctx, tile * stride)));
+            Expr *count = end ? index_simplify(ctx, expr_sub(ctx, end, start)) : NULL;
+            if (tile > 0 && count && count->high <= 0)
+                break;
+            Copy *copy = copy_new(ctx, &frame, *parent);
+            copy->tile = tile;
+            bind_index(spreader, copy, start, count);
+        }
+    }
+    spreader->visit(&frame, spreader->data);
+}
+
+/* Opens a scope in which the counter, and whatever the body writes, have new values. */
+static Frame enter_iteration(const Spreader *spreader, const Frame *outer, Block *block)
+{
+    Frame inner = frame_within(outer, block);
+    scope_own(outer->lowering, inner.scope, spreader->counter);
+    memory_changes_in(outer->lowering, inner.scope, spreader->writes);
+    return inner;
+}
+
+/* Places what is invariant in a condition on the counter, and leaves the rest as a tree. */
+static Expr *place_condition(const Spreader *spreader, const Frame *outer, Expr *condition)
+{
+    Frame sealed = frame_within(outer, NULL);
+    scope_own(outer->lowering, sealed.scope, spreader->counter);
+    return place(outer->lowering, sealed.scope, condition);
+}
+
+static void emit_loop(const Spreader *spreader, const Frame *outer, Stmt loop)
+{
+    loop.kind = STMT_LOOP;
+    loop.var = spreader->counter;
+    emit(outer, loop);
+    memory_changes_in(outer->lowering, outer->scope, spreader->writes);
+}
+
+static int64_t reach_of(Spread spread, int tiles)
+{
+    return ((int64_t)(tiles - 1) * spread.workers + 1) * spread.width;
+}
+
+/* A condition of Block IR on the index, for the counter and every outer copy. */
+static Expr *for_all_copies(const Spreader *spreader, Expr *condition)
+{
+    Context *ctx = spreader->frame.lowering->ctx;
+    Expr *all = expr_bool(ctx, true);
+    Map seen = {0};
+    condition =
+        expr_substitute(ctx, condition, spreader->range.index, expr_var(ctx, spreader->counter));
+    EACH (copy, spreader->frame.copies) {
+        Expr *one = translate(&spreader->frame, *copy, condition);
+        if (!map_get(&seen, one))
+            all = expr_and(ctx, all, one);
+        map_put(ctx, &seen, one, one);
+    }
+    return all;
+}
+
+static void fast_loop(const Spreader *spreader, const Frame *outer, const Interior *interior,
+                      int tiles)
+{
+    Context *ctx = outer->lowering->ctx;
+    Expr *counter = expr_var(ctx, spreader->counter);
+    int64_t reach = reach_of(spreader->spread, tiles);
+    Expr *fits = reach == 1 ? expr_less(ctx, counter, spreader->end)
+                            : expr_binary(ctx, OP_LE, expr_add(ctx, counter, expr_int(ctx, reach)),
+                                          spreader->end);
+    Stmt loop = {
+        .step = expr_int(ctx, (int64_t)tiles * spreader->spread.workers * spreader->spread.width)};
+    fits = expr_and(ctx, fits, for_all_copies(spreader, interior->ongoing));
+    loop.value = place_condition(spreader, outer, fits);
+    Frame inner = enter_iteration(spreader, outer, &loop.body);
+    if (interior->assumed.count) {
+        inner.interior = spreader->range.index;
+        inner.assumed = interior->assumed;
+    }
+    visit_step(spreader, inner, counter, tiles, NULL);
+    emit_loop(spreader, outer, loop);
+}
+
+/* How far the store that streams, if there is one, is past an aligned address. */
+static Expr *misalignment(const Spreader *spreader)
+{
+    Context *ctx = spreader->frame.lowering->ctx;
+    EACH (stmt, spreader->body) {
+        if ((*stmt)->kind != STMT_ASSIGN || (*stmt)->mode != STORE_STREAM ||
+            spreader->spread.width == 1)
+            continue;
+        Expr *offset = expr_substitute(ctx, load_offset(ctx, (*stmt)->target),
+                                       spreader->range.index, expr_var(ctx, spreader->counter));
+        offset = index_simplify(
+            ctx, translate(&spreader->frame, spreader->frame.copies.items[0], offset));
+        return expr_make(ctx, (Expr){OP_MISALIGNED, TYPE_I64, .count = 1, .args = &offset,
+                                     .detail = spreader->spread.width,
+                                     .tensor = (*stmt)->target->tensor});
+    }
+    return expr_int(ctx, 0);
+}
+
+/* Where the interior does not begin with the range, the edge loop goes around the fast one. */
+static void edge_loop(const Spreader *spreader, const Interior *interior, Expr *begun, Expr *past)
+{
+    const Frame *outer = &spreader->frame;
+    Context *ctx = outer->lowering->ctx;
+    Expr *counter = expr_var(ctx, spreader->counter);
+    Expr *stride = expr_int(ctx, (int64_t)spreader->spread.workers * spreader->spread.width);
+    Stmt loop = {.value = place_condition(spreader, outer, expr_less(ctx, counter, spreader->end)),
+                 .step = place_condition(spreader, outer, expr_sub(ctx, stride, past))};
+    if (!expr_is_int(begun, true)) {
+        Frame around = enter_iteration(spreader, outer, &loop.body);
+        Stmt fast = {STMT_IF, .value = place_condition(spreader, &around, begun)};
+        Frame chosen = frame_within(&around, &fast.body);
+        fast_loop(spreader, &chosen, interior, spreader->spread.tiles);
+        Stmt done = {STMT_IF,
+                     .value = place_condition(spreader, &chosen,
+                                              expr_binary(ctx, OP_LE, spreader->end, counter))};
+        block_add(ctx, &done.body, (Stmt){STMT_BREAK});
+        emit(&chosen, done);
+        emit(&around, fast);
+    }
+    Frame inner = enter_iteration(spreader, outer, &loop.body);
+    inner.is_edge = true;
+    Expr *end = spreader->end;
+    if (!expr_is_int(past, 0))
+        end = expr_binary(ctx, OP_MIN, end, expr_add(ctx, counter, expr_sub(ctx, stride, past)));
+    visit_step(spreader, inner, counter, 1, spreader->spread.width > 1 ? end : NULL);
+    emit_loop(spreader, outer, loop);
+}
+
+static bool divides(const Spreader *spreader, int64_t factor)
+{
+    Context *ctx = spreader->frame.lowering->ctx;
+    return index_is_multiple(ctx, range_extent(ctx, spreader->range), factor);
+}
+
+/* A loop with nothing before or after it declares its own counter. */
+static void only_loop(const Spreader *spreader, int tiles)
+{
+    const Frame *outer = &spreader->frame;
+    Lowering *lowering = outer->lowering;
+    Context *ctx = lowering->ctx;
+    Stmt loop = {STMT_FOR, .step = expr_int(ctx, (int64_t)tiles * spreader->spread.workers *
+                                                     spreader->spread.width)};
+    Expr *first = place(lowering, outer->scope, spreader->first);
+    PUSH(ctx, loop.ranges,
+         (Range){spreader->counter, first, place_condition(spreader, outer, spreader->end)});
+    Frame inner = enter_iteration(spreader, outer, &loop.body);
+    inner.is_edge = true;
+    visit_step(spreader, inner, expr_var(ctx, spreader->counter), tiles, NULL);
+    emit(outer, loop);
+    memory_changes_in(lowering, outer->scope, spreader->writes);
+}
+
+static void emit_loops(Spreader *spreader)
+{
+    Frame *frame = &spreader->frame;
+    Context *ctx = frame->lowering->ctx;
+    Spread spread = spreader->spread;
+    spreader->counter = var_new(ctx, VAR_INDEX, spreader->range.index->name, TYPE_I64);
+    spreader->counter->low = 0;
+    Expr *past = misalignment(spreader);
+    Interior interior = {.begun = expr_bool(ctx, true), .ongoing = expr_bool(ctx, true)};
+    if (spread.width > 1)
+        interior =
+            find_interior(frame, spreader->range, spreader->body, reach_of(spread, spread.tiles));
+    bool is_plain = interior.assumed.count == 0 && expr_is_int(past, 0);
+    if (is_plain && divides(spreader, spread.tiles > 1 ? spread_span(spread) : spread.width)) {
+        only_loop(spreader, spread.tiles);
+        return;
+    }
+
+    Expr *extent = range_extent(ctx, spreader->range);
+    if (is_plain && extent->op == OP_CONST && spread.workers == 1 && extent->low > 0) {
+        Spreader whole = *spreader;
+        Expr *covered = expr_int(ctx, extent->low - extent->low % spread_span(spread));
+        whole.end = index_simplify(ctx, expr_add(ctx, spreader->first, covered));
+        only_loop(&whole, spread.tiles);
+        frame->is_edge = true;
+        visit_step(spreader, *frame, whole.end, spread.tiles, spreader->end);
+        return;
+    }
+
+    spreader->counter->is_mutable = true;
+    emit(frame, (Stmt){STMT_LET, .var = spreader->counter,
+                       .value = place(frame->lowering, frame->scope, spreader->first)});
+    Expr *begun = expr_and(ctx, for_all_copies(spreader, interior.begun),
+                           expr_binary(ctx, OP_EQ, past, expr_int(ctx, 0)));
+    if (expr_is_int(begun, true))
+        fast_loop(spreader, frame, &interior, spread.tiles);
+    /* Masked stores are slow on some CPUs, so a simple body also gets a loop of whole vectors. */
+    bool is_whole = is_plain && divides(spreader, spread.width);
+    bool wants_middle =
+        is_plain && spread.tiles > 1 && spread.workers == 1 && !has_inner_loops(spreader->body);
+    frame->is_edge = is_whole;
+    if (is_whole || (wants_middle && spread.width > 1 && spreader->writes.count))
+        fast_loop(spreader, frame, &interior, 1);
+    if (!is_whole)
+        edge_loop(spreader, &interior, begun, past);
+}
+
+/* Takes `workers` parts of the team; the outer ranges get the high digits of a worker's number. */
+static Expr *divide_team(Frame *frame, int workers)
+{
+    Context *ctx = frame->lowering->ctx;
+    frame->team /= workers;
+    Expr *team = expr_int(ctx, frame->team);
+    Expr *coordinate = expr_binary(ctx, OP_QUOT, frame->rank, team);
+    frame->rank = expr_binary(ctx, OP_REM, frame->rank, team);
+    return coordinate;
+}
+
+void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data)
+{
+    Context *ctx = frame->lowering->ctx;
+    Spread spread = range.index->spread;
+    Spreader spreader = {*frame, range, spread, body, block_accesses(ctx, body).writes,
+                         visit,  data};
+    Frame *inner = &spreader.frame;
+    /* The scheduler never unrolls an index that an inner range depends on, so one copy speaks for
+     * all. A loaded end may be hugely negative, which would wrap in a count of lanes. */
+    Copy *any = frame->copies.items[0];
+    Expr *start = translate(frame, any, range.start);
+    spreader.end = index_simplify(ctx, translate(frame, any, range.end));
+    if (!spreader.end->is_index)
+        spreader.end = expr_binary(ctx, OP_MAX, spreader.end, expr_int(ctx, 0));
+    if (spreader.end->reads) {
+        Expr *end = place(frame->lowering, frame->scope, spreader.end);
+        spreader.end =
+            end->op == OP_VAR ? end : declare(frame->lowering, frame->scope, "end", end, false);
+    }
+    Expr *coordinate = divide_team(inner, spread.workers);
+    spreader.first = index_simplify(
+        ctx, expr_add(ctx, start, expr_mul(ctx, coordinate, expr_int(ctx, spread.width))));
+    inner->ranges.capacity = inner->ranges.count;
+    PUSH(ctx, inner->ranges, range);
+    inner->is_edge = false;
+    if (spread.width > 1)
+        inner->lane = range;
+
+    if (!range_is_one_step(ctx, range)) {
+        emit_loops(&spreader);
+        return;
+    }
+    inner->is_edge = true;
+    visit_step(&spreader, *inner, spreader.first, spread.tiles, spreader.end);
+}

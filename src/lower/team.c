@@ -1,0 +1,187 @@
+/* What only a program of several workers needs: barriers, reductions across workers, locals kept in
+ * registers, and the alignment of wide accesses. */
+#include "lower/lowering.h"
+
+static Exprs shared_only(Context *ctx, Exprs loads)
+{
+    Exprs shared = {0};
+    EACH (load, loads)
+        if (!(*load)->tensor->is_private)
+            PUSH(ctx, shared, *load);
+    return shared;
+}
+
+static void barrier(const Frame *frame)
+{
+    emit(frame, (Stmt){STMT_BARRIER});
+    frame->lowering->unsynced = (Accesses){0};
+}
+
+/* Puts a barrier before `next` if it depends on what other workers may still be doing. */
+void synchronise(Frame *frame, Accesses next)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    next = (Accesses){shared_only(ctx, next.reads), shared_only(ctx, next.writes)};
+    if (accesses_conflict(&lowering->unsynced, &next))
+        barrier(frame);
+    EACH (read, next.reads)
+        PUSH(ctx, lowering->unsynced.reads, *read);
+    EACH (write, next.writes)
+        PUSH(ctx, lowering->unsynced.writes, *write);
+}
+
+static Expr *exchange_slot(const Frame *frame, Type type, Expr *offset)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    Tensor *exchange = map_get(&lowering->exchanges, &type_info[type]);
+    if (!exchange) {
+        int group = lowering->machine->subgroup ? lowering->machine->subgroup : 1;
+        Expr *size = expr_int(ctx, lowering->pass->workers / group);
+        exchange = tensor_new(ctx, "exchange", ROLE_LOCAL, type, 1, &size);
+        map_put(ctx, &lowering->exchanges, &type_info[type], exchange);
+        PUSH(ctx, lowering->pass->locals, exchange);
+    }
+    Expr *args[] = {index_simplify(ctx, offset), expr_int(ctx, 0), expr_bool(ctx, true)};
+    return expr_make(ctx,
+                     (Expr){OP_READ, type, 1, 3, args, ACCESS_SCALAR, type, .tensor = exchange});
+}
+
+static void write_if(const Frame *frame, Expr *condition, Expr *slot, Expr *value)
+{
+    Stmt write = {STMT_WRITE, .target = slot, .value = value};
+    if (expr_is_int(condition, true)) {
+        emit(frame, write);
+        return;
+    }
+    Stmt guard = {STMT_IF, .value = condition};
+    block_add(frame->lowering->ctx, &guard.body, write);
+    emit(frame, guard);
+}
+
+/* Each subgroup, or each worker where there are none, posts its value. Many values are first
+ * thinned by a few workers; then everyone combines the rest in the same order. */
+static void combine_through_memory(const Frame *frame, Op combine, Expr *value, int group)
+{
+    enum { MOST_READ_BY_ALL = 16 };
+    Context *ctx = frame->lowering->ctx;
+    Expr *worker = expr_var(ctx, frame->lowering->pass->worker);
+    Expr *size = expr_int(ctx, group);
+    int count = frame->team / group;
+    Expr *own = expr_binary(ctx, OP_QUOT, worker, size);
+    Expr *first = expr_mul(ctx, expr_binary(ctx, OP_QUOT, worker, expr_int(ctx, frame->team)),
+                           expr_int(ctx, count));
+    Expr *leads = expr_binary(ctx, OP_EQ, expr_binary(ctx, OP_REM, worker, size), expr_int(ctx, 0));
+    write_if(frame, leads, exchange_slot(frame, value->type, own), value);
+    emit(frame, (Stmt){STMT_BARRIER});
+    for (; count > MOST_READ_BY_ALL; count /= 4) {
+        Expr *sum = value;
+        for (int i = 0; i < 4; i++) {
+            Expr *part =
+                exchange_slot(frame, value->type, expr_add(ctx, own, expr_int(ctx, i * count / 4)));
+            sum = i ? expr_binary(ctx, combine, sum, part) : part;
+        }
+        Expr *thins = expr_less(ctx, frame->rank, expr_int(ctx, count / 4 * group));
+        write_if(frame, expr_and(ctx, leads, thins), exchange_slot(frame, value->type, own), sum);
+        emit(frame, (Stmt){STMT_BARRIER});
+    }
+    emit_set(frame, value, exchange_slot(frame, value->type, first));
+    Var *other = var_new(ctx, VAR_INDEX, "other", TYPE_I64);
+    Stmt loop = {STMT_FOR, .step = expr_int(ctx, 1)};
+    PUSH(ctx, loop.ranges, (Range){other, expr_int(ctx, 1), expr_int(ctx, count)});
+    Frame inner = frame_within(frame, &loop.body);
+    Expr *part = exchange_slot(frame, value->type, expr_add(ctx, first, expr_var(ctx, other)));
+    emit_set(&inner, value, expr_binary(ctx, combine, value, part));
+    emit(frame, loop);
+    barrier(frame);
+}
+
+/* Gives every worker of the team the combination of all their values, which may be vectors only
+ * where the team is one worker. */
+Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name)
+{
+    Context *ctx = frame->lowering->ctx;
+    int group = frame->lowering->machine->subgroup ? frame->lowering->machine->subgroup : 1;
+    Type type = value->type;
+    value = expr_convert(ctx, type == TYPE_BOOL ? TYPE_I32 : type, value);
+    value = declare(frame->lowering, frame->scope, name, value, true);
+    for (int distance = (frame->team < group ? frame->team : group) / 2; distance > 0;
+         distance /= 2) {
+        Expr *other = expr_make(
+            ctx, (Expr){OP_SHUFFLE, value->type, .count = 1, .args = &value, .detail = distance});
+        emit_set(frame, value, expr_binary(ctx, combine, value, other));
+    }
+    if (frame->team > group)
+        combine_through_memory(frame, combine, value, group);
+    return expr_convert(ctx, type, value);
+}
+
+/* A private local is only ever reached at offsets that depend on the worker alone. */
+Expr *private_variable(const Frame *frame, const Expr *read)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    Map *variables = map_get(&lowering->privates, read->tensor);
+    if (!variables) {
+        variables = NEW(ctx, Map);
+        map_put(ctx, &lowering->privates, read->tensor, variables);
+    }
+    Expr *variable = map_get(variables, read->args[0]);
+    if (!variable) {
+        const char *name = format_text(ctx, "%s%d", read->tensor->name, variables->count);
+        Expr *zero = expr_splat(ctx, expr_number(ctx, read->type, 0), read->lanes);
+        variable = declare(lowering, lowering->setup, name, zero, true);
+        map_put(ctx, variables, read->args[0], variable);
+    }
+    return variable;
+}
+
+/* The condition on sizes under which `term` is sure to be a multiple of `count`. */
+static Expr *multiple_when(Context *ctx, Expr *term, int count)
+{
+    if (index_is_multiple(ctx, term, count))
+        return expr_bool(ctx, true);
+    Rewriter drop_varying = {ctx};
+    Exprs factors = index_factors(ctx, term);
+    EACH (factor, factors)
+        if (!is_known_on_entry(ctx, *factor))
+            map_put(ctx, &drop_varying.done, *factor, expr_int(ctx, 1));
+    Expr *rest = expr_binary(ctx, OP_MOD, rewrite(&drop_varying, term), expr_int(ctx, count));
+    return expr_binary(ctx, OP_EQ, rest, expr_int(ctx, 0));
+}
+
+/* Whether a contiguous access can count on alignment, which only CUDA's wide loads need. What that
+ * asks of the pointers and sizes becomes a condition of the plan. */
+Access wide_access(const Frame *frame, const Expr *load)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    if (lowering->machine->target != TARGET_CUDA)
+        return ACCESS_CONTIGUOUS;
+    int count = 16 / type_info[load->stored].bytes;
+    count = frame->lane.index->spread.width < count ? frame->lane.index->spread.width : count;
+    Expr *first =
+        expr_substitute(ctx, load_offset(ctx, load), frame->lane.index, frame->lane.start);
+    Exprs terms = index_terms(ctx, first);
+    Exprs conditions = {0};
+    EACH (term, terms) {
+        Expr *condition = multiple_when(ctx, *term, count);
+        if (expr_is_int(condition, false))
+            return ACCESS_CONTIGUOUS;
+        if (!expr_is_int(condition, true))
+            PUSH(ctx, conditions, condition);
+    }
+    bool is_param = tensor_is_param(load->tensor);
+    if (!lowering->may_align)
+        return is_param || conditions.count ? ACCESS_CONTIGUOUS : ACCESS_ALIGNED;
+    EACH (condition, conditions) {
+        if (!map_get(lowering->asked, *condition))
+            lowering->plan->when = expr_and(ctx, lowering->plan->when, *condition);
+        map_put(ctx, lowering->asked, *condition, *condition);
+    }
+    if (is_param && !map_get(lowering->asked, load->tensor))
+        PUSH(ctx, lowering->plan->aligned, load->tensor);
+    map_put(ctx, lowering->asked, load->tensor, load->tensor);
+    return ACCESS_ALIGNED;
+}

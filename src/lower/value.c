@@ -1,0 +1,181 @@
+/* Block IR's expressions as one copy sees them: indices become values, and loads become reads that
+ * are uniform, contiguous, strided or gathered. */
+#include "lower/lowering.h"
+#include "lower/vectorise.h"
+
+typedef struct Translator {
+    const Frame *frame;
+    Copy *copy;
+    Map done;
+} Translator;
+
+static Expr *decide_comparison(Rewriter *rewriter, Expr *expr)
+{
+    const Frame *frame = rewriter->data;
+    Context *ctx = rewriter->ctx;
+    bool is_order = expr->op == OP_LT || expr->op == OP_LE;
+    if (!is_order || !expr->args[0]->is_index || !expr->args[1]->is_index)
+        return expr;
+    Facts facts = {frame->ranges, frame->assumed};
+    if (index_prove(ctx, &facts, expr))
+        return expr_bool(ctx, true);
+    return index_prove(ctx, &facts, expr_unary(ctx, OP_NOT, expr)) ? expr_bool(ctx, false) : expr;
+}
+
+Expr *simplify(const Frame *frame, Expr *expr)
+{
+    Context *ctx = frame->lowering->ctx;
+    Rewriter rewriter = {ctx, decide_comparison, (void *)frame};
+    /* A reduction is known by its node, and is simplified inside its own loop. */
+    Map seen = {0};
+    Exprs reductions = {0};
+    outer_reductions(ctx, expr, &seen, &reductions);
+    EACH (reduction, reductions)
+        map_put(ctx, &rewriter.done, *reduction, *reduction);
+    return rewrite(&rewriter, expr);
+}
+
+Expr *first_lanes(Context *ctx, Expr *count, int lanes)
+{
+    count = index_simplify(ctx, count);
+    return expr_make(ctx, (Expr){OP_FIRST_LANES, TYPE_BOOL, lanes, .count = 1, .args = &count});
+}
+
+static Expr *value_of(Translator *translator, Expr *expr);
+
+static int lanes_of(const Frame *frame)
+{
+    return frame->lane.index ? frame->lane.index->spread.width : 1;
+}
+
+/* A comparison of the lane index with a scalar needs no vector of indices. */
+static Expr *compare_lanes(Translator *translator, Expr *comparison)
+{
+    Context *ctx = translator->frame->lowering->ctx;
+    Var *lane = translator->frame->lane.index;
+    Expr *threshold;
+    bool is_below;
+    if (!lane || !expr_uses(comparison, lane) ||
+        !lane_threshold(ctx, comparison, lane, &threshold, &is_below))
+        return NULL;
+    threshold = value_of(translator, threshold);
+    if (threshold->lanes > 1)
+        return NULL;
+    if (!threshold->is_index)
+        threshold = expr_binary(ctx, OP_MAX, threshold, expr_int(ctx, 0));
+    Expr *below =
+        first_lanes(ctx, expr_sub(ctx, threshold, translator->copy->base), lane->spread.width);
+    return is_below ? below : expr_unary(ctx, OP_NOT, below);
+}
+
+static Expr *guard_of(Translator *translator, Expr *load)
+{
+    Context *ctx = translator->frame->lowering->ctx;
+    Expr *scalars = expr_bool(ctx, true);
+    Expr *vectors = scalars;
+    Exprs checks = load_checks(translator->frame, load);
+    EACH (check, checks) {
+        Expr *test = value_of(translator, *check);
+        Expr **part = test->lanes > 1 ? &vectors : &scalars;
+        *part = expr_and(ctx, *part, test);
+    }
+    return expr_and(ctx, vectors, scalars);
+}
+
+/* Sets the offset and step of a read, and gives how its lanes lie. */
+static Access locate(Translator *translator, Expr *load, Expr **offset, Expr **step)
+{
+    const Frame *frame = translator->frame;
+    Context *ctx = frame->lowering->ctx;
+    Expr *whole = load_offset(ctx, load);
+    Expr *rest;
+    Var *lane = frame->lane.index;
+    if (lane && expr_uses(whole, lane) && index_split(ctx, whole, lane, step, &rest)) {
+        *step = value_of(translator, *step);
+        rest = value_of(translator, rest);
+        if ((*step)->lanes == 1 && rest->lanes == 1) {
+            *offset = expr_add(ctx, expr_mul(ctx, *step, translator->copy->base), rest);
+            *offset = index_simplify(ctx, *offset);
+            if (expr_is_int(*step, 1))
+                return wide_access(frame, load);
+            return expr_is_int(*step, 0) ? ACCESS_SCALAR : ACCESS_STRIDED;
+        }
+    }
+    *step = expr_int(ctx, 0);
+    *offset = index_simplify(ctx, value_of(translator, whole));
+    return (*offset)->lanes > 1 ? ACCESS_GATHERED : ACCESS_SCALAR;
+}
+
+static Expr *read_of(Translator *translator, Expr *load, bool is_target)
+{
+    const Frame *frame = translator->frame;
+    Context *ctx = frame->lowering->ctx;
+    Expr *args[3];
+    Access access = locate(translator, load, &args[0], &args[1]);
+    Expr *mask = guard_of(translator, load);
+    int lanes = lanes_of(frame);
+    /* Lanes that all store to one place, or that differ in their tests, still go one by one. */
+    if (access == ACCESS_SCALAR && (mask->lanes > 1 || (is_target && lanes > 1)))
+        access = ACCESS_STRIDED;
+    if (access == ACCESS_SCALAR)
+        lanes = 1;
+    else
+        mask = expr_and(ctx, translator->copy->mask, mask);
+    args[2] = expr_is_int(mask, true) ? expr_bool(ctx, true) : expr_splat(ctx, mask, lanes);
+    Expr read = {OP_READ, load->type,  lanes,        3,
+                 args,    (int)access, load->stored, .tensor = load->tensor};
+    if (load->tensor->is_private)
+        args[0] = private_variable(frame, &read);
+    return memory_read(frame->lowering, read);
+}
+
+static Expr *bound_value(const Copy *copy, const Expr *expr)
+{
+    for (; copy; copy = copy->parent) {
+        Expr *value = map_get(&copy->values, expr);
+        if (value)
+            return value;
+    }
+    return NULL;
+}
+
+static Expr *compute(Translator *translator, Expr *expr)
+{
+    Context *ctx = translator->frame->lowering->ctx;
+    if (expr->op == OP_VAR || expr->op == OP_REDUCE) {
+        Expr *value = bound_value(translator->copy, expr);
+        return value ? value : expr;
+    }
+    if (expr->op == OP_LOAD)
+        return read_of(translator, expr, false);
+    Expr *mask = expr->type == TYPE_BOOL ? compare_lanes(translator, expr) : NULL;
+    if (mask)
+        return mask;
+    Expr **args = NEW_ARRAY(ctx, Expr *, expr->count);
+    for (int i = 0; i < expr->count; i++)
+        args[i] = value_of(translator, expr->args[i]);
+    Expr *value = expr_rebuild(ctx, expr, args);
+    if (value->op != OP_CALL || value->lanes == 1 || expr_is_int(translator->copy->mask, true))
+        return value;
+    return call_where(ctx, translator->frame->lowering->guarded, value, translator->copy->mask);
+}
+
+static Expr *value_of(Translator *translator, Expr *expr)
+{
+    Expr *value = map_get(&translator->done, expr);
+    if (!value) {
+        value = compute(translator, expr);
+        map_put(translator->frame->lowering->ctx, &translator->done, expr, value);
+    }
+    return value;
+}
+
+Expr *translate(const Frame *frame, Copy *copy, Expr *expr)
+{
+    return value_of(&(Translator){frame, copy}, expr);
+}
+
+Expr *translate_target(const Frame *frame, Copy *copy, Expr *target)
+{
+    return read_of(&(Translator){frame, copy}, target, true);
+}

@@ -1,0 +1,175 @@
+/* A group's statements as Block IR, with its own temporaries taken out of memory: an element for
+ * each point of the axes becomes a variable, and a row for each becomes a local. */
+#include "schedule/scheduler.h"
+
+/* The most that one row may take of a CPU thread's stack. */
+enum { ROW_BYTES = 32 << 10 };
+
+/* The value that a tensor was last given, and where. */
+typedef struct Latest {
+    Expr *target, *value;
+} Latest;
+
+static Expr *forward(Rewriter *rewriter, Expr *expr)
+{
+    const Latest *latest = expr->op == OP_LOAD ? map_get(rewriter->data, expr->tensor) : NULL;
+    return latest && latest->target == expr ? latest->value : expr;
+}
+
+static bool is_only_access(const Group *group, const Expr *target)
+{
+    Exprs lists[] = {group->accesses.reads, group->accesses.writes};
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        EACH (load, lists[i])
+            if ((*load)->tensor == target->tensor && *load != target)
+                return false;
+    return true;
+}
+
+static void add_element(Scheduler *s, const Group *group, int number, Stmt stmt, Block *body,
+                        Map *latest)
+{
+    Context *ctx = s->ctx;
+    Tensor *tensor = stmt.target->tensor;
+    Block later = {group->statements.items + number + 1, group->statements.count - number - 1, 0};
+    bool is_variable = map_get(&group->own, tensor) && is_only_access(group, stmt.target);
+    if (stmt.mode != STORE_SET || stmt.target->detail ||
+        !(is_variable || touches(block_accesses(ctx, later).reads, tensor))) {
+        block_add(ctx, body, stmt);
+        return;
+    }
+    Var *var = var_new(ctx, VAR_LOCAL,
+                       is_variable ? tensor->name : format_text(ctx, "new_%s", tensor->name),
+                       stmt.value->type);
+    block_add(ctx, body, (Stmt){STMT_LET, stmt.position, .var = var, .value = stmt.value});
+    stmt.value = expr_var(ctx, var);
+    if (!is_variable)
+        block_add(ctx, body, stmt);
+    Latest entry = {stmt.target, expr_narrow(ctx, tensor->type, stmt.value)};
+    map_put(ctx, latest, tensor, duplicate(ctx, &entry, sizeof entry));
+}
+
+static bool are_fixed(Context *ctx, Ranges ranges)
+{
+    EACH (range, ranges)
+        if (!is_fixed(ctx, *range))
+            return false;
+    return true;
+}
+
+Block group_body(Scheduler *s, const Group *group)
+{
+    Context *ctx = s->ctx;
+    Block body = {0};
+    Map latest = {0};
+    for (int i = 0; i < group->statements.count; i++) {
+        Block one = block_rewrite(&(Rewriter){ctx, forward, &latest},
+                                  (Block){&group->statements.items[i], 1, 1});
+        Stmt *stmt = one.items[0];
+        Ranges ranges = stmt->ranges;
+        stmt->ranges = (Ranges){0};
+        map_put(ctx, &latest, stmt->target->tensor, NULL);
+        if (ranges.count == 0) {
+            add_element(s, group, i, *stmt, &body, &latest);
+            continue;
+        }
+        if (are_fixed(ctx, ranges))
+            coalesce_ranges(ctx, &ranges, &one);
+        nest_add(ctx, &body, ranges, one);
+    }
+    return body;
+}
+
+/* A temporary that becomes a local: the dimensions that are not axes, laid end to end. */
+typedef struct Row {
+    const Tensor *tensor;
+    int axes; /* a bit for each dimension that is one */
+    Tensor *local;
+    const Range *slot; /* tells apart the rows that a program holds at once; or NULL */
+} Row;
+
+static bool find_axes(const Group *group, Row *row)
+{
+    Exprs lists[] = {group->accesses.writes, group->accesses.reads};
+    EACH (axis, group->axes) {
+        int position = -1;
+        for (int i = 0; i < COUNT_OF(lists); i++) {
+            EACH (load, lists[i]) {
+                if ((*load)->tensor != row->tensor)
+                    continue;
+                int here = axis_position(*load, axis->index);
+                if (here < 0 || (*load)->detail || (position >= 0 && here != position))
+                    return false;
+                position = here;
+            }
+        }
+        row->axes |= position < 0 ? 0 : 1 << position;
+    }
+    return true;
+}
+
+static Expr *move_to_row(Rewriter *rewriter, Expr *expr)
+{
+    Context *ctx = rewriter->ctx;
+    const Row *row = rewriter->data;
+    if (expr->op != OP_LOAD || expr->tensor != row->tensor)
+        return expr;
+    Expr *offset = expr_int(ctx, 0);
+    for (int d = 0; d < expr->count; d++)
+        if (!(row->axes >> d & 1))
+            offset = expr_add(ctx, expr_mul(ctx, offset, row->tensor->dims[d]), expr->args[d]);
+    Expr *subscripts[] = {row->slot ? expr_var(ctx, row->slot->index) : NULL,
+                          index_simplify(ctx, offset)};
+    return expr_load(ctx, row->local, subscripts + !row->slot, 0);
+}
+
+static void retarget(Rewriter *rewriter, Block body)
+{
+    EACH (stmt, body) {
+        if ((*stmt)->target)
+            (*stmt)->target = rewriter->visit(rewriter, (*stmt)->target);
+        retarget(rewriter, (*stmt)->body);
+    }
+}
+
+/* As block_rewrite(), but the targets are visited too. */
+Block move_accesses(Rewriter *rewriter, Block body)
+{
+    body = block_rewrite(rewriter, body);
+    retarget(rewriter, body);
+    return body;
+}
+
+/* A row of unknown length gets a fixed room, and the schedule a condition that it fits. */
+bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot)
+{
+    Context *ctx = s->ctx;
+    int64_t slots = slot ? slot->end->high : 1;
+    int64_t bytes_left = smaller_of(s->machine->local_bytes / 2, 2 * ROW_BYTES) / slots;
+    bool has_kept = false;
+    Exprs writes = block_accesses(ctx, *body).writes;
+    Map seen = {0};
+    EACH (write, writes) {
+        Row row = {(*write)->tensor, .slot = slot};
+        if (!map_get(&group->own, row.tensor) || map_get(&seen, row.tensor) ||
+            !find_axes(group, &row))
+            continue;
+        map_put(ctx, &seen, row.tensor, *write);
+        Expr *length = expr_int(ctx, 1);
+        for (int d = 0; d < row.tensor->rank; d++)
+            length = row.axes >> d & 1 ? length : expr_mul(ctx, length, row.tensor->dims[d]);
+        int bytes = type_info[row.tensor->type].bytes;
+        int64_t room = smaller_of(smaller_of(bytes_left, ROW_BYTES) / bytes, length->high);
+        bool is_wanted = !s->is_gpu || length->op == OP_CONST;
+        if (room < length->low || room < 1 || s->is_fallback ||
+            !CHOOSE(s, "keep", is_wanted, !is_wanted))
+            continue;
+        bytes_left -= room * bytes;
+        s->when = expr_and(ctx, s->when, expr_binary(ctx, OP_LE, length, expr_int(ctx, room)));
+        row.local = local_new(ctx, row.tensor->name, row.tensor->type, slot ? 2 : 1,
+                              (int64_t[]){slots, room} + !slot, 0);
+        *body = move_accesses(&(Rewriter){ctx, move_to_row, &row}, *body);
+        has_kept = true;
+    }
+    return has_kept;
+}

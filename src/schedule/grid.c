@@ -1,0 +1,88 @@
+/* The pieces from which tilers build a pass. */
+#include "schedule/scheduler.h"
+
+Stmt *pass_add(Scheduler *s, int workers)
+{
+    return block_add(s->ctx, &s->passes, (Stmt){STMT_GRID, .workers = workers});
+}
+
+Expr *grid_index(Scheduler *s, Stmt *pass, const char *name, Expr *count)
+{
+    if (expr_is_int(count, 1))
+        return expr_int(s->ctx, 0);
+    Range range = range_new(s->ctx, name, expr_int(s->ctx, 0), count);
+    PUSH(s->ctx, pass->ranges, range);
+    return expr_var(s->ctx, range.index);
+}
+
+void pass_only_when(Scheduler *s, Stmt *pass, Expr *condition)
+{
+    Context *ctx = s->ctx;
+    Ranges ranges = pass->ranges;
+    pass->ranges = (Ranges){0};
+    grid_index(s, pass, "runs", expr_convert(ctx, TYPE_I64, condition));
+    EACH (range, ranges)
+        PUSH(ctx, pass->ranges, *range);
+}
+
+/* Cuts an axis into tiles of `length`, one for each program, and gives a program's part. */
+Range grid_tile(Scheduler *s, Stmt *pass, Range axis, Expr *length)
+{
+    Context *ctx = s->ctx;
+    Expr *end = expr_binary(ctx, OP_MAX, axis.end, expr_int(ctx, 0));
+    const char *name = format_text(ctx, "%s_tile", axis.index->name);
+    Expr *start = expr_mul(ctx, grid_index(s, pass, name, expr_ceil_div(ctx, end, length)), length);
+    Expr *stop = expr_add(ctx, start, length);
+    bool is_exact = end->op == OP_CONST && length->op == OP_CONST && end->low % length->low == 0;
+    return (Range){axis.index, start, is_exact ? stop : expr_binary(ctx, OP_MIN, end, stop)};
+}
+
+/* Gives each value of an axis its own programs. */
+void grid_each(Scheduler *s, Stmt *pass, Range axis, Block *body)
+{
+    *body =
+        substitute_in(s->ctx, *body, axis.index, grid_index(s, pass, axis.index->name, axis.end));
+}
+
+/* Tiles each axis by its length, where NULL is 1, and gives the ranges left to a program. */
+Ranges tile_axes(Scheduler *s, Stmt *pass, Ranges axes, Block *body, Expr *const *lengths)
+{
+    Ranges ranges = {0};
+    for (int a = 0; a < axes.count; a++) {
+        if (!lengths[a] || expr_is_int(lengths[a], 1)) {
+            grid_each(s, pass, axes.items[a], body);
+        } else {
+            Range tile = grid_tile(s, pass, axes.items[a], lengths[a]);
+            PUSH(s->ctx, ranges, tile);
+        }
+    }
+    return ranges;
+}
+
+/* Lengths that give a CPU program about `work` points, from the last axis outwards. Only two axes
+ * of unknown size take part, which keeps the arithmetic short. */
+Expr **lengths_for_work(Context *ctx, Ranges axes, Expr *work)
+{
+    Expr **lengths = NEW_ARRAY(ctx, Expr *, axes.count);
+    Expr *one = expr_int(ctx, 1);
+    int unknown = 0;
+    for (int a = axes.count - 1; a >= 0 && unknown < 2; a--) {
+        Expr *end = axes.items[a].end;
+        lengths[a] = work;
+        work = expr_binary(ctx, OP_MAX,
+                           expr_binary(ctx, OP_FLOORDIV, work, expr_binary(ctx, OP_MAX, end, one)),
+                           one);
+        unknown += end->op != OP_CONST;
+    }
+    return lengths;
+}
+
+/* `padding` elements follow each row, to keep the rows off each other's banks and cache sets. */
+Tensor *local_new(Context *ctx, const char *name, Type type, int rank, const int64_t *dims,
+                  int padding)
+{
+    Expr *sizes[MAX_RANK];
+    for (int d = 0; d < rank; d++)
+        sizes[d] = expr_int(ctx, dims[d] + (d == rank - 1 ? padding : 0));
+    return tensor_new(ctx, name, ROLE_LOCAL, type, rank, sizes);
+}

@@ -1,0 +1,179 @@
+/* Gives reductions statements of their own, over just the indices that they use, so that each is
+ * computed once and fusion can see it. Two that differ only in their indices' names become one. */
+#include "schedule/scheduler.h"
+
+static const char *const result_names[REDUCE_COUNT] = {
+    [REDUCE_SUM] = "total",  [REDUCE_PROD] = "product", [REDUCE_MAX] = "peak",
+    [REDUCE_MIN] = "least",  [REDUCE_ANY] = "some",     [REDUCE_ALL] = "every",
+    [REDUCE_XOR] = "parity", [REDUCE_FIRST] = "first",
+};
+
+typedef struct Hoister {
+    Scheduler *s;
+    Role role;
+    Block *out;
+    Vars stand_ins; /* the indices in which reductions are compared */
+    Map hoisted;    /* reduction, in those indices -> its temporary */
+    Map is_read;    /* the tensors that these read */
+} Hoister;
+
+/* Whether a range is the same wherever it stands, and known before the kernel runs. */
+bool is_fixed(Context *ctx, Range range)
+{
+    return expr_is_int(range.start, 0) && is_known_on_entry(ctx, range.end);
+}
+
+/* A new tensor with an element for each point of fixed ranges, and the load of that element. */
+Expr *tensor_over(Context *ctx, const char *name, Role role, Type type, Ranges ranges)
+{
+    Expr **dims = NEW_ARRAY(ctx, Expr *, ranges.count);
+    Expr **subscripts = NEW_ARRAY(ctx, Expr *, ranges.count);
+    for (int d = 0; d < ranges.count; d++) {
+        dims[d] = expr_binary(ctx, OP_MAX, ranges.items[d].end, expr_int(ctx, 0));
+        subscripts[d] = expr_var(ctx, ranges.items[d].index);
+    }
+    return expr_load(ctx, tensor_new(ctx, name, role, type, ranges.count, dims), subscripts, 0);
+}
+
+static Var *stand_in(Hoister *hoister, int number)
+{
+    Context *ctx = hoister->s->ctx;
+    while (hoister->stand_ins.count <= number)
+        PUSH(ctx, hoister->stand_ins, var_new(ctx, VAR_INDEX, "i", TYPE_I64));
+    return hoister->stand_ins.items[number];
+}
+
+static Expr *use_stand_in(Rewriter *rewriter, Expr *expr)
+{
+    if (expr->op != OP_REDUCE)
+        return expr;
+    Context *ctx = rewriter->ctx;
+    Var *index = stand_in(rewriter->data, MAX_RANK + expr_find(ctx, expr, OP_REDUCE).count);
+    Expr *body = expr_substitute(ctx, expr->args[0], expr->var, expr_var(ctx, index));
+    return expr_reduce(ctx, (Reduction)expr->detail, index, expr->args[1], expr->args[2], body);
+}
+
+static Expr *canonical(Hoister *hoister, Expr *reduction, Ranges ranges)
+{
+    Context *ctx = hoister->s->ctx;
+    Rewriter rewriter = {ctx, use_stand_in, hoister};
+    for (int d = 0; d < ranges.count; d++)
+        map_put(ctx, &rewriter.done, expr_var(ctx, ranges.items[d].index),
+                expr_var(ctx, stand_in(hoister, d)));
+    Expr *key = rewrite(&rewriter, reduction);
+    for (int d = 0; d < ranges.count; d++)
+        key = expr_reduce(ctx, REDUCE_SUM, stand_in(hoister, d), ranges.items[d].start,
+                          ranges.items[d].end, key);
+    return key;
+}
+
+static Expr *hoist_in(Hoister *hoister, Expr *expr, Ranges around, int own_count);
+
+static Expr *hoist_below(Hoister *hoister, Expr *reduction, Ranges around, int own_count)
+{
+    Context *ctx = hoister->s->ctx;
+    Expr *args[] = {NULL, reduction->args[1],
+                    hoist_in(hoister, reduction->args[2], around, own_count)};
+    around.capacity = around.count;
+    PUSH(ctx, around, (Range){reduction->var, args[1], args[2]});
+    args[0] = hoist_in(hoister, reduction->args[0], around, own_count);
+    return expr_rebuild(ctx, reduction, args);
+}
+
+static Expr *hoist(Hoister *hoister, Expr *reduction, Ranges used)
+{
+    Context *ctx = hoister->s->ctx;
+    reduction = hoist_below(hoister, reduction, used, used.count);
+    Expr *key = canonical(hoister, reduction, used);
+    Expr *load =
+        tensor_over(ctx, result_names[reduction->detail], hoister->role, reduction->type, used);
+    Tensor *earlier = map_get(&hoister->hoisted, key);
+    if (earlier)
+        return expr_load(ctx, earlier, load->args, 0);
+    map_put(ctx, &hoister->hoisted, key, load->tensor);
+    Exprs reads = expr_find(ctx, reduction, OP_LOAD);
+    EACH (read, reads)
+        map_put(ctx, &hoister->is_read, (*read)->tensor, *read);
+
+    Block own = {0};
+    Stmt *stmt = block_add(
+        ctx, &own, (Stmt){STMT_ASSIGN, reduction->position, .target = load, .value = reduction});
+    Rewriter rename = {ctx};
+    EACH (range, used) {
+        Range fresh = range_new(ctx, range->index->name, range->start, range->end);
+        map_put(ctx, &rename.done, expr_var(ctx, range->index), expr_var(ctx, fresh.index));
+        PUSH(ctx, stmt->ranges, fresh);
+    }
+    PUSH(ctx, *hoister->out, block_rewrite(&rename, own).items[0]);
+    return load;
+}
+
+/* The first `own_count` ranges are the statement's; the rest belong to reductions. Inside a grid,
+ * only a matrix product or what would be computed again is worth a local. */
+static bool should_hoist(const Hoister *hoister, Expr *reduction, Ranges around, int own_count,
+                         Ranges *used)
+{
+    Context *ctx = hoister->s->ctx;
+    bool is_inner = false;
+    for (int i = 0; i < around.count; i++) {
+        Range range = around.items[i];
+        if (!expr_uses(reduction, range.index))
+            continue;
+        if (!is_fixed(ctx, range) || (hoister->role == ROLE_LOCAL && range.end->op != OP_CONST))
+            return false;
+        is_inner |= i >= own_count;
+        PUSH(ctx, *used, range);
+    }
+    Contraction product;
+    if (used->count >= MAX_RANK)
+        return false;
+    if (used->count < around.count)
+        return true;
+    return !is_inner &&
+           (hoister->role != ROLE_LOCAL || find_contraction(ctx, *used, reduction, &product));
+}
+
+static Expr *hoist_in(Hoister *hoister, Expr *expr, Ranges around, int own_count)
+{
+    Context *ctx = hoister->s->ctx;
+    Map seen = {0};
+    Exprs reductions = {0};
+    outer_reductions(ctx, expr, &seen, &reductions);
+    Rewriter rewriter = {ctx};
+    EACH (reduction, reductions) {
+        Ranges used = {0};
+        Expr *replacement = should_hoist(hoister, *reduction, around, own_count, &used)
+                                ? hoist(hoister, *reduction, used)
+                                : hoist_below(hoister, *reduction, around, own_count);
+        map_put(ctx, &rewriter.done, *reduction, replacement);
+    }
+    return reductions.count ? rewrite(&rewriter, expr) : expr;
+}
+
+/* Whether the statement is already what hoisting would make of it. */
+static bool is_bare_reduction(const Stmt *stmt)
+{
+    return stmt->value->op == OP_REDUCE && stmt->mode == STORE_SET &&
+           !tensor_is_param(stmt->target->tensor) &&
+           stmt->target->indices.count == stmt->value->indices.count;
+}
+
+Block hoist_reductions(Scheduler *s, Block block, Role role)
+{
+    Block out = {0};
+    Hoister hoister = {s, role, &out};
+    EACH (item, block) {
+        Stmt stmt = **item;
+        if (stmt.kind == STMT_ASSIGN) {
+            int count = stmt.ranges.count;
+            stmt.target = hoist_in(&hoister, stmt.target, stmt.ranges, count);
+            stmt.value = is_bare_reduction(&stmt)
+                             ? hoist_below(&hoister, stmt.value, stmt.ranges, count)
+                             : hoist_in(&hoister, stmt.value, stmt.ranges, count);
+        }
+        if (stmt.kind != STMT_ASSIGN || map_get(&hoister.is_read, stmt.target->tensor))
+            hoister.hoisted = hoister.is_read = (Map){0};
+        block_add(s->ctx, &out, stmt);
+    }
+    return out;
+}

@@ -1,0 +1,167 @@
+/* Replaces the loads of a pointwise temporary by its formula, where that is safe and not too dear.
+ */
+#include "schedule/scheduler.h"
+
+/* In instructions repeated. The last limit also bounds the depth of an expression. */
+enum { CHEAP = 8, WORTH_SAVING_A_PASS = 300, LARGEST_FORMULA = 2000 };
+
+typedef struct Usage {
+    LIST(int) writes; /* the statements' numbers */
+    int loads, last_read;
+    bool is_pinned;      /* read by a grid, or by its raw bits */
+    bool is_shifted;     /* read at subscripts that are not plain indices */
+    const Stmt *formula; /* once it is to be inlined */
+    int cost, expires; /* of the formula with its own inlined; the last statement that may use it */
+} Usage;
+
+typedef struct Inliner {
+    Scheduler *s;
+    Map usages;
+    Map expanded;
+} Inliner;
+
+static Usage *usage_of(Inliner *inliner, const Tensor *tensor)
+{
+    Usage *usage = map_get(&inliner->usages, tensor);
+    if (!usage) {
+        usage = NEW(inliner->s->ctx, Usage);
+        map_put(inliner->s->ctx, &inliner->usages, tensor, usage);
+    }
+    return usage;
+}
+
+static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
+{
+    Context *ctx = inliner->s->ctx;
+    Accesses accesses = stmt_accesses(ctx, stmt);
+    EACH (write, accesses.writes) {
+        Usage *usage = usage_of(inliner, (*write)->tensor);
+        PUSH(ctx, usage->writes, number);
+    }
+    EACH (read, accesses.reads) {
+        Usage *usage = usage_of(inliner, (*read)->tensor);
+        usage->loads++;
+        usage->last_read = number;
+        usage->is_pinned |= stmt->kind != STMT_ASSIGN || (*read)->stored != (*read)->tensor->type;
+        for (int d = 0; d < (*read)->count; d++)
+            usage->is_shifted |= (*read)->args[d]->op != OP_VAR;
+    }
+}
+
+static bool defines_all(Context *ctx, const Stmt *stmt)
+{
+    const Expr *target = stmt->target;
+    if (stmt->kind != STMT_ASSIGN || stmt->mode != STORE_SET ||
+        target->tensor->role != ROLE_TEMPORARY || type_is_narrow(target->stored) ||
+        stmt->value->reduces || target->count != stmt->ranges.count)
+        return false;
+    EACH (range, stmt->ranges) {
+        int d = axis_position(target, range->index);
+        Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
+        if (d < 0 || !(index_equal(ctx, target->tensor->dims[d], range->end) ||
+                       index_equal(ctx, target->tensor->dims[d], count)))
+            return false;
+    }
+    return true;
+}
+
+static void decide(Inliner *inliner, Stmt *stmt, int number)
+{
+    Scheduler *s = inliner->s;
+    Tensor *tensor = stmt->target->tensor;
+    Usage *usage = usage_of(inliner, tensor);
+    usage->cost = expr_cost(s, stmt->value);
+    usage->expires = INT32_MAX;
+    Exprs reads = expr_find(s->ctx, stmt->value, OP_LOAD);
+    EACH (read, reads) {
+        const Usage *source = usage_of(inliner, (*read)->tensor);
+        if (source->formula) {
+            usage->cost += source->cost;
+            usage->expires = (int)smaller_of(usage->expires, source->expires);
+        }
+        EACH (write, source->writes)
+            if (*write > number)
+                usage->expires = (int)smaller_of(usage->expires, *write);
+    }
+    int64_t repeated = (int64_t)usage->cost * (usage->loads - 1);
+    if (usage->writes.count != 1 || usage->is_pinned || usage->last_read > usage->expires ||
+        usage->cost > LARGEST_FORMULA || (repeated > WORTH_SAVING_A_PASS && tensor->rank > 0))
+        return;
+    if (repeated <= CHEAP || tensor->rank == 0 || usage->is_shifted ||
+        map_get(&s->recomputed, tensor))
+        usage->formula = stmt;
+    else
+        PUSH(s->ctx, s->kept, tensor);
+}
+
+static Expr *check_load(Rewriter *rewriter, Expr *expr)
+{
+    const Vars *indices = rewriter->data;
+    if (expr->op != OP_LOAD)
+        return expr;
+    Expr shape = *expr;
+    for (int d = 0; d < expr->count; d++)
+        EACH (index, *indices)
+            shape.detail |= expr_uses(expr->args[d], *index) << d;
+    return expr_make(rewriter->ctx, shape);
+}
+
+/* `expr` made safe to evaluate with these indices outside their ranges. */
+Expr *with_checked_loads(Context *ctx, Expr *expr, Vars indices)
+{
+    return indices.count ? rewrite(&(Rewriter){ctx, check_load, &indices}, expr) : expr;
+}
+
+Expr *in_range(Context *ctx, const Expr *load)
+{
+    Expr *all = expr_bool(ctx, true);
+    for (int d = 0; d < load->count; d++) {
+        if (load->detail >> d & 1) {
+            all = expr_and(ctx, all, expr_binary(ctx, OP_LE, expr_int(ctx, 0), load->args[d]));
+            all = expr_and(ctx, all, expr_less(ctx, load->args[d], load->tensor->dims[d]));
+        }
+    }
+    return all;
+}
+
+/* Expands from the consumer down, so that a long chain of temporaries takes linear time. */
+static Expr *expand(Rewriter *outer, Expr *expr)
+{
+    Context *ctx = outer->ctx;
+    Inliner *inliner = outer->data;
+    const Stmt *formula = expr->op == OP_LOAD ? usage_of(inliner, expr->tensor)->formula : NULL;
+    if (!formula)
+        return expr;
+    Expr *value = map_get(&inliner->expanded, expr);
+    if (value)
+        return value;
+    Rewriter rewriter = {ctx, expand, inliner};
+    Vars unsafe = {0};
+    for (int d = 0; d < expr->count; d++) {
+        map_put(ctx, &rewriter.done, formula->target->args[d], expr->args[d]);
+        if (expr->detail >> d & 1)
+            PUSH(ctx, unsafe, formula->target->args[d]->var);
+    }
+    value = rewrite(&rewriter, with_checked_loads(ctx, formula->value, unsafe));
+    value = expr_select(ctx, in_range(ctx, expr), value, expr_number(ctx, expr->type, 0));
+    value = expr_named(ctx, expr->tensor->name, value);
+    map_put(ctx, &inliner->expanded, expr, value);
+    return value;
+}
+
+Block inline_temporaries(Scheduler *s, Block block)
+{
+    Inliner inliner = {s};
+    for (int i = 0; i < block.count; i++)
+        note_accesses(&inliner, block.items[i], i);
+    Block remaining = {0};
+    for (int i = 0; i < block.count; i++) {
+        Stmt *stmt = block.items[i];
+        bool is_candidate = defines_all(s->ctx, stmt);
+        if (is_candidate)
+            decide(&inliner, stmt, i);
+        if (!is_candidate || !usage_of(&inliner, stmt->target->tensor)->formula)
+            PUSH(s->ctx, remaining, stmt);
+    }
+    return block_rewrite(&(Rewriter){s->ctx, expand, &inliner}, remaining);
+}

@@ -1,0 +1,198 @@
+/* A kernel's statements as the scheduler wants them: its own copy, with `tune` constants bound,
+ * trivial calls expanded, and argmax and argmin as a maximum and a search. */
+#include "schedule/scheduler.h"
+
+/* A call stays a call unless it only wraps a primitive, or is a little arithmetic on subscripts. */
+enum { LARGEST_WRAPPER = 1, LARGEST_INDEX_FUNCTION = 12 };
+
+Var *index_new(Context *ctx, const char *name, const Expr *end)
+{
+    Var *index = var_new(ctx, VAR_INDEX, name, TYPE_I64);
+    index->low = 0;
+    /* An index whose range is always empty keeps loose bounds, since those must be consistent. */
+    index->high = end->high > 0 && end->high < INT32_MAX ? end->high - 1 : INT64_MAX;
+    return index;
+}
+
+Range range_new(Context *ctx, const char *name, Expr *start, Expr *end)
+{
+    return (Range){index_new(ctx, name, end), start, end};
+}
+
+Block substitute_in(Context *ctx, Block block, Var *var, Expr *value)
+{
+    Rewriter rewriter = {ctx};
+    map_put(ctx, &rewriter.done, expr_var(ctx, var), value);
+    return block_rewrite(&rewriter, block);
+}
+
+static Expr *rename_reduction(Rewriter *rewriter, Expr *expr)
+{
+    if (expr->op != OP_REDUCE)
+        return expr;
+    Context *ctx = rewriter->ctx;
+    Var *index = index_new(ctx, expr->var->name, expr->args[2]);
+    Expr *body = expr_substitute(ctx, expr->args[0], expr->var, expr_var(ctx, index));
+    return expr_reduce(ctx, (Reduction)expr->detail, index, expr->args[1], expr->args[2], body);
+}
+
+Expr *with_fresh_indices(Context *ctx, Expr *expr)
+{
+    return expr->reduces ? rewrite(&(Rewriter){ctx, rename_reduction}, expr) : expr;
+}
+
+static bool is_trivial(Context *ctx, const Function *function)
+{
+    if (function->body.count != 1 || function->body.items[0]->kind != STMT_RETURN ||
+        function->cheaper)
+        return false;
+    Map seen = {0};
+    Exprs nodes = {0};
+    expr_collect(ctx, function->body.items[0]->value, &seen, &nodes);
+    int operations = 0;
+    bool has_floats = false;
+    int calls = 0;
+    EACH (node, nodes) {
+        operations += (*node)->count > 0;
+        calls += (*node)->op == OP_CALL;
+        has_floats |= type_is_float((*node)->type);
+    }
+    if (has_floats)
+        return operations <= LARGEST_WRAPPER && calls == 0;
+    return operations <= LARGEST_INDEX_FUNCTION && calls <= 2;
+}
+
+static Expr *prepare_node(Rewriter *rewriter, Expr *expr);
+
+static Expr *expand_call(Rewriter *outer, const Expr *call)
+{
+    Context *ctx = outer->ctx;
+    Rewriter rewriter = {ctx, prepare_node, outer->data};
+    for (int i = 0; i < call->count; i++)
+        map_put(ctx, &rewriter.done, expr_var(ctx, call->function->params.items[i]), call->args[i]);
+    return rewrite(&rewriter, call->function->body.items[0]->value);
+}
+
+/* Both passes run on whole vectors, and the second stops at its first hit. A NaN makes the extreme
+ * NaN, so then only a NaN matches. */
+static Expr *expand_position(Context *ctx, const Expr *expr)
+{
+    Reduction kind = expr->detail == REDUCE_ARGMAX ? REDUCE_MAX : REDUCE_MIN;
+    Expr *body = expr->args[0];
+    Expr *start = expr->args[1];
+    Expr *end = expr->args[2];
+    Expr *extreme = with_fresh_indices(ctx, expr_reduce(ctx, kind, expr->var, start, end, body));
+    Expr *hit = expr_binary(ctx, OP_OR, expr_binary(ctx, OP_EQ, body, extreme),
+                            expr_binary(ctx, OP_NE, body, body));
+    Expr *first = expr_reduce(ctx, REDUCE_FIRST, expr->var, start, end, hit);
+    return expr_select(ctx, expr_less(ctx, first, end), first, expr_int(ctx, 0));
+}
+
+typedef struct Preparer {
+    Map constants; /* `tune` constant -> its value */
+    Map locals;    /* local -> its copy, of fixed size */
+} Preparer;
+
+static Expr *retarget(Rewriter *rewriter, Expr *load)
+{
+    Context *ctx = rewriter->ctx;
+    Preparer *preparer = rewriter->data;
+    const Tensor *tensor = load->tensor;
+    if (tensor->role != ROLE_LOCAL)
+        return load;
+    Tensor *copy = map_get(&preparer->locals, tensor);
+    if (!copy) {
+        Expr *dims[MAX_RANK];
+        for (int d = 0; d < tensor->rank; d++)
+            dims[d] = rewrite(rewriter, tensor->dims[d]);
+        copy = tensor_new(ctx, tensor->name, ROLE_LOCAL, tensor->type, tensor->rank, dims);
+        map_put(ctx, &preparer->locals, tensor, copy);
+        map_put(ctx, &preparer->locals, copy, copy);
+    }
+    Expr shape = *load;
+    shape.tensor = copy;
+    return expr_make(ctx, shape);
+}
+
+static Expr *prepare_node(Rewriter *rewriter, Expr *expr)
+{
+    const Preparer *preparer = rewriter->data;
+    if (expr->op == OP_VAR && expr->var->kind == VAR_TUNE)
+        return map_get(&preparer->constants, expr->var);
+    if (expr->op == OP_CALL && is_trivial(rewriter->ctx, expr->function))
+        return expand_call(rewriter, expr);
+    if (expr->op == OP_REDUCE && (expr->detail == REDUCE_ARGMAX || expr->detail == REDUCE_ARGMIN))
+        return expand_position(rewriter->ctx, expr);
+    return expr->op == OP_LOAD ? retarget(rewriter, expr) : expr;
+}
+
+static Block prepare_block(Rewriter *rewriter, Block block)
+{
+    Context *ctx = rewriter->ctx;
+    Block result = {0};
+    EACH (item, block) {
+        Stmt stmt = **item;
+        if (stmt.kind == STMT_ASSERT)
+            continue;
+        stmt.ranges = (Ranges){0};
+        EACH (range, (*item)->ranges) {
+            Expr *end = with_fresh_indices(ctx, rewrite(rewriter, range->end));
+            Range fresh = range_new(ctx, range->index->name, rewrite(rewriter, range->start), end);
+            map_put(ctx, &rewriter->done, expr_var(ctx, range->index), expr_var(ctx, fresh.index));
+            PUSH(ctx, stmt.ranges, fresh);
+        }
+        stmt.target = stmt.target ? with_fresh_indices(ctx, rewrite(rewriter, stmt.target)) : NULL;
+        stmt.value = stmt.value ? with_fresh_indices(ctx, rewrite(rewriter, stmt.value)) : NULL;
+        stmt.body = prepare_block(rewriter, stmt.body);
+        block_add(ctx, &result, stmt);
+    }
+    return result;
+}
+
+/* Leaves `when` false if the `tune` constants break a requirement. */
+Block prepare_statements(Scheduler *s, const Kernel *kernel)
+{
+    Context *ctx = s->ctx;
+    Preparer preparer = {0};
+    EACH (tune, kernel->tunes) {
+        int64_t value = choose(s, (*tune)->name, (*tune)->choices.items, (*tune)->choices.count);
+        map_put(ctx, &preparer.constants, *tune, expr_int(ctx, value));
+    }
+    Rewriter rewriter = {ctx, prepare_node, &preparer};
+    EACH (requirement, kernel->requirements) {
+        Expr *condition = rewrite(&rewriter, requirement->condition);
+        if (condition != requirement->condition && expr_is_int(condition, false))
+            s->when = condition;
+    }
+    return prepare_block(&rewriter, kernel->body);
+}
+
+/* Follows a value back through the operations that keep a relative error as it is. Two cheap
+ * factors are allowed at most, since their errors add. */
+static Expr *cheapen(Context *ctx, Expr *expr, int *allowed, int depth)
+{
+    enum { DEEPEST = 6 };
+    if (expr->op == OP_CALL && expr->function->cheaper && *allowed > 0) {
+        (*allowed)--;
+        return expr_call(ctx, expr->function->cheaper, expr->args);
+    }
+    bool passes = expr->op == OP_MUL || expr->op == OP_DIV || expr->op == OP_NEG ||
+                  expr->op == OP_NAMED || expr->op == OP_SELECT;
+    if (!passes || depth > DEEPEST)
+        return expr;
+    Expr *args[3];
+    for (int i = 0; i < expr->count; i++)
+        args[i] = expr->args[i]->type == TYPE_F32 ? cheapen(ctx, expr->args[i], allowed, depth + 1)
+                                                  : expr->args[i];
+    return expr_rebuild(ctx, expr, args);
+}
+
+void use_cheaper_formulas(Context *ctx, Block block)
+{
+    EACH (stmt, block) {
+        Type stored = (*stmt)->target ? (*stmt)->target->stored : TYPE_BOOL;
+        int allowed = 2;
+        if (type_is_float(stored) && type_is_narrow(stored) && (*stmt)->mode == STORE_SET)
+            (*stmt)->value = cheapen(ctx, (*stmt)->value, &allowed, 0);
+    }
+}

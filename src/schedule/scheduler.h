@@ -1,0 +1,136 @@
+/* What the steps from Tensor IR to Block IR share. schedule.c calls them in this file's order. */
+#ifndef KILN_SCHEDULE_SCHEDULER_H
+#define KILN_SCHEDULE_SCHEDULER_H
+
+#include "ir/access.h"
+#include "schedule/schedule.h"
+
+typedef struct Scheduler {
+    Context *ctx;
+    const Machine *machine;
+    bool is_gpu; /* a program has several workers */
+    Config asked;
+    Config chosen;    /* every setting consulted so far */
+    Knobs knobs;      /* the same, with the values on offer */
+    bool is_fallback; /* building a pass for other sizes, which takes defaults and adds no knobs */
+    Expr *when;
+    Map costs;      /* function -> its cost */
+    Tensors kept;   /* temporaries that were too dear to inline */
+    Map recomputed; /* those of them to inline after all, since they found no room on chip */
+    Block passes;
+} Scheduler;
+
+/* settings.c: the value of a setting. The values to try follow its name, the default first. */
+#define CHOOSE(s, name, ...) \
+    choose(s, name, (int64_t[]){__VA_ARGS__}, COUNT_OF(((int64_t[]){__VA_ARGS__})))
+int64_t choose(Scheduler *s, const char *name, const int64_t *values, int count);
+void check_settings(Context *ctx, const Kernel *kernel, Config config);
+int choose_width(Scheduler *s, Block body);
+int choose_workers(Scheduler *s);
+int64_t power_of_two_above(int64_t count);
+int64_t smaller_of(int64_t a, int64_t b);
+
+/* prepare.c */
+Var *index_new(Context *ctx, const char *name, const Expr *end);
+Range range_new(Context *ctx, const char *name, Expr *start, Expr *end);
+Expr *with_fresh_indices(Context *ctx, Expr *expr);
+Block substitute_in(Context *ctx, Block block, Var *var, Expr *value);
+Block prepare_statements(Scheduler *s, const Kernel *kernel);
+void use_cheaper_formulas(Context *ctx, Block block);
+
+/* hoist.c: gives reductions statements of their own. */
+bool is_fixed(Context *ctx, Range range);
+Expr *tensor_over(Context *ctx, const char *name, Role role, Type type, Ranges ranges);
+Block hoist_reductions(Scheduler *s, Block block, Role role);
+
+/* inline.c */
+Expr *with_checked_loads(Context *ctx, Expr *expr, Vars indices);
+Expr *in_range(Context *ctx, const Expr *load);
+Block inline_temporaries(Scheduler *s, Block block);
+
+/* hazard.c: leaves statements whose elements can be done in any order, scatters aside. */
+bool determines(Context *ctx, const Stmt *stmt, const Var *index);
+bool is_scatter(Context *ctx, const Stmt *stmt);
+bool can_add_atomically(const Scheduler *s, const Stmt *stmt);
+Block remove_hazards(Scheduler *s, Block block, Role role);
+
+/* coalesce.c */
+void coalesce_reductions(Context *ctx, Block block);
+void coalesce_ranges(Context *ctx, Ranges *ranges, Block *body);
+
+/* split.c: cuts long reductions into chunks that programs can share. */
+Block split_reductions(Scheduler *s, Block block, bool *is_split);
+
+/* fuse.c. Statements that run as one pass: for each value of the axes, in order. */
+typedef struct Group {
+    Ranges axes;
+    Block statements; /* with their other ranges */
+    Accesses accesses;
+    bool is_sealed; /* takes no statement that would cost it an axis */
+    bool is_closed; /* takes none at all: a scatter or a grid */
+    Map own;        /* the temporaries that no other group touches */
+} Group;
+
+typedef LIST(Group) Groups;
+
+Groups fuse(Scheduler *s, Block block, bool is_split);
+int axis_position(const Expr *load, const Var *axis);
+
+/* body.c: a group's statements as Block IR, for one value of its axes. */
+Block group_body(Scheduler *s, const Group *group);
+bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot);
+Block move_accesses(Rewriter *rewriter, Block body);
+
+/* cost.c: rough instruction counts. */
+int expr_cost(Scheduler *s, Expr *expr);
+double block_cost(Scheduler *s, Block body, Var *lane);
+int best_lane(Scheduler *s, Ranges ranges, Block body);
+bool is_rectangular(Context *ctx, Block body, Var *index);
+bool has_wide_values(Context *ctx, Block body);
+
+/* spread.c: deals out the nests and reductions of a body. */
+typedef struct Style {
+    int team, tiles, width;
+} Style;
+
+void spread_inside(Scheduler *s, Block body, Style style);
+void deal_nest(Scheduler *s, Stmt *nest, Style style);
+Stmt *nest_add(Context *ctx, Block *block, Ranges ranges, Block body);
+Stmt *assign_add(Context *ctx, Block *block, Ranges ranges, Expr *target, Expr *value);
+
+/* grid.c: a pass being built. */
+Stmt *pass_add(Scheduler *s, int workers);
+Expr *grid_index(Scheduler *s, Stmt *pass, const char *name, Expr *count);
+Range grid_tile(Scheduler *s, Stmt *pass, Range axis, Expr *length);
+void grid_each(Scheduler *s, Stmt *pass, Range axis, Block *body);
+Ranges tile_axes(Scheduler *s, Stmt *pass, Ranges axes, Block *body, Expr *const *lengths);
+Expr **lengths_for_work(Context *ctx, Ranges axes, Expr *work);
+void pass_only_when(Scheduler *s, Stmt *pass, Expr *condition);
+Tensor *local_new(Context *ctx, const char *name, Type type, int rank, const int64_t *dims,
+                  int padding);
+
+/* A sum of products in which one operand goes with `row` and the other with `column`. */
+typedef struct Contraction {
+    Expr *sum;
+    Expr *left, *right;
+    Range row, column;
+} Contraction;
+
+/* The tilers. Each adds the passes for a group. */
+void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body);
+void tile_map(Scheduler *s, Ranges axes, Block body);
+void tile_reduce(Scheduler *s, const Group *group, Ranges axes, Block body);
+bool tile_columns(Scheduler *s, Ranges axes, Block body);
+bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
+Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Expr *left,
+                      Expr *right);
+bool is_contiguous_in(Context *ctx, Expr *operand, Var *index);
+Spread register_tile(Scheduler *s, Type type, int width, int *rows);
+bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body);
+void tile_user_grid(Scheduler *s, const Stmt *grid);
+
+/* storage.c: where locals live. Gives the most bytes of shared locals that a pass needs. */
+int64_t place_locals(Scheduler *s);
+void spill_locals(Scheduler *s);
+
+#endif

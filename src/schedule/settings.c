@@ -1,0 +1,149 @@
+/* The settings that a configuration may hold, and reading them. */
+#include "base/text.h"
+#include "schedule/scheduler.h"
+
+#include <inttypes.h>
+
+typedef struct SettingInfo {
+    const char *name;
+    int64_t least, most;
+    bool is_power_of_two;
+} SettingInfo;
+
+/* docs/variants.md says what each one means. */
+static const SettingInfo settings[] = {
+    {"block", 1, 1 << 24},   {"width", 1, 16, true}, {"tiles", 1, 16},
+    {"rows", 1, 1024, true}, {"stream", 0, 1},       {"keep", 0, 1},
+    {"across", 0, 1},        {"split", 1, 4096},     {"columns", 16, 1 << 16, true},
+    {"edge", 8, 512, true},  {"pack", 0, 1},         {"block_m", 1, 4096},
+    {"block_n", 1, 4096},    {"block_k", 1, 4096},   {"tile_m", 1, 16},
+    {"tile_n", 1, 8},
+};
+
+static bool is_among(Integers values, int64_t value)
+{
+    EACH (item, values)
+        if (*item == value)
+            return true;
+    return false;
+}
+
+static bool check_tune(Context *ctx, const Kernel *kernel, const Setting *setting)
+{
+    EACH (tune, kernel->tunes) {
+        if (!same_text((*tune)->name, setting->name))
+            continue;
+        if (!is_among((*tune)->choices, setting->value))
+            fail(ctx, (*tune)->position, "%" PRId64 " is not among the choices for %s",
+                 setting->value, setting->name);
+        return true;
+    }
+    return false;
+}
+
+static void check_setting(Context *ctx, const Kernel *kernel, const Setting *setting)
+{
+    Names known = {0};
+    for (int i = 0; i < COUNT_OF(settings); i++) {
+        const SettingInfo *info = &settings[i];
+        PUSH(ctx, known, info->name);
+        if (!same_text(info->name, setting->name))
+            continue;
+        int64_t value = setting->value;
+        if (value < info->least || value > info->most ||
+            (info->is_power_of_two && (value & (value - 1))))
+            fail(ctx, NOWHERE,
+                 "%s=%" PRId64 " is not allowed: it must be %sfrom %" PRId64 " to %" PRId64,
+                 info->name, value, info->is_power_of_two ? "a power of two " : "", info->least,
+                 info->most);
+        return;
+    }
+    EACH (tune, kernel->tunes)
+        PUSH(ctx, known, (*tune)->name);
+    const char *nearest = nearest_name(setting->name, known);
+    const char *note = nearest ? format_text(ctx, "did you mean '%s'?", nearest)
+                               : "kiln variants lists the configurations";
+    fail_with_note(ctx, NOWHERE, note, "there is no setting named '%s'", setting->name);
+}
+
+/* A known setting that this kernel or target has no use for is ignored, so that one configuration
+ * can serve several. */
+void check_settings(Context *ctx, const Kernel *kernel, Config config)
+{
+    EACH (setting, config)
+        if (!check_tune(ctx, kernel, setting))
+            check_setting(ctx, kernel, setting);
+}
+
+/* Passes share a setting, and the first to ask decides what is on offer. A negative value is a
+ * place left empty. */
+int64_t choose(Scheduler *s, const char *name, const int64_t *values, int count)
+{
+    if (s->is_fallback)
+        return values[0];
+    EACH (setting, s->chosen)
+        if (same_text(setting->name, name))
+            return setting->value;
+    Knob knob = {name};
+    for (int i = 0; i < count; i++)
+        if ((i == 0 || values[i] >= 0) && !is_among(knob.values, values[i]))
+            PUSH(s->ctx, knob.values, values[i]);
+    int64_t value = config_get(s->asked, name, values[0]);
+    PUSH(s->ctx, s->knobs, knob);
+    PUSH(s->ctx, s->chosen, (Setting){name, value});
+    return value;
+}
+
+int64_t power_of_two_above(int64_t count)
+{
+    int64_t power = 1;
+    while (power < count && power < INT32_MAX)
+        power *= 2;
+    return power;
+}
+
+int64_t smaller_of(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* The lanes that make the narrowest tensor's accesses 16 bytes. */
+static int lanes_in_16_bytes(Context *ctx, Block body)
+{
+    Accesses accesses = block_accesses(ctx, body);
+    Exprs lists[] = {accesses.reads, accesses.writes};
+    int bytes = 8;
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        EACH (load, lists[i])
+            bytes = (int)smaller_of(bytes, type_info[(*load)->stored].bytes);
+    return (int)smaller_of(16 / bytes, 8);
+}
+
+/* A section of a C file takes the widest vector that it has within the setting. */
+int choose_width(Scheduler *s, Block body)
+{
+    static const int native[ISA_COUNT] = {
+        [ISA_AVX512] = 16, [ISA_AVX2] = 8, [ISA_NEON] = 4, [ISA_PORTABLE] = 1};
+    if (s->is_gpu) {
+        int wide = lanes_in_16_bytes(s->ctx, body);
+        return (int)CHOOSE(s, "width", wide, wide / 2, 1);
+    }
+    if (s->machine->target != TARGET_C)
+        return (int)(s->machine->is_cpu ? CHOOSE(s, "width", 8, 16, 1) : CHOOSE(s, "width", 1));
+    int widest = native[s->machine->isa];
+    int64_t width = CHOOSE(s, "width", widest, widest == 16 ? 8 : widest, 1);
+    return width >= widest ? widest : width == 8 ? 8 : 1;
+}
+
+int choose_workers(Scheduler *s)
+{
+    int64_t most = s->machine->max_workers;
+    int64_t usual = smaller_of(256, power_of_two_above(most + 1) / 2);
+    int64_t workers = CHOOSE(s, "block", usual, usual / 2,
+                             2 * usual <= most ? 2 * usual : usual / 4 + (usual < 4));
+    if (workers > most || (workers & (workers - 1)))
+        fail(s->ctx, NOWHERE,
+             "block=%" PRId64 " is not allowed on %s: it must be a power of two up to %" PRId64,
+             workers, target_names[s->machine->target], most);
+    return (int)workers;
+}

@@ -1,0 +1,153 @@
+/* A user's block kernel. Its grid is already a pass; each statement becomes a nest, and a matrix
+ * product among them gets its operands copied into locals and a tile of registers. */
+#include "schedule/scheduler.h"
+
+/* With fewer rows than this, a copy of the other operand is not used often enough to pay. */
+enum { FEWEST_ROWS = 8 };
+
+/* A block being filled, and what changes from one of its turns to the next. */
+typedef struct Level {
+    struct Level *outer;
+    Block *out;
+    Var *index;
+    Exprs writes;
+} Level;
+
+typedef struct Tiler {
+    Scheduler *s;
+    Style style;
+} Tiler;
+
+/* The outermost block in which a copy of `value` stays right. */
+static Block *invariant_block(Context *ctx, const Level *level, Expr *value)
+{
+    Accesses accesses = {expr_find(ctx, value, OP_LOAD)};
+    while (level->outer && !expr_uses(value, level->index) && !uses_variables(ctx, value) &&
+           !accesses_conflict(&(Accesses){.writes = level->writes}, &accesses))
+        level = level->outer;
+    return level->out;
+}
+
+/* Gives an operand as the load of a local that is laid out by `ranges`, unless it is as good as
+ * that already. */
+static Expr *stage(const Tiler *tiler, const Level *level, Expr *operand, Range ranges[2],
+                   bool must_be_contiguous)
+{
+    Scheduler *s = tiler->s;
+    Context *ctx = s->ctx;
+    const Expr *step = operand->op == OP_LOAD ? load_step(ctx, operand, ranges[1].index) : NULL;
+    if (step && operand->tensor->role == ROLE_LOCAL && !operand->detail &&
+        (!must_be_contiguous || expr_is_int(step, 1)))
+        return operand;
+    Exprs loads = expr_find(ctx, operand, OP_LOAD);
+    const char *name = format_text(
+        ctx, "%s_tile", loads.count ? loads.items[loads.count - 1]->tensor->name : "operand");
+    int64_t dims[] = {ranges[0].end->low, ranges[1].end->low};
+    Tensor *local = local_new(ctx, name, operand->type, 2, dims, s->is_gpu ? 4 : 0);
+    Expr *staged = expr_load(
+        ctx, local, (Expr *[]){expr_var(ctx, ranges[0].index), expr_var(ctx, ranges[1].index)}, 0);
+    Rewriter rename = {ctx};
+    Range own[2];
+    for (int d = 0; d < 2; d++) {
+        own[d] = range_new(ctx, ranges[d].index->name, ranges[d].start, ranges[d].end);
+        map_put(ctx, &rename.done, expr_var(ctx, ranges[d].index), expr_var(ctx, own[d].index));
+    }
+    bool transposes = !is_contiguous_in(ctx, operand, ranges[1].index) &&
+                      is_contiguous_in(ctx, operand, ranges[0].index);
+    Stmt *nest = assign_add(ctx, invariant_block(ctx, level, operand), (Ranges){own, 2, 2},
+                            rewrite(&rename, staged), rewrite(&rename, operand));
+    Style style = tiler->style;
+    if (transposes && s->is_gpu) {
+        nest->ranges.items[0] = own[1];
+        nest->ranges.items[1] = own[0];
+    } else if (transposes) {
+        own[0].index->spread.tiles = style.width;
+        style.tiles = 1;
+    }
+    deal_nest(s, nest, style);
+    return staged;
+}
+
+static bool is_worth_staging(const Stmt *stmt, const Contraction *product)
+{
+    return stmt->ranges.count == 2 && stmt->mode == STORE_SET && product->row.end->op == OP_CONST &&
+           product->column.end->op == OP_CONST && product->sum->args[2]->op == OP_CONST &&
+           product->row.end->low >= FEWEST_ROWS && product->column.end->low >= FEWEST_ROWS;
+}
+
+static void add_product(const Tiler *tiler, const Level *level, const Stmt *stmt,
+                        const Contraction *product)
+{
+    Scheduler *s = tiler->s;
+    Context *ctx = s->ctx;
+    Range depth = reduction_range(product->sum);
+    Expr *left = stage(tiler, level, product->left, (Range[]){product->row, depth}, false);
+    Expr *right = stage(tiler, level, product->right, (Range[]){depth, product->column}, true);
+    Stmt *nest =
+        assign_add(ctx, level->out, (Ranges){(Range[]){product->row, product->column}, 2, 2},
+                   stmt->target, contraction_sum(ctx, product, depth, left, right));
+    if (s->is_gpu)
+        deal_nest(s, nest, tiler->style);
+    else
+        product->column.index->spread =
+            register_tile(s, left->type, tiler->style.width, &product->row.index->spread.tiles);
+}
+
+static void add_assignment(const Tiler *tiler, const Level *level, const Stmt *stmt)
+{
+    Scheduler *s = tiler->s;
+    Context *ctx = s->ctx;
+    Contraction product;
+    bool is_product = find_contraction(ctx, stmt->ranges, stmt->value, &product);
+    if (is_product && is_worth_staging(stmt, &product) &&
+        CHOOSE(s, "pack", 1, s->is_gpu ? 0 : -1)) {
+        add_product(tiler, level, stmt, &product);
+        return;
+    }
+    Stmt *nest = assign_add(ctx, level->out, stmt->ranges, stmt->target, stmt->value);
+    nest->body.items[0]->mode = can_add_atomically(s, stmt) ? STORE_ATOMIC : stmt->mode;
+    Style style = tiler->style;
+    style.tiles = is_product && !s->is_gpu ? 2 : style.tiles;
+    spread_inside(s, (Block){&nest, 1, 1}, style);
+    /* A few rows still share what they load of the other operand. */
+    if (is_product && !s->is_gpu && product.row.end->op == OP_CONST &&
+        spread_span(product.row.index->spread) == 1)
+        product.row.index->spread.tiles =
+            (int)smaller_of(4, product.row.end->high < 1 ? 1 : product.row.end->high);
+}
+
+static void add_statements(const Tiler *tiler, Level *level, Block block)
+{
+    Scheduler *s = tiler->s;
+    Context *ctx = s->ctx;
+    block = remove_hazards(s, hoist_reductions(s, block, ROLE_LOCAL), ROLE_LOCAL);
+    level->writes = block_accesses(ctx, block).writes;
+    EACH (item, block) {
+        Stmt stmt = **item;
+        if (stmt.kind == STMT_ASSIGN) {
+            add_assignment(tiler, level, *item);
+            continue;
+        }
+        stmt.body = (Block){0};
+        spread_inside(s, (Block){&(Stmt *){&stmt}, 1, 1}, tiler->style);
+        if (stmt.kind == STMT_FOR)
+            add_statements(tiler, &(Level){level, &stmt.body, stmt.ranges.items[0].index},
+                           (*item)->body);
+        block_add(ctx, level->out, stmt);
+    }
+}
+
+void tile_user_grid(Scheduler *s, const Stmt *grid)
+{
+    Tiler tiler = {s, {s->is_gpu ? choose_workers(s) : 1}};
+    tiler.style.width = s->is_gpu ? (int)CHOOSE(s, "width", 4, 1) : choose_width(s, grid->body);
+    tiler.style.tiles = s->is_gpu ? 1 : (int)CHOOSE(s, "tiles", 4, 2);
+    Stmt *pass = pass_add(s, tiler.style.team);
+    pass->ranges = grid->ranges;
+    EACH (range, grid->ranges)
+        if (!is_fixed(s->ctx, *range))
+            fail_with_note(s->ctx, grid->position,
+                           "use a `for` inside the grid for a bound that is loaded or varies",
+                           "the size of a grid must follow from the kernel's sizes and scalars");
+    add_statements(&tiler, &(Level){.out = &pass->body}, grid->body);
+}

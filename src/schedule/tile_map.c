@@ -1,0 +1,241 @@
+/* The map tiler: the lanes go along the last axis, and any loops inside run in order. It accepts
+ * anything. */
+#include "schedule/scheduler.h"
+
+/* Bodies dearer than these have enough work in flight without being unrolled as far. */
+enum { LIGHT_BODY = 40, HEAVY_BODY = 200 };
+
+static void move_before_last(Ranges axes, int position)
+{
+    Range moved = axes.items[position];
+    for (int i = position; i + 2 < axes.count; i++)
+        axes.items[i] = axes.items[i + 1];
+    axes.items[axes.count - 2] = moved;
+}
+
+static bool is_transposed(Context *ctx, const Expr *load, Var *lane, Var *row)
+{
+    const Expr *along = load_step(ctx, load, lane);
+    const Expr *down = load_step(ctx, load, row);
+    return along && down && expr_is_int(down, 1) && (along->low < -4 || along->high > 4);
+}
+
+/* Makes the axis along which some strided operand is contiguous the row axis, if there is one. */
+static bool find_transposition(Context *ctx, Ranges axes, Block body)
+{
+    Accesses accesses = block_accesses(ctx, body);
+    Exprs lists[] = {accesses.reads, accesses.writes};
+    for (int a = axes.count - 2; a >= 0; a--) {
+        for (int i = 0; i < COUNT_OF(lists); i++) {
+            EACH (load, lists[i]) {
+                if (axes.items[a].end->high >= 8 &&
+                    is_transposed(ctx, *load, axes.items[axes.count - 1].index,
+                                  axes.items[a].index)) {
+                    move_before_last(axes, a);
+                    return true;
+                }
+            }
+        }
+    }
+    return false;
+}
+
+/* Makes an axis that a vector load in an inner loop does not depend on the row axis: rows that go
+ * through the loop together then share that load. */
+static bool find_reuse(Context *ctx, Ranges axes, Block body)
+{
+    Exprs reads = block_accesses(ctx, body).reads;
+    Var *lane = axes.items[axes.count - 1].index;
+    for (int a = axes.count - 2; a >= 0; a--) {
+        EACH (read, reads) {
+            int own = 0;
+            EACH (axis, axes)
+                own += expr_uses(*read, axis->index);
+            if ((*read)->indices.count > own && expr_uses(*read, lane) &&
+                !expr_uses(*read, axes.items[a].index) &&
+                is_rectangular(ctx, body, axes.items[a].index)) {
+                move_before_last(axes, a);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static int choose_tiles(Scheduler *s, Block body, Var *lane, int width)
+{
+    if (s->is_gpu)
+        return (int)CHOOSE(s, "tiles", width > 1 ? 2 : 4, 1, 2, 4);
+    double cost = block_cost(s, body, lane) * (has_wide_values(s->ctx, body) ? 2 : 1);
+    int64_t usual = cost <= LIGHT_BODY ? 4 : cost <= HEAVY_BODY ? 2 : 1;
+    if (has_inner_loops(body))
+        return (int)CHOOSE(s, "tiles", 2, 4, 1);
+    if (width == 1)
+        return (int)CHOOSE(s, "tiles", 1, usual);
+    return (int)CHOOSE(s, "tiles", usual, 1, 2, 4, cost <= HEAVY_BODY ? 8 : -1);
+}
+
+/* The last store to an output that nothing reads may bypass the caches. */
+static void offer_streaming(Scheduler *s, Block body, Var *lane)
+{
+    Stmt *last = body.items[body.count - 1];
+    bool has_instruction = s->machine->target == TARGET_C && s->machine->isa <= ISA_AVX2;
+    if (!has_instruction || has_inner_loops(body) || last->kind != STMT_ASSIGN ||
+        last->mode != STORE_SET || last->target->tensor->role != ROLE_OUTPUT ||
+        last->target->detail)
+        return;
+    const Expr *step = load_step(s->ctx, last->target, lane);
+    if (step && expr_is_int(step, 1) && CHOOSE(s, "stream", 0, 1))
+        last->mode = STORE_STREAM;
+}
+
+/* A lone inner nest, as a scatter has, goes outside the axes, so that the lanes walk along rows. */
+static void add_program(Scheduler *s, Stmt *pass, Ranges ranges, Block body)
+{
+    const Stmt *inner = body.items[0];
+    bool swaps = body.count == 1 && inner->kind == STMT_NEST && !s->is_gpu;
+    EACH (range, ranges)
+        swaps = swaps && is_rectangular(s->ctx, body, range->index);
+    spread_inside(s, body, (Style){1, 0, 1});
+    if (!swaps) {
+        nest_add(s->ctx, &pass->body, ranges, body);
+        return;
+    }
+    Block along = {0};
+    nest_add(s->ctx, &along, ranges, inner->body);
+    nest_add(s->ctx, &pass->body, inner->ranges, along);
+}
+
+static int tiles_within(int tiles, const Expr *extent, int64_t span)
+{
+    return (int)smaller_of(
+        tiles, extent->high < 1 ? 1 : (smaller_of(extent->high, INT32_MAX) + span - 1) / span);
+}
+
+static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
+{
+    Context *ctx = s->ctx;
+    Range lane = axes.items[axes.count - 1];
+    bool has_loops = has_inner_loops(body);
+    bool transposes = !has_loops && find_transposition(ctx, axes, body);
+    int64_t block =
+        transposes ? CHOOSE(s, "edge", 64, 32, 128, 256) : CHOOSE(s, "block", 16384, 4096, 65536);
+    int width = choose_width(s, body);
+    int tiles = transposes ? 2 : choose_tiles(s, body, lane.index, width);
+    lane.index->spread = (Spread){1, tiles_within(tiles, lane.end, width), width};
+    if (width > 1 && !transposes)
+        offer_streaming(s, body, lane.index);
+
+    /* Inner loops make a point dearer, but a short run along memory would waste cache lines. */
+    int64_t points = has_loops && body.items[0]->kind != STMT_NEST ? block / 16 : block;
+    int64_t span = spread_span(lane.index->spread);
+    Expr *length = expr_int(ctx, (points + span - 1) / span * span);
+    Expr **lengths = lengths_for_work(ctx, axes, length);
+    if (transposes) {
+        lengths = NEW_ARRAY(ctx, Expr *, axes.count);
+        lengths[axes.count - 1] = lengths[axes.count - 2] = length;
+        axes.items[axes.count - 2].index->spread.tiles = width;
+    } else if (has_loops && find_reuse(ctx, axes, body)) {
+        int rows = (int)smaller_of(CHOOSE(s, "rows", 4, 1, 2), 8);
+        lengths = NEW_ARRAY(ctx, Expr *, axes.count);
+        lengths[axes.count - 1] = length;
+        lengths[axes.count - 2] = expr_int(ctx, rows);
+        axes.items[axes.count - 2].index->spread.tiles = rows;
+    }
+    Stmt *pass = pass_add(s, 1);
+    Ranges ranges = tile_axes(s, pass, axes, &body, lengths);
+    add_program(s, pass, ranges, body);
+}
+
+/* Copies each transposed input's tile into a local, reading along its own rows. */
+static void stage_transposed(Scheduler *s, Stmt *pass, Ranges tile, int edge, Block *body)
+{
+    Context *ctx = s->ctx;
+    Accesses accesses = block_accesses(ctx, *body);
+    Rewriter rewriter = {ctx};
+    int64_t room = s->machine->local_bytes;
+    EACH (read, accesses.reads) {
+        Type stored = (*read)->stored;
+        int64_t bytes = (int64_t)edge * (edge + 1) * type_info[stored].bytes;
+        if (!is_transposed(ctx, *read, tile.items[1].index, tile.items[0].index) ||
+            touches(accesses.writes, (*read)->tensor) || expr_find(ctx, *read, OP_LOAD).count > 1 ||
+            uses_variables(ctx, *read) || bytes > room)
+            continue;
+        room -= bytes;
+        Tensor *local = local_new(ctx, format_text(ctx, "%s_tile", (*read)->tensor->name), stored,
+                                  2, (int64_t[]){edge, edge}, 1);
+        Expr *place[2];
+        Ranges own = {0};
+        Rewriter rename = {ctx};
+        for (int d = 0; d < 2; d++) {
+            Range range = tile.items[1 - d];
+            place[d] = expr_sub(ctx, expr_var(ctx, range.index), range.start);
+            PUSH(ctx, own, range_new(ctx, range.index->name, range.start, range.end));
+            own.items[d].index->spread = tile.items[d].index->spread;
+            map_put(ctx, &rename.done, expr_var(ctx, range.index),
+                    expr_var(ctx, own.items[d].index));
+        }
+        Expr *staged = expr_load(ctx, local, place, 0);
+        assign_add(ctx, &pass->body, own, rewrite(&rename, staged), rewrite(&rename, *read));
+        map_put(ctx, &rewriter.done, *read, staged);
+    }
+    *body = block_rewrite(&rewriter, *body);
+}
+
+static void transpose_on_gpu(Scheduler *s, Ranges axes, Block body, int workers)
+{
+    Context *ctx = s->ctx;
+    int edge = (int)smaller_of(CHOOSE(s, "edge", 64, 32), 64);
+    int along = (int)smaller_of(workers, edge);
+    int down = (int)smaller_of(workers / along, edge);
+    axes.items[axes.count - 1].index->spread = (Spread){along, 1, 1};
+    axes.items[axes.count - 2].index->spread = (Spread){down, (int)smaller_of(4, edge / down), 1};
+    Expr **lengths = NEW_ARRAY(ctx, Expr *, axes.count);
+    lengths[axes.count - 1] = lengths[axes.count - 2] = expr_int(ctx, edge);
+    Stmt *pass = pass_add(s, along * down);
+    Ranges tile = tile_axes(s, pass, axes, &body, lengths);
+    stage_transposed(s, pass, tile, edge, &body);
+    add_program(s, pass, tile, body);
+}
+
+static void map_on_gpu(Scheduler *s, Ranges axes, Block body)
+{
+    Context *ctx = s->ctx;
+    int workers = choose_workers(s);
+    bool has_loops = has_inner_loops(body);
+    if (!has_loops && find_transposition(ctx, axes, body)) {
+        transpose_on_gpu(s, axes, body, workers);
+        return;
+    }
+    Range lane = axes.items[axes.count - 1];
+    int width = (int)smaller_of(choose_width(s, body), power_of_two_above(lane.end->high));
+    int tiles = has_loops ? 1 : choose_tiles(s, body, lane.index, width);
+    int along = (int)power_of_two_above(tiles_within(workers, lane.end, width));
+    if (axes.count > 1 && lane.end->op != OP_CONST)
+        along = workers / (int)smaller_of(workers, CHOOSE(s, "rows", 4, 1, 16));
+    lane.index->spread =
+        (Spread){along, tiles_within(tiles, lane.end, (int64_t)along * width), width};
+    Expr **lengths = NEW_ARRAY(ctx, Expr *, axes.count);
+    lengths[axes.count - 1] = expr_int(ctx, spread_span(lane.index->spread));
+    int down = axes.count > 1 ? workers / along : 1;
+    if (axes.count > 1) {
+        Var *row = axes.items[axes.count - 2].index;
+        row->spread = (Spread){down, has_loops ? 1 : tiles / lane.index->spread.tiles, 1};
+        lengths[axes.count - 2] = expr_int(ctx, spread_span(row->spread));
+    }
+    Stmt *pass = pass_add(s, along * down);
+    Ranges ranges = tile_axes(s, pass, axes, &body, lengths);
+    add_program(s, pass, ranges, body);
+}
+
+void tile_map(Scheduler *s, Ranges axes, Block body)
+{
+    if (axes.count == 0) {
+        spread_inside(s, body, (Style){1, 0, 1});
+        pass_add(s, 1)->body = body;
+    } else if (s->is_gpu) {
+        map_on_gpu(s, axes, body);
+    } else if (!tile_columns(s, axes, body)) {
+        map_on_cpu(s, axes, body);
+    }
+}

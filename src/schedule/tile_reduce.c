@@ -1,0 +1,206 @@
+/* The reduce tiler. Along rows, a program takes whole points of the axes and the lanes go to the
+ * loops inside. Down columns, a CPU program keeps a row of accumulators and sweeps memory in order.
+ */
+#include "schedule/scheduler.h"
+
+enum { ROWS_IN_A_SWEEP = 8, MOST_SWEEPS = 1024, ASSUMED_LENGTH = 256 };
+
+/* The length of the body's first loop, as far as sizes tell it. */
+static Expr *row_length(Context *ctx, Block body)
+{
+    Expr *length = expr_int(ctx, 1);
+    const Stmt *stmt = NULL;
+    for (int i = body.count - 1; i >= 0; i--)
+        stmt = has_inner_loops((Block){&body.items[i], 1, 1}) ? body.items[i] : stmt;
+    if (!stmt)
+        return length;
+    Ranges ranges = {stmt->ranges.items, stmt->ranges.count, stmt->ranges.count};
+    Exprs reductions = stmt->value ? expr_find(ctx, stmt->value, OP_REDUCE) : (Exprs){0};
+    EACH (reduction, reductions)
+        PUSH(ctx, ranges, reduction_range(*reduction));
+    EACH (range, ranges) {
+        bool is_chunk = !expr_is_int(range->start, 0);
+        Expr *part =
+            is_fixed(ctx, *range) ? range->end : expr_int(ctx, is_chunk ? 1 << 20 : ASSUMED_LENGTH);
+        length = expr_mul(ctx, length, part);
+    }
+    return length;
+}
+
+/* Whether rows that go through the inner loops together would share a load, as in a product of a
+ * matrix and a vector. */
+static bool rows_share_loads(Context *ctx, Ranges axes, Block body)
+{
+    Var *row = axes.items[axes.count - 1].index;
+    EACH (stmt, body) {
+        if ((*stmt)->kind != STMT_LET || !(*stmt)->value->reduces)
+            continue;
+        Exprs reads = expr_find(ctx, (*stmt)->value, OP_LOAD);
+        EACH (read, reads)
+            if ((*read)->indices.count && !expr_uses(*read, row))
+                return true;
+    }
+    return false;
+}
+
+static void rows_on_cpu(Scheduler *s, const Group *group, Ranges axes, Block body)
+{
+    Context *ctx = s->ctx;
+    bool has_locals = keep_rows(s, group, &body, NULL);
+    int64_t block = axes.count ? CHOOSE(s, "block", 16384, 65536) : 1;
+    int width = choose_width(s, body);
+    int rows = 1;
+    bool shares = axes.count && rows_share_loads(ctx, axes, body);
+    if (axes.count && !has_locals && is_rectangular(ctx, body, axes.items[axes.count - 1].index))
+        rows =
+            (int)smaller_of(shares ? CHOOSE(s, "rows", 4, 1, 2, 8) : CHOOSE(s, "rows", 1, 2, 4), 8);
+    int64_t most = has_wide_values(ctx, body) ? 2 : 4;
+    int tiles = (int)(rows > 2 ? CHOOSE(s, "tiles", most / 2, 1)
+                               : CHOOSE(s, "tiles", most, most / 2, 2 * most / rows));
+
+    Expr *one = expr_int(ctx, 1);
+    Expr *work =
+        expr_binary(ctx, OP_MAX, expr_mul(ctx, row_length(ctx, body), expr_int(ctx, rows)), one);
+    Expr *steps =
+        expr_binary(ctx, OP_MAX, expr_binary(ctx, OP_FLOORDIV, expr_int(ctx, block), work), one);
+    Expr **lengths = lengths_for_work(ctx, axes, expr_mul(ctx, steps, expr_int(ctx, rows)));
+    if (axes.count)
+        axes.items[axes.count - 1].index->spread.tiles = rows;
+    Stmt *pass = pass_add(s, 1);
+    Ranges ranges = tile_axes(s, pass, axes, &body, lengths);
+    /* The few rows of a matrix product take turns at each part of the other operand. */
+    if (shares && group->is_sealed && pass->ranges.count >= 2) {
+        Range *last = &pass->ranges.items[pass->ranges.count - 1];
+        Range before = last[-1];
+        last[-1] = *last;
+        *last = before;
+    }
+    spread_inside(s, body, (Style){1, tiles, width});
+    nest_add(ctx, &pass->body, ranges, body);
+}
+
+/* The workers past the last row repeat it and store nothing, so that all reach each barrier. */
+static void rows_on_gpu(Scheduler *s, const Group *group, Ranges axes, Block body)
+{
+    Context *ctx = s->ctx;
+    int workers = choose_workers(s);
+    int width = choose_width(s, body);
+    const Expr *length = row_length(ctx, body);
+    int64_t vectors = (smaller_of(length->high, INT32_MAX) + width - 1) / width;
+    int64_t usual =
+        length->op == OP_CONST ? workers / smaller_of(workers, power_of_two_above(vectors / 2)) : 4;
+    int64_t rows = axes.count ? smaller_of(workers, CHOOSE(s, "rows", usual, 1, 8, 32)) : 1;
+    int tiles = (int)CHOOSE(s, "tiles", 2, 1, 4);
+    Range slot = range_new(ctx, "row", expr_int(ctx, 0), expr_int(ctx, rows));
+    slot.index->spread.workers = (int)rows;
+    keep_rows(s, group, &body, rows > 1 ? &slot : NULL);
+
+    Stmt *pass = pass_add(s, workers);
+    for (int a = 0; a < axes.count - (rows > 1); a++)
+        grid_each(s, pass, axes.items[a], &body);
+    if (rows > 1) {
+        Range axis = axes.items[axes.count - 1];
+        Expr *row =
+            expr_add(ctx, grid_tile(s, pass, axis, slot.end).start, expr_var(ctx, slot.index));
+        Expr *clamped = expr_binary(ctx, OP_MIN, row, expr_sub(ctx, axis.end, expr_int(ctx, 1)));
+        Stmt live = {STMT_IF, .value = expr_less(ctx, row, axis.end),
+                     .body = substitute_in(ctx, body, axis.index, clamped)};
+        body = (Block){0};
+        block_add(ctx, &body, live);
+    }
+    spread_inside(s, body, (Style){workers / (int)rows, tiles, width});
+    nest_add(ctx, &pass->body, (Ranges){&slot, rows > 1, 1}, body);
+}
+
+void tile_reduce(Scheduler *s, const Group *group, Ranges axes, Block body)
+{
+    if (s->is_gpu)
+        rows_on_gpu(s, group, axes, body);
+    else
+        rows_on_cpu(s, group, axes, body);
+}
+
+/* A long reduction that moves from row to row of some operand, and needs no other's result. */
+static bool runs_down_columns(Context *ctx, const Stmt *stmt, Var *lane)
+{
+    Expr *value = stmt->value;
+    if (stmt->kind != STMT_LET || value->op != OP_REDUCE || uses_variables(ctx, value) ||
+        range_extent(ctx, reduction_range(value))->high < 8 * ROWS_IN_A_SWEEP ||
+        value->args[0]->reduces)
+        return false;
+    Exprs reads = expr_find(ctx, value, OP_LOAD);
+    EACH (read, reads) {
+        const Expr *step = load_step(ctx, *read, value->var);
+        if (expr_uses(*read, lane) && step && step->high > 64)
+            return true;
+    }
+    return false;
+}
+
+static Range column_copy(Context *ctx, Range column, Rewriter *rename)
+{
+    Range copy = range_new(ctx, column.index->name, column.start, column.end);
+    copy.index->spread = column.index->spread;
+    *rename = (Rewriter){ctx};
+    map_put(ctx, &rename->done, expr_var(ctx, column.index), expr_var(ctx, copy.index));
+    return copy;
+}
+
+/* Adds the loops that leave the reduction in a local, and gives the load of its result. The sweeps
+ * grow with a very long column, so that their number, and with it the rounding error, stays small.
+ */
+static Expr *sweep(Context *ctx, Block *out, const Stmt *let, Range column, int64_t columns)
+{
+    Expr *whole = let->value;
+    Reduction kind = (Reduction)whole->detail;
+    Expr *place = expr_sub(ctx, expr_var(ctx, column.index), column.start);
+    Expr *result = expr_load(
+        ctx, local_new(ctx, format_text(ctx, "%ss", let->var->name), whole->type, 1, &columns, 0),
+        &place, 0);
+    Rewriter rename;
+    Range own = column_copy(ctx, column, &rename);
+    assign_add(ctx, out, (Ranges){&own, 1, 1}, rewrite(&rename, result),
+               expr_const(ctx, whole->type, reduction_identity(kind, whole->type)));
+
+    Expr *extent =
+        expr_binary(ctx, OP_MAX, range_extent(ctx, reduction_range(whole)), expr_int(ctx, 0));
+    Expr *length = expr_ceil_div(ctx, extent, expr_int(ctx, MOST_SWEEPS));
+    length = expr_binary(ctx, OP_MAX, length, expr_int(ctx, ROWS_IN_A_SWEEP));
+    Range sweeps = range_new(ctx, "sweep", expr_int(ctx, 0), expr_ceil_div(ctx, extent, length));
+    Expr *start = expr_add(ctx, whole->args[1], expr_mul(ctx, expr_var(ctx, sweeps.index), length));
+    Expr *end = expr_binary(ctx, OP_MIN, whole->args[2], expr_add(ctx, start, length));
+    Expr *part = expr_reduce(ctx, kind, whole->var, start, end, whole->args[0]);
+    own = column_copy(ctx, column, &rename);
+    Stmt *loop = block_add(ctx, out, (Stmt){STMT_FOR});
+    PUSH(ctx, loop->ranges, sweeps);
+    assign_add(ctx, &loop->body, (Ranges){&own, 1, 1}, rewrite(&rename, result),
+               rewrite(&rename, expr_binary(ctx, reduction_info[kind].combine, result, part)));
+    return result;
+}
+
+bool tile_columns(Scheduler *s, Ranges axes, Block body)
+{
+    Context *ctx = s->ctx;
+    Range lane = axes.items[axes.count - 1];
+    if (!runs_down_columns(ctx, body.items[0], lane.index) || lane.end->high <= 64 ||
+        s->machine->local_bytes < 16 << 10)
+        return false;
+    int64_t columns =
+        smaller_of(CHOOSE(s, "columns", 2048, 512, 4096), smaller_of(lane.end->high, 4096));
+    int width = choose_width(s, body);
+    lane.index->spread = (Spread){
+        1,
+        (int)(has_wide_values(ctx, body) ? CHOOSE(s, "tiles", 4, 2) : CHOOSE(s, "tiles", 8, 4, 2)),
+        width};
+    Stmt *pass = pass_add(s, 1);
+    Range column = grid_tile(s, pass, lane, expr_int(ctx, columns));
+    for (int a = 0; a < axes.count - 1; a++)
+        grid_each(s, pass, axes.items[a], &body);
+    for (int i = 0; i < body.count && i < 2 && runs_down_columns(ctx, body.items[i], lane.index);
+         i++)
+        body.items[i]->value = sweep(ctx, &pass->body, body.items[i], column, columns);
+    lane.index->spread.tiles = has_inner_loops(body) ? 4 : 1;
+    spread_inside(s, body, (Style){1, 0, 1});
+    nest_add(ctx, &pass->body, (Ranges){&column, 1, 1}, body);
+    return true;
+}

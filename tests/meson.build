@@ -20,9 +20,9 @@ support = static_library(
   'support/support.c',
   dependencies: [core_dep, cmocka],
 )
-test_deps = [tune_dep, cmocka, cc.find_library('mpfr', required: false)]
+test_deps = [cli_dep, cmocka, cc.find_library('mpfr', required: false)]
 test_env = {
-  'KILN': meson.project_build_root() / 'src/cli/kiln',
+  'KILN': kiln.full_path(),
   'KILN_SOURCE': meson.project_source_root(),
 }
 
@@ -34,6 +34,6 @@ foreach suite, names : {'quick': quick_tests, 'slow': slow_tests}
       link_with: support,
       dependencies: test_deps,
     )
-    test(name, program, suite: suite, env: test_env, timeout: 900)
+    test(name, program, suite: suite, env: test_env, depends: kiln, timeout: 900)
   endforeach
 endforeach

@@ -4,7 +4,6 @@ cli_sources = files(
   'devices.c',
   'gen.c',
   'inputs.c',
-  'main.c',
   'ops.c',
   'options.c',
   'output.c',
@@ -18,4 +17,8 @@ cli_sources = files(
   'where.c',
 )
 
-kiln = executable('kiln', cli_sources, dependencies: tune_dep, build_by_default: false)
+cli_dep = declare_dependency(
+  link_with: static_library('kiln_cli', cli_sources, dependencies: tune_dep),
+  dependencies: tune_dep,
+)
+kiln = executable('kiln', 'main.c', dependencies: cli_dep)

@@ -1,5 +1,6 @@
 # Each name is tests/test_NAME.c, a cmocka program. `./dev test` runs the quick ones.
 quick_tests = [
+  'device',
   'process',
   'simulator',
   'tensor',
@@ -8,6 +9,8 @@ quick_tests = [
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.
 slow_tests = [
+  'cuda_driver',
+  'sections',
 ]
 
 cmocka = dependency('cmocka', required: false, disabler: true)

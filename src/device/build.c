@@ -278,7 +278,8 @@ void *library_open(Context *ctx, const Binary *binary)
     if (!library)
         fail_with_note(ctx, NOWHERE,
                        "the compiler must build for this machine, and TMPDIR must allow execution",
-                       "cannot load the compiled kernels: %s", dlerror());
+                       "cannot load the compiled kernels: %s",
+                       without_directory(ctx, dlerror(), binary->directory));
     context_defer(ctx, close_library, library);
     return library;
 }

@@ -170,7 +170,7 @@ static const Link *link_of(Context *ctx, const Device *device)
     if (link->queue)
         return link;
     Founds founds = find_devices(ctx, &(Names){0});
-    if (device->ordinal >= founds.count)
+    if (!founds.items || device->ordinal >= founds.count)
         fail(ctx, NOWHERE, "%s (%s) is no longer there", device->id, device->name);
     link->id = founds.items[device->ordinal].id;
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,

@@ -1,6 +1,7 @@
 # Each name is tests/test_NAME.c, a cmocka program. `./dev test` runs the quick ones.
 quick_tests = [
   'device',
+  'printer',
   'process',
   'simulator',
   'tensor',
@@ -16,6 +17,9 @@ slow_tests = [
 cmocka = dependency('cmocka', required: false, disabler: true)
 support = static_library(
   'support',
+  'printer/cases.c',
+  'printer/evaluate.c',
+  'printer/rig.c',
   'support/devices.c',
   'support/records.c',
   'support/invent.c',

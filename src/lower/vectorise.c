@@ -102,6 +102,11 @@ static int block_cost(Context *ctx, Block block, int limit)
     return cost;
 }
 
+static bool is_cheap(Context *ctx, Block block)
+{
+    return block_cost(ctx, block, CHEAP_BRANCH) <= CHEAP_BRANCH;
+}
+
 static bool has_open_loop(Block block)
 {
     EACH (item, block) {
@@ -223,8 +228,9 @@ static Var *add_let(Vectoriser *v, Block *block, const char *name, Expr *value, 
 /* A value that later assignments cannot change. */
 static Expr *hold(Vectoriser *v, Block *block, const char *name, Expr *value)
 {
-    Expr *core = value->op == OP_CONVERT ? value->args[0] : value;
-    if (core->op == OP_CONST || (core->op == OP_VAR && !core->var->is_mutable))
+    if (value->op == OP_CONVERT)
+        return expr_convert(v->ctx, value->type, hold(v, block, name, value->args[0]));
+    if (value->op == OP_CONST || (value->op == OP_VAR && !value->var->is_mutable))
         return value;
     return expr_var(v->ctx, add_let(v, block, name, value, false));
 }
@@ -251,6 +257,12 @@ static void convert_set(Vectoriser *v, Place place, const Stmt *stmt)
     add_stmt(v, place.block, STMT_SET, old->var, value);
 }
 
+static void start_returning(Vectoriser *v, Block *block, Expr *result, Expr *pending)
+{
+    v->result = add_let(v, block, "result", result, true);
+    v->pending = add_let(v, block, "pending", pending, true);
+}
+
 static void convert_return(Vectoriser *v, Place place, const Stmt *stmt)
 {
     Context *ctx = v->ctx;
@@ -261,15 +273,20 @@ static void convert_return(Vectoriser *v, Place place, const Stmt *stmt)
         add_stmt(v, place.block, STMT_RETURN, NULL, value);
         return;
     }
-    add_stmt(v, place.block, STMT_SET, v->result, value);
     place.mask = expr_unary(ctx, OP_NOT, place.mask);
+    if (!v->pending) {
+        start_returning(v, place.block, value, place.mask);
+        v->some_returned = true;
+        return;
+    }
+    add_stmt(v, place.block, STMT_SET, v->result, value);
     add_stmt(v, place.block, STMT_SET, v->pending, live_lanes(v, place));
     v->some_returned = true;
 }
 
 static void convert_branch(Vectoriser *v, Place place, Block body)
 {
-    if (block_cost(v->ctx, body, CHEAP_BRANCH) <= CHEAP_BRANCH) {
+    if (is_cheap(v->ctx, body)) {
         convert_block(v, place, body);
         return;
     }
@@ -370,15 +387,19 @@ static bool returns_in_some_lanes(Vectoriser *v, const Stmt *stmt)
     return false;
 }
 
+/* Its return will stand in the same block as itself, and so can declare the result. */
+static bool is_cheap_exit(Vectoriser *v, const Stmt *stmt)
+{
+    return stmt->kind == STMT_IF && control_varies(v, stmt) && is_cheap(v->ctx, stmt->body) &&
+           stmt->body.count == 1 && stmt->body.items[0]->kind == STMT_RETURN;
+}
+
 static void convert_block(Vectoriser *v, Place place, Block block)
 {
     EACH (item, block) {
         const Stmt *stmt = *item;
-        if (!v->pending && returns_in_some_lanes(v, stmt)) {
-            v->result =
-                add_let(v, place.block, "result", expr_number(v->ctx, v->result_type, 0), true);
-            v->pending = add_let(v, place.block, "pending", expr_bool(v->ctx, true), true);
-        }
+        if (!v->pending && returns_in_some_lanes(v, stmt) && !is_cheap_exit(v, stmt))
+            start_returning(v, place.block, expr_number(v->ctx, v->result_type, 0), expr_bool(v->ctx, true));
         bool is_loop = stmt->kind == STMT_FOR || stmt->kind == STMT_WHILE;
         v->some_returned |= v->pending && is_loop && has_stmt(stmt->body, STMT_RETURN);
         if (stmt->kind == STMT_LET) {

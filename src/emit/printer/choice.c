@@ -19,9 +19,11 @@ static bool is_zero_bits(Expr *expr)
     return is_constant(expr) && scalar_of(expr)->value.bits == 0;
 }
 
+/* -0 is left out, since LLVM mistakes `b < a ? b : a` with it for the same with +0. */
 static bool is_number(Expr *expr)
 {
-    return is_constant(expr) && !isnan(scalar_of(expr)->value.real);
+    double real = scalar_of(expr)->value.real;
+    return is_constant(expr) && !isnan(real) && !(real == 0 && signbit(real));
 }
 
 static bool fits_i32(const Expr *expr)

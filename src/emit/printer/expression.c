@@ -187,7 +187,7 @@ static const char *as_form(Printer *printer, Part part, Form form, int lanes)
 /* A shuffle is always named, since every worker must reach it whatever && and ?: would skip. */
 static bool deserves_name(const Scope *scope, const Expr *expr, const char *text)
 {
-    if (!scope->out || expr->op == OP_VAR || expr == scope->root)
+    if (!scope->out || expr->op == OP_VAR)
         return false;
     bool is_shared = map_get(&scope->reached, expr) == expr;
     return expr->op == OP_SHUFFLE || strlen(text) > (is_shared ? SHARED_PART : LONG_PART);
@@ -198,7 +198,9 @@ const char *form_text(Printer *printer, Expr *expr, Form form)
     Scope *scope = printer->scope;
     bool is_root = expr == scope->root;
     expr = cheapest(printer->ctx, expr);
-    scope->root = is_root ? expr : scope->root;
+    /* A cast may print as nothing at all. */
+    if (is_root && (expr->op == OP_CONVERT || expr->op == OP_BITCAST))
+        scope->root = expr->args[0];
     form = expr->type == TYPE_BOOL && expr->lanes > 1 ? form : (Form)expr->type;
     const Part *known = map_get(&scope->parts, expr);
     if (known)
@@ -206,7 +208,7 @@ const char *form_text(Printer *printer, Expr *expr, Form form)
 
     Part part = {.form = form_towards(printer, expr, form)};
     part.name = node_text(printer, expr, part.form);
-    if (deserves_name(scope, expr, part.name)) {
+    if (!is_root && deserves_name(scope, expr, part.name)) {
         const char *type = type_text(printer, (Site){part.form, expr->lanes});
         const char *name = declare_name(printer, scope->part_name);
         print_line(scope->out, scope->depth, "const %s %s = %s;", type, name, part.name);

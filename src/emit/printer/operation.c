@@ -220,7 +220,7 @@ const char *apply(Printer *printer, const char *name, Site site, const char *con
              target_names[printer->target], name, site.lanes, form_name(site.form));
     if (row->kind == ROW_LIBRARY)
         return call_text(ctx, library_helper(printer, &operation, row), operation.count, args);
-    if (row->kind == ROW_BODY || works_on_halves(printer, &operation, row) ||
+    if (row->kind != ROW_IN_PLACE || works_on_halves(printer, &operation, row) ||
         repeats_parameter(&operation, row->text))
         return call_text(ctx, operation_helper(printer, &operation, row), operation.count, args);
 

@@ -22,7 +22,7 @@ static const Dialect cuda = {{"cuda"},
                              0,
                              "",
                              "static __device__ __forceinline__",
-                             "static __device__ __noinline__"};
+                             "static __device__"};
 static const Dialect opencl = {{"opencl"}, LAYOUT_BUILT_IN, 0, "", "static inline", "static"};
 
 Printer *printer_new(Context *ctx, Target target, Isa isa)

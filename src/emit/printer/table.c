@@ -126,7 +126,11 @@ static void read_row(Reader *reader, Table *table, char *line)
     Row row = reader->section;
     for (char *word; (word = strtok_r(forms, " ", &forms));)
         row.forms |= forms_named(reader, word);
-    row.kind = *tail == '{' ? ROW_BODY : *tail == '=' ? ROW_EXPRESSION : ROW_LIBRARY;
+    static const char marks[] = {[ROW_IN_PLACE] = '=', [ROW_EXPRESSION] = ':', [ROW_BODY] = '{', [ROW_LIBRARY] = '-'};
+    const char *mark = memchr(marks, *tail, sizeof marks);
+    if (!mark)
+        fail_to_read(reader, tail);
+    row.kind = (RowKind)(mark - marks);
     tail += strcspn(tail, " ");
     row.text = row.kind == ROW_BODY ? read_body(reader) : tail + strspn(tail, " ");
     for (char *name; (name = strtok_r(line, ", ", &line));)

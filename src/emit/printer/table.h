@@ -14,7 +14,7 @@ const char *form_name(Form form);
 bool form_from_name(const char *name, Form *form);
 bool form_is_wide(Form form);
 
-typedef enum RowKind { ROW_EXPRESSION, ROW_BODY, ROW_LIBRARY } RowKind;
+typedef enum RowKind { ROW_IN_PLACE, ROW_EXPRESSION, ROW_BODY, ROW_LIBRARY } RowKind;
 
 typedef struct Row {
     RowKind kind;

@@ -2,6 +2,9 @@
 quick_tests = [
   'device',
   'printer',
+  'dispatch',
+  'generated',
+  'opencl_host',
   'process',
   'simulator',
   'tensor',
@@ -12,6 +15,7 @@ quick_tests = [
 slow_tests = [
   'cuda_driver',
   'sections',
+  'ptx',
 ]
 
 cmocka = dependency('cmocka', required: false, disabler: true)

@@ -16,6 +16,7 @@ typedef struct Scope {
     Block *block; /* NULL in a loop's condition, where nothing can be declared */
     Map names;    /* expression -> the variable declared here that holds it */
     Map homes;    /* expression -> the outermost scope that can compute it, as seen from here */
+    Map counters; /* by name: the loop counters declared here, which later loops use again */
 } Scope;
 
 typedef struct Lowering {
@@ -28,6 +29,7 @@ typedef struct Lowering {
     Map *guarded;   /* for call_where() */
     Scope *setup;
     Map var_scopes;
+    Map hints;         /* expression -> what to call it, if it gets a name */
     Map versions;      /* tensor -> a variable that stands for its present contents */
     Map privates;      /* private tensor -> Map of offset -> variable */
     Map exchanges;     /* element of type_info -> the local through which workers combine values */

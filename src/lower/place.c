@@ -138,6 +138,9 @@ static const char *name_for(Placer *placer, const Expr *source, const Expr *plac
 {
     Context *ctx = placer->lowering->ctx;
     const char *name = placed->type == TYPE_BOOL ? "live" : "value";
+    const char *hint = map_get(&placer->lowering->hints, source);
+    if (hint)
+        return hint;
     if (source->op == OP_NAMED)
         name = source->name;
     else if (source->op == OP_READ)
@@ -145,7 +148,7 @@ static const char *name_for(Placer *placer, const Expr *source, const Expr *plac
     else if (source->op == OP_CALL)
         name = format_text(ctx, "%s_value", source->function->name);
     else if (placed->type == TYPE_I64 && placed->lanes == 1)
-        name = is_plain_index(placed) ? "offset" : "bound";
+        name = is_plain_index(placed) ? "offset" : "count";
     bool is_one_of_many = placer->root >= 0 && home_of(placer, (Expr *)source) == placer->scope;
     return is_one_of_many ? format_text(ctx, "%s%d", name, placer->root) : name;
 }

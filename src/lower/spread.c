@@ -49,6 +49,8 @@ static void bind_index(const Spreader *spreader, Copy *copy, Expr *at, Expr *cou
     if (count)
         copy->counts = first_lanes(ctx, count, width);
     if (width > 1) {
+        if (copy->counts->op == OP_FIRST_LANES)
+            copy->counts = expr_named(ctx, "live", copy->counts);
         copy->base = at;
         copy->mask = copy->counts;
         value = expr_add(ctx, at, expr_make(ctx, (Expr){OP_IOTA, TYPE_I64, width}));
@@ -223,6 +225,29 @@ static void only_loop(const Spreader *spreader, int tiles)
     memory_changes_in(lowering, outer->scope, spreader->writes);
 }
 
+static Stmt start_counter(Spreader *spreader)
+{
+    Lowering *lowering = spreader->frame.lowering;
+    Scope *scope = spreader->frame.scope;
+    Var *earlier = map_get_named(&scope->counters, spreader->counter->name);
+    spreader->counter = earlier ? earlier : spreader->counter;
+    spreader->counter->is_mutable = true;
+    map_put_named(lowering->ctx, &scope->counters, spreader->counter->name, spreader->counter);
+    return (Stmt){earlier ? STMT_SET : STMT_LET, .var = spreader->counter,
+                  .value = place(lowering, scope, spreader->first)};
+}
+
+/* Puts the counter's start after what the loops from `from` on hoisted, and just before them. */
+static void insert_start(Context *ctx, Block *block, int from, Stmt start)
+{
+    while (block->items[from]->kind != STMT_LOOP)
+        from++;
+    Stmt *added = block_add(ctx, block, start);
+    for (int i = block->count - 1; i > from; i--)
+        block->items[i] = block->items[i - 1];
+    block->items[from] = added;
+}
+
 static void emit_loops(Spreader *spreader)
 {
     Frame *frame = &spreader->frame;
@@ -252,9 +277,9 @@ static void emit_loops(Spreader *spreader)
         return;
     }
 
-    spreader->counter->is_mutable = true;
-    emit(frame, (Stmt){STMT_LET, .var = spreader->counter,
-                       .value = place(frame->lowering, frame->scope, spreader->first)});
+    Stmt start = start_counter(spreader);
+    int from = frame->scope->block->count;
+    past = misalignment(spreader);
     Expr *begun = expr_and(ctx, for_all_copies(spreader, interior.begun),
                            expr_binary(ctx, OP_EQ, past, expr_int(ctx, 0)));
     if (expr_is_int(begun, true))
@@ -268,6 +293,7 @@ static void emit_loops(Spreader *spreader)
         fast_loop(spreader, frame, &interior, 1);
     if (!is_whole)
         edge_loop(spreader, &interior, begun, past);
+    insert_start(ctx, frame->scope->block, from, start);
 }
 
 /* Takes `workers` parts of the team; the outer ranges get the high digits of a worker's number. */
@@ -300,6 +326,8 @@ void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data
         spreader.end =
             end->op == OP_VAR ? end : declare(frame->lowering, frame->scope, "end", end, false);
     }
+    map_put(ctx, &frame->lowering->hints, spreader.end,
+            format_text(ctx, "%s_end", range.index->name));
     Expr *coordinate = divide_team(inner, spread.workers);
     spreader.first = index_simplify(
         ctx, expr_add(ctx, start, expr_mul(ctx, coordinate, expr_int(ctx, spread.width))));

@@ -9,7 +9,7 @@
 
 static const char manifest[] =
     "kernel scale(x: T[N], factor: T = 2) -> (y: T[N]) { y[i] = x[i] * factor }\n"
-    "export half = scale with T = f16\n"
+    "export small = scale with T = f16\n"
     "export triple = scale with T = f32, factor = 3\n";
 
 static void release_json(void *value)
@@ -125,8 +125,8 @@ static void failed_work_exits_1_and_writes_nothing(void **state)
 static void ops_lists_signatures_types_and_bounds(void **state)
 {
     (void)state;
-    const char *listing = output_of(KILN("ops", "clamp", "tanh"));
-    assert_contains(listing, "clamp(x, min = -inf, max = inf)");
+    const char *listing = output_of(KILN("ops", "tanh"));
+    assert_contains(listing, "hardtanh(x, min_val = -1, max_val = 1)");
     assert_contains(listing, "4 ULP");
     assert_lacks(listing, "sigmoid(x)");
     json_t *entry = json_array_get(json_of(KILN("ops", "bitwise_xor", "--json")), 0);
@@ -183,7 +183,8 @@ static void files_are_named_for_their_kernels(void **state)
     put_file("my ops.kiln", manifest);
     assert_string_equal(output_of(KILN("gen", "my ops.kiln", "-o", ".")), "my_ops.h\nmy_ops.c\n");
     assert_contains(get_file("my_ops.h"), "int triple(const float *x, float *y, int64_t N);");
-    assert_string_equal(output_of(KILN("gen", "my ops.kiln:half", "-o", ".")), "half.h\nhalf.c\n");
+    assert_string_equal(output_of(KILN("gen", "my ops.kiln:small", "-o", ".")),
+                        "small.h\nsmall.c\n");
     output_of(KILN("gen", "relu", "--name", "rectify", "-o", "."));
     assert_contains(get_file("rectify.h"), "int rectify(const float *x, float *y, int64_t N);");
     output_of(KILN("gen", "relu", "leaky_relu", "-Dnegative_slope=0.5", "--name=both", "-o."));
@@ -236,7 +237,7 @@ static void what_picks_among_definitions(void **state)
 {
     (void)state;
     put_file("scale.kiln", manifest);
-    assert_refused(KILN("run", "scale.kiln", "[1]"), 2, "(half, triple); choose as in");
+    assert_refused(KILN("run", "scale.kiln", "[1]"), 2, "(small, triple); choose as in");
     assert_string_equal(INTERPRET("scale.kiln:triple", "[1]"), "[3.0]\n");
     assert_string_equal(INTERPRET("scale.kiln:triple", "-D", "factor=5", "[1]"), "[5.0]\n");
     assert_string_equal(INTERPRET("scale.kiln:scale", "[1]"), "[2.0]\n");

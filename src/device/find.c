@@ -146,9 +146,14 @@ static _Noreturn void fail_to_find(Context *ctx, Target target, const char *want
     fail_with_note(ctx, NOWHERE, note, "no device%s was found", kind);
 }
 
+/* An id without its number stands for the first of its kind. */
 static bool is_asked_for(const Device *device, const char *wanted)
 {
-    return wanted ? strcasecmp(device->id, wanted) == 0 : device->kind != DEVICE_SIM;
+    if (!wanted)
+        return device->kind != DEVICE_SIM;
+    size_t length = strlen(wanted);
+    return strncasecmp(device->id, wanted, length) == 0 &&
+           (device->id[length] == '\0' || device->id[length] == ':');
 }
 
 /* Identical cards are not worth an error: any of them will do. */

@@ -1,5 +1,6 @@
 # Each name is tests/test_NAME.c, a cmocka program. `./dev test` runs the quick ones.
 quick_tests = [
+  'choices',
   'device',
   'printer',
   'dispatch',
@@ -8,15 +9,19 @@ quick_tests = [
   'cli',
   'cases',
   'variants',
+  'interp',
   'process',
+  'records',
+  'search',
   'simulator',
   'tensor',
-  'interp',
+  'tune',
 ]
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.
 slow_tests = [
   'cuda_driver',
+  'fleet',
   'sections',
   'ptx',
 ]

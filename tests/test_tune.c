@@ -35,7 +35,7 @@ static int list_variants(void **state)
     const char *line = output_of(KILN("variants", "neg", "--isa", "portable", "--device", "cpu"));
     for (const char *end; (end = strchr(line, '\n')); line = end + 1)
         PUSH(test_context(), variants, copy_text(test_context(), line, (size_t)(end - line)));
-    return variants.count < 8;
+    return variants.count < 6;
 }
 
 static int mend(void **state)
@@ -88,37 +88,53 @@ static void the_fastest_variant_wins_and_is_built_in(void **state)
     assert_string_equal(text_at(benched, "origin"), "tuned");
 }
 
-static void each_fault_is_recorded_and_the_run_goes_on(void **state)
+typedef struct Fault {
+    const char *statement, *status, *reason;
+} Fault;
+
+/* Spoils the first few variants, one way each. */
+static void assert_recorded(const char *database, const Fault *faults, int count)
+{
+    Text text = {test_context()};
+    for (int i = 0; i < count; i++)
+        text_add(&text, fault(i, faults[i].statement));
+    spoil(text_string(&text));
+    assert_refused(TUNE(database, "neg"), 0, "some variants failed");
+    for (int i = 0; i < count; i++) {
+        json_t *record = first_record(database, variants.items[i]);
+        assert_string_equal(text_at(record, "status"), faults[i].status);
+        assert_contains(text_at(record, "reason"), faults[i].reason);
+    }
+    json_t *passed = records_where(exported_records(database), "status", "ok");
+    assert_int_equal(count_distinct(passed, "config"), variants.count - count);
+}
+
+static void crashes_and_failed_builds_are_recorded_and_tried_again(void **state)
 {
     (void)state;
-    static const char *const faults[][3] = {
+    static const Fault faults[] = {
         {"raise(SIGSEGV);", "crashed", "Segmentation fault"},
+        {"return 2;", "refused", "memory"},
+        {"static int calls; if (++calls == 7) _exit(0);", "crashed", "ended the process"},
         {"this is not C;", "build_failed", "error"},
+    };
+    assert_recorded("crashes.db", faults, COUNT_OF(faults));
+    spoil("");
+    assert_int_equal(number_at(first_result(TUNE("crashes.db", "neg", "--json")), "measured"),
+                     COUNT_OF(faults));
+}
+
+static void wrong_answers_are_recorded(void **state)
+{
+    (void)state;
+    static const Fault faults[] = {
         {"if (" N " == 1000) return 0;", "wrong_answer", "at N=1000"},
         {"if (" N " == 1000) " Y "[-1] = 1;", "wrong_answer", "y"},
+        {"if (" N " == 1000) " X "[500] = 99;", "wrong_answer", "x"},
         {"for (int64_t i = 0; i < " N "; i++) if (" X "[i] != " X "[i]) return 0;", "wrong_answer",
          "y["},
-        {"static int calls; if (++calls == 7) _exit(0);", "crashed", "ended the process"},
-        {"return 2;", "refused", ""},
     };
-    Text text = {test_context()};
-    for (int i = 0; i < COUNT_OF(faults); i++)
-        text_add(&text, fault(i, faults[i][0]));
-    spoil(text_string(&text));
-    Captured run = TUNE("faults.db", "neg");
-    assert_contains(output_of(run), "7 failed");
-    assert_contains(run.err, "some variants failed");
-    for (int i = 0; i < COUNT_OF(faults); i++) {
-        json_t *record = first_record("faults.db", variants.items[i]);
-        assert_string_equal(text_at(record, "status"), faults[i][1]);
-        assert_contains(text_at(record, "reason"), faults[i][2]);
-    }
-    json_t *passed = records_where(exported_records("faults.db"), "status", "ok");
-    assert_int_equal(count_distinct(passed, "config"), variants.count - COUNT_OF(faults));
-
-    spoil("");
-    assert_int_equal(number_at(first_result(TUNE("faults.db", "neg", "--json")), "measured"),
-                     COUNT_OF(faults));
+    assert_recorded("wrong.db", faults, COUNT_OF(faults));
 }
 
 /* The budget is spent at once, but the run goes on until a variant passes. */
@@ -324,7 +340,8 @@ int main(void)
     support_start();
     const struct CMUnitTest tests[] = {
         CASE(the_fastest_variant_wins_and_is_built_in),
-        CASE(each_fault_is_recorded_and_the_run_goes_on),
+        CASE(crashes_and_failed_builds_are_recorded_and_tried_again),
+        CASE(wrong_answers_are_recorded),
         CASE(a_hang_is_cut_short),
         CASE(if_none_passes_it_fails_and_says_why),
         CASE(a_killed_run_resumes),

@@ -1,6 +1,8 @@
 /* Checks variants against the interpreter. */
 #include "tune/checks.h"
 
+#include <string.h>
+
 #include "base/process.h"
 #include "base/text.h"
 #include "interp/interp.h"
@@ -13,7 +15,8 @@ typedef struct Case {
     Arguments *arguments;
     Setup setup;
     int samples;
-    Map references;  /* by the values of the kernel's `tune` constants, on which results may depend */
+    Map references;  /* by the values of the kernel's `tune` constants, on which results may depend
+                      */
     Buffers buffers; /* in a child only */
 } Case;
 
@@ -115,6 +118,19 @@ static const char *sizes_text(Context *ctx, const Arguments *arguments)
     return sizes.count ? format_text(ctx, "at %s: ", config_text(ctx, sizes)) : "";
 }
 
+/* A sampled reference does not look at the inputs, and the next variant would get the blame. */
+static const char *written_input(Context *ctx, const Arguments *original, const Arguments *result)
+{
+    for (int i = 0; i < original->kernel->params.count; i++) {
+        const Tensor *tensor = original->params[i].tensor;
+        const Buffer *before = &original->params[i].buffer, *after = &result->params[i].buffer;
+        if (tensor && tensor->role == ROLE_INPUT && before->bytes &&
+            memcmp(before->start, after->start, before->bytes) != 0)
+            return format_text(ctx, "the input '%s' was written", tensor->name);
+    }
+    return NULL;
+}
+
 const char *checks_run(Context *ctx, Checks *checks, const Variant *variant, Call call)
 {
     const char *key = reference_key(ctx, checks->task->kernel, variant->config);
@@ -126,9 +142,9 @@ const char *checks_run(Context *ctx, Checks *checks, const Variant *variant, Cal
         call_run(ctx, call, check->buffers.resident);
         resident_download(ctx, check->buffers.resident);
         const Arguments *result = check->buffers.arguments;
-        const char *fault = arguments_damage(ctx, result);
-        if (!fault)
-            fault = reference_mismatch(ctx, map_get_named(&check->references, key), result);
+        const char *fault = reference_mismatch(ctx, map_get_named(&check->references, key), result);
+        if (!fault && check->samples)
+            fault = written_input(ctx, check->arguments, result);
         if (fault)
             return format_text(ctx, "%s%s", sizes_text(ctx, result), fault);
     }

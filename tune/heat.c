@@ -8,10 +8,13 @@
 /* A message wakes the parent, which may disturb the sample that follows. */
 static const double HEARTBEAT_SECONDS = 0.1;
 
+/* A loser with calls this long is not given even the least rounds. */
+static const double COSTLY_NANOSECONDS = 1e7;
+
 typedef struct Lane {
     int entrant;
     Call call;
-    int repeats;
+    double warm; /* nanoseconds a call, while warming up */
     double *samples;
     int count;
     bool is_dropped;
@@ -62,7 +65,7 @@ static void admit_entrant(Context *ctx, Running *running, int entrant)
         heat->board->is_checked[entrant] = true;
     }
     announce(running, PHASE_CALLING, entrant);
-    lane.repeats = stopwatch_calibrate(ctx, running->stopwatch, lane.call);
+    lane.warm = stopwatch_warm_up(ctx, running->stopwatch, lane.call);
     lane.samples = NEW_ARRAY(ctx, double, heat->pace.most_rounds);
     PUSH(ctx, running->lanes, lane);
 }
@@ -82,7 +85,7 @@ static void run_round(Context *ctx, Running *running, int round)
             continue;
         announce(running, PHASE_CALLING, lane->entrant);
         lane->samples[lane->count++] =
-            stopwatch_sample(ctx, running->stopwatch, lane->call, lane->repeats);
+            stopwatch_sample(ctx, running->stopwatch, lane->call, lane->warm);
     }
 }
 
@@ -94,8 +97,9 @@ static void drop_losers(Running *running, int rounds)
     EACH (lane, running->lanes)
         leader = fmin(leader, timing_of(lane->samples, lane->count).median);
     EACH (lane, running->lanes) {
-        bool is_cheap = lane->repeats > 1 && rounds < running->heat->pace.least_rounds;
-        lane->is_dropped |= !is_cheap && lane->samples[0] > allowance * leader;
+        double best = fmin(lane->warm, lane->samples[0]);
+        if (best > COSTLY_NANOSECONDS || rounds >= running->heat->pace.least_rounds)
+            lane->is_dropped |= best > allowance * leader;
     }
 }
 

@@ -8,8 +8,8 @@
  * escape interruption even on a busy machine. */
 static const double SAMPLE_SECONDS = 5e-4;
 
-/* A call longer than this is its own warm-up. */
-static const double LONG_CALL_SECONDS = 0.02;
+/* A short call is warmed up before each sample. For a long one, once is enough. */
+static const double SHORT_CALL_SECONDS = 1e-3, LONG_CALL_SECONDS = 0.02;
 
 enum { MOST_REPEATS = 1 << 16, MOST_RESTORED_REPEATS = 16, MOST_COPIES = 4 };
 
@@ -55,7 +55,8 @@ bool timing_beats(Timing challenger, Timing incumbent)
     /* Code alignment alone is worth the least margin. The most keeps noise from hiding a gain. */
     const double least_margin = 0.015, most_margin = 0.04;
     double noise = 2 * hypot(median_error(challenger), median_error(incumbent)) / incumbent.median;
-    return challenger.median < incumbent.median * (1 - fmin(fmax(noise, least_margin), most_margin));
+    return challenger.median <
+           incumbent.median * (1 - fmin(fmax(noise, least_margin), most_margin));
 }
 
 int rotation_count(const Device *device, Work work)
@@ -115,21 +116,26 @@ static double seconds_a_call(Context *ctx, Stopwatch *stopwatch, Call call, int 
                                 : time_calls(ctx, stopwatch, call, repeats);
 }
 
-int stopwatch_calibrate(Context *ctx, Stopwatch *stopwatch, Call call)
+static int repeats_of(const Stopwatch *stopwatch, double seconds)
 {
-    double seconds = seconds_a_call(ctx, stopwatch, call, 1);
-    int most = stopwatch->has_inout ? MOST_RESTORED_REPEATS : MOST_REPEATS, repeats = 1;
-    for (int pass = 0; pass < 2 && seconds < LONG_CALL_SECONDS; pass++) {
-        seconds = seconds_a_call(ctx, stopwatch, call, repeats);
-        repeats = (int)fmax(1, fmin(SAMPLE_SECONDS / fmax(seconds, 1e-9), most));
-    }
-    return repeats;
+    int most = stopwatch->has_inout ? MOST_RESTORED_REPEATS : MOST_REPEATS;
+    return (int)fmax(1, fmin(SAMPLE_SECONDS / fmax(seconds, 1e-9), most));
 }
 
-double stopwatch_sample(Context *ctx, Stopwatch *stopwatch, Call call, int repeats)
+double stopwatch_warm_up(Context *ctx, Stopwatch *stopwatch, Call call)
+{
+    double seconds = seconds_a_call(ctx, stopwatch, call, 1);
+    for (int pass = 0; pass < 2 && seconds < LONG_CALL_SECONDS; pass++) {
+        int repeats = repeats_of(stopwatch, seconds);
+        seconds = fmin(seconds, seconds_a_call(ctx, stopwatch, call, repeats));
+    }
+    return 1e9 * seconds;
+}
+
+double stopwatch_sample(Context *ctx, Stopwatch *stopwatch, Call call, double expected)
 {
     /* The last variant left the caches its own way: after streaming stores, without the output. */
-    if (repeats > 1)
+    if (expected / 1e9 < SHORT_CALL_SECONDS)
         seconds_a_call(ctx, stopwatch, call, 1);
-    return 1e9 * seconds_a_call(ctx, stopwatch, call, repeats);
+    return 1e9 * seconds_a_call(ctx, stopwatch, call, repeats_of(stopwatch, expected / 1e9));
 }

@@ -21,10 +21,10 @@ int rotation_count(const Device *device, Work work);
 typedef struct Stopwatch Stopwatch;
 Stopwatch *stopwatch_new(Context *ctx, const Device *device, const Arguments *original, Work work);
 
-/* Warms a call up, and gives how many of it make a sample that the clock can resolve. */
-int stopwatch_calibrate(Context *ctx, Stopwatch *stopwatch, Call call);
+/* Gives the least time that a call took, in nanoseconds. */
+double stopwatch_warm_up(Context *ctx, Stopwatch *stopwatch, Call call);
 
-/* Nanoseconds a call. */
-double stopwatch_sample(Context *ctx, Stopwatch *stopwatch, Call call, int repeats);
+/* Nanoseconds a call, over as many as the clock needs if each takes the time expected. */
+double stopwatch_sample(Context *ctx, Stopwatch *stopwatch, Call call, double expected);
 
 #endif

@@ -16,6 +16,8 @@ quick_tests = [
   'simulator',
   'tensor',
   'tune',
+  'interp',
+  'print',
 ]
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.

@@ -1,5 +1,5 @@
 /* Property tests: on random functions and kernels, every target agrees with the interpreter, across
- * variants, sizes and threads, between guard pages; and printed Tensor IR means what it did.
+ * variants, sizes and threads, between guard pages.
  *
  * The run is seeded and quick. For a long one, KILN_RANDOM_COUNT sets how many cases each test
  * tries, and KILN_RANDOM_SEED the seed of the first. */
@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "interp/interp.h"
-#include "ir/print.h"
+
 #include "ir/verify.h"
 #include "lower/lower.h"
 #include "schedule/schedule.h"
@@ -33,7 +33,7 @@ typedef struct Case {
 } Case;
 
 typedef struct Batch {
-    const Device *device; /* NULL for the tests of the interpreter alone */
+    const Device *device;
     Case cases[BATCH];
     int count;
     Case *current;
@@ -81,8 +81,7 @@ static void note_recipe(Context *ctx, const Batch *batch, const Arguments *argum
     const Case *test = batch->current;
     Text text = {ctx};
     text_format(&text, "seed %llu on %s\n  kiln run -e '%s'", (unsigned long long)test->seed,
-                batch->device ? device_label(batch->device) : "the interpreter",
-                test->invention.source);
+                device_label(batch->device), test->invention.source);
     EACH (binding, test->invention.bindings)
         text_format(&text, " -D %s=%s", binding->name, binding->value);
     EACH (shape, test->invention.shapes)
@@ -107,15 +106,6 @@ static void attempt(Context *ctx, Batch *batch, Case *test, void (*step)(Context
     batch->failures++;
 }
 
-static const Kernel *instantiate(Context *ctx, const char *text, Request request)
-{
-    Source source = {"invented.kiln", text, strlen(text)};
-    request.module = module_load(ctx, duplicate(ctx, &source, sizeof source));
-    const Kernel *kernel = request_instantiate(ctx, &request);
-    verify_kernel(ctx, kernel);
-    return kernel;
-}
-
 static void choose_variant(Context *ctx, Batch *batch)
 {
     Case *test = batch->current;
@@ -131,17 +121,13 @@ static void prepare_case(Context *ctx, void *data)
 {
     Batch *batch = data;
     Case *test = batch->current;
-    const Invention *invention = &test->invention;
-    if (batch->device && !batch->device->has_f64 && strstr(recipe, "f64"))
+    if (!batch->device->has_f64 && strstr(recipe, "f64"))
         return;
-    test->kernel =
-        instantiate(ctx, invention->source,
-                    (Request){.name = "invented",
-                              .export_name = format_text(ctx, "case%d", (int)(test - batch->cases)),
-                              .bindings = invention->bindings,
-                              .shapes = invention->shapes});
-    if (batch->device)
-        choose_variant(ctx, batch);
+    Request request = invention_request(ctx, &test->invention);
+    request.export_name = format_text(ctx, "case%d", (int)(test - batch->cases));
+    test->kernel = request_instantiate(ctx, &request);
+    verify_kernel(ctx, test->kernel);
+    choose_variant(ctx, batch);
 }
 
 static double work_at(const Invention *invention, const int64_t *sizes)
@@ -199,14 +185,6 @@ static Arguments *invent_arguments(Context *ctx, Case *test)
     return arguments;
 }
 
-static void compare(Context *ctx, Batch *batch, const Reference *reference, const Arguments *result)
-{
-    const char *mismatch = reference_mismatch(ctx, reference, result);
-    if (mismatch)
-        fail(ctx, NOWHERE, "%s", mismatch);
-    batch->comparisons++;
-}
-
 static void call_on_device(Context *ctx, void *data)
 {
     Batch *batch = data;
@@ -221,7 +199,10 @@ static void call_on_device(Context *ctx, void *data)
     Resident *resident = resident_new(ctx, batch->device, arguments);
     call_run(ctx, (Call){batch->loaded, test->entry, threads}, resident);
     resident_download(ctx, resident);
-    compare(ctx, batch, reference, arguments);
+    const char *mismatch = reference_mismatch(ctx, reference, arguments);
+    if (mismatch)
+        fail(ctx, NOWHERE, "%s", mismatch);
+    batch->comparisons++;
 }
 
 static void run_on_device(Context *ctx, void *data)
@@ -250,48 +231,20 @@ static void run_alone_on_device(Context *ctx, void *batch)
     run_on_device(ctx, batch);
 }
 
-/* The printed kernel is interpreted, and must satisfy both full and sampled references. */
-static void run_reprinted(Context *ctx, void *data)
-{
-    Batch *batch = data;
-    Case *test = batch->current;
-    const char *source = kernel_source_text(ctx, test->kernel);
-    snprintf(recipe + strlen(recipe), sizeof recipe - strlen(recipe), "%s", source);
-    const Kernel *reprinted = instantiate(ctx, source, (Request){.name = test->kernel->name});
-    for (test->call = 1; test->call < 3; test->call++) {
-        Arguments *arguments = invent_arguments(ctx, test);
-        if (!arguments)
-            continue;
-        Arguments result = *arguments_copy(ctx, arguments, (Setup){GUARD_BYTES});
-        assert_int_equal(reprinted->params.count, test->kernel->params.count);
-        result.kernel = reprinted;
-        for (int i = 0; i < reprinted->params.count; i++) {
-            result.params[i].tensor = reprinted->params.items[i].tensor;
-            result.params[i].scalar = reprinted->params.items[i].scalar;
-        }
-        interp_run(ctx, &result, (Config){0});
-        compare(ctx, batch, reference_new(ctx, arguments, (ReferenceOptions){0}), &result);
-        compare(ctx, batch, reference_new(ctx, arguments, (ReferenceOptions){.samples = 5}),
-                &result);
-    }
-}
-
 static void run_batch(Context *ctx, void *data)
 {
     Batch *batch = data;
     Case *end = batch->cases + batch->count;
     for (Case *test = batch->cases; test < end; test++) {
-        test->invention = (test->seed % 4 ? invent_kernel : invent_function)(ctx, &test->random);
+        test->invention = invent(ctx, &test->random);
         attempt(ctx, batch, test, prepare_case);
     }
     /* One file is quicker; but if that fails to build, each case must answer for itself. */
-    void (*run)(Context *, void *) = run_reprinted;
     batch->current = NULL;
-    if (batch->device)
-        run = context_try(ctx, load_cases, batch) ? run_on_device : run_alone_on_device;
+    bool is_loaded = context_try(ctx, load_cases, batch);
     for (Case *test = batch->cases; test < end; test++)
         if (test->kernel)
-            attempt(ctx, batch, test, run);
+            attempt(ctx, batch, test, is_loaded ? run_on_device : run_alone_on_device);
 }
 
 static uint64_t setting(const char *name, uint64_t fallback)
@@ -318,12 +271,6 @@ static int run_cases(const Device *device, uint64_t quick_seed, uint64_t quick_c
     return batch.failures;
 }
 
-static void printed_source_means_the_same(void **state)
-{
-    (void)state;
-    assert_int_equal(run_cases(NULL, 0, 400), 0);
-}
-
 /* Each device gets cases of its own. */
 static void targets_agree_with_the_interpreter(void **state)
 {
@@ -343,7 +290,7 @@ int main(void)
 {
     support_start();
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(printed_source_means_the_same),
+
         ON_EVERY_DEVICE(targets_agree_with_the_interpreter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -103,6 +103,12 @@ Block block_rewrite(Rewriter *rewriter, Block block);
 /* Appends the nodes of all the statements' expressions, as expr_collect() does. */
 void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes);
 
+/* The nodes of a block and of every function that it reaches. */
+Exprs block_collect_deep(Context *ctx, Block block);
+
+/* A copy without the assignments to scratch that nothing needed reads. */
+Block block_without_dead_scratch(Context *ctx, Block block);
+
 /* A scalar function, specialised to its argument types. A function with several results, or a
  * complex one, becomes one Function for each part. Its body has STMT_LET, SET, IF, FOR, WHILE and
  * RETURN, and every path returns. */

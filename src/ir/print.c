@@ -44,7 +44,7 @@ static void write_tensor(Writer *writer, const Tensor *tensor)
     text_format(&writer->text, "%s: %s", writer_name(writer, tensor, tensor->name),
                 type_name(tensor->type));
     if (has_brackets(tensor))
- write_list(writer, tensor->rank, tensor->dims);
+        write_list(writer, tensor->rank, tensor->dims);
     if (!tensor_is_dense(writer->ctx, tensor)) {
         add(writer, " strides ");
         write_list(writer, tensor->rank, tensor->strides);
@@ -161,8 +161,8 @@ static void write_grid(Writer *writer, const Stmt *stmt)
     if (stmt->workers > 1)
         text_format(&writer->text, " with %d workers", stmt->workers);
     writer->guards++;
-write_braces(writer, stmt->body, tensors_in(writer->ctx, stmt->body, ROLE_LOCAL));
-writer->guards--;
+    write_braces(writer, stmt->body, tensors_in(writer->ctx, stmt->body, ROLE_LOCAL));
+    writer->guards--;
 }
 
 static void write_loop(Writer *writer, const Stmt *stmt)
@@ -248,6 +248,7 @@ static void write_block(Writer *writer, Block block)
 
 static void write_function(Writer *writer, const Function *function)
 {
+    writer->values = (Naming){0};
     text_format(&writer->text, "fn %s(", writer_function_name(writer, function));
     EACH (param, function->params)
         text_format(&writer->text, "%s%s: %s", param == function->params.items ? "" : ", ",
@@ -255,8 +256,6 @@ static void write_function(Writer *writer, const Function *function)
     add(writer, ")");
     write_body(writer, function->body);
     add(writer, "\n\n");
-    EACH (param, function->params)
-        writer_release(writer, *param);
 }
 
 static void write_param(Writer *writer, const Param *param)
@@ -311,7 +310,7 @@ static void write_kernel(Writer *writer, const Kernel *kernel)
     }
     EACH (size, kernel->sizes)
         var_name(writer, *size);
-    writer_name(writer, kernel, kernel->name);
+    naming_get(writer->ctx, &writer->callees, kernel, kernel->name);
 
     write_signature(writer, kernel);
     add(writer, " {\n");
@@ -323,7 +322,8 @@ static void write_kernel(Writer *writer, const Kernel *kernel)
         write_expr(writer, requirement->condition);
         add(writer, "\n");
     }
-    declare(writer, writer->is_source ? "local " : "scratch ", tensors_in(writer->ctx, kernel->body, ROLE_TEMPORARY));
+    declare(writer, writer->is_source ? "local " : "scratch ",
+            tensors_in(writer->ctx, kernel->body, ROLE_TEMPORARY));
     write_block(writer, kernel->body);
     writer->indent--;
     add(writer, "}\n");
@@ -332,7 +332,9 @@ static void write_kernel(Writer *writer, const Kernel *kernel)
 const char *kernel_source_text(Context *ctx, const Kernel *kernel)
 {
     Writer writer = {ctx, {ctx}, .is_source = true};
-    write_kernel(&writer, kernel);
+    Kernel live = *kernel; /* an unused temporary is an error in source */
+    live.body = block_without_dead_scratch(ctx, kernel->body);
+    write_kernel(&writer, &live);
     const char *definition = text_string(&writer.text);
     writer.text = (Text){ctx};
     for (int i = 0; i < writer.functions.count; i++)

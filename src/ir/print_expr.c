@@ -79,28 +79,43 @@ static void add(Writer *writer, const char *text)
     text_add(&writer->text, text);
 }
 
-const char *writer_name(Writer *writer, const void *owner, const char *wanted)
+const char *naming_get(Context *ctx, Naming *naming, const void *owner, const char *wanted)
 {
-    const char *name = map_get(&writer->names, owner);
+    const char *name = map_get(&naming->names, owner);
     if (name)
         return name;
     name = wanted;
-    for (int n = 2; map_get_named(&writer->owners, name); n++)
-        name = format_text(writer->ctx, "%s_%d", wanted, n);
-    map_put(writer->ctx, &writer->names, owner, (void *)name);
-    map_put_named(writer->ctx, &writer->owners, name, (void *)owner);
+    for (int n = 2; map_get_named(&naming->owners, name); n++)
+        name = format_text(ctx, "%s_%d", wanted, n);
+    map_put(ctx, &naming->names, owner, (void *)name);
+    map_put_named(ctx, &naming->owners, name, (void *)owner);
     return name;
+}
+
+const char *writer_name(Writer *writer, const void *owner, const char *wanted)
+{
+    return naming_get(writer->ctx, &writer->values, owner, wanted);
 }
 
 void writer_release(Writer *writer, const void *owner)
 {
-    const char *name = map_get(&writer->names, owner);
+    const char *name = map_get(&writer->values.names, owner);
     if (name)
-        map_put_named(writer->ctx, &writer->owners, name, NULL);
-    map_put(writer->ctx, &writer->names, owner, NULL);
+        map_put_named(writer->ctx, &writer->values.owners, name, NULL);
+    map_put(writer->ctx, &writer->values.names, owner, NULL);
 }
 
-/* Whether calling its name with arguments of its parameters' types gives this very function. */
+/* As `nextafter` does. Other functions of a narrow type only see the value widened. */
+static bool uses_stored_bits(Context *ctx, const Function *function)
+{
+    Exprs nodes = block_collect_deep(ctx, function->body);
+    EACH (node, nodes)
+        if ((*node)->op == OP_ENCODE || (*node)->op == OP_DECODE)
+            return true;
+    return false;
+}
+
+/* Whether calling its name with arguments of its parameters' types means the same. */
 static bool is_called_by_name(Context *ctx, const Function *function)
 {
     if (!function->is_library || function->part || function_is_private(function))
@@ -108,7 +123,9 @@ static bool is_called_by_name(Context *ctx, const Function *function)
     for (const char *at = function->suffix; *at; at += *at == '_') {
         size_t length = strcspn(at, "_");
         Type type;
-        if (!type_from_name(copy_text(ctx, at, length), &type) || type_info[type].compute != type)
+        if (!type_from_name(copy_text(ctx, at, length), &type) ||
+            type_info[type].kind == KIND_COMPLEX ||
+            (type_is_narrow(type) && uses_stored_bits(ctx, function)))
             return false;
         at += length;
     }
@@ -120,11 +137,11 @@ const char *writer_function_name(Writer *writer, const Function *function)
     Context *ctx = writer->ctx;
     if (is_called_by_name(ctx, function))
         return function->name;
-    if (!map_get(&writer->names, function))
+    if (!map_get(&writer->callees.names, function))
         PUSH(ctx, writer->functions, function);
     const char *part = function->part ? format_text(ctx, "_%s", function->part) : "";
-    return writer_name(writer, function,
-                       format_text(ctx, "%s%s_%s", function->name, part, function->suffix));
+    return naming_get(ctx, &writer->callees, function,
+                      format_text(ctx, "%s%s_%s", function->name, part, function->suffix));
 }
 
 static const char *literal(Writer *writer, const Expr *constant)
@@ -132,7 +149,7 @@ static const char *literal(Writer *writer, const Expr *constant)
     if (constant->type == TYPE_I64 && constant->value.integer == INT64_MIN)
         return "(-0x7fffffffffffffff - 1)";
     const char *text = value_text(writer->ctx, constant->value, constant->type);
-    if (!map_get_named(&writer->owners, text + (*text == '-')))
+    if (!map_get_named(&writer->values.owners, text + (*text == '-')))
         return text;
 
     /* A parameter hides the word. */
@@ -216,19 +233,24 @@ static void write_call(Writer *writer, const Expr *expr)
 
 bool has_brackets(const Tensor *tensor)
 {
-return tensor->rank > 0 || tensor_is_param(tensor);
+    return tensor->rank > 0 || tensor_is_param(tensor);
 }
 
-/* Source has no mark for a subscript that may be out of range: an affine one must be in range,
- * except in a grid or a branch of `where`. So maximum(i, -1) stands for it, which is not affine. */
+/* Source has no mark for a subscript that may be out of range. An affine one must be in range,
+ * except in a grid or a branch of `where`; so elsewhere its test is written out. */
 void write_subscript(Writer *writer, const Expr *load, int d)
 {
-    const Expr *subscript = load->args[d];
+    Context *ctx = writer->ctx;
+    Expr *subscript = load->args[d];
     bool is_checked = load->detail >> d & 1;
-    bool disguises = is_checked && writer->is_source && !writer->guards && !subscript->reads;
-    add(writer, disguises ? "maximum(" : "");
+    if (is_checked && writer->is_source && !writer->guards && !subscript->reads &&
+        subscript->op != OP_SELECT) {
+        Expr *inside = expr_and(ctx, expr_binary(ctx, OP_LE, expr_int(ctx, 0), subscript),
+                                expr_less(ctx, subscript, load->tensor->dims[d]));
+        subscript = expr_select(ctx, inside, subscript, expr_int(ctx, -1));
+    }
     write_expr(writer, subscript);
-    add(writer, disguises ? ", -1)" : is_checked && !writer->is_source ? "?" : "");
+    add(writer, is_checked && !writer->is_source ? "?" : "");
 }
 
 static void write_load(Writer *writer, const Expr *load)
@@ -287,15 +309,15 @@ void write_range(Writer *writer, const Range *range)
 /* The same reduction may stand inside itself, as a mean does in a variance. */
 static void write_reduction(Writer *writer, const Expr *expr)
 {
-    void *outer_name = map_get(&writer->names, expr->var);
-    map_put(writer->ctx, &writer->names, expr->var, NULL);
+    void *outer_name = map_get(&writer->values.names, expr->var);
+    map_put(writer->ctx, &writer->values.names, expr->var, NULL);
     text_format(&writer->text, "%s(", reduction_info[expr->detail].name);
     write_range(writer, &(Range){expr->var, expr->args[1], expr->args[2]});
     add(writer, ": ");
     write_expr(writer, expr->args[0]);
     add(writer, ")");
     writer_release(writer, expr->var);
-    map_put(writer->ctx, &writer->names, expr->var, outer_name);
+    map_put(writer->ctx, &writer->values.names, expr->var, outer_name);
 }
 
 static void write_named(Writer *writer, const Expr *expr)

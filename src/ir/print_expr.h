@@ -5,19 +5,27 @@
 #include "base/text.h"
 #include "ir/kernel.h"
 
+typedef struct Naming {
+    Map names;  /* what is named, to its name */
+    Map owners; /* and back */
+} Naming;
+
 typedef struct Writer {
     Context *ctx;
     Text text;
     bool is_source; /* the text must parse again */
     int indent;
-    int guards; /* how many grids and branches of `where` are open */
-    Map names;                        /* Var, Tensor or Function to its name */
-    Map owners;                       /* the names in use, to what has them */
+    int guards;    /* how many grids and branches of `where` are open */
+    Naming values; /* variables and tensors */
+    Naming callees;
     Map defined;                      /* the OP_NAMED nodes that this statement has spelled out */
     LIST(const Function *) functions; /* called so far, and to be printed too */
 } Writer;
 
-/* The name of `owner`, which is `wanted` or close to it. It holds until writer_release(). */
+/* The name of `owner`, which is `wanted` or close to it. */
+const char *naming_get(Context *ctx, Naming *naming, const void *owner, const char *wanted);
+
+/* The same for a value, whose name holds until writer_release(). */
 const char *writer_name(Writer *writer, const void *owner, const char *wanted);
 void writer_release(Writer *writer, const void *owner);
 

@@ -103,3 +103,46 @@ void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes)
         block_collect(ctx, stmt->otherwise, seen, nodes);
     }
 }
+
+Exprs block_collect_deep(Context *ctx, Block block)
+{
+    Map seen = {0};
+    Exprs nodes = {0};
+    block_collect(ctx, block, &seen, &nodes);
+    for (int i = 0; i < nodes.count; i++)
+        if (nodes.items[i]->op == OP_CALL)
+            block_collect(ctx, nodes.items[i]->function->body, &seen, &nodes);
+    return nodes;
+}
+
+static Block live_statements(Context *ctx, Block block, const Map *read)
+{
+    Block live = {0};
+    EACH (item, block) {
+        Stmt stmt = **item;
+        const Tensor *target = stmt.target ? stmt.target->tensor : NULL;
+        if (target && !tensor_is_param(target) && !map_get(read, target))
+            continue;
+        stmt.body = live_statements(ctx, stmt.body, read);
+        stmt.otherwise = live_statements(ctx, stmt.otherwise, read);
+        block_add(ctx, &live, stmt);
+    }
+    return live;
+}
+
+/* Starts from the writes to parameters, and takes in more until nothing new is read. */
+Block block_without_dead_scratch(Context *ctx, Block block)
+{
+    Map read = {0}, seen = {0};
+    for (;;) {
+        int known = read.count;
+        Block live = live_statements(ctx, block, &read);
+        Exprs nodes = {0};
+        block_collect(ctx, live, &seen, &nodes);
+        EACH (node, nodes)
+            if ((*node)->op == OP_LOAD)
+                map_put(ctx, &read, (*node)->tensor, *node);
+        if (read.count == known)
+            return live;
+    }
+}

@@ -40,18 +40,6 @@ static bool loops_on_data(Block block, bool is_function)
     return false;
 }
 
-/* The nodes of the kernel and of every function that it reaches. */
-static Exprs all_nodes(Context *ctx, const Kernel *kernel)
-{
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(ctx, kernel->body, &seen, &nodes);
-    for (int i = 0; i < nodes.count; i++)
-        if (nodes.items[i]->op == OP_CALL)
-            block_collect(ctx, nodes.items[i]->function->body, &seen, &nodes);
-    return nodes;
-}
-
 static int64_t largest_dimension(const Arguments *arguments)
 {
     int64_t largest = 1;
@@ -81,7 +69,7 @@ static int64_t subscripted_dimension(Context *ctx, const Arguments *arguments, E
 static void choose_integers(Context *ctx, const Arguments *arguments, const Tensor *tensor,
                             Recipe *recipe)
 {
-    Exprs nodes = all_nodes(ctx, arguments->kernel);
+    Exprs nodes = block_collect_deep(ctx, arguments->kernel->body);
     bool has_loaded_range = loops_on_data(arguments->kernel->body, false), calls_loop = false;
     EACH (node, nodes) {
         has_loaded_range |= (*node)->op == OP_REDUCE && (*node)->args[2]->reads;
@@ -148,7 +136,7 @@ static Value make_up(const Recipe *recipe, Random *random)
 /* A NaN in every row would hide whatever else is wrong with a reduction. */
 static int64_t special_rarity(Context *ctx, const Arguments *arguments)
 {
-    Exprs nodes = all_nodes(ctx, arguments->kernel);
+    Exprs nodes = block_collect_deep(ctx, arguments->kernel->body);
     EACH (node, nodes)
         if ((*node)->op == OP_REDUCE)
             return 4 + largest_dimension(arguments);

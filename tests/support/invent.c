@@ -471,6 +471,18 @@ static Store add_temporary(Inventor *inventor, Store unused)
     return store;
 }
 
+/* A subscript in place of index `d`, which may repeat its values. */
+static const char *invent_scatter(Inventor *inventor, int d)
+{
+    if (one_in(inventor, 4))
+        return format_text(inventor->ctx, "%s // 2", inventor->indices[d].name);
+    int depth = inventor->depth;
+    inventor->depth = d + 1;
+    const char *subscript = load_subscript(inventor, 1);
+    inventor->depth = depth;
+    return subscript;
+}
+
 static void add_output(Inventor *inventor, Store unused)
 {
     const char *subscripts[MAX_DIMS];
@@ -487,8 +499,7 @@ static void add_output(Inventor *inventor, Store unused)
 
     int d = store.rank ? below(inventor, store.rank) : 0;
     if (scatters)
-        subscripts[d] = one_in(inventor, 4) ? format_text(inventor->ctx, "%s // 2", subscripts[d])
-                                            : load_subscript(inventor, 0);
+        subscripts[d] = invent_scatter(inventor, d);
     else if (store.rank > 0 && role == ROLE_INOUT && one_in(inventor, 5))
         subscripts[d] =
             format_text(inventor->ctx, "%s < %s - 2", subscripts[d], axis_names[store.axes[d]]);
@@ -516,7 +527,7 @@ static Invention finish(Inventor *inventor, const char *definition)
     return inventor->invention;
 }
 
-Invention invent_function(Context *ctx, Random *random)
+static Invention invent_function(Context *ctx, Random *random)
 {
     Inventor inventor = inventor_new(ctx, random);
     inventor.is_function = true;
@@ -528,7 +539,7 @@ Invention invent_function(Context *ctx, Random *random)
                                          join_names(ctx, inventor.params, ", "), value));
 }
 
-Invention invent_kernel(Context *ctx, Random *random)
+static Invention invent_kernel(Context *ctx, Random *random)
 {
     Inventor inventor = inventor_new(ctx, random);
     for (int outputs = one_in(&inventor, 3) ? 2 : 1; outputs > 0; outputs--) {
@@ -542,4 +553,17 @@ Invention invent_kernel(Context *ctx, Random *random)
                                          join_names(ctx, inventor.params, ", "),
                                          *outputs ? format_text(ctx, " -> (%s)", outputs) : "",
                                          join_names(ctx, inventor.statements, "; ")));
+}
+
+Invention invent(Context *ctx, Random *random)
+{
+    return random_below(random, 4) ? invent_kernel(ctx, random) : invent_function(ctx, random);
+}
+
+Request invention_request(Context *ctx, const Invention *invention)
+{
+    Source *source = NEW(ctx, Source);
+    *source = (Source){"invented.kiln", invention->source, strlen(invention->source)};
+    return (Request){module_load(ctx, source), "invented", .bindings = invention->bindings,
+                     .shapes = invention->shapes};
 }

@@ -21,10 +21,10 @@ typedef struct Invention {
     LIST(Nesting) nestings;
 } Invention;
 
-/* An expression of operands of mixed types, whose shapes broadcast. */
-Invention invent_function(Context *ctx, Random *random);
+/* Either a function of operands of mixed types, whose shapes broadcast; or a kernel of several
+ * statements, with reductions, strides, guarded and indirect subscripts and `inout`. */
+Invention invent(Context *ctx, Random *random);
 
-/* Several statements, with reductions, strides, guarded and indirect subscripts and `inout`. */
-Invention invent_kernel(Context *ctx, Random *random);
+Request invention_request(Context *ctx, const Invention *invention);
 
 #endif

@@ -1,6 +1,8 @@
 /* A kernel's assignments. */
 #include "lang/elaborate.h"
 
+enum { LARGEST_SHORTHAND = 40 };
+
 typedef struct Assignment {
     Elaborator *el;
     const Statement *statement;
@@ -172,12 +174,17 @@ static void check_new_target(const Assignment *assignment)
                        target->name);
 }
 
-/* Literals and index arithmetic stay visible to the proofs that need them. */
+/* Literals and short index arithmetic stay visible to the proofs that need them. */
 static bool is_shorthand(const Assignment *assignment)
 {
     Term value = assignment->value;
-    return assignment->target->declares && !assignment->target->is_reassigned && !value.re->reads &&
-           !value.re->reduces && (value.is_weak || kind_of(value.type) <= KIND_INTEGER);
+    if (!assignment->target->declares || assignment->target->is_reassigned || value.re->reads ||
+        value.re->reduces || (!value.is_weak && kind_of(value.type) > KIND_INTEGER))
+        return false;
+    Map seen = {0};
+    Exprs nodes = {0};
+    expr_collect(assignment->el->ctx, value.re, &seen, &nodes);
+    return nodes.count <= LARGEST_SHORTHAND;
 }
 
 static void assign_new(Assignment *assignment)
@@ -200,7 +207,8 @@ static void assign_new(Assignment *assignment)
 
 static void assign_target(Elaborator *el, const Statement *statement, Node *target, int part)
 {
-    Assignment assignment = {el, statement, target, part, .indices = free_indices(el, statement->items, target)};
+    Assignment assignment = {el, statement, target, part,
+                             .indices = free_indices(el, statement->items, target)};
     if (tensor_symbol(el, target))
         assign_existing(&assignment);
     else

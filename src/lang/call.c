@@ -8,7 +8,7 @@ static void carry_literals(Elaborator *el, Terms arguments)
     bool is_wide = false;
     bool has_float = false;
     EACH (term, arguments) {
-        is_wide |= !term_is_literal(*term) && term->re->type == TYPE_F64;
+        is_wide |= !term->is_weak && term->re->type == TYPE_F64;
         has_float |= !term->is_weak && kind_of(term->type) >= KIND_FLOAT;
     }
     EACH (term, arguments) {

@@ -71,9 +71,10 @@ typedef struct Elaborator {
     Assumptions assumed;
     bool inherits_real;
     Map visible[SPACE_COUNT];
-    LIST(Symbol *) symbols; /* in scope, the latest last */
-    Block *block;           /* being added to */
-    int depth, calls, operations;
+    LIST(Symbol *) symbols;  /* in scope, the latest last */
+    Block *block;            /* being added to */
+    int depth, calls, links; /* how many expressions, calls and chained operators are open */
+    int operations;
 
     /* Kernels only. */
     Kernel *kernel;
@@ -134,6 +135,9 @@ Expr *elaborate_condition(Elaborator *el, const Node *node);
 Expr *elaborate_integer(Elaborator *el, const Node *node, const char *what); /* as i64 */
 Term apply_operator(Elaborator *el, TokenKind token, Term a, Term b, Position position);
 
+/* chain.c */
+Term elaborate_chain(Elaborator *el, const Node *node);
+
 /* builtin.c: false if the call is of something else. */
 bool elaborate_builtin(Elaborator *el, const Node *call, Term *result);
 bool elaborate_cast(Elaborator *el, const Node *call, Term *result);
@@ -169,6 +173,7 @@ typedef struct Bulk {
 } Bulk;
 
 Bulk measure_block(Context *ctx, Block block);
+Bulk measure_function(Context *ctx, const Function *function); /* and notes it in its origin */
 
 /* access.c. A tensor that is not a parameter gets the compute type. */
 Tensor *tensor_of_type(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims);
@@ -240,6 +245,7 @@ typedef LIST(SizeName) SizeNames;
 
 Parameters signature_parameters(Context *ctx, const Definition *definition); /* and outputs */
 SizeNames signature_sizes(Context *ctx, const Definition *kernel);
+Expr *elaborate_size(Elaborator *el, const Node *node, const char *what);
 void elaborate_signature(Elaborator *el);
 
 /* broadcast.c: the dimensions of operands, and of their result, by NumPy's rules. */

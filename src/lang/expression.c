@@ -121,17 +121,6 @@ Term apply_operator(Elaborator *el, TokenKind token, Term a, Term b, Position po
     return result;
 }
 
-static Term elaborate_chain(Elaborator *el, const Node *node)
-{
-    Term result = elaborate(el, node->args.items[0]);
-    for (int i = 1; i < node->args.count; i++) {
-        const Node *operand = node->args.items[i];
-        Position position = {node->position.source, operand->joiner_offset};
-        result = apply_operator(el, operand->joiner, result, elaborate(el, operand), position);
-    }
-    return result;
-}
-
 static Term elaborate_unary(Elaborator *el, const Node *node)
 {
     Context *ctx = el->ctx;
@@ -145,6 +134,8 @@ static Term elaborate_unary(Elaborator *el, const Node *node)
         fail(ctx, node->position, "'~' takes integers, not %s", type_name(x.type));
     if (op == OP_NEG && x.type == TYPE_BOOL)
         x = term_retype(el, x, TYPE_I32, node->position);
+    if (x.re->op == OP_SELECT)
+        x = term_settle(el, x);
     if (x.is_weak && x.type == TYPE_U64)
         x = (Term){TYPE_I64, expr_convert(ctx, TYPE_I64, x.re), .is_weak = true};
     x.re = expr_unary(ctx, op, x.re);

@@ -335,10 +335,7 @@ static void add_part(Body *body, const Function *whole, int index, const char *h
     part->part = part_name(body, index, half);
     part->body = prune_block(ctx, whole->body);
     PUSH(ctx, origin->parts, part);
-    Bulk bulk = measure_block(ctx, part->body);
-    count_operations(body->el, bulk.operations, part->position);
-    map_put(ctx, &origin->bulks, part, duplicate(ctx, &bulk, sizeof bulk));
-    origin->height = bulk.height > origin->height ? bulk.height : origin->height;
+    count_operations(body->el, measure_function(ctx, part).operations, part->position);
 }
 
 void elaborate_function(Elaborator *el, Specialisation *specialisation)

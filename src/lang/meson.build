@@ -5,6 +5,7 @@ library_sources += files(
   'broadcast.c',
   'builtin.c',
   'call.c',
+  'chain.c',
   'expression.c',
   'function.c',
   'lexer.c',

@@ -133,7 +133,7 @@ Elaborator enter_callee(Elaborator *caller, const Definition *definition, Terms 
     for (int i = 0; i < arguments.count; i++) {
         Annotation annotation = definition->params.items[i].annotation;
         Term argument = arguments.items[i];
-        if (argument.re && !term_is_literal(argument))
+        if (argument.re && !argument.is_weak)
             widest = type_promote(widest, argument.type);
         if (argument.re && annotation.form == FORM_VARIABLE)
             PUSH(caller->ctx, callee.types, (TypeBinding){annotation.name, argument.type});

@@ -212,10 +212,12 @@ static Config parse_sizes(Parser *parser)
     return sizes;
 }
 
-static bool ends_list(const Parser *parser)
+/* A comma may also end a list. */
+static bool has_next(Parser *parser, bool is_binding)
 {
-    return parser->token.kind == TOKEN_END || parser->ahead.kind == TOKEN_NAME ||
-           (parser_is_word(parser, parser->token, "at") && parser->ahead.kind != TOKEN_ASSIGN);
+    if (!parser_accept(parser, TOKEN_COMMA))
+        return false;
+    return is_binding ? parser->ahead.kind == TOKEN_ASSIGN : parser->token.kind == TOKEN_OPEN_PAREN;
 }
 
 /* `with` and `at`, in either order. */
@@ -232,8 +234,7 @@ static void parse_clauses(Parser *parser, Request *request)
                 parse_binding(parser, request, &taken);
             else
                 PUSH(parser->ctx, request->sizes, parse_sizes(parser));
-        } while (parser_accept(parser, TOKEN_COMMA) &&
-                 (parser->token.kind == TOKEN_OPEN_PAREN || !ends_list(parser)));
+        } while (has_next(parser, is_with));
     }
 }
 
@@ -243,8 +244,9 @@ static void parse_export(Parser *parser, Map *exported)
     Request request = {parser->module, .export_name = parse_key(parser, exported)->name};
     parse_subject(parser, &request);
     parse_clauses(parser, &request);
-    if (parser->token.kind != TOKEN_END && !parser_is_word(parser, parser->token, "export") &&
-        parser->token.kind != TOKEN_NEWLINE && parser->token.kind != TOKEN_SEMICOLON)
+    TokenKind next = parser->token.kind;
+    bool starts_another = next == TOKEN_NAME && parser->ahead.kind == TOKEN_NAME;
+    if (next != TOKEN_END && next != TOKEN_NEWLINE && next != TOKEN_SEMICOLON && !starts_another)
         parser_fail(parser, "',', 'with', 'at' or the end of the export");
     PUSH(parser->ctx, parser->module->exports, request);
 }

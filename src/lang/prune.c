@@ -102,3 +102,12 @@ Bulk measure_block(Context *ctx, Block block)
     measure_statements(ctx, block, &total);
     return total;
 }
+
+Bulk measure_function(Context *ctx, const Function *function)
+{
+    Specialisation *origin = function->origin;
+    Bulk bulk = measure_block(ctx, function->body);
+    map_put(ctx, &origin->bulks, function, duplicate(ctx, &bulk, sizeof bulk));
+    origin->height = bulk.height > origin->height ? bulk.height : origin->height;
+    return bulk;
+}

@@ -49,9 +49,10 @@ SizeNames signature_sizes(Context *ctx, const Definition *kernel)
     return search.found;
 }
 
-static Expr *elaborate_size(Elaborator *el, const Node *node, const char *what)
+Expr *elaborate_size(Elaborator *el, const Node *node, const char *what)
 {
-    return need_fixed(el, elaborate_integer(el, node, what), node, what);
+    Expr *size = need_fixed(el, elaborate_integer(el, node, what), node, what);
+    return size->is_index ? index_simplify(el->ctx, size) : size;
 }
 
 static void elaborate_tensor(Elaborator *el, const Parameter *parameter)
@@ -87,6 +88,16 @@ static void elaborate_scalar(Elaborator *el, const Parameter *parameter)
     declare_scalar(el, name, scalar, fallback);
 }
 
+static void elaborate_size_name(Elaborator *el, const SizeName *size)
+{
+    const Node *name = size->name;
+    EACH (binding, el->assumed.types)
+        if (same_text(binding->name, name->name))
+            fail_with_note(el->ctx, name->position, "rename one of them",
+                           "'%s' is both a type variable and a size", name->name);
+    symbol_add_value(el, name->name, declare_size(el, name->name, size->is_stride, name->position));
+}
+
 /* A dimension may use a scalar that is declared after it, so the scalars are named first. */
 void elaborate_signature(Elaborator *el)
 {
@@ -99,8 +110,7 @@ void elaborate_signature(Elaborator *el)
     }
     SizeNames sizes = signature_sizes(el->ctx, el->definition);
     EACH (size, sizes)
-        symbol_add_value(el, size->name->name,
-                         declare_size(el, size->name->name, size->is_stride, size->name->position));
+        elaborate_size_name(el, size);
     EACH (parameter, parameters) {
         if (parameter->is_tensor)
             elaborate_tensor(el, parameter);

@@ -21,7 +21,8 @@ static void elaborate_require(Elaborator *el, const Statement *statement)
 static void elaborate_assert(Elaborator *el, const Statement *statement)
 {
     Node *condition = statement->value;
-    Ranges ranges = open_ranges(el, free_indices(el, statement->items, condition), (Nodes){&condition, 1});
+    Ranges ranges =
+        open_ranges(el, free_indices(el, statement->items, condition), (Nodes){&condition, 1});
     Expr *value = elaborate_condition(el, condition);
     close_ranges(el, ranges);
     block_add(
@@ -166,10 +167,8 @@ static void elaborate_local(Elaborator *el, const Statement *statement)
     Space space = local->is_tensor ? SPACE_TENSORS : SPACE_VALUES;
     refuse_taken_name(el, space, local->name);
     Expr *extents[MAX_RANK];
-    for (int d = 0; d < local->dims.count; d++) {
-        const Node *dim = local->dims.items[d];
-        extents[d] = need_fixed(el, elaborate_integer(el, dim, "a dimension"), dim, "a dimension");
-    }
+    for (int d = 0; d < local->dims.count; d++)
+        extents[d] = elaborate_size(el, local->dims.items[d], "a dimension");
     Type type = annotation_type(el, local->annotation);
     View *view = new_temporary(el, local->name, type, local->dims.count, extents);
     if (local->fallback)

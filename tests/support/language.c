@@ -1,0 +1,47 @@
+/* Kernels from a line of source. */
+#include "language.h"
+
+#include <string.h>
+
+Names split_words(const char *text)
+{
+    Names words = {0};
+    while (*(text += strspn(text, " "))) {
+        size_t length = strcspn(text, " ");
+        PUSH(test_context(), words, copy_text(test_context(), text, length));
+        text += length;
+    }
+    return words;
+}
+
+static Request last_request(Context *ctx, const char *text)
+{
+    Source source = {"test.kiln", text, strlen(text)};
+    const Module *module = module_load(ctx, duplicate(ctx, &source, sizeof source));
+    Requests exports = module_exports(module);
+    if (exports.count)
+        return exports.items[exports.count - 1];
+    Entries entries = module_entries(ctx, module);
+    assert_true(entries.count > 0);
+    return (Request){module, entries.items[entries.count - 1].name};
+}
+
+Request request_of_text(Context *ctx, const char *source, const char *bindings)
+{
+    Request request =
+        strchr(source, ' ') ? last_request(ctx, source) : (Request){module_catalogue(ctx), source};
+    Names words = split_words(bindings);
+    EACH (word, words) {
+        size_t length = strcspn(*word, "=");
+        PUSH(ctx, request.bindings, (Binding){copy_text(ctx, *word, length), *word + length + 1});
+    }
+    return request;
+}
+
+Kernel *instantiate_text(Context *ctx, const char *source, const char *bindings)
+{
+    Request request = request_of_text(ctx, source, bindings);
+    Kernel *kernel = request_instantiate(ctx, &request);
+    verify_kernel(ctx, kernel);
+    return kernel;
+}

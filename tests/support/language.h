@@ -1,0 +1,20 @@
+/* Kernels from a line of source. */
+#ifndef KILN_TESTS_LANGUAGE_H
+#define KILN_TESTS_LANGUAGE_H
+
+#include "support.h"
+
+#include "ir/verify.h"
+#include "lang/lang.h"
+
+/* The parts of a text between its spaces. */
+Names split_words(const char *text);
+
+/* `source` is a catalogue entry's name, or source whose last export, or else last definition, is
+ * meant. `bindings` are as in "T=f16 N=4". */
+Request request_of_text(Context *ctx, const char *source, const char *bindings);
+
+/* Also verifies the kernel. */
+Kernel *instantiate_text(Context *ctx, const char *source, const char *bindings);
+
+#endif

@@ -18,7 +18,6 @@ quick_tests = [
   'simulator',
   'tensor',
   'tune',
-  'interp',
   'print',
 ]
 

@@ -184,6 +184,7 @@ static void limits_are_refused_by_name(void **state)
         {tower(300, false), "", "nesting of calls is limited to 200"},
         {"kernel k(x: T[1, 1, 1, 1, 1, 1, 1, 1, 1]) { }", "", "rank is limited to 8"},
         {"export e = neg with x = [1, 1, 1, 1, 1, 1, 1, 1, 1]", "", "rank is limited to 8"},
+        {repeated("fn f(x) = (", "x, ", 1025, ")"), "", "limited to 1024 items"},
         {tower(100, true), "", "100,000 operations"},
         {repeated("fn f(x) = x", "+x", 100001, ""), "", "100,000 operations"},
         {nested(start, "var(j < 2: ", ")", 60, "}"), "", "100,000 operations"},

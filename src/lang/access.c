@@ -66,17 +66,19 @@ static Ranges ranges_used(Elaborator *el, Expr **subscripts, int count)
     Exprs users = {0};
     for (int d = 0; d < count; d++)
         PUSH(el->ctx, users, subscripts[d]);
-    Ranges used = {NEW_ARRAY(el->ctx, Range, all.count) + all.count};
+    Ranges backwards = {0};
     for (int i = all.count - 1; i >= 0; i--) {
         bool is_used = false;
         EACH (user, users)
             is_used |= expr_uses(*user, all.items[i].index);
         if (is_used) {
             PUSH(el->ctx, users, all.items[i].end);
-            *--used.items = all.items[i];
-            used.count++;
+            PUSH(el->ctx, backwards, all.items[i]);
         }
     }
+    Ranges used = {0};
+    for (int i = backwards.count - 1; i >= 0; i--)
+        PUSH(el->ctx, used, backwards.items[i]);
     return used;
 }
 

@@ -242,6 +242,7 @@ void elaborate_assignment(Elaborator *el, const Statement *statement)
         fail_with_note(el->ctx, statement->position, "write it out with '='",
                        "a kernel's statements use '=' or '+=', not '%s='",
                        token_spellings[statement->update]);
+    count_operations(el, 1, statement->position);
     el->right_side = statement->value;
     if (statement->target->kind == NODE_TUPLE)
         assign_tuple(el, statement);

@@ -11,6 +11,7 @@ typedef struct Exit {
 typedef struct Body {
     Elaborator *el;
     LIST(Exit) exits;
+    int statements;
 } Body;
 
 static void emit_parts(Elaborator *el, StmtKind kind, Term variable, Term value, Position position)
@@ -225,7 +226,8 @@ static void elaborate_return(Body *body, const Statement *statement)
 
 static bool elaborate_statement(Body *body, const Statement *statement)
 {
-    count_operations(body->el, statement->body.count > 0, statement->position);
+    if (++body->statements > MAX_OPERATIONS)
+        count_operations(body->el, body->statements, statement->position);
     switch (statement->kind) {
     case STATEMENT_IF:
         return elaborate_if(body, statement);
@@ -335,7 +337,8 @@ static void add_part(Body *body, const Function *whole, int index, const char *h
     part->part = part_name(body, index, half);
     part->body = prune_block(ctx, whole->body);
     PUSH(ctx, origin->parts, part);
-    count_operations(body->el, measure_function(ctx, part).operations, part->position);
+    int live = measure_function(ctx, part).operations;
+    count_operations(body->el, live > body->statements ? live : body->statements, part->position);
 }
 
 void elaborate_function(Elaborator *el, Specialisation *specialisation)

@@ -89,15 +89,30 @@ static bool fit_parameter(const Attempt *attempt, int index, Type *type)
     return accepts(annotation, *type);
 }
 
+/* The first parameter that is sure to come to the same type as this one. */
+static int group_leader(const Attempt *attempt, int index)
+{
+    Parameters params = attempt->definition->params;
+    Annotation annotation = params.items[index].annotation;
+    for (int i = 0; annotation.form == FORM_VARIABLE && i < index; i++)
+        if (same_text(params.items[i].annotation.name, annotation.name))
+            return i;
+    return index;
+}
+
 static Type *fit_overload(const Attempt *attempt)
 {
     const Definition *definition = attempt->definition;
     if (!takes_count(definition, attempt->given))
         return NULL;
     Type *types = NEW_ARRAY(attempt->el->ctx, Type, definition->params.count);
-    for (int i = 0; i < definition->params.count; i++)
-        if (!fit_parameter(attempt, i, &types[i]))
+    for (int i = 0; i < definition->params.count; i++) {
+        int leader = group_leader(attempt, i);
+        if (leader < i)
+            types[i] = types[leader];
+        else if (!fit_parameter(attempt, i, &types[i]))
             return NULL;
+    }
     return types;
 }
 

@@ -55,14 +55,17 @@ static void open_assignment(Assignment *assignment)
             el, assignment->value, annotation_type(el, statement->annotation), statement->position);
 }
 
-/* Anything may be stored in a parameter, but a temporary keeps the kind of its first value. */
+/* Anything may be stored in a parameter, but a temporary keeps the kind of its first value. What
+ * is added is not rounded: the sum is. */
 static Term value_to_store(const Assignment *assignment)
 {
     Elaborator *el = assignment->el;
     const View *view = assignment->view;
     Position position = assignment->target->position;
     if (tensor_is_param(view->tensor))
-        return term_for_store(el, assignment->value, view->type, position);
+        return assignment->statement->update
+                   ? term_retype(el, assignment->value, view->type, position)
+                   : term_for_store(el, assignment->value, view->type, position);
     if (kind_of(assignment->value.type) > kind_of(view->type)) {
         const char *wanted = type_name(term_settle(el, assignment->value).type);
         fail_with_note(el->ctx, position,

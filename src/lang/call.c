@@ -172,12 +172,12 @@ static bool is_trivial(const Function *function)
     return true;
 }
 
-static Expr *call_part(Context *ctx, Function *function, Exprs args)
+static Expr *call_part(Context *ctx, Function *function, Expr **args)
 {
     if (!is_trivial(function))
-        return expr_call(ctx, function, args.items);
+        return expr_call(ctx, function, args);
     Rewriter rewriter = {ctx};
-    return expand_call(&rewriter, function, args.items);
+    return expand_call(&rewriter, function, args);
 }
 
 Terms call_function(Elaborator *el, const Definition *first, Terms given, Position position)
@@ -185,11 +185,12 @@ Terms call_function(Elaborator *el, const Definition *first, Terms given, Positi
     Context *ctx = el->ctx;
     Match match = match_overload(el, first, given, position);
     const Specialisation *found = specialise(el, &match, position);
-    Exprs args = {0};
+    Expr **args = NEW_ARRAY(ctx, Expr *, 2 * match.arguments.count);
+    int count = 0;
     EACH (argument, match.arguments) {
-        PUSH(ctx, args, argument->re);
+        args[count++] = argument->re;
         if (argument->im)
-            PUSH(ctx, args, argument->im);
+            args[count++] = argument->im;
     }
     Terms results = {0};
     Function **part = found->parts.items;
@@ -217,7 +218,10 @@ static const Definition *need_library(Context *ctx, const char *name, Position p
 Term call_library(Elaborator *el, const char *name, const Term *given, int count, Position position)
 {
     Terms terms = {duplicate(el->ctx, given, (size_t)count * sizeof *given), count, count};
-    return call_function(el, need_library(el->ctx, name, position), terms, position).items[0];
+    Terms results = call_function(el, need_library(el->ctx, name, position), terms, position);
+    if (results.count != 1)
+        fail(el->ctx, position, "'%s' gives %d values, where one is expected", name, results.count);
+    return results.items[0];
 }
 
 static Functions specialise_alone(Context *ctx, const Definition *first, Terms given, Type real)

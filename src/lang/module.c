@@ -215,8 +215,8 @@ Entries module_entries(Context *ctx, const Module *module)
 Entry module_entry(Context *ctx, const Module *module, const char *name)
 {
     Entries entries = module_entries(ctx, module_need(ctx, module, name, NOWHERE)->module);
-    int at = 0;
-    while (!same_text(entries.items[at].name, name))
-        at++;
-    return entries.items[at];
+    EACH (entry, entries)
+        if (same_text(entry->name, name))
+            return *entry;
+    fail(ctx, NOWHERE, "'%s' is private", name);
 }

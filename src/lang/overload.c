@@ -120,6 +120,7 @@ static _Noreturn void fail_to_match(Context *ctx, const Definition *first, Terms
                                     Position position)
 {
     Names overloads = {0};
+    const char *name = first->name;
     for (const Definition *definition = first; definition; definition = definition->next) {
         Names annotations = {0};
         EACH (parameter, definition->params)
@@ -129,10 +130,10 @@ static _Noreturn void fail_to_match(Context *ctx, const Definition *first, Terms
     }
     if (overloads.count == 0)
         fail(ctx, position, "wrong number of arguments for %s",
-             definition_heading(ctx, first->name, first));
+             definition_heading(ctx, name, first));
     fail_with_note(ctx, position,
                    format_text(ctx, "it takes %s", join_names(ctx, overloads, " or ")),
-                   "'%s' cannot take (%s)", first->name, terms_text(ctx, given));
+                   "'%s' cannot take (%s)", name, terms_text(ctx, given));
 }
 
 Elaborator enter_callee(Elaborator *caller, const Definition *definition, Terms arguments)

@@ -154,9 +154,9 @@ static void if_none_passes_it_fails_and_says_why(void **state)
     spoil(".* return 0;\n");
     Captured run = TUNE("none.db", "neg", "-o", "never");
     assert_refused(run, 1, "no variant passed");
-    assert_contains(run.err, "wrong_answer");
+    assert_contains(run.err, "wrong answer");
     assert_false(has_file("never"));
-    assert_refused(KILN("bench", "neg", SMALL), 1, "wrong_answer");
+    assert_refused(KILN("bench", "neg", SMALL), 1, "wrong answer");
     output_of(KILN("gen", "neg", "--db", "none.db", "-o", "plain"));
     assert_contains(get_file("plain/neg_f32.c"), "untuned");
 }

@@ -17,8 +17,8 @@ static void run_benchmark(Context *ctx, void *data)
     Variant *variant = variant_new(ctx, benchmark->config);
     trial_run(ctx, rig, (Variants){&variant, 1, 1}, (Pace){5, 1001, 0.3, false});
     if (variant->status != STATUS_OK)
-        fail(ctx, NOWHERE, "%s with %s: %s: %s", benchmark->task->kernel->name, variant->text,
-             status_names[variant->status], variant->reason);
+        fail(ctx, NOWHERE, "%s with %s", benchmark->task->kernel->name,
+             variant_failure_text(ctx, variant));
     rig_measure_limits(ctx, rig, &result->conditions);
     result->median = variant->timing.median;
     result->spread = variant->timing.spread;

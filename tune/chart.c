@@ -80,7 +80,7 @@ static Plot plan_plot(Summaries summaries)
         if (peaks->peak_bandwidth > 0 && peaks->peak_compute > 0) {
             widen(&plot.x, peaks->peak_compute / peaks->peak_bandwidth, 3);
             widen(&plot.y, peaks->peak_compute, 1.8);
-            widen(&plot.y, peaks->peak_bandwidth * 0.1, 1);
+            widen(&plot.y, peaks->peak_bandwidth * 0.1, 2);
             plot.bandwidth[0] = fmax(plot.bandwidth[0], peaks->peak_bandwidth);
             plot.bandwidth[1] = fmin(plot.bandwidth[1], peaks->peak_bandwidth);
             plot.compute[0] = fmax(plot.compute[0], peaks->peak_compute);

@@ -18,7 +18,9 @@ typedef struct Code {
 
 /* A problem with a usable winner. */
 typedef struct Won {
-    const Measurement *winner;
+    const Problem *problem;
+    const Leader *winner;
+    Leaders leaders;
     Machine machine;
 } Won;
 
@@ -49,9 +51,9 @@ static const Code *current_code(Context *ctx, Finder *finder, const Machine *mac
     return code;
 }
 
-static void warn_stale(Context *ctx, Finder *finder, const Measurement *winner, const Code *code)
+static void warn_stale(Context *ctx, Finder *finder, const Problem *problem, const char *config,
+                       const Code *code)
 {
-    const Problem *problem = &winner->problem;
     const char *effect = code->is_legal ? "its code has changed since it was measured"
                                         : format_text(ctx,
                                                       "it is no longer legal (%s), so it is "
@@ -60,37 +62,28 @@ static void warn_stale(Context *ctx, Finder *finder, const Measurement *winner, 
     PUSH(ctx, finder->tuning->warnings,
          format_text(ctx, "the record of %s on %s at %s (%s) is stale: %s; run kiln tune again",
                      problem_kernel_text(ctx, problem), problem->device.name,
-                     problem_size_text(ctx, problem), winner->config, effect));
+                     problem_size_text(ctx, problem), config, effect));
 }
 
-/* The first whose code is unchanged; failing that, with a warning, the latest that is legal. */
-static const Measurement *first_usable(Context *ctx, Finder *finder, const Machine *machine,
-                                       Measurements candidates)
+/* The fastest whose code is unchanged; failing that, with a warning, the latest that is legal. */
+static const Leader *usable_winner(Context *ctx, Finder *finder, const Won *won)
 {
-    const Measurement *stale = NULL;
+    /* A search that was interrupted named no winner, but what it timed had been checked. */
+    Ranking candidates = won->leaders.winners.count ? won->leaders.winners : won->leaders.fastest;
+    const Leader *stale = NULL;
     EACH (candidate, candidates) {
-        const Code *code = current_code(ctx, finder, machine, candidate->config);
+        const Code *code = current_code(ctx, finder, &won->machine, candidate->config);
         if (code->is_legal && code->hash == candidate->code)
             return candidate;
         if (code->is_legal &&
             (!stale || (candidate->stage == STAGE_WINNER && candidate->time > stale->time)))
             stale = candidate;
     }
-    const Measurement *blamed = stale ? stale : candidates.items;
+    const Leader *blamed = stale ? stale : candidates.items;
     if (blamed)
-        warn_stale(ctx, finder, blamed, current_code(ctx, finder, machine, blamed->config));
+        warn_stale(ctx, finder, won->problem, blamed->config,
+                   current_code(ctx, finder, &won->machine, blamed->config));
     return stale;
-}
-
-static const Measurement *winner_of(Context *ctx, Finder *finder, const Problem *problem,
-                                    const Machine *machine)
-{
-    Database *database = finder->tuning->database;
-    Measurements candidates = database_read(ctx, database, problem, VIEW_WINNERS);
-    /* A search that was interrupted named no winner, but what it timed had been checked. */
-    if (!candidates.count)
-        candidates = database_read(ctx, database, problem, VIEW_FASTEST);
-    return first_usable(ctx, finder, machine, candidates);
 }
 
 static bool is_wanted(const Tuning *tuning, const Machine *machine)
@@ -106,7 +99,7 @@ static bool is_wanted(const Tuning *tuning, const Machine *machine)
 /* Wins that compare equal are of one family, at one size. */
 static int compare_groups(const Won *first, const Won *second)
 {
-    const Problem *a = &first->winner->problem, *b = &second->winner->problem;
+    const Problem *a = first->problem, *b = second->problem;
     const int orders[] = {
         strcmp(a->target, b->target),
         strcmp(a->isa, b->isa),
@@ -124,13 +117,13 @@ static int compare_groups(const Won *first, const Won *second)
 /* Within a group, by key and then latest first. */
 static int compare_wins(const void *first, const void *second)
 {
-    const Measurement *a = ((const Won *)first)->winner, *b = ((const Won *)second)->winner;
+    const Won *a = first, *b = second;
     const int orders[] = {
-        compare_groups(first, second),
-        strcmp(a->problem.device.key, b->problem.device.key),
-        (a->time < b->time) - (a->time > b->time),
-        strcmp(a->problem.device.name, b->problem.device.name),
-        strcmp(a->problem.device.properties, b->problem.device.properties),
+        compare_groups(a, b),
+        strcmp(a->problem->device.key, b->problem->device.key),
+        (a->winner->time < b->winner->time) - (a->winner->time > b->winner->time),
+        strcmp(a->problem->device.name, b->problem->device.name),
+        strcmp(a->problem->device.properties, b->problem->device.properties),
     };
     for (int i = 0; i < COUNT_OF(orders); i++)
         if (orders[i])
@@ -140,16 +133,18 @@ static int compare_wins(const void *first, const void *second)
 
 static bool same_key(const Won *a, const Won *b)
 {
-    return same_text(a->winner->problem.device.key, b->winner->problem.device.key);
+    return same_text(a->problem->device.key, b->problem->device.key);
 }
 
 static Wins find_wins(Context *ctx, Finder *finder, Problems problems)
 {
     Wins all = {0}, kept = {0};
     EACH (problem, problems) {
-        Won won = {.machine = problem_machine(ctx, problem)};
-        if (is_wanted(finder->tuning, &won.machine))
-            won.winner = winner_of(ctx, finder, problem, &won.machine);
+        Won won = {problem, .machine = problem_machine(ctx, problem)};
+        if (!is_wanted(finder->tuning, &won.machine))
+            continue;
+        won.leaders = database_leaders(ctx, finder->tuning->database, problem);
+        won.winner = usable_winner(ctx, finder, &won);
         if (won.winner)
             PUSH(ctx, all, won);
     }
@@ -164,7 +159,7 @@ static Wins find_wins(Context *ctx, Finder *finder, Problems problems)
 
 static Choice choice_of(Context *ctx, const Won *won, const char *config, const char *reason)
 {
-    const Problem *problem = &won->winner->problem;
+    const Problem *problem = won->problem;
     return (Choice){
         .device = {problem->device.key, problem->device.family},
         .machine = won->machine,
@@ -175,10 +170,10 @@ static Choice choice_of(Context *ctx, const Won *won, const char *config, const 
     };
 }
 
-static Choice own_choice(Context *ctx, Finder *finder, const Won *won)
+static Choice own_choice(Context *ctx, const Won *won)
 {
-    const Problem *problem = &won->winner->problem;
-    int timed = database_count_timed(ctx, finder->tuning->database, problem);
+    const Problem *problem = won->problem;
+    int timed = won->leaders.timed;
     const char *reason =
         timed > 1 ? format_text(ctx, "fastest of %d variants on %s", timed, problem->device.name)
                   : format_text(ctx, "the one variant timed on %s", problem->device.name);
@@ -196,20 +191,19 @@ typedef struct Vote {
 typedef LIST(Vote *) Votes;
 
 /* What is not among a device's fastest counts there as twice as slow as the slowest that is. */
-static void count_votes(Context *ctx, Finder *finder, const Won *won, Map *by_config, Votes *votes)
+static void count_votes(Context *ctx, const Won *won, Map *by_config, Votes *votes)
 {
-    Measurements fastest =
-        database_read(ctx, finder->tuning->database, &won->winner->problem, VIEW_FASTEST);
-    EACH (measurement, fastest) {
-        Vote *vote = map_get_named(by_config, measurement->config);
+    Ranking fastest = won->leaders.fastest;
+    EACH (leader, fastest) {
+        Vote *vote = map_get_named(by_config, leader->config);
         if (!vote) {
             vote = NEW(ctx, Vote);
-            *vote = (Vote){measurement->config, won};
+            *vote = (Vote){leader->config, won};
             map_put_named(ctx, by_config, vote->config, vote);
             PUSH(ctx, *votes, vote);
         }
         if (vote->last != won)
-            vote->gain += log(2 * fastest.items[fastest.count - 1].median / measurement->median);
+            vote->gain += log(2 * fastest.items[fastest.count - 1].median / leader->median);
         vote->last = won;
     }
 }
@@ -221,14 +215,14 @@ static Choice family_choice(Context *ctx, Finder *finder, const Won *group, int 
     Map by_config = {0};
     Votes votes = {0};
     for (int i = 0; i < count && count > 1; i++)
-        count_votes(ctx, finder, &group[i], &by_config, &votes);
+        count_votes(ctx, &group[i], &by_config, &votes);
     /* The margin keeps the last bits of log(), which vary with libm, from deciding a tie. */
     EACH (vote, votes)
         if ((*vote)->gain > best->gain + 1e-9 &&
             current_code(ctx, finder, &(*vote)->won->machine, (*vote)->config)->is_legal)
             best = *vote;
     const char *reason = format_text(ctx, "best across %d device%s of the family %s", count,
-                                     count == 1 ? "" : "s", group->winner->problem.device.family);
+                                     count == 1 ? "" : "s", group->problem->device.family);
     Choice choice = choice_of(ctx, best->won, best->config, reason);
     choice.device.key = NULL;
     return choice;
@@ -240,7 +234,7 @@ static bool family_has_several(Wins wins, const Won *member)
     EACH (won, wins)
         if (won->machine.target == member->machine.target &&
             won->machine.isa == member->machine.isa && !same_key(won, member) &&
-            same_text(won->winner->problem.device.family, member->winner->problem.device.family))
+            same_text(won->problem->device.family, member->problem->device.family))
             return true;
     return false;
 }
@@ -268,7 +262,7 @@ Choices choices_find(Context *ctx, Tuning *tuning, const Request *request, const
     Wins wins = find_wins(ctx, &finder, database_problems(ctx, tuning->database, filter));
     Choices choices = {0};
     EACH (won, wins)
-        PUSH(ctx, choices, own_choice(ctx, &finder, won));
+        PUSH(ctx, choices, own_choice(ctx, won));
     for (int first = 0, end = 0; first < wins.count; first = end) {
         while (end < wins.count && compare_groups(&wins.items[first], &wins.items[end]) == 0)
             end++;

@@ -2,14 +2,18 @@
 #include "tune/database.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "tune/schema.h"
 
 /* Checking this much takes some tens of milliseconds. */
 enum { QUICKLY_CHECKED_BYTES = 4 << 20 };
+
+enum { MOST_LEADERS = 32 };
 
 struct Database {
     Sql *sql;
@@ -191,24 +195,13 @@ Problems database_problems(Context *ctx, Database *database, Filter filter)
     "WHERE later.problem = m.problem AND later.config = m.config AND " condition " AND " \
     "(later.time, later.stage, later.median_ns) > (m.time, m.stage, m.median_ns))"
 
-#define STANDS "NOT " HAS_LATER("later.code = m.code")
-
-#define SELECT_MEASUREMENTS(index, rest)                                                     \
-    "SELECT config, code, time, stage, status, reason, median_ns, spread_ns, samples, "      \
-    "is_default, bytes, flops, kiln, compiler, driver, peak_gb_per_s, peak_gflop_per_s "     \
-    "FROM measurement AS m " index " CROSS JOIN conditions ON conditions.id = m.conditions " \
-    "WHERE problem = ? " rest
-
-static const char *const view_queries[VIEW_COUNT] = {
-    [VIEW_ALL] = SELECT_MEASUREMENTS("", "ORDER BY config, code, time"),
-    [VIEW_STANDING] = SELECT_MEASUREMENTS("", "AND " STANDS " ORDER BY config, code, time"),
-    [VIEW_FASTEST] =
-        SELECT_MEASUREMENTS("INDEXED BY fastest", "AND status = 0 AND " STANDS
-                                                  " ORDER BY median_ns, config, code LIMIT 32"),
-    [VIEW_WINNERS] =
-        SELECT_MEASUREMENTS("INDEXED BY winners", "AND status = 0 AND stage = 2 AND " STANDS
-                                                  " ORDER BY median_ns, config, code"),
-};
+static const char select_measurements[] =
+    "SELECT config, code, time, stage, status, reason, median_ns, spread_ns, samples, is_default, "
+    "bytes, flops, kiln, compiler, driver, peak_gb_per_s, peak_gflop_per_s "
+    "FROM measurement AS m CROSS JOIN conditions ON conditions.id = m.conditions "
+    "WHERE problem = ?1 AND (NOT ?2 OR NOT " HAS_LATER(
+        "later.code = m.code") ") "
+                               "ORDER BY config, code, time, stage, median_ns";
 
 static Measurement measurement_of_row(Context *ctx, sqlite3_stmt *row, const Problem *problem)
 {
@@ -234,7 +227,8 @@ static Measurement measurement_of_row(Context *ctx, sqlite3_stmt *row, const Pro
 Measurements database_read(Context *ctx, Database *database, const Problem *problem, View view)
 {
     Sql *sql = database->sql;
-    sqlite3_stmt *row = sql_start(ctx, sql, view_queries[view], "i", problem_id(ctx, sql, problem));
+    sqlite3_stmt *row = sql_start(ctx, sql, select_measurements, "ii",
+                                  problem_id(ctx, sql, problem), (int64_t)(view == VIEW_STANDING));
     Measurements measurements = {0};
     while (sql_next(ctx, sql, row)) {
         Measurement measurement = measurement_of_row(ctx, row, problem);
@@ -248,14 +242,56 @@ Measurements database_read(Context *ctx, Database *database, const Problem *prob
     return measurements;
 }
 
-int database_count_timed(Context *ctx, Database *database, const Problem *problem)
+/* Keeps the list in order of time a call, and no longer than `most`. */
+static void rank_leader(Context *ctx, Ranking *list, int most, Leader leader)
 {
+    if (list->count == most && leader.median > list->items[most - 1].median)
+        return;
+    leader.config = copy_text(ctx, leader.config, strlen(leader.config));
+    if (list->count < most)
+        PUSH(ctx, *list, leader);
+    int place = list->count - 1;
+    for (; place > 0 && list->items[place - 1].median >= leader.median; place--)
+        list->items[place] = list->items[place - 1];
+    list->items[place] = leader;
+}
+
+Leaders database_leaders(Context *ctx, Database *database, const Problem *problem)
+{
+    /* The table's own order, backwards: the first row of a configuration and code is what stands.
+     */
+    const char *query = "SELECT config, code, time, stage, median_ns FROM measurement "
+                        "WHERE problem = ? "
+                        "ORDER BY config DESC, code DESC, time DESC, stage DESC, median_ns DESC";
     Sql *sql = database->sql;
-    /* The plus keeps SQLite on the table, which is in order of configuration already. */
-    const char *query = "SELECT count(*) FROM (SELECT DISTINCT config FROM measurement "
-                        "WHERE problem = ? AND +status = 0)";
-    return (int)sql_finish(ctx, sql,
-                           sql_start(ctx, sql, query, "i", problem_id(ctx, sql, problem)));
+    sqlite3_stmt *row = sql_start(ctx, sql, query, "i", problem_id(ctx, sql, problem));
+    Leaders leaders = {0};
+    Text config = {ctx};
+    Leader seen = {0};
+    bool is_counted = false;
+    while (sql_next(ctx, sql, row)) {
+        const char *text = (const char *)sqlite3_column_text(row, 0);
+        uint64_t code = (uint64_t)sqlite3_column_int64(row, 1);
+        bool is_same_config = same_text(text, seen.config);
+        if (!text || (is_same_config && code == seen.code))
+            continue;
+        config.length = 0;
+        text_add(&config, text);
+        seen.config = text_string(&config);
+        seen.code = code;
+        seen.time = sqlite3_column_int64(row, 2);
+        seen.stage = (Stage)sqlite3_column_int(row, 3);
+        seen.median = sqlite3_column_double(row, 4);
+        is_counted &= is_same_config;
+        if (!(seen.median > 0))
+            continue;
+        leaders.timed += !is_counted;
+        is_counted = true;
+        rank_leader(ctx, &leaders.fastest, MOST_LEADERS, seen);
+        if (seen.stage == STAGE_WINNER)
+            rank_leader(ctx, &leaders.winners, INT_MAX, seen);
+    }
+    return leaders;
 }
 
 int64_t database_prune(Context *ctx, Database *database, Filter filter)

@@ -40,18 +40,30 @@ typedef LIST(Problem) Problems;
 Problems database_problems(Context *ctx, Database *database, Filter filter);
 
 /* A measurement stands until the same code is measured again at the same problem. */
-typedef enum View {
-    VIEW_ALL,
-    VIEW_STANDING,
-    VIEW_FASTEST, /* the few dozen fastest that stand, in order */
-    VIEW_WINNERS, /* that stand, fastest first: several if separate races were merged */
-    VIEW_COUNT
-} View;
+typedef enum View { VIEW_ALL, VIEW_STANDING } View;
 
+/* By configuration, code and time. */
 Measurements database_read(Context *ctx, Database *database, const Problem *problem, View view);
 
-/* How many configurations have been timed. */
-int database_count_timed(Context *ctx, Database *database, const Problem *problem);
+/* Only what ranking needs, so that a million measurements are sifted in a fraction of a second. */
+typedef struct Leader {
+    const char *config;
+    uint64_t code;
+    int64_t time;
+    Stage stage;
+    double median;
+} Leader;
+
+typedef LIST(Leader) Ranking;
+
+/* The best measurements that stand, fastest first. */
+typedef struct Leaders {
+    Ranking winners; /* several if separate races were merged */
+    Ranking fastest; /* a few dozen at most */
+    int timed;       /* configurations */
+} Leaders;
+
+Leaders database_leaders(Context *ctx, Database *database, const Problem *problem);
 
 /* Keeps only the latest measurement of each configuration, and gives the number removed. */
 int64_t database_prune(Context *ctx, Database *database, Filter filter);

@@ -9,7 +9,11 @@ enum { MOST_FAILURES_SHOWN = 100 };
 
 static void add_cell(Text *page, const char *style, const char *text)
 {
-    text_format(page, "<td class=%s>%s</td>", style, markup_escaped(page->ctx, text));
+    text_format(page, "<td class=%s>", style);
+    /* A long list of settings may break after any comma. */
+    for (const char *at = markup_escaped(page->ctx, text); *at; at++)
+        text_format(page, "%c%s", *at, *at == ',' && at[1] != ' ' ? "<wbr>" : "");
+    text_add(page, "</td>");
 }
 
 static void add_row(Text *page, const Summary *summary, int number)

@@ -51,9 +51,7 @@ static const char *const migrations[] = {
     "    is_default INTEGER NOT NULL,\n"
     "    bytes REAL NOT NULL,\n"
     "    flops REAL NOT NULL,\n"
-    "    PRIMARY KEY (problem, config, code, time, stage, median_ns, conditions)) WITHOUT ROWID;\n"
-    "CREATE INDEX fastest ON measurement (problem, median_ns) WHERE status = 0;\n"
-    "CREATE INDEX winners ON measurement (problem, median_ns) WHERE status = 0 AND stage = 2;",
+    "    PRIMARY KEY (problem, config, code, time, stage, median_ns, conditions)) WITHOUT ROWID;",
 };
 
 _Static_assert(COUNT_OF(migrations) == FORMAT_VERSION, "each version needs its step");

@@ -53,7 +53,7 @@ static Variant *find_or_add(Context *ctx, Variants *variants, Map *by_text, Conf
 static void add_old_winners(Context *ctx, const Task *task, const Search *search,
                             Variants *variants, Map *by_text)
 {
-    Measurements winners = database_read(ctx, search->database, &task->problem, VIEW_WINNERS);
+    Ranking winners = database_leaders(ctx, search->database, &task->problem).winners;
     EACH (winner, winners) {
         Config config = settings_parse(ctx, winner->config);
         uint64_t code;
@@ -99,8 +99,8 @@ static void record_failure(Context *ctx, void *data, Variant *variant)
         *(progress->timed ? &progress->timed : &progress->known) -= 1;
     variant->score = 0;
     if (progress->failed++ == 0)
-        snprintf(progress->first_failure, sizeof progress->first_failure, "%s: %s: %s",
-                 variant->text, status_names[variant->status], variant->reason);
+        snprintf(progress->first_failure, sizeof progress->first_failure, "%s",
+                 variant_failure_text(ctx, variant));
     show(searcher, progress->activity);
 }
 
@@ -122,8 +122,8 @@ static Variants ranking(Context *ctx, const Searcher *searcher)
     return ranked;
 }
 
-/* The leader runs again in each heat, and the others are scored against it, so that a spell in which
- * the whole machine is slow or fast favours nobody. */
+/* The leader runs again in each heat, and the others are scored against it, so that a spell in
+ * which the whole machine is slow or fast favours nobody. */
 static void run_search_heat(Context *ctx, Searcher *searcher, Variants newcomers)
 {
     Variants ranked = ranking(ctx, searcher), entrants = {0}, timed = {0};
@@ -132,7 +132,8 @@ static void run_search_heat(Context *ctx, Searcher *searcher, Variants newcomers
         PUSH(ctx, entrants, leader);
     EACH (variant, newcomers)
         PUSH(ctx, entrants, *variant);
-    trial_run(ctx, searcher->rig, entrants, (Pace){3, 25, SECONDS_A_VARIANT * entrants.count, true});
+    trial_run(ctx, searcher->rig, entrants,
+              (Pace){3, 25, SECONDS_A_VARIANT * entrants.count, true});
     double drift = leader && leader->timing.samples ? leader->timing.median / leader->score : 1;
     EACH (variant, newcomers) {
         if ((*variant)->timing.samples) {
@@ -245,7 +246,8 @@ static Variants finalists(Context *ctx, const Searcher *searcher)
     for (int i = 0; i < ranked.count && chosen.count < MOST_ENTRANTS; i++) {
         Variant *variant = ranked.items[i];
         double calls = 5e-9 * variant->score * (i + 1);
-        bool is_close = i < FINALISTS && variant->score <= FINALIST_RATIO * ranked.items[0]->score &&
+        bool is_close = i < FINALISTS &&
+                        variant->score <= FINALIST_RATIO * ranked.items[0]->score &&
                         (i < 2 || calls < 0.3 * searcher->search->budget);
         if (is_close || variant->is_incumbent || variant->is_default) {
             variant->is_checked = false;
@@ -312,7 +314,8 @@ static void run_search(Context *ctx, void *data)
 {
     Searcher *searcher = &((Run *)data)->searcher;
     const Task *task = task_copy(ctx, ((Run *)data)->task);
-    Conditions conditions = {KILN_VERSION, device_compiler(ctx, task->device), task->device->driver};
+    Conditions conditions = {KILN_VERSION, device_compiler(ctx, task->device),
+                             task->device->driver};
     searcher->ledger = (Ledger){searcher->search->database, task, conditions};
     searcher->variants = list_variants(ctx, task, searcher->search);
     bool is_decided = ledger_recall(ctx, &searcher->ledger, searcher->variants);

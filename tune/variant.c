@@ -10,6 +10,15 @@ Variant *variant_new(Context *ctx, Config config)
     return variant;
 }
 
+const char *variant_failure_text(Context *ctx, const Variant *variant)
+{
+    /* The other reasons say what kind of failure they are. */
+    static const char *const kinds[STATUS_COUNT] = {
+        [STATUS_BUILD_FAILED] = "failed build: ", [STATUS_WRONG] = "wrong answer: "};
+    const char *kind = kinds[variant->status];
+    return format_text(ctx, "%s: %s%s", variant->text, kind ? kind : "", variant->reason);
+}
+
 typedef struct Hashing {
     const Kernel *kernel;
     const Machine *machine;

@@ -34,6 +34,9 @@ typedef LIST(Variant *) Variants;
 
 Variant *variant_new(Context *ctx, Config config);
 
+/* "block=4096,tiles=2: timed out after 2 s" */
+const char *variant_failure_text(Context *ctx, const Variant *variant);
+
 /* The hash of a configuration's code; false, with the reason in ctx->error, if it is not legal. */
 bool variant_code(Context *ctx, const Kernel *kernel, const Machine *machine, Config config,
                   uint64_t *code);

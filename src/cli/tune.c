@@ -126,7 +126,7 @@ static Queue queue_tasks(Context *ctx, const Session *session)
     Queue queue = {0}, begun = {0};
     EACH (task, session->tasks) {
         Queue *list =
-            database_count_timed(ctx, session->database, &task->problem) ? &begun : &queue;
+            database_leaders(ctx, session->database, &task->problem).timed ? &begun : &queue;
         PUSH(ctx, *list, task);
     }
     EACH (task, begun)

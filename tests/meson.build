@@ -4,6 +4,7 @@ quick_tests = [
   'device',
   'printer',
   'dispatch',
+  'gallery',
   'generated',
   'opencl_host',
   'cli',

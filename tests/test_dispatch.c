@@ -77,17 +77,17 @@ static Choice choice_of(Context *ctx, const Device *device, Winner winner)
                     .note = "a note */ that stays a comment"};
 }
 
-static int64_t variant_taken(Context *ctx, const Device *device, const Kernel *kernel, Call call,
-                             Trial trial)
+static const int64_t *result_of(Context *ctx, const Device *device, const Kernel *kernel, Call call,
+                                int64_t m, int64_t n)
 {
     Arguments *arguments = arguments_new(ctx, kernel);
-    arguments_set_size(ctx, arguments, "M", trial.m);
-    arguments_set_size(ctx, arguments, "N", trial.n);
+    arguments_set_size(ctx, arguments, "M", m);
+    arguments_set_size(ctx, arguments, "N", n);
     arguments_complete(ctx, arguments, (Setup){.fill = FILL_PLAIN});
     Resident *resident = resident_new(ctx, device, arguments);
     call_run(ctx, call, resident);
     resident_download(ctx, resident);
-    return element_get(arguments_find(arguments, "y")->buffer.data, TYPE_I64, 0).integer;
+    return (const int64_t *)arguments_find(arguments, "y")->buffer.data;
 }
 
 static void takes_the_nearest_winner(void **state)
@@ -106,10 +106,29 @@ static void takes_the_nearest_winner(void **state)
     for (int i = 0; i < COUNT_OF(cases); i++)
         for (int k = 0; k < COUNT_OF(cases[i].trials) && cases[i].trials[k].expected; k++) {
             Trial trial = cases[i].trials[k];
-            int64_t taken = variant_taken(ctx, device, kernel, (Call){loaded, i}, trial);
+            int64_t taken = *result_of(ctx, device, kernel, (Call){loaded, i}, trial.m, trial.n);
             if (taken != trial.expected)
                 fail_test("case %d, trial %d: took variant %d", i, k, (int)taken);
         }
+}
+
+/* Each block takes several rows in turn, through the same shared memory. */
+static void a_capped_grid_covers_every_program(void **state)
+{
+    enum { ROWS = 70, COLUMNS = 5000 };
+    Context *ctx = test_context();
+    const Device *device = devices_under_test(state).items[0];
+    const Kernel *kernel = kernel_of(
+        ctx, "kernel rows(x: f32[M, N]) -> (y: i64[M]) { y[i] = sum(j < N: i + j) }", "rows");
+    FileSet set = {0};
+    PUSH(ctx, set.entries, (EntryPoint){kernel, "rows"});
+    Binary *binary = binary_new(ctx, device, set);
+    PUSH(ctx, binary->flags, "-DKILN_MAX_BLOCKS=2");
+    binaries_build(ctx, &binary, 1, 1, 0);
+    const int64_t *y =
+        result_of(ctx, device, kernel, (Call){binary_load(ctx, binary)}, ROWS, COLUMNS);
+    for (int i = 0; i < ROWS; i++)
+        assert_int_equal(y[i], i * COLUMNS + COLUMNS * (COLUMNS - 1) / 2);
 }
 
 static void put_tuned_files(Context *ctx, Choices choices)
@@ -217,6 +236,8 @@ int main(void)
         cmocka_unit_test(tuned_files_build_cleanly_as_cpp),
         cmocka_unit_test(the_hash_follows_the_code_alone),
         ON_EVERY_DEVICE(takes_the_nearest_winner),
+        ON_DEVICE(a_capped_grid_covers_every_program, sim),
+        ON_DEVICE(a_capped_grid_covers_every_program, cuda),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

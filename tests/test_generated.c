@@ -100,7 +100,7 @@ static void headers_describe_the_arguments(void **state)
     assert_contains(header, "f32[M, 2 * N] with strides [ld, 1]");
     assert_contains(header, "requires N % 2 == 0");
     assert_contains(header, "f64[N]; may be the same as x");
-    assert_contains(header, "f32[M, N]; shares no element with an input");
+    assert_contains(header, "out    f32[M, N]\n");
     assert_contains(header, "int32_t int_,");
     assert_contains(header, "halves: untuned");
     assert_contains(

@@ -24,9 +24,8 @@ static const char *checked_text(Context *ctx, Printer *printer, Expr *expr)
     const char *a = checked_text(ctx, printer, expr->args[0]);
     if (expr->op == OP_NEG)
         return format_text(ctx, "kiln_mul(%s, -1)", a);
-    const char *b = checked_text(ctx, printer, expr->args[1]);
-    if (expr->op == OP_SUB)
-        b = format_text(ctx, "kiln_mul(%s, -1)", b);
+    Expr *right = expr->op == OP_SUB ? expr_unary(ctx, OP_NEG, expr->args[1]) : expr->args[1];
+    const char *b = checked_text(ctx, printer, right);
     return format_text(ctx, "kiln_%s(%s, %s)", expr->op == OP_MUL ? "mul" : "add", a, b);
 }
 

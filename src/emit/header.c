@@ -100,12 +100,12 @@ static const char *layout_text(Context *ctx, const Tensor *tensor)
 {
     bool is_complex = type_info[tensor->declared].kind == KIND_COMPLEX;
     Text out = {ctx};
-    text_format(&out, "%s%s", type_name(tensor->declared),
-                list_text(ctx, tensor->dims, tensor->rank - is_complex));
+    if (is_complex)
+        text_format(&out, "%s%s, as ", type_name(tensor->declared),
+                    list_text(ctx, tensor->dims, tensor->rank - 1));
+    text_format(&out, "%s%s", type_name(tensor->type), list_text(ctx, tensor->dims, tensor->rank));
     if (!tensor_is_dense(ctx, tensor))
-        text_format(&out, " with strides %s%s",
-                    list_text(ctx, tensor->strides, tensor->rank - is_complex),
-                    is_complex ? " in parts" : "");
+        text_format(&out, " with strides %s", list_text(ctx, tensor->strides, tensor->rank));
     return text_string(&out);
 }
 
@@ -121,8 +121,6 @@ static void describe_in_place(Text *out, const Routine *routine, const Tensor *o
     }
     if (inputs.count)
         text_format(out, "; may be the same as %s", join_names(ctx, inputs, " or "));
-    else
-        text_add(out, "; shares no element with an input");
 }
 
 static void describe_param(Text *out, const Routine *routine, Param param, int width)
@@ -169,6 +167,9 @@ GeneratedFile header_file(Unit *unit, const char *includes, const char *declarat
                 includes);
     add_template(&out, "c/status.h", NULL);
     text_format(&out, "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n%s", declarations);
+    text_add(
+        &out,
+        "/* A tensor that is written may share no element with another, except as noted. */\n\n");
     EACH (routine, unit->routines) {
         add_prototype(&out, routine);
         if (unit->set->thunks)

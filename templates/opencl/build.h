@@ -54,14 +54,16 @@ static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_
 {
     cl_int error;
     const cl_uint lines = sizeof kiln_source / sizeof kiln_source[0];
-    program->built =
-        clCreateProgramWithSource(program->context, lines, (const char **)kiln_source, NULL, &error);
+    const char **source = (const char **)kiln_source;
+    program->built = clCreateProgramWithSource(program->context, lines, source, NULL, &error);
     if (error)
         return error;
 
+    /* Warnings are off because some drivers print them. */
     char options[192];
     const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-    snprintf(options, sizeof options, "-cl-std=CL1.2 -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
+    snprintf(options, sizeof options,
+             "-w -cl-std=CL1.2 -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
              (unsigned long long)limits->workers, (unsigned long long)limits->local_bytes,
              can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
@@ -89,8 +91,9 @@ static cl_int kiln_load_kernel(kiln_program *program, int number, cl_device_id d
                                const kiln_limits *limits)
 {
     if (kiln_kernels[number].needs_f64 && !limits->f64) {
-        if (number == 0 || strcmp(kiln_kernels[number].entry, kiln_kernels[number - 1].entry))
-            kiln_log_line(program, kiln_kernels[number].entry, "needs f64, which this device lacks");
+        const char *entry = kiln_kernels[number].entry;
+        if (number == 0 || strcmp(entry, kiln_kernels[number - 1].entry))
+            kiln_log_line(program, entry, "needs f64, which this device lacks");
         return CL_SUCCESS;
     }
     cl_int error;

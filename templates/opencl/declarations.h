@@ -1,7 +1,7 @@
 /* The kernels, built for one device. Any number of threads may share it. */
 typedef struct @SET@_cl_program @SET@_cl_program;
 
-/* Even when the build fails there is a program, with a log, to release. With no memory it is NULL. */
+/* A failed build still gives a program, with a log, to release. With no memory it is NULL. */
 int @SET@_cl_create(cl_context context, cl_device_id device, @SET@_cl_program **program);
 void @SET@_cl_release(@SET@_cl_program *program);
 

@@ -30,7 +30,8 @@ static void kiln_launch(kiln_chain *chain, int number, cl_long programs,
     if (chain->error || programs <= 0)
         return;
     const size_t workers = kiln_kernels[number].workers;
-    const size_t total = workers * (size_t)(programs < KILN_MAX_BLOCKS ? programs : KILN_MAX_BLOCKS);
+    const size_t groups = (size_t)(programs < KILN_MAX_BLOCKS ? programs : KILN_MAX_BLOCKS);
+    const size_t total = groups * workers;
     cl_event event = NULL;
 
     KILN_LOCK(&chain->program->lock);

@@ -20,6 +20,7 @@ quick_tests = [
   'tensor',
   'tune',
   'print',
+  'random',
 ]
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.

@@ -20,7 +20,7 @@
 #include "support/devices.h"
 #include "support/invent.h"
 
-enum { BATCH = 12, CALLS = 6, MAX_WORK = 30000, MAX_SHOWN_ELEMENTS = 400 };
+enum { BATCH = 16, CALLS = 6, MAX_WORK = 30000, MAX_SHOWN_ELEMENTS = 400 };
 
 typedef struct Case {
     uint64_t seed;
@@ -34,6 +34,7 @@ typedef struct Case {
 
 typedef struct Batch {
     const Device *device;
+    bool only_generates;
     Case cases[BATCH];
     int count;
     Case *current;
@@ -115,6 +116,8 @@ static void choose_variant(Context *ctx, Batch *batch)
         test->config = variants.items[random_below(&test->random, variants.count)];
     note_recipe(ctx, batch, NULL, 1);
     verify_plans(ctx, test->kernel, lower_kernel(ctx, test->kernel, machine, test->config));
+    if (batch->only_generates)
+        generate_hash(ctx, test->kernel, machine, test->config);
 }
 
 static void prepare_case(Context *ctx, void *data)
@@ -222,7 +225,15 @@ static void load_cases(Context *ctx, void *data)
         if (test->kernel && (!batch->current || batch->current == test))
             PUSH(ctx, entries, (EntryPoint){test->kernel, test->kernel->name, NULL, test->config});
     }
-    batch->loaded = entries.count ? load_entries(ctx, batch->device, entries) : NULL;
+    if (entries.count == 0)
+        return;
+    const Device *device = batch->device;
+    Binary *binary =
+        binary_new(ctx, device, (FileSet){.entries = entries, .machine = &device->machine});
+    if (device->kind == DEVICE_SIM)
+        PUSH(ctx, binary->flags, "-O0"); /* compiling is most of the time */
+    binaries_build(ctx, &binary, 1, 1, 0);
+    batch->loaded = binary_load(ctx, binary);
 }
 
 static void run_alone_on_device(Context *ctx, void *batch)
@@ -239,6 +250,9 @@ static void run_batch(Context *ctx, void *data)
         test->invention = invent(ctx, &test->random);
         attempt(ctx, batch, test, prepare_case);
     }
+    if (batch->only_generates)
+        return;
+
     /* One file is quicker; but if that fails to build, each case must answer for itself. */
     batch->current = NULL;
     bool is_loaded = context_try(ctx, load_cases, batch);
@@ -253,45 +267,46 @@ static uint64_t setting(const char *name, uint64_t fallback)
     return text ? strtoull(text, NULL, 10) : fallback;
 }
 
-/* Gives the number of failures. */
-static int run_cases(const Device *device, uint64_t quick_seed, uint64_t quick_count)
+/* Each device gets cases of its own. */
+static void run_cases(void **state, uint64_t quick_count, bool only_generates)
 {
     const int crashes[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
+    Devices devices = devices_under_test(state);
     for (int i = 0; i < COUNT_OF(crashes); i++)
         signal(crashes[i], report_crash);
-    uint64_t seed = setting("KILN_RANDOM_SEED", quick_seed);
-    uint64_t end = seed + setting("KILN_RANDOM_COUNT", quick_count);
-    Batch batch = {device};
-    while (seed < end) {
-        for (batch.count = 0; batch.count < BATCH && seed < end; seed++)
-            batch.cases[batch.count++] = (Case){seed, {seed}};
-        context_scoped(test_context(), run_batch, &batch);
+    Batch batch = {.only_generates = only_generates};
+    for (int i = 0; i < devices.count; i++) {
+        batch.device = devices.items[i];
+        uint64_t count = setting("KILN_RANDOM_COUNT", quick_count);
+        uint64_t seed =
+            setting("KILN_RANDOM_SEED", 1000 * (uint64_t)batch.device->kind + count * (uint64_t)i);
+        for (uint64_t end = seed + count; seed < end;) {
+            for (batch.count = 0; batch.count < BATCH && seed < end; seed++)
+                batch.cases[batch.count++] = (Case){seed, {seed}};
+            context_scoped(test_context(), run_batch, &batch);
+        }
     }
-    assert_true(batch.comparisons + batch.failures > 0);
-    return batch.failures;
+    assert_int_equal(batch.failures, 0);
+    assert_true(only_generates || batch.comparisons > 0);
 }
 
-/* Each device gets cases of its own. */
-static void targets_agree_with_the_interpreter(void **state)
+/* Far cheaper than compiling, so it can try many more. */
+static void variants_are_well_formed(void **state)
 {
-    static const uint64_t counts[DEVICE_KINDS] = {
-        [DEVICE_CPU] = 36, [DEVICE_CUDA] = 24, [DEVICE_SIM] = 36, [DEVICE_OPENCL] = 24};
-    Devices devices = devices_under_test(state);
-    int failures = 0;
-    for (int i = 0; i < devices.count; i++) {
-        DeviceKind kind = devices.items[i]->kind;
-        failures += run_cases(devices.items[i], 1000 * (uint64_t)(kind + 1) + 100 * (uint64_t)i,
-                              counts[kind]);
-    }
-    assert_int_equal(failures, 0);
+    run_cases(state, 120, true);
+}
+
+static void results_agree_with_the_interpreter(void **state)
+{
+    run_cases(state, same_text(*state, "opencl") ? 8 : 16, false);
 }
 
 int main(void)
 {
     support_start();
     const struct CMUnitTest tests[] = {
-
-        ON_EVERY_DEVICE(targets_agree_with_the_interpreter),
+        ON_EVERY_DEVICE(variants_are_well_formed),
+        ON_EVERY_DEVICE(results_agree_with_the_interpreter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

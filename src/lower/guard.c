@@ -31,9 +31,11 @@ Exprs load_checks(const Frame *frame, Expr *load)
     Exprs checks = {0};
     Facts facts = load->detail ? facts_for(frame, load) : (Facts){0};
     for (int d = 0; d < load->count; d++) {
-        if (!(load->detail >> d & 1))
+        /* A stride of 0 hides the subscript, so the read may be moved out of an empty loop. */
+        bool is_checked = load->detail >> d & 1;
+        if (!is_checked && !expr_is_int(load->tensor->strides[d], 0))
             continue;
-        Expr *subscript = index_simplify(ctx, load->args[d]);
+        Expr *subscript = is_checked ? index_simplify(ctx, load->args[d]) : expr_int(ctx, 0);
         Expr *tests[] = {expr_binary(ctx, OP_LE, expr_int(ctx, 0), subscript),
                          expr_less(ctx, subscript, load->tensor->dims[d])};
         for (int i = 0; i < COUNT_OF(tests); i++)

@@ -21,6 +21,7 @@ quick_tests = [
   'tune',
   'print',
   'random',
+  'kernels',
 ]
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.

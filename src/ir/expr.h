@@ -72,6 +72,10 @@ typedef enum Op {
     OP_FOLD,        /* the lanes combined in a fixed order by the primitive `detail` */
     OP_SHUFFLE,     /* the scalar of the worker whose number is this one's xor `detail` (< 32) */
     OP_MISALIGNED, /* how many elements `tensor` + offset is past a multiple of `detail` elements */
+    /* For 32-bit vectors of C. The first two cut their operands into runs of `detail` lanes. */
+    OP_EVENS,     /* a's run 0, b's run 0, a's run 2, b's run 2... */
+    OP_ODDS,      /* a's run 1, b's run 1, a's run 3, b's run 3... */
+    OP_DOT_PAIRS, /* of two ACCESS_PAIRS reads: the sum of each lane's two products, as i32 */
     OP_COUNT
 } Op;
 
@@ -114,7 +118,8 @@ typedef enum Access {
     ACCESS_CONTIGUOUS, /* from offset on */
     ACCESS_ALIGNED,    /* the same, at a multiple of the vector's size or of 16 bytes if less */
     ACCESS_STRIDED,    /* offset + lane * step */
-    ACCESS_GATHERED    /* the offset is a vector */
+    ACCESS_GATHERED,   /* the offset is a vector */
+    ACCESS_PAIRS       /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
 } Access;
 
 typedef enum VarKind {

@@ -261,7 +261,7 @@ Expr *fold(Context *ctx, const Expr *expr)
         return fold_select(ctx, expr->args[0], expr->args[1], expr->args[2]);
     if (op_info[expr->op].arity == 1)
         return fold_unary(ctx, expr, expr->args[0]);
-    if (op_info[expr->op].arity != 2)
+    if (op_info[expr->op].arity != 2 || !is_arithmetic)
         return NULL;
     Expr *a = expr->args[0];
     Expr *b = expr->args[1];

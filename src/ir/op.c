@@ -55,6 +55,9 @@ const OpInfo op_info[OP_COUNT] = {
     [OP_FIRST_TRUE] = {"first_true", 1, 2},
     [OP_FOLD] = {"fold", 1, 6},
     [OP_SHUFFLE] = {"shuffle", 1, 2},
+    [OP_EVENS] = {"evens", 2, 1},
+    [OP_ODDS] = {"odds", 2, 1},
+    [OP_DOT_PAIRS] = {"dot_pairs", 2, 1},
     [OP_MISALIGNED] = {"misaligned", 1, 2},
 };
 

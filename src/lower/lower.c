@@ -134,9 +134,7 @@ static void lower_let(Frame *frame, Block rest)
 static void lower_predicated(const Frame *frame, const Stmt *stmt)
 {
     Context *ctx = frame->lowering->ctx;
-    Frame inner = *frame;
-    inner.copies.items = NULL;
-    inner.copies.count = inner.copies.capacity = 0;
+    Frame inner = frame_without_copies(frame);
     Expr *condition = simplify(frame, stmt->value);
     EACH (parent, frame->copies) {
         Copy *copy = copy_new(ctx, &inner, *parent);
@@ -247,19 +245,27 @@ static int widest_vector(Context *ctx, Block block)
 /* The grid's indices are the digits of the program's number. */
 static Expr *bind_grid(Frame *frame, const Stmt *grid)
 {
-    Context *ctx = frame->lowering->ctx;
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
     Copy *copy = copy_new(ctx, frame, NULL);
-    Expr *rest = expr_var(ctx, frame->lowering->pass->program);
+    Expr **digits = NEW_ARRAY(ctx, Expr *, grid->ranges.count);
+    Expr *rest = expr_var(ctx, lowering->pass->program);
     Expr *programs = expr_int(ctx, 1);
     for (int i = grid->ranges.count - 1; i >= 0; i--) {
         const Range *range = &grid->ranges.items[i];
         Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
-        Expr *divisor = expr_named(ctx, format_text(ctx, "%s_count", range->index->name), count);
-        Expr *digit = i ? expr_binary(ctx, OP_REM, rest, divisor) : rest;
-        map_put(ctx, &copy->values, expr_var(ctx, range->index),
-                expr_named(ctx, range->index->name, digit));
-        rest = expr_binary(ctx, OP_QUOT, rest, divisor);
+        map_put(ctx, &lowering->hints, count, format_text(ctx, "%s_count", range->index->name));
+        digits[i] = i ? expr_binary(ctx, OP_REM, rest, count) : rest;
+        rest = expr_binary(ctx, OP_QUOT, rest, count);
         programs = expr_mul(ctx, count, programs);
+    }
+    place_all(lowering, frame->scope, (Exprs){digits, grid->ranges.count, 0});
+    for (int i = 0; i < grid->ranges.count; i++) {
+        Var *index = grid->ranges.items[i].index;
+        Expr *value = digits[i]->count
+                          ? declare(lowering, frame->scope, index->name, digits[i], false)
+                          : digits[i];
+        map_put(ctx, &copy->values, expr_var(ctx, index), value);
     }
     return programs;
 }

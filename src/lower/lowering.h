@@ -17,6 +17,7 @@ typedef struct Scope {
     Map names;    /* expression -> the variable declared here that holds it */
     Map homes;    /* expression -> the outermost scope that can compute it, as seen from here */
     Map counters; /* by name: the loop counters declared here, which later loops use again */
+    Map stems;    /* by name: how many variables here are numbered after it */
 } Scope;
 
 typedef struct Lowering {
@@ -41,17 +42,21 @@ typedef struct Copy {
     Map values;   /* Block IR's variables and reductions -> their values here */
     int number;   /* among the copies of its frame */
     int tile;     /* among the copies made from its parent */
+    int row;      /* among the copies of the frame's `rows` */
     Expr *base;   /* the first lane's value of the frame's `lane` */
     Expr *mask;   /* the lanes that are in range */
     Expr *counts; /* whether the innermost index is in range; a mask or a scalar */
     Expr *stores; /* whether its stores should happen; a mask or a scalar */
 } Copy;
 
+typedef LIST(Copy *) Copies;
+
 typedef struct Frame {
     Lowering *lowering;
     Scope *scope;
-    LIST(Copy *) copies;
+    Copies copies;
     Range lane;    /* whose index is spread over lanes; none if that is NULL */
+    Var *rows;     /* the innermost index of which all its tiles are copies here; or NULL */
     int team;      /* how many workers run these very copies */
     Expr *rank;    /* this worker's number among them */
     Ranges ranges; /* around this point */
@@ -60,7 +65,7 @@ typedef struct Frame {
     bool is_edge; /* in the last loop over a range, which takes whatever is left */
 } Frame;
 
-/* place.c: where each value is computed, and which get names. */
+/* place.c: where each value is computed, and which get names. Nothing is placed twice. */
 Scope *scope_open(Lowering *lowering, Scope *parent, Block *block);
 void scope_own(Lowering *lowering, Scope *scope, Var *var);
 Expr *place(Lowering *lowering, Scope *scope, Expr *expr);
@@ -95,10 +100,15 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
 typedef void (*Visit)(Frame *frame, void *data);
 void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data);
 Copy *copy_new(Context *ctx, Frame *frame, Copy *parent);
+Frame frame_without_copies(const Frame *frame);
 Frame frame_within(const Frame *frame, Block *block);
 
 /* reduce.c: computes the reductions in `exprs`, so that translate() finds their values. */
 void lower_reductions(Frame *frame, Exprs exprs, const char *name);
+
+/* transpose.c: lanes and copies change places in registers. */
+Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read);
+Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
 
 /* team.c: what only several workers need. */
 Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name);

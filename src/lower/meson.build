@@ -5,6 +5,7 @@ library_sources += files(
   'reduce.c',
   'spread.c',
   'team.c',
+  'transpose.c',
   'value.c',
   'prune.c',
   'vectorise.c',

@@ -15,8 +15,7 @@ typedef struct Placer {
     Map uses; /* expression -> itself once used twice */
     Map seen;
     Map placed;
-    bool names_reads;
-    int root; /* tells the copies' variables apart; -1 if there is one copy */
+    bool is_several;
 } Placer;
 
 Scope *scope_open(Lowering *lowering, Scope *parent, Block *block)
@@ -131,26 +130,35 @@ static bool deserves_name(const Placer *placer, const Expr *expr, bool is_reused
         return false;
     if (is_plain_index(expr))
         return size > (is_reused ? LARGEST_INDEX_TREE : LARGEST_TREE);
-    return is_reused || size > LARGEST_TREE || (expr->op == OP_READ && placer->names_reads);
+    return is_reused || size > LARGEST_TREE || (expr->op == OP_READ && placer->is_several);
 }
 
-static const char *name_for(Placer *placer, const Expr *source, const Expr *placed)
+/* x0, x1 and so on, counted in each scope. */
+static const char *next_name(Context *ctx, Scope *scope, const char *stem)
+{
+    int *count = map_get_named(&scope->stems, stem);
+    if (!count) {
+        count = NEW(ctx, int);
+        map_put_named(ctx, &scope->stems, stem, count);
+    }
+    return format_text(ctx, "%s%d", stem, (*count)++);
+}
+
+static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
 {
     Context *ctx = placer->lowering->ctx;
-    const char *name = placed->type == TYPE_BOOL ? "live" : "value";
+    Scope *home = home_of(placer, source);
     const char *hint = map_get(&placer->lowering->hints, source);
     if (hint)
         return hint;
     if (source->op == OP_NAMED)
-        name = source->name;
-    else if (source->op == OP_READ)
-        return format_text(ctx, "%s%d", source->tensor->name, placer->root < 0 ? 0 : placer->root);
-    else if (source->op == OP_CALL)
-        name = format_text(ctx, "%s_value", source->function->name);
-    else if (placed->type == TYPE_I64 && placed->lanes == 1)
-        name = is_plain_index(placed) ? "offset" : "count";
-    bool is_one_of_many = placer->root >= 0 && home_of(placer, (Expr *)source) == placer->scope;
-    return is_one_of_many ? format_text(ctx, "%s%d", name, placer->root) : name;
+        return placer->is_several && home == placer->scope ? next_name(ctx, home, source->name)
+                                                           : source->name;
+    if (source->op == OP_READ || source->op == OP_CALL)
+        return next_name(ctx, home, source->tensor ? source->tensor->name : source->function->name);
+    if (placed->type == TYPE_I64 && placed->lanes == 1)
+        return is_plain_index(placed) ? "offset" : "count";
+    return next_name(ctx, home, placed->type == TYPE_BOOL ? "inside" : op_info[placed->op].name);
 }
 
 static Expr *place_within(Placer *placer, Expr *expr, const Scope *user, bool may_name);
@@ -198,13 +206,11 @@ static Expr *place_within(Placer *placer, Expr *expr, const Scope *user, bool ma
 /* With several values, every read is done before any of them is stored. */
 void place_all(Lowering *lowering, Scope *scope, Exprs exprs)
 {
-    Placer placer = {lowering, scope, .names_reads = exprs.count > 1, .root = -1};
+    Placer placer = {lowering, scope, .is_several = exprs.count > 1};
     EACH (expr, exprs)
         count_uses(&placer, *expr);
-    for (int i = 0; i < exprs.count; i++) {
-        placer.root = exprs.count > 1 ? i : -1;
-        exprs.items[i] = place_within(&placer, exprs.items[i], scope, true);
-    }
+    EACH (expr, exprs)
+        *expr = place_within(&placer, *expr, scope, true);
 }
 
 Expr *place(Lowering *lowering, Scope *scope, Expr *expr)

@@ -23,6 +23,7 @@ typedef struct Reducer {
     Frame *frame;
     Range range;
     int lanes, tiles;
+    bool is_one_step; /* there is no loop, so the totals are expressions and not variables */
     LIST(Member) members;
     Block body; /* the terms, as statements */
 } Reducer;
@@ -42,37 +43,78 @@ static bool is_product_sum(const Member *member, Expr *term)
     return member->kind == REDUCE_SUM && type_is_float(term->type) && unnamed(term)->op == OP_MUL;
 }
 
-/* The operands are placed apart from the accumulators, which change under them. */
+static Expr *as_pairs(Context *ctx, Expr *factor)
+{
+    Expr read = *unnamed(factor);
+    if (read.op != OP_READ || read.detail != ACCESS_CONTIGUOUS ||
+        !expr_is_int(read.args[2], true) || (read.stored != TYPE_I8 && read.stored != TYPE_U8))
+        return NULL;
+    read.detail = ACCESS_PAIRS;
+    return expr_make(ctx, read);
+}
+
+/* Two neighbouring tiles of a product of bytes are one instruction. Gives NULL for any other term.
+ */
+static Expr *dot_of_tiles(const Frame *frame, const Member *member, Copy *first, Expr *term)
+{
+    Context *ctx = frame->lowering->ctx;
+    const Copy *next =
+        first->number + 1 < frame->copies.count ? frame->copies.items[first->number + 1] : NULL;
+    if (frame->lowering->machine->target != TARGET_C || member->kind != REDUCE_SUM ||
+        term->type != TYPE_I32 || unnamed(term)->op != OP_MUL || !next ||
+        next->parent != first->parent || !expr_is_int(next->mask, true) ||
+        member->node->var->spread.width == 1)
+        return NULL;
+    Expr *a = as_pairs(ctx, translate(frame, first, unnamed(term)->args[0]));
+    Expr *b = as_pairs(ctx, translate(frame, first, unnamed(term)->args[1]));
+    return a && b ? expr_make(ctx, (Expr){OP_DOT_PAIRS, TYPE_I32, a->lanes, 2, (Expr *[]){a, b}})
+                  : NULL;
+}
+
+/* What the total `so_far`, which may be NULL, becomes with this copy's term. In a loop the total is
+ * a variable that changes, so the term is placed apart from it. */
+static Expr *add_term(const Frame *frame, const Member *member, Copy *copy, Expr *term,
+                      Expr *so_far, bool in_loop)
+{
+    Context *ctx = frame->lowering->ctx;
+    Expr *dot =
+        dot_of_tiles(frame, member, frame->copies.items[copy->number - copy->tile % 2], term);
+    if (dot && copy->tile % 2)
+        return so_far;
+    bool fuses = so_far && is_product_sum(member, term) && expr_is_int(copy->counts, true);
+    Expr *value = dot ? dot : translate(frame, copy, fuses ? unnamed(term) : term);
+    if (fuses && value->op == OP_SPLAT)
+        value = value->args[0];
+    fuses = fuses && value->op == OP_MUL;
+    Expr *parts[] = {fuses
+                         ? value->args[0]
+                         : expr_select(ctx, copy->counts, value, identity(ctx, member, term->type)),
+                     fuses ? value->args[1] : NULL};
+    if (in_loop)
+        place_all(frame->lowering, frame->scope, (Exprs){parts, fuses ? 2 : 1, 0});
+    if (fuses)
+        return expr_ternary(ctx, OP_MAD, parts[0], parts[1], so_far);
+    return so_far ? expr_binary(ctx, combiner(member), so_far, parts[0]) : parts[0];
+}
+
 static void accumulate(Frame *frame, void *data)
 {
     const Reducer *reducer = data;
-    Context *ctx = frame->lowering->ctx;
     Exprs terms = {0};
     EACH (member, reducer->members)
-        PUSH(ctx, terms, simplify(frame, member->term));
+        PUSH(frame->lowering->ctx, terms, simplify(frame, member->term));
     lower_reductions(frame, terms, NULL);
-
     EACH (copy, frame->copies) {
+        int slot =
+            (*copy)->parent->number * reducer->tiles + (reducer->is_one_step ? 0 : (*copy)->tile);
         for (int m = 0; m < terms.count; m++) {
             const Member *member = &reducer->members.items[m];
-            Expr *term = terms.items[m];
-            Expr *accumulator =
-                member->partial[(*copy)->parent->number * reducer->tiles + (*copy)->tile];
-            Expr *neutral = identity(ctx, member, term->type);
-            bool fuses = is_product_sum(member, term) && expr_is_int((*copy)->counts, true);
-            Expr *value = translate(frame, *copy, fuses ? unnamed(term) : term);
-            if (fuses && value->op == OP_SPLAT)
-                value = value->args[0];
-            if (fuses && value->op == OP_MUL) {
-                Expr *factors[] = {value->args[0], value->args[1]};
-                place_all(frame->lowering, frame->scope, (Exprs){factors, 2, 2});
-                value = expr_ternary(ctx, OP_MAD, factors[0], factors[1], accumulator);
-            } else {
-                value = expr_select(ctx, (*copy)->counts, value, neutral);
-                value = expr_binary(ctx, combiner(member), accumulator,
-                                    place(frame->lowering, frame->scope, value));
-            }
-            emit_set(frame, accumulator, value);
+            Expr *total = add_term(frame, member, *copy, terms.items[m], member->partial[slot],
+                                   !reducer->is_one_step);
+            if (reducer->is_one_step)
+                member->partial[slot] = expr_splat(frame->lowering->ctx, total, reducer->lanes);
+            else if (total != member->partial[slot])
+                emit_set(frame, member->partial[slot], total);
         }
     }
 }
@@ -103,11 +145,13 @@ static const char *numbered(Context *ctx, const char *name, int number, int coun
 static void reduce_partially(Reducer *reducer, Frame *frame, Range range)
 {
     Context *ctx = frame->lowering->ctx;
+    reducer->is_one_step = range_is_one_step(ctx, range);
+    reducer->tiles = reducer->is_one_step ? 1 : reducer->tiles;
     int count = frame->copies.count * reducer->tiles;
     reducer->body = (Block){0};
     EACH (member, reducer->members) {
         member->partial = NEW_ARRAY(ctx, Expr *, count);
-        for (int i = 0; i < count; i++)
+        for (int i = 0; i < count && !reducer->is_one_step; i++)
             member->partial[i] = new_accumulator(
                 frame, member, numbered(ctx, accumulator_names[member->kind], i, count),
                 member->term->type, reducer->lanes);
@@ -186,15 +230,17 @@ static void finish(const Reducer *reducer, const Member *member, const char *nam
             value = expr_make(ctx, (Expr){OP_FOLD, value->type, .count = 1, .args = &value,
                                           .detail = (int)combiner(member)});
         if (spread.workers > 1)
-            value = combine_team(frame, combiner(member), value, own);
+            value = combine_team(frame, combiner(member),
+                                 place(frame->lowering, frame->scope, value), own);
         else if (value->op != OP_VAR)
-            value = declare(frame->lowering, frame->scope, own, value, false);
+            value = place(frame->lowering, frame->scope, expr_named(ctx, own, value));
         map_put(ctx, &frame->copies.items[c]->values, member->node,
                 expr_convert(ctx, member->node->type, value));
     }
 }
 
-static void reduce_together(Reducer *reducer, const char *name)
+/* Leaves each copy's result in `total`, with its lanes and workers still to be combined. */
+static void reduce_together(Reducer *reducer)
 {
     Context *ctx = reducer->frame->lowering->ctx;
     int64_t most = range_extent(ctx, reducer->range)->high;
@@ -209,10 +255,8 @@ static void reduce_together(Reducer *reducer, const char *name)
         reduce_in_blocks(reducer);
     else
         reduce_partially(reducer, reducer->frame, reducer->range);
-    EACH (member, reducer->members) {
+    EACH (member, reducer->members)
         member->total = is_blocked ? member->total : member->partial;
-        finish(reducer, member, name);
-    }
 }
 
 /* The fast loop only skips the steps with no hit; the edge loop then finds the position. */
@@ -275,6 +319,35 @@ static void add_member(Reducer *reducer, Expr *node)
     PUSH(ctx, reducer->members, (Member){node, (Reduction)node->detail, term});
 }
 
+/* For a reduction that wants lanes when an outer index has them already: each of those lanes
+ * becomes a copy, and their vectors are folded together. Lanes past the end repeat the last. */
+static void reduce_each_lane(Frame *frame, Copy *parent, Expr *node)
+{
+    Context *ctx = frame->lowering->ctx;
+    int lanes = frame->lane.index->spread.width;
+    Frame inner = frame_without_copies(frame);
+    inner.lane = (Range){0};
+    inner.rows = NULL;
+    for (int lane = 0; lane < lanes; lane++) {
+        Copy *copy = copy_new(ctx, &inner, parent);
+        Expr *at = index_simplify(ctx, expr_add(ctx, parent->base, expr_int(ctx, lane)));
+        if (!expr_is_int(parent->mask, true))
+            at = expr_binary(
+                ctx, OP_MIN, at,
+                index_simplify(ctx, expr_sub(ctx, translate(frame, parent, frame->lane.end),
+                                             expr_int(ctx, 1))));
+        copy->mask = expr_bool(ctx, true);
+        map_put(ctx, &copy->values, expr_var(ctx, frame->lane.index), at);
+    }
+    Reducer reducer = {&inner, reduction_range(node), lanes, node->var->spread.tiles};
+    add_member(&reducer, node);
+    reduce_together(&reducer);
+    const Member *member = &reducer.members.items[0];
+    Expr *value = fold_together(ctx, combiner(member), member->total, lanes);
+    value = place(frame->lowering, frame->scope, expr_named(ctx, "totals", value));
+    map_put(ctx, &parent->values, node, expr_convert(ctx, node->type, value));
+}
+
 static bool shares_loop(const Expr *a, const Expr *b)
 {
     Spread first = a->var->spread;
@@ -296,6 +369,11 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name)
         Expr *node = nodes.items[i];
         if (map_get(done, node))
             continue;
+        if (frame->lane.index && node->var->spread.width > 1) {
+            EACH (copy, frame->copies)
+                reduce_each_lane(frame, *copy, node);
+            continue;
+        }
         if (can_search(frame, node)) {
             search(frame, node, name);
             continue;
@@ -307,6 +385,8 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name)
             if (shares_loop(node, nodes.items[j]) && !map_get(done, nodes.items[j]) &&
                 !can_search(frame, nodes.items[j]))
                 add_member(&reducer, nodes.items[j]);
-        reduce_together(&reducer, nodes.count == 1 ? name : NULL);
+        reduce_together(&reducer);
+        EACH (member, reducer.members)
+            finish(&reducer, member, nodes.count == 1 ? name : NULL);
     }
 }

@@ -24,12 +24,20 @@ Copy *copy_new(Context *ctx, Frame *frame, Copy *parent)
     *copy = (Copy){parent, .number = frame->copies.count, .mask = always, .counts = always,
                    .stores = always};
     if (parent) {
+        copy->row = parent->row;
         copy->base = parent->base;
         copy->mask = parent->mask;
         copy->stores = parent->stores;
     }
     PUSH(ctx, frame->copies, copy);
     return copy;
+}
+
+Frame frame_without_copies(const Frame *frame)
+{
+    Frame inner = *frame;
+    inner.copies = (Copies){0};
+    return inner;
 }
 
 Frame frame_within(const Frame *frame, Block *block)
@@ -67,8 +75,9 @@ static void visit_step(const Spreader *spreader, Frame frame, Expr *at, int tile
 {
     Context *ctx = frame.lowering->ctx;
     int64_t stride = (int64_t)spreader->spread.workers * spreader->spread.width;
-    frame.copies.items = NULL;
-    frame.copies.count = frame.copies.capacity = 0;
+    bool is_rows = stride == 1 && tiles > 1 && !end;
+    frame.rows = is_rows ? spreader->range.index : frame.rows;
+    frame.copies = (Copies){0};
     EACH (parent, spreader->frame.copies) {
         for (int tile = 0; tile < tiles; tile++) {
             Expr *start = index_simplify(ctx, expr_add(ctx, at, expr_int(ctx, tile * stride)));
@@ -77,6 +86,7 @@ static void visit_step(const Spreader *spreader, Frame frame, Expr *at, int tile
                 break;
             Copy *copy = copy_new(ctx, &frame, *parent);
             copy->tile = tile;
+            copy->row = is_rows ? tile : copy->row;
             bind_index(spreader, copy, start, count);
         }
     }
@@ -296,6 +306,26 @@ static void emit_loops(Spreader *spreader)
     insert_start(ctx, frame->scope->block, from, start);
 }
 
+/* Whether one step is better done as loops after all, which drop its tests where they are not
+ * needed. */
+static bool gains_by_splitting(const Spreader *spreader)
+{
+    const Frame *frame = &spreader->frame;
+    Spread spread = spreader->spread;
+    Accesses accesses = block_accesses(frame->lowering->ctx, spreader->body);
+    Exprs lists[] = {accesses.reads, accesses.writes};
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        EACH (load, lists[i])
+            if ((*load)->tensor->is_private)
+                return false;
+    return frame->lowering->pass->workers == 1 && spread.width > 1 && accesses.writes.count &&
+           index_is_multiple(frame->lowering->ctx,
+                             range_extent(frame->lowering->ctx, spreader->range),
+                             spread_span(spread)) &&
+           find_interior(frame, spreader->range, spreader->body, spread_span(spread))
+                   .assumed.count > 0;
+}
+
 /* Takes `workers` parts of the team; the outer ranges get the high digits of a worker's number. */
 static Expr *divide_team(Frame *frame, int workers)
 {
@@ -337,7 +367,7 @@ void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data
     if (spread.width > 1)
         inner->lane = range;
 
-    if (!range_is_one_step(ctx, range)) {
+    if (!range_is_one_step(ctx, range) || gains_by_splitting(&spreader)) {
         emit_loops(&spreader);
         return;
     }

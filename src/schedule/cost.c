@@ -1,5 +1,5 @@
 /* Rough instruction counts, by which the scheduler picks the loop that gets the lanes. They assume
- * one machine for all, so that the choice is the same on every target. */
+ * vectors of eight lanes. */
 #include "schedule/scheduler.h"
 
 #include <math.h>
@@ -8,6 +8,8 @@ enum {
     LANES = 8,
     UNKNOWN_TRIPS = 256,
     FOLD_COST = 10,
+    JOINT_FOLD_COST = 4,
+    SHORT_REDUCTION = 128,
     STRIDED_COST = 10,
     GATHER_COST = 20,
     DEAREST = 1 << 20
@@ -108,17 +110,52 @@ static double vector_loop_cost(Scheduler *s, Range range, Block body)
     return ceil(trips(s->ctx, range) / LANES) * block_cost(s, body, range.index);
 }
 
+static double in_order_cost(Scheduler *s, Expr *reduction, Var *lane)
+{
+    return trips(s->ctx, reduction_range(reduction)) *
+           (1 + block_cost(s, block_of(s->ctx, reduction->args[0]), lane));
+}
+
+/* Of a reduction done once for each of an outer index's lanes, with the results folded together. */
+static double own_lanes_cost(Scheduler *s, Expr *reduction)
+{
+    Expr *body = reduction->args[0];
+    int64_t most = range_extent(s->ctx, reduction_range(reduction))->high;
+    bool fits_i32 = body->op == OP_CONVERT && body->type == TYPE_I64 &&
+                    reduction->detail == REDUCE_SUM && most > 0 && most <= SHORT_REDUCTION &&
+                    body->low > INT32_MIN / most && body->high < INT32_MAX / most;
+    if (!can_transpose(s->machine, fits_i32 ? TYPE_I32 : reduction->type) || body->reduces ||
+        uses_variables(s->ctx, reduction))
+        return INFINITY;
+    return LANES * (vector_loop_cost(s, reduction_range(reduction), block_of(s->ctx, body)) +
+                    JOINT_FOLD_COST);
+}
+
+bool wants_own_lanes(Scheduler *s, Expr *reduction, Var *lane)
+{
+    return own_lanes_cost(s, reduction) < in_order_cost(s, reduction, lane);
+}
+
+/* Lanes of its own inside other lanes are a waste when the outer range is short, so only a short
+ * reduction counts on them. */
+static double reduction_cost(Scheduler *s, Expr *reduction, Var *lane)
+{
+    Range range = reduction_range(reduction);
+    double in_order = in_order_cost(s, reduction, lane);
+    if (!lane)
+        return fmin(in_order,
+                    vector_loop_cost(s, range, block_of(s->ctx, reduction->args[0])) + FOLD_COST);
+    return trips(s->ctx, range) <= SHORT_REDUCTION ? fmin(in_order, own_lanes_cost(s, reduction))
+                                                   : in_order;
+}
+
 static double value_cost(Scheduler *s, Expr *expr, Var *lane, Map *seen)
 {
     if (map_get(seen, expr))
         return 0;
     map_put(s->ctx, seen, expr, expr);
-    if (expr->op == OP_REDUCE) {
-        Block body = block_of(s->ctx, expr->args[0]);
-        Range range = reduction_range(expr);
-        double serial = trips(s->ctx, range) * (1 + block_cost(s, body, lane));
-        return lane ? serial : fmin(serial, vector_loop_cost(s, range, body) + FOLD_COST);
-    }
+    if (expr->op == OP_REDUCE)
+        return reduction_cost(s, expr, lane);
     double cost = expr->op == OP_LOAD ? access_cost(s->ctx, expr, lane) : node_cost(s, expr);
     for (int i = 0; i < expr->count; i++)
         cost += value_cost(s, expr->args[i], lane, seen);

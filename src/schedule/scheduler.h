@@ -85,12 +85,14 @@ Block move_accesses(Rewriter *rewriter, Block body);
 int expr_cost(Scheduler *s, Expr *expr);
 double block_cost(Scheduler *s, Block body, Var *lane);
 int best_lane(Scheduler *s, Ranges ranges, Block body);
+bool wants_own_lanes(Scheduler *s, Expr *reduction, Var *lane);
 bool is_rectangular(Context *ctx, Block body, Var *index);
 bool has_wide_values(Context *ctx, Block body);
 
 /* spread.c: deals out the nests and reductions of a body. */
 typedef struct Style {
     int team, tiles, width;
+    Var *lane; /* the outer index that has the lanes already, or NULL */
 } Style;
 
 void spread_inside(Scheduler *s, Block body, Style style);

@@ -43,12 +43,21 @@ static void spread_reductions(Scheduler *s, Expr *expr, Style style)
     EACH (reduction, reductions) {
         Range range = reduction_range(*reduction);
         Block body = block_of(ctx, (*reduction)->args[0]);
+        if (style.lane) {
+            if (style.width > 1 && wants_own_lanes(s, *reduction, style.lane))
+                deal(s, range, 1, steps_to_cover(ctx, range, style.width) <= 4 ? 4 : 1,
+                     style.width);
+            spread_inside(s, body, style);
+            continue;
+        }
         bool takes_lanes = style.width > 1 && steps_to_cover(ctx, range, 3) > 1 &&
                            best_lane(s, (Ranges){&range, 1, 1}, body) == 0;
-        bool is_innermost = !has_inner_loops(body);
-        deal(s, range, style.team, is_innermost ? style.tiles : 0, takes_lanes ? style.width : 1);
+        /* Several accumulators hide the latency of floats and vectors; scalar integers have none.
+         */
+        bool unrolls = !has_inner_loops(body) && (takes_lanes || type_is_float((*reduction)->type));
+        deal(s, range, style.team, unrolls ? style.tiles : 0, takes_lanes ? style.width : 1);
         spread_inside(s, body,
-                      takes_lanes ? (Style){1, 0, 1} : (Style){1, style.tiles, style.width});
+                      (Style){1, style.tiles, style.width, takes_lanes ? range.index : NULL});
     }
 }
 
@@ -100,7 +109,7 @@ static void spread_nest(Scheduler *s, Stmt *nest, Style style)
     Context *ctx = s->ctx;
     EACH (range, nest->ranges)
         spread_reductions(s, range->end, (Style){1, 0, 1});
-    if (nest->ranges.count == 0) {
+    if (nest->ranges.count == 0 || style.lane) {
         spread_inside(s, nest->body, style);
         return;
     }
@@ -113,12 +122,14 @@ static void spread_nest(Scheduler *s, Stmt *nest, Style style)
     int left =
         style.team > 1 && !may_race(ctx, nest) ? share_team(s, nest, style.team, width, &along) : 1;
     bool can_unroll = lane >= 0 || (s->is_gpu && is_rectangular(ctx, nest->body, last.index));
+    can_unroll = can_unroll && (s->is_gpu || !has_inner_loops(nest->body));
     deal(s, last, along, can_unroll ? style.tiles : 0, width);
     /* What is left of the team must stay together, which only a nest without loops ensures. */
     EACH (range, nest->ranges)
         left = range_is_one_step(ctx, *range) ? left : 1;
     spread_inside(s, nest->body,
-                  lane >= 0 ? (Style){1, 0, 1} : (Style){left, style.tiles, style.width});
+                  lane >= 0 ? (Style){1, 0, width, last.index}
+                            : (Style){left, style.tiles, style.width});
 }
 
 /* No tiles at all means that nothing inside may be unrolled. */

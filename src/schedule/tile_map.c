@@ -62,6 +62,17 @@ static bool find_reuse(Context *ctx, Ranges axes, Block body)
     return false;
 }
 
+static bool any_wants_own_lanes(Scheduler *s, Block body, Var *lane)
+{
+    Map seen = {0};
+    Exprs nodes = {0};
+    block_collect(s->ctx, body, &seen, &nodes);
+    EACH (node, nodes)
+        if ((*node)->op == OP_REDUCE && wants_own_lanes(s, *node, lane))
+            return true;
+    return false;
+}
+
 static int choose_tiles(Scheduler *s, Block body, Var *lane, int width)
 {
     if (s->is_gpu)
@@ -69,7 +80,7 @@ static int choose_tiles(Scheduler *s, Block body, Var *lane, int width)
     double cost = block_cost(s, body, lane) * (has_wide_values(s->ctx, body) ? 2 : 1);
     int64_t usual = cost <= LIGHT_BODY ? 4 : cost <= HEAVY_BODY ? 2 : 1;
     if (has_inner_loops(body))
-        return (int)CHOOSE(s, "tiles", 2, 4, 1);
+        return (int)CHOOSE(s, "tiles", any_wants_own_lanes(s, body, lane) ? 1 : 2, 1, 2, 4);
     if (width == 1)
         return (int)CHOOSE(s, "tiles", 1, usual);
     return (int)CHOOSE(s, "tiles", usual, 1, 2, 4, cost <= HEAVY_BODY ? 8 : -1);
@@ -90,13 +101,13 @@ static void offer_streaming(Scheduler *s, Block body, Var *lane)
 }
 
 /* A lone inner nest, as a scatter has, goes outside the axes, so that the lanes walk along rows. */
-static void add_program(Scheduler *s, Stmt *pass, Ranges ranges, Block body)
+static void add_program(Scheduler *s, Stmt *pass, Ranges ranges, Block body, Var *lane)
 {
     const Stmt *inner = body.items[0];
     bool swaps = body.count == 1 && inner->kind == STMT_NEST && !s->is_gpu;
     EACH (range, ranges)
         swaps = swaps && is_rectangular(s->ctx, body, range->index);
-    spread_inside(s, body, (Style){1, 0, 1});
+    spread_inside(s, body, (Style){1, 0, lane->spread.width, lane});
     if (!swaps) {
         nest_add(s->ctx, &pass->body, ranges, body);
         return;
@@ -144,7 +155,7 @@ static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
     }
     Stmt *pass = pass_add(s, 1);
     Ranges ranges = tile_axes(s, pass, axes, &body, lengths);
-    add_program(s, pass, ranges, body);
+    add_program(s, pass, ranges, body, lane.index);
 }
 
 /* Copies each transposed input's tile into a local, reading along its own rows. */
@@ -195,7 +206,7 @@ static void transpose_on_gpu(Scheduler *s, Ranges axes, Block body, int workers)
     Stmt *pass = pass_add(s, along * down);
     Ranges tile = tile_axes(s, pass, axes, &body, lengths);
     stage_transposed(s, pass, tile, edge, &body);
-    add_program(s, pass, tile, body);
+    add_program(s, pass, tile, body, tile.items[1].index);
 }
 
 static void map_on_gpu(Scheduler *s, Ranges axes, Block body)
@@ -225,7 +236,7 @@ static void map_on_gpu(Scheduler *s, Ranges axes, Block body)
     }
     Stmt *pass = pass_add(s, along * down);
     Ranges ranges = tile_axes(s, pass, axes, &body, lengths);
-    add_program(s, pass, ranges, body);
+    add_program(s, pass, ranges, body, lane.index);
 }
 
 void tile_map(Scheduler *s, Ranges axes, Block body)

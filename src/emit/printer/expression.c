@@ -140,6 +140,16 @@ static const char *across_lanes_text(Printer *printer, Expr *expr)
     return APPLY(printer, op_info[expr->op].name, site, text);
 }
 
+static const char *shuffled_text(Printer *printer, Expr *expr)
+{
+    const char *operation = op_info[expr->op].name;
+    if (expr->detail)
+        operation = format_text(printer->ctx, "%s%d", operation, expr->detail);
+    const char *first = plain_text(printer, expr->args[0]);
+    return APPLY(printer, operation, ((Site){expr->type, expr->lanes}), first,
+                 plain_text(printer, expr->args[1]));
+}
+
 /* `form` is the one that form_towards() gave. */
 static const char *node_text(Printer *printer, Expr *expr, Form form)
 {
@@ -164,6 +174,10 @@ static const char *node_text(Printer *printer, Expr *expr, Form form)
     case OP_FIRST_TRUE:
     case OP_FOLD:
         return across_lanes_text(printer, expr);
+    case OP_EVENS:
+    case OP_ODDS:
+    case OP_DOT_PAIRS:
+        return shuffled_text(printer, expr);
     case OP_SHUFFLE:
         return APPLY(printer, "shuffle", site, plain_text(printer, expr->args[0]),
                      format_text(printer->ctx, "%d", expr->detail));

@@ -6,7 +6,7 @@
 static const char *const read_operations[] = {
     [ACCESS_SCALAR] = "load",          [ACCESS_CONTIGUOUS] = "load",
     [ACCESS_ALIGNED] = "load_aligned", [ACCESS_STRIDED] = "load_strided",
-    [ACCESS_GATHERED] = "gather",
+    [ACCESS_GATHERED] = "gather",      [ACCESS_PAIRS] = "load_pairs",
 };
 
 static const char *const write_operations[] = {

@@ -308,6 +308,36 @@ static void source_saved_on_windows_gives_the_same_code(void **state)
     assert_string_equal(get_file("windows/f_f32.c"), get_file("unix/f_f32.c"));
 }
 
+/* The text of the README's first fenced block that holds `part`. */
+static const char *readme_block(const char *part)
+{
+    const char *readme = get_file(source_path("README.md"));
+    for (const char *fence = strstr(readme, "\n```"); fence;) {
+        const char *start = strchr(fence + 1, '\n') + 1, *end = strstr(start, "\n```");
+        assert_non_null(end);
+        const char *block = copy_text(test_context(), start, (size_t)(end - start) + 1);
+        if (strstr(block, part))
+            return block;
+        fence = strstr(end + 1, "\n```");
+    }
+    fail_test("the README has no block with '%s'", part);
+}
+
+static void the_readme_shows_what_is_generated(void **state)
+{
+    (void)state;
+    put_file("leaky.kiln", readme_block("fn leaky"));
+    output_of(KILN("gen", "leaky.kiln", "-o", "readme"));
+    const char *generated = format_text(test_context(), "%s%s", get_file("readme/leaky_f32.h"),
+                                        get_file("readme/leaky_f32.c"));
+    char *rest = format_text(test_context(), "%s", readme_block("int leaky_f32("));
+    while (rest)
+        assert_contains(generated, strsep(&rest, "\n"));
+    put_file("norm.kiln", readme_block("kernel rms_norm"));
+    assert_string_equal(output_of(KILN("gen", "norm.kiln", "-o", ".")),
+                        "norm_bf16.h\nnorm_bf16.c\n");
+}
+
 int main(void)
 {
     support_start();
@@ -328,6 +358,7 @@ int main(void)
         cmocka_unit_test(functions_broadcast_by_their_inputs),
         cmocka_unit_test(files_settle_types_unless_dtype_does),
         cmocka_unit_test(safetensors_hold_every_written_tensor),
+        cmocka_unit_test(the_readme_shows_what_is_generated),
         cmocka_unit_test(source_saved_on_windows_gives_the_same_code),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -143,6 +143,9 @@ static void complex_numbers_are_pairs(void **state)
         {"fn f(z) { for k < 2 { z = z * z }; return z }", "T=c64", "[1+1j]", "[-4+0j]"},
     };
     check_runs(runs, COUNT_OF(runs));
+    const char *scale = "kernel k(x: c64[N], a: c64) -> (y: c64[N]) { y[i] = a * x[i] }";
+    assert_contains(output_of(KILN("run", "-t", "interp", "-e", scale, "[2j]", "1+1j")),
+                    "-2.0+2.0j");
 }
 
 static void reductions_give_numpys_values(void **state)
@@ -307,6 +310,20 @@ static void each_result_keeps_only_what_it_needs(void **state)
     assert_int_equal(library_sibling(ctx, narrow, "no_such_function").count, 0);
 }
 
+static void an_assertion_has_ranges_and_text(void **state)
+{
+    (void)state;
+    const Kernel *kernel = instantiate_text(
+        test_context(),
+        "kernel k(x: T[M, N]) -> (y: T[]) { assert x[i, j] > 0, \"a \\\"b\\\" # c\"; y[] = 0 }",
+        "N=3");
+    const Stmt *assertion = kernel->body.items[0];
+    assert_int_equal(assertion->kind, STMT_ASSERT);
+    assert_string_equal(assertion->text, "a \"b\" # c");
+    assert_int_equal(assertion->ranges.count, 2);
+    assert_true(expr_is_int(assertion->ranges.items[1].end, 3));
+}
+
 static void hints_bind_only_what_locals_need(void **state)
 {
     (void)state;
@@ -395,6 +412,7 @@ int main(void)
         cmocka_unit_test(signatures_keep_their_order),
         cmocka_unit_test(only_unproved_subscripts_cost_anything),
         cmocka_unit_test(each_result_keeps_only_what_it_needs),
+        cmocka_unit_test(an_assertion_has_ranges_and_text),
         cmocka_unit_test(hints_bind_only_what_locals_need),
         cmocka_unit_test(exports_are_read_in_any_layout),
         cmocka_unit_test(files_as_people_save_them_mean_the_same),

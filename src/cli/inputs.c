@@ -232,6 +232,28 @@ static Array final_array(Context *ctx, const Options *options, const Job *job, c
     return array;
 }
 
+/* A kernel takes a complex scalar as two, so such an argument is bound instead. Gives the rest. */
+static Inputs bind_complex_scalars(Context *ctx, Request *request, Inputs inputs)
+{
+    Inputs rest = {0};
+    EACH (input, inputs) {
+        const Declared *declared = input->declared;
+        Type type = TYPE_F32;
+        if (declared && !declared->is_tensor && input->is_literal) {
+            const char *bound = bound_value(request->bindings, declared->type_variable);
+            if (!declared->type_variable)
+                type = declared->type;
+            else if (bound)
+                type_from_name(bound, &type);
+        }
+        if (type_info[type].kind == KIND_COMPLEX)
+            PUSH(ctx, request->bindings, (Binding){input->name, input->text});
+        else
+            PUSH(ctx, rest, *input);
+    }
+    return rest;
+}
+
 void job_instantiate(Context *ctx, const Options *options, Job *job, Names words)
 {
     Request *request = &job->request;
@@ -244,6 +266,7 @@ void job_instantiate(Context *ctx, const Options *options, Job *job, Names words
             hint_sizes(ctx, request, input);
         }
         infer_types(ctx, request, inputs);
+        inputs = bind_complex_scalars(ctx, request, inputs);
         if (!request->shapes.count)
             infer_shapes(ctx, job, inputs);
     }

@@ -26,6 +26,7 @@ quick_tests = [
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.
 slow_tests = [
+  'printer_abroad',
   'cuda_driver',
   'fleet',
   'sections',
@@ -36,6 +37,7 @@ cmocka = dependency('cmocka', required: false, disabler: true)
 support = static_library(
   'support',
   'printer/cases.c',
+  'printer/check.c',
   'printer/evaluate.c',
   'printer/rig.c',
   'support/devices.c',

@@ -91,7 +91,8 @@ struct Stmt {
     StoreMode mode;
     Block body, otherwise;
     const char *text;
-    int workers; /* STMT_GRID, in Block IR: of each program */
+    bool is_rare; /* STMT_IF: its body seldom runs */
+    int workers;  /* STMT_GRID, in Block IR: of each program */
 };
 
 /* Copies `stmt` onto the end of `block`. */

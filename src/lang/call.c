@@ -1,6 +1,8 @@
 /* Calls: each function is specialised once for each list of argument types. */
 #include "lang/elaborate.h"
 
+#include <string.h>
+
 /* A literal that meets no annotation stays weak inside the function, so it must be passed in a
  * type that loses nothing which the function could use. */
 static void carry_literals(Elaborator *el, Terms arguments)
@@ -160,11 +162,14 @@ Expr *expand_calls(Context *ctx, Expr *expr)
     return rewrite(&rewriter, expr);
 }
 
-/* Such a function only gives a name to a constant or a primitive. */
+/* Such a function only gives a name to a constant or a primitive. An approximation keeps its name,
+ * by which a target may replace it. */
 static bool is_trivial(const Function *function)
 {
     const Stmt *first = function->body.items[0];
     if (!function->is_library || first->kind != STMT_RETURN || first->value->op == OP_CALL)
+        return false;
+    if (strncmp(function->name, "approx_", strlen("approx_")) == 0)
         return false;
     for (int i = 0; i < first->value->count; i++)
         if (first->value->args[i]->count > 0 || first->value->args[i]->op == OP_CALL)

@@ -20,7 +20,7 @@ typedef struct Vectoriser {
     Var *pending;       /* the lanes that have not returned; NULL if they all return together */
     Var *result;        /* of those that have */
     bool some_returned; /* may have, by the time that the next statement runs */
-    Type result_type;
+    const Function *function;
 } Vectoriser;
 
 /* Where statements go, and for which lanes. */
@@ -284,7 +284,7 @@ static void convert_return(Vectoriser *v, Place place, const Stmt *stmt)
     v->some_returned = true;
 }
 
-static void convert_branch(Vectoriser *v, Place place, Block body)
+static void convert_branch(Vectoriser *v, Place place, Block body, bool is_rare)
 {
     if (is_cheap(v->ctx, body)) {
         convert_block(v, place, body);
@@ -292,6 +292,7 @@ static void convert_branch(Vectoriser *v, Place place, Block body)
     }
     Stmt *test =
         block_add(v->ctx, place.block, (Stmt){STMT_IF, .value = any(v->ctx, live_lanes(v, place))});
+    test->is_rare = is_rare;
     place.block = &test->body;
     convert_block(v, place, body);
     if (place.depth == 1 && has_stmt(body, STMT_RETURN)) {
@@ -312,12 +313,14 @@ static void convert_if(Vectoriser *v, Place place, const Stmt *stmt)
     }
     condition = expr_splat(ctx, condition, v->lanes);
     Expr *taken = hold(v, place.block, "taken", expr_and(ctx, place.mask, condition));
-    convert_branch(v, (Place){place.block, taken, place.depth + 1}, stmt->body);
+    /* The library puts its slow paths under an `if` with no `else`. */
+    bool is_rare = v->function->is_library && stmt->otherwise.count == 0;
+    convert_branch(v, (Place){place.block, taken, place.depth + 1}, stmt->body, is_rare);
     if (stmt->otherwise.count == 0)
         return;
     Expr *others = expr_and(ctx, place.mask, expr_unary(ctx, OP_NOT, taken));
     others = hold(v, place.block, "others", others);
-    convert_branch(v, (Place){place.block, others, place.depth + 1}, stmt->otherwise);
+    convert_branch(v, (Place){place.block, others, place.depth + 1}, stmt->otherwise, false);
 }
 
 /* All lanes go round together, until none is left to return. */
@@ -399,7 +402,8 @@ static void convert_block(Vectoriser *v, Place place, Block block)
     EACH (item, block) {
         const Stmt *stmt = *item;
         if (!v->pending && returns_in_some_lanes(v, stmt) && !is_cheap_exit(v, stmt))
-            start_returning(v, place.block, expr_number(v->ctx, v->result_type, 0), expr_bool(v->ctx, true));
+            start_returning(v, place.block, expr_number(v->ctx, v->function->result, 0),
+                            expr_bool(v->ctx, true));
         bool is_loop = stmt->kind == STMT_FOR || stmt->kind == STMT_WHILE;
         v->some_returned |= v->pending && is_loop && has_stmt(stmt->body, STMT_RETURN);
         if (stmt->kind == STMT_LET) {
@@ -422,7 +426,7 @@ static void convert_block(Vectoriser *v, Place place, Block block)
 Function *vectorise_function(Context *ctx, Map *guarded, const Function *function, int lanes,
                              unsigned uniform)
 {
-    Vectoriser v = {ctx, guarded, lanes, .result_type = function->result};
+    Vectoriser v = {ctx, guarded, lanes, .function = function};
     for (int i = 0; i < function->params.count; i++)
         local_of(&v, function->params.items[i])->varies = !(i < 32 && uniform >> i & 1);
     do {

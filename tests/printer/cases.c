@@ -12,13 +12,36 @@
 enum { EDGES = 24, COMPUTE_TYPES = TYPE_F64 + 1, STORED_TYPES = TYPE_F8E5M2 + 1, WIDEST = 16 };
 
 static const double real_edges[EDGES] = {
-    0,      -0.0,    1,      -1,     0.5,      -2.5,      3.5,       0.1,    NAN,    INFINITY, -INFINITY, FLT_MAX,
-    1e-45, -DBL_MIN, 0x1p31, -0x1p31, 0x1p32, 0x1p63, -0x1p63, 0x1p64, 65520, 464, 4294967295.5, -2147483648.5,
+    0,      -0.0,     1,         -1,      0.5,   -2.5,     3.5,          0.1,
+    NAN,    INFINITY, -INFINITY, FLT_MAX, 1e-45, -DBL_MIN, 0x1p31,       -0x1p31,
+    0x1p32, 0x1p63,   -0x1p63,   0x1p64,  65520, 464,      4294967295.5, -2147483648.5,
 };
 
 static const int64_t integer_edges[EDGES] = {
-    0, 1, -1, 2, -2, 7, -7, 31, 32, 63, 64, 256, INT32_MAX, INT32_MIN, 0x1000001, UINT32_MAX,
-    0x100000000, INT64_MAX, INT64_MIN, 0x20000020000001, -0x20000020000001, 0x20000000000001, INT64_MIN + 0x8000000001, 1000003,
+    0,
+    1,
+    -1,
+    2,
+    -2,
+    7,
+    -7,
+    31,
+    32,
+    63,
+    64,
+    256,
+    INT32_MAX,
+    INT32_MIN,
+    0x1000001,
+    UINT32_MAX,
+    0x100000000,
+    INT64_MAX,
+    INT64_MIN,
+    0x20000020000001,
+    -0x20000020000001,
+    0x20000000000001,
+    INT64_MIN + 0x8000000001,
+    1000003,
 };
 
 typedef struct Builder {
@@ -52,7 +75,10 @@ static void make_inputs(Builder *b, Type stored)
         const char *name = format_text(b->ctx, "%c_%s", 'a' + which, type_name(stored));
         Tensor *tensor = b->inputs[stored][which] = rig_tensor(b->rig, name, stored, 3 * ROWS);
         for (int row = 0; row < 3 * ROWS; row++) {
-            int edge = (which == 0 ? row : which == 1 ? row / EDGES : row * 7 + row / EDGES) % EDGES;
+            int edge = (which == 0   ? row
+                        : which == 1 ? row / EDGES
+                                     : row * 7 + row / EDGES) %
+                       EDGES;
             uint64_t bits = random_bits(&b->random, stored);
             if (type_info[stored].bytes == 1 && stored != TYPE_BOOL)
                 bits = (uint64_t)row * (2 * which + 1);
@@ -65,12 +91,15 @@ static void make_inputs(Builder *b, Type stored)
     }
 }
 
-static Expr *read_of(Builder *b, Tensor *tensor, Access access, Expr *offset, Expr *step, Expr *mask)
+static Expr *read_of(Builder *b, Tensor *tensor, Access access, Expr *offset, Expr *step,
+                     Expr *mask)
 {
     int lanes = b->rig->lanes;
-    Expr *args[] = {offset, step ? step : expr_int(b->ctx, 1), mask ? mask : expr_bool(b->ctx, true)};
+    Expr *args[] = {offset, step ? step : expr_int(b->ctx, 1),
+                    mask ? mask : expr_bool(b->ctx, true)};
     return expr_make(b->ctx, (Expr){OP_READ, type_info[tensor->type].compute, lanes, 3, args,
-                                    lanes > 1 ? (int)access : ACCESS_SCALAR, tensor->type, .tensor = tensor});
+                                    lanes > 1 ? (int)access : ACCESS_SCALAR, tensor->type,
+                                    .tensor = tensor});
 }
 
 static Expr *input(Builder *b, Type stored, int which)
@@ -81,7 +110,8 @@ static Expr *input(Builder *b, Type stored, int which)
 static Case *add_write(Builder *b, const char *name, Expr *target, Expr *value, StoreMode mode)
 {
     Case added = {name, .output = target->tensor};
-    block_add(b->ctx, &added.body, (Stmt){STMT_WRITE, .target = target, .value = value, .mode = mode});
+    block_add(b->ctx, &added.body,
+              (Stmt){STMT_WRITE, .target = target, .value = value, .mode = mode});
     if (mode == STORE_STREAM)
         block_add(b->ctx, &added.body, (Stmt){STMT_FENCE});
     PUSH(b->ctx, b->rig->cases, added);
@@ -106,7 +136,8 @@ static Expr *apply_op(Builder *b, Op op, Expr *x, Expr *y, Expr *z)
 {
     if (op_info[op].arity == 1)
         return expr_unary(b->ctx, op, x);
-    return op_info[op].arity == 2 ? expr_binary(b->ctx, op, x, y) : expr_ternary(b->ctx, op, x, y, z);
+    return op_info[op].arity == 2 ? expr_binary(b->ctx, op, x, y)
+                                  : expr_ternary(b->ctx, op, x, y, z);
 }
 
 static bool takes_type(Op op, Type type)
@@ -114,7 +145,8 @@ static bool takes_type(Op op, Type type)
     if (op >= OP_LESSER && op <= OP_ROUND)
         return type_is_float(type);
     if (op >= OP_FLOORDIV && op <= OP_SHR)
-        return op == OP_MULHI ? type == TYPE_U32 : type_is_integer(type) && op != OP_QUOT && op != OP_REM;
+        return op == OP_MULHI ? type == TYPE_U32
+                              : type_is_integer(type) && op != OP_QUOT && op != OP_REM;
     return op >= OP_AND && op <= OP_NOT ? !type_is_float(type) : type != TYPE_BOOL;
 }
 
@@ -130,9 +162,11 @@ static void add_primitives(Builder *b, Type type)
     add_pointwise(b, "select", type, expr_select(ctx, input(b, TYPE_BOOL, 2), x, y));
     for (Type to = 0; to < (Type)COMPUTE_TYPES; to++) {
         if (to != type)
-            add_pointwise(b, format_text(ctx, "to %s", type_name(to)), type, expr_convert(ctx, to, x));
+            add_pointwise(b, format_text(ctx, "to %s", type_name(to)), type,
+                          expr_convert(ctx, to, x));
         if (to != type && type_info[to].bytes == type_info[type].bytes)
-            add_pointwise(b, format_text(ctx, "as %s", type_name(to)), type, expr_bitcast(ctx, to, x));
+            add_pointwise(b, format_text(ctx, "as %s", type_name(to)), type,
+                          expr_bitcast(ctx, to, x));
     }
 }
 
@@ -145,8 +179,13 @@ static void add_special_floats(Builder *b, Type type)
     Expr *zero = expr_number(ctx, type, 0);
     Expr *is_positive = expr_less(ctx, zero, y);
     add_pointwise(b, "max with 0", type, expr_binary(ctx, OP_MAX, x, zero));
-    add_pointwise(b, "min with -0", type, expr_binary(ctx, OP_MIN, expr_number(ctx, type, -0.0), x));
-    add_pointwise(b, "negated fma", type, expr_ternary(ctx, OP_FMA, expr_unary(ctx, OP_NEG, x), y, z));
+    add_pointwise(b, "min with -0", type,
+                  expr_binary(ctx, OP_MIN, expr_number(ctx, type, -0.0), x));
+    add_pointwise(b, "at least 1", type,
+                  expr_binary(ctx, OP_GREATER, expr_number(ctx, type, 1), x));
+    add_pointwise(b, "at most 1", type, expr_binary(ctx, OP_LESSER, expr_number(ctx, type, 1), x));
+    add_pointwise(b, "negated fma", type,
+                  expr_ternary(ctx, OP_FMA, expr_unary(ctx, OP_NEG, x), y, z));
     add_pointwise(b, "mad less", type, expr_ternary(ctx, OP_MAD, x, y, expr_unary(ctx, OP_NEG, z)));
     add_pointwise(b, "product and sum", type, expr_add(ctx, expr_mul(ctx, x, y), z));
     add_pointwise(b, "kept", type, expr_select(ctx, is_positive, x, zero));
@@ -158,38 +197,46 @@ static void add_special_integers(Builder *b, Type type)
     static const struct {
         Op op;
         int operand;
-    } by_constant[] = {{OP_SHL, 5}, {OP_SHR, 31}, {OP_SHR, 64}, {OP_FLOORDIV, 8}, {OP_MOD, 8}, {OP_FLOORDIV, 7}};
+    } by_constant[] = {{OP_SHL, 5},      {OP_SHR, 31}, {OP_SHR, 64},
+                       {OP_FLOORDIV, 8}, {OP_MOD, 8},  {OP_FLOORDIV, 7}};
     Context *ctx = b->ctx;
     Expr *x = input(b, type, 0);
     Expr *y = input(b, type, 1);
     for (int i = 0; i < COUNT_OF(by_constant); i++)
-        add_pointwise(b, format_text(ctx, "%s by %d", op_info[by_constant[i].op].name, by_constant[i].operand), type,
-                      expr_binary(ctx, by_constant[i].op, x, expr_number(ctx, type, by_constant[i].operand)));
+        add_pointwise(
+            b,
+            format_text(ctx, "%s by %d", op_info[by_constant[i].op].name, by_constant[i].operand),
+            type,
+            expr_binary(ctx, by_constant[i].op, x, expr_number(ctx, type, by_constant[i].operand)));
 
     Expr *count = expr_and(ctx, y, expr_number(ctx, type, 8 * type_info[type].bytes - 1));
     Expr *divisor = expr_add(ctx, count, expr_number(ctx, type, 1));
     Expr *top = expr_const(ctx, type, type_highest(type));
     Expr *small = expr_convert(ctx, type, input(b, TYPE_I16, 0));
     add_pointwise(b, "shl within", type, expr_binary(ctx, OP_SHL, x, count));
-    add_pointwise(b, "a constant shr", type, expr_binary(ctx, OP_SHR, expr_number(ctx, type, 77), count));
+    add_pointwise(b, "a constant shr", type,
+                  expr_binary(ctx, OP_SHR, expr_number(ctx, type, 77), count));
     add_pointwise(b, "quot", type, expr_binary(ctx, OP_FLOORDIV, expr_and(ctx, x, top), divisor));
     add_pointwise(b, "rem", type, expr_binary(ctx, OP_MOD, expr_and(ctx, x, top), divisor));
     add_pointwise(b, "and not", type, expr_and(ctx, expr_unary(ctx, OP_NOT, x), y));
     add_pointwise(b, "small mul", type, expr_mul(ctx, small, divisor));
     add_pointwise(b, "small mod", type, expr_binary(ctx, OP_MOD, small, divisor));
-    add_pointwise(b, "small to f32", type, expr_convert(ctx, TYPE_F32, expr_sub(ctx, small, count)));
+    add_pointwise(b, "small to f32", type,
+                  expr_convert(ctx, TYPE_F32, expr_sub(ctx, small, count)));
 }
 
 /* A random expression of exact operations, to mix precedences and the widths of masks. */
 static Expr *random_expr(Builder *b, Type type, int depth)
 {
-    static const Op ops[] = {OP_ADD, OP_SUB, OP_MUL, OP_NEG, OP_AND, OP_OR, OP_XOR, OP_NOT, OP_SHL, OP_SHR};
+    static const Op ops[] = {OP_ADD, OP_SUB, OP_MUL, OP_NEG, OP_AND,
+                             OP_OR,  OP_XOR, OP_NOT, OP_SHL, OP_SHR};
     Context *ctx = b->ctx;
     Op op = ops[random_below(&b->random, COUNT_OF(ops))];
     Type other = (Type)(1 + random_below(&b->random, COMPUTE_TYPES - 1));
     int64_t kind = random_below(&b->random, 6);
     if (depth == 0 && kind == 0 && type != TYPE_BOOL)
-        return expr_convert(ctx, type, expr_int(ctx, integer_edges[random_below(&b->random, EDGES)]));
+        return expr_convert(ctx, type,
+                            expr_int(ctx, integer_edges[random_below(&b->random, EDGES)]));
     if (depth == 0)
         return input(b, type, (int)kind % 3);
     bool compares = type == TYPE_BOOL && (!takes_type(op, type) || kind == 0);
@@ -207,12 +254,14 @@ static const char functions[] =
     " if n > 2 { x = x * 2 } else if n < 0 { return 5 }\n return x + 1\n}\n"
     "fn power(x, n) {\n p = x\n for k < n & 7 { p = p * 0.5 + x }\n return p\n}\n"
     "fn steps(x, n) {\n m = (n & 255) + 1\n count = 0 * x\n"
-    " while m != 1 {\n if m % 2 == 0 { m = m // 2 } else { m = 3 * m + 1 }\n count += 1\n }\n return count\n}\n"
+    " while m != 1 {\n if m % 2 == 0 { m = m // 2 } else { m = 3 * m + 1 }\n count += 1\n }\n "
+    "return count\n}\n"
     "fn search(x, n) {\n for k < 6 {\n scale = k * 3\n if x < scale { return x + scale }\n"
     " for j < n & 3 { if j * x > 40 { return x } }\n }\n return -x\n}\n"
     "fn halvings(m) {\n count = 0\n while m != 1 { m = m // 2; count += 1 }\n return count\n}\n"
     "fn careful(x, n) {\n if n > 0 { return x + halvings(n) }\n return x\n}\n"
-    "fn flags(x, n) {\n big = x > 1\n if n > 0 { big = x < -1 }\n if big { return true }\n return n == 0\n}\n";
+    "fn flags(x, n) {\n big = x > 1\n if n > 0 { big = x < -1 }\n if big { return true }\n return "
+    "n == 0\n}\n";
 
 static Function *function_named(Builder *b, const Module *module, const char *name, Type type)
 {
@@ -235,7 +284,8 @@ static void add_functions(Builder *b, Type type)
         Expr *args[] = {input(b, type, 0), expr_convert(b->ctx, count, input(b, TYPE_I32, 1))};
         add_pointwise(b, names[i], type, expr_call(b->ctx, function, args));
         args[1] = expr_number(b->ctx, count, 3);
-        add_pointwise(b, format_text(b->ctx, "uniform %s", names[i]), type, expr_call(b->ctx, function, args));
+        add_pointwise(b, format_text(b->ctx, "uniform %s", names[i]), type,
+                      expr_call(b->ctx, function, args));
     }
 }
 
@@ -248,7 +298,8 @@ static Expr *across(Builder *b, Op op, Op combine, Expr *vector)
 static Expr *iota(Builder *b, Type type)
 {
     int lanes = b->rig->lanes;
-    return lanes > 1 ? expr_make(b->ctx, (Expr){OP_IOTA, type, lanes}) : expr_number(b->ctx, type, 0);
+    return lanes > 1 ? expr_make(b->ctx, (Expr){OP_IOTA, type, lanes})
+                     : expr_number(b->ctx, type, 0);
 }
 
 static void add_across_lanes(Builder *b, Type type)
@@ -259,11 +310,13 @@ static void add_across_lanes(Builder *b, Type type)
     for (int i = 0; i < COUNT_OF(combiners); i++)
         if (takes_type(combiners[i], type))
             add_value(b, format_text(ctx, "fold by %s", op_info[combiners[i]].name), type,
-                      across(b, OP_FOLD, combiners[i], x))->has_free_zero_sign = true;
+                      across(b, OP_FOLD, combiners[i], x))
+                ->has_free_zero_sign = true;
     Expr *rare = expr_binary(ctx, OP_EQ, x, input(b, type, 1));
     Expr *last = expr_binary(ctx, OP_EQ, iota(b, TYPE_I64), expr_int(ctx, b->rig->lanes - 1));
     add_value(b, "any", type, across(b, OP_ANY, 0, rare));
-    add_value(b, "first true", type, across(b, OP_FIRST_TRUE, 0, expr_binary(ctx, OP_OR, rare, last)));
+    add_value(b, "first true", type,
+              across(b, OP_FIRST_TRUE, 0, expr_binary(ctx, OP_OR, rare, last)));
 }
 
 /* Each count of live lanes comes up, and some far out of range. */
@@ -271,7 +324,8 @@ static Expr *some_lanes(Builder *b)
 {
     Context *ctx = b->ctx;
     Expr *turn = expr_binary(ctx, OP_FLOORDIV, b->row, expr_int(ctx, b->rig->lanes));
-    Expr *count = expr_sub(ctx, expr_binary(ctx, OP_MOD, turn, expr_int(ctx, WIDEST + 4)), expr_int(ctx, 1));
+    Expr *count =
+        expr_sub(ctx, expr_binary(ctx, OP_MOD, turn, expr_int(ctx, WIDEST + 4)), expr_int(ctx, 1));
     Expr *is_far = expr_less(ctx, expr_int(ctx, WIDEST + 1), count);
     count = expr_select(ctx, is_far, expr_int(ctx, INT64_C(1) << 32), count);
     return expr_make(ctx, (Expr){OP_FIRST_LANES, TYPE_BOOL, b->rig->lanes, 1, &count});
@@ -285,13 +339,16 @@ static Expr *place(Builder *b, Tensor *tensor, Access access, Expr *mask)
     if (access == ACCESS_STRIDED)
         offset = expr_sub(ctx, expr_int(ctx, 2 * ROWS), expr_mul(ctx, b->row, expr_int(ctx, 2)));
     if (access == ACCESS_GATHERED) {
-        offset = expr_binary(ctx, OP_XOR, expr_add(ctx, b->row, iota(b, TYPE_I64)), expr_int(ctx, 5));
+        offset =
+            expr_binary(ctx, OP_XOR, expr_add(ctx, b->row, iota(b, TYPE_I64)), expr_int(ctx, 5));
         offset = mask ? expr_select(ctx, mask, offset, expr_int(ctx, INT64_C(1) << 40)) : offset;
     }
-    return read_of(b, tensor, access, offset, access == ACCESS_STRIDED ? expr_int(ctx, -2) : NULL, mask);
+    return read_of(b, tensor, access, offset, access == ACCESS_STRIDED ? expr_int(ctx, -2) : NULL,
+                   mask);
 }
 
-/* Stores go to another type where that needs rounding, and loads come back in their compute type. */
+/* Stores go to another type where that needs rounding, and loads come back in their compute type.
+ */
 static void add_accesses(Builder *b, Type stored)
 {
     static const char *const names[] = {"scalar", "contiguous", "aligned", "strided", "gathered"};
@@ -301,11 +358,14 @@ static void add_accesses(Builder *b, Type stored)
     Access last = b->rig->lanes > 1 ? ACCESS_GATHERED : ACCESS_CONTIGUOUS;
     for (Access access = ACCESS_CONTIGUOUS; access <= last; access++) {
         for (int is_masked = 0; is_masked < 2; is_masked++) {
-            Expr *mask = is_masked && access >= ACCESS_STRIDED ? input(b, TYPE_BOOL, 1) : masks[is_masked];
+            Expr *mask =
+                is_masked && access >= ACCESS_STRIDED ? input(b, TYPE_BOOL, 1) : masks[is_masked];
             const char *how = format_text(ctx, "%s%s", is_masked ? "masked " : "", names[access]);
-            add_value(b, format_text(ctx, "%s load", how), stored, place(b, b->inputs[stored][0], access, mask));
+            add_value(b, format_text(ctx, "%s load", how), stored,
+                      place(b, b->inputs[stored][0], access, mask));
             Expr *target = place(b, rig_tensor(b->rig, "y", stored, 3 * ROWS), access, mask);
-            add_write(b, format_text(ctx, "%s store of %s", how, type_name(stored)), target, value, STORE_SET);
+            add_write(b, format_text(ctx, "%s store of %s", how, type_name(stored)), target, value,
+                      STORE_SET);
         }
     }
     Expr *target = place(b, rig_tensor(b->rig, "y", stored, ROWS), ACCESS_ALIGNED, NULL);
@@ -316,17 +376,21 @@ static void add_accesses(Builder *b, Type stored)
 static void add_sums(Builder *b, Type stored)
 {
     Context *ctx = b->ctx;
-    Expr *offset = expr_convert(ctx, TYPE_I64, expr_and(ctx, input(b, TYPE_I16, 2), expr_number(ctx, TYPE_I32, 255)));
+    Expr *offset = expr_convert(
+        ctx, TYPE_I64, expr_and(ctx, input(b, TYPE_I16, 2), expr_number(ctx, TYPE_I32, 255)));
     Expr *value = input(b, stored, 0);
     for (StoreMode mode = STORE_ADD; mode <= STORE_ATOMIC; mode++) {
-        bool has_atomic = stored >= TYPE_I32 && stored <= (b->rig->target == TARGET_OPENCL ? TYPE_F32 : TYPE_F64);
+        bool has_atomic =
+            stored >= TYPE_I32 && stored <= (b->rig->target == TARGET_OPENCL ? TYPE_F32 : TYPE_F64);
         if (mode == STORE_ATOMIC ? !has_atomic : stored == TYPE_BOOL)
             continue;
         Tensor *sums = rig_tensor(b->rig, "y", stored, 256);
         for (int i = 0; i < 256; i++)
             rig_put_bits(b->rig, b->rig->memory, sums, i, 1);
-        add_write(b, format_text(ctx, "%s of %s", mode == STORE_ADD ? "+=" : "atomic +=", type_name(stored)),
-                  read_of(b, sums, ACCESS_GATHERED, offset, NULL, some_lanes(b)), value, mode);
+        add_write(
+            b,
+            format_text(ctx, "%s of %s", mode == STORE_ADD ? "+=" : "atomic +=", type_name(stored)),
+            read_of(b, sums, ACCESS_GATHERED, offset, NULL, some_lanes(b)), value, mode);
     }
 }
 
@@ -353,7 +417,9 @@ void add_cases(Rig *rig)
         add_across_lanes(&b, type);
     Expr *position = expr_add(b.ctx, b.row, iota(&b, TYPE_I64));
     add_value(&b, "position as f32", TYPE_I64, expr_convert(b.ctx, TYPE_F32, position));
-    add_value(&b, "misaligned", TYPE_F32, expr_make(b.ctx, (Expr){OP_MISALIGNED, TYPE_I64, .count = 1, .args = &b.row, .detail = 32, .tensor = b.inputs[TYPE_F32][0]}));
+    add_value(&b, "misaligned", TYPE_F32,
+              expr_make(b.ctx, (Expr){OP_MISALIGNED, TYPE_I64, .count = 1, .args = &b.row,
+                                      .detail = 32, .tensor = b.inputs[TYPE_F32][0]}));
     for (Type stored = 0; stored < (Type)STORED_TYPES; stored++) {
         add_accesses(&b, stored);
         add_sums(&b, stored);

@@ -4,7 +4,7 @@
 typedef struct Evaluator {
     const Rig *rig;
     uint8_t *memory;
-    bool fuses_mad;
+    Arithmetic arithmetic;
     struct {
         const Var *var;
         Value value;
@@ -34,7 +34,8 @@ static int64_t offset_of(Evaluator *e, const Expr *read, int lane)
     int64_t offset = evaluate(e, read->args[0], lane).integer;
     if (read->detail == ACCESS_GATHERED)
         return offset;
-    return offset + lane * (read->detail == ACCESS_STRIDED ? evaluate(e, read->args[1], 0).integer : 1);
+    return offset +
+           lane * (read->detail == ACCESS_STRIDED ? evaluate(e, read->args[1], 0).integer : 1);
 }
 
 static Value combine(Op op, Type type, Value a, Value b)
@@ -53,7 +54,8 @@ static bool run_scalar(Evaluator *e, Block block)
         if (stmt->kind == STMT_RETURN) {
             e->returned = evaluate(e, stmt->value, 0);
         } else if (stmt->kind == STMT_IF) {
-            has_returned = run_scalar(e, evaluate(e, stmt->value, 0).bits ? stmt->body : stmt->otherwise);
+            has_returned =
+                run_scalar(e, evaluate(e, stmt->value, 0).bits ? stmt->body : stmt->otherwise);
         } else if (stmt->kind == STMT_WHILE) {
             while (!has_returned && evaluate(e, stmt->value, 0).bits)
                 has_returned = run_scalar(e, stmt->body);
@@ -90,6 +92,22 @@ static Value across_lanes(Evaluator *e, const Expr *expr)
     return items[0];
 }
 
+static Value past_any_tie(Value value, Type stored)
+{
+    return stored == TYPE_F16 ? (Value){.real = value.real * (1 + 0x1p-40)} : value;
+}
+
+static void misread_as_bochs(const Expr *expr, Value *operands)
+{
+    if (expr->op == OP_ENCODE)
+        operands[0] = past_any_tie(operands[0], expr->stored);
+    if (expr->op == OP_SHR && expr->type == TYPE_I64 && expr->lanes > 1 && operands[1].bits == 64)
+        operands[1].bits = 0;
+    if (expr->op == OP_CONVERT && expr->type == TYPE_U64 && type_is_float(expr->args[0]->type) &&
+        operands[0].real == 0x1p63)
+        operands[0].real = 0x1p64;
+}
+
 static Value evaluate(Evaluator *e, const Expr *expr, int lane)
 {
     switch (expr->op) {
@@ -114,7 +132,8 @@ static Value evaluate(Evaluator *e, const Expr *expr, int lane)
     case OP_READ:
         if (!evaluate(e, expr->args[2], lane).bits)
             return (Value){.bits = 0};
-        return value_decode(rig_bits(e->rig, e->memory, expr->tensor, offset_of(e, expr, lane)), expr->stored);
+        return value_decode(rig_bits(e->rig, e->memory, expr->tensor, offset_of(e, expr, lane)),
+                            expr->stored);
     default:
         break;
     }
@@ -127,8 +146,11 @@ static Value evaluate(Evaluator *e, const Expr *expr, int lane)
         run_scalar(e, expr->function->body);
         return e->returned;
     }
-    if (expr->op == OP_MAD && !e->fuses_mad)
-        return combine(OP_ADD, expr->type, combine(OP_MUL, expr->type, operands[0], operands[1]), operands[2]);
+    if (expr->op == OP_MAD && e->arithmetic == ARITHMETIC_UNFUSED)
+        return combine(OP_ADD, expr->type, combine(OP_MUL, expr->type, operands[0], operands[1]),
+                       operands[2]);
+    if (e->arithmetic == ARITHMETIC_BOCHS)
+        misread_as_bochs(expr, operands);
     Expr node = *expr;
     node.op = expr->op == OP_MAD ? OP_FMA : expr->op;
     return op_evaluate(&node, operands);
@@ -144,14 +166,16 @@ static void run_write(Evaluator *e, const Stmt *stmt)
         if (stmt->mode == STORE_ADD || stmt->mode == STORE_ATOMIC)
             value = combine(target->type == TYPE_BOOL ? OP_OR : OP_ADD, target->type,
                             evaluate(e, target, lane), value);
+        if (e->arithmetic == ARITHMETIC_BOCHS)
+            value = past_any_tie(value, target->stored);
         rig_put_bits(e->rig, e->memory, target->tensor, offset_of(e, target, lane),
                      value_encode(value, target->stored));
     }
 }
 
-const uint8_t *rig_evaluate(const Rig *rig, bool fuses_mad)
+const uint8_t *rig_evaluate(const Rig *rig, Arithmetic arithmetic)
 {
-    Evaluator e = {rig, duplicate(rig->ctx, rig->memory, rig->size), fuses_mad};
+    Evaluator e = {rig, duplicate(rig->ctx, rig->memory, rig->size), arithmetic};
     EACH (item, rig->cases) {
         e.slot_count = 0;
         for (int row = 0; row < ROWS; row += rig->lanes) {

@@ -1,5 +1,5 @@
 /* Wraps printed cases in a program for each dialect, and runs it. */
-#include "support/support.h"
+#include "support/sections.h"
 
 #include "base/file.h"
 #include "base/template.h"
@@ -66,7 +66,8 @@ static const char *prologue(const Rig *rig)
     text_add(&text, template_text(ctx, "c/strict.h"));
     text_add(&text, template_text(ctx, "c/common.h"));
     if (sections[rig->isa])
-        text_format(&text, "%s%s", template_text(ctx, "c/x86.h"), template_text(ctx, sections[rig->isa]));
+        text_format(&text, "%s%s", template_text(ctx, "c/x86.h"),
+                    template_text(ctx, sections[rig->isa]));
     text_add(&text, rig->isa == ISA_NEON ? "#include <arm_neon.h>\n" : "");
     return text_string(&text);
 }
@@ -75,7 +76,9 @@ static const char *function_start(const Rig *rig)
 {
     if (rig->target != TARGET_C)
         return rig->target == TARGET_CUDA ? "static __device__" : "__attribute__((noinline))";
-    const char *section = rig->isa == ISA_AVX512 ? " KILN_AVX512" : rig->isa == ISA_AVX2 ? " KILN_AVX2" : "";
+    const char *section = rig->isa == ISA_AVX512 ? " KILN_AVX512"
+                          : rig->isa == ISA_AVX2 ? " KILN_AVX2"
+                                                 : "";
     return format_text(rig->ctx, "static __attribute__((noinline))%s", section);
 }
 
@@ -85,7 +88,8 @@ static void print_case(const Rig *rig, Printer *printer, Text *out, Text *calls,
     Context *ctx = rig->ctx;
     const char *space = rig->target == TARGET_OPENCL ? "__global " : "";
     Pass pass = {0};
-    Stmt *loop = block_add(ctx, &pass.body, (Stmt){STMT_FOR, .body = rig->cases.items[number].body});
+    Stmt *loop =
+        block_add(ctx, &pass.body, (Stmt){STMT_FOR, .body = rig->cases.items[number].body});
     loop->step = expr_int(ctx, rig->lanes);
     PUSH(ctx, loop->ranges, (Range){rig->index, expr_int(ctx, 0), expr_int(ctx, ROWS)});
     pass = printer_prepare(printer, &pass);
@@ -95,9 +99,12 @@ static void print_case(const Rig *rig, Printer *printer, Text *out, Text *calls,
     Names parameters = {0};
     Names arguments = {0};
     EACH (tensor, uses.tensors) {
-        const char *type = format_text(ctx, "%s%s *", space, printer_element_type(printer, (*tensor)->type));
-        PUSH(ctx, parameters, format_text(ctx, "%s%s", type, printer_tensor_name(printer, *tensor)));
-        PUSH(ctx, arguments, format_text(ctx, "(%s)(memory + %zu)", type, place_of(rig, *tensor, 0)));
+        const char *type =
+            format_text(ctx, "%s%s *", space, printer_element_type(printer, (*tensor)->type));
+        PUSH(ctx, parameters,
+             format_text(ctx, "%s%s", type, printer_tensor_name(printer, *tensor)));
+        PUSH(ctx, arguments,
+             format_text(ctx, "(%s)(memory + %zu)", type, place_of(rig, *tensor, 0)));
     }
     print_line(calls, 1, "case_%d(%s);", number, join_names(ctx, arguments, ", "));
     text_format(out, "/* %s */\n%s\n", rig->cases.items[number].name, function_start(rig));
@@ -145,18 +152,16 @@ static const uint8_t *run_program(const Rig *rig)
     put_file("cases.c", text_string(&source));
     file_write(rig->ctx, "memory", rig->memory, rig->size);
     if (rig->target == TARGET_CUDA) {
-        output_of(CAPTURE("c++", "-x", "c++", "-std=c++17", "-nostdinc++", "-O0", "-ffp-contract=off",
-                          WARNINGS, "-Wno-unknown-pragmas", "-isystem", source_path("templates/sim"),
-                          "cases.c", "-o", "cases", "-lpthread"));
-        output_of(CAPTURE("./cases"));
-    } else if (rig->isa == ISA_NEON) {
-        output_of(CAPTURE("aarch64-linux-gnu-gcc", "-std=c99", "-O1", "-static", WARNINGS, "cases.c", "-o", "cases", "-lm"));
-        output_of(CAPTURE("qemu-aarch64", "./cases"));
+        output_of(CAPTURE("c++", "-x", "c++", "-std=c++17", "-nostdinc++", "-O0",
+                          "-ffp-contract=off", WARNINGS, "-Wno-unknown-pragmas", "-isystem",
+                          source_path("templates/sim"), "cases.c", "-o", "cases", "-lpthread"));
     } else {
-        const char *check = rig->isa == ISA_PORTABLE ? "-fsanitize=undefined,float-cast-overflow" : "-g0";
-        output_of(CAPTURE("cc", "-std=c99", "-O1", check, "-fno-sanitize-recover", WARNINGS, "cases.c", "-o", "cases", "-lm"));
-        output_of(CAPTURE("./cases"));
+        const char *check =
+            rig->isa == ISA_PORTABLE ? "-fsanitize=undefined,float-cast-overflow" : "-g0";
+        output_of(CAPTURE("cc", "-std=c99", "-O1", check, "-fno-sanitize-recover", WARNINGS,
+                          "cases.c", "-o", "cases", "-lm"));
     }
+    output_of(CAPTURE("./cases"));
     return (const uint8_t *)file_read(rig->ctx, "memory", SIZE_MAX).bytes;
 }
 
@@ -190,7 +195,8 @@ static const uint8_t *run_opencl(const Rig *rig)
     cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
     cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
     cl_program program = clCreateProgramWithSource(context, 1, &source, NULL, NULL);
-    if (clBuildProgram(program, 1, &device, "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt", NULL, NULL)) {
+    if (clBuildProgram(program, 1, &device, "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt",
+                       NULL, NULL)) {
         char *log = allocate(rig->ctx, 1, 1 << 20);
         clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_LOG, 1 << 20, log, NULL);
         fail_test("%.4000s", log);
@@ -200,8 +206,11 @@ static const uint8_t *run_opencl(const Rig *rig)
     uint8_t *memory = allocate(rig->ctx, 1, rig->size);
     size_t one = 1;
     assert_int_equal(clSetKernelArg(kernel, 0, sizeof buffer, &buffer), CL_SUCCESS);
-    assert_int_equal(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, &one, 0, NULL, NULL), CL_SUCCESS);
-    assert_int_equal(clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, rig->size, memory, 0, NULL, NULL), CL_SUCCESS);
+    assert_int_equal(clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, &one, 0, NULL, NULL),
+                     CL_SUCCESS);
+    assert_int_equal(
+        clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, rig->size, memory, 0, NULL, NULL),
+        CL_SUCCESS);
     clReleaseMemObject(buffer);
     clReleaseKernel(kernel);
     clReleaseProgram(program);
@@ -212,5 +221,10 @@ static const uint8_t *run_opencl(const Rig *rig)
 
 const uint8_t *rig_run(const Rig *rig)
 {
-    return rig->target == TARGET_OPENCL ? run_opencl(rig) : run_program(rig);
+    if (rig->target == TARGET_OPENCL)
+        return run_opencl(rig);
+    const uint8_t *emulated = NULL;
+    if (rig->target == TARGET_C)
+        emulated = section_emulate(rig->ctx, rig->isa, rig_source(rig), rig->memory, rig->size);
+    return emulated ? emulated : run_program(rig);
 }

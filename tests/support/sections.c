@@ -2,6 +2,7 @@
  * an emulator. */
 #include "sections.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,7 +12,7 @@
 #include "guest/job.h"
 #include "guest/pc.h"
 
-enum { EMULATOR_SECONDS = 600, FLOPPY_BYTES = 1474560 };
+enum { EMULATOR_SECONDS = 600, FLOPPY_BYTES = 1474560, BOCHS_BLOCK = 128 << 10 };
 
 typedef struct Trip {
     Context *ctx;
@@ -70,7 +71,6 @@ static void write_bochs_settings(const Trip *trip)
                          "floppya: 1_44=floppy.img, status=inserted\n"
                          "boot: floppy\n"
                          "optramimage1: file=guest.bin, address=%#x\n"
-                         "optramimage2: file=job.bin, address=%#x\n"
                          "magic_break: enabled=1\n"
                          "port_e9_hack: enabled=1\n"
                          "display_library: term\n"
@@ -78,10 +78,24 @@ static void write_bochs_settings(const Trip *trip)
                          "sound: driver=dummy\n"
                          "log: bochs.log\n"
                          "panic: action=fatal\n",
-                         PC_MEMORY_BYTES >> 20, PC_PROGRAM, PC_JOB));
-    put_file(path_in(trip, "commands"),
-             format_text(ctx, "continue\nwritemem \"job.bin\" %#x %zu\nquit\n", PC_JOB,
-                         trip->job_bytes));
+                         PC_MEMORY_BYTES >> 20, PC_PROGRAM));
+
+    /* Bochs reads an image into one run of its own memory, but hands that out in blocks as they are
+     * first touched. So there is one image, and its blocks are touched in order before booting. */
+    Text commands = {ctx};
+    for (size_t address = PC_PROGRAM; address < PC_JOB + trip->job_bytes; address += BOCHS_BLOCK)
+        text_format(&commands, "xp /1bx %#zx\n", address);
+    text_format(&commands, "continue\nwritemem \"job.bin\" %#x %zu\nquit\n", PC_JOB,
+                trip->job_bytes);
+    put_file(path_in(trip, "commands"), text_string(&commands));
+}
+
+static void add_job_to_image(const Trip *trip)
+{
+    File job = file_map(trip->ctx, path_in(trip, "job.bin"));
+    int image = open(path_in(trip, "guest.bin"), O_WRONLY);
+    assert_int_equal(pwrite(image, job.bytes, job.length, PC_JOB - PC_PROGRAM), job.length);
+    close(image);
 }
 
 static void compile_bare(const Trip *trip, const char *arguments)
@@ -99,6 +113,7 @@ static Process prepare_bochs(const Trip *trip)
     assert_int_equal(truncate(path_in(trip, "floppy.img"), FLOPPY_BYTES), 0);
     compile_bare(trip, "-T @pc.ld -o guest kernels.c entries.c @job.c @pc.c @libm.S -lgcc");
     run_tool(trip, "objcopy", "-O binary guest guest.bin");
+    add_job_to_image(trip);
     write_bochs_settings(trip);
     Process process = process_in(trip, "bochs -q -f bochsrc -rc commands");
     PUSH(ctx, process.environment, "TERM=xterm");
@@ -232,6 +247,51 @@ static void run_emulated(Context *ctx, const Emulator *emulator, Isa isa, EntryP
                  job->calls[i].status);
         unpack_call(results.bytes, &job->calls[i], calls.items[i].arguments);
     }
+}
+
+/* The memory travels as several tensors. */
+static const char memory_entry[] =
+    "#include <string.h>\n"
+    "void run(unsigned char *memory);\n"
+    "static unsigned char memory[%d][%d] __attribute__((aligned(4096)));\n"
+    "static int call(void **pieces)\n"
+    "{\n"
+    "    for (size_t i = 0; i < sizeof memory / sizeof *memory; i++)\n"
+    "        memcpy(memory[i], *(void **)pieces[i], sizeof *memory);\n"
+    "    run((unsigned char *)memory);\n"
+    "    for (size_t i = 0; i < sizeof memory / sizeof *memory; i++)\n"
+    "        memcpy(*(void **)pieces[i], memory[i], sizeof *memory);\n"
+    "    return 0;\n"
+    "}\n"
+    "int (*const job_entries[])(void **) = {call};\n";
+
+const void *section_emulate(Context *ctx, Isa isa, const char *source, const void *memory,
+                            size_t size)
+{
+    const Emulator *emulator = emulator_for(isa);
+    if (!emulator)
+        return NULL;
+    int pieces = (int)(size / JOB_TENSOR_BYTES) + 1;
+    size_t head_bytes = sizeof(Job) + sizeof(JobCall);
+    Trip trip = {ctx, temporary_directory(ctx), emulator->triplet,
+                 head_bytes + (size_t)pieces * JOB_TENSOR_BYTES};
+    Job *job = allocate(ctx, 1, trip.job_bytes);
+    job->call_count = 1;
+    job->calls[0] = (JobCall){0, JOB_NOT_RUN, pieces};
+    for (int i = 0; i < pieces; i++)
+        job->calls[0].arguments[i] =
+            (JobArgument){0, head_bytes + (size_t)i * JOB_TENSOR_BYTES, JOB_TENSOR_BYTES};
+    memcpy((char *)job + head_bytes, memory, size);
+    file_write(ctx, path_in(&trip, "job.bin"), job, trip.job_bytes);
+    put_file(path_in(&trip, "kernels.c"), source);
+    put_file(path_in(&trip, "entries.c"), format_text(ctx, memory_entry, pieces, JOB_TENSOR_BYTES));
+
+    Process process = emulator->prepare(&trip);
+    process_run(ctx, &process);
+    File results = file_read(ctx, path_in(&trip, "job.bin"), SIZE_MAX);
+    if (((const Job *)results.bytes)->calls[0].status != 0)
+        fail(ctx, NOWHERE, "the program crashed under %s:\n%s", emulator->program, process.output);
+    return results.bytes + head_bytes;
 }
 
 void section_run(Context *ctx, Isa isa, EntryPoints entries, SectionCalls calls)

@@ -20,4 +20,9 @@ void need_section(Isa isa);
  * tensor is forbidden. */
 void section_run(Context *ctx, Isa isa, EntryPoints entries, SectionCalls calls);
 
+/* Runs the function `void run(unsigned char *memory)` of a C file, on an emulator and a copy of the
+ * memory, which it gives. NULL if this CPU runs the section itself. */
+const void *section_emulate(Context *ctx, Isa isa, const char *source, const void *memory,
+                            size_t size);
+
 #endif

@@ -174,7 +174,8 @@ static void choose_extreme(Expr *expr, Choice *choice)
     if (is_number(choice->args[0]))
         swap_operands(choice);
     if (is_number(choice->args[1]))
-        choice->operation = expr->op == OP_MIN ? "min_number" : "max_number";
+        choice->operation =
+            expr->op == OP_MIN || expr->op == OP_LESSER ? "min_number" : "max_number";
 }
 
 static void choose_product_sum(Context *ctx, Choice *choice)
@@ -237,6 +238,12 @@ Choice choose_operation(Context *ctx, Expr *expr)
     case OP_MIN:
     case OP_MAX:
         if (type_is_float(expr->type))
+            choose_extreme(expr, &choice);
+        break;
+    case OP_LESSER:
+    case OP_GREATER:
+        /* A NaN in second place wins, and only zeros compare equal with different bits. */
+        if (is_number(expr->args[0]) && !is_zero_bits(expr->args[0]))
             choose_extreme(expr, &choice);
         break;
     case OP_FMA:

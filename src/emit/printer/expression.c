@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* The lengths of text at which a part gets a name: if it is used again, and in any case. */
-enum { SHARED_PART = 32, LONG_PART = 110 };
+enum { SHARED_PART = 24, LONG_PART = 110 };
 
 enum { NARROW = 1, WIDE = 2 };
 
@@ -207,6 +207,13 @@ static bool deserves_name(const Scope *scope, const Expr *expr, const char *text
     return expr->op == OP_SHUFFLE || strlen(text) > (is_shared ? SHARED_PART : LONG_PART);
 }
 
+static const char *name_for_part(Printer *printer, const Expr *expr)
+{
+    if (expr->op == OP_READ)
+        return format_text(printer->ctx, "%s_value", expr->tensor->name);
+    return expr->op == OP_FIRST_LANES ? "live" : printer->scope->part_name;
+}
+
 const char *form_text(Printer *printer, Expr *expr, Form form)
 {
     Scope *scope = printer->scope;
@@ -224,7 +231,7 @@ const char *form_text(Printer *printer, Expr *expr, Form form)
     part.name = node_text(printer, expr, part.form);
     if (!is_root && deserves_name(scope, expr, part.name)) {
         const char *type = type_text(printer, (Site){part.form, expr->lanes});
-        const char *name = declare_name(printer, scope->part_name);
+        const char *name = declare_name(printer, name_for_part(printer, expr));
         print_line(scope->out, scope->depth, "const %s %s = %s;", type, name, part.name);
         part.name = name;
         map_put(printer->ctx, &scope->parts, expr, duplicate(printer->ctx, &part, sizeof part));

@@ -72,11 +72,26 @@ static const char *lane_by_lane_body(Printer *printer, Function *scalar, const F
                      call_text(printer->ctx, callee, args.count, args.items));
 }
 
+/* A value that is named only to be returned needs no name. */
+static void return_directly(Block *body)
+{
+    if (body->count < 2)
+        return;
+    Stmt *named = body->items[body->count - 2];
+    const Stmt *last = body->items[body->count - 1];
+    if (named->kind == STMT_LET && last->kind == STMT_RETURN && last->value->op == OP_VAR &&
+        last->value->var == named->var) {
+        named->kind = STMT_RETURN;
+        body->count--;
+    }
+}
+
 static const char *body_text(Printer *printer, const Function *function)
 {
     Text text = {printer->ctx};
     Block body = function->body;
     prune_blocks(printer->ctx, &body, 1);
+    return_directly(&body);
     Map used = {0};
     Exprs nodes = {0};
     block_collect(printer->ctx, body, &used, &nodes);

@@ -155,7 +155,7 @@ void print_write(Printer *printer, Text *out, const Stmt *stmt, int depth)
         value = expr_bitcast(ctx, target->tensor->type, value);
 
     const char *name = format_text(ctx, "%s_part", target->tensor->name);
-    begin_statement(printer, out, depth, name, value, NULL);
+    begin_statement(printer, out, depth, name, value, target->args[2]);
     const char *text = access_text(printer, operation, target, plain_text(printer, value));
     print_line(out, depth, "%s;", text);
 }

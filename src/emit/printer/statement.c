@@ -78,6 +78,8 @@ static void print_if(Printer *printer, Text *out, const Stmt *stmt, int depth)
 {
     Context *ctx = printer->ctx;
     const char *condition = statement_value(printer, out, depth, NULL, stmt->value, TYPE_BOOL);
+    if (stmt->is_rare)
+        condition = APPLY(printer, "rarely", ((Site){TYPE_BOOL, 1}), condition);
     int declared = printer->scope->declared.count;
     const char *body = nested_text(printer, stmt->body, depth, declared);
     if (stmt->otherwise.count == 0) {

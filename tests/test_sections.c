@@ -33,18 +33,17 @@ static bool is_stride(const Var *size)
     return size->low < 0;
 }
 
-/* The size that most often runs through contiguous memory, and so gets the vectors. */
+/* The first size that runs through contiguous memory, and so gets the vectors; or else the last. */
 static const Var *innermost_size(Context *ctx, const Kernel *kernel)
 {
     EACH (param, kernel->params) {
         const Tensor *tensor = param->tensor;
-        for (int d = tensor ? tensor->rank - 1 : -1; d >= 0; d--) {
-            Exprs vars = expr_find(ctx, tensor->dims[d], OP_VAR);
-            if (vars.count && vars.items[0]->var->kind == VAR_SIZE)
-                return vars.items[0]->var;
-        }
+        Exprs vars = tensor && tensor->rank ? expr_find(ctx, tensor->dims[tensor->rank - 1], OP_VAR)
+                                            : (Exprs){0};
+        if (vars.count && vars.items[0]->var->kind == VAR_SIZE)
+            return vars.items[0]->var;
     }
-    return NULL;
+    return kernel->sizes.count ? kernel->sizes.items[kernel->sizes.count - 1] : NULL;
 }
 
 static void add_kernel(Context *ctx, Batch *batch, const Kernel *kernel)

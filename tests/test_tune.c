@@ -256,6 +256,16 @@ static void an_edit_makes_records_stale_until_they_are_measured_again(void **sta
     assert_string_equal(KILN(GENERATE, "--strict").err, "");
 }
 
+static void a_result_may_depend_on_a_tune_constant(void **state)
+{
+    (void)state;
+    const char *kernel = "kernel mark() -> (y: i64[N]) { tune B in {1, 2}; "
+                         "grid p < N { view part = y[p :+ 1]; part[i] = B } }";
+    output_of(KILN("bench", "-e", kernel, SMALL, "--config", "B=2"));
+    spoil(".* return 0;\n");
+    assert_refused(KILN("bench", "-e", kernel, SMALL, "--config", "B=2"), 1, "should be 2");
+}
+
 static void a_manifest_is_tuned_at_its_own_sizes(void **state)
 {
     (void)state;
@@ -350,6 +360,7 @@ int main(void)
         CASE(inout_data_is_restored_between_calls),
         CASE(the_users_data_is_what_is_timed),
         CASE(an_edit_makes_records_stale_until_they_are_measured_again),
+        CASE(a_result_may_depend_on_a_tune_constant),
         CASE(a_manifest_is_tuned_at_its_own_sizes),
         CASE(opencl_is_tuned),
         CASE(cuda_is_tuned),

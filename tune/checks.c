@@ -1,27 +1,30 @@
 /* Checks variants against the interpreter. */
 #include "tune/checks.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/process.h"
 #include "base/text.h"
 #include "interp/interp.h"
+#include "schedule/schedule.h"
 
-/* Work for the interpreter: the small calls take it some hundredths of a second. */
-static const double RAGGED_STEPS = 1.5e6, TINY_STEPS = 2e3, PROBE_SECONDS = 2;
+/* Work for the interpreter: the small calls take it about a tenth of a second. */
+static const double RAGGED_STEPS = 1e6, TINY_STEPS = 2e3, PROBE_SECONDS = 2;
 enum { SAMPLES = 256 };
 
 typedef struct Case {
     Arguments *arguments;
     Setup setup;
     int samples;
-    Map references;  /* by the values of the kernel's `tune` constants, on which results may depend
-                      */
+    Reference *shared;
+    Map own;         /* references, by the values of the kernel's `tune` constants */
     Buffers buffers; /* in a child only */
 } Case;
 
 struct Checks {
     const Task *task;
+    Config cheapest;  /* the variant that the shared references are of */
     LIST(Case) cases; /* the timed call is the last */
 };
 
@@ -37,6 +40,26 @@ static Reference *case_reference(Context *ctx, const Task *task, const Case *che
 {
     ReferenceOptions options = {config, check->samples, check->setup.seed, task->device->flushes};
     return reference_new(ctx, check->arguments, options);
+}
+
+/* The interpreter samples a block kernel by whole programs, which the smallest tiles keep short. */
+static Config cheapest_variant(Context *ctx, const Task *task)
+{
+    Config cheapest = {0};
+    if (!task->kernel->tunes.count)
+        return cheapest;
+    double least = INFINITY;
+    Configs variants = schedule_variants(ctx, task->kernel, &task->device->machine);
+    EACH (config, variants) {
+        double volume = 1;
+        EACH (tune, task->kernel->tunes)
+            volume *= (double)config_get(*config, (*tune)->name, 1);
+        if (volume < least) {
+            cheapest = *config;
+            least = volume;
+        }
+    }
+    return cheapest;
 }
 
 static void add_small_case(Context *ctx, Checks *checks, double steps, Setup setup)
@@ -64,13 +87,14 @@ static void probe_special_cases(Context *ctx, void *data, Channel *channel)
     Checks *checks = data;
     EACH (check, checks->cases)
         if (check->setup.fill == FILL_SPECIAL)
-            case_reference(ctx, checks->task, check, (Config){0});
+            case_reference(ctx, checks->task, check, checks->cheapest);
 }
 
 Checks *checks_new(Context *ctx, const Task *task)
 {
     Checks *checks = NEW(ctx, Checks);
     checks->task = task;
+    checks->cheapest = cheapest_variant(ctx, task);
     add_small_cases(ctx, checks, FILL_SPECIAL);
     /* A correct kernel may never end on an infinity, or on a huge bound that it loads. */
     Process probe = {.body = probe_special_cases, .data = checks, .seconds = PROBE_SECONDS};
@@ -81,6 +105,8 @@ Checks *checks_new(Context *ctx, const Task *task)
     Case timed = {task_arguments(ctx, task), {GUARD_BYTES, 0, true, FILL_PLAIN, 4}, SAMPLES};
     arguments_complete(ctx, timed.arguments, timed.setup);
     PUSH(ctx, checks->cases, timed);
+    EACH (check, checks->cases)
+        check->shared = case_reference(ctx, task, check, checks->cheapest);
     return checks;
 }
 
@@ -89,13 +115,17 @@ const Arguments *checks_timed_call(const Checks *checks)
     return checks->cases.items[checks->cases.count - 1].arguments;
 }
 
-void checks_prepare(Context *ctx, Checks *checks, const Variant *variant)
+bool checks_reconsider(Context *ctx, Checks *checks, const Variant *variant)
 {
-    const char *key = reference_key(ctx, checks->task->kernel, variant->config);
+    const Kernel *kernel = checks->task->kernel;
+    const char *key = reference_key(ctx, kernel, variant->config);
+    if (same_text(key, reference_key(ctx, kernel, checks->cheapest)) ||
+        map_get_named(&checks->cases.items[0].own, key))
+        return false;
     EACH (check, checks->cases)
-        if (!map_get_named(&check->references, key))
-            map_put_named(ctx, &check->references, key,
-                          case_reference(ctx, checks->task, check, variant->config));
+        map_put_named(ctx, &check->own, key,
+                      case_reference(ctx, checks->task, check, variant->config));
+    return true;
 }
 
 Buffers buffers_new(Context *ctx, const Device *device, const Arguments *original, Setup setup)
@@ -142,7 +172,8 @@ const char *checks_run(Context *ctx, Checks *checks, const Variant *variant, Cal
         call_run(ctx, call, check->buffers.resident);
         resident_download(ctx, check->buffers.resident);
         const Arguments *result = check->buffers.arguments;
-        const char *fault = reference_mismatch(ctx, map_get_named(&check->references, key), result);
+        const Reference *own = map_get_named(&check->own, key);
+        const char *fault = reference_mismatch(ctx, own ? own : check->shared, result);
         if (!fault && check->samples)
             fault = written_input(ctx, check->arguments, result);
         if (fault)

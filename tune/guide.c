@@ -36,11 +36,22 @@ static void place_on_knob(Model *model, Variants variants, int knob, const char 
     }
 }
 
+/* Not every variant has every knob. */
+static Config all_knobs(Context *ctx, Variants variants)
+{
+    Config knobs = {0};
+    EACH (variant, variants)
+        EACH (setting, (*variant)->config)
+            if (!config_get(knobs, setting->name, 0))
+                PUSH(ctx, knobs, (Setting){setting->name, 1});
+    return knobs;
+}
+
 static Model model_new(Context *ctx, Variants variants)
 {
-    Config knobs = variants.items[0]->config;
+    Config knobs = all_knobs(ctx, variants);
     Model model = {variants.count, knobs.count};
-    model.places = NEW_ARRAY(ctx, double, (size_t)variants.count * (size_t)knobs.count);
+    model.places = NEW_ARRAY(ctx, double, (size_t)variants.count *(size_t)knobs.count);
     model.mean = NEW_ARRAY(ctx, double, variants.count);
     model.variance = NEW_ARRAY(ctx, double, variants.count);
     for (int i = 0; i < variants.count; i++)
@@ -151,7 +162,8 @@ static void suggest(Context *ctx, void *data)
     bool *is_taken = NEW_ARRAY(ctx, bool, variants.count);
     EACH (result, results)
         is_taken[result->variant] = true;
-    for (int next; chosen->count < chosen->capacity && (next = most_promising(&model, is_taken)) >= 0;) {
+    for (int next;
+         chosen->count < chosen->capacity && (next = most_promising(&model, is_taken)) >= 0;) {
         is_taken[next] = true;
         chosen->items[chosen->count++] = variants.items[next];
         /* Believing the prediction makes its neighbours less uncertain, and so less attractive. */

@@ -12,7 +12,7 @@
 #include "tune/trial.h"
 
 enum {
-    FINALISTS = 6,
+    FINALISTS = 8,
     LEAST_ROUND = 6,
     FAILURES_PAST_BUDGET = 3 /* tried in the hope of one that passes */
 };
@@ -122,8 +122,21 @@ static Variants ranking(Context *ctx, const Searcher *searcher)
     return ranked;
 }
 
-/* The leader runs again in each heat, and the others are scored against it, so that a spell in
- * which the whole machine is slow or fast favours nobody. */
+/* The leader runs again in each heat, and so tells of a spell in which the whole machine is slow or
+ * fast. A small difference is more likely the luck that made it the leader, and goes to its score.
+ */
+static double take_drift(Variant *leader)
+{
+    const double luck = 1.08, most = 2;
+    if (!leader || !leader->timing.samples)
+        return 1;
+    double ratio = leader->timing.median / leader->score;
+    if (ratio > luck || ratio < 1 / luck)
+        return fmin(fmax(ratio, 1 / most), most);
+    leader->score *= sqrt(ratio);
+    return 1;
+}
+
 static void run_search_heat(Context *ctx, Searcher *searcher, Variants newcomers)
 {
     Variants ranked = ranking(ctx, searcher), entrants = {0}, timed = {0};
@@ -134,7 +147,7 @@ static void run_search_heat(Context *ctx, Searcher *searcher, Variants newcomers
         PUSH(ctx, entrants, *variant);
     trial_run(ctx, searcher->rig, entrants,
               (Pace){3, 25, SECONDS_A_VARIANT * entrants.count, true});
-    double drift = leader && leader->timing.samples ? leader->timing.median / leader->score : 1;
+    double drift = take_drift(leader);
     EACH (variant, newcomers) {
         if ((*variant)->timing.samples) {
             (*variant)->score = (*variant)->timing.median / drift;
@@ -223,7 +236,8 @@ static void explore(Context *ctx, Searcher *searcher)
     for (;;) {
         int passed = progress->timed + progress->known;
         int left = progress->total - passed - progress->failed;
-        bool must_go_on = !passed && progress->failed < FAILURES_PAST_BUDGET;
+        bool must_go_on = progress->timed + progress->failed == 0 ||
+                          (!passed && progress->failed < FAILURES_PAST_BUDGET);
         searcher->rig->deadline = must_go_on ? INFINITY : search_deadline(searcher);
         int size = searcher->first_seconds > 0 && !must_go_on ? round_size(searcher, left) : 1;
         double start = clock_seconds();

@@ -30,7 +30,7 @@ typedef struct Search {
 } Search;
 
 /* Goes on from what the database holds, and commits each measurement as it is made. Whatever the
- * budget, it goes on until one variant has passed or a few have failed. */
+ * budget, it tries one new variant, and goes on until one has passed or a few have failed. */
 Progress search_run(Context *ctx, const Task *task, const Search *search);
 
 #endif

@@ -5,6 +5,8 @@
 static const double USUAL_BYTES = 3.5e6, USUAL_FLOPS = 3e8;
 enum { LARGEST_MADE_UP_SIZE = 1 << 20 };
 
+static const int64_t ragged[] = {1, 3, 7, 11, 19, 37, 71, 139, 277, 1031, 4133, 16417};
+
 static bool mentions(Context *ctx, Expr *expr, const Var *var)
 {
     Exprs uses = expr_find(ctx, expr, OP_VAR);
@@ -97,9 +99,10 @@ static Vars open_sizes(Context *ctx, const Task *task)
     Vars vars = size_variables(ctx, task->kernel), open = {0};
     for (int i = 0; i < vars.count; i++) {
         Var *var = vars.items[i];
-        bool is_settled = var->kind == VAR_SIZE
-                              ? attempt.arguments->is_sized[i]
-                              : var->fallback || arguments_find(attempt.arguments, var->name)->given;
+        bool is_settled =
+            var->kind == VAR_SIZE
+                ? attempt.arguments->is_sized[i]
+                : var->fallback || arguments_find(attempt.arguments, var->name)->given;
         if (!is_settled && !is_stride(ctx, task->kernel, var))
             PUSH(ctx, open, var);
     }
@@ -177,9 +180,25 @@ static bool resolve_near(Context *ctx, Attempt *attempt, Vars vars, int64_t size
     return false;
 }
 
+/* Where there are many sizes, not all can span several tiles. The last ones are the inner ones, so
+ * they get what work is left. */
+static void grow_singly(Context *ctx, Attempt *chosen, Vars vars, double steps)
+{
+    for (int rung = 0; rung < COUNT_OF(ragged); rung++) {
+        for (int i = vars.count - 1; i >= 0 && i >= vars.count - 2; i--) {
+            const char *name = vars.items[i]->name;
+            int64_t size = ragged[rung] + 2 * (int64_t)(i % 3);
+            Attempt attempt = *chosen;
+            attempt.sizes = config_with(ctx, chosen->sizes, name, size);
+            if (size > config_get(chosen->sizes, name, 0) && context_try(ctx, resolve, &attempt) &&
+                work_estimate(ctx, attempt.arguments).steps <= steps)
+                *chosen = attempt;
+        }
+    }
+}
+
 Arguments *task_ragged_arguments(Context *ctx, const Task *task, double steps, Setup setup)
 {
-    static const int64_t ragged[] = {1, 3, 7, 11, 19, 37, 71, 139, 277, 1031, 4133, 16417};
     Attempt attempt = {task->kernel, .setup = setup};
     EACH (input, task->inputs) {
         const Argument *argument = arguments_find(arguments_new(ctx, task->kernel), input->name);
@@ -190,13 +209,15 @@ Arguments *task_ragged_arguments(Context *ctx, const Task *task, double steps, S
     EACH (var, all)
         if (!is_stride(ctx, task->kernel, *var))
             PUSH(ctx, vars, *var);
-    Arguments *chosen = NULL;
+    Attempt chosen = attempt;
     for (int i = 0; i < COUNT_OF(ragged); i++) {
         if (!resolve_near(ctx, &attempt, vars, ragged[i]))
             continue;
-        if (chosen && work_estimate(ctx, attempt.arguments).steps > steps)
+        if (chosen.arguments && work_estimate(ctx, attempt.arguments).steps > steps)
             break;
-        chosen = attempt.arguments;
+        chosen = attempt;
     }
-    return chosen;
+    if (chosen.arguments)
+        grow_singly(ctx, &chosen, vars, steps);
+    return chosen.arguments;
 }

@@ -115,7 +115,8 @@ static Binary *next_batch(Context *ctx, const Rig *rig, Variants variants, int s
     Variants members = {0};
     EACH (item, variants) {
         Variant *variant = *item;
-        int limit = variant->batch_limit && variant->batch_limit < size ? variant->batch_limit : size;
+        int limit =
+            variant->batch_limit && variant->batch_limit < size ? variant->batch_limit : size;
         if (!needs_building(variant) || members.count >= limit)
             continue;
         size = limit;
@@ -148,7 +149,8 @@ static bool build_wave(Context *ctx, Rig *rig, Variants variants)
     int size = (int)fmin(ceil((double)waiting / rig->cores), BATCH_SIZE), largest = 0;
     double start = clock_seconds();
     LIST(Binary *) wave = {0};
-    for (Binary *binary; wave.count < rig->cores && (binary = next_batch(ctx, rig, variants, size));) {
+    for (Binary *binary;
+         wave.count < rig->cores && (binary = next_batch(ctx, rig, variants, size));) {
         PUSH(ctx, wave, binary);
         largest = binary->set.entries.count > largest ? binary->set.entries.count : largest;
     }
@@ -180,8 +182,8 @@ static double call_limit(const Rig *rig, int entrants)
 {
     const Device *device = rig->task->device;
     double slowest_steps_a_second = device->kind == DEVICE_SIM ? 2e6 : 5e7;
-    double call = rig->fastest_call > 0 ? 200 * rig->fastest_call
-                                        : rig->work.steps / slowest_steps_a_second;
+    double call =
+        rig->fastest_call > 0 ? 200 * rig->fastest_call : rig->work.steps / slowest_steps_a_second;
     /* An OpenCL driver compiles kernels as they are loaded and first called. */
     double build = device->kind == DEVICE_OPENCL ? FIRST_BUILD_SECONDS + entrants : 0;
     return rig->patience + call + build + rig->work.bytes / 5e7;
@@ -216,8 +218,9 @@ static void take_timings(Context *ctx, Rig *rig, Variants entrants)
         if (!timing.samples)
             continue;
         if (!timing_is_possible(timing, rig->work))
-            trial_reject(ctx, rig, variant, STATUS_REFUSED,
-                   format_text(ctx, "the clock gave %g ns, which is impossible", timing.median));
+            trial_reject(
+                ctx, rig, variant, STATUS_REFUSED,
+                format_text(ctx, "the clock gave %g ns, which is impossible", timing.median));
         else if (rig->fastest_call == 0 || timing.median / 1e9 < rig->fastest_call)
             rig->fastest_call = timing.median / 1e9;
     }
@@ -241,7 +244,7 @@ static void lay_blame(Context *ctx, Rig *rig, Variants entrants, const Process *
     Variant *culprit = entrants.items[current];
     if (phase == PHASE_LOADING)
         reject_binary(ctx, rig, entrants, culprit->binary, status, reason);
-    else
+    else if (status != STATUS_WRONG || !checks_reconsider(ctx, rig->checks, culprit))
         trial_reject(ctx, rig, culprit, status, reason);
 }
 
@@ -276,10 +279,8 @@ void trial_run(Context *ctx, Rig *rig, Variants variants, Pace pace)
         entrants = (Variants){0};
         EACH (variant, variants) {
             if ((*variant)->status == STATUS_OK && (*variant)->binary &&
-                clock_seconds() < rig->deadline) {
-                checks_prepare(ctx, rig->checks, *variant);
+                clock_seconds() < rig->deadline)
                 PUSH(ctx, entrants, *variant);
-            }
         }
     } while (entrants.count && !run_heat(ctx, rig, entrants, pace));
 }

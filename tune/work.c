@@ -9,8 +9,8 @@ typedef struct Counter {
     Context *ctx;
     const Arguments *arguments;
     Work work;
-    Map values;    /* of variables and expressions: a typical Value */
-    Map functions; /* the Work of one call */
+    Map values;             /* of variables and expressions: a typical Value */
+    Map functions;          /* the Work of one call */
     double *reads, *writes; /* of each parameter's elements */
 } Counter;
 
@@ -52,6 +52,15 @@ static void assume(Counter *counter, const void *key, Value value)
     map_put(counter->ctx, &counter->values, key, duplicate(counter->ctx, &value, sizeof value));
 }
 
+/* The smallest tiles waste the least past a tensor's edge. */
+static int64_t least_choice(const Var *tune)
+{
+    int64_t least = INT64_MAX;
+    EACH (choice, tune->choices)
+        least = *choice < least ? *choice : least;
+    return least;
+}
+
 static Value typical_value(Counter *counter, const Expr *expr);
 
 static Value work_out(Counter *counter, const Expr *expr)
@@ -59,7 +68,7 @@ static Value work_out(Counter *counter, const Expr *expr)
     if (expr->op == OP_CONST)
         return expr->value;
     if (expr->op == OP_VAR && expr->var->kind == VAR_TUNE)
-        return (Value){.integer = expr->var->choices.items[0]};
+        return (Value){.integer = least_choice(expr->var)};
     if (expr->op == OP_LOAD)
         return from_double(mean_element(counter, expr->tensor), expr->type);
     if (expr->op >= OP_ADD && expr->op <= OP_DECODE) {

@@ -290,10 +290,10 @@ static void run_cases(void **state, uint64_t quick_count, bool only_generates)
     assert_true(only_generates || batch.comparisons > 0);
 }
 
-/* Far cheaper than compiling, so it can try many more. */
+/* Far cheaper than compiling, so a long run can try many more. */
 static void variants_are_well_formed(void **state)
 {
-    run_cases(state, 120, true);
+    run_cases(state, 16, true);
 }
 
 static void results_agree_with_the_interpreter(void **state)

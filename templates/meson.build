@@ -72,6 +72,7 @@ template_names = [
   'tables/avx512.table',
   'tables/cuda.table',
   'tables/fallback.table',
+  'tables/gpu_keywords.txt',
   'tables/keywords.txt',
   'tables/libc.txt',
   'tables/neon.table',

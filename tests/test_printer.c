@@ -100,6 +100,7 @@ static void reserved_names_gain_an_underscore(void **state)
         assert_string_equal(variable_name(ctx, unclaimed[i]), unclaimed[i]);
     assert_true(name_is_reserved("exp"));
     assert_false(name_is_reserved("exp_f32"));
+    assert_false(name_is_reserved("uniform"));
 }
 
 static void comments_stay_comments(void **state)

@@ -368,6 +368,13 @@ static void add_accesses(Builder *b, Type stored)
                       STORE_SET);
         }
     }
+    Expr *two = expr_int(ctx, 2);
+    Expr *odd = expr_add(ctx, expr_mul(ctx, b->row, two), expr_int(ctx, 1));
+    if (stored == TYPE_F32 || stored == TYPE_BF16)
+        add_write(
+            b, format_text(ctx, "every other %s", type_name(stored)),
+            read_of(b, rig_tensor(b->rig, "y", stored, 2 * ROWS), ACCESS_STRIDED, odd, two, NULL),
+            read_of(b, b->inputs[stored][0], ACCESS_STRIDED, odd, two, NULL), STORE_SET);
     Expr *target = place(b, rig_tensor(b->rig, "y", stored, ROWS), ACCESS_ALIGNED, NULL);
     add_write(b, format_text(ctx, "stream of %s", type_name(stored)), target, value, STORE_STREAM);
 }

@@ -224,7 +224,8 @@ static void choose_selection(Choice *choice)
 
 Choice choose_operation(Context *ctx, Expr *expr)
 {
-    Choice choice = {op_info[expr->op].name, expr->args[expr->count - 1]->type, expr->count};
+    Expr *last = expr->args[expr->count - 1];
+    Choice choice = {op_info[expr->op].name, last->type, expr->count, {last, last, last}};
     for (int i = 0; i < expr->count; i++)
         choice.args[i] = expr->args[i];
     switch (expr->op) {

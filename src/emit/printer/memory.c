@@ -72,7 +72,10 @@ static const char *access_text(Printer *printer, const char *operation, Expr *re
     } else {
         args[0] = pointer_text(printer, read, offset, value);
     }
-    if (access_of(read) == ACCESS_STRIDED)
+    if (access_of(read) == ACCESS_STRIDED && expr_is_int(read->args[1], 2) &&
+        expr_is_int(mask, true))
+        operation = value ? "store_alternate" : "load_alternate";
+    else if (access_of(read) == ACCESS_STRIDED)
         args[count++] = plain_text(printer, read->args[1]);
     if (read->lanes > 1 && !expr_is_int(mask, true)) {
         operation = format_text(ctx, "%s_masked", operation);

@@ -17,12 +17,8 @@ static const Dialect sections[ISA_COUNT] = {
     [ISA_PORTABLE] = {{NULL}, LAYOUT_REGISTERS, 1, "", "KILN_INLINE", "static"},
 };
 
-static const Dialect cuda = {{"cuda"},
-                             LAYOUT_ARRAYS,
-                             0,
-                             "",
-                             "static __device__ __forceinline__",
-                             "static __device__"};
+static const Dialect cuda = {
+    {"cuda"}, LAYOUT_ARRAYS, 0, "", "static __device__ __forceinline__", "static __device__"};
 static const Dialect opencl = {{"opencl"}, LAYOUT_BUILT_IN, 0, "", "static inline", "static"};
 
 Printer *printer_new(Context *ctx, Target target, Isa isa)
@@ -53,14 +49,33 @@ void printer_begin_function(Printer *printer)
     printer->scope->usual_mask = TYPE_BOOL;
 }
 
-/* `wanted`, or that with the least number that neither table has. */
+static bool is_taken(const Printer *printer, const Map *variables, const char *name)
+{
+    return map_get_named(&printer->globals, name) || map_get_named(variables, name);
+}
+
+static const char *numbered(Context *ctx, const char *stem, int number)
+{
+    const char *joint = stem[strlen(stem) - 1] == '_' ? "" : "_";
+    return number == 1 ? stem : format_text(ctx, "%s%s%d", stem, joint, number);
+}
+
+/* `wanted`, or that with the first number after those in use. One name may be wanted many thousand
+ * times, so the search is by halves. */
 static const char *unused_name(Printer *printer, const char *wanted, const Map *variables)
 {
-    char last = wanted[strlen(wanted) - 1];
-    const char *name = wanted;
-    for (int n = 2; map_get_named(&printer->globals, name) || map_get_named(variables, name); n++)
-        name = format_text(printer->ctx, "%s%s%d", wanted, last == '_' ? "" : "_", n);
-    return name;
+    int taken = 0;
+    int vacant = 1;
+    for (; is_taken(printer, variables, numbered(printer->ctx, wanted, vacant)); vacant *= 2)
+        taken = vacant;
+    while (vacant - taken > 1) {
+        int middle = (taken + vacant) / 2;
+        if (is_taken(printer, variables, numbered(printer->ctx, wanted, middle)))
+            taken = middle;
+        else
+            vacant = middle;
+    }
+    return numbered(printer->ctx, wanted, vacant);
 }
 
 static const char *take_name(Printer *printer, const char *wanted)

@@ -6,8 +6,9 @@
 #include <fnmatch.h>
 #include <string.h>
 
-/* Beyond the lists under templates/tables/. */
-static const char *const families[] = {
+/* Beyond the lists under templates/tables/: patterns for names that nothing may have, and for those
+ * that only a variable may not. */
+static const char *const c_families[] = {
     "_*",
     "KILN_*",
     "kiln_*",
@@ -16,7 +17,12 @@ static const char *const families[] = {
     "double_t",
     "*size_t",
     "ptrdiff_t",
-    "M_[12ELPS]*",
+    "M_[12]_*",
+    "M_E",
+    "M_L[NO]*[02E]",
+    "M_PI",
+    "M_PI_[24]",
+    "M_SQRT*",
     "FP_*",
     "FLT_*",
     "DBL_*",
@@ -25,6 +31,10 @@ static const char *const families[] = {
     "*LONG_M[AI][XN]",
     "*SHRT_M[AI][XN]",
     "[SU]CHAR_M[AI][XN]",
+    NULL,
+};
+
+static const char *const variable_families[] = {
     "[fium][36][24]x[1-9]*",
     "boolx[1-9]*",
     "v*_[fsu]8",
@@ -39,6 +49,7 @@ static const char *const families[] = {
     "image[123]d_*",
     "sampler_t",
     "event_t",
+    NULL,
 };
 
 static const char *const gpu_scalars[] = {"bool", "char", "short", "int",   "long",
@@ -94,19 +105,27 @@ static bool is_listed(const char *file, const char *name)
            (may_be_variant && list_has_word(source->text, name, length - 1, "*"));
 }
 
+static bool is_in_family(const char *const *families, const char *name)
+{
+    while (*families && fnmatch(*families, name, 0) != 0)
+        families++;
+    return *families;
+}
+
+static bool is_c_keyword(const char *name)
+{
+    return is_in_family(c_families, name) || is_listed("tables/keywords.txt", name);
+}
+
 bool name_is_keyword(const char *name)
 {
-    for (int i = 0; i < COUNT_OF(families); i++)
-        if (fnmatch(families[i], name, 0) == 0)
-            return true;
-    return names_gpu_type(name) || is_listed("tables/keywords.txt", name);
+    return is_c_keyword(name) || is_in_family(variable_families, name) || names_gpu_type(name) ||
+           is_listed("tables/gpu_keywords.txt", name);
 }
 
 bool name_is_reserved(const char *name)
 {
-    return is_listed("tables/keywords.txt", name) || is_listed("tables/libc.txt", name) ||
-           *name == '_' || strstr(name, "__") || starts_with(name, "KILN_") ||
-           fnmatch("*int*_t", name, 0) == 0 || same_text(name, "size_t");
+    return is_c_keyword(name) || is_listed("tables/libc.txt", name) || strstr(name, "__");
 }
 
 const char *variable_name(Context *ctx, const char *name)

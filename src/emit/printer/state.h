@@ -79,7 +79,7 @@ bool is_pair(Printer *printer, Site site);
 const char *helper_name(Printer *printer, const char *stem, int lanes, const char *ending);
 
 /* operation.c: the text of an operation of operations.table on the texts of its operands. */
-const char *apply(Printer *printer, const char *operation, Site site, const char *const *args);
+const char *apply(Printer *printer, const char *name, Site site, const char *const *args);
 #define APPLY(printer, operation, site, ...) \
     apply(printer, operation, site, (const char *const[]){__VA_ARGS__})
 bool can_apply(Printer *printer, const char *operation, Site site);

@@ -25,13 +25,12 @@ static void check_entry_name(Context *ctx, const EntryPoint *entry)
 {
     const char *name = entry->name;
     const char *note = "choose another with --name, or in an export";
-    Position position = entry->kernel->position;
     if (!is_identifier(name))
-        fail_with_note(ctx, position, note, "'%s' cannot be the name of a C function", name);
+        fail_with_note(ctx, NOWHERE, note, "'%s' cannot be the name of a C function", name);
     if (name_is_reserved(name))
-        fail_with_note(ctx, position, note, "the name '%s' is reserved by C, C++ or libc", name);
+        fail_with_note(ctx, NOWHERE, note, "the name '%s' is reserved by C, C++ or libc", name);
     if (strncasecmp(name, "kiln_", strlen("kiln_")) == 0)
-        fail_with_note(ctx, position, note,
+        fail_with_note(ctx, NOWHERE, note,
                        "the name '%s' is reserved: generated code's own names "
                        "begin with 'kiln_'",
                        name);

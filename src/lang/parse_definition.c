@@ -254,8 +254,7 @@ static void parse_export(Parser *parser, Map *exported)
 void parse_source(Context *ctx, Module *module, const Source *source)
 {
     if (source->length > MAX_SOURCE_BYTES)
-        fail(ctx, NOWHERE, "%s has %zu bytes; source is limited to 1 MiB", source->name,
-             source->length);
+        fail(ctx, NOWHERE, "%s is too long: source is limited to 1 MiB", source->name);
     Parser parser = parser_start(ctx, module, source);
     Map exported = {0};
     while (parser.token.kind != TOKEN_END) {

@@ -197,8 +197,8 @@ static void call_on_device(Context *ctx, void *data)
         return;
     int threads = batch->device->kind == DEVICE_CPU ? 1 + (int)random_below(&test->random, 3) : 1;
     note_recipe(ctx, batch, arguments, threads);
-    Reference *reference =
-        reference_new(ctx, arguments, (ReferenceOptions){.flushes = batch->device->flushes});
+    Reference *reference = reference_new(
+        ctx, arguments, (ReferenceOptions){test->config, .flushes = batch->device->flushes});
     Resident *resident = resident_new(ctx, batch->device, arguments);
     call_run(ctx, (Call){batch->loaded, test->entry, threads}, resident);
     resident_download(ctx, resident);

@@ -1,18 +1,19 @@
 /* The tests that keep subscripts in range, and the part of a loop that can do without them. */
 #include "lower/lowering.h"
 
-/* A load may be hoisted out of any loop whose index it does not use, so what is known only inside
- * such a loop (that it is not empty, for one) must not excuse its test. */
-static Facts facts_for(const Frame *frame, const Expr *load)
+/* A load may be hoisted out of any loop whose index its offset does not use, so what is known only
+ * inside such a loop (that it is not empty, for one) must not excuse its test. */
+static Facts facts_for(const Frame *frame, Expr *load)
 {
     Context *ctx = frame->lowering->ctx;
+    const Expr *offset = index_simplify(ctx, load_offset(ctx, load));
     Facts facts = {0};
     int innermost = frame->ranges.count;
-    while (innermost > 0 && !expr_uses(load, frame->ranges.items[innermost - 1].index))
+    while (innermost > 0 && !expr_uses(offset, frame->ranges.items[innermost - 1].index))
         innermost--;
     for (int i = 0; i < innermost; i++)
         PUSH(ctx, facts.ranges, frame->ranges.items[i]);
-    if (frame->interior && expr_uses(load, frame->interior))
+    if (frame->interior && expr_uses(offset, frame->interior))
         facts.conditions = frame->assumed;
     return facts;
 }

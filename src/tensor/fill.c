@@ -49,19 +49,19 @@ static int64_t largest_dimension(const Arguments *arguments)
     return largest;
 }
 
-/* The shortest dimension of a parameter that `tensor` subscripts, or 0. */
+/* The shortest dimension that `tensor` subscripts, those of locals aside; or 0. */
 static int64_t subscripted_dimension(Context *ctx, const Arguments *arguments, Exprs nodes,
                                      const Tensor *tensor)
 {
     int64_t shortest = 0;
     EACH (node, nodes) {
         const Expr *load = *node;
-        if (load->op != OP_LOAD || !tensor_is_param(load->tensor))
-            continue;
-        const int64_t *dims = arguments_find(arguments, load->tensor->name)->buffer.dims;
-        for (int d = 0; d < load->count; d++)
-            if (reads_tensor(ctx, load->args[d], tensor) && (!shortest || dims[d] < shortest))
-                shortest = dims[d];
+        for (int d = 0; load->op == OP_LOAD && d < load->count; d++) {
+            if (load->tensor->role == ROLE_LOCAL || !reads_tensor(ctx, load->args[d], tensor))
+                continue;
+            int64_t dim = arguments_evaluate(ctx, arguments, load->tensor->dims[d]).integer;
+            shortest = !shortest || dim < shortest ? dim : shortest;
+        }
     }
     return shortest;
 }

@@ -26,7 +26,8 @@ typedef struct Inventor {
     Context *ctx;
     Random *random;
     Invention invention;
-    bool is_function;
+    bool is_scalar; /* expressions have no reductions, and their leaves are the names of `readable`
+                     */
     Type real, integer; /* most floats' type, and every integer's */
     Index indices[MAX_INDICES];
     int depth; /* how many indices are in scope */
@@ -118,25 +119,33 @@ static const char *element(Inventor *inventor, const Store *store, const char **
                        join_names(inventor->ctx, (Names){subscripts, store->rank}, ", "));
 }
 
-/* A load of a new input. Its subscripts are the last `needed` indices and some of the others. */
-static const char *load_new(Inventor *inventor, Type type, int needed, bool is_readable)
+/* A load of a new input, which has a dimension for each of these indices. */
+static const char *load_over(Inventor *inventor, Type type, int rank, const Index *indices,
+                             bool is_readable)
 {
-    Store store = {fresh(inventor, is_readable ? "x" : "at"), type_info[type].kind};
-    Index chosen[MAX_DIMS];
-    for (int i = 0; i < inventor->depth; i++)
-        if (i >= inventor->depth - needed ||
-            (store.rank + needed < MAX_DIMS && !one_in(inventor, is_readable ? 4 : 2)))
-            chosen[store.rank++] = inventor->indices[i];
+    Store store = {fresh(inventor, is_readable ? "x" : "at"), type_info[type].kind, rank};
     const char *subscripts[MAX_DIMS];
     int turn = one_in(inventor, 5) ? 1 : 0;
-    for (int d = 0; d < store.rank; d++) {
-        subscripts[d] = chosen[(d + turn) % store.rank].name;
-        store.axes[d] = chosen[(d + turn) % store.rank].axis;
+    for (int d = 0; d < rank; d++) {
+        subscripts[d] = indices[(d + turn) % rank].name;
+        store.axes[d] = indices[(d + turn) % rank].axis;
     }
     declare(inventor, &store, type, ROLE_INPUT);
     if (is_readable)
         PUSH(inventor->ctx, inventor->readable, store);
     return element(inventor, &store, subscripts);
+}
+
+/* The same over the last `needed` indices and some of the others. */
+static const char *load_new(Inventor *inventor, Type type, int needed, bool is_readable)
+{
+    Index chosen[MAX_DIMS];
+    int rank = 0;
+    for (int i = 0; i < inventor->depth; i++)
+        if (i >= inventor->depth - needed ||
+            (rank + needed < MAX_DIMS && !one_in(inventor, is_readable ? 4 : 2)))
+            chosen[rank++] = inventor->indices[i];
+    return load_over(inventor, type, rank, chosen, is_readable);
 }
 
 static const char *load_subscript(Inventor *inventor, int needed)
@@ -216,9 +225,9 @@ static const char *invent_leaf(Inventor *inventor, Kind kind)
     for (int i = 0; reuses && i < count; i++) {
         Store store = inventor->readable.items[(start + i) % count];
         if (store.kind == kind)
-            return inventor->is_function ? store.name : load_old(inventor, store);
+            return inventor->is_scalar ? store.name : load_old(inventor, store);
     }
-    if (inventor->is_function)
+    if (inventor->is_scalar)
         return add_operand(inventor, kind);
     Type type = type_of_kind(inventor, kind);
     if (!one_in(inventor, 8))
@@ -387,12 +396,31 @@ static const char *invent_reduction(Inventor *inventor, Kind kind, int budget)
                : text;
 }
 
+/* As in a matrix product, of the two innermost indices. */
+static const char *invent_contraction(Inventor *inventor, Kind kind)
+{
+    const char *range =
+        invent_range(inventor, one_in(inventor, 4) ? below(inventor, AXES) : AXES - 1);
+    const Index *last = &inventor->indices[--inventor->depth];
+    const char *a =
+        load_over(inventor, type_of_kind(inventor, kind), 2, (Index[]){last[-2], *last}, true);
+    const char *b =
+        load_over(inventor, type_of_kind(inventor, kind), 2, (Index[]){*last, last[-1]}, true);
+    const char *sum = format_text(inventor->ctx, "sum(%s: %s(%s) * %s)", range,
+                                  one_in(inventor, 4) ? "abs" : "", a, b);
+    return kind == KIND_FLOAT
+               ? sum
+               : format_text(inventor->ctx, "%s(%s)", type_name(inventor->integer), sum);
+}
+
 static const char *invent_value(Inventor *inventor, Kind kind, int budget)
 {
     if (budget <= 0 || (kind != KIND_BOOL && one_in(inventor, 5)))
         return kind == KIND_BOOL && !one_in(inventor, 4) ? expand(inventor, "($f > 0)", 0)
                                                          : invent_leaf(inventor, kind);
-    if (!inventor->is_function && inventor->depth < MAX_DIMS && one_in(inventor, 3))
+    if (!inventor->is_scalar && inventor->depth == 2 && kind != KIND_BOOL && one_in(inventor, 5))
+        return invent_contraction(inventor, kind);
+    if (!inventor->is_scalar && inventor->depth < MAX_DIMS && one_in(inventor, 3))
         return invent_reduction(inventor, kind, budget - 1);
     const char *form = kind == KIND_FLOAT  ? PICK(inventor, float_forms)
                        : kind == KIND_BOOL ? PICK(inventor, bool_forms)
@@ -530,7 +558,7 @@ static Invention finish(Inventor *inventor, const char *definition)
 static Invention invent_function(Context *ctx, Random *random)
 {
     Inventor inventor = inventor_new(ctx, random);
-    inventor.is_function = true;
+    inventor.is_scalar = true;
     PUSH(ctx, inventor.invention.nestings, (Nesting){{1, 1, 1}});
     Kind kind = any_kind(&inventor);
     const char *first = invent_leaf(&inventor, kind);
@@ -555,9 +583,60 @@ static Invention invent_kernel(Context *ctx, Random *random)
                                          join_names(ctx, inventor.statements, "; ")));
 }
 
+/* A float made of these elements of tiles. */
+static const char *invent_from(Inventor *inventor, const char *first, const char *second)
+{
+    Context *ctx = inventor->ctx;
+    const Store leaves[MAX_OPERANDS] = {
+        {first, KIND_FLOAT},
+        {second, KIND_FLOAT},
+        {format_text(ctx, "%s(%s * 9)", type_name(inventor->integer), first), KIND_INTEGER},
+        {format_text(ctx, "(%s < 1)", second), KIND_BOOL},
+    };
+    inventor->readable.count = 0;
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        PUSH(ctx, inventor->readable, leaves[i]);
+    const char *value = invent_value(inventor, KIND_FLOAT, below(inventor, 3));
+    return format_text(ctx, "(%s * %s + %s)", first, second, value);
+}
+
+/* Tiles of rows, each of which carries state along the tiles of its columns, as attention does. */
+static Invention invent_block_kernel(Context *ctx, Random *random)
+{
+    static const int lengths[] = {1, 3, 4, 8, 16, 20, 32, 64};
+    static const char *const folds[] = {"sum", "max", "min"};
+    static const char *const neighbours[] = {"s[i, j]", "s[i, C - 1 - j]", "s[i // 2, j]",
+                                             "s[i, j + 1]"};
+    Inventor inventor = inventor_new(ctx, random);
+    inventor.is_scalar = true;
+    PUSH(ctx, inventor.invention.nestings, (Nesting){{2, 1, 0}});
+    const char *real = type_name(inventor.real);
+    Text text = {ctx};
+    text_format(&text, "kernel invented(x: %s[M, N], w: %s[N, K]) -> (y: %s[M, N], z: %s[M, K]) { ",
+                real, real, real, real);
+    for (const char *name = "BCD"; *name; name++)
+        text_format(&text, "tune %c in {%d}; ", *name, PICK(&inventor, lengths));
+    text_format(&text,
+                "grid p < cdiv(M, B) { view zt = z[p * B :+ B, 0 :+ D]; local acc: %s[B, D] = 0; "
+                "for q < cdiv(N, C) { view xt = x[p * B :+ B, q * C :+ C]; "
+                "view yt = y[p * B :+ B, q * C :+ C]; view wt = w[q * C :+ C, 0 :+ D]; ",
+                real);
+    text_format(&text, "s[i, j] = %s; ", invent_from(&inventor, "xt[i, j]", "wt[j, 0]"));
+    text_format(&text, "r[i] = %s(j: s[i, j]); ", PICK(&inventor, folds));
+    const char *neighbour = PICK(&inventor, neighbours);
+    text_format(&text, "e[i, j < C] = %s; yt[i, j] = e[i, j]; ",
+                invent_from(&inventor, neighbour, "r[i]"));
+    text_format(&text, "acc[i, d] %s sum(j: e[i, j] * wt[j, d]) }; zt[i, d] = acc[i, d] } }",
+                one_in(&inventor, 2) ? "+=" : "= acc[i, d] * r[i] +");
+    return finish(&inventor, text_string(&text));
+}
+
 Invention invent(Context *ctx, Random *random)
 {
-    return random_below(random, 4) ? invent_kernel(ctx, random) : invent_function(ctx, random);
+    int64_t family = random_below(random, 10);
+    if (family == 0)
+        return invent_block_kernel(ctx, random);
+    return family < 3 ? invent_function(ctx, random) : invent_kernel(ctx, random);
 }
 
 Request invention_request(Context *ctx, const Invention *invention)

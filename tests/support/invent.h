@@ -21,8 +21,8 @@ typedef struct Invention {
     LIST(Nesting) nestings;
 } Invention;
 
-/* Either a function of operands of mixed types, whose shapes broadcast; or a kernel of several
- * statements, with reductions, strides, guarded and indirect subscripts and `inout`. */
+/* A function of operands of mixed types, whose shapes broadcast; a block kernel; or a kernel of
+ * several statements, with reductions, strides, guarded and indirect subscripts and `inout`. */
 Invention invent(Context *ctx, Random *random);
 
 Request invention_request(Context *ctx, const Invention *invention);

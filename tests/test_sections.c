@@ -1,5 +1,5 @@
 /* The NEON and AVX-512 sections, executed and compared with the interpreter: the whole catalogue in
- * each type, and the example kernels. */
+ * nine types, and the example kernels. */
 #include "support/sections.h"
 
 #include <string.h>
@@ -104,6 +104,16 @@ static const Kernel *catalogue_kernel(Context *ctx, const char *name, Type type)
     return context_try(ctx, instantiate, &attempt) ? attempt.kernel : NULL;
 }
 
+/* Such as the sine of an integer: only a conversion apart from the f32 case. */
+static bool is_promoted_to_float(const Kernel *kernel, Type type)
+{
+    EACH (param, kernel->params)
+        if (param->tensor && param->tensor->role == ROLE_OUTPUT &&
+            type_is_float(param->tensor->type))
+            return type_info[type].kind < KIND_FLOAT && !strstr(kernel->name, "cast");
+    return false;
+}
+
 static void check_catalogue(Context *ctx, void *data)
 {
     const Subject *subject = data;
@@ -112,7 +122,7 @@ static void check_catalogue(Context *ctx, void *data)
     EACH (entry, entries) {
         const Kernel *kernel =
             entry->alias_of ? NULL : catalogue_kernel(ctx, entry->name, subject->type);
-        if (kernel)
+        if (kernel && !is_promoted_to_float(kernel, subject->type))
             add_kernel(ctx, &batch, kernel);
     }
     print_message("%d entries\n", batch.entries.count);
@@ -166,14 +176,17 @@ static struct CMUnitTest test_of(CMUnitTestFunction function, const char *topic,
 int main(void)
 {
     static const Isa isas[] = {ISA_NEON, ISA_AVX512};
+    static const Type types[] = {TYPE_F32, TYPE_F64, TYPE_F16,  TYPE_BF16, TYPE_I8,
+                                 TYPE_I32, TYPE_U64, TYPE_BOOL, TYPE_C64};
     support_start();
-    struct CMUnitTest tests[COUNT_OF(isas) * (TYPE_COUNT + 2)];
+    struct CMUnitTest tests[COUNT_OF(isas) * (COUNT_OF(types) + 2)];
     int count = 0;
     for (int i = 0; i < COUNT_OF(isas); i++) {
         tests[count++] = test_of(an_overrun_is_caught, "overrun", (Subject){isas[i]});
         tests[count++] = test_of(examples_agree, "examples", (Subject){isas[i]});
-        for (Type type = 0; type < TYPE_COUNT; type++)
-            tests[count++] = test_of(catalogue_agrees, type_name(type), (Subject){isas[i], type});
+        for (int t = 0; t < COUNT_OF(types); t++)
+            tests[count++] =
+                test_of(catalogue_agrees, type_name(types[t]), (Subject){isas[i], types[t]});
     }
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -111,7 +111,8 @@ static Process prepare_bochs(const Trip *trip)
     compile_bare(trip, "-Wl,-Ttext=0x7c00,-e0 -o boot @boot.S");
     run_tool(trip, "objcopy", "-O binary -j .text boot floppy.img");
     assert_int_equal(truncate(path_in(trip, "floppy.img"), FLOPPY_BYTES), 0);
-    compile_bare(trip, "-T @pc.ld -o guest kernels.c entries.c @job.c @pc.c @libm.S -lgcc");
+    compile_bare(trip, "-c -include @errata.h kernels.c");
+    compile_bare(trip, "-T @pc.ld -o guest kernels.o entries.c @job.c @pc.c @libm.S -lgcc");
     run_tool(trip, "objcopy", "-O binary guest guest.bin");
     add_job_to_image(trip);
     write_bochs_settings(trip);

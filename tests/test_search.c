@@ -18,10 +18,10 @@ static void a_timing_is_the_median_and_the_interquartile_range(void **state)
 static void a_stuck_clock_is_impossible(void **state)
 {
     (void)state;
-    Work megabytes = {.bytes = 2e6, .flops = 5e6};
+    Workload megabytes = {.bytes = 2e6, .flops = 5e6};
     assert_false(timing_is_possible((Timing){1, 0, 9}, megabytes));
-    assert_false(timing_is_possible((Timing){0, 0, 9}, (Work){0}));
-    assert_false(timing_is_possible((Timing){-5, 0, 9}, (Work){0}));
+    assert_false(timing_is_possible((Timing){0, 0, 9}, (Workload){0}));
+    assert_false(timing_is_possible((Timing){-5, 0, 9}, (Workload){0}));
     assert_true(timing_is_possible((Timing){500, 0, 9}, megabytes));
 }
 
@@ -40,11 +40,11 @@ static void buffers_rotate_only_past_the_caches(void **state)
 {
     (void)state;
     Device device = {.cache_bytes = 32 << 20, .memory_bytes = INT64_C(16) << 30};
-    assert_int_equal(rotation_count(&device, (Work){2 << 20}), 1);
-    assert_int_equal(rotation_count(&device, (Work){32 << 20}), 3);
-    assert_int_equal(rotation_count(&device, (Work){64 << 20}), 2);
+    assert_int_equal(rotation_count(&device, (Workload){2 << 20}), 1);
+    assert_int_equal(rotation_count(&device, (Workload){32 << 20}), 3);
+    assert_int_equal(rotation_count(&device, (Workload){64 << 20}), 2);
     device.memory_bytes = 512 << 20;
-    assert_int_equal(rotation_count(&device, (Work){64 << 20}), 1);
+    assert_int_equal(rotation_count(&device, (Workload){64 << 20}), 1);
 }
 
 static Task settled_task(const char *text, const char *sizes)
@@ -63,7 +63,7 @@ static void assert_work(const char *text, const char *sizes, int bytes, int flop
     Task task = settled_task(text, sizes);
     Arguments *arguments = task_arguments(test_context(), &task);
     arguments_resolve(test_context(), arguments, (Setup){.fill = FILL_PLAIN});
-    Work work = work_estimate(test_context(), arguments);
+    Workload work = work_estimate(test_context(), arguments);
     assert_int_equal(work.bytes, bytes);
     assert_int_equal(work.flops, flops);
 }

@@ -131,7 +131,7 @@ static void draw_roof(Text *page, const Plot *plot, int which)
                 x, y, ridge_x, ridge_y, RIGHT);
     double degrees = atan2(ridge_y - y, ridge_x - x) * 180 / M_PI;
     text_format(page,
-                "<text transform='translate(%.1f %.1f) rotate(%.1f)' x=24 y=-6>%g GB/s</text>", x,
+                "<text transform='translate(%.1f %.1f) rotate(%.1f)' x=110 y=-6>%g GB/s</text>", x,
                 y, degrees, bandwidth);
     if (!which || plot->compute[0] > 1.5 * compute)
         text_format(page, "<text x=%d y=%.1f text-anchor=end>%g GFLOP/s</text>\n", RIGHT,

@@ -28,7 +28,7 @@ typedef struct Scoreboard {
 typedef struct Heat {
     const Task *task;
     Checks *checks;
-    Work work;
+    Workload work;
     Variants entrants;
     Pace pace;
     int first_core;
@@ -36,8 +36,8 @@ typedef struct Heat {
     volatile Scoreboard *board;
 } Heat;
 
-/* A Process.body, with a Heat as its data. It sends an empty message now and then while all is well,
- * and fails at the first entrant that does, since that one may have damaged anything. */
+/* A Process.body, with a Heat as its data. It sends an empty message now and then while all is
+ * well, and fails at the first entrant that does, since that one may have damaged anything. */
 void heat_run(Context *ctx, void *data, Channel *channel);
 
 #endif

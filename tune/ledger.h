@@ -10,7 +10,7 @@ typedef struct Ledger {
     Database *database;
     const Task *task;
     Conditions conditions;
-    Work work;
+    Workload work;
     int64_t latest; /* the time of the problem's latest record */
 } Ledger;
 

@@ -19,6 +19,7 @@ enum {
 
 static const double FINALIST_RATIO = 1.25; /* to the fastest */
 static const double SECONDS_A_VARIANT = 0.02, LONGEST_HEAT = 3;
+static const double CALLS_A_VARIANT = 6; /* at the least: checking, warming up and timing */
 
 typedef struct Searcher {
     const Search *search;
@@ -163,8 +164,7 @@ static void run_search_heat(Context *ctx, Searcher *searcher, Variants newcomers
 /* A heat's results are committed at its end, so it is kept short where calls are long. */
 static int heat_size(const Rig *rig)
 {
-    const double calls_a_variant = 6;
-    return (int)fmax(1, fmin(LONGEST_HEAT / (calls_a_variant * rig->fastest_call), BATCH_SIZE));
+    return (int)fmax(1, fmin(LONGEST_HEAT / (CALLS_A_VARIANT * rig->fastest_call), BATCH_SIZE));
 }
 
 static void run_round(Context *ctx, Searcher *searcher, Variants chosen)
@@ -195,13 +195,33 @@ static double race_seconds(const Searcher *searcher)
     return fmin(fmax(0.1 * searcher->search->budget, 0.05), 1.5);
 }
 
+/* The fastest few, the winners so far, and the default, against which the gain is told. */
+static Variants finalists(Context *ctx, const Searcher *searcher)
+{
+    Variants ranked = ranking(ctx, searcher), chosen = {0};
+    for (int i = 0; i < ranked.count && chosen.count < MOST_ENTRANTS; i++) {
+        Variant *variant = ranked.items[i];
+        double calls = CALLS_A_VARIANT * (i + 1) * variant->score / 1e9;
+        bool is_close = i < FINALISTS &&
+                        variant->score <= FINALIST_RATIO * ranked.items[0]->score &&
+                        (i < 2 || calls < 0.3 * searcher->search->budget);
+        if (is_close || variant->is_incumbent || variant->is_default)
+            PUSH(ctx, chosen, variant);
+    }
+    return chosen;
+}
+
 /* When the search must end for the race to end within the budget. */
-static double search_deadline(const Searcher *searcher)
+static double search_deadline(Context *ctx, const Searcher *searcher)
 {
     const Rig *rig = searcher->rig;
-    double calls = (FINALISTS + 1) * 5 * rig->fastest_call;
+    Variants entrants = finalists(ctx, searcher);
+    int unbuilt = 0;
+    EACH (variant, entrants)
+        unbuilt += !(*variant)->binary;
+    double calls = (FINALISTS + 1) * CALLS_A_VARIANT * rig->fastest_call;
     double start_up = fmax(searcher->first_seconds - rig->build_seconds, 0);
-    double building = searcher->progress.known ? 2 * rig->build_seconds : 0;
+    double building = unbuilt ? rig->build_seconds + (unbuilt - 1) * searcher->pace_seconds : 0;
     double reserve = fmax(race_seconds(searcher), calls) + start_up + building;
     return searcher->end - fmin(reserve, 0.4 * searcher->search->budget);
 }
@@ -213,7 +233,9 @@ static int round_size(const Searcher *searcher, int left)
     double seconds = searcher->rig->deadline - clock_seconds();
     double affordable = (seconds - searcher->first_seconds) / searcher->pace_seconds + 1;
     int tried = searcher->progress.total - left;
-    double wanted = affordable >= left && tried > 1 ? left : fmax(LEAST_ROUND, tried / 3.0);
+    double wanted = affordable >= left && tried > 1
+                        ? left
+                        : fmax(fmax(LEAST_ROUND, searcher->rig->cores), tried / 3.0);
     return (int)fmin(fmin(wanted, affordable), (double)searcher->rig->cores * BATCH_SIZE);
 }
 
@@ -238,7 +260,7 @@ static void explore(Context *ctx, Searcher *searcher)
         int left = progress->total - passed - progress->failed;
         bool must_go_on = progress->timed + progress->failed == 0 ||
                           (!passed && progress->failed < FAILURES_PAST_BUDGET);
-        searcher->rig->deadline = must_go_on ? INFINITY : search_deadline(searcher);
+        searcher->rig->deadline = must_go_on ? INFINITY : search_deadline(ctx, searcher);
         int size = searcher->first_seconds > 0 && !must_go_on ? round_size(searcher, left) : 1;
         double start = clock_seconds();
         if (left <= 0 || size <= 0 || start >= searcher->rig->deadline)
@@ -251,24 +273,6 @@ static void explore(Context *ctx, Searcher *searcher)
         searcher->pace_seconds = is_first ? seconds / 3 : seconds / chosen.count;
         searcher->first_seconds = is_first ? seconds : fmin(seconds, searcher->first_seconds);
     }
-}
-
-/* The fastest few, the winners so far, and the default, against which the gain is told. */
-static Variants finalists(Context *ctx, const Searcher *searcher)
-{
-    Variants ranked = ranking(ctx, searcher), chosen = {0};
-    for (int i = 0; i < ranked.count && chosen.count < MOST_ENTRANTS; i++) {
-        Variant *variant = ranked.items[i];
-        double calls = 5e-9 * variant->score * (i + 1);
-        bool is_close = i < FINALISTS &&
-                        variant->score <= FINALIST_RATIO * ranked.items[0]->score &&
-                        (i < 2 || calls < 0.3 * searcher->search->budget);
-        if (is_close || variant->is_incumbent || variant->is_default) {
-            variant->is_checked = false;
-            PUSH(ctx, chosen, variant);
-        }
-    }
-    return chosen;
 }
 
 /* The title changes hands only for a clear gain. Before the first race, the default holds it. */
@@ -296,6 +300,8 @@ static void race(Context *ctx, Searcher *searcher)
     /* If every finalist fails now, the next fastest take their places. */
     while (!timed.count && (entrants = finalists(ctx, searcher)).count) {
         double seconds = race_seconds(searcher) * fmin(1, (double)entrants.count / FINALISTS);
+        EACH (variant, entrants)
+            (*variant)->is_checked = false;
         trial_run(ctx, searcher->rig, entrants, (Pace){3, 401, seconds, false});
         EACH (variant, entrants)
             if ((*variant)->timing.samples)

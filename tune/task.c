@@ -120,7 +120,7 @@ static const Arguments *make_up_sizes(Context *ctx, const Task *task)
             attempt.sizes = config_with(ctx, attempt.sizes, (*var)->name, size);
         if (!context_try(ctx, resolve, &attempt))
             continue;
-        Work work = work_estimate(ctx, attempt.arguments);
+        Workload work = work_estimate(ctx, attempt.arguments);
         if (chosen && (work.bytes > USUAL_BYTES || work.flops > USUAL_FLOPS))
             break;
         chosen = attempt.arguments;

@@ -3,8 +3,6 @@
 
 #include <math.h>
 #include <stdlib.h>
-#include <sys/resource.h>
-#include <time.h>
 
 /* Long beside the clock's step, and short beside the system's time slice, so that most samples
  * escape interruption even on a busy machine. */
@@ -38,7 +36,7 @@ Timing timing_of(double *nanoseconds, int count)
                     count};
 }
 
-bool timing_is_possible(Timing timing, Work work)
+bool timing_is_possible(Timing timing, Workload work)
 {
     /* In a nanosecond: well beyond any device, and well short of what a stuck clock implies. */
     const double most_bytes = 1e5, most_flops = 1e8, shortest_call = 0.1;
@@ -61,7 +59,7 @@ bool timing_beats(Timing challenger, Timing incumbent)
            incumbent.median * (1 - fmin(fmax(noise, least_margin), most_margin));
 }
 
-int rotation_count(const Device *device, Work work)
+int rotation_count(const Device *device, Workload work)
 {
     double cache = (double)device->cache_bytes;
     if (cache == 0 || work.bytes < cache * 0.75)
@@ -72,17 +70,17 @@ int rotation_count(const Device *device, Work work)
 
 struct Stopwatch {
     const Arguments *original;
-    bool has_inout, is_on_host;
+    bool has_inout;
     int count, next;
     Buffers buffers[MOST_COPIES];
     Resident *ring[2 * MOST_COPIES]; /* twice over, so that a turn can start anywhere */
 };
 
-Stopwatch *stopwatch_new(Context *ctx, const Device *device, const Arguments *original, Work work)
+Stopwatch *stopwatch_new(Context *ctx, const Device *device, const Arguments *original,
+                         Workload work)
 {
     Stopwatch *stopwatch = NEW(ctx, Stopwatch);
     stopwatch->original = original;
-    stopwatch->is_on_host = device->kind == DEVICE_CPU || device->kind == DEVICE_SIM;
     EACH (param, original->kernel->params)
         stopwatch->has_inout |= param->tensor && param->tensor->role == ROLE_INOUT;
     stopwatch->count = rotation_count(device, work);
@@ -93,32 +91,11 @@ Stopwatch *stopwatch_new(Context *ctx, const Device *device, const Arguments *or
     return stopwatch;
 }
 
-typedef struct Usage {
-    double seconds;
-    long waits, preemptions;
-} Usage;
-
-static Usage thread_usage(void)
-{
-    struct rusage usage = {0};
-    struct timespec time = {0};
-    getrusage(RUSAGE_THREAD, &usage);
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (Usage){(double)time.tv_sec + (double)time.tv_nsec / 1e9, usage.ru_nvcsw,
-                   usage.ru_nivcsw};
-}
-
 static double time_calls(Context *ctx, Stopwatch *stopwatch, Call call, int repeats)
 {
-    Usage before = thread_usage();
     double seconds =
         call_time(ctx, call, stopwatch->ring + stopwatch->next, stopwatch->count, repeats);
-    Usage after = thread_usage();
     stopwatch->next = (stopwatch->next + repeats) % stopwatch->count;
-    /* On a busy machine, the time for which another program had the core is not the variant's. */
-    if (stopwatch->is_on_host && call.threads <= 1 && after.waits == before.waits &&
-        after.preemptions > before.preemptions && after.seconds > before.seconds)
-        return fmin(seconds, (after.seconds - before.seconds) / repeats);
     return seconds;
 }
 

@@ -8,18 +8,19 @@
 Timing timing_of(double *nanoseconds, int count);
 
 /* False for a time in which no device could have done the work. */
-bool timing_is_possible(Timing timing, Work work);
+bool timing_is_possible(Timing timing, Workload work);
 
 /* Whether the challenger is faster by more than noise would explain. */
 bool timing_beats(Timing challenger, Timing incumbent);
 
 /* How many copies of its buffers a call takes in turn, so that one that is too large for the caches
  * finds nothing there from the call before. */
-int rotation_count(const Device *device, Work work);
+int rotation_count(const Device *device, Workload work);
 
 /* Times calls on buffers of its own. It belongs in the child process that loads variants. */
 typedef struct Stopwatch Stopwatch;
-Stopwatch *stopwatch_new(Context *ctx, const Device *device, const Arguments *original, Work work);
+Stopwatch *stopwatch_new(Context *ctx, const Device *device, const Arguments *original,
+                         Workload work);
 
 /* Gives the least time that a call took, in nanoseconds. */
 double stopwatch_warm_up(Context *ctx, Stopwatch *stopwatch, Call call);

@@ -10,7 +10,7 @@ enum { BATCH_SIZE = 12 };
 typedef struct Rig {
     const Task *task;
     Checks *checks;
-    Work work;
+    Workload work;
     int cores;      /* to compile on */
     int first_core; /* to time on */
     volatile Scoreboard *board;

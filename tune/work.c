@@ -8,9 +8,9 @@ enum { MEAN_SAMPLES = 4096, UNKNOWN_VALUE = 16 };
 typedef struct Counter {
     Context *ctx;
     const Arguments *arguments;
-    Work work;
+    Workload work;
     Map values;             /* of variables and expressions: a typical Value */
-    Map functions;          /* the Work of one call */
+    Map functions;          /* the Workload of one call */
     double *reads, *writes; /* of each parameter's elements */
 } Counter;
 
@@ -105,15 +105,15 @@ static double enter_range(Counter *counter, Range range)
 
 static void count_block(Counter *counter, Block block, double times);
 
-static Work function_work(Counter *counter, const Function *function)
+static Workload function_work(Counter *counter, const Function *function)
 {
-    const Work *known = map_get(&counter->functions, function);
+    const Workload *known = map_get(&counter->functions, function);
     if (known)
         return *known;
-    Work outer = counter->work;
-    counter->work = (Work){0};
+    Workload outer = counter->work;
+    counter->work = (Workload){0};
     count_block(counter, function->body, 1);
-    Work work = counter->work;
+    Workload work = counter->work;
     counter->work = outer;
     map_put(counter->ctx, &counter->functions, function,
             duplicate(counter->ctx, &work, sizeof work));
@@ -136,7 +136,7 @@ static void count_expr(Counter *counter, const Expr *expr, double times, Map *se
         times *= enter_range(counter, (Range){expr->var, expr->args[1], expr->args[2]});
         count_operation(counter, reduction_info[expr->detail].combine, expr->type, times);
     } else if (expr->op == OP_CALL) {
-        Work call = function_work(counter, expr->function);
+        Workload call = function_work(counter, expr->function);
         counter->work.flops += times * call.flops;
         counter->work.steps += times * call.steps;
     } else {
@@ -163,9 +163,9 @@ static void count_store(Counter *counter, const Stmt *stmt, double times)
 /* A branch counts as its cheaper side, since a function keeps its rare cases in branches. */
 static void count_branch(Counter *counter, const Stmt *stmt, double times)
 {
-    Work before = counter->work;
+    Workload before = counter->work;
     count_block(counter, stmt->body, times);
-    Work taken = counter->work;
+    Workload taken = counter->work;
     counter->work = before;
     count_block(counter, stmt->otherwise, times);
     if (taken.steps < counter->work.steps)
@@ -211,7 +211,7 @@ static double count_bytes(Counter *counter)
     return bytes;
 }
 
-Work work_estimate(Context *ctx, const Arguments *arguments)
+Workload work_estimate(Context *ctx, const Arguments *arguments)
 {
     const Kernel *kernel = arguments->kernel;
     Counter counter = {ctx, arguments};

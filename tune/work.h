@@ -4,14 +4,14 @@
 
 #include "tensor/arguments.h"
 
-typedef struct Work {
+typedef struct Workload {
     double bytes; /* each element that is used, moved once */
     double flops; /* float arithmetic as written, with calls expanded; a fused one counts as two */
     double steps; /* operations of any kind: what the interpreter's time goes by */
-} Work;
+} Workload;
 
 /* Of resolved arguments. A loop's bound that is loaded counts at the mean of its tensor, so such a
  * kernel needs completed ones for a fair figure. */
-Work work_estimate(Context *ctx, const Arguments *arguments);
+Workload work_estimate(Context *ctx, const Arguments *arguments);
 
 #endif

@@ -1,4 +1,7 @@
 /* Loads built code, puts arguments on a device, and calls and times entry points. */
+#include <sys/resource.h>
+#include <time.h>
+
 #include "device/pool.h"
 #include "device/runtime.h"
 
@@ -198,12 +201,33 @@ void work_enqueue(Context *ctx, Work work)
         work.step(ctx, work.data);
 }
 
+typedef struct Usage {
+    double seconds;
+    long waits, preemptions;
+} Usage;
+
+static Usage thread_usage(void)
+{
+    struct rusage usage = {0};
+    struct timespec time = {0};
+    getrusage(RUSAGE_THREAD, &usage);
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+    return (Usage){(double)time.tv_sec + (double)time.tv_nsec / 1e9, usage.ru_nvcsw,
+                   usage.ru_nivcsw};
+}
+
 double perform_on_host(Context *ctx, const Device *device, Work work)
 {
     (void)device;
+    Usage before = thread_usage();
     double start = clock_seconds();
     work_enqueue(ctx, work);
-    return clock_seconds() - start;
+    double seconds = clock_seconds() - start;
+    Usage after = thread_usage();
+    /* On a busy machine, the time for which another program had the core is not this work's. */
+    bool was_only_preempted = after.preemptions > before.preemptions && after.waits == before.waits;
+    double own = after.seconds - before.seconds;
+    return was_only_preempted && pool_threads() <= 1 && own > 0 && own < seconds ? own : seconds;
 }
 
 void call_run(Context *ctx, Call call, Resident *resident)

@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import sqlite3
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -64,13 +63,16 @@ def tune_a_fifth(what: Sequence[str], exhaustive: Run) -> Run:
 
 
 def rematch(what: Sequence[str], configs: set[str]) -> dict[str, float]:
-    """Times the winners afresh and in turns, since each search's own figure favours its winner."""
+    """Times the winners afresh and in turns, since each search's own figure favours its winner.
+
+    Each keeps the lowest of its medians, which is the one least disturbed.
+    """
     times: dict[str, list[float]] = {config: [] for config in sorted(configs)}
     for _ in range(REMATCH_ROUNDS):
         for config, samples in times.items():
             (result,) = json.loads(kiln("bench", *what, "--config", config, "--json"))
             samples.append(result["median_ns"])
-    return {config: statistics.median(samples) for config, samples in times.items()}
+    return {config: min(samples) for config, samples in times.items()}
 
 
 def search_figures(what: Sequence[str], budget: float) -> list[Figure]:

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "tune/measurement.h"
+
 static const char *or_else(const char *text, const char *fallback)
 {
     return text ? text : fallback;
@@ -40,14 +42,9 @@ void put_records(const char *path, const Record *records)
     put_file(path, text_string(&text));
 }
 
-static void release(void *value)
-{
-    json_decref(value);
-}
-
 static json_t *kept(json_t *value)
 {
-    context_defer(test_context(), release, value);
+    context_defer(test_context(), release_json, value);
     return value;
 }
 

@@ -8,6 +8,7 @@ typedef long double Real;
 typedef enum Bound {
     BOUND_EXACT,
     BOUND_ELEMENTARY, /* 4 ULP */
+    BOUND_FLUSHING,   /* the same, but the smallest results may be 0; for private functions */
     BOUND_ACTIVATION, /* 8 ULP, or 4 epsilon of the largest operand */
     BOUND_SPECIAL,    /* relative */
     BOUND_CROSSING    /* the same, but absolute for results under 1 */
@@ -95,6 +96,7 @@ static Real spherical_bessel_j0(Real x)
 static const Known table[] = {
     {"fmod", BOUND_EXACT, STEEP, .binary = fmodl},
     {"exp", BOUND_ELEMENTARY, MONOTONIC, expl},
+    {"exp_weight", BOUND_FLUSHING, MONOTONIC, expl},
     {"exp2", BOUND_ELEMENTARY, MONOTONIC, exp2l},
     {"expm1", BOUND_ELEMENTARY, MONOTONIC, expm1l},
     {"log", BOUND_ELEMENTARY, MONOTONIC, logl},
@@ -155,11 +157,11 @@ static bool runs_body(const Known *known)
 
 const Known *known_function(const Function *function)
 {
-    if (!function->is_library || function->part || !type_is_float(function->result) ||
-        function_is_private(function))
+    if (!function->is_library || function->part || !type_is_float(function->result))
         return NULL;
     for (int i = 0; i < COUNT_OF(table); i++)
-        if (same_text(table[i].name, function->name))
+        if (same_text(table[i].name, function->name) &&
+            function_is_private(function) == (table[i].bound == BOUND_FLUSHING))
             return &table[i];
     return NULL;
 }
@@ -195,6 +197,8 @@ static Real stated_error(const KnownCall *call, const Value *arguments, Real siz
         return 0;
     case BOUND_ELEMENTARY:
         return 4 * ulp;
+    case BOUND_FLUSHING:
+        return 4 * ulp + 2 * float_tiniest(type) / epsilon;
     case BOUND_ACTIVATION:
         return fmaxl(8 * ulp,
                      4 * epsilon * largest_finite(call->function->params.count, arguments));

@@ -39,6 +39,14 @@ Accesses stmt_accesses(Context *ctx, Stmt *stmt)
     return block_accesses(ctx, (Block){&stmt, 1, 1});
 }
 
+Exprs all_accesses(Context *ctx, Accesses accesses)
+{
+    accesses.reads.capacity = accesses.reads.count;
+    EACH (write, accesses.writes)
+        PUSH(ctx, accesses.reads, *write);
+    return accesses.reads;
+}
+
 bool touches(Exprs loads, const Tensor *tensor)
 {
     EACH (load, loads)
@@ -73,6 +81,12 @@ Expr *load_step(Context *ctx, const Expr *load, Var *index)
     Expr *step;
     Expr *rest;
     return index_split(ctx, load_offset(ctx, load), index, &step, &rest) ? step : NULL;
+}
+
+bool is_contiguous(Context *ctx, const Expr *load, Var *index)
+{
+    const Expr *step = load_step(ctx, load, index);
+    return step && expr_is_int(step, 1);
 }
 
 Range reduction_range(const Expr *reduction)

@@ -12,6 +12,7 @@ typedef struct Accesses {
 
 Accesses block_accesses(Context *ctx, Block block);
 Accesses stmt_accesses(Context *ctx, Stmt *stmt);
+Exprs all_accesses(Context *ctx, Accesses accesses);
 bool touches(Exprs loads, const Tensor *tensor);
 
 /* Whether the order of the two matters: one writes a tensor that the other touches. */
@@ -22,6 +23,8 @@ Expr *load_offset(Context *ctx, const Expr *load);
 
 /* How far a load moves as `index` goes up by one; NULL if that varies with the index. */
 Expr *load_step(Context *ctx, const Expr *load, Var *index);
+
+bool is_contiguous(Context *ctx, const Expr *load, Var *index);
 
 /* Whether a STMT_LET's variable is in it; and whether it follows from sizes and scalars alone. */
 bool uses_variables(Context *ctx, Expr *expr);

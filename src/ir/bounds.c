@@ -61,6 +61,8 @@ static Interval of_pair(Op op, Interval a, Interval b)
     case OP_REM:
         return (Interval){0, most(least(a.high, b.high - 1), 0)};
     case OP_FLOORDIV:
+        if (b.low > 0 && a.high > 0 && a.high < INT64_MAX)
+            a.high /= b.low;
         return b.low < 0 ? anything : (Interval){least(a.low, 0), most(a.high, 0)};
     case OP_MOD:
         return (Interval){least(b.low + 1, 0), most(b.high - 1, 0)};

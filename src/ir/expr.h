@@ -137,6 +137,7 @@ typedef struct Spread {
 } Spread;
 
 typedef LIST(int64_t) Integers;
+typedef LIST(Expr *) Exprs;
 
 typedef struct Var {
     const char *name; /* need not be unique: the printers see to that */
@@ -150,11 +151,11 @@ typedef struct Var {
     Expr *fallback;    /* VAR_SCALAR: its default, or NULL */
     Integers choices;  /* VAR_TUNE: the first is the default */
     Spread spread;     /* VAR_INDEX, in Block IR */
+    Exprs ahead; /* VAR_INDEX, in Block IR: loads whose memory each step of its loop prefetches */
     Position position;
 } Var;
 
 typedef LIST(Var *) Vars;
-typedef LIST(Expr *) Exprs;
 
 struct Expr {
     Op op;

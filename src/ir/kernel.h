@@ -65,12 +65,13 @@ typedef enum StmtKind {
     STMT_RETURN, /* `value`; in functions */
 
     /* Loop IR. */
-    STMT_LOOP,    /* for (; `value`; `var` += `step`) `body` */
-    STMT_BREAK,   /* leaves the innermost loop */
-    STMT_WRITE,   /* `target` (an OP_READ) gets `value`, narrowed to the target's `stored` type */
-    STMT_BARRIER, /* among a program's workers; orders local and global memory */
-    STMT_FENCE,   /* completes this thread's streaming stores */
-    STMT_COMMENT  /* `text` */
+    STMT_LOOP,     /* for (; `value`; `var` += `step`) `body` */
+    STMT_BREAK,    /* leaves the innermost loop */
+    STMT_WRITE,    /* `target` (an OP_READ) gets `value`, narrowed to the target's `stored` type */
+    STMT_BARRIER,  /* among a program's workers; orders local and global memory */
+    STMT_PREFETCH, /* on a CPU: brings `target` (a scalar OP_READ, at any offset) into the cache */
+    STMT_FENCE,    /* completes this thread's streaming stores */
+    STMT_COMMENT   /* `text` */
 } StmtKind;
 
 typedef enum StoreMode {

@@ -215,6 +215,12 @@ static void write_store(Writer *writer, const Stmt *stmt)
     write_expr(writer, stmt->value);
 }
 
+static void write_prefetch(Writer *writer, const Stmt *stmt)
+{
+    add(writer, "prefetch ");
+    write_expr(writer, stmt->target);
+}
+
 static void write_word(Writer *writer, const Stmt *stmt)
 {
     if (stmt->kind == STMT_COMMENT)
@@ -235,7 +241,8 @@ static void write_block(Writer *writer, Block block)
         [STMT_WHILE] = write_branch,      [STMT_RETURN] = write_return,
         [STMT_LOOP] = write_branch,       [STMT_BREAK] = write_word,
         [STMT_WRITE] = write_store,       [STMT_BARRIER] = write_word,
-        [STMT_FENCE] = write_word,        [STMT_COMMENT] = write_word,
+        [STMT_PREFETCH] = write_prefetch, [STMT_FENCE] = write_word,
+        [STMT_COMMENT] = write_word,
     };
     EACH (stmt, block) {
         start_line(writer, "");

@@ -147,6 +147,16 @@ static bool assume(Context *ctx, Interior *interior, Var *index, Expr *condition
     return true;
 }
 
+/* where(index < limit, value, constant) is an edge too, and mostly true. */
+static bool is_masking(const Expr *expr, const Var *index)
+{
+    if (expr->op != OP_SELECT || expr->args[2]->op != OP_CONST)
+        return false;
+    const Expr *condition = expr->args[0];
+    return (condition->op == OP_LT || condition->op == OP_LE) && expr_uses(condition, index) &&
+           condition->args[0]->is_index && condition->args[1]->is_index;
+}
+
 Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach)
 {
     Context *ctx = frame->lowering->ctx;
@@ -162,9 +172,11 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
             PUSH(ctx, inside.ranges, reduction_range(nodes.items[i]));
 
     EACH (node, nodes) {
-        if ((*node)->op != OP_LOAD || !expr_uses(*node, range.index))
-            continue;
-        Exprs checks = load_checks(frame, *node);
+        Exprs checks = {0};
+        if ((*node)->op == OP_LOAD && expr_uses(*node, range.index))
+            checks = load_checks(frame, *node);
+        else if (is_masking(*node, range.index))
+            PUSH(ctx, checks, (*node)->args[0]);
         EACH (check, checks) {
             Expr *worst = worst_case(ctx, &inside, *check);
             Facts so_far = {frame->ranges, interior.assumed};

@@ -216,18 +216,16 @@ static void list_tensors(Lowering *lowering, Stmt *grid, Map *seen)
 {
     Context *ctx = lowering->ctx;
     Accesses accesses = stmt_accesses(ctx, grid);
-    Exprs lists[] = {accesses.writes, accesses.reads};
-    for (int i = 0; i < COUNT_OF(lists); i++) {
-        EACH (load, lists[i]) {
-            Tensor *tensor = (*load)->tensor;
-            if (tensor_is_param(tensor) || tensor->is_private || map_get(seen, tensor))
-                continue;
-            map_put(ctx, seen, tensor, tensor);
-            if (tensor->role == ROLE_LOCAL)
-                PUSH(ctx, lowering->pass->locals, tensor);
-            else
-                PUSH(ctx, lowering->plan->scratch, tensor);
-        }
+    Exprs loads = all_accesses(ctx, accesses);
+    EACH (load, loads) {
+        Tensor *tensor = (*load)->tensor;
+        if (tensor_is_param(tensor) || tensor->is_private || map_get(seen, tensor))
+            continue;
+        map_put(ctx, seen, tensor, tensor);
+        if (tensor->role == ROLE_LOCAL)
+            PUSH(ctx, lowering->pass->locals, tensor);
+        else
+            PUSH(ctx, lowering->plan->scratch, tensor);
     }
 }
 

@@ -140,6 +140,35 @@ static Expr *for_all_copies(const Spreader *spreader, Expr *condition)
     return all;
 }
 
+/* One hint for each cache line that a whole step of the range would cover. */
+static void prefetch(const Spreader *spreader, const Frame *frame, int tiles)
+{
+    enum { LINE_BYTES = 64 };
+    Context *ctx = frame->lowering->ctx;
+    Var *index = spreader->range.index;
+    for (int i = 0; i < index->ahead.count && tiles == spreader->spread.tiles; i++) {
+        const Expr *load = index->ahead.items[i];
+        Expr *offset =
+            expr_substitute(ctx, load_offset(ctx, load), index, expr_var(ctx, spreader->counter));
+        offset = translate(frame, frame->copies.items[0], offset);
+        for (int at = 0; at < spread_span(spreader->spread);
+             at += LINE_BYTES / type_info[load->stored].bytes) {
+            Expr *args[] = {place(frame->lowering, frame->scope,
+                                  index_simplify(ctx, expr_add(ctx, offset, expr_int(ctx, at)))),
+                            expr_int(ctx, 0), expr_bool(ctx, true)};
+            Expr read = {OP_READ,
+                         load->type,
+                         1,
+                         3,
+                         args,
+                         ACCESS_SCALAR,
+                         load->stored,
+                         .tensor = load->tensor};
+            emit(frame, (Stmt){STMT_PREFETCH, .target = expr_make(ctx, read)});
+        }
+    }
+}
+
 static void fast_loop(const Spreader *spreader, const Frame *outer, const Interior *interior,
                       int tiles)
 {
@@ -158,6 +187,7 @@ static void fast_loop(const Spreader *spreader, const Frame *outer, const Interi
         inner.interior = spreader->range.index;
         inner.assumed = interior->assumed;
     }
+    prefetch(spreader, &inner, tiles);
     visit_step(spreader, inner, counter, tiles, NULL);
     emit_loop(spreader, outer, loop);
 }
@@ -230,6 +260,7 @@ static void only_loop(const Spreader *spreader, int tiles)
          (Range){spreader->counter, first, place_condition(spreader, outer, spreader->end)});
     Frame inner = enter_iteration(spreader, outer, &loop.body);
     inner.is_edge = true;
+    prefetch(spreader, &inner, tiles);
     visit_step(spreader, inner, expr_var(ctx, spreader->counter), tiles, NULL);
     emit(outer, loop);
     memory_changes_in(lowering, outer->scope, spreader->writes);
@@ -312,16 +343,14 @@ static bool gains_by_splitting(const Spreader *spreader)
 {
     const Frame *frame = &spreader->frame;
     Spread spread = spreader->spread;
-    Accesses accesses = block_accesses(frame->lowering->ctx, spreader->body);
-    Exprs lists[] = {accesses.reads, accesses.writes};
-    for (int i = 0; i < COUNT_OF(lists); i++)
-        EACH (load, lists[i])
-            if ((*load)->tensor->is_private)
-                return false;
+    Context *ctx = frame->lowering->ctx;
+    Accesses accesses = block_accesses(ctx, spreader->body);
+    Exprs loads = all_accesses(ctx, accesses);
+    EACH (load, loads)
+        if ((*load)->tensor->is_private)
+            return false;
     return frame->lowering->pass->workers == 1 && spread.width > 1 && accesses.writes.count &&
-           index_is_multiple(frame->lowering->ctx,
-                             range_extent(frame->lowering->ctx, spreader->range),
-                             spread_span(spread)) &&
+           divides(spreader, spread_span(spread)) &&
            find_interior(frame, spreader->range, spreader->body, spread_span(spread))
                    .assumed.count > 0;
 }

@@ -16,13 +16,12 @@ static Expr *forward(Rewriter *rewriter, Expr *expr)
     return latest && latest->target == expr ? latest->value : expr;
 }
 
-static bool is_only_access(const Group *group, const Expr *target)
+static bool is_only_access(Context *ctx, const Group *group, const Expr *target)
 {
-    Exprs lists[] = {group->accesses.reads, group->accesses.writes};
-    for (int i = 0; i < COUNT_OF(lists); i++)
-        EACH (load, lists[i])
-            if ((*load)->tensor == target->tensor && *load != target)
-                return false;
+    Exprs loads = all_accesses(ctx, group->accesses);
+    EACH (load, loads)
+        if ((*load)->tensor == target->tensor && *load != target)
+            return false;
     return true;
 }
 
@@ -32,7 +31,7 @@ static void add_element(Scheduler *s, const Group *group, int number, Stmt stmt,
     Context *ctx = s->ctx;
     Tensor *tensor = stmt.target->tensor;
     Block later = {group->statements.items + number + 1, group->statements.count - number - 1, 0};
-    bool is_variable = map_get(&group->own, tensor) && is_only_access(group, stmt.target);
+    bool is_variable = map_get(&group->own, tensor) && is_only_access(ctx, group, stmt.target);
     if (stmt.mode != STORE_SET || stmt.target->detail ||
         !(is_variable || touches(block_accesses(ctx, later).reads, tensor))) {
         block_add(ctx, body, stmt);
@@ -88,20 +87,18 @@ typedef struct Row {
     const Range *slot; /* tells apart the rows that a program holds at once; or NULL */
 } Row;
 
-static bool find_axes(const Group *group, Row *row)
+static bool find_axes(Context *ctx, const Group *group, Row *row)
 {
-    Exprs lists[] = {group->accesses.writes, group->accesses.reads};
+    Exprs loads = all_accesses(ctx, group->accesses);
     EACH (axis, group->axes) {
         int position = -1;
-        for (int i = 0; i < COUNT_OF(lists); i++) {
-            EACH (load, lists[i]) {
-                if ((*load)->tensor != row->tensor)
-                    continue;
-                int here = axis_position(*load, axis->index);
-                if (here < 0 || (*load)->detail || (position >= 0 && here != position))
-                    return false;
-                position = here;
-            }
+        EACH (load, loads) {
+            if ((*load)->tensor != row->tensor)
+                continue;
+            int here = axis_position(*load, axis->index);
+            if (here < 0 || (*load)->detail || (position >= 0 && here != position))
+                return false;
+            position = here;
         }
         row->axes |= position < 0 ? 0 : 1 << position;
     }
@@ -152,7 +149,7 @@ bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot)
     EACH (write, writes) {
         Row row = {(*write)->tensor, .slot = slot};
         if (!map_get(&group->own, row.tensor) || map_get(&seen, row.tensor) ||
-            !find_axes(group, &row))
+            !find_axes(ctx, group, &row))
             continue;
         map_put(ctx, &seen, row.tensor, *write);
         Expr *length = expr_int(ctx, 1);

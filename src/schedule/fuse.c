@@ -201,17 +201,15 @@ static void find_own_temporaries(Context *ctx, Groups groups)
     Map owners = {0};
     for (int round = 0; round < 2; round++) {
         EACH (group, groups) {
-            Exprs lists[] = {group->accesses.reads, group->accesses.writes};
-            for (int i = 0; i < COUNT_OF(lists); i++) {
-                EACH (load, lists[i]) {
-                    Tensor *tensor = (*load)->tensor;
-                    const void *owner = map_get(&owners, tensor);
-                    if (round == 0)
-                        map_put(ctx, &owners, tensor,
-                                !owner || owner == group ? (void *)group : (void *)tensor);
-                    else if (owner == group && tensor->role == ROLE_TEMPORARY)
-                        map_put(ctx, &group->own, tensor, tensor);
-                }
+            Exprs loads = all_accesses(ctx, group->accesses);
+            EACH (load, loads) {
+                Tensor *tensor = (*load)->tensor;
+                const void *owner = map_get(&owners, tensor);
+                if (round == 0)
+                    map_put(ctx, &owners, tensor,
+                            !owner || owner == group ? (void *)group : (void *)tensor);
+                else if (owner == group && tensor->role == ROLE_TEMPORARY)
+                    map_put(ctx, &group->own, tensor, tensor);
             }
         }
     }

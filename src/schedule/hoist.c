@@ -109,7 +109,7 @@ static Expr *hoist(Hoister *hoister, Expr *reduction, Ranges used)
 }
 
 /* The first `own_count` ranges are the statement's; the rest belong to reductions. Inside a grid,
- * only a matrix product or what would be computed again is worth a local. */
+ * only what would be computed again is worth a local. */
 static bool should_hoist(const Hoister *hoister, Expr *reduction, Ranges around, int own_count,
                          Ranges *used)
 {
@@ -124,13 +124,11 @@ static bool should_hoist(const Hoister *hoister, Expr *reduction, Ranges around,
         is_inner |= i >= own_count;
         PUSH(ctx, *used, range);
     }
-    Contraction product;
     if (used->count >= MAX_RANK)
         return false;
     if (used->count < around.count)
         return true;
-    return !is_inner &&
-           (hoister->role != ROLE_LOCAL || find_contraction(ctx, *used, reduction, &product));
+    return !is_inner && hoister->role != ROLE_LOCAL;
 }
 
 static Expr *hoist_in(Hoister *hoister, Expr *expr, Ranges around, int own_count)

@@ -7,6 +7,7 @@ library_sources += files(
   'hazard.c',
   'hoist.c',
   'inline.c',
+  'prefetch.c',
   'prepare.c',
   'schedule.c',
   'settings.c',

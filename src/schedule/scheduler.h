@@ -100,6 +100,9 @@ void deal_nest(Scheduler *s, Stmt *nest, Style style);
 Stmt *nest_add(Context *ctx, Block *block, Ranges ranges, Block body);
 Stmt *assign_add(Context *ctx, Block *block, Ranges ranges, Expr *target, Expr *value);
 
+/* prefetch.c */
+void offer_prefetching(Scheduler *s, Block body, Var *row);
+
 /* grid.c: a pass being built. */
 Stmt *pass_add(Scheduler *s, int workers);
 Expr *grid_index(Scheduler *s, Stmt *pass, const char *name, Expr *count);

@@ -17,7 +17,7 @@ static const SettingInfo settings[] = {
     {"across", 0, 1},        {"split", 1, 4096},     {"columns", 16, 1 << 16, true},
     {"edge", 8, 512, true},  {"pack", 0, 1},         {"block_m", 1, 4096},
     {"block_n", 1, 4096},    {"block_k", 1, 4096},   {"tile_m", 1, 16},
-    {"tile_n", 1, 8},
+    {"tile_n", 1, 8},        {"prefetch", 0, 1},
 };
 
 static bool is_among(Integers values, int64_t value)
@@ -111,11 +111,10 @@ int64_t smaller_of(int64_t a, int64_t b)
 static int lanes_in_16_bytes(Context *ctx, Block body)
 {
     Accesses accesses = block_accesses(ctx, body);
-    Exprs lists[] = {accesses.reads, accesses.writes};
+    Exprs loads = all_accesses(ctx, accesses);
     int bytes = 8;
-    for (int i = 0; i < COUNT_OF(lists); i++)
-        EACH (load, lists[i])
-            bytes = (int)smaller_of(bytes, type_info[(*load)->stored].bytes);
+    EACH (load, loads)
+        bytes = (int)smaller_of(bytes, type_info[(*load)->stored].bytes);
     return (int)smaller_of(16 / bytes, 8);
 }
 

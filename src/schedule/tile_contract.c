@@ -146,38 +146,49 @@ static Tensor *pack_rows(const Tiler *tiler, const Stretch *stretch, Expr *opera
 bool is_contiguous_in(Context *ctx, Expr *operand, Var *index)
 {
     Exprs loads = expr_find(ctx, operand, OP_LOAD);
-    EACH (load, loads) {
-        const Expr *step = load_step(ctx, *load, index);
-        if (step && expr_is_int(step, 1))
+    EACH (load, loads)
+        if (is_contiguous(ctx, *load, index))
             return true;
-    }
     return false;
 }
 
-/* Panels as wide as the register tile, each a run of memory, filled in the operand's own order. */
-static Tensor *pack_panels(const Tiler *tiler, const Stretch *stretch, Expr *operand)
+static Range panel_range(const Tiler *tiler)
+{
+    Context *ctx = tiler->s->ctx;
+    return range_to(
+        ctx, "panel",
+        expr_ceil_div(ctx, tiler->columns, expr_int(ctx, spread_span(tiler->column_spread))),
+        in_order);
+}
+
+/* A panel is as wide as the register tile, and one run of memory. They are all filled at once, in
+ * the operand's own order, unless `only` names one. */
+static Tensor *pack_panels(const Tiler *tiler, const Stretch *stretch, Expr *operand, Var *only)
 {
     Context *ctx = tiler->s->ctx;
     int64_t span = spread_span(tiler->column_spread);
-    Tensor *local = local_new(ctx, name_after(ctx, operand, "panels"), operand->type, 3,
-                              (int64_t[]){tiler->block_n / span, tiler->block_k + 1, span}, 0);
-    Range panel =
-        range_to(ctx, "panel", expr_ceil_div(ctx, tiler->columns, expr_int(ctx, span)), in_order);
+    Tensor *local =
+        local_new(ctx, name_after(ctx, operand, only ? "panel" : "panels"), operand->type, 3,
+                  (int64_t[]){only ? 1 : tiler->block_n / span, tiler->block_k + 1, span}, 0);
+    Range panel = panel_range(tiler);
     Range depth = range_to(ctx, stretch->depth->name, stretch->length, in_order);
     Range lane =
         range_to(ctx, tiler->column.index->name, expr_int(ctx, span), tiler->column_spread);
-    Expr *place[] = {expr_var(ctx, panel.index), expr_var(ctx, depth.index),
+    Expr *number = expr_var(ctx, only ? only : panel.index);
+    Expr *place[] = {only ? expr_int(ctx, 0) : number, expr_var(ctx, depth.index),
                      expr_var(ctx, lane.index)};
     Expr *column = expr_add(ctx, tiler->column_start,
-                            expr_add(ctx, expr_mul(ctx, place[0], lane.end), place[2]));
+                            expr_add(ctx, expr_mul(ctx, number, lane.end), place[2]));
     Expr *value =
         operand_at(ctx, operand, (Vars){(Var *[]){tiler->column.index}, 1, 1}, tiler->column.index,
                    column, stretch->depth, expr_add(ctx, stretch->start, place[1]));
-    bool transposes = is_contiguous_in(ctx, operand, stretch->depth);
-    if (transposes)
+    Ranges ranges = {(Range[]){depth, panel, lane}, 3, 3};
+    if (only) {
         depth.index->spread.tiles = tiler->column_spread.width;
-    Range ranges[] = {transposes ? panel : depth, transposes ? depth : panel, lane};
-    assign_add(ctx, stretch->body, (Ranges){ranges, 3, 3}, expr_load(ctx, local, place, 0), value);
+        lane.index->spread.tiles = 1;
+        ranges.items[--ranges.count - 1] = lane;
+    }
+    assign_add(ctx, stretch->body, ranges, expr_load(ctx, local, place, 0), value);
     return local;
 }
 
@@ -207,17 +218,23 @@ static Tensor *stage_tile(const Tiler *tiler, const Stretch *stretch, Expr *oper
     return local;
 }
 
+static Expr *operand_of(Context *ctx, const Stretch *stretch, const Contraction *product,
+                        bool is_left)
+{
+    return expr_substitute(ctx, is_left ? product->left : product->right, product->sum->var,
+                           expr_var(ctx, stretch->depth));
+}
+
 static Tensor *copy_of(const Tiler *tiler, Stretch *stretch, const Contraction *product,
                        bool is_left)
 {
     Context *ctx = tiler->s->ctx;
-    Expr *operand = expr_substitute(ctx, is_left ? product->left : product->right,
-                                    product->sum->var, expr_var(ctx, stretch->depth));
+    Expr *operand = operand_of(ctx, stretch, product, is_left);
     Tensor *local = map_get(&stretch->copies, operand);
     if (!local) {
         local = tiler->s->is_gpu ? stage_tile(tiler, stretch, operand, is_left)
                 : is_left        ? pack_rows(tiler, stretch, operand)
-                                 : pack_panels(tiler, stretch, operand);
+                                 : pack_panels(tiler, stretch, operand, NULL);
         map_put(ctx, &stretch->copies, operand, local);
     }
     return local;
@@ -237,36 +254,50 @@ static void block_ranges(const Tiler *tiler, Range ranges[2])
     ranges[1] = range_to(ctx, tiler->column.index->name, columns, tiler->column_spread);
 }
 
-static void multiply_on_cpu(const Tiler *tiler, const Stretch *stretch, const Contraction *product,
-                            Tensor *const locals[3])
+/* An operand that must be transposed is packed a panel at a time, straight into the first cache. */
+static void multiply_on_cpu(const Tiler *tiler, Stretch *stretch, const Contraction *product,
+                            Tensor *totals)
 {
     Context *ctx = tiler->s->ctx;
+    Tensor *left = copy_of(tiler, stretch, product, true);
+    Expr *operand = operand_of(ctx, stretch, product, false);
+    bool transposes = is_contiguous_in(ctx, operand, stretch->depth);
+    Tensor *right = transposes ? NULL : copy_of(tiler, stretch, product, false);
+    Range panel = panel_range(tiler);
+    Stmt *loop = block_add(ctx, stretch->body, (Stmt){STMT_FOR});
+    PUSH(ctx, loop->ranges, panel);
+    if (transposes)
+        right = pack_panels(
+            tiler, &(Stretch){&loop->body, stretch->start, stretch->length, stretch->depth},
+            operand, panel.index);
+
     Expr *span = expr_int(ctx, spread_span(tiler->column_spread));
-    Range ranges[] = {range_to(ctx, "panel", expr_ceil_div(ctx, tiler->columns, span), in_order),
-                      range_to(ctx, tiler->row.index->name,
+    Range ranges[] = {range_to(ctx, tiler->row.index->name,
                                rounded_up(ctx, tiler->rows, tiler->row_spread.tiles),
                                tiler->row_spread),
                       range_to(ctx, tiler->column.index->name, span, tiler->column_spread)};
     Range depth = range_to(ctx, stretch->depth->name, stretch->length, in_order);
-    Expr *place[] = {expr_var(ctx, ranges[0].index), expr_var(ctx, depth.index),
-                     expr_var(ctx, ranges[2].index)};
-    Expr *sum = contraction_sum(ctx, product, depth, element(ctx, locals[0], ranges[1], depth),
-                                expr_load(ctx, locals[1], place, 0));
-    Expr *column = expr_add(ctx, expr_mul(ctx, place[0], span), place[2]);
-    Expr *total = expr_load(ctx, locals[2], (Expr *[]){expr_var(ctx, ranges[1].index), column}, 0);
-    assign_add(ctx, stretch->body, (Ranges){ranges, 3, 3}, total, expr_add(ctx, total, sum));
+    Expr *number = expr_var(ctx, panel.index);
+    Expr *place[] = {transposes ? expr_int(ctx, 0) : number, expr_var(ctx, depth.index),
+                     expr_var(ctx, ranges[1].index)};
+    Expr *sum = contraction_sum(ctx, product, depth, element(ctx, left, ranges[0], depth),
+                                expr_load(ctx, right, place, 0));
+    Expr *column = expr_add(ctx, expr_mul(ctx, number, span), place[2]);
+    Expr *total = expr_load(ctx, totals, (Expr *[]){expr_var(ctx, ranges[0].index), column}, 0);
+    assign_add(ctx, &loop->body, (Ranges){ranges, 2, 2}, total, expr_add(ctx, total, sum));
 }
 
 /* The totals are in registers, so each product goes straight into them. */
-static void multiply_on_gpu(const Tiler *tiler, const Stretch *stretch, Tensor *const locals[3])
+static void multiply_on_gpu(const Tiler *tiler, Stretch *stretch, const Contraction *product,
+                            Tensor *totals)
 {
     Context *ctx = tiler->s->ctx;
     Range ranges[2];
     block_ranges(tiler, ranges);
     Range depth = range_to(ctx, stretch->depth->name, expr_int(ctx, tiler->block_k), in_order);
-    Expr *left = element(ctx, locals[0], depth, ranges[0]);
-    Expr *right = element(ctx, locals[1], depth, ranges[1]);
-    Expr *total = element(ctx, locals[2], ranges[0], ranges[1]);
+    Expr *left = element(ctx, copy_of(tiler, stretch, product, true), depth, ranges[0]);
+    Expr *right = element(ctx, copy_of(tiler, stretch, product, false), depth, ranges[1]);
+    Expr *total = element(ctx, totals, ranges[0], ranges[1]);
     Expr *value =
         type_is_float(total->type)
             ? expr_ternary(ctx, OP_MAD, left, right, total)
@@ -289,18 +320,12 @@ static void add_stretches(const Tiler *tiler, Tensor **totals)
     Stretch stretch = {&loop->body, expr_mul(ctx, expr_var(ctx, loop->ranges.items[0].index), step),
                        .depth = sum->var};
     stretch.length = expr_binary(ctx, OP_MIN, expr_sub(ctx, depth, stretch.start), step);
-    EACH (product, tiler->products) {
-        copy_of(tiler, &stretch, product, true);
-        copy_of(tiler, &stretch, product, false);
-    }
-    EACH (product, tiler->products) {
-        Tensor *locals[] = {copy_of(tiler, &stretch, product, true),
-                            copy_of(tiler, &stretch, product, false),
-                            totals[product - tiler->products.items]};
+    for (int i = 0; i < tiler->products.count; i++) {
+        const Contraction *product = &tiler->products.items[i];
         if (tiler->s->is_gpu)
-            multiply_on_gpu(tiler, &stretch, locals);
+            multiply_on_gpu(tiler, &stretch, product, totals[i]);
         else
-            multiply_on_cpu(tiler, &stretch, product, locals);
+            multiply_on_cpu(tiler, &stretch, product, totals[i]);
     }
 }
 

@@ -83,9 +83,11 @@ static void add_product(const Tiler *tiler, const Level *level, const Stmt *stmt
     Range depth = reduction_range(product->sum);
     Expr *left = stage(tiler, level, product->left, (Range[]){product->row, depth}, false);
     Expr *right = stage(tiler, level, product->right, (Range[]){depth, product->column}, true);
+    Rewriter rewriter = {ctx};
+    map_put(ctx, &rewriter.done, product->sum, contraction_sum(ctx, product, depth, left, right));
     Stmt *nest =
         assign_add(ctx, level->out, (Ranges){(Range[]){product->row, product->column}, 2, 2},
-                   stmt->target, contraction_sum(ctx, product, depth, left, right));
+                   stmt->target, rewrite(&rewriter, stmt->value));
     if (s->is_gpu)
         deal_nest(s, nest, tiler->style);
     else
@@ -98,7 +100,9 @@ static void add_assignment(const Tiler *tiler, const Level *level, const Stmt *s
     Scheduler *s = tiler->s;
     Context *ctx = s->ctx;
     Contraction product;
-    bool is_product = find_contraction(ctx, stmt->ranges, stmt->value, &product);
+    Exprs sums = expr_find(ctx, stmt->value, OP_REDUCE);
+    bool is_product = sums.count == 1 && !stmt->target->reduces &&
+                      find_contraction(ctx, stmt->ranges, sums.items[0], &product);
     if (is_product && is_worth_staging(stmt, &product) &&
         CHOOSE(s, "pack", 1, s->is_gpu ? 0 : -1)) {
         add_product(tiler, level, stmt, &product);

@@ -24,16 +24,13 @@ static bool is_transposed(Context *ctx, const Expr *load, Var *lane, Var *row)
 static bool find_transposition(Context *ctx, Ranges axes, Block body)
 {
     Accesses accesses = block_accesses(ctx, body);
-    Exprs lists[] = {accesses.reads, accesses.writes};
+    Exprs loads = all_accesses(ctx, accesses);
     for (int a = axes.count - 2; a >= 0; a--) {
-        for (int i = 0; i < COUNT_OF(lists); i++) {
-            EACH (load, lists[i]) {
-                if (axes.items[a].end->high >= 8 &&
-                    is_transposed(ctx, *load, axes.items[axes.count - 1].index,
-                                  axes.items[a].index)) {
-                    move_before_last(axes, a);
-                    return true;
-                }
+        EACH (load, loads) {
+            if (axes.items[a].end->high >= 8 &&
+                is_transposed(ctx, *load, axes.items[axes.count - 1].index, axes.items[a].index)) {
+                move_before_last(axes, a);
+                return true;
             }
         }
     }

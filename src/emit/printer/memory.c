@@ -106,6 +106,12 @@ const char *misaligned_text(Printer *printer, Expr *expr)
                  format_text(printer->ctx, "%d", expr->detail));
 }
 
+const char *prefetch_text(Printer *printer, Expr *read)
+{
+    return APPLY(printer, "prefetch", site_of(printer, read),
+                 pointer_text(printer, read, read->args[0], false));
+}
+
 /* The same lanes, with an offset for each. */
 static Expr *as_gather(Context *ctx, Expr *read)
 {

@@ -179,6 +179,10 @@ static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int d
     case STMT_WRITE:
         print_write(printer, out, stmt, depth);
         break;
+    case STMT_PREFETCH:
+        begin_statement(printer, NULL, 0, NULL, NULL, NULL);
+        print_line(out, depth, "%s;", prefetch_text(printer, stmt->target));
+        break;
     case STMT_BARRIER:
     case STMT_FENCE: {
         const char *operation = stmt->kind == STMT_FENCE ? "fence" : "barrier";

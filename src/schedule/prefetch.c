@@ -1,0 +1,65 @@
+/* A row kernel reads a row from memory in its first loop and then works in the cache, while memory
+ * stands idle. This has its dearest later loop ask for what comes next. */
+#include "schedule/scheduler.h"
+
+/* The range of a statement that is one vector loop over a whole row; else no index. */
+static Range row_loop(Context *ctx, const Stmt *stmt, Block *body)
+{
+    Range range = {0};
+    if (stmt->kind == STMT_NEST && stmt->ranges.count == 1) {
+        range = stmt->ranges.items[0];
+        *body = stmt->body;
+    } else if (stmt->kind == STMT_LET && stmt->value->op == OP_REDUCE) {
+        range = reduction_range(stmt->value);
+        *body = block_of(ctx, stmt->value->args[0]);
+    }
+    return range.index && range.index->spread.width > 1 && is_fixed(ctx, range) ? range
+                                                                                : (Range){0};
+}
+
+static int dearest_later_loop(Scheduler *s, Block body)
+{
+    int dearest = -1;
+    double most = -1;
+    bool is_later = false;
+    for (int i = 0; i < body.count; i++) {
+        Block inside;
+        Range range = row_loop(s->ctx, body.items[i], &inside);
+        double cost = range.index && is_later ? block_cost(s, inside, range.index) : -1;
+        if (cost > most) {
+            dearest = i;
+            most = cost;
+        }
+        is_later |= range.index != NULL;
+    }
+    return dearest;
+}
+
+/* What the loops up to the host touch is wanted for the next row, and the rest for this one. */
+void offer_prefetching(Scheduler *s, Block body, Var *row)
+{
+    Context *ctx = s->ctx;
+    int number = dearest_later_loop(s, body);
+    if (number < 0 || s->machine->target != TARGET_C || !CHOOSE(s, "prefetch", 1, 0))
+        return;
+    Block inside;
+    Range host = row_loop(ctx, body.items[number], &inside);
+    for (int i = 0; i < body.count; i++) {
+        Range range = row_loop(ctx, body.items[i], &inside);
+        Accesses accesses =
+            range.index && range.end == host.end ? block_accesses(ctx, inside) : (Accesses){0};
+        Exprs loads = all_accesses(ctx, accesses);
+        EACH (load, loads) {
+            if (!tensor_is_param((*load)->tensor) || !expr_uses(*load, row) ||
+                !is_contiguous(ctx, *load, range.index) || has_inner_loops(inside) ||
+                expr_find(ctx, *load, OP_LOAD).count > 1 || uses_variables(ctx, *load) ||
+                touches(host.index->ahead, (*load)->tensor))
+                continue;
+            Expr *ahead = expr_substitute(ctx, *load, range.index, expr_var(ctx, host.index));
+            if (i <= number)
+                ahead = expr_substitute(ctx, ahead, row,
+                                        expr_add(ctx, expr_var(ctx, row), expr_int(ctx, 1)));
+            PUSH(ctx, host.index->ahead, ahead);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+"""Builds, checks and times the cases that the suites list."""

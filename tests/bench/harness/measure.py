@@ -1,0 +1,99 @@
+"""Measures a suite: its cases, then its figures."""
+
+import importlib
+import re
+import sys
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from harness.build import Library, build, measure_limit, tune
+from harness.frameworks import start_afresh
+from harness.model import ALL_CORES, TUNED, UNTUNED, Case, Figure, Row, Suite
+from harness.native import c_contender
+from harness.opencl import opencl_contender
+from harness.problem import Problem
+from harness.timing import race
+from harness.worker import in_worker
+
+CONTENDERS = {"c": c_contender, "opencl": opencl_contender}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    rows: Sequence[Row]
+    figures: Sequence[tuple[Figure, float]]
+
+
+def load_suite(name: str) -> Suite:
+    return importlib.import_module(f"suites.{name}").SUITE
+
+
+def time_case(suite: str, name: str, libraries: dict[str, Library]) -> dict[str, float]:
+    """Runs in a worker, which finds the case by name because functions cannot be sent there."""
+    case = next(case for case in load_suite(suite).cases if case.name == name)
+    start_afresh()
+    problem = Problem(case, libraries[UNTUNED].parameters[case.symbol])
+    contenders = [
+        CONTENDERS[case.target](label, library.path, case.symbol, problem)
+        for label, library in libraries.items()
+    ]
+    contenders += [contender for peer in case.peers for contender in peer(problem)]
+    for contender in contenders:
+        problem.check(contender)
+    return race(contenders, case.threads)
+
+
+def build_untuned(name: str, cases: Sequence[Case]) -> dict[Case, Future[Library]]:
+    """Uses all cores, and is over before anything is timed."""
+    together = [case for case in cases if load_suite(name).one_file and not case.tuned]
+    with ThreadPoolExecutor(ALL_CORES) as pool:
+        shared = pool.submit(build, together, name, False) if together else None
+        return {
+            case: shared if case in together else pool.submit(build, [case], case.symbol, False)
+            for case in cases
+        }
+
+
+@dataclass
+class Session:
+    """A case that several suites list is measured once."""
+
+    pattern: re.Pattern[str]
+    budget: float | None  # seconds of tuning for each case
+    rows: dict[Case, Row] = field(default_factory=dict)
+
+    def measure_suite(self, name: str) -> Outcome:
+        suite = load_suite(name)
+        cases = [case for case in suite.cases if self.pattern.search(case.name)]
+        untuned = build_untuned(name, [case for case in cases if case not in self.rows])
+        for case, library in untuned.items():
+            self.rows[case] = row = self._measure_case(name, case, library)
+            summary = row.failure or (f"{row.ratio:.2f}x {row.rival}" if row.ratio else "timed")
+            print(f"{case.name}: {summary}", file=sys.stderr, flush=True)
+        figures = [
+            (figure, figure.measure([self.rows[case] for case in figure.cases]))
+            for figure in suite.figures
+            if self._can_measure(figure)
+        ]
+        return Outcome(name, [self.rows[case] for case in cases], figures)
+
+    def _measure_case(self, suite: str, case: Case, untuned: Future[Library]) -> Row:
+        try:
+            libraries = {UNTUNED: untuned.result()}
+            if case.tuned and self.budget:
+                tune(case, self.budget)
+                libraries[TUNED] = build([case], case.symbol, tuned=True)
+            times = in_worker(case.threads, time_case, suite, case.name, libraries)
+            limit = measure_limit(case) if case.has_limit else None
+        except Exception as error:  # one case's fault should not cost the others their rows
+            return Row(case, failure=f"{type(error).__name__}: {error}")
+        return Row(case, times, limit, any(library.allocates for library in libraries.values()))
+
+    def _can_measure(self, figure: Figure) -> bool:
+        if figure.needs_tuning and not self.budget:
+            return False
+        if not figure.cases:
+            return bool(self.pattern.search(figure.name))
+        return all(case in self.rows and not self.rows[case].failure for case in figure.cases)

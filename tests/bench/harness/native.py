@@ -1,0 +1,100 @@
+"""Contenders in C. A loop in C makes their calls, so that Python's overhead is not in the time."""
+
+import ctypes
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from harness.problem import Contender, Peer, Problem
+from harness.signature import Parameter
+from harness.tools import shared_object
+
+SCALARS = {
+    "float": ctypes.c_float,
+    "double": ctypes.c_double,
+    "int32_t": ctypes.c_int32,
+    "int64_t": ctypes.c_int64,
+    "uint64_t": ctypes.c_uint64,
+}
+
+REPEATER = Template("""
+#include <stdint.h>
+int $symbol($declarations);
+int repeat_$symbol(int64_t calls, $declarations)
+{
+    int status = 0;
+    while (calls-- > 0)
+        status |= $symbol($names);
+    return status;
+}
+""")
+
+PEER = Template("""
+#include <math.h>
+#include <stdint.h>
+$prelude
+int peer($declarations)
+{
+    $body
+    return 0;
+}
+""")
+
+
+def declarations(parameters: Sequence[Parameter]) -> str:
+    return ", ".join(parameter.declaration for parameter in parameters)
+
+
+def repeater(symbol: str, parameters: Sequence[Parameter]) -> str:
+    names = ", ".join(parameter.name for parameter in parameters)
+    return REPEATER.substitute(symbol=symbol, declarations=declarations(parameters), names=names)
+
+
+def load(library: Path | str) -> ctypes.CDLL:
+    """Its own dependencies come first, because PyTorch brings another BLAS and SLEEF."""
+    return ctypes.CDLL(str(library), os.RTLD_DEEPBIND)
+
+
+def c_value(parameter: Parameter, value: Any) -> Any:
+    if parameter.is_tensor:
+        return ctypes.c_void_p(value.data_ptr())
+    return SCALARS[parameter.declaration.split()[0]](value)
+
+
+def require_success(status: int, name: str) -> None:
+    if status != 0:
+        raise RuntimeError(f"{name} returned {status}")
+
+
+def c_contender(name: str, library: Path, symbol: str, problem: Problem) -> Contender:
+    function = load(library)[f"repeat_{symbol}"]
+    arguments = problem.arguments()
+    values = [c_value(parameter, arguments[parameter.name]) for parameter in problem.parameters]
+    return Contender(
+        name,
+        lambda calls: require_success(function(ctypes.c_int64(calls), *values), name),
+        lambda: problem.results(arguments),
+    )
+
+
+def in_c(name: str, body: str, prelude: str = "", flags: Sequence[str] = ()) -> Peer:
+    """`body` is that of a function with the kernel's own parameters."""
+
+    def contenders(problem: Problem) -> list[Contender]:
+        restricted = declarations(problem.parameters).replace("*", "*restrict ")
+        source = PEER.substitute(prelude=prelude, declarations=restricted, body=body)
+        options = ["-O3", "-march=native", "-fno-math-errno", *flags]
+        library = shared_object("gcc", [source, repeater("peer", problem.parameters)], options)
+        return [c_contender(name, library, "peer", problem)]
+
+    return contenders
+
+
+def plain_loop(body: str) -> Peer:
+    return in_c("gcc -O3", body)
+
+
+def openblas(body: str) -> Peer:
+    return in_c("OpenBLAS", body, "#include <cblas.h>", ["-lopenblas"])

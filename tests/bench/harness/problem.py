@@ -1,0 +1,132 @@
+"""The data of a case, and the check that every contender passes before it is timed."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from harness.model import Case
+from harness.signature import Parameter, evaluate
+
+Shape = tuple[int, ...]
+Fill = Callable[[Shape], torch.Tensor]
+
+DTYPES = {
+    "f64": torch.float64,
+    "f32": torch.float32,
+    "f16": torch.float16,
+    "bf16": torch.bfloat16,
+    "c64": torch.complex64,
+    "i64": torch.int64,
+    "i32": torch.int32,
+    "i8": torch.int8,
+    "u8": torch.uint8,
+    "bool": torch.bool,
+}
+
+# These tell a right formula from a wrong one. The tests hold kiln to its bounds.
+TOLERANCES = {"f64": 1e-10, "f32": 2e-4, "c64": 2e-4, "f16": 5e-3, "bf16": 4e-2}
+MOST_COMPARED = 1 << 20
+
+
+@dataclass(frozen=True)
+class Contender:
+    """Several may share a name, and then the fastest stands for it."""
+
+    name: str
+    repeat: Callable[[int], object]  # makes that many calls, and waits for them
+    results: Callable[[], Sequence[torch.Tensor]]  # of the last call
+
+
+def uniform(low: float, high: float) -> Fill:
+    return lambda shape: torch.empty(shape).uniform_(low, high)
+
+
+def integers(low: int, high: int) -> Fill:
+    return lambda shape: torch.randint(low, high, shape)
+
+
+def as_tuple(values: Any) -> tuple[Any, ...]:
+    return tuple(values) if isinstance(values, tuple | list) else (values,)
+
+
+def default_fill(dtype: torch.dtype) -> Fill:
+    if dtype.is_floating_point:
+        return torch.randn
+    return integers(0, 2) if dtype == torch.bool else integers(-100, 100)
+
+
+def widened(value: Any) -> Any:
+    is_float = torch.is_tensor(value) and value.is_floating_point()
+    return value.to(torch.float64, copy=True) if is_float else value
+
+
+def sample(tensor: torch.Tensor) -> torch.Tensor:
+    """All of a small tensor; of a large one, elements an odd step apart."""
+    flat = tensor.reshape(-1)[:: tensor.numel() // MOST_COMPARED | 1]
+    return (torch.view_as_real(flat) if flat.is_complex() else flat).to(torch.float64, copy=True)
+
+
+class Problem:
+    def __init__(self, case: Case, parameters: Sequence[Parameter]) -> None:
+        torch.manual_seed(0)
+        self.case = case
+        self.parameters = parameters
+        self.written = [parameter for parameter in parameters if parameter.is_written]
+        self._shared = {p.name: self._invent(p) for p in parameters if p.role != "out"}
+        exact = case.formula(*map(widened, self.inputs(self.arguments())))
+        self._expected = [sample(tensor) for tensor in as_tuple(exact)]
+
+    def arguments(self) -> dict[str, Any]:
+        """For one contender, in the signature's order. All share the tensors that are only read."""
+        return {p.name: self._argument(p) for p in self.parameters}
+
+    def inputs(self, arguments: dict[str, Any]) -> list[Any]:
+        return [arguments[p.name] for p in self.parameters if p.is_read]
+
+    def results(self, arguments: dict[str, Any]) -> list[Any]:
+        return [arguments[p.name] for p in self.written]
+
+    def check(self, contender: Contender) -> None:
+        contender.repeat(1)
+        results = zip(self.written, contender.results(), self._expected, strict=True)
+        for parameter, result, expected in results:
+            tolerance = TOLERANCES.get(parameter.type, 0)
+            # Where terms cancel, the error is relative to a typical result.
+            magnitudes = expected[expected.isfinite() & (expected != 0)].abs()
+            typical = magnitudes.median().item() if len(magnitudes) else 0
+            allowed = tolerance * typical + self.case.slack
+            actual = sample(result)
+            wrong = ~torch.isclose(actual, expected, tolerance, allowed, equal_nan=True)
+            if wrong.any():
+                raise ValueError(
+                    f"{contender.name} is wrong in {wrong.sum()} elements of {parameter.name}: "
+                    f"{actual[wrong][0]:g} should be {expected[wrong][0]:g}"
+                )
+
+    def _empty(self, parameter: Parameter) -> torch.Tensor:
+        sizes = {**self.case.sizes, **self.case.scalars, **self.case.bindings}
+        shape = evaluate(parameter.shape, sizes)
+        dtype = DTYPES[parameter.type]
+        if parameter.strides:
+            return torch.empty_strided(shape, evaluate(parameter.strides, sizes), dtype=dtype)
+        return torch.empty(shape, dtype=dtype)
+
+    def _invent(self, parameter: Parameter) -> Any:
+        if not parameter.is_tensor:
+            return {**self.case.sizes, **self.case.scalars}[parameter.name.rstrip("_")]
+        tensor = self._empty(parameter)
+        values = self.case.data.get(parameter.name, default_fill(tensor.dtype))(tensor.shape)
+        # A fill that has the layout already may be a view of a packed format.
+        is_laid_out = (values.dtype, values.stride()) == (tensor.dtype, tensor.stride())
+        return values if is_laid_out else tensor.copy_(values)
+
+    def _argument(self, parameter: Parameter) -> Any:
+        if parameter.role == "out":
+            return self._empty(parameter).fill_(torch.nan if parameter.type in TOLERANCES else 77)
+        value = self._shared[parameter.name]
+        return self._empty(parameter).copy_(value) if parameter.role == "inout" else value
+
+
+Peer = Callable[[Problem], Iterable[Contender]]

@@ -1,0 +1,96 @@
+"""Times contenders in turns."""
+
+import gc
+import math
+import random
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from harness.problem import Contender
+
+SAMPLE_NS = 500_000
+COLD_CALL_NS = 5_000_000  # a call this long is not helped by one before it
+SECONDS_EACH = 0.06
+LEAST_ROUNDS = 9
+QUALIFYING_ROUNDS = 3
+HOPELESS = 4  # times the fastest peer's time
+NAP_SECONDS = 0.002
+MOST_NAPS = 200
+
+
+@dataclass
+class Runner:
+    contender: Contender
+    calls: int = 1
+    samples: list[float] = field(default_factory=list)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.samples)
+
+
+def wait_until_idle() -> None:
+    """Thread pools spin for a while after their work, on the cores that the next one needs."""
+    for _ in range(MOST_NAPS):
+        start = time.process_time()
+        time.sleep(NAP_SECONDS)
+        if time.process_time() - start < NAP_SECONDS / 4:
+            return
+
+
+def take_sample(runner: Runner, threads: int) -> float:
+    """On one core the process's own clock leaves out the time that other programs take."""
+    clock = time.process_time_ns if threads == 1 else time.perf_counter_ns
+    if threads > 1:
+        wait_until_idle()
+    if not runner.samples or runner.samples[-1] < COLD_CALL_NS:
+        runner.contender.repeat(runner.calls)
+    start = clock()
+    runner.contender.repeat(runner.calls)
+    return max(clock() - start, 1) / runner.calls
+
+
+def calibrate(runner: Runner, threads: int) -> None:
+    while (each := take_sample(runner, threads)) * runner.calls < SAMPLE_NS / 2:
+        runner.calls = math.ceil(SAMPLE_NS / each)
+
+
+def race(contenders: Sequence[Contender], threads: int) -> dict[str, float]:
+    """The median nanoseconds of a call, for the fastest contender of each name."""
+    gc.collect()
+    gc.disable()
+    try:
+        runners = [Runner(contender) for contender in contenders]
+        for runner in runners:
+            calibrate(runner, threads)
+        run_rounds(runners, threads)
+    finally:
+        gc.enable()
+    times: dict[str, float] = {}
+    for runner in runners:
+        name = runner.contender.name
+        times[name] = min(runner.median, times.get(name, math.inf))
+    return times
+
+
+def run_rounds(runners: Sequence[Runner], threads: int) -> None:
+    order = random.Random(0)
+    running = list(runners)
+    deadline = time.process_time() + SECONDS_EACH * threads * len(runners)
+    rounds = 0
+    while rounds < LEAST_ROUNDS or time.process_time() < deadline:
+        order.shuffle(running)
+        for runner in running:
+            runner.samples.append(take_sample(runner, threads))
+        rounds += 1
+        if rounds == QUALIFYING_ROUNDS:
+            running = still_in_contention(running)
+
+
+def still_in_contention(runners: Sequence[Runner]) -> list[Runner]:
+    """Only peers drop out, and only behind another peer, so no ratio rests on few samples."""
+    peers = [runner for runner in runners if not runner.contender.name.startswith("kiln")]
+    slowest = max(HOPELESS * min((peer.median for peer in peers), default=0), COLD_CALL_NS)
+    return [runner for runner in runners if runner not in peers or runner.median <= slowest]

@@ -1,0 +1,91 @@
+"""Compares kiln with its peers. docs/performance.md gives the method.
+
+Each suite's results are printed as Markdown, and kept in build/bench/ as SUITE.md and SUITE.json.
+The exit code is 1 if a case failed; a missed target is only shown, unless --strict is given.
+"""
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import search
+from harness.chart import chart
+from harness.measure import Outcome, Session
+from harness.report import machine_text, markdown, outcome_json
+from harness.tools import WORK
+from suites import SUITES
+
+EPILOG = """other commands:
+  chart FILE.svg     draw the last whole run of the suite `wide`
+  search [OPTION...] judge the tuner's search, which takes several minutes more
+"""
+
+
+def parse(arguments: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog=EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)} (default: all)")
+    add("-k", default="", metavar="PATTERN", help="only the cases whose names match this regex")
+    add("--budget", type=float, default=4, metavar="SECONDS", help="to tune each case (default 4)")
+    add("--untuned", action="store_true", help="skip tuning, and judge the defaults")
+    add("--strict", action="store_true", help="exit 1 if a target is missed")
+    options = parser.parse_intermixed_args(arguments)
+    if unknown := [name for name in options.suites if name not in SUITES]:
+        parser.error(f"there is no suite '{unknown[0]}'; there are {', '.join(SUITES)}")
+    return options
+
+
+def save(outcome: Outcome, is_partial: bool) -> None:
+    """A filtered run does not replace a whole one."""
+    stem = f"{outcome.name}-part" if is_partial else outcome.name
+    (WORK / f"{stem}.md").write_text(markdown(outcome))
+    (WORK / f"{stem}.json").write_text(json.dumps(outcome_json(outcome), indent=1) + "\n")
+
+
+def compare(arguments: Sequence[str]) -> int:
+    options = parse(arguments)
+    session = Session(re.compile(options.k), None if options.untuned else options.budget)
+    print(machine_text(), end="\n\n", flush=True)
+    outcomes = []
+    for name in options.suites or SUITES:
+        outcome = session.measure_suite(name)
+        if outcome.rows or outcome.figures:
+            print(markdown(outcome), flush=True)
+            save(outcome, is_partial=bool(options.k))
+            outcomes.append(outcome)
+    if not outcomes:
+        sys.exit(f"no case matches '{options.k}'")
+    rows = session.rows.values()
+    figures = [pair for outcome in outcomes for pair in outcome.figures]
+    missed = any(row.misses for row in rows) or not all(f.is_met_by(value) for f, value in figures)
+    return int(any(row.failure for row in rows) or (options.strict and missed))
+
+
+def draw(arguments: Sequence[str]) -> int:
+    parser = argparse.ArgumentParser(prog="./dev bench chart")
+    parser.add_argument("output", type=Path, metavar="FILE.svg")
+    output = parser.parse_args(arguments).output
+    results = WORK / "wide.json"
+    if not results.exists():
+        sys.exit("there is nothing to draw yet: run ./dev bench wide")
+    output.write_text(chart(json.loads(results.read_text())["rows"]))
+    return 0
+
+
+def main(arguments: Sequence[str]) -> int:
+    commands = {"chart": draw, "search": search.main}
+    if arguments and arguments[0] in commands:
+        return commands[arguments[0]](arguments[1:])
+    return compare(arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))

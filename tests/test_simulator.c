@@ -31,7 +31,11 @@ static const Case cases[] = {
     {"deep_block", "a block of 1 x 1 x 65 threads"},
 };
 
-static void build(const char *compiler, const char *flags)
+#define SANITIZERS                                                                               \
+    "-fsanitize=address,undefined -fno-sanitize-recover=undefined -fsanitize-recover=alignment " \
+    "-fsanitize-sections=kiln_shared_*"
+
+static void build(const char *compiler, const char *source, const char *flags)
 {
     Context *ctx = test_context();
     need_tool(compiler);
@@ -41,7 +45,7 @@ static void build(const char *compiler, const char *flags)
                       "-x c++ -std=c++17 -nostdinc++ -O1 -Wall -Wextra -Werror -ffp-contract=off "
                       "-fno-exceptions -fno-strict-aliasing -fsanitize=alignment -o simulator");
     PUSH(ctx, command, format_text(ctx, "-I%s", source_path("templates/sim")));
-    PUSH(ctx, command, source_path("tests/data/simulator.cu"));
+    PUSH(ctx, command, source_path(format_text(ctx, "tests/data/%s", source)));
     command_add_words(ctx, &command, flags);
     PUSH(ctx, command, NULL);
     output_of(capture(command.items));
@@ -71,24 +75,33 @@ static void check_cases(const char *runner)
 static void works_with_gcc(void **state)
 {
     (void)state;
-    build("g++", "");
+    build("g++", "simulator.cu", "");
     check_cases("env");
 }
 
 static void works_with_clang(void **state)
 {
     (void)state;
-    build("clang++", "-fno-sanitize-link-runtime");
+    build("clang++", "simulator.cu", "-fno-sanitize-link-runtime");
     check_cases("env");
 }
 
 static void works_under_sanitizers(void **state)
 {
     (void)state;
-    build("g++", "-fsanitize=address,undefined -fno-sanitize-recover=undefined "
-                 "-fsanitize-recover=alignment -fsanitize-sections=kiln_shared_*");
+    build("g++", "simulator.cu", SANITIZERS);
     check_cases("env");
     assert_refused(CAPTURE("./simulator", "shared_overrun"), 1, "global-buffer-overflow");
+}
+
+static void generated_kernels_are_clean(void **state)
+{
+    (void)state;
+    output_of(KILN("gen", "neg", "softmax", "transpose", "matmul", "-t", "cuda", "--name",
+                   "kernels", "-o", "."));
+    build("g++", "simulated_calls.cu", SANITIZERS " -O0 -Wno-unknown-pragmas -I. kernels_cuda.cu");
+    assert_string_equal(run("env", "forward", NULL), "0 wrong\n");
+    assert_string_equal(run("env", "reverse", NULL), "0 wrong\n");
 }
 
 static void works_on_arm(void **state)
@@ -96,7 +109,8 @@ static void works_on_arm(void **state)
     (void)state;
     need_tool("qemu-aarch64");
     need_tool("aarch64-linux-gnu-gcc");
-    build("clang", "--target=aarch64-linux-gnu -static -fno-sanitize-link-runtime -lm");
+    build("clang", "simulator.cu",
+          "--target=aarch64-linux-gnu -static -fno-sanitize-link-runtime -lm");
     check_cases("qemu-aarch64");
 }
 
@@ -115,7 +129,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(works_with_gcc),          cmocka_unit_test(works_with_clang),
         cmocka_unit_test(works_under_sanitizers),  cmocka_unit_test(works_on_arm),
-        cmocka_unit_test(the_cases_are_real_cuda),
+        cmocka_unit_test(the_cases_are_real_cuda), cmocka_unit_test(generated_kernels_are_clean),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

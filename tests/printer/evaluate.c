@@ -92,17 +92,8 @@ static Value across_lanes(Evaluator *e, const Expr *expr)
     return items[0];
 }
 
-static Value past_any_tie(Value value, Type stored)
-{
-    return stored == TYPE_F16 ? (Value){.real = value.real * (1 + 0x1p-40)} : value;
-}
-
 static void misread_as_bochs(const Expr *expr, Value *operands)
 {
-    if (expr->op == OP_ENCODE)
-        operands[0] = past_any_tie(operands[0], expr->stored);
-    if (expr->op == OP_SHR && expr->type == TYPE_I64 && expr->lanes > 1 && operands[1].bits == 64)
-        operands[1].bits = 0;
     if (expr->op == OP_CONVERT && expr->type == TYPE_U64 && type_is_float(expr->args[0]->type) &&
         operands[0].real == 0x1p63)
         operands[0].real = 0x1p64;
@@ -166,8 +157,6 @@ static void run_write(Evaluator *e, const Stmt *stmt)
         if (stmt->mode == STORE_ADD || stmt->mode == STORE_ATOMIC)
             value = combine(target->type == TYPE_BOOL ? OP_OR : OP_ADD, target->type,
                             evaluate(e, target, lane), value);
-        if (e->arithmetic == ARITHMETIC_BOCHS)
-            value = past_any_tie(value, target->stored);
         rig_put_bits(e->rig, e->memory, target->tensor, offset_of(e, target, lane),
                      value_encode(value, target->stored));
     }

@@ -41,8 +41,8 @@ const char *rig_source(const Rig *rig);
 /* The memory after the cases, as compiled and run. */
 const uint8_t *rig_run(const Rig *rig);
 
-/* The last is for what Bochs 2.7 gets wrong: it rounds a tie to f16 away from zero, takes 2^63 to
- * be too large for u64, and does nothing for an arithmetic shift of a vector by 64. */
+/* The last is for the one fault of Bochs that support/guest/errata.h cannot reach: its scalar
+ * conversion takes 2^63 to be too large for u64. */
 typedef enum Arithmetic { ARITHMETIC_FUSED, ARITHMETIC_UNFUSED, ARITHMETIC_BOCHS } Arithmetic;
 
 /* The same, as evaluated. */

@@ -1,5 +1,6 @@
 /* Each row of data/cases.tsv is a fault that users of other systems have hit, with the right
- * value. All of them run on the interpreter and on every device. */
+ * value. data/library_cases.tsv adds the function library's edges and the manual's random formulas,
+ * with values worked out in Python. All of them run on the interpreter and on every device. */
 #include "support/devices.h"
 
 #include <math.h>
@@ -21,11 +22,10 @@ typedef struct Case {
 
 typedef LIST(Case) Cases;
 
-static Cases read_cases(Context *ctx)
+static Cases read_cases(Context *ctx, const char *path, Cases cases)
 {
-    const char *text = strchr(get_file(source_path("tests/data/cases.tsv")), '\n');
+    const char *text = strchr(get_file(source_path(path)), '\n');
     char *rest = copy_text(ctx, text + 1, strlen(text + 1));
-    Cases cases = {0};
     for (char *line; (line = strsep(&rest, "\n")) && *line;) {
         const char *cells[COLUMNS];
         for (int i = 0; i < COLUMNS; i++)
@@ -67,7 +67,8 @@ static Array repeated(Context *ctx, const Array *array)
 
 static Cases prepared_cases(Context *ctx)
 {
-    Cases cases = read_cases(ctx);
+    Cases cases = read_cases(ctx, "tests/data/cases.tsv", (Cases){0});
+    cases = read_cases(ctx, "tests/data/library_cases.tsv", cases);
     EACH (row, cases) {
         row->job = job_of(ctx, row->words);
         EACH (input, row->job.inputs)

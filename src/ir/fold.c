@@ -97,7 +97,7 @@ static Expr *fold_logic(Context *ctx, Op op, Expr *a, Expr *b)
 static bool is_below(const Expr *a, const Expr *b, bool or_equal)
 {
     if (a == b || a->type == TYPE_U64)
-        return a == b && or_equal;
+        return or_equal && (a == b || expr_is_int(a, 0));
     return or_equal ? a->high <= b->low : a->high < b->low;
 }
 

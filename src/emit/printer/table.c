@@ -126,7 +126,8 @@ static void read_row(Reader *reader, Table *table, char *line)
     Row row = reader->section;
     for (char *word; (word = strtok_r(forms, " ", &forms));)
         row.forms |= forms_named(reader, word);
-    static const char marks[] = {[ROW_IN_PLACE] = '=', [ROW_EXPRESSION] = ':', [ROW_BODY] = '{', [ROW_LIBRARY] = '-'};
+    static const char marks[] = {
+        [ROW_IN_PLACE] = '=', [ROW_EXPRESSION] = ':', [ROW_BODY] = '{', [ROW_LIBRARY] = '-'};
     const char *mark = memchr(marks, *tail, sizeof marks);
     if (!mark)
         fail_to_read(reader, tail);

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 
-from mpmath import mp  # type: ignore[import-untyped]
+from mpmath import mp
 
 Real = Any  # mpmath's numbers have no type hints
 Curve = Callable[[Real], Real]

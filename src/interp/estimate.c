@@ -253,10 +253,9 @@ static Estimate over_corners(const Expr *expr, const Estimate *const *operands, 
     return hull_estimate(hull, value);
 }
 
-Estimate estimate_primitive(const Expr *expr, const Estimate *const *operands, Leeway leeway)
+static Estimate estimate_arithmetic(const Expr *expr, const Estimate *const *operands,
+                                    Leeway leeway)
 {
-    if (expr->op == OP_SELECT)
-        return estimate_select(operands[0], operands[1], operands[2], expr->type);
     Value values[MAX_OPERANDS] = {{0}};
     bool is_exact = true;
     for (int i = 0; i < expr->count; i++) {
@@ -269,13 +268,20 @@ Estimate estimate_primitive(const Expr *expr, const Estimate *const *operands, L
     return leeway.flushes ? estimate_flushed(&result, expr->type, leeway) : result;
 }
 
+Estimate estimate_primitive(const Expr *expr, const Estimate *const *operands, Leeway leeway)
+{
+    if (expr->op == OP_SELECT)
+        return estimate_select(operands[0], operands[1], operands[2], expr->type);
+    return estimate_arithmetic(expr, operands, leeway);
+}
+
 Estimate estimate_binary(Op op, Type type, const Estimate *a, const Estimate *b, Leeway leeway)
 {
     Expr operand = {.type = type};
     Expr *args[] = {&operand, &operand};
     bool compares = op >= OP_EQ && op <= OP_LE;
     Expr shape = {.op = op, .type = compares ? TYPE_BOOL : type, .count = 2, .args = args};
-    return estimate_primitive(&shape, (const Estimate *[MAX_OPERANDS]){a, b}, leeway);
+    return estimate_arithmetic(&shape, (const Estimate *[MAX_OPERANDS]){a, b}, leeway);
 }
 
 static Value reloaded(Value value, Type from, Type to)

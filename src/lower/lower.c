@@ -61,9 +61,10 @@ static void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wa
 
 static Exprs values_of_copies(Frame *frame, Expr *value)
 {
-    Exprs values = {0};
-    EACH (copy, frame->copies)
-        PUSH(frame->lowering->ctx, values, translate(frame, *copy, value));
+    int count = frame->copies.count;
+    Exprs values = {NEW_ARRAY(frame->lowering->ctx, Expr *, count), count, count};
+    for (int i = 0; i < count; i++)
+        values.items[i] = translate(frame, frame->copies.items[i], value);
     place_all(frame->lowering, frame->scope, values);
     return values;
 }

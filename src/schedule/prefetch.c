@@ -42,9 +42,9 @@ void offer_prefetching(Scheduler *s, Block body, Var *row)
     int number = dearest_later_loop(s, body);
     if (number < 0 || s->machine->target != TARGET_C || !CHOOSE(s, "prefetch", 1, 0))
         return;
-    Block inside;
+    Block inside = {0};
     Range host = row_loop(ctx, body.items[number], &inside);
-    for (int i = 0; i < body.count; i++) {
+    for (int i = 0; host.index && i < body.count; i++) {
         Range range = row_loop(ctx, body.items[i], &inside);
         Accesses accesses =
             range.index && range.end == host.end ? block_accesses(ctx, inside) : (Accesses){0};

@@ -335,6 +335,8 @@ static void mistakes_are_refused_before_any_file_is_made(void **state)
 {
     (void)state;
     assert_refused(KILN("tune", "neg", "--size", "Q=4"), 2, "'Q'");
+    assert_refused(KILN("tune", "neg", "-D", "N=64", "--size", "N=128"), 2, "already bound");
+    assert_refused(KILN("tune", "neg", "--size", "N=1e15"), 1, "GB of memory");
     assert_refused(KILN("tune", "neg", "--db", "x.jsonl"), 2, "export");
     assert_refused(KILN("tune", "neg", "[1,2]", "--size", "N=3"), 1, "N");
     assert_int_not_equal(KILN("tune", "neg", "--config", "nonsense=1").status, 0);

@@ -1,6 +1,8 @@
 /* The sizes of a task: those it is timed at, and the small ones that it is checked at. */
 #include "tune/task.h"
 
+#include <math.h>
+
 /* A made-up size stays within a desktop's caches, and takes milliseconds at most. */
 static const double USUAL_BYTES = 3.5e6, USUAL_FLOPS = 3e8;
 enum { LARGEST_MADE_UP_SIZE = 1 << 20 };
@@ -133,6 +135,34 @@ static const Arguments *make_up_sizes(Context *ctx, const Task *task)
     return chosen;
 }
 
+/* From each tensor's first element to its last, gaps included. */
+static double span_bytes(const Arguments *arguments)
+{
+    double total = 0;
+    for (int i = 0; i < arguments->kernel->params.count; i++) {
+        const Tensor *tensor = arguments->params[i].tensor;
+        const Buffer *buffer = &arguments->params[i].buffer;
+        double span = 1;
+        for (int d = 0; tensor && d < tensor->rank && span > 0; d++) {
+            double reach = (double)(buffer->dims[d] - 1) * fabs((double)buffer->strides[d]);
+            span = buffer->dims[d] ? span + reach : 0;
+        }
+        total += tensor ? span * type_info[tensor->type].bytes : 0;
+    }
+    return total;
+}
+
+/* The system promises any amount of memory, and then kills whoever uses too much. */
+static void require_memory(Context *ctx, const Task *task, const Arguments *arguments)
+{
+    const double copies = 3; /* the original, one to check on and one to time on */
+    double needed = copies * span_bytes(arguments);
+    double memory = (double)device_pick(ctx, TARGET_C, NULL)->memory_bytes;
+    if (memory > 0 && needed > memory)
+        fail(ctx, NOWHERE, "measuring %s at %s needs %.3g GB of memory, and this machine has %.3g",
+             task->kernel->name, config_text(ctx, task->sizes), needed / 1e9, memory / 1e9);
+}
+
 void task_settle(Context *ctx, Task *task)
 {
     const Arguments *arguments = make_up_sizes(ctx, task);
@@ -144,6 +174,7 @@ void task_settle(Context *ctx, Task *task)
                                               : arguments_find(arguments, var->name)->value.integer;
         PUSH(ctx, task->sizes, (Setting){var->name, value});
     }
+    require_memory(ctx, task, arguments);
     const Machine *machine = &task->device->machine;
     task->problem = (Problem){
         .kernel = identify_kernel(ctx, &task->request),

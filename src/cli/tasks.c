@@ -51,20 +51,35 @@ static Devices chosen_devices(Context *ctx, const Options *options)
     return devices;
 }
 
+static bool is_bound_otherwise(const Request *request, Setting size)
+{
+    bool differs = false;
+    EACH (binding, request->bindings) {
+        int64_t value;
+        if (same_text(binding->name, size.name))
+            differs = !size_from_text(binding->value, &value) || value != size.value;
+    }
+    return differs;
+}
+
 static void check_size_names(Context *ctx, Units units, Config sizes)
 {
     EACH (size, sizes) {
-        bool is_known = false;
+        bool is_known = false, is_contradicted = false;
         Names names = {0};
         EACH (unit, units) {
             EACH (job, unit->jobs) {
-                is_known |= request_can_bind(ctx, &job->request, size->name);
+                bool is_overruled = is_bound_otherwise(&job->request, *size);
+                is_contradicted |= is_overruled;
+                is_known |= !is_overruled && request_can_bind(ctx, &job->request, size->name);
                 EACH (var, job->kernel->sizes) {
                     is_known |= same_text((*var)->name, size->name);
                     PUSH(ctx, names, (*var)->name);
                 }
             }
         }
+        if (!is_known && is_contradicted)
+            fail_usage(ctx, "--size: %s is already bound to another value", size->name);
         if (!is_known)
             fail_usage(ctx, "--size: there is no size '%s'; the sizes here are: %s", size->name,
                        names.count ? join_names(ctx, names, ", ") : "none");

@@ -12,18 +12,73 @@ static const char samples[] = "export act = gelu with T = f16\n"
                               "export layer = linear with T = f16\n"
                               "export attend = attention with T = f16, D = 64\n";
 
-static void assembles_without_spills(void **state)
+static const char *need_arch(const char *arch)
 {
-    const char *arch = *state;
     need_tool("nvcc");
     if (!strstr(output_of(CAPTURE("nvcc", "--list-gpu-code")), arch))
         skip();
+    return arch;
+}
+
+static void assembles_without_spills(void **state)
+{
+    const char *arch = need_arch(*state);
     put_file("samples.kiln", samples);
     output_of(KILN("gen", "samples.kiln", "-t", "ptx", "--arch", arch, "-o", "."));
     assert_contains(get_file("samples.ptx"), format_text(test_context(), ".target %s", arch));
     assert_contains(get_file("samples.ptx"), ".entry act_kernel(");
     output_of(
         CAPTURE("ptxas", "-arch", arch, "--warn-on-spills", "--warning-as-error", "samples.ptx"));
+}
+
+/* The instructions from the label before a kernel's first 16-byte load to the branch back to it,
+ * for each 16-bit element that they store. */
+static double main_loop_cost(const char *ptx, const char *kernel)
+{
+    Context *ctx = test_context();
+    const char *entry = strstr(ptx, format_text(ctx, ".entry %s_kernel(", kernel));
+    assert_non_null(entry);
+    const char *label = strstr(entry, "ld.global.v4");
+    assert_non_null(label);
+    while (strncmp(label, "\n$L", 3) != 0)
+        label--;
+    const char *branch = format_text(ctx, "\t%.*s;", (int)strcspn(label + 1, ":"), label + 1);
+    const char *end = strstr(label, branch);
+    assert_non_null(end);
+    int instructions = 1, elements = 0;
+    for (const char *at = label; at < end; at++) {
+        instructions += *at == ';';
+        elements += strncmp(at, "st.global.v4", 12) == 0 ? 8 : 0;
+    }
+    for (const char *at = label; (at = strstr(at + 1, ".reg ")) && at < end;)
+        instructions--;
+    assert_true(elements > 0);
+    return (double)instructions / elements;
+}
+
+static void narrow_activations_take_20_instructions_an_element(void **state)
+{
+    static const char *const functions[] = {"silu", "gelu", "sigmoid", "tanh"};
+    static const char *const types[] = {"f16", "bf16"};
+    Context *ctx = test_context();
+    const char *arch = need_arch(*state);
+    Text source = {ctx};
+    Names kernels = {0};
+    for (int i = 0; i < COUNT_OF(functions) * COUNT_OF(types); i++) {
+        /* Turing has no instruction that rounds to bf16. */
+        if (same_text(arch, "sm_75") && same_text(types[i % 2], "bf16"))
+            continue;
+        const char *name = format_text(ctx, "%s_%s", functions[i / 2], types[i % 2]);
+        text_format(&source, "export %s = %s with T = %s\n", name, functions[i / 2], types[i % 2]);
+        PUSH(ctx, kernels, name);
+    }
+    put_file("activations.kiln", text_string(&source));
+    output_of(KILN("gen", "activations.kiln", "-t", "ptx", "--arch", arch, "-o", "."));
+    EACH (kernel, kernels) {
+        double cost = main_loop_cost(get_file("activations.ptx"), *kernel);
+        print_message("%s on %s: %.1f\n", *kernel, arch, cost);
+        assert_true(cost <= 20);
+    }
 }
 
 static const char *launches_of(const char *kernel, const char *setting, const char *another)
@@ -51,19 +106,22 @@ static void the_example_launches_what_the_json_says(void **state)
         "allocate 4000\nallocate 4000\nlaunch 4096 1000 8192 4\nlaunch 4096 1000 8192 4\n");
 }
 
-#define FOR_ARCH(arch)                                                                   \
-    {                                                                                    \
-        "assembles_without_spills_for_" arch, assembles_without_spills, NULL, NULL, arch \
+#define FOR_ARCH(test, arch)                       \
+    {                                              \
+#test "_for_" arch, test, NULL, NULL, arch \
     }
 
 int main(void)
 {
     support_start();
     const struct CMUnitTest tests[] = {
-        FOR_ARCH("sm_75"),
-        FOR_ARCH("sm_80"),
-        FOR_ARCH("sm_90"),
-        FOR_ARCH("sm_120"),
+        FOR_ARCH(assembles_without_spills, "sm_75"),
+        FOR_ARCH(assembles_without_spills, "sm_80"),
+        FOR_ARCH(assembles_without_spills, "sm_90"),
+        FOR_ARCH(assembles_without_spills, "sm_120"),
+        FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_75"),
+        FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_80"),
+        FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_90"),
         cmocka_unit_test(the_example_launches_what_the_json_says),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

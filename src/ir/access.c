@@ -125,8 +125,8 @@ int64_t spread_span(Spread spread)
 bool range_is_one_step(Context *ctx, Range range)
 {
     const Expr *extent = range_extent(ctx, range);
-    return extent->op == OP_CONST && extent->low > 0 &&
-           extent->low <= spread_span(range.index->spread);
+    return range.index->is_short || (extent->op == OP_CONST && extent->low > 0 &&
+                                     extent->low <= spread_span(range.index->spread));
 }
 
 Expr *unnamed(Expr *expr)

@@ -48,7 +48,7 @@ bool can_transpose(const Machine *machine, Type type);
 /* How many indices of its range one step of a spread covers. */
 int64_t spread_span(Spread spread);
 
-/* Whether the range has a fixed length that one step covers. */
+/* Whether the range is sure not to be empty, and to be covered by one step. */
 bool range_is_one_step(Context *ctx, Range range);
 
 #endif

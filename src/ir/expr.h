@@ -151,6 +151,7 @@ typedef struct Var {
     Expr *fallback;    /* VAR_SCALAR: its default, or NULL */
     Integers choices;  /* VAR_TUNE: the first is the default */
     Spread spread;     /* VAR_INDEX, in Block IR */
+    bool is_short;     /* VAR_INDEX, in Block IR: its range is not empty, and one step covers it */
     Exprs ahead; /* VAR_INDEX, in Block IR: loads whose memory each step of its loop prefetches */
     Position position;
 } Var;

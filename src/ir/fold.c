@@ -199,6 +199,8 @@ static Expr *fold_convert(Context *ctx, Type type, Expr *x)
     if (x->op != OP_CONVERT)
         return NULL;
     Expr *source = x->args[0];
+    if (source->type == type && type == TYPE_I32 && x->type == TYPE_U32)
+        return source;
     bool was_exact = type_is_float(source->type) ? x->type == TYPE_F64
                                                  : x->type == TYPE_I64 && source->type != TYPE_U64;
     return was_exact ? expr_convert(ctx, type, source) : NULL;

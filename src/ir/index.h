@@ -33,5 +33,7 @@ Expr *index_extreme(Context *ctx, Expr *expr, Ranges ranges, bool greatest);
 
 /* Whether a condition made of comparisons, `and`, `or` and `not` is sure to hold. */
 bool index_prove(Context *ctx, const Facts *facts, Expr *condition);
+/* `known and condition`, or just `known` where that implies the other. */
+Expr *index_also(Context *ctx, Expr *known, Expr *condition);
 
 #endif

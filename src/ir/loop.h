@@ -14,7 +14,8 @@
 typedef struct Pass {
     Expr *programs; /* of sizes and scalars; 0 means that there is nothing to do */
     Var *program;
-    int workers; /* of a program; 1 on a CPU */
+    Range slowest; /* the leading digit of the program's number, if the body declares one */
+    int workers;   /* of a program; 1 on a CPU */
     Var *worker;
     int width;
     Tensors locals; /* of constant size, uninitialised and 64-byte aligned; shared by the workers */

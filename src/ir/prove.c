@@ -209,3 +209,20 @@ Expr *index_extreme(Context *ctx, Expr *expr, Ranges ranges, bool greatest)
     }
     return expr;
 }
+
+static void add_conjuncts(Context *ctx, Expr *condition, Exprs *parts)
+{
+    if (condition->op != OP_AND) {
+        PUSH(ctx, *parts, condition);
+        return;
+    }
+    add_conjuncts(ctx, condition->args[0], parts);
+    add_conjuncts(ctx, condition->args[1], parts);
+}
+
+Expr *index_also(Context *ctx, Expr *known, Expr *condition)
+{
+    Facts facts = {0};
+    add_conjuncts(ctx, known, &facts.conditions);
+    return index_prove(ctx, &facts, condition) ? known : expr_and(ctx, known, condition);
+}

@@ -21,14 +21,6 @@ static void store_raw_bits(Context *ctx, Expr **target, Expr **value)
     *value = expr_convert(ctx, TYPE_I32, expr_encode(ctx, stored, source));
 }
 
-static void write_private(const Frame *frame, Expr *target, Expr *value, Expr *wanted)
-{
-    Context *ctx = frame->lowering->ctx;
-    Expr *variable = target->args[0];
-    wanted = place(frame->lowering, frame->scope, expr_and(ctx, wanted, target->args[2]));
-    emit_set(frame, variable, expr_select(ctx, wanted, value, variable));
-}
-
 static void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted,
                          StoreMode mode)
 {
@@ -81,8 +73,9 @@ static void lower_assign(Frame *frame, const Stmt *stmt)
     EACH (copy, frame->copies) {
         Expr *target = translate_target(frame, *copy, parts[0]);
         Expr *value = values.items[(*copy)->number];
+        /* A private element past an edge is never counted, so it may as well be set. */
         if (tensor->is_private)
-            write_private(frame, target, value, (*copy)->stores);
+            emit_set(frame, target->args[0], value);
         else
             write_memory(frame, target, value, (*copy)->stores, stmt->mode);
     }
@@ -265,6 +258,8 @@ static Expr *bind_grid(Frame *frame, const Stmt *grid)
                           ? declare(lowering, frame->scope, index->name, digits[i], false)
                           : digits[i];
         map_put(ctx, &copy->values, expr_var(ctx, index), value);
+        if (i == 0)
+            lowering->pass->slowest = (Range){value->var, NULL, grid->ranges.items[0].end};
     }
     return programs;
 }
@@ -306,8 +301,30 @@ static Plan lower_schedule(Context *ctx, const Scheduled *schedule, const Machin
     return plan;
 }
 
-/* A plan that needs alignment is followed by the same schedule without, which gives the same bits.
- */
+static bool has_only_vectors(const Kernel *kernel)
+{
+    EACH (param, kernel->params)
+        if (param->tensor && param->tensor->rank > 1)
+            return false;
+    return true;
+}
+
+/* CUDA first tries 32-bit indices. Only a vector is at all likely to be too long for those, so for
+ * anything else a plan with a twin leaves that case to the twin. */
+static void add_plan(Context *ctx, Plans *plans, const Kernel *kernel, const Machine *machine,
+                     Plan plan, bool is_first, bool has_twin)
+{
+    if (machine->is_cpu) {
+        PUSH(ctx, *plans, plan);
+        return;
+    }
+    Plan fast = shorten_plan(ctx, kernel, &plan, is_first && machine->target == TARGET_CUDA);
+    PUSH(ctx, *plans, fast);
+    if (fast.when != plan.when && (!has_twin || has_only_vectors(kernel)))
+        PUSH(ctx, *plans, shorten_plan(ctx, kernel, &plan, false));
+}
+
+/* A plan that needs alignment has a twin: the same schedule without, which gives the same bits. */
 Plans lower_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
 {
     Plans plans = {0};
@@ -315,11 +332,11 @@ Plans lower_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, C
     Schedules schedules = schedule_kernel(ctx, kernel, machine, config);
     EACH (schedule, schedules) {
         Plan plan = lower_schedule(ctx, schedule, machine, true, &guarded);
-        PUSH(ctx, plans, plan);
-        if (plan.aligned.count || plan.when != schedule->when) {
-            plan = lower_schedule(ctx, schedule, machine, false, &guarded);
-            PUSH(ctx, plans, plan);
-        }
+        bool has_twin = plan.aligned.count || plan.when != schedule->when;
+        add_plan(ctx, &plans, kernel, machine, plan, true, has_twin);
+        if (has_twin)
+            add_plan(ctx, &plans, kernel, machine,
+                     lower_schedule(ctx, schedule, machine, false, &guarded), false, false);
     }
     return plans;
 }

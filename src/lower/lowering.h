@@ -110,6 +110,10 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name);
 Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read);
 Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
 
+/* shorten.c: the plan with 32-bit indices where they are sure to fit. With `may_assume`, it gains
+ * the condition that sizes are below a billion or so, which proves far more. */
+Plan shorten_plan(Context *ctx, const Kernel *kernel, const Plan *plan, bool may_assume);
+
 /* team.c: what only several workers need. */
 Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name);
 void synchronise(Frame *frame, Accesses next);

@@ -3,6 +3,7 @@ library_sources += files(
   'lower.c',
   'place.c',
   'reduce.c',
+  'shorten.c',
   'spread.c',
   'team.c',
   'transpose.c',

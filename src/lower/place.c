@@ -130,7 +130,11 @@ static bool deserves_name(const Placer *placer, const Expr *expr, bool is_reused
         return false;
     if (is_plain_index(expr))
         return size > (is_reused ? LARGEST_INDEX_TREE : LARGEST_TREE);
-    return is_reused || size > LARGEST_TREE || (expr->op == OP_READ && placer->is_several);
+    /* A name lets a later statement find a vector in registers, which no compiler would do across a
+     * barrier. */
+    bool is_held = expr->lanes > 1 && placer->lowering->pass->workers > 1;
+    return is_reused || size > LARGEST_TREE ||
+           (expr->op == OP_READ && (placer->is_several || is_held));
 }
 
 /* x0, x1 and so on, counted in each scope. */

@@ -245,6 +245,7 @@ static void reduce_together(Reducer *reducer)
     Context *ctx = reducer->frame->lowering->ctx;
     int64_t most = range_extent(ctx, reducer->range)->high;
     int64_t length = block_length(reducer);
+    most = reducer->range.index->is_short ? spread_span(reducer->range.index->spread) : most;
     bool is_blocked = false;
     EACH (member, reducer->members) {
         member->term = narrowed_term(ctx, member, most < 1 ? 1 : most < length ? most : length);
@@ -295,7 +296,7 @@ static void search_step(Frame *frame, void *data)
 static bool can_search(const Frame *frame, const Expr *node)
 {
     return node->detail == REDUCE_FIRST && node->var->spread.width > 1 &&
-           frame->copies.count == 1 && !node->args[0]->reduces &&
+           frame->copies.count == 1 && !node->args[0]->reduces && !node->var->is_short &&
            range_extent(frame->lowering->ctx, reduction_range(node))->op != OP_CONST;
 }
 

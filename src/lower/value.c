@@ -158,9 +158,16 @@ static Expr *compute(Translator *translator, Expr *expr)
     for (int i = 0; i < expr->count; i++)
         args[i] = value_of(translator, expr->args[i]);
     Expr *value = expr_rebuild(ctx, expr, args);
-    if (value->op != OP_CALL || value->lanes == 1 || expr_is_int(translator->copy->mask, true))
+    if (value->op != OP_CALL)
         return value;
-    return call_where(ctx, translator->frame->lowering->guarded, value, translator->copy->mask);
+    /* Workers past an edge compute on zeros too. */
+    Expr *live = value->lanes > 1 ? translator->copy->mask : expr_bool(ctx, true);
+    if (translator->frame->lowering->pass->workers > 1 &&
+        translator->copy->stores->lanes <= value->lanes)
+        live = expr_and(ctx, live, translator->copy->stores);
+    if (expr_is_int(live, true))
+        return value;
+    return call_where(ctx, translator->frame->lowering->guarded, value, live);
 }
 
 static Expr *value_of(Translator *translator, Expr *expr)

@@ -162,7 +162,7 @@ bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot)
             !CHOOSE(s, "keep", is_wanted, !is_wanted))
             continue;
         bytes_left -= room * bytes;
-        s->when = expr_and(ctx, s->when, expr_binary(ctx, OP_LE, length, expr_int(ctx, room)));
+        s->when = index_also(ctx, s->when, expr_binary(ctx, OP_LE, length, expr_int(ctx, room)));
         row.local = local_new(ctx, row.tensor->name, row.tensor->type, slot ? 2 : 1,
                               (int64_t[]){slots, room} + !slot, 0);
         *body = move_accesses(&(Rewriter){ctx, move_to_row, &row}, *body);

@@ -86,3 +86,26 @@ Tensor *local_new(Context *ctx, const char *name, Type type, int rank, const int
         sizes[d] = expr_int(ctx, dims[d] + (d == rank - 1 ? padding : 0));
     return tensor_new(ctx, name, ROLE_LOCAL, type, rank, sizes);
 }
+
+/* A body of plain statements, made safe to run past the ends of two axes: it then stores nothing.
+ */
+Block within_edges(Context *ctx, Block body, Range row, Range column)
+{
+    Vars indices = {(Var *[]){row.index, column.index}, 2, 2};
+    Stmt live = {STMT_IF,
+                 .value = expr_and(ctx, expr_less(ctx, expr_var(ctx, row.index), row.end),
+                                   expr_less(ctx, expr_var(ctx, column.index), column.end))};
+    EACH (item, body) {
+        Stmt *stmt = block_add(ctx, &live.body, **item);
+        if (stmt->value)
+            stmt->value = with_checked_loads(ctx, stmt->value, indices);
+        if (stmt->target) {
+            Expr shape = *with_checked_loads(ctx, stmt->target, indices);
+            shape.detail = stmt->target->detail;
+            stmt->target = expr_make(ctx, shape);
+        }
+    }
+    Block guarded = {0};
+    block_add(ctx, &guarded, live);
+    return guarded;
+}

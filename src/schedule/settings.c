@@ -17,7 +17,7 @@ static const SettingInfo settings[] = {
     {"across", 0, 1},        {"split", 1, 4096},     {"columns", 16, 1 << 16, true},
     {"edge", 8, 512, true},  {"pack", 0, 1},         {"block_m", 1, 4096},
     {"block_n", 1, 4096},    {"block_k", 1, 4096},   {"tile_m", 1, 16},
-    {"tile_n", 1, 8},        {"prefetch", 0, 1},
+    {"tile_n", 1, 8},        {"prefetch", 0, 1},     {"hold", 0, 1 << 16, true},
 };
 
 static bool is_among(Integers values, int64_t value)

@@ -329,19 +329,6 @@ static void add_stretches(const Tiler *tiler, Tensor **totals)
     }
 }
 
-static void check_block(Context *ctx, Block body, Vars indices)
-{
-    EACH (stmt, body) {
-        if ((*stmt)->value)
-            (*stmt)->value = with_checked_loads(ctx, (*stmt)->value, indices);
-        if ((*stmt)->target && (*stmt)->target->reads) {
-            Expr shape = *with_checked_loads(ctx, (*stmt)->target, indices);
-            shape.detail = (*stmt)->target->detail;
-            (*stmt)->target = expr_make(ctx, shape);
-        }
-    }
-}
-
 /* A GPU's epilogue covers the whole block, so that each worker meets its own totals. */
 static void add_epilogue(const Tiler *tiler, Tensor **totals, Block body)
 {
@@ -353,13 +340,7 @@ static void add_epilogue(const Tiler *tiler, Tensor **totals, Block body)
     for (int i = 0; i < tiler->products.count; i++)
         body.items[i]->value = element(ctx, totals[i], ranges[0], ranges[1]);
     if (tiler->s->is_gpu) {
-        check_block(ctx, body, (Vars){(Var *[]){tiler->row.index, tiler->column.index}, 2, 2});
-        Stmt live = {STMT_IF,
-                     .value = expr_and(ctx, expr_less(ctx, row, tiler->row.end),
-                                       expr_less(ctx, column, tiler->column.end)),
-                     .body = body};
-        body = (Block){0};
-        block_add(ctx, &body, live);
+        body = within_edges(ctx, body, tiler->row, tiler->column);
     } else {
         ranges[0].end = tiler->rows;
         ranges[1].end = tiler->columns;

@@ -155,55 +155,78 @@ static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
     add_program(s, pass, ranges, body, lane.index);
 }
 
-/* Copies each transposed input's tile into a local, reading along its own rows. */
-static void stage_transposed(Scheduler *s, Stmt *pass, Ranges tile, int edge, Block *body)
+/* A program's square of a transposition, by row and then column. */
+typedef struct Square {
+    int edge;
+    Range axes[2];
+    Expr *starts[2];
+    Spread spreads[2];
+} Square;
+
+/* A nest over the whole square, in which the lanes go down its columns if it `is_turned`. */
+static void add_square(Context *ctx, Stmt *pass, const Square *square, Block body, bool is_turned)
+{
+    Range ranges[2];
+    Rewriter rewriter = {ctx};
+    for (int d = 0; d < 2; d++) {
+        Var *axis = square->axes[d ^ is_turned].index;
+        ranges[d] = range_new(ctx, axis->name, expr_int(ctx, 0), expr_int(ctx, square->edge));
+        ranges[d].index->spread = square->spreads[d];
+        map_put(ctx, &rewriter.done, expr_var(ctx, axis),
+                expr_add(ctx, square->starts[d ^ is_turned], expr_var(ctx, ranges[d].index)));
+    }
+    nest_add(ctx, &pass->body, (Ranges){ranges, 2, 2}, block_rewrite(&rewriter, body));
+}
+
+/* Copies each transposed input's square into a local, reading along its own rows. */
+static Block stage_transposed(Scheduler *s, Stmt *pass, const Square *square, Block body)
 {
     Context *ctx = s->ctx;
-    Accesses accesses = block_accesses(ctx, *body);
+    Accesses accesses = block_accesses(ctx, body);
     Rewriter rewriter = {ctx};
+    Block copies = {0};
+    Expr *place[2];
+    for (int d = 0; d < 2; d++)
+        place[!d] = expr_sub(ctx, expr_var(ctx, square->axes[d].index), square->starts[d]);
     int64_t room = s->machine->local_bytes;
     EACH (read, accesses.reads) {
         Type stored = (*read)->stored;
-        int64_t bytes = (int64_t)edge * (edge + 1) * type_info[stored].bytes;
-        if (!is_transposed(ctx, *read, tile.items[1].index, tile.items[0].index) ||
+        int64_t bytes = (int64_t)square->edge * (square->edge + 1) * type_info[stored].bytes;
+        if (!is_transposed(ctx, *read, square->axes[1].index, square->axes[0].index) ||
             touches(accesses.writes, (*read)->tensor) || expr_find(ctx, *read, OP_LOAD).count > 1 ||
             uses_variables(ctx, *read) || bytes > room)
             continue;
         room -= bytes;
         Tensor *local = local_new(ctx, format_text(ctx, "%s_tile", (*read)->tensor->name), stored,
-                                  2, (int64_t[]){edge, edge}, 1);
-        Expr *place[2];
-        Ranges own = {0};
-        Rewriter rename = {ctx};
-        for (int d = 0; d < 2; d++) {
-            Range range = tile.items[1 - d];
-            place[d] = expr_sub(ctx, expr_var(ctx, range.index), range.start);
-            PUSH(ctx, own, range_new(ctx, range.index->name, range.start, range.end));
-            own.items[d].index->spread = tile.items[d].index->spread;
-            map_put(ctx, &rename.done, expr_var(ctx, range.index),
-                    expr_var(ctx, own.items[d].index));
-        }
+                                  2, (int64_t[]){square->edge, square->edge}, 1);
         Expr *staged = expr_load(ctx, local, place, 0);
-        assign_add(ctx, &pass->body, own, rewrite(&rename, staged), rewrite(&rename, *read));
+        block_add(ctx, &copies, (Stmt){STMT_ASSIGN, .target = staged, .value = *read});
         map_put(ctx, &rewriter.done, *read, staged);
     }
-    *body = block_rewrite(&rewriter, *body);
+    if (copies.count)
+        add_square(ctx, pass, square, within_edges(ctx, copies, square->axes[0], square->axes[1]),
+                   true);
+    return block_rewrite(&rewriter, body);
 }
 
 static void transpose_on_gpu(Scheduler *s, Ranges axes, Block body, int workers)
 {
     Context *ctx = s->ctx;
     int edge = (int)smaller_of(CHOOSE(s, "edge", 64, 32), 64);
-    int along = (int)smaller_of(workers, edge);
+    int width = (int)smaller_of(choose_width(s, body), edge);
+    int along = (int)smaller_of(workers, edge / width);
     int down = (int)smaller_of(workers / along, edge);
-    axes.items[axes.count - 1].index->spread = (Spread){along, 1, 1};
-    axes.items[axes.count - 2].index->spread = (Spread){down, (int)smaller_of(4, edge / down), 1};
-    Expr **lengths = NEW_ARRAY(ctx, Expr *, axes.count);
-    lengths[axes.count - 1] = lengths[axes.count - 2] = expr_int(ctx, edge);
+    Square square = {edge,
+                     .spreads = {{down, (int)smaller_of(4, edge / down), 1}, {along, 1, width}}};
     Stmt *pass = pass_add(s, along * down);
-    Ranges tile = tile_axes(s, pass, axes, &body, lengths);
-    stage_transposed(s, pass, tile, edge, &body);
-    add_program(s, pass, tile, body, tile.items[1].index);
+    for (int a = 0; a < axes.count - 2; a++)
+        grid_each(s, pass, axes.items[a], &body);
+    for (int d = 0; d < 2; d++) {
+        square.axes[d] = axes.items[axes.count - 2 + d];
+        square.starts[d] = grid_tile(s, pass, square.axes[d], expr_int(ctx, edge)).start;
+    }
+    body = stage_transposed(s, pass, &square, body);
+    add_square(ctx, pass, &square, within_edges(ctx, body, square.axes[0], square.axes[1]), false);
 }
 
 static void map_on_gpu(Scheduler *s, Ranges axes, Block body)

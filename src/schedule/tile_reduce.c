@@ -5,6 +5,9 @@
 
 enum { ROWS_IN_A_SWEEP = 8, MOST_SWEEPS = 1024, ASSUMED_LENGTH = 256 };
 
+/* On a GPU: the elements of a row that one worker holds, and of a program's kept temporary. */
+enum { MOST_HELD = 32, LONGEST_KEPT = 4096 };
+
 /* The length of the body's first loop, as far as sizes tell it. */
 static Expr *row_length(Context *ctx, Block body)
 {
@@ -81,22 +84,77 @@ static void rows_on_cpu(Scheduler *s, const Group *group, Ranges axes, Block bod
     nest_add(ctx, &pass->body, ranges, body);
 }
 
+/* The loops, at any depth, that run over a whole row. */
+static void find_row_loops(Context *ctx, Block body, const Expr *length, Ranges *loops)
+{
+    EACH (stmt, body) {
+        Ranges own = {(*stmt)->ranges.items, (*stmt)->ranges.count, (*stmt)->ranges.count};
+        Exprs reductions = (*stmt)->value ? expr_find(ctx, (*stmt)->value, OP_REDUCE) : (Exprs){0};
+        EACH (reduction, reductions)
+            PUSH(ctx, own, reduction_range(*reduction));
+        EACH (range, own)
+            if (range->end == length && expr_is_int(range->start, 0))
+                PUSH(ctx, *loops, *range);
+        find_row_loops(ctx, (*stmt)->body, length, loops);
+    }
+}
+
+/* How long a row of unknown length the workers hold in registers, or 0. A much shorter row would
+ * leave most of them idle, so it goes with the longer ones to the schedule that has loops. */
+static int64_t choose_hold(Scheduler *s, Block body, Expr *length, int workers)
+{
+    Context *ctx = s->ctx;
+    Ranges loops = {0};
+    find_row_loops(ctx, body, length, &loops);
+    if (length->op == OP_CONST || loops.count < 2 || s->is_fallback ||
+        !CHOOSE(s, "keep", s->machine->target == TARGET_CUDA, 0, 1))
+        return 0;
+    int64_t most = (int64_t)workers * (has_wide_values(ctx, body) ? MOST_HELD / 2 : MOST_HELD);
+    int64_t hold = smaller_of(CHOOSE(s, "hold", most / 2, most, most / 4, most / 8, 128, 0), most);
+    if (hold)
+        s->when = expr_and(ctx, s->when,
+                           expr_and(ctx, expr_less(ctx, expr_int(ctx, hold / 4), length),
+                                    expr_binary(ctx, OP_LE, length, expr_int(ctx, hold))));
+    return hold;
+}
+
+/* Two vectors for each worker, or more if one subgroup can then have the row without barriers. */
+static int64_t team_for_row(const Scheduler *s, int64_t length, int width, int workers)
+{
+    int64_t team = power_of_two_above((smaller_of(length, INT32_MAX) + width - 1) / width / 2);
+    if (length <= (int64_t)s->machine->subgroup * MOST_HELD && s->machine->subgroup)
+        team = smaller_of(team, s->machine->subgroup);
+    return smaller_of(workers, team);
+}
+
+static void hold_rows(Context *ctx, Block body, const Expr *length, int64_t hold)
+{
+    Ranges loops = {0};
+    find_row_loops(ctx, body, length, &loops);
+    EACH (loop, loops)
+        loop->index->is_short = spread_span(loop->index->spread) >= hold;
+}
+
 /* The workers past the last row repeat it and store nothing, so that all reach each barrier. */
 static void rows_on_gpu(Scheduler *s, const Group *group, Ranges axes, Block body)
 {
     Context *ctx = s->ctx;
     int workers = choose_workers(s);
     int width = choose_width(s, body);
-    const Expr *length = row_length(ctx, body);
-    int64_t vectors = (smaller_of(length->high, INT32_MAX) + width - 1) / width;
-    int64_t usual =
-        length->op == OP_CONST ? workers / smaller_of(workers, power_of_two_above(vectors / 2)) : 4;
-    int64_t rows = axes.count ? smaller_of(workers, CHOOSE(s, "rows", usual, 1, 8, 32)) : 1;
-    int tiles = (int)CHOOSE(s, "tiles", 2, 1, 4);
+    Expr *length = row_length(ctx, body);
+    int64_t hold = choose_hold(s, body, length, workers);
+    int64_t usual = hold || length->op == OP_CONST
+                        ? workers / team_for_row(s, hold ? hold : length->high, width, workers)
+                        : 4;
+    int64_t rows = !axes.count ? 1
+                   : hold      ? usual
+                               : smaller_of(workers, CHOOSE(s, "rows", usual, 1, 8, 32));
+    int64_t step = workers / rows * width;
+    int tiles = (int)(hold ? (hold + step - 1) / step : CHOOSE(s, "tiles", 2, 1, 4));
     Range slot = range_new(ctx, "row", expr_int(ctx, 0), expr_int(ctx, rows));
     slot.index->spread.workers = (int)rows;
-    keep_rows(s, group, &body, rows > 1 ? &slot : NULL);
-
+    if (hold * rows <= LONGEST_KEPT)
+        keep_rows(s, group, &body, rows > 1 ? &slot : NULL);
     Stmt *pass = pass_add(s, workers);
     for (int a = 0; a < axes.count - (rows > 1); a++)
         grid_each(s, pass, axes.items[a], &body);
@@ -111,6 +169,8 @@ static void rows_on_gpu(Scheduler *s, const Group *group, Ranges axes, Block bod
         block_add(ctx, &body, live);
     }
     spread_inside(s, body, (Style){workers / (int)rows, tiles, width});
+    if (hold)
+        hold_rows(ctx, body, length, hold);
     nest_add(ctx, &pass->body, (Ranges){&slot, rows > 1, 1}, body);
 }
 

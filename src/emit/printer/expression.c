@@ -110,9 +110,32 @@ static bool takes_type_from_literal(const Expr *expr)
     return expr->op == OP_SHL || expr->op == OP_SHR;
 }
 
+static Expr *without_widening(Expr *expr)
+{
+    bool widens = expr->op == OP_CONVERT && expr->type == TYPE_I64 && expr->lanes == 1 &&
+                  expr->args[0]->type == TYPE_I32;
+    return widens ? expr->args[0] : expr;
+}
+
+/* C itself widens one operand of index arithmetic where the other has 64 bits. */
+static void drop_implied_widening(const Expr *expr, Choice *choice)
+{
+    bool is_sum = expr->is_index && expr->op >= OP_ADD && expr->op <= OP_MUL;
+    if (!is_sum && (expr->op < OP_EQ || expr->op > OP_LE))
+        return;
+    for (int i = 0; i < 2; i++) {
+        Op other = choice->args[i]->op;
+        if (other == OP_VAR || other == OP_CONVERT || (other >= OP_ADD && other <= OP_MUL)) {
+            choice->args[!i] = without_widening(choice->args[!i]);
+            return;
+        }
+    }
+}
+
 static const char *arithmetic_text(Printer *printer, Expr *expr, Form form)
 {
     Choice choice = choose_operation(printer->ctx, expr);
+    drop_implied_widening(expr, &choice);
     Form mask = is_logic(expr) ? form : mask_form_for(printer, expr->type, expr->lanes);
     LiteralStyle style = {.is_bits = expr->op >= OP_AND && expr->op <= OP_XOR,
                           .is_typed = takes_type_from_literal(expr)};
@@ -168,8 +191,9 @@ static const char *node_text(Printer *printer, Expr *expr, Form form)
     case OP_IOTA:
         return expr->lanes == 1 ? "0" : apply(printer, "iota", site, NULL);
     case OP_SPLAT:
+        return APPLY(printer, "splat", site, plain_text(printer, expr->args[0]));
     case OP_FIRST_LANES:
-        return APPLY(printer, op_info[expr->op].name, site, plain_text(printer, expr->args[0]));
+        return APPLY(printer, "first_lanes", site, index_text(printer, expr->args[0]));
     case OP_ANY:
     case OP_FIRST_TRUE:
     case OP_FOLD:
@@ -198,13 +222,20 @@ static const char *as_form(Printer *printer, Part part, Form form, int lanes)
     return APPLY(printer, operation, ((Site){part.form, lanes}), part.name);
 }
 
-/* A shuffle is always named, since every worker must reach it whatever && and ?: would skip. */
+static bool always_evaluates(const Expr *root, const Expr *operand)
+{
+    return root && root->count == 2 && root->type != TYPE_BOOL && root->args[1] == operand;
+}
+
+/* Every worker must reach a shuffle, so one is named wherever && or ?: might skip it. */
 static bool deserves_name(const Scope *scope, const Expr *expr, const char *text)
 {
     if (!scope->out || expr->op == OP_VAR)
         return false;
     bool is_shared = map_get(&scope->reached, expr) == expr;
-    return expr->op == OP_SHUFFLE || strlen(text) > (is_shared ? SHARED_PART : LONG_PART);
+    if (expr->op == OP_SHUFFLE)
+        return !always_evaluates(scope->root, expr);
+    return strlen(text) > (is_shared ? SHARED_PART : LONG_PART);
 }
 
 static const char *name_for_part(Printer *printer, const Expr *expr)
@@ -242,6 +273,11 @@ const char *form_text(Printer *printer, Expr *expr, Form form)
 const char *plain_text(Printer *printer, Expr *expr)
 {
     return form_text(printer, expr, expr->type);
+}
+
+const char *index_text(Printer *printer, Expr *expr)
+{
+    return plain_text(printer, printer->target == TARGET_C ? expr : without_widening(expr));
 }
 
 const char *print_expr(Printer *printer, Expr *expr)

@@ -49,7 +49,7 @@ static const char *pointer_text(Printer *printer, const Expr *read, Expr *offset
                            macro_text(printer, 'P', site), element, base);
     if (!offset || expr_is_int(offset, 0))
         return base;
-    const char *text = plain_text(printer, offset);
+    const char *text = index_text(printer, offset);
     bool may_go_back = strchr(text, '-');
     return format_text(ctx, "%s + %s", base,
                        parenthesise(ctx, text, may_go_back ? BINDS_PRODUCT : BINDS_SUM));
@@ -76,7 +76,7 @@ static const char *access_text(Printer *printer, const char *operation, Expr *re
         expr_is_int(mask, true))
         operation = value ? "store_alternate" : "load_alternate";
     else if (access_of(read) == ACCESS_STRIDED)
-        args[count++] = plain_text(printer, read->args[1]);
+        args[count++] = index_text(printer, read->args[1]);
     if (read->lanes > 1 && !expr_is_int(mask, true)) {
         operation = format_text(ctx, "%s_masked", operation);
         args[count++] = plain_text(printer, expr_splat(ctx, mask, read->lanes));

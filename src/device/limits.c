@@ -25,12 +25,16 @@ static double best_rate(Context *ctx, const Device *device, Trial trial)
     runtime->perform(ctx, device, work);
     double rate = 0;
     double spent = 0;
-    for (int round = 0; round < MAX_ROUNDS && (round < MIN_ROUNDS || spent < TRIAL_SECONDS);
+    /* One interrupted round can use up the time while the turns are still too few to count. */
+    int timed = 0;
+    for (int round = 0; round < MAX_ROUNDS && (timed < MIN_ROUNDS || spent < TRIAL_SECONDS);
          round++) {
         double seconds = runtime->perform(ctx, device, work);
         spent += seconds;
-        if (seconds >= SHORTEST_SECONDS)
+        if (seconds >= SHORTEST_SECONDS) {
             rate = fmax(rate, trial.amount * work.turns / seconds);
+            timed++;
+        }
         if (seconds < ROUND_SECONDS && work.turns < MAX_TURNS)
             work.turns *= 2;
     }

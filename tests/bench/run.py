@@ -34,7 +34,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)} (default: all)")
     add("-k", default="", metavar="PATTERN", help="only the cases whose names match this regex")
-    add("--budget", type=float, default=4, metavar="SECONDS", help="to tune each case (default 4)")
+    add("--budget", type=float, default=3, metavar="SECONDS", help="to tune each case (default 3)")
     add("--untuned", action="store_true", help="skip tuning, and judge the defaults")
     add("--strict", action="store_true", help="exit 1 if a target is missed")
     options = parser.parse_intermixed_args(arguments)

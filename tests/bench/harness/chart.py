@@ -42,7 +42,8 @@ def elements(rows: Sequence[dict[str, Any]], height: int) -> Iterator[str]:
         left, right = sorted([place(1), place(row["ratio"])])
         kind = "ahead" if row["ratio"] >= 1 else "behind"
         yield text(LABEL_WIDTH - 8, y + 9, "end", row["case"])
-        yield f'<rect class="{kind}" x="{left:.1f}" y="{y}" width="{right - left:.1f}" height="11"/>'
+        box = f'x="{left:.1f}" y="{y}" width="{right - left:.1f}" height="11"'
+        yield f'<rect class="{kind}" {box}/>'
         yield text(right + 4, y + 9, "start", f"{row['ratio']:.2f}x {row['fastest_peer']}")
 
 

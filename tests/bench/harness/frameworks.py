@@ -19,6 +19,9 @@ Function = Callable[..., Any]
 
 EAGER = "PyTorch"
 
+# Every call is waited for, so handing it to another thread would only add to its time.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
 
 def to_numpy(value: Any) -> Any:
     if not torch.is_tensor(value):

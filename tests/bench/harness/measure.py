@@ -83,7 +83,7 @@ class Session:
         try:
             libraries = {UNTUNED: untuned.result()}
             if case.tuned and self.budget:
-                tune(case, self.budget)
+                tune(case, self.budget * case.effort)
                 libraries[TUNED] = build([case], case.symbol, tuned=True)
             times = in_worker(case.threads, time_case, suite, case.name, libraries)
             limit = measure_limit(case) if case.has_limit else None

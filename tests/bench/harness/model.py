@@ -36,6 +36,7 @@ class Case:
     target: str = "c"
     threads: int = 1
     tuned: bool = True
+    effort: float = 1  # times the run's tuning budget, for a kernel with many or slow variants
     has_limit: bool = True  # whether to measure the device's limits beside it
     against: Collection[str] | None = None  # the peers that its ratio counts; by default, all
     least_ratio: float | None = 1

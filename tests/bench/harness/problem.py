@@ -36,7 +36,7 @@ class Contender:
 
     name: str
     repeat: Callable[[int], object]  # makes that many calls, and waits for them
-    results: Callable[[], Sequence[torch.Tensor]]  # of the last call
+    results: Callable[[], Sequence[torch.Tensor]] | None  # of the last call; a yardstick has none
 
 
 def uniform(low: float, high: float) -> Fill:
@@ -68,6 +68,11 @@ def sample(tensor: torch.Tensor) -> torch.Tensor:
     return (torch.view_as_real(flat) if flat.is_complex() else flat).to(torch.float64, copy=True)
 
 
+def typical_magnitude(values: torch.Tensor) -> float:
+    magnitudes = values[values.isfinite() & (values != 0)].abs()
+    return magnitudes.median().item() if len(magnitudes) else 0
+
+
 class Problem:
     def __init__(self, case: Case, parameters: Sequence[Parameter]) -> None:
         torch.manual_seed(0)
@@ -77,6 +82,7 @@ class Problem:
         self._shared = {p.name: self._invent(p) for p in parameters if p.role != "out"}
         exact = case.formula(*map(widened, self.inputs(self.arguments())))
         self._expected = [sample(tensor) for tensor in as_tuple(exact)]
+        self._typical = [typical_magnitude(values) for values in self._expected]
 
     def arguments(self) -> dict[str, Any]:
         """For one contender, in the signature's order. All share the tensors that are only read."""
@@ -90,12 +96,12 @@ class Problem:
 
     def check(self, contender: Contender) -> None:
         contender.repeat(1)
-        results = zip(self.written, contender.results(), self._expected, strict=True)
-        for parameter, result, expected in results:
+        if not contender.results:
+            return
+        results = zip(self.written, contender.results(), self._expected, self._typical, strict=True)
+        for parameter, result, expected, typical in results:
             tolerance = TOLERANCES.get(parameter.type, 0)
             # Where terms cancel, the error is relative to a typical result.
-            magnitudes = expected[expected.isfinite() & (expected != 0)].abs()
-            typical = magnitudes.median().item() if len(magnitudes) else 0
             allowed = tolerance * typical + self.case.slack
             actual = sample(result)
             wrong = ~torch.isclose(actual, expected, tolerance, allowed, equal_nan=True)
@@ -115,9 +121,10 @@ class Problem:
 
     def _invent(self, parameter: Parameter) -> Any:
         if not parameter.is_tensor:
-            return {**self.case.sizes, **self.case.scalars}[parameter.name.rstrip("_")]
+            return {**self.case.sizes, **self.case.scalars}[parameter.source_name]
         tensor = self._empty(parameter)
-        values = self.case.data.get(parameter.name, default_fill(tensor.dtype))(tensor.shape)
+        fill = self.case.data.get(parameter.source_name, default_fill(tensor.dtype))
+        values = fill(tensor.shape)
         # A fill that has the layout already may be a view of a packed format.
         is_laid_out = (values.dtype, values.stride()) == (tensor.dtype, tensor.stride())
         return values if is_laid_out else tensor.copy_(values)

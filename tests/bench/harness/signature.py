@@ -21,6 +21,11 @@ class Parameter:
     strides: str | None = None
 
     @property
+    def source_name(self) -> str:
+        """A name that C reserves has gained an underscore."""
+        return self.name.removesuffix("_")
+
+    @property
     def is_tensor(self) -> bool:
         return self.shape is not None
 

@@ -12,7 +12,7 @@ from harness.problem import Contender
 
 SAMPLE_NS = 500_000
 COLD_CALL_NS = 5_000_000  # a call this long is not helped by one before it
-SECONDS_EACH = 0.06
+SECONDS_EACH = 0.03
 LEAST_ROUNDS = 9
 QUALIFYING_ROUNDS = 3
 HOPELESS = 4  # times the fastest peer's time
@@ -59,7 +59,6 @@ def calibrate(runner: Runner, threads: int) -> None:
 
 def race(contenders: Sequence[Contender], threads: int) -> dict[str, float]:
     """The median nanoseconds of a call, for the fastest contender of each name."""
-    gc.collect()
     gc.disable()
     try:
         runners = [Runner(contender) for contender in contenders]

@@ -24,7 +24,6 @@ PEER_SETTINGS = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "JAX_PLATFORMS": "cpu",
     "JAX_ENABLE_X64": "1",
-    "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
 }
 THREAD_SETTINGS = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 # Some machines set these for the sake of old builds. They hold a current OpenBLAS back.

@@ -3,9 +3,10 @@
 import functools
 
 import jax
+import numpy as np
 import torch
 from harness.costs import cost_of
-from harness.frameworks import eager_out, jitted
+from harness.frameworks import eager_out, jitted, numpy_out
 from harness.model import Case, Figure, Suite
 from torch.nn import functional as F
 
@@ -24,7 +25,9 @@ FORMS = {
 def activation(name: str, elements: int = ELEMENTS, **details) -> Case:
     formula, with_out, in_jax = FORMS[name]
     peers = [*PYTORCH, eager_out(with_out), jitted(in_jax)]
-    return Case(name, {"N": elements}, formula, [*peers, *details.pop("peers", ())], **details)
+    if name == "exp":
+        peers.append(numpy_out(np.exp))
+    return Case(name, {"N": elements}, formula, peers, **details)
 
 
 def silu_and_mul(rows: int, n: int, **details) -> Case:

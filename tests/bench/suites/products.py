@@ -21,6 +21,7 @@ kernel gelu_linear(x: T[M, K], weight: T[N, K], bias: T[N]) -> (y: T[M, N]) {
 }
 """
 
+EFFORT = 3
 Q8_BLOCK_BYTES = 34
 
 
@@ -45,7 +46,9 @@ def matmul(m: int, k: int, n: int, dtype: str = "f32", **details) -> Case:
         openblas(f"{gemm}({layout}, M, N, K, 1, a, K, b, N, 0, y, N);"),
         for_types(["f32"], onednn(lambda a, b: fused_linear(a, b.T, None))),
     ]
-    return Case("matmul", {"M": m, "K": k, "N": n}, torch.mm, peers, dtype, **details)
+    return Case(
+        "matmul", {"M": m, "K": k, "N": n}, torch.mm, peers, dtype, effort=EFFORT, **details
+    )
 
 
 def linear(m: int, k: int, n: int, **details) -> Case:
@@ -85,6 +88,7 @@ def gelu_linear(m: int, k: int, n: int, **details) -> Case:
         lambda x, weight, bias: F.gelu(F.linear(x, weight, bias)),
         peers,
         source=GELU_LINEAR,
+        effort=EFFORT,
         data={"weight": weights},
         **details,
     )
@@ -108,6 +112,7 @@ def attention(heads: int, length: int, depth: int, causal: bool = False, **detai
         formula,
         [*PYTORCH, jitted(in_jax)],
         bindings={"D": depth},
+        effort=EFFORT,
         scalars={"scale": depth**-0.5},
         **details,
     )
@@ -159,7 +164,13 @@ def q8_0_matvec(rows: int, columns: int, **details) -> Case:
 MATMUL = matmul(1024, 1024, 1024, least_ratio=0.95)
 MATMUL_ON_TWO = matmul(1024, 1024, 1024, threads=2, least_ratio=0.95)
 MATMUL_ON_OPENCL = Case(
-    "matmul", MATMUL.sizes, torch.mm, [clblast_matmul], target="opencl", threads=ALL_CORES
+    "matmul",
+    MATMUL.sizes,
+    torch.mm,
+    [clblast_matmul],
+    target="opencl",
+    threads=ALL_CORES,
+    effort=EFFORT,
 )
 
 CASES = [

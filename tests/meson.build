@@ -1,5 +1,6 @@
 # Each name is tests/test_NAME.c, a cmocka program. `./dev test` runs the quick ones.
 quick_tests = [
+  'accuracy',
   'choices',
   'device',
   'printer',
@@ -36,6 +37,15 @@ slow_tests = [
 cmocka = dependency('cmocka', required: false, disabler: true)
 support = static_library(
   'support',
+  'accuracy/big.c',
+  'accuracy/complex.c',
+  'accuracy/elementary.c',
+  'accuracy/error.c',
+  'accuracy/exact.c',
+  'accuracy/measure.c',
+  'accuracy/polynomials.c',
+  'accuracy/samples.c',
+  'accuracy/special.c',
   'printer/cases.c',
   'printer/check.c',
   'printer/evaluate.c',
@@ -65,3 +75,19 @@ foreach suite, names : {'quick': quick_tests, 'slow': slow_tests}
     test(name, program, suite: suite, env: test_env, depends: kiln, timeout: 900)
   endforeach
 endforeach
+
+# The table in docs/accuracy.md, and the same check as the quick one with more inputs.
+executable('worst_errors', 'accuracy/main.c', link_with: support, dependencies: test_deps)
+test(
+  'accuracy_thorough',
+  executable(
+    'test_accuracy_thorough',
+    'test_accuracy.c',
+    c_args: '-DTHOROUGH',
+    link_with: support,
+    dependencies: test_deps,
+  ),
+  suite: 'slow',
+  env: test_env,
+  timeout: 900,
+)

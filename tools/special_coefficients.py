@@ -169,8 +169,8 @@ def error_fits(form: Format) -> Iterator[Fit]:
 def gamma_fits(form: Format) -> Iterator[Fit]:
     meaning = "lgamma(2 + d) / (d (d + 1)), for |d| <= 1."
     yield Fit("_lgamma_series", "d", meaning, lambda d: mp.loggamma(2 + d) / (d * d + d), -1, 1)
-    meaning = "a times what Stirling's formula leaves of lgamma(a), for z = 1 / a^2 and a >= 3."
-    yield Fit("_stirling_series", "z", meaning, stirling_rest, 0, mp.one / 9, unit=2)
+    meaning = "a times what Stirling's formula leaves of lgamma(a), for z = 1 / a^2 and a >= 2."
+    yield Fit("_stirling_series", "z", meaning, stirling_rest, 0, 0.25, unit=2)
     yield Fit(
         "_digamma_series",
         "t",

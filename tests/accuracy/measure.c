@@ -1,0 +1,258 @@
+/* Builds the catalogue's functions for this CPU, and finds their worst errors against MPFR.
+ *
+ * MPFR is too slow for every input of a type. So where a function has a screen, MPFR judges only
+ * the results that the screen takes for the worst yet, and a regular share of the others. */
+#include "measure.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "samples.h"
+#include "support/devices.h"
+#include "support/language.h"
+
+/* A batch is odd, so that the loop's tail is measured too. */
+enum { BATCH = 509, AUDITS = 256, SEED = 3 };
+
+Subjects all_subjects(Context *ctx)
+{
+    const Subject *const lists[] = {exact_subjects, elementary_subjects, special_subjects,
+                                    polynomial_subjects, complex_subjects};
+    Subjects subjects = {0};
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        for (const Subject *subject = lists[i]; subject->name; subject++)
+            PUSH(ctx, subjects, subject);
+    return subjects;
+}
+
+/* ---- Building ---- */
+
+typedef struct Section {
+    const Device *device;
+    const Loaded *loaded;
+} Section;
+
+typedef LIST(Section) Sections;
+
+static const Kernel *kernel_of(Context *ctx, const Subject *subject, Type type)
+{
+    if (subject->bound == BOUND_COMPLEX)
+        type = type == TYPE_F32 ? TYPE_C64 : TYPE_C128;
+    const char *source =
+        format_text(ctx, "export it = %s with T = %s%s%s", subject->name, type_name(type),
+                    subject->bindings ? ", " : "", subject->bindings ? subject->bindings : "");
+    return instantiate_text(ctx, source, "");
+}
+
+static Section build_section(Context *ctx, const Device *device, EntryPoints entries, Effort effort)
+{
+    Binary *binary =
+        binary_new(ctx, device, (FileSet){.entries = entries, .machine = &device->machine});
+    if (effort.is_hasty)
+        PUSH(ctx, binary->flags, "-Og");
+    binaries_build(ctx, &binary, 1, 1, 0);
+    return (Section){device, binary_load(ctx, binary)};
+}
+
+static Sections build_sections(Context *ctx, EntryPoints entries, Type type, Effort effort)
+{
+    void *kind = "cpu";
+    Devices devices = devices_under_test(&kind);
+    bool skips_portable = effort.is_hasty && type_is_narrow(type) && devices.count > 1;
+    Sections sections = {0};
+    EACH (device, devices)
+        if (!skips_portable || (*device)->machine.isa != ISA_PORTABLE)
+            PUSH(ctx, sections, build_section(ctx, *device, entries, effort));
+    return sections;
+}
+
+/* ---- Running ---- */
+
+/* One operand or result, or one part of a complex one. */
+typedef struct Column {
+    char *data;
+    Type type;
+    int stride, part;
+} Column;
+
+typedef LIST(Column) Columns;
+
+typedef struct Trial {
+    Sections sections;
+    int entry;
+    Resident *resident;
+    Columns inputs, outputs;
+    Sample samples[BATCH];
+    double results[BATCH][ISA_COUNT][MOST_RESULTS];
+    int64_t audit_step;
+    Finding *worst;
+} Trial;
+
+static double column_get(const Column *column, int row)
+{
+    Value value = element_get(column->data, column->type, row * column->stride + column->part);
+    return type_is_float(column->type) ? value.real : (double)value.integer;
+}
+
+static void column_set(const Column *column, int row, double number)
+{
+    Value value = {.real = number};
+    if (!type_is_float(column->type))
+        value = value_convert(value, TYPE_F64, column->type);
+    element_set(column->data, column->type, row * column->stride + column->part, value);
+}
+
+static void lay_out(Context *ctx, Trial *trial, const Kernel *kernel)
+{
+    Arguments *arguments = arguments_new(ctx, kernel);
+    arguments_set_size(ctx, arguments, "N", BATCH);
+    arguments_complete(ctx, arguments, (Setup){.fill = FILL_PLAIN});
+    trial->resident = resident_new(ctx, trial->sections.items[0].device, arguments);
+    EACH_ARGUMENT (argument, arguments) {
+        const Tensor *tensor = argument->tensor;
+        Columns *columns = argument_is_written(argument) ? &trial->outputs : &trial->inputs;
+        for (int part = 0; tensor && part < tensor->rank; part++)
+            PUSH(ctx, *columns, (Column){argument->buffer.data, tensor->type, tensor->rank, part});
+    }
+}
+
+static void run_batch(Context *ctx, Trial *trial, int count)
+{
+    for (int row = 0; row < count; row++)
+        for (int i = 0; i < trial->inputs.count; i++) {
+            column_set(&trial->inputs.items[i], row, trial->samples[row].x[i]);
+            trial->samples[row].x[i] = column_get(&trial->inputs.items[i], row);
+        }
+    for (int s = 0; s < trial->sections.count; s++) {
+        call_run(ctx, (Call){trial->sections.items[s].loaded, trial->entry}, trial->resident);
+        for (int i = 0; i < trial->outputs.count; i++)
+            for (int row = 0; row < count; row++)
+                trial->results[row][s][i] = column_get(&trial->outputs.items[i], row);
+    }
+}
+
+/* ---- Judging ---- */
+
+static bool looks_worst(const Trial *trial, int row)
+{
+    const Sample *sample = &trial->samples[row];
+    double screened = sample->subject->screen(sample->x[0]);
+    for (int s = 0; s < trial->sections.count; s++) {
+        const double *results = trial->results[row][s];
+        /* Most f32 results are correctly rounded, and these few instructions dismiss them. */
+        bool is_rounded = *results == (float)screened && !signbit(*results) == !signbit(screened);
+        if (isnan(screened) ? isnan(*results) : is_rounded)
+            continue;
+        Truth truth = screened_values(sample, screened);
+        if (error_of(sample, &truth, results) > trial->worst->error)
+            return true;
+    }
+    return false;
+}
+
+static void judge(const Trial *trial, int row)
+{
+    const Sample *sample = &trial->samples[row];
+    Finding *worst = trial->worst;
+    bool is_screened = sample->subject->screen && sample->type != TYPE_F64;
+    bool is_audited = worst->inputs++ % trial->audit_step == 0;
+    if (is_screened && !is_audited && isfinite(sample->x[0]) && !looks_worst(trial, row))
+        return;
+    Truth truth = true_values(sample);
+    worst->confirmed++;
+    for (int s = 0; s < trial->sections.count; s++) {
+        double error = error_of(sample, &truth, trial->results[row][s]);
+        if (worst->section && error <= worst->error)
+            continue;
+        worst->sample = *sample;
+        worst->error = isnan(error) ? INFINITY : error;
+        worst->section = isa_names[trial->sections.items[s].device->machine.isa];
+        memcpy(worst->results, trial->results[row][s], sizeof worst->results);
+    }
+}
+
+static void run_trial(Context *ctx, Trial *trial, Effort effort)
+{
+    Sample blank = trial->worst->sample;
+    const Subject *subject = blank.subject;
+    blank.operands = trial->inputs.count;
+    blank.results = trial->outputs.count;
+    bool takes_all = blank.operands == 1 &&
+                     (type_is_narrow(blank.type) || (blank.type == TYPE_F32 && effort.sweeps_f32));
+    bool is_cheap = subject->screen && blank.type != TYPE_F64;
+    int64_t drawn =
+        is_cheap ? 16 * effort.samples : effort.samples / (subject->cost ? subject->cost : 1);
+    int64_t total = takes_all ? (int64_t)1 << 8 * type_info[blank.type].bytes
+                              : edge_count(blank.operands) + drawn;
+    trial->audit_step = total / AUDITS | 1;
+    Random random = {SEED};
+    for (int64_t start = 0; start < total; start += BATCH) {
+        int count = total - start < BATCH ? (int)(total - start) : BATCH;
+        for (int row = 0; row < count; row++) {
+            Sample *sample = &trial->samples[row];
+            *sample = blank;
+            if (takes_all)
+                sample->x[0] = value_decode((uint64_t)(start + row), blank.type).real;
+            else
+                draw_sample(subject, blank.type, blank.operands, start + row, &random, sample->x);
+        }
+        run_batch(ctx, trial, count);
+        for (int row = 0; row < count; row++)
+            judge(trial, row);
+    }
+}
+
+Finding *measure(Context *ctx, Subjects subjects, Type type, Effort effort)
+{
+    Finding *findings = NEW_ARRAY(ctx, Finding, subjects.count);
+    LIST(Finding *) wanted = {0};
+    EntryPoints entries = {0};
+
+    /* Unrolling changes no result, and would double the time spent compiling. */
+    Config one_tile = config_parse(ctx, "tiles=1");
+    for (int i = 0; i < subjects.count; i++) {
+        const Subject *subject = subjects.items[i];
+        findings[i].sample = (Sample){subject, type};
+        if (subject->bound == BOUND_COMPLEX && type_is_narrow(type))
+            continue;
+        PUSH(ctx, wanted, &findings[i]);
+        PUSH(ctx, entries,
+             (EntryPoint){kernel_of(ctx, subject, type), format_text(ctx, "f%d", i),
+                          .config = one_tile});
+    }
+    if (!entries.count)
+        return findings;
+    Sections sections = build_sections(ctx, entries, type, effort);
+    Trial *trial = NEW(ctx, Trial);
+    for (int i = 0; i < entries.count; i++) {
+        *trial = (Trial){sections, i, .worst = wanted.items[i]};
+        lay_out(ctx, trial, entries.items[i].kernel);
+        run_trial(ctx, trial, effort);
+    }
+    return findings;
+}
+
+bool is_within_bound(const Finding *finding)
+{
+    return finding->error <= error_limit(finding->sample.subject->bound, finding->sample.type);
+}
+
+static const char *numbers_text(Context *ctx, const double *numbers, int count)
+{
+    const char *text = "";
+    for (int i = 0; i < count; i++)
+        text = format_text(ctx, "%s%s%.17g", text, i ? ", " : "", numbers[i]);
+    return text;
+}
+
+const char *finding_text(Context *ctx, const Finding *finding)
+{
+    const Sample *sample = &finding->sample;
+    Truth truth = true_values(sample);
+    const double expected[] = {(double)truth.values[0], (double)truth.values[1]};
+    return format_text(ctx, "%s %s on %s: error %.3g at (%s), giving %s for %s",
+                       sample->subject->name, type_name(sample->type), finding->section,
+                       finding->error, numbers_text(ctx, sample->x, sample->operands),
+                       numbers_text(ctx, finding->results, sample->results),
+                       numbers_text(ctx, expected, sample->results));
+}

@@ -57,16 +57,18 @@ def compare(arguments: Sequence[str]) -> int:
     outcomes = []
     for name in options.suites or SUITES:
         outcome = session.measure_suite(name)
-        if outcome.rows or outcome.figures:
+        if outcome.rows or outcome.readings:
             print(markdown(outcome), flush=True)
             save(outcome, is_partial=bool(options.k))
             outcomes.append(outcome)
     if not outcomes:
         sys.exit(f"no case matches '{options.k}'")
     rows = session.rows.values()
-    figures = [pair for outcome in outcomes for pair in outcome.figures]
-    missed = any(row.misses for row in rows) or not all(f.is_met_by(value) for f, value in figures)
-    return int(any(row.failure for row in rows) or (options.strict and missed))
+    readings = [reading for outcome in outcomes for reading in outcome.readings]
+    if any(result.failure for result in [*rows, *readings]):
+        return 1
+    missed = any(row.misses for row in rows) or not all(reading.is_met for reading in readings)
+    return int(options.strict and missed)
 
 
 def draw(arguments: Sequence[str]) -> int:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from harness.build import Library, build, measure_limit, tune
 from harness.frameworks import start_afresh
-from harness.model import ALL_CORES, TUNED, UNTUNED, Case, Figure, Row, Suite
+from harness.model import ALL_CORES, TUNED, UNTUNED, Case, Figure, Reading, Row, Suite
 from harness.native import c_contender
 from harness.opencl import opencl_contender
 from harness.problem import Problem
@@ -23,7 +23,7 @@ CONTENDERS = {"c": c_contender, "opencl": opencl_contender}
 class Outcome:
     name: str
     rows: Sequence[Row]
-    figures: Sequence[tuple[Figure, float]]
+    readings: Sequence[Reading]
 
 
 def load_suite(name: str) -> Suite:
@@ -72,12 +72,8 @@ class Session:
             self.rows[case] = row = self._measure_case(name, case, library)
             summary = row.failure or (f"{row.ratio:.2f}x {row.rival}" if row.ratio else "timed")
             print(f"{case.name}: {summary}", file=sys.stderr, flush=True)
-        figures = [
-            (figure, figure.measure([self.rows[case] for case in figure.cases]))
-            for figure in suite.figures
-            if self._can_measure(figure)
-        ]
-        return Outcome(name, [self.rows[case] for case in cases], figures)
+        readings = [self._read(figure) for figure in suite.figures if self._can_measure(figure)]
+        return Outcome(name, [self.rows[case] for case in cases], readings)
 
     def _measure_case(self, suite: str, case: Case, untuned: Future[Library]) -> Row:
         try:
@@ -88,8 +84,14 @@ class Session:
             times = in_worker(case.threads, time_case, suite, case.name, libraries)
             limit = measure_limit(case) if case.has_limit else None
         except Exception as error:  # one case's fault should not cost the others their rows
-            return Row(case, failure=f"{type(error).__name__}: {error}")
+            return Row(case, failure=repr(error))
         return Row(case, times, limit, any(library.allocates for library in libraries.values()))
+
+    def _read(self, figure: Figure) -> Reading:
+        try:
+            return Reading(figure, figure.measure([self.rows[case] for case in figure.cases]))
+        except Exception as error:
+            return Reading(figure, failure=repr(error))
 
     def _can_measure(self, figure: Figure) -> bool:
         if figure.needs_tuning and not self.budget:

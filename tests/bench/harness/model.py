@@ -115,9 +115,21 @@ class Figure:
     most: float | None = None
     needs_tuning: bool = False
 
-    def is_met_by(self, value: float) -> bool:
-        high_enough = self.least is None or value >= self.least
-        return high_enough and (self.most is None or value <= self.most)
+
+@dataclass(frozen=True)
+class Reading:
+    """A measured figure: its value, or why there is none."""
+
+    figure: Figure
+    value: float | None = None
+    failure: str | None = None
+
+    @property
+    def is_met(self) -> bool:
+        if self.value is None:
+            return False
+        least, most = self.figure.least, self.figure.most
+        return (least is None or self.value >= least) and (most is None or self.value <= most)
 
 
 @dataclass(frozen=True)

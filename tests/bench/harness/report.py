@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from harness.measure import Outcome
-from harness.model import ALL_CORES, Figure, Row, mean_ratio
+from harness.model import ALL_CORES, Reading, Row, mean_ratio
 from harness.tools import device, run
 
 
@@ -33,10 +33,11 @@ def row_cells(row: Row, contenders: Sequence[str]) -> list[str]:
     ]
 
 
-def figure_cells(figure: Figure, value: float) -> list[str]:
-    bounds = {"at least": figure.least, "at most": figure.most}
+def reading_cells(reading: Reading) -> list[str]:
+    bounds = {"at least": reading.figure.least, "at most": reading.figure.most}
     target = ", ".join(f"{text} {bound:g}" for text, bound in bounds.items() if bound is not None)
-    return [figure.name, f"{value:.3g}", target, "met" if figure.is_met_by(value) else "MISSED"]
+    value = reading.failure or f"{reading.value:.3g}"
+    return [reading.figure.name, value, target, "met" if reading.is_met else "MISSED"]
 
 
 def markdown(outcome: Outcome) -> str:
@@ -47,10 +48,11 @@ def markdown(outcome: Outcome) -> str:
         contenders.sort(key=lambda name: not name.startswith("kiln"))
         heading = ["Case", *contenders, "Ratio", "Share of limit", "Missed target"]
         parts.append(table(heading, (row_cells(row, contenders) for row in rows)))
-    if compared := [row for row in rows if row.ratio]:
-        parts.append(f"Geometric mean of {len(compared)} ratios: {mean_ratio(compared):.2f}x.")
-    if outcome.figures:
-        lines = (figure_cells(figure, value) for figure, value in outcome.figures)
+    compared = [row for row in rows if row.ratio and row.case.target == "c"]
+    if len(compared) > 1:
+        parts.append(f"Geometric mean of {len(compared)} ratios in C: {mean_ratio(compared):.2f}x.")
+    if outcome.readings:
+        lines = map(reading_cells, outcome.readings)
         parts.append(table(["Figure", "Value", "Target", "Verdict"], lines))
     parts += [f"FAILED {row.case.name}: {row.failure}" for row in outcome.rows if row.failure]
     return "\n\n".join(parts) + "\n"
@@ -71,16 +73,22 @@ def row_json(row: Row) -> dict[str, Any]:
     }
 
 
-def figure_json(figure: Figure, value: float) -> dict[str, Any]:
-    target = {"least": figure.least, "most": figure.most, "met": figure.is_met_by(value)}
-    return {"name": figure.name, "value": value, **target}
+def reading_json(reading: Reading) -> dict[str, Any]:
+    return {
+        "name": reading.figure.name,
+        "value": reading.value,
+        "least": reading.figure.least,
+        "most": reading.figure.most,
+        "met": reading.is_met,
+        "failure": reading.failure,
+    }
 
 
 def outcome_json(outcome: Outcome) -> dict[str, Any]:
     return {
         "machine": machine_text(),
         "rows": [row_json(row) for row in outcome.rows],
-        "figures": [figure_json(figure, value) for figure, value in outcome.figures],
+        "figures": [reading_json(reading) for reading in outcome.readings],
     }
 
 

@@ -53,6 +53,7 @@ support = static_library(
   'support/devices.c',
   'support/records.c',
   'support/invent.c',
+  'support/invent_value.c',
   'support/language.c',
   'support/sections.c',
   'support/support.c',

@@ -1,10 +1,12 @@
 /* The arguments of a call, the interpreter, and what its comparison accepts and catches. */
 #include "support/support.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "interp/interp.h"
-#include "lang/lang.h"
+#include "support/invent.h"
+#include "support/language.h"
 
 #define UNARY "kernel k(x: f32[N]) -> (y: f32[N]) "
 #define MATMUL                                                                                  \
@@ -18,18 +20,15 @@
 /* `given` is "NAME=LITERAL NAME=LITERAL...". */
 static Arguments *call_of(Context *ctx, const char *text, const char *given, Setup setup)
 {
-    Source source = {"test.kiln", text, strlen(text)};
-    Request request = {module_load(ctx, duplicate(ctx, &source, sizeof source)), "k"};
-    Arguments *arguments = arguments_new(ctx, request_instantiate(ctx, &request));
-    while (*given) {
-        size_t length = strcspn(given, " ");
-        char *name = copy_text(ctx, given, length), *value = strchr(name, '=');
+    Arguments *arguments = arguments_new(ctx, instantiate_text(ctx, text, ""));
+    Names words = split_words(given);
+    EACH (word, words) {
+        char *name = copy_text(ctx, *word, strlen(*word)), *value = strchr(name, '=');
         *value++ = '\0';
         const Argument *argument = arguments_find(arguments, name);
         Array array = array_parse(
             ctx, value, argument && argument->tensor ? argument->tensor->declared : TYPE_COUNT);
         arguments_give(ctx, arguments, name, &array);
-        given += length + (given[length] == ' ');
     }
     arguments_complete(ctx, arguments, setup);
     return arguments;
@@ -284,6 +283,44 @@ static void a_sample_of_programs_checks_what_they_wrote(void **state)
     assert_null(reference_mismatch(ctx, reference, call));
 }
 
+/* Moves the first element of the last tensor written a long way. */
+static void spoil(const Arguments *call)
+{
+    const Argument *y = &call->params[call->kernel->params.count - 1];
+    while (!argument_is_written(y))
+        y--;
+    Value value = element_get(y->buffer.data, y->tensor->type, 0);
+    if (type_is_float(y->tensor->type))
+        value.real = fabs(value.real) < 1 ? 2 : 0;
+    else
+        value.bits ^= 1;
+    element_set(y->buffer.data, y->tensor->type, 0, value);
+}
+
+/* Intervals that blew up would accept anything, and so would every test that relies on them. */
+static void the_reference_stays_sharp_on_random_kernels(void **state)
+{
+    (void)state;
+    enum { KERNELS = 300 };
+    Context *ctx = test_context();
+    Random random = {0};
+    int caught = 0;
+    for (int i = 0; i < KERNELS; i++) {
+        Invention invention = invent(ctx, &random);
+        Request request = invention_request(ctx, &invention);
+        Arguments *call = arguments_new(ctx, request_instantiate(ctx, &request));
+        EACH (size, call->kernel->sizes)
+            arguments_set_size(ctx, call, (*size)->name, 9);
+        arguments_complete(ctx, call, (Setup){.fill = FILL_PLAIN});
+        Reference *reference = reference_new(ctx, call, (ReferenceOptions){0});
+        interp_run(ctx, call, (Config){0});
+        assert_null(reference_mismatch(ctx, reference, call));
+        spoil(call);
+        caught += reference_mismatch(ctx, reference, call) != NULL;
+    }
+    assert_in_range(caught, KERNELS * 95 / 100, KERNELS);
+}
+
 static void unwritten_scratch_is_poison(void **state)
 {
     (void)state;
@@ -318,6 +355,7 @@ int main(void)
         cmocka_unit_test(a_dropped_term_is_caught),
         cmocka_unit_test(a_sample_needs_only_its_own_temporaries),
         cmocka_unit_test(a_sample_of_programs_checks_what_they_wrote),
+        cmocka_unit_test(the_reference_stays_sharp_on_random_kernels),
         cmocka_unit_test(unwritten_scratch_is_poison),
         cmocka_unit_test(a_written_input_is_caught),
     };

@@ -1,0 +1,386 @@
+/* Random expressions. Inputs are made as loads come to need them. */
+#include "inventor.h"
+
+#include <string.h>
+
+int roll(Inventor *inventor, int limit)
+{
+    return (int)random_below(inventor->random, limit);
+}
+
+bool one_in(Inventor *inventor, int count)
+{
+    return roll(inventor, count) == 0;
+}
+
+const char *fresh_name(Inventor *inventor, const char *prefix)
+{
+    return format_text(inventor->ctx, "%s%d", prefix, inventor->next_name++);
+}
+
+Type any_float(Inventor *inventor)
+{
+    static const Type types[] = {TYPE_F32,  TYPE_F32,    TYPE_F32,   TYPE_F32, TYPE_F32,
+                                 TYPE_F64,  TYPE_F64,    TYPE_F16,   TYPE_F16, TYPE_BF16,
+                                 TYPE_BF16, TYPE_F8E4M3, TYPE_F8E5M2};
+    return PICK(inventor, types);
+}
+
+Type type_of_kind(Inventor *inventor, Kind kind)
+{
+    if (kind == KIND_FLOAT)
+        return one_in(inventor, 5) ? any_float(inventor) : inventor->real;
+    return kind == KIND_INTEGER ? inventor->integer : TYPE_BOOL;
+}
+
+Kind any_kind(Inventor *inventor)
+{
+    return one_in(inventor, 4) ? KIND_INTEGER : one_in(inventor, 8) ? KIND_BOOL : KIND_FLOAT;
+}
+
+/* ---- Tensors ---- */
+
+/* Dimensions in any order, with gaps, backwards, or for an input, overlapping. */
+static const char *invent_strides(Inventor *inventor, const Store *store, bool is_input)
+{
+    Context *ctx = inventor->ctx;
+    const char *strides[MAX_DIMS], *reach = one_in(inventor, 4) ? "3" : "1";
+    int innermost = one_in(inventor, 3) ? roll(inventor, store->rank) : store->rank - 1;
+    for (int step = 0; step < store->rank; step++) {
+        int d = (innermost + store->rank - step) % store->rank;
+        strides[d] = one_in(inventor, 6) ? format_text(ctx, "-%s", reach) : reach;
+        if (is_input && one_in(inventor, 8)) {
+            strides[d] = "0";
+        } else if (is_input && one_in(inventor, 4)) {
+            strides[d] = fresh_name(inventor, "ld");
+        }
+        reach = format_text(ctx, "%s * (%s + %d)", reach, axis_names[store->axes[d]],
+                            roll(inventor, 3));
+    }
+    return format_text(ctx, " strides [%s]", join_names(ctx, (Names){strides, store->rank}, ", "));
+}
+
+void declare_store(Inventor *inventor, const Store *store, Type type, Role role)
+{
+    Context *ctx = inventor->ctx;
+    Names dims = {0};
+    for (int d = 0; d < store->rank; d++)
+        PUSH(ctx, dims, axis_names[store->axes[d]]);
+    const char *strides = store->rank > 0 && one_in(inventor, 5)
+                              ? invent_strides(inventor, store, role == ROLE_INPUT)
+                              : "";
+    const char *text =
+        format_text(ctx, "%s%s: %s[%s]%s", role == ROLE_INOUT ? "inout " : "", store->name,
+                    type_name(type), join_names(ctx, dims, ", "), strides);
+    Names *list = role == ROLE_OUTPUT ? &inventor->outputs : &inventor->params;
+    PUSH(ctx, *list, text);
+}
+
+const char *store_element(Inventor *inventor, const Store *store, const char **subscripts)
+{
+    if (store->rank == 0 && store->is_temporary)
+        return store->name;
+    return format_text(inventor->ctx, "%s[%s]", store->name,
+                       join_names(inventor->ctx, (Names){subscripts, store->rank}, ", "));
+}
+
+/* A load of a new input, which has a dimension for each of these indices. */
+static const char *load_over(Inventor *inventor, Type type, int rank, const Index *indices,
+                             bool is_readable)
+{
+    Store store = {fresh_name(inventor, is_readable ? "x" : "at"), type_info[type].kind, rank};
+    const char *subscripts[MAX_DIMS];
+    int turn = one_in(inventor, 5) ? 1 : 0;
+    for (int d = 0; d < rank; d++) {
+        subscripts[d] = indices[(d + turn) % rank].name;
+        store.axes[d] = indices[(d + turn) % rank].axis;
+    }
+    declare_store(inventor, &store, type, ROLE_INPUT);
+    if (is_readable)
+        PUSH(inventor->ctx, inventor->readable, store);
+    return store_element(inventor, &store, subscripts);
+}
+
+/* The same over the last `needed` indices and some of the others. */
+static const char *load_new(Inventor *inventor, Type type, int needed, bool is_readable)
+{
+    Index chosen[MAX_DIMS];
+    int rank = 0;
+    for (int i = 0; i < inventor->depth; i++)
+        if (i >= inventor->depth - needed ||
+            (rank + needed < MAX_DIMS && !one_in(inventor, is_readable ? 4 : 2)))
+            chosen[rank++] = inventor->indices[i];
+    return load_over(inventor, type, rank, chosen, is_readable);
+}
+
+const char *load_subscript(Inventor *inventor, int needed)
+{
+    return load_new(inventor, one_in(inventor, 2) ? TYPE_I32 : TYPE_I64, needed, false);
+}
+
+const char *index_over(Inventor *inventor, int axis)
+{
+    const char *found = NULL;
+    for (int i = 0; i < inventor->depth; i++)
+        if (inventor->indices[i].axis == axis && (!found || !one_in(inventor, 4)))
+            found = inventor->indices[i].name;
+    return found;
+}
+
+/* Adds to `guards` whatever must hold for an affine subscript to be in range. */
+static const char *invent_subscript(Inventor *inventor, int axis, Names *guards)
+{
+    Context *ctx = inventor->ctx;
+    const char *index = index_over(inventor, axis), *size = axis_names[axis];
+    int shift = 1 + roll(inventor, 3);
+    switch (index ? roll(inventor, 24) : 0) {
+    case 0:
+        return load_subscript(inventor, 0);
+    case 1:
+        return format_text(ctx, "%s - 1 - %s", size, index);
+    case 2:
+        return format_text(ctx, "%s %s %d", index, one_in(inventor, 2) ? "//" : "^", shift + 1);
+    case 3:
+        PUSH(ctx, *guards, format_text(ctx, "%s >= %d", index, shift));
+        return format_text(ctx, "%s - %d", index, shift);
+    case 4:
+        PUSH(ctx, *guards, format_text(ctx, "%d * %s + 1 < %s", shift, index, size));
+        return format_text(ctx, "%d * %s + 1", shift, index);
+    default:
+        return index;
+    }
+}
+
+const char *load_old(Inventor *inventor, Store store)
+{
+    Names guards = {0};
+    const char *subscripts[MAX_DIMS];
+    for (int d = 0; d < store.rank; d++)
+        subscripts[d] = invent_subscript(inventor, store.axes[d], &guards);
+    const char *load = store_element(inventor, &store, subscripts);
+    if (guards.count == 0)
+        return load;
+    return format_text(inventor->ctx, "where(%s, %s, %s)",
+                       join_names(inventor->ctx, guards, " and "), load,
+                       store.kind == KIND_BOOL ? "true" : "2");
+}
+
+static const char *add_operand(Inventor *inventor, Kind kind)
+{
+    Context *ctx = inventor->ctx;
+    Store store = {fresh_name(inventor, "x"), kind};
+    Shape shape = {store.name};
+    for (int axis = one_in(inventor, 2) ? 0 : roll(inventor, AXES); axis < AXES; axis++) {
+        const char *dim = one_in(inventor, 4) ? "1" : axis_names[axis];
+        PUSH(ctx, shape.dims, dim);
+    }
+    Binding binding = {store.name, type_name(type_of_kind(inventor, kind))};
+    PUSH(ctx, inventor->invention.shapes, shape);
+    PUSH(ctx, inventor->invention.bindings, binding);
+    PUSH(ctx, inventor->params, store.name);
+    PUSH(ctx, inventor->readable, store);
+    return store.name;
+}
+
+const char *invent_leaf(Inventor *inventor, Kind kind)
+{
+    int count = inventor->readable.count, start = count ? roll(inventor, count) : 0;
+    bool reuses = count >= MAX_OPERANDS || !one_in(inventor, 3);
+    for (int i = 0; reuses && i < count; i++) {
+        Store store = inventor->readable.items[(start + i) % count];
+        if (store.kind == kind)
+            return inventor->is_scalar ? store.name : load_old(inventor, store);
+    }
+    if (inventor->is_scalar)
+        return add_operand(inventor, kind);
+    Type type = type_of_kind(inventor, kind);
+    if (!one_in(inventor, 8))
+        return load_new(inventor, type, 0, true);
+    const char *scalar = fresh_name(inventor, "s");
+    PUSH(inventor->ctx, inventor->params,
+         format_text(inventor->ctx, "%s: %s", scalar, type_name(type)));
+    return scalar;
+}
+
+/* ---- Expressions ---- */
+
+/* $f, $i and $b stand for a float, an integer and a bool; $F and $I for their types; $n for a small
+ * number and $x for an index. */
+static const char *const float_forms[] = {
+    "($f + $f)",
+    "($f + $f)",
+    "($f - $f)",
+    "($f * $f)",
+    "($f * $f)",
+    "($f / $f)",
+    "($f * 0.$n)",
+    "($n - $f)",
+    "(-$f)",
+    "abs($f)",
+    "sqrt(abs($f))",
+    "fma($f, $f, $f)",
+    "maximum($f, $f)",
+    "minimum($f, 0.5)",
+    "where($b, $f, $f)",
+    "where($b, $f, -inf)",
+    "floor($f)",
+    "round($f * $n)",
+    "square($f)",
+    "relu($f)",
+    "$F($f)",
+    "$F($i)",
+    "f32($b)",
+    "($f + $x)",
+    "exp($f)",
+    "tanh($f)",
+    "log(abs($f))",
+    "sigmoid($f)",
+    "silu($f)",
+    "gelu($f)",
+    "sin($f)",
+    "rsqrt(1 + square($f))",
+    "copysign($f, $f)",
+    "halve($f)",
+};
+static const char *const integer_forms[] = {
+    "($i + $i)",    "($i - $i)", "($i * $i)",       "($i // $i)",      "($i % $i)",
+    "($i // $n)",   "($i % $n)", "($i & $i)",       "($i | $i)",       "($i ^ $i)",
+    "(~$i)",        "(-$i)",     "($i << $n)",      "($i >> $n)",      "($i << $i)",
+    "($i >> $i)",   "abs($i)",   "maximum($i, $i)", "minimum($i, $n)", "where($b, $i, $i)",
+    "$I($f * 2$n)", "$I($b)",    "$I($i)",          "($i + $I($x))",
+};
+static const char *const bool_forms[] = {
+    "($f < $f)", "($f >= 0)",   "($f == $f)", "($i < $i)", "($i != $i)", "($i >= $n)",
+    "isnan($f)", "($b and $b)", "($b or $b)", "(not $b)",  "($b != $b)", "($x % 3 == 1)",
+};
+
+static const char *expand_mark(Inventor *inventor, char mark, int budget)
+{
+    switch (mark) {
+    case 'F':
+    case 'I':
+        return type_name(mark == 'F' ? any_float(inventor) : inventor->integer);
+    case 'n':
+        return format_text(inventor->ctx, "%d", 1 + roll(inventor, 9));
+    case 'x':
+        return inventor->depth ? inventor->indices[roll(inventor, inventor->depth)].name : "1";
+    default:
+        return invent_value(inventor,
+                            mark == 'f'   ? KIND_FLOAT
+                            : mark == 'i' ? KIND_INTEGER
+                                          : KIND_BOOL,
+                            budget);
+    }
+}
+
+static const char *expand(Inventor *inventor, const char *form, int budget)
+{
+    Text text = {inventor->ctx};
+    for (; *form; form++) {
+        if (*form == '$')
+            text_add(&text, expand_mark(inventor, *++form, budget));
+        else
+            text_add_bytes(&text, form, 1);
+    }
+    return text_string(&text);
+}
+
+const char *open_index(Inventor *inventor, int axis)
+{
+    static const char *const names[MAX_INDICES] = {"i", "j", "k", "l"};
+    inventor->indices[inventor->depth] = (Index){names[inventor->depth], axis};
+    inventor->depth++;
+    Nesting nesting = {{0}};
+    for (int i = 0; i < inventor->depth; i++)
+        nesting.loops[inventor->indices[i].axis]++;
+    PUSH(inventor->ctx, inventor->invention.nestings, nesting);
+    return names[inventor->depth - 1];
+}
+
+const char *invent_combination(Inventor *inventor, Kind kind, const char *a, const char *b)
+{
+    const char *sign = kind == KIND_BOOL ? "!=" : one_in(inventor, 2) ? "+" : "*";
+    return format_text(inventor->ctx, "(%s %s %s)", a, sign, b);
+}
+
+const char *invent_anchored(Inventor *inventor, Kind kind, int needed, int budget)
+{
+    const char *anchor = load_new(inventor, type_of_kind(inventor, kind), needed, true);
+    if (one_in(inventor, 3))
+        return anchor;
+    return invent_combination(inventor, kind, anchor, invent_value(inventor, kind, budget));
+}
+
+static const char *invent_range(Inventor *inventor, int axis)
+{
+    Context *ctx = inventor->ctx;
+    int form = roll(inventor, 16);
+    const char *end = NULL, *size = axis_names[axis];
+    if (form == 0)
+        end = format_text(ctx, "%s // 2", size);
+    else if (form == 1)
+        end = format_text(ctx, "minimum(%s, %s)", load_subscript(inventor, 0), size);
+    else if (form == 2)
+        end = format_text(ctx, "minimum(%s + 1, %s)", expand_mark(inventor, 'x', 0), size);
+    const char *index = open_index(inventor, axis);
+    return end ? format_text(ctx, "%s < %s", index, end) : index;
+}
+
+static const char *invent_reduction(Inventor *inventor, Kind kind, int budget)
+{
+    static const char *const floats[] = {"sum", "sum",  "sum", "sum", "max",
+                                         "min", "mean", "var", "prod"};
+    static const char *const integers[] = {"sum",     "prod",   "max",   "min",
+                                           "xor_sum", "argmax", "argmin"};
+    static const char *const bools[] = {"any", "all"};
+    const char *name = kind == KIND_FLOAT  ? PICK(inventor, floats)
+                       : kind == KIND_BOOL ? PICK(inventor, bools)
+                                           : PICK(inventor, integers);
+    bool wants_position = strncmp(name, "arg", 3) == 0;
+    int count = !wants_position && inventor->depth + 2 <= MAX_DIMS && one_in(inventor, 4) ? 2 : 1;
+    Names ranges = {0};
+    while (ranges.count < count) {
+        const char *range = invent_range(inventor, roll(inventor, AXES));
+        PUSH(inventor->ctx, ranges, range);
+    }
+    Kind body_kind = wants_position && !one_in(inventor, 3) ? KIND_FLOAT : kind;
+    const char *body = invent_anchored(inventor, body_kind, count, budget);
+    inventor->depth -= count;
+    const char *text = format_text(inventor->ctx, "%s(%s: %s)", name,
+                                   join_names(inventor->ctx, ranges, ", "), body);
+    return kind == KIND_INTEGER
+               ? format_text(inventor->ctx, "%s(%s)", type_name(inventor->integer), text)
+               : text;
+}
+
+/* As in a matrix product, of the two innermost indices. */
+static const char *invent_contraction(Inventor *inventor, Kind kind)
+{
+    const char *range =
+        invent_range(inventor, one_in(inventor, 4) ? roll(inventor, AXES) : AXES - 1);
+    const Index *last = &inventor->indices[--inventor->depth];
+    const char *a =
+        load_over(inventor, type_of_kind(inventor, kind), 2, (Index[]){last[-2], *last}, true);
+    const char *b =
+        load_over(inventor, type_of_kind(inventor, kind), 2, (Index[]){*last, last[-1]}, true);
+    const char *sum = format_text(inventor->ctx, "sum(%s: %s(%s) * %s)", range,
+                                  one_in(inventor, 4) ? "abs" : "", a, b);
+    return kind == KIND_FLOAT
+               ? sum
+               : format_text(inventor->ctx, "%s(%s)", type_name(inventor->integer), sum);
+}
+
+const char *invent_value(Inventor *inventor, Kind kind, int budget)
+{
+    if (budget <= 0 || (kind != KIND_BOOL && one_in(inventor, 5)))
+        return kind == KIND_BOOL && !one_in(inventor, 4) ? expand(inventor, "($f > 0)", 0)
+                                                         : invent_leaf(inventor, kind);
+    if (!inventor->is_scalar && inventor->depth == 2 && kind != KIND_BOOL && one_in(inventor, 5))
+        return invent_contraction(inventor, kind);
+    if (!inventor->is_scalar && inventor->depth < MAX_DIMS && one_in(inventor, 3))
+        return invent_reduction(inventor, kind, budget - 1);
+    const char *form = kind == KIND_FLOAT  ? PICK(inventor, float_forms)
+                       : kind == KIND_BOOL ? PICK(inventor, bool_forms)
+                                           : PICK(inventor, integer_forms);
+    return expand(inventor, form, budget - 1);
+}

@@ -1,0 +1,62 @@
+/* What the inventors of values and of statements share. */
+#ifndef KILN_TESTS_INVENTOR_H
+#define KILN_TESTS_INVENTOR_H
+
+#include "base/text.h"
+#include "invent.h"
+
+enum { MAX_INDICES = 4, MAX_DIMS = 3, MAX_OPERANDS = 4 };
+
+typedef struct Index {
+    const char *name;
+    int axis;
+} Index;
+
+typedef struct Store {
+    const char *name;
+    Kind kind;
+    int rank;
+    int axes[MAX_DIMS];
+    bool is_temporary;
+} Store;
+
+typedef struct Inventor {
+    Context *ctx;
+    Random *random;
+    Invention invention;
+    bool is_scalar; /* expressions have no reductions, and their leaves are the names of `readable`
+                     */
+    Type real, integer; /* most floats' type, and every integer's */
+    Index indices[MAX_INDICES];
+    int depth; /* how many indices are in scope */
+    LIST(Store) readable;
+    Names params, outputs, statements;
+    int next_name;
+} Inventor;
+
+#define PICK(inventor, choices) ((choices)[roll(inventor, COUNT_OF(choices))])
+
+int roll(Inventor *inventor, int limit);
+bool one_in(Inventor *inventor, int count);
+const char *fresh_name(Inventor *inventor, const char *prefix);
+Type any_float(Inventor *inventor);
+Type type_of_kind(Inventor *inventor, Kind kind);
+Kind any_kind(Inventor *inventor);
+void declare_store(Inventor *inventor, const Store *store, Type type, Role role);
+const char *store_element(Inventor *inventor, const Store *store, const char **subscripts);
+const char *load_subscript(Inventor *inventor, int needed);
+
+/* The innermost index over an axis, or sometimes an outer one; NULL if there is none. */
+const char *index_over(Inventor *inventor, int axis);
+
+const char *load_old(Inventor *inventor, Store store);
+const char *invent_leaf(Inventor *inventor, Kind kind);
+const char *open_index(Inventor *inventor, int axis);
+const char *invent_combination(Inventor *inventor, Kind kind, const char *a, const char *b);
+
+/* A value that is sure to use the last `needed` indices, and so gives them their ranges. */
+const char *invent_anchored(Inventor *inventor, Kind kind, int needed, int budget);
+
+const char *invent_value(Inventor *inventor, Kind kind, int budget);
+
+#endif

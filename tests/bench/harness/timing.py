@@ -1,14 +1,20 @@
 """Times contenders in turns."""
 
+import ctypes
+import functools
 import gc
 import math
+import os
 import random
 import statistics
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from harness.native import load
 from harness.problem import Contender
+from harness.tools import shared_object
 
 SAMPLE_NS = 500_000
 COLD_CALL_NS = 5_000_000  # a call this long is not helped by one before it
@@ -18,6 +24,24 @@ QUALIFYING_ROUNDS = 3
 HOPELESS = 4  # times the fastest peer's time
 NAP_SECONDS = 0.002
 MOST_NAPS = 200
+
+# OpenMP's threads spin, so two that wake on one core cost a whole time slice. OMP_PROC_BIND will
+# not do: it pins the first thread for good, and every other pool would inherit its one core.
+OPENMP_PINNER = """
+#define _GNU_SOURCE
+#include <omp.h>
+#include <sched.h>
+void pin_threads(const int *cores, int count)
+{
+#pragma omp parallel num_threads(count)
+    {
+        cpu_set_t core;
+        CPU_ZERO(&core);
+        CPU_SET(cores[omp_get_thread_num()], &core);
+        sched_setaffinity(0, sizeof core, &core);
+    }
+}
+"""
 
 
 @dataclass
@@ -29,6 +53,23 @@ class Runner:
     @property
     def median(self) -> float:
         return statistics.median(self.samples)
+
+
+@functools.cache
+def openmp_pinner() -> ctypes.CDLL:
+    return load(shared_object("cc", [OPENMP_PINNER], ["-fopenmp"]))
+
+
+@contextmanager
+def steady_conditions() -> Iterator[None]:
+    cores = sorted(os.sched_getaffinity(0))
+    openmp_pinner().pin_threads((ctypes.c_int * len(cores))(*cores), len(cores))
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+        os.sched_setaffinity(0, cores)
 
 
 def wait_until_idle() -> None:
@@ -59,14 +100,11 @@ def calibrate(runner: Runner, threads: int) -> None:
 
 def race(contenders: Sequence[Contender], threads: int) -> dict[str, float]:
     """The median nanoseconds of a call, for the fastest contender of each name."""
-    gc.disable()
-    try:
+    with steady_conditions():
         runners = [Runner(contender) for contender in contenders]
         for runner in runners:
             calibrate(runner, threads)
         run_rounds(runners, threads)
-    finally:
-        gc.enable()
     times: dict[str, float] = {}
     for runner in runners:
         name = runner.contender.name

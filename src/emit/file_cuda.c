@@ -1,11 +1,19 @@
 /* The CUDA target: a kernel for each pass, and launchers in plain C++. */
 #include "emit/unit.h"
 
+#include <string.h>
+
 static const Fragment support[] = {
     {"kiln_status(", "cuda/launch.h"},
     {"kiln_allocate(", "cuda/allocate.h"},
     {"kiln_this_device(", "cuda/device.h"},
     {0},
+};
+
+static const Fragment instructions[] = {
+    {"KILN_ARCH", "cuda/arch.h"},
+    {"kiln_ldmatrix", "cuda/matrix.h"},
+    {"kiln_bulk_copy(", "cuda/bulk.h"},
 };
 
 static const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input)
@@ -117,8 +125,12 @@ const char *cuda_device_code(Context *ctx, const Section *section)
     Names headers = printer_headers(section->printer);
     EACH (header, headers)
         text_format(&out, "#include <%s>\n", *header);
-    text_format(&out, "%s%s%s", headers.count ? "\n" : "", printer_helpers(section->printer),
-                text_string(&section->passes));
+    text_add(&out, headers.count ? "\n" : "");
+    const char *helpers = printer_helpers(section->printer);
+    for (int i = 0; i < COUNT_OF(instructions); i++)
+        if (strstr(helpers, instructions[i].symbol))
+            add_template(&out, instructions[i].template, NULL);
+    text_format(&out, "%s%s", helpers, text_string(&section->passes));
     return text_string(&out);
 }
 

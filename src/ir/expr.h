@@ -76,6 +76,9 @@ typedef enum Op {
     OP_EVENS,     /* a's run 0, b's run 0, a's run 2, b's run 2... */
     OP_ODDS,      /* a's run 1, b's run 1, a's run 3, b's run 3... */
     OP_DOT_PAIRS, /* of two ACCESS_PAIRS reads: the sum of each lane's two products, as i32 */
+    /* For CUDA. */
+    OP_ADDRESS,   /* of `tensor` + offset; only an operand of the next */
+    OP_INTRINSIC, /* the row `name` of operations.table, for `detail` lanes of `stored` */
     OP_COUNT
 } Op;
 
@@ -152,6 +155,8 @@ typedef struct Var {
     Integers choices;  /* VAR_TUNE: the first is the default */
     Spread spread;     /* VAR_INDEX, in Block IR */
     bool is_short;     /* VAR_INDEX, in Block IR: its range is not empty, and one step covers it */
+    /* VAR_INDEX of a sum for tensor cores: how many narrow terms make up its left operand. */
+    int matrix_terms;
     Exprs ahead; /* VAR_INDEX, in Block IR: loads whose memory each step of its loop prefetches */
     Position position;
 } Var;

@@ -17,7 +17,7 @@ typedef struct Pass {
     Range slowest; /* the leading digit of the program's number, if the body declares one */
     int workers;   /* of a program; 1 on a CPU */
     Var *worker;
-    int width;
+    int width; /* 0 where fragments and copies have their own */
     Tensors locals; /* of constant size, uninitialised and 64-byte aligned; shared by the workers */
     Block setup;    /* once for each thread, before its programs; its variables reach the body */
     Block body;

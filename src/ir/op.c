@@ -58,6 +58,8 @@ const OpInfo op_info[OP_COUNT] = {
     [OP_EVENS] = {"evens", 2, 1},
     [OP_ODDS] = {"odds", 2, 1},
     [OP_DOT_PAIRS] = {"dot_pairs", 2, 1},
+    [OP_ADDRESS] = {"address", 1, 0},
+    [OP_INTRINSIC] = {"intrinsic", -1, 1},
     [OP_MISALIGNED] = {"misaligned", 1, 2},
 };
 

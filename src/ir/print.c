@@ -9,7 +9,7 @@ static const char *const store_operators[] = {
     [STORE_SET] = " = ",
     [STORE_ADD] = " += ",
     [STORE_ATOMIC] = " += atomic ",
-    [STORE_STREAM] = " = stream ",
+    [STORE_ASYNC] = " = async ", [STORE_BULK] = " = bulk ", [STORE_STREAM] = " = stream ",
 };
 
 static void add(Writer *writer, const char *text)
@@ -221,6 +221,17 @@ static void write_prefetch(Writer *writer, const Stmt *stmt)
     write_expr(writer, stmt->target);
 }
 
+static void write_await(Writer *writer, const Stmt *stmt)
+{
+    add(writer, "await all but ");
+    write_expr(writer, stmt->step);
+}
+
+static void write_effect(Writer *writer, const Stmt *stmt)
+{
+    write_expr(writer, stmt->value);
+}
+
 static void write_word(Writer *writer, const Stmt *stmt)
 {
     if (stmt->kind == STMT_COMMENT)
@@ -242,7 +253,7 @@ static void write_block(Writer *writer, Block block)
         [STMT_LOOP] = write_branch,       [STMT_BREAK] = write_word,
         [STMT_WRITE] = write_store,       [STMT_BARRIER] = write_word,
         [STMT_PREFETCH] = write_prefetch, [STMT_FENCE] = write_word,
-        [STMT_COMMENT] = write_word,
+        [STMT_COMMENT] = write_word, [STMT_AWAIT] = write_await, [STMT_CALL] = write_effect,
     };
     EACH (stmt, block) {
         start_line(writer, "");

@@ -219,11 +219,11 @@ static void write_arguments(Writer *writer, const Expr *expr)
 static void write_call(Writer *writer, const Expr *expr)
 {
     add(writer, expr->op == OP_CALL ? writer_function_name(writer, expr->function)
-                                    : op_info[expr->op].name);
+                                    : expr->op == OP_INTRINSIC ? expr->name : op_info[expr->op].name);
     add(writer, "(");
     if (expr->op == OP_FOLD)
         text_format(&writer->text, "%s, ", op_info[expr->detail].name);
-    if (expr->op == OP_MISALIGNED)
+    if (expr->op == OP_MISALIGNED || expr->op == OP_ADDRESS)
         text_format(&writer->text, "%s, ", writer_name(writer, expr->tensor, expr->tensor->name));
     write_arguments(writer, expr);
     if (expr->op == OP_SHUFFLE || expr->op == OP_MISALIGNED)

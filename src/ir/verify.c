@@ -48,6 +48,8 @@ static Type operand_type(const Expr *expr, int i)
     case OP_CONVERT:
     case OP_BITCAST:
     case OP_FOLD:
+    case OP_ADDRESS:
+    case OP_INTRINSIC:
         return TYPE_COUNT;
     case OP_ENCODE:
         return TYPE_F32;
@@ -86,7 +88,7 @@ static void verify_level_and_lanes(const Verifier *verifier, const Expr *expr)
 {
     bool is_early = expr->op == OP_LOAD || expr->op == OP_REDUCE, is_late = expr->op >= OP_READ;
     expect(verifier, verifier->is_loop_ir ? !is_early : !is_late, expr, "a node of another level");
-    expect(verifier, expr->lanes == 1 || expr->lanes == verifier->width, expr,
+    expect(verifier, expr->lanes == 1 || expr->lanes == verifier->width || !verifier->width, expr,
            "a vector of another width");
     for (int i = 0; i < expr->count && expr->op < OP_READ; i++)
         expect(verifier, expr->args[i]->lanes == expr->lanes, expr, "operands of unequal lanes");
@@ -173,7 +175,7 @@ static void verify_stmt(Verifier *verifier, const Stmt *stmt)
     verify_root(verifier, stmt->target);
     verify_root(verifier, stmt->value);
     verify_root(verifier, stmt->step);
-    if (stmt->value)
+    if (stmt->value && stmt->kind != STMT_CALL)
         verify_value(verifier, stmt);
     verify_block(verifier, stmt->body);
     verify_block(verifier, stmt->otherwise);

@@ -46,28 +46,21 @@ static void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wa
         shape.detail = ACCESS_ALIGNED;
     Stmt write = {STMT_WRITE, .target = expr_make(ctx, shape),
                   .value = expr_splat(ctx, value, target->lanes), .mode = mode};
-    Stmt guard = {STMT_IF, .value = place(lowering, frame->scope, condition)};
-    block_add(ctx, &guard.body, write);
-    emit(frame, expr_is_int(condition, true) ? write : guard);
-}
-
-static Exprs values_of_copies(Frame *frame, Expr *value)
-{
-    int count = frame->copies.count;
-    Exprs values = {NEW_ARRAY(frame->lowering->ctx, Expr *, count), count, count};
-    for (int i = 0; i < count; i++)
-        values.items[i] = translate(frame, frame->copies.items[i], value);
-    place_all(frame->lowering, frame->scope, values);
-    return values;
+    emit_if(frame, place(lowering, frame->scope, condition), write);
 }
 
 static void lower_assign(Frame *frame, const Stmt *stmt)
 {
     Context *ctx = frame->lowering->ctx;
     Expr *parts[] = {simplify(frame, stmt->target), simplify(frame, stmt->value)};
+    parts[1] = lower_matrix_sum(frame, parts[1]);
     lower_reductions(frame, (Exprs){parts, 2, 2}, NULL);
     Tensor *tensor = stmt->target->tensor;
-    if (stmt->mode == STORE_SET || stmt->mode == STORE_STREAM)
+    bool is_copy = stmt->mode == STORE_ASYNC || stmt->mode == STORE_BULK;
+    if (is_copy && lower_copy(frame, parts[0], parts[1], stmt->mode))
+        return;
+    StoreMode mode = is_copy ? STORE_SET : stmt->mode;
+    if (mode == STORE_SET || mode == STORE_STREAM)
         store_raw_bits(ctx, &parts[0], &parts[1]);
     Exprs values = values_of_copies(frame, parts[1]);
     EACH (copy, frame->copies) {
@@ -77,7 +70,7 @@ static void lower_assign(Frame *frame, const Stmt *stmt)
         if (tensor->is_private)
             emit_set(frame, target->args[0], value);
         else
-            write_memory(frame, target, value, (*copy)->stores, stmt->mode);
+            write_memory(frame, target, value, (*copy)->stores, mode);
     }
     memory_changes(frame->lowering, frame->scope, tensor);
     if (stmt->mode == STORE_STREAM && frame->lowering->pass->finish.count == 0)
@@ -173,6 +166,9 @@ static void lower_stmt(Frame *frame, Block rest)
     case STMT_IF:
         lower_predicated(frame, stmt);
         break;
+    case STMT_AWAIT:
+        lower_await(frame, stmt);
+        break;
     case STMT_COMMENT:
         emit(frame, *stmt);
         break;
@@ -229,8 +225,11 @@ static int widest_vector(Context *ctx, Block block)
     Exprs nodes = {0};
     block_collect(ctx, block, &seen, &nodes);
     int width = 1;
-    EACH (node, nodes)
+    EACH (node, nodes) {
+        if ((*node)->op == OP_INTRINSIC)
+            return 0;
         width = (*node)->lanes > width ? (*node)->lanes : width;
+    }
     return width;
 }
 

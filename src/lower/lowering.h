@@ -35,6 +35,9 @@ typedef struct Lowering {
     Map privates;      /* private tensor -> Map of offset -> variable */
     Map exchanges;     /* element of type_info -> the local through which workers combine values */
     Accesses unsynced; /* since the last barrier */
+    bool has_copies; /* asynchronous ones, so far */
+    Tensor *arrivals; /* the barriers of bulk copies, once there are any */
+    Expr *batch; /* and the variable that counts their batches */
 } Lowering;
 
 typedef struct Copy {
@@ -72,6 +75,7 @@ Expr *place(Lowering *lowering, Scope *scope, Expr *expr);
 void place_all(Lowering *lowering, Scope *scope, Exprs exprs);
 Expr *declare(Lowering *lowering, Scope *scope, const char *name, Expr *value, bool is_mutable);
 void emit(const Frame *frame, Stmt stmt);
+void emit_if(const Frame *frame, Expr *condition, Stmt stmt); /* for a store or a copy */
 void emit_set(const Frame *frame, Expr *variable, Expr *value);
 Expr *memory_read(Lowering *lowering, Expr shape);
 void memory_changes(Lowering *lowering, Scope *scope, Tensor *tensor);
@@ -81,6 +85,7 @@ void memory_changes_in(Lowering *lowering, Scope *scope, Exprs writes);
 Expr *simplify(const Frame *frame, Expr *expr);
 Expr *translate(const Frame *frame, Copy *copy, Expr *expr);
 Expr *translate_target(const Frame *frame, Copy *copy, Expr *target);
+Exprs values_of_copies(const Frame *frame, Expr *value); /* translated and placed */
 Expr *first_lanes(Context *ctx, Expr *count, int lanes);
 
 /* guard.c: the tests that keep subscripts in range. */
@@ -109,6 +114,15 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name);
 /* transpose.c: lanes and copies change places in registers. */
 Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read);
 Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
+
+/* matrix.c: computes the sum for tensor cores, if a statement's value has one. Gives the value, less
+ * whatever that sum has taken in. */
+Expr *lower_matrix_sum(Frame *frame, Expr *value);
+
+/* copy.c: lower_copy() gives false for an assignment that must be done by plain stores. */
+Expr *address_of(const Frame *frame, Tensor *tensor, Expr *offset);
+bool lower_copy(Frame *frame, Expr *target, Expr *value, StoreMode mode);
+void lower_await(const Frame *frame, const Stmt *await);
 
 /* shorten.c: the plan with 32-bit indices where they are sure to fit. With `may_assume`, it gains
  * the condition that sizes are below a billion or so, which proves far more. */

@@ -1,6 +1,8 @@
 library_sources += files(
+  'copy.c',
   'guard.c',
   'lower.c',
+  'matrix.c',
   'place.c',
   'reduce.c',
   'shorten.c',

@@ -53,6 +53,20 @@ void emit(const Frame *frame, Stmt stmt)
     block_add(frame->lowering->ctx, frame->scope->block, stmt);
 }
 
+/* Neighbours with one condition share their `if`. */
+void emit_if(const Frame *frame, Expr *condition, Stmt stmt)
+{
+    Context *ctx = frame->lowering->ctx;
+    Block *block = frame->scope->block;
+    if (!expr_is_int(condition, true)) {
+        Stmt *last = block->count ? block->items[block->count - 1] : NULL;
+        if (!last || last->kind != STMT_IF || last->value != condition || condition->reads)
+            last = block_add(ctx, block, (Stmt){STMT_IF, .value = condition});
+        block = &last->body;
+    }
+    block_add(ctx, block, stmt);
+}
+
 void emit_set(const Frame *frame, Expr *variable, Expr *value)
 {
     value = expr_splat(frame->lowering->ctx, value, variable->lanes);

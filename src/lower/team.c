@@ -50,14 +50,7 @@ static Expr *exchange_slot(const Frame *frame, Type type, Expr *offset)
 
 static void write_if(const Frame *frame, Expr *condition, Expr *slot, Expr *value)
 {
-    Stmt write = {STMT_WRITE, .target = slot, .value = value};
-    if (expr_is_int(condition, true)) {
-        emit(frame, write);
-        return;
-    }
-    Stmt guard = {STMT_IF, .value = condition};
-    block_add(frame->lowering->ctx, &guard.body, write);
-    emit(frame, guard);
+    emit_if(frame, condition, (Stmt){STMT_WRITE, .target = slot, .value = value});
 }
 
 /* Each subgroup, or each worker where there are none, posts its value. Many values are first

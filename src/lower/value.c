@@ -189,3 +189,12 @@ Expr *translate_target(const Frame *frame, Copy *copy, Expr *target)
 {
     return read_of(&(Translator){frame, copy}, target, true);
 }
+
+Exprs values_of_copies(const Frame *frame, Expr *value)
+{
+    Exprs values = {0};
+    EACH (copy, frame->copies)
+        PUSH(frame->lowering->ctx, values, translate(frame, *copy, value));
+    place_all(frame->lowering, frame->scope, values);
+    return values;
+}

@@ -17,5 +17,6 @@ library_sources += files(
   'tile_contract.c',
   'tile_grid.c',
   'tile_map.c',
+  'tile_matrix.c',
   'tile_reduce.c',
 )

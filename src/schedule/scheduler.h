@@ -29,6 +29,7 @@ int choose_width(Scheduler *s, Block body);
 int choose_workers(Scheduler *s);
 int64_t power_of_two_above(int64_t count);
 int64_t smaller_of(int64_t a, int64_t b);
+int64_t round_up(int64_t count, int64_t step);
 
 /* prepare.c */
 Var *index_new(Context *ctx, const char *name, const Expr *end);
@@ -130,10 +131,40 @@ bool tile_columns(Scheduler *s, Ranges axes, Block body);
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
 Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Expr *left,
                       Expr *right);
+const char *name_after(Context *ctx, Expr *operand, const char *suffix);
 bool is_contiguous_in(Context *ctx, Expr *operand, Var *index);
 Spread register_tile(Scheduler *s, Type type, int width, int *rows);
 bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body);
 void tile_user_grid(Scheduler *s, const Stmt *grid);
+
+/* A block of a user's grid that is being filled, and what changes from one turn of it to the next. */
+typedef struct Level {
+    struct Level *outer;
+    Block *out;
+    Var *index;
+    Exprs writes;
+} Level;
+
+/* The outermost block in which a copy of `value` stays right. */
+Block *invariant_block(Context *ctx, const Level *level, Expr *value);
+
+/* tile_matrix.c: tensor cores. This adds the pass for the `count` products that `body` starts with,
+ * unless they are not all of narrow floats. */
+bool tile_matrix(Scheduler *s, const Contraction *products, int count, Ranges axes, Block body,
+                 Expr *when);
+
+/* In a user's grid, each warp has sixteen of the products' rows. All zeros: no tensor cores. */
+typedef struct Fragments {
+    int64_t rows;
+    int workers;
+    int terms;      /* that an f32 operand is split into */
+    StoreMode mode; /* of the operands' copies */
+} Fragments;
+
+Fragments plan_fragments(Scheduler *s, const Stmt *grid);
+/* False, adding nothing, for an assignment of another shape. */
+bool add_in_fragments(Scheduler *s, const Fragments *fragments, const Level *level,
+                      const Stmt *stmt);
 
 /* storage.c: where locals live. Gives the most bytes of shared locals that a pass needs. */
 int64_t place_locals(Scheduler *s);

@@ -17,7 +17,7 @@ static const SettingInfo settings[] = {
     {"across", 0, 1},        {"split", 1, 4096},     {"columns", 16, 1 << 16, true},
     {"edge", 8, 512, true},  {"pack", 0, 1},         {"block_m", 1, 4096},
     {"block_n", 1, 4096},    {"block_k", 1, 4096},   {"tile_m", 1, 16},
-    {"tile_n", 1, 8},        {"prefetch", 0, 1},     {"hold", 0, 1 << 16, true},
+    {"tile_n", 1, 8},        {"prefetch", 0, 1}, {"matrix", 0, 1}, {"stages", 1, 4}, {"async", 0, 1}, {"bulk", 0, 1},     {"hold", 0, 1 << 16, true},
 };
 
 static bool is_among(Integers values, int64_t value)
@@ -105,6 +105,11 @@ int64_t power_of_two_above(int64_t count)
 int64_t smaller_of(int64_t a, int64_t b)
 {
     return a < b ? a : b;
+}
+
+int64_t round_up(int64_t count, int64_t step)
+{
+    return (count + step - 1) / step * step;
 }
 
 /* The lanes that make the narrowest tensor's accesses 16 bytes. */

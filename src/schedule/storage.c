@@ -12,6 +12,7 @@ typedef struct Owner {
 
 typedef struct Survey {
     Context *ctx;
+    bool has_team;
     Map owners;
     Tensors locals;
 } Survey;
@@ -55,16 +56,29 @@ static Ranges within(Context *ctx, Ranges around, Range range)
     return around;
 }
 
+/* All the workers of a team set what has no subscript for their range, so each has it to read. */
+static Ranges ranges_of_read(const Survey *survey, const Expr *load, Ranges around)
+{
+    bool is_scalar = load->count == 0 ||
+                     (load->count <= around.count && around.items[load->count - 1].index->spread.width == 1);
+    if (survey->has_team && is_scalar)
+        around.count = load->count;
+    return around;
+}
+
 static void survey_expr(Survey *survey, Expr *expr, Ranges around, Map *seen)
 {
     if (!expr->reads || map_get(seen, expr))
         return;
     map_put(survey->ctx, seen, expr, expr);
     if (expr->op == OP_LOAD)
-        note_access(survey, expr, around, true);
-    if (expr->op == OP_REDUCE)
-        survey_expr(survey, expr->args[0], within(survey->ctx, around, reduction_range(expr)),
+        note_access(survey, expr, ranges_of_read(survey, expr, around), true);
+    if (expr->op == OP_REDUCE) {
+        /* Tensor cores take their left operand with the depth in place of the columns. */
+        Ranges outer = {around.items, around.count - (expr->var->matrix_terms > 0)};
+        survey_expr(survey, expr->args[0], within(survey->ctx, outer, reduction_range(expr)),
                     &(Map){0});
+    }
     for (int i = expr->op == OP_REDUCE; i < expr->count; i++)
         survey_expr(survey, expr->args[i], around, seen);
 }
@@ -90,7 +104,7 @@ static void survey_block(Survey *survey, Block block, Ranges around)
 
 static int64_t place_in_pass(Scheduler *s, const Stmt *pass)
 {
-    Survey survey = {s->ctx};
+    Survey survey = {s->ctx, pass->workers > 1};
     survey_block(&survey, pass->body, (Ranges){0});
     int64_t bytes = pass->workers > 1 ? (int64_t)pass->workers * EXCHANGE_BYTES /
                                             (s->machine->subgroup ? s->machine->subgroup : 1)

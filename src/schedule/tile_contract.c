@@ -88,7 +88,7 @@ static Expr *element(Context *ctx, Tensor *local, Range first, Range second)
                      (Expr *[]){expr_var(ctx, first.index), expr_var(ctx, second.index)}, 0);
 }
 
-static const char *name_after(Context *ctx, Expr *operand, const char *suffix)
+const char *name_after(Context *ctx, Expr *operand, const char *suffix)
 {
     Exprs loads = expr_find(ctx, operand, OP_LOAD);
     return format_text(
@@ -110,11 +110,6 @@ typedef struct Stretch {
     Var *depth; /* stands for any product's own index */
     Map copies;
 } Stretch;
-
-static int64_t round_up(int64_t count, int64_t step)
-{
-    return (count + step - 1) / step * step;
-}
 
 static Expr *rounded_up(Context *ctx, Expr *count, int64_t step)
 {
@@ -477,7 +472,8 @@ bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body)
     if (expr_is_int(is_large, false) || s->machine->local_bytes < 16 << 10 ||
         !CHOOSE(s, "pack", 1, 0))
         return false;
-    add_blocked_pass(&tiler, axes, ordered, is_large);
+    if (!tile_matrix(s, tiler.products.items, tiler.products.count, axes, ordered, is_large))
+        add_blocked_pass(&tiler, axes, ordered, is_large);
     if (!expr_is_int(is_large, true)) {
         s->is_fallback = true;
         tile_group(s, group, axes, body);

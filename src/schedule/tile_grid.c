@@ -5,21 +5,13 @@
 /* With fewer rows than this, a copy of the other operand is not used often enough to pay. */
 enum { FEWEST_ROWS = 8 };
 
-/* A block being filled, and what changes from one of its turns to the next. */
-typedef struct Level {
-    struct Level *outer;
-    Block *out;
-    Var *index;
-    Exprs writes;
-} Level;
-
 typedef struct Tiler {
     Scheduler *s;
     Style style;
+    Fragments fragments;
 } Tiler;
 
-/* The outermost block in which a copy of `value` stays right. */
-static Block *invariant_block(Context *ctx, const Level *level, Expr *value)
+Block *invariant_block(Context *ctx, const Level *level, Expr *value)
 {
     Accesses accesses = {expr_find(ctx, value, OP_LOAD)};
     while (level->outer && !expr_uses(value, level->index) && !uses_variables(ctx, value) &&
@@ -120,6 +112,19 @@ static void add_assignment(const Tiler *tiler, const Level *level, const Stmt *s
             (int)smaller_of(4, product.row.end->high < 1 ? 1 : product.row.end->high);
 }
 
+/* Beside tensor cores, the workers need not be a power of two. A statement of another shape then
+ * goes to those that are one, and the rest repeat it without storing. */
+static void add_beside_fragments(const Tiler *tiler, const Level *level, const Stmt *stmt)
+{
+    Context *ctx = tiler->s->ctx;
+    if (add_in_fragments(tiler->s, &tiler->fragments, level, stmt))
+        return;
+    Range part = range_new(ctx, "part", expr_int(ctx, 0), expr_int(ctx, 1));
+    part.index->spread.workers = tiler->fragments.workers / tiler->style.team;
+    Stmt *nest = nest_add(ctx, level->out, (Ranges){&part, 1, 1}, (Block){0});
+    add_assignment(tiler, &(Level){.out = &nest->body}, stmt);
+}
+
 static void add_statements(const Tiler *tiler, Level *level, Block block)
 {
     Scheduler *s = tiler->s;
@@ -129,11 +134,12 @@ static void add_statements(const Tiler *tiler, Level *level, Block block)
     EACH (item, block) {
         Stmt stmt = **item;
         if (stmt.kind == STMT_ASSIGN) {
-            add_assignment(tiler, level, *item);
+            (tiler->fragments.rows ? add_beside_fragments : add_assignment)(tiler, level, *item);
             continue;
         }
         stmt.body = (Block){0};
-        spread_inside(s, (Block){&(Stmt *){&stmt}, 1, 1}, tiler->style);
+        spread_inside(s, (Block){&(Stmt *){&stmt}, 1, 1},
+ tiler->fragments.rows ? (Style){1, 0, 1} : tiler->style);
         if (stmt.kind == STMT_FOR)
             add_statements(tiler, &(Level){level, &stmt.body, stmt.ranges.items[0].index},
                            (*item)->body);
@@ -143,10 +149,14 @@ static void add_statements(const Tiler *tiler, Level *level, Block block)
 
 void tile_user_grid(Scheduler *s, const Stmt *grid)
 {
-    Tiler tiler = {s, {s->is_gpu ? choose_workers(s) : 1}};
-    tiler.style.width = s->is_gpu ? (int)CHOOSE(s, "width", 4, 1) : choose_width(s, grid->body);
+    Tiler tiler = {s, .fragments = plan_fragments(s, grid)};
+    int workers = tiler.fragments.workers;
+    if (!workers)
+        workers = s->is_gpu ? choose_workers(s) : 1;
+    tiler.style.team = workers & -workers;
+    tiler.style.width = tiler.fragments.rows ? 2 : s->is_gpu ? (int)CHOOSE(s, "width", 4, 1) : choose_width(s, grid->body);
     tiler.style.tiles = s->is_gpu ? 1 : (int)CHOOSE(s, "tiles", 4, 2);
-    Stmt *pass = pass_add(s, tiler.style.team);
+    Stmt *pass = pass_add(s, workers);
     pass->ranges = grid->ranges;
     EACH (range, grid->ranges)
         if (!is_fixed(s->ctx, *range))

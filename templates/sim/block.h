@@ -102,6 +102,12 @@ refuse(const char *format, ...)
         fiber_switch(block.threads[block.current].fiber, &block.scheduler);
 }
 
+static inline void require_alignment(const void *pointer, size_t alignment, const char *what)
+{
+    if (const size_t excess = reinterpret_cast<uintptr_t>(pointer) % alignment)
+        refuse("%s is %zu bytes past a multiple of %zu", what, excess, alignment);
+}
+
 static inline unsigned lane_bit(int thread)
 {
     return 1U << thread % warpSize;

@@ -8,6 +8,11 @@
 
 #define KILN_SIMULATOR 1
 
+/* The architecture whose tensor cores and copies the file should use. */
+#ifndef KILN_ARCH
+#define KILN_ARCH 900
+#endif
+
 #define __global__
 #define __device__
 #define __host__
@@ -17,6 +22,7 @@
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 #include "intrinsics.h"
+#include "matrix.h"
 #include "memory.h"
 #include "runtime.h"
 #include "warp.h"

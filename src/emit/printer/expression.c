@@ -173,6 +173,14 @@ static const char *shuffled_text(Printer *printer, Expr *expr)
                  plain_text(printer, expr->args[1]));
 }
 
+static const char *intrinsic_text(Printer *printer, Expr *expr)
+{
+    const char **args = NEW_ARRAY(printer->ctx, const char *, expr->count);
+    for (int i = 0; i < expr->count; i++)
+        args[i] = plain_text(printer, expr->args[i]);
+    return apply(printer, expr->name, (Site){expr->stored, expr->detail}, args);
+}
+
 /* `form` is the one that form_towards() gave. */
 static const char *node_text(Printer *printer, Expr *expr, Form form)
 {
@@ -188,6 +196,10 @@ static const char *node_text(Printer *printer, Expr *expr, Form form)
         return read_text(printer, expr);
     case OP_MISALIGNED:
         return misaligned_text(printer, expr);
+    case OP_ADDRESS:
+        return address_text(printer, expr);
+    case OP_INTRINSIC:
+        return intrinsic_text(printer, expr);
     case OP_IOTA:
         return expr->lanes == 1 ? "0" : apply(printer, "iota", site, NULL);
     case OP_SPLAT:
@@ -230,7 +242,7 @@ static bool always_evaluates(const Expr *root, const Expr *operand)
 /* Every worker must reach a shuffle, so one is named wherever && or ?: might skip it. */
 static bool deserves_name(const Scope *scope, const Expr *expr, const char *text)
 {
-    if (!scope->out || expr->op == OP_VAR)
+    if (!scope->out || expr->op == OP_VAR || expr->op == OP_ADDRESS)
         return false;
     bool is_shared = map_get(&scope->reached, expr) == expr;
     if (expr->op == OP_SHUFFLE)

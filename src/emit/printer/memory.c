@@ -99,6 +99,11 @@ const char *read_text(Printer *printer, Expr *read)
                  plain_text(printer, expr_number(ctx, read->type, 0)));
 }
 
+const char *address_text(Printer *printer, Expr *address)
+{
+    return pointer_text(printer, address, address->args[0], true);
+}
+
 const char *misaligned_text(Printer *printer, Expr *expr)
 {
     return APPLY(printer, "misaligned", site_of(printer, expr),

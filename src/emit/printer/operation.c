@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <string.h>
 
-enum { MOST_PARAMETERS = 4 };
+enum { MOST_PARAMETERS = 5 };
 
 /* A result or a parameter. */
 typedef struct Slot {

@@ -2,6 +2,7 @@
 #include "emit/printer/state.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_ARGUMENTS = 4 };
@@ -31,8 +32,13 @@ static Site read_site(Printer *printer, const Pattern *pattern, const char **tex
     if (**text != '<')
         return site;
     size_t length = strcspn(*text, ">");
-    const char *word = copy_text(printer->ctx, *text + 1, length - 1);
+    char *word = copy_text(printer->ctx, *text + 1, length - 1);
     *text += length + 1;
+    char *times = strchr(word, 'x');
+    if (times) {
+        site.lanes = (int)strtol(times + 1, NULL, 10);
+        *times = '\0';
+    }
     site.form = related_form(printer, pattern, word);
     site.space = same_text(word, "own") ? NULL : site.space;
     return site;

@@ -117,6 +117,7 @@ Choice choose_operation(Context *ctx, Expr *expr);
 
 /* memory.c */
 const char *read_text(Printer *printer, Expr *read);
+const char *address_text(Printer *printer, Expr *address);
 const char *misaligned_text(Printer *printer, Expr *expr);
 const char *prefetch_text(Printer *printer, Expr *read);
 void print_write(Printer *printer, Text *out, const Stmt *stmt, int depth);

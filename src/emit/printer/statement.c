@@ -173,6 +173,10 @@ static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int d
         print_line(out, depth, "return %s;",
                    statement_value(printer, out, depth, NULL, stmt->value, printer->scope->result));
         break;
+    case STMT_CALL:
+        print_line(out, depth, "%s;",
+                   statement_value(printer, out, depth, NULL, stmt->value, TYPE_BOOL));
+        break;
     case STMT_BREAK:
         print_line(out, depth, "break;");
         break;

@@ -32,6 +32,7 @@ slow_tests = [
   'fleet',
   'sections',
   'ptx',
+  'gpu',
 ]
 
 cmocka = dependency('cmocka', required: false, disabler: true)
@@ -54,12 +55,21 @@ support = static_library(
   'support/records.c',
   'support/invent.c',
   'support/invent_value.c',
+  'support/kernel_cases.c',
+  'support/kernel_checks.c',
   'support/language.c',
   'support/sections.c',
   'support/support.c',
   dependencies: [core_dep, cmocka],
 )
 test_deps = [cli_dep, cmocka, cc.find_library('mpfr', required: false)]
+check_device = executable(
+  'check_device',
+  'check_device.c',
+  link_with: support,
+  dependencies: test_deps,
+)
+
 test_env = {
   'KILN': kiln.full_path(),
   'KILN_SOURCE': meson.project_source_root(),
@@ -73,7 +83,7 @@ foreach suite, names : {'quick': quick_tests, 'slow': slow_tests}
       link_with: support,
       dependencies: test_deps,
     )
-    test(name, program, suite: suite, env: test_env, depends: kiln, timeout: 900)
+    test(name, program, suite: suite, env: test_env, depends: [kiln, check_device], timeout: 900)
   endforeach
 endforeach
 

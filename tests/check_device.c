@@ -1,0 +1,134 @@
+/* Checks sets of kernels against the interpreter on one device. It is a program of its own so that
+ * it can run under Oclgrind, compute-sanitizer or ASan, and with one driver chosen. */
+#include "support/kernel_checks.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/process.h"
+
+enum { WRONG = 1, MISUSED = 2, NO_DEVICE = 77 };
+
+static const char usage[] = "usage: check_device [OPTION...] DEVICE {catalogue|examples|gpu}...\n"
+                            "  -k NAME   only the kernels whose names start so\n"
+                            "  -n COUNT  a sample of this many from each set\n"
+                            "  -s SEED   for that sample\n"
+                            "  -v COUNT  this many more variants of each kernel\n"
+                            "  -e COUNT  only the sizes whose product is at most this\n"
+                            "  -a ARCH   the CUDA architecture to schedule for, such as 90\n"
+                            "  -f FLAGS  for the compiler\n"
+                            "  -g        inside a captured CUDA graph\n"
+                            "  -w        a GPU's schedules, even on a CPU's OpenCL driver\n";
+
+typedef struct Job {
+    Rig rig;
+    const char *device, *prefix;
+    int sample, seed, arch;
+    bool has_many_workers;
+} Job;
+
+static bool read_options(Context *ctx, int count, char **words, Job *job)
+{
+    for (int letter; (letter = getopt(count, words, "k:n:s:v:e:a:f:gw")) != -1;) {
+        int number = optarg ? (int)strtol(optarg, NULL, 10) : 0;
+        switch (letter) {
+        case 'k':
+            job->prefix = optarg;
+            break;
+        case 'n':
+            job->sample = number;
+            break;
+        case 's':
+            job->seed = number;
+            break;
+        case 'v':
+            job->rig.variants = number;
+            break;
+        case 'e':
+            job->rig.most_elements = number;
+            break;
+        case 'a':
+            job->arch = number;
+            break;
+        case 'f':
+            command_add_words(ctx, &job->rig.flags, optarg);
+            break;
+        case 'g':
+            job->rig.is_captured = true;
+            break;
+        case 'w':
+            job->has_many_workers = job->rig.has_no_fallback = true;
+            break;
+        default:
+            return false;
+        }
+    }
+    job->device = words[optind];
+    return optind + 1 < count;
+}
+
+/* What `gen` makes for a GPU, within the device's own limits. */
+static Machine many_workers(Machine own)
+{
+    Machine machine = machine_default(TARGET_OPENCL, own.isa);
+    machine.max_workers =
+        own.max_workers < machine.max_workers ? own.max_workers : machine.max_workers;
+    machine.local_bytes =
+        own.local_bytes < machine.local_bytes ? own.local_bytes : machine.local_bytes;
+    return machine;
+}
+
+static void pick_device(Context *ctx, void *data)
+{
+    Job *job = data;
+    Device *device = duplicate(ctx, device_pick(ctx, TARGET_COUNT, job->device), sizeof(Device));
+    if (job->has_many_workers)
+        device->machine = many_workers(device->machine);
+    if (job->arch)
+        device->machine.arch = job->arch;
+    job->rig.device = device;
+}
+
+static int check_set(Context *ctx, const Job *job, const char *name)
+{
+    static const struct {
+        const char *name;
+        KernelCases (*list)(Context *ctx);
+    } sets[] = {{"catalogue", catalogue_kernel_cases},
+                {"examples", example_kernel_cases},
+                {"gpu", gpu_kernel_cases}};
+    for (int i = 0; i < COUNT_OF(sets); i++) {
+        if (!same_text(sets[i].name, name))
+            continue;
+        KernelCases cases = kernel_cases_named(ctx, sets[i].list(ctx), job->prefix);
+        cases = kernel_cases_sample(ctx, cases, job->sample, (uint64_t)job->seed);
+        const char *faults = check_kernels(ctx, &job->rig, cases);
+        fputs(faults, stderr);
+        printf("%s: %d kernels on %s: %s\n", name, cases.count, job->rig.device->name,
+               *faults ? "WRONG" : "right");
+        fflush(stdout);
+        return *faults ? WRONG : 0;
+    }
+    fputs(usage, stderr);
+    return MISUSED;
+}
+
+int main(int count, char **words)
+{
+    support_start();
+    Context *ctx = test_context();
+    Job job = {0};
+    if (!read_options(ctx, count, words, &job)) {
+        fputs(usage, stderr);
+        return MISUSED;
+    }
+    if (!context_try(ctx, pick_device, &job)) {
+        fputs(diagnostic_text(ctx, &ctx->error), stderr);
+        return NO_DEVICE;
+    }
+    int status = 0;
+    for (int i = optind + 1; i < count; i++)
+        status |= check_set(ctx, &job, words[i]);
+    return status;
+}

@@ -1,0 +1,123 @@
+/* The kernels that every device must get right, and the sizes to try them at. */
+#include "kernel_checks.h"
+
+#include <string.h>
+
+#include "lang/lang.h"
+
+#define ENGINE "docs/examples/kernels.kiln"
+#define SCIENCE "docs/examples/science.kiln"
+#define ROWS "M=5,N=77", "M=1,N=1", "M=0,N=3", "M=19,N=3", "M=2,N=20011"
+#define PRODUCTS "M=13,N=37,K=19", "M=1,N=131,K=67", "M=7,N=5,K=0", "M=0,N=9,K=9", "M=9,N=1,K=33"
+#define HEADS "H=2,S=37,L=71", "H=1,S=101,L=5", "H=1,S=1,L=1", "H=1,S=3,L=0"
+
+static const KernelCase cases[] = {
+    {NULL, "reduce_sum", "T=f32", {ROWS, "M=3,N=0"}},
+    {NULL, "reduce_sum", "T=i8", {ROWS}},
+    {NULL, "reduce_max", "T=bf16", {ROWS}},
+    {NULL, "reduce_argmin", "T=f32", {ROWS}},
+    {NULL, "reduce_all", "T=i32", {ROWS}},
+    {NULL, "var_mean", "T=f64", {ROWS}},
+    {NULL, "softmax", "T=f32", {ROWS, "M=3,N=0"}},
+    {NULL, "softmax", "T=f16 N=200", {"M=9"}},
+    {NULL, "layer_norm", "T=bf16", {ROWS}},
+    {NULL, "transpose", "T=f32", {"M=67,N=131", "M=1,N=9", "M=0,N=2"}},
+    {NULL, "transpose", "T=f16", {"M=67,N=131"}},
+    {NULL, "gather_rows", "T=f32", {"V=7,M=11,N=37", "V=0,M=2,N=3"}},
+    {NULL, "scatter_add_rows", "T=bf16", {"V=7,M=11,N=37", "V=0,M=2,N=3"}},
+    {NULL, "rope", "T=f32", {"S=3,H=5,D=19"}},
+    {NULL, "matmul", "T=f32", {PRODUCTS, "M=271,N=523,K=11", "M=5,N=17,K=601"}},
+    {NULL, "matmul", "T=f64", {PRODUCTS}},
+    {NULL, "matmul", "T=i8", {PRODUCTS}},
+    {NULL, "linear", "T=f32", {PRODUCTS, "M=5,N=17,K=601"}},
+    {NULL, "gated_linear", "T=bf16", {PRODUCTS}},
+    {NULL, "bmm", "T=f16", {"B=3,M=9,N=17,K=11", "B=2,M=1,N=70,K=70"}},
+    {NULL, "attention", "T=f32 D=24", {HEADS}},
+    {NULL, "causal_attention", "T=f16 D=32", {HEADS}},
+    {ENGINE, "add_rms_norm", "T=bf16", {"M=5,N=77,ldx=90", "M=2,N=1,ldx=1"}},
+    {ENGINE, "kv_store", "T=f32 U=bf16", {"S=5,H=3,D=19,SLOTS=9,ldx=60"}},
+    {ENGINE, "paged_decode", "T=bf16 U=bf16 G=4 D=32 PS=8", {"B=3,KH=2,PAGES=11,MAXP=4"}},
+    {ENGINE, "q8_0_dequant", "T=f32", {"NB=11"}},
+    {ENGINE, "q8_0_matvec", "", {"R=7,NB=19", "R=1,NB=0"}},
+    {ENGINE, "quant_rows", "T=f16", {"M=5,N=77"}},
+    {ENGINE, "adamw", "T=bf16", {"N=77"}},
+    {ENGINE, "max_pool2d", "size=3 step=2 pad=1", {"C=2,H=9,W=75", "C=1,H=1,W=1"}},
+    {ENGINE, "im2col", "T=f16 step=2 pad=1", {"C=3,H=7,W=9,OH=4,OW=5,KH=3,KW=3"}},
+    {ENGINE, "concat", "T=f16", {"M=3,A=70,B=45", "M=2,A=0,B=3"}},
+    {ENGINE, "heat_step", "T=f64", {"H=5,W=77,ld=80", "H=1,W=2,ld=2"}},
+    {ENGINE, "histogram", "low=-1 high=1", {"N=777,BINS=13"}},
+    {SCIENCE, "fir", "", {"N=77,K=9", "N=3,K=300"}},
+    {SCIENCE, "frames", "hop=7", {"L=100,W=37,F=13"}},
+    {SCIENCE, "overlap_add", "hop=7", {"L=130,W=37,F=13"}},
+    {SCIENCE, "conv2d", "", {"C=3,O=5,H=4,W=21"}},
+    {SCIENCE, "to_planes", "", {"H=9,W=21"}},
+    {SCIENCE, "bilinear", "", {"H=3,W=2,N=37"}},
+    {SCIENCE, "gravity", "", {"N=37"}},
+    {SCIENCE, "csr_matvec", "", {"M=11,N=13,Z=47"}},
+    {SCIENCE, "nearest", "T=i32", {"N=13,K=7,D=19"}},
+    {SCIENCE, "standardise", "", {"M=77,N=131", "M=1,N=3"}},
+    {SCIENCE, "unit_length", "", {"M=7,N=11", "M=3,N=20011"}},
+    {SCIENCE, "prefix_sums", "", {"M=3,N=37"}},
+    {SCIENCE, "dequantised_linear", "T=f16", {PRODUCTS}},
+};
+
+#define BLOCKS "tests/data/blocks.kiln"
+#define ALIGNED "M=130,N=136,K=104", "M=9,N=8,K=0", "M=13,N=37,K=19"
+#define KEYS "H=1,S=101,L=71", "H=2,S=3,L=5", "H=1,S=3,L=0"
+
+/* Every way in which an operand reaches the tensor cores, and rows that stay in registers. */
+static const KernelCase gpu_cases[] = {
+    {NULL, "matmul", "T=f16", {ALIGNED, "M=5,N=8,K=4096"}},
+    {NULL, "matmul", "T=bf16", {ALIGNED}, "block=128,tile_m=4,tile_n=2,stages=3,bulk=1"},
+    {NULL, "matmul", "T=f8e4m3", {ALIGNED}, "block=64,tile_m=2,tile_n=2,block_k=16"},
+    {NULL, "linear", "T=f16", {ALIGNED}, "block=64,tile_m=2,tile_n=2,block_k=16,bulk=1"},
+    {NULL, "gated_linear", "T=f16", {ALIGNED}, "block=128,tile_m=2,stages=1"},
+    {NULL, "attention", "T=f16 D=64", {KEYS}},
+    {NULL, "causal_attention", "T=bf16 D=48", {KEYS}, "BQ=32,BK=32"},
+    {BLOCKS, "gram", "T=bf16", {ALIGNED}, "block=128,tile_m=2,tile_n=2,stages=3"},
+    {BLOCKS, "tiled_product", "T=f16", {ALIGNED}},
+    {BLOCKS, "two_layers", "T=f16", {"M=50"}},
+    {BLOCKS, "two_layers", "T=bf16", {"M=50"}, "async=0"},
+    {NULL, "softmax", "T=f32", {"M=3,N=1028", "M=2,N=4096", "M=2,N=2049", "M=1,N=4100"}},
+    {NULL, "layer_norm", "T=f16", {"M=19,N=128", "M=3,N=33", "M=2,N=32"}, "keep=1,hold=128"},
+    {NULL, "reduce_argmax", "T=f32", {"M=9,N=516", "M=2,N=1023"}, "keep=1,hold=1024"},
+    {NULL, "transpose", "T=bf16", {"M=72,N=136"}},
+};
+
+static void add_table(Context *ctx, KernelCases *list, const KernelCase *table, int count)
+{
+    for (int i = 0; i < count; i++)
+        PUSH(ctx, *list, table[i]);
+}
+
+KernelCases example_kernel_cases(Context *ctx)
+{
+    KernelCases list = {0};
+    add_table(ctx, &list, cases, COUNT_OF(cases));
+    return list;
+}
+
+KernelCases gpu_kernel_cases(Context *ctx)
+{
+    KernelCases list = {0};
+    add_table(ctx, &list, gpu_cases, COUNT_OF(gpu_cases));
+    return list;
+}
+
+/* A block kernel needs some of its sizes bound, so it has rows in the table instead. */
+KernelCases catalogue_kernel_cases(Context *ctx)
+{
+    KernelCases list = {0};
+    Entries entries = module_entries(ctx, module_catalogue(ctx));
+    EACH (entry, entries) {
+        if (entry->alias_of || strstr(entry->source, " grid "))
+            continue;
+        Types types = module_entry_types(ctx, module_catalogue(ctx), entry->name);
+        for (int i = 0; i < (types.count ? types.count : 1); i++) {
+            const char *binding =
+                types.count ? format_text(ctx, "T=%s", type_name(types.items[i])) : "";
+            PUSH(ctx, list, (KernelCase){NULL, entry->name, binding, {""}});
+        }
+    }
+    return list;
+}

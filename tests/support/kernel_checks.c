@@ -1,0 +1,193 @@
+/* Whole kernels against the interpreter. */
+#include "kernel_checks.h"
+
+#include <string.h>
+
+#include "base/file.h"
+#include "base/random.h"
+#include "interp/interp.h"
+#include "language.h"
+#include "lower/lower.h"
+#include "schedule/schedule.h"
+
+/* Variants in one file, and elements checked in each tensor. */
+enum { BATCH = 64, SAMPLES = 3000 };
+
+typedef struct Variant {
+    const KernelCase *source;
+    EntryPoint entry;
+} Variant;
+
+typedef LIST(Variant) Variants;
+
+typedef struct Batch {
+    const Rig *rig;
+    KernelCases cases;
+    Text *faults;
+} Batch;
+
+KernelCases kernel_cases_named(Context *ctx, KernelCases cases, const char *prefix)
+{
+    KernelCases chosen = {0};
+    EACH (source, cases)
+        if (!prefix || strncmp(source->name, prefix, strlen(prefix)) == 0)
+            PUSH(ctx, chosen, *source);
+    return chosen;
+}
+
+KernelCases kernel_cases_sample(Context *ctx, KernelCases cases, int count, uint64_t seed)
+{
+    KernelCases chosen = {0};
+    Random random = {seed};
+    for (int i = 0; i < cases.count; i++)
+        if (!count || (int)random_below(&random, cases.count - i) < count - chosen.count)
+            PUSH(ctx, chosen, cases.items[i]);
+    return chosen;
+}
+
+EntryPoint kernel_case_entry(Context *ctx, const KernelCase *source, int number)
+{
+    Request request = request_of_text(ctx, source->name, source->bindings);
+    if (source->file) {
+        File file = file_read(ctx, source_path(source->file), 1 << 20);
+        Source text = {source->file, file.bytes, file.length};
+        request.module = module_load(ctx, duplicate(ctx, &text, sizeof text));
+    }
+    return (EntryPoint){request_instantiate(ctx, &request),
+                        format_text(ctx, "%s_%d", source->name, number),
+                        .config = config_parse(ctx, source->config ? source->config : "")};
+}
+
+static bool needs_f64(Context *ctx, const Kernel *kernel)
+{
+    Exprs nodes = block_collect_deep(ctx, kernel->body);
+    EACH (node, nodes)
+        if ((*node)->type == TYPE_F64)
+            return true;
+    return false;
+}
+
+static Configs some_variants(Context *ctx, const Rig *rig, EntryPoint entry)
+{
+    const Machine *machine = &rig->device->machine;
+    Configs chosen = {0};
+    PUSH(ctx, chosen,
+         rig->has_no_fallback
+             ? schedule_kernel(ctx, entry.kernel, machine, entry.config).items->config
+             : entry.config);
+    Configs all = rig->variants ? schedule_variants(ctx, entry.kernel, machine) : chosen;
+    Random random = {hash_bytes(HASH_SEED, entry.name, strlen(entry.name))};
+    for (int left = all.count - 1; left > 0 && chosen.count <= rig->variants; left--) {
+        int pick = 1 + (int)random_below(&random, left);
+        PUSH(ctx, chosen, all.items[pick]);
+        all.items[pick] = all.items[left];
+    }
+    return chosen;
+}
+
+/* With no sizes given, a vector fills more than one program of a GPU. */
+static Config sizes_of(Context *ctx, const Kernel *kernel, const char *text)
+{
+    Config sizes = config_parse(ctx, text);
+    for (int i = 0; i < kernel->sizes.count && !*text; i++)
+        sizes = config_with(ctx, sizes, kernel->sizes.items[i]->name,
+                            kernel->sizes.count == 1 ? 2101 : 21 - 4 * i);
+    return sizes;
+}
+
+static bool is_too_large(const Rig *rig, Config sizes)
+{
+    int64_t elements = 1;
+    EACH (size, sizes)
+        elements *= size->value;
+    return rig->most_elements && elements > rig->most_elements;
+}
+
+/* A block kernel's `tune` constants may change its rounding, so each variant gets its own
+ * reference. */
+static const char *mismatch(Context *ctx, const Device *device, Call call, EntryPoint entry,
+                            Config sizes, Setup setup)
+{
+    Arguments *arguments = arguments_new(ctx, entry.kernel);
+    EACH (size, sizes)
+        arguments_set_size(ctx, arguments, size->name, size->value);
+    arguments_complete(ctx, arguments, setup);
+    ReferenceOptions options = {entry.config, SAMPLES, .flushes = device->flushes};
+    Reference *reference = reference_new(ctx, arguments, options);
+    Resident *resident = resident_new(ctx, device, arguments);
+    resident_upload(ctx, resident);
+    call_run(ctx, call, resident);
+    resident_download(ctx, resident);
+    return reference_mismatch(ctx, reference, arguments);
+}
+
+static void check_variant(Context *ctx, const Batch *batch, Call call, const Variant *variant)
+{
+    static const Setup setups[] = {
+        {GUARD_PAGE_AFTER, .poison = true, .fill = FILL_PLAIN, .seed = 1},
+        {GUARD_PAGE_BEFORE, .poison = true, .fill = FILL_SPECIAL, .seed = 2}};
+    const Device *device = batch->rig->device;
+    for (const char *const *text = variant->source->sizes; *text; text++) {
+        Config sizes = sizes_of(ctx, variant->entry.kernel, *text);
+        for (int i = 0; i < COUNT_OF(setups) && !is_too_large(batch->rig, sizes); i++) {
+            const char *fault = mismatch(ctx, device, call, variant->entry, sizes, setups[i]);
+            if (!fault)
+                continue;
+            text_format(batch->faults, "%s %s [%s] at %s on %s: %s\n", variant->source->name,
+                        variant->source->bindings, config_text(ctx, variant->entry.config),
+                        config_text(ctx, sizes), device_label(device), fault);
+            return;
+        }
+    }
+}
+
+static Variants list_variants(Context *ctx, const Batch *batch)
+{
+    const Device *device = batch->rig->device;
+    Variants variants = {0};
+    EACH (source, batch->cases) {
+        EntryPoint entry = kernel_case_entry(ctx, source, variants.count);
+        if (!device->has_f64 && needs_f64(ctx, entry.kernel))
+            continue;
+        Configs configs = some_variants(ctx, batch->rig, entry);
+        EACH (config, configs) {
+            verify_plans(ctx, entry.kernel,
+                         lower_kernel(ctx, entry.kernel, &device->machine, *config));
+            entry.name = format_text(ctx, "%s_%d", source->name, variants.count);
+            entry.config = *config;
+            PUSH(ctx, variants, (Variant){source, entry});
+        }
+    }
+    return variants;
+}
+
+static void check_batch(Context *ctx, void *data)
+{
+    const Batch *batch = data;
+    const Rig *rig = batch->rig;
+    Variants variants = list_variants(ctx, batch);
+    FileSet set = {.machine = &rig->device->machine};
+    EACH (variant, variants)
+        PUSH(ctx, set.entries, variant->entry);
+    if (!variants.count)
+        return;
+    Binary *binary = binary_new(ctx, rig->device, set);
+    binary->flags = rig->flags;
+    binaries_build(ctx, &binary, 1, 1, 0);
+    const Loaded *loaded = binary_load(ctx, binary);
+    for (int i = 0; i < variants.count; i++)
+        check_variant(ctx, batch, (Call){loaded, i, .is_captured = rig->is_captured},
+                      &variants.items[i]);
+}
+
+const char *check_kernels(Context *ctx, const Rig *rig, KernelCases cases)
+{
+    Text faults = {ctx};
+    int step = 1 + BATCH / (1 + rig->variants);
+    for (int first = 0; first < cases.count; first += step) {
+        KernelCases part = {cases.items + first,
+                            first + step < cases.count ? step : cases.count - first};
+        context_scoped(ctx, check_batch, &(Batch){rig, part, &faults});
+    }
+    return text_string(&faults);
+}

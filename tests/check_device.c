@@ -8,29 +8,30 @@
 
 #include "base/process.h"
 
-enum { WRONG = 1, MISUSED = 2, NO_DEVICE = 77 };
+enum { WRONG = 1, MISUSED = 2, NO_DEVICE = 77, COPIED_BYTES = 1 << 30 };
 
-static const char usage[] = "usage: check_device [OPTION...] DEVICE {catalogue|examples|gpu}...\n"
-                            "  -k NAME   only the kernels whose names start so\n"
-                            "  -n COUNT  a sample of this many from each set\n"
-                            "  -s SEED   for that sample\n"
-                            "  -v COUNT  this many more variants of each kernel\n"
-                            "  -e COUNT  only the sizes whose product is at most this\n"
-                            "  -a ARCH   the CUDA architecture to schedule for, such as 90\n"
-                            "  -f FLAGS  for the compiler\n"
-                            "  -g        inside a captured CUDA graph\n"
-                            "  -w        a GPU's schedules, even on a CPU's OpenCL driver\n";
+static const char usage[] =
+    "usage: check_device [OPTION...] DEVICE [catalogue|examples|gpu]...\n"
+    "  -k NAME   only the kernels whose names start so\n"
+    "  -n COUNT  a sample of this many from each set\n"
+    "  -s SEED   for that sample\n"
+    "  -v COUNT  this many more variants of each kernel\n"
+    "  -e COUNT  only the sizes whose product is at most this\n"
+    "  -a ARCH   the CUDA architecture to schedule for, such as 90\n"
+    "  -f FLAGS  for the compiler\n"
+    "  -g        inside a captured CUDA graph\n"
+    "  -w COUNT  a GPU's schedules, for up to so many workers, on any OpenCL driver\n"
+    "With no set, it prints the device's copy bandwidth in GB/s.\n";
 
 typedef struct Job {
     Rig rig;
     const char *device, *prefix;
-    int sample, seed, arch;
-    bool has_many_workers;
+    int sample, seed, arch, workers;
 } Job;
 
 static bool read_options(Context *ctx, int count, char **words, Job *job)
 {
-    for (int letter; (letter = getopt(count, words, "k:n:s:v:e:a:f:gw")) != -1;) {
+    for (int letter; (letter = getopt(count, words, "k:n:s:v:e:a:f:gw:")) != -1;) {
         int number = optarg ? (int)strtol(optarg, NULL, 10) : 0;
         switch (letter) {
         case 'k':
@@ -58,22 +59,22 @@ static bool read_options(Context *ctx, int count, char **words, Job *job)
             job->rig.is_captured = true;
             break;
         case 'w':
-            job->has_many_workers = job->rig.has_no_fallback = true;
+            job->workers = number;
+            job->rig.has_no_fallback = true;
             break;
         default:
             return false;
         }
     }
     job->device = words[optind];
-    return optind + 1 < count;
+    return optind < count;
 }
 
 /* What `gen` makes for a GPU, within the device's own limits. */
-static Machine many_workers(Machine own)
+static Machine many_workers(Machine own, int workers)
 {
     Machine machine = machine_default(TARGET_OPENCL, own.isa);
-    machine.max_workers =
-        own.max_workers < machine.max_workers ? own.max_workers : machine.max_workers;
+    machine.max_workers = workers;
     machine.local_bytes =
         own.local_bytes < machine.local_bytes ? own.local_bytes : machine.local_bytes;
     return machine;
@@ -83,8 +84,8 @@ static void pick_device(Context *ctx, void *data)
 {
     Job *job = data;
     Device *device = duplicate(ctx, device_pick(ctx, TARGET_COUNT, job->device), sizeof(Device));
-    if (job->has_many_workers)
-        device->machine = many_workers(device->machine);
+    if (job->workers)
+        device->machine = many_workers(device->machine, job->workers);
     if (job->arch)
         device->machine.arch = job->arch;
     job->rig.device = device;
@@ -127,6 +128,8 @@ int main(int count, char **words)
         fputs(diagnostic_text(ctx, &ctx->error), stderr);
         return NO_DEVICE;
     }
+    if (optind + 1 == count)
+        printf("%.0f\n", device_limits(ctx, job.rig.device, COPIED_BYTES, 1).copy_bytes / 1e9);
     int status = 0;
     for (int i = optind + 1; i < count; i++)
         status |= check_set(ctx, &job, words[i]);

@@ -84,39 +84,46 @@ static void kernels_are_right_on_pocl(void **state)
 {
     (void)state;
     check(POCL, "", "opencl:0 catalogue", 8);
-    check(POCL, "", "-w opencl:0 catalogue examples", 8);
+    check(POCL, "", "-w 256 opencl:0 catalogue examples", 8);
 }
 
 static void kernels_are_right_on_rusticl(void **state)
 {
     (void)state;
     check(RUSTICL, "", "opencl:0 catalogue examples", 5);
-    check(RUSTICL, "", "-w opencl:0 catalogue examples", 5);
+    /* Its kernels take no more workers than this. */
+    check(RUSTICL, "", "-w 32 opencl:0 catalogue examples", 5);
 }
 
-/* Oclgrind exits with 0 whatever it finds. The data includes subscripts that are out of range. */
-static void grind(const char *limits, int sample)
+/* Oclgrind exits with 0 whatever it finds, and lacks some operations that its own optimiser makes.
+ * The data includes subscripts that are out of range. */
+static void grind(int workers, int local_bytes, int sample)
 {
+    Context *ctx = test_context();
     need_tool("oclgrind");
     char directory[PATH_MAX];
     assert_non_null(getcwd(directory, sizeof directory));
     const char *log = format_text(test_context(), "%s/grind.txt", directory);
     put_file(log, "");
-    check(format_text(test_context(), "oclgrind --data-races --check-api --log %s %s", log, limits),
-          "-DKILN_MAX_BLOCKS=2", "-w -e 20000 opencl:0 catalogue examples", sample);
+    check(format_text(ctx,
+                      "oclgrind --data-races --check-api --build-options -cl-opt-disable "
+                      "--max-wgsize %d --local-mem-size %d --log %s",
+                      workers, local_bytes, log),
+          "-DKILN_MAX_BLOCKS=2",
+          format_text(ctx, "-w %d -e 20000 opencl:0 catalogue examples", workers), sample);
     assert_string_equal(get_file(log), "");
 }
 
 static void oclgrind_finds_nothing_with_small_limits(void **state)
 {
     (void)state;
-    grind("--max-wgsize 32 --local-mem-size 4096", 10);
+    grind(32, 4096, 10);
 }
 
 static void oclgrind_finds_nothing_with_usual_limits(void **state)
 {
     (void)state;
-    grind("--max-wgsize 256 --local-mem-size 32768", 4);
+    grind(256, 32768, 4);
 }
 
 typedef struct Compilation {

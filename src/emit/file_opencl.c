@@ -90,10 +90,15 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     if (pass.workers > 1 || locals.count)
         definition.guard =
             format_text(ctx, "KILN_FITS(%d, %lld)", pass.workers, (long long)total_bytes(locals));
+    if (plan->is_for_cpu)
+        definition.guard = definition.guard
+                               ? format_text(ctx, "KILN_IS_CPU && %s", definition.guard)
+                               : "KILN_IS_CPU";
     size_t before = section->passes.length;
     launch.name = unit_define(unit, routine, &section->passes, definition);
     if (section->passes.length > before)
-        PUSH(ctx, unit->kernels, (DeviceKernel){launch.name, routine, pass.workers});
+        PUSH(ctx, unit->kernels,
+             (DeviceKernel){launch.name, routine, pass.workers, plan->is_for_cpu});
     return launch;
 }
 
@@ -203,8 +208,9 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
     Text numbers = {ctx}, rows = {ctx};
     EACH (kernel, unit->kernels) {
         text_format(&numbers, "    %s,\n", kernel->name);
-        print_line(&rows, 1, "{\"%s\", \"%s\", %d, %s},", kernel->name, kernel->routine->name,
-                   kernel->workers, needs_f64(ctx, kernel->routine->kernel) ? "true" : "false");
+        print_line(&rows, 1, "{\"%s\", \"%s\", %d, %s, %s},", kernel->name, kernel->routine->name,
+                   kernel->workers, needs_f64(ctx, kernel->routine->kernel) ? "true" : "false",
+                   kernel->is_for_cpu ? "true" : "false");
     }
     const char *identify = "    program->device = kiln_identify(device, program->is_cpu);\n";
     const char *fills[] = {

@@ -103,8 +103,9 @@ Section *unit_section(Unit *unit, Isa isa)
 const char *unit_define(Unit *unit, Routine *routine, Text *out, Definition definition)
 {
     Context *ctx = unit->ctx;
-    const char *key = format_text(ctx, "%p %s(%s)%s", (void *)out, definition.head,
-                                  definition.parameters, definition.body);
+    const char *key =
+        format_text(ctx, "%p %s %s(%s)%s", (void *)out, definition.guard ? definition.guard : "",
+                    definition.head, definition.parameters, definition.body);
     const char *name = map_get_named(&routine->functions, key);
     if (name)
         return name;

@@ -72,6 +72,7 @@ typedef struct DeviceKernel {
     const char *name;
     const Routine *routine;
     int workers;
+    bool is_for_cpu;
 } DeviceKernel;
 
 struct Unit {

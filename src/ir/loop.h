@@ -17,7 +17,7 @@ typedef struct Pass {
     Range slowest; /* the leading digit of the program's number, if the body declares one */
     int workers;   /* of a program; 1 on a CPU */
     Var *worker;
-    int width; /* 0 where fragments and copies have their own */
+    int width;      /* 0 where fragments and copies have their own */
     Tensors locals; /* of constant size, uninitialised and 64-byte aligned; shared by the workers */
     Block setup;    /* once for each thread, before its programs; its variables reach the body */
     Block body;
@@ -26,8 +26,9 @@ typedef struct Pass {
 
 /* One schedule of a kernel for one machine. */
 typedef struct Plan {
-    Config config;   /* every setting, defaults included */
-    Expr *when;      /* of sizes and scalars: whether the plan can run; often a constant `true` */
+    Config config; /* every setting, defaults included */
+    Expr *when;    /* of sizes and scalars: whether the plan can run; often a constant `true` */
+    bool is_for_cpu;
     Tensors aligned; /* it also needs these to start at a multiple of 16 bytes */
     Tensors scratch; /* dense and uninitialised; they live for the whole call */
     LIST(Pass) passes;

@@ -288,7 +288,7 @@ static Pass lower_pass(Lowering lowering, Stmt *grid, Map *listed)
 static Plan lower_schedule(Context *ctx, const Scheduled *schedule, const Machine *machine,
                            bool may_align, Map *guarded)
 {
-    Plan plan = {schedule->config, schedule->when};
+    Plan plan = {schedule->config, schedule->when, machine->is_cpu};
     Map listed = {0};
     Map asked = {0};
     Lowering lowering = {

@@ -52,7 +52,7 @@ static Tally compare(Context *ctx, Exprs ours, Var *axis, Exprs theirs, Var *ind
 
 /* Sharing an input is a reason to fuse, but never an obstacle. */
 static bool can_follow(Context *ctx, const Group *group, Range axis, const Accesses *next,
-                       Range range)
+                       Range range, bool must_share)
 {
     if (!index_equal(ctx, axis.end, range.end))
         return false;
@@ -61,7 +61,8 @@ static bool can_follow(Context *ctx, const Group *group, Range axis, const Acces
     tally = compare(ctx, ours->writes, axis.index, next->writes, range.index, tally);
     tally = compare(ctx, ours->reads, axis.index, next->writes, range.index, tally);
     return tally.misses == 0 &&
-           compare(ctx, ours->reads, axis.index, next->reads, range.index, tally).meetings > 0;
+           (!must_share ||
+            compare(ctx, ours->reads, axis.index, next->reads, range.index, tally).meetings > 0);
 }
 
 static bool is_contraction(Context *ctx, const Stmt *stmt)
@@ -123,6 +124,14 @@ static void give_up(Context *ctx, Group *group, Range axis)
     }
 }
 
+/* Two products of one depth that share an operand go together along the other's axis too. */
+static bool are_twin_products(Context *ctx, const Group *group, const Stmt *stmt)
+{
+    const Stmt *first = group->statements.items[0];
+    return group->is_sealed && !has_chunks(first) && is_contraction(ctx, stmt) &&
+           first->value->args[2] == stmt->value->args[2];
+}
+
 /* For each axis of the group, the statement's range that follows it, or NULL. Gives their number.
  */
 static int match_axes(Context *ctx, const Group *group, const Stmt *stmt, const Accesses *accesses,
@@ -130,14 +139,16 @@ static int match_axes(Context *ctx, const Group *group, const Stmt *stmt, const 
 {
     int count = 0;
     Map taken = {0};
-    for (int a = 0; a < group->axes.count; a++) {
-        EACH (range, stmt->ranges) {
-            if (matches[a] || map_get(&taken, range) || !is_fixed(ctx, *range) ||
-                !can_follow(ctx, group, group->axes.items[a], accesses, *range))
-                continue;
-            matches[a] = range;
-            map_put(ctx, &taken, range, range);
-            count++;
+    for (int round = 0; round < 1 + (count > 0 && are_twin_products(ctx, group, stmt)); round++) {
+        for (int a = 0; a < group->axes.count; a++) {
+            EACH (range, stmt->ranges) {
+                if (matches[a] || map_get(&taken, range) || !is_fixed(ctx, *range) ||
+                    !can_follow(ctx, group, group->axes.items[a], accesses, *range, round == 0))
+                    continue;
+                matches[a] = range;
+                map_put(ctx, &taken, range, range);
+                count++;
+            }
         }
     }
     return count;

@@ -3,7 +3,7 @@
 #include "schedule/scheduler.h"
 
 /* Bodies dearer than these have enough work in flight without being unrolled as far. */
-enum { LIGHT_BODY = 40, HEAVY_BODY = 200 };
+enum { LIGHT_BODY = 40, HEAVY_BODY = 200, DEAR_ON_A_GPU = 100 };
 
 static void move_before_last(Ranges axes, int position)
 {
@@ -239,8 +239,14 @@ static void map_on_gpu(Scheduler *s, Ranges axes, Block body)
         return;
     }
     Range lane = axes.items[axes.count - 1];
-    int width = (int)smaller_of(choose_width(s, body), power_of_two_above(lane.end->high));
-    int tiles = has_loops ? 1 : choose_tiles(s, body, lane.index, width);
+    /* A dear formula is bound by arithmetic, and several elements at once would only take
+     * registers. */
+    bool is_dear = !has_loops && block_cost(s, body, lane.index) > DEAR_ON_A_GPU;
+    int width = is_dear ? (int)CHOOSE(s, "width", 1, 2, 4) : choose_width(s, body);
+    width = (int)smaller_of(width, power_of_two_above(lane.end->high));
+    int tiles = has_loops ? 1
+                : is_dear ? (int)CHOOSE(s, "tiles", 1, 2)
+                          : choose_tiles(s, body, lane.index, width);
     int along = (int)power_of_two_above(tiles_within(workers, lane.end, width));
     if (axes.count > 1 && lane.end->op != OP_CONST)
         along = workers / (int)smaller_of(workers, CHOOSE(s, "rows", 4, 1, 16));

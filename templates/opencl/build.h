@@ -63,8 +63,9 @@ static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_
     char options[192];
     const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     snprintf(options, sizeof options,
-             "-w -cl-std=CL1.2 -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
-             (unsigned long long)limits->workers, (unsigned long long)limits->local_bytes,
+             "-w -cl-std=CL1.2 -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
+             program->is_cpu, (unsigned long long)limits->workers,
+             (unsigned long long)limits->local_bytes,
              can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
 
@@ -90,6 +91,8 @@ static bool kiln_can_run(cl_kernel kernel, size_t workers, cl_device_id device,
 static cl_int kiln_load_kernel(kiln_program *program, int number, cl_device_id device,
                                const kiln_limits *limits)
 {
+    if (kiln_kernels[number].is_for_cpu && !program->is_cpu)
+        return CL_SUCCESS;
     if (kiln_kernels[number].needs_f64 && !limits->f64) {
         const char *entry = kiln_kernels[number].entry;
         if (number == 0 || strcmp(entry, kiln_kernels[number - 1].entry))

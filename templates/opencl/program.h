@@ -25,7 +25,7 @@ enum {
 static const struct {
     const char *name, *entry;
     size_t workers;
-    bool needs_f64;
+    bool needs_f64, is_for_cpu;
 } kiln_kernels[] = {
 @KERNELS@};
 

@@ -14,3 +14,8 @@
 #else
 #define KILN_FITS(workers, bytes) 1
 #endif
+
+/* A kernel made for a CPU's vectors would only waste a GPU's time to compile. */
+#ifndef KILN_IS_CPU
+#define KILN_IS_CPU 0
+#endif

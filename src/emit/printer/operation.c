@@ -158,8 +158,10 @@ static const char *operation_helper(Printer *printer, const Operation *operation
 {
     Context *ctx = printer->ctx;
     Site site = operation->site;
-    bool is_local = takes_pointer(operation) && same_text(site.space, "local");
-    const char *ending = site.is_half ? "_half" : is_local ? "_local" : "";
+    const char *ending = site.is_half ? "_half" : "";
+    if (printer->target == TARGET_OPENCL && takes_pointer(operation) &&
+        !same_text(site.space, "global"))
+        ending = site.space ? "_local" : "_private";
     const char *stem = format_text(ctx, "%s_%s", operation->name + (*operation->name == '_'),
                                    type_suffix(printer, site.form, site.lanes));
     const char *key = format_text(ctx, "%s %d%s", stem, site.lanes, ending);

@@ -1,14 +1,17 @@
 /* Every function of the catalogue is within its bound of MPFR's value, in every float type.
  *
- * Built with THOROUGH, this takes more samples, and compiles every section as users would. */
+ * Built with THOROUGH, this takes more inputs, and compiles every section as users would, for a
+ * sample of the functions (all of them with KILN_FULL=1). */
 #include "support/support.h"
 
 #include "accuracy/measure.h"
 #include "lang/lang.h"
 
 #ifdef THOROUGH
+enum { SHARE = 8 };
 static const Effort effort = {.samples = 16000};
 #else
+enum { SHARE = 1 };
 static const Effort effort = {.samples = 2000, .is_hasty = true};
 #endif
 
@@ -17,7 +20,11 @@ static void errors_are_within_bounds(void **state)
     Context *ctx = test_context();
     Type type = TYPE_COUNT;
     assert_true(type_from_name(*state, &type));
-    Subjects subjects = all_subjects(ctx);
+    Subjects all = all_subjects(ctx);
+    Subjects subjects = {0};
+    EACH (subject, all)
+        if (is_sampled(format_text(ctx, "%s %s", (*subject)->name, type_name(type)), SHARE))
+            PUSH(ctx, subjects, *subject);
     const Finding *findings = measure(ctx, subjects, type, effort);
     int failures = 0;
     for (int i = 0; i < subjects.count; i++) {

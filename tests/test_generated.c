@@ -82,6 +82,38 @@ static void files_link_together_and_pointwise_code_has_no_heap(void **state)
     assert_lacks(output_of(CAPTURE("nm", "-u", "a.out")), "alloc");
 }
 
+static void row_kernels_have_no_heap(void **state)
+{
+    (void)state;
+    output_of(KILN("gen", "softmax", "log_softmax", "rms_norm", "layer_norm", "var_mean",
+                   "reduce_logsumexp", "--name", "rows", "-o", "."));
+    output_of(CAPTURE("cc", "-c", "rows.c"));
+    assert_contains(output_of(CAPTURE("nm", "rows.o")), " T layer_norm_f32\n");
+    assert_lacks(output_of(CAPTURE("nm", "-u", "rows.o")), "alloc");
+}
+
+/* Unoptimised, so that the compiler cannot drop or move a load that the source should not have. */
+static void huge_and_empty_tensors_work_in_c(void **state)
+{
+    (void)state;
+    static const char *const sections[] = {"portable", "avx2,neon,portable"};
+    for (int i = 0; i < COUNT_OF(sections); i++) {
+        output_of(KILN("gen", fixture("extremes.kiln"), "--isa", sections[i], "-o", "."));
+        output_of(CAPTURE("cc", "-I.", fixture("extreme_calls.c"), "extremes.c", "-lm"));
+        output_of(CAPTURE("./a.out"));
+    }
+}
+
+static void huge_and_empty_tensors_work_in_cuda(void **state)
+{
+    (void)state;
+    need_tool("c++");
+    output_of(KILN("gen", fixture("extremes.kiln"), "-t", "cuda", "-o", "."));
+    output_of(CAPTURE("c++", "-xc++", "-std=c++17", "-I.", "-I", source_path("templates/sim"),
+                      "-include", fixture("extreme_calls.c"), "extremes_cuda.cu", "-pthread"));
+    output_of(CAPTURE("./a.out"));
+}
+
 static void compiles_with_nvcc(void **state)
 {
     (void)state;
@@ -162,6 +194,9 @@ int main(void)
         cmocka_unit_test(uses_the_callers_memory_threads_and_profiler),
         cmocka_unit_test(shares_work_among_openmp_threads),
         cmocka_unit_test(files_link_together_and_pointwise_code_has_no_heap),
+        cmocka_unit_test(row_kernels_have_no_heap),
+        cmocka_unit_test(huge_and_empty_tensors_work_in_c),
+        cmocka_unit_test(huge_and_empty_tensors_work_in_cuda),
         cmocka_unit_test(compiles_with_nvcc),
         cmocka_unit_test(headers_describe_the_arguments),
         cmocka_unit_test(source_text_stays_in_its_comment),

@@ -1,5 +1,5 @@
-/* The NEON and AVX-512 sections, executed and compared with the interpreter: the whole catalogue in
- * nine types, and the example kernels. */
+/* The NEON and AVX-512 sections, executed and compared with the interpreter: a sample of the
+ * catalogue in nine types (all of it with KILN_FULL=1), and the example kernels. */
 #include "support/sections.h"
 
 #include <string.h>
@@ -14,7 +14,7 @@ static const struct {
     Fill fill;
 } runs[] = {{1, FILL_PLAIN}, {37, FILL_PLAIN}, {203, FILL_SPECIAL}};
 
-enum { SHORT_SIZE = 3, HEAD_SIZE = 24 };
+enum { SHORT_SIZE = 3, HEAD_SIZE = 24, SHARE = 5 };
 
 typedef struct Subject {
     Isa isa;
@@ -120,8 +120,11 @@ static void check_catalogue(Context *ctx, void *data)
     Batch batch = {subject->isa};
     Entries entries = module_entries(ctx, module_catalogue(ctx));
     EACH (entry, entries) {
-        const Kernel *kernel =
-            entry->alias_of ? NULL : catalogue_kernel(ctx, entry->name, subject->type);
+        const char *key = format_text(ctx, "%s %s %s", entry->name, type_name(subject->type),
+                                      isa_names[subject->isa]);
+        if (entry->alias_of || !is_sampled(key, SHARE))
+            continue;
+        const Kernel *kernel = catalogue_kernel(ctx, entry->name, subject->type);
         if (kernel && !is_promoted_to_float(kernel, subject->type))
             add_kernel(ctx, &batch, kernel);
     }

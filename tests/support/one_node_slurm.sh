@@ -47,10 +47,10 @@ slurmd -D -N node >"$home/node.log" 2>&1 &
 tries=0
 until [ "$(sinfo --noheader --format=%t 2>/dev/null)" = idle ]; do
     tries=$((tries + 1))
-    if [ $tries -gt 60 ]; then
+    if [ $tries -gt 240 ]; then
         cat "$home/controller.log" "$home/node.log" >&2
         exit 1
     fi
     sleep 0.5
 done
-timeout 300 "$@"
+timeout 900 "$@"

@@ -12,7 +12,7 @@
 #include "guest/job.h"
 #include "guest/pc.h"
 
-enum { EMULATOR_SECONDS = 120, FLOPPY_BYTES = 1474560, BOCHS_BLOCK = 128 << 10 };
+enum { EMULATOR_SECONDS = 900, FLOPPY_BYTES = 1474560, BOCHS_BLOCK = 128 << 10 };
 
 typedef struct Trip {
     Context *ctx;

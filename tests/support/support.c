@@ -10,6 +10,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/map.h"
+#include "base/random.h"
+
 static Context *shared;
 static const char *scratch, *kiln, *root;
 static pid_t owner;
@@ -171,6 +174,14 @@ const char *get_file(const char *path)
 bool has_file(const char *path)
 {
     return access(path, F_OK) == 0;
+}
+
+bool is_sampled(const char *key, int share)
+{
+    const char *seed = getenv("KILN_SEED");
+    Random random = {hash_bytes(HASH_SEED, key, strlen(key)) +
+                     strtoull(seed ? seed : "0", NULL, 10)};
+    return getenv("KILN_FULL") || random_below(&random, share) == 0;
 }
 
 bool has_tool(const char *name)

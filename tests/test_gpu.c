@@ -26,21 +26,26 @@ static int sample_seed(void)
     return seed ? (int)strtol(seed, NULL, 10) : 1;
 }
 
+static const char *test_program(const char *name)
+{
+    int directory = (int)(strlen(kiln_path()) - strlen("src/cli/kiln"));
+    setenv("KILN_SOURCE", source_path("."), 1);
+    return format_text(test_context(), "%.*stests/%s", directory, kiln_path(), name);
+}
+
 /* Runs check_device under the command `runner`. `flags` are for the compiler. */
 static void check(const char *runner, const char *flags, const char *arguments, int sample)
 {
     Context *ctx = test_context();
     Names command = {0};
     command_add_words(ctx, &command, runner);
-    int directory = (int)(strlen(kiln_path()) - strlen("src/cli/kiln"));
-    PUSH(ctx, command, format_text(ctx, "%.*stests/check_device", directory, kiln_path()));
+    PUSH(ctx, command, test_program("check_device"));
     PUSH(ctx, command, "-f");
     PUSH(ctx, command, flags);
     command_add_words(
         ctx, &command,
         format_text(ctx, "-n %d -s %d %s", sample_size(sample), sample_seed(), arguments));
     PUSH(ctx, command, NULL);
-    setenv("KILN_SOURCE", source_path("."), 1);
     Captured run = capture(command.items);
     if (run.status == NO_DEVICE)
         skip();
@@ -124,6 +129,18 @@ static void oclgrind_finds_nothing_with_usual_limits(void **state)
 {
     (void)state;
     grind(256, 32768, 4);
+}
+
+static void oclgrind_finds_nothing_in_random_kernels(void **state)
+{
+    (void)state;
+    need_tool("oclgrind");
+    Captured run =
+        CAPTURE("env", "KILN_TEST=results*opencl", "oclgrind", "--data-races", "--build-options",
+                "-cl-opt-disable", "--max-wgsize", "32", test_program("test_random"));
+    output_of(run);
+    assert_lacks(run.err, "data race");
+    assert_lacks(run.err, "Invalid ");
 }
 
 typedef struct Compilation {
@@ -235,6 +252,7 @@ int main(void)
         cmocka_unit_test(kernels_are_right_on_rusticl),
         cmocka_unit_test(oclgrind_finds_nothing_with_small_limits),
         cmocka_unit_test(oclgrind_finds_nothing_with_usual_limits),
+        cmocka_unit_test(oclgrind_finds_nothing_in_random_kernels),
         cmocka_unit_test(nvidias_compiler_spills_nothing),
         cmocka_unit_test(intels_compiler_spills_nothing),
         cmocka_unit_test(amds_compiler_spills_nothing),

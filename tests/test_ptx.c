@@ -27,8 +27,31 @@ static void assembles_without_spills(void **state)
     output_of(KILN("gen", "samples.kiln", "-t", "ptx", "--arch", arch, "-o", "."));
     assert_contains(get_file("samples.ptx"), format_text(test_context(), ".target %s", arch));
     assert_contains(get_file("samples.ptx"), ".entry act_kernel(");
+    assert_contains(strstr(get_file("samples.ptx"), ".entry attend_kernel("), "mma.sync");
     output_of(
         CAPTURE("ptxas", "-arch", arch, "--warn-on-spills", "--warning-as-error", "samples.ptx"));
+}
+
+static const char *ptx_of_product(const char *type, const char *arch, const char *config)
+{
+    output_of(KILN("gen", "matmul", "--dtype", type, "-t", "ptx", "--arch", need_arch(arch),
+                   "--config", config, "--name", "product", "-o", "."));
+    output_of(CAPTURE("ptxas", "-arch", arch, "product.ptx"));
+    return get_file("product.ptx");
+}
+
+static void products_use_what_the_architecture_has(void **state)
+{
+    (void)state;
+    const char *ptx = ptx_of_product("f16", "sm_75", "tile_m=2,tile_n=2");
+    assert_contains(ptx, "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32");
+    assert_lacks(ptx, "cp.async");
+    assert_lacks(ptx_of_product("bf16", "sm_75", "tile_m=2,tile_n=2"), "mma.sync");
+    ptx = ptx_of_product("bf16", "sm_80", "tile_m=2,tile_n=2");
+    assert_contains(ptx, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32");
+    assert_contains(ptx, "cp.async.cg.shared.global");
+    assert_contains(ptx_of_product("f16", "sm_90", "tile_m=2,tile_n=2,bulk=1"), "cp.async.bulk");
+    assert_lacks(ptx_of_product("f32", "sm_90", "tile_m=2"), "mma");
 }
 
 /* The instructions from the label before a kernel's first 16-byte load to the branch back to it,
@@ -122,6 +145,7 @@ int main(void)
         FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_75"),
         FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_80"),
         FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_90"),
+        cmocka_unit_test(products_use_what_the_architecture_has),
         cmocka_unit_test(the_example_launches_what_the_json_says),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -16,6 +16,8 @@ static const Case cases[] = {
     {"narrow", "15362 31744 16256 0,"}, /* 0x3c02, 0x7c00, 0x3f80 */
     {"full_shared", "2 0 0 0"},
     {"stale_shared", "NaN"},
+    {"late_copy", "7 0 7 0,"},
+    {"misaligned_copy", "asynchronous copy is 8 bytes past a multiple of 16"},
     {"misaligned_load", "4 bytes past a multiple of 16"},
     {"misaligned_store", "4 bytes past a multiple of 8"},
     {"skipped_barrier", "divergent barrier: 40 threads wait"},

@@ -61,9 +61,11 @@ static int64_t number_info(cl_device_id id, cl_device_info name)
     return number;
 }
 
+/* Oclgrind claims every type, and is of most use on a GPU's schedules. */
 static bool is_cpu(cl_device_id id)
 {
-    return number_info(id, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU;
+    return (number_info(id, CL_DEVICE_TYPE) & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) ==
+           CL_DEVICE_TYPE_CPU;
 }
 
 typedef struct Found {

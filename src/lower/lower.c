@@ -62,7 +62,9 @@ static void lower_assign(Frame *frame, const Stmt *stmt)
     StoreMode mode = is_copy ? STORE_SET : stmt->mode;
     if (mode == STORE_SET || mode == STORE_STREAM)
         store_raw_bits(ctx, &parts[0], &parts[1]);
-    Exprs values = values_of_copies(frame, parts[1]);
+    Frame writing = *frame;
+    writing.target = tensor;
+    Exprs values = values_of_copies(&writing, parts[1]);
     EACH (copy, frame->copies) {
         Expr *target = translate_target(frame, *copy, parts[0]);
         Expr *value = values.items[(*copy)->number];

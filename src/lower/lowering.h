@@ -35,9 +35,9 @@ typedef struct Lowering {
     Map privates;      /* private tensor -> Map of offset -> variable */
     Map exchanges;     /* element of type_info -> the local through which workers combine values */
     Accesses unsynced; /* since the last barrier */
-    bool has_copies; /* asynchronous ones, so far */
-    Tensor *arrivals; /* the barriers of bulk copies, once there are any */
-    Expr *batch; /* and the variable that counts their batches */
+    bool has_copies;   /* asynchronous ones, so far */
+    Tensor *arrivals;  /* the barriers of bulk copies, once there are any */
+    Expr *batch;       /* and the variable that counts their batches */
 } Lowering;
 
 typedef struct Copy {
@@ -65,7 +65,8 @@ typedef struct Frame {
     Ranges ranges; /* around this point */
     Var *interior; /* the index for whose present values the `assumed` all hold */
     Exprs assumed;
-    bool is_edge; /* in the last loop over a range, which takes whatever is left */
+    const Tensor *target; /* of the assignment whose value this is, once its reductions are done */
+    bool is_edge;         /* in the last loop over a range, which takes whatever is left */
 } Frame;
 
 /* place.c: where each value is computed, and which get names. Nothing is placed twice. */
@@ -115,8 +116,8 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name);
 Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read);
 Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
 
-/* matrix.c: computes the sum for tensor cores, if a statement's value has one. Gives the value, less
- * whatever that sum has taken in. */
+/* matrix.c: computes the sum for tensor cores, if a statement's value has one. Gives the value,
+ * less whatever that sum has taken in. */
 Expr *lower_matrix_sum(Frame *frame, Expr *value);
 
 /* copy.c: lower_copy() gives false for an assignment that must be done by plain stores. */

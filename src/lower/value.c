@@ -106,6 +106,21 @@ static Access locate(Translator *translator, Expr *load, Expr **offset, Expr **s
     return (*offset)->lanes > 1 ? ACCESS_GATHERED : ACCESS_SCALAR;
 }
 
+/* A worker that only repeats another's work must not read what that one may be writing, even though
+ * nothing would come of it. */
+static Expr *may_read(const Translator *translator, const Tensor *tensor)
+{
+    const Frame *frame = translator->frame;
+    Context *ctx = frame->lowering->ctx;
+    if (frame->lowering->pass->workers == 1 || tensor->is_private)
+        return expr_bool(ctx, true);
+    if (tensor == frame->target)
+        return expr_and(ctx, translator->copy->stores,
+                        expr_binary(ctx, OP_EQ, frame->rank, expr_int(ctx, 0)));
+    bool is_written = tensor->role != ROLE_LOCAL && map_get(&frame->lowering->versions, tensor);
+    return is_written ? translator->copy->stores : expr_bool(ctx, true);
+}
+
 static Expr *read_of(Translator *translator, Expr *load, bool is_target)
 {
     const Frame *frame = translator->frame;
@@ -113,6 +128,8 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
     Expr *args[3];
     Access access = locate(translator, load, &args[0], &args[1]);
     Expr *mask = guard_of(translator, load);
+    if (!is_target)
+        mask = expr_and(ctx, mask, may_read(translator, load->tensor));
     int lanes = lanes_of(frame);
     /* Lanes that all store to one place, or that differ in their tests, still go one by one. */
     if (access == ACCESS_SCALAR && (mask->lanes > 1 || (is_target && lanes > 1)))

@@ -124,7 +124,8 @@ int @SET@_cl_create(cl_context context, cl_device_id device, @SET@_cl_program **
 
     kiln_limits limits = {0, 0, 0, 0, 0};
     cl_int error = kiln_ask_device(device, &limits);
-    program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) != 0;
+    /* A simulator may claim to be both. */
+    program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) && !(limits.type & CL_DEVICE_TYPE_GPU);
 @IDENTIFY@    if (!error)
         error = kiln_build(program, device, &limits);
     for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)

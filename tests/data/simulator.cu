@@ -2,6 +2,7 @@
  * The program prints its first outputs and their sum, or why the launch was refused. */
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
+#include <cuda_pipeline_primitives.h>
 #include <cuda_runtime.h>
 #include <stdio.h>
 #include <string.h>
@@ -48,6 +49,28 @@ static __global__ void race(float *y)
         value = 7;
     if (threadIdx.x == 32)
         y[0] = value;
+}
+
+/* Two batches of one copy each, of which only the first is waited for. */
+static __global__ void late_copy(float *y)
+{
+    __shared__ __align__(16) float values[8];
+    y[4] = y[8] = values[4] = 7;
+    for (int batch = 0; batch < 2; batch++) {
+        __pipeline_memcpy_async(values + 4 * batch, y + 4 + 4 * batch, 16);
+        __pipeline_commit();
+    }
+    __pipeline_wait_prior(1);
+    y[0] = values[0];
+    y[1] = values[4] == 7;
+    __pipeline_wait_prior(0);
+    y[2] = values[4];
+}
+
+static __global__ void misaligned_copy(float *y)
+{
+    __shared__ __align__(16) float values[4];
+    __pipeline_memcpy_async(values, y + 2, 16);
 }
 
 static __global__ void stale_shared(float *y)
@@ -150,6 +173,8 @@ static const struct {
     {"half_warp", half_warp, 1, 32},
     {"race", race, 1, 64},
     {"stale_shared", stale_shared, 2, 1},
+    {"late_copy", late_copy, 1, 1},
+    {"misaligned_copy", misaligned_copy, 1, 1},
     {"narrow", narrow, 1, 1},
     {"full_shared", full_shared, 2, 1},
     {"misaligned_load", misaligned_load, 1, 2},

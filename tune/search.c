@@ -75,7 +75,7 @@ static Variants list_variants(Context *ctx, const Task *task, const Search *sear
                     variant_complete(ctx, task->kernel, machine, search->pinned));
     } else {
         find_or_add(ctx, &all, &by_text, untuned);
-        Configs offered = schedule_variants(ctx, task->kernel, machine);
+        Configs offered = schedule_variants_at(ctx, task->kernel, machine, task->sizes);
         EACH (config, offered)
             find_or_add(ctx, &all, &by_text, *config);
     }

@@ -46,7 +46,7 @@ static void measure_limits(Context *ctx, void *data, Channel *channel)
     if (device->kind == DEVICE_CPU)
         device_pin(ctx, rig->first_core);
     /* Past a few times the cache, more memory changes nothing but the wait. */
-    double bytes = fmin(rig->work.bytes * rotation_count(device, rig->work),
+    double bytes = fmin(rig->work.footprint * rotation_count(device, rig->work),
                         fmax(4.0 * (double)device->cache_bytes, 256e6));
     Limits limits = device_limits(ctx, device, (size_t)fmax(bytes, 4096), rig->task->threads);
     channel_send(channel, &limits, sizeof limits);

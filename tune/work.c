@@ -10,7 +10,8 @@ typedef struct Counter {
     const Arguments *arguments;
     Workload work;
     Map values;             /* of variables and expressions: a typical Value */
-    Map functions;          /* the Workload of one call */
+    Map extents; /* of indices: a double */
+ Map functions;          /* the Workload of one call */
     double *reads, *writes; /* of each parameter's elements */
 } Counter;
 
@@ -100,7 +101,25 @@ static double enter_range(Counter *counter, Range range)
     double start = as_double(typical_value(counter, range.start), range.start->type);
     double end = as_double(typical_value(counter, range.end), range.end->type);
     assume(counter, range.index, from_double((start + end) / 2, range.index->type));
-    return fmax(0, end - start);
+    double count = fmax(0, end - start);
+ map_put(counter->ctx, &counter->extents, range.index, duplicate(counter->ctx, &count, sizeof count));
+ return count;
+}
+
+/* A reduction is done once for each value of the indices that it uses, however often it is read.
+ * One that reads a local differs from program to program. */
+static double distinct_values(Counter *counter, const Expr *reduction)
+{
+    Exprs loads = expr_find(counter->ctx, (Expr *)reduction, OP_LOAD);
+    EACH (load, loads)
+        if ((*load)->tensor->role == ROLE_LOCAL)
+            return INFINITY;
+    double count = 1;
+    EACH (index, reduction->indices) {
+        const double *extent = map_get(&counter->extents, *index);
+        count *= extent ? *extent : INFINITY;
+    }
+    return count;
 }
 
 static void count_block(Counter *counter, Block block, double times);
@@ -133,7 +152,8 @@ static void count_expr(Counter *counter, const Expr *expr, double times, Map *se
         return;
     map_put(counter->ctx, seen, expr, counter);
     if (expr->op == OP_REDUCE) {
-        times *= enter_range(counter, (Range){expr->var, expr->args[1], expr->args[2]});
+        times = fmin(times, distinct_values(counter, expr));
+ times *= enter_range(counter, (Range){expr->var, expr->args[1], expr->args[2]});
         count_operation(counter, reduction_info[expr->detail].combine, expr->type, times);
     } else if (expr->op == OP_CALL) {
         Workload call = function_work(counter, expr->function);
@@ -192,10 +212,10 @@ static void count_block(Counter *counter, Block block, double times)
     }
 }
 
-static double count_bytes(Counter *counter)
+static void count_bytes(Counter *counter)
 {
-    Params params = counter->arguments->kernel->params;
-    double bytes = 0;
+Params params = counter->arguments->kernel->params;
+    
     for (int i = 0; i < params.count; i++) {
         const Tensor *tensor = params.items[i].tensor;
         if (!tensor)
@@ -204,11 +224,11 @@ static double count_bytes(Counter *counter)
         for (int d = 0; d < tensor->rank; d++)
             if (typical_value(counter, tensor->strides[d]).integer != 0)
                 elements *= (double)typical_value(counter, tensor->dims[d]).integer;
-        double reads = tensor->role == ROLE_OUTPUT ? 0 : counter->reads[i];
-        bytes += (fmin(elements, reads) + fmin(elements, counter->writes[i])) *
-                 type_info[tensor->type].bytes;
+        double reads = tensor->role == ROLE_OUTPUT ? 0 : fmin(elements, counter->reads[i]);
+        double writes = fmin(elements, counter->writes[i]);
+        counter->work.bytes += (reads + writes) * type_info[tensor->type].bytes;
+        counter->work.footprint += fmax(reads, writes) * type_info[tensor->type].bytes;
     }
-    return bytes;
 }
 
 Workload work_estimate(Context *ctx, const Arguments *arguments)
@@ -223,6 +243,6 @@ Workload work_estimate(Context *ctx, const Arguments *arguments)
         if (arguments->params[i].scalar)
             assume(&counter, arguments->params[i].scalar, arguments->params[i].value);
     count_block(&counter, kernel->body, 1);
-    counter.work.bytes = count_bytes(&counter);
+    count_bytes(&counter);
     return counter.work;
 }

@@ -122,7 +122,8 @@ typedef enum Access {
     ACCESS_ALIGNED,    /* the same, at a multiple of the vector's size or of 16 bytes if less */
     ACCESS_STRIDED,    /* offset + lane * step */
     ACCESS_GATHERED,   /* the offset is a vector */
-    ACCESS_PAIRS       /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
+    ACCESS_WORDS, /* the bytes of as many narrow elements as fill an i32 vector; never masked */
+    ACCESS_PAIRS /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
 } Access;
 
 typedef enum VarKind {

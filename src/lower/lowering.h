@@ -112,8 +112,15 @@ Frame frame_within(const Frame *frame, Block *block);
 /* reduce.c: computes the reductions in `exprs`, so that translate() finds their values. */
 void lower_reductions(Frame *frame, Exprs exprs, const char *name);
 
+/* lower.c: `target` is a read, and `wanted` a mask or a scalar. */
+void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, StoreMode mode);
+
+/* words.c */
+bool lower_as_words(const Frame *frame, Expr *target, Expr *value);
+
 /* transpose.c: lanes and copies change places in registers. */
 Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read);
+bool lower_interleaved(const Frame *frame, Block rest);
 Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
 
 /* matrix.c: computes the sum for tensor cores, if a statement's value has one. Gives the value,

@@ -10,6 +10,7 @@ library_sources += files(
   'team.c',
   'transpose.c',
   'value.c',
+  'words.c',
   'prune.c',
   'vectorise.c',
 )

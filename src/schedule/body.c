@@ -3,7 +3,7 @@
 #include "schedule/scheduler.h"
 
 /* The most that one row may take of a CPU thread's stack. */
-enum { ROW_BYTES = 32 << 10 };
+enum { ROW_BYTES = 32 << 10, WIDEST_VECTOR = 16 };
 
 /* The value that a tensor was last given, and where. */
 typedef struct Latest {
@@ -137,6 +137,24 @@ Block move_accesses(Rewriter *rewriter, Block body)
     return body;
 }
 
+/* Whether one statement alone writes the row, in order and to its end. */
+static bool is_written_whole(Context *ctx, const Group *group, const Tensor *tensor)
+{
+    int writes = 0;
+    bool is_whole = false;
+    EACH (item, group->statements) {
+        const Stmt *stmt = *item;
+        int last = tensor->rank - 1;
+        if (stmt->target->tensor != tensor)
+            continue;
+        writes++;
+        is_whole = stmt->ranges.count == 1 && tensor->rank == group->axes.count + 1 &&
+                   axis_position(stmt->target, stmt->ranges.items[0].index) == last &&
+                   index_equal(ctx, stmt->ranges.items[0].end, tensor->dims[last]);
+    }
+    return writes == 1 && is_whole;
+}
+
 /* A row of unknown length gets a fixed room, and the schedule a condition that it fits. */
 bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot)
 {
@@ -163,8 +181,11 @@ bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot)
             continue;
         bytes_left -= room * bytes;
         s->when = index_also(ctx, s->when, expr_binary(ctx, OP_LE, length, expr_int(ctx, room)));
-        row.local = local_new(ctx, row.tensor->name, row.tensor->type, slot ? 2 : 1,
-                              (int64_t[]){slots, room} + !slot, 0);
+        /* A load cannot take its value from a masked store that is still on its way to the cache. */
+ bool is_padded = s->machine->target == TARGET_C && is_written_whole(ctx, group, row.tensor);
+row.local = local_new(ctx, row.tensor->name, row.tensor->type, slot ? 2 : 1,
+                              (int64_t[]){slots, room} + !slot, is_padded ? WIDEST_VECTOR : 0);
+ row.local->is_padded = is_padded;
         *body = move_accesses(&(Rewriter){ctx, move_to_row, &row}, *body);
         has_kept = true;
     }

@@ -1,5 +1,6 @@
 /* A row kernel reads a row from memory in its first loop and then works in the cache, while memory
- * stands idle. This has its dearest later loop ask for what comes next. */
+ * stands idle. This has its dearest later loop ask for what comes next. Rows that go through one loop
+ * together do the same, since they are more streams than the hardware follows well. */
 #include "schedule/scheduler.h"
 
 /* The range of a statement that is one vector loop over a whole row; else no index. */
@@ -17,11 +18,11 @@ static Range row_loop(Context *ctx, const Stmt *stmt, Block *body)
                                                                                 : (Range){0};
 }
 
-static int dearest_later_loop(Scheduler *s, Block body)
+static int dearest_loop(Scheduler *s, Block body, bool may_be_first)
 {
     int dearest = -1;
     double most = -1;
-    bool is_later = false;
+    bool is_later = may_be_first;
     for (int i = 0; i < body.count; i++) {
         Block inside;
         Range range = row_loop(s->ctx, body.items[i], &inside);
@@ -39,7 +40,7 @@ static int dearest_later_loop(Scheduler *s, Block body)
 void offer_prefetching(Scheduler *s, Block body, Var *row)
 {
     Context *ctx = s->ctx;
-    int number = dearest_later_loop(s, body);
+    int number = dearest_loop(s, body, row->spread.tiles > 1);
     if (number < 0 || s->machine->target != TARGET_C || !CHOOSE(s, "prefetch", 1, 0))
         return;
     Block inside = {0};
@@ -58,7 +59,7 @@ void offer_prefetching(Scheduler *s, Block body, Var *row)
             Expr *ahead = expr_substitute(ctx, *load, range.index, expr_var(ctx, host.index));
             if (i <= number)
                 ahead = expr_substitute(ctx, ahead, row,
-                                        expr_add(ctx, expr_var(ctx, row), expr_int(ctx, 1)));
+                                        expr_add(ctx, expr_var(ctx, row), expr_int(ctx, row->spread.tiles)));
             PUSH(ctx, host.index->ahead, ahead);
         }
     }

@@ -80,9 +80,10 @@ typedef struct Attempt {
     int64_t local_bytes; /* INT64_MAX where a requirement is broken */
 } Attempt;
 
-static Attempt attempt(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
+static Attempt attempt(Context *ctx, const Kernel *kernel, const Machine *machine, Config config, Config sizes)
 {
-    Scheduler s = scheduler_new(ctx, machine, config);
+ Scheduler s = scheduler_new(ctx, machine, config);
+ s.sizes = sizes;
     do {
         s.when = expr_bool(ctx, true);
         s.kept = (Tensors){0};
@@ -101,7 +102,7 @@ static bool fits(const Attempt *attempt)
 static Attempt shrink_to_fit(Context *ctx, const Kernel *kernel, const Machine *machine,
                              Config config)
 {
-    Attempt best = attempt(ctx, kernel, machine, config);
+    Attempt best = attempt(ctx, kernel, machine, config, (Config){0});
     Config pinned = config;
     for (int k = 0; k < best.s.knobs.count && !fits(&best); k++) {
         Knob knob = best.s.knobs.items[k];
@@ -109,7 +110,7 @@ static Attempt shrink_to_fit(Context *ctx, const Kernel *kernel, const Machine *
             continue;
         for (int v = 1; v < knob.values.count && !fits(&best); v++) {
             Attempt next = attempt(ctx, kernel, machine,
-                                   config_with(ctx, config, knob.name, knob.values.items[v]));
+                                   config_with(ctx, config, knob.name, knob.values.items[v]), (Config){0});
             best = next.local_bytes < best.local_bytes ? next : best;
         }
         config = best.s.asked;
@@ -155,7 +156,7 @@ typedef LIST(Config) Prefixes;
 
 /* Breadth first, so that where there are too many, those nearest the default are kept. A knob may
  * exist only for some values of an earlier one. */
-Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine)
+Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine, Config sizes)
 {
     Configs variants = {0};
     PUSH(ctx, variants, settle(ctx, kernel, machine, (Config){0}).s.chosen);
@@ -165,7 +166,7 @@ Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *mac
     for (int next = 0;
          next < queue.count && variants.count < MOST_VARIANTS && next < 4 * MOST_VARIANTS; next++) {
         Config prefix = queue.items[next];
-        Attempt tried = attempt(ctx, kernel, machine, prefix);
+        Attempt tried = attempt(ctx, kernel, machine, prefix, sizes);
         if (fits(&tried) && !same_text(config_text(ctx, tried.s.chosen), usual))
             PUSH(ctx, variants, tried.s.chosen);
         for (int k = prefix.count; k < tried.s.knobs.count; k++) {
@@ -179,9 +180,9 @@ Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *mac
     return variants;
 }
 
-Knobs schedule_knobs(Context *ctx, const Kernel *kernel, const Machine *machine)
+Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine)
 {
-    return settle(ctx, kernel, machine, (Config){0}).s.knobs;
+ return schedule_variants_at(ctx, kernel, machine, (Config){0});
 }
 
 static bool same_layout(Context *ctx, const Tensor *a, const Tensor *b)

@@ -5,18 +5,11 @@
 #include "ir/kernel.h"
 #include "ir/target.h"
 
-/* One setting of a configuration, and the values worth trying, the default first. */
-typedef struct Knob {
-    const char *name;
-    Integers values;
-} Knob;
-
-typedef LIST(Knob) Knobs;
-
-Knobs schedule_knobs(Context *ctx, const Kernel *kernel, const Machine *machine);
-
 /* Every legal combination of the knobs, in a fixed order with the default first. */
 Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine);
+
+/* Those of them that are worth timing at these sizes. */
+Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine, Config sizes);
 
 /* A kernel in Block IR. */
 typedef struct Scheduled {

@@ -5,6 +5,14 @@
 #include "ir/access.h"
 #include "schedule/schedule.h"
 
+/* One setting of a configuration, and the values worth trying, the default first. */
+typedef struct Knob {
+    const char *name;
+    Integers values;
+} Knob;
+
+typedef LIST(Knob) Knobs;
+
 typedef struct Scheduler {
     Context *ctx;
     const Machine *machine;
@@ -13,6 +21,8 @@ typedef struct Scheduler {
     Config chosen;    /* every setting consulted so far */
     Knobs knobs;      /* the same, with the values on offer */
     bool is_fallback; /* building a pass for other sizes, which takes defaults and adds no knobs */
+    bool is_idle; /* building a pass that `sizes` never reach, whose settings are not worth varying */
+    Config sizes; /* at which the variants will be timed, if that is known */
     Expr *when;
     Map costs;      /* function -> its cost */
     Tensors kept;   /* temporaries that were too dear to inline */
@@ -25,7 +35,9 @@ typedef struct Scheduler {
     choose(s, name, (int64_t[]){__VA_ARGS__}, COUNT_OF(((int64_t[]){__VA_ARGS__})))
 int64_t choose(Scheduler *s, const char *name, const int64_t *values, int count);
 void check_settings(Context *ctx, const Kernel *kernel, Config config);
+bool holds_when_tuning(Scheduler *s, Expr *condition);
 int choose_width(Scheduler *s, Block body);
+int choose_vector_width(Scheduler *s, Block body);
 int choose_workers(Scheduler *s);
 int64_t power_of_two_above(int64_t count);
 int64_t smaller_of(int64_t a, int64_t b);

@@ -86,12 +86,26 @@ int64_t choose(Scheduler *s, const char *name, const int64_t *values, int count)
             return setting->value;
     Knob knob = {name};
     for (int i = 0; i < count; i++)
-        if ((i == 0 || values[i] >= 0) && !is_among(knob.values, values[i]))
+        if ((i == 0 || (values[i] >= 0 && !s->is_idle)) && !is_among(knob.values, values[i]))
             PUSH(s->ctx, knob.values, values[i]);
     int64_t value = config_get(s->asked, name, values[0]);
     PUSH(s->ctx, s->knobs, knob);
     PUSH(s->ctx, s->chosen, (Setting){name, value});
     return value;
+}
+
+static Expr *bind_size(Rewriter *rewriter, Expr *expr)
+{
+    const Config *sizes = rewriter->data;
+    int64_t size = expr->op == OP_VAR && expr->var->kind == VAR_SIZE ? config_get(*sizes, expr->var->name, -1) : -1;
+    return size < 0 ? expr : expr_int(rewriter->ctx, size);
+}
+
+/* Whether the condition is sure to hold at the sizes being tuned for. It must only steer what is
+ * offered, and never the code. */
+bool holds_when_tuning(Scheduler *s, Expr *condition)
+{
+    return expr_is_int(rewrite(&(Rewriter){s->ctx, bind_size, &s->sizes}, condition), true);
 }
 
 int64_t power_of_two_above(int64_t count)
@@ -137,6 +151,16 @@ int choose_width(Scheduler *s, Block body)
     int widest = native[s->machine->isa];
     int64_t width = CHOOSE(s, "width", widest, widest == 16 ? 8 : widest, 1);
     return width >= widest ? widest : width == 8 ? 8 : 1;
+}
+
+/* For work that is all arithmetic, where a C section's widest vector always wins. */
+int choose_vector_width(Scheduler *s, Block body)
+{
+    bool was_idle = s->is_idle;
+    s->is_idle |= s->machine->target == TARGET_C;
+    int width = choose_width(s, body);
+    s->is_idle = was_idle;
+    return width;
 }
 
 int choose_workers(Scheduler *s)

@@ -5,8 +5,9 @@
  * rest of the group is the epilogue, applied as the block is stored. */
 #include "schedule/scheduler.h"
 
-/* With no more rows or columns than this, copying the other operand costs more than it saves. */
-enum { FEW = 4, CACHE_LINE_FLOATS = 16 };
+/* With no more rows or columns than this, copying the other operand costs more than it saves; with
+ * many, doing without is not worth timing. */
+enum { FEW = 4, MANY = 64, CACHE_LINE_FLOATS = 16 };
 
 static Expr *product_in(Expr *term)
 {
@@ -353,7 +354,7 @@ static void choose_cpu_blocks(Tiler *tiler, Block body)
     Scheduler *s = tiler->s;
     Type type = tiler->products.items[0].left->type;
     tiler->row_spread = in_order;
-    tiler->column_spread = register_tile(s, type, choose_width(s, body), &tiler->row_spread.tiles);
+    tiler->column_spread = register_tile(s, type, choose_vector_width(s, body), &tiler->row_spread.tiles);
     int64_t span = spread_span(tiler->column_spread);
     int64_t bytes = type_info[type].bytes;
     const int64_t *caches = s->machine->cache_bytes;
@@ -469,11 +470,14 @@ bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body)
     Expr *few = expr_int(ctx, FEW);
     Expr *is_large =
         expr_and(ctx, expr_less(ctx, few, tiler.row.end), expr_less(ctx, few, tiler.column.end));
-    if (expr_is_int(is_large, false) || s->machine->local_bytes < 16 << 10 ||
-        !CHOOSE(s, "pack", 1, 0))
+    Expr *many = expr_int(ctx, MANY);
+    bool must_pack = holds_when_tuning(s, expr_and(ctx, expr_less(ctx, many, tiler.row.end), expr_less(ctx, many, tiler.column.end)));
+    if (expr_is_int(is_large, false) || s->machine->local_bytes < 16 << 10 || !CHOOSE(s, "pack", 1, must_pack ? -1 : 0))
         return false;
+    s->is_idle = holds_when_tuning(s, expr_unary(ctx, OP_NOT, is_large));
     if (!tile_matrix(s, tiler.products.items, tiler.products.count, axes, ordered, is_large))
         add_blocked_pass(&tiler, axes, ordered, is_large);
+    s->is_idle = false;
     if (!expr_is_int(is_large, true)) {
         s->is_fallback = true;
         tile_group(s, group, axes, body);

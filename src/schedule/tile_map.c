@@ -70,14 +70,14 @@ static bool any_wants_own_lanes(Scheduler *s, Block body, Var *lane)
     return false;
 }
 
-static int choose_tiles(Scheduler *s, Block body, Var *lane, int width)
+static int choose_tiles(Scheduler *s, Block body, Var *lane, int width, bool has_rows)
 {
     if (s->is_gpu)
         return (int)CHOOSE(s, "tiles", width > 1 ? 2 : 4, 1, 2, 4);
     double cost = block_cost(s, body, lane) * (has_wide_values(s->ctx, body) ? 2 : 1);
     int64_t usual = cost <= LIGHT_BODY ? 4 : cost <= HEAVY_BODY ? 2 : 1;
     if (has_inner_loops(body))
-        return (int)CHOOSE(s, "tiles", any_wants_own_lanes(s, body, lane) ? 1 : 2, 1, 2, 4);
+        return (int)CHOOSE(s, "tiles", any_wants_own_lanes(s, body, lane) ? 1 : has_rows ? 2 : 4, 1, 2, 4, has_rows ? 3 : 8);
     if (width == 1)
         return (int)CHOOSE(s, "tiles", 1, usual);
     return (int)CHOOSE(s, "tiles", usual, 1, 2, 4, cost <= HEAVY_BODY ? 8 : -1);
@@ -126,10 +126,11 @@ static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
     Range lane = axes.items[axes.count - 1];
     bool has_loops = has_inner_loops(body);
     bool transposes = !has_loops && find_transposition(ctx, axes, body);
+    bool has_rows = has_loops && find_reuse(ctx, axes, body);
     int64_t block =
         transposes ? CHOOSE(s, "edge", 64, 32, 128, 256) : CHOOSE(s, "block", 16384, 4096, 65536);
     int width = choose_width(s, body);
-    int tiles = transposes ? 2 : choose_tiles(s, body, lane.index, width);
+    int tiles = transposes ? 2 : choose_tiles(s, body, lane.index, width, has_rows);
     lane.index->spread = (Spread){1, tiles_within(tiles, lane.end, width), width};
     if (width > 1 && !transposes)
         offer_streaming(s, body, lane.index);
@@ -143,7 +144,7 @@ static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
         lengths = NEW_ARRAY(ctx, Expr *, axes.count);
         lengths[axes.count - 1] = lengths[axes.count - 2] = length;
         axes.items[axes.count - 2].index->spread.tiles = width;
-    } else if (has_loops && find_reuse(ctx, axes, body)) {
+    } else if (has_rows) {
         int rows = (int)smaller_of(CHOOSE(s, "rows", 4, 1, 2), 8);
         lengths = NEW_ARRAY(ctx, Expr *, axes.count);
         lengths[axes.count - 1] = length;
@@ -246,7 +247,7 @@ static void map_on_gpu(Scheduler *s, Ranges axes, Block body)
     width = (int)smaller_of(width, power_of_two_above(lane.end->high));
     int tiles = has_loops ? 1
                 : is_dear ? (int)CHOOSE(s, "tiles", 1, 2)
-                          : choose_tiles(s, body, lane.index, width);
+                          : choose_tiles(s, body, lane.index, width, false);
     int along = (int)power_of_two_above(tiles_within(workers, lane.end, width));
     if (axes.count > 1 && lane.end->op != OP_CONST)
         along = workers / (int)smaller_of(workers, CHOOSE(s, "rows", 4, 1, 16));

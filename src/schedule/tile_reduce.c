@@ -79,7 +79,7 @@ static void rows_on_cpu(Scheduler *s, const Group *group, Ranges axes, Block bod
         *last = before;
     }
     spread_inside(s, body, (Style){1, tiles, width});
-    if (ranges.count && rows == 1)
+    if (ranges.count && (rows == 1 || shares))
         offer_prefetching(s, body, ranges.items[ranges.count - 1].index);
     nest_add(ctx, &pass->body, ranges, body);
 }

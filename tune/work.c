@@ -10,8 +10,8 @@ typedef struct Counter {
     const Arguments *arguments;
     Workload work;
     Map values;             /* of variables and expressions: a typical Value */
-    Map extents; /* of indices: a double */
- Map functions;          /* the Workload of one call */
+    Map extents;            /* of indices: a double */
+    Map functions;          /* the Workload of one call */
     double *reads, *writes; /* of each parameter's elements */
 } Counter;
 
@@ -102,8 +102,9 @@ static double enter_range(Counter *counter, Range range)
     double end = as_double(typical_value(counter, range.end), range.end->type);
     assume(counter, range.index, from_double((start + end) / 2, range.index->type));
     double count = fmax(0, end - start);
- map_put(counter->ctx, &counter->extents, range.index, duplicate(counter->ctx, &count, sizeof count));
- return count;
+    map_put(counter->ctx, &counter->extents, range.index,
+            duplicate(counter->ctx, &count, sizeof count));
+    return count;
 }
 
 /* A reduction is done once for each value of the indices that it uses, however often it is read.
@@ -153,7 +154,7 @@ static void count_expr(Counter *counter, const Expr *expr, double times, Map *se
     map_put(counter->ctx, seen, expr, counter);
     if (expr->op == OP_REDUCE) {
         times = fmin(times, distinct_values(counter, expr));
- times *= enter_range(counter, (Range){expr->var, expr->args[1], expr->args[2]});
+        times *= enter_range(counter, (Range){expr->var, expr->args[1], expr->args[2]});
         count_operation(counter, reduction_info[expr->detail].combine, expr->type, times);
     } else if (expr->op == OP_CALL) {
         Workload call = function_work(counter, expr->function);
@@ -214,8 +215,8 @@ static void count_block(Counter *counter, Block block, double times)
 
 static void count_bytes(Counter *counter)
 {
-Params params = counter->arguments->kernel->params;
-    
+    Params params = counter->arguments->kernel->params;
+
     for (int i = 0; i < params.count; i++) {
         const Tensor *tensor = params.items[i].tensor;
         if (!tensor)

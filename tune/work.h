@@ -5,9 +5,9 @@
 #include "tensor/arguments.h"
 
 typedef struct Workload {
-    double bytes; /* each element that is used, moved once */
+    double bytes;     /* each element that is used, moved once */
     double footprint; /* the same, but one that is read and written counts once */
- double flops; /* float arithmetic as written, with calls expanded; a fused one counts as two */
+    double flops; /* float arithmetic as written, with calls expanded; a fused one counts as two */
     double steps; /* operations of any kind: what the interpreter's time goes by */
 } Workload;
 

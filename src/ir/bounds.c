@@ -98,7 +98,8 @@ static Interval of_exact(const Expr *expr)
         return (Interval){expr->var->low, expr->var->high};
     case OP_LOAD:
     case OP_READ:
- return expr->op == OP_READ && expr->detail >= ACCESS_WORDS ? anything : of_type(expr->stored);
+        return expr->op == OP_READ && expr->detail >= ACCESS_WORDS ? anything
+                                                                   : of_type(expr->stored);
     case OP_ENCODE:
         return of_type(type_info[expr->stored].raw);
     case OP_REDUCE:

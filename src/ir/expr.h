@@ -123,7 +123,7 @@ typedef enum Access {
     ACCESS_STRIDED,    /* offset + lane * step */
     ACCESS_GATHERED,   /* the offset is a vector */
     ACCESS_WORDS, /* the bytes of as many narrow elements as fill an i32 vector; never masked */
-    ACCESS_PAIRS /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
+    ACCESS_PAIRS  /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
 } Access;
 
 typedef enum VarKind {

@@ -27,8 +27,8 @@ struct Tensor {
     int rank;
     Expr *dims[MAX_RANK];    /* i64, of sizes and integer scalars */
     Expr *strides[MAX_RANK]; /* in elements of `type` */
-    bool is_padded; /* a local that is one row, with room for a whole vector past its end */
-    bool is_private;         /* a local of Block IR whose elements each stay with one worker */
+    bool is_padded;  /* a local that is one row, with room for a whole vector past its end */
+    bool is_private; /* a local of Block IR whose elements each stay with one worker */
     Position position;
 };
 
@@ -67,7 +67,7 @@ typedef enum StmtKind {
 
     STMT_AWAIT, /* Block IR: ends a batch of copies of `mode`; waits for all but the last `step` */
     /* Loop IR. */
-    STMT_CALL, /* `value`, an OP_INTRINSIC, for its effect */
+    STMT_CALL,     /* `value`, an OP_INTRINSIC, for its effect */
     STMT_LOOP,     /* for (; `value`; `var` += `step`) `body` */
     STMT_BREAK,    /* leaves the innermost loop */
     STMT_WRITE,    /* `target` (an OP_READ) gets `value`, narrowed to the target's `stored` type */
@@ -81,9 +81,9 @@ typedef enum StoreMode {
     STORE_SET,    /* where lanes collide, any one wins */
     STORE_ADD,    /* +=, in which colliding lanes all count */
     STORE_ATOMIC, /* += that other workers and programs may race with; from Block IR on */
-    STORE_ASYNC, /* Block IR: = into a local, which may land as late as a STMT_AWAIT allows */
-    STORE_BULK, /* the same, by Hopper's copy engine */
-    STORE_STREAM /* = that bypasses the caches, and is ACCESS_ALIGNED; from Block IR on */
+    STORE_ASYNC,  /* Block IR: = into a local, which may land as late as a STMT_AWAIT allows */
+    STORE_BULK,   /* the same, by Hopper's copy engine */
+    STORE_STREAM  /* = that bypasses the caches, and is ACCESS_ALIGNED; from Block IR on */
 } StoreMode;
 
 struct Stmt {

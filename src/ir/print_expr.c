@@ -218,8 +218,9 @@ static void write_arguments(Writer *writer, const Expr *expr)
 
 static void write_call(Writer *writer, const Expr *expr)
 {
-    add(writer, expr->op == OP_CALL ? writer_function_name(writer, expr->function)
-                                    : expr->op == OP_INTRINSIC ? expr->name : op_info[expr->op].name);
+    add(writer, expr->op == OP_CALL        ? writer_function_name(writer, expr->function)
+                : expr->op == OP_INTRINSIC ? expr->name
+                                           : op_info[expr->op].name);
     add(writer, "(");
     if (expr->op == OP_FOLD)
         text_format(&writer->text, "%s, ", op_info[expr->detail].name);
@@ -277,7 +278,8 @@ static void write_load(Writer *writer, const Expr *load)
 
 static void write_read(Writer *writer, const Expr *read)
 {
-    static const char *const accesses[] = {"", " contiguous", " aligned", " by ", " gathered", " words", " pairs"};
+    static const char *const accesses[] = {"",          " contiguous", " aligned", " by ",
+                                           " gathered", " words",      " pairs"};
     text_format(&writer->text, "%s[", writer_name(writer, read->tensor, read->tensor->name));
     write_expr(writer, read->args[0]);
     add(writer, accesses[read->detail]);

@@ -21,8 +21,7 @@ static void store_raw_bits(Context *ctx, Expr **target, Expr **value)
     *value = expr_convert(ctx, TYPE_I32, expr_encode(ctx, stored, source));
 }
 
-void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted,
-                         StoreMode mode)
+void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, StoreMode mode)
 {
     Lowering *lowering = frame->lowering;
     Context *ctx = lowering->ctx;
@@ -61,8 +60,8 @@ static void lower_assign(Frame *frame, const Stmt *stmt)
         return;
     StoreMode mode = is_copy ? STORE_SET : stmt->mode;
     if (mode == STORE_SET && lower_as_words(frame, parts[0], parts[1]))
- return;
-if (mode == STORE_SET || mode == STORE_STREAM)
+        return;
+    if (mode == STORE_SET || mode == STORE_STREAM)
         store_raw_bits(ctx, &parts[0], &parts[1]);
     Frame writing = *frame;
     writing.target = tensor;
@@ -139,10 +138,13 @@ static void lower_predicated(const Frame *frame, const Stmt *stmt)
 static Expr *turning_point(const Frame *frame, Range range, Block body)
 {
     Context *ctx = frame->lowering->ctx;
-    const Expr *value = body.count == 1 && body.items[0]->kind == STMT_ASSIGN ? body.items[0]->value : NULL;
+    const Expr *value =
+        body.count == 1 && body.items[0]->kind == STMT_ASSIGN ? body.items[0]->value : NULL;
     Expr *point;
     bool is_below;
-    if (!value || value->op != OP_SELECT || !value->args[1]->reads || !value->args[2]->reads || value->reduces || frame->lowering->pass->workers > 1 || range_is_one_step(ctx, range) || range.index->spread.width == 1  ||
+    if (!value || value->op != OP_SELECT || !value->args[1]->reads || !value->args[2]->reads ||
+        value->reduces || frame->lowering->pass->workers > 1 || range_is_one_step(ctx, range) ||
+        range.index->spread.width == 1 ||
         !lane_threshold(ctx, value->args[0], range.index, &point, &is_below))
         return NULL;
     return point->is_index && is_known_on_entry(ctx, point) ? point : NULL;
@@ -169,7 +171,9 @@ static void lower_nest(Frame *frame, void *data)
     }
     Expr *point = turning_point(frame, range, body);
     if (point) {
-        spread_range(frame, (Range){range.index, range.start, expr_binary(ctx, OP_MIN, range.end, point)}, body, lower_nest, &inner);
+        spread_range(frame,
+                     (Range){range.index, range.start, expr_binary(ctx, OP_MIN, range.end, point)},
+                     body, lower_nest, &inner);
         range.start = expr_binary(ctx, OP_MAX, range.start, point);
     }
     spread_range(frame, range, body, lower_nest, &inner);
@@ -210,10 +214,10 @@ static void lower_block(Frame *frame, Block block)
     for (int i = 0; i < block.count; i++) {
         Block rest = {block.items + i, block.count - i, 0};
         if (frame->team == 1) {
- if (lower_interleaved(frame, rest))
- i++;
- else
- lower_stmt(frame, rest);
+            if (lower_interleaved(frame, rest))
+                i++;
+            else
+                lower_stmt(frame, rest);
             continue;
         }
         /* What is inside a statement is ordered by the barriers inside it, and not against itself.

@@ -141,16 +141,21 @@ static Expr *for_all_copies(const Spreader *spreader, Expr *condition)
 }
 
 /* One hint for each cache line that a whole step of the range would cover. */
-static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *copy, const Expr *load)
+static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *copy,
+                          const Expr *load)
 {
     enum { LINE_BYTES = 64 };
     Context *ctx = frame->lowering->ctx;
-    Expr *offset = expr_substitute(ctx, load_offset(ctx, load), spreader->range.index, expr_var(ctx, spreader->counter));
+    Expr *offset = expr_substitute(ctx, load_offset(ctx, load), spreader->range.index,
+                                   expr_var(ctx, spreader->counter));
     offset = translate(frame, copy, offset);
-    for (int at = 0; at < spread_span(spreader->spread); at += LINE_BYTES / type_info[load->stored].bytes) {
+    for (int at = 0; at < spread_span(spreader->spread);
+         at += LINE_BYTES / type_info[load->stored].bytes) {
         Expr *line = index_simplify(ctx, expr_add(ctx, offset, expr_int(ctx, at)));
-        Expr *args[] = {place(frame->lowering, frame->scope, line), expr_int(ctx, 0), expr_bool(ctx, true)};
-        Expr read = {OP_READ, load->type, 1, 3, args, ACCESS_SCALAR, load->stored, .tensor = load->tensor};
+        Expr *args[] = {place(frame->lowering, frame->scope, line), expr_int(ctx, 0),
+                        expr_bool(ctx, true)};
+        Expr read = {
+            OP_READ, load->type, 1, 3, args, ACCESS_SCALAR, load->stored, .tensor = load->tensor};
         emit(frame, (Stmt){STMT_PREFETCH, .target = expr_make(ctx, read)});
     }
 }
@@ -320,7 +325,8 @@ static void emit_loops(Spreader *spreader)
                            expr_binary(ctx, OP_EQ, past, expr_int(ctx, 0)));
     if (expr_is_int(begun, true))
         fast_loop(spreader, frame, &interior, spread.tiles);
-    /* Masks cost more than a short row's arithmetic, so a simple body also gets a loop of whole vectors. */
+    /* Masks cost more than a short row's arithmetic, so a simple body also gets a loop of whole
+     * vectors. */
     bool is_whole = is_plain && divides(spreader, spread.width);
     bool wants_middle =
         is_plain && spread.tiles > 1 && spread.workers == 1 && !has_inner_loops(spreader->body);

@@ -35,8 +35,10 @@ static bool is_half_of_pairs(const Frame *frame, const Expr *load, const Expr *r
 {
     int last = load->count - 1;
     return read->op == OP_READ && read->detail == ACCESS_STRIDED && expr_is_int(read->args[1], 2) &&
-           expr_is_int(read->args[2], true) && can_transpose(frame->lowering->machine, read->type) &&
-           expr_is_int(load->tensor->dims[last], 2) && expr_is_int(load->tensor->strides[last], 1) &&
+           expr_is_int(read->args[2], true) &&
+           can_transpose(frame->lowering->machine, read->type) &&
+           expr_is_int(load->tensor->dims[last], 2) &&
+           expr_is_int(load->tensor->strides[last], 1) &&
            (expr_is_int(load->args[last], 0) || expr_is_int(load->args[last], 1));
 }
 
@@ -45,14 +47,16 @@ static Expr *contiguous_at(Context *ctx, const Expr *read, Expr *distance)
 {
     Expr shape = *read;
     shape.detail = ACCESS_CONTIGUOUS;
-    shape.args = (Expr *[]){index_simplify(ctx, expr_add(ctx, read->args[0], distance)), expr_int(ctx, 1), read->args[2]};
+    shape.args = (Expr *[]){index_simplify(ctx, expr_add(ctx, read->args[0], distance)),
+                            expr_int(ctx, 1), read->args[2]};
     return expr_make(ctx, shape);
 }
 
 static Expr *read_half(Context *ctx, const Expr *load, const Expr *read)
 {
     int64_t half = load->args[load->count - 1]->value.integer;
-    Expr *vectors[] = {contiguous_at(ctx, read, expr_int(ctx, -half)), contiguous_at(ctx, read, expr_int(ctx, read->lanes - half))};
+    Expr *vectors[] = {contiguous_at(ctx, read, expr_int(ctx, -half)),
+                       contiguous_at(ctx, read, expr_int(ctx, read->lanes - half))};
     interleave(ctx, vectors, true);
     return vectors[half];
 }
@@ -61,9 +65,12 @@ static bool fill_pairs(Context *ctx, const Stmt *first, Stmt *second)
 {
     return first->kind == STMT_ASSIGN && second->kind == STMT_ASSIGN && first->mode == STORE_SET &&
            second->mode == STORE_SET && first->target->tensor == second->target->tensor &&
-           first->target->count > 0 && expr_is_int(first->target->args[first->target->count - 1], 0) &&
-           !first->value->reduces && !second->value->reduces && !first->target->detail && !second->target->detail &&
-           index_equal(ctx, expr_add(ctx, load_offset(ctx, first->target), expr_int(ctx, 1)), load_offset(ctx, second->target)) &&
+           first->target->count > 0 &&
+           expr_is_int(first->target->args[first->target->count - 1], 0) &&
+           !first->value->reduces && !second->value->reduces && !first->target->detail &&
+           !second->target->detail &&
+           index_equal(ctx, expr_add(ctx, load_offset(ctx, first->target), expr_int(ctx, 1)),
+                       load_offset(ctx, second->target)) &&
            !touches(stmt_accesses(ctx, second).reads, first->target->tensor);
 }
 
@@ -82,7 +89,8 @@ bool lower_interleaved(const Frame *frame, Block rest)
             return false;
         Expr *halves[2];
         for (int i = 0; i < 2; i++)
-            halves[i] = expr_splat(ctx, translate(frame, *copy, simplify(frame, rest.items[i]->value)), target->lanes);
+            halves[i] = expr_splat(
+                ctx, translate(frame, *copy, simplify(frame, rest.items[i]->value)), target->lanes);
         interleave(ctx, halves, false);
         for (int64_t i = 0; i < 2; i++) {
             PUSH(ctx, targets, contiguous_at(ctx, target, expr_int(ctx, i * target->lanes)));
@@ -101,9 +109,9 @@ Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *re
 {
     Context *ctx = frame->lowering->ctx;
     int lanes = read->lanes;
- if (is_half_of_pairs(frame, load, read))
- return read_half(ctx, load, read);
- const Expr *down = frame->rows ? load_step(ctx, load, frame->rows) : NULL;
+    if (is_half_of_pairs(frame, load, read))
+        return read_half(ctx, load, read);
+    const Expr *down = frame->rows ? load_step(ctx, load, frame->rows) : NULL;
     if (!down || !expr_is_int(down, 1) || frame->rows->spread.tiles != lanes ||
         !can_transpose(frame->lowering->machine, read->type) || !expr_is_int(read->args[2], true) ||
         load_checks(frame, load).count > 0)
@@ -111,9 +119,9 @@ Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *re
     Expr **vectors = NEW_ARRAY(ctx, Expr *, lanes);
     for (int lane = 0; lane < lanes; lane++) {
         Expr *row = expr_mul(ctx, read->args[1], expr_int(ctx, lane));
- vectors[lane] = contiguous_at(ctx, read, expr_sub(ctx, row, expr_int(ctx, copy->row)));
-}
-return exchanged(ctx, vectors, copy->row, 1);
+        vectors[lane] = contiguous_at(ctx, read, expr_sub(ctx, row, expr_int(ctx, copy->row)));
+    }
+    return exchanged(ctx, vectors, copy->row, 1);
 }
 
 /* One vector whose lane k is the fold of vectors[k], which are overwritten. */

@@ -137,7 +137,7 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
     if (access == ACCESS_SCALAR)
         lanes = 1;
     else if (!load->tensor->is_padded || access != ACCESS_CONTIGUOUS)
- mask = expr_and(ctx, translator->copy->mask, mask);
+        mask = expr_and(ctx, translator->copy->mask, mask);
     args[2] = expr_is_int(mask, true) ? expr_bool(ctx, true) : expr_splat(ctx, mask, lanes);
     Expr read = {OP_READ, load->type,  lanes,        3,
                  args,    (int)access, load->stored, .tensor = load->tensor};

@@ -4,8 +4,8 @@
 
 enum { SIGN = 1, MAGNITUDE = 2, BOTH = SIGN | MAGNITUDE, DEEPEST = 12 };
 
-/* `parts`: which bits of a float may be set. Its magnitude is only ever kept or cleared whole, since
- * its bits mean something else in f32. */
+/* `parts`: which bits of a float may be set. Its magnitude is only ever kept or cleared whole,
+ * since its bits mean something else in f32. */
 typedef struct Word {
     Expr *bits;
     int parts;
@@ -36,7 +36,8 @@ static Expr *bits_of_parts(const Packer *packer, int parts)
 /* NULL unless the read is of whole contiguous vectors. */
 static Expr *as_words(Context *ctx, const Expr *read)
 {
-    if (read->op != OP_READ || read->detail != ACCESS_CONTIGUOUS || !expr_is_int(read->args[2], true))
+    if (read->op != OP_READ || read->detail != ACCESS_CONTIGUOUS ||
+        !expr_is_int(read->args[2], true))
         return NULL;
     Expr words = *read;
     words.type = TYPE_I32;
@@ -53,7 +54,8 @@ static Expr *add_elements(const Packer *packer, Op op, Expr *a, Expr *b)
     Expr *rest = bits_of_parts(packer, MAGNITUDE);
     Expr *left = op == OP_ADD ? expr_and(ctx, a, rest) : expr_binary(ctx, OP_OR, a, top);
     Expr *differs = expr_binary(ctx, OP_XOR, a, op == OP_ADD ? b : expr_unary(ctx, OP_NOT, b));
-    return expr_binary(ctx, OP_XOR, expr_binary(ctx, op, left, expr_and(ctx, b, rest)), expr_and(ctx, differs, top));
+    return expr_binary(ctx, OP_XOR, expr_binary(ctx, op, left, expr_and(ctx, b, rest)),
+                       expr_and(ctx, differs, top));
 }
 
 static Word word_of(Packer *packer, Expr *expr, int depth);
@@ -70,7 +72,8 @@ static Word integer_word(Packer *packer, Expr *expr, int depth)
     Expr *b = expr->count > 1 ? word_of(packer, expr->args[1], depth).bits : a;
     if (!a || !b)
         return none;
-    return (Word){adds ? add_elements(packer, expr->op, a, b) : expr_rebuild(ctx, expr, (Expr *[]){a, b})};
+    return (Word){adds ? add_elements(packer, expr->op, a, b)
+                       : expr_rebuild(ctx, expr, (Expr *[]){a, b})};
 }
 
 static Word float_word(Packer *packer, Expr *expr, int depth)
@@ -80,7 +83,8 @@ static Word float_word(Packer *packer, Expr *expr, int depth)
     if (!a.bits || expr->op == OP_BITCAST)
         return a;
     if (expr->op == OP_NEG && expr->type == TYPE_F32)
-        return (Word){expr_binary(ctx, OP_XOR, a.bits, bits_of_parts(packer, SIGN)), a.parts | SIGN};
+        return (Word){expr_binary(ctx, OP_XOR, a.bits, bits_of_parts(packer, SIGN)),
+                      a.parts | SIGN};
     int kept = expr->op == OP_ABS && expr->type == TYPE_F32                  ? MAGNITUDE
                : expr->op == OP_AND && expr_is_int(expr->args[1], INT32_MIN) ? SIGN
                                                                              : 0;
@@ -103,7 +107,8 @@ static Word call_word(Packer *packer, const Expr *call, int depth)
         Word argument = word_of(packer, call->args[i], depth);
         if (!argument.bits)
             return none;
-        map_put(ctx, &inner.arguments, function->params.items[i], duplicate(ctx, &argument, sizeof argument));
+        map_put(ctx, &inner.arguments, function->params.items[i],
+                duplicate(ctx, &argument, sizeof argument));
     }
     return word_of(&inner, function->body.items[0]->value, depth);
 }
@@ -120,7 +125,8 @@ static Word word_of(Packer *packer, Expr *expr, int depth)
     }
     if (expr->op == OP_LOAD) {
         bool is_alike = is_float ? expr->stored == packer->stored
-                                 : type_is_integer(expr->stored) && type_info[expr->stored].raw == type_info[packer->stored].raw;
+                                 : type_is_integer(expr->stored) &&
+                                       type_info[expr->stored].raw == type_info[packer->stored].raw;
         Expr *read = is_alike ? translate(packer->frame, packer->copy, expr) : NULL;
         return read ? (Word){as_words(packer->frame->lowering->ctx, read), BOTH} : none;
     }
@@ -134,15 +140,17 @@ bool lower_as_words(const Frame *frame, Expr *target, Expr *value)
 {
     Lowering *lowering = frame->lowering;
     Context *ctx = lowering->ctx;
-    if (lowering->machine->target != TARGET_C || !type_is_narrow(target->stored) || !frame->lane.index ||
+    if (lowering->machine->target != TARGET_C || !type_is_narrow(target->stored) ||
+        !frame->lane.index ||
         frame->ranges.items[frame->ranges.count - 1].index != frame->lane.index)
         return false;
     int together = 4 / type_info[target->stored].bytes;
     Exprs targets = {0};
     Exprs values = {0};
     EACH (copy, frame->copies) {
-        if ((*copy)->tile % together != (*copy)->number % together || frame->copies.count % together ||
-            !expr_is_int((*copy)->mask, true) || !expr_is_int((*copy)->stores, true))
+        if ((*copy)->tile % together != (*copy)->number % together ||
+            frame->copies.count % together || !expr_is_int((*copy)->mask, true) ||
+            !expr_is_int((*copy)->stores, true))
             return false;
         /* Every copy must qualify, though only the first of each few is written. */
         Expr *words = as_words(ctx, translate_target(frame, *copy, target));

@@ -89,7 +89,8 @@ bool has_wide_values(Context *ctx, Block body)
     block_collect(ctx, body, &seen, &nodes);
     EACH (node, nodes)
         if (type_info[(*node)->type].bytes == 8 &&
-            (((*node)->op == OP_LOAD && (*node)->tensor->role == ROLE_INPUT) || (*node)->type == TYPE_F64))
+            (((*node)->op == OP_LOAD && (*node)->tensor->role == ROLE_INPUT) ||
+             (*node)->type == TYPE_F64))
             return true;
     return false;
 }

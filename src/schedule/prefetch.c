@@ -1,6 +1,6 @@
 /* A row kernel reads a row from memory in its first loop and then works in the cache, while memory
- * stands idle. This has its dearest later loop ask for what comes next. Rows that go through one loop
- * together do the same, since they are more streams than the hardware follows well. */
+ * stands idle. This has its dearest later loop ask for what comes next. Rows that go through one
+ * loop together do the same, since they are more streams than the hardware follows well. */
 #include "schedule/scheduler.h"
 
 /* The range of a statement that is one vector loop over a whole row; else no index. */
@@ -58,8 +58,9 @@ void offer_prefetching(Scheduler *s, Block body, Var *row)
                 continue;
             Expr *ahead = expr_substitute(ctx, *load, range.index, expr_var(ctx, host.index));
             if (i <= number)
-                ahead = expr_substitute(ctx, ahead, row,
-                                        expr_add(ctx, expr_var(ctx, row), expr_int(ctx, row->spread.tiles)));
+                ahead = expr_substitute(
+                    ctx, ahead, row,
+                    expr_add(ctx, expr_var(ctx, row), expr_int(ctx, row->spread.tiles)));
             PUSH(ctx, host.index->ahead, ahead);
         }
     }

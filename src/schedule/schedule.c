@@ -80,10 +80,11 @@ typedef struct Attempt {
     int64_t local_bytes; /* INT64_MAX where a requirement is broken */
 } Attempt;
 
-static Attempt attempt(Context *ctx, const Kernel *kernel, const Machine *machine, Config config, Config sizes)
+static Attempt attempt(Context *ctx, const Kernel *kernel, const Machine *machine, Config config,
+                       Config sizes)
 {
- Scheduler s = scheduler_new(ctx, machine, config);
- s.sizes = sizes;
+    Scheduler s = scheduler_new(ctx, machine, config);
+    s.sizes = sizes;
     do {
         s.when = expr_bool(ctx, true);
         s.kept = (Tensors){0};
@@ -109,8 +110,9 @@ static Attempt shrink_to_fit(Context *ctx, const Kernel *kernel, const Machine *
         if (config_get(pinned, knob.name, -1) >= 0)
             continue;
         for (int v = 1; v < knob.values.count && !fits(&best); v++) {
-            Attempt next = attempt(ctx, kernel, machine,
-                                   config_with(ctx, config, knob.name, knob.values.items[v]), (Config){0});
+            Attempt next =
+                attempt(ctx, kernel, machine,
+                        config_with(ctx, config, knob.name, knob.values.items[v]), (Config){0});
             best = next.local_bytes < best.local_bytes ? next : best;
         }
         config = best.s.asked;
@@ -156,7 +158,8 @@ typedef LIST(Config) Prefixes;
 
 /* Breadth first, so that where there are too many, those nearest the default are kept. A knob may
  * exist only for some values of an earlier one. */
-Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine, Config sizes)
+Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine,
+                             Config sizes)
 {
     Configs variants = {0};
     PUSH(ctx, variants, settle(ctx, kernel, machine, (Config){0}).s.chosen);
@@ -182,7 +185,7 @@ Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *
 
 Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine)
 {
- return schedule_variants_at(ctx, kernel, machine, (Config){0});
+    return schedule_variants_at(ctx, kernel, machine, (Config){0});
 }
 
 static bool same_layout(Context *ctx, const Tensor *a, const Tensor *b)

@@ -9,7 +9,8 @@
 Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine);
 
 /* Those of them that are worth timing at these sizes. */
-Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine, Config sizes);
+Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine,
+                             Config sizes);
 
 /* A kernel in Block IR. */
 typedef struct Scheduled {

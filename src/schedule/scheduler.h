@@ -21,7 +21,8 @@ typedef struct Scheduler {
     Config chosen;    /* every setting consulted so far */
     Knobs knobs;      /* the same, with the values on offer */
     bool is_fallback; /* building a pass for other sizes, which takes defaults and adds no knobs */
-    bool is_idle; /* building a pass that `sizes` never reach, whose settings are not worth varying */
+    bool is_idle; /* building a pass that `sizes` never reach, whose settings are not worth varying
+                   */
     Config sizes; /* at which the variants will be timed, if that is known */
     Expr *when;
     Map costs;      /* function -> its cost */
@@ -149,7 +150,8 @@ Spread register_tile(Scheduler *s, Type type, int width, int *rows);
 bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body);
 void tile_user_grid(Scheduler *s, const Stmt *grid);
 
-/* A block of a user's grid that is being filled, and what changes from one turn of it to the next. */
+/* A block of a user's grid that is being filled, and what changes from one turn of it to the next.
+ */
 typedef struct Level {
     struct Level *outer;
     Block *out;

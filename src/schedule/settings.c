@@ -12,12 +12,14 @@ typedef struct SettingInfo {
 
 /* docs/variants.md says what each one means. */
 static const SettingInfo settings[] = {
-    {"block", 1, 1 << 24},   {"width", 1, 16, true}, {"tiles", 1, 16},
-    {"rows", 1, 1024, true}, {"stream", 0, 1},       {"keep", 0, 1},
-    {"across", 0, 1},        {"split", 1, 4096},     {"columns", 16, 1 << 16, true},
-    {"edge", 8, 512, true},  {"pack", 0, 1},         {"block_m", 1, 4096},
-    {"block_n", 1, 4096},    {"block_k", 1, 4096},   {"tile_m", 1, 16},
-    {"tile_n", 1, 8},        {"prefetch", 0, 1}, {"matrix", 0, 1}, {"stages", 1, 4}, {"async", 0, 1}, {"bulk", 0, 1},     {"hold", 0, 1 << 16, true},
+    {"block", 1, 1 << 24},      {"width", 1, 16, true}, {"tiles", 1, 16},
+    {"rows", 1, 1024, true},    {"stream", 0, 1},       {"keep", 0, 1},
+    {"across", 0, 1},           {"split", 1, 4096},     {"columns", 16, 1 << 16, true},
+    {"edge", 8, 512, true},     {"pack", 0, 1},         {"block_m", 1, 4096},
+    {"block_n", 1, 4096},       {"block_k", 1, 4096},   {"tile_m", 1, 16},
+    {"tile_n", 1, 8},           {"prefetch", 0, 1},     {"matrix", 0, 1},
+    {"stages", 1, 4},           {"async", 0, 1},        {"bulk", 0, 1},
+    {"hold", 0, 1 << 16, true},
 };
 
 static bool is_among(Integers values, int64_t value)
@@ -97,7 +99,9 @@ int64_t choose(Scheduler *s, const char *name, const int64_t *values, int count)
 static Expr *bind_size(Rewriter *rewriter, Expr *expr)
 {
     const Config *sizes = rewriter->data;
-    int64_t size = expr->op == OP_VAR && expr->var->kind == VAR_SIZE ? config_get(*sizes, expr->var->name, -1) : -1;
+    int64_t size = expr->op == OP_VAR && expr->var->kind == VAR_SIZE
+                       ? config_get(*sizes, expr->var->name, -1)
+                       : -1;
     return size < 0 ? expr : expr_int(rewriter->ctx, size);
 }
 

@@ -354,7 +354,8 @@ static void choose_cpu_blocks(Tiler *tiler, Block body)
     Scheduler *s = tiler->s;
     Type type = tiler->products.items[0].left->type;
     tiler->row_spread = in_order;
-    tiler->column_spread = register_tile(s, type, choose_vector_width(s, body), &tiler->row_spread.tiles);
+    tiler->column_spread =
+        register_tile(s, type, choose_vector_width(s, body), &tiler->row_spread.tiles);
     int64_t span = spread_span(tiler->column_spread);
     int64_t bytes = type_info[type].bytes;
     const int64_t *caches = s->machine->cache_bytes;
@@ -471,8 +472,10 @@ bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body)
     Expr *is_large =
         expr_and(ctx, expr_less(ctx, few, tiler.row.end), expr_less(ctx, few, tiler.column.end));
     Expr *many = expr_int(ctx, MANY);
-    bool must_pack = holds_when_tuning(s, expr_and(ctx, expr_less(ctx, many, tiler.row.end), expr_less(ctx, many, tiler.column.end)));
-    if (expr_is_int(is_large, false) || s->machine->local_bytes < 16 << 10 || !CHOOSE(s, "pack", 1, must_pack ? -1 : 0))
+    bool must_pack = holds_when_tuning(s, expr_and(ctx, expr_less(ctx, many, tiler.row.end),
+                                                   expr_less(ctx, many, tiler.column.end)));
+    if (expr_is_int(is_large, false) || s->machine->local_bytes < 16 << 10 ||
+        !CHOOSE(s, "pack", 1, must_pack ? -1 : 0))
         return false;
     s->is_idle = holds_when_tuning(s, expr_unary(ctx, OP_NOT, is_large));
     if (!tile_matrix(s, tiler.products.items, tiler.products.count, axes, ordered, is_large))

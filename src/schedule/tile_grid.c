@@ -139,7 +139,7 @@ static void add_statements(const Tiler *tiler, Level *level, Block block)
         }
         stmt.body = (Block){0};
         spread_inside(s, (Block){&(Stmt *){&stmt}, 1, 1},
- tiler->fragments.rows ? (Style){1, 0, 1} : tiler->style);
+                      tiler->fragments.rows ? (Style){1, 0, 1} : tiler->style);
         if (stmt.kind == STMT_FOR)
             add_statements(tiler, &(Level){level, &stmt.body, stmt.ranges.items[0].index},
                            (*item)->body);
@@ -154,7 +154,9 @@ void tile_user_grid(Scheduler *s, const Stmt *grid)
     if (!workers)
         workers = s->is_gpu ? choose_workers(s) : 1;
     tiler.style.team = workers & -workers;
-    tiler.style.width = tiler.fragments.rows ? 2 : s->is_gpu ? (int)CHOOSE(s, "width", 4, 1) : choose_vector_width(s, grid->body);
+    tiler.style.width = tiler.fragments.rows ? 2
+                        : s->is_gpu          ? (int)CHOOSE(s, "width", 4, 1)
+                                             : choose_vector_width(s, grid->body);
     tiler.style.tiles = s->is_gpu ? 1 : (int)CHOOSE(s, "tiles", 4, 2);
     Stmt *pass = pass_add(s, workers);
     pass->ranges = grid->ranges;

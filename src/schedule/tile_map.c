@@ -77,7 +77,11 @@ static int choose_tiles(Scheduler *s, Block body, Var *lane, int width, bool has
     double cost = block_cost(s, body, lane) * (has_wide_values(s->ctx, body) ? 2 : 1);
     int64_t usual = cost <= LIGHT_BODY ? 4 : cost <= HEAVY_BODY ? 2 : 1;
     if (has_inner_loops(body))
-        return (int)CHOOSE(s, "tiles", any_wants_own_lanes(s, body, lane) ? 1 : has_rows ? 2 : 4, 1, 2, 4, has_rows ? 3 : 8);
+        return (int)CHOOSE(s, "tiles",
+                           any_wants_own_lanes(s, body, lane) ? 1
+                           : has_rows                         ? 2
+                                                              : 4,
+                           1, 2, 4, has_rows ? 3 : 8);
     if (width == 1)
         return (int)CHOOSE(s, "tiles", 1, usual);
     return (int)CHOOSE(s, "tiles", usual, 1, 2, 4, cost <= HEAVY_BODY ? 8 : -1);

@@ -6,13 +6,14 @@
 static const char *const read_operations[] = {
     [ACCESS_SCALAR] = "load",          [ACCESS_CONTIGUOUS] = "load",
     [ACCESS_ALIGNED] = "load_aligned", [ACCESS_STRIDED] = "load_strided",
-    [ACCESS_GATHERED] = "gather",      [ACCESS_PAIRS] = "load_pairs", [ACCESS_WORDS] = "load_words",
+    [ACCESS_GATHERED] = "gather",      [ACCESS_PAIRS] = "load_pairs",
+    [ACCESS_WORDS] = "load_words",
 };
 
 static const char *const write_operations[] = {
     [ACCESS_SCALAR] = "store",          [ACCESS_CONTIGUOUS] = "store",
     [ACCESS_ALIGNED] = "store_aligned", [ACCESS_STRIDED] = "store_strided",
-    [ACCESS_GATHERED] = "scatter", [ACCESS_WORDS] = "store_words",
+    [ACCESS_GATHERED] = "scatter",      [ACCESS_WORDS] = "store_words",
 };
 
 static Access access_of(const Expr *read)

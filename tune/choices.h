@@ -20,7 +20,7 @@ typedef struct Tuning {
 } Tuning;
 
 /* The winners for each device and size, then the best across each family. `kernel` is what
- * request_instantiate() made of `request`. None if it was never tuned. */
+ * transform_request() made of `request`. None if it was never tuned. */
 Choices choices_find(Context *ctx, Tuning *tuning, const Request *request, const Kernel *kernel);
 
 /* The one that generated code would take for a call like `call`, which needs only its device,

@@ -1,5 +1,6 @@
 /* The sizes of a task: those it is timed at, and the small ones that it is checked at. */
 #include "tune/task.h"
+#include "transform/transform.h"
 
 #include <math.h>
 
@@ -190,7 +191,7 @@ void task_settle(Context *ctx, Task *task)
 Task *task_copy(Context *ctx, const Task *task)
 {
     Task *copy = duplicate(ctx, task, sizeof *task);
-    copy->kernel = request_instantiate(ctx, &task->request);
+    copy->kernel = transform_request(ctx, &task->request);
     return copy;
 }
 

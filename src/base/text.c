@@ -163,3 +163,17 @@ const char *diagnostic_text(Context *ctx, const Diagnostic *diagnostic)
         text_format(&text, "note: %s\n", diagnostic->note);
     return text_string(&text);
 }
+
+bool names_have(Names names, const char *name)
+{
+    EACH (item, names)
+        if (same_text(*item, name))
+            return true;
+    return false;
+}
+
+void names_add_once(Context *ctx, Names *names, const char *name)
+{
+    if (!names_have(*names, name))
+        PUSH(ctx, *names, name);
+}

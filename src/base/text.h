@@ -18,6 +18,8 @@ void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
 /* Terminated, and never NULL. */
 const char *text_string(const Text *text);
 
+bool names_have(Names names, const char *name);
+void names_add_once(Context *ctx, Names *names, const char *name);
 const char *join_names(Context *ctx, Names names, const char *separator);
 
 /* The candidate that `name` is most likely a slip for, or NULL. */

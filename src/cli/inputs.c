@@ -1,5 +1,6 @@
 /* The ARGs of a command: their values, and what they say of a kernel's types and shapes. */
 #include "cli/inputs.h"
+#include "transform/transform.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -123,7 +124,8 @@ static bool is_operand(const Input *input)
 static const char *variable_of(const Request *request, const Input *input)
 {
     if (input->is_literal || !input->declared || !input->declared->is_tensor ||
-        bound_value(request->bindings, input->name))
+        bound_value(request->bindings, input->name) ||
+        (input->declared->is_derived && is_operand(input)))
         return NULL;
     return input->declared->type_variable;
 }
@@ -169,21 +171,24 @@ static bool same_shape(const Array *a, const Array *b)
 static void infer_shapes(Context *ctx, Job *job, Inputs inputs)
 {
     const Array *first = NULL;
-    bool are_alike = true;
+    bool are_alike = true, is_flat = true;
     Shapes shapes = {0};
     EACH (input, inputs) {
         if (!is_operand(input))
             continue;
         first = first ? first : &input->array;
         are_alike = are_alike && same_shape(first, &input->array);
+        is_flat = is_flat && input->array.rank == input->declared->batches + 1;
+        if (input->declared->is_derived)
+            continue;
         Shape shape = {input->name};
-        for (int d = 0; d < input->array.rank; d++)
+        for (int d = input->declared->batches; d < input->array.rank; d++)
             PUSH(ctx, shape.dims, format_text(ctx, "%" PRId64, input->array.dims[d]));
         PUSH(ctx, shapes, shape);
     }
-    if (are_alike && !job->request.transforms.count)
+    if (are_alike && !request_has_transform(&job->request, TRANSFORM_BATCH))
         job->like = first;
-    else
+    else if (!are_alike || !is_flat)
         job->request.shapes = shapes;
 }
 
@@ -259,7 +264,7 @@ void job_instantiate(Context *ctx, const Options *options, Job *job, Names words
     Request *request = &job->request;
     Inputs inputs = {0};
     if (words.count) {
-        Declareds parameters = request_parameters(ctx, request);
+        Declareds parameters = transform_parameters(ctx, request);
         inputs = name_inputs(ctx, request, parameters, words);
         EACH (input, inputs) {
             load_input(ctx, request, parameters, input);
@@ -270,7 +275,7 @@ void job_instantiate(Context *ctx, const Options *options, Job *job, Names words
         if (!request->shapes.count)
             infer_shapes(ctx, job, inputs);
     }
-    job->kernel = request_instantiate(ctx, request);
+    job->kernel = transform_request(ctx, request);
     EACH (input, inputs)
         PUSH(ctx, job->inputs, final_array(ctx, options, job, input));
 }

@@ -4,10 +4,11 @@
 
 #include "cli/cli.h"
 #include "interp/interp.h"
+#include "transform/transform.h"
 
-static bool is_written(const Tensor *tensor)
+static bool is_result(const Kernel *kernel, const Tensor *tensor)
 {
-    return tensor && tensor->role != ROLE_INPUT;
+    return tensor && tensor->role != ROLE_INPUT && tensor != kernel->record;
 }
 
 /* Before the work, which may be long. */
@@ -19,7 +20,7 @@ static void check_destination(Context *ctx, const char *path, const Kernel *kern
         fail_usage(ctx, "-o takes FILE.npy or FILE.safetensors, not '%s'", path);
     Names written = {0};
     EACH (param, kernel->params)
-        if (is_written(param->tensor))
+        if (is_result(kernel, param->tensor))
             PUSH(ctx, written, param->tensor->name);
     if (written.count > 1)
         fail_usage(ctx, "an npy file holds one array, but %s writes %s; use -o FILE.safetensors",
@@ -31,7 +32,7 @@ static Arrays read_outputs(Context *ctx, const Job *job, const Arguments *argume
     Arrays outputs = {0};
     for (int i = 0; i < job->kernel->params.count; i++) {
         const Argument *argument = &arguments->params[i];
-        if (!is_written(argument->tensor))
+        if (!is_result(job->kernel, argument->tensor))
             continue;
         Array output = arguments_read(ctx, argument);
         if (job->like) {
@@ -76,6 +77,8 @@ int command_run(Context *ctx, const Options *options)
         EntryPoint entry = {job.kernel, job.kernel->name, job.bindings, options->config};
         device_run(ctx, device, entry, arguments, options->threads);
     }
+    if (job.kernel->record)
+        check_verdict(ctx, job.kernel, arguments_record(arguments));
 
     Arrays outputs = read_outputs(ctx, &job, arguments);
     if (options->output)

@@ -91,9 +91,20 @@ static void print_listings(Listings listings)
     }
 }
 
-int command_show(Context *ctx, const Options *options)
+/* Nobody wrote a transformed kernel, so its source is its Tensor IR. */
+static const Stage *chosen_stage(Context *ctx, const Options *options)
 {
     const Stage *stage = find_stage(ctx, options->stage);
+    if (stage->text)
+        return stage;
+    Requests requests = resolve_requests(ctx, options);
+    bool is_transformed = options->transforms.count || (requests.count == 1 && requests.items[0].transforms.count);
+    return is_transformed ? find_stage(ctx, "tensor") : stage;
+}
+
+int command_show(Context *ctx, const Options *options)
+{
+    const Stage *stage = chosen_stage(ctx, options);
     Listings listings =
         stage->text ? stage_listings(ctx, options, stage) : source_listings(ctx, options);
     if (!options->json) {

@@ -2,6 +2,7 @@
 #include "cli/tasks.h"
 
 #include "tune/variant.h"
+#include "transform/transform.h"
 
 typedef struct Picking {
     Options options; /* with one target */
@@ -92,7 +93,7 @@ static Task task_at(Context *ctx, const Job *job, Config sizes)
     Task task = {job->request, job->kernel, job->inputs, .sizes = sizes};
     hint_at_size(ctx, &task.request, sizes);
     if (sizes.count)
-        task.kernel = request_instantiate(ctx, &task.request);
+        task.kernel = transform_request(ctx, &task.request);
     return task;
 }
 

@@ -1,4 +1,5 @@
 /* Loads built code, puts arguments on a device, and calls and times entry points. */
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 
@@ -15,6 +16,7 @@ struct Resident {
     const Device *device;
     const Arguments *arguments;
     Mirror *mirrors; /* one for each parameter, or NULL where the device uses the host's memory */
+    int64_t check[2 * RECORD_LENGTH]; /* room for a `kiln_check`, which begins as a record does */
 };
 
 /* ---- Loading ---- */
@@ -83,7 +85,8 @@ static void copy_written(Context *ctx, const Resident *resident, Direction direc
     const Arguments *arguments = resident->arguments;
     for (int i = 0; resident->mirrors && i < arguments->kernel->params.count; i++) {
         const Tensor *tensor = arguments->params[i].tensor;
-        if (tensor && tensor->role != ROLE_INPUT && resident->mirrors[i].bytes)
+        if (tensor && tensor->role != ROLE_INPUT && tensor != arguments->kernel->record &&
+            resident->mirrors[i].bytes)
             runtime_of(resident->device->kind)
                 ->copy(ctx, resident->device, &resident->mirrors[i], direction);
     }
@@ -126,13 +129,14 @@ static void add_tensor(Context *ctx, Slots *slots, const Resident *resident, int
 }
 
 /* What a thunk takes: the address of each argument's value. */
-static void **frame_new(Context *ctx, const Loaded *loaded, const Resident *resident)
+static void **frame_new(Context *ctx, const Loaded *loaded, Resident *resident)
 {
     const Arguments *arguments = resident->arguments;
     Slots slots = {0};
     EACH (slot, loaded->before)
         PUSH(ctx, slots, *slot);
-    for (int i = 0; i < arguments->kernel->params.count; i++) {
+    bool is_checked = arguments->kernel->record != NULL;
+    for (int i = 0; i < arguments->kernel->params.count - is_checked; i++) {
         if (arguments->params[i].tensor)
             add_tensor(ctx, &slots, resident, i);
         else
@@ -140,6 +144,8 @@ static void **frame_new(Context *ctx, const Loaded *loaded, const Resident *resi
     }
     for (int i = 0; i < arguments->kernel->sizes.count; i++)
         PUSH(ctx, slots, (Slot){.bits = (uint64_t)arguments->sizes[i]});
+    if (is_checked)
+        PUSH(ctx, slots, (Slot){.pointer = resident->check});
     EACH (slot, loaded->after)
         PUSH(ctx, slots, *slot);
 
@@ -154,7 +160,6 @@ static _Noreturn void fail_call(Context *ctx, Call call, int status)
     static const char *const reasons[] = {
         [STATUS_BAD_ARGUMENT] = "it refused its sizes or scalars (KILN_BAD_ARGUMENT)",
         [STATUS_NO_MEMORY] = "there is no memory for its scratch (KILN_NO_MEMORY)",
-        [STATUS_CHECK_FAILED] = "a check did not hold (KILN_CHECK_FAILED)",
         [STATUS_DEVICE_ERROR] = "the device reported an error (KILN_DEVICE_ERROR)",
     };
     const Binary *binary = call.loaded->binary;
@@ -172,13 +177,13 @@ typedef struct Calling {
     int frame_count, next_frame;
 } Calling;
 
-/* Timing includes this, so it does not divide. */
+/* Timing includes this, so it does not divide. A failed check is a result, and is in the record. */
 static void call_once(Context *ctx, void *data)
 {
     Calling *calling = data;
     int status =
         calling->call.loaded->thunks[calling->call.entry](calling->frames[calling->next_frame]);
-    if (status != STATUS_OK)
+    if (status != STATUS_OK && status != STATUS_CHECK_FAILED)
         fail_call(ctx, calling->call, status);
     if (++calling->next_frame == calling->frame_count)
         calling->next_frame = 0;
@@ -235,10 +240,14 @@ void call_run(Context *ctx, Call call, Resident *resident)
     const Device *device = call.loaded->binary->device;
     const Runtime *runtime = runtime_of(device->kind);
     Work work = work_of(ctx, call, &resident, 1, 1);
-    if (call.is_captured && runtime->perform_captured)
+    bool is_checked = resident->arguments->kernel->record != NULL;
+    if (call.is_captured && runtime->perform_captured && !is_checked)
         runtime->perform_captured(ctx, device, work);
     else
         runtime->perform(ctx, device, work);
+    if (is_checked)
+        memcpy(arguments_record(resident->arguments), resident->check,
+               RECORD_LENGTH * sizeof *resident->check);
 }
 
 double call_time(Context *ctx, Call call, Resident *const *residents, int count, int repeats)

@@ -7,6 +7,7 @@ static const Fragment support[] = {
     {"kiln_status(", "cuda/launch.h"},
     {"kiln_allocate(", "cuda/allocate.h"},
     {"kiln_this_device(", "cuda/device.h"},
+    {"kiln_close_record(", "cuda/record.h"},
     {0},
 };
 

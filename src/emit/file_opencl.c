@@ -224,6 +224,8 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
     add_template(out, "opencl/launch.h", NULL);
     if (strstr(launchers, "kiln_allocate("))
         add_template(out, "opencl/allocate.h", NULL);
+    if (strstr(launchers, "kiln_close_record("))
+        add_template(out, "opencl/record.h", NULL);
     text_add(out, launchers);
 }
 

@@ -19,6 +19,8 @@ static void add_tuning(Text *out, const Routine *routine)
 {
     const EntryPoint *entry = routine->entry;
     text_add(out, routine->name);
+    if (routine->kernel->derivation)
+        text_format(out, " = %s", routine->kernel->derivation);
     if (entry->bindings && entry->bindings[0])
         text_format(out, ", with %s", entry->bindings);
     if (entry->config.count)
@@ -147,13 +149,14 @@ static void add_prototype(Text *out, const Routine *routine)
     }
     Text comment = {ctx};
     EACH (param, routine->kernel->params)
+        if (!param->tensor || param->tensor != routine->kernel->record)
         describe_param(&comment, routine, *param, width);
     Requirements requirements = entry_requirements(ctx, routine->kernel);
     EACH (requirement, requirements)
         text_format(&comment, "requires %s\n", expr_text(ctx, requirement->condition));
     if (comment.length)
         add_comment(out, text_string(&comment));
-    print_line(out, 0, "%s;", signature_text(ctx, routine->name, routine->fields));
+    print_line(out, 0, "%s;", signature_text(ctx, routine->name, public_arguments(ctx, routine->kernel, routine->fields)));
 }
 
 GeneratedFile header_file(Unit *unit, const char *includes, const char *declarations)
@@ -166,6 +169,11 @@ GeneratedFile header_file(Unit *unit, const char *includes, const char *declarat
     text_format(&out, "#ifndef %s\n#define %s\n\n#include <stdint.h>\n%s\n", guard, guard,
                 includes);
     add_template(&out, "c/status.h", NULL);
+    bool is_checked = false;
+    EACH (routine, unit->routines)
+        is_checked |= routine->kernel->record != NULL;
+    if (is_checked)
+        add_template(&out, "c/check.h", NULL);
     text_format(&out, "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n%s", declarations);
     text_add(
         &out,

@@ -22,6 +22,7 @@ library_sources += files(
   'printer/table.c',
   'printer/uses.c',
   'printer/wrap.c',
+  'record.c',
   'signature.c',
   'unit.c',
   'variants.c',

@@ -92,8 +92,9 @@ const char *signature_text(Context *ctx, const char *name, Fields arguments)
 const char *generate_signature(Context *ctx, const Kernel *kernel, const char *name, Target target)
 {
     Printer *printer = printer_new(ctx, TARGET_C, ISA_PORTABLE);
+    Fields fields = name_arguments(ctx, printer, kernel, target, name);
     return signature_text(ctx, format_text(ctx, "%s%s", name, target_suffix(target)),
-                          name_arguments(ctx, printer, kernel, target, name));
+                          public_arguments(ctx, kernel, fields));
 }
 
 const Field *routine_field(Context *ctx, const Routine *routine, Param param)
@@ -132,14 +133,15 @@ void add_args_struct(Text *out, const Routine *routine)
     text_format(out, "} %s;\n\n", routine->args_type);
 }
 
-static const char *args_initializer(Context *ctx, const Routine *routine, Fields arguments)
+static const char *args_initializer(Context *ctx, const Routine *routine, Target target, Fields arguments)
 {
     Names values = {0};
     EACH (argument, arguments) {
         /* Kernels see a complex tensor as its parts. */
         bool counts_pairs =
             argument->is_offset && type_info[argument->tensor->declared].kind == KIND_COMPLEX;
-        PUSH(ctx, values, format_text(ctx, "%s%s", counts_pairs ? "2 * " : "", argument->name));
+        const char *own = record_value(routine->kernel, target, argument);
+        PUSH(ctx, values, own ? own : format_text(ctx, "%s%s", counts_pairs ? "2 * " : "", argument->name));
     }
     if (routine->scratch_slots)
         PUSH(ctx, values, "{NULL}");
@@ -152,8 +154,9 @@ static void add_thunk(Text *out, const Routine *routine)
 {
     Context *ctx = out->ctx;
     Names values = {0};
-    for (int i = 0; i < routine->fields.count; i++) {
-        const char *pointer = declaration(ctx, routine->fields.items[i].type, "*");
+    Fields arguments = public_arguments(ctx, routine->kernel, routine->fields);
+    for (int i = 0; i < arguments.count; i++) {
+        const char *pointer = declaration(ctx, arguments.items[i].type, "*");
         PUSH(ctx, values, format_text(ctx, "*(%s)kiln_arguments[%d]", pointer, i));
     }
     text_format(out, "int %s_call(void **kiln_arguments)\n{\n", routine->name);
@@ -165,21 +168,25 @@ void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *
 {
     Context *ctx = unit->ctx;
     Target target = unit->backend->target;
-    Fields arguments = name_arguments(ctx, unit->host, routine->kernel, target, unit->set->name);
-    print_line(out, 0, "%s", signature_text(ctx, routine->name, arguments));
+    const Kernel *kernel = routine->kernel;
+    Fields arguments = name_arguments(ctx, unit->host, kernel, target, unit->set->name);
+    print_line(out, 0, "%s", signature_text(ctx, routine->name, public_arguments(ctx, kernel, arguments)));
     text_add(out, "{\n");
     if (target == TARGET_OPENCL)
         add_refusal(out, "!program");
-    add_checks(unit, out, routine->kernel);
+    add_checks(unit, out, kernel);
+    if (kernel->record)
+        add_record_opening(out, kernel, target);
 
     const char *args = printer_fresh_name(unit->host, "args");
     const char *status = printer_fresh_name(unit->host, "status");
     print_line(out, 1, "%s %s = {%s};", routine->args_type, args,
-               args_initializer(ctx, routine, arguments));
+               args_initializer(ctx, routine, target, arguments));
     text_format(out, "    KILN_PROFILE_BEGIN(\"%s\");\n", routine->name);
     print_line(out, 1, "const int %s = %s(&%s);", status, callee, args);
     text_format(out, "    KILN_PROFILE_END(\"%s\");\n", routine->name);
-    text_format(out, "    return %s;\n}\n\n", status);
+    print_line(out, 1, "return %s;", kernel->record ? record_closing(ctx, kernel, target, arguments, status) : status);
+    text_add(out, "}\n\n");
     if (unit->set->thunks)
         add_thunk(out, routine);
 }

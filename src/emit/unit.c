@@ -11,6 +11,7 @@ static const Fragment shared_support[] = {
     {"kiln_fits_strided(", "c/fits_strided.h"},
     {"kiln_block_size(", "c/layout.h"},
     {"kiln_find_device(", "c/choose.h"},
+    {"kiln_report(", "c/report.h"},
     {0},
 };
 

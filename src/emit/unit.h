@@ -151,6 +151,19 @@ void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *
 /* A GPU file's host code from its plans on. `callees` has what add_routine() gave, by routine. */
 const char *launchers_text(Unit *unit, const Section *section, const char *const *callees);
 
+/* record.c */
+
+/* What callers pass: a checked kernel's record gives way to a `kiln_check` after the sizes. */
+Fields public_arguments(Context *ctx, const Kernel *kernel, Fields fields);
+
+/* What a checked entry point passes on for `field`; NULL if that is its own argument. */
+const char *record_value(const Kernel *kernel, Target target, const Field *field);
+void add_record_opening(Text *out, const Kernel *kernel, Target target);
+
+/* The expression that finishes the call and gives its status. */
+const char *record_closing(Context *ctx, const Kernel *kernel, Target target, Fields fields,
+                           const char *status);
+
 /* header.c */
 const char *banner_text(Unit *unit, const char *name);
 void add_prefixed(Text *out, const char *prefix, const char *text); /* each line */

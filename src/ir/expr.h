@@ -224,6 +224,10 @@ Expr *expr_narrow(Context *ctx, Type stored, Expr *x);
  * range whenever the indices that this load mentions are in theirs, wherever the load stands. */
 Expr *expr_load(Context *ctx, Tensor *tensor, Expr **subscripts, int checked);
 
+/* Only in a kernel that is yet to be given to `check`: bit OVERHANG_SHIFT + d of `checked` says
+ * that subscript d comes through a view's window, which may reach past the edge on purpose. */
+enum { OVERHANG_SHIFT = 16 };
+
 /* Shorthands. */
 Expr *expr_add(Context *ctx, Expr *a, Expr *b);
 Expr *expr_sub(Context *ctx, Expr *a, Expr *b);

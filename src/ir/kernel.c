@@ -54,3 +54,17 @@ Stmt *block_add(Context *ctx, Block *block, Stmt stmt)
     PUSH(ctx, *block, copy);
     return copy;
 }
+
+Var *index_new(Context *ctx, const char *name, const Expr *end)
+{
+    Var *index = var_new(ctx, VAR_INDEX, name, TYPE_I64);
+    index->low = 0;
+    /* An index whose range is always empty keeps loose bounds, since those must be consistent. */
+    index->high = end->high > 0 && end->high < INT32_MAX ? end->high - 1 : INT64_MAX;
+    return index;
+}
+
+Range range_new(Context *ctx, const char *name, Expr *start, Expr *end)
+{
+    return (Range){index_new(ctx, name, end), start, end};
+}

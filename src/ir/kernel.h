@@ -9,7 +9,7 @@
 #include "ir/expr.h"
 
 /* The language's eight, and room for a complex pair, batches and a tiler's own. */
-enum { MAX_RANK = 12 };
+enum { MAX_SOURCE_RANK = 8, MAX_RANK = 12 };
 
 typedef enum Role {
     ROLE_INPUT,
@@ -48,6 +48,12 @@ typedef struct Range {
 } Range;
 
 typedef LIST(Range) Ranges;
+
+Var *index_new(Context *ctx, const char *name, const Expr *end);
+Range range_new(Context *ctx, const char *name, Expr *start, Expr *end);
+
+/* A copy in which each reduction has an index of its own. */
+Expr *with_fresh_indices(Context *ctx, Expr *expr);
 
 typedef struct Stmt Stmt;
 typedef LIST(Stmt *) Block;
@@ -107,6 +113,9 @@ Stmt *block_add(Context *ctx, Block *block, Stmt stmt);
 /* A copy of the statements with every expression rewritten. */
 Block block_rewrite(Rewriter *rewriter, Block block);
 
+/* The same, but targets are visited as loads are. */
+Block block_rewrite_accesses(Rewriter *rewriter, Block block);
+
 /* Appends the nodes of all the statements' expressions, as expr_collect() does. */
 void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes);
 
@@ -152,6 +161,23 @@ typedef struct Requirement {
 typedef LIST(Param) Params;
 typedef LIST(Requirement) Requirements;
 
+/* The fields of a checked kernel's record. Sites count from 1, and 0 means no fault. */
+enum { RECORD_SITE, RECORD_VALUE, RECORD_LIMIT, RECORD_INDICES, RECORD_LENGTH = 15 };
+
+typedef enum SiteKind { SITE_SUBSCRIPT, SITE_DIVISION, SITE_ASSERTION } SiteKind;
+
+/* One thing that a checked kernel tests. */
+typedef struct Site {
+    SiteKind kind;
+    const char *text;
+    const char *tensor; /* or NULL */
+    Type type;          /* of the record's value; a float is there as its bits */
+    Names indices;
+    Position position;
+} Site;
+
+typedef LIST(Site) Sites;
+
 typedef struct Kernel {
     const char *name;
     const char *source; /* the definition as written, with the user's functions that it calls */
@@ -161,6 +187,9 @@ typedef struct Kernel {
     Requirements requirements; /* beyond that no dimension is negative or overflows */
     Block body;
     Position position;
+    const char *derivation; /* "batch(vjp(k))", or NULL if it is not transformed */
+    Tensor *record;         /* if it is checked: its last output, of RECORD_LENGTH i64 */
+    Sites sites;
 } Kernel;
 
 #endif

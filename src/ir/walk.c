@@ -66,7 +66,7 @@ static Expr *rewrite_target(Rewriter *rewriter, Expr *target)
     return expr_rebuild(rewriter->ctx, target, args);
 }
 
-Block block_rewrite(Rewriter *rewriter, Block block)
+static Block rewrite_block(Rewriter *rewriter, Block block, Expr *(*target)(Rewriter *, Expr *))
 {
     Block result = {0};
     EACH (item, block) {
@@ -77,14 +77,24 @@ Block block_rewrite(Rewriter *rewriter, Block block)
             Expr *end = rewrite(rewriter, range->end);
             PUSH(rewriter->ctx, stmt.ranges, (Range){range->index, start, end});
         }
-        stmt.target = stmt.target ? rewrite_target(rewriter, stmt.target) : NULL;
+        stmt.target = stmt.target ? target(rewriter, stmt.target) : NULL;
         stmt.value = stmt.value ? rewrite(rewriter, stmt.value) : NULL;
         stmt.step = stmt.step ? rewrite(rewriter, stmt.step) : NULL;
-        stmt.body = block_rewrite(rewriter, stmt.body);
-        stmt.otherwise = block_rewrite(rewriter, stmt.otherwise);
+        stmt.body = rewrite_block(rewriter, stmt.body, target);
+        stmt.otherwise = rewrite_block(rewriter, stmt.otherwise, target);
         block_add(rewriter->ctx, &result, stmt);
     }
     return result;
+}
+
+Block block_rewrite(Rewriter *rewriter, Block block)
+{
+    return rewrite_block(rewriter, block, rewrite_target);
+}
+
+Block block_rewrite_accesses(Rewriter *rewriter, Block block)
+{
+    return rewrite_block(rewriter, block, rewrite);
 }
 
 void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes)
@@ -145,4 +155,19 @@ Block block_without_dead_scratch(Context *ctx, Block block)
         if (read.count == known)
             return live;
     }
+}
+
+static Expr *rename_reduction(Rewriter *rewriter, Expr *expr)
+{
+    if (expr->op != OP_REDUCE)
+        return expr;
+    Context *ctx = rewriter->ctx;
+    Var *index = index_new(ctx, expr->var->name, expr->args[2]);
+    Expr *body = expr_substitute(ctx, expr->args[0], expr->var, expr_var(ctx, index));
+    return expr_reduce(ctx, (Reduction)expr->detail, index, expr->args[1], expr->args[2], body);
+}
+
+Expr *with_fresh_indices(Context *ctx, Expr *expr)
+{
+    return expr->reduces ? rewrite(&(Rewriter){ctx, rename_reduction}, expr) : expr;
 }

@@ -187,17 +187,32 @@ static Expr *load_at(Context *ctx, Tensor *tensor, Expr **subscripts, int checke
     return load;
 }
 
+/* From the dimensions of a view that a window has cut, as bits, to those of its parent. */
+static int cut_in_parent(const View *view, int cut)
+{
+    int in_parent = 0;
+    for (int d = 0, own = 0; d < view->parent->rank; d++)
+        if (view->windows[d].length)
+            in_parent |= ((cut >> own++ & 1) || view->windows[d].start) << d;
+    return in_parent;
+}
+
 Term view_element(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access)
 {
     Context *ctx = el->ctx;
-    for (; view->parent; view = view->parent)
+    int cut = 0;
+    for (; view->parent; view = view->parent) {
         step_to_parent(el, view, subscripts);
+        cut = cut_in_parent(view, cut);
+    }
     Ranges used = ranges_used(el, subscripts, view->rank);
     int checked = 0;
     for (int d = 0; d < view->rank; d++)
         if (!is_inside(el, used, subscripts[d], view->extents[d]) &&
             !test_on_entry(el, used, subscripts[d], view->extents[d], access))
             checked |= 1 << d;
+    if (request_has_transform(el->request, TRANSFORM_CHECK))
+        checked |= (checked & cut) << OVERHANG_SHIFT;
     subscripts[view->rank] = expr_int(ctx, 0);
     Term term =
         term_of(view->type, load_at(ctx, view->tensor, subscripts, checked, access->position));

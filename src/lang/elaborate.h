@@ -225,7 +225,6 @@ Symbol *declare_temporary(Elaborator *el, Space space, View *view, const Node *n
 void elaborate_kernel_body(Elaborator *el);
 
 /* binding.c */
-const Binding *find_binding(Bindings bindings, const char *name);
 Type binding_type(Context *ctx, const Binding *binding);
 Term binding_literal(Context *ctx, const Binding *binding);
 Term binding_value(Elaborator *el, const Binding *binding, Type type);

@@ -43,6 +43,9 @@ typedef struct Binding {
 
 typedef LIST(Binding) Bindings;
 
+/* The last of that name, or NULL. */
+const Binding *find_binding(Bindings bindings, const char *name);
+
 /* The shape of a function's operand. Each dimension is a number or the name of a size. */
 typedef struct Shape {
     const char *operand;
@@ -97,6 +100,8 @@ typedef struct Declared {
     int rank;                    /* -1 for a function's operand, which takes any shape */
     const char *sizes[MAX_RANK]; /* the name, where a dimension is just a size; else NULL */
     const char *fallback;        /* the default as written, or NULL */
+    bool is_derived;             /* a transformation added it */
+    int batches;                 /* how many leading dimensions `batch` gave it */
 } Declared;
 
 typedef LIST(Declared) Declareds;
@@ -108,7 +113,13 @@ Declareds request_parameters(Context *ctx, const Request *request);
 /* Whether a binding of that name would mean anything to the request. */
 bool request_can_bind(Context *ctx, const Request *request, const char *name);
 
-/* The kernel in Tensor IR. Its `name` is the C name. */
+bool request_has_transform(const Request *request, TransformKind kind);
+
+/* The size that each `batch` adds: BATCH, BATCH2 and so on, less any name that is taken. */
+Names request_batch_sizes(Context *ctx, const Request *request);
+
+/* The kernel in Tensor IR, before the request's transformations: transform_request() gives it after
+ * them. Its `name` is the C name. */
 Kernel *request_instantiate(Context *ctx, const Request *request);
 
 /* The type that operands of these two types are converted to. */

@@ -72,7 +72,7 @@ static void add_tune_names(Context *ctx, Statements statements, Names *names)
     }
 }
 
-static Names bindable_names(Context *ctx, const Request *request, const Definition *definition)
+static Names own_names(Context *ctx, const Request *request, const Definition *definition)
 {
     Names names = type_variables(ctx, definition);
     EACH (parameter, definition->params)
@@ -89,6 +89,41 @@ static Names bindable_names(Context *ctx, const Request *request, const Definiti
         EACH (dim, shape->dims)
             if (!size_from_text(*dim, &number))
                 names_add_once(ctx, &names, *dim);
+    return names;
+}
+
+bool request_has_transform(const Request *request, TransformKind kind)
+{
+    EACH (transform, request->transforms)
+        if (transform->kind == kind)
+            return true;
+    return false;
+}
+
+Names request_batch_sizes(Context *ctx, const Request *request)
+{
+    const Definition *definition = definition_of(ctx, request);
+    Names taken = own_names(ctx, request, definition), sizes = {0};
+    Parameters parameters = signature_parameters(ctx, definition);
+    EACH (parameter, parameters)
+        PUSH(ctx, taken, parameter->name->name);
+    EACH (transform, request->transforms) {
+        if (transform->kind != TRANSFORM_BATCH)
+            continue;
+        const char *name = "BATCH";
+        for (int number = 2; names_have(taken, name) || names_have(sizes, name); number++)
+            name = format_text(ctx, "BATCH%d", number);
+        PUSH(ctx, sizes, name);
+    }
+    return sizes;
+}
+
+static Names bindable_names(Context *ctx, const Request *request, const Definition *definition)
+{
+    Names names = own_names(ctx, request, definition);
+    Names batches = request_batch_sizes(ctx, request);
+    EACH (size, batches)
+        PUSH(ctx, names, *size);
     return names;
 }
 
@@ -129,10 +164,13 @@ static void check_names(Context *ctx, const Request *request, const Definition *
 static const char *default_name(Elaborator *el)
 {
     Names variables = type_variables(el->ctx, el->definition);
+    const char *name = el->request->name;
+    EACH (transform, el->request->transforms)
+        name = format_text(el->ctx, "%s_%s", name, transform_names[transform->kind]);
     if (variables.count == 0)
-        return el->request->name;
+        return name;
     Type type = requested_type(el, names_have(variables, "T") ? "T" : variables.items[0]);
-    return format_text(el->ctx, "%s_%s", el->request->name, type_name(type));
+    return format_text(el->ctx, "%s_%s", name, type_name(type));
 }
 
 static const char *whole_source(Context *ctx, const Definition *definition)
@@ -244,9 +282,6 @@ Kernel *request_instantiate(Context *ctx, const Request *request)
 {
     const Definition *definition = definition_of(ctx, request);
     check_names(ctx, request, definition);
-    if (request->transforms.count)
-        fail(ctx, request->transforms.items[0].position, "'%s' is not available",
-             transform_names[request->transforms.items[0].kind]);
     Kernel *kernel = try_request(ctx, request);
     if (!kernel && module_is_library(definition->module))
         explain_failure(ctx, request);

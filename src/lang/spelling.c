@@ -126,17 +126,3 @@ const char *suggest_name(Context *ctx, const char *name, Names candidates)
     const char *nearest = nearest_name(name, candidates);
     return nearest ? format_text(ctx, "did you mean '%s'?", nearest) : NULL;
 }
-
-bool names_have(Names names, const char *name)
-{
-    EACH (item, names)
-        if (same_text(*item, name))
-            return true;
-    return false;
-}
-
-void names_add_once(Context *ctx, Names *names, const char *name)
-{
-    if (!names_have(*names, name))
-        PUSH(ctx, *names, name);
-}

@@ -2,13 +2,13 @@
 #ifndef KILN_LANG_SYNTAX_H
 #define KILN_LANG_SYNTAX_H
 
+#include "base/text.h"
 #include "lang/lang.h"
 #include "lang/lexer.h"
 
 enum {
     MAX_SOURCE_BYTES = 1 << 20,
     MAX_NESTING = 200,
-    MAX_SOURCE_RANK = 8,
     MAX_OPERATIONS = 100000
 };
 
@@ -167,9 +167,6 @@ bool parameter_is_fixed(const Definition *first, int index);
 
 /* "did you mean 'x'?", or NULL. */
 const char *suggest_name(Context *ctx, const char *name, Names candidates);
-
-bool names_have(Names names, const char *name);
-void names_add_once(Context *ctx, Names *names, const char *name);
 
 struct Library {
     const Module *catalogue;

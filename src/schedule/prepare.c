@@ -5,40 +5,11 @@
 /* A call stays a call unless it only wraps a primitive, or is a little arithmetic on subscripts. */
 enum { LARGEST_WRAPPER = 1, LARGEST_INDEX_FUNCTION = 12 };
 
-Var *index_new(Context *ctx, const char *name, const Expr *end)
-{
-    Var *index = var_new(ctx, VAR_INDEX, name, TYPE_I64);
-    index->low = 0;
-    /* An index whose range is always empty keeps loose bounds, since those must be consistent. */
-    index->high = end->high > 0 && end->high < INT32_MAX ? end->high - 1 : INT64_MAX;
-    return index;
-}
-
-Range range_new(Context *ctx, const char *name, Expr *start, Expr *end)
-{
-    return (Range){index_new(ctx, name, end), start, end};
-}
-
 Block substitute_in(Context *ctx, Block block, Var *var, Expr *value)
 {
     Rewriter rewriter = {ctx};
     map_put(ctx, &rewriter.done, expr_var(ctx, var), value);
     return block_rewrite(&rewriter, block);
-}
-
-static Expr *rename_reduction(Rewriter *rewriter, Expr *expr)
-{
-    if (expr->op != OP_REDUCE)
-        return expr;
-    Context *ctx = rewriter->ctx;
-    Var *index = index_new(ctx, expr->var->name, expr->args[2]);
-    Expr *body = expr_substitute(ctx, expr->args[0], expr->var, expr_var(ctx, index));
-    return expr_reduce(ctx, (Reduction)expr->detail, index, expr->args[1], expr->args[2], body);
-}
-
-Expr *with_fresh_indices(Context *ctx, Expr *expr)
-{
-    return expr->reduces ? rewrite(&(Rewriter){ctx, rename_reduction}, expr) : expr;
 }
 
 static bool is_trivial(Context *ctx, const Function *function)

@@ -45,9 +45,6 @@ int64_t smaller_of(int64_t a, int64_t b);
 int64_t round_up(int64_t count, int64_t step);
 
 /* prepare.c */
-Var *index_new(Context *ctx, const char *name, const Expr *end);
-Range range_new(Context *ctx, const char *name, Expr *start, Expr *end);
-Expr *with_fresh_indices(Context *ctx, Expr *expr);
 Block substitute_in(Context *ctx, Block block, Var *var, Expr *value);
 Block prepare_statements(Scheduler *s, const Kernel *kernel);
 void use_cheaper_formulas(Context *ctx, Block block);

@@ -42,6 +42,11 @@ Argument *arguments_find(const Arguments *arguments, const char *name)
     return NULL;
 }
 
+int64_t *arguments_record(const Arguments *arguments)
+{
+    return (void *)arguments->params[arguments->kernel->params.count - 1].buffer.data;
+}
+
 /* Its place among the kernel's sizes, or -1. */
 static int size_slot(const Arguments *arguments, const Var *var)
 {

@@ -75,6 +75,9 @@ int argument_rank(const Argument *argument);
 /* NULL if the kernel has no such parameter. */
 Argument *arguments_find(const Arguments *arguments, const char *name);
 
+/* The memory of a checked kernel's record. */
+int64_t *arguments_record(const Arguments *arguments);
+
 /* Gives a tensor its contents, in its logical shape and declared type, or a scalar or size its
  * value, of rank 0. The data must last until arguments_complete(). Fails on an unknown name. */
 void arguments_give(Context *ctx, Arguments *arguments, const char *name, const Array *array);

@@ -1,2 +1,6 @@
 library_sources += files(
+  'apply.c',
+  'batch.c',
+  'check.c',
+  'faults.c',
 )

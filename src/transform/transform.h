@@ -14,9 +14,14 @@ Kernel *transform_vjp(Context *ctx, const Kernel *kernel);
 /* Gives a leading dimension of extent `size` to the tensors named (all, if none is) and to those
  * that are written. `size` is a constant or a new VAR_SIZE. */
 Kernel *transform_batch(Context *ctx, const Kernel *kernel, Names operands, Expr *size);
+bool batch_covers(Names operands, const char *name, Role role);
 
-/* Also finds the first subscript out of range, division by zero or failed assertion. */
+/* Also finds the first subscript out of range, division by zero or failed assertion, and writes it
+ * to a last output, the kernel's `record`. */
 Kernel *transform_check(Context *ctx, const Kernel *kernel);
+
+/* Fails, saying what went wrong and where, unless the record that a call left is empty. */
+void check_verdict(Context *ctx, const Kernel *kernel, const int64_t *record);
 
 /* The kernel of a request with its transformations applied; request_instantiate() leaves them. */
 Kernel *transform_request(Context *ctx, const Request *request);

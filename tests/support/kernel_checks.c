@@ -9,6 +9,7 @@
 #include "language.h"
 #include "lower/lower.h"
 #include "schedule/schedule.h"
+#include "transform/transform.h"
 
 /* Variants in one file, and elements checked in each tensor. */
 enum { BATCH = 64, SAMPLES = 3000 };
@@ -53,7 +54,7 @@ EntryPoint kernel_case_entry(Context *ctx, const KernelCase *source, int number)
         Source text = {source->file, file.bytes, file.length};
         request.module = module_load(ctx, duplicate(ctx, &text, sizeof text));
     }
-    return (EntryPoint){request_instantiate(ctx, &request),
+    return (EntryPoint){transform_request(ctx, &request),
                         format_text(ctx, "%s_%d", source->name, number),
                         .config = config_parse(ctx, source->config ? source->config : "")};
 }

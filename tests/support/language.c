@@ -1,5 +1,6 @@
 /* Kernels from a line of source. */
 #include "language.h"
+#include "transform/transform.h"
 
 #include <string.h>
 
@@ -41,7 +42,7 @@ Request request_of_text(Context *ctx, const char *source, const char *bindings)
 Kernel *instantiate_text(Context *ctx, const char *source, const char *bindings)
 {
     Request request = request_of_text(ctx, source, bindings);
-    Kernel *kernel = request_instantiate(ctx, &request);
+    Kernel *kernel = transform_request(ctx, &request);
     verify_kernel(ctx, kernel);
     return kernel;
 }

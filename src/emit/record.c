@@ -1,0 +1,110 @@
+/* A checked kernel's entry point. The kernel writes its record as a small output, which the entry
+ * point provides, waits for and turns into the caller's `kiln_check`. */
+#include "emit/unit.h"
+
+#include <string.h>
+
+static const struct Keeper {
+    const char *type;      /* of `kiln_found`, with what follows the name */
+    const char *suffix;
+    const char *open;      /* gives a status; or NULL */
+    const char *tensor;    /* the kernel's argument */
+    const char *close;     /* a function of the status, the next, the sites and the `kiln_check` */
+    const char *arguments;
+} keepers[TARGET_COUNT] = {
+    [TARGET_C] = {"int64_t", "[KILN_RECORD_LENGTH]", NULL, "kiln_found", "kiln_report",
+                  "kiln_found"},
+    [TARGET_CUDA] = {"int64_t *", " = NULL", "kiln_open_record(&kiln_found, stream)", "kiln_found",
+                     "kiln_close_record", "kiln_found, stream"},
+    [TARGET_OPENCL] = {"kiln_record", "", "kiln_open_record(&kiln_found, program)",
+                       "kiln_found.buffer", "kiln_close_record", "&kiln_found, queue, done"},
+};
+
+static bool is_record(const Kernel *kernel, const Field *field)
+{
+    return kernel->record && field->tensor == kernel->record;
+}
+
+Fields public_arguments(Context *ctx, const Kernel *kernel, Fields fields)
+{
+    Fields arguments = {0};
+    const char *waiting = NULL;
+    EACH (field, fields) {
+        if (is_record(kernel, field)) {
+            waiting = field->is_offset ? waiting : field->name;
+            continue;
+        }
+        if (waiting && !field->var) {
+            PUSH(ctx, arguments, (Field){"kiln_check *", waiting});
+            waiting = NULL;
+        }
+        PUSH(ctx, arguments, *field);
+    }
+    if (waiting)
+        PUSH(ctx, arguments, (Field){"kiln_check *", waiting});
+    return arguments;
+}
+
+const char *record_value(const Kernel *kernel, Target target, const Field *field)
+{
+    if (is_record(kernel, field))
+        return field->is_offset ? "0" : keepers[target].tensor;
+    bool is_event = !field->tensor && !field->var && same_text(field->type, "cl_event *");
+    return kernel->record && is_event ? "&kiln_found.written" : NULL;
+}
+
+/* Without its indentation, and short enough for any compiler. */
+static const char *line_literal(Context *ctx, Position position)
+{
+    enum { LONGEST = 200 };
+    if (!position.source)
+        return "\"\"";
+    const char *line = position.source->text + position.offset;
+    while (line > position.source->text && line[-1] != '\n')
+        line--;
+    line += strspn(line, " \t");
+    size_t length = strcspn(line, "\r\n");
+    return string_literal(ctx, line, length < LONGEST ? length : LONGEST);
+}
+
+static const char *quoted(Context *ctx, const char *text)
+{
+    return string_literal(ctx, text, strlen(text));
+}
+
+static void add_sites(Text *out, Sites sites)
+{
+    Context *ctx = out->ctx;
+    text_add(out, "    static const kiln_site kiln_sites[] = {\n");
+    EACH (site, sites)
+        print_line(out, 2, "{%d, %d, %d, %s, %s, %s, %s},",
+                   site->position.source ? position_line(site->position) : 0, site->indices.count,
+                   type_is_float(site->type) ? type_info[site->type].bytes : 0,
+                   quoted(ctx, site->text), quoted(ctx, site->tensor ? site->tensor : ""),
+                   quoted(ctx, join_names(ctx, site->indices, ", ")),
+                   line_literal(ctx, site->position));
+    text_add(out, "    };\n");
+}
+
+void add_record_opening(Text *out, const Kernel *kernel, Target target)
+{
+    const struct Keeper *keeper = &keepers[target];
+    if (kernel->sites.count)
+        add_sites(out, kernel->sites);
+    print_line(out, 1, "%s%s;", declaration(out->ctx, keeper->type, "kiln_found"), keeper->suffix);
+    if (!keeper->open)
+        return;
+    print_line(out, 1, "const int kiln_opened = %s;", keeper->open);
+    text_add(out, "    if (kiln_opened != KILN_OK)\n        return kiln_opened;\n");
+}
+
+const char *record_closing(Context *ctx, const Kernel *kernel, Target target, Fields fields,
+                           const char *status)
+{
+    const Field *field = fields.items;
+    while (!is_record(kernel, field))
+        field++;
+    return format_text(ctx, "%s(%s, %s, %s, %s)", keepers[target].close, status,
+                       keepers[target].arguments, kernel->sites.count ? "kiln_sites" : "NULL",
+                       field->name);
+}

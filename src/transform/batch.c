@@ -1,0 +1,167 @@
+/* batch: a leading dimension for some tensors, and for whatever is computed from them. */
+#include "transform/transform.h"
+
+#include "base/text.h"
+#include "ir/access.h"
+
+typedef struct Batcher {
+    Context *ctx;
+    Expr *size;
+    Map batched; /* a tensor -> the same with the new dimension */
+    Expr *index; /* of the statement at hand */
+} Batcher;
+
+bool batch_covers(Names operands, const char *name, Role role)
+{
+    return role != ROLE_INPUT || !operands.count || names_have(operands, name);
+}
+
+/* Nothing says how far apart copies of a strided tensor lie, so the caller does. */
+static void set_strides(Context *ctx, Tensor *batched, const Tensor *tensor)
+{
+    Var *stride =
+        var_new(ctx, VAR_SIZE, format_text(ctx, "%s_batch_stride", tensor->name), TYPE_I64);
+    if (tensor->strides[0]->op == OP_VAR && same_text(tensor->strides[0]->var->name, stride->name))
+        stride->name = format_text(ctx, "%s%d", stride->name, batched->rank);
+    stride->low = INT64_MIN;
+    Expr *parts = expr_int(ctx, tensor->declared == tensor->type ? 1 : 2);
+    batched->strides[0] = expr_mul(ctx, parts, expr_var(ctx, stride));
+    for (int d = 0; d < tensor->rank; d++)
+        batched->strides[d + 1] = tensor->strides[d];
+}
+
+static Tensor *add_dimension(Batcher *batcher, const Tensor *tensor)
+{
+    Context *ctx = batcher->ctx;
+    if (tensor->rank - (tensor->declared != tensor->type) >= MAX_SOURCE_RANK)
+        fail(ctx, tensor->position, "'%s' cannot be batched: rank is limited to %d", tensor->name,
+             MAX_SOURCE_RANK);
+    Expr *dims[MAX_RANK] = {batcher->size};
+    for (int d = 0; d < tensor->rank; d++)
+        dims[d + 1] = tensor->dims[d];
+    Tensor *batched =
+        tensor_new(ctx, tensor->name, tensor->role, tensor->type, tensor->rank + 1, dims);
+    batched->declared = tensor->declared;
+    batched->position = tensor->position;
+    if (!tensor_is_dense(ctx, tensor))
+        set_strides(ctx, batched, tensor);
+    map_put(ctx, &batcher->batched, tensor, batched);
+    return batched;
+}
+
+static bool is_batched(const Batcher *batcher, Stmt *stmt)
+{
+    Exprs accesses = all_accesses(batcher->ctx, stmt_accesses(batcher->ctx, stmt));
+    EACH (access, accesses)
+        if (map_get(&batcher->batched, (*access)->tensor))
+            return true;
+    return false;
+}
+
+/* A later write can batch a temporary that an earlier statement reads, so this repeats. A grid is
+ * batched as a whole, and its locals are each program's own already. */
+static void batch_temporaries(Batcher *batcher, Block body)
+{
+    for (int known = -1; known != batcher->batched.count;) {
+        known = batcher->batched.count;
+        EACH (stmt, body) {
+            if (!is_batched(batcher, *stmt))
+                continue;
+            Exprs writes = stmt_accesses(batcher->ctx, *stmt).writes;
+            EACH (write, writes)
+                if ((*write)->tensor->role == ROLE_TEMPORARY &&
+                    !map_get(&batcher->batched, (*write)->tensor))
+                    add_dimension(batcher, (*write)->tensor);
+        }
+    }
+}
+
+static Expr *batch_access(Rewriter *rewriter, Expr *expr)
+{
+    const Batcher *batcher = rewriter->data;
+    Tensor *batched = expr->op == OP_LOAD ? map_get(&batcher->batched, expr->tensor) : NULL;
+    if (!batched)
+        return expr;
+    Expr *subscripts[MAX_RANK] = {batcher->index};
+    for (int d = 0; d < expr->count; d++)
+        subscripts[d + 1] = expr->args[d];
+    Expr shape = *expr;
+    shape.tensor = batched;
+    shape.count++;
+    shape.args = subscripts;
+    shape.detail <<= 1;
+    return expr_make(rewriter->ctx, shape);
+}
+
+static Stmt *batch_statement(Batcher *batcher, Stmt *stmt)
+{
+    Context *ctx = batcher->ctx;
+    Range batch = range_new(ctx, "batch", expr_int(ctx, 0), batcher->size);
+    batcher->index = expr_var(ctx, batch.index);
+    Stmt *copy =
+        block_rewrite_accesses(&(Rewriter){ctx, batch_access, batcher}, (Block){&stmt, 1, 1})
+            .items[0];
+    Ranges own = copy->ranges;
+    copy->ranges = (Ranges){0};
+    PUSH(ctx, copy->ranges, batch);
+    EACH (range, own)
+        PUSH(ctx, copy->ranges, *range);
+    return copy;
+}
+
+static void add_size(Context *ctx, Vars *sizes, Var *size)
+{
+    EACH (known, *sizes)
+        if (*known == size)
+            return;
+    PUSH(ctx, *sizes, size);
+}
+
+/* Those that the kernel had already keep their order within one expression. */
+static void add_sizes_in(Context *ctx, Vars *sizes, Vars before, Expr *expr)
+{
+    Map seen = {0};
+    Exprs nodes = {0};
+    expr_collect(ctx, expr, &seen, &nodes);
+    EACH (size, before)
+        if (map_get(&seen, expr_var(ctx, *size)))
+            add_size(ctx, sizes, *size);
+    EACH (node, nodes)
+        if ((*node)->op == OP_VAR && (*node)->var->kind == VAR_SIZE)
+            add_size(ctx, sizes, (*node)->var);
+}
+
+/* In order of first appearance, as if the new signature had been written. */
+static Vars sizes_of(Context *ctx, Params params, Vars before)
+{
+    Vars sizes = {0};
+    EACH (param, params) {
+        const Tensor *tensor = param->tensor;
+        for (int d = 0; tensor && d < tensor->rank; d++)
+            add_sizes_in(ctx, &sizes, before, tensor->dims[d]);
+        for (int d = 0; tensor && d < tensor->rank; d++)
+            add_sizes_in(ctx, &sizes, before, tensor->strides[d]);
+    }
+    EACH (size, before)
+        add_size(ctx, &sizes, *size);
+    return sizes;
+}
+
+Kernel *transform_batch(Context *ctx, const Kernel *kernel, Names operands, Expr *size)
+{
+    Batcher batcher = {ctx, size};
+    Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
+    result->params = (Params){0};
+    EACH (param, kernel->params) {
+        const Tensor *tensor = param->tensor;
+        bool gains = tensor && batch_covers(operands, tensor->name, tensor->role);
+        PUSH(ctx, result->params, gains ? (Param){add_dimension(&batcher, tensor)} : *param);
+    }
+    result->sizes = sizes_of(ctx, result->params, kernel->sizes);
+    batch_temporaries(&batcher, kernel->body);
+    result->body = (Block){0};
+    EACH (stmt, kernel->body)
+        PUSH(ctx, result->body,
+             is_batched(&batcher, *stmt) ? batch_statement(&batcher, *stmt) : *stmt);
+    return result;
+}

@@ -1,0 +1,26 @@
+/* What can go wrong in a statement, as conditions over its indices. `check` searches them. */
+#ifndef KILN_TRANSFORM_FAULTS_H
+#define KILN_TRANSFORM_FAULTS_H
+
+#include "ir/kernel.h"
+
+typedef struct Fault {
+    Site site;           /* less its position and indices, which are the statement's */
+    Ranges ranges;       /* the statement's, then those of the reductions around it */
+    Expr *happens;       /* bool */
+    Expr *value, *limit; /* i64, for the record */
+} Fault;
+
+typedef LIST(Fault) Faults;
+
+/* Start one as `{ctx}`, and keep it for a whole kernel. */
+typedef struct FaultFinder {
+    Context *ctx;
+    Map risky;    /* a node -> whether anything in it can go wrong */
+    Map watchers; /* a function -> the one that tells whether it divides by zero */
+} FaultFinder;
+
+/* Operands first, and without those of its body. */
+Faults statement_faults(FaultFinder *finder, const Stmt *stmt);
+
+#endif

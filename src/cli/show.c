@@ -98,7 +98,8 @@ static const Stage *chosen_stage(Context *ctx, const Options *options)
     if (stage->text)
         return stage;
     Requests requests = resolve_requests(ctx, options);
-    bool is_transformed = options->transforms.count || (requests.count == 1 && requests.items[0].transforms.count);
+    bool is_transformed =
+        options->transforms.count || (requests.count == 1 && requests.items[0].transforms.count);
     return is_transformed ? find_stage(ctx, "tensor") : stage;
 }
 

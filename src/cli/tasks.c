@@ -1,8 +1,8 @@
 /* From the command line to the kernels, devices and sizes that `tune` and `bench` measure. */
 #include "cli/tasks.h"
 
-#include "tune/variant.h"
 #include "transform/transform.h"
+#include "tune/variant.h"
 
 typedef struct Picking {
     Options options; /* with one target */

@@ -150,13 +150,15 @@ static void add_prototype(Text *out, const Routine *routine)
     Text comment = {ctx};
     EACH (param, routine->kernel->params)
         if (!param->tensor || param->tensor != routine->kernel->record)
-        describe_param(&comment, routine, *param, width);
+            describe_param(&comment, routine, *param, width);
     Requirements requirements = entry_requirements(ctx, routine->kernel);
     EACH (requirement, requirements)
         text_format(&comment, "requires %s\n", expr_text(ctx, requirement->condition));
     if (comment.length)
         add_comment(out, text_string(&comment));
-    print_line(out, 0, "%s;", signature_text(ctx, routine->name, public_arguments(ctx, routine->kernel, routine->fields)));
+    print_line(out, 0, "%s;",
+               signature_text(ctx, routine->name,
+                              public_arguments(ctx, routine->kernel, routine->fields)));
 }
 
 GeneratedFile header_file(Unit *unit, const char *includes, const char *declarations)

@@ -5,11 +5,11 @@
 #include <string.h>
 
 static const struct Keeper {
-    const char *type;      /* of `kiln_found`, with what follows the name */
+    const char *type; /* of `kiln_found`, with what follows the name */
     const char *suffix;
-    const char *open;      /* gives a status; or NULL */
-    const char *tensor;    /* the kernel's argument */
-    const char *close;     /* a function of the status, the next, the sites and the `kiln_check` */
+    const char *open;   /* gives a status; or NULL */
+    const char *tensor; /* the kernel's argument */
+    const char *close;  /* a function of the status, the next, the sites and the `kiln_check` */
     const char *arguments;
 } keepers[TARGET_COUNT] = {
     [TARGET_C] = {"int64_t", "[KILN_RECORD_LENGTH]", NULL, "kiln_found", "kiln_report",
@@ -72,7 +72,7 @@ static const char *quoted(Context *ctx, const char *text)
     return string_literal(ctx, text, strlen(text));
 }
 
-static void add_sites(Text *out, Sites sites)
+static void add_sites(Text *out, CheckSites sites)
 {
     Context *ctx = out->ctx;
     text_add(out, "    static const kiln_site kiln_sites[] = {\n");

@@ -133,7 +133,8 @@ void add_args_struct(Text *out, const Routine *routine)
     text_format(out, "} %s;\n\n", routine->args_type);
 }
 
-static const char *args_initializer(Context *ctx, const Routine *routine, Target target, Fields arguments)
+static const char *args_initializer(Context *ctx, const Routine *routine, Target target,
+                                    Fields arguments)
 {
     Names values = {0};
     EACH (argument, arguments) {
@@ -141,7 +142,8 @@ static const char *args_initializer(Context *ctx, const Routine *routine, Target
         bool counts_pairs =
             argument->is_offset && type_info[argument->tensor->declared].kind == KIND_COMPLEX;
         const char *own = record_value(routine->kernel, target, argument);
-        PUSH(ctx, values, own ? own : format_text(ctx, "%s%s", counts_pairs ? "2 * " : "", argument->name));
+        PUSH(ctx, values,
+             own ? own : format_text(ctx, "%s%s", counts_pairs ? "2 * " : "", argument->name));
     }
     if (routine->scratch_slots)
         PUSH(ctx, values, "{NULL}");
@@ -170,7 +172,8 @@ void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *
     Target target = unit->backend->target;
     const Kernel *kernel = routine->kernel;
     Fields arguments = name_arguments(ctx, unit->host, kernel, target, unit->set->name);
-    print_line(out, 0, "%s", signature_text(ctx, routine->name, public_arguments(ctx, kernel, arguments)));
+    print_line(out, 0, "%s",
+               signature_text(ctx, routine->name, public_arguments(ctx, kernel, arguments)));
     text_add(out, "{\n");
     if (target == TARGET_OPENCL)
         add_refusal(out, "!program");
@@ -185,7 +188,8 @@ void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *
     text_format(out, "    KILN_PROFILE_BEGIN(\"%s\");\n", routine->name);
     print_line(out, 1, "const int %s = %s(&%s);", status, callee, args);
     text_format(out, "    KILN_PROFILE_END(\"%s\");\n", routine->name);
-    print_line(out, 1, "return %s;", kernel->record ? record_closing(ctx, kernel, target, arguments, status) : status);
+    print_line(out, 1, "return %s;",
+               kernel->record ? record_closing(ctx, kernel, target, arguments, status) : status);
     text_add(out, "}\n\n");
     if (unit->set->thunks)
         add_thunk(out, routine);

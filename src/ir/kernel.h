@@ -167,16 +167,16 @@ enum { RECORD_SITE, RECORD_VALUE, RECORD_LIMIT, RECORD_INDICES, RECORD_LENGTH = 
 typedef enum SiteKind { SITE_SUBSCRIPT, SITE_DIVISION, SITE_ASSERTION } SiteKind;
 
 /* One thing that a checked kernel tests. */
-typedef struct Site {
+typedef struct CheckSite {
     SiteKind kind;
     const char *text;
     const char *tensor; /* or NULL */
     Type type;          /* of the record's value; a float is there as its bits */
     Names indices;
     Position position;
-} Site;
+} CheckSite;
 
-typedef LIST(Site) Sites;
+typedef LIST(CheckSite) CheckSites;
 
 typedef struct Kernel {
     const char *name;
@@ -189,7 +189,7 @@ typedef struct Kernel {
     Position position;
     const char *derivation; /* "batch(vjp(k))", or NULL if it is not transformed */
     Tensor *record;         /* if it is checked: its last output, of RECORD_LENGTH i64 */
-    Sites sites;
+    CheckSites sites;
 } Kernel;
 
 #endif

@@ -45,7 +45,8 @@ static const char *derivation_text(Context *ctx, const Request *request)
     return text;
 }
 
-/* `check` goes last wherever it is written: a call has one record, which covers all that it does. */
+/* `check` goes last wherever it is written: a call has one record, which covers all that it does.
+ */
 Kernel *transform_request(Context *ctx, const Request *request)
 {
     Kernel *kernel = request_instantiate(ctx, request);

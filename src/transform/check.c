@@ -139,9 +139,9 @@ static void write_record(const Checker *checker, const Finding *finding, Range f
 
 /* ---- Statements ---- */
 
-static Site *add_site(const Checker *checker, Site site)
+static CheckSite *add_site(const Checker *checker, CheckSite site)
 {
-    Sites *sites = &checker->kernel->sites;
+    CheckSites *sites = &checker->kernel->sites;
     if (sites->count == MOST_SITES)
         fail(checker->ctx, checker->position, "a kernel is limited to %d checks", MOST_SITES);
     site.position = checker->position;
@@ -154,7 +154,7 @@ static void add_check(const Checker *checker, const Fault *fault)
     Context *ctx = checker->ctx;
     Finding finding = find_first(checker, fault->ranges, fault->happens);
     Rewriter there = at_finding(ctx, fault->ranges, &finding);
-    Site *site = add_site(checker, fault->site);
+    CheckSite *site = add_site(checker, fault->site);
     Exprs values = {0};
     PUSH(ctx, values, expr_int(ctx, checker->kernel->sites.count));
     PUSH(ctx, values, with_fresh_indices(ctx, rewrite(&there, fault->value)));
@@ -266,7 +266,8 @@ Kernel *transform_check(Context *ctx, const Kernel *kernel)
 {
     Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
     Block body = {0};
-    Checker checker = {ctx, &(FaultFinder){ctx}, result, .out = &body, .position = kernel->position};
+    Checker checker = {ctx, &(FaultFinder){ctx}, result, .out = &body,
+                       .position = kernel->position};
     start_record(&checker, "check", ROLE_OUTPUT);
     add_checked(checker, kernel->body);
     result->body = block_rewrite_accesses(&(Rewriter){ctx, forget_overhang}, body);
@@ -280,7 +281,7 @@ Kernel *transform_check(Context *ctx, const Kernel *kernel)
 
 /* ---- Reading a record ---- */
 
-static const char *values_text(Context *ctx, const Site *site, const int64_t *record)
+static const char *values_text(Context *ctx, const CheckSite *site, const int64_t *record)
 {
     Value value = {.integer = record[RECORD_VALUE]};
     if (type_is_float(site->type))
@@ -298,7 +299,7 @@ void check_verdict(Context *ctx, const Kernel *kernel, const int64_t *record)
 {
     if (!record[RECORD_SITE])
         return;
-    const Site *site = &kernel->sites.items[record[RECORD_SITE] - 1];
+    const CheckSite *site = &kernel->sites.items[record[RECORD_SITE] - 1];
     Text place = {ctx};
     for (int d = 0; d < site->indices.count; d++)
         text_format(&place, ", %s%s = %lld", d ? "" : "at ", site->indices.items[d],

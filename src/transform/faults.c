@@ -96,7 +96,7 @@ static void add_fault(Search *search, const Place *place, Fault fault)
         if (earlier->happens == fault.happens && earlier->ranges.items == fault.ranges.items)
             return;
     if (!expr_is_int(fault.happens, false))
-            PUSH(ctx, search->found, fault);
+        PUSH(ctx, search->found, fault);
 }
 
 /* A view may reach past its tensor, but a subscript may not reach past the view. The front end
@@ -217,8 +217,8 @@ static Expr *as_integer(Context *ctx, Expr *value)
         return expr_convert(ctx, TYPE_I64, value);
     Type raw = type_info[value->type].raw;
     Expr *nan = expr_const(ctx, raw, (Value){.bits = type_highest(raw).bits >> 1});
-    Expr *bits = expr_select(ctx, expr_binary(ctx, OP_NE, value, value), nan,
-                             expr_bitcast(ctx, raw, value));
+    Expr *bits =
+        expr_select(ctx, expr_binary(ctx, OP_NE, value, value), nan, expr_bitcast(ctx, raw, value));
     return expr_convert(ctx, TYPE_I64, bits);
 }
 
@@ -229,9 +229,9 @@ static void add_assertion(Search *search, const Place *place, const Stmt *stmt)
     Context *ctx = search->finder->ctx;
     const char *text = format_text(ctx, "an assertion failed%s%s", stmt->text ? ": " : "",
                                    stmt->text ? stmt->text : "");
-    Fault fault = {
-        {SITE_ASSERTION, text, .type = TYPE_I64},
-        .happens = expr_and(ctx, is_on_tensors(ctx, stmt->value), negated(ctx, stmt->value))};
+    Fault fault = {{SITE_ASSERTION, text, .type = TYPE_I64},
+                   .happens =
+                       expr_and(ctx, is_on_tensors(ctx, stmt->value), negated(ctx, stmt->value))};
     Exprs loads = stmt->value->reduces ? (Exprs){0} : expr_find(ctx, stmt->value, OP_LOAD);
     EACH (load, loads) {
         if (!tensor_is_param((*load)->tensor))

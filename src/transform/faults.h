@@ -5,7 +5,7 @@
 #include "ir/kernel.h"
 
 typedef struct Fault {
-    Site site;           /* less its position and indices, which are the statement's */
+    CheckSite site;      /* less its position and indices, which are the statement's */
     Ranges ranges;       /* the statement's, then those of the reductions around it */
     Expr *happens;       /* bool */
     Expr *value, *limit; /* i64, for the record */

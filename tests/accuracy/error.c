@@ -43,9 +43,11 @@ Truth true_values(const Sample *sample)
     return (Truth){{kept(sample, first), subject->second ? kept(sample, subject->second(&x)) : 0}};
 }
 
-Truth screened_values(const Sample *sample, double screened)
+Truth screened_values(const Sample *sample, const double *screened)
 {
-    return (Truth){{sample->subject->bound == BOUND_EXACT ? (float)screened : screened}};
+    if (sample->subject->bound == BOUND_EXACT)
+        return (Truth){{(float)screened[0], (float)screened[1]}};
+    return (Truth){{screened[0]}};
 }
 
 double error_limit(Bound bound, Type type)

@@ -20,7 +20,7 @@ typedef struct Truth {
 Truth true_values(const Sample *sample);
 
 /* The same from the subject's screen. */
-Truth screened_values(const Sample *sample, double screened);
+Truth screened_values(const Sample *sample, const double *screened);
 
 /* In the unit of error_limit(). It is infinite for a wrong NaN, infinity, sign of zero or exact
  * result. */

@@ -14,6 +14,14 @@
         return big(value);                                        \
     }
 
+#define SCREEN(name, value)              \
+    static double quick_##name(double a) \
+    {                                    \
+        return (value);                  \
+    }
+
+#define PLAIN_UNARY(name, value) PLAIN(name, value) SCREEN(name, value)
+
 static double larger(double a, double b)
 {
     return a > b || isnan(a) ? a : b;
@@ -24,13 +32,13 @@ static double smaller(double a, double b)
     return a < b || isnan(a) ? a : b;
 }
 
-PLAIN(sign, (a > 0) - (a < 0))
+PLAIN_UNARY(sign, (a > 0) - (a < 0))
 PLAIN(maximum, larger(a, b))
 PLAIN(minimum, smaller(a, b))
-PLAIN(has_sign_bit, signbit(a) != 0)
-PLAIN(is_nan, isnan(a) != 0)
-PLAIN(is_infinite, isinf(a) != 0)
-PLAIN(is_finite, isfinite(a) != 0)
+PLAIN_UNARY(has_sign_bit, signbit(a) != 0)
+PLAIN_UNARY(is_nan, isnan(a) != 0)
+PLAIN_UNARY(is_infinite, isinf(a) != 0)
+PLAIN_UNARY(is_finite, isfinite(a) != 0)
 PLAIN(equal, a == b)
 PLAIN(unequal, a != b)
 PLAIN(less, a < b)
@@ -40,13 +48,13 @@ PLAIN(at_least, a >= b)
 PLAIN(both, a != 0 && b != 0)
 PLAIN(either, a != 0 || b != 0)
 PLAIN(just_one, (a != 0) != (b != 0))
-PLAIN(is_zero, a == 0)
+PLAIN_UNARY(is_zero, a == 0)
 PLAIN(chosen, a != 0 ? b : c)
 PLAIN(filled, b != 0 ? c : a)
 PLAIN(clamped, smaller(larger(a, b), c))
-PLAIN(made_finite, isnan(a) ? 3 : isinf(a) ? copysign(2, a) : a)
-PLAIN(relu, larger(a, 0))
-PLAIN(hardtanh, smaller(larger(a, -1), 1))
+PLAIN_UNARY(made_finite, isnan(a) ? 3 : isinf(a) ? copysign(2, a) : a)
+PLAIN_UNARY(relu, larger(a, 0))
+PLAIN_UNARY(hardtanh, smaller(larger(a, -1), 1))
 PLAIN(first, a)
 PLAIN(second, b)
 PLAIN(with_sign, copysign(a, b))
@@ -126,6 +134,15 @@ static Big real_angle(const Operands *x)
     return call2(mpfr_atan2, big(0), x->a);
 }
 
+SCREEN(neg, -a)
+SCREEN(square, pow(a, 2))
+SCREEN(reciprocal, 1 / a)
+SCREEN(leaky_relu, a > 0 ? a : 0.375 * a)
+SCREEN(real_angle, isnan(a) ? a : signbit(a) ? M_PI : 0)
+SCREEN(exponent, isnormal(a) ? ilogb(a) + 1 : 0)
+SCREEN(mantissa, ldexp(a, -(int)quick_exponent(a)))
+SCREEN(fraction, copysign(a - trunc(a), a))
+
 /* ---- Hard operands ---- */
 
 static void cancelling(Random *random, Type type, double *x)
@@ -159,11 +176,11 @@ const Subject exact_subjects[] = {
     {"sub", BOUND_EXACT, .binary = mpfr_sub, .relate = cancelling},
     {"mul", BOUND_EXACT, .binary = mpfr_mul},
     {"div", BOUND_EXACT, .binary = mpfr_div},
-    {"neg", BOUND_EXACT, mpfr_neg},
+    {"neg", BOUND_EXACT, mpfr_neg, .screen = quick_neg},
     {"abs", BOUND_EXACT, mpfr_abs, .screen = fabs},
-    {"sign", BOUND_EXACT, .formula = sign},
-    {"square", BOUND_EXACT, mpfr_sqr},
-    {"reciprocal", BOUND_EXACT, .formula = reciprocal},
+    {"sign", BOUND_EXACT, .formula = sign, .screen = quick_sign},
+    {"square", BOUND_EXACT, mpfr_sqr, .screen = quick_square},
+    {"reciprocal", BOUND_EXACT, .formula = reciprocal, .screen = quick_reciprocal},
     {"sqrt", BOUND_EXACT, mpfr_sqrt, .screen = sqrt},
     {"fma", BOUND_EXACT, .formula = fused, .relate = cancelling_product},
     {"maximum", BOUND_EXACT, .formula = maximum, .has_any_zero = true},
@@ -179,12 +196,15 @@ const Subject exact_subjects[] = {
     {"copysign", BOUND_EXACT, .formula = with_sign, .reads_signs = true},
     {"nextafter", BOUND_EXACT, .formula = neighbour, .relate = cancelling},
     {"ldexp", BOUND_EXACT, .formula = scaled, .relate = any_exponent},
-    {"signbit", BOUND_EXACT, .formula = has_sign_bit, .reads_signs = true},
-    {"isnan", BOUND_EXACT, .formula = is_nan},
-    {"isinf", BOUND_EXACT, .formula = is_infinite},
-    {"isfinite", BOUND_EXACT, .formula = is_finite},
-    {"frexp", BOUND_EXACT, .formula = mantissa, .second = exponent},
-    {"modf", BOUND_EXACT, mpfr_frac, .second = whole},
+    {"signbit", BOUND_EXACT, .formula = has_sign_bit, .screen = quick_has_sign_bit,
+     .reads_signs = true},
+    {"isnan", BOUND_EXACT, .formula = is_nan, .screen = quick_is_nan},
+    {"isinf", BOUND_EXACT, .formula = is_infinite, .screen = quick_is_infinite},
+    {"isfinite", BOUND_EXACT, .formula = is_finite, .screen = quick_is_finite},
+    {"frexp", BOUND_EXACT, .formula = mantissa, .screen = quick_mantissa, .second = exponent,
+     .second_screen = quick_exponent},
+    {"modf", BOUND_EXACT, mpfr_frac, .second = whole, .screen = quick_fraction,
+     .second_screen = trunc},
     {"eq", BOUND_EXACT, .formula = equal, .relate = cancelling},
     {"ne", BOUND_EXACT, .formula = unequal, .relate = cancelling},
     {"lt", BOUND_EXACT, .formula = less, .relate = cancelling},
@@ -194,17 +214,18 @@ const Subject exact_subjects[] = {
     {"logical_and", BOUND_EXACT, .formula = both},
     {"logical_or", BOUND_EXACT, .formula = either},
     {"logical_xor", BOUND_EXACT, .formula = just_one},
-    {"logical_not", BOUND_EXACT, .formula = is_zero},
+    {"logical_not", BOUND_EXACT, .formula = is_zero, .screen = quick_is_zero},
     {"where", BOUND_EXACT, .formula = chosen},
     {"masked_fill", BOUND_EXACT, .formula = filled, .bindings = "value = [N]"},
     {"clamp", BOUND_EXACT, .formula = clamped, .bindings = "min = [N], max = [N]",
      .has_any_zero = true},
-    {"nan_to_num", BOUND_EXACT, .formula = made_finite,
+    {"nan_to_num", BOUND_EXACT, .formula = made_finite, .screen = quick_made_finite,
      .bindings = "nan = 3, posinf = 2, neginf = -2"},
-    {"relu", BOUND_EXACT, .formula = relu, .has_any_zero = true},
-    {"hardtanh", BOUND_EXACT, .formula = hardtanh},
-    {"leaky_relu", BOUND_EXACT, .formula = leaky_relu, .bindings = "negative_slope = 0.375"},
+    {"relu", BOUND_EXACT, .formula = relu, .screen = quick_relu, .has_any_zero = true},
+    {"hardtanh", BOUND_EXACT, .formula = hardtanh, .screen = quick_hardtanh},
+    {"leaky_relu", BOUND_EXACT, .formula = leaky_relu, .screen = quick_leaky_relu,
+     .bindings = "negative_slope = 0.375"},
     {"complex", BOUND_EXACT, .formula = first, .second = second},
-    {"angle", BOUND_EXACT, .formula = real_angle},
+    {"angle", BOUND_EXACT, .formula = real_angle, .screen = quick_real_angle},
     {0},
 };

@@ -12,7 +12,7 @@
 #include "support/language.h"
 
 /* A batch is odd, so that the loop's tail is measured too. */
-enum { BATCH = 509, AUDITS = 256, SEED = 3 };
+enum { BATCH = 509, AUDITS = 256, SCREENED_FACTOR = 16, SEED = 3 };
 
 Subjects all_subjects(Context *ctx)
 {
@@ -44,12 +44,12 @@ static const Kernel *kernel_of(Context *ctx, const Subject *subject, Type type)
     return instantiate_text(ctx, source, "");
 }
 
-static Section build_section(Context *ctx, const Device *device, EntryPoints entries, Effort effort)
+static Section build_section(Context *ctx, const Device *device, EntryPoints entries,
+                             const char *flag)
 {
     Binary *binary =
         binary_new(ctx, device, (FileSet){.entries = entries, .machine = &device->machine});
-    if (effort.is_hasty)
-        PUSH(ctx, binary->flags, "-Og");
+    PUSH(ctx, binary->flags, flag);
     binaries_build(ctx, &binary, 1, 1, 0);
     return (Section){device, binary_load(ctx, binary)};
 }
@@ -58,11 +58,15 @@ static Sections build_sections(Context *ctx, EntryPoints entries, Type type, Eff
 {
     void *kind = "cpu";
     Devices devices = devices_under_test(&kind);
-    bool skips_portable = effort.is_hasty && type_is_narrow(type) && devices.count > 1;
+    bool takes_one = effort.is_hasty && type_is_narrow(type) && devices.count > 1;
+    bool prefers_portable = type_info[type].bytes == 1;
+
+    /* -Og compiles soonest, but for the pairs of registers that hold f64. */
+    const char *flag = !effort.is_hasty ? "-O2" : type == TYPE_F64 ? "-O1" : "-Og";
     Sections sections = {0};
     EACH (device, devices)
-        if (!skips_portable || (*device)->machine.isa != ISA_PORTABLE)
-            PUSH(ctx, sections, build_section(ctx, *device, entries, effort));
+        if (!takes_one || ((*device)->machine.isa == ISA_PORTABLE) == prefers_portable)
+            PUSH(ctx, sections, build_section(ctx, *device, entries, flag));
     return sections;
 }
 
@@ -84,13 +88,15 @@ typedef struct Trial {
     Columns inputs, outputs;
     Sample samples[BATCH];
     double results[BATCH][ISA_COUNT][MOST_RESULTS];
-    int64_t audit_step;
     Finding *worst;
 } Trial;
 
 static double column_get(const Column *column, int row)
 {
-    Value value = element_get(column->data, column->type, row * column->stride + column->part);
+    int index = row * column->stride + column->part;
+    if (column->type == TYPE_F32) /* a sweep would spend most of its time in the general way */
+        return ((const float *)column->data)[index];
+    Value value = element_get(column->data, column->type, index);
     return type_is_float(column->type) ? value.real : (double)value.integer;
 }
 
@@ -116,50 +122,70 @@ static void lay_out(Context *ctx, Trial *trial, const Kernel *kernel)
     }
 }
 
-static void run_batch(Context *ctx, Trial *trial, int count)
+/* Leaves the samples as their operands' types round them. */
+static void set_inputs(Trial *trial, int count)
 {
     for (int row = 0; row < count; row++)
         for (int i = 0; i < trial->inputs.count; i++) {
             column_set(&trial->inputs.items[i], row, trial->samples[row].x[i]);
             trial->samples[row].x[i] = column_get(&trial->inputs.items[i], row);
         }
+}
+
+static void run_batch(Context *ctx, Trial *trial)
+{
     for (int s = 0; s < trial->sections.count; s++) {
         call_run(ctx, (Call){trial->sections.items[s].loaded, trial->entry}, trial->resident);
         for (int i = 0; i < trial->outputs.count; i++)
-            for (int row = 0; row < count; row++)
+            for (int row = 0; row < BATCH; row++)
                 trial->results[row][s][i] = column_get(&trial->outputs.items[i], row);
     }
 }
 
 /* ---- Judging ---- */
 
+/* A few instructions that dismiss nearly every f32 result. No unit of error is below `least_unit`.
+ */
+static bool is_plainly_better(const Trial *trial, double result, double screened)
+{
+    const Sample *sample = &trial->worst->sample;
+    if (isnan(screened))
+        return isnan(result);
+    if (result == (float)screened)
+        return !signbit(result) == !signbit(screened);
+    Bound bound = sample->subject->bound;
+    double least_unit = fabs(screened) * (bound < BOUND_RELATIVE ? 0x1p-24 : 1);
+    if (bound == BOUND_CROSSING && least_unit < 1)
+        least_unit = 1;
+    return sample->type == TYPE_F32 && fabs(result - screened) < trial->worst->error * least_unit;
+}
+
 static bool looks_worst(const Trial *trial, int row)
 {
     const Sample *sample = &trial->samples[row];
-    double screened = sample->subject->screen(sample->x[0]);
+    const Subject *subject = sample->subject;
+    const double screened[] = {subject->screen(sample->x[0]),
+                               subject->second_screen ? subject->second_screen(sample->x[0]) : 0};
     for (int s = 0; s < trial->sections.count; s++) {
         const double *results = trial->results[row][s];
-        /* Most f32 results are correctly rounded, and these few instructions dismiss them. */
-        bool is_rounded = *results == (float)screened && !signbit(*results) == !signbit(screened);
-        if (isnan(screened) ? isnan(*results) : is_rounded)
+        if (is_plainly_better(trial, results[0], screened[0]) &&
+            (sample->results == 1 || is_plainly_better(trial, results[1], screened[1])))
             continue;
         Truth truth = screened_values(sample, screened);
-        if (error_of(sample, &truth, results) > trial->worst->error)
+        if (!(error_of(sample, &truth, results) <= trial->worst->error))
             return true;
     }
     return false;
 }
 
-static void judge(const Trial *trial, int row)
+static void judge(const Trial *trial, int row, bool is_audited)
 {
     const Sample *sample = &trial->samples[row];
     Finding *worst = trial->worst;
     bool is_screened = sample->subject->screen && sample->type != TYPE_F64;
-    bool is_audited = worst->inputs++ % trial->audit_step == 0;
-    if (is_screened && !is_audited && isfinite(sample->x[0]) && !looks_worst(trial, row))
+    if (is_screened && !is_audited && !isinf(sample->x[0]) && !looks_worst(trial, row))
         return;
     Truth truth = true_values(sample);
-    worst->confirmed++;
     for (int s = 0; s < trial->sections.count; s++) {
         double error = error_of(sample, &truth, trial->results[row][s]);
         if (worst->section && error <= worst->error)
@@ -171,20 +197,16 @@ static void judge(const Trial *trial, int row)
     }
 }
 
-static void run_trial(Context *ctx, Trial *trial, Effort effort)
+/* Seeded samples, or every input of a unary function of a narrow type. */
+static void try_samples(Context *ctx, Trial *trial, Sample blank, Effort effort)
 {
-    Sample blank = trial->worst->sample;
     const Subject *subject = blank.subject;
-    blank.operands = trial->inputs.count;
-    blank.results = trial->outputs.count;
-    bool takes_all = blank.operands == 1 &&
-                     (type_is_narrow(blank.type) || (blank.type == TYPE_F32 && effort.sweeps_f32));
-    bool is_cheap = subject->screen && blank.type != TYPE_F64;
-    int64_t drawn =
-        is_cheap ? 16 * effort.samples : effort.samples / (subject->cost ? subject->cost : 1);
+    int64_t drawn = effort.samples / (subject->cost ? subject->cost : 1);
+    if (subject->screen && blank.type != TYPE_F64)
+        drawn = SCREENED_FACTOR * effort.samples;
+    bool takes_all = blank.operands == 1 && type_is_narrow(blank.type);
     int64_t total = takes_all ? (int64_t)1 << 8 * type_info[blank.type].bytes
                               : edge_count(blank.operands) + drawn;
-    trial->audit_step = total / AUDITS | 1;
     Random random = {SEED};
     for (int64_t start = 0; start < total; start += BATCH) {
         int count = total - start < BATCH ? (int)(total - start) : BATCH;
@@ -196,10 +218,44 @@ static void run_trial(Context *ctx, Trial *trial, Effort effort)
             else
                 draw_sample(subject, blank.type, blank.operands, start + row, &random, sample->x);
         }
-        run_batch(ctx, trial, count);
+        set_inputs(trial, count);
+        run_batch(ctx, trial);
         for (int row = 0; row < count; row++)
-            judge(trial, row);
+            judge(trial, row, (start + row) % (total / AUDITS | 1) == 0);
     }
+    trial->worst->inputs = total;
+}
+
+/* The last batch wraps round to the first inputs. */
+static void try_every_f32(Context *ctx, Trial *trial, Sample blank)
+{
+    const int64_t total = (int64_t)1 << 32;
+    float *inputs = (float *)trial->inputs.items[0].data;
+    for (int row = 0; row < BATCH; row++)
+        trial->samples[row] = blank;
+    for (int64_t start = 0; start < total; start += BATCH) {
+        for (int row = 0; row < BATCH; row++) {
+            uint32_t bits = (uint32_t)(start + row);
+            memcpy(&inputs[row], &bits, sizeof bits);
+            trial->samples[row].x[0] = inputs[row];
+        }
+        run_batch(ctx, trial);
+        for (int row = 0; row < BATCH; row++)
+            judge(trial, row, row == 0 && start / BATCH % AUDITS == 0);
+    }
+    trial->worst->inputs = total;
+}
+
+static void run_trial(Context *ctx, Trial *trial, Effort effort)
+{
+    Sample blank = trial->worst->sample;
+    blank.operands = trial->inputs.count;
+    blank.results = trial->outputs.count;
+
+    /* The samples come first, so that the sweep has a large error to dismiss the rest by. */
+    try_samples(ctx, trial, blank, effort);
+    if (effort.sweeps_f32 && blank.operands == 1 && blank.type == TYPE_F32)
+        try_every_f32(ctx, trial, blank);
 }
 
 Finding *measure(Context *ctx, Subjects subjects, Type type, Effort effort)

@@ -11,7 +11,8 @@ Subjects all_subjects(Context *ctx);
 typedef struct Effort {
     int64_t samples; /* for each function that is not given every input */
     bool sweeps_f32; /* unary functions get every f32 input, as they do in the narrow types */
-    bool is_hasty;   /* compiles with -Og, and skips the narrow types' portable section */
+    bool is_hasty;   /* optimises less, and runs fp8 only on the portable section, and f16 and bf16
+                        only on the others */
 } Effort;
 
 /* The worst error over every section that was run. */
@@ -20,8 +21,7 @@ typedef struct Finding {
     double error;
     double results[MOST_RESULTS];
     const char *section;
-    int64_t inputs;    /* 0 if the function does not take the type */
-    int64_t confirmed; /* how many of them MPFR was asked about */
+    int64_t inputs; /* 0 if the function does not take the type */
 } Finding;
 
 /* One finding for each subject. Complex functions are measured with parts of `type`. */

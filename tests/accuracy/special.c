@@ -124,9 +124,12 @@ static Big hurwitz(Big s, Big q)
     Big right = zeta_of_positive(s, minus(q, call(mpfr_rint_floor, q)));
     Big left = zeta_of_positive(s, minus(call(mpfr_rint_ceil, q), q));
     Big beyond = zeta_of_positive(s, minus(big(1), q));
-    if (fmod(rough(s), 2) == 1)
-        return plus(minus(right, left), beyond);
-    return minus(plus(right, left), beyond);
+    if (fmod(rough(s), 2) != 1)
+        return minus(plus(right, left), beyond);
+    double past_half = rough(q) - floor(rough(q)) - 0.5;
+    if (mpfr_inf_p(right) && mpfr_inf_p(left))
+        return past_half == 0 ? beyond : big(copysign(INFINITY, -past_half));
+    return plus(minus(right, left), beyond);
 }
 
 static Big zeta(const Operands *x)

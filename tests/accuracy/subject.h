@@ -41,7 +41,7 @@ typedef struct Subject {
     Formula second;
 
     /* A quick, close value of a unary function. It only chooses the inputs for MPFR to judge. */
-    double (*screen)(double);
+    double (*screen)(double), (*second_screen)(double);
 
     /* The function changes its behaviour up to `reach` either side of 0, above all next to the
      * multiples of `step`. `relate` turns independent operands into ones that are hard together. */

@@ -67,6 +67,8 @@ static Sections build_sections(Context *ctx, EntryPoints entries, Type type, Eff
     EACH (device, devices)
         if (!takes_one || ((*device)->machine.isa == ISA_PORTABLE) == prefers_portable)
             PUSH(ctx, sections, build_section(ctx, *device, entries, flag));
+    if (!sections.count)
+        fail_test("the CPU can run no section");
     return sections;
 }
 

@@ -66,11 +66,31 @@ bool accesses_conflict(const Accesses *a, const Accesses *b)
     return false;
 }
 
+/* Whether the two subscripts are one number's quotient and remainder by the length of a row, as a
+ * flattened index gives. A divisor kept above 0 is that length in any tensor with elements. */
+static bool are_digits(Context *ctx, const Tensor *tensor, int d, const Expr *high, const Expr *low)
+{
+    if ((high->op != OP_QUOT && high->op != OP_FLOORDIV) ||
+        (low->op != OP_REM && low->op != OP_MOD) || high->args[0] != low->args[0] ||
+        high->args[1] != low->args[1])
+        return false;
+    Expr *divisor = low->args[1];
+    if (divisor->op == OP_MAX && divisor->args[1]->high <= 1)
+        divisor = divisor->args[0];
+    return index_equal(ctx, divisor, tensor->dims[d]) &&
+           index_equal(ctx, tensor->strides[d - 1], expr_mul(ctx, divisor, tensor->strides[d]));
+}
+
 Expr *load_offset(Context *ctx, const Expr *load)
 {
+    const Tensor *tensor = load->tensor;
     Expr *offset = expr_int(ctx, 0);
-    for (int d = 0; d < load->count; d++)
-        offset = expr_add(ctx, offset, expr_mul(ctx, load->args[d], load->tensor->strides[d]));
+    for (int d = 0; d < load->count; d++) {
+        Expr *subscript = load->args[d];
+        while (d + 1 < load->count && are_digits(ctx, tensor, d + 1, subscript, load->args[d + 1]))
+            subscript = load->args[++d]->args[0];
+        offset = expr_add(ctx, offset, expr_mul(ctx, subscript, tensor->strides[d]));
+    }
     return index_simplify(ctx, offset);
 }
 

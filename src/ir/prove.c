@@ -160,6 +160,17 @@ static void learn(Prover *prover, Expr *condition)
         PUSH(prover->ctx, prover->known, found[i]);
 }
 
+/* A product of sizes that is not 0 has no factor that is. */
+static void learn_factors(Prover *prover, Expr *product)
+{
+    if (product->op != OP_MUL || product->args[0]->low < 0 || product->args[1]->low < 0)
+        return;
+    for (int i = 0; i < 2; i++) {
+        PUSH(prover->ctx, prover->known, minus_one(prover->ctx, product->args[i]));
+        learn_factors(prover, product->args[i]);
+    }
+}
+
 static bool holds(Prover *prover, Expr *condition)
 {
     condition = positive_form(prover->ctx, condition);
@@ -184,8 +195,11 @@ static bool holds(Prover *prover, Expr *condition)
 bool index_prove(Context *ctx, const Facts *facts, Expr *condition)
 {
     Prover prover = {ctx, facts->ranges};
-    EACH (range, facts->ranges)
+    EACH (range, facts->ranges) {
         learn(&prover, expr_less(ctx, range->start, range->end));
+        if (range->start->low >= 0)
+            learn_factors(&prover, range->end);
+    }
     EACH (known, facts->conditions)
         learn(&prover, *known);
     prover.steps = 0;

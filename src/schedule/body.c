@@ -32,8 +32,10 @@ static void add_element(Scheduler *s, const Group *group, int number, Stmt stmt,
     Tensor *tensor = stmt.target->tensor;
     Block later = {group->statements.items + number + 1, group->statements.count - number - 1, 0};
     bool is_variable = map_get(&group->own, tensor) && is_only_access(ctx, group, stmt.target);
-    if (stmt.mode != STORE_SET || stmt.target->detail ||
-        !(is_variable || touches(block_accesses(ctx, later).reads, tensor))) {
+    /* The tilers look for reductions among the variables. */
+    bool is_wanted = is_variable || stmt.value->op == OP_REDUCE ||
+                     touches(block_accesses(ctx, later).reads, tensor);
+    if (stmt.mode != STORE_SET || stmt.target->detail || !is_wanted) {
         block_add(ctx, body, stmt);
         return;
     }

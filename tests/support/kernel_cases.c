@@ -63,6 +63,8 @@ static const KernelCase cases[] = {
     {SCIENCE, "nearest", "T=i32", {"N=13,K=7,D=19"}},
     {SCIENCE, "standardise", "", {"M=77,N=131", "M=1,N=3"}},
     {SCIENCE, "unit_length", "", {"M=7,N=11", "M=3,N=20011"}},
+    {SCIENCE, "brightest", "T=u8", {"H=9,W=21", "H=3,W=20011"}},
+    {SCIENCE, "perceptron", "", {"M=13,K=19,H=37,N=9", "M=1,K=19,H=5,N=9"}},
     {SCIENCE, "prefix_sums", "", {"M=3,N=37"}},
     {SCIENCE, "dequantised_linear", "T=f16", {PRODUCTS}},
 };

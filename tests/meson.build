@@ -19,6 +19,7 @@ quick_tests = [
   'search',
   'simulator',
   'tensor',
+  'transforms',
   'tune',
   'print',
   'random',

@@ -125,7 +125,9 @@ static Finding find_first(const Checker *checker, Ranges ranges, Expr *happens)
         Expr *exists = expr_less(ctx, least, expr_int(ctx, INT64_MAX));
         if (!finding.is_first)
             finding.is_first = keep(checker, "is_first", expr_and(ctx, is_empty, exists));
-        PUSH(ctx, finding.indices, expr_select(ctx, exists, least, zero));
+        PUSH(ctx, finding.indices,
+             keep(checker, format_text(ctx, "at_%s", range->index->name),
+                  expr_select(ctx, exists, least, zero)));
     }
     return finding;
 }

@@ -1,7 +1,7 @@
 /* GPU code with no GPU: the simulator as each architecture and under sanitizers, three OpenCL
  * drivers, and the vendors' compilers.
  *
- * Each case takes a seeded sample of the kernels. KILN_GPU_SEED picks another, and KILN_GPU_ALL=1
+ * Each case takes a seeded sample of the kernels. KILN_SEED picks another, and KILN_FULL=1
  * takes them all. */
 #include "support/kernel_checks.h"
 
@@ -17,12 +17,12 @@ enum { NO_DEVICE = 77 };
 
 static int sample_size(int usual)
 {
-    return getenv("KILN_GPU_ALL") ? 0 : usual;
+    return getenv("KILN_FULL") ? 0 : usual;
 }
 
 static int sample_seed(void)
 {
-    const char *seed = getenv("KILN_GPU_SEED");
+    const char *seed = getenv("KILN_SEED");
     return seed ? (int)strtol(seed, NULL, 10) : 1;
 }
 

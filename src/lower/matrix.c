@@ -69,8 +69,8 @@ static void load_left(Product *product)
         Expr *row = expr_add(ctx, first, expr_int(ctx, (int64_t)(i / product->steps) * 2 * apart));
         Expr *depth = expr_add(ctx, worker_digit(product, SIDE, 2, HALF),
                                expr_int(ctx, (int64_t)(i % product->steps) * SIDE));
-        product->terms[0][i] = hold(product, "left", i,
-                                    load_fragment(product, product->left, product->row, row, depth));
+        product->terms[0][i] = hold(
+            product, "left", i, load_fragment(product, product->left, product->row, row, depth));
     }
 }
 
@@ -190,8 +190,8 @@ static Expr *multiply(const Product *product, int band, Expr **right, Expr *star
     Context *ctx = product->ctx;
     const Frame *frame = product->frame;
     int terms = product->sum->var->matrix_terms;
-    Expr *total = declare(frame->lowering, frame->scope, format_text(ctx, "fragment%d", number),
-                          start, true);
+    Expr *total =
+        declare(frame->lowering, frame->scope, format_text(ctx, "fragment%d", number), start, true);
     for (int t = terms - 1; t >= 0; t--) {
         if (t == 0 && terms > 1)
             emit_set(frame, total, fragment_op(product, "keep_finite", TYPE_F32, HALF, 1, &total));
@@ -234,7 +234,7 @@ static void lower_product(Frame *frame, Expr *sum, Expr *start)
                        .bands = column[-1].index->spread.tiles / 2,
                        .strips = column->index->spread.tiles / 2,
                        .steps = (int)sum->args[2]->low / SIDE};
-    for (int t = 0; t < sum->var->matrix_terms; t++)
+    for (int t = 0; t < MOST_TERMS; t++)
         product.terms[t] = NEW_ARRAY(ctx, Expr *, product.bands * product.steps);
     if (sum->var->matrix_terms > 1)
         split_left(&product);

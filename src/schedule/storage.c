@@ -59,9 +59,10 @@ static Ranges within(Context *ctx, Ranges around, Range range)
 /* All the workers of a team set what has no subscript for their range, so each has it to read. */
 static Ranges ranges_of_read(const Survey *survey, const Expr *load, Ranges around)
 {
-    bool is_scalar = load->count == 0 ||
-                     (load->count <= around.count && around.items[load->count - 1].index->spread.width == 1);
-    if (survey->has_team && is_scalar)
+    bool is_scalar = true;
+    EACH (range, around)
+        is_scalar &= range - around.items >= load->count || range->index->spread.width == 1;
+    if (survey->has_team && is_scalar && load->count < around.count)
         around.count = load->count;
     return around;
 }

@@ -40,6 +40,7 @@ template_names = [
   'library/bessel.kiln',
   'library/coefficients.kiln',
   'library/complex.kiln',
+  'library/derivatives.kiln',
   'library/error_function.kiln',
   'library/exponential.kiln',
   'library/fallback.kiln',

@@ -2,6 +2,7 @@
 quick_tests = [
   'accuracy',
   'choices',
+  'derivatives',
   'device',
   'printer',
   'dispatch',

@@ -306,8 +306,8 @@ static void each_result_keeps_only_what_it_needs(void **state)
 
     Function *narrow = library_function(ctx, "erf", 1, (Type[]){TYPE_F16});
     assert_ptr_equal(narrow, library_function(ctx, "erf", 1, (Type[]){TYPE_F16}));
-    assert_int_equal(library_sibling(ctx, narrow, "frexp").count, 2);
-    assert_int_equal(library_sibling(ctx, narrow, "no_such_function").count, 0);
+    assert_int_equal(function_rule(ctx, narrow).count, 1);
+    assert_int_equal(function_rule(ctx, first).count, 0);
 }
 
 static void an_assertion_has_ranges_and_text(void **state)

@@ -177,12 +177,27 @@ static bool is_trivial(const Function *function)
     return true;
 }
 
-static Expr *call_part(Context *ctx, Function *function, Expr **args)
+Expr *function_expand(Context *ctx, const Function *function, Expr **args)
 {
-    if (!is_trivial(function))
-        return expr_call(ctx, function, args);
-    Rewriter rewriter = {ctx};
-    return expand_call(&rewriter, function, args);
+    return expand_call(&(Rewriter){ctx}, function, args);
+}
+
+static const Definition *find_rule(Context *ctx, const Function *function)
+{
+    const Module *module = function->origin->definition->module;
+    const char *name = function->is_library ? format_text(ctx, "_derivative_%s", function->name)
+                                            : format_text(ctx, "%s_derivative", function->name);
+    const Definition *rule = module_find(ctx, module, name);
+    return rule && !rule->is_kernel ? rule : NULL;
+}
+
+/* A trivial function stays a call where a derivative could need its rule. */
+static Expr *call_part(const Elaborator *el, Function *function, Expr **args)
+{
+    bool may_need_rule = type_is_float(function->result) && (el->kernel || !in_library(el));
+    if (!is_trivial(function) || (may_need_rule && find_rule(el->ctx, function)))
+        return expr_call(el->ctx, function, args);
+    return function_expand(el->ctx, function, args);
 }
 
 Terms call_function(Elaborator *el, const Definition *first, Terms given, Position position)
@@ -201,8 +216,8 @@ Terms call_function(Elaborator *el, const Definition *first, Terms given, Positi
     Function **part = found->parts.items;
     EACH (declared, found->results) {
         Term result = *declared;
-        result.re = result.is_weak ? result.re : call_part(ctx, *part, args);
-        result.im = result.im ? call_part(ctx, part[1], args) : NULL;
+        result.re = result.is_weak ? result.re : call_part(el, *part, args);
+        result.im = result.im ? call_part(el, part[1], args) : NULL;
         part += result.im ? 2 : 1;
         if (match.narrow != TYPE_COUNT && !result.is_weak &&
             result.type == type_info[match.narrow].compute)
@@ -229,9 +244,10 @@ Term call_library(Elaborator *el, const char *name, const Term *given, int count
     return results.items[0];
 }
 
-static Functions specialise_alone(Context *ctx, const Definition *first, Terms given, Type real)
+static Functions specialise_alone(Context *ctx, const Definition *first, Terms given,
+                                  Assumptions assumed)
 {
-    Elaborator el = {ctx, first, .assumed.real = real};
+    Elaborator el = {ctx, first, .types = assumed.types, .assumed.real = assumed.real};
     Match match = match_overload(&el, first, given, first->position);
     return specialise(&el, &match, first->position)->parts;
 }
@@ -241,14 +257,27 @@ Function *library_function(Context *ctx, const char *name, int count, const Type
     Terms given = {0};
     for (int i = 0; i < count; i++)
         PUSH(ctx, given, term_variable(ctx, VAR_LOCAL, "argument", types[i], false));
-    return specialise_alone(ctx, need_library(ctx, name, NOWHERE), given, TYPE_F32).items[0];
+    return specialise_alone(ctx, need_library(ctx, name, NOWHERE), given,
+                            (Assumptions){.real = TYPE_F32})
+        .items[0];
 }
 
-Functions library_sibling(Context *ctx, const Function *function, const char *name)
+Functions function_rule(Context *ctx, const Function *function)
 {
-    const Definition *first = module_find(ctx, module_catalogue(ctx), name);
-    if (!first || first->is_kernel)
+    const Specialisation *origin = function->origin;
+    const Definition *rule = origin ? find_rule(ctx, function) : NULL;
+    if (!rule)
         return (Functions){0};
-    return specialise_alone(ctx, first, function->origin->arguments,
-                            function->origin->assumed.real);
+    Functions partials = specialise_alone(ctx, rule, origin->arguments, origin->assumed);
+    int count = function->params.count, part = 0;
+    if (partials.items[0]->params.count != count)
+        fail(ctx, rule->position, "'%s' must have the parameters of '%s'", rule->name,
+             function->name);
+    if (partials.count != count * origin->parts.count)
+        fail_with_note(ctx, rule->position, "one for each parameter, for each result in turn",
+                       "'%s' must give %d partial derivatives, not %d", rule->name,
+                       count * origin->parts.count, partials.count);
+    while (origin->parts.items[part] != function)
+        part++;
+    return (Functions){partials.items + (ptrdiff_t)part * count, count, count};
 }

@@ -165,7 +165,6 @@ void elaborate_function(Elaborator *el, Specialisation *specialisation);
 void check_tuple(Elaborator *el, const Statement *statement, Terms values);
 
 /* prune.c */
-Block prune_block(Context *ctx, Block block);
 
 /* With calls expanded. The count stops soon after the limit. */
 typedef struct Bulk {

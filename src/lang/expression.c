@@ -251,10 +251,21 @@ static Terms elaborate_call(Elaborator *el, const Node *call)
     return one_term(el->ctx, result);
 }
 
+/* A result that turns out to have no derivative is reported at its call. */
+static Terms elaborate_placed_call(Elaborator *el, const Node *node)
+{
+    Terms results = elaborate_call(el, node);
+    EACH (result, results)
+        if (!in_library(el) && type_is_float(result->re->type) && result->re->count &&
+            !result->re->position.source)
+            result->re->position = node->position;
+    return results;
+}
+
 Terms elaborate_several(Elaborator *el, const Node *node)
 {
     if (node->kind == NODE_CALL)
-        return elaborate_call(el, node);
+        return elaborate_placed_call(el, node);
     if (node->kind != NODE_TUPLE)
         return one_term(el->ctx, elaborate(el, node));
     Terms terms = {0};

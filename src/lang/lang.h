@@ -132,9 +132,15 @@ bool size_from_text(const char *text, int64_t *size);
  * Its parameters have the compute types of the overload chosen. Fails if there is none. */
 Function *library_function(Context *ctx, const char *name, int count, const Type *types);
 
-/* Results of the catalogue's function `name`, for the argument types that `function` was
- * specialised to, as Functions with the same parameter types; none if there is no such name. */
+/* A function's partial derivative by each parameter, as its rule gives them: `f_derivative` in its
+ * own file, or `_derivative_f` in the catalogue. None if it has no rule. */
 typedef LIST(Function *) Functions;
-Functions library_sibling(Context *ctx, const Function *function, const char *name);
+Functions function_rule(Context *ctx, const Function *function);
+
+/* What a call gives, if the body is only declarations and a `return`; else NULL. */
+Expr *function_expand(Context *ctx, const Function *function, Expr **args);
+
+/* A function's body without what its result does not need. */
+Block prune_block(Context *ctx, Block block);
 
 #endif

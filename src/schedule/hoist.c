@@ -3,9 +3,10 @@
 #include "schedule/scheduler.h"
 
 static const char *const result_names[REDUCE_COUNT] = {
-    [REDUCE_SUM] = "total",  [REDUCE_PROD] = "product", [REDUCE_MAX] = "peak",
-    [REDUCE_MIN] = "least",  [REDUCE_ANY] = "some",     [REDUCE_ALL] = "every",
-    [REDUCE_XOR] = "parity", [REDUCE_FIRST] = "first",
+    [REDUCE_SUM] = "total",       [REDUCE_PROD] = "product", [REDUCE_MAX] = "peak",
+    [REDUCE_MIN] = "least",       [REDUCE_ANY] = "some",     [REDUCE_ALL] = "every",
+    [REDUCE_XOR] = "parity",      [REDUCE_FIRST] = "first",  [REDUCE_ARGMAX] = "position",
+    [REDUCE_ARGMIN] = "position",
 };
 
 typedef struct Hoister {

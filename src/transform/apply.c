@@ -1,11 +1,11 @@
 /* A request's transformations: applying them in order, and what they do to its signature. */
-#include "transform/transform.h"
+#include "transform/derivative.h"
 
 #include "base/text.h"
 
 static Kernel *(*const derivatives[TRANSFORM_COUNT])(Context *, const Kernel *) = {
-    [TRANSFORM_JVP] = NULL,
-    [TRANSFORM_VJP] = NULL,
+    [TRANSFORM_JVP] = transform_jvp,
+    [TRANSFORM_VJP] = transform_vjp,
 };
 
 static Expr *batch_size(Context *ctx, const Request *request, const char *name)
@@ -60,9 +60,6 @@ Kernel *transform_request(Context *ctx, const Request *request)
                                      batch_size(ctx, request, sizes.items[batches++]));
         } else if (derivatives[transform->kind]) {
             kernel = derivatives[transform->kind](ctx, kernel);
-        } else if (transform->kind != TRANSFORM_CHECK) {
-            fail(ctx, transform->position, "'%s' is not available",
-                 transform_names[transform->kind]);
         }
     }
     if (request_has_transform(request, TRANSFORM_CHECK))
@@ -83,12 +80,21 @@ static bool has_derivative(const Request *request, const Declared *declared)
     Type type = declared->type_variable ? TYPE_F32 : declared->type;
     if (binding)
         type_from_name(binding->value, &type);
-    return declared->is_tensor && type_is_float(type);
+    return declared->is_tensor && type_info[type].kind >= KIND_FLOAT;
 }
 
-static Declared derived(Context *ctx, Declared declared, const char *suffix, Role role)
+static Names declared_names(Context *ctx, Declareds parameters)
 {
-    declared.name = format_text(ctx, "%s_%s", declared.name, suffix);
+    Names names = {0};
+    EACH (declared, parameters)
+        PUSH(ctx, names, declared->name);
+    return names;
+}
+
+static Declared derived(Context *ctx, Declared declared, const char *suffix, Role role,
+                        Names *taken)
+{
+    declared.name = companion_name(ctx, declared.name, suffix, taken);
     declared.role = role;
     declared.is_derived = true;
     return declared;
@@ -97,10 +103,11 @@ static Declared derived(Context *ctx, Declared declared, const char *suffix, Rol
 static Declareds jvp_parameters(Context *ctx, const Request *request, Declareds before)
 {
     Declareds after = {0};
+    Names taken = declared_names(ctx, before);
     EACH (declared, before) {
         PUSH(ctx, after, *declared);
         if (has_derivative(request, declared))
-            PUSH(ctx, after, derived(ctx, *declared, "dot", declared->role));
+            PUSH(ctx, after, derived(ctx, *declared, "dot", declared->role, &taken));
     }
     return after;
 }
@@ -111,12 +118,13 @@ static Declareds vjp_parameters(Context *ctx, const Request *request, Declareds 
     EACH (declared, before)
         if (declared->role != ROLE_OUTPUT)
             PUSH(ctx, after, *declared);
+    Names taken = declared_names(ctx, after);
     EACH (declared, before)
         if (declared->role == ROLE_OUTPUT && has_derivative(request, declared))
-            PUSH(ctx, after, derived(ctx, *declared, "grad", ROLE_INPUT));
+            PUSH(ctx, after, derived(ctx, *declared, "grad", ROLE_INPUT, &taken));
     EACH (declared, before)
         if (declared->role != ROLE_OUTPUT && has_derivative(request, declared))
-            PUSH(ctx, after, derived(ctx, *declared, "grad", ROLE_OUTPUT));
+            PUSH(ctx, after, derived(ctx, *declared, "grad", ROLE_OUTPUT, &taken));
     return after;
 }
 

@@ -3,4 +3,11 @@ library_sources += files(
   'batch.c',
   'check.c',
   'faults.c',
+  'companion.c',
+  'gather.c',
+  'jvp.c',
+  'partial.c',
+  'tangent.c',
+  'versions.c',
+  'vjp.c',
 )

@@ -1,0 +1,103 @@
+/* The tensors and assignments that derivatives put beside a kernel's own. */
+#include "transform/derivative.h"
+
+#include "base/text.h"
+
+const char *companion_name(Context *ctx, const char *name, const char *suffix, Names *taken)
+{
+    const char *fresh = format_text(ctx, "%s_%s", name, suffix);
+    for (int n = 2; names_have(*taken, fresh); n++)
+        fresh = format_text(ctx, "%s_%s%d", name, suffix, n);
+    PUSH(ctx, *taken, fresh);
+    return fresh;
+}
+
+Tensor *companion_of(Context *ctx, const Tensor *tensor, const char *suffix, Names *taken)
+{
+    Tensor *companion = duplicate(ctx, tensor, sizeof *tensor);
+    companion->name = companion_name(ctx, tensor->name, suffix, taken);
+    return companion;
+}
+
+Names signature_names(Context *ctx, const Kernel *kernel, bool with_outputs)
+{
+    Names names = {0};
+    EACH (param, kernel->params)
+        if (with_outputs || !param->tensor || param->tensor->role != ROLE_OUTPUT)
+            PUSH(ctx, names, param->tensor ? param->tensor->name : param->scalar->name);
+    EACH (size, kernel->sizes)
+        PUSH(ctx, names, (*size)->name);
+    return names;
+}
+
+void require_float_result(Context *ctx, const Kernel *kernel)
+{
+    EACH (param, kernel->params)
+        if (param->tensor && param->tensor->role != ROLE_INPUT &&
+            type_is_float(param->tensor->type))
+            return;
+    fail(ctx, kernel->position, "cannot differentiate a kernel that gives no floats");
+}
+
+Expr *same_element(Context *ctx, const Expr *load, Tensor *tensor)
+{
+    return expr_load(ctx, tensor, load->args, load->detail);
+}
+
+Stmt zero_fill(Context *ctx, Tensor *tensor)
+{
+    static const char *const names[MAX_RANK] = {"i", "j", "k", "l", "m", "n",
+                                                "o", "p", "q", "r", "s", "t"};
+    Stmt stmt = {STMT_ASSIGN, tensor->position};
+    Expr *subscripts[MAX_RANK];
+    for (int d = 0; d < tensor->rank; d++) {
+        PUSH(ctx, stmt.ranges, range_new(ctx, names[d], expr_int(ctx, 0), tensor->dims[d]));
+        subscripts[d] = expr_var(ctx, stmt.ranges.items[d].index);
+    }
+    stmt.target = expr_load(ctx, tensor, subscripts, 0);
+    stmt.value = expr_number(ctx, stmt.target->type, 0);
+    return stmt;
+}
+
+bool sets_every_element(Context *ctx, const Stmt *stmt)
+{
+    const Expr *target = stmt->target;
+    if (stmt->mode != STORE_SET || target->count != stmt->ranges.count)
+        return false;
+    EACH (range, stmt->ranges) {
+        int d = axis_position(target, range->index);
+        Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
+        if (d < 0 || !(index_equal(ctx, target->tensor->dims[d], range->end) ||
+                       index_equal(ctx, target->tensor->dims[d], count)))
+            return false;
+    }
+    return true;
+}
+
+Expr *reuse_stored(Context *ctx, const Stmt *stmt, Expr *expr)
+{
+    const Expr *value = stmt->value;
+    if (value->count == 0 || value->op == OP_LOAD || type_is_narrow(stmt->target->stored) ||
+        !sets_every_element(ctx, stmt))
+        return expr;
+    Rewriter reuse = {ctx};
+    map_put(ctx, &reuse.done, value, stmt->target);
+    return rewrite(&reuse, expr);
+}
+
+/* A reduction may hold one with its own index, so those are renamed before anything else. */
+void add_afresh(Context *ctx, Block *block, Stmt stmt)
+{
+    Rewriter rename = {ctx};
+    Ranges ranges = {0};
+    EACH (range, stmt.ranges) {
+        Expr *end = rewrite(&rename, with_fresh_indices(ctx, range->end));
+        Range fresh = range_new(ctx, range->index->name, range->start, end);
+        map_put(ctx, &rename.done, expr_var(ctx, range->index), expr_var(ctx, fresh.index));
+        PUSH(ctx, ranges, fresh);
+    }
+    stmt.ranges = ranges;
+    stmt.target = rewrite(&rename, with_fresh_indices(ctx, stmt.target));
+    stmt.value = rewrite(&rename, with_fresh_indices(ctx, stmt.value));
+    block_add(ctx, block, stmt);
+}

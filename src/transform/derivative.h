@@ -1,0 +1,114 @@
+/* What jvp and vjp share: which values vary, and each node's partial derivatives. */
+#ifndef KILN_TRANSFORM_DERIVATIVE_H
+#define KILN_TRANSFORM_DERIVATIVE_H
+
+#include "schedule/scheduler.h"
+#include "transform/transform.h"
+
+/* Differentiates one kernel, or one function by one of its parameters. */
+typedef struct Deriver {
+    Context *ctx;
+    Map *derived;      /* a Function's partial derivatives, shared with the callees' derivers */
+    Map active;        /* the tensors and variables that vary */
+    Map varying;       /* what varies() found for each node */
+    Map links;         /* and links_of() */
+    Position position; /* of the statement in hand, for a node that has none */
+} Deriver;
+
+/* How a node changes with one operand. */
+typedef struct Link {
+    Expr *operand;
+    Expr *factor; /* NULL is 1 */
+    Expr *when;   /* elsewhere the operand has no effect; NULL is everywhere */
+    bool divides; /* by the factor */
+    bool guards;  /* `when` is that of a `where`, so elsewhere the operand may be anything */
+} Link;
+
+typedef LIST(Link) Links;
+
+/* partial.c */
+
+/* Makes active whatever `block` works out from what is active already. */
+void spread_activity(Deriver *deriver, Block block);
+
+/* Whether a float follows something active, or an integer holds the bits of such a float. */
+bool varies(Deriver *deriver, Expr *expr);
+
+/* To the operands that vary, of a float that is no load or variable. A reduction's one link is to
+ * its body, for each value of its index. Fails where there is no derivative. */
+Links links_of(Deriver *deriver, Expr *expr);
+
+/* A change times the link's factor, as `type`. The link's condition is left to the caller. */
+Expr *link_scale(Context *ctx, const Link *link, Expr *change, Type type);
+
+/* A NULL value is zero here, and a NULL condition is true. */
+Expr *change_sum(Context *ctx, Expr *a, Expr *b);
+Expr *change_where(Context *ctx, Expr *condition, Expr *change);
+
+/* tangent.c */
+
+/* The statements, each with one that does the same for the tangent. `tangents` has that of each
+ * active parameter: a Tensor for a tensor, an Expr for a variable. */
+Block with_tangents(Deriver *deriver, Block block, Map tangents);
+
+/* The derivative by one parameter, through the body; NULL if that is zero everywhere. */
+Function *function_partial(Deriver *deriver, Function *function, int param);
+
+/* companion.c */
+
+/* A name with `suffix` that is not yet `taken`; and a tensor of the same type and layout under it.
+ */
+const char *companion_name(Context *ctx, const char *name, const char *suffix, Names *taken);
+Tensor *companion_of(Context *ctx, const Tensor *tensor, const char *suffix, Names *taken);
+
+/* The names of a kernel's parameters, but for outputs if so asked, and of its sizes. */
+Names signature_names(Context *ctx, const Kernel *kernel, bool with_outputs);
+void require_float_result(Context *ctx, const Kernel *kernel);
+
+/* The same element of another tensor. */
+Expr *same_element(Context *ctx, const Expr *load, Tensor *tensor);
+
+/* An assignment of zero to every element. */
+Stmt zero_fill(Context *ctx, Tensor *tensor);
+
+/* Whether an assignment sets each element of its tensor exactly once. */
+bool sets_every_element(Context *ctx, const Stmt *stmt);
+
+/* `expr`, loading what the assignment has stored where it would work that out again. */
+Expr *reuse_stored(Context *ctx, const Stmt *stmt, Expr *expr);
+
+/* Adds an assignment to `block` with index variables of its own. */
+void add_afresh(Context *ctx, Block *block, Stmt stmt);
+
+/* versions.c */
+
+/* What one assignment leaves in its tensor, as a tensor that nothing else writes. */
+typedef struct Version {
+    Stmt *stmt;
+    Tensor *before; /* the version whose elements it starts from, or NULL */
+} Version;
+
+typedef struct History {
+    Block forward;
+    LIST(Version) versions;
+    Map latest; /* of each tensor that the kernel writes */
+} History;
+
+/* A whole-tensor kernel's statements, over temporaries that keep every value ever written. */
+History history_of(Context *ctx, Block block);
+
+/* gather.c */
+
+/* For all `ranges`, `value` is to be added to `element` where `guard` holds, if there is one. */
+typedef struct Share {
+    Ranges ranges;
+    Expr *element;
+    Expr *value, *guard;
+} Share;
+
+typedef LIST(Share) Shares;
+
+/* Adds statements that set `total`, which has the shape of the shares' tensor, to their sum. */
+void add_up_shares(Context *ctx, Block *block, Tensor *total, Shares shares);
+
+#endif

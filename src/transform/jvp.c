@@ -1,0 +1,24 @@
+/* jvp: a kernel that also carries a tangent for each of its float tensors. */
+#include "transform/derivative.h"
+
+Kernel *transform_jvp(Context *ctx, const Kernel *kernel)
+{
+    require_float_result(ctx, kernel);
+    Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
+    Deriver deriver = {ctx, NEW(ctx, Map)};
+    Names taken = signature_names(ctx, kernel, true);
+    Map tangents = {0};
+    result->params = (Params){0};
+    EACH (param, kernel->params) {
+        PUSH(ctx, result->params, *param);
+        if (!param->tensor || !type_is_float(param->tensor->type))
+            continue;
+        Tensor *tangent = companion_of(ctx, param->tensor, "dot", &taken);
+        PUSH(ctx, result->params, (Param){tangent});
+        map_put(ctx, &tangents, param->tensor, tangent);
+        map_put(ctx, &deriver.active, param->tensor, param->tensor);
+    }
+    spread_activity(&deriver, kernel->body);
+    result->body = block_without_dead_scratch(ctx, with_tangents(&deriver, kernel->body, tangents));
+    return result;
+}

@@ -304,10 +304,9 @@ static void checked_batches_agree_with_the_interpreter(void **state)
 static void only_what_depends_on_the_batch_gains_a_dimension(void **state)
 {
     (void)state;
-    const char *text = output_of(KILN("show", "--batch=x", "-e",
-                                      "kernel k(w: f32[N], x: f32[M, N] strides [ld, 1]) -> "
-                                      "(y: f32[M]) { e[j] = exp(w[j]); t[i, j] = x[i, j] * e[j]; "
-                                      "y[i] = sum(j: t[i, j]) }"));
+    const char *source = "kernel k(w: f32[N], x: f32[M, N] strides [ld, 1]) -> (y: f32[M]) {"
+                         "e[j] = exp(w[j]); t[i, j] = x[i, j] * e[j]; y[i] = sum(j: t[i, j]) }";
+    const char *text = output_of(KILN("show", "--batch=x", "-e", source));
     assert_contains(text,
                     "k_batch(w: f32[N], x: f32[BATCH, M, N] strides [x_batch_stride, ld, 1])");
     assert_contains(text, "local e: f32[N]");
@@ -341,6 +340,14 @@ static void run_takes_the_transformed_arguments(void **state)
                         "[[[11.0, 21.0],\n  [12.0, 22.0]]]\n");
     assert_string_equal(output_of(INTERPRET("add", "--batch", "--check", "[1,2]", "[3,4]")),
                         "[4.0, 6.0]\n");
+    const char *flags =
+        "kernel k(m: bool[N]) -> (y: bool[N]) { y[i] = where(i > 0, m[i - 1], m[i]) }";
+    assert_string_equal(output_of(INTERPRET("--check", "-e", flags, "[true,false,false]")),
+                        "[true, true, false]\n");
+    const char *beyond = "kernel k(x: f32[N], at: i64[N]) -> (y: f32[N]) { grid p < cdiv(N, 2) {"
+                         "view xt = x[2 * p :+ 2]; view yt = y[2 * p :+ 2]; yt[i] = xt[at[p]] } }";
+    assert_refused(INTERPRET("--check", "-e", beyond, "[1,2,3]", "[2,0,0]"), 1,
+                   "subscript 0 of 'x' is outside its view");
     assert_refused(INTERPRET("remainder", "--dtype", "i32", "--check", "[1,2]", "[3,0]"), 1,
                    "integer division by zero");
     assert_refused(INTERPRET("add", "--batch=c", "[1]", "[1]"), 1, "no tensor called 'c'");

@@ -110,6 +110,16 @@ static void add_choice(Context *ctx, json_t *array, const Tuned *tuned)
                             json_integer(size->value));
 }
 
+static void add_site(Context *ctx, json_t *array, const CheckSite *site)
+{
+    json_t *object = append(array, json_pack("{so si ss? ss}", "text", text_json(ctx, site->text),
+                                             "line", position_line(site->position), "tensor",
+                                             site->tensor, "type", type_name(site->type)));
+    json_t *indices = add_array(object, "indices");
+    EACH (index, site->indices)
+        append(indices, json_string(*index));
+}
+
 static void add_entry(Unit *unit, Section *section, Routine *routine, json_t *entries)
 {
     Context *ctx = unit->ctx;
@@ -125,6 +135,9 @@ static void add_entry(Unit *unit, Section *section, Routine *routine, json_t *en
     Requirements requirements = entry_requirements(ctx, routine->kernel);
     EACH (requirement, requirements)
         add_formulas(ctx, conditions, &requirement->condition, 1);
+    json_t *sites = routine->kernel->record ? add_array(object, "sites") : NULL;
+    EACH (site, routine->kernel->sites)
+        add_site(ctx, sites, site);
 
     Variants variants = gather_variants(unit, section, routine);
     json_t *all = add_array(object, "variants");

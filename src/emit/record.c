@@ -77,9 +77,8 @@ static void add_sites(Text *out, CheckSites sites)
     Context *ctx = out->ctx;
     text_add(out, "    static const kiln_site kiln_sites[] = {\n");
     EACH (site, sites)
-        print_line(out, 2, "{%d, %d, %d, %s, %s, %s, %s},",
-                   site->position.source ? position_line(site->position) : 0, site->indices.count,
-                   type_is_float(site->type) ? type_info[site->type].bytes : 0,
+        print_line(out, 2, "{%d, %d, %d, %s, %s, %s, %s},", position_line(site->position),
+                   site->indices.count, type_is_float(site->type) ? type_info[site->type].bytes : 0,
                    quoted(ctx, site->text), quoted(ctx, site->tensor ? site->tensor : ""),
                    quoted(ctx, join_names(ctx, site->indices, ", ")),
                    line_literal(ctx, site->position));

@@ -19,6 +19,9 @@ enum {
 
 static const double FINALIST_RATIO = 1.25; /* to the fastest */
 static const double SECONDS_A_VARIANT = 0.02, LONGEST_HEAT = 3;
+
+/* However short the budget, a busy machine must not make a sound variant look hung. */
+static const double LEAST_PATIENCE = 5;
 static const double CALLS_A_VARIANT = 6; /* at the least: checking, warming up and timing */
 
 typedef struct Searcher {
@@ -316,7 +319,7 @@ static void start_rig(Context *ctx, Searcher *searcher)
     const Search *search = searcher->search;
     Ledger *ledger = &searcher->ledger;
     Rig *rig = searcher->rig = rig_new(ctx, ledger->task, search->shard);
-    rig->patience = fmin(fmax(0.15 * search->budget, 1.5), rig->patience);
+    rig->patience = fmin(fmax(0.15 * search->budget, LEAST_PATIENCE), rig->patience);
     rig->on_failure = record_failure;
     rig->data = searcher;
     ledger->work = rig->work;

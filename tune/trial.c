@@ -9,7 +9,7 @@
 #include "tune/timing.h"
 
 /* Until one has worked, nothing says how long a build may take. */
-static const double FIRST_BUILD_SECONDS = 15;
+static const double FIRST_BUILD_SECONDS = 60;
 static const double LIMITS_SECONDS = 60;
 enum { MOST_REASON_BYTES = 600 };
 

@@ -37,6 +37,16 @@ slow_tests = [
   'gpu',
 ]
 
+# The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
+# and MPFR.
+unsanitized_tests = ['accuracy', 'generated', 'simulator']
+
+# These start first, so that no core is left idle at the end.
+long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 'gpu']
+
+# Only a hang should reach it, even on a slow and busy machine.
+timeout = 1800
+
 cmocka = dependency('cmocka', required: false, disabler: true)
 support = static_library(
   'support',
@@ -75,6 +85,8 @@ check_device = executable(
 test_env = {
   'KILN': kiln.full_path(),
   'KILN_SOURCE': meson.project_source_root(),
+  # Meson would choose a value at random, which the compilers and drivers would inherit.
+  'MALLOC_PERTURB_': '0',
 }
 
 foreach suite, names : {'quick': quick_tests, 'slow': slow_tests}
@@ -85,7 +97,16 @@ foreach suite, names : {'quick': quick_tests, 'slow': slow_tests}
       link_with: support,
       dependencies: test_deps,
     )
-    test(name, program, suite: suite, env: test_env, depends: [kiln, check_device], timeout: 900)
+    is_sanitized = suite == 'quick' and name not in unsanitized_tests
+    test(
+      name,
+      program,
+      suite: is_sanitized ? [suite, 'sanitized'] : suite,
+      env: test_env,
+      depends: [kiln, check_device],
+      priority: name in long_tests ? 1 : 0,
+      timeout: timeout,
+    )
   endforeach
 endforeach
 
@@ -102,5 +123,5 @@ test(
   ),
   suite: 'slow',
   env: test_env,
-  timeout: 900,
+  timeout: timeout,
 )

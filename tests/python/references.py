@@ -10,12 +10,12 @@ from scipy import ndimage, signal, sparse, spatial, special
 CASES = {}
 
 
-def case(what, name=None):
-    """Registers a case of the kernel with the function's name. `what` is a file, or None."""
+def case(file, name=None):
+    """Registers a case of a file's kernel, or the catalogue's, by default under its own name."""
 
     def register(function):
         kernel = name or function.__name__
-        CASES[kernel] = (f"{what}:{kernel}" if what else kernel, function)
+        CASES[kernel] = (f"{file}:{kernel}" if file else kernel, function)
         return function
 
     return register
@@ -273,6 +273,19 @@ def dequantised_linear(rng):
     x, weight, step = normal(rng, 13, 19), int8(rng, 19, 37), normal(rng, 37) / 128
     z = wide(x) @ weight * step
     return {"x": x, "weight": weight, "step": step}, {"y": z * special.ndtr(z)}
+
+
+@science
+def brightest(rng):
+    image = rng.integers(0, 200, (21, 77), dtype=np.uint8)
+    return {"image": image}, {"y": image.argmax()}
+
+
+@science
+def perceptron(rng):
+    x, first, second = normal(rng, 13, 19), normal(rng, 41, 19) / 4, normal(rng, 37, 41) / 4
+    y = (wide(x) @ first.T).clip(0) @ second.T
+    return {"x": x, "first": first, "second": second}, {"y": y}
 
 
 # ---- The catalogue ----

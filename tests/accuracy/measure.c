@@ -12,7 +12,7 @@
 #include "support/language.h"
 
 /* A batch is odd, so that the loop's tail is measured too. */
-enum { BATCH = 509, AUDITS = 256, SCREENED_FACTOR = 16, SEED = 3 };
+enum { BATCH = 2039, AUDITS = 256, SCREENED_FACTOR = 16, SEED = 3 };
 
 Subjects all_subjects(Context *ctx)
 {

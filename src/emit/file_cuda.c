@@ -52,14 +52,13 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
     Geometry geometry = {"threadIdx.x", "blockIdx.x", programs, "gridDim.x"};
     add_program_loop(printer, &body, &pass, &uses, geometry);
 
-    /* Left to itself, ptxas spills a few registers of a tiled kernel to fit one more block. */
-    const char *least_blocks = locals.count ? ", 1" : "";
+    /* Without the bound of one block, ptxas spills a few registers to fit one more. */
     const char *linkage = unit->backend->target == TARGET_PTX ? "extern \"C\"" : "static";
     Definition definition = {
         .name = function_name(ctx, section, routine, "kernel"),
         .comment = config_text(ctx, plan->config),
-        .head = format_text(ctx, "%s __global__ void __launch_bounds__(%d%s)\n", linkage,
-                            pass.workers, least_blocks),
+        .head = format_text(ctx, "%s __global__ void __launch_bounds__(%d, 1)\n", linkage,
+                            pass.workers),
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),
     };

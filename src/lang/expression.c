@@ -252,9 +252,8 @@ static Terms elaborate_call(Elaborator *el, const Node *call)
 }
 
 /* A result that turns out to have no derivative is reported at its call. */
-static Terms elaborate_placed_call(Elaborator *el, const Node *node)
+static Terms placed_at(const Elaborator *el, const Node *node, Terms results)
 {
-    Terms results = elaborate_call(el, node);
     EACH (result, results)
         if (!in_library(el) && type_is_float(result->re->type) && result->re->count &&
             !result->re->position.source)
@@ -265,7 +264,7 @@ static Terms elaborate_placed_call(Elaborator *el, const Node *node)
 Terms elaborate_several(Elaborator *el, const Node *node)
 {
     if (node->kind == NODE_CALL)
-        return elaborate_placed_call(el, node);
+        return placed_at(el, node, elaborate_call(el, node));
     if (node->kind != NODE_TUPLE)
         return one_term(el->ctx, elaborate(el, node));
     Terms terms = {0};

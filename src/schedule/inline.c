@@ -48,12 +48,10 @@ static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
     }
 }
 
-static bool defines_all(Context *ctx, const Stmt *stmt)
+bool sets_every_element(Context *ctx, const Stmt *stmt)
 {
     const Expr *target = stmt->target;
-    if (stmt->kind != STMT_ASSIGN || stmt->mode != STORE_SET ||
-        target->tensor->role != ROLE_TEMPORARY || type_is_narrow(target->stored) ||
-        stmt->value->reduces || target->count != stmt->ranges.count)
+    if (stmt->mode != STORE_SET || target->count != stmt->ranges.count)
         return false;
     EACH (range, stmt->ranges) {
         int d = axis_position(target, range->index);
@@ -63,6 +61,13 @@ static bool defines_all(Context *ctx, const Stmt *stmt)
             return false;
     }
     return true;
+}
+
+static bool defines_all(Context *ctx, const Stmt *stmt)
+{
+    return stmt->kind == STMT_ASSIGN && stmt->target->tensor->role == ROLE_TEMPORARY &&
+           !type_is_narrow(stmt->target->stored) && !stmt->value->reduces &&
+           sets_every_element(ctx, stmt);
 }
 
 static void decide(Inliner *inliner, Stmt *stmt, int number)

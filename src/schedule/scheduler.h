@@ -59,6 +59,9 @@ Expr *with_checked_loads(Context *ctx, Expr *expr, Vars indices);
 Expr *in_range(Context *ctx, const Expr *load);
 Block inline_temporaries(Scheduler *s, Block block);
 
+/* Whether an assignment sets each element of its tensor exactly once. */
+bool sets_every_element(Context *ctx, const Stmt *stmt);
+
 /* hazard.c: leaves statements whose elements can be done in any order, scatters aside. */
 bool determines(Context *ctx, const Stmt *stmt, const Var *index);
 bool is_scatter(Context *ctx, const Stmt *stmt);

@@ -240,6 +240,13 @@ static Expr *sweep(Context *ctx, Block *out, const Stmt *let, Range column, int6
     return result;
 }
 
+static bool can_go_first(Context *ctx, Block body, int number)
+{
+    Accesses earlier = block_accesses(ctx, (Block){body.items, number, number});
+    Accesses own = stmt_accesses(ctx, body.items[number]);
+    return !accesses_conflict(&earlier, &own);
+}
+
 bool tile_columns(Scheduler *s, Ranges axes, Block body)
 {
     Context *ctx = s->ctx;
@@ -258,9 +265,12 @@ bool tile_columns(Scheduler *s, Ranges axes, Block body)
     Range column = grid_tile(s, pass, lane, expr_int(ctx, columns));
     for (int a = 0; a < axes.count - 1; a++)
         grid_each(s, pass, axes.items[a], &body);
-    for (int i = 0; i < body.count && i < 2 && runs_down_columns(ctx, body.items[i], lane.index);
-         i++)
+    for (int i = 0, swept = 0; i < body.count && swept < 2; i++) {
+        if (!runs_down_columns(ctx, body.items[i], lane.index) || !can_go_first(ctx, body, i))
+            continue;
         body.items[i]->value = sweep(ctx, &pass->body, body.items[i], column, columns);
+        swept++;
+    }
     lane.index->spread.tiles = has_inner_loops(body) ? 4 : 1;
     spread_inside(s, body, (Style){1, 0, 1});
     nest_add(ctx, &pass->body, (Ranges){&column, 1, 1}, body);

@@ -59,21 +59,6 @@ Stmt zero_fill(Context *ctx, Tensor *tensor)
     return stmt;
 }
 
-bool sets_every_element(Context *ctx, const Stmt *stmt)
-{
-    const Expr *target = stmt->target;
-    if (stmt->mode != STORE_SET || target->count != stmt->ranges.count)
-        return false;
-    EACH (range, stmt->ranges) {
-        int d = axis_position(target, range->index);
-        Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
-        if (d < 0 || !(index_equal(ctx, target->tensor->dims[d], range->end) ||
-                       index_equal(ctx, target->tensor->dims[d], count)))
-            return false;
-    }
-    return true;
-}
-
 Expr *reuse_stored(Context *ctx, const Stmt *stmt, Expr *expr)
 {
     const Expr *value = stmt->value;

@@ -71,9 +71,6 @@ Expr *same_element(Context *ctx, const Expr *load, Tensor *tensor);
 /* An assignment of zero to every element. */
 Stmt zero_fill(Context *ctx, Tensor *tensor);
 
-/* Whether an assignment sets each element of its tensor exactly once. */
-bool sets_every_element(Context *ctx, const Stmt *stmt);
-
 /* `expr`, loading what the assignment has stored where it would work that out again. */
 Expr *reuse_stored(Context *ctx, const Stmt *stmt, Expr *expr);
 

@@ -96,6 +96,7 @@ template_names = [
   'tables/opencl.table',
   'tables/operations.table',
   'tables/portable.table',
+  'torch/binding.py',
 ]
 
 embed = executable('embed', '../src/base/embed.c', native: true)

@@ -27,6 +27,7 @@ typedef struct Options {
     double budget; /* seconds */
     int threads;
     int shard, shards; /* --shard I/N, where 0 <= I < N */
+    bool binds_torch;
     bool json, diff, strict;
 } Options;
 

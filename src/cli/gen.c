@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "cli/cli.h"
+#include "cli/bind.h"
 #include "tune/choices.h"
 #include "tune/database.h"
 
@@ -41,7 +41,19 @@ static const char *remaking_command(Context *ctx, const Options *options, const 
         text_format(&text, " --device %s", shell_quoted(ctx, options->device));
     if (options->config.count)
         text_format(&text, " --config %s", shell_quoted(ctx, config_text(ctx, options->config)));
+    if (options->binds_torch)
+        text_add(&text, " --bind torch");
     return text_string(&text);
+}
+
+static void add_entries(Context *ctx, FileSet *set, Jobs jobs, Config config, Tuning *tuning)
+{
+    EACH (job, jobs) {
+        EntryPoint entry = {job->kernel, job->kernel->name, job->bindings, config};
+        if (tuning->path && !config.count)
+            entry.choices = choices_find(ctx, tuning, &job->request, job->kernel);
+        PUSH(ctx, set->entries, entry);
+    }
 }
 
 static GeneratedFiles generate_unit(Context *ctx, const Options *options, const Unit *unit,
@@ -55,13 +67,17 @@ static GeneratedFiles generate_unit(Context *ctx, const Options *options, const 
         .arch = options->arch,
         .compile_ptx = compile_ptx,
     };
-    EACH (job, unit->jobs) {
-        EntryPoint entry = {job->kernel, job->kernel->name, job->bindings, options->config};
-        if (tuning->path && !options->config.count)
-            entry.choices = choices_find(ctx, tuning, &job->request, job->kernel);
-        PUSH(ctx, set.entries, entry);
-    }
-    return generate_files(ctx, &set);
+    add_entries(ctx, &set, unit->jobs, options->config, tuning);
+    if (!options->binds_torch)
+        return generate_files(ctx, &set);
+
+    Jobs derived = {0};
+    TorchOps ops = bind_torch(ctx, unit->jobs, &derived);
+    add_entries(ctx, &set, derived, (Config){0}, tuning);
+    GeneratedFiles files = generate_files(ctx, &set);
+    GeneratedFile module = torch_file(ctx, &set, files, ops);
+    PUSH(ctx, files, module);
+    return files;
 }
 
 static const char *path_in(Context *ctx, const char *directory, const char *name)

@@ -1,5 +1,6 @@
 cli_sources = files(
   'bench.c',
+  'bind.c',
   'db.c',
   'devices.c',
   'gen.c',

@@ -237,6 +237,13 @@ static void take_shard(const Use *use)
     use->options->shard = read_integer(use, parts.items[0], 0, shards) % shards;
 }
 
+static void take_bind(const Use *use)
+{
+    if (strcasecmp(use->value, "torch") != 0)
+        refuse(use, "torch");
+    use->options->binds_torch = true;
+}
+
 #define TEXT(field) take_text, offsetof(Options, field)
 #define FLAG(field) take_flag, offsetof(Options, field)
 
@@ -268,6 +275,7 @@ static const Option option_table[] = {
      FLAG(diff)},
     {"--strict", NULL, NULL, "fail if a tuning record is stale", FLAG(strict)},
     {"--depfile", NULL, "PATH", "also write a Make rule that names the inputs", TEXT(depfile)},
+    {"--bind", NULL, "torch", "also write NAME_torch.py, of PyTorch custom ops", take_bind},
     {"--format", NULL, "FORMAT", "of an export: jsonl (the default) or t4", TEXT(format)},
     {"--json", NULL, NULL, "print JSON", FLAG(json)},
 };

@@ -24,6 +24,7 @@ library_sources += files(
   'printer/wrap.c',
   'record.c',
   'signature.c',
+  'torch.c',
   'unit.c',
   'variants.c',
 )

@@ -1,0 +1,22 @@
+/* NAME_torch.py, which makes PyTorch custom ops of a set's entry points. */
+#ifndef KILN_EMIT_TORCH_H
+#define KILN_EMIT_TORCH_H
+
+#include "emit/generate.h"
+
+/* An entry point of the set, by the name of its kernel. */
+typedef struct TorchOp {
+    const Kernel *kernel;
+    bool is_public;          /* it gets a function; the others only serve autograd and vmap */
+    bool is_flat;            /* a function over one size, whose tensors may have any one shape */
+    bool is_batch;           /* another op's `batch` */
+    const char *vjp, *batch; /* other ops, or NULL. The vjp is listed earlier */
+    const char *note;        /* for its function's reader, or NULL */
+} TorchOp;
+
+typedef LIST(TorchOp) TorchOps;
+
+/* `files` are what the set has generated. */
+GeneratedFile torch_file(Context *ctx, const FileSet *set, GeneratedFiles files, TorchOps ops);
+
+#endif

@@ -8,6 +8,7 @@ typedef struct ExprTable {
     Expr **slots;
     int count, capacity;
     Map polynomials; /* index.c's normal forms */
+    Map proofs;      /* prove.c's answers */
 } ExprTable;
 
 /* Sets `is_index`, `low` and `high` from the operands'. */

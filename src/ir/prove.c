@@ -1,9 +1,10 @@
 /* Proofs about index arithmetic. Each comes down to showing that a polynomial is not negative, by
  * putting a bound in the place of one factor at a time. */
+#include "ir/fold.h"
 #include "ir/index.h"
 
 /* A proof that needs more steps than this is given up. */
-enum { MOST_STEPS = 300, MOST_FACTS_USED = 2 };
+enum { MOST_STEPS = 100, MOST_FACTS_USED = 2 };
 
 typedef struct Prover {
     Context *ctx;
@@ -75,16 +76,38 @@ static bool holds_for_factor(Prover *prover, const Linear *line)
     }
 }
 
+/* Putting the end of a range in for its index loses nothing, if nothing else depends on it; so when
+ * that fails, no other factor is worth trying. */
+static bool is_decisive(const Prover *prover, const Linear *line)
+{
+    const Var *index = line->factor->op == OP_VAR ? line->factor->var : NULL;
+    if (!index || index->kind != VAR_INDEX || expr_uses(line->rest, index) ||
+        expr_uses(line->step, index))
+        return false;
+    bool has_range = false;
+    EACH (range, prover->ranges) {
+        if (expr_uses(range->start, index) || expr_uses(range->end, index))
+            return false;
+        has_range |= range->index == index;
+    }
+    return has_range;
+}
+
 static bool holds_by_bounding(Prover *prover, Expr *expr, int facts_left)
 {
     Exprs factors = index_factors(prover->ctx, expr);
-    for (int i = factors.count - 1; i >= 0; i--) {
+    for (int i = factors.count - 1; i >= 0 && prover->steps <= MOST_STEPS; i--) {
         Linear line = {factors.items[i], .facts_left = facts_left};
-        if (!index_split_factor(prover->ctx, expr, line.factor, &line.step, &line.rest))
+        bool is_size = line.factor->op == OP_VAR && line.factor->var->kind != VAR_INDEX;
+        if (is_size || !index_split_factor(prover->ctx, expr, line.factor, &line.step, &line.rest))
             continue;
         line.rises = line.step->low >= 0;
-        if ((line.rises || line.step->high <= 0) && holds_for_factor(prover, &line))
+        if (!line.rises && line.step->high > 0)
+            continue;
+        if (holds_for_factor(prover, &line))
             return true;
+        if (is_decisive(prover, &line))
+            return false;
     }
     return false;
 }
@@ -103,8 +126,8 @@ static bool share_factor(Context *ctx, Expr *a, Expr *b)
 static bool not_negative(Prover *prover, Expr *expr, int facts_left)
 {
     Context *ctx = prover->ctx;
-    if (expr->low >= 0)
-        return true;
+    if (expr->low >= 0 || prover->steps > MOST_STEPS)
+        return expr->low >= 0;
     expr = index_simplify(ctx, expr);
     if (expr->low >= 0 || expr->high < 0 || ++prover->steps > MOST_STEPS)
         return expr->low >= 0;
@@ -114,7 +137,7 @@ static bool not_negative(Prover *prover, Expr *expr, int facts_left)
     if (holds_by_bounding(prover, expr, facts_left))
         return true;
     EACH (fact, prover->known)
-        if (facts_left > 0 && share_factor(ctx, expr, *fact) &&
+        if (facts_left > 0 && prover->steps <= MOST_STEPS && share_factor(ctx, expr, *fact) &&
             not_negative(prover, expr_sub(ctx, expr, *fact), facts_left - 1))
             return true;
     return false;
@@ -192,7 +215,7 @@ static bool holds(Prover *prover, Expr *condition)
     return count > 0;
 }
 
-bool index_prove(Context *ctx, const Facts *facts, Expr *condition)
+static bool prove(Context *ctx, const Facts *facts, Expr *condition)
 {
     Prover prover = {ctx, facts->ranges};
     EACH (range, facts->ranges) {
@@ -204,6 +227,38 @@ bool index_prove(Context *ctx, const Facts *facts, Expr *condition)
         learn(&prover, *known);
     prover.steps = 0;
     return holds(&prover, condition);
+}
+
+/* Each copy of an unrolled statement asks the same questions, so the answers are kept: in a tree of
+ * tables, with a level for each fact. */
+static Map *answers_below(Context *ctx, Map *answers, const void *key)
+{
+    Map *below = map_get(answers, key);
+    if (!below) {
+        below = NEW(ctx, Map);
+        map_put(ctx, answers, key, below);
+    }
+    return below;
+}
+
+bool index_prove(Context *ctx, const Facts *facts, Expr *condition)
+{
+    if (condition->op == OP_CONST)
+        return expr_is_int(condition, true);
+    Map *answers = &ctx->exprs->proofs;
+    EACH (range, facts->ranges) {
+        answers = answers_below(ctx, answers, range->index);
+        answers = answers_below(ctx, answers_below(ctx, answers, range->start), range->end);
+    }
+    EACH (known, facts->conditions)
+        answers = answers_below(ctx, answers, *known);
+    answers = answers_below(ctx, answers, ctx); /* which ends the facts */
+    Expr *answer = map_get(answers, condition);
+    if (!answer) {
+        answer = expr_bool(ctx, prove(ctx, facts, condition));
+        map_put(ctx, answers, condition, answer);
+    }
+    return expr_is_int(answer, true);
 }
 
 Expr *index_extreme(Context *ctx, Expr *expr, Ranges ranges, bool greatest)

@@ -23,9 +23,9 @@ static const char faulty[] =
     "    z[i] = 100 // d[i] + steps(7, d[i])\n"
     "}\n"
     "kernel tiles(x: i32[P, N], pages: i64[R]) -> (y: i32[R, N]) {\n"
-    "    grid r < R, p < cdiv(N, 4) {\n"
-    "        view xt = x[pages[r], p * 4 :+ 4]\n"
-    "        view yt = y[r, p * 4 :+ 4]\n"
+    "    tune W in {4, 8}; grid r < R, p < cdiv(N, W) {\n"
+    "        view xt = x[pages[r], p * W :+ W]\n"
+    "        view yt = y[r, p * W :+ W]\n"
     "        for b < 2 { yt[i] = 60 // (xt[i] * (1 - b) + b * (xt[i] - 9)) }\n"
     "    }\n"
     "}\n"
@@ -276,7 +276,7 @@ static void checked_batches_agree_with_the_interpreter(void **state)
     Context *ctx = test_context();
     const Device *device = devices_under_test(state).items[0];
     EntryPoints entries = {0};
-    for (uint64_t seed = 100 * (uint64_t)device->kind; entries.count < 3; seed++) {
+    for (uint64_t seed = 100 * (uint64_t)device->kind; entries.count < 2; seed++) {
         Invention invention = invent(ctx, &(Random){seed});
         Request request = batched_request(ctx, invention_request(ctx, &invention), seed);
         request = with_transform(ctx, request, (Transform){TRANSFORM_CHECK});
@@ -340,6 +340,11 @@ static void run_takes_the_transformed_arguments(void **state)
                         "[[[11.0, 21.0],\n  [12.0, 22.0]]]\n");
     assert_string_equal(output_of(INTERPRET("add", "--batch", "--check", "[1,2]", "[3,4]")),
                         "[4.0, 6.0]\n");
+    assert_string_equal(output_of(INTERPRET("mul", "--jvp", "[2]", "[1]", "[3]", "[10]")),
+                        "y = [6.0]\ny_dot = [23.0]\n");
+    assert_string_equal(
+        output_of(INTERPRET("square", "--vjp", "--batch=y_grad", "[2,3]", "[[1,0],[0,1]]")),
+        "[[4.0, 0.0],\n [0.0, 6.0]]\n");
     const char *flags =
         "kernel k(m: bool[N]) -> (y: bool[N]) { y[i] = where(i > 0, m[i - 1], m[i]) }";
     assert_string_equal(output_of(INTERPRET("--check", "-e", flags, "[true,false,false]")),

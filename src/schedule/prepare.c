@@ -61,7 +61,7 @@ static Expr *expand_position(Context *ctx, const Expr *expr)
 
 typedef struct Preparer {
     Map constants; /* `tune` constant -> its value */
-    Map locals;    /* local -> its copy, of fixed size */
+    Map locals;    /* scratch -> its copy, with the constants in its size bound */
 } Preparer;
 
 static Expr *retarget(Rewriter *rewriter, Expr *load)
@@ -69,14 +69,19 @@ static Expr *retarget(Rewriter *rewriter, Expr *load)
     Context *ctx = rewriter->ctx;
     Preparer *preparer = rewriter->data;
     const Tensor *tensor = load->tensor;
-    if (tensor->role != ROLE_LOCAL)
+    if (tensor_is_param(tensor))
         return load;
     Tensor *copy = map_get(&preparer->locals, tensor);
     if (!copy) {
         Expr *dims[MAX_RANK];
-        for (int d = 0; d < tensor->rank; d++)
+        bool is_tuned = false;
+        for (int d = 0; d < tensor->rank; d++) {
             dims[d] = rewrite(rewriter, tensor->dims[d]);
-        copy = tensor_new(ctx, tensor->name, ROLE_LOCAL, tensor->type, tensor->rank, dims);
+            is_tuned |= dims[d] != tensor->dims[d];
+        }
+        if (tensor->role == ROLE_TEMPORARY && !is_tuned)
+            return load;
+        copy = tensor_new(ctx, tensor->name, tensor->role, tensor->type, tensor->rank, dims);
         map_put(ctx, &preparer->locals, tensor, copy);
         map_put(ctx, &preparer->locals, copy, copy);
     }

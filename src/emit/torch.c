@@ -8,6 +8,7 @@
 #include "base/template.h"
 #include "emit/unit.h"
 #include "ir/print.h"
+#include "schedule/scheduler.h"
 #include "transform/transform.h"
 
 static const struct PythonType {

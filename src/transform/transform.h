@@ -29,7 +29,4 @@ Kernel *transform_request(Context *ctx, const Request *request);
 /* What request_parameters() gives, for the signature that the transformations leave. */
 Declareds transform_parameters(Context *ctx, const Request *request);
 
-/* Whether an assignment sets each element of its tensor exactly once. */
-bool sets_every_element(Context *ctx, const Stmt *stmt);
-
 #endif

@@ -29,6 +29,11 @@
 #define KILN_FITS(workers, bytes) 1
 #endif
 
+/* A kernel made for a CPU's vectors would only waste a GPU's time to compile. */
+#ifndef KILN_IS_CPU
+#define KILN_IS_CPU 0
+#endif
+
 static inline long min_i64(long a, long b)
 {
     return a < b ? a : b;
@@ -233,7 +238,7 @@ void gelu_f32_kernel(__global const float *x, ulong x_offset, __global float *y,
 {
     x += x_offset;
     y += y_offset;
-    const long worker = get_local_id(0);
+    const int worker = get_local_id(0);
     for (long program = get_group_id(0); program < programs; program += get_num_groups(0)) {
         const long i_end = min_i64(N, program * 2048 + 2048);
         long i = program * 2048 + worker * 4;
@@ -245,12 +250,14 @@ void gelu_f32_kernel(__global const float *x, ulong x_offset, __global float *y,
         }
         for (; i < i_end; i += 1024) {
             const int4 live = first_lanes_m32x4(i_end - i);
-            store_masked_f32x4(y + i, live, gelu_f32x4(load_masked_f32x4(x + i, live)));
+            const float4 x0 = load_masked_f32x4(x + i, live);
+            store_masked_f32x4(y + i, live, gelu_f32x4(x0));
         }
     }
 }
 #endif
 
+#if KILN_IS_CPU
 /* block=16384,width=8,tiles=4 */
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void gelu_f32_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
@@ -279,6 +286,7 @@ void gelu_f32_kernel_2(__global const float *x, ulong x_offset, __global float *
         }
     }
 }
+#endif
 
 /* block=16384,width=1,tiles=1 */
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))

@@ -87,11 +87,11 @@ enum {
 static const struct {
     const char *name, *entry;
     size_t workers;
-    bool needs_f64;
+    bool needs_f64, is_for_cpu;
 } kiln_kernels[] = {
-    {"gelu_f32_kernel", "gelu_f32_cl", 256, false},
-    {"gelu_f32_kernel_2", "gelu_f32_cl", 1, false},
-    {"gelu_f32_kernel_3", "gelu_f32_cl", 1, false},
+    {"gelu_f32_kernel", "gelu_f32_cl", 256, false, false},
+    {"gelu_f32_kernel_2", "gelu_f32_cl", 1, false, true},
+    {"gelu_f32_kernel_3", "gelu_f32_cl", 1, false, false},
 };
 
 struct gelu_f32_cl_program {
@@ -129,6 +129,10 @@ static const char *const kiln_source[] = {
     "#define KILN_FITS(workers, bytes) (workers <= KILN_MAX_WORKERS && bytes <= KILN_LOCAL_BYTES)\n",
     "#else\n",
     "#define KILN_FITS(workers, bytes) 1\n",
+    "#endif\n\n",
+    "/* A kernel made for a CPU's vectors would only waste a GPU's time to compile. */\n",
+    "#ifndef KILN_IS_CPU\n",
+    "#define KILN_IS_CPU 0\n",
     "#endif\n\n",
     "static inline long min_i64(long a, long b)\n",
     "{\n",
@@ -310,7 +314,7 @@ static const char *const kiln_source[] = {
     "{\n",
     "    x += x_offset;\n",
     "    y += y_offset;\n",
-    "    const long worker = get_local_id(0);\n",
+    "    const int worker = get_local_id(0);\n",
     "    for (long program = get_group_id(0); program < programs; program += get_num_groups(0)) {\n",
     "        const long i_end = min_i64(N, program * 2048 + 2048);\n",
     "        long i = program * 2048 + worker * 4;\n",
@@ -322,11 +326,13 @@ static const char *const kiln_source[] = {
     "        }\n",
     "        for (; i < i_end; i += 1024) {\n",
     "            const int4 live = first_lanes_m32x4(i_end - i);\n",
-    "            store_masked_f32x4(y + i, live, gelu_f32x4(load_masked_f32x4(x + i, live)));\n",
+    "            const float4 x0 = load_masked_f32x4(x + i, live);\n",
+    "            store_masked_f32x4(y + i, live, gelu_f32x4(x0));\n",
     "        }\n",
     "    }\n",
     "}\n",
     "#endif\n\n",
+    "#if KILN_IS_CPU\n",
     "/* block=16384,width=8,tiles=4 */\n",
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void gelu_f32_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
@@ -354,7 +360,8 @@ static const char *const kiln_source[] = {
     "            store_masked_f32x8(y + i, live, gelu_f32x8(load_masked_f32x8(x + i, live)));\n",
     "        }\n",
     "    }\n",
-    "}\n\n",
+    "}\n",
+    "#endif\n\n",
     "/* block=16384,width=1,tiles=1 */\n",
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void gelu_f32_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
@@ -435,8 +442,9 @@ static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_
     char options[192];
     const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     snprintf(options, sizeof options,
-             "-w -cl-std=CL1.2 -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
-             (unsigned long long)limits->workers, (unsigned long long)limits->local_bytes,
+             "-w -cl-std=CL1.2 -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
+             program->is_cpu, (unsigned long long)limits->workers,
+             (unsigned long long)limits->local_bytes,
              can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
 
@@ -462,6 +470,8 @@ static bool kiln_can_run(cl_kernel kernel, size_t workers, cl_device_id device,
 static cl_int kiln_load_kernel(kiln_program *program, int number, cl_device_id device,
                                const kiln_limits *limits)
 {
+    if (kiln_kernels[number].is_for_cpu && !program->is_cpu)
+        return CL_SUCCESS;
     if (kiln_kernels[number].needs_f64 && !limits->f64) {
         const char *entry = kiln_kernels[number].entry;
         if (number == 0 || strcmp(entry, kiln_kernels[number - 1].entry))
@@ -493,7 +503,8 @@ int gelu_f32_cl_create(cl_context context, cl_device_id device, gelu_f32_cl_prog
 
     kiln_limits limits = {0, 0, 0, 0, 0};
     cl_int error = kiln_ask_device(device, &limits);
-    program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) != 0;
+    /* A simulator may claim to be both. */
+    program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) && !(limits.type & CL_DEVICE_TYPE_GPU);
     if (!error)
         error = kiln_build(program, device, &limits);
     for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)

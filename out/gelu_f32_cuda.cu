@@ -82,7 +82,7 @@ KILN_INLINE int kiln_status(cudaError_t error)
 
 /* ---- Kernels --------------------------------------------------------------------------------- */
 
-static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
+static __device__ __forceinline__ int32_t min_i32(int32_t a, int32_t b)
 {
     return a < b ? a : b;
 }
@@ -183,13 +183,13 @@ static __device__ __forceinline__ boolx4 first_lanes_boolx4(int64_t count)
     return boolx4{{0 < count, 1 < count, 2 < count, 3 < count}};
 }
 
-static __device__ __forceinline__ unsigned lane_bits_boolx4(boolx4 mask)
+static __device__ __forceinline__ bool all_boolx4(boolx4 mask)
 {
-    unsigned bits = 0;
+    bool every = true;
 #pragma unroll
     for (int k = 0; k < 4; k++)
-        bits |= (unsigned)mask.lane[k] << k;
-    return bits;
+        every = every && mask.lane[k];
+    return every;
 }
 
 static __device__ __forceinline__ f32x4 load_masked_f32x4(const float *p, boolx4 live)
@@ -203,8 +203,7 @@ static __device__ __forceinline__ f32x4 load_masked_f32x4(const float *p, boolx4
 
 static __device__ __forceinline__ f32x4 load_aligned_masked_f32x4(const float *p, boolx4 live)
 {
-    return lane_bits_boolx4(live) == (1u << 4) - 1 ? load_aligned_f32x4(p) :
-        load_masked_f32x4(p, live);
+    return all_boolx4(live) ? load_aligned_f32x4(p) : load_masked_f32x4(p, live);
 }
 
 static __device__ __forceinline__ void store_masked_f32x4(float *p, boolx4 live, f32x4 a)
@@ -217,17 +216,45 @@ static __device__ __forceinline__ void store_masked_f32x4(float *p, boolx4 live,
 
 static __device__ __forceinline__ void store_aligned_masked_f32x4(float *p, boolx4 live, f32x4 a)
 {
-    if (lane_bits_boolx4(live) == (1u << 4) - 1)
+    if (all_boolx4(live))
         store_aligned_f32x4(p, a);
     else
         store_masked_f32x4(p, live, a);
 }
 
+static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
 /* block=256,width=4,tiles=2 */
-static __global__ void __launch_bounds__(256)
+static __global__ void __launch_bounds__(256, 1)
 gelu_f32_kernel(const float *x, float *y, int64_t N, int64_t programs)
 {
-    const int64_t worker = threadIdx.x;
+    const int32_t worker = threadIdx.x;
+    const int32_t N_32 = (int32_t)N;
+    for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int32_t i_end = min_i32(N_32, program * 2048 + 2048);
+        int32_t i = program * 2048 + worker * 4;
+        for (; i + 1028 <= i_end; i += 2048) {
+            const f32x4 x0 = load_aligned_f32x4(x + i);
+            const f32x4 x1 = load_aligned_f32x4(x + i + 1024);
+            store_aligned_f32x4(y + i, gelu_f32x4(x0));
+            store_aligned_f32x4(y + i + 1024, gelu_f32x4(x1));
+        }
+        for (; i < i_end; i += 1024) {
+            const boolx4 live = first_lanes_boolx4(i_end - i);
+            const f32x4 x0 = load_aligned_masked_f32x4(x + i, live);
+            store_aligned_masked_f32x4(y + i, live, gelu_f32x4(x0));
+        }
+    }
+}
+
+/* block=256,width=4,tiles=2 */
+static __global__ void __launch_bounds__(256, 1)
+gelu_f32_kernel_2(const float *x, float *y, int64_t N, int64_t programs)
+{
+    const int32_t worker = threadIdx.x;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
         const int64_t i_end = min_i64(N, program * 2048 + 2048);
         int64_t i = program * 2048 + worker * 4;
@@ -239,17 +266,17 @@ gelu_f32_kernel(const float *x, float *y, int64_t N, int64_t programs)
         }
         for (; i < i_end; i += 1024) {
             const boolx4 live = first_lanes_boolx4(i_end - i);
-            store_aligned_masked_f32x4(y + i, live,
-                                       gelu_f32x4(load_aligned_masked_f32x4(x + i, live)));
+            const f32x4 x0 = load_aligned_masked_f32x4(x + i, live);
+            store_aligned_masked_f32x4(y + i, live, gelu_f32x4(x0));
         }
     }
 }
 
 /* block=256,width=4,tiles=2 */
-static __global__ void __launch_bounds__(256)
-gelu_f32_kernel_2(const float *x, float *y, int64_t N, int64_t programs)
+static __global__ void __launch_bounds__(256, 1)
+gelu_f32_kernel_3(const float *x, float *y, int64_t N, int64_t programs)
 {
-    const int64_t worker = threadIdx.x;
+    const int32_t worker = threadIdx.x;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
         const int64_t i_end = min_i64(N, program * 2048 + 2048);
         int64_t i = program * 2048 + worker * 4;
@@ -261,7 +288,8 @@ gelu_f32_kernel_2(const float *x, float *y, int64_t N, int64_t programs)
         }
         for (; i < i_end; i += 1024) {
             const boolx4 live = first_lanes_boolx4(i_end - i);
-            store_masked_f32x4(y + i, live, gelu_f32x4(load_masked_f32x4(x + i, live)));
+            const f32x4 x0 = load_masked_f32x4(x + i, live);
+            store_masked_f32x4(y + i, live, gelu_f32x4(x0));
         }
     }
 }
@@ -291,11 +319,22 @@ static int gelu_f32_plan_2(gelu_f32_args *args)
     return kiln_status(error);
 }
 
+static int gelu_f32_plan_3(gelu_f32_args *args)
+{
+    const int64_t N = args->N;
+    cudaError_t error = kiln_launch(gelu_f32_kernel_3, (N + 2047) / 2048, 256, args->stream,
+                                    args->x, args->y, args->N);
+    return kiln_status(error);
+}
+
 static int gelu_f32_choose(gelu_f32_args *args)
 {
-    if ((uintptr_t)args->x % 16 == 0 && (uintptr_t)args->y % 16 == 0)
+    const int64_t N = args->N;
+    if ((N <= 1073741824) && (uintptr_t)args->x % 16 == 0 && (uintptr_t)args->y % 16 == 0)
         return gelu_f32_plan(args);
-    return gelu_f32_plan_2(args);
+    if ((uintptr_t)args->x % 16 == 0 && (uintptr_t)args->y % 16 == 0)
+        return gelu_f32_plan_2(args);
+    return gelu_f32_plan_3(args);
 }
 
 /* ---- Entry points ---------------------------------------------------------------------------- */

@@ -255,55 +255,64 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
     float *__restrict totals = (float *)locals[0];
     float *__restrict a_block = (float *)locals[1];
     float *__restrict b_panels = (float *)locals[2];
-    const int64_t count = (M + 263) / 264;
-    const int64_t count_2 = (N + 511) / 512;
+    const int64_t i_tile_count = (M + 263) / 264;
+    const int64_t j_tile_count = (N + 511) / 512;
     const int64_t k_tile_end = (K + 255) / 256;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end =
-            floordiv_i64x1_avx2(min_i64x1_avx2(M - program % count * 264, 264) + 5, 6) * 6;
-        const int64_t j_end =
-            ((min_i64x1_avx2(N - program / count % count_2 * 512, 512) + 15) >> 4) * 16;
+        const int64_t count = program / i_tile_count;
+        const int64_t j_tile = count % j_tile_count;
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t i_end = floordiv_i64x1_avx2(min_i64x1_avx2(M - i_tile * 264, 264) + 5, 6) * 6;
+        const int64_t j_end = ((min_i64x1_avx2(N - j_tile * 512, 512) + 15) >> 4) * 16;
         for (int64_t i = 0; i < i_end; i++) {
             for (int64_t j = 0; j < j_end; j += 16) {
                 _mm256_storeu_ps(totals + i * 528 + j, _mm256_set1_ps(0.0f));
                 _mm256_storeu_ps(totals + i * 528 + j + 8, _mm256_set1_ps(0.0f));
             }
         }
-        const int64_t count_3 = program % count;
-        const int64_t offset = min_i64x1_avx2(M - count_3 * 264, 264) - 1;
-        const int64_t panel_end =
-            (min_i64x1_avx2(N - program / count % count_2 * 512, 512) + 15) >> 4;
-        const int64_t offset_2 = program / count % count_2 * 512;
+        const int64_t offset = min_i64x1_avx2(M - i_tile * 264, 264) - 1;
+        const int64_t panel_end = (min_i64x1_avx2(N - j_tile * 512, 512) + 15) >> 4;
         for (int64_t k_tile = 0; k_tile < k_tile_end; k_tile++) {
             const int64_t k_end = min_i64x1_avx2(K - k_tile * 256, 256);
-            const int64_t offset_3 = count_3 * K * 264 + k_tile * 256;
+            const int64_t offset_2 = i_tile * K * 264 + k_tile * 256;
             for (int64_t i = 0; i < i_end; i++) {
-                const int64_t offset_4 = offset_3 + min_i64x1_avx2(i, offset) * K;
+                const int64_t offset_3 = offset_2 + min_i64x1_avx2(i, offset) * K;
                 int64_t k = 0;
                 for (; k + 16 <= k_end; k += 16) {
-                    const __m256 a0 = _mm256_loadu_ps(a + offset_4 + k);
-                    const __m256 a1 = _mm256_loadu_ps(a + offset_4 + k + 8);
+                    const __m256 a0 = _mm256_loadu_ps(a + offset_3 + k);
+                    const __m256 a1 = _mm256_loadu_ps(a + offset_3 + k + 8);
                     _mm256_storeu_ps(a_block + i * 272 + k, a0);
                     _mm256_storeu_ps(a_block + i * 272 + k + 8, a1);
                 }
                 for (; k + 8 <= k_end; k += 8)
-                    _mm256_storeu_ps(a_block + i * 272 + k, _mm256_loadu_ps(a + offset_4 + k));
+                    _mm256_storeu_ps(a_block + i * 272 + k, _mm256_loadu_ps(a + offset_3 + k));
                 for (; k < k_end; k += 8) {
                     const __m256 live = first_lanes_m32x8(k_end - k);
                     store_masked_f32x8(a_block + i * 272 + k, live,
-                                       load_masked_f32x8(a + offset_4 + k, live));
+                                       load_masked_f32x8(a + offset_3 + k, live));
                 }
             }
-            const int64_t offset_4 = offset_2 + k_tile * N * 256;
+            const int64_t offset_3 = j_tile * 512 + k_tile * N * 256;
             for (int64_t k = 0; k < k_end; k++) {
                 for (int64_t panel = 0; panel < panel_end; panel++) {
-                    const int64_t offset0 = offset_4 + k * N + panel * 16;
-                    const int64_t offset0_2 = N - offset_2 - panel * 16;
-                    const __m256 b0 = load_masked_f32x8(b + offset0, first_lanes_m32x8(offset0_2));
-                    const __m256 b1 =
-                        load_masked_f32x8(b + offset0 + 8, first_lanes_m32x8(offset0_2 - 8));
-                    _mm256_storeu_ps(b_panels + k * 16 + panel * 4112, b0);
-                    _mm256_storeu_ps(b_panels + k * 16 + panel * 4112 + 8, b1);
+                    const int64_t offset_4 = N - j_tile * 512 - panel * 16;
+                    const int64_t offset_5 = offset_3 + k * N + panel * 16;
+                    const int64_t offset_6 = k * 16 + panel * 4112;
+                    int64_t j = 0;
+                    for (; j + 16 <= 16 && j + 15 < offset_4; j += 16) {
+                        const __m256 b0 = _mm256_loadu_ps(b + offset_5 + j);
+                        const __m256 b1 = _mm256_loadu_ps(b + offset_5 + j + 8);
+                        _mm256_storeu_ps(b_panels + offset_6 + j, b0);
+                        _mm256_storeu_ps(b_panels + offset_6 + j + 8, b1);
+                    }
+                    for (; j < 16; j += 8) {
+                        const __m256 live = first_lanes_m32x8(16 - j);
+                        store_masked_f32x8(
+                            b_panels + offset_6 + j, live,
+                            load_masked_f32x8(
+                                b + offset_5 + j,
+                                _mm256_and_ps(live, first_lanes_m32x8(offset_4 - j))));
+                    }
                 }
             }
             for (int64_t panel = 0; panel < panel_end; panel++) {
@@ -322,74 +331,74 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
                     __m256 sum11 = _mm256_set1_ps(0.0f);
                     for (int64_t k = 0; k < k_end; k++) {
                         const float a_block0 = a_block[i * 272 + k];
-                        const __m256 b_panels1 = _mm256_loadu_ps(b_panels + panel * 4112 + k * 16);
-                        sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0), b_panels1, sum0);
-                        const __m256 b_panels1_2 =
+                        const __m256 b_panels0 = _mm256_loadu_ps(b_panels + panel * 4112 + k * 16);
+                        sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0), b_panels0, sum0);
+                        const __m256 b_panels1 =
                             _mm256_loadu_ps(b_panels + panel * 4112 + k * 16 + 8);
-                        sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0), b_panels1_2, sum1);
-                        const float a_block0_2 = a_block[i * 272 + k + 272];
-                        sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_2), b_panels1, sum2);
-                        sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_2), b_panels1_2, sum3);
-                        const float a_block0_3 = a_block[i * 272 + k + 544];
-                        sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_3), b_panels1, sum4);
-                        sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_3), b_panels1_2, sum5);
-                        const float a_block0_4 = a_block[i * 272 + k + 816];
-                        sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_4), b_panels1, sum6);
-                        sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_4), b_panels1_2, sum7);
-                        const float a_block0_5 = a_block[i * 272 + k + 1088];
-                        sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_5), b_panels1, sum8);
-                        sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_5), b_panels1_2, sum9);
-                        const float a_block0_6 = a_block[i * 272 + k + 1360];
-                        sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_6), b_panels1, sum10);
-                        sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0_6), b_panels1_2, sum11);
+                        sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0), b_panels1, sum1);
+                        const float a_block1 = a_block[i * 272 + k + 272];
+                        sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a_block1), b_panels0, sum2);
+                        sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a_block1), b_panels1, sum3);
+                        const float a_block2 = a_block[i * 272 + k + 544];
+                        sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a_block2), b_panels0, sum4);
+                        sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a_block2), b_panels1, sum5);
+                        const float a_block3 = a_block[i * 272 + k + 816];
+                        sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a_block3), b_panels0, sum6);
+                        sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a_block3), b_panels1, sum7);
+                        const float a_block4 = a_block[i * 272 + k + 1088];
+                        sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a_block4), b_panels0, sum8);
+                        sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a_block4), b_panels1, sum9);
+                        const float a_block5 = a_block[i * 272 + k + 1360];
+                        sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a_block5), b_panels0, sum10);
+                        sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a_block5), b_panels1, sum11);
                     }
-                    const int64_t offset0 = panel * 16 + i * 528;
-                    const __m256 totals0 = _mm256_loadu_ps(totals + offset0);
-                    const __m256 totals1 = _mm256_loadu_ps(totals + offset0 + 8);
-                    const __m256 totals2 = _mm256_loadu_ps(totals + offset0 + 528);
-                    const __m256 totals3 = _mm256_loadu_ps(totals + offset0 + 536);
-                    const __m256 totals4 = _mm256_loadu_ps(totals + offset0 + 1056);
-                    const __m256 totals5 = _mm256_loadu_ps(totals + offset0 + 1064);
-                    const __m256 totals6 = _mm256_loadu_ps(totals + offset0 + 1584);
-                    const __m256 totals7 = _mm256_loadu_ps(totals + offset0 + 1592);
-                    const __m256 totals8 = _mm256_loadu_ps(totals + offset0 + 2112);
-                    const __m256 totals9 = _mm256_loadu_ps(totals + offset0 + 2120);
-                    const __m256 totals10 = _mm256_loadu_ps(totals + offset0 + 2640);
-                    const __m256 totals11 = _mm256_loadu_ps(totals + offset0 + 2648);
-                    _mm256_storeu_ps(totals + offset0, _mm256_add_ps(totals0, sum0));
-                    _mm256_storeu_ps(totals + offset0 + 8, _mm256_add_ps(totals1, sum1));
-                    _mm256_storeu_ps(totals + offset0 + 528, _mm256_add_ps(totals2, sum2));
-                    _mm256_storeu_ps(totals + offset0 + 536, _mm256_add_ps(totals3, sum3));
-                    _mm256_storeu_ps(totals + offset0 + 1056, _mm256_add_ps(totals4, sum4));
-                    _mm256_storeu_ps(totals + offset0 + 1064, _mm256_add_ps(totals5, sum5));
-                    _mm256_storeu_ps(totals + offset0 + 1584, _mm256_add_ps(totals6, sum6));
-                    _mm256_storeu_ps(totals + offset0 + 1592, _mm256_add_ps(totals7, sum7));
-                    _mm256_storeu_ps(totals + offset0 + 2112, _mm256_add_ps(totals8, sum8));
-                    _mm256_storeu_ps(totals + offset0 + 2120, _mm256_add_ps(totals9, sum9));
-                    _mm256_storeu_ps(totals + offset0 + 2640, _mm256_add_ps(totals10, sum10));
-                    _mm256_storeu_ps(totals + offset0 + 2648, _mm256_add_ps(totals11, sum11));
+                    const int64_t offset_4 = panel * 16 + i * 528;
+                    const __m256 totals0 = _mm256_loadu_ps(totals + offset_4);
+                    const __m256 totals1 = _mm256_loadu_ps(totals + offset_4 + 8);
+                    const __m256 totals2 = _mm256_loadu_ps(totals + offset_4 + 528);
+                    const __m256 totals3 = _mm256_loadu_ps(totals + offset_4 + 536);
+                    const __m256 totals4 = _mm256_loadu_ps(totals + offset_4 + 1056);
+                    const __m256 totals5 = _mm256_loadu_ps(totals + offset_4 + 1064);
+                    const __m256 totals6 = _mm256_loadu_ps(totals + offset_4 + 1584);
+                    const __m256 totals7 = _mm256_loadu_ps(totals + offset_4 + 1592);
+                    const __m256 totals8 = _mm256_loadu_ps(totals + offset_4 + 2112);
+                    const __m256 totals9 = _mm256_loadu_ps(totals + offset_4 + 2120);
+                    const __m256 totals10 = _mm256_loadu_ps(totals + offset_4 + 2640);
+                    const __m256 totals11 = _mm256_loadu_ps(totals + offset_4 + 2648);
+                    _mm256_storeu_ps(totals + offset_4, _mm256_add_ps(totals0, sum0));
+                    _mm256_storeu_ps(totals + offset_4 + 8, _mm256_add_ps(totals1, sum1));
+                    _mm256_storeu_ps(totals + offset_4 + 528, _mm256_add_ps(totals2, sum2));
+                    _mm256_storeu_ps(totals + offset_4 + 536, _mm256_add_ps(totals3, sum3));
+                    _mm256_storeu_ps(totals + offset_4 + 1056, _mm256_add_ps(totals4, sum4));
+                    _mm256_storeu_ps(totals + offset_4 + 1064, _mm256_add_ps(totals5, sum5));
+                    _mm256_storeu_ps(totals + offset_4 + 1584, _mm256_add_ps(totals6, sum6));
+                    _mm256_storeu_ps(totals + offset_4 + 1592, _mm256_add_ps(totals7, sum7));
+                    _mm256_storeu_ps(totals + offset_4 + 2112, _mm256_add_ps(totals8, sum8));
+                    _mm256_storeu_ps(totals + offset_4 + 2120, _mm256_add_ps(totals9, sum9));
+                    _mm256_storeu_ps(totals + offset_4 + 2640, _mm256_add_ps(totals10, sum10));
+                    _mm256_storeu_ps(totals + offset_4 + 2648, _mm256_add_ps(totals11, sum11));
                 }
             }
         }
-        const int64_t i_end_2 = min_i64x1_avx2(M - count_3 * 264, 264);
-        const int64_t j_end_2 = min_i64x1_avx2(N - offset_2, 512);
-        const int64_t offset_3 = count_3 * N * 264 + offset_2;
+        const int64_t i_end_2 = min_i64x1_avx2(M - i_tile * 264, 264);
+        const int64_t j_end_2 = min_i64x1_avx2(N - j_tile * 512, 512);
+        const int64_t offset_2 = j_tile * 512 + i_tile * N * 264;
         for (int64_t i = 0; i < i_end_2; i++) {
             int64_t j = 0;
             for (; j + 16 <= j_end_2; j += 16) {
                 const __m256 total0 = _mm256_loadu_ps(totals + i * 528 + j);
                 const __m256 total1 = _mm256_loadu_ps(totals + i * 528 + j + 8);
-                _mm256_storeu_ps(y + offset_3 + i * N + j, total0);
-                _mm256_storeu_ps(y + offset_3 + i * N + j + 8, total1);
+                _mm256_storeu_ps(y + offset_2 + i * N + j, total0);
+                _mm256_storeu_ps(y + offset_2 + i * N + j + 8, total1);
             }
             for (; j + 8 <= j_end_2; j += 8) {
                 const __m256 total = _mm256_loadu_ps(totals + i * 528 + j);
-                _mm256_storeu_ps(y + offset_3 + i * N + j, total);
+                _mm256_storeu_ps(y + offset_2 + i * N + j, total);
             }
             for (; j < j_end_2; j += 8) {
                 const __m256 live = first_lanes_m32x8(j_end_2 - j);
                 const __m256 total = load_masked_f32x8(totals + i * 528 + j, live);
-                store_masked_f32x8(y + offset_3 + i * N + j, live, total);
+                store_masked_f32x8(y + offset_2 + i * N + j, live, total);
             }
         }
     }
@@ -407,34 +416,36 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
     const int64_t K = args->K;
     const int64_t N = args->N;
     KILN_ALIGNED float totals[2048];
-    const int64_t count = (N + 2047) / 2048;
-    const int64_t count_2 = max_i64x1_avx2((K + 1023) / 1024, 8);
-    const int64_t sweep_end = (K + count_2 - 1) / count_2;
+    const int64_t j_tile_count = (N + 2047) / 2048;
+    const int64_t count = max_i64x1_avx2((K + 1023) / 1024, 8);
+    const int64_t sweep_end = (K + count - 1) / count;
     for (int64_t program = first; program < last; program++) {
-        const int64_t j_end = min_i64x1_avx2(N, program / M % count * 2048 + 2048);
-        const int64_t offset = program / M % count * 2048;
-        int64_t j = program / M % count * 2048;
+        const int64_t count_2 = program / M;
+        const int64_t j_tile = count_2 % j_tile_count;
+        const int64_t i = program % M;
+        const int64_t j_end = min_i64x1_avx2(N, j_tile * 2048 + 2048);
+        int64_t j = j_tile * 2048;
         for (; j + 64 <= j_end; j += 64) {
-            _mm256_storeu_ps(totals + (j - offset), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 8 - offset), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 16 - offset), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 24 - offset), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 32 - offset), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 40 - offset), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 48 - offset), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 56 - offset), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 8 - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 16 - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 24 - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 32 - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 40 - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 48 - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 56 - j_tile * 2048), _mm256_set1_ps(0.0f));
         }
         for (; j + 8 <= j_end; j += 8)
-            _mm256_storeu_ps(totals + (j - offset), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j - j_tile * 2048), _mm256_set1_ps(0.0f));
         for (; j < j_end; j += 8) {
             const __m256 live = first_lanes_m32x8(j_end - j);
-            store_masked_f32x8(totals + (j - offset), live, _mm256_set1_ps(0.0f));
+            store_masked_f32x8(totals + (j - j_tile * 2048), live, _mm256_set1_ps(0.0f));
         }
         for (int64_t sweep = 0; sweep < sweep_end; sweep++) {
             const int64_t block_end =
-                (max_i64x1_avx2(min_i64x1_avx2(K - sweep * count_2, count_2), 0) + 255) / 256;
-            const int64_t count_3 = min_i64x1_avx2(K, sweep * count_2 + count_2);
-            int64_t j_2 = offset;
+                (max_i64x1_avx2(min_i64x1_avx2(K - sweep * count, count), 0) + 255) / 256;
+            const int64_t count_3 = min_i64x1_avx2(K, sweep * count + count);
+            int64_t j_2 = j_tile * 2048;
             for (; j_2 + 64 <= j_end; j_2 += 64) {
                 __m256 running0 = _mm256_set1_ps(0.0f);
                 __m256 running1 = _mm256_set1_ps(0.0f);
@@ -454,25 +465,25 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                     __m256 sum6 = _mm256_set1_ps(0.0f);
                     __m256 sum7 = _mm256_set1_ps(0.0f);
                     const int64_t k_end =
-                        min_i64x1_avx2(count_3, sweep * count_2 + block * 256 + 256);
-                    for (int64_t k = sweep * count_2 + block * 256; k < k_end; k++) {
-                        const float a0 = a[program % M * K + k];
-                        const __m256 b1 = _mm256_loadu_ps(b + j_2 + k * N);
-                        sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1, sum0);
-                        const __m256 b1_2 = _mm256_loadu_ps(b + j_2 + k * N + 8);
-                        sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1_2, sum1);
-                        const __m256 b1_3 = _mm256_loadu_ps(b + j_2 + k * N + 16);
-                        sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1_3, sum2);
-                        const __m256 b1_4 = _mm256_loadu_ps(b + j_2 + k * N + 24);
-                        sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1_4, sum3);
-                        const __m256 b1_5 = _mm256_loadu_ps(b + j_2 + k * N + 32);
-                        sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1_5, sum4);
-                        const __m256 b1_6 = _mm256_loadu_ps(b + j_2 + k * N + 40);
-                        sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1_6, sum5);
-                        const __m256 b1_7 = _mm256_loadu_ps(b + j_2 + k * N + 48);
-                        sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1_7, sum6);
-                        const __m256 b1_8 = _mm256_loadu_ps(b + j_2 + k * N + 56);
-                        sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1_8, sum7);
+                        min_i64x1_avx2(count_3, sweep * count + block * 256 + 256);
+                    for (int64_t k = sweep * count + block * 256; k < k_end; k++) {
+                        const float a0 = a[i * K + k];
+                        const __m256 b0 = _mm256_loadu_ps(b + j_2 + k * N);
+                        sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b0, sum0);
+                        const __m256 b1 = _mm256_loadu_ps(b + j_2 + k * N + 8);
+                        sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1, sum1);
+                        const __m256 b2 = _mm256_loadu_ps(b + j_2 + k * N + 16);
+                        sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b2, sum2);
+                        const __m256 b3 = _mm256_loadu_ps(b + j_2 + k * N + 24);
+                        sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b3, sum3);
+                        const __m256 b4 = _mm256_loadu_ps(b + j_2 + k * N + 32);
+                        sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b4, sum4);
+                        const __m256 b5 = _mm256_loadu_ps(b + j_2 + k * N + 40);
+                        sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b5, sum5);
+                        const __m256 b6 = _mm256_loadu_ps(b + j_2 + k * N + 48);
+                        sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b6, sum6);
+                        const __m256 b7 = _mm256_loadu_ps(b + j_2 + k * N + 56);
+                        sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b7, sum7);
                     }
                     running0 = _mm256_add_ps(running0, sum0);
                     running1 = _mm256_add_ps(running1, sum1);
@@ -483,22 +494,29 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                     running6 = _mm256_add_ps(running6, sum6);
                     running7 = _mm256_add_ps(running7, sum7);
                 }
-                const __m256 totals0 = _mm256_loadu_ps(totals + (j_2 - offset));
-                const __m256 totals1 = _mm256_loadu_ps(totals + (j_2 + 8 - offset));
-                const __m256 totals2 = _mm256_loadu_ps(totals + (j_2 + 16 - offset));
-                const __m256 totals3 = _mm256_loadu_ps(totals + (j_2 + 24 - offset));
-                const __m256 totals4 = _mm256_loadu_ps(totals + (j_2 + 32 - offset));
-                const __m256 totals5 = _mm256_loadu_ps(totals + (j_2 + 40 - offset));
-                const __m256 totals6 = _mm256_loadu_ps(totals + (j_2 + 48 - offset));
-                const __m256 totals7 = _mm256_loadu_ps(totals + (j_2 + 56 - offset));
-                _mm256_storeu_ps(totals + (j_2 - offset), _mm256_add_ps(totals0, running0));
-                _mm256_storeu_ps(totals + (j_2 + 8 - offset), _mm256_add_ps(totals1, running1));
-                _mm256_storeu_ps(totals + (j_2 + 16 - offset), _mm256_add_ps(totals2, running2));
-                _mm256_storeu_ps(totals + (j_2 + 24 - offset), _mm256_add_ps(totals3, running3));
-                _mm256_storeu_ps(totals + (j_2 + 32 - offset), _mm256_add_ps(totals4, running4));
-                _mm256_storeu_ps(totals + (j_2 + 40 - offset), _mm256_add_ps(totals5, running5));
-                _mm256_storeu_ps(totals + (j_2 + 48 - offset), _mm256_add_ps(totals6, running6));
-                _mm256_storeu_ps(totals + (j_2 + 56 - offset), _mm256_add_ps(totals7, running7));
+                const __m256 totals0 = _mm256_loadu_ps(totals + (j_2 - j_tile * 2048));
+                const __m256 totals1 = _mm256_loadu_ps(totals + (j_2 + 8 - j_tile * 2048));
+                const __m256 totals2 = _mm256_loadu_ps(totals + (j_2 + 16 - j_tile * 2048));
+                const __m256 totals3 = _mm256_loadu_ps(totals + (j_2 + 24 - j_tile * 2048));
+                const __m256 totals4 = _mm256_loadu_ps(totals + (j_2 + 32 - j_tile * 2048));
+                const __m256 totals5 = _mm256_loadu_ps(totals + (j_2 + 40 - j_tile * 2048));
+                const __m256 totals6 = _mm256_loadu_ps(totals + (j_2 + 48 - j_tile * 2048));
+                const __m256 totals7 = _mm256_loadu_ps(totals + (j_2 + 56 - j_tile * 2048));
+                _mm256_storeu_ps(totals + (j_2 - j_tile * 2048), _mm256_add_ps(totals0, running0));
+                _mm256_storeu_ps(totals + (j_2 + 8 - j_tile * 2048),
+                                 _mm256_add_ps(totals1, running1));
+                _mm256_storeu_ps(totals + (j_2 + 16 - j_tile * 2048),
+                                 _mm256_add_ps(totals2, running2));
+                _mm256_storeu_ps(totals + (j_2 + 24 - j_tile * 2048),
+                                 _mm256_add_ps(totals3, running3));
+                _mm256_storeu_ps(totals + (j_2 + 32 - j_tile * 2048),
+                                 _mm256_add_ps(totals4, running4));
+                _mm256_storeu_ps(totals + (j_2 + 40 - j_tile * 2048),
+                                 _mm256_add_ps(totals5, running5));
+                _mm256_storeu_ps(totals + (j_2 + 48 - j_tile * 2048),
+                                 _mm256_add_ps(totals6, running6));
+                _mm256_storeu_ps(totals + (j_2 + 56 - j_tile * 2048),
+                                 _mm256_add_ps(totals7, running7));
             }
             for (; j_2 < j_end; j_2 += 8) {
                 __m256 running = _mm256_set1_ps(0.0f);
@@ -506,28 +524,29 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                 for (int64_t block = 0; block < block_end; block++) {
                     __m256 sum = _mm256_set1_ps(0.0f);
                     const int64_t k_end =
-                        min_i64x1_avx2(count_3, sweep * count_2 + block * 256 + 256);
-                    for (int64_t k = sweep * count_2 + block * 256; k < k_end; k++) {
-                        const float a0 = a[program % M * K + k];
-                        const __m256 b1 = load_masked_f32x8(b + j_2 + k * N, live);
-                        sum = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1, sum);
+                        min_i64x1_avx2(count_3, sweep * count + block * 256 + 256);
+                    for (int64_t k = sweep * count + block * 256; k < k_end; k++) {
+                        const float a0 = a[i * K + k];
+                        const __m256 b0 = load_masked_f32x8(b + j_2 + k * N, live);
+                        sum = _mm256_fmadd_ps(_mm256_set1_ps(a0), b0, sum);
                     }
                     running = _mm256_add_ps(running, sum);
                 }
                 store_masked_f32x8(
-                    totals + (j_2 - offset), live,
-                    _mm256_add_ps(load_masked_f32x8(totals + (j_2 - offset), live), running));
+                    totals + (j_2 - j_tile * 2048), live,
+                    _mm256_add_ps(load_masked_f32x8(totals + (j_2 - j_tile * 2048), live),
+                                  running));
             }
         }
-        j = offset;
+        j = j_tile * 2048;
         for (; j + 8 <= j_end; j += 8) {
-            const __m256 total = _mm256_loadu_ps(totals + (j - offset));
-            _mm256_storeu_ps(y + program % M * N + j, total);
+            const __m256 total = _mm256_loadu_ps(totals + (j - j_tile * 2048));
+            _mm256_storeu_ps(y + i * N + j, total);
         }
         for (; j < j_end; j += 8) {
             const __m256 live = first_lanes_m32x8(j_end - j);
-            const __m256 total = load_masked_f32x8(totals + (j - offset), live);
-            store_masked_f32x8(y + program % M * N + j, live, total);
+            const __m256 total = load_masked_f32x8(totals + (j - j_tile * 2048), live);
+            store_masked_f32x8(y + i * N + j, live, total);
         }
     }
 }

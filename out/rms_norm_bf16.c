@@ -184,7 +184,7 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
     const int64_t N = args->N;
     const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 1023) / 1024;
-    const float value = (float)N;
+    const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(M, program * count + count);
         for (int64_t i = program * count; i < i_end; i++) {
@@ -199,12 +199,12 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
                 for (; j + 4 <= j_end; j += 4) {
                     const float x0 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j]);
                     sum0 = x0 * x0 + sum0;
-                    const float x0_2 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 1]);
-                    sum1 = x0_2 * x0_2 + sum1;
-                    const float x0_3 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 2]);
-                    sum2 = x0_3 * x0_3 + sum2;
-                    const float x0_4 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 3]);
-                    sum3 = x0_4 * x0_4 + sum3;
+                    const float x1 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 1]);
+                    sum1 = x1 * x1 + sum1;
+                    const float x2 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 2]);
+                    sum2 = x2 * x2 + sum2;
+                    const float x3 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 3]);
+                    sum3 = x3 * x3 + sum3;
                 }
                 for (; j < j_end; j++) {
                     const float x0 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j]);
@@ -212,7 +212,7 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
                 }
                 running += (sum0 + sum1 + (sum2 + sum3));
             }
-            const float scale = rsqrt_bf16x1(running / value + eps);
+            const float scale = rsqrt_bf16x1(running / convert0 + eps);
             int64_t j = 0;
             for (; j + 4 <= N; j += 4) {
                 const float x0 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j]);
@@ -346,7 +346,7 @@ KILN_INLINE void store_masked_bf16x4(uint16_t *p, uint32x4_t live, float32x4_t a
             p[k] = items[k];
 }
 
-/* split=1,across=0,block=16384,width=4,rows=1,tiles=4 */
+/* split=1,across=0,block=16384,width=4,rows=1,tiles=4,prefetch=1 */
 static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
@@ -358,7 +358,7 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
     const int64_t N = args->N;
     const int64_t count = max_i64x1_neon(16384 / max_i64x1_neon(N, 1), 1);
     const int64_t block_end = (N + 4095) / 4096;
-    const float value = (float)N;
+    const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1_neon(M, program * count + count);
         for (int64_t i = program * count; i < i_end; i++) {
@@ -373,12 +373,16 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
                 for (; j + 16 <= j_end; j += 16) {
                     const float32x4_t x0 = load_bf16x4(x + i * N + j);
                     sum0 = vfmaq_f32(sum0, x0, x0);
-                    const float32x4_t x0_2 = load_bf16x4(x + i * N + j + 4);
-                    sum1 = vfmaq_f32(sum1, x0_2, x0_2);
-                    const float32x4_t x0_3 = load_bf16x4(x + i * N + j + 8);
-                    sum2 = vfmaq_f32(sum2, x0_3, x0_3);
-                    const float32x4_t x0_4 = load_bf16x4(x + i * N + j + 12);
-                    sum3 = vfmaq_f32(sum3, x0_4, x0_4);
+                    const float32x4_t x1 = load_bf16x4(x + i * N + j + 4);
+                    sum1 = vfmaq_f32(sum1, x1, x1);
+                    const float32x4_t x2 = load_bf16x4(x + i * N + j + 8);
+                    sum2 = vfmaq_f32(sum2, x2, x2);
+                    const float32x4_t x3 = load_bf16x4(x + i * N + j + 12);
+                    sum3 = vfmaq_f32(sum3, x3, x3);
+                }
+                for (; j + 4 <= j_end; j += 4) {
+                    const float32x4_t x0 = load_bf16x4(x + i * N + j);
+                    sum0 = vfmaq_f32(sum0, x0, x0);
                 }
                 for (; j < j_end; j += 4) {
                     const uint32x4_t live = first_lanes_m32x4(j_end - j);
@@ -389,9 +393,11 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
                     vaddq_f32(running, vaddq_f32(vaddq_f32(sum0, sum1), vaddq_f32(sum2, sum3)));
             }
             const float total = fold_add_f32x4(running);
-            const float scale = rsqrt_bf16x1_neon(total / value + eps);
+            const float scale = rsqrt_bf16x1_neon(total / convert0 + eps);
             int64_t j = 0;
             for (; j + 16 <= N; j += 16) {
+                __builtin_prefetch(x + i * N + j + N);
+                __builtin_prefetch(y + i * N + j + N);
                 const float32x4_t x0 = load_bf16x4(x + i * N + j);
                 const float32x4_t weight0 = load_bf16x4(weight + j);
                 const float32x4_t x1 = load_bf16x4(x + i * N + j + 4);
@@ -548,7 +554,7 @@ KILN_INLINE KILN_AVX2 void store_masked_bf16x8(uint16_t *p, __m256 live, __m256 
             p[k] = items[k];
 }
 
-/* split=1,across=0,block=16384,width=8,rows=1,tiles=4 */
+/* split=1,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1 */
 static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
@@ -560,7 +566,7 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
     const int64_t N = args->N;
     const int64_t count = max_i64x1_avx2(16384 / max_i64x1_avx2(N, 1), 1);
     const int64_t block_end = (N + 8191) / 8192;
-    const float value = (float)N;
+    const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1_avx2(M, program * count + count);
         for (int64_t i = program * count; i < i_end; i++) {
@@ -575,12 +581,16 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
                 for (; j + 32 <= j_end; j += 32) {
                     const __m256 x0 = load_bf16x8(x + i * N + j);
                     sum0 = _mm256_fmadd_ps(x0, x0, sum0);
-                    const __m256 x0_2 = load_bf16x8(x + i * N + j + 8);
-                    sum1 = _mm256_fmadd_ps(x0_2, x0_2, sum1);
-                    const __m256 x0_3 = load_bf16x8(x + i * N + j + 16);
-                    sum2 = _mm256_fmadd_ps(x0_3, x0_3, sum2);
-                    const __m256 x0_4 = load_bf16x8(x + i * N + j + 24);
-                    sum3 = _mm256_fmadd_ps(x0_4, x0_4, sum3);
+                    const __m256 x1 = load_bf16x8(x + i * N + j + 8);
+                    sum1 = _mm256_fmadd_ps(x1, x1, sum1);
+                    const __m256 x2 = load_bf16x8(x + i * N + j + 16);
+                    sum2 = _mm256_fmadd_ps(x2, x2, sum2);
+                    const __m256 x3 = load_bf16x8(x + i * N + j + 24);
+                    sum3 = _mm256_fmadd_ps(x3, x3, sum3);
+                }
+                for (; j + 8 <= j_end; j += 8) {
+                    const __m256 x0 = load_bf16x8(x + i * N + j);
+                    sum0 = _mm256_fmadd_ps(x0, x0, sum0);
                 }
                 for (; j < j_end; j += 8) {
                     const __m256 live = first_lanes_m32x8(j_end - j);
@@ -591,9 +601,11 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
                     running, _mm256_add_ps(_mm256_add_ps(sum0, sum1), _mm256_add_ps(sum2, sum3)));
             }
             const float total = fold_add_f32x8(running);
-            const float scale = rsqrt_bf16x1_avx2(total / value + eps);
+            const float scale = rsqrt_bf16x1_avx2(total / convert0 + eps);
             int64_t j = 0;
             for (; j + 32 <= N; j += 32) {
+                __builtin_prefetch(x + i * N + j + N);
+                __builtin_prefetch(y + i * N + j + N);
                 const __m256 x0 = load_bf16x8(x + i * N + j);
                 const __m256 weight0 = load_bf16x8(weight + j);
                 const __m256 x1 = load_bf16x8(x + i * N + j + 8);
@@ -744,7 +756,7 @@ KILN_INLINE KILN_AVX512 void store_masked_bf16x16(uint16_t *p, __mmask16 live, _
     _mm256_mask_storeu_epi16(p, live, _mm512_cvtepi32_epi16(encode_bf16_f32x16(a)));
 }
 
-/* split=1,across=0,block=16384,width=16,rows=1,tiles=4 */
+/* split=1,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1 */
 static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
@@ -756,7 +768,7 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
     const int64_t N = args->N;
     const int64_t count = max_i64x1_avx512(16384 / max_i64x1_avx512(N, 1), 1);
     const int64_t block_end = (N + 16383) / 16384;
-    const float value = (float)N;
+    const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1_avx512(M, program * count + count);
         for (int64_t i = program * count; i < i_end; i++) {
@@ -771,12 +783,16 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
                 for (; j + 64 <= j_end; j += 64) {
                     const __m512 x0 = decode_bf16x16(load_u16x16(x + i * N + j));
                     sum0 = _mm512_fmadd_ps(x0, x0, sum0);
-                    const __m512 x0_2 = decode_bf16x16(load_u16x16(x + i * N + j + 16));
-                    sum1 = _mm512_fmadd_ps(x0_2, x0_2, sum1);
-                    const __m512 x0_3 = decode_bf16x16(load_u16x16(x + i * N + j + 32));
-                    sum2 = _mm512_fmadd_ps(x0_3, x0_3, sum2);
-                    const __m512 x0_4 = decode_bf16x16(load_u16x16(x + i * N + j + 48));
-                    sum3 = _mm512_fmadd_ps(x0_4, x0_4, sum3);
+                    const __m512 x1 = decode_bf16x16(load_u16x16(x + i * N + j + 16));
+                    sum1 = _mm512_fmadd_ps(x1, x1, sum1);
+                    const __m512 x2 = decode_bf16x16(load_u16x16(x + i * N + j + 32));
+                    sum2 = _mm512_fmadd_ps(x2, x2, sum2);
+                    const __m512 x3 = decode_bf16x16(load_u16x16(x + i * N + j + 48));
+                    sum3 = _mm512_fmadd_ps(x3, x3, sum3);
+                }
+                for (; j + 16 <= j_end; j += 16) {
+                    const __m512 x0 = decode_bf16x16(load_u16x16(x + i * N + j));
+                    sum0 = _mm512_fmadd_ps(x0, x0, sum0);
                 }
                 for (; j < j_end; j += 16) {
                     const __mmask16 live = first_lanes_m32x16(j_end - j);
@@ -787,9 +803,13 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
                     running, _mm512_add_ps(_mm512_add_ps(sum0, sum1), _mm512_add_ps(sum2, sum3)));
             }
             const float total = fold_add_f32x16(running);
-            const float scale = rsqrt_bf16x1_avx512(total / value + eps);
+            const float scale = rsqrt_bf16x1_avx512(total / convert0 + eps);
             int64_t j = 0;
             for (; j + 64 <= N; j += 64) {
+                __builtin_prefetch(x + i * N + j + N);
+                __builtin_prefetch(x + i * N + j + N + 32);
+                __builtin_prefetch(y + i * N + j + N);
+                __builtin_prefetch(y + i * N + j + N + 32);
                 const __m512 x0 = decode_bf16x16(load_u16x16(x + i * N + j));
                 const __m512 weight0 = decode_bf16x16(load_u16x16(weight + j));
                 const __m512 x1 = decode_bf16x16(load_u16x16(x + i * N + j + 16));

@@ -84,58 +84,6 @@ KILN_INLINE int kiln_status(cudaError_t error)
 
 #include <cuda_bf16.h>
 
-struct f32x8 {
-    float lane[8];
-};
-
-static __device__ __forceinline__ f32x8 splat_f32x8(float a)
-{
-    f32x8 result;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        result.lane[k] = a;
-    return result;
-}
-
-static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static __device__ __forceinline__ float decode_bf16(uint32_t a)
-{
-    return __uint_as_float(a << 16);
-}
-
-static __device__ __forceinline__ f32x8 load_bf16x8(const uint16_t *p)
-{
-    f32x8 vector;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        vector.lane[k] = decode_bf16((uint32_t)(int32_t)p[k]);
-    return vector;
-}
-
-static __device__ __forceinline__ f32x8 load_aligned_bf16x8(const uint16_t *p)
-{
-    uint4 words[8 * sizeof(uint16_t) / sizeof(uint4)];
-#pragma unroll
-    for (unsigned k = 0; k < sizeof words / sizeof words[0]; k++)
-        words[k] = ((const uint4 *)p)[k];
-    uint16_t items[8];
-    memcpy(items, words, sizeof items);
-    return load_bf16x8(items);
-}
-
-static __device__ __forceinline__ f32x8 mad_f32x8(f32x8 a, f32x8 b, f32x8 c)
-{
-    f32x8 result;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        result.lane[k] = fmaf(a.lane[k], b.lane[k], c.lane[k]);
-    return result;
-}
-
 struct boolx8 {
     bool lane[8];
 };
@@ -146,13 +94,37 @@ static __device__ __forceinline__ boolx8 first_lanes_boolx8(int64_t count)
         {0 < count, 1 < count, 2 < count, 3 < count, 4 < count, 5 < count, 6 < count, 7 < count}};
 }
 
-static __device__ __forceinline__ unsigned lane_bits_boolx8(boolx8 mask)
+struct f32x8 {
+    float lane[8];
+};
+
+static __device__ __forceinline__ bool all_boolx8(boolx8 mask)
 {
-    unsigned bits = 0;
+    bool every = true;
 #pragma unroll
     for (int k = 0; k < 8; k++)
-        bits |= (unsigned)mask.lane[k] << k;
-    return bits;
+        every = every && mask.lane[k];
+    return every;
+}
+
+static __device__ __forceinline__ f32x8 load_aligned_bf16x8(const uint16_t *p)
+{
+    uint4 words[8 * sizeof(uint16_t) / sizeof(uint4)];
+#pragma unroll
+    for (unsigned k = 0; k < sizeof words / sizeof words[0]; k++)
+        words[k] = ((const uint4 *)p)[k];
+    uint32_t pairs[8 / 2];
+    memcpy(pairs, words, sizeof pairs);
+    f32x8 vector;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        vector.lane[k] = __uint_as_float(k % 2 ? pairs[k / 2] & 0xffff0000u : pairs[k / 2] << 16);
+    return vector;
+}
+
+static __device__ __forceinline__ float decode_bf16(uint32_t a)
+{
+    return __uint_as_float(a << 16);
 }
 
 static __device__ __forceinline__ f32x8 load_masked_bf16x8(const uint16_t *p, boolx8 live)
@@ -166,8 +138,7 @@ static __device__ __forceinline__ f32x8 load_masked_bf16x8(const uint16_t *p, bo
 
 static __device__ __forceinline__ f32x8 load_aligned_masked_bf16x8(const uint16_t *p, boolx8 live)
 {
-    return lane_bits_boolx8(live) == (1u << 8) - 1 ? load_aligned_bf16x8(p) :
-        load_masked_bf16x8(p, live);
+    return all_boolx8(live) ? load_aligned_bf16x8(p) : load_masked_bf16x8(p, live);
 }
 
 static __device__ __forceinline__ f32x8 mul_f32x8(f32x8 a, f32x8 b)
@@ -223,6 +194,15 @@ static __device__ __forceinline__ float rsqrt_bf16(float x)
     return __fdiv_rn(1.0f, __fsqrt_rn(x));
 }
 
+static __device__ __forceinline__ f32x8 splat_f32x8(float a)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = a;
+    return result;
+}
+
 static __device__ __forceinline__ void store_aligned_bf16x8(uint16_t *p, f32x8 a)
 {
     uint32_t pairs[8 / 2];
@@ -254,10 +234,38 @@ static __device__ __forceinline__ void store_masked_bf16x8(uint16_t *p, boolx8 l
 static __device__ __forceinline__ void store_aligned_masked_bf16x8(uint16_t *p, boolx8 live,
                                                                    f32x8 a)
 {
-    if (lane_bits_boolx8(live) == (1u << 8) - 1)
+    if (all_boolx8(live))
         store_aligned_bf16x8(p, a);
     else
         store_masked_bf16x8(p, live, a);
+}
+
+static __device__ __forceinline__ int32_t min_i32(int32_t a, int32_t b)
+{
+    return a < b ? a : b;
+}
+
+static __device__ __forceinline__ f32x8 mad_f32x8(f32x8 a, f32x8 b, f32x8 c)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = fmaf(a.lane[k], b.lane[k], c.lane[k]);
+    return result;
+}
+
+static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static __device__ __forceinline__ f32x8 load_bf16x8(const uint16_t *p)
+{
+    f32x8 vector;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        vector.lane[k] = decode_bf16((uint32_t)(int32_t)p[k]);
+    return vector;
 }
 
 static __device__ __forceinline__ void store_bf16x8(uint16_t *p, f32x8 a)
@@ -267,29 +275,110 @@ static __device__ __forceinline__ void store_bf16x8(uint16_t *p, f32x8 a)
         p[k] = (uint16_t)(int32_t)encode_bf16(a.lane[k]);
 }
 
-/* split=1,block=256,width=8,rows=4,tiles=2 */
+/* split=1,block=256,width=8,keep=1,hold=4096 */
 static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
-                     int64_t N, int64_t programs)
+rms_norm_bf16_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t N,
+                     int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
-    const int64_t worker = threadIdx.x;
-    const int64_t block_end = (N + 262143) / 262144;
-    const int64_t count = worker / 64;
-    const float value = (float)N;
+    const int32_t worker = threadIdx.x;
+    const int32_t N_32 = (int32_t)N;
+    const boolx8 live = first_lanes_boolx8(N_32 - worker * 8);
+    const boolx8 live_2 = first_lanes_boolx8(N_32 - worker * 8 - 2048);
+    const float convert0 = (float)N_32;
+    const f32x8 weight0 = load_aligned_masked_bf16x8(weight + worker * 8, live);
+    const f32x8 weight1 = load_aligned_masked_bf16x8(weight + worker * 8 + 2048, live_2);
+    for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int64_t offset = (int64_t)program * N_32 + worker * 8;
+        const f32x8 x0 = load_aligned_masked_bf16x8(x + offset, live);
+        const f32x8 x1 = load_aligned_masked_bf16x8(x + offset + 2048, live_2);
+        float total = fold_add_f32x8(
+            add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0)), keep_f32x8(live_2, mul_f32x8(x1, x1))));
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
+        if (worker % 32 == 0)
+            exchange[worker / 32] = total;
+        __syncthreads();
+        total = exchange[0];
+        for (int32_t other = 1; other < 8; other++)
+            total += exchange[other];
+        __syncthreads();
+        const float scale0 = rsqrt_bf16(__fdiv_rn(total, convert0) + eps);
+        store_aligned_masked_bf16x8(y + offset, live,
+                                    mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
+        store_aligned_masked_bf16x8(y + offset + 2048, live_2,
+                                    mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
+        __syncthreads();
+    }
+}
+
+/* split=1,block=256,width=8,keep=1,hold=4096 */
+static __global__ void __launch_bounds__(256, 1)
+rms_norm_bf16_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t N,
+                       int64_t programs)
+{
+    __shared__ __align__(64) float exchange[8];
+    const int32_t worker = threadIdx.x;
+    const boolx8 live = first_lanes_boolx8(N - worker * 8);
+    const boolx8 live_2 = first_lanes_boolx8(N - worker * 8 - 2048);
+    const float convert0 = (float)N;
+    const f32x8 weight0 = load_masked_bf16x8(weight + worker * 8, live);
+    const f32x8 weight1 = load_masked_bf16x8(weight + worker * 8 + 2048, live_2);
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int64_t offset = program * N + worker * 8;
+        const f32x8 x0 = load_masked_bf16x8(x + offset, live);
+        const f32x8 x1 = load_masked_bf16x8(x + offset + 2048, live_2);
+        float total = fold_add_f32x8(
+            add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0)), keep_f32x8(live_2, mul_f32x8(x1, x1))));
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
+        if (worker % 32 == 0)
+            exchange[worker / 32] = total;
+        __syncthreads();
+        total = exchange[0];
+        for (int32_t other = 1; other < 8; other++)
+            total += exchange[other];
+        __syncthreads();
+        const float scale0 = rsqrt_bf16(__fdiv_rn(total, convert0) + eps);
+        store_masked_bf16x8(y + offset, live,
+                            mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
+        store_masked_bf16x8(y + offset + 2048, live_2,
+                            mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
+        __syncthreads();
+    }
+}
+
+/* split=1,block=256,width=8,keep=0,rows=4,tiles=2 */
+static __global__ void __launch_bounds__(256, 1)
+rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
+                       int64_t N, int64_t programs)
+{
+    __shared__ __align__(64) float exchange[8];
+    const int32_t worker = threadIdx.x;
+    const int32_t M_32 = (int32_t)M;
+    const int32_t N_32 = (int32_t)N;
+    const int32_t block_end = (N_32 + 262143) / 262144;
+    const int32_t count = worker / 64;
+    const float convert0 = (float)N_32;
+    for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
         f32x8 running = splat_f32x8(0.0f);
-        const int64_t offset = min_i64(program * 4 + count, M - 1) * N;
-        for (int64_t block = 0; block < block_end; block++) {
+        const int64_t offset = (int64_t)min_i32(program * 4 + count, M_32 - 1) * N_32;
+        for (int32_t block = 0; block < block_end; block++) {
             f32x8 sum0 = splat_f32x8(0.0f);
             f32x8 sum1 = splat_f32x8(0.0f);
-            const int64_t j_end = min_i64(N, block * 262144 + 262144);
-            int64_t j = worker % 64 * 8 + block * 262144;
+            const int32_t j_end = min_i32(N_32, block * 262144 + 262144);
+            int32_t j = worker % 64 * 8 + block * 262144;
             for (; j + 520 <= j_end; j += 1024) {
                 const f32x8 x0 = load_aligned_bf16x8(x + offset + j);
                 sum0 = mad_f32x8(x0, x0, sum0);
-                const f32x8 x0_2 = load_aligned_bf16x8(x + offset + j + 512);
-                sum1 = mad_f32x8(x0_2, x0_2, sum1);
+                const f32x8 x1 = load_aligned_bf16x8(x + offset + j + 512);
+                sum1 = mad_f32x8(x1, x1, sum1);
             }
             for (; j < j_end; j += 512) {
                 const boolx8 live = first_lanes_boolx8(j_end - j);
@@ -299,65 +388,56 @@ rms_norm_bf16_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint1
             running = add_f32x8(running, add_f32x8(sum0, sum1));
         }
         float total = fold_add_f32x8(running);
-        const float total_part = __shfl_xor_sync(0xffffffff, total, 16);
-        total += total_part;
-        const float total_part_2 = __shfl_xor_sync(0xffffffff, total, 8);
-        total += total_part_2;
-        const float total_part_3 = __shfl_xor_sync(0xffffffff, total, 4);
-        total += total_part_3;
-        const float total_part_4 = __shfl_xor_sync(0xffffffff, total, 2);
-        total += total_part_4;
-        const float total_part_5 = __shfl_xor_sync(0xffffffff, total, 1);
-        total += total_part_5;
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
         if (worker % 32 == 0)
             exchange[worker / 32] = total;
         __syncthreads();
         total = exchange[worker / 64 * 2];
-        for (int64_t other = 1; other < 2; other++)
+        for (int32_t other = 1; other < 2; other++)
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
-        const float scale = rsqrt_bf16(__fdiv_rn(total, value) + eps);
-        const bool live = program * 4 + count < M;
-        int64_t j = worker % 64 * 8;
-        for (; j + 520 <= N; j += 1024) {
+        const float scale = rsqrt_bf16(__fdiv_rn(total, convert0) + eps);
+        const bool inside0 = program * 4 + count < M_32;
+        int32_t j = worker % 64 * 8;
+        for (; j + 520 <= N_32; j += 1024) {
             const f32x8 x0 = load_aligned_bf16x8(x + offset + j);
             const f32x8 weight0 = load_aligned_bf16x8(weight + j);
             const f32x8 x1 = load_aligned_bf16x8(x + offset + j + 512);
             const f32x8 weight1 = load_aligned_bf16x8(weight + j + 512);
-            if (live) {
+            if (inside0) {
                 store_aligned_bf16x8(y + offset + j,
                                      mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
-            }
-            if (live) {
                 store_aligned_bf16x8(y + offset + j + 512,
                                      mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
             }
         }
-        for (; j < N; j += 512) {
-            const boolx8 live_2 = first_lanes_boolx8(N - j);
-            if (live) {
-                store_aligned_masked_bf16x8(
-                    y + offset + j, live_2,
-                    mul_f32x8(
-                        mul_f32x8(load_aligned_masked_bf16x8(x + offset + j, live_2),
-                                  splat_f32x8(scale)),
-                        load_aligned_masked_bf16x8(weight + j, live_2)));
+        for (; j < N_32; j += 512) {
+            const boolx8 live = first_lanes_boolx8(N_32 - j);
+            const f32x8 x0 = load_aligned_masked_bf16x8(x + offset + j, live);
+            const f32x8 weight0 = load_aligned_masked_bf16x8(weight + j, live);
+            if (inside0) {
+                store_aligned_masked_bf16x8(y + offset + j, live,
+                                            mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
             }
         }
         __syncthreads();
     }
 }
 
-/* split=1,block=256,width=8,rows=4,tiles=2 */
+/* split=1,block=256,width=8,keep=0,rows=4,tiles=2 */
 static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
+rms_norm_bf16_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
                        int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
-    const int64_t worker = threadIdx.x;
+    const int32_t worker = threadIdx.x;
     const int64_t block_end = (N + 262143) / 262144;
-    const int64_t count = worker / 64;
-    const float value = (float)N;
+    const int32_t count = worker / 64;
+    const float convert0 = (float)N;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
         f32x8 running = splat_f32x8(0.0f);
         const int64_t offset = min_i64(program * 4 + count, M - 1) * N;
@@ -365,12 +445,12 @@ rms_norm_bf16_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uin
             f32x8 sum0 = splat_f32x8(0.0f);
             f32x8 sum1 = splat_f32x8(0.0f);
             const int64_t j_end = min_i64(N, block * 262144 + 262144);
-            int64_t j = worker % 64 * 8 + block * 262144;
+            int64_t j = (int64_t)(worker % 64 * 8) + block * 262144;
             for (; j + 520 <= j_end; j += 1024) {
                 const f32x8 x0 = load_bf16x8(x + offset + j);
                 sum0 = mad_f32x8(x0, x0, sum0);
-                const f32x8 x0_2 = load_bf16x8(x + offset + j + 512);
-                sum1 = mad_f32x8(x0_2, x0_2, sum1);
+                const f32x8 x1 = load_bf16x8(x + offset + j + 512);
+                sum1 = mad_f32x8(x1, x1, sum1);
             }
             for (; j < j_end; j += 512) {
                 const boolx8 live = first_lanes_boolx8(j_end - j);
@@ -380,46 +460,39 @@ rms_norm_bf16_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uin
             running = add_f32x8(running, add_f32x8(sum0, sum1));
         }
         float total = fold_add_f32x8(running);
-        const float total_part = __shfl_xor_sync(0xffffffff, total, 16);
-        total += total_part;
-        const float total_part_2 = __shfl_xor_sync(0xffffffff, total, 8);
-        total += total_part_2;
-        const float total_part_3 = __shfl_xor_sync(0xffffffff, total, 4);
-        total += total_part_3;
-        const float total_part_4 = __shfl_xor_sync(0xffffffff, total, 2);
-        total += total_part_4;
-        const float total_part_5 = __shfl_xor_sync(0xffffffff, total, 1);
-        total += total_part_5;
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
         if (worker % 32 == 0)
             exchange[worker / 32] = total;
         __syncthreads();
         total = exchange[worker / 64 * 2];
-        for (int64_t other = 1; other < 2; other++)
+        for (int32_t other = 1; other < 2; other++)
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
-        const float scale = rsqrt_bf16(__fdiv_rn(total, value) + eps);
-        const bool live = program * 4 + count < M;
-        int64_t j = worker % 64 * 8;
+        const float scale = rsqrt_bf16(__fdiv_rn(total, convert0) + eps);
+        const bool inside0 = program * 4 + count < M;
+        int64_t j = (int64_t)(worker % 64 * 8);
         for (; j + 520 <= N; j += 1024) {
             const f32x8 x0 = load_bf16x8(x + offset + j);
             const f32x8 weight0 = load_bf16x8(weight + j);
             const f32x8 x1 = load_bf16x8(x + offset + j + 512);
             const f32x8 weight1 = load_bf16x8(weight + j + 512);
-            if (live)
+            if (inside0) {
                 store_bf16x8(y + offset + j, mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
-            if (live) {
                 store_bf16x8(y + offset + j + 512,
                              mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
             }
         }
         for (; j < N; j += 512) {
-            const boolx8 live_2 = first_lanes_boolx8(N - j);
-            if (live) {
-                store_masked_bf16x8(
-                    y + offset + j, live_2,
-                    mul_f32x8(
-                        mul_f32x8(load_masked_bf16x8(x + offset + j, live_2), splat_f32x8(scale)),
-                        load_masked_bf16x8(weight + j, live_2)));
+            const boolx8 live = first_lanes_boolx8(N - j);
+            const f32x8 x0 = load_masked_bf16x8(x + offset + j, live);
+            const f32x8 weight0 = load_masked_bf16x8(weight + j, live);
+            if (inside0) {
+                store_masked_bf16x8(y + offset + j, live,
+                                    mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
             }
         }
         __syncthreads();
@@ -441,26 +514,48 @@ typedef struct {
 static int rms_norm_bf16_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    cudaError_t error = kiln_launch(rms_norm_bf16_kernel, (M + 3) / 4, 256, args->stream, args->x,
-                                    args->weight, args->eps, args->y, args->M, args->N);
+    cudaError_t error = kiln_launch(rms_norm_bf16_kernel, M, 256, args->stream, args->x,
+                                    args->weight, args->eps, args->y, args->N);
     return kiln_status(error);
 }
 
 static int rms_norm_bf16_plan_2(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    cudaError_t error = kiln_launch(rms_norm_bf16_kernel_2, (M + 3) / 4, 256, args->stream, args->x,
+    cudaError_t error = kiln_launch(rms_norm_bf16_kernel_2, M, 256, args->stream, args->x,
+                                    args->weight, args->eps, args->y, args->N);
+    return kiln_status(error);
+}
+
+static int rms_norm_bf16_plan_3(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
+    cudaError_t error = kiln_launch(rms_norm_bf16_kernel_3, (M + 3) / 4, 256, args->stream, args->x,
+                                    args->weight, args->eps, args->y, args->M, args->N);
+    return kiln_status(error);
+}
+
+static int rms_norm_bf16_plan_4(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
+    cudaError_t error = kiln_launch(rms_norm_bf16_kernel_4, (M + 3) / 4, 256, args->stream, args->x,
                                     args->weight, args->eps, args->y, args->M, args->N);
     return kiln_status(error);
 }
 
 static int rms_norm_bf16_choose(rms_norm_bf16_args *args)
 {
+    const int64_t M = args->M;
     const int64_t N = args->N;
-    if ((N % 8 == 0) && (uintptr_t)args->x % 16 == 0 && (uintptr_t)args->weight % 16 == 0 &&
-        (uintptr_t)args->y % 16 == 0)
+    if ((N > 1024 && N <= 4096 && N % 8 == 0 && M <= 1073741824) && (uintptr_t)args->x % 16 == 0 &&
+        (uintptr_t)args->weight % 16 == 0 && (uintptr_t)args->y % 16 == 0)
         return rms_norm_bf16_plan(args);
-    return rms_norm_bf16_plan_2(args);
+    if (N > 1024 && N <= 4096)
+        return rms_norm_bf16_plan_2(args);
+    if ((N % 8 == 0 && M <= 1073741824 && N <= 1073741824) && (uintptr_t)args->x % 16 == 0 &&
+        (uintptr_t)args->weight % 16 == 0 && (uintptr_t)args->y % 16 == 0)
+        return rms_norm_bf16_plan_3(args);
+    return rms_norm_bf16_plan_4(args);
 }
 
 /* ---- Entry points ---------------------------------------------------------------------------- */

@@ -48,8 +48,10 @@ Config variant_complete(Context *ctx, const Kernel *kernel, const Machine *machi
 
 Config variant_default(Context *ctx, const Kernel *kernel, const Machine *machine)
 {
-    /* Untuned code knows nothing of the device, so its default may differ from the device's own. */
+    /* Untuned code knows only whether the device is a CPU, so its default may not be the device's.
+     */
     Machine unknown = machine_default(machine->target, machine->isa);
+    unknown.is_cpu = machine->is_cpu;
     Config config = variant_complete(ctx, kernel, &unknown, (Config){0});
     uint64_t code;
     if (variant_code(ctx, kernel, machine, config, &code))

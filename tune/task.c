@@ -212,6 +212,20 @@ static bool resolve_near(Context *ctx, Attempt *attempt, Vars vars, int64_t size
     return false;
 }
 
+/* A check also fills and compares the elements that the kernel never touches, as in a cache. */
+static double checking_steps(Context *ctx, const Arguments *arguments)
+{
+    double steps = work_estimate(ctx, arguments).steps;
+    EACH_ARGUMENT (argument, arguments) {
+        const Tensor *tensor = argument->tensor;
+        double elements = 1;
+        for (int d = 0; tensor && d < tensor->rank; d++)
+            elements *= (double)arguments_evaluate(ctx, arguments, tensor->dims[d]).integer;
+        steps = fmax(steps, elements);
+    }
+    return steps;
+}
+
 /* Where there are many sizes, not all can span several tiles. The last ones are the inner ones, so
  * they get what work is left. */
 static void grow_singly(Context *ctx, Attempt *chosen, Vars vars, double steps)
@@ -223,7 +237,7 @@ static void grow_singly(Context *ctx, Attempt *chosen, Vars vars, double steps)
             Attempt attempt = *chosen;
             attempt.sizes = config_with(ctx, chosen->sizes, name, size);
             if (size > config_get(chosen->sizes, name, 0) && context_try(ctx, resolve, &attempt) &&
-                work_estimate(ctx, attempt.arguments).steps <= steps)
+                checking_steps(ctx, attempt.arguments) <= steps)
                 *chosen = attempt;
         }
     }
@@ -245,7 +259,7 @@ Arguments *task_ragged_arguments(Context *ctx, const Task *task, double steps, S
     for (int i = 0; i < COUNT_OF(ragged); i++) {
         if (!resolve_near(ctx, &attempt, vars, ragged[i]))
             continue;
-        if (chosen.arguments && work_estimate(ctx, attempt.arguments).steps > steps)
+        if (chosen.arguments && checking_steps(ctx, attempt.arguments) > steps)
             break;
         chosen = attempt;
     }

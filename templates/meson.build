@@ -14,6 +14,7 @@ template_names = [
   'c/fits_strided.h',
   'c/identify.h',
   'c/layout.h',
+  'c/limit.h',
   'c/multiply.h',
   'c/neon.h',
   'c/report.h',

@@ -5,10 +5,15 @@
 #include <string.h>
 
 static const Fragment shared_support[] = {
-    {"kiln_mul(", "c/multiply.h"},      {"kiln_add(", "c/add.h"},
-    {"kiln_fits(", "c/fits.h"},         {"kiln_fits_strided(", "c/fits_strided.h"},
-    {"kiln_block_size(", "c/layout.h"}, {"kiln_find_device(", "c/choose.h"},
-    {"kiln_report(", "c/report.h"},     {0},
+    {"KILN_OVERFLOW", "c/limit.h"},
+    {"kiln_mul(", "c/multiply.h"},
+    {"kiln_add(", "c/add.h"},
+    {"kiln_fits(", "c/fits.h"},
+    {"kiln_fits_strided(", "c/fits_strided.h"},
+    {"kiln_block_size(", "c/layout.h"},
+    {"kiln_find_device(", "c/choose.h"},
+    {"kiln_report(", "c/report.h"},
+    {0},
 };
 
 static void reserve(Unit *unit, const char *name)

@@ -1,0 +1,90 @@
+"""From a kernel's source to a loaded C function, through a cache that processes can share."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kiln_torch.errors import BuildError, UnsupportedError
+
+ENTRY = "fused"
+SECTIONS = {"AVX512": "avx512", "AVX2": "avx2", "aarch64": "neon", "arm64": "neon"}
+FLAGS = ["-O2", "-shared", "-fPIC"]
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
+
+
+def cache_directory() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(os.environ.get("KILN_TORCH_CACHE") or Path(home, "kiln", "backend")).absolute()
+
+
+def host_section() -> str:
+    """Compiling only this one saves most of the compiler's time."""
+    capability = torch.backends.cpu.get_cpu_capability()
+    return SECTIONS.get(capability) or SECTIONS.get(platform.machine(), "portable")
+
+
+def find_database(given: str | os.PathLike[str] | None) -> Path | None:
+    path = Path(given or "kiln.db").absolute()
+    if given and not path.exists():
+        raise BuildError(f"there is no tuning database at {path}")
+    return path if path.exists() else None
+
+
+def run(command: Sequence[str], directory: Path) -> subprocess.CompletedProcess[str]:
+    try:
+        return subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
+    except OSError as error:
+        raise BuildError(f"cannot run {command[0]}, which must be on the PATH: {error}") from None
+
+
+def generate(work: Path, database: Path | None) -> str:
+    command = ["kiln", "gen", f"{ENTRY}.kiln", "--name", ENTRY, "--isa", host_section(), "-o", "."]
+    records = ["--db", str(database)] if database else []
+    done = run(command + records, work)
+    if done.returncode == 0:
+        return (work / f"{ENTRY}.c").read_text()
+    if records and run(command, work).returncode == 0:
+        raise BuildError(done.stderr.strip())
+    raise UnsupportedError(f"kiln refused the kernel: {done.stderr.strip()}")
+
+
+def compile_library(compiler: Sequence[str], work: Path) -> Path:
+    command = [*compiler, f"{ENTRY}.c", "-o", "library.so", "-lm"]
+    # With OpenMP, kernels run on PyTorch's own threads. Not every compiler has it.
+    if run([*command, "-fopenmp"], work).returncode != 0:
+        done = run(command, work)
+        if done.returncode != 0:
+            raise BuildError(f"{shlex.join(command)} failed:\n{done.stderr}")
+    return work / "library.so"
+
+
+def build(source: str, database: Path | None) -> tuple[Any, Path]:
+    """The kernel's C function, and the file that holds its source.
+
+    Generating takes milliseconds, so it is always done. The library is named by what that gives,
+    and so follows kiln's version and the tuning records.
+    """
+    home = cache_directory() / digest(source)
+    home.mkdir(parents=True, exist_ok=True)
+    compiler = [*shlex.split(os.environ.get("CC") or "cc"), *FLAGS]
+    saved = home / f"{ENTRY}.kiln"
+    with tempfile.TemporaryDirectory(dir=home) as directory:
+        work = Path(directory)
+        (work / saved.name).write_text(source)
+        library = home / f"{digest(generate(work, database), *compiler)}.so"
+        (work / saved.name).replace(saved)
+        if not library.exists():
+            compile_library(compiler, work).replace(library)
+    return getattr(ctypes.CDLL(str(library)), ENTRY), saved

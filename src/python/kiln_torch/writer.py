@@ -1,0 +1,175 @@
+"""Collects a kernel's parameters and statements, and prints them."""
+
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+
+from kiln_torch.errors import UnsupportedError
+from kiln_torch.sizes import SYMBOL, Index, Point, Size, extent, extents, listed
+from kiln_torch.values import Formula, Value, type_name
+
+INDICES = "ijklmnpq"
+KEYWORDS = "and or not if else for grid view local tune require assert inout inf nan true false"
+WIDTH = 100
+
+
+@dataclass(frozen=True)
+class Source:
+    """A kernel. Its C function takes `scalars`, the inputs, the outputs and then `sizes`."""
+
+    text: str
+    scalars: Sequence[str]  # both by PyTorch's names for the symbols
+    sizes: Sequence[str]
+
+
+def point_over(shape: Sequence[Size]) -> list[Index]:
+    if len(shape) > len(INDICES):
+        raise UnsupportedError(f"more than {len(INDICES)} dimensions")
+    return [0 if size == 1 else INDICES[dim] for dim, size in enumerate(extents(shape))]
+
+
+def ranges(point: Point, shape: Sequence[Size]) -> list[str]:
+    pairs = zip(point, extents(shape), strict=True)
+    return [f"{index} < {size}" if index != 0 else "0" for index, size in pairs]
+
+
+def is_dense(shape: Sequence[Size], strides: Sequence[Size]) -> bool:
+    return 0 in extents(shape) or all(
+        size == 1 or extent(strides[dim]) == extent(math.prod(shape[dim + 1 :]))
+        for dim, size in enumerate(extents(shape))
+    )
+
+
+def declaration(name: str, example: torch.Tensor, strides: Sequence[Size] | None) -> str:
+    text = f"{name}: {type_name(example.dtype)}[{listed(extents(example.shape))}]"
+    if strides is None or is_dense(example.shape, strides):
+        return text
+    return f"{text} strides [{listed(extents(strides))}]"
+
+
+def stored(name: str, shape: Sequence[Size], dtype: torch.dtype) -> Value:
+    return Value(shape, dtype, lambda point: f"{name}[{listed(point)}]")
+
+
+def symbols(text: str) -> list[str]:
+    return list(dict.fromkeys(SYMBOL.findall(text)))
+
+
+class Writer:
+    """`op` and `result` are the name and an example of the result of the op being translated."""
+
+    def __init__(self) -> None:
+        self.op = ""
+        self.result: Any = None
+        self.names = {*INDICES, *KEYWORDS.split()}
+        self.inputs: dict[str, str] = {}
+        self.outputs: list[str] = []
+        self.written: set[str] = set()
+        self.statements: list[tuple[set[str], str]] = []
+
+    def fresh(self, wanted: str) -> str:
+        stem = re.sub(r"\W+", "_", wanted, flags=re.ASCII).strip("_")
+        if not re.match(r"[a-z]", stem) or SYMBOL.fullmatch(stem):
+            stem = f"t_{stem}"
+        name, count = stem, 1
+        while name in self.names:
+            count += 1
+            name = f"{stem}_{count}"
+        self.names.add(name)
+        return name
+
+    def add_input(self, name: str, example: torch.Tensor, strides: Sequence[Size] | None) -> Value:
+        self.inputs[name] = declaration(name, example, strides)
+        return stored(name, example.shape, example.dtype)
+
+    def add_output(
+        self, name: str, value: Value, example: torch.Tensor, strides: Sequence[Size] | None
+    ) -> None:
+        self.outputs.append(declaration(name, example, strides))
+        self.store(name, value)
+
+    def update_input(self, name: str, value: Value) -> None:
+        self.inputs[name] = f"inout {self.inputs[name]}"
+        self.store(name, value)
+
+    def store(self, name: str, value: Value) -> None:
+        point = point_over(value.shape)
+        self.written.add(name)
+        self.add(name, f"{name}[{listed(ranges(point, value.shape))}] = {value.at(point)}")
+
+    def add(self, name: str, text: str) -> None:
+        self.statements.append(({name}, text))
+
+    def define(
+        self, shape: Sequence[Size], dtype: torch.dtype, formula: Formula, wanted: str = ""
+    ) -> Value:
+        return self.define_parts(shape, {wanted or self.op: dtype}, formula)[0]
+
+    def define_parts(
+        self, shape: Sequence[Size], parts: Mapping[str, torch.dtype], formula: Formula
+    ) -> tuple[Value, ...]:
+        """A temporary for each result of the formula, without the dimensions of size 1."""
+        names, point = [self.fresh(wanted) for wanted in parts], point_over(shape)
+        kept = [dim for dim, index in enumerate(point) if index != 0]
+
+        def element(name: str, subscripts: Point) -> str:
+            return f"{name}[{listed([subscripts[dim] for dim in kept])}]" if kept else name
+
+        if 0 not in extents(shape):
+            targets = listed([element(name, ranges(point, shape)) for name in names])
+            targets = f"({targets})" if len(names) > 1 else targets
+            self.statements.append((set(names), f"{targets} = {formula(point)}"))
+        pairs = zip(names, parts.values(), strict=True)
+        return tuple(Value(shape, dtype, partial(element, name)) for name, dtype in pairs)
+
+    def define_result(self, formula: Formula) -> Value:
+        return self.define(self.result.shape, self.result.dtype, formula)
+
+    def scatter(
+        self,
+        base: Value,
+        shape: Sequence[Size],
+        target: Callable[[Point], Point],
+        source: Formula,
+        adds: bool,
+    ) -> Value:
+        """A copy of `base` that is written, or added to, once for each point of `shape`."""
+        if base.is_empty or 0 in extents(shape):
+            return base
+        name, room = self.fresh(self.op), list(base.shape) or [1]
+        whole = list(INDICES[: len(point_over(room))])
+        self.add(name, f"{name}[{listed(ranges(whole, room))}] = {base.at(whole)}")
+        point = point_over(shape)
+        loops = listed([loop for loop in ranges(point, shape) if loop != "0"])
+        update = f"{name}[{listed(target(point) or [0])}] {'+=' if adds else '='} {source(point)}"
+        self.add(name, f"{update} for {loops}" if loops else update)
+        return stored(name, room, base.dtype).reshaped(base.shape)
+
+    def live_statements(self) -> list[str]:
+        """kiln takes an unused temporary for a slip."""
+        needed, live = set(self.written), []
+        for names, text in reversed(self.statements):
+            if names & needed:
+                needed.update(re.findall(r"\b\w+\b(?!\()", text))
+                live.append(text)
+        return live[::-1]
+
+    def source(self, name: str) -> Source:
+        body = "".join(f"    {statement}\n" for statement in self.live_statements())
+        sizes = symbols(listed([*self.inputs.values(), *self.outputs]))
+        scalars = [symbol for symbol in symbols(body) if symbol not in sizes]
+        inputs = [*(f"{symbol}: i64" for symbol in scalars), *self.inputs.values()]
+        results = f" -> ({listed(self.outputs)})" if self.outputs else ""
+        heading = f"kernel {name}({listed(inputs)}){results} {{"
+        if len(heading) > WIDTH:
+            lines = ",".join(f"\n    {parameter}" for parameter in inputs)
+            heading = f"kernel {name}({lines}\n){results} {{"
+        # PyTorch's names depend on where a size came from, and would spoil the cache.
+        names = {symbol: f"N{place}" for place, symbol in enumerate(sizes + scalars)}
+        text = SYMBOL.sub(lambda symbol: names[symbol[0]], f"{heading}\n{body}}}\n")
+        return Source(text, scalars, sizes)

@@ -1,0 +1,195 @@
+"""kiln_torch on cases made by hand, against eager PyTorch."""
+
+import subprocess
+
+import kiln_torch
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from torch.nn import functional as F
+from torch.testing import assert_close
+
+
+@pytest.fixture(autouse=True)
+def afresh():
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+def compiled(function, database=None, **settings):
+    report = kiln_torch.Report()
+    options = {"report": report, "database": database}
+    return torch.compile(function, backend=kiln_torch.backend, options=options, **settings), report
+
+
+def interpreted(source, tensors, directory):
+    """What the kernel writes, by name. The tensors are passed by position."""
+    inputs, outputs = directory / "in.safetensors", directory / "out.safetensors"
+    save_file({f"t{n}": tensor.detach().contiguous() for n, tensor in enumerate(tensors)}, inputs)
+    arguments = [f"{inputs}:t{n}" for n in range(len(tensors))]
+    command = ["kiln", "run", "-e", source, *arguments, "-t", "interp", "-o", outputs]
+    subprocess.run(command, check=True)
+    return load_file(outputs)
+
+
+def views(x, index):
+    moved = x.permute(2, 0, 1)[1:, :, ::2].reshape(-1, 3) + x[-1, -1, :3].expand(2, 3).sum(0)
+    return F.pad(torch.cat([moved, moved.flip(0) * 2], 1), (1, -1, 0, 2), value=7.0)
+
+
+def negative_indices(x, index):
+    return x[index % 3 - 3, :, index] + x.index_put((index % 3 - 3,), x[0], accumulate=True).sum()
+
+
+def constants(x, index):
+    steps = torch.arange(5) * torch.tensor([1.0, -2.0, 0.5, 4.0, 8.0])
+    return (x * 9).to(torch.int32) + steps.to(torch.float16)
+
+
+def where_the_numbers_differ(x, index):
+    small = (index + 200).to(torch.uint8)
+    tenths = torch.div(x * 0 + 1, 0.1, rounding_mode="trunc")
+    return tenths + ((small + small) // 2).sum() + (x * 0 - torch.inf).pow(0.5).isnan()
+
+
+def rows(x, index):
+    return F.group_norm(F.rms_norm(x, (5,)).softmax(1), 2) @ x.mT + x.argmax(2, keepdim=True)
+
+
+CASES = [views, negative_indices, constants, where_the_numbers_differ, rows]
+
+
+def operands():
+    return torch.randn(3, 4, 5), torch.tensor([-1, 0, 4, -5])
+
+
+@pytest.mark.parametrize("function", CASES)
+def test_source_computes_what_eager_does(function, tmp_path):
+    inputs = operands()
+    found = interpreted(kiln_torch.to_source(function, *inputs), inputs, tmp_path)
+    assert_close(found["y"], function(*inputs), atol=1e-4, rtol=1e-3)
+
+
+def test_backend_computes_what_eager_does():
+    def every_case(x, index):
+        return [function(x, index) for function in CASES]
+
+    x, index = operands()
+    x = x.mT.contiguous().mT
+    function, report = compiled(every_case, fullgraph=True)
+    assert_close(function(x, index), every_case(x, index), atol=1e-4, rtol=1e-3)
+    assert report.kernels and not report.untranslated
+
+
+def test_inputs_come_before_weights(tmp_path):
+    model = torch.nn.Sequential(torch.nn.Linear(5, 6), torch.nn.GELU(), torch.nn.LayerNorm(6))
+    x = torch.randn(2, 3, 5)
+    found = interpreted(kiln_torch.to_source(model, x), [x, *model.parameters()], tmp_path)
+    assert_close(found["y"], model(x))
+
+
+def updating(a, b):
+    old = a.t().clone()
+    a[1:] += b[:-1]
+    b.copy_(old)
+    return old * 2, a.sum()
+
+
+def test_source_updates_in_place(tmp_path):
+    a, b = torch.randn(3, 3), torch.randn(3, 3)
+    found = interpreted(kiln_torch.to_source(updating, a, b), [a, b], tmp_path)
+    y, y_2 = updating(a, b)
+    assert_close(found, {"a": a, "b": b, "y": y, "y_2": y_2})
+
+
+def test_backend_updates_in_place():
+    found = [torch.randn(3, 3), torch.randn(3, 3)]
+    expected = [tensor.clone() for tensor in found]
+    assert_close(compiled(updating)[0](*found), updating(*expected))
+    assert_close(found, expected)
+
+
+def ragged(x):
+    return torch.cat([x[1:].softmax(1), x[-1:] / x.shape[0]]).reshape(-1) + 1
+
+
+def test_source_with_dynamic_sizes(tmp_path):
+    any_size = torch.export.Dim.AUTO
+    source = kiln_torch.to_source(ragged, torch.randn(4, 5), dynamic_shapes=[(any_size, any_size)])
+    x = torch.randn(7, 9)
+    assert_close(interpreted(source, [x], tmp_path)["y"], ragged(x))
+
+
+def test_one_kernel_serves_dynamic_sizes():
+    function, report = compiled(ragged, dynamic=True)
+    for shape in (4, 5), (7, 19), (33, 3):
+        x = torch.randn(shape)
+        assert_close(function(x), ragged(x))
+    assert len(report.kernels) == 1 and not report.untranslated
+
+
+def test_gradients():
+    def loss(x, weight):
+        return F.silu(x @ weight).square().mean()
+
+    inputs = [torch.randn(4, 5, requires_grad=True), torch.randn(5, 3, requires_grad=True)]
+    found = torch.autograd.grad(compiled(loss)[0](*inputs), inputs)
+    assert_close(found, torch.autograd.grad(loss(*inputs), inputs))
+
+
+def sorting(x):
+    return (x * 2).sort().values + 1
+
+
+def test_an_unsupported_op_is_named():
+    with pytest.raises(kiln_torch.UnsupportedError, match=r"aten\.sort"):
+        kiln_torch.to_source(sorting, torch.randn(5))
+
+
+def test_an_unsupported_op_stays_in_pytorch():
+    x = torch.randn(5)
+    report = kiln_torch.explain(sorting, x)
+    assert len(report.kernels) == 2
+    assert [reason.split(".")[1] for reason in report.untranslated] == ["sort"]
+    assert_close(compiled(sorting)[0](x), sorting(x))
+
+
+def test_a_kernel_is_compiled_once_until_it_is_tuned(tmp_path):
+    def tripled(x):
+        return x * 3
+
+    def libraries_after_a_call(database):
+        torch.compiler.reset()
+        function, report = compiled(tripled, database)
+        assert_close(function(x), x * 3)
+        return report.kernels[0], {
+            p: p.stat().st_ino for p in report.kernels[0].parent.glob("*.so")
+        }
+
+    x = torch.randn(4096)
+    source, first = libraries_after_a_call(None)
+    assert libraries_after_a_call(None)[1] == first
+    database = tmp_path / "tuned.db"
+    subprocess.run(["kiln", "tune", source, "--budget", "0.5", "--db", database], check=True)
+    assert len(libraries_after_a_call(database)[1]) == len(first) + 1
+
+
+def test_a_missing_command_is_an_error(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(Exception, match="cannot run kiln"):
+        compiled(sorting)[0](torch.randn(5))
+
+
+def test_gpt2_gives_eagers_logits():
+    from transformers import GPT2LMHeadModel
+
+    try:
+        model = GPT2LMHeadModel.from_pretrained("openai-community/gpt2").eval()
+    except OSError as error:
+        pytest.skip(f"cannot fetch GPT-2: {error}")
+    ids = torch.tensor([[464, 2068, 7586, 21831, 18045, 625, 262, 16931, 3290, 13]])
+    function, report = compiled(model)
+    with torch.no_grad():
+        found, expected = function(ids).logits, model(ids).logits
+    assert_close(found, expected, atol=1e-3, rtol=0)
+    assert report.kernels and not report.untranslated

@@ -6,9 +6,7 @@
 enum { INDENT = 4 };
 
 static const char *const store_operators[] = {
-    [STORE_SET] = " = ",
-    [STORE_ADD] = " += ",
-    [STORE_ATOMIC] = " += atomic ",
+    [STORE_SET] = " = ",         [STORE_ADD] = " += ",      [STORE_ATOMIC] = " += atomic ",
     [STORE_ASYNC] = " = async ", [STORE_BULK] = " = bulk ", [STORE_STREAM] = " = stream ",
 };
 
@@ -253,7 +251,8 @@ static void write_block(Writer *writer, Block block)
         [STMT_LOOP] = write_branch,       [STMT_BREAK] = write_word,
         [STMT_WRITE] = write_store,       [STMT_BARRIER] = write_word,
         [STMT_PREFETCH] = write_prefetch, [STMT_FENCE] = write_word,
-        [STMT_COMMENT] = write_word, [STMT_AWAIT] = write_await, [STMT_CALL] = write_effect,
+        [STMT_COMMENT] = write_word,      [STMT_AWAIT] = write_await,
+        [STMT_CALL] = write_effect,
     };
     EACH (stmt, block) {
         start_line(writer, "");

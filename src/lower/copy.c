@@ -14,8 +14,8 @@ Expr *address_of(const Frame *frame, Tensor *tensor, Expr *offset)
 /* An operation on `lanes` elements of `stored`, with no result unless it is a count. */
 static Expr *intrinsic(Context *ctx, const char *name, Type stored, int lanes, Exprs args)
 {
-    return expr_make(
-        ctx, (Expr){OP_INTRINSIC, TYPE_I32, 1, args.count, args.items, lanes, stored, .name = name});
+    return expr_make(ctx, (Expr){OP_INTRINSIC, TYPE_I32, 1, args.count, args.items, lanes, stored,
+                                 .name = name});
 }
 
 static void start_batches(const Frame *frame, Expr *count)
@@ -38,7 +38,8 @@ static Expr *batch_arrivals(const Frame *frame, const Tensor *local)
     Context *ctx = lowering->ctx;
     if (!lowering->arrivals)
         start_batches(frame, local->dims[0]);
-    Expr *turn = expr_binary(ctx, OP_REM, lowering->batch, expr_convert(ctx, TYPE_I32, local->dims[0]));
+    Expr *turn =
+        expr_binary(ctx, OP_REM, lowering->batch, expr_convert(ctx, TYPE_I32, local->dims[0]));
     return expr_make(ctx, (Expr){OP_ADDRESS, TYPE_U64, 1, 1, &turn, .tensor = lowering->arrivals});
 }
 

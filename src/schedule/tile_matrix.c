@@ -1,9 +1,9 @@
 /* Products of narrow floats on CUDA's tensor cores.
  *
  * A warp's part of a result lies as those want it: its workers stand eight down and four across,
- * and each holds pairs of columns, eight apart. That is an ordinary Spread, so the statements around
- * a product share its registers. Only the sum itself is special; lower/matrix.c turns it into
- * instructions. Its operands wait in locals of the narrow type. */
+ * and each holds pairs of columns, eight apart. That is an ordinary Spread, so the statements
+ * around a product share its registers. Only the sum itself is special; lower/matrix.c turns it
+ * into instructions. Its operands wait in locals of the narrow type. */
 #include "schedule/scheduler.h"
 
 /* A fragment is a square of this side. A chunk is the 16 bytes that one worker copies. */
@@ -421,7 +421,8 @@ static Expr *with_matrix_sum(Scheduler *s, const Fragments *fragments, const Lev
 static bool can_lie_in_fragments(Context *ctx, const Fragments *fragments, const Stmt *stmt)
 {
     Ranges ranges = stmt->ranges;
-    if (ranges.count < 1 || ranges.count > 2 || !expr_is_int(ranges.items[0].end, fragments->rows) ||
+    if (ranges.count < 1 || ranges.count > 2 ||
+        !expr_is_int(ranges.items[0].end, fragments->rows) ||
         !is_short_constant(ranges.items[ranges.count - 1].end) || stmt->target->reduces ||
         is_scatter(ctx, stmt))
         return false;

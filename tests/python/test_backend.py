@@ -56,7 +56,11 @@ def rows(x, index):
     return F.group_norm(F.rms_norm(x, (5,)).softmax(1), 2) @ x.mT + x.argmax(2, keepdim=True)
 
 
-CASES = [views, negative_indices, constants, where_the_numbers_differ, rows]
+def channels(x, index):
+    return F.batch_norm(x, x[0, :, 0], x[1, :, 0].exp(), x[2, :, 0], x[2, :, 1])
+
+
+CASES = [views, negative_indices, constants, where_the_numbers_differ, rows, channels]
 
 
 def operands():
@@ -126,6 +130,17 @@ def test_one_kernel_serves_dynamic_sizes():
         x = torch.randn(shape)
         assert_close(function(x), ragged(x))
     assert len(report.kernels) == 1 and not report.untranslated
+
+
+def test_run_time_numbers():
+    def head(x, count, shift):
+        return x[:count] * count + shift + torch.arange(count)
+
+    function, report = compiled(head, dynamic=True)
+    x = torch.randn(9)
+    for count, shift in (4, 2.5), (6, -1.0):
+        assert_close(function(x, count, shift), head(x, count, shift))
+    assert not report.untranslated
 
 
 def test_gradients():

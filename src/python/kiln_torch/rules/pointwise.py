@@ -213,8 +213,8 @@ def converted(x: Value, point: Point, dtype: torch.dtype) -> str:
     return cast(text, dtype)
 
 
-@rule("_to_copy clone lift_fresh_copy")
-def convert(writer: Writer, x: Value, **_layout: Any) -> Value:
+@rule("_to_copy clone lift_fresh_copy prims.convert_element_type.default")
+def convert(writer: Writer, x: Value, *_dtype: Any, **_layout: Any) -> Value:
     return writer.define_result(lambda at: converted(x, at, writer.result.dtype))
 
 

@@ -174,6 +174,29 @@ def group_norm(
     return [shaped_like(value, example) for value, example in results]
 
 
+@rule("_native_batch_norm_legit_no_training")
+def batch_norm(
+    writer: Writer,
+    x: Value,
+    weight: Any,
+    bias: Any,
+    mean: Value,
+    spread: Value,
+    _momentum: float,
+    eps: float,
+) -> list[Value]:
+    """The other two results are statistics for training, and are empty."""
+    scale = writer.define(
+        spread.shape, spread.dtype, lambda at: f"rsqrt({spread.at(at)} + {eps!r})", "scale"
+    )
+    unit = Value(
+        x.shape, x.dtype, lambda at: f"({x.at(at)} - {mean.at(at[1:2])}) * {scale.at(at[1:2])}"
+    )
+    y = affine(writer, unit, by_channel(x, weight), by_channel(x, bias))
+    results = zip((y, mean, scale), writer.result, strict=True)
+    return [shaped_like(value, example) for value, example in results]
+
+
 def product_at(a: Value, b: Value, point: Point) -> str:
     *batch, row, column = point
     left, right = a.at([*batch, row, "r"]), b.at([*batch, "r", column])

@@ -18,7 +18,10 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(names: str, **traits: bool) -> Callable[[Function], Function]:
-    """Each name is an op, for all of its overloads, or one overload such as `max.dim`."""
+    """Each name is an op, for all of its overloads, or one overload such as `max.dim`.
+
+    An overload from outside ATen is named in full.
+    """
 
     def register(function: Function) -> Function:
         RULES.update(dict.fromkeys(names.split(), Rule(function, **traits)))
@@ -30,5 +33,5 @@ def rule(names: str, **traits: bool) -> Callable[[Function], Function]:
 def find_rule(target: object) -> Rule | None:
     namespace, _, overload = str(target).partition(".")
     if namespace != "aten":
-        return None
+        return RULES.get(str(target))
     return RULES.get(overload) or RULES.get(overload.partition(".")[0])

@@ -41,7 +41,7 @@ bool form_from_name(const char *name, Form *form)
 
 bool form_is_wide(Form form)
 {
-    return form == FORM_WIDE_MASK || type_info[form].bytes == 8;
+    return form == FORM_WIDE_MASK || (form < TYPE_COUNT && type_info[form].bytes == 8);
 }
 
 typedef struct Reader {

@@ -69,10 +69,19 @@ class Rebuilder:
             if outputs:
                 self.add_call(group, outputs)
         except UnsupportedError as error:
-            ops = ", ".join(dict.fromkeys(str(node.target) for node in group))
-            self.note_untranslated(f"{ops}: {error}", logging.WARNING)
-            for node in group:
-                self.copy(node)
+            self.add_refused(group, error)
+
+    def add_refused(self, group: Sequence[Node], error: UnsupportedError) -> None:
+        """Halves the group, which may only be too large, until a single op is to blame."""
+        cuts = [place for place, node in enumerate(group) if node.target is not operator.getitem]
+        if len(cuts) > 1:
+            middle = cuts[len(cuts) // 2]
+            self.add_group(group[:middle])
+            self.add_group(group[middle:])
+            return
+        self.note_untranslated(f"{group[0].target}: {error}", logging.WARNING)
+        for node in group:
+            self.copy(node)
 
     def write(self, group: Sequence[Node], outputs: Sequence[Node]) -> tuple[Source, list[Node]]:
         writer, inputs, members = Writer(), [], set(group)

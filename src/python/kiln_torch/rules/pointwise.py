@@ -132,7 +132,8 @@ def add(writer: Writer, a: Any, b: Any, alpha: Any = 1) -> Value:
 @rule("div")
 def divide(writer: Writer, a: Any, b: Any, rounding_mode: str | None = None) -> Value:
     # kiln's truncdiv cuts the exact quotient of floats, and PyTorch the rounded one.
-    truncated = "truncdiv({}, {})" if is_integral(writer.result.dtype) else "trunc({} / {})"
+    dtype = writer.result.dtype
+    truncated = "truncdiv({}, {})" if is_integral(dtype) else f"trunc({cast('{} / {}', dtype)})"
     templates = {None: "{} / {}", "floor": "{} // {}", "trunc": truncated}
     return apply(writer, templates[rounding_mode], a, b)
 

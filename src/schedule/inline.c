@@ -9,6 +9,7 @@ typedef struct Usage {
     LIST(int) writes; /* the statements' numbers */
     int loads, last_read;
     bool is_pinned;      /* read by a grid, or by its raw bits */
+    bool is_reduced;     /* written by a reduction */
     bool is_shifted;     /* read at subscripts that are not plain indices */
     const Stmt *formula; /* once it is to be inlined */
     int cost, expires; /* of the formula with its own inlined; the last statement that may use it */
@@ -37,6 +38,7 @@ static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
     EACH (write, accesses.writes) {
         Usage *usage = usage_of(inliner, (*write)->tensor);
         PUSH(ctx, usage->writes, number);
+        usage->is_reduced |= stmt->value && stmt->value->reduces;
     }
     EACH (read, accesses.reads) {
         Usage *usage = usage_of(inliner, (*read)->tensor);
@@ -77,9 +79,12 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
     Usage *usage = usage_of(inliner, tensor);
     usage->cost = expr_cost(s, stmt->value);
     usage->expires = INT32_MAX;
+    /* Inlining cannot save memory where a reduction's result, as large, would take its place. */
+    bool saves_memory = true;
     Exprs reads = expr_find(s->ctx, stmt->value, OP_LOAD);
     EACH (read, reads) {
         const Usage *source = usage_of(inliner, (*read)->tensor);
+        saves_memory &= !source->is_reduced || (*read)->tensor->rank < tensor->rank;
         if (source->formula) {
             usage->cost += source->cost;
             usage->expires = (int)smaller_of(usage->expires, source->expires);
@@ -95,7 +100,7 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
     if (repeated <= CHEAP || tensor->rank == 0 || usage->is_shifted ||
         map_get(&s->recomputed, tensor))
         usage->formula = stmt;
-    else
+    else if (saves_memory)
         PUSH(s->ctx, s->kept, tensor);
 }
 

@@ -44,7 +44,7 @@ static bool remove_tree(const char *path)
 /* It keeps none of its parent's files open, or whoever reads those would wait for it too. */
 static _Noreturn void become_janitor(int lifeline)
 {
-    setsid();
+    signal(SIGHUP, SIG_IGN);
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
     dup2(lifeline, STDIN_FILENO);
@@ -69,7 +69,10 @@ static bool start_janitor(void)
         become_janitor(ends[0]);
     close(ends[0]);
     root.lifeline = ends[1];
-    if (root.janitor < 0)
+    /* From this side, so that it has left the group before anything can be there to remove. */
+    if (root.janitor > 0)
+        setpgid(root.janitor, root.janitor);
+    else
         close(root.lifeline);
     return root.janitor > 0;
 }

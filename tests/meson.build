@@ -25,6 +25,10 @@ quick_tests = [
   'print',
   'random',
   'kernels',
+  'input',
+  'limits',
+  'libkiln',
+  'docs',
 ]
 
 # `./dev test --all` adds these, which may need cross compilers and emulators.
@@ -35,6 +39,8 @@ slow_tests = [
   'sections',
   'ptx',
   'gpu',
+  'examples',
+  'install',
 ]
 
 # The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
@@ -91,6 +97,9 @@ test_env = {
 
 foreach suite, names : {'quick': quick_tests, 'slow': slow_tests}
   foreach name : names
+    if not import('fs').exists('test_' + name + '.c')
+      continue
+    endif
     program = executable(
       'test_' + name,
       'test_' + name + '.c',

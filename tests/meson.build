@@ -134,3 +134,5 @@ test(
   env: test_env,
   timeout: timeout,
 )
+
+subdir('fuzz')

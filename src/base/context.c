@@ -7,6 +7,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* ASan sees only whole chunks, unless it is told of each allocation and the gap after it. */
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define HAS_ASAN
+#endif
+#endif
+#if defined(HAS_ASAN) || defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+enum { GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes) ((void)0)
+enum { GAP_BYTES = 0 };
+#endif
+
 enum { CHUNK_BYTES = 64 << 10 };
 
 typedef struct Chunk {
@@ -141,6 +156,7 @@ static Chunk *add_chunk(Context *ctx, size_t bytes)
     if (!chunk)
         fail(ctx, NOWHERE, "out of memory (%zu bytes wanted)", bytes);
     Chunk **link = is_large && ctx->chunks ? &ctx->chunks->next : &ctx->chunks;
+    ASAN_POISON_MEMORY_REGION(chunk->bytes, size);
     chunk->size = size;
     chunk->next = *link;
     *link = chunk;
@@ -152,12 +168,13 @@ void *allocate(Context *ctx, size_t count, size_t size)
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
         fail(ctx, NOWHERE, "out of memory (%zu items of %zu bytes wanted)", count, size);
-    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    bytes = (bytes + GAP_BYTES + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     Chunk *chunk = ctx->chunks;
     if (!chunk || chunk->size - chunk->used < bytes)
         chunk = add_chunk(ctx, bytes);
     void *memory = chunk->bytes + chunk->used;
     chunk->used += bytes;
+    ASAN_UNPOISON_MEMORY_REGION(memory, count * size);
     return memory;
 }
 

@@ -1,0 +1,8 @@
+/* Fuzzes the safetensors reader, with a tensor named and with none. */
+#include "fuzz.h"
+
+void fuzz_read(Context *ctx, File input)
+{
+    Array array = safetensors_decode(ctx, input, input.length % 2 ? "y" : NULL, "y");
+    fuzz_use_array(ctx, &array);
+}

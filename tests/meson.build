@@ -64,6 +64,7 @@ support = static_library(
   'accuracy/measure.c',
   'accuracy/polynomials.c',
   'accuracy/samples.c',
+  'accuracy/screen.c',
   'accuracy/special.c',
   'printer/cases.c',
   'printer/check.c',

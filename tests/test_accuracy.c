@@ -79,6 +79,45 @@ static void wrong_functions_are_caught(void **state)
     }
 }
 
+/* Each function is wrong at one input of 2^32, and by not much more than its bound. The inputs lie
+ * where the screen uses a cubic, a constant, a wave, and one true value at a time. */
+static void a_sweep_finds_one_wrong_input(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *name, *wrong;
+        float x;
+    } plants[] = {
+        {"exp", "y * (1 + 0x1p-20)", 0x1.3579bcp1F},
+        {"tanh", "y - 0x1.4p-21", 0x1.3579bcp70F},
+        {"exp", "y + 0x1.4p-147", -0x1.3579bcp70F},
+        {"exp", "0x1p127", 0x1.3579bcp7F},
+        {"log", "0", -0x1.3579bcp0F},
+        {"sin", "y * (1 + 0x1p-20)", -0x1.3579bcp90F},
+        {"gelu", "y + 0x1p-18", -0x1.3579bcp1F},
+        {"erfc", "y * (1 + 3e-5)", 0x1.1579bcp3F},
+        {"digamma", "y * (1 + 3e-5) + 3e-5", -0x1.3579bcp14F},
+        {"bessel_j1", "y + 3e-5", -0x1.3579bcp13F},
+        {"sqrt", "nextafter(y, 0)", 0x1.3579bcp-9F},
+        {"trunc", "0", -0x1.3579bcp-9F},
+    };
+    Context *ctx = test_context();
+    Subjects subjects = {0};
+    for (int i = 0; i < COUNT_OF(plants); i++) {
+        Subject *subject = duplicate(ctx, subject_named(plants[i].name), sizeof(Subject));
+        subject->name = "planted";
+        subject->definition =
+            format_text(ctx, "fn planted(x) {\n y = %s(x)\n return where(x == %a, %s, y)\n}",
+                        plants[i].name, plants[i].x, plants[i].wrong);
+        subject->hardest = plants[i].x;
+        PUSH(ctx, subjects, subject);
+    }
+    const Finding *findings = measure(ctx, subjects, TYPE_F32, effort);
+    for (int i = 0; i < subjects.count; i++)
+        if (is_within_bound(&findings[i]) || findings[i].sample.x[0] != plants[i].x)
+            fail_test("%s: %s", plants[i].name, finding_text(ctx, &findings[i]));
+}
+
 #define IN_TYPE(type)                                                                     \
     {                                                                                     \
         "errors_are_within_bounds_in_" #type, errors_are_within_bounds, NULL, NULL, #type \
@@ -90,6 +129,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_function_of_floats_is_measured),
         cmocka_unit_test(wrong_functions_are_caught),
+        cmocka_unit_test(a_sweep_finds_one_wrong_input),
         IN_TYPE(f32),
         IN_TYPE(f64),
         IN_TYPE(f16),

@@ -149,6 +149,10 @@ static double quick_hardswish(double x)
     return x * quick_hardsigmoid(x);
 }
 
+WAVE(sin, sine)
+WAVE(cos, cosine)
+WAVE(tan, sine / cosine)
+
 /* ---- Hard operands ---- */
 
 /* Results from underflow to overflow, and whole powers of negative numbers. */
@@ -185,9 +189,12 @@ const Subject elementary_subjects[] = {
     {"log1p", BOUND_ELEMENTARY, mpfr_log1p, .screen = log1p, .reach = 2},
     {"rsqrt", BOUND_ELEMENTARY, .formula = rsqrt, .screen = quick_rsqrt},
     {"pow", BOUND_ELEMENTARY, .binary = mpfr_pow, .reach = 3, .relate = large_power},
-    {"sin", BOUND_ELEMENTARY, mpfr_sin, .screen = sin, .reach = 1e8, .step = M_PI_2},
-    {"cos", BOUND_ELEMENTARY, mpfr_cos, .screen = cos, .reach = 1e8, .step = M_PI_2},
-    {"tan", BOUND_ELEMENTARY, mpfr_tan, .screen = tan, .reach = 1e8, .step = M_PI_4},
+    {"sin", BOUND_ELEMENTARY, mpfr_sin, .screen = sin, .wave = sin_wave, .reach = 1e8,
+     .step = M_PI_2},
+    {"cos", BOUND_ELEMENTARY, mpfr_cos, .screen = cos, .wave = cos_wave, .reach = 1e8,
+     .step = M_PI_2},
+    {"tan", BOUND_ELEMENTARY, mpfr_tan, .screen = tan, .wave = tan_wave, .reach = 1e8,
+     .step = M_PI_4},
     {"asin", BOUND_ELEMENTARY, mpfr_asin, .screen = asin, .reach = 1},
     {"acos", BOUND_ELEMENTARY, mpfr_acos, .screen = acos, .reach = 1},
     {"atan", BOUND_ELEMENTARY, mpfr_atan, .screen = atan},

@@ -135,12 +135,12 @@ static Big real_angle(const Operands *x)
 }
 
 SCREEN(neg, -a)
-SCREEN(square, pow(a, 2))
+SCREEN(square, (a) * (a))
 SCREEN(reciprocal, 1 / a)
 SCREEN(leaky_relu, a > 0 ? a : 0.375 * a)
 SCREEN(real_angle, isnan(a) ? a : signbit(a) ? M_PI : 0)
-SCREEN(exponent, isnormal(a) ? ilogb(a) + 1 : 0)
-SCREEN(mantissa, ldexp(a, -(int)quick_exponent(a)))
+SCREEN(exponent, isnormal(a) ? logb(a) + 1 : 0)
+SCREEN(mantissa, frexp(a, &(int){0}))
 SCREEN(fraction, copysign(a - trunc(a), a))
 
 /* ---- Hard operands ---- */

@@ -11,7 +11,7 @@ static const char usage[] =
     "\n"
     "  --samples N   seeded inputs for each function and type (default 100000)\n"
     "  --type TYPE   only this float type\n"
-    "  --all-f32     only f32, with all 2^32 inputs of each unary function\n"
+    "  --all-f32     only the unary functions in f32, with all 2^32 inputs\n"
     "  --where       instead of the table, the input with the worst error\n";
 
 static const Type types[] = {TYPE_F32, TYPE_F64, TYPE_F16, TYPE_BF16, TYPE_F8E4M3, TYPE_F8E5M2};
@@ -39,6 +39,16 @@ static bool add_named(Context *ctx, Subjects *chosen, const char *name)
     return chosen->count > before;
 }
 
+/* They are the ones with a screen. */
+static Subjects unary_subjects(Context *ctx, Subjects subjects)
+{
+    Subjects unary = {0};
+    EACH (subject, subjects)
+        if ((*subject)->screen)
+            PUSH(ctx, unary, *subject);
+    return unary;
+}
+
 static bool read_settings(Context *ctx, char **words, Settings *settings)
 {
     for (; *words; words++) {
@@ -58,7 +68,9 @@ static bool read_settings(Context *ctx, char **words, Settings *settings)
     }
     if (!settings->subjects.count)
         settings->subjects = all_subjects(ctx);
-    return settings->effort.samples > 0;
+    if (settings->effort.sweeps_f32)
+        settings->subjects = unary_subjects(ctx, settings->subjects);
+    return settings->effort.samples > 0 && settings->subjects.count > 0;
 }
 
 static void print_cell(const Finding *finding)

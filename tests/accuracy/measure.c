@@ -7,7 +7,9 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/process.h"
 #include "samples.h"
+#include "screen.h"
 #include "support/devices.h"
 #include "support/language.h"
 
@@ -39,17 +41,23 @@ static const Kernel *kernel_of(Context *ctx, const Subject *subject, Type type)
     if (subject->bound == BOUND_COMPLEX)
         type = type == TYPE_F32 ? TYPE_C64 : TYPE_C128;
     const char *source =
-        format_text(ctx, "export it = %s with T = %s%s%s", subject->name, type_name(type),
+        format_text(ctx, "%s\nexport it = %s with T = %s%s%s",
+                    subject->definition ? subject->definition : "", subject->name, type_name(type),
                     subject->bindings ? ", " : "", subject->bindings ? subject->bindings : "");
     return instantiate_text(ctx, source, "");
 }
 
 static Section build_section(Context *ctx, const Device *device, EntryPoints entries,
-                             const char *flag)
+                             const char *flag, bool is_swept)
 {
     Binary *binary =
         binary_new(ctx, device, (FileSet){.entries = entries, .machine = &device->machine});
     PUSH(ctx, binary->flags, flag);
+
+    /* These change no value, and let the compiler vectorise most of the portable section. */
+    if (is_swept && device->machine.isa == ISA_PORTABLE)
+        command_add_words(ctx, &binary->flags,
+                          "-O3 -march=native -fno-trapping-math -fno-math-errno");
     binaries_build(ctx, &binary, 1, 1, 0);
     return (Section){device, binary_load(ctx, binary)};
 }
@@ -66,7 +74,7 @@ static Sections build_sections(Context *ctx, EntryPoints entries, Type type, Eff
     Sections sections = {0};
     EACH (device, devices)
         if (!takes_one || ((*device)->machine.isa == ISA_PORTABLE) == prefers_portable)
-            PUSH(ctx, sections, build_section(ctx, *device, entries, flag));
+            PUSH(ctx, sections, build_section(ctx, *device, entries, flag, effort.sweeps_f32));
     if (!sections.count)
         fail_test("the CPU can run no section");
     return sections;
@@ -86,6 +94,7 @@ typedef LIST(Column) Columns;
 typedef struct Trial {
     Sections sections;
     int entry;
+    const Kernel *kernel;
     Resident *resident;
     Columns inputs, outputs;
     Sample samples[BATCH];
@@ -96,8 +105,6 @@ typedef struct Trial {
 static double column_get(const Column *column, int row)
 {
     int index = row * column->stride + column->part;
-    if (column->type == TYPE_F32) /* a sweep would spend most of its time in the general way */
-        return ((const float *)column->data)[index];
     Value value = element_get(column->data, column->type, index);
     return type_is_float(column->type) ? value.real : (double)value.integer;
 }
@@ -110,10 +117,11 @@ static void column_set(const Column *column, int row, double number)
     element_set(column->data, column->type, row * column->stride + column->part, value);
 }
 
-static void lay_out(Context *ctx, Trial *trial, const Kernel *kernel)
+static void lay_out(Context *ctx, Trial *trial, int length)
 {
-    Arguments *arguments = arguments_new(ctx, kernel);
-    arguments_set_size(ctx, arguments, "N", BATCH);
+    Arguments *arguments = arguments_new(ctx, trial->kernel);
+    arguments_set_size(ctx, arguments, "N", length);
+    trial->inputs = trial->outputs = (Columns){0};
     arguments_complete(ctx, arguments, (Setup){.fill = FILL_PLAIN});
     trial->resident = resident_new(ctx, trial->sections.items[0].device, arguments);
     EACH_ARGUMENT (argument, arguments) {
@@ -134,10 +142,15 @@ static void set_inputs(Trial *trial, int count)
         }
 }
 
+static void run_section(Context *ctx, const Trial *trial, int section)
+{
+    call_run(ctx, (Call){trial->sections.items[section].loaded, trial->entry}, trial->resident);
+}
+
 static void run_batch(Context *ctx, Trial *trial)
 {
     for (int s = 0; s < trial->sections.count; s++) {
-        call_run(ctx, (Call){trial->sections.items[s].loaded, trial->entry}, trial->resident);
+        run_section(ctx, trial, s);
         for (int i = 0; i < trial->outputs.count; i++)
             for (int row = 0; row < BATCH; row++)
                 trial->results[row][s][i] = column_get(&trial->outputs.items[i], row);
@@ -228,36 +241,118 @@ static void try_samples(Context *ctx, Trial *trial, Sample blank, Effort effort)
     trial->worst->inputs = total;
 }
 
-/* The last batch wraps round to the first inputs. */
-static void try_every_f32(Context *ctx, Trial *trial, Sample blank)
+/* ---- Sweeping ---- */
+
+/* One call takes many runs. MPFR judges the first input of each 2^19, whatever the screen says. */
+enum { SWEPT = 16 * RUN, SWEEP_AUDITS = 1 << 19 };
+
+typedef struct Sweeper {
+    Trial *trial;
+    int64_t first, end; /* the inputs' bits */
+    Screen screen;
+    float results[ISA_COUNT][MOST_RESULTS][SWEPT];
+    bool is_repeated[ISA_COUNT][MOST_RESULTS]; /* has the bits of the section before */
+} Sweeper;
+
+/* Results are f32, or else bool or a small i32, which a float holds too. */
+static void copy_results(Type type, const void *restrict data, float *restrict results)
 {
-    const int64_t total = (int64_t)1 << 32;
-    float *inputs = (float *)trial->inputs.items[0].data;
-    for (int row = 0; row < BATCH; row++)
-        trial->samples[row] = blank;
-    for (int64_t start = 0; start < total; start += BATCH) {
-        for (int row = 0; row < BATCH; row++) {
-            uint32_t bits = (uint32_t)(start + row);
-            memcpy(&inputs[row], &bits, sizeof bits);
-            trial->samples[row].x[0] = inputs[row];
-        }
-        run_batch(ctx, trial);
-        for (int row = 0; row < BATCH; row++)
-            judge(trial, row, row == 0 && start / BATCH % AUDITS == 0);
-    }
-    trial->worst->inputs = total;
+    if (type == TYPE_F32)
+        memcpy(results, data, SWEPT * sizeof(float));
+    else if (type == TYPE_BOOL)
+        for (int row = 0; row < SWEPT; row++)
+            results[row] = ((const uint8_t *)data)[row];
+    else
+        for (int row = 0; row < SWEPT; row++)
+            results[row] = (float)((const int32_t *)data)[row];
 }
+
+static void run_swept(Context *ctx, Sweeper *sweeper)
+{
+    const Trial *trial = sweeper->trial;
+    for (int s = 0; s < trial->sections.count; s++) {
+        run_section(ctx, trial, s);
+        for (int i = 0; i < trial->outputs.count; i++) {
+            const void *results = sweeper->results[s][i];
+            const Column *column = &trial->outputs.items[i];
+            copy_results(column->type, column->data, sweeper->results[s][i]);
+            sweeper->is_repeated[s][i] =
+                s > 0 && memcmp(results, sweeper->results[s - 1][i], SWEPT * sizeof(float)) == 0;
+        }
+    }
+}
+
+static void judge_swept(Sweeper *sweeper, int row, bool is_audited)
+{
+    Trial *trial = sweeper->trial;
+    trial->samples[0].x[0] = column_get(&trial->inputs.items[0], row);
+    for (int s = 0; s < trial->sections.count; s++)
+        for (int i = 0; i < trial->outputs.count; i++)
+            trial->results[0][s][i] = sweeper->results[s][i][row];
+    judge(trial, 0, is_audited);
+}
+
+static void judge_run(Sweeper *sweeper, int start)
+{
+    const Trial *trial = sweeper->trial;
+    Screen *screen = &sweeper->screen;
+    screen_prepare(screen, (const float *)trial->inputs.items[0].data + start, trial->worst->error);
+    for (int s = 0; s < trial->sections.count; s++)
+        for (int i = 0; i < trial->outputs.count; i++) {
+            const float *results = sweeper->results[s][i] + start;
+            if (sweeper->is_repeated[s][i] || screen_passes_all(screen, i, results))
+                continue;
+            for (int row = 0; row < RUN; row++)
+                if (!screen_passes(screen, i, results, row))
+                    judge_swept(sweeper, start + row, false);
+        }
+}
+
+/* Nothing is worse than an infinite error, so one ends it. */
+static void sweep(Context *ctx, void *data)
+{
+    Sweeper *sweeper = data;
+    Trial *trial = sweeper->trial;
+    for (int64_t bits = sweeper->first; bits < sweeper->end && isfinite(trial->worst->error);
+         bits += SWEPT) {
+        for (int start = 0; start < SWEPT; start += RUN)
+            screen_write_run((float *)trial->inputs.items[0].data + start,
+                             (uint32_t)(bits + start));
+        run_swept(ctx, sweeper);
+        for (int start = 0; start < SWEPT; start += RUN)
+            judge_run(sweeper, start);
+        if (bits % SWEEP_AUDITS == 0)
+            judge_swept(sweeper, 0, true);
+        trial->worst->inputs += SWEPT;
+    }
+}
+
+/* Every input, or one call's worth around the hardest. */
+static void try_sweep(Context *ctx, Trial *trial, bool takes_all)
+{
+    static Sweeper sweeper;
+    sweeper.trial = trial;
+    sweeper.screen.subject = trial->worst->sample.subject;
+    uint64_t hardest = value_encode((Value){.real = sweeper.screen.subject->hardest}, TYPE_F32);
+    sweeper.first = takes_all ? 0 : (int64_t)(hardest - hardest % SWEPT);
+    sweeper.end = takes_all ? (int64_t)1 << 32 : sweeper.first + SWEPT;
+    lay_out(ctx, trial, SWEPT);
+    context_scoped(ctx, sweep, &sweeper);
+}
+
+/* ---- Measuring ---- */
 
 static void run_trial(Context *ctx, Trial *trial, Effort effort)
 {
+    lay_out(ctx, trial, BATCH);
     Sample blank = trial->worst->sample;
     blank.operands = trial->inputs.count;
     blank.results = trial->outputs.count;
 
     /* The samples come first, so that the sweep has a large error to dismiss the rest by. */
     try_samples(ctx, trial, blank, effort);
-    if (effort.sweeps_f32 && blank.operands == 1 && blank.type == TYPE_F32)
-        try_every_f32(ctx, trial, blank);
+    if (blank.subject->screen && blank.type == TYPE_F32)
+        try_sweep(ctx, trial, effort.sweeps_f32);
 }
 
 Finding *measure(Context *ctx, Subjects subjects, Type type, Effort effort)
@@ -283,8 +378,7 @@ Finding *measure(Context *ctx, Subjects subjects, Type type, Effort effort)
     Sections sections = build_sections(ctx, entries, type, effort);
     Trial *trial = NEW(ctx, Trial);
     for (int i = 0; i < entries.count; i++) {
-        *trial = (Trial){sections, i, .worst = wanted.items[i]};
-        lay_out(ctx, trial, entries.items[i].kernel);
+        *trial = (Trial){sections, i, entries.items[i].kernel, .worst = wanted.items[i]};
         run_trial(ctx, trial, effort);
     }
     return findings;

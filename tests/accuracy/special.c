@@ -210,6 +210,17 @@ static double quick_spherical_j0(double x)
     return sin(x) / x;
 }
 
+/* For J, the first two terms of Hankel's expansion. */
+static double hankel(double x, double leading, double next)
+{
+    return (leading + next / (8 * x)) / sqrt(M_PI * fabs(x));
+}
+
+WAVE(j0, x > 0 ? hankel(x, cosine + sine, sine - cosine) : hankel(x, cosine - sine, sine + cosine))
+WAVE(j1, x > 0 ? hankel(x, sine - cosine, 3 * (sine + cosine))
+               : hankel(x, sine + cosine, 3 * (cosine - sine)))
+WAVE(spherical_j0, sine / x)
+
 /* e^-|x| I(x), by the power series or, where it gets close enough, the asymptotic one. */
 static Big scaled_bessel_i(int order, Big x)
 {
@@ -327,9 +338,10 @@ const Subject special_subjects[] = {
      .relate = near_the_mean, .confine = modest_shape, .cost = 16},
     {"xlogy", BOUND_CROSSING, .formula = xlogy},
     {"xlog1py", BOUND_CROSSING, .formula = xlog1py},
-    {"bessel_j0", BOUND_CROSSING, mpfr_j0, .screen = j0, .reach = 1e8, .cost = 4},
-    {"bessel_j1", BOUND_CROSSING, mpfr_j1, .screen = j1, .reach = 1e8, .cost = 4},
-    {"spherical_bessel_j0", BOUND_CROSSING, .formula = spherical_j0, .screen = quick_spherical_j0},
+    {"bessel_j0", BOUND_CROSSING, mpfr_j0, .screen = j0, .wave = j0_wave, .reach = 1e8, .cost = 4},
+    {"bessel_j1", BOUND_CROSSING, mpfr_j1, .screen = j1, .wave = j1_wave, .reach = 1e8, .cost = 4},
+    {"spherical_bessel_j0", BOUND_CROSSING, .formula = spherical_j0, .screen = quick_spherical_j0,
+     .wave = spherical_j0_wave},
     {"i0", BOUND_RELATIVE, .formula = i0, .screen = quick_i0, .reach = 720, .cost = 2},
     {"i1", BOUND_CROSSING, .formula = i1, .screen = quick_i1, .reach = 720, .cost = 2},
     {"i0e", BOUND_RELATIVE, .formula = i0e, .screen = quick_i0e, .reach = 50, .cost = 2},

@@ -43,14 +43,21 @@ typedef struct Subject {
     /* A quick, close value of a unary function. It only chooses the inputs for MPFR to judge. */
     double (*screen)(double), (*second_screen)(double);
 
+    /* The same for |x| >= 4096, of a function that oscillates there. */
+    double (*wave)(double x, double sine, double cosine);
+
     /* The function changes its behaviour up to `reach` either side of 0, above all next to the
      * multiples of `step`. `relate` turns independent operands into ones that are hard together. */
     double reach, step;
     void (*relate)(Random *random, Type type, double *x);
 
+    /* The f32 input at which the last whole sweep found the worst error. */
+    float hardest;
+
     /* Replaces operands for which nothing is promised. */
     void (*confine)(Random *random, double *x);
 
+    const char *definition;   /* of a function that is not in the catalogue */
     const char *bindings;     /* further ones, as in an export */
     int cost;                 /* of the true value: the number of samples is divided by it */
     bool crosses_if_negative; /* BOUND_CROSSING holds where the last operand is negative */
@@ -66,6 +73,15 @@ extern const Subject exact_subjects[], elementary_subjects[], special_subjects[]
 
 /* The distance between neighbouring values of a float type at this magnitude. */
 long double spacing(Type type, long double magnitude);
+
+#define WAVE(name, value)                                           \
+    static double name##_wave(double x, double sine, double cosine) \
+    {                                                               \
+        (void)x;                                                    \
+        (void)sine;                                                 \
+        (void)cosine;                                               \
+        return (value);                                             \
+    }
 
 double smallest_normal(Type type);
 double random_between(Random *random, double low, double high);

@@ -4,7 +4,7 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=0.62',
-  default_options: ['c_std=c11', 'warning_level=3', 'werror=true', 'buildtype=debugoptimized'],
+  default_options: ['c_std=c11', 'warning_level=3', 'buildtype=debugoptimized'],
 )
 
 cc = meson.get_compiler('c')
@@ -42,6 +42,7 @@ foreach part : [
   'tensor',
   'interp',
   'device',
+  'api',
 ]
   subdir('src' / part)
 endforeach
@@ -55,6 +56,33 @@ core = static_library(
 )
 core_dep = declare_dependency(link_with: core, include_directories: includes, dependencies: library_deps)
 
+# Only the header's functions are exported. The soname changes only if one of them ever does.
+libkiln = shared_library(
+  'kiln',
+  'src/api/libkiln.c',
+  dependencies: core_dep,
+  gnu_symbol_visibility: 'hidden',
+  version: meson.project_version(),
+  soversion: '0',
+  install: true,
+)
+libkiln_dep = declare_dependency(link_with: libkiln, include_directories: 'include')
+meson.override_dependency('kiln', libkiln_dep)
+install_headers('include/kiln/kiln.h', subdir: 'kiln')
+import('pkgconfig').generate(
+  name: 'kiln',
+  description: 'Generates compute kernels in C, CUDA and OpenCL',
+  libraries: ['-L${libdir}', '-lkiln'],
+  variables: {'kiln': '${prefix}' / get_option('bindir') / 'kiln'},
+)
+
 subdir('tune')
 subdir('src/cli')
-subdir('tests')
+install_data('tune/slurm.sh')
+
+wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
+cmocka = dependency('cmocka', required: wants_tests)
+mpfr = cc.find_library('mpfr', has_headers: 'mpfr.h', required: wants_tests)
+if cmocka.found() and mpfr.found()
+  subdir('tests')
+endif

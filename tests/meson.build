@@ -28,6 +28,7 @@ quick_tests = [
   'input',
   'limits',
   'libkiln',
+  'terminal',
   'docs',
 ]
 
@@ -53,7 +54,6 @@ long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 
 # Only a hang should reach it, even on a slow and busy machine.
 timeout = 1800
 
-cmocka = dependency('cmocka', required: false, disabler: true)
 support = static_library(
   'support',
   'accuracy/big.c',
@@ -81,7 +81,7 @@ support = static_library(
   'support/support.c',
   dependencies: [core_dep, cmocka],
 )
-test_deps = [cli_dep, cmocka, cc.find_library('mpfr', required: false)]
+test_deps = [cli_dep, libkiln_dep, cmocka, mpfr]
 check_device = executable(
   'check_device',
   'check_device.c',

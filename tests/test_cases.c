@@ -6,11 +6,11 @@
 #include <math.h>
 #include <string.h>
 
-#include "cli/options.h"
+#include "cli/cli.h"
 #include "interp/interp.h"
 
 /* Odd, and enough that each element of a short row meets every lane, in the body and the tail. */
-enum { REPEATS = 67, MOST_WORDS = 16 };
+enum { REPEATS = 67 };
 enum { FAULT, WORDS, EXPECTED, TOLERANCE, POINTWISE, COLUMNS };
 
 typedef struct Case {
@@ -42,16 +42,16 @@ static Cases read_cases(Context *ctx, const char *path, Cases cases)
 /* The words are those of `kiln run`, with single quotes around any that hold spaces. */
 static Job job_of(Context *ctx, const char *text)
 {
-    static const Command run = {.name = "run", .options = "-e -D --dtype", .takes_inputs = true};
-    char *words[MOST_WORDS];
-    int count = 0;
-    for (char *rest = copy_text(ctx, text, strlen(text)); rest && count < MOST_WORDS;) {
+    Names words = {0};
+    for (char *rest = copy_text(ctx, text, strlen(text)); rest;) {
         bool is_quoted = *rest == '\'';
         rest += is_quoted;
-        words[count] = strsep(&rest, is_quoted ? "'" : " ");
-        count += words[count][0] != '\0';
+        const char *word = strsep(&rest, is_quoted ? "'" : " ");
+        if (word[0])
+            PUSH(ctx, words, word);
     }
-    Options options = options_parse(ctx, &run, count, words);
+    Options options = options_parse(ctx, "a case", "-e -D --dtype", words);
+    separate_inputs(ctx, &options);
     return resolve_job(ctx, &options);
 }
 

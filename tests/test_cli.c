@@ -230,7 +230,8 @@ static void the_depfile_names_outputs_and_inputs(void **state)
     put_file("none.jsonl", "");
     output_of(KILN("gen", "a $b#.kiln", "--name", "k", "--db", "none.jsonl", "-o", "dep",
                    "--depfile", "dep/k.d"));
-    assert_string_equal(get_file("dep/k.d"), "dep/k.h dep/k.c: a\\ $$b\\#.kiln none.jsonl\n");
+    assert_string_equal(get_file("dep/k.d"), "dep/k.h dep/k.c: a\\ $$b\\#.kiln none.jsonl\n"
+                                             "a\\ $$b\\#.kiln:\nnone.jsonl:\n");
 }
 
 static void what_picks_among_definitions(void **state)

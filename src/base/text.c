@@ -50,12 +50,41 @@ const char *text_string(const Text *text)
     return text->bytes ? text->bytes : "";
 }
 
+bool is_identifier(const char *name)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
+    return name[0] && !isdigit((unsigned char)name[0]) && !name[strspn(name, letters)];
+}
+
+bool names_have(Names names, const char *name)
+{
+    EACH (item, names)
+        if (same_text(*item, name))
+            return true;
+    return false;
+}
+
+void names_add_once(Context *ctx, Names *names, const char *name)
+{
+    if (!names_have(*names, name))
+        PUSH(ctx, *names, name);
+}
+
 const char *join_names(Context *ctx, Names names, const char *separator)
 {
     Text text = {ctx};
     for (int i = 0; i < names.count; i++)
         text_format(&text, "%s%s", i ? separator : "", names.items[i]);
     return text_string(&text);
+}
+
+const char *set_text(Context *ctx, unsigned bits, const char *const *names, int count)
+{
+    Names members = {0};
+    for (int i = 0; i < count; i++)
+        if (bits >> i & 1)
+            PUSH(ctx, members, names[i]);
+    return join_names(ctx, members, ",");
 }
 
 static int smaller(int a, int b)
@@ -100,6 +129,12 @@ const char *nearest_name(const char *name, Names candidates)
     return nearest;
 }
 
+const char *suggestion(Context *ctx, const char *name, Names candidates)
+{
+    const char *nearest = nearest_name(name, candidates);
+    return nearest ? format_text(ctx, "; did you mean '%s'?", nearest) : "";
+}
+
 int position_line(Position position)
 {
     int line = 1;
@@ -121,7 +156,7 @@ static int line_start(Position position)
     return start;
 }
 
-static int position_column(Position position)
+int position_column(Position position)
 {
     int column = 1;
     for (int i = line_start(position); i < position.offset; i++)
@@ -162,18 +197,4 @@ const char *diagnostic_text(Context *ctx, const Diagnostic *diagnostic)
     if (diagnostic->note[0])
         text_format(&text, "note: %s\n", diagnostic->note);
     return text_string(&text);
-}
-
-bool names_have(Names names, const char *name)
-{
-    EACH (item, names)
-        if (same_text(*item, name))
-            return true;
-    return false;
-}
-
-void names_add_once(Context *ctx, Names *names, const char *name)
-{
-    if (!names_have(*names, name))
-        PUSH(ctx, *names, name);
 }

@@ -18,15 +18,25 @@ void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
 /* Terminated, and never NULL. */
 const char *text_string(const Text *text);
 
+/* Letters, digits and underscores, with no digit first. */
+bool is_identifier(const char *text);
+
 bool names_have(Names names, const char *name);
 void names_add_once(Context *ctx, Names *names, const char *name);
 const char *join_names(Context *ctx, Names names, const char *separator);
 
+/* "c,opencl", from bits that stand for some of `count` names. */
+const char *set_text(Context *ctx, unsigned bits, const char *const *names, int count);
+
 /* The candidate that `name` is most likely a slip for, or NULL. */
 const char *nearest_name(const char *name, Names candidates);
 
-/* Counted from 1. */
+/* "; did you mean 'gen'?", or nothing. */
+const char *suggestion(Context *ctx, const char *name, Names candidates);
+
+/* Counted from 1. A column counts characters, not bytes. */
 int position_line(Position position);
+int position_column(Position position);
 
 /* "file:line:column: error: ..." with the line, a caret and the note; ends in a newline. */
 const char *diagnostic_text(Context *ctx, const Diagnostic *diagnostic);

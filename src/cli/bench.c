@@ -90,7 +90,7 @@ static void print_results(Context *ctx, const Options *options, Results results)
 int command_bench(Context *ctx, const Options *options)
 {
     Tuning tuning = {records_path(ctx, options)};
-    Tasks tasks = resolve_tasks(ctx, options, resolve_units(ctx, options));
+    Tasks tasks = resolve_tasks(ctx, options, resolve_bundles(ctx, options));
     EACH (task, tasks) {
         tuning.targets |= 1U << task->device->machine.target;
         tuning.isas |= 1U << task->device->machine.isa;

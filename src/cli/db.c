@@ -77,8 +77,6 @@ static void export_records(Context *ctx, const Options *options, Names files)
 {
     (void)files;
     bool is_t4 = same_text(options->format, "t4");
-    if (options->format && !is_t4 && !same_text(options->format, "jsonl"))
-        fail_usage(ctx, "--format is jsonl or t4, not '%s'", options->format);
     if (options->output)
         refuse_to_replace(ctx, options->output, database_path(options));
     Text whole = {ctx};

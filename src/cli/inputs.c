@@ -1,5 +1,5 @@
 /* The ARGs of a command: their values, and what they say of a kernel's types and shapes. */
-#include "cli/inputs.h"
+#include "cli/cli.h"
 #include "transform/transform.h"
 
 #include <ctype.h>
@@ -25,19 +25,22 @@ static size_t name_length(const char *word)
     return word[length] == '=' ? length : 0;
 }
 
-bool word_is_input(const char *word)
+/* After the first WHAT, a word that is neither a name nor a .kiln file can only be an ARG. */
+static bool is_input(const char *word, bool has_what)
 {
     return array_is_literal(word) || name_length(word) || file_has_extension(word, ".npy") ||
-           file_has_extension(word, ".safetensors") || strcasestr(word, ".safetensors:");
+           file_has_extension(word, ".safetensors") || strcasestr(word, ".safetensors:") ||
+           (has_what && !is_identifier(word) && !strcasestr(word, ".kiln"));
 }
 
-const char *bound_value(Bindings bindings, const char *name)
+void separate_inputs(Context *ctx, Options *options)
 {
-    const char *value = NULL;
-    EACH (binding, bindings)
-        if (same_text(binding->name, name))
-            value = binding->value;
-    return value;
+    Names whats = {0};
+    EACH (word, options->words) {
+        Names *list = is_input(*word, whats.count || options->source) ? &options->inputs : &whats;
+        PUSH(ctx, *list, *word);
+    }
+    options->words = whats;
 }
 
 static Input *find_input(Inputs inputs, const char *name)
@@ -259,22 +262,19 @@ static Inputs bind_complex_scalars(Context *ctx, Request *request, Inputs inputs
     return rest;
 }
 
-void job_instantiate(Context *ctx, const Options *options, Job *job, Names words)
+void job_take_inputs(Context *ctx, const Options *options, Job *job)
 {
     Request *request = &job->request;
-    Inputs inputs = {0};
-    if (words.count) {
-        Declareds parameters = transform_parameters(ctx, request);
-        inputs = name_inputs(ctx, request, parameters, words);
-        EACH (input, inputs) {
-            load_input(ctx, request, parameters, input);
-            hint_sizes(ctx, request, input);
-        }
-        infer_types(ctx, request, inputs);
-        inputs = bind_complex_scalars(ctx, request, inputs);
-        if (!request->shapes.count)
-            infer_shapes(ctx, job, inputs);
+    Declareds parameters = transform_parameters(ctx, request);
+    Inputs inputs = name_inputs(ctx, request, parameters, options->inputs);
+    EACH (input, inputs) {
+        load_input(ctx, request, parameters, input);
+        hint_sizes(ctx, request, input);
     }
+    infer_types(ctx, request, inputs);
+    inputs = bind_complex_scalars(ctx, request, inputs);
+    if (!request->shapes.count)
+        infer_shapes(ctx, job, inputs);
     job->kernel = transform_request(ctx, request);
     EACH (input, inputs)
         PUSH(ctx, job->inputs, final_array(ctx, options, job, input));

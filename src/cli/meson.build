@@ -1,12 +1,11 @@
 cli_sources = files(
   'bench.c',
-  'bind.c',
+  'commands.c',
   'db.c',
   'devices.c',
   'gen.c',
   'inputs.c',
   'ops.c',
-  'options.c',
   'output.c',
   'report.c',
   'run.c',
@@ -22,4 +21,24 @@ cli_dep = declare_dependency(
   link_with: static_library('kiln_cli', cli_sources, dependencies: tune_dep),
   dependencies: tune_dep,
 )
-kiln = executable('kiln', 'main.c', dependencies: cli_dep)
+kiln = executable('kiln', 'main.c', dependencies: cli_dep, install: true)
+meson.override_find_program('kiln', kiln)
+
+if meson.can_run_host_binaries()
+  manual = executable('manual', 'manual.c', dependencies: cli_dep)
+  data = get_option('datadir')
+  foreach name, directory : {
+    'kiln.1': get_option('mandir') / 'man1',
+    'kiln.bash': data / 'bash-completion/completions',
+    'kiln.fish': data / 'fish/vendor_completions.d',
+    '_kiln': data / 'zsh/site-functions',
+  }
+    custom_target(
+      output: name,
+      command: [manual, name],
+      capture: true,
+      install: true,
+      install_dir: directory,
+    )
+  endforeach
+endif

@@ -12,10 +12,15 @@
 #define YELLOW "\033[1;33m"
 #define PLAIN "\033[0m"
 
+bool is_terminal(FILE *stream)
+{
+    return isatty(fileno(stream)) && !same_text(getenv("TERM"), "dumb");
+}
+
 static void print_coloured(FILE *stream, const char *colour, const char *text)
 {
     const char *refusal = getenv("NO_COLOR");
-    if (isatty(fileno(stream)) && !(refusal && *refusal) && !same_text(getenv("TERM"), "dumb"))
+    if (*colour && is_terminal(stream) && !(refusal && *refusal))
         fprintf(stream, "%s%s" PLAIN, colour, text);
     else
         fputs(text, stream);
@@ -58,15 +63,6 @@ void warn(const char *format, ...)
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);
     va_end(arguments);
-}
-
-const char *set_text(Context *ctx, unsigned bits, const char *const *names, int count)
-{
-    Names members = {0};
-    for (int i = 0; i < count; i++)
-        if (bits >> i & 1)
-            PUSH(ctx, members, names[i]);
-    return join_names(ctx, members, ",");
 }
 
 json_t *json_text(Context *ctx, const char *text)

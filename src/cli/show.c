@@ -62,20 +62,21 @@ typedef struct Stage {
 static const Stage stages[] = {
     {"source", NULL}, {"tensor", tensor_text}, {"block", block_text}, {"loop", loop_text}};
 
-static const Stage *find_stage(Context *ctx, const char *name)
+/* The option has checked the name. */
+static const Stage *find_stage(const char *name)
 {
-    Names names = {0};
     for (int i = 0; i < COUNT_OF(stages); i++)
-        PUSH(ctx, names, stages[i].name);
-    return &stages[name ? find_choice(ctx, "--stage", name, names) : 0];
+        if (same_text(name, stages[i].name))
+            return &stages[i];
+    return &stages[0];
 }
 
 static Listings stage_listings(Context *ctx, const Options *options, const Stage *stage)
 {
-    Units units = resolve_units(ctx, options);
+    Bundles bundles = resolve_bundles(ctx, options);
     Listings listings = {0};
-    EACH (unit, units)
-        EACH (job, unit->jobs)
+    EACH (bundle, bundles)
+        EACH (job, bundle->jobs)
             PUSH(ctx, listings,
                  (Listing){job->kernel->name, stage->text(ctx, options, job->kernel)});
     return listings;
@@ -94,13 +95,13 @@ static void print_listings(Listings listings)
 /* Nobody wrote a transformed kernel, so its source is its Tensor IR. */
 static const Stage *chosen_stage(Context *ctx, const Options *options)
 {
-    const Stage *stage = find_stage(ctx, options->stage);
+    const Stage *stage = find_stage(options->stage);
     if (stage->text)
         return stage;
     Requests requests = resolve_requests(ctx, options);
     bool is_transformed =
         options->transforms.count || (requests.count == 1 && requests.items[0].transforms.count);
-    return is_transformed ? find_stage(ctx, "tensor") : stage;
+    return is_transformed ? find_stage("tensor") : stage;
 }
 
 int command_show(Context *ctx, const Options *options)

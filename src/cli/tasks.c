@@ -63,13 +63,13 @@ static bool is_bound_otherwise(const Request *request, Setting size)
     return differs;
 }
 
-static void check_size_names(Context *ctx, Units units, Config sizes)
+static void check_size_names(Context *ctx, Bundles bundles, Config sizes)
 {
     EACH (size, sizes) {
         bool is_known = false, is_contradicted = false;
         Names names = {0};
-        EACH (unit, units) {
-            EACH (job, unit->jobs) {
+        EACH (bundle, bundles) {
+            EACH (job, bundle->jobs) {
                 bool is_overruled = is_bound_otherwise(&job->request, *size);
                 is_contradicted |= is_overruled;
                 is_known |= !is_overruled && request_can_bind(ctx, &job->request, size->name);
@@ -131,14 +131,14 @@ static void add_tasks(Context *ctx, const Options *options, const Job *job, Devi
     }
 }
 
-Tasks resolve_tasks(Context *ctx, const Options *options, Units units)
+Tasks resolve_tasks(Context *ctx, const Options *options, Bundles bundles)
 {
     EACH (sizes, options->sizes)
-        check_size_names(ctx, units, *sizes);
+        check_size_names(ctx, bundles, *sizes);
     Devices devices = chosen_devices(ctx, options);
     Tasks tasks = {0};
-    EACH (unit, units)
-        EACH (job, unit->jobs)
+    EACH (bundle, bundles)
+        EACH (job, bundle->jobs)
             add_tasks(ctx, options, job, devices, &tasks);
     /* A missing compiler or a wrong --config is then reported before any file is made. */
     EACH (task, tasks) {

@@ -6,6 +6,6 @@
 #include "tune/task.h"
 
 /* Every job, on a device of each target, at each of its sizes; all settled, and no two alike. */
-Tasks resolve_tasks(Context *ctx, const Options *options, Units units);
+Tasks resolve_tasks(Context *ctx, const Options *options, Bundles bundles);
 
 #endif

@@ -10,7 +10,8 @@
 #include "tune/search.h"
 #include "tune/summary.h"
 
-typedef struct Session {
+/* All the searches of one command. */
+typedef struct Campaign {
     Context *ctx;
     const Options *options;
     Database *database;
@@ -18,31 +19,31 @@ typedef struct Session {
     int started, unreached, hopeless;
     int columns; /* of the terminal that shows progress; 0 if there is none */
     json_t *results;
-} Session;
+} Campaign;
 
 static int terminal_columns(void)
 {
     struct winsize size = {0};
-    if (!isatty(STDERR_FILENO))
+    if (!is_terminal(stderr))
         return 0;
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col ? size.ws_col : 80;
 }
 
 /* Overwrites the last line of the terminal. */
-static void show_line(const Session *session, const char *line)
+static void show_line(const Campaign *campaign, const char *line)
 {
-    int width = session->columns - 1;
-    if (session->columns)
+    int width = campaign->columns - 1;
+    if (campaign->columns)
         fprintf(stderr, "\r%-*.*s\r", width, width, line);
 }
 
 static void show_progress(void *data, const Task *task, const Progress *progress)
 {
-    const Session *session = data;
-    Context *ctx = session->ctx;
+    const Campaign *campaign = data;
+    Context *ctx = campaign->ctx;
     Text line = {ctx};
-    if (session->tasks.count > 1)
-        text_format(&line, "[%d/%d] ", session->started, session->tasks.count);
+    if (campaign->tasks.count > 1)
+        text_format(&line, "[%d/%d] ", campaign->started, campaign->tasks.count);
     text_format(&line, "%s: %d/%d variants", task->kernel->name,
                 progress->timed + progress->known + progress->failed, progress->total);
     if (progress->failed)
@@ -50,7 +51,7 @@ static void show_progress(void *data, const Task *task, const Progress *progress
     if (progress->fastest > 0)
         text_format(&line, ", best %s", duration_text(ctx, progress->fastest));
     text_format(&line, " (%s)", progress->activity);
-    show_line(session, text_string(&line));
+    show_line(campaign, text_string(&line));
 }
 
 static const char *task_text(Context *ctx, const Task *task)
@@ -82,15 +83,16 @@ static void print_result(Context *ctx, const Summary *summary, const Progress *p
     fflush(stdout);
 }
 
-static void report_task(Context *ctx, Session *session, const Task *task, const Progress *progress)
+static void report_task(Context *ctx, Campaign *campaign, const Task *task,
+                        const Progress *progress)
 {
-    Summary summary = summarize(ctx, session->database, &task->problem);
-    if (session->options->json) {
+    Summary summary = summarize(ctx, campaign->database, &task->problem);
+    if (campaign->options->json) {
         json_t *result = summary_json(ctx, &summary);
         json_object_set_new(result, "name", json_text(ctx, task->kernel->name));
         json_object_set_new(result, "variants", json_integer(progress->total));
         json_object_set_new(result, "measured", json_integer(progress->timed + progress->failed));
-        json_array_append_new(session->results, result);
+        json_array_append_new(campaign->results, result);
     } else {
         puts(task_text(ctx, task));
         print_result(ctx, &summary, progress);
@@ -98,35 +100,35 @@ static void report_task(Context *ctx, Session *session, const Task *task, const 
     if (!progress->failed)
         return;
     bool none_passed = progress->timed + progress->known == 0;
-    session->hopeless += none_passed;
+    campaign->hopeless += none_passed;
     warn("%s: %s; the first to fail was %s", task_text(ctx, task),
          none_passed ? "no variant passed" : "some variants failed", progress->first_failure);
 }
 
-static double tune_task(Context *ctx, Session *session, const Task *task, double budget)
+static double tune_task(Context *ctx, Campaign *campaign, const Task *task, double budget)
 {
-    const Options *options = session->options;
+    const Options *options = campaign->options;
     double start = clock_seconds();
-    session->started++;
+    campaign->started++;
     /* Rotating by the task's place deals out the defaults, and any remainder, evenly. */
-    Search search = {session->database, budget,          options->config,
-                     options->shard,    options->shards, (int)(task - session->tasks.items),
-                     show_progress,     session};
+    Search search = {campaign->database, budget,          options->config,
+                     options->shard,     options->shards, (int)(task - campaign->tasks.items),
+                     show_progress,      campaign};
     Progress progress = search_run(ctx, task, &search);
-    show_line(session, "");
-    report_task(ctx, session, task, &progress);
+    show_line(campaign, "");
+    report_task(ctx, campaign, task, &progress);
     return progress.timed + progress.failed ? clock_seconds() - start : INFINITY;
 }
 
 typedef LIST(const Task *) Queue;
 
 /* Tasks never measured go first, so that runs with a short budget reach all of them in the end. */
-static Queue queue_tasks(Context *ctx, const Session *session)
+static Queue queue_tasks(Context *ctx, const Campaign *campaign)
 {
     Queue queue = {0}, begun = {0};
-    EACH (task, session->tasks) {
+    EACH (task, campaign->tasks) {
         Queue *list =
-            database_leaders(ctx, session->database, &task->problem).timed ? &begun : &queue;
+            database_leaders(ctx, campaign->database, &task->problem).timed ? &begun : &queue;
         PUSH(ctx, *list, task);
     }
     EACH (task, begun)
@@ -134,31 +136,30 @@ static Queue queue_tasks(Context *ctx, const Session *session)
     return queue;
 }
 
-/* Each task gets an equal share of what is left, so time that one does not need goes to the rest.
- */
-static void tune_tasks(Context *ctx, Session *session, double start)
+/* Each task gets an equal share of what is left, so what one does not need goes to the rest. */
+static void tune_tasks(Context *ctx, Campaign *campaign, double start)
 {
-    double budget = session->options->budget, quickest = INFINITY;
-    Queue queue = queue_tasks(ctx, session);
+    double budget = campaign->options->budget, quickest = INFINITY;
+    Queue queue = queue_tasks(ctx, campaign);
     for (int i = 0; i < queue.count; i++) {
         double left = start + budget - clock_seconds();
         if (budget > 0 && isfinite(quickest) && left < 0.75 * fmin(quickest, budget / 5)) {
-            session->unreached = queue.count - i;
+            campaign->unreached = queue.count - i;
             return;
         }
         double share = budget > 0 ? fmax(left, 0) / (queue.count - i) : DEFAULT_BUDGET;
-        quickest = fmin(quickest, tune_task(ctx, session, queue.items[i], share));
+        quickest = fmin(quickest, tune_task(ctx, campaign, queue.items[i], share));
     }
 }
 
 /* --device said where to measure. The files still get the records of every device. */
-static int generate_tuned(Context *ctx, const Session *session, Units units)
+static int generate_tuned(Context *ctx, const Campaign *campaign, Bundles bundles)
 {
-    Options options = *session->options;
+    Options options = *campaign->options;
     if (!options.targets)
-        options.targets = 1U << session->tasks.items[0].device->machine.target;
+        options.targets = 1U << campaign->tasks.items[0].device->machine.target;
     options.device = NULL;
-    return generate_units(ctx, &options, units, options.json);
+    return generate_bundles(ctx, &options, bundles, options.json);
 }
 
 int command_tune(Context *ctx, const Options *options)
@@ -169,21 +170,21 @@ int command_tune(Context *ctx, const Options *options)
         fail_usage(
             ctx, "kiln tune writes to a database, not to an export: start from `kiln db import %s`",
             path);
-    Units units = resolve_units(ctx, options);
-    Session session = {ctx, options, .tasks = resolve_tasks(ctx, options, units)};
-    session.database = database_open(ctx, path, OPEN_OR_CREATE);
-    session.columns = terminal_columns();
-    session.results = json_array();
-    context_defer(ctx, release_json, session.results);
-    tune_tasks(ctx, &session, start);
+    Bundles bundles = resolve_bundles(ctx, options);
+    Campaign campaign = {ctx, options, .tasks = resolve_tasks(ctx, options, bundles)};
+    campaign.database = database_open(ctx, path, OPEN_OR_CREATE);
+    campaign.columns = terminal_columns();
+    campaign.results = json_array();
+    context_defer(ctx, release_json, campaign.results);
+    tune_tasks(ctx, &campaign, start);
     if (options->json)
-        print_json(ctx, json_incref(session.results));
-    if (session.unreached)
+        print_json(ctx, json_incref(campaign.results));
+    if (campaign.unreached)
         warn("the budget ran out before %d of %d kernels and sizes; another run starts with them",
-             session.unreached, session.tasks.count);
-    if (session.hopeless)
+             campaign.unreached, campaign.tasks.count);
+    if (campaign.hopeless)
         fail_with_note(ctx, NOWHERE, "`kiln db list --json` gives each variant's reason",
-                       "no variant passed for %d of %d kernels and sizes", session.hopeless,
-                       session.tasks.count);
-    return options->output ? generate_tuned(ctx, &session, units) : 0;
+                       "no variant passed for %d of %d kernels and sizes", campaign.hopeless,
+                       campaign.tasks.count);
+    return options->output ? generate_tuned(ctx, &campaign, bundles) : 0;
 }

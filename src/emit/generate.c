@@ -1,7 +1,6 @@
 /* Checks a request for files, and hands it to each target's writer. */
 #include "emit/unit.h"
 
-#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 
@@ -14,12 +13,6 @@ static const struct Writer {
     [TARGET_PTX] = {&ptx_backend, add_ptx_files},
     [TARGET_OPENCL] = {&opencl_backend, add_opencl_files},
 };
-
-static bool is_identifier(const char *name)
-{
-    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
-    return name[0] && !isdigit((unsigned char)name[0]) && !name[strspn(name, letters)];
-}
 
 static void check_entry_name(Context *ctx, const EntryPoint *entry)
 {

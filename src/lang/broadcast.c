@@ -3,16 +3,6 @@
 #include "base/text.h"
 #include "lang/elaborate.h"
 
-#include <ctype.h>
-
-static bool is_identifier(const char *text)
-{
-    for (const char *at = text; *at; at++)
-        if (!isalnum((unsigned char)*at) && *at != '_')
-            return false;
-    return *text && !isdigit((unsigned char)*text);
-}
-
 static Expr *named_size(Elaborator *el, const char *name, Position position)
 {
     const Symbol *known = symbol_find(el, SPACE_VALUES, name);

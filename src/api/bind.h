@@ -1,8 +1,8 @@
-/* What --bind torch adds to a unit. */
-#ifndef KILN_CLI_BIND_H
-#define KILN_CLI_BIND_H
+/* What --bind torch adds to a bundle. */
+#ifndef KILN_API_BIND_H
+#define KILN_API_BIND_H
 
-#include "cli/cli.h"
+#include "api/bundle.h"
 #include "emit/torch.h"
 
 /* The ops for some jobs. The kernels that autograd and vmap need are appended to `derived`. */

@@ -1,33 +1,21 @@
 /* The table of options, and the reading of their values. */
-#include "cli/options.h"
+#include "api/options.h"
 
 #include <ctype.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_THREADS = 4096, MOST_SHARDS = 1000000 };
 
-typedef struct Option Option;
-
-/* One use of an option. */
-typedef struct Use {
+struct OptionUse {
     Context *ctx;
     Options *options;
     const Option *option;
     const char *value;
-} Use;
-
-struct Option {
-    const char *name, *alias;
-    const char *value; /* its form; NULL if there is none, and in brackets if it is optional */
-    const char *help;
-    void (*take)(const Use *use);
-    size_t detail; /* for `take`: which field, or which transformation */
 };
 
-static _Noreturn void refuse(const Use *use, const char *wanted)
+static _Noreturn void refuse(const OptionUse *use, const char *wanted)
 {
     fail_usage(use->ctx, "%s takes %s, not '%s'", use->option->name, wanted, use->value);
 }
@@ -51,7 +39,7 @@ static Names split(Context *ctx, const char *text, char separator)
     return parts;
 }
 
-static Binding split_pair(const Use *use, const char *text)
+static Binding split_pair(const OptionUse *use, const char *text)
 {
     Names parts = split(use->ctx, text, '=');
     if (parts.count != 2 || !parts.items[0][0] || !parts.items[1][0])
@@ -59,7 +47,7 @@ static Binding split_pair(const Use *use, const char *text)
     return (Binding){parts.items[0], parts.items[1]};
 }
 
-static int read_integer(const Use *use, const char *text, int low, int high)
+static int read_integer(const OptionUse *use, const char *text, int low, int high)
 {
     int64_t number;
     if (!size_from_text(text, &number) || number < low || number > high)
@@ -67,46 +55,82 @@ static int read_integer(const Use *use, const char *text, int low, int high)
     return (int)number;
 }
 
-const char *suggestion(Context *ctx, const char *name, Names candidates)
+static Names listed(Context *ctx, const char *const *names, int count)
 {
-    const char *nearest = nearest_name(name, candidates);
-    return nearest ? format_text(ctx, "; did you mean '%s'?", nearest) : "";
+    Names list = {0};
+    for (int i = 0; i < count; i++)
+        PUSH(ctx, list, names[i]);
+    return list;
 }
 
-int find_choice(Context *ctx, const char *option, const char *text, Names choices)
+static Names target_choices(Context *ctx)
 {
+    Names names = listed(ctx, target_names, TARGET_COUNT);
+    PUSH(ctx, names, "interp");
+    return names;
+}
+
+static Names isa_choices(Context *ctx)
+{
+    return listed(ctx, isa_names, ISA_COUNT);
+}
+
+static Names type_choices(Context *ctx)
+{
+    Names names = {0};
+    for (int i = 0; i < TYPE_COUNT; i++)
+        PUSH(ctx, names, type_name((Type)i));
+    return names;
+}
+
+static Names stage_choices(Context *ctx)
+{
+    return split(ctx, "source,tensor,block,loop", ',');
+}
+
+static Names format_choices(Context *ctx)
+{
+    return split(ctx, "jsonl,t4", ',');
+}
+
+static Names framework_choices(Context *ctx)
+{
+    return split(ctx, "torch", ',');
+}
+
+/* The place of `text` among the option's choices, in any case. */
+static int find_choice(const OptionUse *use, const char *text)
+{
+    Context *ctx = use->ctx;
+    Names choices = use->option->choices(ctx);
     for (int i = 0; i < choices.count; i++)
         if (strcasecmp(text, choices.items[i]) == 0)
             return i;
-    fail_usage(ctx, "%s takes %s, not '%s'%s", option, join_names(ctx, choices, ", "), text,
-               suggestion(ctx, text, choices));
+    fail_usage(ctx, "%s takes %s, not '%s'%s", use->option->name, join_names(ctx, choices, ", "),
+               text, suggestion(ctx, text, choices));
 }
 
-/* Bit i stands for names[i], and the next for `extra`. */
-static unsigned read_set(const Use *use, const char *const *names, int count, const char *extra)
+/* Bit i stands for choice i. */
+static unsigned read_set(const OptionUse *use)
 {
-    Names choices = {0}, parts = split(use->ctx, use->value, ',');
-    for (int i = 0; i < count; i++)
-        PUSH(use->ctx, choices, names[i]);
-    if (extra)
-        PUSH(use->ctx, choices, extra);
+    Names parts = split(use->ctx, use->value, ',');
     unsigned bits = 0;
     EACH (part, parts)
-        bits |= 1u << find_choice(use->ctx, use->option->name, *part, choices);
+        bits |= 1u << find_choice(use, *part);
     return bits;
 }
 
-static void *field_of(const Use *use)
+static void *field_of(const OptionUse *use)
 {
     return (char *)use->options + use->option->detail;
 }
 
-static void take_flag(const Use *use)
+static void take_flag(const OptionUse *use)
 {
     *(bool *)field_of(use) = true;
 }
 
-static void take_text(const Use *use)
+static void take_text(const OptionUse *use)
 {
     const char **field = field_of(use);
     if (!use->value[0])
@@ -116,19 +140,26 @@ static void take_text(const Use *use)
     *field = use->value;
 }
 
-static void take_targets(const Use *use)
+static void take_choice(const OptionUse *use)
 {
-    unsigned bits = read_set(use, target_names, TARGET_COUNT, "interp");
+    OptionUse plain = *use;
+    plain.value = use->option->choices(use->ctx).items[find_choice(use, use->value)];
+    take_text(&plain);
+}
+
+static void take_targets(const OptionUse *use)
+{
+    unsigned bits = read_set(use);
     use->options->interprets |= (bits >> TARGET_COUNT) != 0;
     use->options->targets |= bits & ((1u << TARGET_COUNT) - 1);
 }
 
-static void take_isas(const Use *use)
+static void take_isas(const OptionUse *use)
 {
-    use->options->isas |= read_set(use, isa_names, ISA_COUNT, NULL);
+    use->options->isas |= read_set(use);
 }
 
-static void take_arch(const Use *use)
+static void take_arch(const OptionUse *use)
 {
     const char *digits = use->value + (strncasecmp(use->value, "sm_", 3) == 0 ? 3 : 0);
     int64_t arch;
@@ -138,7 +169,7 @@ static void take_arch(const Use *use)
 }
 
 /* A type gets kiln's own spelling, so that generated files do not depend on which was typed. */
-static void add_binding(const Use *use, Binding binding)
+static void add_binding(const OptionUse *use, Binding binding)
 {
     Type type;
     if (type_from_name(binding.value, &type))
@@ -146,26 +177,22 @@ static void add_binding(const Use *use, Binding binding)
     PUSH(use->ctx, use->options->bindings, binding);
 }
 
-static void take_bindings(const Use *use)
+static void take_bindings(const OptionUse *use)
 {
     Names pairs = split(use->ctx, use->value, ',');
     EACH (pair, pairs)
         add_binding(use, split_pair(use, *pair));
 }
 
-static void take_dtype(const Use *use)
+static void take_dtype(const OptionUse *use)
 {
     Type type;
-    if (!type_from_name(use->value, &type)) {
-        Names names = {0};
-        for (int i = 0; i < TYPE_COUNT; i++)
-            PUSH(use->ctx, names, type_name((Type)i));
-        type = (Type)find_choice(use->ctx, use->option->name, use->value, names);
-    }
+    if (!type_from_name(use->value, &type))
+        type = (Type)find_choice(use, use->value);
     add_binding(use, (Binding){"T", type_name(type)});
 }
 
-static void take_shape(const Use *use)
+static void take_shape(const OptionUse *use)
 {
     Binding pair = split_pair(use, use->value);
     const char *start = pair.value, *end = start + strlen(start);
@@ -179,7 +206,7 @@ static void take_shape(const Use *use)
     PUSH(use->ctx, use->options->shapes, shape);
 }
 
-static Config read_settings(const Use *use, Config settings)
+static Config read_settings(const OptionUse *use, Config settings)
 {
     Names pairs = split(use->ctx, use->value, ',');
     EACH (text, pairs) {
@@ -196,17 +223,17 @@ static Config read_settings(const Use *use, Config settings)
     return settings;
 }
 
-static void take_config(const Use *use)
+static void take_config(const OptionUse *use)
 {
     use->options->config = read_settings(use, use->options->config);
 }
 
-static void take_size(const Use *use)
+static void take_size(const OptionUse *use)
 {
     PUSH(use->ctx, use->options->sizes, read_settings(use, (Config){0}));
 }
 
-static void take_transform(const Use *use)
+static void take_transform(const OptionUse *use)
 {
     Transform transform = {(TransformKind)use->option->detail};
     if (use->value)
@@ -214,7 +241,7 @@ static void take_transform(const Use *use)
     PUSH(use->ctx, use->options->transforms, transform);
 }
 
-static void take_budget(const Use *use)
+static void take_budget(const OptionUse *use)
 {
     char *end;
     double seconds = strtod(use->value, &end);
@@ -223,12 +250,12 @@ static void take_budget(const Use *use)
     use->options->budget = seconds;
 }
 
-static void take_threads(const Use *use)
+static void take_threads(const OptionUse *use)
 {
     use->options->threads = read_integer(use, use->value, 1, MOST_THREADS);
 }
 
-static void take_shard(const Use *use)
+static void take_shard(const OptionUse *use)
 {
     Names parts = split(use->ctx, use->value, '/');
     if (parts.count != 2)
@@ -237,26 +264,21 @@ static void take_shard(const Use *use)
     use->options->shard = read_integer(use, parts.items[0], 0, shards) % shards;
 }
 
-static void take_bind(const Use *use)
-{
-    if (strcasecmp(use->value, "torch") != 0)
-        refuse(use, "torch");
-    use->options->binds_torch = true;
-}
-
 #define TEXT(field) take_text, offsetof(Options, field)
+#define CHOICE(field) take_choice, offsetof(Options, field)
 #define FLAG(field) take_flag, offsetof(Options, field)
 
 static const Option option_table[] = {
     {"-e", NULL, "SOURCE", "the source itself, in place of a file", TEXT(source)},
     {"-o", "--output", "PATH", "where to write", TEXT(output)},
     {"-t", "--target", "TARGET,...", "c (the default), cuda, ptx, opencl; to run, also interp",
-     take_targets},
-    {"--isa", NULL, "ISA,...", "avx512, avx2, neon, portable", take_isas},
+     take_targets, .choices = target_choices},
+    {"--isa", NULL, "ISA,...", "avx512, avx2, neon, portable", take_isas, .choices = isa_choices},
     {"--device", NULL, "ID", "an id from `kiln devices`, or part of a name", TEXT(device)},
     {"--arch", NULL, "sm_NN", "the CUDA architecture", take_arch},
     {"-D", NULL, "NAME=VALUE", "bind a type variable, size or scalar", take_bindings},
-    {"--dtype", NULL, "TYPE", "the same as -D T=TYPE (default f32)", take_dtype},
+    {"--dtype", NULL, "TYPE", "the same as -D T=TYPE (default f32)", take_dtype,
+     .choices = type_choices},
     {"--shape", NULL, "NAME=DIM,...", "the shape of a function's operand", take_shape},
     {"--jvp", NULL, NULL, "add forward derivatives", take_transform, TRANSFORM_JVP},
     {"--vjp", NULL, NULL, "the backward kernel", take_transform, TRANSFORM_VJP},
@@ -265,7 +287,8 @@ static const Option option_table[] = {
      take_transform, TRANSFORM_CHECK},
     {"--config", NULL, "KEY=VALUE,...", "pin a variant from `kiln variants`", take_config},
     {"--name", NULL, "NAME", "of the entry point, or of files that hold several", TEXT(name)},
-    {"--stage", NULL, "STAGE", "source (the default), tensor, block or loop", TEXT(stage)},
+    {"--stage", NULL, "STAGE", "source (the default), tensor, block or loop", CHOICE(stage),
+     stage_choices},
     {"--size", NULL, "NAME=SIZE,...", "sizes to measure at; may be repeated", take_size},
     {"--budget", NULL, "SECONDS", "how long to search", take_budget},
     {"--threads", NULL, "N", "CPU threads (default 1)", take_threads},
@@ -275,36 +298,48 @@ static const Option option_table[] = {
      FLAG(diff)},
     {"--strict", NULL, NULL, "fail if a tuning record is stale", FLAG(strict)},
     {"--depfile", NULL, "PATH", "also write a Make rule that names the inputs", TEXT(depfile)},
-    {"--bind", NULL, "torch", "also write NAME_torch.py, of PyTorch custom ops", take_bind},
-    {"--format", NULL, "FORMAT", "of an export: jsonl (the default) or t4", TEXT(format)},
+    {"--bind", NULL, "torch", "also write NAME_torch.py, of PyTorch custom ops", CHOICE(framework),
+     framework_choices},
+    {"--format", NULL, "FORMAT", "of an export: jsonl (the default) or t4", CHOICE(format),
+     format_choices},
     {"--json", NULL, NULL, "print JSON", FLAG(json)},
 };
 
-static bool takes(Context *ctx, const Command *command, const Option *option)
+OptionList options_named(Context *ctx, const char *names)
 {
-    return strstr(format_text(ctx, " %s ", command->options),
-                  format_text(ctx, " %s ", option->name)) != NULL;
+    Names wanted = split(ctx, names, ' ');
+    OptionList list = {0};
+    for (int i = 0; i < COUNT_OF(option_table); i++)
+        if (!names || names_have(wanted, option_table[i].name))
+            PUSH(ctx, list, &option_table[i]);
+    return list;
 }
 
-static bool needs_value(const Option *option)
+bool option_needs_value(const Option *option)
 {
     return option->value && option->value[0] != '[';
 }
 
-static const Option *find_option(Context *ctx, const Command *command, const char *name)
+static const Option *option_among(OptionList list, const char *name)
 {
+    EACH (option, list)
+        if (same_text(name, (*option)->name) || same_text(name, (*option)->alias))
+            return *option;
+    return NULL;
+}
+
+static const Option *find_option(Context *ctx, const char *taker, OptionList accepted,
+                                 const char *name)
+{
+    const Option *found = option_among(accepted, name);
+    if (found)
+        return found;
+    if (option_among(options_named(ctx, NULL), name))
+        fail_usage(ctx, "%s does not take %s", taker, name);
     Names known = {0};
-    for (int i = 0; i < COUNT_OF(option_table); i++) {
-        const Option *option = &option_table[i];
-        bool is_taken = takes(ctx, command, option);
-        if (same_text(name, option->name) || same_text(name, option->alias)) {
-            if (!is_taken)
-                fail_usage(ctx, "kiln %s does not take %s", command->name, name);
-            return option;
-        }
-        if (is_taken && (option->alias || option->name[1] == '-'))
-            PUSH(ctx, known, option->alias ? option->alias : option->name);
-    }
+    EACH (option, accepted)
+        if ((*option)->alias || (*option)->name[1] == '-')
+            PUSH(ctx, known, (*option)->alias ? (*option)->alias : (*option)->name);
     fail_usage(ctx, "unknown option '%s'%s", name, suggestion(ctx, name, known));
 }
 
@@ -316,48 +351,37 @@ static Binding split_argument(Context *ctx, const char *argument)
     return (Binding){copy_text(ctx, argument, length), *rest ? rest + (*rest == '=') : NULL};
 }
 
+/* "-1" and "-inf" are values. */
 static bool is_option(const char *argument)
 {
-    return argument[0] == '-' && argument[1] && !array_is_literal(argument);
+    char *end;
+    (void)strtod(argument, &end);
+    return argument[0] == '-' && argument[1] && end == argument;
 }
 
-Options options_parse(Context *ctx, const Command *command, int count, char **arguments)
+Options options_parse(Context *ctx, const char *taker, const char *accepted, Names arguments)
 {
-    Options options = {.takes_inputs = command->takes_inputs};
+    OptionList list = options_named(ctx, accepted);
+    Options options = {0};
     bool only_words = false;
-    for (int i = 0; i < count; i++) {
-        if (!only_words && same_text(arguments[i], "--")) {
+    for (int i = 0; i < arguments.count; i++) {
+        const char *argument = arguments.items[i];
+        if (!only_words && same_text(argument, "--")) {
             only_words = true;
-        } else if (only_words || !is_option(arguments[i])) {
-            PUSH(ctx, options.words, arguments[i]);
+        } else if (only_words || !is_option(argument)) {
+            PUSH(ctx, options.words, argument);
         } else {
-            Binding given = split_argument(ctx, arguments[i]);
-            const Option *option = find_option(ctx, command, given.name);
+            Binding given = split_argument(ctx, argument);
+            const Option *option = find_option(ctx, taker, list, given.name);
             if (given.value && !option->value)
                 fail_usage(ctx, "%s takes no value", given.name);
-            if (!given.value && needs_value(option)) {
-                if (++i == count)
+            if (!given.value && option_needs_value(option)) {
+                if (++i == arguments.count)
                     fail_usage(ctx, "%s needs a value: %s", given.name, option->value);
-                given.value = arguments[i];
+                given.value = arguments.items[i];
             }
-            option->take(&(Use){ctx, &options, option, given.value});
+            option->take(&(OptionUse){ctx, &options, option, given.value});
         }
     }
     return options;
-}
-
-void options_describe(Context *ctx, const Command *command)
-{
-    for (int i = 0; i < COUNT_OF(option_table); i++) {
-        const Option *option = &option_table[i];
-        if (!takes(ctx, command, option))
-            continue;
-        Text form = {ctx};
-        text_add(&form, option->name);
-        if (option->alias)
-            text_format(&form, ", %s", option->alias);
-        if (option->value)
-            text_format(&form, "%s%s", needs_value(option) ? " " : "", option->value);
-        printf("  %-25s %s\n", text_string(&form), option->help);
-    }
 }

@@ -1,5 +1,5 @@
 /* --bind torch: derives the kernels behind each op's autograd and vmap, where it can have them. */
-#include "cli/bind.h"
+#include "api/bind.h"
 
 #include "transform/transform.h"
 

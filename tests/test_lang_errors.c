@@ -52,7 +52,7 @@ static void bad_syntax_is_refused(void **state)
         {"fn f(x) = x if x > 0 else 0", "", "'if' cannot be part", "where(condition, a, b)"},
         {"fn f(x) = 1.5f * x", "", "'1.5f' is not a number"},
         {"fn f(x) = 18446744073709551616", "", "is not a number"},
-        {"fn f(x) = x \xC3\x97 2", "", "unexpected byte 0xC3"},
+        {"fn f(x) = x \xC3\x97 2", "", "unexpected '\xC3\x97'"},
         {"fn f(x) { return x", "", "1:9: error: this '{' is never closed"},
         {"fn f(x) = (x", "", "but the source ends"},
         {"fn f(x, x) = x", "", "'x' is declared twice"},

@@ -241,13 +241,16 @@ static bool family_has_several(Wins wins, const Won *member)
 
 static void load_records(Context *ctx, Tuning *tuning, const char *kernel)
 {
+    bool is_read_by_kernel = is_export(tuning->path) && !is_pipe(tuning->path);
     if (!tuning->database) {
         tuning->database = is_export(tuning->path)
                                ? database_scratch(ctx)
                                : database_open(ctx, tuning->path, OPEN_TO_LOOK_UP);
         tuning->filter = device_filter(ctx, tuning->device);
+        if (is_pipe(tuning->path))
+            import_lines(ctx, tuning->database, tuning->path, NULL);
     }
-    if (is_export(tuning->path) && !map_get_named(&tuning->loaded, kernel)) {
+    if (is_read_by_kernel && !map_get_named(&tuning->loaded, kernel)) {
         import_lines(ctx, tuning->database, tuning->path, kernel);
         map_put_named(ctx, &tuning->loaded, kernel, tuning);
     }

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/encoding.h"
 #include "base/file.h"
 #include "tune/sql.h"
 
@@ -119,12 +120,15 @@ void export_t4(Context *ctx, Database *database, Filter filter, Writer writer)
     writer.write(writer.data, "\n]}\n");
 }
 
-bool is_export(const char *path)
+bool is_pipe(const char *path)
 {
     struct stat status;
-    if (file_has_extension(path, ".jsonl") || file_has_extension(path, ".json"))
-        return true;
     return stat(path, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
+bool is_export(const char *path)
+{
+    return file_has_extension(path, ".jsonl") || file_has_extension(path, ".json") || is_pipe(path);
 }
 
 void refuse_to_replace(Context *ctx, const char *output, const char *records)
@@ -134,6 +138,8 @@ void refuse_to_replace(Context *ctx, const char *output, const char *records)
         a.st_ino == b.st_ino)
         fail_usage(ctx, "-o %s would replace the records that are being read", output);
 }
+
+enum { CONFLICT_MARKS = 7 };
 
 typedef struct Import {
     Database *database;
@@ -163,11 +169,22 @@ static bool is_of_another_kernel(const Import *import)
     return length != strlen(import->kernel) || strncmp(name, import->kernel, length) != 0;
 }
 
+/* Any line may start with a byte-order mark, where files were joined. */
+static bool is_blank(const Import *import)
+{
+    size_t mark = mark_length(import->line, import->length);
+    return mark + strspn(import->line + mark, " \t\r\n") == import->length;
+}
+
 static void import_line(Context *ctx, void *data)
 {
     Import *import = data;
     json_error_t error;
-    json_t *object = json_loadb(import->line, import->length, 0, &error);
+    size_t mark = mark_length(import->line, import->length);
+    json_t *object =
+        json_loadb(import->line + mark, import->length - mark, JSON_REJECT_DUPLICATES, &error);
+    if (!object && strspn(import->line, "<=>|") >= CONFLICT_MARKS)
+        fail(ctx, NOWHERE, "this marks a merge conflict; delete the marks and keep both sides");
     if (!object)
         fail(ctx, NOWHERE, "not a measurement in JSON: %s", error.text);
     context_defer(ctx, release_json, object);
@@ -193,7 +210,9 @@ void import_lines(Context *ctx, Database *database, const char *path, const char
     for (long number = 1; (length = getline(&import->line, &import->capacity, import->file)) > 0;
          number++) {
         import->length = (size_t)length;
-        if (strspn(import->line, " \t\r\n") == import->length || is_of_another_kernel(import))
+        if (number == 1)
+            refuse_wide_text(ctx, &(Source){path, import->line, import->length});
+        if (is_blank(import) || is_of_another_kernel(import))
             continue;
         if (!context_try(ctx, import_line_scoped, import))
             fail(ctx, NOWHERE, "%s:%ld: %s", path, number, ctx->error.message);

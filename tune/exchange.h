@@ -16,6 +16,9 @@ void export_lines(Context *ctx, Database *database, Filter filter, Writer writer
 /* One document in version 1.0.0 of the autotuning community's T4 results format. */
 void export_t4(Context *ctx, Database *database, Filter filter, Writer writer);
 
+/* Whether the path can be read only once. */
+bool is_pipe(const char *path);
+
 /* Whether the path names JSON Lines rather than a database: by its extension, or as a pipe. */
 bool is_export(const char *path);
 

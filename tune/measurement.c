@@ -154,6 +154,15 @@ static int count_field(Context *ctx, json_t *object, const char *name)
     return (int)count;
 }
 
+/* False if it is left out. */
+static bool flag_field(Context *ctx, json_t *object, const char *name)
+{
+    json_t *value = json_object_get(object, name);
+    if (value && !json_is_boolean(value))
+        fail(ctx, NOWHERE, "\"%s\" must be true or false", name);
+    return json_is_true(value);
+}
+
 static int choice_field(Context *ctx, json_t *object, const char *name, const char *const *choices,
                         int count)
 {
@@ -240,7 +249,7 @@ Measurement measurement_from_json(Context *ctx, json_t *object)
     Measurement measurement = {.problem = problem_from_json(ctx, object)};
     measurement.config = text_field(ctx, object, "config");
     settings_parse(ctx, measurement.config);
-    measurement.is_default = json_is_true(json_object_get(object, "default"));
+    measurement.is_default = flag_field(ctx, object, "default");
     measurement.time = time_field(ctx, object);
     measurement.code = code_field(ctx, object);
     measurement.stage = choice_field(ctx, object, "stage", stage_names, STAGE_COUNT);

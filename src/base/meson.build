@@ -1,5 +1,6 @@
 library_sources += files(
   'context.c',
+  'encoding.c',
   'file.c',
   'map.c',
   'process.c',

@@ -119,6 +119,11 @@ static const char *failure_text(Context *ctx, const Compiler *compiler, const Pr
 static Process compilation_in(Context *ctx, const Compiler *compiler, const char *directory)
 {
     Process process = {.command = compiler_command(ctx, compiler)};
+    /* nvcc hands its paths to a shell, in double quotes. */
+    const char *special = compiler == &cuda_compiler ? strpbrk(directory, "\"$`\\") : NULL;
+    if (special)
+        fail_with_note(ctx, NOWHERE, "set TMPDIR to a directory with a plainer name",
+                       "nvcc cannot work in %s, because of the %c in it", directory, *special);
     PUSH(ctx, process.environment, format_text(ctx, "TMPDIR=%s", directory));
     PUSH(ctx, process.environment, "LC_ALL=C");
     return process;

@@ -1,4 +1,5 @@
 /* The PTX target: the CUDA kernels under plain names, and JSON that says how to launch them. */
+#include "base/encoding.h"
 #include "emit/unit.h"
 #include "ir/print.h"
 
@@ -13,17 +14,10 @@ static void release_json(void *json)
     json_decref(json);
 }
 
-/* Source and device names need not be UTF-8, which JSON must be. */
+/* File and device names need not be UTF-8, which JSON must be. */
 static json_t *text_json(Context *ctx, const char *text)
 {
-    json_t *json = json_string(text);
-    if (json)
-        return json;
-    char *plain = copy_text(ctx, text, strlen(text));
-    for (char *c = plain; *c; c++)
-        if (*c & 0x80)
-            *c = '?';
-    return json_string(plain);
+    return json_string(utf8_text(ctx, text));
 }
 
 /* Containers are filled in place, so that the root owns everything should a later step fail. */

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+enum { LONGEST_LINE = 200, LONGEST_STRING = 4095 /* in C99 */ };
+
 static const struct Keeper {
     const char *type; /* of `kiln_found`, with what follows the name */
     const char *suffix;
@@ -53,23 +55,30 @@ const char *record_value(const Kernel *kernel, Target target, const Field *field
     return kernel->record && is_event ? "&kiln_found.written" : NULL;
 }
 
-/* Without its indentation, and short enough for any compiler. */
+/* Cut between characters, to a length that any compiler takes. */
+static const char *short_literal(Context *ctx, const char *text, size_t length, size_t longest)
+{
+    if (length > longest)
+        for (length = longest; (text[length] & 0xC0) == 0x80;)
+            length--;
+    return string_literal(ctx, text, length);
+}
+
+/* Without its indentation. */
 static const char *line_literal(Context *ctx, Position position)
 {
-    enum { LONGEST = 200 };
     if (!position.source)
         return "\"\"";
     const char *line = position.source->text + position.offset;
     while (line > position.source->text && line[-1] != '\n')
         line--;
     line += strspn(line, " \t");
-    size_t length = strcspn(line, "\r\n");
-    return string_literal(ctx, line, length < LONGEST ? length : LONGEST);
+    return short_literal(ctx, line, strcspn(line, "\n"), LONGEST_LINE);
 }
 
 static const char *quoted(Context *ctx, const char *text)
 {
-    return string_literal(ctx, text, strlen(text));
+    return short_literal(ctx, text, strlen(text), LONGEST_STRING);
 }
 
 static void add_sites(Text *out, CheckSites sites)

@@ -87,8 +87,8 @@ Term binding_literal(Context *ctx, const Binding *binding)
 {
     Term term;
     if (!read_real(ctx, binding->value, &term) && !read_complex(ctx, binding->value, &term))
-        fail(ctx, binding->position, "%s must be a number, not '%s'", binding->name,
-             binding->value);
+        fail_with_note(ctx, binding->position, "numbers are written as 4096, -0.5, 1e6 or 64Ki",
+                       "%s must be a number, not '%s'", binding->name, binding->value);
     return term;
 }
 

@@ -1,4 +1,4 @@
-/* Source text to tokens, one at a time. */
+/* Source text, as plain_source() gives it, to tokens, one at a time. */
 #include "lang/lexer.h"
 
 #include <string.h>
@@ -18,7 +18,7 @@ const char *const token_spellings[TOKEN_COUNT] = {
     [TOKEN_POWER] = "**",
 };
 
-/* What people bring from other languages. */
+/* What people bring from other languages, and paste from documents and web pages. */
 static const struct {
     const char *text, *note;
 } foreign_symbols[] = {
@@ -28,6 +28,17 @@ static const struct {
     {"?", "write where(condition, a, b)"},
     {"/*", "a comment starts with #"},
     {"@", "write a matrix product as sum(k: a[i, k] * b[k, j])"},
+    {"'", "text goes in double quotes"},
+    {"\\", "a line goes on by itself inside brackets and after an operator"},
+    {"\u00A0", "this is a non-breaking space; write a plain one"},
+    {"\u200B", "this is a zero-width space; delete it"},
+    {"\uFEFF", "this is a byte-order mark, which may only start a file; delete it"},
+    {"\u201C", "this is a curly quote; write \""},
+    {"\u2018", "this is a curly quote; write \""},
+    {"\u2013", "this is a dash; write -"},
+    {"\u2212", "this is a typeset minus; write -"},
+    {"\u00D7", "write *"},
+    {"\u2192", "write ->"},
 };
 
 static bool is_digit(int c)
@@ -64,16 +75,7 @@ static Position here(const Lexer *lexer)
 
 Lexer lexer_start(Context *ctx, const Source *source)
 {
-    Lexer lexer = {.ctx = ctx, .source = source, .previous = TOKEN_NEWLINE};
-    if (match(&lexer, "\xFF\xFE") || match(&lexer, "\xFE\xFF"))
-        fail(ctx, NOWHERE, "%s is in UTF-16; save it as UTF-8", source->name);
-    lexer.offset = match(&lexer, "\xEF\xBB\xBF");
-    return lexer;
-}
-
-static bool is_line_end(int c)
-{
-    return c == '\n' || c == '\r';
+    return (Lexer){.ctx = ctx, .source = source, .previous = TOKEN_NEWLINE};
 }
 
 static void skip_space(Lexer *lexer)
@@ -83,9 +85,9 @@ static void skip_space(Lexer *lexer)
     for (;;) {
         int c = peek(lexer, 0);
         if (c == '#') {
-            while (peek(lexer, 0) != -1 && !is_line_end(peek(lexer, 0)))
+            while (peek(lexer, 0) != -1 && peek(lexer, 0) != '\n')
                 lexer->offset++;
-        } else if (c == ' ' || c == '\t' || c == '\f' || (is_line_end(c) && goes_on)) {
+        } else if (c == ' ' || c == '\t' || c == '\f' || (c == '\n' && goes_on)) {
             lexer->offset++;
         } else {
             return;
@@ -121,7 +123,7 @@ static TokenKind scan_string(Lexer *lexer)
 {
     Position start = here(lexer);
     for (lexer->offset++; peek(lexer, 0) != '"'; lexer->offset++) {
-        if (peek(lexer, 0) <= 0 || is_line_end(peek(lexer, 0)))
+        if (peek(lexer, 0) <= 0 || peek(lexer, 0) == '\n')
             fail(lexer->ctx, start, "this text has no closing quote");
         lexer->offset += match(lexer, "\\\"") || match(lexer, "\\\\");
     }
@@ -152,9 +154,12 @@ static TokenKind scan_symbol(Lexer *lexer)
     }
     if (!longest && c > ' ' && c < 0x7F)
         fail(lexer->ctx, here(lexer), "unexpected '%c'", c);
-    if (!longest)
+    if (!longest && c > 0x7F)
         fail_with_note(lexer->ctx, here(lexer), "outside comments and quotes, source is ASCII",
-                       "unexpected byte 0x%02X", (unsigned)c);
+                       "unexpected '%.*s'", 2 + (c >= 0xE0) + (c >= 0xF0),
+                       lexer->source->text + lexer->offset);
+    if (!longest)
+        fail(lexer->ctx, here(lexer), "unexpected byte 0x%02X", (unsigned)c);
     lexer->offset += longest;
     return found;
 }
@@ -164,7 +169,7 @@ static TokenKind scan(Lexer *lexer)
     int c = peek(lexer, 0);
     if (c == -1)
         return TOKEN_END;
-    if (is_line_end(c)) {
+    if (c == '\n') {
         lexer->offset++;
         return TOKEN_NEWLINE;
     }

@@ -1,4 +1,5 @@
 /* Parsing the top level of a file: functions, kernels, aliases and exports. */
+#include "base/encoding.h"
 #include "base/text.h"
 #include "lang/parser.h"
 
@@ -206,7 +207,7 @@ static Config parse_sizes(Parser *parser)
         Position position = parser_position(parser);
         const char *text = parse_setting(parser);
         if (!size_from_text(text, &size.value))
-            fail(parser->ctx, position, "'%s' is not a size", text);
+            fail(parser->ctx, position, "'%s' is not a size such as 512, 1e6 or 64Ki", text);
         PUSH(parser->ctx, sizes, size);
     }
     return sizes;
@@ -255,6 +256,8 @@ void parse_source(Context *ctx, Module *module, const Source *source)
 {
     if (source->length > MAX_SOURCE_BYTES)
         fail(ctx, NOWHERE, "%s is too long: source is limited to 1 MiB", source->name);
+    if (!module_is_library(module))
+        source = plain_source(ctx, source);
     Parser parser = parser_start(ctx, module, source);
     Map exported = {0};
     while (parser.token.kind != TOKEN_END) {

@@ -87,8 +87,9 @@ void parser_fail(const Parser *parser, const char *expected)
     }
     if (parser->token.kind == TOKEN_NEWLINE)
         fail(parser->ctx, position, "expected %s, but the line ends", expected);
-    fail(parser->ctx, position, "expected %s, not '%.40s'", expected,
-         source_text(parser->ctx, position, parser->token.end));
+    const char *note = parser->token.kind == TOKEN_DOUBLE_SLASH ? "a comment starts with #" : NULL;
+    fail_with_note(parser->ctx, position, note, "expected %s, not '%.40s'", expected,
+                   source_text(parser->ctx, position, parser->token.end));
 }
 
 void parser_expect(Parser *parser, TokenKind kind)

@@ -7,6 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 bool number_from_text(const char *text, Type *type, Value *value)
 {
@@ -69,6 +70,18 @@ static const struct {
     unsigned kinds;
 } classes[] = {{"integer", INTEGERS}, {"float", FLOATS}, {"complex", COMPLEXES}, {"real", REALS}};
 
+/* FP8 or Int4 is meant as a type, and as a variable it would quietly be f32. */
+static bool can_be_variable(const char *name)
+{
+    static const char *const stems[] = {"fp", "bf", "float", "bfloat", "int", "uint", "complex"};
+    for (int i = 0; i < COUNT_OF(stems); i++) {
+        size_t length = strlen(stems[i]);
+        if (strncasecmp(name, stems[i], length) == 0 && isdigit((unsigned char)name[length]))
+            return false;
+    }
+    return isupper((unsigned char)name[0]);
+}
+
 Annotation annotation_named(const char *name, bool in_library)
 {
     for (int i = 0; in_library && i < COUNT_OF(classes); i++)
@@ -77,7 +90,7 @@ Annotation annotation_named(const char *name, bool in_library)
     Type type;
     if (type_from_name(name, &type))
         return (Annotation){FORM_CONCRETE, type_name(type), type};
-    return (Annotation){isupper((unsigned char)name[0]) ? FORM_VARIABLE : FORM_NONE, name};
+    return (Annotation){can_be_variable(name) ? FORM_VARIABLE : FORM_NONE, name};
 }
 
 void fail_unknown_type(Context *ctx, Position position, const char *name)
@@ -93,12 +106,9 @@ const char *source_text(Context *ctx, Position start, int end)
 {
     const char *source = start.source->text;
     char *text = NEW_ARRAY(ctx, char, end - start.offset + 1);
-    for (int i = start.offset, length = 0; i < end; i++) {
-        if (source[i] == '\r' && (i + 1 == end || source[i + 1] != '\n'))
-            text[length++] = '\n';
-        else if (source[i] != '\r' && source[i] != '\0')
+    for (int i = start.offset, length = 0; i < end; i++)
+        if (source[i] != '\0')
             text[length++] = source[i];
-    }
     return text;
 }
 

@@ -141,19 +141,29 @@ Array array_convert(Context *ctx, const Array *array, Type type)
     return result;
 }
 
+/* By what the file holds, since a pipe has no extension. If it is neither format, the one that its
+ * name suggests says why. */
+static Array array_decode(Context *ctx, File file, const char *name, const char *wanted)
+{
+    static const char pointer[] = "version https://git-lfs";
+    if (file.length >= strlen(pointer) && memcmp(file.bytes, pointer, strlen(pointer)) == 0)
+        fail_with_note(ctx, NOWHERE, "`git lfs pull` fetches it",
+                       "%s is a Git LFS pointer, not the data itself", file.path);
+    bool is_named_so = file_has_extension(file.path, ".safetensors");
+    if (name || (!is_npy(file) && (is_named_so || is_safetensors(file))))
+        return safetensors_decode(ctx, file, name, wanted);
+    return npy_decode(ctx, file);
+}
+
 Array array_load(Context *ctx, const char *path, const char *wanted)
 {
     static const char marker[] = ".safetensors:";
-    const char *found = strcasestr(path, marker);
-    if (found && !file_exists(path)) {
-        const char *name = found + strlen(marker);
-        File file = file_map(ctx, copy_text(ctx, path, (size_t)(name - 1 - path)));
-        return safetensors_decode(ctx, file, name, NULL);
-    }
-    File file = file_map(ctx, path);
-    if (file_has_extension(path, ".safetensors"))
-        return safetensors_decode(ctx, file, NULL, wanted);
-    return npy_decode(ctx, file);
+    const char *found = file_exists(path) ? NULL : strcasestr(path, marker);
+    if (!found)
+        return array_decode(ctx, file_map(ctx, path), NULL, wanted);
+    const char *name = found + strlen(marker);
+    File file = file_map(ctx, copy_text(ctx, path, (size_t)(name - 1 - path)));
+    return array_decode(ctx, file, name, NULL);
 }
 
 void arrays_save(Context *ctx, const char *path, Arrays arrays)

@@ -72,6 +72,10 @@ Array array_load(Context *ctx, const char *path, const char *wanted);
 /* By the extension: any number of named arrays as safetensors, or exactly one as npy. */
 void arrays_save(Context *ctx, const char *path, Arrays arrays);
 
+/* Whether the file starts as that format does. */
+bool is_npy(File file);
+bool is_safetensors(File file);
+
 /* NumPy has no bf16 or fp8. They are written as a structured type with one field, named for the
  * type, of unsigned integers: [('bf16', '<u2')]. That is read too, as is the bare '<V2' in which
  * ml_dtypes saves bf16. */

@@ -167,11 +167,17 @@ static void read_dictionary(Reader *reader)
             refuse_header(reader, format_text(reader->ctx, "the key '%s'", fields[i].key));
 }
 
+bool is_npy(File file)
+{
+    return file.length >= MAGIC_BYTES + VERSION_BYTES &&
+           memcmp(file.bytes, magic, MAGIC_BYTES) == 0;
+}
+
 static void find_header(Reader *reader, File file)
 {
     if (file.length >= 2 && memcmp(file.bytes, "PK", 2) == 0)
         refuse(reader, "this is a zip archive (npz or a PyTorch pickle), not an npy file");
-    if (file.length < MAGIC_BYTES + VERSION_BYTES || memcmp(file.bytes, magic, MAGIC_BYTES) != 0)
+    if (!is_npy(file))
         refuse(reader, file.length ? "this is not an npy file" : "the file is empty");
     int version = (unsigned char)file.bytes[MAGIC_BYTES];
     if (version < 1 || version > 3)

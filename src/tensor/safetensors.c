@@ -22,11 +22,16 @@ static void release_json(void *json)
     json_decref(json);
 }
 
+bool is_safetensors(File file)
+{
+    return file.length > sizeof(uint64_t) && file.bytes[sizeof(uint64_t)] == '{';
+}
+
 /* Also narrows `file` to the bytes after the header. */
 static json_t *read_header(Context *ctx, File *file)
 {
     uint64_t length;
-    if (file->length <= sizeof length || file->bytes[sizeof length] != '{')
+    if (!is_safetensors(*file))
         fail(ctx, NOWHERE, "%s: %s", file->path,
              file->length ? "this is not a safetensors file" : "the file is empty");
     memcpy(&length, file->bytes, sizeof length);

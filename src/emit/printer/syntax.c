@@ -1,6 +1,7 @@
 /* Precedence, parentheses, literals and comments. */
 #include "emit/printer/syntax.h"
 
+#include "base/encoding.h"
 #include "emit/printer.h"
 
 #include <inttypes.h>
@@ -209,7 +210,7 @@ const char *literal_text(Context *ctx, Type type, Value value, LiteralStyle styl
 const char *comment_text(Context *ctx, const char *text)
 {
     Text safe = {ctx};
-    for (const char *c = text; *c; c++) {
+    for (const char *c = utf8_text(ctx, text); *c; c++) {
         bool is_control = ((unsigned char)*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f;
         /* U+202A to U+202E and U+2066 to U+2069 reorder the text as it is shown. */
         bool reorders =

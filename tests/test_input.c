@@ -1,0 +1,420 @@
+/* Input as people save it gives what a clean file gives, their slips are named, and their text
+ * stays text. test_tensor.c has the damaged arrays, and test_records.c the damaged exports and
+ * HTML. */
+#include "support/records.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/file.h"
+
+#define MARK "\xEF\xBB\xBF"
+#define FORMAT(...) format_text(test_context(), __VA_ARGS__)
+#define INTERPRET(...) KILN("run", "-t", "interp", __VA_ARGS__)
+#define GENERATE(...) KILN("gen", "--isa", "portable", __VA_ARGS__)
+
+/* Runs a line in which `kiln` is the command under test. */
+#define SHELL(line) CAPTURE("sh", "-c", FORMAT("kiln() { \"$KILN\" \"$@\"; }; %s", line))
+
+static const char *with_each(const char *text, const char *part, const char *replacement)
+{
+    Text result = {test_context()};
+    assert_contains(text, part);
+    for (const char *found; (found = strstr(text, part)); text = found + strlen(part))
+        text_format(&result, "%.*s%s", (int)(found - text), text, replacement);
+    text_add(&result, text);
+    return text_string(&result);
+}
+
+/* ---- Source ---- */
+
+static const char clean[] = "# Caf\u00E9\n"
+                            "kernel k(x: T[N], bias: f32) -> (y: T[N]) {\n"
+                            "    assert x[i] > 0, \"tr\u00E8s mal\" # na\u00EFve\n"
+                            "    y[i] = x[i] -\n"
+                            "        bias\n"
+                            "}\n"
+                            "export small = check(k) with T = bf16, N = 65536\n";
+
+static const char *generated_from(const char *source)
+{
+    put_file("k.kiln", source);
+    output_of(GENERATE("k.kiln", "-o", "."));
+    return get_file("small.c");
+}
+
+static const char *in_latin1(const char *text)
+{
+    text = with_each(with_each(text, "\u00E9", "\xE9"), "\u00E8", "\xE8");
+    return with_each(text, "\u00EF", "\xEF");
+}
+
+static void every_way_of_saving_source_gives_the_same_bytes(void **state)
+{
+    (void)state;
+    const char *expected = generated_from(clean);
+    const char *saved[] = {
+        with_each(clean, "\n", "\r\n"),
+        with_each(clean, "\n", "\r"),
+        FORMAT(MARK "%s", clean),
+        FORMAT("%.*s", (int)strlen(clean) - 1, clean),
+        in_latin1(clean),
+        with_each(clean, "Caf\u00E9", "\u044F\u0434\u0440\u043E \u6838 \u0646\u0648 \U0001F525"),
+    };
+    for (int i = 0; i < COUNT_OF(saved); i++)
+        assert_string_equal(generated_from(saved[i]), expected);
+    assert_contains(expected, "na\u00EFve");
+}
+
+/* The banner shows the source as it was written. */
+static const char *code_of(const char *file)
+{
+    return strstr(file, "#include");
+}
+
+static void every_spelling_gives_the_same_code(void **state)
+{
+    (void)state;
+    static const char *const spellings[][2] = {
+        {"    ", "\t"},    {"f32", "Float32"},   {"bf16", "BF16"},      {"bf16", "bfloat16"},
+        {"65536", "64Ki"}, {"65536", "0x10000"}, {"65536", "6.5536e4"},
+    };
+    const char *expected = code_of(generated_from(clean));
+    for (int i = 0; i < COUNT_OF(spellings); i++)
+        assert_string_equal(
+            code_of(generated_from(with_each(clean, spellings[i][0], spellings[i][1]))), expected);
+}
+
+static const char *rms_norm_with(const char *type, const char *sizes)
+{
+    return output_of(KILN("show", "rms_norm", "--stage", "tensor", "--dtype", type, "-D", sizes));
+}
+
+static void options_take_every_spelling(void **state)
+{
+    (void)state;
+    const char *expected = rms_norm_with("f16", "M=1000000,N=65536");
+    assert_contains(expected, "f16[1000000, 65536]");
+    assert_string_equal(rms_norm_with("F16", "M=1e6, N=64Ki"), expected);
+    assert_string_equal(rms_norm_with("torch.Float16", " N = 0x10000 , M = 1E6 "), expected);
+    assert_refused(KILN("show", "relu", "--stage", "tensor", "-D", "N=64K"), 1, "64Ki");
+    assert_refused(KILN("bench", "relu", "--size", "N=1.5"), 2, "whole number");
+}
+
+static void errors_have_the_same_place_however_lines_end(void **state)
+{
+    (void)state;
+    static const char *const sources[] = {"fn f(x) =\n  z\n", "fn f(x) =\r\n  z\r\n",
+                                          "fn f(x) =\r  z\r", MARK "\n  z"};
+    for (int i = 0; i < COUNT_OF(sources); i++) {
+        put_file("bad.kiln", sources[i]);
+        Captured result = GENERATE("bad.kiln", "-o", "no");
+        assert_refused(result, 1, "bad.kiln:2:3: error: ");
+        assert_contains(result.err, "\n  z\n  ^\n");
+    }
+    put_file("bad.kiln", MARK "fn f(x) = z");
+    assert_refused(GENERATE("bad.kiln", "-o", "no"), 1, "bad.kiln:1:11: error: ");
+}
+
+static void what_was_pasted_or_mistyped_is_named(void **state)
+{
+    (void)state;
+    static const char *const slips[][3] = {
+        {"\"tr", "\u201Ctr", "curly quote"},
+        {"\"tr", "'tr", "double quotes"},
+        {"= x", "=\u00A0x", "non-breaking space"},
+        {"= x", "=\xA0x", "non-breaking space"},
+        {"] -", "] \u2212", "write -"},
+        {"] -", "] - \\", "goes on by itself"},
+        {"        bias", "\u03B2", "unexpected '\u03B2'"},
+        {"export", MARK "export", "byte-order mark"},
+        {"# Caf\u00E9", "// Cafe", "a comment starts with #"},
+        {"f32", "FP8", "unknown type 'FP8'"},
+    };
+    for (int i = 0; i < COUNT_OF(slips); i++) {
+        put_file("bad.kiln", with_each(clean, slips[i][0], slips[i][1]));
+        Captured result = GENERATE("bad.kiln", "-o", "no");
+        assert_refused(result, 1, "bad.kiln:");
+        assert_contains(result.err, slips[i][2]);
+    }
+    assert_false(has_file("no"));
+}
+
+static void wide_text_is_named(void **state)
+{
+    (void)state;
+    static const char *const starts[] = {"\xFF\xFE{\0", "\xFE\xFF\0{", "{\0}\0", "\0{\0}"};
+    for (int i = 0; i < COUNT_OF(starts); i++) {
+        file_write(test_context(), "wide.kiln", starts[i], 4);
+        assert_refused(GENERATE("wide.kiln", "-o", "no"), 1, "wide.kiln is in UTF-16");
+        assert_refused(KILN("db", "import", "wide.kiln", "--db", "no"), 1, "is in UTF-16");
+    }
+    assert_false(has_file("no"));
+}
+
+/* ---- Arrays ---- */
+
+static const char matrix[] = "[[1,2,3],[4,5,6]]";
+
+static void put_npy(const char *path, int version, const char *header, const char *data, int bytes)
+{
+    Text file = {test_context()};
+    uint32_t length = (uint32_t)strlen(header);
+    text_format(&file, "\x93NUMPY%c%c", version, 0);
+    text_add_bytes(&file, (const char *)&length, version == 1 ? 2 : 4);
+    text_add(&file, header);
+    text_add_bytes(&file, data, (size_t)bytes);
+    file_write(test_context(), path, file.bytes, file.length);
+}
+
+static const char *negated(const char *argument)
+{
+    return output_of(INTERPRET("neg", argument, "--dtype", "i16", "--json"));
+}
+
+static void arrays_give_what_their_literals_give(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *literal, *descr, *order, *shape, *data;
+        int bytes;
+    } arrays[] = {
+        {matrix, "<i2", "False", "(2, 3)", "\1\0\2\0\3\0\4\0\5\0\6\0", 12},
+        {matrix, ">i2", "True", "(2, 3)", "\0\1\0\4\0\2\0\5\0\3\0\6", 12},
+        {"[[],[]]", "<i2", "True", "(2, 0)", "", 0},
+        {"258", ">i2", "False", "()", "\1\2", 2},
+    };
+    for (int i = 0; i < COUNT_OF(arrays); i++) {
+        const char *expected = negated(arrays[i].literal);
+        const char *header = FORMAT("{'descr': '%s', 'fortran_order': %s, 'shape': %s, }\n",
+                                    arrays[i].descr, arrays[i].order, arrays[i].shape);
+        for (int version = 1; version <= 3; version++) {
+            put_npy("my data.npy", version, header, arrays[i].data, arrays[i].bytes);
+            assert_string_equal(negated("my data.npy"), expected);
+        }
+    }
+}
+
+static void an_array_is_known_by_what_it_holds(void **state)
+{
+    (void)state;
+    static const char header[] = "{\"__metadata__\":{\"format\":\"pt\"},\"w\":{\"dtype\":\"I8\","
+                                 "\"shape\":[2,3],\"data_offsets\":[0,6]}}";
+    Text file = {test_context()};
+    text_add_bytes(&file, (const char *)&(uint64_t){strlen(header)}, sizeof(uint64_t));
+    text_format(&file, "%s\1\2\3\4\5\6", header);
+    file_write(test_context(), "my model.safetensors", file.bytes, file.length);
+    file_write(test_context(), "model.bin", file.bytes, file.length);
+    const char *expected = negated(matrix);
+    assert_string_equal(negated("my model.safetensors:w"), expected);
+    assert_string_equal(negated("model.bin"), expected);
+    assert_string_equal(
+        output_of(SHELL("cat model.bin | kiln run -t interp neg /dev/stdin --dtype i16 --json")),
+        expected);
+
+    put_file("lfs.safetensors", "version https://git-lfs.example/spec/v1\nsize 548105171\n");
+    assert_refused(INTERPRET("neg", "lfs.safetensors:w"), 1, "lfs.safetensors is a Git LFS");
+}
+
+/* ---- Exports ---- */
+
+static const char *reversed_keys(const char *line)
+{
+    json_t *object = parse_json(line), *value;
+    const char *key, *members = "";
+    json_object_foreach (object, key, value) {
+        char *text = json_dumps(value, JSON_ENCODE_ANY | JSON_SORT_KEYS);
+        members = FORMAT("\"%s\" : %s%s%s", key, text, *members ? ", " : "", members);
+        free(text);
+    }
+    return FORMAT("{ %s }\n", members);
+}
+
+static void every_way_of_saving_an_export_gives_the_same_code(void **state)
+{
+    (void)state;
+    const char *a = record_line((Record){"tiles=1", 10, "winner"});
+    const char *b = record_line((Record){"tiles=2", 20});
+    const char *both = FORMAT("%s%s", a, b);
+    const char *saved[] = {
+        both,
+        with_each(both, "\n", "\r\n"),
+        FORMAT("\n%s \t\r\n\n%.*s", b, (int)strlen(a) - 1, a),
+        FORMAT(MARK "%s" MARK "\n" MARK "%s", a, b),
+        FORMAT("%s%s", reversed_keys(a), reversed_keys(b)),
+    };
+    for (int i = 0; i < COUNT_OF(saved); i++) {
+        put_file("my records.jsonl", saved[i]);
+        assert_string_equal(output_of(KILN("db", "export", "--db", "my records.jsonl")), both);
+        output_of(GENERATE("neg", "--db", "my records.jsonl", "-o", i ? "saved" : "clean"));
+        assert_string_equal(get_file(i ? "saved/neg_f32.c" : "clean/neg_f32.c"),
+                            get_file("clean/neg_f32.c"));
+    }
+    assert_contains(get_file("clean/neg_f32.c"), "fastest of 2 variants");
+
+    /* A pipe can be read only once, and here neg comes second. */
+    output_of(SHELL("cat my*.jsonl | kiln gen abs neg --isa portable --db /dev/stdin -o piped"));
+    assert_string_equal(get_file("piped/neg_f32.c"), get_file("clean/neg_f32.c"));
+}
+
+static void an_ambiguous_export_is_refused(void **state)
+{
+    (void)state;
+    static const char *const faults[][3] = {
+        {"\"threads\":1", "\"threads\":1,\"threads\":2", "duplicate"},
+        {"false", "\"true\"", "\"default\""},
+        {"{\"version", "<<<<<<< HEAD\n{\"version", "merge conflict"},
+    };
+    const char *line = record_line((Record){"tiles=1", 10});
+    for (int i = 0; i < COUNT_OF(faults); i++) {
+        put_file("bad.jsonl", FORMAT("%s%s", line, with_each(line, faults[i][0], faults[i][1])));
+        Captured result = GENERATE("neg", "--db", "bad.jsonl", "-o", "no");
+        assert_refused(result, 1, "bad.jsonl:2: ");
+        assert_contains(result.err, faults[i][2]);
+    }
+    assert_false(has_file("no"));
+}
+
+/* ---- Paths and streams ---- */
+
+static void paths_may_hold_anything(void **state)
+{
+    (void)state;
+    static const char directory[] = "a b;'c\"$(d)`e`";
+    assert_int_equal(mkdir(directory, 0700), 0);
+    const char *source = FORMAT("%s/my f.kiln", directory);
+    put_file(source, "fn f(x) = x + 1");
+    const char *setting = FORMAT("TMPDIR=%s", directory);
+    assert_string_equal(output_of(CAPTURE("env", setting, kiln_path(), "run", source, "[1]")),
+                        "[2.0]\n");
+    /* It must be refused before nvcc runs, so any program will stand for that. */
+    assert_refused(
+        CAPTURE("env", setting, "NVCC=false", kiln_path(), "gen", source, "-t", "ptx", "-o", "no"),
+        1, "nvcc cannot work in");
+}
+
+static void the_wrong_kind_of_file_is_named(void **state)
+{
+    (void)state;
+    static const char *const slips[][2] = {
+        {"kiln gen folder.kiln -o no", "cannot read folder.kiln: Is a directory"},
+        {"kiln run neg ./folder.npy", "folder.npy: Is a directory"},
+        {"kiln gen neg --db folder.kiln -o no", "folder.kiln is not a tuning database"},
+        {"kiln gen empty.kiln -o no", "empty.kiln defines no kernel"},
+        {"kiln run neg empty.npy", "empty.npy: the file is empty"},
+        {"kiln gen neg -o empty.npy/no", "empty.npy/no: Not a directory"},
+        {"kiln run -t interp neg 1 >&-", "cannot write to standard output"},
+    };
+    output_of(SHELL("mkdir folder.kiln folder.npy && touch empty.kiln empty.npy"));
+    for (int i = 0; i < COUNT_OF(slips); i++)
+        assert_refused(SHELL(slips[i][0]), 1, slips[i][1]);
+    assert_false(has_file("no"));
+}
+
+/* ---- Users' text in generated files ---- */
+
+/* Whatever would end a comment or a string, splice a line, or be taken for kiln's own. */
+#define NOISE "*/ #error /* ?\?/ ?\?) %s%n @SET@ kiln_allocate( ''' \xE9 \u202E\f\033"
+
+#define STRICT "-Wall", "-Wextra", "-pedantic", "-Werror"
+
+static const char noisy_path[] = "odd */\xE9\n#error ?\?/\\\n.kiln";
+
+static void put_noisy_source(void)
+{
+    const char *source = FORMAT("fn f(x) { # %s \"\"\" \\\n"
+                                "    return x * x + x # *\\ \t\n"
+                                "}\n"
+                                "kernel k(x: T[N]) -> (y: T[N]) { # ?\?/\n"
+                                "    assert x[i] > 0, \"%s \\\"\\\\\"\n"
+                                "    assert x[i] < 9, \"%5000s\"\n"
+                                "    y[i] = f(x[i]) # %s\\\n"
+                                "}\n",
+                                NOISE, NOISE, "", NOISE);
+    file_write(test_context(), noisy_path, source, strlen(source));
+}
+
+#define GENERATE_NOISE(...) \
+    (put_noisy_source(),    \
+     output_of(GENERATE(noisy_path, "--check", "--name", "noisy", "-o", ".", __VA_ARGS__)))
+
+static const char *noisy_message(void)
+{
+    return FORMAT("an assertion failed: %s \"\\", with_each(NOISE, "\xE9", "\u00E9"));
+}
+
+static void text_stays_text_in_c(void **state)
+{
+    const char *compiler = *state;
+    need_tool(compiler);
+    GENERATE_NOISE("-t", "c,opencl");
+    put_file("main.c", "#include <stdio.h>\n#include \"noisy.h\"\n"
+                       "int main(void) { float x = -1; kiln_check check;\n"
+                       "noisy(&x, &x, 1, &check); return fputs(check.text, stdout) < 0; }\n");
+    output_of(CAPTURE(compiler, "-std=c99", STRICT, "-fsyntax-only", "noisy_cl.c"));
+    output_of(CAPTURE(compiler, "-std=c99", STRICT, "main.c", "noisy.c", "-lm"));
+    assert_string_equal(output_of(CAPTURE("./a.out")), noisy_message());
+    output_of(CAPTURE("iconv", "-f", "UTF-8", "-t", "UTF-16", "noisy.c", "noisy.cl"));
+}
+
+/* These two build the CUDA file, and the copy of the OpenCL file in its host file. */
+static void text_stays_text_on_gpus(void **state)
+{
+    (void)state;
+    put_noisy_source();
+    const char *said = "an assertion failed: */ #error /* ?\?/ ?\?) %s%n @SET@";
+    assert_refused(KILN("run", noisy_path, "[-1]", "--check", "-t", "opencl"), 1, said);
+    assert_refused(KILN("run", noisy_path, "[-1]", "--check", "-t", "cuda", "--device", "sim"), 1,
+                   said);
+}
+
+static void text_stays_text_in_ptx(void **state)
+{
+    (void)state;
+    need_tool("ptxas");
+    GENERATE_NOISE("-t", "ptx", "--arch", "sm_90");
+    output_of(CAPTURE("ptxas", "-arch=sm_90", "noisy.ptx"));
+    json_t *entry =
+        json_array_get(json_object_get(parse_json(get_file("noisy_ptx.json")), "entries"), 0);
+    assert_string_equal(text_at(json_array_get(json_object_get(entry, "sites"), 0), "text"),
+                        noisy_message());
+}
+
+static void text_stays_text_in_python_and_json(void **state)
+{
+    (void)state;
+    need_tool("python3");
+    put_noisy_source();
+    output_of(GENERATE(noisy_path, "--name", "noisy", "--bind", "torch", "-o", "."));
+    const char *tree = output_of(CAPTURE("python3", "-W", "error", "-m", "ast", "noisy_torch.py"));
+    assert_contains(get_file("noisy_torch.py"), "#error");
+    assert_lacks(tree, "#error");
+    json_t *shown = json_array_get(parse_json(output_of(KILN("show", noisy_path, "--json"))), 0);
+    assert_contains(text_at(shown, "text"), with_each(NOISE, "\xE9", "\u00E9"));
+}
+
+int main(void)
+{
+    support_start();
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_way_of_saving_source_gives_the_same_bytes),
+        cmocka_unit_test(every_spelling_gives_the_same_code),
+        cmocka_unit_test(options_take_every_spelling),
+        cmocka_unit_test(errors_have_the_same_place_however_lines_end),
+        cmocka_unit_test(what_was_pasted_or_mistyped_is_named),
+        cmocka_unit_test(wide_text_is_named),
+        cmocka_unit_test(arrays_give_what_their_literals_give),
+        cmocka_unit_test(an_array_is_known_by_what_it_holds),
+        cmocka_unit_test(every_way_of_saving_an_export_gives_the_same_code),
+        cmocka_unit_test(an_ambiguous_export_is_refused),
+        cmocka_unit_test(paths_may_hold_anything),
+        cmocka_unit_test(the_wrong_kind_of_file_is_named),
+        {"text_stays_text_with_gcc", text_stays_text_in_c, .initial_state = "gcc"},
+        {"text_stays_text_with_clang", text_stays_text_in_c, .initial_state = "clang"},
+        cmocka_unit_test(text_stays_text_on_gpus),
+        cmocka_unit_test(text_stays_text_in_ptx),
+        cmocka_unit_test(text_stays_text_in_python_and_json),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

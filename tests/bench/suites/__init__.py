@@ -1,3 +1,3 @@
 """Each module named here defines SUITE. harness/model.py describes its parts."""
 
-SUITES = ("pointwise", "rows", "products", "gradients", "backend", "catalogue", "wide")
+SUITES = ("pointwise", "rows", "products", "gradients", "backend", "gpt2", "catalogue", "wide")

@@ -40,8 +40,9 @@ typedef struct Context {
     void (*uncaught)(struct Context *ctx); /* outside any context_try(); must not return */
     struct Chunk *chunks;
     struct Deferred *deferred;
-    struct ExprTable *exprs; /* belongs to ir/expr.c */
-    struct Library *library; /* belongs to lang/ */
+    struct MapSlots *spare_slots[32]; /* belongs to base/map.c */
+    struct ExprTable *exprs;          /* belongs to ir/expr.c */
+    struct Library *library;          /* belongs to lang/ */
     int next_id;
 } Context;
 

@@ -14,13 +14,19 @@ uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t length);
 uint64_t hash_word(uint64_t hash, uint64_t word);
 
 typedef struct Map {
-    struct MapSlot *slots;
+    struct MapSlots *slots;
     int count, capacity;
 } Map;
 
 /* NULL where the key is absent. */
 void *map_get(const Map *map, const void *key);
 void map_put(Context *ctx, Map *map, const void *key, void *value);
+
+/* For a table that is a set, in which each key is its own value. False if it was there already. */
+bool map_add(Context *ctx, Map *set, const void *key);
+
+/* Empties a table, and lets others use its memory. No copy of it may be used afterwards. */
+void map_clear(Context *ctx, Map *map);
 
 /* The same by the text of the key, which must outlive the table. A table takes one kind of key. */
 void *map_get_named(const Map *map, const char *name);

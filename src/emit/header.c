@@ -111,21 +111,15 @@ static const char *layout_text(Context *ctx, const Tensor *tensor)
     return text_string(&out);
 }
 
-static void describe_in_place(Text *out, const Routine *routine, const Tensor *output)
+static void describe_in_place(Text *out, const Routine *routine, Tensors inputs)
 {
-    Context *ctx = out->ctx;
-    Names inputs = {0};
-    EACH (param, routine->kernel->params) {
-        const Tensor *input = param->tensor;
-        if (input && input->role == ROLE_INPUT &&
-            schedule_allows_in_place(ctx, routine->kernel, output, input))
-            PUSH(ctx, inputs, routine_field(ctx, routine, *param)->name);
-    }
-    if (inputs.count)
-        text_format(out, "; may be the same as %s", join_names(ctx, inputs, " or "));
+    EACH (input, inputs)
+        text_format(out, "%s%s", input == inputs.items ? "; may be the same as " : " or ",
+                    routine_field(out->ctx, routine, (Param){*input})->name);
 }
 
-static void describe_param(Text *out, const Routine *routine, Param param, int width)
+static void describe_param(Text *out, const Routine *routine, Param param, int width,
+                           InPlace in_place)
 {
     static const char *const roles[] = {
         [ROLE_INPUT] = "in", [ROLE_OUTPUT] = "out", [ROLE_INOUT] = "inout"};
@@ -134,8 +128,8 @@ static void describe_param(Text *out, const Routine *routine, Param param, int w
     text_format(out, "%-*s  %-5s  ", width, routine_field(ctx, routine, param)->name,
                 roles[tensor ? tensor->role : ROLE_INPUT]);
     text_add(out, tensor ? layout_text(ctx, tensor) : type_name(param.scalar->type));
-    if (tensor && tensor->role != ROLE_INPUT)
-        describe_in_place(out, routine, tensor);
+    if (tensor == in_place.output)
+        describe_in_place(out, routine, in_place.inputs);
     text_add(out, "\n");
 }
 
@@ -148,9 +142,10 @@ static void add_prototype(Text *out, const Routine *routine)
         width = length > width ? length : width;
     }
     Text comment = {ctx};
+    InPlace in_place = schedule_in_place(ctx, routine->kernel);
     EACH (param, routine->kernel->params)
         if (!param->tensor || param->tensor != routine->kernel->record)
-            describe_param(&comment, routine, *param, width);
+            describe_param(&comment, routine, *param, width, in_place);
     Requirements requirements = entry_requirements(ctx, routine->kernel);
     EACH (requirement, requirements)
         text_format(&comment, "requires %s\n", expr_text(ctx, requirement->condition));

@@ -36,11 +36,11 @@ const char *printer_tensor_name(Printer *printer, const Tensor *tensor);
 const char *printer_scalar_type(Printer *printer, Type type);
 const char *printer_element_type(Printer *printer, Type stored);
 
-/* What a pass takes from outside itself, in order of first use. */
+/* What a pass takes from outside itself. */
 typedef struct Uses {
-    Vars vars; /* its `program` and `worker` too, if they are used */
-    Tensors tensors;
-    Tensors written;
+    Tensors tensors; /* in order of first use */
+    Map used;        /* those, and variables: its `program` and `worker` too, if they are used */
+    Map written;
 } Uses;
 
 /* The pass as it will print, with no unused variables. Print the blocks of the result. */

@@ -1,24 +1,25 @@
 /* Which elements statements touch, and how those move as an index does. */
 #include "ir/access.h"
 
-static void gather(Context *ctx, Block block, Map *seen, Exprs *nodes, Exprs *writes)
+static void gather(Context *ctx, Block block, Map *seen, Accesses *accesses)
 {
+    Exprs *reads = &accesses->reads;
     EACH (item, block) {
         Stmt *stmt = *item;
         EACH (range, stmt->ranges) {
-            expr_collect(ctx, range->start, seen, nodes);
-            expr_collect(ctx, range->end, seen, nodes);
+            expr_collect_kind(ctx, range->start, OP_LOAD, seen, reads);
+            expr_collect_kind(ctx, range->end, OP_LOAD, seen, reads);
         }
         if (stmt->value)
-            expr_collect(ctx, stmt->value, seen, nodes);
+            expr_collect_kind(ctx, stmt->value, OP_LOAD, seen, reads);
         if (stmt->target) {
-            PUSH(ctx, *writes, stmt->target);
+            PUSH(ctx, accesses->writes, stmt->target);
             for (int d = 0; d < stmt->target->count; d++)
-                expr_collect(ctx, stmt->target->args[d], seen, nodes);
+                expr_collect_kind(ctx, stmt->target->args[d], OP_LOAD, seen, reads);
             if (stmt->mode == STORE_ADD || stmt->mode == STORE_ATOMIC)
-                expr_collect(ctx, stmt->target, seen, nodes);
+                expr_collect_kind(ctx, stmt->target, OP_LOAD, seen, reads);
         }
-        gather(ctx, stmt->body, seen, nodes, writes);
+        gather(ctx, stmt->body, seen, accesses);
     }
 }
 
@@ -26,11 +27,8 @@ Accesses block_accesses(Context *ctx, Block block)
 {
     Accesses accesses = {0};
     Map seen = {0};
-    Exprs nodes = {0};
-    gather(ctx, block, &seen, &nodes, &accesses.writes);
-    EACH (node, nodes)
-        if ((*node)->op == OP_LOAD)
-            PUSH(ctx, accesses.reads, *node);
+    gather(ctx, block, &seen, &accesses);
+    map_clear(ctx, &seen);
     return accesses;
 }
 
@@ -127,9 +125,8 @@ Expr *range_extent(Context *ctx, Range range)
 
 void outer_reductions(Context *ctx, Expr *expr, Map *seen, Exprs *found)
 {
-    if (!expr->reduces || map_get(seen, expr))
+    if (!expr->reduces || !map_add(ctx, seen, expr))
         return;
-    map_put(ctx, seen, expr, expr);
     /* The bounds of a reduction are outside it, and needed first. */
     for (int i = expr->op == OP_REDUCE; i < expr->count; i++)
         outer_reductions(ctx, expr->args[i], seen, found);

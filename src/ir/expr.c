@@ -18,7 +18,7 @@ static uint64_t hash_node(const Expr *expr)
     hash = hash_word(hash, (uintptr_t)expr->var + (uintptr_t)expr->tensor);
     hash = hash_word(hash, (uintptr_t)expr->function);
     for (int i = 0; i < expr->count; i++)
-        hash = hash_word(hash, (uint64_t)expr->args[i]->id);
+        hash = hash_word(hash, (uintptr_t)expr->args[i]);
     return hash;
 }
 
@@ -34,29 +34,61 @@ static bool same_node(const Expr *a, const Expr *b)
     return same_text(a->name, b->name);
 }
 
-static Expr **find_slot(const ExprTable *table, const Expr *expr)
+/* With no node to look for, gives the first empty slot. */
+static ExprSlot *find_slot(const ExprTable *table, const Expr *expr, uint64_t hash)
 {
-    for (uint64_t i = hash_node(expr);; i++) {
-        Expr **slot = &table->slots[i & (uint64_t)(table->capacity - 1)];
-        if (!*slot || same_node(*slot, expr))
+    for (uint64_t i = hash;; i++) {
+        ExprSlot *slot = &table->slots[i & (uint64_t)(table->capacity - 1)];
+        if (!slot->expr || (expr && slot->hash == hash && same_node(slot->expr, expr)))
             return slot;
     }
 }
 
-static ExprTable *table_with_room(Context *ctx)
+static Expr *find_node(const ExprTable *table, const Expr *shape, uint64_t hash)
 {
+    Expr *known = NULL;
+    for (; table && !known; table = table->outer)
+        known = table->count ? find_slot(table, shape, hash)->expr : NULL;
+    return known;
+}
+
+static void add_node(Context *ctx, Expr *expr, uint64_t hash)
+{
+    enum { LEAST_CAPACITY = 1024 };
     if (!ctx->exprs)
         ctx->exprs = NEW(ctx, ExprTable);
-    ExprTable old = *ctx->exprs;
-    if (2 * old.count >= old.capacity) {
-        int capacity = old.capacity ? 4 * old.capacity : 1024;
-        ctx->exprs->slots = NEW_ARRAY(ctx, Expr *, capacity);
-        ctx->exprs->capacity = capacity;
+    ExprTable *table = ctx->exprs;
+    if (2 * table->count >= table->capacity) {
+        ExprTable old = *table;
+        int capacity = old.capacity ? 2 * old.capacity : LEAST_CAPACITY;
+        table->slots = NEW_ARRAY(ctx, ExprSlot, capacity);
+        table->capacity = capacity;
         for (int i = 0; i < old.capacity; i++)
-            if (old.slots[i])
-                *find_slot(ctx->exprs, old.slots[i]) = old.slots[i];
+            if (old.slots[i].expr)
+                *find_slot(table, NULL, old.slots[i].hash) = old.slots[i];
     }
-    return ctx->exprs;
+    *find_slot(table, NULL, hash) = (ExprSlot){expr, hash};
+    table->count++;
+}
+
+typedef struct Scoped {
+    const Context *outer;
+    void (*body)(Context *, void *);
+    void *data;
+} Scoped;
+
+static void run_scoped(Context *ctx, void *data)
+{
+    const Scoped *scoped = data;
+    ctx->exprs = NEW(ctx, ExprTable);
+    ctx->exprs->outer = scoped->outer->exprs;
+    ctx->next_id = scoped->outer->next_id;
+    scoped->body(ctx, scoped->data);
+}
+
+void expr_scoped(Context *ctx, void (*body)(Context *, void *), void *data)
+{
+    context_scoped(ctx, run_scoped, &(Scoped){ctx, body, data});
 }
 
 /* Both lists are sorted by id. Gives one of them where it holds all that is wanted. */
@@ -64,6 +96,8 @@ static Vars merge_indices(Context *ctx, Vars a, Vars b, const Var *bound)
 {
     if (!bound && (a.count == 0 || b.count == 0 || a.items == b.items))
         return a.count ? a : b;
+    if (!bound && a.count == 1 && b.count == 1 && a.items[0] == b.items[0])
+        return a;
     Vars both = {0};
     for (int i = 0, j = 0; i < a.count || j < b.count;) {
         bool from_a = j == b.count || (i < a.count && a.items[i]->id <= b.items[j]->id);
@@ -101,7 +135,10 @@ static void splat_operands(Context *ctx, Expr *shape)
     for (int i = 0; i < shape->count; i++)
         if (shape->args[i]->lanes > shape->lanes)
             shape->lanes = shape->args[i]->lanes;
-    if (shape->lanes == 1)
+    bool has_scalars = false;
+    for (int i = 0; i < shape->count; i++)
+        has_scalars |= shape->args[i]->lanes < shape->lanes;
+    if (!has_scalars)
         return;
     Expr **args = NEW_ARRAY(ctx, Expr *, shape->count);
     for (int i = 0; i < shape->count; i++)
@@ -130,7 +167,8 @@ Expr *expr_make(Context *ctx, Expr shape)
             return splat;
     }
     shape.lanes = shape.lanes ? shape.lanes : 1;
-    Expr *known = *find_slot(table_with_room(ctx), &shape);
+    uint64_t hash = hash_node(&shape);
+    Expr *known = find_node(ctx->exprs, &shape, hash);
     if (known)
         return known;
     set_bounds(&shape);
@@ -142,9 +180,7 @@ Expr *expr_make(Context *ctx, Expr shape)
     expr->args = duplicate(ctx, shape.args, (size_t)shape.count * sizeof(Expr *));
     expr->id = ++ctx->next_id;
     summarise(ctx, expr);
-    ExprTable *table = table_with_room(ctx);
-    *find_slot(table, expr) = expr;
-    table->count++;
+    add_node(ctx, expr, hash);
     return expr;
 }
 

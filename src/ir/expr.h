@@ -195,6 +195,10 @@ Var *var_new(Context *ctx, VarKind kind, const char *name, Type type);
  * a lane-wise operation has several lanes, scalar operands are splatted. */
 Expr *expr_make(Context *ctx, Expr shape);
 
+/* As context_scoped(), but `body` may build on this context's expressions. It must leave none of
+ * its own behind, and make none in `ctx` meanwhile. */
+void expr_scoped(Context *ctx, void (*body)(Context *, void *), void *data);
+
 /* `expr` with other operands. */
 Expr *expr_rebuild(Context *ctx, Expr *expr, Expr **args);
 
@@ -257,12 +261,17 @@ typedef struct Rewriter {
 } Rewriter;
 
 Expr *rewrite(Rewriter *rewriter, Expr *expr);
+
+/* With a Rewriter of its own. */
+Expr *expr_rewrite(Context *ctx, Expr *expr, Expr *(*visit)(Rewriter *, Expr *), void *data);
 Expr *expr_substitute(Context *ctx, Expr *expr, Var *var, Expr *value);
 
-/* Appends the nodes of `expr` that `seen` lacks, operands first. */
+/* Appends the nodes of `expr` that `seen` lacks, or those of one kind, operands first. */
 void expr_collect(Context *ctx, Expr *expr, Map *seen, Exprs *nodes);
+void expr_collect_kind(Context *ctx, Expr *expr, Op op, Map *seen, Exprs *found);
 
-/* The distinct nodes of one kind in `expr`, operands first. */
+/* The distinct nodes of `expr`, or those of one kind, operands first. */
+Exprs expr_nodes(Context *ctx, Expr *expr);
 Exprs expr_find(Context *ctx, Expr *expr, Op op);
 
 #endif

@@ -4,8 +4,14 @@
 
 #include "ir/kernel.h"
 
+typedef struct ExprSlot {
+    Expr *expr;
+    uint64_t hash;
+} ExprSlot;
+
 typedef struct ExprTable {
-    Expr **slots;
+    const struct ExprTable *outer; /* see expr_scoped() */
+    ExprSlot *slots;
     int count, capacity;
     Map polynomials; /* index.c's normal forms */
     Map proofs;      /* prove.c's answers */

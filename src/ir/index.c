@@ -13,7 +13,11 @@ typedef struct Term {
     Exprs factors;
 } Term;
 
-typedef LIST(Term) Polynomial;
+typedef struct Polynomial {
+    Term *items; /* as in a LIST */
+    int count, capacity;
+    Expr *built; /* its normal form, once that has been asked for */
+} Polynomial;
 
 static int sign_of(int64_t a, int64_t b)
 {
@@ -82,6 +86,8 @@ static void add_scaled(Context *ctx, Polynomial *sum, const Polynomial *more, in
 static Term multiply_terms(Context *ctx, const Term *a, const Term *b)
 {
     Term product = {a->coefficient * b->coefficient};
+    if (a->factors.count == 0 || b->factors.count == 0)
+        return (Term){product.coefficient, a->factors.count ? a->factors : b->factors};
     Exprs left = a->factors;
     Exprs right = b->factors;
     for (int i = 0, j = 0; i < left.count || j < right.count;) {
@@ -101,7 +107,7 @@ static int degree(const Polynomial *polynomial)
     return most;
 }
 
-static const Polynomial *polynomial_of(Context *ctx, Expr *expr);
+static Polynomial *polynomial_of(Context *ctx, Expr *expr);
 
 static bool expand(Context *ctx, Expr *expr, Polynomial *sum)
 {
@@ -143,7 +149,7 @@ static Expr *simplify_operands(Context *ctx, Expr *expr)
     return expr_binary(ctx, expr->op, a, index_simplify(ctx, expr->args[1]));
 }
 
-static const Polynomial *polynomial_of(Context *ctx, Expr *expr)
+static Polynomial *polynomial_of(Context *ctx, Expr *expr)
 {
     Polynomial *sum = map_get(&ctx->exprs->polynomials, expr);
     if (sum)
@@ -190,11 +196,18 @@ static Expr *build(Context *ctx, const Polynomial *polynomial)
 
 Expr *index_simplify(Context *ctx, Expr *expr)
 {
-    return expr->lanes > 1 ? expr : build(ctx, polynomial_of(ctx, expr));
+    if (expr->lanes > 1)
+        return expr;
+    Polynomial *polynomial = polynomial_of(ctx, expr);
+    if (!polynomial->built)
+        polynomial->built = build(ctx, polynomial);
+    return polynomial->built;
 }
 
 bool index_equal(Context *ctx, Expr *a, Expr *b)
 {
+    if (a->op == OP_VAR && b->op == OP_VAR)
+        return a == b;
     return a == b || polynomial_of(ctx, expr_sub(ctx, a, b))->count == 0;
 }
 

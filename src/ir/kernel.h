@@ -110,6 +110,10 @@ struct Stmt {
 /* Copies `stmt` onto the end of `block`. */
 Stmt *block_add(Context *ctx, Block *block, Stmt stmt);
 
+/* A table with a list of statements for each key. */
+void block_file(Context *ctx, Map *table, const void *key, Stmt *stmt);
+Block block_filed(const Map *table, const void *key);
+
 /* A copy of the statements with every expression rewritten. */
 Block block_rewrite(Rewriter *rewriter, Block block);
 
@@ -119,7 +123,8 @@ Block block_rewrite_accesses(Rewriter *rewriter, Block block);
 /* Appends the nodes of all the statements' expressions, as expr_collect() does. */
 void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes);
 
-/* The nodes of a block and of every function that it reaches. */
+/* The nodes of a block; and with those of every function that it reaches. */
+Exprs block_nodes(Context *ctx, Block block);
 Exprs block_collect_deep(Context *ctx, Block block);
 
 /* A copy without the assignments to scratch that nothing needed reads. */

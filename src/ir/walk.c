@@ -26,34 +26,62 @@ Expr *rewrite(Rewriter *rewriter, Expr *expr)
     return result;
 }
 
+static Expr *rewrite_once(Rewriter rewriter, Expr *expr)
+{
+    expr = rewrite(&rewriter, expr);
+    map_clear(rewriter.ctx, &rewriter.done);
+    return expr;
+}
+
+Expr *expr_rewrite(Context *ctx, Expr *expr, Expr *(*visit)(Rewriter *, Expr *), void *data)
+{
+    return rewrite_once((Rewriter){ctx, visit, data}, expr);
+}
+
 Expr *expr_substitute(Context *ctx, Expr *expr, Var *var, Expr *value)
 {
     if (var->kind == VAR_INDEX && !expr_uses(expr, var))
         return expr;
     Rewriter rewriter = {ctx};
     map_put(ctx, &rewriter.done, expr_var(ctx, var), value);
-    return rewrite(&rewriter, expr);
+    return rewrite_once(rewriter, expr);
 }
 
 void expr_collect(Context *ctx, Expr *expr, Map *seen, Exprs *nodes)
 {
-    if (map_get(seen, expr))
+    if (!map_add(ctx, seen, expr))
         return;
-    map_put(ctx, seen, expr, expr);
     for (int i = 0; i < expr->count; i++)
         expr_collect(ctx, expr->args[i], seen, nodes);
     PUSH(ctx, *nodes, expr);
 }
 
-Exprs expr_find(Context *ctx, Expr *expr, Op op)
+Exprs expr_nodes(Context *ctx, Expr *expr)
 {
     Map seen = {0};
     Exprs nodes = {0};
-    Exprs found = {0};
     expr_collect(ctx, expr, &seen, &nodes);
-    EACH (node, nodes)
-        if ((*node)->op == op)
-            PUSH(ctx, found, *node);
+    map_clear(ctx, &seen);
+    return nodes;
+}
+
+void expr_collect_kind(Context *ctx, Expr *expr, Op op, Map *seen, Exprs *found)
+{
+    bool is_absent = (op == OP_LOAD && !expr->reads) || (op == OP_REDUCE && !expr->reduces);
+    if (is_absent || !map_add(ctx, seen, expr))
+        return;
+    for (int i = 0; i < expr->count; i++)
+        expr_collect_kind(ctx, expr->args[i], op, seen, found);
+    if (expr->op == op)
+        PUSH(ctx, *found, expr);
+}
+
+Exprs expr_find(Context *ctx, Expr *expr, Op op)
+{
+    Map seen = {0};
+    Exprs found = {0};
+    expr_collect_kind(ctx, expr, op, &seen, &found);
+    map_clear(ctx, &seen);
     return found;
 }
 
@@ -114,15 +142,71 @@ void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes)
     }
 }
 
+Exprs block_nodes(Context *ctx, Block block)
+{
+    Map seen = {0};
+    Exprs nodes = {0};
+    block_collect(ctx, block, &seen, &nodes);
+    map_clear(ctx, &seen);
+    return nodes;
+}
+
 Exprs block_collect_deep(Context *ctx, Block block)
 {
     Map seen = {0};
     Exprs nodes = {0};
     block_collect(ctx, block, &seen, &nodes);
     for (int i = 0; i < nodes.count; i++)
-        if (nodes.items[i]->op == OP_CALL)
+        if (nodes.items[i]->op == OP_CALL && map_add(ctx, &seen, nodes.items[i]->function))
             block_collect(ctx, nodes.items[i]->function->body, &seen, &nodes);
+    map_clear(ctx, &seen);
     return nodes;
+}
+
+void block_file(Context *ctx, Map *table, const void *key, Stmt *stmt)
+{
+    if (!map_get(table, key))
+        map_put(ctx, table, key, NEW(ctx, Block));
+    Block *block = map_get(table, key);
+    PUSH(ctx, *block, stmt);
+}
+
+Block block_filed(const Map *table, const void *key)
+{
+    const Block *block = map_get(table, key);
+    return block ? *block : (Block){0};
+}
+
+/* Starts from the statements that write no scratch, and takes in the writers of what those read. */
+typedef struct Demand {
+    Context *ctx;
+    Map writers; /* of each piece of scratch: a Block */
+    Map read, seen;
+    Exprs nodes;
+} Demand;
+
+static bool writes_scratch(const Stmt *stmt)
+{
+    return stmt->target && !tensor_is_param(stmt->target->tensor);
+}
+
+static void note_nodes(Demand *demand, Stmt stmt)
+{
+    stmt.body = stmt.otherwise = (Block){0};
+    block_collect(demand->ctx, (Block){&(Stmt *){&stmt}, 1, 1}, &demand->seen, &demand->nodes);
+}
+
+static void note_writers(Demand *demand, Block block)
+{
+    Context *ctx = demand->ctx;
+    EACH (stmt, block) {
+        if (writes_scratch(*stmt))
+            block_file(ctx, &demand->writers, (*stmt)->target->tensor, *stmt);
+        else
+            note_nodes(demand, **stmt);
+        note_writers(demand, (*stmt)->body);
+        note_writers(demand, (*stmt)->otherwise);
+    }
 }
 
 static Block live_statements(Context *ctx, Block block, const Map *read)
@@ -130,8 +214,7 @@ static Block live_statements(Context *ctx, Block block, const Map *read)
     Block live = {0};
     EACH (item, block) {
         Stmt stmt = **item;
-        const Tensor *target = stmt.target ? stmt.target->tensor : NULL;
-        if (target && !tensor_is_param(target) && !map_get(read, target))
+        if (writes_scratch(&stmt) && !map_get(read, stmt.target->tensor))
             continue;
         stmt.body = live_statements(ctx, stmt.body, read);
         stmt.otherwise = live_statements(ctx, stmt.otherwise, read);
@@ -140,21 +223,19 @@ static Block live_statements(Context *ctx, Block block, const Map *read)
     return live;
 }
 
-/* Starts from the writes to parameters, and takes in more until nothing new is read. */
 Block block_without_dead_scratch(Context *ctx, Block block)
 {
-    Map read = {0}, seen = {0};
-    for (;;) {
-        int known = read.count;
-        Block live = live_statements(ctx, block, &read);
-        Exprs nodes = {0};
-        block_collect(ctx, live, &seen, &nodes);
-        EACH (node, nodes)
-            if ((*node)->op == OP_LOAD)
-                map_put(ctx, &read, (*node)->tensor, *node);
-        if (read.count == known)
-            return live;
+    Demand demand = {ctx};
+    note_writers(&demand, block);
+    for (int i = 0; i < demand.nodes.count; i++) {
+        const Expr *node = demand.nodes.items[i];
+        if (node->op != OP_LOAD || !map_add(ctx, &demand.read, node->tensor))
+            continue;
+        Block writers = block_filed(&demand.writers, node->tensor);
+        EACH (writer, writers)
+            note_nodes(&demand, **writer);
     }
+    return live_statements(ctx, block, &demand.read);
 }
 
 static Expr *rename_reduction(Rewriter *rewriter, Expr *expr)
@@ -169,5 +250,5 @@ static Expr *rename_reduction(Rewriter *rewriter, Expr *expr)
 
 Expr *with_fresh_indices(Context *ctx, Expr *expr)
 {
-    return expr->reduces ? rewrite(&(Rewriter){ctx, rename_reduction}, expr) : expr;
+    return expr->reduces ? expr_rewrite(ctx, expr, rename_reduction, NULL) : expr;
 }

@@ -94,9 +94,7 @@ static bool is_known_outside(Context *ctx, const Inside *inside, Expr *expr)
     EACH (range, inside->ranges)
         if (expr_uses(expr, range->index))
             return false;
-    Map seen = {0};
-    Exprs nodes = {0};
-    expr_collect(ctx, expr, &seen, &nodes);
+    Exprs nodes = expr_nodes(ctx, expr);
     EACH (node, nodes) {
         bool is_written = (*node)->op == OP_LOAD && touches(inside->writes, (*node)->tensor);
         if (is_written || ((*node)->op == OP_VAR && map_get(&inside->variables, (*node)->var)))
@@ -164,9 +162,7 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
     Accesses accesses = block_accesses(ctx, body);
     Inside inside = {.writes = accesses.writes};
     note_statements(ctx, body, &inside);
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(ctx, body, &seen, &nodes);
+    Exprs nodes = block_nodes(ctx, body);
     for (int i = nodes.count - 1; i >= 0; i--)
         if (nodes.items[i]->op == OP_REDUCE)
             PUSH(ctx, inside.ranges, reduction_range(nodes.items[i]));

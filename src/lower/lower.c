@@ -251,9 +251,7 @@ static void list_tensors(Lowering *lowering, Stmt *grid, Map *seen)
 
 static int widest_vector(Context *ctx, Block block)
 {
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(ctx, block, &seen, &nodes);
+    Exprs nodes = block_nodes(ctx, block);
     int width = 1;
     EACH (node, nodes) {
         if ((*node)->op == OP_INTRINSIC)

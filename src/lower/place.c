@@ -112,11 +112,10 @@ static Scope *home_of(Placer *placer, Expr *expr)
 static void count_uses(Placer *placer, Expr *expr)
 {
     Context *ctx = placer->lowering->ctx;
-    if (map_get(&placer->seen, expr)) {
-        map_put(ctx, &placer->uses, expr, expr);
+    if (!map_add(ctx, &placer->seen, expr)) {
+        map_add(ctx, &placer->uses, expr);
         return;
     }
-    map_put(ctx, &placer->seen, expr, expr);
     for (int i = 0; i < expr->count; i++)
         count_uses(placer, expr->args[i]);
 }
@@ -229,6 +228,9 @@ void place_all(Lowering *lowering, Scope *scope, Exprs exprs)
         count_uses(&placer, *expr);
     EACH (expr, exprs)
         *expr = place_within(&placer, *expr, scope, true);
+    map_clear(lowering->ctx, &placer.uses);
+    map_clear(lowering->ctx, &placer.seen);
+    map_clear(lowering->ctx, &placer.placed);
 }
 
 Expr *place(Lowering *lowering, Scope *scope, Expr *expr)

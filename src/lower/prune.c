@@ -99,4 +99,5 @@ void prune_blocks(Context *ctx, Block *blocks, int count)
     } while (pruner.has_grown);
     for (int i = 0; i < count; i++)
         blocks[i] = sweep(&pruner, blocks[i]);
+    map_clear(ctx, &pruner.needed);
 }

@@ -32,7 +32,9 @@ Expr *simplify(const Frame *frame, Expr *expr)
     outer_reductions(ctx, expr, &seen, &reductions);
     EACH (reduction, reductions)
         map_put(ctx, &rewriter.done, *reduction, *reduction);
-    return rewrite(&rewriter, expr);
+    expr = rewrite(&rewriter, expr);
+    map_clear(ctx, &rewriter.done);
+    return expr;
 }
 
 Expr *first_lanes(Context *ctx, Expr *count, int lanes)
@@ -199,7 +201,10 @@ static Expr *value_of(Translator *translator, Expr *expr)
 
 Expr *translate(const Frame *frame, Copy *copy, Expr *expr)
 {
-    return value_of(&(Translator){frame, copy}, expr);
+    Translator translator = {frame, copy};
+    expr = value_of(&translator, expr);
+    map_clear(frame->lowering->ctx, &translator.done);
+    return expr;
 }
 
 Expr *translate_target(const Frame *frame, Copy *copy, Expr *target)

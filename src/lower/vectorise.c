@@ -89,9 +89,7 @@ static int block_cost(Context *ctx, Block block, int limit)
 {
     if (has_stmt(block, STMT_FOR) || has_stmt(block, STMT_WHILE))
         return LOOP_COST;
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(ctx, block, &seen, &nodes);
+    Exprs nodes = block_nodes(ctx, block);
     int cost = 0;
     for (int i = 0; i < nodes.count && cost <= limit; i++) {
         const Expr *node = nodes.items[i];
@@ -128,9 +126,7 @@ static Function *guarded_function(Context *ctx, Map *guarded, Function *function
     if (guard)
         return guard;
     bool may_spin = has_open_loop(function->body);
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(ctx, function->body, &seen, &nodes);
+    Exprs nodes = block_nodes(ctx, function->body);
     EACH (node, nodes)
         if ((*node)->op == OP_CALL && !may_spin)
             may_spin = guarded_function(ctx, guarded, (*node)->function) != (*node)->function;
@@ -194,7 +190,7 @@ static Expr *convert_node(Rewriter *rewriter, Expr *expr)
 static Expr *convert(Vectoriser *v, Place place, Expr *expr)
 {
     Conversion conversion = {v, live_lanes(v, place)};
-    return rewrite(&(Rewriter){v->ctx, convert_node, &conversion}, expr);
+    return expr_rewrite(v->ctx, expr, convert_node, &conversion);
 }
 
 static Var *rename_var(Vectoriser *v, Var *old)

@@ -19,9 +19,7 @@ static int node_cost(Scheduler *s, const Expr *expr);
 
 static int nodes_cost(Scheduler *s, Block block)
 {
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(s->ctx, block, &seen, &nodes);
+    Exprs nodes = block_nodes(s->ctx, block);
     int64_t cost = 0;
     EACH (node, nodes)
         cost += node_cost(s, *node);
@@ -72,9 +70,7 @@ static bool ranges_ignore(Context *ctx, Block body, const Var *index)
  * go through them together. */
 bool is_rectangular(Context *ctx, Block body, Var *index)
 {
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(ctx, body, &seen, &nodes);
+    Exprs nodes = block_nodes(ctx, body);
     EACH (node, nodes)
         if ((*node)->op == OP_REDUCE &&
             (depends_on(ctx, (*node)->args[1], index) || depends_on(ctx, (*node)->args[2], index)))
@@ -84,9 +80,7 @@ bool is_rectangular(Context *ctx, Block body, Var *index)
 
 bool has_wide_values(Context *ctx, Block body)
 {
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(ctx, body, &seen, &nodes);
+    Exprs nodes = block_nodes(ctx, body);
     EACH (node, nodes)
         if (type_info[(*node)->type].bytes == 8 &&
             (((*node)->op == OP_LOAD && (*node)->tensor->role == ROLE_INPUT) ||
@@ -152,9 +146,8 @@ static double reduction_cost(Scheduler *s, Expr *reduction, Var *lane)
 
 static double value_cost(Scheduler *s, Expr *expr, Var *lane, Map *seen)
 {
-    if (map_get(seen, expr))
+    if (!map_add(s->ctx, seen, expr))
         return 0;
-    map_put(s->ctx, seen, expr, expr);
     if (expr->op == OP_REDUCE)
         return reduction_cost(s, expr, lane);
     double cost = expr->op == OP_LOAD ? access_cost(s->ctx, expr, lane) : node_cost(s, expr);
@@ -194,6 +187,7 @@ double block_cost(Scheduler *s, Block body, Var *lane)
         if (stmt->body.count)
             cost += nest_cost(s, stmt->ranges, stmt->body, chosen, lane);
     }
+    map_clear(s->ctx, &seen);
     return cost;
 }
 

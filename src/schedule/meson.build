@@ -6,6 +6,7 @@ library_sources += files(
   'grid.c',
   'hazard.c',
   'hoist.c',
+  'in_place.c',
   'inline.c',
   'prefetch.c',
   'prepare.c',

@@ -17,9 +17,7 @@ static bool is_trivial(Context *ctx, const Function *function)
     if (function->body.count != 1 || function->body.items[0]->kind != STMT_RETURN ||
         function->cheaper)
         return false;
-    Map seen = {0};
-    Exprs nodes = {0};
-    expr_collect(ctx, function->body.items[0]->value, &seen, &nodes);
+    Exprs nodes = expr_nodes(ctx, function->body.items[0]->value);
     int operations = 0;
     bool has_floats = false;
     int calls = 0;

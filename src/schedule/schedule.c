@@ -28,7 +28,7 @@ void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body)
     tile_map(s, ordered, body);
 }
 
-static Groups fused_groups(Scheduler *s, const Kernel *kernel)
+Groups fused_groups(Scheduler *s, const Kernel *kernel)
 {
     Block block = prepare_statements(s, kernel);
     block = hoist_reductions(s, block, ROLE_TEMPORARY);
@@ -70,7 +70,7 @@ static bool regret_keeping(Scheduler *s)
     return regrets;
 }
 
-static Scheduler scheduler_new(Context *ctx, const Machine *machine, Config config)
+Scheduler scheduler_new(Context *ctx, const Machine *machine, Config config)
 {
     return (Scheduler){ctx, machine, !machine->is_cpu && machine->max_workers > 1, config};
 }
@@ -153,92 +153,53 @@ Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *mac
     return schedules;
 }
 
-/* The settings chosen so far, of which the last is no default. */
-typedef LIST(Config) Prefixes;
+/* The walk over the tree of knobs. Each attempt has a context of its own. */
+typedef struct Listing {
+    Context *ctx;
+    const Kernel *kernel;
+    const Machine *machine;
+    Config sizes;
+    Configs variants;
+    Configs queue; /* the settings chosen so far, of which the last is no default */
+    int next;
+} Listing;
+
+static void list_next(Context *ctx, void *data)
+{
+    Listing *listing = data;
+    Config prefix = listing->queue.items[listing->next];
+    Attempt tried = attempt(ctx, listing->kernel, listing->machine, prefix, listing->sizes);
+    Config chosen = tried.s.chosen;
+    chosen.items = duplicate(listing->ctx, chosen.items, (size_t)chosen.count * sizeof(Setting));
+    chosen.capacity = chosen.count;
+    if (fits(&tried) &&
+        !same_text(config_text(ctx, chosen), config_text(ctx, listing->variants.items[0])))
+        PUSH(listing->ctx, listing->variants, chosen);
+    for (int k = prefix.count; k < tried.s.knobs.count; k++) {
+        const Knob *knob = &tried.s.knobs.items[k];
+        for (int v = 1; v < knob->values.count; v++)
+            PUSH(listing->ctx, listing->queue,
+                 config_with(listing->ctx, (Config){chosen.items, k, k}, knob->name,
+                             knob->values.items[v]));
+    }
+}
 
 /* Breadth first, so that where there are too many, those nearest the default are kept. A knob may
  * exist only for some values of an earlier one. */
 Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine,
                              Config sizes)
 {
-    Configs variants = {0};
-    PUSH(ctx, variants, settle(ctx, kernel, machine, (Config){0}).s.chosen);
-    const char *usual = config_text(ctx, variants.items[0]);
-    Prefixes queue = {0};
-    PUSH(ctx, queue, (Config){0});
-    for (int next = 0;
-         next < queue.count && variants.count < MOST_VARIANTS && next < 4 * MOST_VARIANTS; next++) {
-        Config prefix = queue.items[next];
-        Attempt tried = attempt(ctx, kernel, machine, prefix, sizes);
-        if (fits(&tried) && !same_text(config_text(ctx, tried.s.chosen), usual))
-            PUSH(ctx, variants, tried.s.chosen);
-        for (int k = prefix.count; k < tried.s.knobs.count; k++) {
-            const Knob *knob = &tried.s.knobs.items[k];
-            for (int v = 1; v < knob->values.count; v++)
-                PUSH(ctx, queue,
-                     config_with(ctx, (Config){tried.s.chosen.items, k, k}, knob->name,
-                                 knob->values.items[v]));
-        }
-    }
-    return variants;
+    Listing listing = {ctx, kernel, machine, sizes};
+    PUSH(ctx, listing.variants, settle(ctx, kernel, machine, (Config){0}).s.chosen);
+    PUSH(ctx, listing.queue, (Config){0});
+    for (; listing.next < listing.queue.count && listing.next < 4 * MOST_VARIANTS &&
+           listing.variants.count < MOST_VARIANTS;
+         listing.next++)
+        expr_scoped(ctx, list_next, &listing);
+    return listing.variants;
 }
 
 Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine)
 {
     return schedule_variants_at(ctx, kernel, machine, (Config){0});
-}
-
-static bool same_layout(Context *ctx, const Tensor *a, const Tensor *b)
-{
-    bool same = a->rank == b->rank && type_info[a->type].bytes == type_info[b->type].bytes;
-    for (int d = 0; d < a->rank && same; d++)
-        same = index_equal(ctx, a->dims[d], b->dims[d]) &&
-               index_equal(ctx, a->strides[d], b->strides[d]);
-    return same;
-}
-
-/* The output is written once, by the very last statement, which reads the input only at the element
- * that it writes; and the rest of its pass reads the input only at its own point of the axes. */
-static bool is_safe_in_place(Context *ctx, Groups groups, const Tensor *output, const Tensor *input)
-{
-    int writes = 0;
-    EACH (group, groups)
-        EACH (write, group->accesses.writes)
-            writes += (*write)->tensor == output;
-    const Group *group = groups.count ? &groups.items[groups.count - 1] : NULL;
-    Stmt *last = group ? group->statements.items[group->statements.count - 1] : NULL;
-    if (!last || writes != 1 || group->is_closed || last->target->tensor != output)
-        return false;
-    Exprs own = stmt_accesses(ctx, last).reads;
-    EACH (read, own)
-        if ((*read)->tensor == input && load_offset(ctx, *read) != load_offset(ctx, last->target))
-            return false;
-    EACH (read, group->accesses.reads) {
-        EACH (axis, group->axes) {
-            int position = axis_position(last->target, axis->index);
-            if ((*read)->tensor == input &&
-                (position < 0 || axis_position(*read, axis->index) != position))
-                return false;
-        }
-    }
-    return true;
-}
-
-bool schedule_allows_in_place(Context *ctx, const Kernel *kernel, const Tensor *output,
-                              const Tensor *input)
-{
-    if (output->role != ROLE_OUTPUT || input->role != ROLE_INPUT ||
-        !same_layout(ctx, output, input))
-        return false;
-    Machine machine = machine_default(TARGET_C, ISA_PORTABLE);
-    Scheduler s = scheduler_new(ctx, &machine, (Config){0});
-    for (bool is_settled = false; !is_settled;) {
-        s.kept = (Tensors){0};
-        if (!is_safe_in_place(ctx, fused_groups(&s, kernel), output, input))
-            return false;
-        EACH (tensor, s.kept)
-            map_put(ctx, &s.recomputed, *tensor, *tensor);
-        is_settled = s.kept.count == 0;
-    }
-    return true;
 }

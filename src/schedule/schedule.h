@@ -27,8 +27,12 @@ typedef LIST(Scheduled) Schedules;
 Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *machine,
                           Config config);
 
-/* Whether the two may be the same pointer, whatever the configuration. */
-bool schedule_allows_in_place(Context *ctx, const Kernel *kernel, const Tensor *output,
-                              const Tensor *input);
+/* The one output that may be the same pointer as one of `inputs`, whatever the configuration. */
+typedef struct InPlace {
+    const Tensor *output;
+    Tensors inputs;
+} InPlace;
+
+InPlace schedule_in_place(Context *ctx, const Kernel *kernel);
 
 #endif

@@ -90,6 +90,10 @@ typedef LIST(Group) Groups;
 Groups fuse(Scheduler *s, Block block, bool is_split);
 int axis_position(const Expr *load, const Var *axis);
 
+/* schedule.c: all the steps so far. */
+Scheduler scheduler_new(Context *ctx, const Machine *machine, Config config);
+Groups fused_groups(Scheduler *s, const Kernel *kernel);
+
 /* body.c: a group's statements as Block IR, for one value of its axes. */
 Block group_body(Scheduler *s, const Group *group);
 bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot);

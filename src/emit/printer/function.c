@@ -17,9 +17,7 @@ static int inlined_cost(Printer *printer, const Function *function)
     if (cost)
         return *cost;
     cost = NEW(printer->ctx, int);
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(printer->ctx, function->body, &seen, &nodes);
+    Exprs nodes = block_nodes(printer->ctx, function->body);
     EACH (node, nodes) {
         int own =
             (*node)->op == OP_CALL ? inlined_cost(printer, (*node)->function) : (*node)->count > 0;
@@ -98,6 +96,7 @@ static const char *body_text(Printer *printer, const Function *function)
     EACH (var, function->params)
         if (!map_get(&used, expr_var(printer->ctx, *var)))
             print_line(&text, 1, "(void)%s;", printer_var_name(printer, *var));
+    map_clear(printer->ctx, &used);
     print_block(printer, &text, body, 1);
     return text_string(&text);
 }

@@ -4,15 +4,13 @@
 #include <string.h>
 
 /* The names that a block declares are free again after it. */
-static const char *nested_text(Printer *printer, Block block, int depth, int declared)
+static void print_nested(Printer *printer, Text *out, Block block, int depth, int declared)
 {
     Scope *scope = printer->scope;
-    Text text = {printer->ctx};
-    print_block(printer, &text, block, depth + 1);
+    print_block(printer, out, block, depth + 1);
     while (scope->declared.count > declared)
         map_put_named(printer->ctx, &scope->in_use, scope->declared.items[--scope->declared.count],
                       NULL);
-    return text_string(&text);
 }
 
 static bool is_one_line(Block block, const char *text)
@@ -22,13 +20,22 @@ static bool is_one_line(Block block, const char *text)
            block.items[0]->kind != STMT_COMMENT && newline && !newline[1];
 }
 
-static void print_compound(Text *out, int depth, const char *head, Block block, const char *body)
+/* A body that turns out to be one line is printed again, without the braces. */
+static void print_compound(Printer *printer, Text *out, int depth, const char *head, Block block,
+                           int declared)
 {
-    bool is_bare = is_one_line(block, body);
-    print_line(out, depth, "%s%s", head, is_bare ? "" : " {");
-    text_add(out, body);
-    if (!is_bare)
+    size_t start = out->length;
+    print_line(out, depth, "%s {", head);
+    size_t body = out->length;
+    print_nested(printer, out, block, depth, declared);
+    if (!is_one_line(block, out->bytes + body)) {
         print_line(out, depth, "}");
+        return;
+    }
+    const char *line = copy_text(out->ctx, out->bytes + body, out->length - body);
+    out->length = start;
+    print_line(out, depth, "%s", head);
+    text_add(out, line);
 }
 
 static const char *statement_value(Printer *printer, Text *out, int depth, const char *name,
@@ -81,21 +88,21 @@ static void print_if(Printer *printer, Text *out, const Stmt *stmt, int depth)
     if (stmt->is_rare)
         condition = APPLY(printer, "rarely", ((Site){TYPE_BOOL, 1}), condition);
     int declared = printer->scope->declared.count;
-    const char *body = nested_text(printer, stmt->body, depth, declared);
     if (stmt->otherwise.count == 0) {
-        print_compound(out, depth, format_text(ctx, "if (%s)", condition), stmt->body, body);
+        print_compound(printer, out, depth, format_text(ctx, "if (%s)", condition), stmt->body,
+                       declared);
         return;
     }
     print_line(out, depth, "if (%s) {", condition);
-    text_add(out, body);
+    print_nested(printer, out, stmt->body, depth, declared);
     Block rest = stmt->otherwise;
     for (; rest.count == 1 && rest.items[0]->kind == STMT_IF; rest = rest.items[0]->otherwise) {
         print_line(out, depth, "} else if (%s) {", print_expr(printer, rest.items[0]->value));
-        text_add(out, nested_text(printer, rest.items[0]->body, depth, declared));
+        print_nested(printer, out, rest.items[0]->body, depth, declared);
     }
     if (rest.count > 0) {
         print_line(out, depth, "} else {");
-        text_add(out, nested_text(printer, rest, depth, declared));
+        print_nested(printer, out, rest, depth, declared);
     }
     print_line(out, depth, "}");
 }
@@ -135,7 +142,7 @@ static void print_for(Printer *printer, Text *out, const Stmt *stmt, int depth)
     const char *head =
         format_text(ctx, "for (%s %s = %s; %s < %s; %s)", type, index, start, index,
                     parenthesise(ctx, end, BINDS_SUM), step_text(printer, range.index, stmt->step));
-    print_compound(out, depth, head, stmt->body, nested_text(printer, stmt->body, depth, declared));
+    print_compound(printer, out, depth, head, stmt->body, declared);
 }
 
 static void print_loop(Printer *printer, Text *out, const Stmt *stmt, int depth)
@@ -146,8 +153,7 @@ static void print_loop(Printer *printer, Text *out, const Stmt *stmt, int depth)
     else
         head = format_text(printer->ctx, "for (; %s; %s)", head,
                            step_text(printer, stmt->var, stmt->step));
-    const char *body = nested_text(printer, stmt->body, depth, printer->scope->declared.count);
-    print_compound(out, depth, head, stmt->body, body);
+    print_compound(printer, out, depth, head, stmt->body, printer->scope->declared.count);
 }
 
 static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int depth)

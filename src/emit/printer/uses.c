@@ -13,14 +13,6 @@ Pass printer_prepare(Printer *printer, const Pass *pass)
     return pruned;
 }
 
-static bool has_tensor(Tensors tensors, const Tensor *tensor)
-{
-    EACH (known, tensors)
-        if (*known == tensor)
-            return true;
-    return false;
-}
-
 static void note_effects(Context *ctx, Block block, Map *declared, Uses *uses)
 {
     EACH (item, block) {
@@ -29,8 +21,8 @@ static void note_effects(Context *ctx, Block block, Map *declared, Uses *uses)
             map_put(ctx, declared, stmt->var, stmt->var);
         EACH (range, stmt->ranges)
             map_put(ctx, declared, range->index, range->index);
-        if (stmt->kind == STMT_WRITE && !has_tensor(uses->written, stmt->target->tensor))
-            PUSH(ctx, uses->written, stmt->target->tensor);
+        if (stmt->kind == STMT_WRITE)
+            map_add(ctx, &uses->written, stmt->target->tensor);
         note_effects(ctx, stmt->body, declared, uses);
         note_effects(ctx, stmt->otherwise, declared, uses);
     }
@@ -50,27 +42,26 @@ Uses pass_uses(Context *ctx, const Pass *pass)
     EACH (item, nodes) {
         const Expr *node = *item;
         if (node->op == OP_VAR && !map_get(&declared, node->var))
-            PUSH(ctx, uses.vars, node->var);
-        if (node->tensor && !has_tensor(uses.tensors, node->tensor))
+            map_add(ctx, &uses.used, node->var);
+        if (node->tensor && map_add(ctx, &uses.used, node->tensor))
             PUSH(ctx, uses.tensors, node->tensor);
     }
+    map_clear(ctx, &declared);
+    map_clear(ctx, &seen);
     return uses;
 }
 
 bool uses_var(const Uses *uses, const Var *var)
 {
-    EACH (known, uses->vars)
-        if (*known == var)
-            return true;
-    return false;
+    return map_get(&uses->used, var);
 }
 
 bool uses_tensor(const Uses *uses, const Tensor *tensor)
 {
-    return has_tensor(uses->tensors, tensor);
+    return map_get(&uses->used, tensor);
 }
 
 bool uses_for_writing(const Uses *uses, const Tensor *tensor)
 {
-    return has_tensor(uses->written, tensor);
+    return map_get(&uses->written, tensor);
 }

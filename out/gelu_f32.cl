@@ -77,8 +77,7 @@ static inline float4 gelu_f32x4(float4 x)
 
 static inline int4 first_lanes_m32x4(long count)
 {
-    const int clamped = count < 0 ? 0 : count < 4 ? (int)count : 4;
-    return (int4)(0, 1, 2, 3) < (int4)(clamped);
+    return (int4)(0, 1, 2, 3) < (int4)((int)clamp(count, 0L, 4L));
 }
 
 static inline unsigned lane_bits_m32x4(int4 mask)
@@ -155,8 +154,7 @@ static inline float8 gelu_f32x8(float8 x)
 
 static inline int8 first_lanes_m32x8(long count)
 {
-    const int clamped = count < 0 ? 0 : count < 8 ? (int)count : 8;
-    return (int8)(0, 1, 2, 3, 4, 5, 6, 7) < (int8)(clamped);
+    return (int8)(0, 1, 2, 3, 4, 5, 6, 7) < (int8)((int)clamp(count, 0L, 8L));
 }
 
 static inline unsigned lane_bits_m32x8(int8 mask)

@@ -84,6 +84,12 @@ KILN_INLINE int kiln_status(cudaError_t error)
 
 #include <cuda_bf16.h>
 
+#if defined(__CUDA_ARCH__) && !defined(KILN_ARCH)
+#define KILN_ARCH __CUDA_ARCH__
+#elif !defined(KILN_ARCH)
+#define KILN_ARCH 0
+#endif
+
 struct boolx8 {
     bool lane[8];
 };
@@ -203,14 +209,37 @@ static __device__ __forceinline__ f32x8 splat_f32x8(float a)
     return result;
 }
 
+static __device__ __forceinline__ uint32_t round_high_bf16(float a)
+{
+    /* With the lowest bit kept copied to the lowest dropped, a tie carries only if it is odd. */
+    uint32_t bits;
+#ifdef __CUDA_ARCH__
+    asm("shr.b32 %0, %1, 16; lop3.b32 %0, %1, %0, 1, 0xf0 | 0xcc & 0xaa;" : "=r"(bits) : "f"(a));
+#else
+    bits = __float_as_uint(a) | (__float_as_uint(a) >> 16 & 1);
+#endif
+    return a != a ? 0x7fffffffu : bits + 0x7fffu;
+}
+
+static __device__ __forceinline__ uint32_t encode_pair_bf16(float a, float b)
+{
+#if KILN_ARCH >= 800
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(a, b);
+    uint32_t bits;
+    memcpy(&bits, &pair, sizeof bits);
+    return bits;
+#else
+    /* There is no such instruction yet, and the intrinsic has branches. */
+    return __byte_perm(round_high_bf16(a), round_high_bf16(b), 0x7632);
+#endif
+}
+
 static __device__ __forceinline__ void store_aligned_bf16x8(uint16_t *p, f32x8 a)
 {
     uint32_t pairs[8 / 2];
 #pragma unroll
-    for (int k = 0; k < 8 / 2; k++) {
-        const __nv_bfloat162 pair = __floats2bfloat162_rn(a.lane[2 * k], a.lane[2 * k + 1]);
-        memcpy(&pairs[k], &pair, sizeof pair);
-    }
+    for (int k = 0; k < 8 / 2; k++)
+        pairs[k] = encode_pair_bf16(a.lane[2 * k], a.lane[2 * k + 1]);
     uint4 words[8 * sizeof(uint16_t) / sizeof(uint4)];
     memcpy(words, pairs, sizeof words);
 #pragma unroll

@@ -13,6 +13,7 @@ enum { WRONG = 1, MISUSED = 2, NO_DEVICE = 77, COPIED_BYTES = 1 << 30 };
 static const char usage[] =
     "usage: check_device [OPTION...] DEVICE [catalogue|examples|gpu]...\n"
     "  -k NAME   only the kernels whose names start so\n"
+    "  -t TYPE   only those in this type\n"
     "  -n COUNT  a sample of this many from each set\n"
     "  -s SEED   for that sample\n"
     "  -v COUNT  this many more variants of each kernel\n"
@@ -21,21 +22,25 @@ static const char usage[] =
     "  -f FLAGS  for the compiler\n"
     "  -g        inside a captured CUDA graph\n"
     "  -w COUNT  a GPU's schedules, for up to so many workers, on any OpenCL driver\n"
+    "  -m BYTES  with -w, no more local memory than this\n"
     "With no set, it prints the device's copy bandwidth in GB/s.\n";
 
 typedef struct Job {
     Rig rig;
-    const char *device, *prefix;
-    int sample, seed, arch, workers;
+    const char *device, *prefix, *type;
+    int sample, seed, arch, workers, local_bytes;
 } Job;
 
 static bool read_options(Context *ctx, int count, char **words, Job *job)
 {
-    for (int letter; (letter = getopt(count, words, "k:n:s:v:e:a:f:gw:")) != -1;) {
+    for (int letter; (letter = getopt(count, words, "k:t:n:s:v:e:a:f:gw:m:")) != -1;) {
         int number = optarg ? (int)strtol(optarg, NULL, 10) : 0;
         switch (letter) {
         case 'k':
             job->prefix = optarg;
+            break;
+        case 't':
+            job->type = optarg;
             break;
         case 'n':
             job->sample = number;
@@ -62,6 +67,9 @@ static bool read_options(Context *ctx, int count, char **words, Job *job)
             job->workers = number;
             job->rig.has_no_fallback = true;
             break;
+        case 'm':
+            job->local_bytes = number;
+            break;
         default:
             return false;
         }
@@ -84,6 +92,8 @@ static void pick_device(Context *ctx, void *data)
 {
     Job *job = data;
     Device *device = duplicate(ctx, device_pick(ctx, TARGET_COUNT, job->device), sizeof(Device));
+    if (job->local_bytes)
+        device->machine.local_bytes = job->local_bytes;
     if (job->workers)
         device->machine = many_workers(device->machine, job->workers);
     if (job->arch)
@@ -103,6 +113,7 @@ static int check_set(Context *ctx, const Job *job, const char *name)
         if (!same_text(sets[i].name, name))
             continue;
         KernelCases cases = kernel_cases_named(ctx, sets[i].list(ctx), job->prefix);
+        cases = kernel_cases_of_type(ctx, cases, job->type);
         cases = kernel_cases_sample(ctx, cases, job->sample, (uint64_t)job->seed);
         const char *faults = check_kernels(ctx, &job->rig, cases);
         fputs(faults, stderr);

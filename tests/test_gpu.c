@@ -59,10 +59,11 @@ static void tensor_cores_and_copies_work_on_hopper(void **state)
     check("env KILN_SIM_ORDER=reverse", "-DKILN_MAX_BLOCKS=2", "-a 90 sim gpu", 0);
 }
 
-static void tensor_cores_work_on_turing(void **state)
+static void tensor_cores_and_rounding_work_on_turing(void **state)
 {
     (void)state;
     check("env", "-DKILN_ARCH=750", "-a 90 -k matmul -e 20000 sim gpu", 0);
+    check("env", "-DKILN_ARCH=750", "-k every_value sim gpu", 0);
 }
 
 static void the_simulator_is_clean_under_sanitizers(void **state)
@@ -96,8 +97,33 @@ static void kernels_are_right_on_rusticl(void **state)
 {
     (void)state;
     check(RUSTICL, "", "opencl:0 catalogue examples", 5);
-    /* Its kernels take no more workers than this. */
-    check(RUSTICL, "", "-w 32 opencl:0 catalogue examples", 5);
+    /* Its kernels take no more workers than this, and it counts their local memory twice. */
+    check(RUSTICL, "", "-w 32 -m 16384 opencl:0 catalogue examples", 4);
+}
+
+/* Comparisons after widening, in data and in masks; and sums with zero. */
+static void the_faults_of_mesa_22_are_avoided(void **state)
+{
+    (void)state;
+    check(RUSTICL, "", "-k widened opencl:0 examples", 0);
+    check(RUSTICL, "", "-w 32 -k softmax -t f16 opencl:0 examples", 0);
+    check(RUSTICL, "", "-w 32 -k scatter_add opencl:0 examples", 0);
+}
+
+/* Among the duplicate targets of `=`, any one may win. Each report is a line that says what
+ * happened, one that names the kernel, and indented details. */
+static void assert_only_duplicate_targets(const char *log)
+{
+    for (const char *line = log; *line; line += strspn(line, "\n")) {
+        size_t length = strcspn(line, "\n");
+        if (length && *line != '\t') {
+            const char *report = format_text(test_context(), "%.*s", (int)length + 32, line);
+            assert_contains(report, "Write-write data race at global memory");
+            if (!strstr(report, "Kernel: kv_store_"))
+                assert_contains(report, "Kernel: scatter_rows_");
+        }
+        line += length;
+    }
 }
 
 /* Oclgrind exits with 0 whatever it finds, and lacks some operations that its own optimiser makes.
@@ -112,11 +138,11 @@ static void grind(int workers, int local_bytes, int sample)
     put_file(log, "");
     check(format_text(ctx,
                       "oclgrind --data-races --check-api --build-options -cl-opt-disable "
-                      "--max-wgsize %d --local-mem-size %d --log %s",
+                      "--max-errors 1000000 --max-wgsize %d --local-mem-size %d --log %s",
                       workers, local_bytes, log),
           "-DKILN_MAX_BLOCKS=2",
           format_text(ctx, "-w %d -e 20000 opencl:0 catalogue examples", workers), sample);
-    assert_string_equal(get_file(log), "");
+    assert_only_duplicate_targets(get_file(log));
 }
 
 static void oclgrind_finds_nothing_with_small_limits(void **state)
@@ -246,10 +272,11 @@ int main(void)
     support_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(tensor_cores_and_copies_work_on_hopper),
-        cmocka_unit_test(tensor_cores_work_on_turing),
+        cmocka_unit_test(tensor_cores_and_rounding_work_on_turing),
         cmocka_unit_test(the_simulator_is_clean_under_sanitizers),
         cmocka_unit_test(kernels_are_right_on_pocl),
         cmocka_unit_test(kernels_are_right_on_rusticl),
+        cmocka_unit_test(the_faults_of_mesa_22_are_avoided),
         cmocka_unit_test(oclgrind_finds_nothing_with_small_limits),
         cmocka_unit_test(oclgrind_finds_nothing_with_usual_limits),
         cmocka_unit_test(oclgrind_finds_nothing_in_random_kernels),

@@ -88,9 +88,6 @@ static void narrow_activations_take_20_instructions_an_element(void **state)
     Text source = {ctx};
     Names kernels = {0};
     for (int i = 0; i < COUNT_OF(functions) * COUNT_OF(types); i++) {
-        /* Turing has no instruction that rounds to bf16. */
-        if (same_text(arch, "sm_75") && same_text(types[i % 2], "bf16"))
-            continue;
         const char *name = format_text(ctx, "%s_%s", functions[i / 2], types[i % 2]);
         text_format(&source, "export %s = %s with T = %s\n", name, functions[i / 2], types[i % 2]);
         PUSH(ctx, kernels, name);

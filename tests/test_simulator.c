@@ -31,6 +31,10 @@ static const Case cases[] = {
     {"wide_grid", "a grid of 2147483648 x 1 x 1 blocks"},
     {"large_block", "a block of 33 x 32 x 1 threads"},
     {"deep_block", "a block of 1 x 1 x 65 threads"},
+    {"at_bound", "sum 48"},
+    {"past_bound", "97 threads is past the kernel's launch bound of 96"},
+    {"excess_dynamic", "asks for 49153 bytes of shared memory"},
+    {"excess_together", "needs 49156 bytes of shared memory"},
 };
 
 #define SANITIZERS                                                                               \

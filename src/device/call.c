@@ -167,8 +167,10 @@ static _Noreturn void fail_call(Context *ctx, Call call, int status)
                              ? reasons[status]
                              : format_text(ctx, "it returned %d", status);
     const char *detail = call.loaded->explain ? call.loaded->explain() : "";
-    fail(ctx, NOWHERE, "%s failed on %s: %s", binary->set.entries.items[call.entry].name,
-         binary->device->id, *detail ? detail : reason);
+    const char *note = status == STATUS_DEVICE_ERROR ? call.loaded->remarks : NULL;
+    fail_with_note(ctx, NOWHERE, note, "%s failed on %s: %s",
+                   binary->set.entries.items[call.entry].name, binary->device->id,
+                   *detail ? detail : reason);
 }
 
 typedef struct Calling {

@@ -203,9 +203,10 @@ static void load_opencl(Context *ctx, Loaded *loaded)
     if (!program)
         fail(ctx, NOWHERE, "there is no memory for an OpenCL program");
     context_defer(ctx, (void (*)(void *))set_routine(ctx, loaded, "release"), program);
+    loaded->remarks = first_errors(ctx, ((Log)set_routine(ctx, loaded, "log"))(program));
     if (status != 0)
         fail(ctx, NOWHERE, "%s (%s) cannot build the kernels:\n%s", device->id, device->name,
-             first_errors(ctx, ((Log)set_routine(ctx, loaded, "log"))(program)));
+             loaded->remarks);
 
     PUSH(ctx, loaded->before, (Slot){.pointer = program});
     PUSH(ctx, loaded->before, (Slot){.pointer = link->queue});

@@ -20,6 +20,7 @@ struct Loaded {
     Thunk *thunks;                /* one for each entry */
     Slots before, after;          /* the arguments that stand around the kernel's own */
     const char *(*explain)(void); /* why the latest call failed, where the library can say */
+    const char *remarks;          /* what was said when it was loaded; NULL or empty if nothing */
 };
 
 /* One tensor's memory on a device: a copy of `bytes` at `host`, placed `lead` bytes in so that it

@@ -58,7 +58,7 @@ static struct {
     Thread threads[MAX_THREADS];
 
     uint64_t serial; /* counts the blocks of all launches */
-    size_t shared_bytes;
+    size_t shared_bytes, dynamic_bytes;
     Warp warps[MAX_WARPS];
     int warps_passed; /* since the latest barrier */
     int current;
@@ -266,7 +266,7 @@ static inline void refuse_stuck_block()
 static inline void run_block()
 {
     block.serial++;
-    block.shared_bytes = 0;
+    block.shared_bytes = block.dynamic_bytes;
     block.ended = 0;
     for (int warp = 0; warp < block.warp_count; warp++) {
         const int lanes = block.thread_count - warp * warpSize;

@@ -18,7 +18,6 @@
 #define __host__
 #define __constant__
 #define __forceinline__ inline
-#define __launch_bounds__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
 #include "intrinsics.h"

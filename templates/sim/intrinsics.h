@@ -86,6 +86,15 @@ KILN_SIM_DEFINE(unsigned, __umulhi, (unsigned a, unsigned b), static_cast<uint64
 KILN_SIM_DEFINE(int, __ffs, (int x), __builtin_ffs(x))
 KILN_SIM_DEFINE(int, __popc, (unsigned x), __builtin_popcount(x))
 
+static inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selectors)
+{
+    const uint64_t bytes = static_cast<uint64_t>(y) << 32 | x;
+    unsigned result = 0;
+    for (int k = 0; k < 4; k++)
+        result |= static_cast<unsigned>(bytes >> 8 * (selectors >> 4 * k & 7) & 0xff) << 8 * k;
+    return result;
+}
+
 /* For integers. */
 template <typename A, typename B> static inline auto min(A a, B b) -> decltype(a | b)
 {

@@ -37,6 +37,21 @@ struct cudaDeviceProp {
     int major, minor, multiProcessorCount;
 };
 
+/* A macro cannot see the function that follows it, so each bound has a section for its kernels.
+ * The bound must be a plain number, and is enforced if it is a power of two or whole warps. */
+#define __launch_bounds__(...) KILN_SIM_BOUND(__VA_ARGS__, 0)
+#define KILN_SIM_BOUND(threads, ...) __attribute__((section("kiln_bound_" #threads)))
+
+/* clang-format off */
+#define KILN_SIM_EACH_BOUND(X)                                                                \
+    X(1) X(2) X(4) X(8) X(16) X(32) X(64) X(96) X(128) X(160) X(192) X(224) X(256) X(288)     \
+    X(320) X(352) X(384) X(416) X(448) X(480) X(512) X(544) X(576) X(608) X(640) X(672)       \
+    X(704) X(736) X(768) X(800) X(832) X(864) X(896) X(928) X(960) X(992)
+/* clang-format on */
+#define KILN_SIM_ENDS(n) \
+    extern "C" __attribute__((weak)) char __start_kiln_bound_##n[], __stop_kiln_bound_##n[];
+KILN_SIM_EACH_BOUND(KILN_SIM_ENDS)
+
 namespace kiln_sim
 {
 
@@ -53,7 +68,22 @@ static inline bool is_within(dim3 size, dim3 limit)
     return size.x - 1 < limit.x && size.y - 1 < limit.y && size.z - 1 < limit.z;
 }
 
-static inline void check_launch(const cudaLaunchConfig_t &config, size_t parameter_bytes)
+static inline unsigned launch_bound(uintptr_t kernel)
+{
+#define KILN_SIM_ROW(n) {n, __start_kiln_bound_##n, __stop_kiln_bound_##n},
+    static const struct {
+        unsigned threads;
+        const char *start, *end;
+    } sections[] = {KILN_SIM_EACH_BOUND(KILN_SIM_ROW)};
+    for (const auto &section : sections)
+        if (kernel >= reinterpret_cast<uintptr_t>(section.start) &&
+            kernel < reinterpret_cast<uintptr_t>(section.end))
+            return section.threads;
+    return MAX_THREADS;
+}
+
+static inline void check_launch(const cudaLaunchConfig_t &config, unsigned bound,
+                                size_t parameter_bytes)
 {
     const dim3 grid = config.gridDim, size = config.blockDim;
     if (!is_within(grid, {MAX_GRID_WIDTH, MAX_GRID_HEIGHT, MAX_GRID_HEIGHT}))
@@ -64,8 +94,12 @@ static inline void check_launch(const cudaLaunchConfig_t &config, size_t paramet
         refuse_launch("a block of %u x %u x %u threads is empty, or past the limit of %d threads "
                       "and a depth of %u",
                       size.x, size.y, size.z, MAX_THREADS, MAX_BLOCK_DEPTH);
-    else if (config.dynamicSmemBytes)
-        refuse_launch("the simulator has no dynamic shared memory");
+    else if (size.x * size.y * size.z > bound)
+        refuse_launch("a block of %u threads is past the kernel's launch bound of %u",
+                      size.x * size.y * size.z, bound);
+    else if (config.dynamicSmemBytes > SHARED_LIMIT)
+        refuse_launch("the launch asks for %zu bytes of shared memory, and the limit is %zu",
+                      config.dynamicSmemBytes, SHARED_LIMIT);
     else if (parameter_bytes > PARAMETER_LIMIT)
         refuse_launch("the parameters take %zu bytes, and the limit is %zu", parameter_bytes,
                       PARAMETER_LIMIT);
@@ -100,16 +134,18 @@ static inline void run_grid()
         drop_fibers(); /* some of them are part way through the kernel */
 }
 
-__attribute__((noinline, unused)) static cudaError_t
-launch(const cudaLaunchConfig_t &config, void (*kernel)(void *), void *arguments, size_t bytes)
+__attribute__((noinline, unused)) static cudaError_t launch(const cudaLaunchConfig_t &config,
+                                                            unsigned bound, void (*kernel)(void *),
+                                                            void *arguments, size_t bytes)
 {
     pthread_mutex_lock(&launch_lock);
     kiln_sim_message[0] = '\0';
     cudaError_t error = cudaErrorInvalidConfiguration;
-    check_launch(config, bytes);
+    check_launch(config, bound, bytes);
     if (!is_refused()) {
         gridDim = config.gridDim;
         blockDim = config.blockDim;
+        block.dynamic_bytes = config.dynamicSmemBytes;
         block.kernel = kernel;
         block.arguments = arguments;
         run_grid();
@@ -127,7 +163,8 @@ static cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t *config,
 {
     auto call = [=] { kernel(arguments...); };
     auto invoke = [](void *closure) { (*static_cast<decltype(call) *>(closure))(); };
-    return kiln_sim::launch(*config, invoke, &call, (sizeof(Parameters) + ... + 0));
+    const unsigned bound = kiln_sim::launch_bound(reinterpret_cast<uintptr_t>(kernel));
+    return kiln_sim::launch(*config, bound, invoke, &call, (sizeof(Parameters) + ... + 0));
 }
 
 static inline const char *cudaGetErrorString(cudaError_t error)

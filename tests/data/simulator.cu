@@ -163,10 +163,16 @@ static __global__ void shared_overrun(float *y)
     y[0] = place[threadIdx.x];
 }
 
+static __global__ void __launch_bounds__(96, 1) bounded(float *y)
+{
+    y[threadIdx.x] = 1;
+}
+
 static const struct {
     const char *name;
     void (*kernel)(float *);
     dim3 grid, block;
+    size_t dynamic_bytes = 0;
 } cases[] = {
     {"coordinates", coordinates, {2, 3, 2}, {5, 3, 4}},
     {"block_sum", block_sum, 3, 1024},
@@ -191,6 +197,10 @@ static const struct {
     {"wide_grid", race, 0x80000000, 1},
     {"large_block", race, 1, {33, 32}},
     {"deep_block", race, 1, {1, 1, 65}},
+    {"at_bound", bounded, 1, {48, 2}, 48 << 10},
+    {"past_bound", bounded, 1, 97},
+    {"excess_dynamic", bounded, 1, 1, (48 << 10) + 1},
+    {"excess_together", full_shared, 1, 1, 4},
 };
 
 static void run(const char *name, const cudaLaunchConfig_t &config, void (*kernel)(float *))
@@ -215,6 +225,7 @@ int main(int count, char **names)
             cudaLaunchConfig_t config = {};
             config.gridDim = known.grid;
             config.blockDim = known.block;
+            config.dynamicSmemBytes = known.dynamic_bytes;
             if (strcmp(names[i], known.name) == 0)
                 run(known.name, config, known.kernel);
         }

@@ -7,6 +7,7 @@
 
 #define ENGINE "docs/examples/kernels.kiln"
 #define SCIENCE "docs/examples/science.kiln"
+#define CORNERS "tests/data/corners.kiln"
 #define ROWS "M=5,N=77", "M=1,N=1", "M=0,N=3", "M=19,N=3", "M=2,N=20011"
 #define PRODUCTS "M=13,N=37,K=19", "M=1,N=131,K=67", "M=7,N=5,K=0", "M=0,N=9,K=9", "M=9,N=1,K=33"
 #define HEADS "H=2,S=37,L=71", "H=1,S=101,L=5", "H=1,S=1,L=1", "H=1,S=3,L=0"
@@ -40,6 +41,7 @@ static const KernelCase cases[] = {
     {NULL, "bmm", "T=f16", {"B=3,M=9,N=17,K=11", "B=2,M=1,N=70,K=70"}},
     {NULL, "attention", "T=f32 D=24", {HEADS}},
     {NULL, "causal_attention", "T=f16 D=32", {HEADS}},
+    {CORNERS, "widened", "", {"N=131"}},
     {ENGINE, "add_rms_norm", "T=bf16", {"M=5,N=77,ldx=90", "M=2,N=1,ldx=1"}},
     {ENGINE, "kv_store", "T=f32 U=bf16", {"S=5,H=3,D=19,SLOTS=9,ldx=60"}},
     {ENGINE, "paged_decode", "T=bf16 U=bf16 G=4 D=32 PS=8", {"B=3,KH=2,PAGES=11,MAXP=4"}},
@@ -90,6 +92,8 @@ static const KernelCase gpu_cases[] = {
     {NULL, "layer_norm", "T=f16", {"M=19,N=128", "M=3,N=33", "M=2,N=32"}, "keep=1,hold=128"},
     {NULL, "reduce_argmax", "T=f32", {"M=9,N=516", "M=2,N=1023"}, "keep=1,hold=1024"},
     {NULL, "transpose", "T=bf16", {"M=72,N=136"}},
+    {CORNERS, "every_value", "T=f16", {"N=65536"}},
+    {CORNERS, "every_value", "T=bf16", {"N=65536"}},
 };
 
 static void add_table(Context *ctx, KernelCases *list, const KernelCase *table, int count)

@@ -36,6 +36,18 @@ KernelCases kernel_cases_named(Context *ctx, KernelCases cases, const char *pref
     return chosen;
 }
 
+KernelCases kernel_cases_of_type(Context *ctx, KernelCases cases, const char *type)
+{
+    KernelCases chosen = {0};
+    EACH (source, cases) {
+        const char *bound = strstr(source->bindings, "T=");
+        const char *own = bound ? copy_text(ctx, bound + 2, strcspn(bound + 2, " ")) : "f32";
+        if (!type || same_text(own, type))
+            PUSH(ctx, chosen, *source);
+    }
+    return chosen;
+}
+
 KernelCases kernel_cases_sample(Context *ctx, KernelCases cases, int count, uint64_t seed)
 {
     KernelCases chosen = {0};
@@ -122,24 +134,40 @@ static const char *mismatch(Context *ctx, const Device *device, Call call, Entry
     return reference_mismatch(ctx, reference, arguments);
 }
 
-static void check_variant(Context *ctx, const Batch *batch, Call call, const Variant *variant)
+typedef struct Check {
+    const Rig *rig;
+    Call call;
+    const Variant *variant;
+    Config sizes; /* the latest tried */
+} Check;
+
+/* Fails at the first wrong result, or if the call does. */
+static void try_sizes(Context *ctx, void *data)
 {
     static const Setup setups[] = {
         {GUARD_PAGE_AFTER, .poison = true, .fill = FILL_PLAIN, .seed = 1},
         {GUARD_PAGE_BEFORE, .poison = true, .fill = FILL_SPECIAL, .seed = 2}};
-    const Device *device = batch->rig->device;
-    for (const char *const *text = variant->source->sizes; *text; text++) {
-        Config sizes = sizes_of(ctx, variant->entry.kernel, *text);
-        for (int i = 0; i < COUNT_OF(setups) && !is_too_large(batch->rig, sizes); i++) {
-            const char *fault = mismatch(ctx, device, call, variant->entry, sizes, setups[i]);
-            if (!fault)
-                continue;
-            text_format(batch->faults, "%s %s [%s] at %s on %s: %s\n", variant->source->name,
-                        variant->source->bindings, config_text(ctx, variant->entry.config),
-                        config_text(ctx, sizes), device_label(device), fault);
-            return;
+    Check *check = data;
+    EntryPoint entry = check->variant->entry;
+    for (const char *const *text = check->variant->source->sizes; *text; text++) {
+        Config sizes = check->sizes = sizes_of(ctx, entry.kernel, *text);
+        for (int i = 0; i < COUNT_OF(setups) && !is_too_large(check->rig, sizes); i++) {
+            const char *fault =
+                mismatch(ctx, check->rig->device, check->call, entry, sizes, setups[i]);
+            if (fault)
+                fail(ctx, NOWHERE, "%s", fault);
         }
     }
+}
+
+static void check_variant(Context *ctx, const Batch *batch, Call call, const Variant *variant)
+{
+    Check check = {batch->rig, call, variant};
+    if (!context_try(ctx, try_sizes, &check))
+        text_format(batch->faults, "%s %s [%s] at %s on %s: %s\n", variant->source->name,
+                    variant->source->bindings, config_text(ctx, variant->entry.config),
+                    config_text(ctx, check.sizes), device_label(batch->rig->device),
+                    ctx->error.message);
 }
 
 static Variants list_variants(Context *ctx, const Batch *batch)

@@ -21,6 +21,8 @@ KernelCases catalogue_kernel_cases(Context *ctx);
 
 /* Those whose names start with `prefix`, unless that is NULL. */
 KernelCases kernel_cases_named(Context *ctx, KernelCases cases, const char *prefix);
+/* Those in this type, unless it is NULL. A kernel with no type variable counts as f32. */
+KernelCases kernel_cases_of_type(Context *ctx, KernelCases cases, const char *type);
 /* A seeded choice of `count` of them, or all of them for 0. */
 KernelCases kernel_cases_sample(Context *ctx, KernelCases cases, int count, uint64_t seed);
 

@@ -117,11 +117,17 @@ static Expr *without_widening(Expr *expr)
     return widens ? expr->args[0] : expr;
 }
 
-/* C itself widens one operand of index arithmetic where the other has 64 bits. */
-static void drop_implied_widening(const Expr *expr, Choice *choice)
+static bool is_index_sum(const Expr *expr)
 {
-    bool is_sum = expr->is_index && expr->op >= OP_ADD && expr->op <= OP_MUL;
-    if (!is_sum && (expr->op < OP_EQ || expr->op > OP_LE))
+    return expr->is_index && expr->op >= OP_ADD && expr->op <= OP_MUL;
+}
+
+/* C itself widens one operand of index arithmetic where the other has 64 bits. OpenCL's table has
+ * its own way to widen what is compared. */
+static void drop_implied_widening(Printer *printer, const Expr *expr, Choice *choice)
+{
+    bool compares = expr->op >= OP_EQ && expr->op <= OP_LE;
+    if (!is_index_sum(expr) && (!compares || printer->target == TARGET_OPENCL))
         return;
     for (int i = 0; i < 2; i++) {
         Op other = choice->args[i]->op;
@@ -135,7 +141,7 @@ static void drop_implied_widening(const Expr *expr, Choice *choice)
 static const char *arithmetic_text(Printer *printer, Expr *expr, Form form)
 {
     Choice choice = choose_operation(printer->ctx, expr);
-    drop_implied_widening(expr, &choice);
+    drop_implied_widening(printer, expr, &choice);
     Form mask = is_logic(expr) ? form : mask_form_for(printer, expr->type, expr->lanes);
     LiteralStyle style = {.is_bits = expr->op >= OP_AND && expr->op <= OP_XOR,
                           .is_typed = takes_type_from_literal(expr)};
@@ -145,6 +151,10 @@ static const char *arithmetic_text(Printer *printer, Expr *expr, Form form)
         Expr *scalar = arg->op == OP_SPLAT ? arg->args[0] : arg;
         if (scalar->op == OP_CONST && arg->type != TYPE_BOOL)
             args[i] = constant_text(printer, arg, style);
+        else if (printer->target == TARGET_OPENCL && is_index_sum(expr) &&
+                 without_widening(arg) != arg)
+            args[i] =
+                APPLY(printer, "to_term", ((Site){TYPE_I32, 1}), plain_text(printer, arg->args[0]));
         else
             args[i] = form_text(printer, arg, mask);
     }

@@ -49,27 +49,6 @@
 #define KILN_PROFILE_END(name) ((void)0)
 #endif
 
-/* Sizes stay within 2^62. A result beyond that is KILN_OVERFLOW, as is all that follows from it. */
-#define KILN_LIMIT 4611686018427387904.0
-#define KILN_OVERFLOW INT64_MIN
-
-KILN_INLINE int64_t kiln_mul(int64_t a, int64_t b)
-{
-    const bool lost = a == KILN_OVERFLOW || b == KILN_OVERFLOW;
-    return lost || fabs((double)a * (double)b) > KILN_LIMIT ? KILN_OVERFLOW : a * b;
-}
-
-/* Whether a dense tensor can have this shape and element size. */
-KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
-{
-    for (int d = 0; d < rank; d++) {
-        if (shape[d] < 0)
-            return false;
-        bytes = kiln_mul(bytes, shape[d] ? shape[d] : 1);
-    }
-    return bytes != KILN_OVERFLOW;
-}
-
 #if defined(__GNUC__) && defined(__x86_64__)
 #define KILN_X86 1
 /* g++ 12 mistakes the header's deliberately undefined vectors for slips. */
@@ -141,12 +120,12 @@ KILN_INLINE float gelu_distance_f32x1(float x)
 
 KILN_INLINE float normal_root_series_f32x1(float a)
 {
-    float p = a * 3.9062156e-6f + -4.3254066e-5f;
-    p = p * a + -6.548942e-6f;
+    float p = a * 3.9062156e-6f - 4.3254066e-5f;
+    p = p * a - 6.548942e-6f;
     p = p * a + 0.0015570964f;
-    p = p * a + -0.0007079816f;
-    p = p * a + -0.031916123f;
-    p = p * a + -0.091459f;
+    p = p * a - 0.0007079816f;
+    p = p * a - 0.031916123f;
+    p = p * a - 0.091459f;
     p = p * a + 0.91700405f;
     return p;
 }
@@ -540,10 +519,7 @@ static int gelu_f32_dispatch(gelu_f32_args *args)
 
 int gelu_f32(const float *x, float *y, int64_t N)
 {
-    if (N < 0)
-        return KILN_BAD_ARGUMENT;
-    const int64_t x_shape[] = {N};
-    if (!kiln_fits(x_shape, 1, 4))
+    if (N < 0 || N > (INT64_C(1) << 62) / 4)
         return KILN_BAD_ARGUMENT;
     gelu_f32_args args = {x, y, N};
     KILN_PROFILE_BEGIN("gelu_f32");

@@ -34,27 +34,6 @@
 #define KILN_PROFILE_END(name) ((void)0)
 #endif
 
-/* Sizes stay within 2^62. A result beyond that is KILN_OVERFLOW, as is all that follows from it. */
-#define KILN_LIMIT 4611686018427387904.0
-#define KILN_OVERFLOW INT64_MIN
-
-KILN_INLINE int64_t kiln_mul(int64_t a, int64_t b)
-{
-    const bool lost = a == KILN_OVERFLOW || b == KILN_OVERFLOW;
-    return lost || fabs((double)a * (double)b) > KILN_LIMIT ? KILN_OVERFLOW : a * b;
-}
-
-/* Whether a dense tensor can have this shape and element size. */
-KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
-{
-    for (int d = 0; d < rank; d++) {
-        if (shape[d] < 0)
-            return false;
-        bytes = kiln_mul(bytes, shape[d] ? shape[d] : 1);
-    }
-    return bytes != KILN_OVERFLOW;
-}
-
 /* ---- The program ----------------------------------------------------------------------------- */
 
 #include <stdio.h>
@@ -651,16 +630,14 @@ static int gelu_f32_plan_3(gelu_f32_args *args)
 
 static int gelu_f32_choose(gelu_f32_args *args)
 {
-    switch (args->program->is_cpu ? 1 : 0) {
-    case 1:
+    if (args->program->is_cpu) {
         if (args->program->kernels[gelu_f32_kernel_2])
             return gelu_f32_plan_2(args);
         return gelu_f32_plan_3(args);
-    default:
-        if (args->program->kernels[gelu_f32_kernel])
-            return gelu_f32_plan(args);
-        return gelu_f32_plan_3(args);
     }
+    if (args->program->kernels[gelu_f32_kernel])
+        return gelu_f32_plan(args);
+    return gelu_f32_plan_3(args);
 }
 
 /* ---- Entry points ---------------------------------------------------------------------------- */
@@ -671,10 +648,7 @@ int gelu_f32_cl(gelu_f32_cl_program *program, cl_command_queue queue, cl_mem x, 
 {
     if (!program)
         return KILN_BAD_ARGUMENT;
-    if (N < 0)
-        return KILN_BAD_ARGUMENT;
-    const int64_t x_shape[] = {N};
-    if (!kiln_fits(x_shape, 1, 4))
+    if (N < 0 || N > (INT64_C(1) << 62) / 4)
         return KILN_BAD_ARGUMENT;
     gelu_f32_args args = {program, queue, x, x_offset, y, y_offset, N, wait_count, wait_list, done};
     KILN_PROFILE_BEGIN("gelu_f32_cl");

@@ -34,27 +34,6 @@
 #define KILN_PROFILE_END(name) ((void)0)
 #endif
 
-/* Sizes stay within 2^62. A result beyond that is KILN_OVERFLOW, as is all that follows from it. */
-#define KILN_LIMIT 4611686018427387904.0
-#define KILN_OVERFLOW INT64_MIN
-
-KILN_INLINE int64_t kiln_mul(int64_t a, int64_t b)
-{
-    const bool lost = a == KILN_OVERFLOW || b == KILN_OVERFLOW;
-    return lost || fabs((double)a * (double)b) > KILN_LIMIT ? KILN_OVERFLOW : a * b;
-}
-
-/* Whether a dense tensor can have this shape and element size. */
-KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
-{
-    for (int d = 0; d < rank; d++) {
-        if (shape[d] < 0)
-            return false;
-        bytes = kiln_mul(bytes, shape[d] ? shape[d] : 1);
-    }
-    return bytes != KILN_OVERFLOW;
-}
-
 /* A block takes further programs in turn, so no size meets the limit on a grid. */
 #ifndef KILN_MAX_BLOCKS
 #define KILN_MAX_BLOCKS 1048576
@@ -330,7 +309,7 @@ static int gelu_f32_plan_3(gelu_f32_args *args)
 static int gelu_f32_choose(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    if ((N <= 1073741824) && (uintptr_t)args->x % 16 == 0 && (uintptr_t)args->y % 16 == 0)
+    if (N <= 1073741824 && (uintptr_t)args->x % 16 == 0 && (uintptr_t)args->y % 16 == 0)
         return gelu_f32_plan(args);
     if ((uintptr_t)args->x % 16 == 0 && (uintptr_t)args->y % 16 == 0)
         return gelu_f32_plan_2(args);
@@ -341,10 +320,7 @@ static int gelu_f32_choose(gelu_f32_args *args)
 
 int gelu_f32_cuda(const float *x, float *y, int64_t N, cudaStream_t stream)
 {
-    if (N < 0)
-        return KILN_BAD_ARGUMENT;
-    const int64_t x_shape[] = {N};
-    if (!kiln_fits(x_shape, 1, 4))
+    if (N < 0 || N > (INT64_C(1) << 62) / 4)
         return KILN_BAD_ARGUMENT;
     gelu_f32_args args = {x, y, N, stream};
     KILN_PROFILE_BEGIN("gelu_f32_cuda");

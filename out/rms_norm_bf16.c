@@ -197,17 +197,17 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
                 const int64_t j_end = min_i64x1(N, block * 1024 + 1024);
                 int64_t j = block * 1024;
                 for (; j + 4 <= j_end; j += 4) {
-                    const float x0 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j]);
+                    const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
                     sum0 = x0 * x0 + sum0;
-                    const float x1 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 1]);
+                    const float x1 = decode_bf16x1((uint32_t)x[i * N + j + 1]);
                     sum1 = x1 * x1 + sum1;
-                    const float x2 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 2]);
+                    const float x2 = decode_bf16x1((uint32_t)x[i * N + j + 2]);
                     sum2 = x2 * x2 + sum2;
-                    const float x3 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 3]);
+                    const float x3 = decode_bf16x1((uint32_t)x[i * N + j + 3]);
                     sum3 = x3 * x3 + sum3;
                 }
                 for (; j < j_end; j++) {
-                    const float x0 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j]);
+                    const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
                     sum0 = x0 * x0 + sum0;
                 }
                 running += (sum0 + sum1 + (sum2 + sum3));
@@ -215,23 +215,23 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
             const float scale = rsqrt_bf16x1(running / convert0 + eps);
             int64_t j = 0;
             for (; j + 4 <= N; j += 4) {
-                const float x0 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j]);
-                const float weight0 = decode_bf16x1((uint32_t)(int32_t)weight[j]);
-                const float x1 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 1]);
-                const float weight1 = decode_bf16x1((uint32_t)(int32_t)weight[j + 1]);
-                const float x2 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 2]);
-                const float weight2 = decode_bf16x1((uint32_t)(int32_t)weight[j + 2]);
-                const float x3 = decode_bf16x1((uint32_t)(int32_t)x[i * N + j + 3]);
-                const float weight3 = decode_bf16x1((uint32_t)(int32_t)weight[j + 3]);
-                y[i * N + j] = (uint16_t)(int32_t)encode_bf16_f32x1(x0 * scale * weight0);
-                y[i * N + j + 1] = (uint16_t)(int32_t)encode_bf16_f32x1(x1 * scale * weight1);
-                y[i * N + j + 2] = (uint16_t)(int32_t)encode_bf16_f32x1(x2 * scale * weight2);
-                y[i * N + j + 3] = (uint16_t)(int32_t)encode_bf16_f32x1(x3 * scale * weight3);
+                const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
+                const float weight0 = decode_bf16x1((uint32_t)weight[j]);
+                const float x1 = decode_bf16x1((uint32_t)x[i * N + j + 1]);
+                const float weight1 = decode_bf16x1((uint32_t)weight[j + 1]);
+                const float x2 = decode_bf16x1((uint32_t)x[i * N + j + 2]);
+                const float weight2 = decode_bf16x1((uint32_t)weight[j + 2]);
+                const float x3 = decode_bf16x1((uint32_t)x[i * N + j + 3]);
+                const float weight3 = decode_bf16x1((uint32_t)weight[j + 3]);
+                y[i * N + j] = (uint16_t)encode_bf16_f32x1(x0 * scale * weight0);
+                y[i * N + j + 1] = (uint16_t)encode_bf16_f32x1(x1 * scale * weight1);
+                y[i * N + j + 2] = (uint16_t)encode_bf16_f32x1(x2 * scale * weight2);
+                y[i * N + j + 3] = (uint16_t)encode_bf16_f32x1(x3 * scale * weight3);
             }
             for (; j < N; j++) {
-                y[i * N + j] = (uint16_t)(int32_t)encode_bf16_f32x1(
-                    decode_bf16x1((uint32_t)(int32_t)x[i * N + j]) * scale *
-                    decode_bf16x1((uint32_t)(int32_t)weight[j]));
+                y[i * N + j] = (uint16_t)encode_bf16_f32x1(decode_bf16x1((uint32_t)x[i * N + j]) *
+                                                           scale *
+                                                           decode_bf16x1((uint32_t)weight[j]));
             }
         }
     }
@@ -879,11 +879,10 @@ static int rms_norm_bf16_dispatch(rms_norm_bf16_args *args)
 int rms_norm_bf16(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
                   int64_t N)
 {
-    if (M < 0 || N < 0)
+    if (M < 0 || N < 0 || N > (INT64_C(1) << 62) / 2)
         return KILN_BAD_ARGUMENT;
     const int64_t x_shape[] = {M, N};
-    const int64_t weight_shape[] = {N};
-    if (!kiln_fits(x_shape, 2, 2) || !kiln_fits(weight_shape, 1, 2))
+    if (!kiln_fits(x_shape, 2, 2))
         return KILN_BAD_ARGUMENT;
     rms_norm_bf16_args args = {x, weight, eps, y, M, N};
     KILN_PROFILE_BEGIN("rms_norm_bf16");

@@ -138,7 +138,7 @@ static __device__ __forceinline__ f32x8 load_masked_bf16x8(const uint16_t *p, bo
     f32x8 vector;
 #pragma unroll
     for (int k = 0; k < 8; k++)
-        vector.lane[k] = live.lane[k] ? decode_bf16((uint32_t)(int32_t)p[k]) : 0;
+        vector.lane[k] = live.lane[k] ? decode_bf16((uint32_t)p[k]) : 0;
     return vector;
 }
 
@@ -257,7 +257,7 @@ static __device__ __forceinline__ void store_masked_bf16x8(uint16_t *p, boolx8 l
 #pragma unroll
     for (int k = 0; k < 8; k++)
         if (live.lane[k])
-            p[k] = (uint16_t)(int32_t)encode_bf16(a.lane[k]);
+            p[k] = (uint16_t)encode_bf16(a.lane[k]);
 }
 
 static __device__ __forceinline__ void store_aligned_masked_bf16x8(uint16_t *p, boolx8 live,
@@ -293,7 +293,7 @@ static __device__ __forceinline__ f32x8 load_bf16x8(const uint16_t *p)
     f32x8 vector;
 #pragma unroll
     for (int k = 0; k < 8; k++)
-        vector.lane[k] = decode_bf16((uint32_t)(int32_t)p[k]);
+        vector.lane[k] = decode_bf16((uint32_t)p[k]);
     return vector;
 }
 
@@ -301,7 +301,7 @@ static __device__ __forceinline__ void store_bf16x8(uint16_t *p, f32x8 a)
 {
 #pragma unroll
     for (int k = 0; k < 8; k++)
-        p[k] = (uint16_t)(int32_t)encode_bf16(a.lane[k]);
+        p[k] = (uint16_t)encode_bf16(a.lane[k]);
 }
 
 /* split=1,block=256,width=8,keep=1,hold=4096 */
@@ -592,11 +592,10 @@ static int rms_norm_bf16_choose(rms_norm_bf16_args *args)
 int rms_norm_bf16_cuda(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
                        int64_t N, cudaStream_t stream)
 {
-    if (M < 0 || N < 0)
+    if (M < 0 || N < 0 || N > (INT64_C(1) << 62) / 2)
         return KILN_BAD_ARGUMENT;
     const int64_t x_shape[] = {M, N};
-    const int64_t weight_shape[] = {N};
-    if (!kiln_fits(x_shape, 2, 2) || !kiln_fits(weight_shape, 1, 2))
+    if (!kiln_fits(x_shape, 2, 2))
         return KILN_BAD_ARGUMENT;
     rms_norm_bf16_args args = {x, weight, eps, y, M, N, stream};
     KILN_PROFILE_BEGIN("rms_norm_bf16_cuda");

@@ -1,9 +1,10 @@
 /* The command as a user meets it: options, exit codes, WHAT and ARG, and the files written. */
 #include "support/support.h"
 
-#include <jansson.h>
 #include <string.h>
 #include <sys/stat.h>
+
+#include "base/json.h"
 
 #define INTERPRET(...) output_of(KILN("run", "-t", "interp", __VA_ARGS__))
 
@@ -12,19 +13,13 @@ static const char manifest[] =
     "export small = scale with T = f16\n"
     "export triple = scale with T = f32, factor = 3\n";
 
-static void release_json(void *value)
-{
-    json_decref(value);
-}
-
 static json_t *json_of(Captured captured)
 {
     json_error_t error;
     json_t *value = json_loads(output_of(captured), 0, &error);
     if (!value)
         fail_test("not JSON (%s):\n%s", error.text, captured.out);
-    context_defer(test_context(), release_json, value);
-    return value;
+    return json_owned(test_context(), value);
 }
 
 static const char *text_at(const json_t *object, const char *key)

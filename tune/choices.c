@@ -44,7 +44,7 @@ static const Code *current_code(Context *ctx, Finder *finder, const Machine *mac
         return code;
     code = NEW(ctx, Code);
     code->is_legal =
-        variant_code(ctx, finder->kernel, machine, settings_parse(ctx, config), &code->hash);
+        variant_code(ctx, finder->kernel, machine, config_parse(ctx, config), &code->hash);
     if (!code->is_legal)
         code->objection = format_text(ctx, "%s", ctx->error.message);
     map_put_named(ctx, &finder->codes, key, code);
@@ -163,9 +163,9 @@ static Choice choice_of(Context *ctx, const Won *won, const char *config, const 
     return (Choice){
         .device = {problem->device.key, problem->device.family},
         .machine = won->machine,
-        .sizes = settings_parse(ctx, problem->sizes),
+        .sizes = config_parse(ctx, problem->sizes),
         .threads = problem->threads,
-        .config = settings_parse(ctx, config),
+        .config = config_parse(ctx, config),
         .note = format_text(ctx, "%s at %s", reason, problem_size_text(ctx, problem)),
     };
 }

@@ -187,7 +187,7 @@ static void import_line(Context *ctx, void *data)
         fail(ctx, NOWHERE, "this marks a merge conflict; delete the marks and keep both sides");
     if (!object)
         fail(ctx, NOWHERE, "not a measurement in JSON: %s", error.text);
-    context_defer(ctx, release_json, object);
+    json_owned(ctx, object);
     Measurement measurement = measurement_from_json(ctx, object);
     if (!import->kernel || same_text(import->kernel, measurement.problem.kernel))
         database_add(ctx, import->database, &measurement);

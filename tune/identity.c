@@ -101,7 +101,7 @@ DeviceRecord identify_device(Context *ctx, const Device *device)
 {
     /* The limits go along so that `gen` can remake the same code on any other machine. */
     const Machine *machine = &device->machine;
-    Config properties = settings_parse(ctx, device->properties);
+    Config properties = config_parse(ctx, device->properties);
     if (machine->target != TARGET_C) {
         properties = config_with(ctx, properties, "arch", machine->arch);
         properties = config_with(ctx, properties, "max_workers", machine->max_workers);
@@ -130,7 +130,7 @@ Machine problem_machine(Context *ctx, const Problem *problem)
     Target target = index_of(target_names, TARGET_COUNT, problem->target, TARGET_C);
     Isa isa = index_of(isa_names, ISA_COUNT, problem->isa, ISA_PORTABLE);
     Machine machine = machine_default(target, isa);
-    Config properties = settings_parse(ctx, problem->device.properties);
+    Config properties = config_parse(ctx, problem->device.properties);
     if (target != TARGET_C) {
         machine.arch = (int)config_get(properties, "arch", machine.arch);
         machine.max_workers = (int)config_get(properties, "max_workers", machine.max_workers);

@@ -25,25 +25,9 @@ const char *settings_text(Context *ctx, Config settings)
     return settings.count ? config_text(ctx, settings) : "";
 }
 
-/* Not config_parse(), which blames the command line and has no need of negative numbers. */
-Config settings_parse(Context *ctx, const char *text)
-{
-    Config settings = {0};
-    for (const char *at = text; *at;) {
-        size_t length = strcspn(at, "=,");
-        char *end = NULL;
-        int64_t value = at[length] == '=' ? strtoll(at + length + 1, &end, 10) : 0;
-        if (!length || !end || end == at + length + 1 || (*end && *end != ','))
-            fail(ctx, NOWHERE, "'%s' is not a list of NAME=NUMBER", text);
-        PUSH(ctx, settings, (Setting){copy_text(ctx, at, length), value});
-        at = *end ? end + 1 : end;
-    }
-    return settings;
-}
-
 json_t *settings_json(Context *ctx, const char *text)
 {
-    Config settings = settings_parse(ctx, text);
+    Config settings = config_parse(ctx, text);
     json_t *object = json_object();
     EACH (setting, settings)
         json_object_set_new(object, setting->name, json_integer(setting->value));
@@ -65,11 +49,6 @@ const char *time_text(Context *ctx, int64_t time)
     gmtime_r(&seconds, &parts);
     strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%S", &parts);
     return format_text(ctx, "%s.%03dZ", text, (int)(time % 1000));
-}
-
-void release_json(void *value)
-{
-    json_decref(value);
 }
 
 json_t *problem_json(Context *ctx, const Problem *problem)
@@ -248,7 +227,7 @@ Measurement measurement_from_json(Context *ctx, json_t *object)
              version, FORMAT_VERSION);
     Measurement measurement = {.problem = problem_from_json(ctx, object)};
     measurement.config = text_field(ctx, object, "config");
-    settings_parse(ctx, measurement.config);
+    config_parse(ctx, measurement.config);
     measurement.is_default = flag_field(ctx, object, "default");
     measurement.time = time_field(ctx, object);
     measurement.code = code_field(ctx, object);

@@ -2,8 +2,7 @@
 #ifndef KILN_TUNE_MEASUREMENT_H
 #define KILN_TUNE_MEASUREMENT_H
 
-#include <jansson.h>
-
+#include "base/json.h"
 #include "ir/target.h"
 
 /* Of the database's schema and of an export's lines. */
@@ -74,8 +73,7 @@ typedef LIST(Measurement) Measurements;
 /* "M=512,N=4096", sorted by name so that equal settings have equal text. */
 const char *settings_text(Context *ctx, Config settings);
 
-/* The same back again, and as a JSON object. Any configuration's text will do. */
-Config settings_parse(Context *ctx, const char *text);
+/* That, or any configuration's text, as an object. */
 json_t *settings_json(Context *ctx, const char *text);
 
 /* To `digits` significant ones. */
@@ -86,9 +84,6 @@ const char *time_text(Context *ctx, int64_t time);
 
 /* The flags with which JSON keeps a measurement's numbers exactly. */
 #define MEASUREMENT_JSON_FLAGS (JSON_COMPACT | JSON_REAL_PRECISION(15))
-
-/* For context_defer(). */
-void release_json(void *value);
 
 json_t *problem_json(Context *ctx, const Problem *problem);
 json_t *measurement_json(Context *ctx, const Measurement *measurement);

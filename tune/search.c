@@ -59,7 +59,7 @@ static void add_old_winners(Context *ctx, const Task *task, const Search *search
 {
     Ranking winners = database_leaders(ctx, search->database, &task->problem).winners;
     EACH (winner, winners) {
-        Config config = settings_parse(ctx, winner->config);
+        Config config = config_parse(ctx, winner->config);
         uint64_t code;
         if (variant_code(ctx, task->kernel, &task->device->machine, config, &code))
             find_or_add(ctx, variants, by_text,

@@ -1,7 +1,6 @@
 /* The table of options, and the reading of their values. */
 #include "api/options.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,28 +19,9 @@ static _Noreturn void refuse(const OptionUse *use, const char *wanted)
     fail_usage(use->ctx, "%s takes %s, not '%s'", use->option->name, wanted, use->value);
 }
 
-static const char *trimmed(Context *ctx, const char *start, const char *end)
-{
-    while (start < end && isspace((unsigned char)*start))
-        start++;
-    while (start < end && isspace((unsigned char)end[-1]))
-        end--;
-    return copy_text(ctx, start, (size_t)(end - start));
-}
-
-static Names split(Context *ctx, const char *text, char separator)
-{
-    Names parts = {0};
-    for (const char *end; text; text = *end ? end + 1 : NULL) {
-        end = strchrnul(text, separator);
-        PUSH(ctx, parts, trimmed(ctx, text, end));
-    }
-    return parts;
-}
-
 static Binding split_pair(const OptionUse *use, const char *text)
 {
-    Names parts = split(use->ctx, text, '=');
+    Names parts = split_text(use->ctx, text, '=');
     if (parts.count != 2 || !parts.items[0][0] || !parts.items[1][0])
         refuse(use, use->option->value);
     return (Binding){parts.items[0], parts.items[1]};
@@ -85,17 +65,17 @@ static Names type_choices(Context *ctx)
 
 static Names stage_choices(Context *ctx)
 {
-    return split(ctx, "source,tensor,block,loop", ',');
+    return split_text(ctx, "source,tensor,block,loop", ',');
 }
 
 static Names format_choices(Context *ctx)
 {
-    return split(ctx, "jsonl,t4", ',');
+    return split_text(ctx, "jsonl,t4", ',');
 }
 
 static Names framework_choices(Context *ctx)
 {
-    return split(ctx, "torch", ',');
+    return split_text(ctx, "torch", ',');
 }
 
 /* The place of `text` among the option's choices, in any case. */
@@ -113,7 +93,7 @@ static int find_choice(const OptionUse *use, const char *text)
 /* Bit i stands for choice i. */
 static unsigned read_set(const OptionUse *use)
 {
-    Names parts = split(use->ctx, use->value, ',');
+    Names parts = split_text(use->ctx, use->value, ',');
     unsigned bits = 0;
     EACH (part, parts)
         bits |= 1u << find_choice(use, *part);
@@ -179,7 +159,7 @@ static void add_binding(const OptionUse *use, Binding binding)
 
 static void take_bindings(const OptionUse *use)
 {
-    Names pairs = split(use->ctx, use->value, ',');
+    Names pairs = split_text(use->ctx, use->value, ',');
     EACH (pair, pairs)
         add_binding(use, split_pair(use, *pair));
 }
@@ -198,8 +178,8 @@ static void take_shape(const OptionUse *use)
     const char *start = pair.value, *end = start + strlen(start);
     if (*start == '[' && end[-1] == ']')
         start++, end--;
-    const char *dims = trimmed(use->ctx, start, end);
-    Shape shape = {pair.name, dims[0] ? split(use->ctx, dims, ',') : (Names){0}};
+    const char *dims = trim_text(use->ctx, start, (size_t)(end - start));
+    Shape shape = {pair.name, dims[0] ? split_text(use->ctx, dims, ',') : (Names){0}};
     EACH (dim, shape.dims)
         if (!(*dim)[0])
             refuse(use, use->option->value);
@@ -208,7 +188,7 @@ static void take_shape(const OptionUse *use)
 
 static Config read_settings(const OptionUse *use, Config settings)
 {
-    Names pairs = split(use->ctx, use->value, ',');
+    Names pairs = split_text(use->ctx, use->value, ',');
     EACH (text, pairs) {
         Binding pair = split_pair(use, *text);
         int64_t number;
@@ -237,7 +217,7 @@ static void take_transform(const OptionUse *use)
 {
     Transform transform = {(TransformKind)use->option->detail};
     if (use->value)
-        transform.operands = split(use->ctx, use->value, ',');
+        transform.operands = split_text(use->ctx, use->value, ',');
     PUSH(use->ctx, use->options->transforms, transform);
 }
 
@@ -257,7 +237,7 @@ static void take_threads(const OptionUse *use)
 
 static void take_shard(const OptionUse *use)
 {
-    Names parts = split(use->ctx, use->value, '/');
+    Names parts = split_text(use->ctx, use->value, '/');
     if (parts.count != 2)
         refuse(use, use->option->value);
     int shards = use->options->shards = read_integer(use, parts.items[1], 1, MOST_SHARDS);
@@ -307,7 +287,7 @@ static const Option option_table[] = {
 
 OptionList options_named(Context *ctx, const char *names)
 {
-    Names wanted = split(ctx, names, ' ');
+    Names wanted = split_text(ctx, names, ' ');
     OptionList list = {0};
     for (int i = 0; i < COUNT_OF(option_table); i++)
         if (!names || names_have(wanted, option_table[i].name))

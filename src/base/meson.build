@@ -2,6 +2,7 @@ library_sources += files(
   'context.c',
   'encoding.c',
   'file.c',
+  'json.c',
   'map.c',
   'process.c',
   'random.c',

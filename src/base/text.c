@@ -70,6 +70,25 @@ void names_add_once(Context *ctx, Names *names, const char *name)
         PUSH(ctx, *names, name);
 }
 
+const char *trim_text(Context *ctx, const char *text, size_t length)
+{
+    for (; length && isspace((unsigned char)*text); length--)
+        text++;
+    while (length && isspace((unsigned char)text[length - 1]))
+        length--;
+    return copy_text(ctx, text, length);
+}
+
+Names split_text(Context *ctx, const char *text, char separator)
+{
+    Names parts = {0};
+    for (const char *end; text; text = *end ? end + 1 : NULL) {
+        end = strchrnul(text, separator);
+        PUSH(ctx, parts, trim_text(ctx, text, (size_t)(end - text)));
+    }
+    return parts;
+}
+
 const char *join_names(Context *ctx, Names names, const char *separator)
 {
     Text text = {ctx};

@@ -21,6 +21,12 @@ const char *text_string(const Text *text);
 /* Letters, digits and underscores, with no digit first. */
 bool is_identifier(const char *text);
 
+/* A copy with no white space at either end. */
+const char *trim_text(Context *ctx, const char *text, size_t length);
+
+/* The parts between separators, trimmed. Empty ones count; NULL has none. */
+Names split_text(Context *ctx, const char *text, char separator);
+
 bool names_have(Names names, const char *name);
 void names_add_once(Context *ctx, Names *names, const char *name);
 const char *join_names(Context *ctx, Names names, const char *separator);

@@ -2,10 +2,10 @@
 #ifndef KILN_CLI_CLI_H
 #define KILN_CLI_CLI_H
 
-#include <jansson.h>
 #include <stdio.h>
 
 #include "api/bundle.h"
+#include "base/json.h"
 #include "device/device.h"
 
 /* Moves the ARGs from the words to `inputs`. */
@@ -23,9 +23,6 @@ Job resolve_job(Context *ctx, const Options *options);
 
 /* What the WHATs name, as they stand in their source: nothing is bound or checked. */
 Requests resolve_requests(Context *ctx, const Options *options);
-
-/* The one target of -t; TARGET_COUNT if there is only a --device; else C. */
-Target chosen_target(Context *ctx, const Options *options);
 
 /* The device that -t, --device and --isa ask for. */
 const Device *chosen_device(Context *ctx, const Options *options);
@@ -51,10 +48,6 @@ void print_diagnostic(Context *ctx, const Diagnostic *diagnostic);
 
 /* On standard error: "kiln: warning: ...". */
 void warn(const char *format, ...) PRINTF_LIKE(1);
-
-/* Bytes that are not UTF-8, as in a comment saved in Latin-1, become question marks. */
-json_t *json_text(Context *ctx, const char *text);
-json_t *json_names(Context *ctx, Names names);
 
 /* Prints the value on standard output, and releases it. */
 void print_json(Context *ctx, json_t *value);

@@ -65,26 +65,6 @@ void warn(const char *format, ...)
     va_end(arguments);
 }
 
-json_t *json_text(Context *ctx, const char *text)
-{
-    json_t *value = json_string(text);
-    if (value)
-        return value;
-    char *ascii = copy_text(ctx, text, strlen(text));
-    for (char *byte = ascii; *byte; byte++)
-        if ((unsigned char)*byte > 0x7f)
-            *byte = '?';
-    return json_string(ascii);
-}
-
-json_t *json_names(Context *ctx, Names names)
-{
-    json_t *list = json_array();
-    EACH (name, names)
-        json_array_append_new(list, json_text(ctx, *name));
-    return list;
-}
-
 void print_json(Context *ctx, json_t *value)
 {
     if (!value)

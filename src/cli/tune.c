@@ -174,8 +174,7 @@ int command_tune(Context *ctx, const Options *options)
     Campaign campaign = {ctx, options, .tasks = resolve_tasks(ctx, options, bundles)};
     campaign.database = database_open(ctx, path, OPEN_OR_CREATE);
     campaign.columns = terminal_columns();
-    campaign.results = json_array();
-    context_defer(ctx, release_json, campaign.results);
+    campaign.results = json_owned(ctx, json_array());
     tune_tasks(ctx, &campaign, start);
     if (options->json)
         print_json(ctx, json_incref(campaign.results));

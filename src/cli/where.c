@@ -1,7 +1,8 @@
 /* From -t, --device, --isa and --arch to the one device or machine that a command works with. */
 #include "cli/cli.h"
 
-Target chosen_target(Context *ctx, const Options *options)
+/* The one target of -t; TARGET_COUNT if there is only a --device; else C. */
+static Target chosen_target(Context *ctx, const Options *options)
 {
     if (options->interprets)
         fail_usage(ctx, "-t interp is only for kiln run, and stands alone");

@@ -5,8 +5,9 @@ typedef struct Checker {
     Context *ctx;
     Printer *printer;
     Text *out;
-    Map tested; /* expressions whose arithmetic has been tested */
-    Map shapes; /* from an array's values to its name */
+    Map tested;  /* expressions whose arithmetic has been tested */
+    Map shapes;  /* from an array's values to its name */
+    Map bounded; /* tensors that fit if their one size is in bounds */
 } Checker;
 
 static bool can_overflow(const Expr *expr)
@@ -68,6 +69,35 @@ static void test_operands(Checker *checker, Expr *const *exprs, int count)
     refuse_any(checker, conditions);
 }
 
+/* The bytes that each step of `size` adds to a dense tensor whose other dimensions are constants;
+ * 0 for any other tensor. A bound on that size is all the testing that it needs. */
+static int64_t bytes_per_step(Context *ctx, const Tensor *tensor, const Var *size)
+{
+    int64_t bytes = type_info[tensor->type].bytes;
+    int uses = 0;
+    for (int d = 0; d < tensor->rank; d++) {
+        const Expr *dim = tensor->dims[d];
+        if (dim->op == OP_VAR && dim->var == size)
+            uses++;
+        else if (dim->op != OP_CONST || dim->value.integer <= 0 ||
+                 __builtin_mul_overflow(bytes, dim->value.integer, &bytes))
+            return 0;
+    }
+    return uses == 1 && size->low >= 0 && tensor_is_dense(ctx, tensor) ? bytes : 0;
+}
+
+static int64_t most_bytes_per_step(Checker *checker, const Kernel *kernel, const Var *size)
+{
+    int64_t most = 0;
+    EACH (param, kernel->params) {
+        int64_t bytes = param->tensor ? bytes_per_step(checker->ctx, param->tensor, size) : 0;
+        if (bytes)
+            map_put(checker->ctx, &checker->bounded, param->tensor, checker);
+        most = bytes > most ? bytes : most;
+    }
+    return most;
+}
+
 /* The kernel's code may rely on these bounds. */
 static void check_sizes(Checker *checker, const Kernel *kernel)
 {
@@ -80,6 +110,9 @@ static void check_sizes(Checker *checker, const Kernel *kernel)
             PUSH(ctx, conditions, format_text(ctx, "%s < %lld", name, low));
         if (high < INT64_MAX)
             PUSH(ctx, conditions, format_text(ctx, "%s > %lld", name, high));
+        long long bytes = most_bytes_per_step(checker, kernel, *size);
+        if (bytes)
+            PUSH(ctx, conditions, format_text(ctx, "%s > (INT64_C(1) << 62) / %lld", name, bytes));
     }
     refuse_any(checker, conditions);
 }
@@ -127,7 +160,8 @@ static void check_tensors(Checker *checker, const Kernel *kernel)
     Names conditions = {0};
     Map listed = {0};
     EACH (param, kernel->params) {
-        if (!param->tensor || has_constant_layout(param->tensor))
+        if (!param->tensor || has_constant_layout(param->tensor) ||
+            map_get(&checker->bounded, param->tensor))
             continue;
         const char *condition = misfit_condition(checker, param->tensor);
         if (!map_get_named(&listed, condition))

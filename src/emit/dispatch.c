@@ -5,13 +5,13 @@
 #include <string.h>
 
 /* A plan, as its chooser sees it. */
-typedef struct Option {
+typedef struct Candidate {
     const char *function;
     Expr *when;
     Names conditions;
-} Option;
+} Candidate;
 
-typedef LIST(Option) Options;
+typedef LIST(Candidate) Candidates;
 
 typedef struct Dispatcher {
     Context *ctx;
@@ -65,7 +65,7 @@ static const char *define_host_function(Dispatcher *dispatcher, const char *role
                        definition);
 }
 
-static Option add_plan(Dispatcher *dispatcher, const Plan *plan)
+static Candidate add_plan(Dispatcher *dispatcher, const Plan *plan)
 {
     Context *ctx = dispatcher->ctx;
     Unit *unit = dispatcher->unit;
@@ -81,67 +81,68 @@ static Option add_plan(Dispatcher *dispatcher, const Plan *plan)
         PUSH(ctx, sizes, scratch_elements(ctx, *scratch));
     Text body = begin_host_function(dispatcher, sizes);
     unit->backend->add_launches(unit, &body, routine, plan, launches);
-    return (Option){define_host_function(dispatcher, "plan", &body), plan->when,
-                    unit->backend->conditions(ctx, routine, plan, launches)};
+    return (Candidate){define_host_function(dispatcher, "plan", &body), plan->when,
+                       unit->backend->conditions(ctx, routine, plan, launches)};
 }
 
-static bool always_runs(const Option *option)
+static bool always_runs(const Candidate *candidate)
 {
-    return expr_is_int(option->when, 1) && !option->conditions.count;
+    return expr_is_int(candidate->when, 1) && !candidate->conditions.count;
 }
 
-static bool is_covered(Options earlier, const Option *option)
+static bool is_covered(Candidates earlier, const Candidate *candidate)
 {
     EACH (other, earlier)
         if (always_runs(other) ||
-            (other->function == option->function && other->when == option->when &&
-             other->conditions.count == option->conditions.count))
+            (other->function == candidate->function && other->when == candidate->when &&
+             other->conditions.count == candidate->conditions.count))
             return true;
     return false;
 }
 
-static Options add_plans(Dispatcher *dispatcher, Plans plans)
+static Candidates add_plans(Dispatcher *dispatcher, Plans plans)
 {
-    Options options = {0};
+    Candidates candidates = {0};
     EACH (plan, plans) {
-        if (options.count && always_runs(&options.items[options.count - 1]))
+        if (candidates.count && always_runs(&candidates.items[candidates.count - 1]))
             break;
         if (!expr_is_int(plan->when, 0))
-            PUSH(dispatcher->ctx, options, add_plan(dispatcher, plan));
+            PUSH(dispatcher->ctx, candidates, add_plan(dispatcher, plan));
     }
-    return options;
+    return candidates;
 }
 
-static Options joined(Context *ctx, Options first, Options then)
+static Candidates joined(Context *ctx, Candidates first, Candidates then)
 {
-    Options options = {0};
-    EACH (option, first)
-        PUSH(ctx, options, *option);
-    EACH (option, then)
-        if (!is_covered(options, option))
-            PUSH(ctx, options, *option);
-    return options;
+    Candidates candidates = {0};
+    EACH (candidate, first)
+        PUSH(ctx, candidates, *candidate);
+    EACH (candidate, then)
+        if (!is_covered(candidates, candidate))
+            PUSH(ctx, candidates, *candidate);
+    return candidates;
 }
 
-/* The last option is taken untested. */
-static const char *options_text(Dispatcher *dispatcher, Options options, int depth)
+/* The last candidate is taken untested. */
+static const char *candidates_text(Dispatcher *dispatcher, Candidates candidates, int depth)
 {
     Context *ctx = dispatcher->ctx;
     Text out = {ctx};
-    for (int i = 0; i < options.count; i++) {
-        const Option *option = &options.items[i];
-        bool is_last = i == options.count - 1;
+    for (int i = 0; i < candidates.count; i++) {
+        const Candidate *candidate = &candidates.items[i];
+        bool is_last = i == candidates.count - 1;
         Names tests = {0};
-        if (!is_last && !expr_is_int(option->when, 1)) {
+        if (!is_last && !expr_is_int(candidate->when, 1)) {
             Printer *host = dispatcher->unit->host;
-            bool is_alone = !option->conditions.count;
-            PUSH(ctx, tests, (is_alone ? print_expr : print_operand)(host, option->when));
+            Op op = candidate->when->op;
+            bool is_bare = !candidate->conditions.count || (op >= OP_EQ && op <= OP_LE);
+            PUSH(ctx, tests, (is_bare ? print_expr : print_operand)(host, candidate->when));
         }
-        EACH (condition, option->conditions)
+        EACH (condition, candidate->conditions)
             PUSH(ctx, tests, *condition);
         if (!is_last)
             print_line(&out, depth, "if (%s)", join_names(ctx, tests, " && "));
-        print_line(&out, depth + !is_last, "return %s(args);", option->function);
+        print_line(&out, depth + !is_last, "return %s(args);", candidate->function);
     }
     return text_string(&out);
 }
@@ -217,8 +218,6 @@ static const char *add_selection(Dispatcher *dispatcher, Text *out, const Varian
     const char *untuned = "0";
     if (variants->cpu_default)
         untuned = format_text(ctx, "args->program->is_cpu ? %d : 0", variants->cpu_default);
-    if (!variants->tuned.count)
-        return untuned;
 
     Vars sizes = telling_sizes(ctx, dispatcher->routine->kernel, variants);
     unit->most_sizes = sizes.count > unit->most_sizes ? sizes.count : unit->most_sizes;
@@ -242,18 +241,24 @@ static const char *add_selection(Dispatcher *dispatcher, Text *out, const Varian
 }
 
 static void add_cases(Dispatcher *dispatcher, Text *out, const Variants *variants,
-                      const Options *options)
+                      const Candidates *candidates)
 {
     Context *ctx = dispatcher->ctx;
-    const char *usual = options_text(dispatcher, options[0], 2);
+    const char *usual = candidates_text(dispatcher, candidates[0], 2);
     Text cases = {ctx};
     for (int i = 1; i < variants->all.count; i++) {
-        const char *text = options_text(dispatcher, options[i], 2);
+        const char *text = candidates_text(dispatcher, candidates[i], 2);
         if (!same_text(text, usual))
             text_format(&cases, "    case %d:\n%s", i, text);
     }
     if (!cases.length) {
-        text_add(out, options_text(dispatcher, options[0], 1));
+        text_add(out, candidates_text(dispatcher, candidates[0], 1));
+        return;
+    }
+    if (!variants->tuned.count) {
+        text_format(out, "    if (args->program->is_cpu) {\n%s    }\n%s",
+                    candidates_text(dispatcher, candidates[variants->cpu_default], 2),
+                    candidates_text(dispatcher, candidates[0], 1));
         return;
     }
     const char *selection = add_selection(dispatcher, out, variants);
@@ -266,25 +271,25 @@ const char *add_routine(Unit *unit, Section *section, Routine *routine)
     Context *ctx = unit->ctx;
     Dispatcher dispatcher = {ctx, unit, section, routine};
     Variants variants = gather_variants(unit, section, routine);
-    Options *options = NEW_ARRAY(ctx, Options, variants.all.count);
+    Candidates *candidates = NEW_ARRAY(ctx, Candidates, variants.all.count);
     for (int i = 0; i < variants.all.count; i++)
-        options[i] = add_plans(&dispatcher, variants.all.items[i]);
-    Options fallback = add_plans(&dispatcher, variants.fallback);
+        candidates[i] = add_plans(&dispatcher, variants.all.items[i]);
+    Candidates fallback = add_plans(&dispatcher, variants.fallback);
 
     Exprs tests = {0};
     Names functions = {0};
     for (int i = 0; i < variants.all.count; i++) {
-        options[i] = joined(ctx, options[i], fallback);
-        EACH (option, options[i]) {
-            if (option < options[i].items + options[i].count - 1)
-                PUSH(ctx, tests, option->when);
-            if (!functions.count || option->function != functions.items[0])
-                PUSH(ctx, functions, option->function);
+        candidates[i] = joined(ctx, candidates[i], fallback);
+        EACH (candidate, candidates[i]) {
+            if (candidate < candidates[i].items + candidates[i].count - 1)
+                PUSH(ctx, tests, candidate->when);
+            if (!functions.count || candidate->function != functions.items[0])
+                PUSH(ctx, functions, candidate->function);
         }
     }
     if (functions.count == 1)
         return functions.items[0];
     Text body = begin_host_function(&dispatcher, tests);
-    add_cases(&dispatcher, &body, &variants, options);
+    add_cases(&dispatcher, &body, &variants, candidates);
     return define_host_function(&dispatcher, "choose", &body);
 }

@@ -30,8 +30,7 @@ static const Fragment support[] = {
 
 static void add_stack_array(Text *out, Printer *printer, const Tensor *tensor)
 {
-    print_line(out, 1, "KILN_ALIGNED %s %s[%lld];", printer_element_type(printer, tensor->type),
-               printer_tensor_name(printer, tensor), (long long)local_elements(tensor));
+    print_line(out, 1, "KILN_ALIGNED %s;", array_declaration(out->ctx, printer, tensor));
 }
 
 /* Gives the name of the block that holds them. */
@@ -61,9 +60,8 @@ static const char *add_heap_locals(Text *out, Printer *printer, Tensors locals)
 }
 
 /* Gives the name of the block to free, or NULL where they are on the stack. */
-static const char *add_locals(Text *out, Printer *printer, const Pass *pass, const Uses *uses)
+static const char *add_locals(Text *out, Printer *printer, Tensors locals)
 {
-    Tensors locals = used_locals(out->ctx, pass, uses);
     if (total_bytes(locals) > STACK_LOCAL_BYTES)
         return add_heap_locals(out, printer, locals);
     EACH (local, locals)
@@ -92,28 +90,25 @@ static Launch add_task(Unit *unit, Section *section, Routine *routine, const Pla
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
-    printer_begin_function(printer);
-    Pass pass = printer_prepare(printer, lowered);
-    Uses uses = pass_uses(ctx, &pass);
-    Launch launch = {lowered, .inputs = pass_inputs(ctx, routine->kernel, plan, &uses)};
+    Draft draft = begin_pass(ctx, section, routine, plan, lowered);
 
     Text body = {ctx};
     printer_fresh_name(printer, "args");
-    EACH (input, launch.inputs)
-        add_input(&body, printer, routine, plan, &uses, *input);
+    EACH (input, draft.launch.inputs)
+        add_input(&body, printer, routine, plan, &draft.uses, *input);
     const char *context = printer_fresh_name(printer, "context");
     const char *first = printer_fresh_name(printer, "first");
     const char *last = printer_fresh_name(printer, "last");
-    const char *block = add_locals(&body, printer, &pass, &uses);
-    launch.can_fail = block != NULL;
-    routine->has_status |= launch.can_fail;
+    const char *block = add_locals(&body, printer, draft.locals);
+    draft.launch.can_fail = block != NULL;
+    routine->has_status |= draft.launch.can_fail;
 
-    add_program_loop(printer, &body, &pass, &uses, (Geometry){"0", first, last, NULL});
+    add_program_loop(&body, &draft, (Geometry){"0", first, last, NULL});
     if (block)
         print_line(&body, 1, "KILN_FREE(%s);", block);
 
     Text opening = {ctx};
-    if (launch.inputs.count || block)
+    if (draft.launch.inputs.count || block)
         print_line(&opening, 1, "%s *args = (%s *)%s;", routine->args_type, routine->args_type,
                    context);
     else
@@ -125,8 +120,8 @@ static Launch add_task(Unit *unit, Section *section, Routine *routine, const Pla
         .parameters = format_text(ctx, "void *%s, int64_t %s, int64_t %s", context, first, last),
         .body = format_text(ctx, "%s%s", text_string(&opening), text_string(&body)),
     };
-    launch.name = unit_define(unit, routine, &section->passes, definition);
-    return launch;
+    draft.launch.name = unit_define(unit, routine, &section->passes, definition);
+    return draft.launch;
 }
 
 static bool scratch_fits_stack(Context *ctx, const Plan *plan)

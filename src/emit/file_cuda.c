@@ -32,25 +32,20 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
-    printer_begin_function(printer);
-    Pass pass = printer_prepare(printer, lowered);
-    Uses uses = pass_uses(ctx, &pass);
-    Launch launch = {lowered, .inputs = pass_inputs(ctx, routine->kernel, plan, &uses)};
+    Draft draft = begin_pass(ctx, section, routine, plan, lowered);
 
     Names parameters = {0};
-    EACH (input, launch.inputs)
-        PUSH(ctx, parameters, parameter_text(ctx, printer, &uses, *input));
+    EACH (input, draft.launch.inputs)
+        PUSH(ctx, parameters, parameter_text(ctx, printer, &draft.uses, *input));
     const char *programs = printer_fresh_name(printer, "programs");
     PUSH(ctx, parameters, declaration(ctx, "int64_t", programs));
 
     Text body = {ctx};
-    Tensors locals = used_locals(ctx, &pass, &uses);
-    EACH (local, locals)
-        print_line(&body, 1, "__shared__ __align__(64) %s %s[%lld];",
-                   printer_element_type(printer, (*local)->type),
-                   printer_tensor_name(printer, *local), (long long)local_elements(*local));
+    EACH (local, draft.locals)
+        print_line(&body, 1, "__shared__ __align__(64) %s;",
+                   array_declaration(ctx, printer, *local));
     Geometry geometry = {"threadIdx.x", "blockIdx.x", programs, "gridDim.x"};
-    add_program_loop(printer, &body, &pass, &uses, geometry);
+    add_program_loop(&body, &draft, geometry);
 
     /* Without the bound of one block, ptxas spills a few registers to fit one more. */
     const char *linkage = unit->backend->target == TARGET_PTX ? "extern \"C\"" : "static";
@@ -58,12 +53,12 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
         .name = function_name(ctx, section, routine, "kernel"),
         .comment = config_text(ctx, plan->config),
         .head = format_text(ctx, "%s __global__ void __launch_bounds__(%d, 1)\n", linkage,
-                            pass.workers),
+                            draft.pass.workers),
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),
     };
-    launch.name = unit_define(unit, routine, &section->passes, definition);
-    return launch;
+    draft.launch.name = unit_define(unit, routine, &section->passes, definition);
+    return draft.launch;
 }
 
 static const char *launch_text(Unit *unit, const Routine *routine, const Plan *plan,

@@ -60,46 +60,41 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
-    printer_begin_function(printer);
-    Pass pass = printer_prepare(printer, lowered);
-    Uses uses = pass_uses(ctx, &pass);
-    Launch launch = {lowered, .inputs = pass_inputs(ctx, routine->kernel, plan, &uses)};
+    Draft draft = begin_pass(ctx, section, routine, plan, lowered);
 
     Names parameters = {0};
     Text body = {ctx};
-    EACH (input, launch.inputs)
-        add_input(printer, &parameters, &body, &uses, *input);
+    EACH (input, draft.launch.inputs)
+        add_input(printer, &parameters, &body, &draft.uses, *input);
     const char *programs = printer_fresh_name(printer, "programs");
     PUSH(ctx, parameters, declaration(ctx, "long", programs));
-    Tensors locals = used_locals(ctx, &pass, &uses);
-    EACH (local, locals)
-        print_line(&body, 1, "__local %s %s[%lld] __attribute__((aligned(64)));",
-                   printer_element_type(printer, (*local)->type),
-                   printer_tensor_name(printer, *local), (long long)local_elements(*local));
+    EACH (local, draft.locals)
+        print_line(&body, 1, "__local %s __attribute__((aligned(64)));",
+                   array_declaration(ctx, printer, *local));
     Geometry geometry = {"get_local_id(0)", "get_group_id(0)", programs, "get_num_groups(0)"};
-    add_program_loop(printer, &body, &pass, &uses, geometry);
+    add_program_loop(&body, &draft, geometry);
 
     Definition definition = {
         .name = function_name(ctx, section, routine, "kernel"),
         .comment = config_text(ctx, plan->config),
         .head = format_text(ctx, "__kernel __attribute__((reqd_work_group_size(%d, 1, 1)))\nvoid ",
-                            pass.workers),
+                            draft.pass.workers),
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),
     };
-    if (pass.workers > 1 || locals.count)
-        definition.guard =
-            format_text(ctx, "KILN_FITS(%d, %lld)", pass.workers, (long long)total_bytes(locals));
+    if (draft.pass.workers > 1 || draft.locals.count)
+        definition.guard = format_text(ctx, "KILN_FITS(%d, %lld)", draft.pass.workers,
+                                       (long long)total_bytes(draft.locals));
     if (plan->is_for_cpu)
         definition.guard = definition.guard
                                ? format_text(ctx, "KILN_IS_CPU && %s", definition.guard)
                                : "KILN_IS_CPU";
     size_t before = section->passes.length;
-    launch.name = unit_define(unit, routine, &section->passes, definition);
+    draft.launch.name = unit_define(unit, routine, &section->passes, definition);
     if (section->passes.length > before)
         PUSH(ctx, unit->kernels,
-             (DeviceKernel){launch.name, routine, pass.workers, plan->is_for_cpu});
-    return launch;
+             (DeviceKernel){draft.launch.name, routine, draft.pass.workers, plan->is_for_cpu});
+    return draft.launch;
 }
 
 static void add_launch(Unit *unit, Text *out, const Routine *routine, const Plan *plan,

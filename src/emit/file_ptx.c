@@ -1,24 +1,12 @@
 /* The PTX target: the CUDA kernels under plain names, and JSON that says how to launch them. */
-#include "base/encoding.h"
+#include "base/json.h"
 #include "emit/unit.h"
 #include "ir/print.h"
 
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 const Backend ptx_backend = {TARGET_PTX, add_cuda_kernel};
-
-static void release_json(void *json)
-{
-    json_decref(json);
-}
-
-/* File and device names need not be UTF-8, which JSON must be. */
-static json_t *text_json(Context *ctx, const char *text)
-{
-    return json_string(utf8_text(ctx, text));
-}
 
 /* Containers are filled in place, so that the root owns everything should a later step fail. */
 static json_t *add_array(json_t *object, const char *key)
@@ -95,9 +83,9 @@ static void add_plan(Unit *unit, Section *section, Routine *routine, const Plan 
 static void add_choice(Context *ctx, json_t *array, const Tuned *tuned)
 {
     const Choice *choice = tuned->choice;
-    json_t *key = choice->device.key ? text_json(ctx, choice->device.key) : json_null();
+    json_t *key = choice->device.key ? json_text(ctx, choice->device.key) : json_null();
     json_t *object = append(array, json_pack("{so so s{} si}", "device", key, "family",
-                                             text_json(ctx, choice->device.family), "sizes",
+                                             json_text(ctx, choice->device.family), "sizes",
                                              "variant", tuned->variant));
     EACH (size, choice->sizes)
         json_object_set_new(json_object_get(object, "sizes"), size->name,
@@ -106,7 +94,7 @@ static void add_choice(Context *ctx, json_t *array, const Tuned *tuned)
 
 static void add_site(Context *ctx, json_t *array, const CheckSite *site)
 {
-    json_t *object = append(array, json_pack("{so si ss? ss}", "text", text_json(ctx, site->text),
+    json_t *object = append(array, json_pack("{so si ss? ss}", "text", json_text(ctx, site->text),
                                              "line", position_line(site->position), "tensor",
                                              site->tensor, "type", type_name(site->type)));
     json_t *indices = add_array(object, "indices");
@@ -151,7 +139,7 @@ static GeneratedFile json_file(Unit *unit, json_t *root)
     const char *name = file_name(unit, "_ptx.json");
     for (const char *line = banner_text(unit, name); *line; line += strcspn(line, "\n") + 1)
         append(json_object_get(root, "about"),
-               text_json(ctx, copy_text(ctx, line, strcspn(line, "\n"))));
+               json_text(ctx, copy_text(ctx, line, strcspn(line, "\n"))));
     char *text = json_dumps(root, JSON_INDENT(2));
     if (!text)
         fail(ctx, NOWHERE, "out of memory");
@@ -168,7 +156,7 @@ void add_ptx_files(Unit *unit, GeneratedFiles *files)
     int arch = section->machine.arch;
     json_t *root =
         json_pack("{s[] si ss}", "about", "format", 1, "arch", format_text(ctx, "sm_%d", arch));
-    context_defer(ctx, release_json, root);
+    json_owned(ctx, root);
     json_t *entries = add_array(root, "entries");
     EACH (routine, unit->routines)
         add_entry(unit, section, routine, entries);

@@ -68,9 +68,6 @@ typedef LIST(GeneratedFile) GeneratedFiles;
  * where a failed create still gives a program, for its log, unless memory ran out. */
 GeneratedFiles generate_files(Context *ctx, const FileSet *set);
 
-/* "int gelu_f32(const float *x, float *y, int64_t N)", for any target but PTX. */
-const char *generate_signature(Context *ctx, const Kernel *kernel, const char *name, Target target);
-
 /* Of one variant's code, less banner, dispatch and the entry point's name. Fails if `config` is
  * not legal on `machine`. */
 uint64_t generate_hash(Context *ctx, const Kernel *kernel, const Machine *machine, Config config);

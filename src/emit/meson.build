@@ -6,6 +6,7 @@ library_sources += files(
   'file_cuda.c',
   'file_opencl.c',
   'file_ptx.c',
+  'fixed_text.c',
   'generate.c',
   'header.c',
   'pass.c',

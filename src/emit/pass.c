@@ -2,7 +2,7 @@
 #include "emit/unit.h"
 
 /* Rows may be padded, and C has no empty array. */
-int64_t local_elements(const Tensor *local)
+static int64_t local_elements(const Tensor *local)
 {
     int64_t elements = 1;
     for (int d = 0; d < local->rank; d++) {
@@ -25,7 +25,7 @@ int64_t total_bytes(Tensors locals)
     return bytes;
 }
 
-Tensors used_locals(Context *ctx, const Pass *pass, const Uses *uses)
+static Tensors used_locals(Context *ctx, const Pass *pass, const Uses *uses)
 {
     Tensors locals = {0};
     EACH (local, pass->locals)
@@ -42,7 +42,7 @@ int scratch_slot(const Plan *plan, const Tensor *tensor)
     return -1;
 }
 
-Params pass_inputs(Context *ctx, const Kernel *kernel, const Plan *plan, const Uses *uses)
+static Params pass_inputs(Context *ctx, const Kernel *kernel, const Plan *plan, const Uses *uses)
 {
     Params inputs = {0};
     EACH (param, kernel->params)
@@ -57,11 +57,30 @@ Params pass_inputs(Context *ctx, const Kernel *kernel, const Plan *plan, const U
     return inputs;
 }
 
-void add_program_loop(Printer *printer, Text *out, const Pass *pass, const Uses *uses,
-                      Geometry geometry)
+Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Plan *plan,
+                 const Pass *lowered)
+{
+    printer_begin_function(section->printer);
+    Draft draft = {section->printer, printer_prepare(section->printer, lowered)};
+    draft.uses = pass_uses(ctx, &draft.pass);
+    draft.locals = used_locals(ctx, &draft.pass, &draft.uses);
+    draft.launch =
+        (Launch){lowered, .inputs = pass_inputs(ctx, routine->kernel, plan, &draft.uses)};
+    return draft;
+}
+
+const char *array_declaration(Context *ctx, Printer *printer, const Tensor *tensor)
+{
+    return format_text(ctx, "%s %s[%lld]", printer_element_type(printer, tensor->type),
+                       printer_tensor_name(printer, tensor), (long long)local_elements(tensor));
+}
+
+void add_program_loop(Text *out, const Draft *draft, Geometry geometry)
 {
     Context *ctx = out->ctx;
-    if (pass->worker && uses_var(uses, pass->worker))
+    Printer *printer = draft->printer;
+    const Pass *pass = &draft->pass;
+    if (pass->worker && uses_var(&draft->uses, pass->worker))
         print_line(out, 1, "const %s %s = %s;", printer_scalar_type(printer, pass->worker->type),
                    printer_var_name(printer, pass->worker), geometry.worker);
     print_block(printer, out, pass->setup, 1);
@@ -72,7 +91,7 @@ void add_program_loop(Printer *printer, Text *out, const Pass *pass, const Uses 
                printer_scalar_type(printer, pass->program->type), program, geometry.first, program,
                geometry.end, program, advance);
     print_block(printer, out, pass->body, 2);
-    if (pass->workers > 1 && used_locals(ctx, pass, uses).count) {
+    if (pass->workers > 1 && draft->locals.count) {
         /* The next program may not write the locals while a worker still reads them. */
         Block barrier = {0};
         block_add(ctx, &barrier, (Stmt){.kind = STMT_BARRIER});

@@ -89,14 +89,6 @@ const char *signature_text(Context *ctx, const char *name, Fields arguments)
                        parts.count ? join_names(ctx, parts, ", ") : "void");
 }
 
-const char *generate_signature(Context *ctx, const Kernel *kernel, const char *name, Target target)
-{
-    Printer *printer = printer_new(ctx, TARGET_C, ISA_PORTABLE);
-    Fields fields = name_arguments(ctx, printer, kernel, target, name);
-    return signature_text(ctx, format_text(ctx, "%s%s", name, target_suffix(target)),
-                          public_arguments(ctx, kernel, fields));
-}
-
 const Field *routine_field(Context *ctx, const Routine *routine, Param param)
 {
     EACH (field, routine->fields)

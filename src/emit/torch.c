@@ -145,17 +145,12 @@ static int torch_rank(const Tensor *tensor)
     return tensor->rank - is_complex(tensor);
 }
 
-/* The shortest that gives the same value. */
-static const char *real_text(Context *ctx, double real, Type type)
+static const char *float_text(Context *ctx, const Expr *constant)
 {
+    double real = constant->value.real;
     if (!isfinite(real))
         return isnan(real) ? "torch.nan" : real < 0 ? "-torch.inf" : "torch.inf";
-    for (int digits = 6;; digits++) {
-        const char *text = format_text(ctx, "%.*g", digits, real);
-        double back = strtod(text, NULL);
-        if ((type == TYPE_F32 ? (float)back : back) == real)
-            return strpbrk(text, ".e") ? text : format_text(ctx, "%s.0", text);
-    }
+    return value_text(ctx, constant->value, constant->type);
 }
 
 static const char *constant_text(Context *ctx, const Expr *constant)
@@ -163,7 +158,7 @@ static const char *constant_text(Context *ctx, const Expr *constant)
     if (constant->type == TYPE_BOOL)
         return constant->value.integer ? "True" : "False";
     if (type_is_float(constant->type))
-        return real_text(ctx, constant->value.real, constant->type);
+        return float_text(ctx, constant);
     if (constant->type == TYPE_U64)
         return format_text(ctx, "%llu", (unsigned long long)constant->value.bits);
     return format_text(ctx, "%lld", (long long)constant->value.integer);

@@ -45,7 +45,7 @@ typedef struct Unit Unit;
 typedef struct Launch {
     const Pass *pass;
     const char *name;
-    Params inputs;
+    Params inputs; /* parameters in the signature's order, then scratch */
     bool can_fail; /* C: it allocates */
 } Launch;
 
@@ -92,7 +92,6 @@ struct Unit {
 /* unit.c */
 Unit *unit_new(Context *ctx, const FileSet *set, const Backend *backend);
 Section *unit_section(Unit *unit, Isa isa);
-const char *unit_global(Unit *unit, const char *wanted);
 
 /* Adds a function to `out` and gives its name, unless the routine has the same one already. */
 typedef struct Definition {
@@ -105,6 +104,16 @@ typedef struct Definition {
 } Definition;
 
 const char *unit_define(Unit *unit, Routine *routine, Text *out, Definition definition);
+
+const char *declaration(Context *ctx, const char *type, const char *name);
+const char *string_literal(Context *ctx, const char *text, size_t length);
+const char *pointer_type(Context *ctx, const char *element, bool is_written);
+
+/* "gelu_f32_avx2_task", or on a GPU "gelu_f32_kernel". */
+const char *function_name(Context *ctx, const Section *section, const Routine *routine,
+                          const char *role);
+
+/* fixed_text.c */
 
 /* Adds a template and an empty line. `fills` is NULL, or a marker such as "@SET@", its text, and
  * so on to a NULL. */
@@ -123,13 +132,6 @@ void add_host_prologue(Unit *unit, Text *out, const char *header, const Fragment
                        const char *code);
 
 void add_heading(Text *out, const char *title);
-const char *declaration(Context *ctx, const char *type, const char *name);
-const char *string_literal(Context *ctx, const char *text, size_t length);
-const char *pointer_type(Context *ctx, const char *element, bool is_written);
-
-/* "gelu_f32_avx2_task", or on a GPU "gelu_f32_kernel". */
-const char *function_name(Context *ctx, const Section *section, const Routine *routine,
-                          const char *role);
 
 /* signature.c */
 const char *target_suffix(Target target);
@@ -214,23 +216,32 @@ const char *device_rows(Unit *unit);
 Names pointer_conditions(Context *ctx, const Routine *routine, const Plan *plan, Launches launches);
 
 /* pass.c */
-int64_t local_elements(const Tensor *local);
 int64_t local_bytes(const Tensor *local);
 int64_t total_bytes(Tensors locals);
-Tensors used_locals(Context *ctx, const Pass *pass, const Uses *uses);
 int scratch_slot(const Plan *plan, const Tensor *tensor); /* -1 for a parameter */
 
-/* What a pass takes from its caller: parameters in the signature's order, then scratch. */
-Params pass_inputs(Context *ctx, const Kernel *kernel, const Plan *plan, const Uses *uses);
+/* A pass whose function is being printed. */
+typedef struct Draft {
+    Printer *printer;
+    Pass pass; /* as it will print */
+    Uses uses;
+    Tensors locals; /* that it uses */
+    Launch launch;  /* with no name yet */
+} Draft;
 
-/* The target's words for a worker's number and for its programs. With no step, they are adjacent.
- */
+/* Begins a function of the section's printer. */
+Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Plan *plan,
+                 const Pass *lowered);
+
+/* Of an array for a local or for scratch: "float sums[64]". */
+const char *array_declaration(Context *ctx, Printer *printer, const Tensor *tensor);
+
+/* The target's words for a worker's number and for its programs. No step means a step of 1. */
 typedef struct Geometry {
     const char *worker, *first, *end, *step;
 } Geometry;
 
-void add_program_loop(Printer *printer, Text *out, const Pass *pass, const Uses *uses,
-                      Geometry geometry);
+void add_program_loop(Text *out, const Draft *draft, Geometry geometry);
 
 /* file_c.c, file_cuda.c, file_ptx.c and file_opencl.c */
 extern const Backend c_backend, cuda_backend, ptx_backend, opencl_backend;

@@ -5,8 +5,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "tensor/array.h"
-
 typedef enum Level {
     LEVEL_ANY,
     LEVEL_OR,

@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -29,16 +28,14 @@ Machine machine_smallest_opencl(void)
 Config config_parse(Context *ctx, const char *text)
 {
     Config config = {0};
-    for (const char *at = text + strspn(text, ", "); *at; at += strspn(at, ", ")) {
-        size_t length = strcspn(at, "=, ");
-        const char *equals = at + length + strspn(at + length, " ");
+    for (const char *at = text; *at;) {
+        size_t length = strcspn(at, "=,");
         char *end = NULL;
-        errno = 0;
-        int64_t value = *equals == '=' ? strtoll(equals + 1, &end, 10) : 0;
-        if (length == 0 || !end || end == equals + 1 || errno || !strchr(", ", *end))
-            fail_usage(ctx, "'%s' is no configuration: write it like block=4096,tiles=2", text);
-        config = config_with(ctx, config, copy_text(ctx, at, length), value);
-        at = end;
+        int64_t value = at[length] == '=' ? strtoll(at + length + 1, &end, 10) : 0;
+        if (!length || !end || end == at + length + 1 || (*end && *end != ','))
+            fail(ctx, NOWHERE, "'%s' is not a list of NAME=NUMBER", text);
+        PUSH(ctx, config, (Setting){copy_text(ctx, at, length), value});
+        at = *end ? end + 1 : end;
     }
     return config;
 }

@@ -2,7 +2,10 @@
 #include "ir/type.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -226,4 +229,33 @@ Value value_decode(uint64_t bits, Type stored)
     if (type_is_float(stored) && stored != TYPE_F64)
         return (Value){.real = decode_small(bits, small_float(stored))};
     return wrap(bits, stored);
+}
+
+const char *real_text(Context *ctx, double real, Type type, int plain_digits)
+{
+    char digits[40];
+    int decimals = -1;
+    do
+        snprintf(digits, sizeof digits, "%.*e", ++decimals, real);
+    while (decimals < 16 &&
+           (type == TYPE_F32 ? strtof(digits, NULL) : strtod(digits, NULL)) != real);
+    int exponent = (int)strtol(strchr(digits, 'e') + 1, NULL, 10);
+    if (exponent < -4 || exponent >= plain_digits)
+        return format_text(ctx, "%s", digits);
+    return format_text(ctx, "%.*f", decimals > exponent ? decimals - exponent : 1, real);
+}
+
+/* Floats are as Python's repr() has them. */
+const char *value_text(Context *ctx, Value value, Type stored)
+{
+    Type type = type_info[stored].compute;
+    if (type == TYPE_BOOL)
+        return value.integer ? "true" : "false";
+    if (type == TYPE_U64)
+        return format_text(ctx, "%" PRIu64, value.bits);
+    if (!type_is_float(type))
+        return format_text(ctx, "%" PRId64, value.integer);
+    if (!isfinite(value.real))
+        return isnan(value.real) ? "nan" : value.real < 0 ? "-inf" : "inf";
+    return real_text(ctx, value.real, type, 16);
 }

@@ -68,6 +68,14 @@ Value value_convert(Value value, Type from, Type to);
 uint64_t value_encode(Value value, Type stored);
 Value value_decode(uint64_t bits, Type stored);
 
+/* The fewest digits that read back as the same value of the compute type of `stored`: "0.1", "1.0",
+ * "-inf", "7", "true". */
+const char *value_text(Context *ctx, Value value, Type stored);
+
+/* The same of a finite float. It has an exponent if that is below -4, or at least `plain_digits`;
+ * otherwise it has a point. */
+const char *real_text(Context *ctx, double real, Type type, int plain_digits);
+
 /* Of an integer type or bool; for floats, the infinities. */
 Value type_lowest(Type type);
 Value type_highest(Type type);

@@ -112,15 +112,6 @@ Definitions definition_reach(Context *ctx, const Definition *definition)
     return found;
 }
 
-static const char *trimmed(Context *ctx, const char *text, size_t length)
-{
-    for (; length && (*text == ' ' || *text == '\t'); length--)
-        text++;
-    while (length && (text[length - 1] == ' ' || text[length - 1] == '\t'))
-        length--;
-    return copy_text(ctx, text, length);
-}
-
 /* Takes the description from the comment directly above the definition, and a new group and bound
  * from any line `#: Group | bound`. */
 static void read_comments(Context *ctx, const Definition *definition, Entry *entry)
@@ -128,17 +119,17 @@ static void read_comments(Context *ctx, const Definition *definition, Entry *ent
     Names lines = {0};
     const char *rest = source_text(ctx, definition->comments, definition->position.offset);
     for (const char *end; (end = strchr(rest, '\n')); rest = end + 1) {
-        const char *line = trimmed(ctx, rest, (size_t)(end - rest));
+        const char *line = trim_text(ctx, rest, (size_t)(end - rest));
         const char *bar = strchr(line, '|');
         if (line[0] == '#' && line[1] != ':') {
-            PUSH(ctx, lines, trimmed(ctx, line + 1, strlen(line + 1)));
+            PUSH(ctx, lines, trim_text(ctx, line + 1, strlen(line + 1)));
             continue;
         }
         lines.count = 0;
         if (line[0] == '#') {
             entry->group =
-                trimmed(ctx, line + 2, bar ? (size_t)(bar - line - 2) : strlen(line + 2));
-            entry->bound = bar ? trimmed(ctx, bar + 1, strlen(bar + 1)) : "";
+                trim_text(ctx, line + 2, bar ? (size_t)(bar - line - 2) : strlen(line + 2));
+            entry->bound = bar ? trim_text(ctx, bar + 1, strlen(bar + 1)) : "";
         }
     }
     entry->description = join_names(ctx, lines, " ");

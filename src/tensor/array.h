@@ -54,10 +54,6 @@ bool array_is_literal(const char *text);
  * c128 that suits. */
 Array array_parse(Context *ctx, const char *text, Type type);
 
-/* The fewest digits that read back as the same value of the compute type of `stored`: "0.1", "1.0",
- * "-inf", "7", "true". */
-const char *value_text(Context *ctx, Value value, Type stored);
-
 /* A literal that array_parse() reads back exactly, with each innermost list on a line. */
 const char *array_text(Context *ctx, const Array *array);
 

@@ -227,56 +227,18 @@ bool array_is_literal(const char *text)
     return end != text && strchr("jJ+- \t\r\n", *end);
 }
 
-/* Like Python's repr(): a point or an exponent always shows that it is a float. */
-static void add_float(Text *text, double real, Type type)
-{
-    if (!isfinite(real)) {
-        text_add(text, isnan(real) ? "nan" : real < 0 ? "-inf" : "inf");
-        return;
-    }
-    char digits[40];
-    int decimals = -1;
-    do
-        snprintf(digits, sizeof digits, "%.*e", ++decimals, real);
-    while (decimals < 16 &&
-           (type == TYPE_F32 ? strtof(digits, NULL) : strtod(digits, NULL)) != real);
-    int exponent = (int)strtol(strchr(digits, 'e') + 1, NULL, 10);
-    if (exponent < -4 || exponent >= 16)
-        text_add(text, digits);
-    else
-        text_format(text, "%.*f", decimals > exponent ? decimals - exponent : 1, real);
-}
-
-static void add_value(Text *text, Value value, Type stored)
-{
-    Type type = type_info[stored].compute;
-    if (type == TYPE_BOOL)
-        text_add(text, value.integer ? "true" : "false");
-    else if (type_is_float(type))
-        add_float(text, value.real, type);
-    else if (type == TYPE_U64)
-        text_format(text, "%" PRIu64, value.bits);
-    else
-        text_format(text, "%" PRId64, value.integer);
-}
-
-const char *value_text(Context *ctx, Value value, Type stored)
-{
-    Text text = {ctx};
-    add_value(&text, value, stored);
-    return text_string(&text);
-}
-
 static void add_literal_element(Text *text, const Array *array, int64_t index)
 {
     if (type_info[array->type].kind != KIND_COMPLEX) {
-        add_value(text, element_get(array->data, array->type, index), array->type);
+        text_add(text,
+                 value_text(text->ctx, element_get(array->data, array->type, index), array->type));
         return;
     }
     Value im = element_get(array->data, array->type, 2 * index + 1);
-    add_value(text, element_get(array->data, array->type, 2 * index), array->type);
+    text_add(text,
+             value_text(text->ctx, element_get(array->data, array->type, 2 * index), array->type));
     text_add(text, signbit(im.real) && !isnan(im.real) ? "" : "+");
-    add_value(text, im, array->type);
+    text_add(text, value_text(text->ctx, im, array->type));
     text_add(text, "j");
 }
 
@@ -286,7 +248,7 @@ static void add_json_part(Text *text, const Array *array, int64_t index)
     bool is_float = type_info[array->type].kind >= KIND_FLOAT;
     const char *quote = is_float && !isfinite(value.real) ? "\"" : "";
     text_add(text, quote);
-    add_value(text, value, is_float ? TYPE_F64 : array->type);
+    text_add(text, value_text(text->ctx, value, is_float ? TYPE_F64 : array->type));
     text_add(text, quote);
 }
 

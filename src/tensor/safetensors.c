@@ -1,8 +1,8 @@
 /* The safetensors format: the length of a JSON header, that header, and the tensors' bytes. */
 #include <inttypes.h>
-#include <jansson.h>
 #include <string.h>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "tensor/array.h"
 
@@ -16,11 +16,6 @@ static const char *const dtypes[TYPE_COUNT] = {
     [TYPE_U64] = "U64",   [TYPE_F16] = "F16",        [TYPE_BF16] = "BF16",      [TYPE_F32] = "F32",
     [TYPE_F64] = "F64",   [TYPE_F8E4M3] = "F8_E4M3", [TYPE_F8E5M2] = "F8_E5M2", [TYPE_C64] = "C64",
 };
-
-static void release_json(void *json)
-{
-    json_decref(json);
-}
 
 bool is_safetensors(File file)
 {
@@ -45,7 +40,7 @@ static json_t *read_header(Context *ctx, File *file)
                                 JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     if (!header)
         fail(ctx, NOWHERE, "%s: the header is damaged: %s", file->path, error.text);
-    context_defer(ctx, release_json, header);
+    json_owned(ctx, header);
     json_object_del(header, metadata_key);
     file->bytes += sizeof length + length;
     file->length -= sizeof length + length;
@@ -155,8 +150,7 @@ static Arrays widest_first(Context *ctx, Arrays arrays)
 
 static const char *quoted(Context *ctx, const char *path, const char *name)
 {
-    json_t *string = json_string(name);
-    context_defer(ctx, release_json, string);
+    json_t *string = json_owned(ctx, json_string(name));
     size_t length = json_dumpb(string, NULL, 0, JSON_ENCODE_ANY);
     if (length == 0 || same_text(name, metadata_key))
         fail(ctx, NOWHERE, "%s: a tensor cannot be called '%s'", path, name ? name : "");

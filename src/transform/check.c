@@ -7,7 +7,6 @@
 #include "transform/transform.h"
 
 #include "base/text.h"
-#include "tensor/array.h"
 
 enum { MOST_SITES = 256 };
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import search
 from harness.chart import chart
-from harness.measure import Outcome, Session
+from harness.measure import Outcome, Comparison
 from harness.report import machine_text, markdown, outcome_json
 from harness.tools import WORK
 from suites import SUITES
@@ -52,18 +52,18 @@ def save(outcome: Outcome, is_partial: bool) -> None:
 
 def compare(arguments: Sequence[str]) -> int:
     options = parse(arguments)
-    session = Session(re.compile(options.k), None if options.untuned else options.budget)
+    comparison = Comparison(re.compile(options.k), None if options.untuned else options.budget)
     print(machine_text(), end="\n\n", flush=True)
     outcomes = []
     for name in options.suites or SUITES:
-        outcome = session.measure_suite(name)
+        outcome = comparison.measure_suite(name)
         if outcome.rows or outcome.readings:
             print(markdown(outcome), flush=True)
             save(outcome, is_partial=bool(options.k))
             outcomes.append(outcome)
     if not outcomes:
         sys.exit(f"no case matches '{options.k}'")
-    rows = session.rows.values()
+    rows = comparison.rows.values()
     readings = [reading for outcome in outcomes for reading in outcome.readings]
     if any(result.failure for result in [*rows, *readings]):
         return 1

@@ -44,8 +44,7 @@ void put_records(const char *path, const Record *records)
 
 static json_t *kept(json_t *value)
 {
-    context_defer(test_context(), release_json, value);
-    return value;
+    return json_owned(test_context(), value);
 }
 
 json_t *parse_json(const char *text)

@@ -4,9 +4,9 @@
 #include "base/encoding.h"
 #include "emit/printer.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -116,6 +116,16 @@ static Precedence precedence_before(const Text *out)
     return BINDS_LIST;
 }
 
+static bool is_negative_number(const char *text)
+{
+    return text[0] == '-' && isdigit((unsigned char)text[1]) && !strchr(text, ' ');
+}
+
+static bool ends_with_plus(const Text *out)
+{
+    return out->length >= 3 && same_text(out->bytes + out->length - 3, " + ");
+}
+
 void add_operand(Text *out, const char *operand, const char *following)
 {
     int length;
@@ -129,6 +139,10 @@ void add_operand(Text *out, const char *operand, const char *following)
         bool doubles_sign = *operand == '-' && out->length && out->bytes[out->length - 1] == '-';
         is_bare = may_stand_bare(inner, before, true) && may_stand_bare(inner, after, false) &&
                   !doubles_sign;
+    }
+    if (after <= BINDS_SUM && is_negative_number(operand) && ends_with_plus(out)) {
+        out->bytes[out->length - 2] = '-';
+        operand++;
     }
     text_add(out, is_bare ? "" : "(");
     text_add(out, operand);
@@ -148,33 +162,17 @@ const char *call_text(Context *ctx, const char *function, int count, const char 
     return text_string(&text);
 }
 
-/* The fewest digits that read back as the same number, without an exponent where it is modest. */
-static const char *real_text(Context *ctx, double real, bool is_single)
+static const char *float_text(Context *ctx, double real, bool is_single)
 {
     if (!isfinite(real)) {
         const char *name = isnan(real) ? "NAN" : "INFINITY";
         return format_text(ctx, "%s%s%s", real < 0 ? "-" : "", is_single ? "" : "(double)", name);
     }
-    char digits[48];
-    int decimals = 0;
-    for (; decimals < 17; decimals++) {
-        snprintf(digits, sizeof digits, "%.*e", decimals, real);
-        if ((is_single ? strtof(digits, NULL) : strtod(digits, NULL)) == real)
-            break;
-    }
-    char *mark = strchr(digits, 'e');
-    int exponent = (int)strtol(mark + 1, NULL, 10);
-    if (exponent >= -4 && exponent <= 9)
-        snprintf(digits, sizeof digits, "%.*f", decimals > exponent ? decimals - exponent : 1,
-                 real);
-    else
-        snprintf(mark, sizeof digits - (size_t)(mark - digits), "e%d", exponent);
-
-    /* A program that embeds the library may have a locale with a decimal comma. */
-    char *comma = strchr(digits, ',');
-    if (comma)
-        *comma = '.';
-    return format_text(ctx, "%s%s", digits, is_single ? "f" : "");
+    const char *text = real_text(ctx, real, is_single ? TYPE_F32 : TYPE_F64, 10);
+    const char *mark = strchr(text, 'e');
+    if (mark) /* "1e-06" becomes "1e-6" */
+        text = format_text(ctx, "%.*se%ld", (int)(mark - text), text, strtol(mark + 1, NULL, 10));
+    return format_text(ctx, "%s%s", text, is_single ? "f" : "");
 }
 
 static const char *integer_text(Context *ctx, Type type, Value value, LiteralStyle style)
@@ -203,7 +201,7 @@ const char *literal_text(Context *ctx, Type type, Value value, LiteralStyle styl
     if (type == TYPE_BOOL)
         return value.bits ? "true" : "false";
     if (type_is_float(type))
-        return real_text(ctx, value.real, type == TYPE_F32);
+        return float_text(ctx, value.real, type == TYPE_F32);
     return integer_text(ctx, type, value, style);
 }
 

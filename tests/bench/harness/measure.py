@@ -57,7 +57,7 @@ def build_untuned(name: str, cases: Sequence[Case]) -> dict[Case, Future[Library
 
 
 @dataclass
-class Session:
+class Comparison:
     """A case that several suites list is measured once."""
 
     pattern: re.Pattern[str]

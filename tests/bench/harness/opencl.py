@@ -24,7 +24,7 @@ MOST_HANDLES = 32
 OBVIOUS = "obvious kernel"
 
 
-class Session:
+class Driver:
     def __init__(self) -> None:
         self.api = ctypes.CDLL("libOpenCL.so.1")
         self.device = self._find(device("opencl")["name"])
@@ -57,7 +57,7 @@ class Session:
         raise RuntimeError(f"no OpenCL device is called {name}")
 
 
-session = functools.cache(Session)
+driver = functools.cache(Driver)
 
 
 class Buffer:
@@ -65,7 +65,7 @@ class Buffer:
 
     def __init__(self, tensor: torch.Tensor) -> None:
         self._tensor = tensor
-        self._cl = session()
+        self._cl = driver()
         self._extent = (c_size_t(tensor.nbytes), c_void_p(tensor.data_ptr()))
         self.memory = self._cl.create(
             "clCreateBuffer", self._cl.context, CL_MEM_COPY_HOST_PTR, *self._extent
@@ -98,13 +98,13 @@ def enqueuing(
     def repeat(calls: int) -> None:
         for _ in range(calls):
             require_success(enqueue(), name)
-        session().call("clFinish", session().queue)
+        driver().call("clFinish", driver().queue)
 
     return Contender(name, repeat, lambda: [buffer.read() for buffer in problem.results(arguments)])
 
 
 def opencl_contender(name: str, library: Path, symbol: str, problem: Problem) -> Contender:
-    cl, host, program = session(), load(library), c_void_p()
+    cl, host, program = driver(), load(library), c_void_p()
     require_success(host[f"{symbol}_cl_create"](cl.context, cl.device, byref(program)), name)
     arguments = upload(problem)
     values = [part for value in arguments.values() for part in with_offset(value)]
@@ -116,7 +116,7 @@ def obvious_kernel(grid: str, body: str) -> Peer:
     """A work-item for each point of `grid`, such as "[N, M]", whose coordinates are j and i."""
 
     def contenders(problem: Problem) -> list[Contender]:
-        cl = session()
+        cl = driver()
         parameters = ", ".join(
             ("global " if p.is_tensor else "") + p.declaration.replace("*", "*restrict ")
             for p in problem.parameters
@@ -147,6 +147,6 @@ def clblast_matmul(problem: Problem) -> list[Contender]:
     a, b, y = (with_offset(arguments[name]) for name in "aby")
     one, zero = ctypes.c_float(1), ctypes.c_float(0)
     layout = (CLBLAST_ROW_MAJOR, CLBLAST_NO_TRANSPOSE, CLBLAST_NO_TRANSPOSE)
-    operands = (m, n, k, one, *a, k, *b, n, zero, *y, n, byref(session().queue), None)
+    operands = (m, n, k, one, *a, k, *b, n, zero, *y, n, byref(driver().queue), None)
     enqueue = functools.partial(load("libclblast.so.1").CLBlastSgemm, *layout, *operands)
     return [enqueuing("CLBlast", enqueue, problem, arguments)]

@@ -1,0 +1,77 @@
+/* The text that generated files take from templates/, and only as far as their code needs it. */
+#include "base/template.h"
+#include "emit/unit.h"
+
+#include <string.h>
+
+static const Fragment shared_support[] = {
+    {"KILN_OVERFLOW", "c/limit.h"},
+    {"kiln_mul(", "c/multiply.h"},
+    {"kiln_add(", "c/add.h"},
+    {"kiln_fits(", "c/fits.h"},
+    {"kiln_fits_strided(", "c/fits_strided.h"},
+    {"kiln_block_size(", "c/layout.h"},
+    {"kiln_find_device(", "c/choose.h"},
+    {"kiln_report(", "c/report.h"},
+    {0},
+};
+
+void add_template(Text *out, const char *name, const char *const *fills)
+{
+    const char *rest = template_text(out->ctx, name);
+    for (const char *marker = strchr(rest, '@'); marker; marker = strchr(rest, '@')) {
+        const char *const *fill = fills;
+        while (fill && *fill && strncmp(marker, *fill, strlen(*fill)) != 0)
+            fill += 2;
+        if (!fill || !*fill)
+            fail(out->ctx, NOWHERE, "internal: the template '%s' has an unknown marker", name);
+        text_add_bytes(out, rest, (size_t)(marker - rest));
+        text_add(out, fill[1]);
+        rest = marker + strlen(fill[0]);
+    }
+    text_format(out, "%s\n", rest);
+}
+
+const char *template_block(Context *ctx, const char *name, const char *const *fills)
+{
+    Text text = {ctx};
+    add_template(&text, name, fills);
+    return text_string(&text);
+}
+
+static const char *needed_support(Unit *unit, const Fragment *own, const char *code)
+{
+    Context *ctx = unit->ctx;
+    const char *fills[] = {"@DEVICES@", device_rows(unit), "@SIZES@",
+                           format_text(ctx, "%d", unit->most_sizes), NULL};
+    LIST(Fragment) fragments = {0};
+    for (const Fragment *fragment = shared_support; fragment->symbol; fragment++)
+        PUSH(ctx, fragments, *fragment);
+    for (const Fragment *fragment = own; fragment->symbol; fragment++)
+        PUSH(ctx, fragments, *fragment);
+
+    const char *support = "";
+    for (int i = fragments.count - 1; i >= 0; i--) {
+        const Fragment *fragment = &fragments.items[i];
+        if (strstr(code, fragment->symbol) || strstr(support, fragment->symbol))
+            support =
+                format_text(ctx, "%s%s", template_block(ctx, fragment->template, fills), support);
+    }
+    return support;
+}
+
+void add_host_prologue(Unit *unit, Text *out, const char *header, const Fragment *own,
+                       const char *code)
+{
+    text_format(out, "#include \"%s\"\n\n", header);
+    add_template(out, "c/common.h", NULL);
+    text_add(out, needed_support(unit, own, code));
+}
+
+void add_heading(Text *out, const char *title)
+{
+    static const char rule[] = "----------------------------------------------------------------"
+                               "--------------------------------";
+    int length = 100 - (int)strlen("/* ----  */") - (int)strlen(title) - 1;
+    text_format(out, "/* ---- %s %.*s */\n\n", title, length, rule);
+}

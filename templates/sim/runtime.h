@@ -203,6 +203,16 @@ static inline cudaError_t cudaFreeAsync(void *memory, cudaStream_t)
     return cudaSuccess;
 }
 
+template <typename T> static inline cudaError_t cudaMalloc(T **place, size_t bytes)
+{
+    return cudaMallocAsync(place, bytes, nullptr);
+}
+
+static inline cudaError_t cudaFree(void *memory)
+{
+    return cudaFreeAsync(memory, nullptr);
+}
+
 static inline cudaError_t cudaMemcpyAsync(void *target, const void *source, size_t bytes,
                                           cudaMemcpyKind, cudaStream_t = nullptr)
 {
@@ -210,10 +220,27 @@ static inline cudaError_t cudaMemcpyAsync(void *target, const void *source, size
     return cudaSuccess;
 }
 
+static inline cudaError_t cudaMemcpy(void *target, const void *source, size_t bytes,
+                                     cudaMemcpyKind kind)
+{
+    return cudaMemcpyAsync(target, source, bytes, kind);
+}
+
 static inline cudaError_t cudaMemsetAsync(void *target, int value, size_t bytes,
                                           cudaStream_t = nullptr)
 {
     memset(target, value, bytes);
+    return cudaSuccess;
+}
+
+static inline cudaError_t cudaStreamCreate(cudaStream_t *stream)
+{
+    *stream = nullptr;
+    return cudaSuccess;
+}
+
+static inline cudaError_t cudaStreamDestroy(cudaStream_t)
+{
     return cudaSuccess;
 }
 

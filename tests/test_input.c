@@ -282,12 +282,19 @@ static void paths_may_hold_anything(void **state)
 {
     (void)state;
     static const char directory[] = "a b;'c\"$(d)`e`";
-    assert_int_equal(mkdir(directory, 0700), 0);
+    assert_int_equal(mkdir(directory, 0700) | mkdir("lr=0.1", 0700), 0);
     const char *source = FORMAT("%s/my f.kiln", directory);
     put_file(source, "fn f(x) = x + 1");
     const char *setting = FORMAT("TMPDIR=%s", directory);
     assert_string_equal(output_of(CAPTURE("env", setting, kiln_path(), "run", source, "[1]")),
                         "[2.0]\n");
+    assert_refused(GENERATE(source, "--depfile", "no/f.d", "-o", "no"), 1, "cannot name");
+
+    /* Neither of these is NAME=VALUE. */
+    put_file("lr=0.1/f.kiln", get_file(source));
+    output_of(INTERPRET("neg", "[1]", "-o", "lr=0.1/x.npy"));
+    assert_string_equal(output_of(INTERPRET("lr=0.1/f.kiln", "lr=0.1/x.npy")), "[0.0]\n");
+
     /* It must be refused before nvcc runs, so any program will stand for that. */
     assert_refused(
         CAPTURE("env", setting, "NVCC=false", kiln_path(), "gen", source, "-t", "ptx", "-o", "no"),
@@ -305,10 +312,12 @@ static void the_wrong_kind_of_file_is_named(void **state)
         {"kiln run neg empty.npy", "empty.npy: the file is empty"},
         {"kiln gen neg -o empty.npy/no", "empty.npy/no: Not a directory"},
         {"kiln run -t interp neg 1 >&-", "cannot write to standard output"},
+        {"kiln run neg 1 <&- >&-", "cannot write to standard output"},
     };
     output_of(SHELL("mkdir folder.kiln folder.npy && touch empty.kiln empty.npy"));
     for (int i = 0; i < COUNT_OF(slips); i++)
         assert_refused(SHELL(slips[i][0]), 1, slips[i][1]);
+    assert_refused(KILN("db", "export", "-o", "-"), 2, "/dev/stdout");
     assert_false(has_file("no"));
 }
 

@@ -9,10 +9,10 @@
 
 static void add_make_path(Text *text, const char *path)
 {
-    if (strpbrk(path, "\t\n\r\\"))
+    if (strpbrk(path, "\t\n\r\\;|"))
         fail(text->ctx, NOWHERE,
-             "a dependency file cannot name '%s': build tools disagree on a path with a tab, a "
-             "line break or a backslash",
+             "a dependency file cannot name '%s': build tools misread a path with a tab, a line "
+             "break, a backslash, ';' or '|'",
              path);
     for (const char *c = path; *c; c++)
         text_format(text, "%s%c", *c == '$' ? "$" : strchr(" #:", *c) ? "\\" : "", *c);

@@ -16,13 +16,17 @@ typedef struct Input {
 
 typedef LIST(Input) Inputs;
 
-/* Of the NAME in NAME=VALUE, or 0. */
+/* Of the NAME in NAME=VALUE, or 0. A path such as lr=0.1/x.npy only looks like that. */
 static size_t name_length(const char *word)
 {
     size_t length = 0;
     while (isalnum((unsigned char)word[length]) || word[length] == '_')
         length++;
-    return word[length] == '=' ? length : 0;
+    if (word[length] != '=')
+        return 0;
+    const char *value = word + length + 1;
+    bool is_path = file_exists(word) && !array_is_literal(value) && !file_exists(value);
+    return is_path ? 0 : length;
 }
 
 /* After the first WHAT, a word that is neither a name nor a .kiln file can only be an ARG. */

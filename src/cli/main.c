@@ -1,8 +1,10 @@
 /* Picks the command, prints its help or runs it, and gives the exit code. */
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "cli/commands.h"
 
@@ -61,6 +63,8 @@ static bool asks_for_help(Names arguments)
 static int run_command(Context *ctx, const Command *command, Names arguments)
 {
     const char *taker = format_text(ctx, "kiln %s", command->name);
+    if (names_have(arguments, "-"))
+        fail_usage(ctx, "'-' does not stand for a stream here: write /dev/stdin or /dev/stdout");
     Options options = options_parse(ctx, taker, command->options, arguments);
     if (!command->operands[0] && options.words.count)
         fail_usage(ctx, "%s does not take '%s'", taker, options.words.items[0]);
@@ -99,12 +103,24 @@ static void invoke(Context *ctx, void *data)
         fail(ctx, NOWHERE, "cannot write to standard output: %s", strerror(errno));
 }
 
+/* A closed stream's number would go to the next file opened, and so would what is printed. What
+ * takes its place is read-only, so that printing still fails. */
+static void fill_closed_streams(void)
+{
+    int descriptor;
+    do
+        descriptor = open("/dev/null", O_RDONLY);
+    while (descriptor >= 0 && descriptor <= STDERR_FILENO);
+    close(descriptor);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 2) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
+    fill_closed_streams();
     /* A write past the limit on file sizes then fails like any other, and is undone. */
     signal(SIGXFSZ, SIG_IGN);
     Context *ctx = context_create();

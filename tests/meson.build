@@ -77,6 +77,7 @@ support = static_library(
   'support/kernel_cases.c',
   'support/kernel_checks.c',
   'support/language.c',
+  'support/manual.c',
   'support/sections.c',
   'support/support.c',
   dependencies: [core_dep, cmocka],

@@ -676,14 +676,12 @@ KILN_INLINE KILN_AVX512 int64_t min_i64x1_avx512(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-KILN_INLINE KILN_AVX512 __m512i load_u16x16(const uint16_t *p)
+KILN_INLINE KILN_AVX512 __m512 load_bf16x16(const uint16_t *p)
 {
-    return _mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)p));
-}
-
-KILN_INLINE KILN_AVX512 __m512 decode_bf16x16(__m512i a)
-{
-    return _mm512_castsi512_ps(_mm512_slli_epi32(a, 16));
+    const __m512i items = _mm512_castsi256_si512(_mm256_loadu_si256((const __m256i *)p));
+    const __m512i to_high_halves = _mm512_slli_epi32(
+        _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), 16);
+    return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, to_high_halves, items));
 }
 
 KILN_INLINE KILN_AVX512 __mmask16 first_lanes_m32x16(int64_t count)
@@ -694,6 +692,11 @@ KILN_INLINE KILN_AVX512 __mmask16 first_lanes_m32x16(int64_t count)
 KILN_INLINE KILN_AVX512 __m512i load_masked_u16x16(const uint16_t *p, __mmask16 live)
 {
     return _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(live, p));
+}
+
+KILN_INLINE KILN_AVX512 __m512 decode_bf16x16(__m512i a)
+{
+    return _mm512_castsi512_ps(_mm512_slli_epi32(a, 16));
 }
 
 KILN_INLINE KILN_AVX512 __m512 load_masked_bf16x16(const uint16_t *p, __mmask16 live)
@@ -731,29 +734,27 @@ KILN_INLINE KILN_AVX512 float rsqrt_bf16x1_avx512(float x)
     return 1.0f / sqrt_f32x1_avx512(x);
 }
 
-KILN_INLINE KILN_AVX512 __m512i splat_u32x16(uint32_t a)
+KILN_INLINE KILN_AVX512 __m256i pack_bf16x16(__m512 a)
 {
-    return _mm512_set1_epi32((int32_t)a);
-}
-
-KILN_INLINE KILN_AVX512 __m512i encode_bf16_f32x16(__m512 x)
-{
-    const __m512i bits = _mm512_castps_si512(x);
-    const __m512i part = _mm512_add_epi32(
-        _mm512_add_epi32(bits, splat_u32x16(32767u)),
-        _mm512_and_si512(_mm512_srli_epi32(bits, 16), splat_u32x16(1u)));
-    return _mm512_mask_blend_epi32(_mm512_cmp_ps_mask(x, x, _CMP_NEQ_UQ),
-                                   _mm512_srli_epi32(part, 16), splat_u32x16(65535u));
+    /* A NaN becomes 0xffff0000. With the last kept bit copied to bit 0, a tie rounds to even. */
+    const __m512 marker = _mm512_castsi512_ps(_mm512_set1_epi32(-0x10000));
+    const __m512i unless_nan = _mm512_set1_epi32(0x11111100);
+    const __m512i bits = _mm512_castps_si512(_mm512_fixupimm_ps(marker, a, unless_nan, 0));
+    const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
+    const __m512i rounded = _mm512_add_epi32(_mm512_or_si512(bits, odd), _mm512_set1_epi32(0x7fff));
+    const __m512i high_halves = _mm512_zextsi256_si512(
+        _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31));
+    return _mm512_castsi512_si256(_mm512_permutexvar_epi16(high_halves, rounded));
 }
 
 KILN_INLINE KILN_AVX512 void store_bf16x16(uint16_t *p, __m512 a)
 {
-    _mm256_storeu_si256((__m256i *)p, _mm512_cvtepi32_epi16(encode_bf16_f32x16(a)));
+    _mm256_storeu_si256((__m256i *)p, pack_bf16x16(a));
 }
 
 KILN_INLINE KILN_AVX512 void store_masked_bf16x16(uint16_t *p, __mmask16 live, __m512 a)
 {
-    _mm256_mask_storeu_epi16(p, live, _mm512_cvtepi32_epi16(encode_bf16_f32x16(a)));
+    _mm256_mask_storeu_epi16(p, live, pack_bf16x16(a));
 }
 
 /* split=1,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1 */
@@ -781,17 +782,17 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
                 const int64_t j_end = min_i64x1_avx512(N, block * 16384 + 16384);
                 int64_t j = block * 16384;
                 for (; j + 64 <= j_end; j += 64) {
-                    const __m512 x0 = decode_bf16x16(load_u16x16(x + i * N + j));
+                    const __m512 x0 = load_bf16x16(x + i * N + j);
                     sum0 = _mm512_fmadd_ps(x0, x0, sum0);
-                    const __m512 x1 = decode_bf16x16(load_u16x16(x + i * N + j + 16));
+                    const __m512 x1 = load_bf16x16(x + i * N + j + 16);
                     sum1 = _mm512_fmadd_ps(x1, x1, sum1);
-                    const __m512 x2 = decode_bf16x16(load_u16x16(x + i * N + j + 32));
+                    const __m512 x2 = load_bf16x16(x + i * N + j + 32);
                     sum2 = _mm512_fmadd_ps(x2, x2, sum2);
-                    const __m512 x3 = decode_bf16x16(load_u16x16(x + i * N + j + 48));
+                    const __m512 x3 = load_bf16x16(x + i * N + j + 48);
                     sum3 = _mm512_fmadd_ps(x3, x3, sum3);
                 }
                 for (; j + 16 <= j_end; j += 16) {
-                    const __m512 x0 = decode_bf16x16(load_u16x16(x + i * N + j));
+                    const __m512 x0 = load_bf16x16(x + i * N + j);
                     sum0 = _mm512_fmadd_ps(x0, x0, sum0);
                 }
                 for (; j < j_end; j += 16) {
@@ -810,14 +811,14 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
                 __builtin_prefetch(x + i * N + j + N + 32);
                 __builtin_prefetch(y + i * N + j + N);
                 __builtin_prefetch(y + i * N + j + N + 32);
-                const __m512 x0 = decode_bf16x16(load_u16x16(x + i * N + j));
-                const __m512 weight0 = decode_bf16x16(load_u16x16(weight + j));
-                const __m512 x1 = decode_bf16x16(load_u16x16(x + i * N + j + 16));
-                const __m512 weight1 = decode_bf16x16(load_u16x16(weight + j + 16));
-                const __m512 x2 = decode_bf16x16(load_u16x16(x + i * N + j + 32));
-                const __m512 weight2 = decode_bf16x16(load_u16x16(weight + j + 32));
-                const __m512 x3 = decode_bf16x16(load_u16x16(x + i * N + j + 48));
-                const __m512 weight3 = decode_bf16x16(load_u16x16(weight + j + 48));
+                const __m512 x0 = load_bf16x16(x + i * N + j);
+                const __m512 weight0 = load_bf16x16(weight + j);
+                const __m512 x1 = load_bf16x16(x + i * N + j + 16);
+                const __m512 weight1 = load_bf16x16(weight + j + 16);
+                const __m512 x2 = load_bf16x16(x + i * N + j + 32);
+                const __m512 weight2 = load_bf16x16(weight + j + 32);
+                const __m512 x3 = load_bf16x16(x + i * N + j + 48);
+                const __m512 weight3 = load_bf16x16(weight + j + 48);
                 store_bf16x16(y + i * N + j,
                               _mm512_mul_ps(_mm512_mul_ps(x0, _mm512_set1_ps(scale)), weight0));
                 store_bf16x16(y + i * N + j + 16,
@@ -830,10 +831,8 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
             for (; j + 16 <= N; j += 16) {
                 store_bf16x16(
                     y + i * N + j,
-                    _mm512_mul_ps(
-                        _mm512_mul_ps(decode_bf16x16(load_u16x16(x + i * N + j)),
-                                      _mm512_set1_ps(scale)),
-                        decode_bf16x16(load_u16x16(weight + j))));
+                    _mm512_mul_ps(_mm512_mul_ps(load_bf16x16(x + i * N + j), _mm512_set1_ps(scale)),
+                                  load_bf16x16(weight + j)));
             }
             for (; j < N; j += 16) {
                 const __mmask16 live = first_lanes_m32x16(N - j);

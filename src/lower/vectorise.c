@@ -2,8 +2,9 @@
  * both ways are taken under masks, and a costly way is skipped if no lane takes it. */
 #include "lower/vectorise.h"
 
-/* In simple instructions: a branch up to this cost is cheaper to run than to test for. */
-enum { CHEAP_BRANCH = 12, LOOP_COST = 1000 };
+/* In simple instructions: a branch up to this cost is cheaper to run than to test for. The test
+ * for a rare one is never mispredicted. */
+enum { CHEAP_BRANCH = 12, CHEAP_RARE_BRANCH = 4, LOOP_COST = 1000 };
 
 typedef struct Local {
     int depth; /* how many varying conditions its declaration stands under */
@@ -100,9 +101,9 @@ static int block_cost(Context *ctx, Block block, int limit)
     return cost;
 }
 
-static bool is_cheap(Context *ctx, Block block)
+static bool is_cheap(Context *ctx, Block block, int limit)
 {
-    return block_cost(ctx, block, CHEAP_BRANCH) <= CHEAP_BRANCH;
+    return block_cost(ctx, block, limit) <= limit;
 }
 
 static bool has_open_loop(Block block)
@@ -282,7 +283,8 @@ static void convert_return(Vectoriser *v, Place place, const Stmt *stmt)
 
 static void convert_branch(Vectoriser *v, Place place, Block body, bool is_rare)
 {
-    if (is_cheap(v->ctx, body)) {
+    int limit = is_rare && !has_stmt(body, STMT_RETURN) ? CHEAP_RARE_BRANCH : CHEAP_BRANCH;
+    if (is_cheap(v->ctx, body, limit)) {
         convert_block(v, place, body);
         return;
     }
@@ -389,8 +391,9 @@ static bool returns_in_some_lanes(Vectoriser *v, const Stmt *stmt)
 /* Its return will stand in the same block as itself, and so can declare the result. */
 static bool is_cheap_exit(Vectoriser *v, const Stmt *stmt)
 {
-    return stmt->kind == STMT_IF && control_varies(v, stmt) && is_cheap(v->ctx, stmt->body) &&
-           stmt->body.count == 1 && stmt->body.items[0]->kind == STMT_RETURN;
+    return stmt->kind == STMT_IF && control_varies(v, stmt) &&
+           is_cheap(v->ctx, stmt->body, CHEAP_BRANCH) && stmt->body.count == 1 &&
+           stmt->body.items[0]->kind == STMT_RETURN;
 }
 
 static void convert_block(Vectoriser *v, Place place, Block block)

@@ -141,7 +141,7 @@ SCREEN(leaky_relu, a > 0 ? a : 0.375 * a)
 SCREEN(real_angle, isnan(a) ? a : signbit(a) ? M_PI : 0)
 SCREEN(exponent, isnormal(a) ? logb(a) + 1 : 0)
 SCREEN(mantissa, frexp(a, &(int){0}))
-SCREEN(fraction, copysign(a - trunc(a), a))
+SCREEN(fraction, modf(a, &(double){0}))
 
 /* ---- Hard operands ---- */
 

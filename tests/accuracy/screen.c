@@ -2,7 +2,7 @@
  *
  * The true values are estimated in double precision. Where a cubic through four of them also meets
  * three others, it serves for the inputs between. Should it still be wrong there, right results are
- * not dismissed, which only costs time. */
+ * not dismissed, which only costs time. For an exact function it must meet them exactly. */
 #include "screen.h"
 
 #include <math.h>
@@ -56,11 +56,12 @@ static inline double unit_at(Unit unit, double x, double estimate)
 
 /* ---- Estimating ---- */
 
-static void estimate_each(const float *inputs, int count, double (*function)(double), double *out)
-{
-    for (int i = 0; i < count; i++)
-        out[i] = function(inputs[i]);
-}
+/* One result of the subject, and the error in its unit that an estimate may have. */
+typedef struct Curve {
+    double (*function)(double);
+    Unit unit;
+    double allowed;
+} Curve;
 
 /* In Newton's form: each term is a divided difference, and t counts inputs. */
 typedef struct Cubic {
@@ -103,8 +104,7 @@ VECTORISED static void fill_constant(double value, int count, double *out)
 
 /* Refuses a piece with a zero, whose sign matters. The nodes are uneven, so as not to keep step
  * with a period. */
-static bool interpolate(const Subject *subject, const float *inputs, int count, double worst,
-                        double *out)
+static bool interpolate(const Curve *curve, const float *inputs, int count, double *out)
 {
     static const double places[] = {0, 0.26, 0.73, 1, 0.11, 0.51, 0.9};
     int rows[COUNT_OF(places)];
@@ -112,7 +112,7 @@ static bool interpolate(const Subject *subject, const float *inputs, int count, 
     bool is_constant = true;
     for (int k = 0; k < COUNT_OF(places); k++) {
         rows[k] = (int)(places[k] * (count - 1));
-        values[k] = subject->screen(inputs[rows[k]]);
+        values[k] = curve->function(inputs[rows[k]]);
         is_constant &= values[k] == values[0] || (isnan(values[k]) && isnan(values[0]));
     }
     if (is_constant) {
@@ -121,24 +121,25 @@ static bool interpolate(const Subject *subject, const float *inputs, int count, 
     }
     Cubic cubic = cubic_through(rows, values);
     for (int k = 0; k < COUNT_OF(places); k++) {
-        double allowed = doubt * worst * unit_at(units[subject->bound], inputs[rows[k]], values[k]);
+        double allowed = curve->allowed * unit_at(curve->unit, inputs[rows[k]], values[k]);
         bool has_same_sign = values[k] * copysign(1, values[0]) > 0;
-        if (!has_same_sign || !(fabs(cubic_at(&cubic, rows[k]) - values[k]) < allowed))
+        if (!has_same_sign || !isfinite(allowed) ||
+            !(fabs(cubic_at(&cubic, rows[k]) - values[k]) <= allowed))
             return false;
     }
     fill_cubic(cubic, count, out);
     return true;
 }
 
-static void estimate_piece(const Subject *subject, const float *inputs, int count, double worst,
-                           double *out)
+static void estimate_piece(const Curve *curve, const float *inputs, int count, double *out)
 {
     if (count < SHORTEST_PIECE) {
-        estimate_each(inputs, count, subject->screen, out);
-    } else if (!interpolate(subject, inputs, count, worst, out)) {
+        for (int i = 0; i < count; i++)
+            out[i] = curve->function(inputs[i]);
+    } else if (!interpolate(curve, inputs, count, out)) {
         int part = count / 4;
         for (int start = 0; start < count; start += part)
-            estimate_piece(subject, inputs + start, part, worst, out + start);
+            estimate_piece(curve, inputs + start, part, out + start);
     }
 }
 
@@ -188,14 +189,14 @@ void screen_prepare(Screen *screen, const float *inputs, double worst)
 {
     const Subject *subject = screen->subject;
     screen->inputs = inputs;
-    if (subject->bound == BOUND_EXACT || !isfinite(inputs[0]))
-        estimate_each(inputs, RUN, subject->screen, screen->estimates[0]);
-    else if (subject->wave && fabsf(inputs[0]) >= FIRST_WAVE)
+    Curve curve = {subject->screen, units[subject->bound], doubt * worst};
+    if (subject->wave && fabsf(inputs[0]) >= FIRST_WAVE && isfinite(inputs[0]))
         estimate_wave(screen);
     else
-        estimate_piece(subject, inputs, RUN, worst, screen->estimates[0]);
-    if (subject->second_screen)
-        estimate_each(inputs, RUN, subject->second_screen, screen->estimates[1]);
+        estimate_piece(&curve, inputs, RUN, screen->estimates[0]);
+    curve.function = subject->second_screen;
+    if (curve.function)
+        estimate_piece(&curve, inputs, RUN, screen->estimates[1]);
     set_slack(screen, worst * (1 - 4 * doubt));
 }
 

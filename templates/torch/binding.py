@@ -65,6 +65,7 @@ class _Kernel(typing.NamedTuple):
 
 
 _KERNELS: dict[str, _Kernel] = {}
+_MUTATING: list[typing.Any] = []
 
 
 # ---- Building ----
@@ -113,6 +114,8 @@ def _library(name: str, arch: str | None) -> ctypes.CDLL:
     root = os.environ.get("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache"
     library = pathlib.Path(root, "kiln", "torch", f"{name}-{digest.hexdigest()[:24]}.so")
     if not library.exists():
+        if arch and any(mark in f"{source}{library}" for mark in '"$`\\'):
+            raise RuntimeError(f"nvcc's shell would misread the path {source} or {library}")
         library.parent.mkdir(parents=True, exist_ok=True)
         with library.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -346,11 +349,17 @@ def _run(kernel: _Kernel, arguments: typing.Sequence[typing.Any]) -> typing.Any:
 
 
 def _call(op: typing.Any, *arguments: typing.Any) -> typing.Any:
-    """PyTorch would take a custom op's forward derivative for zero, and say nothing."""
-    unpack = torch.autograd.forward_ad.unpack_dual
+    """Refuses the derivatives that PyTorch would get wrong for a custom op, and say nothing."""
     for argument in arguments:
-        if isinstance(argument, torch.Tensor) and unpack(argument).tangent is not None:
+        if not isinstance(argument, torch.Tensor):
+            continue
+        if torch.autograd.forward_ad.unpack_dual(argument).tangent is not None:
             raise NotImplementedError("kiln's ops have no forward-mode derivative")
+        if argument.requires_grad and torch.is_grad_enabled() and op in _MUTATING:
+            raise RuntimeError(
+                "an op that writes in place has no derivative, but an argument requires grad;"
+                " call it under torch.no_grad()"
+            )
     return op(*arguments)
 
 
@@ -428,6 +437,8 @@ def _register(kernel: _Kernel) -> None:
         mutates_args=[param.name for param in _tensors(kernel, "inout")],
         schema=kernel.schema,
     )
+    if _tensors(kernel, "inout"):
+        _MUTATING.append(op)
     op.register_fake(lambda *arguments: _results(kernel, _prepare(kernel, arguments)))
     if kernel.vjp:
         _register_autograd(kernel, _KERNELS[kernel.vjp])

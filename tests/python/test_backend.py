@@ -1,5 +1,8 @@
 """kiln_torch on cases made by hand, against eager PyTorch."""
 
+import copy
+import pathlib
+import re
 import subprocess
 
 import kiln_torch
@@ -60,7 +63,28 @@ def channels(x, index):
     return F.batch_norm(x, x[0, :, 0], x[1, :, 0].exp(), x[2, :, 0], x[2, :, 1])
 
 
-CASES = [views, negative_indices, constants, where_the_numbers_differ, rows, channels]
+def masks(x, index):
+    rows, columns = x.clone(), x.clone()
+    rows[x[..., 0] > 0] = x[0, 0]
+    columns[:, index < 0] = x[:, :2] * 2
+    return rows + columns + x.masked_scatter(x[0] > 0, x.flip(0))
+
+
+def in_order(x, index):
+    targets = (index % 2)[:, None].expand(3, 4, 5)
+    extremes = x.scatter_reduce(1, targets, x * 2, "amax", include_self=False)
+    return x.repeat(2, 1, 1).flatten().cumsum(0)[-60:].view_as(x) + extremes.cumprod(1)
+
+
+def rotations(x, index):
+    turned = torch.complex(x, x.flip(1)).conj() * torch.polar(x.abs(), x * 2)
+    return turned.square().conj().imag
+
+
+CASES = [
+    *(views, negative_indices, constants, where_the_numbers_differ),
+    *(rows, channels, masks, in_order, rotations),
+]
 
 
 def operands():
@@ -114,7 +138,7 @@ def test_backend_updates_in_place():
 
 
 def ragged(x):
-    return torch.cat([x[1:].softmax(1), x[-1:] / x.shape[0]]).reshape(-1) + 1
+    return torch.cat([x[1:].softmax(1), x[-1:].cumsum(1) / x.shape[0] ** 0.5]).reshape(-1) + 1
 
 
 def test_source_with_dynamic_sizes(tmp_path):
@@ -150,6 +174,49 @@ def test_gradients():
     inputs = [torch.randn(4, 5, requires_grad=True), torch.randn(5, 3, requires_grad=True)]
     found = torch.autograd.grad(compiled(loss)[0](*inputs), inputs)
     assert_close(found, torch.autograd.grad(loss(*inputs), inputs))
+
+
+def attention(q, k, v):
+    hidden = torch.zeros(5, 5).index_fill(0, torch.tensor(2), -torch.inf)
+    causal = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+    masked = F.scaled_dot_product_attention(q, k, v, hidden, scale=0.7, enable_gqa=True)
+    return causal.view(-1) * masked.view(-1)
+
+
+def test_gradients_of_attention():
+    inputs = [torch.randn(1, heads, 5, 8, requires_grad=True) for heads in (4, 2, 2)]
+    results = compiled(attention)[0](*inputs), attention(*inputs)
+    assert_close(*results)
+    assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in results))
+
+
+def test_a_whole_training_step():
+    def step(model, x):
+        model(x).square().mean().backward()
+
+    layers = torch.nn.Linear(5, 6), torch.nn.BatchNorm1d(6), torch.nn.SiLU()
+    found = torch.nn.Sequential(*layers)
+    expected, x = copy.deepcopy(found), torch.randn(4, 5)
+    function, report = compiled(step)
+    function(found, x)
+    step(expected, x)
+    assert_close(found.state_dict(), expected.state_dict())
+    assert_close(*([p.grad for p in model.parameters()] for model in (found, expected)))
+    assert not report.untranslated
+
+
+def test_a_kernel_that_is_too_large_is_halved():
+    def chain(x):
+        for _ in range(60):
+            x = torch.polygamma(1, x + 1)
+        return x
+
+    x = torch.rand(1, dtype=torch.float64)
+    command = ["kiln", "show", "--stage", "tensor", "-e", kiln_torch.to_source(chain, x)]
+    assert "too large" in subprocess.run(command, capture_output=True, text=True).stderr
+    function, report = compiled(chain)
+    assert_close(function(x), chain(x))
+    assert len(report.kernels) > 1 and not report.untranslated
 
 
 def sorting(x):
@@ -193,6 +260,11 @@ def test_a_missing_command_is_an_error(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Exception, match="cannot run kiln"):
         compiled(sorting)[0](torch.randn(5))
+
+
+def test_only_public_interfaces_of_pytorch_are_used():
+    for path in pathlib.Path(kiln_torch.__file__).parent.rglob("*.py"):
+        assert not re.search(r"torch(\.\w+)*\._[a-z]", path.read_text()), path
 
 
 def test_gpt2_gives_eagers_logits():

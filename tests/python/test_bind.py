@@ -2,11 +2,16 @@
 
 import ast
 import builtins
+import contextlib
+import ctypes
 import importlib.util
 import os
+import pathlib
 import platform
+import shutil
 import subprocess
 import sys
+import types
 
 import pytest
 import torch
@@ -122,6 +127,15 @@ def test_inout_may_overlap_an_input(k):
     assert_close(x, expected)
 
 
+def test_inout_does_not_lose_a_gradient_silently(k):
+    x, by = torch.zeros(3, 4), torch.ones(4, requires_grad=True)
+    with pytest.raises(RuntimeError, match="writes in place has no derivative"):
+        k.shift_f32(x, by)
+    with torch.no_grad():
+        k.shift_f32(x, by)
+    assert_close(x, torch.ones(3, 4))
+
+
 def test_autograd(k):
     assert torch.autograd.gradcheck(k.norm_f64, (doubles(3, 4), doubles(4), 0.1))
     x, scale = torch.randn(7, requires_grad=True), torch.tensor(2.0, requires_grad=True)
@@ -201,6 +215,12 @@ def test_one_graph_serves_every_size(k, backend):
         assert_close(x, shifted)
 
 
+def test_a_compiled_graph_has_gradients(k):
+    x, weight = doubles(3, 4), doubles(4)
+    functions = torch.compile(k.norm_f64, fullgraph=True, backend="aot_eager"), norm
+    assert_close(*(torch.autograd.grad(f(x, weight).sum(), (x, weight)) for f in functions))
+
+
 def test_errors_name_the_argument(k):
     x, weight = doubles(3, 4), doubles(4)
     with pytest.raises(TypeError, match=r"'weight' must be torch\.float64, not torch\.float32"):
@@ -224,6 +244,59 @@ def test_cuda_uses_the_current_stream(k):
     with torch.cuda.stream(torch.cuda.Stream()):
         x, weight = doubles(512, 300).cuda(), doubles(300).cuda()
         assert_close(k.norm_f64(x, weight), norm(x, weight))
+
+
+STREAM = 0x7F0012345678
+SIMULATOR = pathlib.Path(__file__).parents[2] / "templates" / "sim"
+SPY = """
+#include <cuda_runtime.h>
+cudaStream_t last_stream;
+#define cudaLaunchKernelEx(config, ...) \\
+    (last_stream = (config)->stream, cudaLaunchKernelEx(config, __VA_ARGS__))
+"""
+
+
+def as_if_on_a_gpu(op, directory, monkeypatch, stream):
+    """A binding that sends the CPU's tensors down its CUDA path."""
+    assert generate(directory, op, "-t", "cuda").returncode == 0
+    module = load(directory / f"{op}_f32_torch.py")
+    launch, device = module._launch, torch.device("cuda", 0)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(directory))
+    monkeypatch.setattr(module, "_launch", lambda kernel, _, given: launch(kernel, device, given))
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 6))
+    monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
+    current = types.SimpleNamespace(cuda_stream=stream)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda: current)
+    return module
+
+
+def test_the_cuda_path_on_the_simulator(tmp_path, monkeypatch):
+    nvcc, spy = tmp_path / "nvcc", tmp_path / "spy.h"
+    spy.write_text(SPY)
+    nvcc.write_text(
+        '#!/bin/sh\n[ "$1" = -arch=sm_86 ] && shift 4 &&\n'
+        f'c++ -x c++ -std=c++17 -nostdinc++ -shared -I "{SIMULATOR}" -include "{spy}" "$@"\n'
+    )
+    nvcc.chmod(0o755)
+    monkeypatch.setenv("NVCC", str(nvcc))
+    module = as_if_on_a_gpu("rms_norm", tmp_path, monkeypatch, STREAM)
+    x, weight = torch.randn(37, 5, requires_grad=True), torch.randn(37, requires_grad=True)
+    results = module.rms_norm_f32(x.T, weight, 0.1), norm(x.T, weight, 0.1)
+    assert_close(*results)
+    assert_close(*(torch.autograd.grad(y.sin().sum(), (x, weight)) for y in results))
+    library = module._library("rms_norm_f32", "sm_86")
+    assert ctypes.c_void_p.in_dll(library, "last_stream").value == STREAM
+
+
+@pytest.mark.skipif(
+    torch.cuda.is_available()
+    or not (shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")),
+    reason="needs nvcc and no CUDA device",
+)
+def test_what_nvcc_builds_loads_and_reports_no_device(tmp_path, monkeypatch):
+    module = as_if_on_a_gpu("neg", tmp_path, monkeypatch, 0)
+    with pytest.raises(RuntimeError, match="cannot run on this device"):
+        module.neg_f32(torch.ones(2))
 
 
 def test_processes_share_one_build(tmp_path):

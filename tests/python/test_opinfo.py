@@ -1,15 +1,18 @@
 """PyTorch's own sample inputs for the covered ops, through the back end and against eager.
 
 Each op gets one seeded sample. KILN_SEED picks others, KILN_SAMPLES=N takes N for each op, and
-KILN_FULL=1 takes every one in every type. `pytest -s` shows the counts.
+KILN_FULL=1 takes every one in every type. KILN_TEST='pattern*' keeps the samples so named.
+`pytest -s` shows the counts.
 """
 
 import collections
+import fnmatch
 import os
 import random
 from dataclasses import dataclass
 
 import kiln_torch
+import pytest
 import torch
 from torch.fx.experimental.proxy_tensor import make_fx
 from torch.testing._internal.common_methods_invocations import op_db
@@ -23,36 +26,36 @@ OPS = """
     lgamma log log10 log1p log2 logical_and logical_not logical_or logical_xor lt masked_fill
     maximum minimum mul nan_to_num ne neg nextafter polygamma pow reciprocal remainder round rsqrt
     rsub sigmoid sign signbit sin sinh sqrt square sub tan tanh trunc where xlogy
+    conj fmax fmin imag polar real
 
     bessel_j0 bessel_j1 spherical_bessel_j0 i0e i1 i1e modified_bessel_i0 modified_bessel_i1 ndtri
     xlog1py zeta chebyshev_polynomial_t chebyshev_polynomial_u hermite_polynomial_h
-    hermite_polynomial_he laguerre_polynomial_l legendre_polynomial_p
+    hermite_polynomial_he laguerre_polynomial_l legendre_polynomial_p chebyshev_polynomial_v
+    chebyshev_polynomial_w shifted_chebyshev_polynomial_t shifted_chebyshev_polynomial_u
+    shifted_chebyshev_polynomial_v shifted_chebyshev_polynomial_w
 
     elu gelu hardsigmoid hardswish hardtanh leaky_relu mish prelu relu selu silu softplus
 
-    bool byte double float half int long arange full full_like ones_like zeros_like
+    bfloat16 bool byte double float half int long arange full full_like ones_like zeros_like
 
     cat chunk clone constant_pad_nd diagonal expand flatten flip movedim narrow permute repeat
     reshape roll select select_scatter slice slice_scatter split squeeze stack t transpose tril triu
-    unbind unfold unsqueeze view
+    unbind unfold unsqueeze view diagonal_scatter pad view_as_complex view_as_real
 
-    embedding gather index_add index_put index_select scatter scatter_add
+    embedding gather index_add index_put index_select scatter scatter_add scatter_reduce
+    index_reduce masked_scatter __getitem__
 
     all amax amin any argmax argmin cumsum logsumexp max mean min prod std sum var var_mean
-    softmax log_softmax layer_norm rms_norm group_norm
+    softmax log_softmax layer_norm rms_norm group_norm batch_norm instance_norm cumprod
 
-    addmm bmm linear matmul mm
+    addmm bmm linear matmul mm scaled_dot_product_attention
 """
 # The only reasons for which part of a sample may stay in PyTorch.
-LEFT_TO_PYTORCH = (
-    "aten.scatter.reduce",
-    "aten.scatter.value_reduce",
-    "aten.embedding_renorm",
-    "aten.index_put.default: indexing by a mask",
-)
-TYPES = (torch.float32, torch.int64, torch.bfloat16, torch.uint8)
+LEFT_TO_PYTORCH = ("aten.embedding_renorm",)
+TYPES = (torch.float32, torch.int64, torch.bfloat16, torch.uint8, torch.bool)
+OF_COMPLEX_NUMBERS = "abs add angle conj div eq exp imag log mul ne neg real sqrt sub view_as_real"
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 3e-2}
-BATCH = 40
+BATCH = 80
 
 
 @dataclass
@@ -77,10 +80,19 @@ def own_copy(leaf):
     return leaf.detach() if torch.is_tensor(leaf) else leaf
 
 
+def is_comparable(info, given):
+    """Dropout is random, and torch.compile gives no back end a read through a mask."""
+    kinds = [getattr(leaf, "dtype", None) for leaf in tree_flatten(given.args)[0]]
+    reads_by_mask = info.name == "__getitem__" and torch.bool in kinds
+    return not (given.kwargs.get("dropout_p") or reads_by_mask)
+
+
 def samples_of(info, dtype):
     for place, given in enumerate(info.sample_inputs("cpu", dtype)):
         arguments = tree_map(own_copy, (given.input, given.args, given.kwargs))
-        yield Sample(f"{info.full_name} {dtype} #{place}", info.op, arguments)
+        name = f"{info.full_name} {dtype} #{place}"
+        if fnmatch.fnmatch(name, os.environ.get("KILN_TEST", "*")) and is_comparable(info, given):
+            yield Sample(name, info.op, arguments)
 
 
 def chosen_samples():
@@ -90,15 +102,21 @@ def chosen_samples():
         if info.name.removeprefix("special.").removeprefix("nn.functional.") not in names:
             continue
         types = [dtype for dtype in TYPES if dtype in info.supported_dtypes("cpu")]
+        if info.name in OF_COMPLEX_NUMBERS.split():
+            types.append(torch.complex64)
         samples = [sample for dtype in types for sample in samples_of(info, dtype)]
         count = len(samples) if os.environ.get("KILN_FULL") else os.environ.get("KILN_SAMPLES", 1)
         yield from chance.sample(samples, min(int(count), len(samples)))
 
 
+def is_inexact(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
 def mismatch(found, expected):
     try:
         for a, b in zip(found, expected, strict=True):
-            tolerance = TOLERANCES.get(b.dtype.to_real(), 1e-9) if b.is_floating_point() else 0
+            tolerance = TOLERANCES.get(b.dtype.to_real(), 1e-9) if is_inexact(b) else 0
             torch.testing.assert_close(a, b, rtol=tolerance, atol=tolerance, equal_nan=True)
     except AssertionError as error:
         return " ".join(str(error).split())
@@ -118,7 +136,7 @@ def faults_in(batch, left):
     # `narrow` may read its start from a tensor. Tracing keeps the number, and the read is dead.
     graph.graph.eliminate_dead_code()
     graph.recompile()
-    results = iter(kiln_torch.backend(graph, tensors, {"report": report})(*tensors))
+    results = iter(kiln_torch.backend(graph, tensors, options={"report": report})(*tensors))
     left.update(report.untranslated)
     for sample in batch:
         expected = sample.call(iter(sample.tensors))
@@ -126,14 +144,26 @@ def faults_in(batch, left):
             yield f"{sample.name}: {fault}"
 
 
-def test_samples_agree_with_eager():
+def located_faults(batch, left):
+    """Halves a batch that raises, to name the sample."""
+    try:
+        return list(faults_in(batch, left))
+    except Exception as error:
+        if len(batch) == 1:
+            return [f"{batch[0].name}: {error!r}"]
+    middle = len(batch) // 2
+    return located_faults(batch[:middle], left) + located_faults(batch[middle:], left)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_samples_agree_with_eager(monkeypatch):
+    monkeypatch.setattr(kiln_torch.build, "FLAGS", [*kiln_torch.build.FLAGS, "-O1"])
     samples = list(chosen_samples())
     faults, left = [], collections.Counter()
     for start in range(0, len(samples), BATCH):
-        faults += faults_in(samples[start : start + BATCH], left)
+        faults += located_faults(samples[start : start + BATCH], left)
     print(f"{len(samples) - len(faults)} of {len(samples)} samples agree", *faults, sep="\n")
     for reason, count in left.items():
         print(f"{count} left to PyTorch: {reason}")
-    assert len(samples) > 150
-    assert not faults
+    assert samples and not faults
     assert all(reason.startswith(LEFT_TO_PYTORCH) for reason in left)

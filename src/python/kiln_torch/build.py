@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from kiln_torch.errors import BuildError, UnsupportedError
+from kiln_torch.errors import UnsupportedError
 
 ENTRY = "fused"
 SECTIONS = {"AVX512": "avx512", "AVX2": "avx2", "aarch64": "neon", "arm64": "neon"}
@@ -38,7 +38,7 @@ def host_section() -> str:
 def find_database(given: str | os.PathLike[str] | None) -> Path | None:
     path = Path(given or "kiln.db").absolute()
     if given and not path.exists():
-        raise BuildError(f"there is no tuning database at {path}")
+        raise FileNotFoundError(f"there is no tuning database at {path}")
     return path if path.exists() else None
 
 
@@ -46,7 +46,7 @@ def run(command: Sequence[str], directory: Path) -> subprocess.CompletedProcess[
     try:
         return subprocess.run(command, cwd=directory, capture_output=True, text=True, check=False)
     except OSError as error:
-        raise BuildError(f"cannot run {command[0]}, which must be on the PATH: {error}") from None
+        raise RuntimeError(f"cannot run {command[0]}, which must be on the PATH: {error}") from None
 
 
 def generate(work: Path, database: Path | None) -> str:
@@ -56,7 +56,7 @@ def generate(work: Path, database: Path | None) -> str:
     if done.returncode == 0:
         return (work / f"{ENTRY}.c").read_text()
     if records and run(command, work).returncode == 0:
-        raise BuildError(done.stderr.strip())
+        raise RuntimeError(done.stderr.strip())
     raise UnsupportedError(f"kiln refused the kernel: {done.stderr.strip()}")
 
 
@@ -66,7 +66,7 @@ def compile_library(compiler: Sequence[str], work: Path) -> Path:
     if run([*command, "-fopenmp"], work).returncode != 0:
         done = run(command, work)
         if done.returncode != 0:
-            raise BuildError(f"{shlex.join(command)} failed:\n{done.stderr}")
+            raise RuntimeError(f"{shlex.join(command)} failed:\n{done.stderr}")
     return work / "library.so"
 
 

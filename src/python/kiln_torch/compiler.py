@@ -12,10 +12,11 @@ from functorch.compile import aot_module_simplified, make_boxed_func
 from torch.fx import Graph, GraphModule, Node
 
 from kiln_torch.build import ENTRY, build, find_database
+from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
 from kiln_torch.launch import launcher, symbols_needed
 from kiln_torch.partition import partition
-from kiln_torch.translate import Translator, decompositions, example_of, is_number
+from kiln_torch.translate import Translator, example_of, is_number
 from kiln_torch.values import Value
 from kiln_torch.writer import Source, Writer
 
@@ -24,7 +25,7 @@ log = logging.getLogger("kiln_torch")
 OPTIONS = ("database", "report")
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Report:
     """What the back end did with the graphs that it was given."""
 
@@ -114,9 +115,9 @@ class Rebuilder:
         if source.text not in self.built:
             self.built[source.text] = build(source.text, self.database)
         entry, path = self.built[source.text]
-        self.report.kernels.append(path)
         unchecked = [node not in self.predictable for node in inputs]
         function = launcher(entry, source, read, written, unchecked)
+        self.report.kernels.append(path)
         call = self.graph.call_function(function, (*map(self.copy, inputs), *sizes))
         for place, node in enumerate(outputs):
             self.copies[node] = self.graph.call_function(operator.getitem, (call, place))
@@ -136,7 +137,11 @@ class Rebuilder:
 
 
 def backend(
-    graph: GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any] | None = None
+    graph: GraphModule,
+    example_inputs: Sequence[Any],
+    /,
+    *,
+    options: Mapping[str, Any] | None = None,
 ) -> Callable[..., Any]:
     """For `torch.compile`. The options are `database`, a path, and `report`, a Report to fill."""
     options = options or {}
@@ -148,17 +153,27 @@ def backend(
     def compile_graph(module: GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
         return make_boxed_func(Rebuilder(module, database, report).rebuild())
 
+    # backward() may be called from compiled code, where Dynamo would trace all of this.
+    @torch.compiler.disable
+    def compile_backward(module: GraphModule, _inputs: Sequence[Any]) -> Callable[..., Any]:
+        function = Rebuilder(module, database, report).rebuild()
+        return make_boxed_func(torch.compiler.disable(function))
+
     return aot_module_simplified(
-        graph, example_inputs, fw_compiler=compile_graph, decompositions=decompositions()
+        graph,
+        example_inputs,
+        fw_compiler=compile_graph,
+        bw_compiler=compile_backward,
+        decompositions=decompositions(),
     )
 
 
-def explain(function: Callable[..., Any], *example_inputs: Any) -> Report:
+def explain(function: Callable[..., Any], /, *example_inputs: Any) -> Report:
     """Calls the function once under the back end, and says what became of it."""
     report = Report()
 
     def reporting(graph: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
-        return backend(graph, inputs, {"report": report})
+        return backend(graph, inputs, options={"report": report})
 
     torch.compile(function, backend=reporting)(*example_inputs)
     return report

@@ -1,9 +1,5 @@
-"""What can go wrong."""
+"""The one error of kiln_torch's own."""
 
 
 class UnsupportedError(NotImplementedError):
     """Part of a graph has no translation."""
-
-
-class BuildError(RuntimeError):
-    """kiln or the C compiler is missing, or the compiler failed."""

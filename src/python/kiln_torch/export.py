@@ -10,9 +10,10 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
+from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
 from kiln_torch.sizes import Point
-from kiln_torch.translate import Translator, decompositions, example_of
+from kiln_torch.translate import Translator, example_of
 from kiln_torch.values import Value, constant
 from kiln_torch.writer import Writer
 
@@ -29,7 +30,10 @@ class Call(torch.nn.Module):
 
 
 def to_source(
-    function: Callable[..., Any], *example_inputs: Any, dynamic_shapes: Sequence[Any] | None = None
+    function: Callable[..., Any],
+    /,
+    *example_inputs: Any,
+    dynamic_shapes: Sequence[Any] | None = None,
 ) -> str:
     """The source of one kernel that computes a function or module.
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import torch
 
+from kiln_torch.errors import UnsupportedError
 from kiln_torch.sizes import FUNCTIONS, Size, extents, listed
 from kiln_torch.writer import Source, symbols
 
 NO_MEMORY = 2
+MOST_ARGUMENTS = 1024  # that ctypes passes
 
 
 def fail(status: int) -> None:
@@ -66,6 +68,8 @@ def launcher(
         *[ctypes.c_void_p] * len(pointers),
         *[ctypes.c_int64] * len(source.sizes),
     ]
+    if len(entry.argtypes) > MOST_ARGUMENTS:
+        raise UnsupportedError(f"more than {MOST_ARGUMENTS} arguments")
     scope: dict[str, Any] = {
         **FUNCTIONS,
         "__name__": __name__,

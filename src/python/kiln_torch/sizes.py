@@ -18,6 +18,14 @@ SYMBOL = re.compile(r"\bs\d+\b")
 # The functions in PyTorch's symbolic sizes, by their names in kiln, and those in Python.
 RENAMED = {"Max": "maximum", "Min": "minimum", "Mod": "remainder", "PythonMod": "remainder"}
 FUNCTIONS = {"maximum": max, "minimum": min, "remainder": operator.mod}
+REAL_FUNCTIONS = {
+    **RENAMED,
+    "ToFloat": "f64",
+    "IntTrueDiv": "div",
+    "FloatTrueDiv": "div",
+    "FloatPow": "pow",
+    "OpaqueUnaryFn_sqrt": "sqrt",
+}
 
 
 def extent(size: Size) -> Index:
@@ -31,6 +39,15 @@ def extent(size: Size) -> Index:
     text = re.sub(r"(\w+)\*\*(\d+)", lambda power: "*".join([power[1]] * int(power[2])), text)
     text = re.sub(r"\w+", lambda word: RENAMED.get(word[0], word[0]), text)
     return re.sub(r"(\*+|//)", r" \1 ", text)
+
+
+def real(number: torch.SymFloat) -> str:
+    """A formula of sizes, such as `1 / sqrt(n)`."""
+    text = SYMBOL.sub(r"ToFloat(\g<0>)", re.sub(r"ToFloat(?=\()", "", str(number)))
+    word = re.compile(r"\b(?!s\d)[A-Za-z_]\w*")
+    if not set(word.findall(text)) <= REAL_FUNCTIONS.keys():
+        raise UnsupportedError(f"the run-time number {number}")
+    return word.sub(lambda name: REAL_FUNCTIONS[name[0]], text)
 
 
 def extents(shape: Sequence[Size]) -> list[Index]:

@@ -1,6 +1,5 @@
 """Turns the nodes of a functional ATen graph into statements, by the rules."""
 
-import functools
 import inspect
 import operator
 from collections.abc import Callable
@@ -21,15 +20,8 @@ TAKE_COMPLEX = """
     add sub mul div neg abs reciprocal sqrt exp log eq ne isnan isinf angle complex _conj_physical
     where _to_copy clone copy lift_fresh_copy full full_like scalar_tensor sum mean mm bmm addmm cat
     flip repeat constant_pad_nd slice_scatter select_scatter index index_put index_select gather
-    scatter scatter_add
+    scatter scatter_add diagonal_scatter masked_scatter polar pow
 """
-
-
-@functools.cache
-def decompositions() -> dict[Any, Callable[..., Any]]:
-    """PyTorch's way down to its core ops, stopping at those that have a rule."""
-    table = torch.export.default_decompositions()
-    return {op: function for op, function in table.items() if not find_rule(op)}
 
 
 def example_of(node: Node) -> Any:
@@ -59,8 +51,8 @@ def check_operands(node: Node, op: str) -> None:
     """Raises UnsupportedError for what no rule can handle."""
     extents([x for x in map(example_of, node.all_input_nodes) if isinstance(x, torch.SymInt)])
     for tensor in tensors_around(node):
-        if tensor.layout != torch.strided or tensor.is_conj() or tensor.is_neg():
-            raise UnsupportedError("a sparse, conjugated or negated view")
+        if tensor.layout != torch.strided:
+            raise UnsupportedError(f"the layout {tensor.layout}")
         if tensor.is_complex() and not is_view(node) and op not in TAKE_COMPLEX.split():
             raise UnsupportedError("complex operands")
         type_name(tensor.dtype)

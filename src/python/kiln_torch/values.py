@@ -8,7 +8,18 @@ from typing import Any, TypeAlias
 import torch
 
 from kiln_torch.errors import UnsupportedError
-from kiln_torch.sizes import Index, Point, Size, extent, extents, modulo, plus, quotient, times
+from kiln_torch.sizes import (
+    Index,
+    Point,
+    Size,
+    extent,
+    extents,
+    modulo,
+    plus,
+    quotient,
+    real,
+    times,
+)
 
 Formula: TypeAlias = Callable[[Point], str]
 
@@ -64,6 +75,9 @@ class Value:
         base = self.unshaped or self
         return Value(shape, self.dtype, lambda at: base.at(same_place(at, shape, base.shape)), base)
 
+    def flattened(self) -> "Value":
+        return self.reshaped([math.prod(self.shape)])
+
 
 def same_place(point: Point, shape: Sequence[Size], other: Sequence[Size]) -> Point:
     """The point of `other` at the same row-major position.
@@ -113,6 +127,8 @@ def literal(number: Any, dtype: torch.dtype) -> str:
     """A number as an operand beside one of this type."""
     if isinstance(number, torch.SymInt):
         return cast(str(extent(number)), widened(dtype))
+    if isinstance(number, torch.SymFloat):
+        return cast(real(number), widened(dtype))
     if isinstance(number, complex):
         return cast(f"complex(f64({number.real}), f64({number.imag}))", dtype)
     if not isinstance(number, int | float):

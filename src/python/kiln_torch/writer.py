@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from kiln_torch.errors import UnsupportedError
-from kiln_torch.sizes import SYMBOL, Index, Point, Size, extent, extents, listed
+from kiln_torch.sizes import SYMBOL, Index, Point, Size, extent, extents, listed, replaced
 from kiln_torch.values import Formula, Value, type_name
 
 INDICES = "ijklmnpq"
@@ -56,6 +56,10 @@ def stored(name: str, shape: Sequence[Size], dtype: torch.dtype) -> Value:
     return Value(shape, dtype, lambda point: f"{name}[{listed(point)}]")
 
 
+def name_of(temporary: Value) -> str:
+    return temporary.formula([]).removesuffix("[]")
+
+
 def symbols(text: str) -> list[str]:
     return list(dict.fromkeys(SYMBOL.findall(text)))
 
@@ -66,7 +70,7 @@ class Writer:
     def __init__(self) -> None:
         self.op = ""
         self.result: Any = None
-        self.names = {*INDICES, *KEYWORDS.split()}
+        self.names = {*INDICES, "r", "once", *KEYWORDS.split()}
         self.inputs: dict[str, str] = {}
         self.outputs: list[str] = []
         self.written: set[str] = set()
@@ -84,6 +88,8 @@ class Writer:
         return name
 
     def add_input(self, name: str, example: torch.Tensor, strides: Sequence[Size] | None) -> Value:
+        if example.is_conj() or example.is_neg():
+            raise UnsupportedError("an input that is a conjugated or negated view")
         self.inputs[name] = declaration(name, example, strides)
         return stored(name, example.shape, example.dtype)
 
@@ -130,25 +136,31 @@ class Writer:
     def define_result(self, formula: Formula) -> Value:
         return self.define(self.result.shape, self.result.dtype, formula)
 
-    def scatter(
-        self,
-        base: Value,
-        shape: Sequence[Size],
-        target: Callable[[Point], Point],
-        source: Formula,
-        adds: bool,
-    ) -> Value:
-        """A copy of `base` that is written, or added to, once for each point of `shape`."""
-        if base.is_empty or 0 in extents(shape):
-            return base
-        name, room = self.fresh(self.op), list(base.shape) or [1]
+    def copy(self, value: Value, wanted: str = "") -> Value:
+        """A temporary to update in place. It has every dimension, and one for a value of none."""
+        name, room = self.fresh(wanted or self.op), list(value.shape) or [1]
         whole = list(INDICES[: len(point_over(room))])
-        self.add(name, f"{name}[{listed(ranges(whole, room))}] = {base.at(whole)}")
+        self.add(name, f"{name}[{listed(ranges(whole, room))}] = {value.at(whole)}")
+        return stored(name, room, value.dtype)
+
+    def at_once(self, copy: Value, shape: Sequence[Size], update: Formula) -> None:
+        """Updates a copy for every point of `shape`."""
         point = point_over(shape)
         loops = listed([loop for loop in ranges(point, shape) if loop != "0"])
-        update = f"{name}[{listed(target(point) or [0])}] {'+=' if adds else '='} {source(point)}"
-        self.add(name, f"{update} for {loops}" if loops else update)
-        return stored(name, room, base.dtype).reshaped(base.shape)
+        self.add(name_of(copy), f"{update(point)} for {loops}" if loops else update(point))
+
+    def in_order(self, copy: Value, shape: Sequence[Size], dim: int, update: Formula) -> None:
+        """Likewise, where each step along `dim` must see those before it."""
+        point = replaced(point_over(shape), dim, "r")
+        others = [
+            f"{i} < {n}" for i, n in zip(point, extents(shape), strict=True) if i not in (0, "r")
+        ]
+        lines = [
+            f"grid {listed(others) or 'once < 1'} {{",
+            f"    for r < {extent(shape[dim])} {{ {update(point)} }}",
+            "}",
+        ]
+        self.add(name_of(copy), "\n    ".join(lines))
 
     def live_statements(self) -> list[str]:
         """kiln takes an unused temporary for a slip."""

@@ -6,17 +6,31 @@ from typing import Any
 import torch
 
 from kiln_torch.errors import UnsupportedError
-from kiln_torch.rules.pointwise import typed
+from kiln_torch.rules.pointwise import typed, wrapped
 from kiln_torch.rules.registry import rule
+from kiln_torch.rules.scans import places_in
 from kiln_torch.sizes import Index, Point, Size, extent, extents, replaced
-from kiln_torch.values import Value
+from kiln_torch.values import Value, constant, is_integral
 from kiln_torch.writer import Writer
+
+MASKS = (torch.bool, torch.uint8)
+# How a scatter updates its target. The language has a statement for the first two, and the others
+# go in order.
+AT_ONCE = {"set": "{} = {}", "sum": "{} += {}"}
+IN_ORDER = {
+    "prod": "{0} = {0} * {1}",
+    "amax": "{0} = maximum({0}, {1})",
+    "amin": "{0} = minimum({0}, {1})",
+}
+SYNONYMS = {"add": "sum", "mean": "sum", "multiply": "prod"}
+OF_BOOLS = {"sum": "amax", "prod": "amin"}
+IDENTITIES = {"sum": 0, "prod": 1}
 
 
 def from_start(writer: Writer, index: Value, size: Size) -> Value:
     """PyTorch counts a negative index from the end, where kiln takes it as out of range."""
-    if index.dtype not in (torch.int32, torch.int64):
-        raise UnsupportedError("indexing by a mask")
+    if index.dtype in MASKS:
+        raise UnsupportedError("a mask that makes a size depend on the data")
 
     def formula(point: Point) -> str:
         given = index.at(point)
@@ -63,20 +77,57 @@ def index_by(writer: Writer, x: Value, indices: Sequence[Value | None]) -> Value
     return writer.define_result(lambda point: x.at(source(point)))
 
 
+def finished(copy: Value, x: Value) -> Value:
+    """The updated copy of x, as an op's result."""
+    return Value(x.shape, x.dtype, lambda at: wrapped(copy.at(at or [0]), x.dtype))
+
+
+def masked_put(writer: Writer, x: Value, dim: int, mask: Value, values: Value, adds: bool) -> Value:
+    """x[..., mask] = values, where the mask starts at `dim`."""
+    end = dim + mask.rank
+    sizes = extents(values.shape)[: max(values.rank - (x.rank - end), 0)]
+    places = places_in(writer, mask) if sizes and sizes[-1] != 1 else None
+
+    def formula(point: Point) -> str:
+        place = places.at(point[dim:end]) if places else 0
+        padding = [0] * values.rank  # for leading dimensions of size 1
+        new = typed(values, [*padding, *point[:dim], place, *point[end:]], x.dtype)
+        new = wrapped(f"{x.at(point)} + {new}", x.dtype) if adds else new
+        return f"where({mask.at(point[dim:end])}, {new}, {x.at(point)})"
+
+    return writer.define_result(formula)
+
+
+@rule("masked_scatter")
+def masked_scatter(writer: Writer, x: Value, mask: Value, source: Value) -> Value:
+    places = places_in(writer, mask.viewed(writer.result.shape, lambda point: point))
+    return writer.define_result(
+        lambda at: f"where({mask.at(at)}, {source.flattened().at([places.at(at)])}, {x.at(at)})"
+    )
+
+
 @rule("index_put _unsafe_index_put")
 def index_put(
     writer: Writer, x: Value, indices: Sequence[Any], values: Value, accumulate: bool = False
 ) -> Value:
-    mask = indices[0]
-    if len(indices) == 1 and mask.dtype == torch.bool and values.rank == 0 and not accumulate:
-        return writer.define_result(
-            lambda at: (
-                f"where({mask.at(at[: mask.rank])}, {typed(values, [], x.dtype)}, {x.at(at)})"
-            )
-        )
+    (dim, first), *others = [pair for pair in enumerate(indices) if pair[1] is not None]
+    if first.dtype == torch.bool and not others:
+        return masked_put(writer, x, dim, first, values, accumulate)
     shape, target = selection(writer, x, indices)
+    if x.is_empty or 0 in extents(shape):
+        return x
     values = values.reshaped(values.shape[max(values.rank - len(shape), 0) :])
-    return writer.scatter(x, shape, target, lambda at: typed(values, at, x.dtype), accumulate)
+    copy = writer.copy(x)
+
+    def update(point: Point) -> str:
+        place, value = target(point), typed(values, point, x.dtype)
+        if accumulate and x.dtype == torch.bool:  # only a true changes anything
+            place = replaced(place, dim, f"where({value}, {place[dim]}, -1)")
+            return f"{copy.formula(place)} = true"
+        return AT_ONCE["sum" if accumulate else "set"].format(copy.formula(place), value)
+
+    writer.at_once(copy, shape, update)
+    return finished(copy, x)
 
 
 @rule("embedding")
@@ -98,12 +149,61 @@ def gather(writer: Writer, x: Value, dim: int, index: Value, sparse_grad: bool =
     return writer.define_result(lambda at: x.at(replaced(at or [0], dim, index.at(at))))
 
 
-@rule("scatter.src scatter.value scatter_add")
-def scatter(writer: Writer, x: Value, dim: int, index: Value, source: Any) -> Value:
-    return writer.scatter(
-        x,
-        index.shape,
-        lambda at: replaced(at or [0], dim, index.at(at)),
-        lambda at: typed(source, at or [0], x.dtype),
-        adds=writer.op == "scatter_add",
+def scatter_into(
+    writer: Writer, copy: Value, dim: int, index: Value, source: Any, reduce: str
+) -> None:
+    def update(point: Point) -> str:
+        target = copy.formula(replaced(point, dim, index.at(point)))
+        return (AT_ONCE | IN_ORDER)[reduce].format(target, typed(source, point, copy.dtype))
+
+    # The index may be a vector of one where the tensor has no dimensions, or the reverse.
+    shape = list(index.shape) or [1]
+    if reduce in AT_ONCE:
+        writer.at_once(copy, shape, update)
+    else:
+        writer.in_order(copy, shape, dim, update)
+
+
+def mean_of(writer: Writer, total: Value, dim: int, index: Value, include_self: bool) -> Value:
+    start = constant(include_self, torch.int64)
+    count = writer.copy(Value(total.shape, torch.int64, lambda _: start), "count")
+    scatter_into(writer, count, dim, index, 1, "sum")
+    sign = "//" if is_integral(total.dtype) else "/"
+    return writer.define_result(
+        lambda at: f"{total.at(at)} {sign} maximum({count.at(at or [0])}, 1)"
     )
+
+
+@rule("scatter scatter_reduce")
+def scatter(
+    writer: Writer,
+    x: Value,
+    dim: int,
+    index: Value,
+    source: Any,
+    reduce: str = "set",
+    include_self: bool = True,
+) -> Value:
+    if x.is_empty or index.is_empty:
+        return x
+    copy, way = writer.copy(x), SYNONYMS.get(reduce, reduce)
+    way = OF_BOOLS.get(way, way) if x.dtype == torch.bool else way
+    if not include_self:
+        # Any one of a target's terms will do to start its extreme.
+        scatter_into(writer, copy, dim, index, IDENTITIES.get(way, source), "set")
+    scatter_into(writer, copy, dim, index, source, way)
+    result = finished(copy, x)
+    return mean_of(writer, result, dim, index, include_self) if reduce == "mean" else result
+
+
+@rule("scatter_add")
+def scatter_add(writer: Writer, x: Value, dim: int, index: Value, source: Value) -> Value:
+    return scatter(writer, x, dim, index, source, "sum")
+
+
+@rule("index_reduce")
+def index_reduce(
+    writer: Writer, x: Value, dim: int, index: Value, source: Value, reduce: str, **options: bool
+) -> Value:
+    spread = index.viewed(source.shape, lambda at: [at[dim] if at else 0])
+    return scatter(writer, x, dim, spread, source, reduce, **options)

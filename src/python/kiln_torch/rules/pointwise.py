@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 
+from kiln_torch.errors import UnsupportedError
 from kiln_torch.rules.registry import rule
 from kiln_torch.sizes import Point, extent, listed, plus, times
 from kiln_torch.values import Value, cast, constant, is_integral, literal, operand, widened
@@ -38,6 +39,8 @@ FORMULAS = {
     "bitwise_right_shift": "{} >> {}",
     "__rshift__": "{} >> {}",
     "_conj_physical": "conj({})",
+    "fmax": "where({0} > {1} or {1} != {1}, {0}, {1})",
+    "fmin": "where({0} < {1} or {1} != {1}, {0}, {1})",
 }
 # PyTorch computes these powers by other functions, which differ from pow at -0 and -infinity.
 POWERS = {
@@ -106,7 +109,7 @@ def stand_in(value: Any) -> Any:
     """Something that PyTorch promotes as it does the value."""
     if isinstance(value, Value):
         return torch.empty([1] * min(value.rank, 1), dtype=value.dtype, device="meta")
-    return 0 if isinstance(value, torch.SymInt) else value
+    return {torch.SymInt: 0, torch.SymFloat: 0.0}.get(type(value), value)
 
 
 @rule(" ".join(COMPARISONS))
@@ -142,7 +145,15 @@ def divide(writer: Writer, a: Any, b: Any, rounding_mode: str | None = None) -> 
 def power(writer: Writer, base: Any, exponent: Any) -> Value:
     if isinstance(exponent, int | float) and exponent in POWERS:
         return apply(writer, POWERS[exponent], base)
+    if writer.result.is_complex():
+        raise UnsupportedError("this power of a complex number")
     return apply(writer, "pow({}, {})", base, exponent)
+
+
+@rule("polar")
+def polar(writer: Writer, size: Value, angle: Value) -> Value:
+    template = "complex({0} * cos({1}), {0} * sin({1}))"
+    return writer.define_result(lambda at: template.format(size.at(at), angle.at(at)))
 
 
 @rule("gelu")
@@ -248,6 +259,8 @@ def empty(writer: Writer, *_shape: Any, **_layout: Any) -> Value:
 def arange(writer: Writer, *limits: Any, **_layout: Any) -> Value:
     start = limits[0] if len(limits) > 1 else 0
     step = limits[2] if len(limits) > 2 else 1
+    if is_integral(writer.result.dtype):  # PyTorch converts these first
+        start, step = (int(x) if isinstance(x, float) else x for x in (start, step))
 
     def formula(point: Point) -> str:
         if all(type(number) in (int, torch.SymInt) for number in (start, step)):

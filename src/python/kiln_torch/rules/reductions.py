@@ -9,7 +9,7 @@ import torch
 from kiln_torch.errors import UnsupportedError
 from kiln_torch.rules.pointwise import wrapped
 from kiln_torch.rules.registry import rule
-from kiln_torch.sizes import Index, Point, extent, listed, replaced
+from kiln_torch.sizes import Point, extent, listed
 from kiln_torch.values import Formula, Value, cast, is_integral, literal, operand, widened
 from kiln_torch.writer import INDICES, Writer
 
@@ -75,20 +75,6 @@ def extreme(writer: Writer, x: Value, dim: int, keepdim: bool = False) -> list[V
     ]
 
 
-@rule("cumsum")
-def cumsum(writer: Writer, x: Value, dim: int, dtype: Any = None) -> Value:
-    length = extent(x.shape[dim]) if x.rank else 1
-    if not isinstance(length, int) or length > 64:
-        raise UnsupportedError("a running sum of more than 64 terms, which would take n² steps")
-
-    def formula(point: Point) -> str:
-        last: Index = point[dim] if point else 0
-        term = operand(x, replaced(point, dim, "r"), writer.result.dtype)
-        return narrowed(f"sum(r < {last} + 1: {term})", writer.result.dtype)
-
-    return writer.define_result(formula)
-
-
 def moments(writer: Writer, x: Value, dims: Sequence[int]) -> tuple[Value, Formula]:
     """The mean, and the squared distance from it."""
     mean = reduced(writer, "mean", "mean({})", x, dims, x.at)
@@ -99,8 +85,6 @@ def moments(writer: Writer, x: Value, dims: Sequence[int]) -> tuple[Value, Formu
 def variance(
     writer: Writer, x: Value, dim: Dims = None, correction: Any = None, keepdim: bool = False
 ) -> Value | list[Value]:
-    if x.dtype.is_complex:
-        raise UnsupportedError("complex operands")
     dims = axes(x, dim)
     mean, deviation = moments(writer, x, dims)
     count = cast(str(extent(math.prod(x.shape[dim] for dim in dims))), widened(x.dtype))
@@ -195,6 +179,51 @@ def batch_norm(
     y = affine(writer, unit, by_channel(x, weight), by_channel(x, bias))
     results = zip((y, mean, scale), writer.result, strict=True)
     return [shaped_like(value, example) for value, example in results]
+
+
+@rule("_native_batch_norm_legit.no_stats")
+def batch_norm_training(
+    writer: Writer, x: Value, weight: Any, bias: Any, training: bool, _momentum: float, eps: float
+) -> list[Value]:
+    if not training:
+        raise UnsupportedError("this form of it outside training")
+    unit, mean, scale = standardised(writer, x, [0, *range(2, x.rank)], eps)
+    y = affine(writer, unit, by_channel(x, weight), by_channel(x, bias))
+    results = zip((y, mean, scale), writer.result, strict=False)
+    return [shaped_like(value, example) for value, example in results]
+
+
+@rule("_native_batch_norm_legit_functional")
+def batch_norm_tracking(
+    writer: Writer,
+    x: Value,
+    weight: Any,
+    bias: Any,
+    old_mean: Value,
+    old_spread: Value,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> list[Value]:
+    """The last two results are the new running statistics."""
+    y, mean, scale = batch_norm_training(writer, x, weight, bias, training, momentum, eps)
+    centre, count = mean.viewed(x.shape, lambda at: at[1:2]), math.prod([x.shape[0], *x.shape[2:]])
+    spread = reduced(
+        writer,
+        "variance",
+        f"sum({{}}) / {literal(count - 1, x.dtype)}",
+        x,
+        [0, *range(2, x.rank)],
+        lambda at: f"square({x.at(at)} - {centre.at(at)})",
+    )
+
+    def moved(old: Value, new: Value) -> Value:
+        def formula(point: Point) -> str:
+            return f"lerp({old.at(point)}, {new.at(point)}, {literal(momentum, x.dtype)})"
+
+        return writer.define(old.shape, old.dtype, formula, "running")
+
+    return [y, mean, scale, moved(old_mean, mean), moved(old_spread, spread.flattened())]
 
 
 def product_at(a: Value, b: Value, point: Point) -> str:

@@ -66,6 +66,12 @@ def view_as_complex(writer: Writer, x: Value) -> Value:
     return Value(writer.result.shape, writer.result.dtype, number)
 
 
+@rule("_conj _neg_view", is_view=True)
+def with_sign_flag(writer: Writer, x: Value) -> Value:
+    template = "conj({})" if writer.op == "_conj" else "neg({})"
+    return Value(x.shape, x.dtype, lambda at: template.format(x.at(at)))
+
+
 @rule("expand", is_view=True)
 def expand(writer: Writer, x: Value, _shape: Any, implicit: bool = False) -> Value:
     return x.viewed(writer.result.shape, lambda point: point)
@@ -207,5 +213,18 @@ def select_scatter(writer: Writer, x: Value, part: Value, dim: int, index: Size)
     def formula(point: Point) -> str:
         inside = operand(part, [*point[:dim], *point[dim + 1 :]], x.dtype)
         return chosen([f"{point[dim]} == {position}"], inside, x.at(point))
+
+    return writer.define_result(formula)
+
+
+@rule("diagonal_scatter")
+def diagonal_scatter(
+    writer: Writer, x: Value, part: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Value:
+    def formula(point: Point) -> str:
+        row, column = point[dim1], point[dim2]
+        others = [at for dim, at in enumerate(point) if dim not in (dim1 % x.rank, dim2 % x.rank)]
+        inside = operand(part, [*others, row if offset >= 0 else column], x.dtype)
+        return chosen([f"{column} == {plus(row, offset)}"], inside, x.at(point))
 
     return writer.define_result(formula)

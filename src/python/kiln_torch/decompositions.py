@@ -1,0 +1,53 @@
+"""The way down from PyTorch's ops to those that have a rule."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from kiln_torch.rules import find_rule
+from kiln_torch.values import widened
+
+aten = torch.ops.aten
+
+
+def attention(
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    attn_mask: torch.Tensor | None = None,
+    scale: float | None = None,
+) -> Any:
+    """PyTorch's own decomposition is for inference. It lacks the second result, the log of each
+    row's total, from which the backward op works."""
+    if dropout_p:
+        return NotImplemented
+    q, k, v = (x.to(widened(x.dtype)) for x in (query, key, value))
+    if q.shape[1] != k.shape[1]:
+        k, v = (x.repeat_interleave(q.shape[1] // x.shape[1], 1) for x in (k, v))
+    scores = q @ k.mT * (q.shape[-1] ** -0.5 if scale is None else scale)
+    if is_causal:
+        rows, columns = (torch.arange(size, device=q.device) for size in scores.shape[-2:])
+        scores = scores.masked_fill(columns > rows[:, None], -math.inf)
+    if attn_mask is not None:
+        scores = scores + attn_mask
+    # A row that is wholly masked gives 0.
+    peak = scores.amax(-1, keepdim=True)
+    peak = peak.masked_fill(peak == -math.inf, 0)
+    power = (scores - peak).exp()
+    total = power.sum(-1, keepdim=True).clamp(min=1)
+    # Later views were traced with the op's own layouts.
+    result = aten.copy(torch.empty_like(query), (power * total.reciprocal()) @ v)
+    return result, (peak + total.log()).squeeze(-1).mT.contiguous().mT
+
+
+@functools.cache
+def decompositions() -> dict[Any, Callable[..., Any]]:
+    table = torch.export.default_decompositions()
+    needed = {op: function for op, function in table.items() if not find_rule(op)}
+    return needed | {aten._scaled_dot_product_flash_attention_for_cpu.default: attention}

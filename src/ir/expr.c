@@ -352,3 +352,11 @@ bool expr_uses(const Expr *expr, const Var *index)
             return true;
     return false;
 }
+
+bool exprs_have(Exprs list, const Expr *expr)
+{
+    EACH (item, list)
+        if (*item == expr)
+            return true;
+    return false;
+}

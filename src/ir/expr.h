@@ -243,6 +243,7 @@ Expr *expr_ceil_div(Context *ctx, Expr *a, Expr *b); /* for b > 0 */
 
 bool expr_is_int(const Expr *expr, int64_t integer); /* an integer or bool constant, or its splat */
 bool expr_uses(const Expr *expr, const Var *index);  /* for a VAR_INDEX */
+bool exprs_have(Exprs list, const Expr *expr);
 
 /* What reducing nothing gives. */
 Value reduction_identity(Reduction reduction, Type type);

@@ -232,6 +232,11 @@ bool index_split_factor(Context *ctx, Expr *expr, const Expr *factor, Expr **ste
 
 bool index_split(Context *ctx, Expr *expr, Var *index, Expr **step, Expr **rest)
 {
+    if (expr->op == OP_VAR && expr->var == index) {
+        *step = expr_int(ctx, 1);
+        *rest = expr_int(ctx, 0);
+        return true;
+    }
     return index_split_factor(ctx, expr, expr_var(ctx, index), step, rest) &&
            !expr_uses(*step, index) && !expr_uses(*rest, index);
 }
@@ -251,6 +256,14 @@ Exprs index_factors(Context *ctx, Expr *expr)
         EACH (factor, term->factors)
             PUSH(ctx, factors, *factor);
     return factors;
+}
+
+int64_t index_constant(Context *ctx, Expr *expr)
+{
+    EACH (term, *polynomial_of(ctx, expr))
+        if (term->factors.count == 0)
+            return (int64_t)term->coefficient;
+    return 0;
 }
 
 bool index_is_multiple(Context *ctx, Expr *expr, int64_t factor)

@@ -15,8 +15,9 @@ bool index_split(Context *ctx, Expr *expr, Var *index, Expr **step, Expr **rest)
 bool index_split_factor(Context *ctx, Expr *expr, const Expr *factor, Expr **step, Expr **rest);
 Exprs index_factors(Context *ctx, Expr *expr);
 
-/* The terms of the normal form, which add up to it. */
+/* The terms of the normal form, which add up to it; and the one that is a number. */
 Exprs index_terms(Context *ctx, Expr *expr);
+int64_t index_constant(Context *ctx, Expr *expr);
 
 /* Whether `expr` is always a multiple of `factor`, going by its coefficients. */
 bool index_is_multiple(Context *ctx, Expr *expr, int64_t factor);

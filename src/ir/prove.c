@@ -5,6 +5,7 @@
 
 /* A proof that needs more steps than this is given up. */
 enum { MOST_STEPS = 100, MOST_FACTS_USED = 2 };
+enum { MOST_FACTS = 16, FURTHEST_FACT = 64 };
 
 typedef struct Prover {
     Context *ctx;
@@ -170,6 +171,20 @@ static Expr *positive_form(Context *ctx, Expr *condition)
                        expr_unary(ctx, OP_NOT, inner->args[1]));
 }
 
+/* Of two margins that differ by a constant, the smaller says it all. */
+static void learn_margin(Prover *prover, Expr *margin)
+{
+    Context *ctx = prover->ctx;
+    EACH (known, prover->known) {
+        const Expr *slack = index_simplify(ctx, expr_sub(ctx, margin, *known));
+        if (slack->op == OP_CONST) {
+            *known = slack->low < 0 ? margin : *known;
+            return;
+        }
+    }
+    PUSH(ctx, prover->known, margin);
+}
+
 static void learn(Prover *prover, Expr *condition)
 {
     condition = positive_form(prover->ctx, condition);
@@ -180,7 +195,7 @@ static void learn(Prover *prover, Expr *condition)
     Expr *found[2];
     int count = margins(prover->ctx, condition, found);
     for (int i = 0; i < count; i++)
-        PUSH(prover->ctx, prover->known, found[i]);
+        learn_margin(prover, found[i]);
 }
 
 /* A product of sizes that is not 0 has no factor that is. */
@@ -241,10 +256,54 @@ static Map *answers_below(Context *ctx, Map *answers, const void *key)
     return below;
 }
 
-bool index_prove(Context *ctx, const Facts *facts, Expr *condition)
+static bool share_variable(Context *ctx, Expr *fact, Exprs variables)
+{
+    Exprs own = expr_find(ctx, fact, OP_VAR);
+    EACH (variable, own)
+        if (exprs_have(variables, *variable))
+            return true;
+    return false;
+}
+
+/* Each step of a proof tries every fact, so of many it gets only some that could bear on it. */
+static Exprs relevant_conditions(Context *ctx, Exprs conditions, Expr *goal)
+{
+    if (conditions.count <= MOST_FACTS)
+        return conditions;
+    Exprs variables = expr_find(ctx, goal, OP_VAR);
+    Exprs chosen = {0};
+    for (int i = 0; i < conditions.count && i < FURTHEST_FACT && chosen.count < MOST_FACTS; i++)
+        if (share_variable(ctx, conditions.items[i], variables))
+            PUSH(ctx, chosen, conditions.items[i]);
+    return chosen;
+}
+
+/* A comparison with its constant rounded so that it is easier to meet, or NULL. The taps of a long
+ * stencil then share a few questions, and a failure, which is what takes time, is found once. */
+static Expr *looser_comparison(Context *ctx, Expr *condition)
+{
+    enum { FINEST = 8, COARSEST = 1 << 20 };
+    Expr *found[2];
+    if (margins(ctx, condition, found) != 1 || !found[0]->is_index)
+        return NULL;
+    int64_t constant = index_constant(ctx, found[0]);
+    if (constant < -COARSEST || constant > COARSEST || (constant >= -FINEST && constant <= FINEST))
+        return NULL;
+    int64_t rounded = constant < 0 ? -FINEST : FINEST;
+    while (constant < 0 ? 2 * rounded >= constant : rounded < constant)
+        rounded *= 2;
+    Expr *margin = index_simplify(ctx, expr_add(ctx, found[0], expr_int(ctx, rounded - constant)));
+    return rounded == constant ? NULL : expr_binary(ctx, OP_LE, expr_int(ctx, 0), margin);
+}
+
+bool index_prove(Context *ctx, const Facts *all, Expr *condition)
 {
     if (condition->op == OP_CONST)
         return expr_is_int(condition, true);
+    if (exprs_have(all->conditions, condition))
+        return true;
+    const Facts *facts =
+        &(Facts){all->ranges, relevant_conditions(ctx, all->conditions, condition)};
     Map *answers = &ctx->exprs->proofs;
     EACH (range, facts->ranges) {
         answers = answers_below(ctx, answers, range->index);
@@ -255,7 +314,9 @@ bool index_prove(Context *ctx, const Facts *facts, Expr *condition)
     answers = answers_below(ctx, answers, ctx); /* which ends the facts */
     Expr *answer = map_get(answers, condition);
     if (!answer) {
-        answer = expr_bool(ctx, prove(ctx, facts, condition));
+        Expr *looser = looser_comparison(ctx, condition);
+        bool may_hold = !looser || index_prove(ctx, facts, looser);
+        answer = expr_bool(ctx, may_hold && prove(ctx, facts, condition));
         map_put(ctx, answers, condition, answer);
     }
     return expr_is_int(answer, true);

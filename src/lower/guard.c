@@ -18,14 +18,6 @@ static Facts facts_for(const Frame *frame, Expr *load)
     return facts;
 }
 
-static bool is_listed(Exprs list, const Expr *expr)
-{
-    EACH (item, list)
-        if (*item == expr)
-            return true;
-    return false;
-}
-
 Exprs load_checks(const Frame *frame, Expr *load)
 {
     Context *ctx = frame->lowering->ctx;
@@ -40,7 +32,7 @@ Exprs load_checks(const Frame *frame, Expr *load)
         Expr *tests[] = {expr_binary(ctx, OP_LE, expr_int(ctx, 0), subscript),
                          expr_less(ctx, subscript, load->tensor->dims[d])};
         for (int i = 0; i < COUNT_OF(tests); i++)
-            if (!is_listed(facts.conditions, tests[i]) && !index_prove(ctx, &facts, tests[i]))
+            if (!index_prove(ctx, &facts, tests[i]))
                 PUSH(ctx, checks, tests[i]);
     }
     return checks;
@@ -117,8 +109,42 @@ static Expr *worst_case(Context *ctx, const Inside *inside, Expr *check)
     return expr_binary(ctx, OP_LE, expr_int(ctx, 0), margin);
 }
 
+/* Of two bounds on the index that differ by a constant, only the tighter need be tested. False if
+ * there are too many already. */
+static bool add_bound(Context *ctx, Exprs *bounds, Expr *bound)
+{
+    enum { MOST_BOUNDS = 64 };
+    Expr *margin = margin_of(ctx, bound);
+    EACH (known, *bounds) {
+        Expr *other = margin_of(ctx, *known);
+        if (!margin || !other || !margin->is_index || !other->is_index)
+            continue;
+        const Expr *slack = index_simplify(ctx, expr_sub(ctx, margin, other));
+        if (slack->op == OP_CONST) {
+            *known = slack->low < 0 ? bound : *known;
+            return true;
+        }
+    }
+    if (bounds->count == MOST_BOUNDS)
+        return false;
+    PUSH(ctx, *bounds, bound);
+    return true;
+}
+
+static Expr *all_of(Context *ctx, Exprs conditions)
+{
+    Expr *all = expr_bool(ctx, true);
+    EACH (condition, conditions)
+        all = expr_and(ctx, all, *condition);
+    return all;
+}
+
+typedef struct Bounds {
+    Exprs begun, ongoing;
+} Bounds;
+
 /* Adds a condition to the interior, if it changes at most once as the index rises. */
-static bool assume(Context *ctx, Interior *interior, Var *index, Expr *condition, int64_t reach)
+static bool assume(Context *ctx, Bounds *bounds, Var *index, Expr *condition, int64_t reach)
 {
     Expr *first = expr_var(ctx, index);
     Expr *last = index_simplify(ctx, expr_add(ctx, first, expr_int(ctx, reach - 1)));
@@ -140,9 +166,7 @@ static bool assume(Context *ctx, Interior *interior, Var *index, Expr *condition
     } else {
         return false;
     }
-    Expr **part = falls ? &interior->ongoing : &interior->begun;
-    *part = expr_and(ctx, *part, condition);
-    return true;
+    return add_bound(ctx, falls ? &bounds->ongoing : &bounds->begun, condition);
 }
 
 /* where(index < limit, value, constant) is an edge too, and mostly true. */
@@ -158,7 +182,8 @@ static bool is_masking(const Expr *expr, const Var *index)
 Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach)
 {
     Context *ctx = frame->lowering->ctx;
-    Interior interior = {.begun = expr_bool(ctx, true), .ongoing = expr_bool(ctx, true)};
+    Exprs assumed = {0};
+    Bounds bounds = {0};
     Accesses accesses = block_accesses(ctx, body);
     Inside inside = {.writes = accesses.writes};
     note_statements(ctx, body, &inside);
@@ -175,13 +200,13 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
             PUSH(ctx, checks, (*node)->args[0]);
         EACH (check, checks) {
             Expr *worst = worst_case(ctx, &inside, *check);
-            Facts so_far = {frame->ranges, interior.assumed};
-            if (!worst || is_listed(interior.assumed, *check) ||
+            Facts so_far = {frame->ranges, assumed};
+            if (!worst || exprs_have(assumed, *check) ||
                 index_prove(ctx, &so_far, expr_unary(ctx, OP_NOT, *check)))
                 continue;
-            if (assume(ctx, &interior, range.index, worst, reach))
-                PUSH(ctx, interior.assumed, *check);
+            if (assume(ctx, &bounds, range.index, worst, reach))
+                PUSH(ctx, assumed, *check);
         }
     }
-    return interior;
+    return (Interior){assumed, all_of(ctx, bounds.begun), all_of(ctx, bounds.ongoing)};
 }

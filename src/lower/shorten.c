@@ -146,16 +146,15 @@ static void shorten_block(Shortener *shortener, Block *out, Block block)
 }
 
 /* `assumed` holds the sizes, and perhaps the count of programs, that are at most LARGEST_SIZE. */
-static Pass try_shortening(Shortener *shortener, Exprs assumed)
+static Pass try_shortening(Shortener *shortener, Exprs assumed, const Map *used)
 {
     Context *ctx = shortener->rewriter.ctx;
     const Pass *old = shortener->pass;
     Pass pass = *old;
     pass.setup = pass.body = pass.finish = (Block){0};
-    bool has_few_programs = false;
+    bool has_few_programs = exprs_have(assumed, old->programs);
     EACH (size, assumed) {
-        has_few_programs |= *size == old->programs;
-        if ((*size)->op != OP_VAR)
+        if ((*size)->op != OP_VAR || !map_get(used, *size))
             continue;
         Var *var = replace_var(shortener, (*size)->var, TYPE_I32, (*size)->low, LARGEST_SIZE);
         var->name = format_text(ctx, "%s_32", var->name);
@@ -173,16 +172,28 @@ static Pass try_shortening(Shortener *shortener, Exprs assumed)
     return pass;
 }
 
+static void note_nodes(Context *ctx, const Pass *pass, Map *used)
+{
+    Exprs nodes = {0};
+    block_collect(ctx, pass->setup, used, &nodes);
+    block_collect(ctx, pass->body, used, &nodes);
+    expr_collect(ctx, pass->programs, used, &nodes);
+}
+
 /* Each counter is taken to fit, and the pass is done again without those that may not. */
 static Pass shorten_pass(Context *ctx, const Pass *pass, Exprs assumed)
 {
     Map long_counters = {0};
+    Map used = {0};
+    note_nodes(ctx, pass, &used);
     for (;;) {
         int known = long_counters.count;
         Pass result =
-            try_shortening(&(Shortener){{ctx, shorten_node}, pass, &long_counters}, assumed);
-        if (long_counters.count == known)
+            try_shortening(&(Shortener){{ctx, shorten_node}, pass, &long_counters}, assumed, &used);
+        if (long_counters.count == known) {
+            map_clear(ctx, &used);
             return result;
+        }
     }
 }
 
@@ -190,19 +201,16 @@ static Pass shorten_pass(Context *ctx, const Pass *pass, Exprs assumed)
 static Exprs worth_assuming(Context *ctx, const Kernel *kernel, const Plan *plan)
 {
     Map used = {0};
-    Exprs nodes = {0};
-    EACH (pass, plan->passes) {
-        block_collect(ctx, pass->setup, &used, &nodes);
-        block_collect(ctx, pass->body, &used, &nodes);
-        expr_collect(ctx, pass->programs, &used, &nodes);
-    }
+    EACH (pass, plan->passes)
+        note_nodes(ctx, pass, &used);
     Exprs assumed = {0};
     EACH (size, kernel->sizes)
         if ((*size)->low >= 0 && (*size)->high > LARGEST_SIZE &&
             map_get(&used, expr_var(ctx, *size)))
             PUSH(ctx, assumed, expr_var(ctx, *size));
     EACH (pass, plan->passes)
-        if (shorten_pass(ctx, pass, assumed).program->type == TYPE_I64)
+        if (shorten_pass(ctx, pass, assumed).program->type == TYPE_I64 &&
+            !exprs_have(assumed, pass->programs))
             PUSH(ctx, assumed, pass->programs);
     return assumed;
 }

@@ -61,8 +61,11 @@ static bool regret_keeping(Scheduler *s)
 {
     Exprs writes = block_accesses(s->ctx, s->passes).writes;
     bool regrets = false;
+    Map written = {0};
+    EACH (write, writes)
+        map_add(s->ctx, &written, (*write)->tensor);
     EACH (tensor, s->kept) {
-        if (touches(writes, *tensor)) {
+        if (map_get(&written, *tensor)) {
             map_put(s->ctx, &s->recomputed, *tensor, *tensor);
             regrets = true;
         }

@@ -67,7 +67,6 @@ libkiln = shared_library(
   install: true,
 )
 libkiln_dep = declare_dependency(link_with: libkiln, include_directories: 'include')
-meson.override_dependency('kiln', libkiln_dep)
 install_headers('include/kiln/kiln.h', subdir: 'kiln')
 import('pkgconfig').generate(
   name: 'kiln',
@@ -80,9 +79,8 @@ subdir('tune')
 subdir('src/cli')
 install_data('tune/slurm.sh')
 
-wants_tests = get_option('tests').disable_auto_if(meson.is_subproject())
-cmocka = dependency('cmocka', required: wants_tests)
-mpfr = cc.find_library('mpfr', has_headers: 'mpfr.h', required: wants_tests)
+cmocka = dependency('cmocka', required: get_option('tests'))
+mpfr = cc.find_library('mpfr', has_headers: 'mpfr.h', required: get_option('tests'))
 if cmocka.found() and mpfr.found()
   subdir('tests')
 endif

@@ -176,11 +176,6 @@ KILN_INLINE bool kiln_has_neon(void)
     return true;
 }
 
-KILN_INLINE int64_t min_i64x1_neon(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
 KILN_INLINE float32x4_t gelu_distance_f32x4(float32x4_t x)
 {
@@ -264,7 +259,7 @@ static void gelu_f32_neon_task(void *context, int64_t first, int64_t last)
     float *y = args->y;
     const int64_t N = args->N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1_neon(N, program * 16384 + 16384);
+        const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
         for (; i + 16 <= i_end; i += 16) {
             const float32x4_t x0 = vld1q_f32(x + i);
@@ -304,11 +299,6 @@ KILN_INLINE bool kiln_has_avx2(void)
 {
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
-KILN_INLINE KILN_AVX2 int64_t min_i64x1_avx2(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
@@ -378,7 +368,7 @@ static KILN_AVX2 void gelu_f32_avx2_task(void *context, int64_t first, int64_t l
     float *y = args->y;
     const int64_t N = args->N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1_avx2(N, program * 16384 + 16384);
+        const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
         for (; i + 32 <= i_end; i += 32) {
             const __m256 x0 = _mm256_loadu_ps(x + i);
@@ -418,11 +408,6 @@ KILN_INLINE bool kiln_has_avx512(void)
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-}
-
-KILN_INLINE KILN_AVX512 int64_t min_i64x1_avx512(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 /* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
@@ -471,7 +456,7 @@ static KILN_AVX512 void gelu_f32_avx512_task(void *context, int64_t first, int64
     float *y = args->y;
     const int64_t N = args->N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1_avx512(N, program * 16384 + 16384);
+        const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
         for (; i + 64 <= i_end; i += 64) {
             const __m512 x0 = _mm512_loadu_ps(x + i);

@@ -180,6 +180,28 @@ typedef struct {
     int kiln_status;
 } matmul_f32_args;
 
+KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+KILN_INLINE int64_t neg_i64x1(int64_t a)
+{
+    return (int64_t)(0 - (uint64_t)a);
+}
+
+KILN_INLINE int64_t floordiv_i64x1(int64_t a, int64_t b)
+{
+    if (b == 0 || b == -1)
+        return b == 0 ? 0 : neg_i64x1(a);
+    return a / b - (a % b != 0 && (a < 0) != (b < 0));
+}
+
+KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
 /* ---- AVX2 ------------------------------------------------------------------------------------ */
 
 #ifdef KILN_X86
@@ -190,23 +212,6 @@ KILN_INLINE bool kiln_has_avx2(void)
 {
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
-KILN_INLINE KILN_AVX2 int64_t min_i64x1_avx2(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-KILN_INLINE KILN_AVX2 int64_t neg_i64x1_avx2(int64_t a)
-{
-    return (int64_t)(0 - (uint64_t)a);
-}
-
-KILN_INLINE KILN_AVX2 int64_t floordiv_i64x1_avx2(int64_t a, int64_t b)
-{
-    if (b == 0 || b == -1)
-        return b == 0 ? 0 : neg_i64x1_avx2(a);
-    return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
 KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
@@ -228,11 +233,6 @@ KILN_INLINE KILN_AVX2 __m256 load_masked_f32x8(const float *p, __m256 live)
 KILN_INLINE KILN_AVX2 void store_masked_f32x8(float *p, __m256 live, __m256 a)
 {
     _mm256_maskstore_ps(p, _mm256_castps_si256(live), a);
-}
-
-KILN_INLINE KILN_AVX2 int64_t max_i64x1_avx2(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
 }
 
 /* pack=1,width=8,tile_n=2,tile_m=6,block_k=256,block_m=264,block_n=512 */
@@ -262,21 +262,21 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
         const int64_t count = program / i_tile_count;
         const int64_t j_tile = count % j_tile_count;
         const int64_t i_tile = program % i_tile_count;
-        const int64_t i_end = floordiv_i64x1_avx2(min_i64x1_avx2(M - i_tile * 264, 264) + 5, 6) * 6;
-        const int64_t j_end = ((min_i64x1_avx2(N - j_tile * 512, 512) + 15) >> 4) * 16;
+        const int64_t i_end = floordiv_i64x1(min_i64x1(M - i_tile * 264, 264) + 5, 6) * 6;
+        const int64_t j_end = ((min_i64x1(N - j_tile * 512, 512) + 15) >> 4) * 16;
         for (int64_t i = 0; i < i_end; i++) {
             for (int64_t j = 0; j < j_end; j += 16) {
                 _mm256_storeu_ps(totals + i * 528 + j, _mm256_set1_ps(0.0f));
                 _mm256_storeu_ps(totals + i * 528 + j + 8, _mm256_set1_ps(0.0f));
             }
         }
-        const int64_t offset = min_i64x1_avx2(M - i_tile * 264, 264) - 1;
-        const int64_t panel_end = (min_i64x1_avx2(N - j_tile * 512, 512) + 15) >> 4;
+        const int64_t offset = min_i64x1(M - i_tile * 264, 264) - 1;
+        const int64_t panel_end = (min_i64x1(N - j_tile * 512, 512) + 15) >> 4;
         for (int64_t k_tile = 0; k_tile < k_tile_end; k_tile++) {
-            const int64_t k_end = min_i64x1_avx2(K - k_tile * 256, 256);
+            const int64_t k_end = min_i64x1(K - k_tile * 256, 256);
             const int64_t offset_2 = i_tile * K * 264 + k_tile * 256;
             for (int64_t i = 0; i < i_end; i++) {
-                const int64_t offset_3 = offset_2 + min_i64x1_avx2(i, offset) * K;
+                const int64_t offset_3 = offset_2 + min_i64x1(i, offset) * K;
                 int64_t k = 0;
                 for (; k + 16 <= k_end; k += 16) {
                     const __m256 a0 = _mm256_loadu_ps(a + offset_3 + k);
@@ -380,8 +380,8 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
                 }
             }
         }
-        const int64_t i_end_2 = min_i64x1_avx2(M - i_tile * 264, 264);
-        const int64_t j_end_2 = min_i64x1_avx2(N - j_tile * 512, 512);
+        const int64_t i_end_2 = min_i64x1(M - i_tile * 264, 264);
+        const int64_t j_end_2 = min_i64x1(N - j_tile * 512, 512);
         const int64_t offset_2 = j_tile * 512 + i_tile * N * 264;
         for (int64_t i = 0; i < i_end_2; i++) {
             int64_t j = 0;
@@ -417,13 +417,13 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
     const int64_t N = args->N;
     KILN_ALIGNED float totals[2048];
     const int64_t j_tile_count = (N + 2047) / 2048;
-    const int64_t count = max_i64x1_avx2((K + 1023) / 1024, 8);
+    const int64_t count = max_i64x1((K + 1023) / 1024, 8);
     const int64_t sweep_end = (K + count - 1) / count;
     for (int64_t program = first; program < last; program++) {
         const int64_t count_2 = program / M;
         const int64_t j_tile = count_2 % j_tile_count;
         const int64_t i = program % M;
-        const int64_t j_end = min_i64x1_avx2(N, j_tile * 2048 + 2048);
+        const int64_t j_end = min_i64x1(N, j_tile * 2048 + 2048);
         int64_t j = j_tile * 2048;
         for (; j + 64 <= j_end; j += 64) {
             _mm256_storeu_ps(totals + (j - j_tile * 2048), _mm256_set1_ps(0.0f));
@@ -443,8 +443,8 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
         }
         for (int64_t sweep = 0; sweep < sweep_end; sweep++) {
             const int64_t block_end =
-                (max_i64x1_avx2(min_i64x1_avx2(K - sweep * count, count), 0) + 255) / 256;
-            const int64_t count_3 = min_i64x1_avx2(K, sweep * count + count);
+                (max_i64x1(min_i64x1(K - sweep * count, count), 0) + 255) / 256;
+            const int64_t count_3 = min_i64x1(K, sweep * count + count);
             int64_t j_2 = j_tile * 2048;
             for (; j_2 + 64 <= j_end; j_2 += 64) {
                 __m256 running0 = _mm256_set1_ps(0.0f);
@@ -464,8 +464,7 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                     __m256 sum5 = _mm256_set1_ps(0.0f);
                     __m256 sum6 = _mm256_set1_ps(0.0f);
                     __m256 sum7 = _mm256_set1_ps(0.0f);
-                    const int64_t k_end =
-                        min_i64x1_avx2(count_3, sweep * count + block * 256 + 256);
+                    const int64_t k_end = min_i64x1(count_3, sweep * count + block * 256 + 256);
                     for (int64_t k = sweep * count + block * 256; k < k_end; k++) {
                         const float a0 = a[i * K + k];
                         const __m256 b0 = _mm256_loadu_ps(b + j_2 + k * N);
@@ -523,8 +522,7 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                 const __m256 live = first_lanes_m32x8(j_end - j_2);
                 for (int64_t block = 0; block < block_end; block++) {
                     __m256 sum = _mm256_set1_ps(0.0f);
-                    const int64_t k_end =
-                        min_i64x1_avx2(count_3, sweep * count + block * 256 + 256);
+                    const int64_t k_end = min_i64x1(count_3, sweep * count + block * 256 + 256);
                     for (int64_t k = sweep * count + block * 256; k < k_end; k++) {
                         const float a0 = a[i * K + k];
                         const __m256 b0 = load_masked_f32x8(b + j_2 + k * N, live);

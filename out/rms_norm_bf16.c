@@ -210,7 +210,7 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
                     const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
                     sum0 = x0 * x0 + sum0;
                 }
-                running += (sum0 + sum1 + (sum2 + sum3));
+                running += sum0 + sum1 + (sum2 + sum3);
             }
             const float scale = rsqrt_bf16x1(running / convert0 + eps);
             int64_t j = 0;
@@ -253,16 +253,6 @@ static int rms_norm_bf16_portable_plan(rms_norm_bf16_args *args)
 KILN_INLINE bool kiln_has_neon(void)
 {
     return true;
-}
-
-KILN_INLINE int64_t max_i64x1_neon(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-KILN_INLINE int64_t min_i64x1_neon(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 KILN_INLINE float32x4_t load_bf16x4(const uint16_t *p)
@@ -356,11 +346,11 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
     uint16_t *y = args->y;
     const int64_t M = args->M;
     const int64_t N = args->N;
-    const int64_t count = max_i64x1_neon(16384 / max_i64x1_neon(N, 1), 1);
+    const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 4095) / 4096;
     const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1_neon(M, program * count + count);
+        const int64_t i_end = min_i64x1(M, program * count + count);
         for (int64_t i = program * count; i < i_end; i++) {
             float32x4_t running = vdupq_n_f32(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
@@ -368,7 +358,7 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
                 float32x4_t sum1 = vdupq_n_f32(0.0f);
                 float32x4_t sum2 = vdupq_n_f32(0.0f);
                 float32x4_t sum3 = vdupq_n_f32(0.0f);
-                const int64_t j_end = min_i64x1_neon(N, block * 4096 + 4096);
+                const int64_t j_end = min_i64x1(N, block * 4096 + 4096);
                 int64_t j = block * 4096;
                 for (; j + 16 <= j_end; j += 16) {
                     const float32x4_t x0 = load_bf16x4(x + i * N + j);
@@ -454,16 +444,6 @@ KILN_INLINE bool kiln_has_avx2(void)
 {
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
-KILN_INLINE KILN_AVX2 int64_t max_i64x1_avx2(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-KILN_INLINE KILN_AVX2 int64_t min_i64x1_avx2(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 KILN_INLINE KILN_AVX2 __m256 load_bf16x8(const uint16_t *p)
@@ -564,11 +544,11 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
     uint16_t *y = args->y;
     const int64_t M = args->M;
     const int64_t N = args->N;
-    const int64_t count = max_i64x1_avx2(16384 / max_i64x1_avx2(N, 1), 1);
+    const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 8191) / 8192;
     const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1_avx2(M, program * count + count);
+        const int64_t i_end = min_i64x1(M, program * count + count);
         for (int64_t i = program * count; i < i_end; i++) {
             __m256 running = _mm256_set1_ps(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
@@ -576,7 +556,7 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
                 __m256 sum1 = _mm256_set1_ps(0.0f);
                 __m256 sum2 = _mm256_set1_ps(0.0f);
                 __m256 sum3 = _mm256_set1_ps(0.0f);
-                const int64_t j_end = min_i64x1_avx2(N, block * 8192 + 8192);
+                const int64_t j_end = min_i64x1(N, block * 8192 + 8192);
                 int64_t j = block * 8192;
                 for (; j + 32 <= j_end; j += 32) {
                     const __m256 x0 = load_bf16x8(x + i * N + j);
@@ -664,16 +644,6 @@ KILN_INLINE bool kiln_has_avx512(void)
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-}
-
-KILN_INLINE KILN_AVX512 int64_t max_i64x1_avx512(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
-KILN_INLINE KILN_AVX512 int64_t min_i64x1_avx512(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
 }
 
 KILN_INLINE KILN_AVX512 __m512 load_bf16x16(const uint16_t *p)
@@ -767,11 +737,11 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
     uint16_t *y = args->y;
     const int64_t M = args->M;
     const int64_t N = args->N;
-    const int64_t count = max_i64x1_avx512(16384 / max_i64x1_avx512(N, 1), 1);
+    const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 16383) / 16384;
     const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1_avx512(M, program * count + count);
+        const int64_t i_end = min_i64x1(M, program * count + count);
         for (int64_t i = program * count; i < i_end; i++) {
             __m512 running = _mm512_set1_ps(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
@@ -779,7 +749,7 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
                 __m512 sum1 = _mm512_set1_ps(0.0f);
                 __m512 sum2 = _mm512_set1_ps(0.0f);
                 __m512 sum3 = _mm512_set1_ps(0.0f);
-                const int64_t j_end = min_i64x1_avx512(N, block * 16384 + 16384);
+                const int64_t j_end = min_i64x1(N, block * 16384 + 16384);
                 int64_t j = block * 16384;
                 for (; j + 64 <= j_end; j += 64) {
                     const __m512 x0 = load_bf16x16(x + i * N + j);

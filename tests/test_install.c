@@ -132,6 +132,22 @@ static void the_library_serves_c_and_cxx(void **state)
     }
 }
 
+static void the_library_has_no_state_and_cannot_print_or_exit(void **state)
+{
+    (void)state;
+    const char *imports = run_in(prefix, "nm -D --undefined-only lib/libkiln.so");
+    assert_contains(imports, " vsnprintf@");
+    static const char *const unwanted[] = {"exit@",    " abort@",  " fork@", " stdout@",
+                                           " stderr@", " printf@", " puts@", " getenv@"};
+    for (int i = 0; i < COUNT_OF(unwanted); i++)
+        assert_lacks(imports, unwanted[i]);
+    /* Those left out belong to the compiler's start-up code. */
+    assert_string_equal(
+        run_in(prefix, "objdump -t lib/libkiln.so | "
+                       "awk '/ O \\.(bss|data)\t/ && $NF !~ /^(completed|__)/ { print $NF }'"),
+        "");
+}
+
 static void the_man_page_has_every_option(void **state)
 {
     (void)state;
@@ -257,6 +273,7 @@ int main(void)
         cmocka_unit_test(exactly_these_files_are_installed),
         cmocka_unit_test(the_example_of_every_command_works),
         cmocka_unit_test(the_library_serves_c_and_cxx),
+        cmocka_unit_test(the_library_has_no_state_and_cannot_print_or_exit),
         cmocka_unit_test(the_man_page_has_every_option),
         cmocka_unit_test(bash_completes),
         cmocka_unit_test(zsh_completes),

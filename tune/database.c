@@ -194,14 +194,14 @@ Problems database_problems(Context *ctx, Database *database, Filter filter)
     "EXISTS (SELECT 1 FROM measurement AS later "                                        \
     "WHERE later.problem = m.problem AND later.config = m.config AND " condition " AND " \
     "(later.time, later.stage, later.median_ns) > (m.time, m.stage, m.median_ns))"
+#define IS_SUPERSEDED HAS_LATER("later.code = m.code")
 
 static const char select_measurements[] =
     "SELECT config, code, time, stage, status, reason, median_ns, spread_ns, samples, is_default, "
     "bytes, flops, kiln, compiler, driver, peak_gb_per_s, peak_gflop_per_s "
     "FROM measurement AS m CROSS JOIN conditions ON conditions.id = m.conditions "
-    "WHERE problem = ?1 AND (NOT ?2 OR NOT " HAS_LATER(
-        "later.code = m.code") ") "
-                               "ORDER BY config, code, time, stage, median_ns";
+    "WHERE problem = ?1 AND (NOT ?2 OR NOT " IS_SUPERSEDED ") "
+    "ORDER BY config, code, time, stage, median_ns";
 
 static Measurement measurement_of_row(Context *ctx, sqlite3_stmt *row, const Problem *problem)
 {

@@ -22,7 +22,6 @@ cli_dep = declare_dependency(
   dependencies: tune_dep,
 )
 kiln = executable('kiln', 'main.c', dependencies: cli_dep, install: true)
-meson.override_find_program('kiln', kiln)
 
 if meson.can_run_host_binaries()
   manual = executable('manual', 'manual.c', dependencies: cli_dep)

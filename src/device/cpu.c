@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "device/pool.h"
 #include "device/runtime.h"
 #include "device/topology.h"
@@ -21,15 +22,6 @@ static unsigned runnable_isas(void)
     return isas;
 }
 
-static const char *trimmed(Context *ctx, const char *text)
-{
-    text += strspn(text, " ");
-    size_t length = strlen(text);
-    while (length && text[length - 1] == ' ')
-        length--;
-    return copy_text(ctx, text, length);
-}
-
 static void list_cpu(Context *ctx, Devices *devices, Names *problems)
 {
     (void)problems;
@@ -44,7 +36,8 @@ static void list_cpu(Context *ctx, Devices *devices, Names *problems)
                     .cores = topology->cores,
                     .memory_bytes = topology->memory_bytes,
                     .has_f64 = true};
-    cpu->name = *topology->model ? trimmed(ctx, topology->model) : cpu->key.key;
+    cpu->name =
+        *topology->model ? trim_text(ctx, topology->model, strlen(topology->model)) : cpu->key.key;
     cpu->machine = machine_default(TARGET_C, (Isa)__builtin_ctz(cpu->isas));
     for (int level = 0; level < COUNT_OF(topology->cache_bytes); level++) {
         cpu->machine.cache_bytes[level] = caches[level];

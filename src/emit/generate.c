@@ -58,7 +58,8 @@ uint64_t generate_hash(Context *ctx, const Kernel *kernel, const Machine *machin
     Unit *unit = unit_new(ctx, &set, writers[machine->target].backend);
     Section *section = unit_section(unit, machine->isa);
     add_routine(unit, section, unit->routines.items);
-    const char *code = format_text(ctx, "%s%s%s", printer_helpers(section->printer),
-                                   text_string(&section->passes), text_string(&section->plans));
+    const char *code =
+        format_text(ctx, "%s%s%s%s", printer_helpers(unit->host), printer_helpers(section->printer),
+                    text_string(&section->passes), text_string(&section->plans));
     return hash_bytes(HASH_SEED, code, strlen(code));
 }

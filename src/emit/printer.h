@@ -4,7 +4,7 @@
  *   C       <math.h> <stdbool.h> <stdint.h> <string.h>, and <immintrin.h> or <arm_neon.h>;
  *           KILN_INLINE (static inline, forced); KILN_AVX2 and KILN_AVX512 (target attributes).
  *   CUDA    <math.h> <stdint.h>, and the headers that printer_headers() lists.
- *   OpenCL  the fp64 pragma if printer_uses_f64(); ROLE_LOCAL tensors in __local memory, and all
+ *   OpenCL  the fp64 pragma where it is needed; ROLE_LOCAL tensors in __local memory, and all
  *           others in __global memory. */
 #ifndef KILN_EMIT_PRINTER_H
 #define KILN_EMIT_PRINTER_H
@@ -18,6 +18,10 @@ typedef struct Printer Printer;
  * code takes TARGET_C with ISA_PORTABLE, whose helpers are plain C. The helpers of different
  * dialects and sections have different names, so one file may hold a printer of each. */
 Printer *printer_new(Context *ctx, Target target, Isa isa);
+
+/* Leaves the helpers of scalar integer arithmetic, which are alike in every section of a C file, to
+ * `plain`. Its helpers must come first in the file. */
+void printer_share_helpers(Printer *printer, Printer *plain);
 
 /* Keeps helpers and variables from taking a name that the file defines. */
 void printer_reserve_global(Printer *printer, const char *name);
@@ -63,7 +67,6 @@ const char *print_operand(Printer *printer, Expr *expr);
 /* The types and helpers needed so far, callees first, each followed by an empty line. */
 const char *printer_helpers(Printer *printer);
 Names printer_headers(Printer *printer); /* such as "cuda_fp16.h" */
-bool printer_uses_f64(Printer *printer);
 
 /* Adds a statement or a signature as whole lines, broken to fit 100 columns. */
 void print_line(Text *out, int depth, const char *format, ...) PRINTF_LIKE(3);

@@ -85,6 +85,8 @@ Section *unit_section(Unit *unit, Isa isa)
     /* Two printers of plain C would define the same helpers. */
     bool is_plain = target == TARGET_C && isa == ISA_PORTABLE;
     section->printer = is_plain ? unit->host : add_printer(unit, target, isa);
+    if (target == TARGET_C && !is_plain)
+        printer_share_helpers(section->printer, unit->host);
     section->passes = section->plans = (Text){ctx};
     return section;
 }

@@ -92,7 +92,6 @@ void begin_statement(Printer *printer, Text *out, int depth, const char *name, E
 
 static const char *constant_text(Printer *printer, Expr *expr, LiteralStyle style)
 {
-    printer->uses_f64 |= expr->type == TYPE_F64;
     style.is_opencl = printer->target == TARGET_OPENCL;
     Expr *scalar = expr->op == OP_SPLAT ? expr->args[0] : expr;
     const char *text = literal_text(printer->ctx, expr->type, scalar->value, style);

@@ -181,6 +181,23 @@ static const char *operation_helper(Printer *printer, const Operation *operation
     return name;
 }
 
+static const char *shared_or_own_helper(Printer *printer, const Operation *operation,
+                                        const Row *row)
+{
+    Site site = operation->site;
+    bool is_plain = printer->plain && operation->is_lanewise && site.lanes == 1 &&
+                    site.form != FORM_WIDE_MASK && type_is_integer((Type)site.form);
+    const Row *same =
+        is_plain ? table_find(&printer->plain->table, operation->name, site.form, 1) : NULL;
+    if (same && same_text(same->text, row->text)) {
+        const char *name = operation_helper(printer->plain, operation, same);
+        printer_reserve_global(printer, name);
+        if (!map_get_named(&printer->ever_declared, name))
+            return name;
+    }
+    return operation_helper(printer, operation, row);
+}
+
 static const char *library_helper(Printer *printer, const Operation *operation, const Row *row)
 {
     Type types[MOST_PARAMETERS];
@@ -209,7 +226,6 @@ const char *apply(Printer *printer, const char *name, Site site, const char *con
 {
     Context *ctx = printer->ctx;
     Operation operation = describe(printer, name, site);
-    printer->uses_f64 |= site.form == TYPE_F64 || operation.result.form == TYPE_F64;
     if (printer->dialect->layout == LAYOUT_ARRAYS && site.lanes > 1 && operation.is_lanewise)
         return call_text(ctx, operation_helper(printer, &operation, NULL), operation.count, args);
 
@@ -224,7 +240,8 @@ const char *apply(Printer *printer, const char *name, Site site, const char *con
         return call_text(ctx, library_helper(printer, &operation, row), operation.count, args);
     if (row->kind != ROW_IN_PLACE || works_on_halves(printer, &operation, row) ||
         repeats_parameter(&operation, row->text))
-        return call_text(ctx, operation_helper(printer, &operation, row), operation.count, args);
+        return call_text(ctx, shared_or_own_helper(printer, &operation, row), operation.count,
+                         args);
 
     Pattern pattern = pattern_of(&operation);
     pattern.count = operation.count;

@@ -46,7 +46,6 @@ static Site read_site(Printer *printer, const Pattern *pattern, const char **tex
 
 const char *macro_text(Printer *printer, char letter, Site site)
 {
-    printer->uses_f64 |= site.form == TYPE_F64;
     if (letter == 'M')
         site.form = mask_form_for(printer, site.form, site.lanes);
     if (letter == 'V' || letter == 'M')
@@ -109,18 +108,7 @@ static const char *element_at(Context *ctx, const char *pointer)
         end = skip_unit(end);
     const char *base =
         parenthesise(ctx, copy_text(ctx, pointer, (size_t)(end - pointer)), BINDS_ATOM);
-    const char *offset = *end ? end + 3 : "0";
-    if (*offset == '(' && !*skip_unit(offset))
-        offset = copy_text(ctx, offset + 1, strlen(offset) - 2);
-    return format_text(ctx, "%s[%s]", base, offset);
-}
-
-static void need_header(Printer *printer, const char *header)
-{
-    EACH (known, printer->headers)
-        if (same_text(*known, header))
-            return;
-    PUSH(printer->ctx, printer->headers, header);
+    return format_text(ctx, "%s[%s]", base, *end ? unparenthesised(ctx, end + 3) : "0");
 }
 
 static const char *expand_call(Printer *printer, const Pattern *pattern, const char *name,
@@ -133,7 +121,7 @@ static const char *expand_call(Printer *printer, const Pattern *pattern, const c
     if (same_text(name, "at"))
         return element_at(printer->ctx, expand(printer, pattern, inside));
     if (same_text(name, "include")) {
-        need_header(printer, inside);
+        names_add_once(printer->ctx, &printer->headers, inside);
         return "";
     }
     const char *args[MOST_ARGUMENTS] = {0};

@@ -39,6 +39,11 @@ Printer *printer_new(Context *ctx, Target target, Isa isa)
     return printer;
 }
 
+void printer_share_helpers(Printer *printer, Printer *plain)
+{
+    printer->plain = plain;
+}
+
 void printer_reserve_global(Printer *printer, const char *name)
 {
     map_put_named(printer->ctx, &printer->globals, name, printer);
@@ -217,9 +222,4 @@ const char *printer_helpers(Printer *printer)
 Names printer_headers(Printer *printer)
 {
     return printer->headers;
-}
-
-bool printer_uses_f64(Printer *printer)
-{
-    return printer->uses_f64;
 }

@@ -52,7 +52,7 @@ struct Printer {
     Map guarded;       /* for call_where() */
     Text helper_text;
     Names headers;
-    bool uses_f64;
+    Printer *plain; /* of the same C file's portable section, or NULL */
 };
 
 /* Where an operation is applied. */

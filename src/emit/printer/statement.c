@@ -66,7 +66,7 @@ static const char *assignment_text(Context *ctx, const char *name, const char *v
         int separator;
         Precedence precedence = separator_at(rest, &separator);
         if (separator == 3 && strchr("+-*", rest[1]) && precedence_of(rest + 3) > precedence)
-            return format_text(ctx, "%s %c= %s", name, rest[1], rest + 3);
+            return format_text(ctx, "%s %c= %s", name, rest[1], unparenthesised(ctx, rest + 3));
     }
     return format_text(ctx, "%s = %s", name, value);
 }

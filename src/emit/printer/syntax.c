@@ -74,6 +74,11 @@ const char *parenthesise(Context *ctx, const char *text, Precedence needed)
     return precedence_of(text) < needed ? format_text(ctx, "(%s)", text) : text;
 }
 
+const char *unparenthesised(Context *ctx, const char *text)
+{
+    return *text == '(' && !*skip_unit(text) ? copy_text(ctx, text + 1, strlen(text) - 2) : text;
+}
+
 /* Stricter than C, so as to need no knowledge of how the bitwise operators rank. */
 static bool may_stand_bare(Precedence inner, Precedence outer, bool is_right)
 {

@@ -36,6 +36,7 @@ const char *skip_unit(const char *text);
 Precedence precedence_of(const char *text);
 
 const char *parenthesise(Context *ctx, const char *text, Precedence needed);
+const char *unparenthesised(Context *ctx, const char *text);
 
 /* Adds an expression, in parentheses if the end of `out` or the start of `following` calls for
  * them, or if compilers would warn without them. */

@@ -180,6 +180,11 @@ typedef struct {
     int kiln_status;
 } matmul_f32_args;
 
+KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
 KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -195,11 +200,6 @@ KILN_INLINE int64_t floordiv_i64x1(int64_t a, int64_t b)
     if (b == 0 || b == -1)
         return b == 0 ? 0 : neg_i64x1(a);
     return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-
-KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
 }
 
 /* ---- AVX2 ------------------------------------------------------------------------------------ */
@@ -235,7 +235,7 @@ KILN_INLINE KILN_AVX2 void store_masked_f32x8(float *p, __m256 live, __m256 a)
     _mm256_maskstore_ps(p, _mm256_castps_si256(live), a);
 }
 
-/* pack=1,width=8,tile_n=2,tile_m=6,block_k=256,block_m=264,block_n=512 */
+/* pack=1,width=8,tile_n=2,tile_m=6,block_k=512,block_m=256,block_n=192,prefetch=1 */
 static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t last)
 {
     matmul_f32_args *args = (matmul_f32_args *)context;
@@ -245,167 +245,371 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
     const int64_t M = args->M;
     const int64_t K = args->K;
     const int64_t N = args->N;
-    const int64_t local_bytes[] = {557568, 287232, 526336};
-    void *locals[3];
-    void *local_block = kiln_allocate(local_bytes, 3, locals);
+    const int64_t local_bytes[] = {32768, 198144};
+    void *locals[2];
+    void *local_block = kiln_allocate(local_bytes, 2, locals);
     if (!local_block) {
         KILN_STORE(args->kiln_status, KILN_NO_MEMORY);
         return;
     }
-    float *__restrict totals = (float *)locals[0];
-    float *__restrict a_block = (float *)locals[1];
-    float *__restrict b_panels = (float *)locals[2];
-    const int64_t i_tile_count = (M + 263) / 264;
-    const int64_t j_tile_count = (N + 511) / 512;
-    const int64_t k_tile_end = (K + 255) / 256;
+    float *__restrict b_panel = (float *)locals[0];
+    float *__restrict totals = (float *)locals[1];
+    const int64_t j_tile_count =
+        M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 : (N + 191) / 192;
+    const int64_t i_tile_count = (M + 257) / 258;
+    const int64_t count = max_i64x1(i_tile_count, 1);
+    const int64_t block_m = min_i64x1(((M + 5) / 6 + (count - 1)) / count * 6, 258);
+    const int64_t count_2 = max_i64x1(j_tile_count, 1);
+    const bool inside0 = M <= 36 && N > 192 && K <= 32768;
+    const int64_t block_n =
+        min_i64x1(((N + 15) / 16 + (count_2 - 1)) / count_2 * 16, inside0 ? 1024LL : 192LL);
+    const int64_t stretches = max_i64x1(inside0 ? (K + 15) / 16 : (K + 511) / 512, 1);
+    const int64_t count_3 = (K + 15) / 16;
+    const int64_t block_k =
+        min_i64x1((count_3 + (stretches - 1)) / stretches * 16, inside0 ? 16LL : 512LL);
+    const int64_t count_4 = inside0 ? 64LL : 16LL;
+    const bool inside1 = stretches > 1;
+    const int64_t count_5 = (block_m + 5) / 6;
+    const int64_t count_6 = (max_i64x1(block_m, 1) + 5) / 6;
+    const int64_t pace = 65536 / count_6;
+    const bool inside2 = N * K > 65536;
     for (int64_t program = first; program < last; program++) {
-        const int64_t count = program / i_tile_count;
-        const int64_t j_tile = count % j_tile_count;
-        const int64_t i_tile = program % i_tile_count;
-        const int64_t i_end = floordiv_i64x1(min_i64x1(M - i_tile * 264, 264) + 5, 6) * 6;
-        const int64_t j_end = ((min_i64x1(N - j_tile * 512, 512) + 15) >> 4) * 16;
-        for (int64_t i = 0; i < i_end; i++) {
-            for (int64_t j = 0; j < j_end; j += 16) {
-                _mm256_storeu_ps(totals + i * 528 + j, _mm256_set1_ps(0.0f));
-                _mm256_storeu_ps(totals + i * 528 + j + 8, _mm256_set1_ps(0.0f));
-            }
-        }
-        const int64_t offset = min_i64x1(M - i_tile * 264, 264) - 1;
-        const int64_t panel_end = (min_i64x1(N - j_tile * 512, 512) + 15) >> 4;
-        for (int64_t k_tile = 0; k_tile < k_tile_end; k_tile++) {
-            const int64_t k_end = min_i64x1(K - k_tile * 256, 256);
-            const int64_t offset_2 = i_tile * K * 264 + k_tile * 256;
-            for (int64_t i = 0; i < i_end; i++) {
-                const int64_t offset_3 = offset_2 + min_i64x1(i, offset) * K;
-                int64_t k = 0;
-                for (; k + 16 <= k_end; k += 16) {
-                    const __m256 a0 = _mm256_loadu_ps(a + offset_3 + k);
-                    const __m256 a1 = _mm256_loadu_ps(a + offset_3 + k + 8);
-                    _mm256_storeu_ps(a_block + i * 272 + k, a0);
-                    _mm256_storeu_ps(a_block + i * 272 + k + 8, a1);
-                }
-                for (; k + 8 <= k_end; k += 8)
-                    _mm256_storeu_ps(a_block + i * 272 + k, _mm256_loadu_ps(a + offset_3 + k));
-                for (; k < k_end; k += 8) {
-                    const __m256 live = first_lanes_m32x8(k_end - k);
-                    store_masked_f32x8(a_block + i * 272 + k, live,
-                                       load_masked_f32x8(a + offset_3 + k, live));
-                }
-            }
-            const int64_t offset_3 = j_tile * 512 + k_tile * N * 256;
-            for (int64_t k = 0; k < k_end; k++) {
-                for (int64_t panel = 0; panel < panel_end; panel++) {
-                    const int64_t offset_4 = N - j_tile * 512 - panel * 16;
-                    const int64_t offset_5 = offset_3 + k * N + panel * 16;
-                    const int64_t offset_6 = k * 16 + panel * 4112;
-                    int64_t j = 0;
-                    for (; j + 16 <= 16 && j + 15 < offset_4; j += 16) {
-                        const __m256 b0 = _mm256_loadu_ps(b + offset_5 + j);
-                        const __m256 b1 = _mm256_loadu_ps(b + offset_5 + j + 8);
-                        _mm256_storeu_ps(b_panels + offset_6 + j, b0);
-                        _mm256_storeu_ps(b_panels + offset_6 + j + 8, b1);
-                    }
-                    for (; j < 16; j += 8) {
-                        const __m256 live = first_lanes_m32x8(16 - j);
-                        store_masked_f32x8(
-                            b_panels + offset_6 + j, live,
-                            load_masked_f32x8(
-                                b + offset_5 + j,
-                                _mm256_and_ps(live, first_lanes_m32x8(offset_4 - j))));
-                    }
-                }
-            }
+        const int64_t count_7 = program / j_tile_count;
+        const int64_t i_tile = count_7 % i_tile_count;
+        const int64_t j_tile = program % j_tile_count;
+        const int64_t rows = min_i64x1(M - i_tile * block_m, block_m);
+        const int64_t columns = min_i64x1(N - j_tile * block_n, block_n);
+        const int64_t panel_end = (columns + 15) >> 4;
+        const int64_t tile_end = floordiv_i64x1(rows + 5, 6);
+        const int64_t offset = i_tile * N * block_m + j_tile * block_n;
+        for (int64_t stretch = 0; stretch < stretches; stretch++) {
+            const int64_t depth = min_i64x1(K - stretch * block_k, block_k);
+            const bool is_first = stretch == 0;
+            const bool is_last = stretch + 1 == stretches;
+            const int64_t offset_2 = j_tile * block_n + stretch * N * block_k;
+            const int64_t count_8 = is_last ? 0 : stretch * block_k + depth;
+            const bool is_later = !is_first;
+            const int64_t offset_3 = i_tile * K * block_m + stretch * block_k;
             for (int64_t panel = 0; panel < panel_end; panel++) {
-                for (int64_t i = 0; i < i_end; i += 6) {
-                    __m256 sum0 = _mm256_set1_ps(0.0f);
-                    __m256 sum1 = _mm256_set1_ps(0.0f);
-                    __m256 sum2 = _mm256_set1_ps(0.0f);
-                    __m256 sum3 = _mm256_set1_ps(0.0f);
-                    __m256 sum4 = _mm256_set1_ps(0.0f);
-                    __m256 sum5 = _mm256_set1_ps(0.0f);
-                    __m256 sum6 = _mm256_set1_ps(0.0f);
-                    __m256 sum7 = _mm256_set1_ps(0.0f);
-                    __m256 sum8 = _mm256_set1_ps(0.0f);
-                    __m256 sum9 = _mm256_set1_ps(0.0f);
-                    __m256 sum10 = _mm256_set1_ps(0.0f);
-                    __m256 sum11 = _mm256_set1_ps(0.0f);
-                    for (int64_t k = 0; k < k_end; k++) {
-                        const float a_block0 = a_block[i * 272 + k];
-                        const __m256 b_panels0 = _mm256_loadu_ps(b_panels + panel * 4112 + k * 16);
-                        sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0), b_panels0, sum0);
-                        const __m256 b_panels1 =
-                            _mm256_loadu_ps(b_panels + panel * 4112 + k * 16 + 8);
-                        sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a_block0), b_panels1, sum1);
-                        const float a_block1 = a_block[i * 272 + k + 272];
-                        sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a_block1), b_panels0, sum2);
-                        sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a_block1), b_panels1, sum3);
-                        const float a_block2 = a_block[i * 272 + k + 544];
-                        sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a_block2), b_panels0, sum4);
-                        sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a_block2), b_panels1, sum5);
-                        const float a_block3 = a_block[i * 272 + k + 816];
-                        sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a_block3), b_panels0, sum6);
-                        sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a_block3), b_panels1, sum7);
-                        const float a_block4 = a_block[i * 272 + k + 1088];
-                        sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a_block4), b_panels0, sum8);
-                        sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a_block4), b_panels1, sum9);
-                        const float a_block5 = a_block[i * 272 + k + 1360];
-                        sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a_block5), b_panels0, sum10);
-                        sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a_block5), b_panels1, sum11);
+                const int64_t width = min_i64x1(columns - panel * 16, 16);
+                int64_t j = 0;
+                for (; j + 16 <= width; j += 16) {
+                    const int64_t offset_4 = offset_2 + panel * 16 + j;
+                    for (int64_t k = 0; k < depth; k++) {
+                        const __m256 b0 = _mm256_loadu_ps(b + offset_4 + k * N);
+                        const __m256 b1 = _mm256_loadu_ps(b + offset_4 + k * N + 8);
+                        _mm256_storeu_ps(b_panel + j + k * 16, b0);
+                        _mm256_storeu_ps(b_panel + j + k * 16 + 8, b1);
                     }
-                    const int64_t offset_4 = panel * 16 + i * 528;
-                    const __m256 totals0 = _mm256_loadu_ps(totals + offset_4);
-                    const __m256 totals1 = _mm256_loadu_ps(totals + offset_4 + 8);
-                    const __m256 totals2 = _mm256_loadu_ps(totals + offset_4 + 528);
-                    const __m256 totals3 = _mm256_loadu_ps(totals + offset_4 + 536);
-                    const __m256 totals4 = _mm256_loadu_ps(totals + offset_4 + 1056);
-                    const __m256 totals5 = _mm256_loadu_ps(totals + offset_4 + 1064);
-                    const __m256 totals6 = _mm256_loadu_ps(totals + offset_4 + 1584);
-                    const __m256 totals7 = _mm256_loadu_ps(totals + offset_4 + 1592);
-                    const __m256 totals8 = _mm256_loadu_ps(totals + offset_4 + 2112);
-                    const __m256 totals9 = _mm256_loadu_ps(totals + offset_4 + 2120);
-                    const __m256 totals10 = _mm256_loadu_ps(totals + offset_4 + 2640);
-                    const __m256 totals11 = _mm256_loadu_ps(totals + offset_4 + 2648);
-                    _mm256_storeu_ps(totals + offset_4, _mm256_add_ps(totals0, sum0));
-                    _mm256_storeu_ps(totals + offset_4 + 8, _mm256_add_ps(totals1, sum1));
-                    _mm256_storeu_ps(totals + offset_4 + 528, _mm256_add_ps(totals2, sum2));
-                    _mm256_storeu_ps(totals + offset_4 + 536, _mm256_add_ps(totals3, sum3));
-                    _mm256_storeu_ps(totals + offset_4 + 1056, _mm256_add_ps(totals4, sum4));
-                    _mm256_storeu_ps(totals + offset_4 + 1064, _mm256_add_ps(totals5, sum5));
-                    _mm256_storeu_ps(totals + offset_4 + 1584, _mm256_add_ps(totals6, sum6));
-                    _mm256_storeu_ps(totals + offset_4 + 1592, _mm256_add_ps(totals7, sum7));
-                    _mm256_storeu_ps(totals + offset_4 + 2112, _mm256_add_ps(totals8, sum8));
-                    _mm256_storeu_ps(totals + offset_4 + 2120, _mm256_add_ps(totals9, sum9));
-                    _mm256_storeu_ps(totals + offset_4 + 2640, _mm256_add_ps(totals10, sum10));
-                    _mm256_storeu_ps(totals + offset_4 + 2648, _mm256_add_ps(totals11, sum11));
                 }
-            }
-        }
-        const int64_t i_end_2 = min_i64x1(M - i_tile * 264, 264);
-        const int64_t j_end_2 = min_i64x1(N - j_tile * 512, 512);
-        const int64_t offset_2 = j_tile * 512 + i_tile * N * 264;
-        for (int64_t i = 0; i < i_end_2; i++) {
-            int64_t j = 0;
-            for (; j + 16 <= j_end_2; j += 16) {
-                const __m256 total0 = _mm256_loadu_ps(totals + i * 528 + j);
-                const __m256 total1 = _mm256_loadu_ps(totals + i * 528 + j + 8);
-                _mm256_storeu_ps(y + offset_2 + i * N + j, total0);
-                _mm256_storeu_ps(y + offset_2 + i * N + j + 8, total1);
-            }
-            for (; j + 8 <= j_end_2; j += 8) {
-                const __m256 total = _mm256_loadu_ps(totals + i * 528 + j);
-                _mm256_storeu_ps(y + offset_2 + i * N + j, total);
-            }
-            for (; j < j_end_2; j += 8) {
-                const __m256 live = first_lanes_m32x8(j_end_2 - j);
-                const __m256 total = load_masked_f32x8(totals + i * 528 + j, live);
-                store_masked_f32x8(y + offset_2 + i * N + j, live, total);
+                for (; j < width; j += 8) {
+                    const int64_t offset_4 = offset_2 + panel * 16 + j;
+                    const __m256 live = first_lanes_m32x8(width - j);
+                    for (int64_t k = 0; k < depth; k++) {
+                        _mm256_storeu_ps(b_panel + j + k * 16,
+                                         load_masked_f32x8(b + offset_4 + k * N, live));
+                    }
+                }
+                const bool has_more =
+                    j_tile * block_n + panel * 16 + count_4 < j_tile * block_n + columns;
+                const int64_t next_k = has_more ? stretch * block_k : count_8;
+                const int64_t offset_4 = j_tile * block_n + panel * 16 + count_4;
+                const int64_t next_j = has_more || is_last ? offset_4 : offset_4 - columns;
+                const int64_t prefetches = (int64_t)(inside2 && width == 16);
+                const int64_t j_end = ((width + 7) >> 3) * 8;
+                for (int64_t tile = 0; tile < tile_end; tile++) {
+                    const int64_t slot = inside1 ? panel * count_5 + tile : 0;
+                    const int64_t offset_5 = offset_3 + min_i64x1(tile * 6, rows - 1) * K;
+                    const int64_t offset_6 = offset_3 + min_i64x1(tile * 6 + 1, rows - 1) * K;
+                    const int64_t offset_7 = offset_3 + min_i64x1(tile * 6 + 2, rows - 1) * K;
+                    const int64_t offset_8 = offset_3 + min_i64x1(tile * 6 + 3, rows - 1) * K;
+                    const int64_t offset_9 = offset_3 + min_i64x1(tile * 6 + 4, rows - 1) * K;
+                    const int64_t offset_10 = offset_3 + min_i64x1(tile * 6 + 5, rows - 1) * K;
+                    for (int64_t j_2 = 0; j_2 < prefetches * 16; j_2 += 16) {
+                        __m256 sum0 = _mm256_set1_ps(0.0f);
+                        __m256 sum1 = _mm256_set1_ps(0.0f);
+                        __m256 sum2 = _mm256_set1_ps(0.0f);
+                        __m256 sum3 = _mm256_set1_ps(0.0f);
+                        __m256 sum4 = _mm256_set1_ps(0.0f);
+                        __m256 sum5 = _mm256_set1_ps(0.0f);
+                        __m256 sum6 = _mm256_set1_ps(0.0f);
+                        __m256 sum7 = _mm256_set1_ps(0.0f);
+                        __m256 sum8 = _mm256_set1_ps(0.0f);
+                        __m256 sum9 = _mm256_set1_ps(0.0f);
+                        __m256 sum10 = _mm256_set1_ps(0.0f);
+                        __m256 sum11 = _mm256_set1_ps(0.0f);
+                        for (int64_t k = 0; k < depth; k++) {
+                            __builtin_prefetch(b + next_k * N + next_j +
+                                               (((tile * block_k + k) * pace) >> 16) * N + 15);
+                            const float a0 = a[offset_5 + k];
+                            const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
+                            sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
+                            const __m256 b_panel1 = _mm256_loadu_ps(b_panel + j_2 + k * 16 + 8);
+                            sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel1, sum1);
+                            const float a1 = a[offset_6 + k];
+                            sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum2);
+                            sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel1, sum3);
+                            const float a2 = a[offset_7 + k];
+                            sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum4);
+                            sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel1, sum5);
+                            const float a3 = a[offset_8 + k];
+                            sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum6);
+                            sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel1, sum7);
+                            const float a4 = a[offset_9 + k];
+                            sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum8);
+                            sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel1, sum9);
+                            const float a5 = a[offset_10 + k];
+                            sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum10);
+                            sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel1, sum11);
+                        }
+                        if (is_first) {
+                            _mm256_storeu_ps(totals + slot * 96 + j_2, sum0);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 8, sum1);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 16, sum2);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 24, sum3);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 32, sum4);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 40, sum5);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 48, sum6);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 56, sum7);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 64, sum8);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 72, sum9);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 80, sum10);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 88, sum11);
+                        }
+                        if (is_later) {
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2), sum0));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 8,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 8), sum1));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 16,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 16),
+                                              sum2));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 24,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 24),
+                                              sum3));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 32,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 32),
+                                              sum4));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 40,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 40),
+                                              sum5));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 48,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 48),
+                                              sum6));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 56,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 56),
+                                              sum7));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 64,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 64),
+                                              sum8));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 72,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 72),
+                                              sum9));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 80,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 80),
+                                              sum10));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 88,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 88),
+                                              sum11));
+                        }
+                    }
+                    int64_t j_2 = prefetches * 16;
+                    for (; j_2 + 16 <= j_end; j_2 += 16) {
+                        __m256 sum0 = _mm256_set1_ps(0.0f);
+                        __m256 sum1 = _mm256_set1_ps(0.0f);
+                        __m256 sum2 = _mm256_set1_ps(0.0f);
+                        __m256 sum3 = _mm256_set1_ps(0.0f);
+                        __m256 sum4 = _mm256_set1_ps(0.0f);
+                        __m256 sum5 = _mm256_set1_ps(0.0f);
+                        __m256 sum6 = _mm256_set1_ps(0.0f);
+                        __m256 sum7 = _mm256_set1_ps(0.0f);
+                        __m256 sum8 = _mm256_set1_ps(0.0f);
+                        __m256 sum9 = _mm256_set1_ps(0.0f);
+                        __m256 sum10 = _mm256_set1_ps(0.0f);
+                        __m256 sum11 = _mm256_set1_ps(0.0f);
+                        for (int64_t k = 0; k < depth; k++) {
+                            const float a0 = a[offset_5 + k];
+                            const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
+                            sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
+                            const __m256 b_panel1 = _mm256_loadu_ps(b_panel + j_2 + k * 16 + 8);
+                            sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel1, sum1);
+                            const float a1 = a[offset_6 + k];
+                            sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum2);
+                            sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel1, sum3);
+                            const float a2 = a[offset_7 + k];
+                            sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum4);
+                            sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel1, sum5);
+                            const float a3 = a[offset_8 + k];
+                            sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum6);
+                            sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel1, sum7);
+                            const float a4 = a[offset_9 + k];
+                            sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum8);
+                            sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel1, sum9);
+                            const float a5 = a[offset_10 + k];
+                            sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum10);
+                            sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel1, sum11);
+                        }
+                        if (is_first) {
+                            _mm256_storeu_ps(totals + slot * 96 + j_2, sum0);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 8, sum1);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 16, sum2);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 24, sum3);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 32, sum4);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 40, sum5);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 48, sum6);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 56, sum7);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 64, sum8);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 72, sum9);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 80, sum10);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 88, sum11);
+                        }
+                        if (is_later) {
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2), sum0));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 8,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 8), sum1));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 16,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 16),
+                                              sum2));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 24,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 24),
+                                              sum3));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 32,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 32),
+                                              sum4));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 40,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 40),
+                                              sum5));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 48,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 48),
+                                              sum6));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 56,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 56),
+                                              sum7));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 64,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 64),
+                                              sum8));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 72,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 72),
+                                              sum9));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 80,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 80),
+                                              sum10));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 88,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 88),
+                                              sum11));
+                        }
+                    }
+                    for (; j_2 + 8 <= j_end; j_2 += 8) {
+                        __m256 sum0 = _mm256_set1_ps(0.0f);
+                        __m256 sum1 = _mm256_set1_ps(0.0f);
+                        __m256 sum2 = _mm256_set1_ps(0.0f);
+                        __m256 sum3 = _mm256_set1_ps(0.0f);
+                        __m256 sum4 = _mm256_set1_ps(0.0f);
+                        __m256 sum5 = _mm256_set1_ps(0.0f);
+                        for (int64_t k = 0; k < depth; k++) {
+                            const float a0 = a[offset_5 + k];
+                            const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
+                            sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
+                            const float a1 = a[offset_6 + k];
+                            sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum1);
+                            const float a2 = a[offset_7 + k];
+                            sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum2);
+                            const float a3 = a[offset_8 + k];
+                            sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum3);
+                            const float a4 = a[offset_9 + k];
+                            sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum4);
+                            const float a5 = a[offset_10 + k];
+                            sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum5);
+                        }
+                        if (is_first) {
+                            _mm256_storeu_ps(totals + slot * 96 + j_2, sum0);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 16, sum1);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 32, sum2);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 48, sum3);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 64, sum4);
+                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 80, sum5);
+                        }
+                        if (is_later) {
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2), sum0));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 16,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 16),
+                                              sum1));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 32,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 32),
+                                              sum2));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 48,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 48),
+                                              sum3));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 64,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 64),
+                                              sum4));
+                            _mm256_storeu_ps(
+                                totals + slot * 96 + j_2 + 80,
+                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 80),
+                                              sum5));
+                        }
+                    }
+                    const int64_t height = min_i64x1(rows - tile * 6, 6);
+                    const int64_t i_end = is_last ? height : 0;
+                    const int64_t offset_11 = offset + panel * 16 + tile * N * 6;
+                    for (int64_t i = 0; i < i_end; i++) {
+                        const int64_t offset_12 = slot * 96 + i * 16;
+                        int64_t j_3 = 0;
+                        for (; j_3 + 16 <= width; j_3 += 16) {
+                            const __m256 total0 = _mm256_loadu_ps(totals + offset_12 + j_3);
+                            const __m256 total1 = _mm256_loadu_ps(totals + offset_12 + j_3 + 8);
+                            _mm256_storeu_ps(y + offset_11 + i * N + j_3, total0);
+                            _mm256_storeu_ps(y + offset_11 + i * N + j_3 + 8, total1);
+                        }
+                        for (; j_3 + 8 <= width; j_3 += 8) {
+                            const __m256 total = _mm256_loadu_ps(totals + offset_12 + j_3);
+                            _mm256_storeu_ps(y + offset_11 + i * N + j_3, total);
+                        }
+                        for (; j_3 < width; j_3 += 8) {
+                            const __m256 total = _mm256_loadu_ps(totals + offset_12 + j_3);
+                            const __m256 live = first_lanes_m32x8(width - j_3);
+                            store_masked_f32x8(y + offset_11 + i * N + j_3, live, total);
+                        }
+                    }
+                }
             }
         }
     }
     KILN_FREE(local_block);
 }
 
-/* pack=1,width=8,tile_n=2,tile_m=6,block_k=256,block_m=264,block_n=512 */
+/* pack=1,width=8,tile_n=2,tile_m=6,block_k=512,block_m=256,block_n=192,prefetch=1 */
 static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64_t last)
 {
     matmul_f32_args *args = (matmul_f32_args *)context;
@@ -552,12 +756,15 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
 static int matmul_f32_avx2_plan(matmul_f32_args *args)
 {
     const int64_t M = args->M;
+    const int64_t K = args->K;
     const int64_t N = args->N;
-    kiln_run((int64_t)(M > 4 && N > 4) * ((N + 511) / 512 * ((M + 263) / 264)),
-             matmul_f32_avx2_task, args);
+    kiln_run(
+        (int64_t)(M > 2) *
+            ((M + 257) / 258 *
+             (M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 : (N + 191) / 192)),
+        matmul_f32_avx2_task, args);
     if (args->kiln_status == KILN_OK)
-        kiln_run((int64_t)!(M > 4 && N > 4) * ((N + 2047) / 2048 * M), matmul_f32_avx2_task_2,
-                 args);
+        kiln_run((int64_t)(M <= 2) * ((N + 2047) / 2048 * M), matmul_f32_avx2_task_2, args);
     return args->kiln_status;
 }
 

@@ -151,6 +151,8 @@ static bool is_index(const Expr *expr)
     case OP_NEG:
     case OP_ABS:
         return args[0]->is_index;
+    case OP_SHR:
+        return args[0]->is_index && args[1]->op == OP_CONST && args[1]->low >= 0;
     case OP_SELECT:
         return args[1]->is_index && args[2]->is_index;
     case OP_MUL:

@@ -1,7 +1,8 @@
 /* Reductions: accumulators for every copy and tile, and combining them in a fixed order. */
 #include "lower/lowering.h"
 
-/* A long sum starts afresh after this many steps, so that rounding errors stay small. */
+/* A long sum starts afresh after this many steps, so that rounding errors stay small. One that
+ * is known to be at most twice as long does not. */
 enum { STEPS_IN_A_BLOCK = 256 };
 
 static const char *const accumulator_names[REDUCE_COUNT] = {
@@ -246,6 +247,7 @@ static void reduce_together(Reducer *reducer)
     int64_t most = range_extent(ctx, reducer->range)->high;
     int64_t length = block_length(reducer);
     most = reducer->range.index->is_short ? spread_span(reducer->range.index->spread) : most;
+    length *= most <= 2 * length ? 2 : 1;
     bool is_blocked = false;
     EACH (member, reducer->members) {
         member->term = narrowed_term(ctx, member, most < 1 ? 1 : most < length ? most : length);

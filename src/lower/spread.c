@@ -142,13 +142,16 @@ static Expr *for_all_copies(const Spreader *spreader, Expr *condition)
 
 /* One hint for each cache line that a whole step of the range would cover. */
 static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *copy,
-                          const Expr *load)
+                          const Expr *load, Map *seen)
 {
     enum { LINE_BYTES = 64 };
     Context *ctx = frame->lowering->ctx;
     Expr *offset = expr_substitute(ctx, load_offset(ctx, load), spreader->range.index,
                                    expr_var(ctx, spreader->counter));
     offset = translate(frame, copy, offset);
+    if (map_get(seen, offset) == load)
+        return;
+    map_put(ctx, seen, offset, (void *)load);
     for (int at = 0; at < spread_span(spreader->spread);
          at += LINE_BYTES / type_info[load->stored].bytes) {
         Expr *line = index_simplify(ctx, expr_add(ctx, offset, expr_int(ctx, at)));
@@ -164,9 +167,10 @@ static void prefetch(const Spreader *spreader, const Frame *frame, int tiles)
 {
     if (tiles < spreader->spread.tiles)
         return;
+    Map seen = {0};
     EACH (load, spreader->range.index->ahead)
         EACH (copy, frame->copies)
-            prefetch_step(spreader, frame, *copy, *load);
+            prefetch_step(spreader, frame, *copy, *load, &seen);
 }
 
 static void fast_loop(const Spreader *spreader, const Frame *outer, const Interior *interior,

@@ -19,5 +19,6 @@ library_sources += files(
   'tile_grid.c',
   'tile_map.c',
   'tile_matrix.c',
+  'tile_panels.c',
   'tile_reduce.c',
 )

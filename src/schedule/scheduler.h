@@ -138,6 +138,10 @@ typedef struct Contraction {
     Expr *sum;
     Expr *left, *right;
     Range row, column;
+    /* On a CPU, nested sums are one: the inner ones take `period` steps, or else `outer` goes
+     * around it. */
+    int64_t period;
+    Range outer;
 } Contraction;
 
 /* The tilers. Each adds the passes for a group. */
@@ -150,9 +154,16 @@ Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Exp
                       Expr *right);
 const char *name_after(Context *ctx, Expr *operand, const char *suffix);
 bool is_contiguous_in(Context *ctx, Expr *operand, Var *index);
-Spread register_tile(Scheduler *s, Type type, int width, int *rows);
+Range range_to(Context *ctx, const char *name, Expr *end, Spread spread);
+Spread register_tile(Scheduler *s, const Contraction *product, int width, int *rows);
+void grid_batches(Scheduler *s, Stmt *pass, Contraction *products, int count, Ranges axes,
+                  Block *body);
 bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body);
 void tile_user_grid(Scheduler *s, const Stmt *grid);
+
+/* tile_panels.c: adds a CPU's pass for the `count` products that `body` starts with. */
+void tile_panels(Scheduler *s, Contraction *products, int count, Ranges axes, Block body,
+                 Expr *when);
 
 /* A block of a user's grid that is being filled, and what changes from one turn of it to the next.
  */

@@ -84,7 +84,7 @@ static void add_product(const Tiler *tiler, const Level *level, const Stmt *stmt
         deal_nest(s, nest, tiler->style);
     else
         product->column.index->spread =
-            register_tile(s, left->type, tiler->style.width, &product->row.index->spread.tiles);
+            register_tile(s, product, tiler->style.width, &product->row.index->spread.tiles);
 }
 
 static void add_assignment(const Tiler *tiler, const Level *level, const Stmt *stmt)

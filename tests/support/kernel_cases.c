@@ -8,6 +8,7 @@
 #define ENGINE "docs/examples/kernels.kiln"
 #define SCIENCE "docs/examples/science.kiln"
 #define CORNERS "tests/data/corners.kiln"
+#define LAYOUTS "tests/data/products.kiln"
 #define ROWS "M=5,N=77", "M=1,N=1", "M=0,N=3", "M=19,N=3", "M=2,N=20011"
 #define PRODUCTS "M=13,N=37,K=19", "M=1,N=131,K=67", "M=7,N=5,K=0", "M=0,N=9,K=9", "M=9,N=1,K=33"
 #define HEADS "H=2,S=37,L=71", "H=1,S=101,L=5", "H=1,S=1,L=1", "H=1,S=3,L=0"
@@ -34,9 +35,14 @@ static const KernelCase cases[] = {
     {NULL, "mul", "T=c64", {"N=131"}},
     {NULL, "truncdiv", "T=f32", {"N=131"}},
     {NULL, "matmul", "T=f32", {PRODUCTS, "M=271,N=523,K=11", "M=5,N=17,K=601"}},
+    {NULL, "matmul", "T=bf16", {"M=9,N=1101,K=67", "M=35,N=131,K=523"}},
     {NULL, "matmul", "T=f64", {PRODUCTS}},
     {NULL, "matmul", "T=i8", {PRODUCTS}},
-    {NULL, "linear", "T=f32", {PRODUCTS, "M=5,N=17,K=601"}},
+    {NULL, "linear", "T=f32", {PRODUCTS, "M=19,N=113,K=601"}},
+    {LAYOUTS, "both_turned", "", {PRODUCTS}},
+    {LAYOUTS, "mix_channels", "", {"C=7,O=9,H=5,W=11"}},
+    {LAYOUTS, "conv_channels_last", "", {"U=3,C=5,O=19,H=2,W=9", "U=0,C=5,O=7,H=2,W=9"}},
+    {LAYOUTS, "conv_padded", "", {"C=3,O=9,H=4,W=21,U=3,V=2", "C=3,O=9,H=4,W=7,U=3,V=0"}},
     {NULL, "gated_linear", "T=bf16", {PRODUCTS}},
     {NULL, "bmm", "T=f16", {"B=3,M=9,N=17,K=11", "B=2,M=1,N=70,K=70"}},
     {NULL, "attention", "T=f32 D=24", {HEADS}},
@@ -57,7 +63,7 @@ static const KernelCase cases[] = {
     {SCIENCE, "fir", "", {"N=77,K=9", "N=3,K=300"}},
     {SCIENCE, "frames", "hop=7", {"L=100,W=37,F=13"}},
     {SCIENCE, "overlap_add", "hop=7", {"L=130,W=37,F=13"}},
-    {SCIENCE, "conv2d", "", {"C=3,O=5,H=4,W=21"}},
+    {SCIENCE, "conv2d", "", {"C=3,O=5,H=4,W=21", "C=59,O=9,H=1,W=53"}},
     {SCIENCE, "to_planes", "", {"H=9,W=21"}},
     {SCIENCE, "bilinear", "", {"H=3,W=2,N=37"}},
     {SCIENCE, "gravity", "", {"N=37"}},

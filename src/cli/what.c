@@ -17,24 +17,26 @@ Bundles resolve_bundles(Context *ctx, const Options *options)
     return instantiated(ctx, options, bundles_find(ctx, options, NULL));
 }
 
-Job resolve_job(Context *ctx, const Options *options)
+static _Noreturn void refuse_several(Context *ctx, Bundles bundles)
 {
+    const Bundle first = bundles.items[0];
     Names names = {0};
-    Bundles bundles = bundles_find(ctx, options, NULL);
     EACH (bundle, bundles)
         EACH (job, bundle->jobs)
             PUSH(ctx, names,
                  job->request.export_name ? job->request.export_name : job->request.name);
-    if (names.count > 1) {
-        const Bundle *bundle = &bundles.items[0];
-        const char *fix =
-            bundles.count > 1 ? ""
-            : bundle->paths.count
-                ? format_text(ctx, "; choose as in %s:%s", bundle->paths.items[0], names.items[0])
-                : "; name one after the source";
-        fail_usage(ctx, "one kernel is needed, but there are %d (%.600s)%s", names.count,
-                   join_names(ctx, names, ", "), fix);
-    }
+    const char *fix = bundles.count == 1 ? "; name one after the source" : "";
+    if (bundles.count == 1 && first.paths.count && names.count)
+        fix = format_text(ctx, "; choose as in %s:%s", first.paths.items[0], names.items[0]);
+    fail_usage(ctx, "one kernel is needed, but there are %d (%.600s)%s", names.count,
+               join_names(ctx, names, ", "), fix);
+}
+
+Job resolve_job(Context *ctx, const Options *options)
+{
+    Bundles bundles = bundles_find(ctx, options, NULL);
+    if (bundles.count > 1 || bundles.items[0].jobs.count > 1)
+        refuse_several(ctx, bundles);
     return instantiated(ctx, options, bundles).items[0].jobs.items[0];
 }
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import search
 from harness.chart import chart
-from harness.measure import Outcome, Comparison
+from harness.measure import Comparison, Outcome
 from harness.report import machine_text, markdown, outcome_json
 from harness.tools import WORK
 from suites import SUITES

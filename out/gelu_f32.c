@@ -301,6 +301,11 @@ KILN_INLINE bool kiln_has_avx2(void)
     return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
 }
 
+KILN_INLINE KILN_AVX2 int64_t misaligned_f32x1_avx2(const float *p, int count)
+{
+    return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
+}
+
 KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
 {
     return _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a);
@@ -360,16 +365,30 @@ KILN_INLINE KILN_AVX2 void store_masked_f32x8(float *p, __m256 live, __m256 a)
     _mm256_maskstore_ps(p, _mm256_castps_si256(live), a);
 }
 
-/* block=16384,width=8,tiles=4,stream=0 */
+/* block=16384,width=8,tiles=4,stream=2 */
 static KILN_AVX2 void gelu_f32_avx2_task(void *context, int64_t first, int64_t last)
 {
     gelu_f32_args *args = (gelu_f32_args *)context;
     const float *x = args->x;
     float *y = args->y;
     const int64_t N = args->N;
+    const bool inside0 = N >= 8388608;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
+        if (inside0) {
+            for (; i < i_end; i += 8 - misaligned_f32x1_avx2(y + i, 8)) {
+                if (misaligned_f32x1_avx2(y + i, 8) == 0) {
+                    for (; i + 8 <= i_end; i += 8)
+                        _mm256_stream_ps(y + i, gelu_f32x8(_mm256_loadu_ps(x + i)));
+                    if (i_end <= i)
+                        break;
+                }
+                const __m256 live = first_lanes_m32x8(
+                    min_i64x1(i_end, i + 8 - misaligned_f32x1_avx2(y + i, 8)) - i);
+                store_masked_f32x8(y + i, live, gelu_f32x8(load_masked_f32x8(x + i, live)));
+            }
+        }
         for (; i + 32 <= i_end; i += 32) {
             const __m256 x0 = _mm256_loadu_ps(x + i);
             const __m256 x1 = _mm256_loadu_ps(x + i + 8);
@@ -387,6 +406,8 @@ static KILN_AVX2 void gelu_f32_avx2_task(void *context, int64_t first, int64_t l
             store_masked_f32x8(y + i, live, gelu_f32x8(load_masked_f32x8(x + i, live)));
         }
     }
+    if (N >= 8388608)
+        _mm_sfence();
 }
 
 static int gelu_f32_avx2_plan(gelu_f32_args *args)
@@ -401,13 +422,18 @@ static int gelu_f32_avx2_plan(gelu_f32_args *args)
 /* ---- AVX-512 --------------------------------------------------------------------------------- */
 
 #ifdef KILN_X86
-#define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c")))
+#define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c")))
 
 KILN_INLINE bool kiln_has_avx512(void)
 {
     __builtin_cpu_init();
     return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+
+KILN_INLINE KILN_AVX512 int64_t misaligned_f32x1_avx512(const float *p, int count)
+{
+    return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
 }
 
 /* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
@@ -448,16 +474,30 @@ KILN_INLINE KILN_AVX512 __mmask16 first_lanes_m32x16(int64_t count)
     return (__mmask16)(count < 0 ? 0 : count < 16 ? (1u << count) - 1 : 0xffff);
 }
 
-/* block=16384,width=16,tiles=4,stream=0 */
+/* block=16384,width=16,tiles=4,stream=2 */
 static KILN_AVX512 void gelu_f32_avx512_task(void *context, int64_t first, int64_t last)
 {
     gelu_f32_args *args = (gelu_f32_args *)context;
     const float *x = args->x;
     float *y = args->y;
     const int64_t N = args->N;
+    const bool inside0 = N >= 8388608;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
+        if (inside0) {
+            for (; i < i_end; i += 16 - misaligned_f32x1_avx512(y + i, 16)) {
+                if (misaligned_f32x1_avx512(y + i, 16) == 0) {
+                    for (; i + 16 <= i_end; i += 16)
+                        _mm512_stream_ps(y + i, gelu_f32x16(_mm512_loadu_ps(x + i)));
+                    if (i_end <= i)
+                        break;
+                }
+                const __mmask16 live = first_lanes_m32x16(
+                    min_i64x1(i_end, i + 16 - misaligned_f32x1_avx512(y + i, 16)) - i);
+                _mm512_mask_storeu_ps(y + i, live, gelu_f32x16(_mm512_maskz_loadu_ps(live, x + i)));
+            }
+        }
         for (; i + 64 <= i_end; i += 64) {
             const __m512 x0 = _mm512_loadu_ps(x + i);
             const __m512 x1 = _mm512_loadu_ps(x + i + 16);
@@ -475,6 +515,8 @@ static KILN_AVX512 void gelu_f32_avx512_task(void *context, int64_t first, int64
             _mm512_mask_storeu_ps(y + i, live, gelu_f32x16(_mm512_maskz_loadu_ps(live, x + i)));
         }
     }
+    if (N >= 8388608)
+        _mm_sfence();
 }
 
 static int gelu_f32_avx512_plan(gelu_f32_args *args)

@@ -87,6 +87,12 @@ KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
 #include <arm_neon.h>
 #endif
 
+#ifdef _MSC_VER
+#define KILN_ALIGNED __declspec(align(64))
+#else
+#define KILN_ALIGNED __attribute__((aligned(64)))
+#endif
+
 typedef void kiln_task(void *context, int64_t first, int64_t last);
 
 /* To use your own threads, define KILN_PARALLEL_FOR(count, task, context). It must call
@@ -131,14 +137,14 @@ typedef struct {
 
 /* ---- Portable C ------------------------------------------------------------------------------ */
 
-KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
 {
     return a < b ? a : b;
+}
+
+KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
 }
 
 KILN_INLINE float as_f32_u32x1(uint32_t a)
@@ -336,8 +342,64 @@ KILN_INLINE void store_masked_bf16x4(uint16_t *p, uint32x4_t live, float32x4_t a
             p[k] = items[k];
 }
 
-/* split=1,across=0,block=16384,width=4,rows=1,tiles=4,prefetch=1 */
+/* split=1,short=1,width=4 */
 static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    const uint16_t *x = args->x;
+    const uint16_t *weight = args->weight;
+    const float eps = args->eps;
+    uint16_t *y = args->y;
+    const int64_t M = args->M;
+    const int64_t N = args->N;
+    KILN_ALIGNED float totals[16];
+    const int64_t j_end = min_i64x1(N, 128);
+    const float convert0 = (float)N;
+    for (int64_t program = first; program < last; program++) {
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
+        const int64_t count = min_i64x1(M, program * 256 + 256);
+        for (int64_t batch = 0; batch < batch_end; batch++) {
+            const int64_t i_end = min_i64x1(count, program * 256 + batch * 16 + 16);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                float32x4_t sum = vdupq_n_f32(0.0f);
+                int64_t j = 0;
+                for (; j + 4 <= j_end; j += 4) {
+                    const float32x4_t x0 = load_bf16x4(x + i * N + j);
+                    sum = vfmaq_f32(sum, x0, x0);
+                }
+                for (; j < j_end; j += 4) {
+                    const uint32x4_t live = first_lanes_m32x4(j_end - j);
+                    const float32x4_t x0 = load_masked_bf16x4(x + i * N + j, live);
+                    sum = vaddq_f32(sum, vbslq_f32(live, vmulq_f32(x0, x0), vdupq_n_f32(0)));
+                }
+                const float total = fold_add_f32x4(sum);
+                totals[i - program * 256 - batch * 16] = total;
+            }
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                const float total = totals[i - program * 256 - batch * 16];
+                const float scale = rsqrt_bf16x1_neon(total / convert0 + eps);
+                int64_t j = 0;
+                for (; j + 4 <= j_end; j += 4) {
+                    store_bf16x4(
+                        y + i * N + j,
+                        vmulq_f32(vmulq_f32(load_bf16x4(x + i * N + j), vdupq_n_f32(scale)),
+                                  load_bf16x4(weight + j)));
+                }
+                for (; j < j_end; j += 4) {
+                    const uint32x4_t live = first_lanes_m32x4(j_end - j);
+                    store_masked_bf16x4(
+                        y + i * N + j, live,
+                        vmulq_f32(
+                            vmulq_f32(load_masked_bf16x4(x + i * N + j, live), vdupq_n_f32(scale)),
+                            load_masked_bf16x4(weight + j, live)));
+                }
+            }
+        }
+    }
+}
+
+/* split=1,short=0,across=0,block=16384,width=4,rows=1,tiles=4,prefetch=1 */
+static void rms_norm_bf16_neon_task_2(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
     const uint16_t *x = args->x;
@@ -425,11 +487,26 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
 static int rms_norm_bf16_neon_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
+    kiln_run((M + 255) / 256, rms_norm_bf16_neon_task, args);
+    return KILN_OK;
+}
+
+static int rms_norm_bf16_neon_plan_2(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
     const int64_t N = args->N;
     kiln_run(
         (M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) / max_i64x1(16384 / max_i64x1(N, 1), 1),
-        rms_norm_bf16_neon_task, args);
+        rms_norm_bf16_neon_task_2, args);
     return KILN_OK;
+}
+
+static int rms_norm_bf16_neon_choose(rms_norm_bf16_args *args)
+{
+    const int64_t N = args->N;
+    if (N <= 128)
+        return rms_norm_bf16_neon_plan(args);
+    return rms_norm_bf16_neon_plan_2(args);
 }
 
 #endif /* KILN_ARM */
@@ -534,8 +611,76 @@ KILN_INLINE KILN_AVX2 void store_masked_bf16x8(uint16_t *p, __m256 live, __m256 
             p[k] = items[k];
 }
 
-/* split=1,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1 */
+KILN_INLINE KILN_AVX2 int64_t misaligned_bf16x1_avx2(const uint16_t *p, int count)
+{
+    return (int64_t)((uintptr_t)(p) / sizeof(uint16_t) % count);
+}
+
+KILN_INLINE KILN_AVX2 void stream_bf16x8(uint16_t *p, __m256 a)
+{
+    _mm_stream_si128((__m128i *)p, pack_bf16x8(a));
+}
+
+/* split=1,short=1,width=8 */
 static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    const uint16_t *x = args->x;
+    const uint16_t *weight = args->weight;
+    const float eps = args->eps;
+    uint16_t *y = args->y;
+    const int64_t M = args->M;
+    const int64_t N = args->N;
+    KILN_ALIGNED float totals[16];
+    const int64_t j_end = min_i64x1(N, 128);
+    const float convert0 = (float)N;
+    for (int64_t program = first; program < last; program++) {
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
+        const int64_t count = min_i64x1(M, program * 256 + 256);
+        for (int64_t batch = 0; batch < batch_end; batch++) {
+            const int64_t i_end = min_i64x1(count, program * 256 + batch * 16 + 16);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                __m256 sum = _mm256_set1_ps(0.0f);
+                int64_t j = 0;
+                for (; j + 8 <= j_end; j += 8) {
+                    const __m256 x0 = load_bf16x8(x + i * N + j);
+                    sum = _mm256_fmadd_ps(x0, x0, sum);
+                }
+                for (; j < j_end; j += 8) {
+                    const __m256 live = first_lanes_m32x8(j_end - j);
+                    const __m256 x0 = load_masked_bf16x8(x + i * N + j, live);
+                    sum = _mm256_add_ps(sum, _mm256_and_ps(live, _mm256_mul_ps(x0, x0)));
+                }
+                const float total = fold_add_f32x8(sum);
+                totals[i - program * 256 - batch * 16] = total;
+            }
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                const float total = totals[i - program * 256 - batch * 16];
+                const float scale = rsqrt_bf16x1_avx2(total / convert0 + eps);
+                int64_t j = 0;
+                for (; j + 8 <= j_end; j += 8) {
+                    store_bf16x8(
+                        y + i * N + j,
+                        _mm256_mul_ps(
+                            _mm256_mul_ps(load_bf16x8(x + i * N + j), _mm256_set1_ps(scale)),
+                            load_bf16x8(weight + j)));
+                }
+                for (; j < j_end; j += 8) {
+                    const __m256 live = first_lanes_m32x8(j_end - j);
+                    store_masked_bf16x8(
+                        y + i * N + j, live,
+                        _mm256_mul_ps(
+                            _mm256_mul_ps(load_masked_bf16x8(x + i * N + j, live),
+                                          _mm256_set1_ps(scale)),
+                            load_masked_bf16x8(weight + j, live)));
+                }
+            }
+        }
+    }
+}
+
+/* split=1,short=0,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1,stream=2 */
+static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
     const uint16_t *x = args->x;
@@ -546,6 +691,7 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
     const int64_t N = args->N;
     const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 8191) / 8192;
+    const bool inside0 = M * N >= 16777216 && N >= 512;
     const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(M, program * count + count);
@@ -583,6 +729,30 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
             const float total = fold_add_f32x8(running);
             const float scale = rsqrt_bf16x1_avx2(total / convert0 + eps);
             int64_t j = 0;
+            if (inside0) {
+                for (; j < N; j += 8 - misaligned_bf16x1_avx2(y + i * N + j, 8)) {
+                    if (misaligned_bf16x1_avx2(y + i * N + j, 8) == 0) {
+                        for (; j + 8 <= N; j += 8) {
+                            stream_bf16x8(
+                                y + i * N + j,
+                                _mm256_mul_ps(
+                                    _mm256_mul_ps(load_bf16x8(x + i * N + j),
+                                                  _mm256_set1_ps(scale)),
+                                    load_bf16x8(weight + j)));
+                        }
+                        if (N <= j)
+                            break;
+                    }
+                    const __m256 live = first_lanes_m32x8(
+                        min_i64x1(N, j + 8 - misaligned_bf16x1_avx2(y + i * N + j, 8)) - j);
+                    store_masked_bf16x8(
+                        y + i * N + j, live,
+                        _mm256_mul_ps(
+                            _mm256_mul_ps(load_masked_bf16x8(x + i * N + j, live),
+                                          _mm256_set1_ps(scale)),
+                            load_masked_bf16x8(weight + j, live)));
+                }
+            }
             for (; j + 32 <= N; j += 32) {
                 __builtin_prefetch(x + i * N + j + N);
                 __builtin_prefetch(y + i * N + j + N);
@@ -620,16 +790,33 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
             }
         }
     }
+    if (M * N >= 16777216 && N >= 512)
+        _mm_sfence();
 }
 
 static int rms_norm_bf16_avx2_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
+    kiln_run((M + 255) / 256, rms_norm_bf16_avx2_task, args);
+    return KILN_OK;
+}
+
+static int rms_norm_bf16_avx2_plan_2(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
     const int64_t N = args->N;
     kiln_run(
         (M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) / max_i64x1(16384 / max_i64x1(N, 1), 1),
-        rms_norm_bf16_avx2_task, args);
+        rms_norm_bf16_avx2_task_2, args);
     return KILN_OK;
+}
+
+static int rms_norm_bf16_avx2_choose(rms_norm_bf16_args *args)
+{
+    const int64_t N = args->N;
+    if (N <= 128)
+        return rms_norm_bf16_avx2_plan(args);
+    return rms_norm_bf16_avx2_plan_2(args);
 }
 
 #endif /* KILN_X86 */
@@ -637,7 +824,7 @@ static int rms_norm_bf16_avx2_plan(rms_norm_bf16_args *args)
 /* ---- AVX-512 --------------------------------------------------------------------------------- */
 
 #ifdef KILN_X86
-#define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,f16c")))
+#define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c")))
 
 KILN_INLINE bool kiln_has_avx512(void)
 {
@@ -727,8 +914,76 @@ KILN_INLINE KILN_AVX512 void store_masked_bf16x16(uint16_t *p, __mmask16 live, _
     _mm256_mask_storeu_epi16(p, live, pack_bf16x16(a));
 }
 
-/* split=1,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1 */
+KILN_INLINE KILN_AVX512 int64_t misaligned_bf16x1_avx512(const uint16_t *p, int count)
+{
+    return (int64_t)((uintptr_t)(p) / sizeof(uint16_t) % count);
+}
+
+KILN_INLINE KILN_AVX512 void stream_bf16x16(uint16_t *p, __m512 a)
+{
+    _mm256_stream_si256((__m256i *)p, pack_bf16x16(a));
+}
+
+/* split=1,short=1,width=16 */
 static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    const uint16_t *x = args->x;
+    const uint16_t *weight = args->weight;
+    const float eps = args->eps;
+    uint16_t *y = args->y;
+    const int64_t M = args->M;
+    const int64_t N = args->N;
+    KILN_ALIGNED float totals[16];
+    const int64_t j_end = min_i64x1(N, 128);
+    const float convert0 = (float)N;
+    for (int64_t program = first; program < last; program++) {
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
+        const int64_t count = min_i64x1(M, program * 256 + 256);
+        for (int64_t batch = 0; batch < batch_end; batch++) {
+            const int64_t i_end = min_i64x1(count, program * 256 + batch * 16 + 16);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                __m512 sum = _mm512_set1_ps(0.0f);
+                int64_t j = 0;
+                for (; j + 16 <= j_end; j += 16) {
+                    const __m512 x0 = load_bf16x16(x + i * N + j);
+                    sum = _mm512_fmadd_ps(x0, x0, sum);
+                }
+                for (; j < j_end; j += 16) {
+                    const __mmask16 live = first_lanes_m32x16(j_end - j);
+                    const __m512 x0 = load_masked_bf16x16(x + i * N + j, live);
+                    sum = _mm512_add_ps(sum, _mm512_maskz_mov_ps(live, _mm512_mul_ps(x0, x0)));
+                }
+                const float total = fold_add_f32x16(sum);
+                totals[i - program * 256 - batch * 16] = total;
+            }
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                const float total = totals[i - program * 256 - batch * 16];
+                const float scale = rsqrt_bf16x1_avx512(total / convert0 + eps);
+                int64_t j = 0;
+                for (; j + 16 <= j_end; j += 16) {
+                    store_bf16x16(
+                        y + i * N + j,
+                        _mm512_mul_ps(
+                            _mm512_mul_ps(load_bf16x16(x + i * N + j), _mm512_set1_ps(scale)),
+                            load_bf16x16(weight + j)));
+                }
+                for (; j < j_end; j += 16) {
+                    const __mmask16 live = first_lanes_m32x16(j_end - j);
+                    store_masked_bf16x16(
+                        y + i * N + j, live,
+                        _mm512_mul_ps(
+                            _mm512_mul_ps(load_masked_bf16x16(x + i * N + j, live),
+                                          _mm512_set1_ps(scale)),
+                            load_masked_bf16x16(weight + j, live)));
+                }
+            }
+        }
+    }
+}
+
+/* split=1,short=0,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1,stream=2 */
+static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
     const uint16_t *x = args->x;
@@ -739,6 +994,7 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
     const int64_t N = args->N;
     const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 16383) / 16384;
+    const bool inside0 = M * N >= 16777216 && N >= 512;
     const float convert0 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(M, program * count + count);
@@ -776,6 +1032,30 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
             const float total = fold_add_f32x16(running);
             const float scale = rsqrt_bf16x1_avx512(total / convert0 + eps);
             int64_t j = 0;
+            if (inside0) {
+                for (; j < N; j += 16 - misaligned_bf16x1_avx512(y + i * N + j, 16)) {
+                    if (misaligned_bf16x1_avx512(y + i * N + j, 16) == 0) {
+                        for (; j + 16 <= N; j += 16) {
+                            stream_bf16x16(
+                                y + i * N + j,
+                                _mm512_mul_ps(
+                                    _mm512_mul_ps(load_bf16x16(x + i * N + j),
+                                                  _mm512_set1_ps(scale)),
+                                    load_bf16x16(weight + j)));
+                        }
+                        if (N <= j)
+                            break;
+                    }
+                    const __mmask16 live = first_lanes_m32x16(
+                        min_i64x1(N, j + 16 - misaligned_bf16x1_avx512(y + i * N + j, 16)) - j);
+                    store_masked_bf16x16(
+                        y + i * N + j, live,
+                        _mm512_mul_ps(
+                            _mm512_mul_ps(load_masked_bf16x16(x + i * N + j, live),
+                                          _mm512_set1_ps(scale)),
+                            load_masked_bf16x16(weight + j, live)));
+                }
+            }
             for (; j + 64 <= N; j += 64) {
                 __builtin_prefetch(x + i * N + j + N);
                 __builtin_prefetch(x + i * N + j + N + 32);
@@ -815,16 +1095,33 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
             }
         }
     }
+    if (M * N >= 16777216 && N >= 512)
+        _mm_sfence();
 }
 
 static int rms_norm_bf16_avx512_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
+    kiln_run((M + 255) / 256, rms_norm_bf16_avx512_task, args);
+    return KILN_OK;
+}
+
+static int rms_norm_bf16_avx512_plan_2(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
     const int64_t N = args->N;
     kiln_run(
         (M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) / max_i64x1(16384 / max_i64x1(N, 1), 1),
-        rms_norm_bf16_avx512_task, args);
+        rms_norm_bf16_avx512_task_2, args);
     return KILN_OK;
+}
+
+static int rms_norm_bf16_avx512_choose(rms_norm_bf16_args *args)
+{
+    const int64_t N = args->N;
+    if (N <= 128)
+        return rms_norm_bf16_avx512_plan(args);
+    return rms_norm_bf16_avx512_plan_2(args);
 }
 
 #endif /* KILN_X86 */
@@ -835,12 +1132,12 @@ static int rms_norm_bf16_dispatch(rms_norm_bf16_args *args)
 {
 #if defined(KILN_X86)
     if (kiln_has_avx512())
-        return rms_norm_bf16_avx512_plan(args);
+        return rms_norm_bf16_avx512_choose(args);
     if (kiln_has_avx2())
-        return rms_norm_bf16_avx2_plan(args);
+        return rms_norm_bf16_avx2_choose(args);
 #elif defined(KILN_ARM)
     if (kiln_has_neon())
-        return rms_norm_bf16_neon_plan(args);
+        return rms_norm_bf16_neon_choose(args);
 #endif
     return rms_norm_bf16_portable_plan(args);
 }

@@ -107,6 +107,22 @@ bool is_contiguous(Context *ctx, const Expr *load, Var *index)
     return step && expr_is_int(step, 1);
 }
 
+bool is_close_step(const Expr *step)
+{
+    return step->op == OP_CONST && step->low >= 2 && step->low <= 4;
+}
+
+bool is_named_reduction(const Stmt *stmt)
+{
+    return stmt->kind == STMT_LET && stmt->value->op == OP_REDUCE;
+}
+
+bool is_position(const Expr *expr)
+{
+    return expr->op == OP_REDUCE &&
+           (expr->detail == REDUCE_ARGMAX || expr->detail == REDUCE_ARGMIN);
+}
+
 Range reduction_range(const Expr *reduction)
 {
     return (Range){reduction->var, reduction->args[1], reduction->args[2]};
@@ -163,6 +179,29 @@ bool has_inner_loops(Block body)
     EACH (stmt, body)
         if ((*stmt)->ranges.count || ((*stmt)->value && (*stmt)->value->reduces) ||
             has_inner_loops((*stmt)->body))
+            return true;
+    return false;
+}
+
+Ranges innermost_loops(Context *ctx, Block body)
+{
+    Ranges loops = {0};
+    EACH (stmt, body)
+        if (!has_inner_loops((*stmt)->body))
+            EACH (range, (*stmt)->ranges)
+                PUSH(ctx, loops, *range);
+    Exprs nodes = block_nodes(ctx, body);
+    EACH (node, nodes)
+        if ((*node)->op == OP_REDUCE && !(*node)->args[0]->reduces)
+            PUSH(ctx, loops, reduction_range(*node));
+    return loops;
+}
+
+bool uses_results(Context *ctx, Block body, Block earlier)
+{
+    Exprs nodes = block_nodes(ctx, body);
+    EACH (stmt, earlier)
+        if ((*stmt)->kind == STMT_LET && exprs_have(nodes, expr_var(ctx, (*stmt)->var)))
             return true;
     return false;
 }

@@ -26,6 +26,9 @@ Expr *load_step(Context *ctx, const Expr *load, Var *index);
 
 bool is_contiguous(Context *ctx, const Expr *load, Var *index);
 
+/* A constant so small that whole vectors and a few shuffles reach the lanes. */
+bool is_close_step(const Expr *step);
+
 /* Whether a STMT_LET's variable is in it; and whether it follows from sizes and scalars alone. */
 bool uses_variables(Context *ctx, Expr *expr);
 bool is_known_on_entry(Context *ctx, Expr *expr);
@@ -36,6 +39,14 @@ Expr *unnamed(Expr *expr);
 Block block_of(Context *ctx, Expr *value);
 bool has_inner_loops(Block body);
 
+/* The ranges of the nests and reductions that have no others inside. */
+Ranges innermost_loops(Context *ctx, Block body);
+
+/* Whether `body` uses a variable that one of the `earlier` statements declares. */
+bool uses_results(Context *ctx, Block body, Block earlier);
+
+bool is_named_reduction(const Stmt *stmt);
+bool is_position(const Expr *expr); /* an argmax or argmin */
 Range reduction_range(const Expr *reduction);
 Expr *range_extent(Context *ctx, Range range);
 

@@ -1,6 +1,9 @@
 /* The tests that keep subscripts in range, and the part of a loop that can do without them. */
 #include "lower/lowering.h"
 
+/* A remainder by less is a pattern that repeats, and no edge. */
+enum { LONGEST_PERIOD = 64 };
+
 /* A load may be hoisted out of any loop whose index its offset does not use, so what is known only
  * inside such a loop (that it is not empty, for one) must not excuse its test. */
 static Facts facts_for(const Frame *frame, Expr *load)
@@ -179,6 +182,39 @@ static bool is_masking(const Expr *expr, const Var *index)
            condition->args[0]->is_index && condition->args[1]->is_index;
 }
 
+/* A clamp or a wrap around an edge is mostly its operand that moves with the index. Gives that,
+ * and adds the conditions for it; else NULL. */
+static Expr *bend_of(Context *ctx, Expr *expr, const Var *index, Exprs *conditions)
+{
+    bool wraps = expr->op == OP_MOD || expr->op == OP_REM;
+    if ((!wraps && expr->op != OP_MIN && expr->op != OP_MAX) || expr->type != TYPE_I64 ||
+        !expr->args[0]->is_index || !expr->args[1]->is_index)
+        return NULL;
+    bool is_second = expr_uses(expr->args[1], index);
+    Expr *moving = expr->args[is_second];
+    Expr *limit = expr->args[!is_second];
+    if (!expr_uses(moving, index) || expr_uses(limit, index) ||
+        (wraps && (is_second || moving->op == OP_VAR || limit->high < LONGEST_PERIOD)))
+        return NULL;
+    Expr *inner = bend_of(ctx, moving, index, conditions);
+    moving = index_simplify(ctx, inner ? inner : moving);
+    if (expr->op != OP_MIN)
+        PUSH(ctx, *conditions, expr_binary(ctx, OP_LE, wraps ? expr_int(ctx, 0) : limit, moving));
+    if (expr->op != OP_MAX)
+        PUSH(ctx, *conditions, expr_binary(ctx, wraps ? OP_LT : OP_LE, moving, limit));
+    return moving;
+}
+
+Expr *without_bend(const Frame *frame, Expr *expr)
+{
+    Exprs conditions = {0};
+    Expr *straight = bend_of(frame->lowering->ctx, expr, frame->interior, &conditions);
+    EACH (condition, conditions)
+        if (!expr_is_int(*condition, true) && !exprs_have(frame->assumed, *condition))
+            return NULL;
+    return straight;
+}
+
 Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach)
 {
     Context *ctx = frame->lowering->ctx;
@@ -194,10 +230,13 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
 
     EACH (node, nodes) {
         Exprs checks = {0};
-        if ((*node)->op == OP_LOAD && expr_uses(*node, range.index))
+        if ((*node)->op == OP_LOAD && expr_uses(*node, range.index)) {
             checks = load_checks(frame, *node);
-        else if (is_masking(*node, range.index))
+            for (int d = 0; d < (*node)->count; d++)
+                bend_of(ctx, (*node)->args[d], range.index, &checks);
+        } else if (is_masking(*node, range.index)) {
             PUSH(ctx, checks, (*node)->args[0]);
+        }
         EACH (check, checks) {
             Expr *worst = worst_case(ctx, &inside, *check);
             Facts so_far = {frame->ranges, assumed};

@@ -4,8 +4,6 @@
 #include "lower/lowering.h"
 #include "schedule/schedule.h"
 
-static void lower_block(Frame *frame, Block block);
-
 /* A value that is only being moved keeps its bits, and needs no conversion. */
 static void store_raw_bits(Context *ctx, Expr **target, Expr **value)
 {
@@ -39,7 +37,7 @@ void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, S
     shape.args = (Expr *[]){target->args[0], target->args[1], mask};
     for (int i = 0; i < shape.count; i++)
         shape.args[i] = place(lowering, frame->scope, shape.args[i]);
-    if (mode == STORE_STREAM && (frame->is_edge || target->lanes == 1 || mask->lanes > 1))
+    if (mode == STORE_STREAM && (target->lanes == 1 || mask->lanes > 1))
         mode = STORE_SET;
     if (mode == STORE_STREAM)
         shape.detail = ACCESS_ALIGNED;
@@ -58,7 +56,8 @@ static void lower_assign(Frame *frame, const Stmt *stmt)
     bool is_copy = stmt->mode == STORE_ASYNC || stmt->mode == STORE_BULK;
     if (is_copy && lower_copy(frame, parts[0], parts[1], stmt->mode))
         return;
-    StoreMode mode = is_copy ? STORE_SET : stmt->mode;
+    bool is_cached = stmt->mode == STORE_STREAM && !frame->streams;
+    StoreMode mode = is_copy || is_cached ? STORE_SET : stmt->mode;
     if (mode == STORE_SET && lower_as_words(frame, parts[0], parts[1]))
         return;
     if (mode == STORE_SET || mode == STORE_STREAM)
@@ -76,18 +75,10 @@ static void lower_assign(Frame *frame, const Stmt *stmt)
             write_memory(frame, target, value, (*copy)->stores, mode);
     }
     memory_changes(frame->lowering, frame->scope, tensor);
-    if (stmt->mode == STORE_STREAM && frame->lowering->pass->finish.count == 0)
-        block_add(ctx, &frame->lowering->pass->finish, (Stmt){STMT_FENCE});
-}
-
-static bool uses_any(Context *ctx, Expr *expr, Block lets)
-{
-    Exprs vars = expr_find(ctx, expr, OP_VAR);
-    EACH (var, vars)
-        EACH (let, lets)
-            if ((*var)->var == (*let)->var)
-                return true;
-    return false;
+    if (mode == STORE_STREAM)
+        emit_if(&(Frame){frame->lowering,
+                         scope_open(frame->lowering, NULL, &frame->lowering->pass->finish)},
+                stmt->step, (Stmt){STMT_FENCE});
 }
 
 /* The reductions of the next few declarations run in one loop, if none needs another's result. */
@@ -95,8 +86,8 @@ static Exprs independent_values(Context *ctx, Block rest)
 {
     Exprs values = {0};
     EACH (stmt, rest) {
-        if ((*stmt)->kind != STMT_LET || (*stmt)->value->op != OP_REDUCE ||
-            uses_any(ctx, (*stmt)->value, (Block){rest.items, values.count, values.count}))
+        if (!is_named_reduction(*stmt) ||
+            uses_results(ctx, (Block){stmt, 1, 1}, (Block){rest.items, values.count, values.count}))
             break;
         PUSH(ctx, values, (*stmt)->value);
     }
@@ -208,7 +199,18 @@ static void lower_stmt(Frame *frame, Block rest)
     }
 }
 
-static void lower_block(Frame *frame, Block block)
+/* On a CPU, a nest shares its loop with the reductions that follow it. */
+static bool lower_with_next(Frame *frame, Block rest)
+{
+    if (frame->lowering->pass->workers > 1 || rest.items[0]->kind != STMT_NEST)
+        return false;
+    Block next = {rest.items + 1, rest.count - 1, 0};
+    Exprs reductions = independent_values(frame->lowering->ctx, next);
+    return reductions.count &&
+           lower_with_reductions(frame, rest.items[0], reductions, next.items[0]->var->name);
+}
+
+void lower_block(Frame *frame, Block block)
 {
     Context *ctx = frame->lowering->ctx;
     for (int i = 0; i < block.count; i++) {
@@ -216,7 +218,7 @@ static void lower_block(Frame *frame, Block block)
         if (frame->team == 1) {
             if (lower_interleaved(frame, rest))
                 i++;
-            else
+            else if (!lower_with_next(frame, rest))
                 lower_stmt(frame, rest);
             continue;
         }

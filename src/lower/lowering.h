@@ -67,6 +67,7 @@ typedef struct Frame {
     Exprs assumed;
     const Tensor *target; /* of the assignment whose value this is, once its reductions are done */
     bool is_edge;         /* in the last loop over a range, which takes whatever is left */
+    bool streams;         /* in a loop whose streaming store is aligned */
 } Frame;
 
 /* place.c: where each value is computed, and which get names. Nothing is placed twice. */
@@ -100,6 +101,8 @@ typedef struct Interior {
     Expr *ongoing; /* once false, it stays false */
 } Interior;
 
+/* A subscript that clamps or wraps, as it is in the frame's interior; NULL for anything else. */
+Expr *without_bend(const Frame *frame, Expr *expr);
 Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach);
 
 /* spread.c: runs `visit` in loops that cover a range. `body` is what it will lower. */
@@ -109,11 +112,24 @@ Copy *copy_new(Context *ctx, Frame *frame, Copy *parent);
 Frame frame_without_copies(const Frame *frame);
 Frame frame_within(const Frame *frame, Block *block);
 
+/* The same for the blocks of `length` that cover a range; in there, the present one. */
+void spread_blocks(Frame *frame, Range range, int64_t length, Visit visit, void *data);
+Range present_block(const Frame *frame, Range range, int64_t length);
+
 /* reduce.c: computes the reductions in `exprs`, so that translate() finds their values. */
 void lower_reductions(Frame *frame, Exprs exprs, const char *name);
+/* Does a nest and the `reductions` of what it stores in one loop; false if they do not fit. */
+bool lower_with_reductions(Frame *frame, const Stmt *nest, Exprs reductions, const char *name);
+/* One value from a spread's tiles and lanes, or one for each outer lane. */
+Expr *combine_all(Context *ctx, Op combine, Expr **tiles, Spread spread);
+const char *numbered(Context *ctx, const char *name, int number, int count);
+
+/* position.c */
+void lower_position(Frame *frame, Expr *node);
 
 /* lower.c: `target` is a read, and `wanted` a mask or a scalar. */
 void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, StoreMode mode);
+void lower_block(Frame *frame, Block block);
 
 /* words.c */
 bool lower_as_words(const Frame *frame, Expr *target, Expr *value);

@@ -4,6 +4,7 @@ library_sources += files(
   'lower.c',
   'matrix.c',
   'place.c',
+  'position.c',
   'reduce.c',
   'shorten.c',
   'spread.c',

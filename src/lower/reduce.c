@@ -26,7 +26,7 @@ typedef struct Reducer {
     int lanes, tiles;
     bool is_one_step; /* there is no loop, so the totals are expressions and not variables */
     LIST(Member) members;
-    Block body; /* the terms, as statements */
+    Block before; /* statements that each step does first */
 } Reducer;
 
 static Op combiner(const Member *member)
@@ -95,12 +95,18 @@ static Expr *add_term(const Frame *frame, const Member *member, Copy *copy, Expr
         place_all(frame->lowering, frame->scope, (Exprs){parts, fuses ? 2 : 1, 0});
     if (fuses)
         return expr_ternary(ctx, OP_MAD, parts[0], parts[1], so_far);
-    return so_far ? expr_binary(ctx, combiner(member), so_far, parts[0]) : parts[0];
+    if (!so_far)
+        return parts[0];
+    /* The first operand of a maximum is tested for NaN, which the total should not wait for. */
+    bool goes_first = member->kind == REDUCE_MAX || member->kind == REDUCE_MIN;
+    return expr_binary(ctx, combiner(member), goes_first ? parts[0] : so_far,
+                       goes_first ? so_far : parts[0]);
 }
 
 static void accumulate(Frame *frame, void *data)
 {
     const Reducer *reducer = data;
+    lower_block(frame, reducer->before);
     Exprs terms = {0};
     EACH (member, reducer->members)
         PUSH(frame->lowering->ctx, terms, simplify(frame, member->term));
@@ -137,7 +143,20 @@ static Expr *combine_pairwise(Context *ctx, Op combine, Expr **values, int count
                        combine_pairwise(ctx, combine, values + count / 2, count - count / 2));
 }
 
-static const char *numbered(Context *ctx, const char *name, int number, int count)
+static Expr *fold_lanes(Context *ctx, Op combine, Expr *value, Spread spread)
+{
+    if (spread.width == 1 || value->lanes == 1)
+        return value;
+    return expr_make(
+        ctx, (Expr){OP_FOLD, value->type, .count = 1, .args = &value, .detail = (int)combine});
+}
+
+Expr *combine_all(Context *ctx, Op combine, Expr **tiles, Spread spread)
+{
+    return fold_lanes(ctx, combine, combine_pairwise(ctx, combine, tiles, spread.tiles), spread);
+}
+
+const char *numbered(Context *ctx, const char *name, int number, int count)
 {
     return count > 1 ? format_text(ctx, "%s%d", name, number) : name;
 }
@@ -149,16 +168,16 @@ static void reduce_partially(Reducer *reducer, Frame *frame, Range range)
     reducer->is_one_step = range_is_one_step(ctx, range);
     reducer->tiles = reducer->is_one_step ? 1 : reducer->tiles;
     int count = frame->copies.count * reducer->tiles;
-    reducer->body = (Block){0};
+    Block body = {reducer->before.items, reducer->before.count, reducer->before.count};
     EACH (member, reducer->members) {
         member->partial = NEW_ARRAY(ctx, Expr *, count);
         for (int i = 0; i < count && !reducer->is_one_step; i++)
             member->partial[i] = new_accumulator(
                 frame, member, numbered(ctx, accumulator_names[member->kind], i, count),
                 member->term->type, reducer->lanes);
-        block_add(ctx, &reducer->body, (Stmt){STMT_RETURN, .value = member->term});
+        block_add(ctx, &body, (Stmt){STMT_RETURN, .value = member->term});
     }
-    spread_range(frame, range, reducer->body, accumulate, reducer);
+    spread_range(frame, range, body, accumulate, reducer);
     EACH (member, reducer->members)
         for (int c = 0; c < frame->copies.count; c++)
             member->partial[c] =
@@ -185,13 +204,7 @@ static void reduce_one_block(Frame *frame, void *data)
 {
     Reducer *reducer = data;
     Context *ctx = frame->lowering->ctx;
-    Range range = reducer->range;
-    Expr *length = expr_int(ctx, block_length(reducer));
-    Expr *number = expr_var(ctx, frame->ranges.items[frame->ranges.count - 1].index);
-    range.start = index_simplify(ctx, expr_add(ctx, range.start, expr_mul(ctx, number, length)));
-    range.end = expr_binary(ctx, OP_MIN, range.end,
-                            index_simplify(ctx, expr_add(ctx, range.start, length)));
-    reduce_partially(reducer, frame, range);
+    reduce_partially(reducer, frame, present_block(frame, reducer->range, block_length(reducer)));
     EACH (member, reducer->members) {
         for (int c = 0; c < frame->copies.count; c++) {
             Expr *part = expr_convert(ctx, member->node->type, member->partial[c]);
@@ -212,11 +225,7 @@ static void reduce_in_blocks(Reducer *reducer)
             member->total[c] = new_accumulator(frame, member, numbered(ctx, "running", c, count),
                                                member->node->type, reducer->lanes);
     }
-    Expr *extent = expr_binary(ctx, OP_MAX, range_extent(ctx, reducer->range), expr_int(ctx, 0));
-    Range blocks = {var_new(ctx, VAR_INDEX, "block", TYPE_I64), expr_int(ctx, 0),
-                    expr_ceil_div(ctx, extent, expr_int(ctx, block_length(reducer)))};
-    blocks.index->low = 0;
-    spread_range(frame, blocks, (Block){0}, reduce_one_block, reducer);
+    spread_blocks(frame, reducer->range, block_length(reducer), reduce_one_block, reducer);
 }
 
 static void finish(const Reducer *reducer, const Member *member, const char *name)
@@ -225,11 +234,8 @@ static void finish(const Reducer *reducer, const Member *member, const char *nam
     Context *ctx = frame->lowering->ctx;
     Spread spread = reducer->range.index->spread;
     for (int c = 0; c < frame->copies.count; c++) {
-        Expr *value = member->total[c];
+        Expr *value = fold_lanes(ctx, combiner(member), member->total[c], spread);
         const char *own = numbered(ctx, name ? name : "total", c, frame->copies.count);
-        if (spread.width > 1 && value->lanes > 1)
-            value = expr_make(ctx, (Expr){OP_FOLD, value->type, .count = 1, .args = &value,
-                                          .detail = (int)combiner(member)});
         if (spread.workers > 1)
             value = combine_team(frame, combiner(member),
                                  place(frame->lowering, frame->scope, value), own);
@@ -351,13 +357,66 @@ static void reduce_each_lane(Frame *frame, Copy *parent, Expr *node)
     map_put(ctx, &parent->values, node, expr_convert(ctx, node->type, value));
 }
 
-static bool shares_loop(const Expr *a, const Expr *b)
+static bool shares_loop(Range range, const Expr *node)
 {
-    Spread first = a->var->spread;
-    Spread second = b->var->spread;
-    return a->args[1] == b->args[1] && a->args[2] == b->args[2] &&
+    Spread first = range.index->spread;
+    Spread second = node->var->spread;
+    return range.start == node->args[1] && range.end == node->args[2] && !is_position(node) &&
            first.workers == second.workers && first.tiles == second.tiles &&
            first.width == second.width;
+}
+
+static void reduce_and_finish(Reducer *reducer, const char *name)
+{
+    reduce_together(reducer);
+    EACH (member, reducer->members)
+        finish(reducer, member, name);
+}
+
+/* Has a term take a stored value from a variable. False if it reads other elements too. */
+static bool forward_store(Context *ctx, Member *member, const Stmt *store)
+{
+    Rewriter rewriter = {ctx};
+    map_put(ctx, &rewriter.done, store->target,
+            expr_narrow(ctx, store->target->stored, store->value));
+    member->term = rewrite(&rewriter, member->term);
+    return !touches(expr_find(ctx, member->term, OP_LOAD), store->target->tensor);
+}
+
+bool lower_with_reductions(Frame *frame, const Stmt *nest, Exprs reductions, const char *name)
+{
+    Context *ctx = frame->lowering->ctx;
+    if (nest->kind != STMT_NEST || nest->ranges.count != 1 || nest->body.count != 1 ||
+        frame->lane.index || has_inner_loops(nest->body))
+        return false;
+    Range range = nest->ranges.items[0];
+    Stmt store = *nest->body.items[0];
+    if (store.kind != STMT_ASSIGN || store.mode != STORE_SET || store.target->detail ||
+        store.target->tensor->is_private || !is_contiguous(ctx, store.target, range.index) ||
+        range.end->reads)
+        return false;
+    Reducer reducer = {frame, range, range.index->spread.width, range.index->spread.tiles};
+    Var *var = var_new(ctx, VAR_LOCAL, format_text(ctx, "new_%s", store.target->tensor->name),
+                       store.value->type);
+    block_add(ctx, &reducer.before, (Stmt){STMT_LET, .var = var, .value = store.value});
+    store.value = expr_var(ctx, var);
+    block_add(ctx, &reducer.before, store);
+    EACH (node, reductions) {
+        if (!shares_loop(range, *node) || (*node)->detail == REDUCE_FIRST)
+            return false;
+        add_member(&reducer, *node);
+        if (!forward_store(ctx, &reducer.members.items[reducer.members.count - 1], &store))
+            return false;
+    }
+    EACH (node, reductions)
+        EACH (load, (*node)->var->ahead)
+            PUSH(ctx, range.index->ahead,
+                 expr_substitute(ctx, *load, (*node)->var, expr_var(ctx, range.index)));
+    EACH (node, reductions)
+        (*node)->var->ahead = (Exprs){0};
+    reduce_and_finish(&reducer, reductions.count == 1 ? name : NULL);
+    memory_changes(frame->lowering, frame->scope, store.target->tensor);
+    return true;
 }
 
 void lower_reductions(Frame *frame, Exprs exprs, const char *name)
@@ -372,6 +431,10 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name)
         Expr *node = nodes.items[i];
         if (map_get(done, node))
             continue;
+        if (is_position(node)) {
+            lower_position(frame, node);
+            continue;
+        }
         if (frame->lane.index && node->var->spread.width > 1) {
             EACH (copy, frame->copies)
                 reduce_each_lane(frame, *copy, node);
@@ -385,11 +448,9 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name)
         int lanes = frame->lane.index ? frame->lane.index->spread.width : spread.width;
         Reducer reducer = {frame, reduction_range(node), lanes, spread.tiles};
         for (int j = i; j < nodes.count; j++)
-            if (shares_loop(node, nodes.items[j]) && !map_get(done, nodes.items[j]) &&
+            if (shares_loop(reducer.range, nodes.items[j]) && !map_get(done, nodes.items[j]) &&
                 !can_search(frame, nodes.items[j]))
                 add_member(&reducer, nodes.items[j]);
-        reduce_together(&reducer);
-        EACH (member, reducer.members)
-            finish(&reducer, member, nodes.count == 1 ? name : NULL);
+        reduce_and_finish(&reducer, nodes.count == 1 ? name : NULL);
     }
 }

@@ -165,7 +165,7 @@ static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *co
 
 static void prefetch(const Spreader *spreader, const Frame *frame, int tiles)
 {
-    if (tiles < spreader->spread.tiles)
+    if (tiles < spreader->spread.tiles || frame->streams)
         return;
     Map seen = {0};
     EACH (load, spreader->range.index->ahead)
@@ -196,23 +196,26 @@ static void fast_loop(const Spreader *spreader, const Frame *outer, const Interi
     emit_loop(spreader, outer, loop);
 }
 
-/* How far the store that streams, if there is one, is past an aligned address. */
-static Expr *misalignment(const Spreader *spreader)
+static const Stmt *streaming_store(const Spreader *spreader)
+{
+    EACH (stmt, spreader->body)
+        if ((*stmt)->kind == STMT_ASSIGN && (*stmt)->mode == STORE_STREAM &&
+            spreader->spread.width > 1)
+            return *stmt;
+    return NULL;
+}
+
+/* How far a store is past an aligned address. */
+static Expr *misalignment(const Spreader *spreader, const Stmt *store)
 {
     Context *ctx = spreader->frame.lowering->ctx;
-    EACH (stmt, spreader->body) {
-        if ((*stmt)->kind != STMT_ASSIGN || (*stmt)->mode != STORE_STREAM ||
-            spreader->spread.width == 1)
-            continue;
-        Expr *offset = expr_substitute(ctx, load_offset(ctx, (*stmt)->target),
-                                       spreader->range.index, expr_var(ctx, spreader->counter));
-        offset = index_simplify(
-            ctx, translate(&spreader->frame, spreader->frame.copies.items[0], offset));
-        return expr_make(ctx, (Expr){OP_MISALIGNED, TYPE_I64, .count = 1, .args = &offset,
-                                     .detail = spreader->spread.width,
-                                     .tensor = (*stmt)->target->tensor});
-    }
-    return expr_int(ctx, 0);
+    Expr *offset = expr_substitute(ctx, load_offset(ctx, store->target), spreader->range.index,
+                                   expr_var(ctx, spreader->counter));
+    offset =
+        index_simplify(ctx, translate(&spreader->frame, spreader->frame.copies.items[0], offset));
+    return expr_make(ctx,
+                     (Expr){OP_MISALIGNED, TYPE_I64, .count = 1, .args = &offset,
+                            .detail = spreader->spread.width, .tensor = store->target->tensor});
 }
 
 /* Where the interior does not begin with the range, the edge loop goes around the fast one. */
@@ -238,11 +241,30 @@ static void edge_loop(const Spreader *spreader, const Interior *interior, Expr *
     }
     Frame inner = enter_iteration(spreader, outer, &loop.body);
     inner.is_edge = true;
+    inner.streams = false;
     Expr *end = spreader->end;
     if (!expr_is_int(past, 0))
         end = expr_binary(ctx, OP_MIN, end, expr_add(ctx, counter, expr_sub(ctx, stride, past)));
     visit_step(spreader, inner, counter, 1, spreader->spread.width > 1 ? end : NULL);
     emit_loop(spreader, outer, loop);
+}
+
+/* Covers the whole range, if the store's condition holds. Memory sets the pace, so nothing is
+ * unrolled. */
+static void streaming_loops(Spreader spreader, const Stmt *store, Stmt *choice)
+{
+    Context *ctx = spreader.frame.lowering->ctx;
+    choice->value = place_condition(&spreader, &spreader.frame, store->step);
+    spreader.frame = frame_within(&spreader.frame, &choice->body);
+    spreader.frame.streams = true;
+    spreader.spread.tiles = 1;
+    Interior interior =
+        find_interior(&spreader.frame, spreader.range, spreader.body, spreader.spread.width);
+    Expr *past = misalignment(&spreader, store);
+    edge_loop(&spreader, &interior,
+              expr_and(ctx, for_all_copies(&spreader, interior.begun),
+                       expr_binary(ctx, OP_EQ, past, expr_int(ctx, 0))),
+              past);
 }
 
 static bool divides(const Spreader *spreader, int64_t factor)
@@ -285,7 +307,7 @@ static Stmt start_counter(Spreader *spreader)
 /* Puts the counter's start after what the loops from `from` on hoisted, and just before them. */
 static void insert_start(Context *ctx, Block *block, int from, Stmt start)
 {
-    while (block->items[from]->kind != STMT_LOOP)
+    while (block->items[from]->kind == STMT_LET)
         from++;
     Stmt *added = block_add(ctx, block, start);
     for (int i = block->count - 1; i > from; i--)
@@ -300,19 +322,20 @@ static void emit_loops(Spreader *spreader)
     Spread spread = spreader->spread;
     spreader->counter = var_new(ctx, VAR_INDEX, spreader->range.index->name, TYPE_I64);
     spreader->counter->low = 0;
-    Expr *past = misalignment(spreader);
+    const Stmt *store = streaming_store(spreader);
     Interior interior = {.begun = expr_bool(ctx, true), .ongoing = expr_bool(ctx, true)};
     if (spread.width > 1)
         interior =
             find_interior(frame, spreader->range, spreader->body, reach_of(spread, spread.tiles));
-    bool is_plain = interior.assumed.count == 0 && expr_is_int(past, 0);
-    if (is_plain && divides(spreader, spread.tiles > 1 ? spread_span(spread) : spread.width)) {
+    bool is_plain = interior.assumed.count == 0;
+    if (is_plain && !store &&
+        divides(spreader, spread.tiles > 1 ? spread_span(spread) : spread.width)) {
         only_loop(spreader, spread.tiles);
         return;
     }
 
     Expr *extent = range_extent(ctx, spreader->range);
-    if (is_plain && extent->op == OP_CONST && spread.workers == 1 && extent->low > 0) {
+    if (is_plain && !store && extent->op == OP_CONST && spread.workers == 1 && extent->low > 0) {
         Spreader whole = *spreader;
         Expr *covered = expr_int(ctx, extent->low - extent->low % spread_span(spread));
         whole.end = index_simplify(ctx, expr_add(ctx, spreader->first, covered));
@@ -324,9 +347,19 @@ static void emit_loops(Spreader *spreader)
 
     Stmt start = start_counter(spreader);
     int from = frame->scope->block->count;
-    past = misalignment(spreader);
-    Expr *begun = expr_and(ctx, for_all_copies(spreader, interior.begun),
-                           expr_binary(ctx, OP_EQ, past, expr_int(ctx, 0)));
+    if (store) {
+        Stmt choice = {STMT_IF};
+        streaming_loops(*spreader, store, &choice);
+        if (expr_is_int(choice.value, true)) {
+            EACH (stmt, choice.body)
+                emit(frame, **stmt);
+            insert_start(ctx, frame->scope->block, from, start);
+            return;
+        }
+        emit(frame, choice);
+        memory_changes_in(frame->lowering, frame->scope, spreader->writes);
+    }
+    Expr *begun = for_all_copies(spreader, interior.begun);
     if (expr_is_int(begun, true))
         fast_loop(spreader, frame, &interior, spread.tiles);
     /* Masks cost more than a short row's arithmetic, so a simple body also gets a loop of whole
@@ -338,7 +371,7 @@ static void emit_loops(Spreader *spreader)
     if (is_whole || (wants_middle && spread.width > 1))
         fast_loop(spreader, frame, &interior, 1);
     if (!is_whole)
-        edge_loop(spreader, &interior, begun, past);
+        edge_loop(spreader, &interior, begun, expr_int(ctx, 0));
     insert_start(ctx, frame->scope->block, from, start);
 }
 
@@ -407,4 +440,25 @@ void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data
     }
     inner->is_edge = true;
     visit_step(&spreader, *inner, spreader.first, spread.tiles, spreader.end);
+}
+
+void spread_blocks(Frame *frame, Range range, int64_t length, Visit visit, void *data)
+{
+    Context *ctx = frame->lowering->ctx;
+    Expr *extent = expr_binary(ctx, OP_MAX, range_extent(ctx, range), expr_int(ctx, 0));
+    Range blocks = {var_new(ctx, VAR_INDEX, "block", TYPE_I64), expr_int(ctx, 0),
+                    expr_ceil_div(ctx, extent, expr_int(ctx, length))};
+    blocks.index->low = 0;
+    spread_range(frame, blocks, (Block){0}, visit, data);
+}
+
+Range present_block(const Frame *frame, Range range, int64_t length)
+{
+    Context *ctx = frame->lowering->ctx;
+    Expr *size = expr_int(ctx, length);
+    Expr *number = expr_var(ctx, frame->ranges.items[frame->ranges.count - 1].index);
+    range.start = index_simplify(ctx, expr_add(ctx, range.start, expr_mul(ctx, number, size)));
+    range.end =
+        expr_binary(ctx, OP_MIN, range.end, index_simplify(ctx, expr_add(ctx, range.start, size)));
+    return range;
 }

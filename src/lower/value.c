@@ -13,6 +13,9 @@ static Expr *decide_comparison(Rewriter *rewriter, Expr *expr)
 {
     const Frame *frame = rewriter->data;
     Context *ctx = rewriter->ctx;
+    Expr *unbent = frame->interior ? without_bend(frame, expr) : NULL;
+    if (unbent)
+        return unbent;
     bool is_order = expr->op == OP_LT || expr->op == OP_LE;
     if (!is_order || !expr->args[0]->is_index || !expr->args[1]->is_index)
         return expr;

@@ -58,6 +58,26 @@ static bool are_fixed(Context *ctx, Ranges ranges)
     return true;
 }
 
+/* Moves the last statement, a reduction, up to an earlier one whose loop it may then share. */
+static void join_reductions(Context *ctx, Block body)
+{
+    Stmt *last = body.items[body.count - 1];
+    Accesses own = stmt_accesses(ctx, last);
+    for (int at = body.count - 2; at >= 0; at--) {
+        Stmt *earlier = body.items[at];
+        Accesses accesses = stmt_accesses(ctx, earlier);
+        if (accesses_conflict(&accesses, &own) ||
+            uses_results(ctx, (Block){&last, 1, 1}, (Block){&earlier, 1, 1}))
+            return;
+        if (is_named_reduction(earlier)) {
+            for (int i = body.count - 1; i > at + 1; i--)
+                body.items[i] = body.items[i - 1];
+            body.items[at + 1] = last;
+            return;
+        }
+    }
+}
+
 Block group_body(Scheduler *s, const Group *group)
 {
     Context *ctx = s->ctx;
@@ -78,6 +98,9 @@ Block group_body(Scheduler *s, const Group *group)
             coalesce_ranges(ctx, &ranges, &one);
         nest_add(ctx, &body, ranges, one);
     }
+    for (int i = 1; i < body.count; i++)
+        if (is_named_reduction(body.items[i]))
+            join_reductions(ctx, (Block){body.items, i + 1, i + 1});
     return body;
 }
 
@@ -158,7 +181,7 @@ static bool is_written_whole(Context *ctx, const Group *group, const Tensor *ten
 }
 
 /* A row of unknown length gets a fixed room, and the schedule a condition that it fits. */
-bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot)
+bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot, int64_t longest)
 {
     Context *ctx = s->ctx;
     int64_t slots = slot ? slot->end->high : 1;
@@ -177,12 +200,13 @@ bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot)
             length = row.axes >> d & 1 ? length : expr_mul(ctx, length, row.tensor->dims[d]);
         int bytes = type_info[row.tensor->type].bytes;
         int64_t room = smaller_of(smaller_of(bytes_left, ROW_BYTES) / bytes, length->high);
+        room = smaller_of(room, longest < length->low ? length->low : longest);
         bool is_wanted = !s->is_gpu || length->op == OP_CONST;
         if (room < length->low || room < 1 || s->is_fallback ||
             !CHOOSE(s, "keep", is_wanted, !is_wanted))
             continue;
         bytes_left -= room * bytes;
-        s->when = index_also(ctx, s->when, expr_binary(ctx, OP_LE, length, expr_int(ctx, room)));
+        schedule_only_when(s, IF_KEPT, expr_binary(ctx, OP_LE, length, expr_int(ctx, room)));
         /* A load cannot take its value from a masked store that is still on its way to the cache.
          */
         bool is_padded = s->machine->target == TARGET_C && is_written_whole(ctx, group, row.tensor);

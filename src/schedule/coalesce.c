@@ -80,7 +80,7 @@ void coalesce_ranges(Context *ctx, Ranges *ranges, Block *body)
 static Expr *merge_nested(Rewriter *rewriter, Expr *expr)
 {
     Context *ctx = rewriter->ctx;
-    if (expr->op != OP_REDUCE || expr->detail == REDUCE_FIRST)
+    if (expr->op != OP_REDUCE || expr->detail >= REDUCE_ARGMAX)
         return expr;
     Expr *inner = expr->args[0];
     if (inner->op != OP_REDUCE || inner->detail != expr->detail)

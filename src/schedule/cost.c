@@ -89,11 +89,13 @@ bool has_wide_values(Context *ctx, Block body)
     return false;
 }
 
-static double access_cost(Context *ctx, const Expr *load, Var *lane)
+static double access_cost(Scheduler *s, const Expr *load, Var *lane)
 {
-    const Expr *step = lane ? load_step(ctx, load, lane) : NULL;
+    const Expr *step = lane ? load_step(s->ctx, load, lane) : NULL;
     if (!lane || (step && (expr_is_int(step, 0) || expr_is_int(step, 1))))
         return 1;
+    if (step && is_close_step(step) && has_vectors(s))
+        return (double)step->low;
     return step ? STRIDED_COST : GATHER_COST;
 }
 
@@ -111,6 +113,14 @@ static double in_order_cost(Scheduler *s, Expr *reduction, Var *lane)
            (1 + block_cost(s, block_of(s->ctx, reduction->args[0]), lane));
 }
 
+/* With the lanes on its own index, and before they are folded. */
+static double along_cost(Scheduler *s, Expr *reduction)
+{
+    Range range = reduction_range(reduction);
+    return vector_loop_cost(s, range, block_of(s->ctx, reduction->args[0])) +
+           (has_vectors(s) ? ceil(trips(s->ctx, range) / LANES) : 0);
+}
+
 /* Of a reduction done once for each of an outer index's lanes, with the results folded together. */
 static double own_lanes_cost(Scheduler *s, Expr *reduction)
 {
@@ -122,8 +132,7 @@ static double own_lanes_cost(Scheduler *s, Expr *reduction)
     if (!can_transpose(s->machine, fits_i32 ? TYPE_I32 : reduction->type) || body->reduces ||
         uses_variables(s->ctx, reduction))
         return INFINITY;
-    return LANES * (vector_loop_cost(s, reduction_range(reduction), block_of(s->ctx, body)) +
-                    JOINT_FOLD_COST);
+    return LANES * (along_cost(s, reduction) + JOINT_FOLD_COST);
 }
 
 bool wants_own_lanes(Scheduler *s, Expr *reduction, Var *lane)
@@ -138,8 +147,7 @@ static double reduction_cost(Scheduler *s, Expr *reduction, Var *lane)
     Range range = reduction_range(reduction);
     double in_order = in_order_cost(s, reduction, lane);
     if (!lane)
-        return fmin(in_order,
-                    vector_loop_cost(s, range, block_of(s->ctx, reduction->args[0])) + FOLD_COST);
+        return fmin(in_order, along_cost(s, reduction) + FOLD_COST);
     return trips(s->ctx, range) <= SHORT_REDUCTION ? fmin(in_order, own_lanes_cost(s, reduction))
                                                    : in_order;
 }
@@ -150,7 +158,7 @@ static double value_cost(Scheduler *s, Expr *expr, Var *lane, Map *seen)
         return 0;
     if (expr->op == OP_REDUCE)
         return reduction_cost(s, expr, lane);
-    double cost = expr->op == OP_LOAD ? access_cost(s->ctx, expr, lane) : node_cost(s, expr);
+    double cost = expr->op == OP_LOAD ? access_cost(s, expr, lane) : node_cost(s, expr);
     for (int i = 0; i < expr->count; i++)
         cost += value_cost(s, expr->args[i], lane, seen);
     return cost;

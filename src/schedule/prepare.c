@@ -1,5 +1,5 @@
 /* A kernel's statements as the scheduler wants them: its own copy, with `tune` constants bound,
- * trivial calls expanded, and argmax and argmin as a maximum and a search. */
+ * trivial calls expanded, and an argmax that workers may share as a maximum and a search. */
 #include "schedule/scheduler.h"
 
 /* A call stays a call unless it only wraps a primitive, or is a little arithmetic on subscripts. */
@@ -58,6 +58,7 @@ static Expr *expand_position(Context *ctx, const Expr *expr)
 }
 
 typedef struct Preparer {
+    const Machine *machine;
     Map constants; /* `tune` constant -> its value */
     Map locals;    /* scratch -> its copy, with the constants in its size bound */
 } Preparer;
@@ -95,7 +96,8 @@ static Expr *prepare_node(Rewriter *rewriter, Expr *expr)
         return map_get(&preparer->constants, expr->var);
     if (expr->op == OP_CALL && is_trivial(rewriter->ctx, expr->function))
         return expand_call(rewriter, expr);
-    if (expr->op == OP_REDUCE && (expr->detail == REDUCE_ARGMAX || expr->detail == REDUCE_ARGMIN))
+    if (is_position(expr) && (preparer->machine->target != TARGET_C || !expr->indices.count ||
+                              expr->args[0]->type == TYPE_BOOL))
         return expand_position(rewriter->ctx, expr);
     return expr->op == OP_LOAD ? retarget(rewriter, expr) : expr;
 }
@@ -127,7 +129,7 @@ static Block prepare_block(Rewriter *rewriter, Block block)
 Block prepare_statements(Scheduler *s, const Kernel *kernel)
 {
     Context *ctx = s->ctx;
-    Preparer preparer = {0};
+    Preparer preparer = {s->machine};
     EACH (tune, kernel->tunes) {
         int64_t value = choose(s, (*tune)->name, (*tune)->choices.items, (*tune)->choices.count);
         map_put(ctx, &preparer.constants, *tune, expr_int(ctx, value));

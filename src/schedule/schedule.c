@@ -5,10 +5,10 @@
 
 enum { MOST_VARIANTS = 512 };
 
-void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body)
+/* `lane` is the axis that gets the lanes, or -1 for the loops in the body. */
+void tile_along_lanes(Scheduler *s, const Group *group, Ranges axes, Block body, int lane)
 {
     Context *ctx = s->ctx;
-    int lane = best_lane(s, axes, body);
     bool has_loops = has_inner_loops(body);
     /* Short rows may do better with a lane for each, which only the sizes can tell. */
     if (has_loops && lane < 0 && axes.count && !s->is_gpu && !group->is_closed &&
@@ -26,6 +26,15 @@ void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body)
     if (lane >= 0)
         PUSH(ctx, ordered, axes.items[lane]);
     tile_map(s, ordered, body);
+}
+
+void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body)
+{
+    if (!group->is_closed)
+        split_into_digits(s, &axes, &body);
+    int lane = best_lane(s, axes, body);
+    if (lane >= 0 || !tile_short_rows(s, group, axes, body))
+        tile_along_lanes(s, group, axes, body, lane);
 }
 
 Groups fused_groups(Scheduler *s, const Kernel *kernel)
@@ -90,6 +99,7 @@ static Attempt attempt(Context *ctx, const Kernel *kernel, const Machine *machin
     s.sizes = sizes;
     do {
         s.when = expr_bool(ctx, true);
+        s.regimes = 0;
         s.kept = (Tensors){0};
         s.passes = (Block){0};
         tile_groups(&s, fused_groups(&s, kernel));
@@ -146,12 +156,13 @@ Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *mac
 {
     check_settings(ctx, kernel, config);
     Schedules schedules = {0};
-    for (bool is_last = false; !is_last; config = config_with(ctx, config, "keep", 0)) {
+    for (bool is_last = false; !is_last;) {
         Scheduler s = settle(ctx, kernel, machine, config).s;
         Scheduled schedule = {*kernel, s.chosen, s.when};
         schedule.kernel.body = s.passes;
         PUSH(ctx, schedules, schedule);
         is_last = expr_is_int(s.when, true);
+        config = config_for_other_sizes(&s, config);
     }
     return schedules;
 }

@@ -13,6 +13,9 @@ typedef struct Knob {
 
 typedef LIST(Knob) Knobs;
 
+/* Why a schedule may serve only some sizes. The next gives up the first of these that it can. */
+typedef enum Regime { IF_SHORT, IF_DIVISIBLE, IF_KEPT } Regime;
+
 typedef struct Scheduler {
     Context *ctx;
     const Machine *machine;
@@ -25,6 +28,7 @@ typedef struct Scheduler {
                    */
     Config sizes; /* at which the variants will be timed, if that is known */
     Expr *when;
+    int regimes;    /* a bit for each that has added to `when` */
     Map costs;      /* function -> its cost */
     Tensors kept;   /* temporaries that were too dear to inline */
     Map recomputed; /* those of them to inline after all, since they found no room on chip */
@@ -37,6 +41,9 @@ typedef struct Scheduler {
 int64_t choose(Scheduler *s, const char *name, const int64_t *values, int count);
 void check_settings(Context *ctx, const Kernel *kernel, Config config);
 bool holds_when_tuning(Scheduler *s, Expr *condition);
+void schedule_only_when(Scheduler *s, Regime regime, Expr *condition);
+Config config_for_other_sizes(const Scheduler *s, Config config);
+bool has_vectors(const Scheduler *s); /* a section of a C file with vector instructions */
 int choose_width(Scheduler *s, Block body);
 int choose_vector_width(Scheduler *s, Block body);
 int choose_workers(Scheduler *s);
@@ -96,7 +103,7 @@ Groups fused_groups(Scheduler *s, const Kernel *kernel);
 
 /* body.c: a group's statements as Block IR, for one value of its axes. */
 Block group_body(Scheduler *s, const Group *group);
-bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot);
+bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot, int64_t longest);
 Block move_accesses(Rewriter *rewriter, Block body);
 
 /* cost.c: rough instruction counts. */
@@ -117,6 +124,12 @@ void spread_inside(Scheduler *s, Block body, Style style);
 void deal_nest(Scheduler *s, Stmt *nest, Style style);
 Stmt *nest_add(Context *ctx, Block *block, Ranges ranges, Block body);
 Stmt *assign_add(Context *ctx, Block *block, Ranges ranges, Expr *target, Expr *value);
+
+/* digits.c */
+void split_into_digits(Scheduler *s, Ranges *axes, Block *body);
+
+/* stream.c */
+void offer_streaming(Scheduler *s, Block body, Range lane);
 
 /* prefetch.c */
 void offer_prefetching(Scheduler *s, Block body, Var *row);
@@ -146,6 +159,9 @@ typedef struct Contraction {
 
 /* The tilers. Each adds the passes for a group. */
 void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body);
+void tile_along_lanes(Scheduler *s, const Group *group, Ranges axes, Block body, int lane);
+bool tile_short_rows(Scheduler *s, const Group *group, Ranges axes, Block body);
+
 void tile_map(Scheduler *s, Ranges axes, Block body);
 void tile_reduce(Scheduler *s, const Group *group, Ranges axes, Block body);
 bool tile_columns(Scheduler *s, Ranges axes, Block body);

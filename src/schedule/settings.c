@@ -12,13 +12,29 @@ typedef struct SettingInfo {
 
 /* docs/variants.md says what each one means. */
 static const SettingInfo settings[] = {
-    {"block", 1, 1 << 24},      {"width", 1, 16, true}, {"tiles", 1, 16},
-    {"rows", 1, 1024, true},    {"stream", 0, 1},       {"keep", 0, 1},
-    {"across", 0, 1},           {"split", 1, 4096},     {"columns", 16, 1 << 16, true},
-    {"edge", 8, 512, true},     {"pack", 0, 1},         {"block_m", 1, 4096},
-    {"block_n", 1, 4096},       {"block_k", 1, 4096},   {"tile_m", 1, 16},
-    {"tile_n", 1, 8},           {"prefetch", 0, 1},     {"matrix", 0, 1},
-    {"stages", 1, 4},           {"async", 0, 1},        {"bulk", 0, 1},
+    {"block", 1, 1 << 24},
+    {"width", 1, 16, true},
+    {"tiles", 1, 16},
+    {"rows", 1, 1024, true},
+    {"stream", 0, 2},
+    {"short", 0, 1},
+    {"digits", 0, 1},
+    {"keep", 0, 1},
+    {"across", 0, 1},
+    {"split", 1, 4096},
+    {"columns", 16, 1 << 16, true},
+    {"edge", 8, 512, true},
+    {"pack", 0, 1},
+    {"block_m", 1, 4096},
+    {"block_n", 1, 4096},
+    {"block_k", 1, 4096},
+    {"tile_m", 1, 16},
+    {"tile_n", 1, 8},
+    {"prefetch", 0, 1},
+    {"matrix", 0, 1},
+    {"stages", 1, 4},
+    {"async", 0, 1},
+    {"bulk", 0, 1},
     {"hold", 0, 1 << 16, true},
 };
 
@@ -110,6 +126,28 @@ static Expr *bind_size(Rewriter *rewriter, Expr *expr)
 bool holds_when_tuning(Scheduler *s, Expr *condition)
 {
     return expr_is_int(rewrite(&(Rewriter){s->ctx, bind_size, &s->sizes}, condition), true);
+}
+
+void schedule_only_when(Scheduler *s, Regime regime, Expr *condition)
+{
+    Expr *when = index_also(s->ctx, s->when, condition);
+    s->regimes |= (when != s->when) << regime;
+    s->when = when;
+}
+
+Config config_for_other_sizes(const Scheduler *s, Config config)
+{
+    static const char *const switches[] = {
+        [IF_SHORT] = "short", [IF_DIVISIBLE] = "digits", [IF_KEPT] = "keep"};
+    Regime first = IF_SHORT;
+    while (first < IF_KEPT && !(s->regimes >> first & 1))
+        first++;
+    return config_with(s->ctx, config, switches[first], 0);
+}
+
+bool has_vectors(const Scheduler *s)
+{
+    return s->machine->target == TARGET_C && s->machine->isa != ISA_PORTABLE;
 }
 
 int64_t power_of_two_above(int64_t count)

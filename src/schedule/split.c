@@ -26,7 +26,7 @@ static int64_t choose_chunks(Scheduler *s, const Stmt *stmt, bool is_along)
 static bool can_split(Scheduler *s, const Stmt *stmt)
 {
     Contraction product;
-    if (stmt->kind != STMT_ASSIGN || stmt->value->op != OP_REDUCE ||
+    if (stmt->kind != STMT_ASSIGN || stmt->value->op != OP_REDUCE || is_position(stmt->value) ||
         stmt->ranges.count >= MAX_RANK - 1 || !is_fixed(s->ctx, reduction_range(stmt->value)) ||
         is_scatter(s->ctx, stmt) || find_contraction(s->ctx, stmt->ranges, stmt->value, &product))
         return false;

@@ -5,6 +5,9 @@
 /* Bodies dearer than these have enough work in flight without being unrolled as far. */
 enum { LIGHT_BODY = 40, HEAVY_BODY = 200, DEAR_ON_A_GPU = 100 };
 
+/* Loops of constant length are written out up to these, such as a 5 x 5 window or four channels. */
+enum { LONGEST_UNROLLED = 7, MOST_UNROLLED = 32, MOST_CHANNELS = 4 };
+
 static void move_before_last(Ranges axes, int position)
 {
     Range moved = axes.items[position];
@@ -70,42 +73,84 @@ static bool any_wants_own_lanes(Scheduler *s, Block body, Var *lane)
     return false;
 }
 
-static int choose_tiles(Scheduler *s, Block body, Var *lane, int width, bool has_rows)
+static int unroll_range(Context *ctx, Range range, int inside, bool is_done)
 {
-    if (s->is_gpu)
-        return (int)CHOOSE(s, "tiles", width > 1 ? 2 : 4, 1, 2, 4);
+    const Expr *extent = range_extent(ctx, range);
+    if (extent->op != OP_CONST || extent->low < 1 || extent->low > LONGEST_UNROLLED)
+        return MOST_UNROLLED + 1;
+    if (is_done)
+        range.index->spread.tiles = (int)extent->low;
+    return (int)smaller_of(extent->low * inside, MOST_UNROLLED + 1);
+}
+
+/* How many copies of its innermost statement the body has with all its loops written out. That is
+ * then done, if it `is_done`. */
+static int unroll(Context *ctx, Block body, bool is_done)
+{
+    int most = 1;
+    EACH (stmt, body) {
+        int copies = unroll(ctx, (*stmt)->body, is_done);
+        Exprs reductions = {0};
+        if ((*stmt)->value)
+            outer_reductions(ctx, (*stmt)->value, &(Map){0}, &reductions);
+        EACH (reduction, reductions) {
+            int inside = unroll(ctx, block_of(ctx, (*reduction)->args[0]), is_done);
+            inside = is_position(*reduction)
+                         ? MOST_UNROLLED + 1
+                         : unroll_range(ctx, reduction_range(*reduction), inside, is_done);
+            copies = inside > copies ? inside : copies;
+        }
+        EACH (range, (*stmt)->ranges)
+            copies = (*stmt)->body.items[0]->mode != STORE_SET
+                         ? MOST_UNROLLED + 1
+                         : unroll_range(ctx, *range, copies, is_done);
+        most = copies > most ? copies : most;
+    }
+    return most;
+}
+
+/* Makes the row axis one of a few channels that lie side by side in some operand. */
+static bool find_channels(Context *ctx, Ranges axes, Block body)
+{
+    Exprs loads = all_accesses(ctx, block_accesses(ctx, body));
+    for (int a = axes.count - 2; a >= 0; a--) {
+        Range axis = axes.items[a];
+        EACH (load, loads) {
+            if (axis.end->op == OP_CONST && axis.end->low <= MOST_CHANNELS && axis.end->low > 1 &&
+                load_step(ctx, *load, axes.items[axes.count - 1].index) == axis.end &&
+                is_contiguous(ctx, *load, axis.index) && is_rectangular(ctx, body, axis.index)) {
+                move_before_last(axes, a);
+                return true;
+            }
+        }
+    }
+    return false;
+}
+
+static int tiles_with_loops(Scheduler *s, Block body, Var *lane, bool has_rows)
+{
+    int usual = any_wants_own_lanes(s, body, lane) ? 1 : has_rows ? 2 : 4;
+    return (int)CHOOSE(s, "tiles", usual, 1, 2, 4, has_rows ? 3 : 8);
+}
+
+/* For a body with no loops, of which there are `copies` already. */
+static int flat_tiles(Scheduler *s, Block body, Var *lane, int width, int copies)
+{
     double cost = block_cost(s, body, lane) * (has_wide_values(s->ctx, body) ? 2 : 1);
     int64_t usual = cost <= LIGHT_BODY ? 4 : cost <= HEAVY_BODY ? 2 : 1;
-    if (has_inner_loops(body))
-        return (int)CHOOSE(s, "tiles",
-                           any_wants_own_lanes(s, body, lane) ? 1
-                           : has_rows                         ? 2
-                                                              : 4,
-                           1, 2, 4, has_rows ? 3 : 8);
+    if (copies > 1)
+        return (int)CHOOSE(s, "tiles", 1, 2, copies <= MOST_CHANNELS ? 4 : -1);
     if (width == 1)
         return (int)CHOOSE(s, "tiles", 1, usual);
     return (int)CHOOSE(s, "tiles", usual, 1, 2, 4, cost <= HEAVY_BODY ? 8 : -1);
-}
-
-/* The last store to an output that nothing reads may bypass the caches. */
-static void offer_streaming(Scheduler *s, Block body, Var *lane)
-{
-    Stmt *last = body.items[body.count - 1];
-    bool has_instruction = s->machine->target == TARGET_C && s->machine->isa <= ISA_AVX2;
-    if (!has_instruction || has_inner_loops(body) || last->kind != STMT_ASSIGN ||
-        last->mode != STORE_SET || last->target->tensor->role != ROLE_OUTPUT ||
-        last->target->detail)
-        return;
-    const Expr *step = load_step(s->ctx, last->target, lane);
-    if (step && expr_is_int(step, 1) && CHOOSE(s, "stream", 0, 1))
-        last->mode = STORE_STREAM;
 }
 
 /* A lone inner nest, as a scatter has, goes outside the axes, so that the lanes walk along rows. */
 static void add_program(Scheduler *s, Stmt *pass, Ranges ranges, Block body, Var *lane)
 {
     const Stmt *inner = body.items[0];
-    bool swaps = body.count == 1 && inner->kind == STMT_NEST && !s->is_gpu;
+    bool swaps = body.count == 1 && inner->kind == STMT_NEST && !s->is_gpu && inner->ranges.count &&
+                 inner->ranges.items[0].index->spread.tiles == 1;
     EACH (range, ranges)
         swaps = swaps && is_rectangular(s->ctx, body, range->index);
     spread_inside(s, body, (Style){1, 0, lane->spread.width, lane});
@@ -128,16 +173,23 @@ static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
 {
     Context *ctx = s->ctx;
     Range lane = axes.items[axes.count - 1];
-    bool has_loops = has_inner_loops(body);
-    bool transposes = !has_loops && find_transposition(ctx, axes, body);
-    bool has_rows = has_loops && find_reuse(ctx, axes, body);
+    int copies = unroll(ctx, body, false);
+    bool has_loops = copies > MOST_UNROLLED || any_wants_own_lanes(s, body, lane.index);
+    if (!has_loops)
+        unroll(ctx, body, true);
+    bool transposes = !has_inner_loops(body) && find_transposition(ctx, axes, body);
+    bool has_channels = !has_loops && !transposes && find_channels(ctx, axes, body);
+    bool has_rows =
+        has_loops && !any_wants_own_lanes(s, body, lane.index) && find_reuse(ctx, axes, body);
     int64_t block =
         transposes ? CHOOSE(s, "edge", 64, 32, 128, 256) : CHOOSE(s, "block", 16384, 4096, 65536);
     int width = choose_width(s, body);
-    int tiles = transposes ? 2 : choose_tiles(s, body, lane.index, width, has_rows);
+    int tiles = transposes  ? 2
+                : has_loops ? tiles_with_loops(s, body, lane.index, has_rows)
+                            : flat_tiles(s, body, lane.index, width, copies + has_channels);
     lane.index->spread = (Spread){1, tiles_within(tiles, lane.end, width), width};
-    if (width > 1 && !transposes)
-        offer_streaming(s, body, lane.index);
+    if (!transposes && !has_channels)
+        offer_streaming(s, body, lane);
 
     /* Inner loops make a point dearer, but a short run along memory would waste cache lines. */
     int64_t points = has_loops && body.items[0]->kind != STMT_NEST ? block / 16 : block;
@@ -154,6 +206,10 @@ static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
         lengths[axes.count - 1] = length;
         lengths[axes.count - 2] = expr_int(ctx, rows);
         axes.items[axes.count - 2].index->spread.tiles = rows;
+    } else if (has_channels) {
+        Range channels = axes.items[axes.count - 2];
+        lengths[axes.count - 2] = channels.end;
+        channels.index->spread.tiles = (int)channels.end->low;
     }
     Stmt *pass = pass_add(s, 1);
     Ranges ranges = tile_axes(s, pass, axes, &body, lengths);
@@ -251,7 +307,7 @@ static void map_on_gpu(Scheduler *s, Ranges axes, Block body)
     width = (int)smaller_of(width, power_of_two_above(lane.end->high));
     int tiles = has_loops ? 1
                 : is_dear ? (int)CHOOSE(s, "tiles", 1, 2)
-                          : choose_tiles(s, body, lane.index, width, false);
+                          : (int)CHOOSE(s, "tiles", width > 1 ? 2 : 4, 1, 2, 4);
     int along = (int)power_of_two_above(tiles_within(workers, lane.end, width));
     if (axes.count > 1 && lane.end->op != OP_CONST)
         along = workers / (int)smaller_of(workers, CHOOSE(s, "rows", 4, 1, 16));

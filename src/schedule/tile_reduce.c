@@ -8,15 +8,10 @@ enum { ROWS_IN_A_SWEEP = 8, MOST_SWEEPS = 1024, ASSUMED_LENGTH = 256 };
 /* On a GPU: the elements of a row that one worker holds, and of a program's kept temporary. */
 enum { MOST_HELD = 32, LONGEST_KEPT = 4096 };
 
-/* The length of the body's first loop, as far as sizes tell it. */
-static Expr *row_length(Context *ctx, Block body)
+/* The steps of a statement's loops, as far as sizes tell them. */
+static Expr *loop_length(Context *ctx, const Stmt *stmt)
 {
     Expr *length = expr_int(ctx, 1);
-    const Stmt *stmt = NULL;
-    for (int i = body.count - 1; i >= 0; i--)
-        stmt = has_inner_loops((Block){&body.items[i], 1, 1}) ? body.items[i] : stmt;
-    if (!stmt)
-        return length;
     Ranges ranges = {stmt->ranges.items, stmt->ranges.count, stmt->ranges.count};
     Exprs reductions = stmt->value ? expr_find(ctx, stmt->value, OP_REDUCE) : (Exprs){0};
     EACH (reduction, reductions)
@@ -28,6 +23,19 @@ static Expr *row_length(Context *ctx, Block body)
         length = expr_mul(ctx, length, part);
     }
     return length;
+}
+
+/* Of the first of the longest loops, by what is proved or else by how many sizes they multiply. */
+static Expr *row_length(Context *ctx, Block body)
+{
+    Expr *longest = expr_int(ctx, 1);
+    EACH (stmt, body) {
+        Expr *length = loop_length(ctx, *stmt);
+        if (length->high > longest->high ||
+            expr_find(ctx, length, OP_MUL).count > expr_find(ctx, longest, OP_MUL).count)
+            longest = length;
+    }
+    return longest;
 }
 
 /* Whether rows that go through the inner loops together would share a load, as in a product of a
@@ -49,7 +57,7 @@ static bool rows_share_loads(Context *ctx, Ranges axes, Block body)
 static void rows_on_cpu(Scheduler *s, const Group *group, Ranges axes, Block body)
 {
     Context *ctx = s->ctx;
-    bool has_locals = keep_rows(s, group, &body, NULL);
+    bool has_locals = keep_rows(s, group, &body, NULL, INT64_MAX);
     int64_t block = axes.count ? CHOOSE(s, "block", 16384, 65536) : 1;
     int width = choose_width(s, body);
     int rows = 1;
@@ -81,6 +89,9 @@ static void rows_on_cpu(Scheduler *s, const Group *group, Ranges axes, Block bod
     spread_inside(s, body, (Style){1, tiles, width});
     if (ranges.count && (rows == 1 || shares))
         offer_prefetching(s, body, ranges.items[ranges.count - 1].index);
+    const Stmt *last = body.items[body.count - 1];
+    if (rows == 1 && last->ranges.count == 1)
+        offer_streaming(s, last->body, last->ranges.items[0]);
     nest_add(ctx, &pass->body, ranges, body);
 }
 
@@ -112,7 +123,7 @@ static int64_t choose_hold(Scheduler *s, Block body, Expr *length, int workers)
     int64_t most = (int64_t)workers * (has_wide_values(ctx, body) ? MOST_HELD / 2 : MOST_HELD);
     int64_t hold = smaller_of(CHOOSE(s, "hold", most / 2, most, most / 4, most / 8, 128, 0), most);
     if (hold)
-        s->when = expr_and(ctx, s->when,
+        schedule_only_when(s, IF_KEPT,
                            expr_and(ctx, expr_less(ctx, expr_int(ctx, hold / 4), length),
                                     expr_binary(ctx, OP_LE, length, expr_int(ctx, hold))));
     return hold;
@@ -154,7 +165,7 @@ static void rows_on_gpu(Scheduler *s, const Group *group, Ranges axes, Block bod
     Range slot = range_new(ctx, "row", expr_int(ctx, 0), expr_int(ctx, rows));
     slot.index->spread.workers = (int)rows;
     if (hold * rows <= LONGEST_KEPT)
-        keep_rows(s, group, &body, rows > 1 ? &slot : NULL);
+        keep_rows(s, group, &body, rows > 1 ? &slot : NULL, INT64_MAX);
     Stmt *pass = pass_add(s, workers);
     for (int a = 0; a < axes.count - (rows > 1); a++)
         grid_each(s, pass, axes.items[a], &body);
@@ -186,7 +197,7 @@ void tile_reduce(Scheduler *s, const Group *group, Ranges axes, Block body)
 static bool runs_down_columns(Context *ctx, const Stmt *stmt, Var *lane)
 {
     Expr *value = stmt->value;
-    if (stmt->kind != STMT_LET || value->op != OP_REDUCE || uses_variables(ctx, value) ||
+    if (!is_named_reduction(stmt) || is_position(value) || uses_variables(ctx, value) ||
         range_extent(ctx, reduction_range(value))->high < 8 * ROWS_IN_A_SWEEP ||
         value->args[0]->reduces)
         return false;

@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "ir/access.h"
+
 static const char *const read_operations[] = {
     [ACCESS_SCALAR] = "load",          [ACCESS_CONTIGUOUS] = "load",
     [ACCESS_ALIGNED] = "load_aligned", [ACCESS_STRIDED] = "load_strided",
@@ -73,10 +75,9 @@ static const char *access_text(Printer *printer, const char *operation, Expr *re
     } else {
         args[0] = pointer_text(printer, read, offset, value);
     }
-    if (access_of(read) == ACCESS_STRIDED && expr_is_int(read->args[1], 2) &&
-        expr_is_int(mask, true))
-        operation = value ? "store_alternate" : "load_alternate";
-    else if (access_of(read) == ACCESS_STRIDED)
+    if (access_of(read) == ACCESS_STRIDED && is_close_step(read->args[1]))
+        operation = value ? "store_spaced" : "load_spaced";
+    if (access_of(read) == ACCESS_STRIDED)
         args[count++] = index_text(printer, read->args[1]);
     if (read->lanes > 1 && !expr_is_int(mask, true)) {
         operation = format_text(ctx, "%s_masked", operation);

@@ -87,9 +87,9 @@ static const char *for_lanes(Printer *printer, const Pattern *pattern, const cha
     return join_names(printer->ctx, items, separator);
 }
 
-static const char *vector_of_lanes(Printer *printer, const Pattern *pattern, const char *text)
+static const char *vector_of_lanes(Printer *printer, const Pattern *pattern, Site site,
+                                   const char *text)
 {
-    Site site = pattern->site;
     site.form = type_info[site.form].compute;
     if (!is_pair(printer, site))
         return APPLY(printer, "set", site, for_lanes(printer, pattern, text, 0, site.lanes, ", "));
@@ -115,7 +115,7 @@ static const char *expand_call(Printer *printer, const Pattern *pattern, const c
                                Site site, const char *inside)
 {
     if (same_text(name, "lanes"))
-        return vector_of_lanes(printer, pattern, inside);
+        return vector_of_lanes(printer, pattern, site, inside);
     if (same_text(name, "each"))
         return for_lanes(printer, pattern, inside, 0, site.lanes, "\n    ");
     if (same_text(name, "at"))

@@ -1,0 +1,115 @@
+/* A vector loop that divides its index by a constant, as grouped scales and upsampling do, would
+ * gather. Two loops over the quotient and the remainder have plain subscripts instead. */
+#include "schedule/scheduler.h"
+
+typedef struct Digits {
+    Var *whole;
+    int64_t base;
+    Range high, low;
+} Digits;
+
+static bool is_quotient(const Expr *expr)
+{
+    return expr->op == OP_QUOT || expr->op == OP_FLOORDIV;
+}
+
+/* The constant by which this divides the index, or 0. */
+static int64_t divisor_of(const Expr *expr, const Var *index)
+{
+    bool divides = is_quotient(expr) || expr->op == OP_REM || expr->op == OP_MOD;
+    return divides && expr->args[0]->op == OP_VAR && expr->args[0]->var == index &&
+                   expr->args[1]->op == OP_CONST && expr->args[1]->low > 1
+               ? expr->args[1]->low
+               : 0;
+}
+
+/* Sizes that the base does not divide are left to another schedule. */
+static bool find_digits(Scheduler *s, Range range, Exprs nodes, Digits *digits)
+{
+    Context *ctx = s->ctx;
+    int64_t base = INT64_MAX;
+    EACH (node, nodes)
+        if (divisor_of(*node, range.index))
+            base = smaller_of(base, divisor_of(*node, range.index));
+    if (base == INT64_MAX || !is_fixed(ctx, range))
+        return false;
+    Expr *count = expr_binary(ctx, OP_MAX, range.end, range.start);
+    Expr *divisor = expr_int(ctx, base);
+    if (!index_is_multiple(ctx, range.end, base)) {
+        if (count->op == OP_CONST || s->is_fallback || !CHOOSE(s, "digits", 1))
+            return false;
+        schedule_only_when(
+            s, IF_DIVISIBLE,
+            expr_binary(ctx, OP_EQ, expr_binary(ctx, OP_MOD, count, divisor), range.start));
+    }
+    const char *name = range.index->name;
+    *digits = (Digits){range.index, base,
+                       range_new(ctx, format_text(ctx, "%s_group", name), range.start,
+                                 expr_binary(ctx, OP_FLOORDIV, count, divisor)),
+                       range_new(ctx, name, range.start, divisor)};
+    return true;
+}
+
+static Rewriter in_digits(Context *ctx, const Digits *digits, Exprs nodes)
+{
+    Rewriter rewriter = {ctx};
+    Expr *high = expr_var(ctx, digits->high.index);
+    Expr *low = expr_var(ctx, digits->low.index);
+    map_put(ctx, &rewriter.done, expr_var(ctx, digits->whole),
+            expr_add(ctx, expr_mul(ctx, high, digits->low.end), low));
+    EACH (node, nodes) {
+        int64_t divisor = divisor_of(*node, digits->whole);
+        if (!divisor || divisor % digits->base)
+            continue;
+        Expr *part = expr_binary(ctx, is_quotient(*node) ? OP_FLOORDIV : OP_MOD, high,
+                                 expr_int(ctx, divisor / digits->base));
+        if (!is_quotient(*node))
+            part = expr_add(ctx, expr_mul(ctx, part, digits->low.end), low);
+        map_put(ctx, &rewriter.done, *node, part);
+    }
+    return rewriter;
+}
+
+static Expr *split_reduction(Rewriter *rewriter, Expr *expr)
+{
+    Context *ctx = rewriter->ctx;
+    if (expr->op != OP_REDUCE || expr->detail >= REDUCE_ARGMAX || expr->args[0]->reduces)
+        return expr;
+    Exprs nodes = block_nodes(ctx, block_of(ctx, expr->args[0]));
+    Digits digits;
+    if (!find_digits(rewriter->data, reduction_range(expr), nodes, &digits))
+        return expr;
+    Rewriter rename = in_digits(ctx, &digits, nodes);
+    Reduction kind = (Reduction)expr->detail;
+    Expr *inner = expr_reduce(ctx, kind, digits.low.index, digits.low.start, digits.low.end,
+                              rewrite(&rename, expr->args[0]));
+    return expr_reduce(ctx, kind, digits.high.index, digits.high.start, digits.high.end, inner);
+}
+
+static void split_last_range(Scheduler *s, Ranges *ranges, Block *body)
+{
+    Context *ctx = s->ctx;
+    Exprs nodes = block_nodes(ctx, *body);
+    Digits digits;
+    if (!ranges->count || has_inner_loops(*body) ||
+        !find_digits(s, ranges->items[ranges->count - 1], nodes, &digits))
+        return;
+    Rewriter rename = in_digits(ctx, &digits, nodes);
+    *body = block_rewrite(&rename, *body);
+    Ranges split = {0};
+    for (int i = 0; i < ranges->count - 1; i++)
+        PUSH(ctx, split, ranges->items[i]);
+    PUSH(ctx, split, digits.high);
+    PUSH(ctx, split, digits.low);
+    *ranges = split;
+}
+
+void split_into_digits(Scheduler *s, Ranges *axes, Block *body)
+{
+    if (!has_vectors(s))
+        return;
+    *body = block_rewrite(&(Rewriter){s->ctx, split_reduction, s}, *body);
+    EACH (stmt, *body)
+        split_last_range(s, &(*stmt)->ranges, &(*stmt)->body);
+    split_last_range(s, axes, body);
+}

@@ -1,0 +1,46 @@
+/* Stores that bypass the caches, which saves reading an output's old contents from memory. */
+#include "schedule/scheduler.h"
+
+enum { NEVER, ALWAYS, WHEN_LARGE };
+
+/* A smaller output may well stay in the last cache, and a shorter row is mostly its two ends. */
+enum { LARGE_BYTES = 32 << 20, SHORTEST_ROW_BYTES = 1024 };
+
+/* A dearer body leaves memory waiting either way. */
+enum { DEAREST_BODY = 100 };
+
+static Expr *is_large(Context *ctx, const Expr *target, Expr *row)
+{
+    int bytes = type_info[target->stored].bytes;
+    Expr *elements = tensor_elements(ctx, target->tensor);
+    return index_also(
+        ctx, expr_binary(ctx, OP_LE, expr_int(ctx, LARGE_BYTES / bytes), elements),
+        index_equal(ctx, row, elements)
+            ? expr_bool(ctx, true)
+            : expr_binary(ctx, OP_LE, expr_int(ctx, SHORTEST_ROW_BYTES / bytes), row));
+}
+
+/* For the last store of a loop over the fixed range `lane`, if that is to an output. */
+void offer_streaming(Scheduler *s, Block body, Range lane)
+{
+    Context *ctx = s->ctx;
+    Stmt *last = body.items[body.count - 1];
+    bool has_instruction = s->machine->target == TARGET_C && s->machine->isa <= ISA_AVX2;
+    if (!has_instruction || lane.index->spread.width == 1 || has_inner_loops(body) ||
+        !is_fixed(ctx, lane) || last->kind != STMT_ASSIGN || last->mode != STORE_SET ||
+        last->target->tensor->role != ROLE_OUTPUT || last->target->detail ||
+        !is_contiguous(ctx, last->target, lane.index))
+        return;
+    Expr *large = is_large(ctx, last->target, lane.end);
+    bool is_light = block_cost(s, body, lane.index) <= DEAREST_BODY;
+    /* The tuner need not try what the default does already at its sizes. */
+    bool does = is_light && holds_when_tuning(s, large);
+    bool does_not = !is_light || holds_when_tuning(s, expr_unary(ctx, OP_NOT, large));
+    int64_t choice = CHOOSE(s, "stream", is_light ? WHEN_LARGE : NEVER, does ? -1 : ALWAYS,
+                            does_not ? -1 : NEVER);
+    Expr *when = choice == WHEN_LARGE ? large : expr_bool(ctx, choice == ALWAYS);
+    if (!expr_is_int(when, false)) {
+        last->mode = STORE_STREAM;
+        last->step = when;
+    }
+}

@@ -17,6 +17,11 @@ static const char shell_script[] = "kiln() { if [ \"$1\" = tune ]; then \"$KILN\
                                    "0.01; else \"$KILN\" \"$@\"; fi; }\n"
                                    "cd \"$0\" && eval \"$1\" 2>&1";
 
+/* Makes `tree` afresh, with what the pages use of the sources in $0. */
+static const char copying_script[] =
+    "rm -rf tree && mkdir -p tree/docs && ln -s \"$0/templates\" tree && "
+    "cp -r \"$0/docs/examples\" tree/docs";
+
 typedef struct Reader {
     const Page *page;
     const char *directory; /* in a scratch copy of the tree */
@@ -202,7 +207,7 @@ static void follow_fence(Reader *reader, const Fence *fence)
         compile_kernels(reader, fence);
     else if (is_in(fence, " sh console "))
         run_commands(reader, fence);
-    else if (!is_in(fence, " c meson cmake make text python "))
+    else if (fence->language[0] && !is_in(fence, " c meson cmake make text python "))
         fail_at(reader, fence, "the fence names no language that tests/support/manual.h lists");
 }
 
@@ -211,10 +216,7 @@ static void follow_page(void **state)
 {
     Context *ctx = test_context();
     Reader reader = {*state, "tree"};
-    output_of(CAPTURE("sh", "-c",
-                      "rm -rf tree && mkdir -p tree/docs && ln -s \"$0/templates\" tree && "
-                      "cp -r \"$0/docs/examples\" tree/docs",
-                      source_path(".")));
+    output_of(CAPTURE("sh", "-c", copying_script, source_path(".")));
     if (begins_with(reader.page->path, "docs/examples/"))
         reader.directory = format_text(ctx, "tree/%s", reader.page->directory);
     EACH (fence, reader.page->fences)

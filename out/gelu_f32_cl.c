@@ -65,12 +65,12 @@ enum {
 
 static const struct {
     const char *name, *entry;
-    size_t workers;
+    size_t workers, subgroup; /* in a work-group; and that shuffle together, if any do */
     bool needs_f64, is_for_cpu;
 } kiln_kernels[] = {
-    {"gelu_f32_kernel", "gelu_f32_cl", 256, false, false},
-    {"gelu_f32_kernel_2", "gelu_f32_cl", 1, false, true},
-    {"gelu_f32_kernel_3", "gelu_f32_cl", 1, false, false},
+    {"gelu_f32_kernel", "gelu_f32_cl", 256, 0, false, false},
+    {"gelu_f32_kernel_2", "gelu_f32_cl", 1, 0, false, true},
+    {"gelu_f32_kernel_3", "gelu_f32_cl", 1, 0, false, false},
 };
 
 struct gelu_f32_cl_program {
@@ -416,11 +416,11 @@ static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_
         return error;
 
     /* Warnings are off because some drivers print them. */
-    char options[192];
+    char options[256];
     const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     snprintf(options, sizeof options,
-             "-w -cl-std=CL1.2 -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
-             program->is_cpu, (unsigned long long)limits->workers,
+             "-w %s -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
+             "-cl-std=CL1.2", program->is_cpu, (unsigned long long)limits->workers,
              (unsigned long long)limits->local_bytes,
              can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
@@ -463,7 +463,9 @@ static cl_int kiln_load_kernel(kiln_program *program, int number, cl_device_id d
         program->kernels[number] = kernel;
         return CL_SUCCESS;
     }
-    kiln_log_line(program, kiln_kernels[number].name, "is too large for this device");
+    kiln_log_line(program, kiln_kernels[number].name,
+                  kiln_kernels[number].subgroup ? "needs wider subgroups, or a larger device"
+                                                : "is too large for this device");
     return error ? CL_SUCCESS : clReleaseKernel(kernel);
 }
 

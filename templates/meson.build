@@ -69,6 +69,8 @@ template_names = [
   'opencl/program.h',
   'opencl/prologue.cl',
   'opencl/record.h',
+  'opencl/subgroups.cl',
+  'opencl/subgroups.h',
   'report/head.html',
   'sim/atomic',
   'sim/block.h',

@@ -17,6 +17,7 @@ static const char usage[] =
     "  -n COUNT  a sample of this many from each set\n"
     "  -s SEED   for that sample\n"
     "  -v COUNT  this many more variants of each kernel\n"
+    "  -c CONFIG settings for each kernel; with a subgroup, the device must have those\n"
     "  -e COUNT  only the sizes whose product is at most this\n"
     "  -a ARCH   the CUDA architecture to schedule for, such as 90\n"
     "  -f FLAGS  for the compiler\n"
@@ -33,7 +34,7 @@ typedef struct Job {
 
 static bool read_options(Context *ctx, int count, char **words, Job *job)
 {
-    for (int letter; (letter = getopt(count, words, "k:t:n:s:v:e:a:f:gw:m:")) != -1;) {
+    for (int letter; (letter = getopt(count, words, "k:t:n:s:v:c:e:a:f:gw:m:")) != -1;) {
         int number = optarg ? (int)strtol(optarg, NULL, 10) : 0;
         switch (letter) {
         case 'k':
@@ -50,6 +51,9 @@ static bool read_options(Context *ctx, int count, char **words, Job *job)
             break;
         case 'v':
             job->rig.variants = number;
+            break;
+        case 'c':
+            job->rig.config = config_parse(ctx, optarg);
             break;
         case 'e':
             job->rig.most_elements = number;
@@ -83,6 +87,7 @@ static Machine many_workers(Machine own, int workers)
 {
     Machine machine = machine_default(TARGET_OPENCL, own.isa);
     machine.max_workers = workers;
+    machine.subgroup = own.subgroup;
     machine.local_bytes =
         own.local_bytes < machine.local_bytes ? own.local_bytes : machine.local_bytes;
     return machine;
@@ -98,6 +103,8 @@ static void pick_device(Context *ctx, void *data)
         device->machine = many_workers(device->machine, job->workers);
     if (job->arch)
         device->machine.arch = job->arch;
+    if (config_get(job->rig.config, "subgroup", 0) && !device->machine.subgroup)
+        fail(ctx, NOWHERE, "%s has no subgroups", device->name);
     job->rig.device = device;
 }
 

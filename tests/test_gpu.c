@@ -110,6 +110,14 @@ static void the_faults_of_mesa_22_are_avoided(void **state)
     check(RUSTICL, "", "-w 32 -k scatter_add opencl:0 examples", 0);
 }
 
+/* Debian 12 has no such driver for a CPU. Name one in OCL_ICD_VENDORS. */
+static void subgroup_variants_are_right(void **state)
+{
+    (void)state;
+    check("env", "", "-w 256 -c subgroup=8 -k reduce opencl:0 examples", 0);
+    check("env", "", "-w 64 -c subgroup=4 opencl:0 examples", 8);
+}
+
 /* Among the duplicate targets of `=`, any one may win. Each report is a line that says what
  * happened, one that names the kernel, and indented details. */
 static void assert_only_duplicate_targets(const char *log)
@@ -238,6 +246,17 @@ static void intels_compiler_spills_nothing(void **state)
     compile_sample(TARGET_OPENCL, 3, inspect_with_ocloc);
 }
 
+static void intels_compiler_takes_the_shuffles(void **state)
+{
+    (void)state;
+    need_tool("ocloc");
+    output_of(KILN("gen", "reduce_argmax", "-t", "opencl", "--config", "subgroup=8", "--name",
+                   "kernels", "-o", "."));
+    assert_contains(get_file("kernels.cl"), "sub_group_shuffle_xor(");
+    output_of(CAPTURE("ocloc", "compile", "-file", "kernels.cl", "-device", "dg2", "-options",
+                      "-cl-std=CL3.0 -DKILN_HAS_SUBGROUPS"));
+}
+
 static const char *amd_libraries(void)
 {
     glob_t found;
@@ -277,11 +296,13 @@ int main(void)
         cmocka_unit_test(kernels_are_right_on_pocl),
         cmocka_unit_test(kernels_are_right_on_rusticl),
         cmocka_unit_test(the_faults_of_mesa_22_are_avoided),
+        cmocka_unit_test(subgroup_variants_are_right),
         cmocka_unit_test(oclgrind_finds_nothing_with_small_limits),
         cmocka_unit_test(oclgrind_finds_nothing_with_usual_limits),
         cmocka_unit_test(oclgrind_finds_nothing_in_random_kernels),
         cmocka_unit_test(nvidias_compiler_spills_nothing),
         cmocka_unit_test(intels_compiler_spills_nothing),
+        cmocka_unit_test(intels_compiler_takes_the_shuffles),
         cmocka_unit_test(amds_compiler_spills_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

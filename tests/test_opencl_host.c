@@ -62,6 +62,22 @@ static void falls_back_on_a_small_device(void **state)
     assert_lacks(get_file("races.txt"), "Invalid ");
 }
 
+/* Oclgrind is a plain 1.2 device. */
+static void a_subgroup_variant_falls_back_where_there_are_none(void **state)
+{
+    (void)state;
+    need_tool("oclgrind");
+    output_of(KILN("gen", fixture("set.kiln"), "-t", "opencl", "--config", "subgroup=8", "-o",
+                   "shuffled"));
+    assert_contains(get_file("shuffled/set.cl"), "sub_group_shuffle_xor(");
+    build_program("shuffled/set_cl.c", "shuffling");
+    const char *log = output_of(CAPTURE("oclgrind", "--check-api", "./shuffling"));
+    assert_contains(log, "status 0");
+    assert_contains(log, "totals_kernel needs wider subgroups");
+    assert_lacks(log, "too large");
+    assert_lacks(output_of(KILN("variants", "reduce_sum", "-t", "opencl")), "subgroup");
+}
+
 static void a_failed_build_keeps_its_log(void **state)
 {
     (void)state;
@@ -92,6 +108,7 @@ int main(void)
         cmocka_unit_test(orders_work_by_events_from_many_threads),
         cmocka_unit_test(an_f64_kernel_fails_alone),
         cmocka_unit_test(falls_back_on_a_small_device),
+        cmocka_unit_test(a_subgroup_variant_falls_back_where_there_are_none),
         cmocka_unit_test(a_failed_build_keeps_its_log),
         cmocka_unit_test(builds_as_cpp),
     };

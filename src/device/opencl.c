@@ -95,8 +95,8 @@ static void add_platform(Context *ctx, Founds *founds, cl_platform_id platform, 
     if (status != CL_SUCCESS && status != CL_DEVICE_NOT_FOUND)
         PUSH(ctx, *problems,
              format_text(ctx, "an OpenCL platform cannot list its devices: error %d", status));
-    for (cl_uint i = 0; status == CL_SUCCESS && i < count && founds->count < MAX_DEVICES; i++)
-        if (number_info(ids[i], CL_DEVICE_AVAILABLE) &&
+    for (cl_uint i = 0; status == CL_SUCCESS && i < count && i < MAX_DEVICES; i++)
+        if (founds->count < MAX_DEVICES && number_info(ids[i], CL_DEVICE_AVAILABLE) &&
             number_info(ids[i], CL_DEVICE_COMPILER_AVAILABLE))
             insert_device(ctx, founds, ids[i]);
 }
@@ -116,7 +116,30 @@ static Founds find_devices(Context *ctx, Names *problems)
     return founds;
 }
 
-static Machine machine_of(cl_device_id id)
+/* The narrowest subgroup that a kernel is likely to get, or 0 if there are no shuffles. The
+ * generated host file asks about each kernel, so a wrong guess costs only a variant. */
+static int subgroup_of(Context *ctx, cl_device_id id)
+{
+    enum { INTELS_WIDTHS = 0x4108, AMDS_WIDTH = 0x4043, PREFERRED_MULTIPLE = 0x1067 };
+    enum { NARROWEST = 4, WIDEST = 32, MOST_WIDTHS = 16 };
+    const char *names = format_text(ctx, "%s ", text_info(ctx, id, CL_DEVICE_EXTENSIONS));
+    if (!strstr(names, "cl_khr_subgroup_shuffle ") ||
+        !(strstr(names, "cl_khr_subgroups ") || strstr(names, "cl_intel_subgroups ")))
+        return 0;
+    size_t widths[MOST_WIDTHS] = {0};
+    if (clGetDeviceInfo(id, INTELS_WIDTHS, sizeof widths, widths, NULL) != CL_SUCCESS) {
+        int64_t width = number_info(id, AMDS_WIDTH);
+        width = width ? width : number_info(id, PREFERRED_MULTIPLE);
+        widths[0] = width ? (size_t)(width & -width) : NARROWEST;
+    }
+    size_t least = WIDEST;
+    for (int i = 0; i < MOST_WIDTHS; i++)
+        if (widths[i] >= NARROWEST && widths[i] < least)
+            least = widths[i];
+    return (int)least;
+}
+
+static Machine machine_of(Context *ctx, cl_device_id id)
 {
     enum { MAX_DIMENSIONS = 16 };
     size_t item_limits[MAX_DIMENSIONS] = {1};
@@ -127,6 +150,7 @@ static Machine machine_of(cl_device_id id)
     machine.max_workers =
         (int)(group_limit < (int64_t)item_limits[0] ? group_limit : (int64_t)item_limits[0]);
     machine.local_bytes = number_info(id, CL_DEVICE_LOCAL_MEM_SIZE);
+    machine.subgroup = subgroup_of(ctx, id);
     machine.is_cpu = is_cpu(id);
     return machine;
 }
@@ -142,7 +166,7 @@ static const Device *describe(Context *ctx, cl_device_id id, int ordinal)
         .name = text_info(ctx, id, CL_DEVICE_NAME),
         .driver = format_text(ctx, "%s, driver %s", text_info(ctx, id, CL_DEVICE_VERSION),
                               text_info(ctx, id, CL_DRIVER_VERSION)),
-        .machine = machine_of(id),
+        .machine = machine_of(ctx, id),
         .cores = (int)number_info(id, CL_DEVICE_MAX_COMPUTE_UNITS),
         .memory_bytes = number_info(id, CL_DEVICE_GLOBAL_MEM_SIZE),
         .cache_bytes = number_info(id, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE),

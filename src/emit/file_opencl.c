@@ -6,6 +6,7 @@
 
 /* C99 promises strings of 4,095 characters. */
 enum { LONGEST_PIECE = 1024 };
+enum { LOCAL_ALIGNMENT = 64 };
 
 static const Fragment support[] = {
     {"kiln_identify(", "opencl/device.h"},
@@ -55,6 +56,43 @@ static void add_input(Printer *printer, Names *parameters, Text *body, const Use
     }
 }
 
+/* How many workers must share a subgroup for the pass's shuffles, or 0 if it has none. */
+static int subgroup_needed(Context *ctx, const Pass *pass)
+{
+    Exprs nodes = {0};
+    block_collect(ctx, pass->body, &(Map){0}, &nodes);
+    int needed = 0;
+    EACH (node, nodes)
+        if ((*node)->op == OP_SHUFFLE && 2 * (*node)->detail > needed)
+            needed = 2 * (*node)->detail;
+    return needed;
+}
+
+static bool uses_subgroups(const Unit *unit)
+{
+    EACH (kernel, unit->kernels)
+        if (kernel->subgroup)
+            return true;
+    return false;
+}
+
+/* The condition for compiling a kernel at all, or NULL. Each local is padded to its alignment. */
+static const char *kernel_guard(Context *ctx, const Plan *plan, const Pass *pass, Tensors locals,
+                                bool shuffles)
+{
+    Names tests = {0};
+    long long bytes = 0;
+    EACH (local, locals)
+        bytes += (local_bytes(*local) + LOCAL_ALIGNMENT - 1) / LOCAL_ALIGNMENT * LOCAL_ALIGNMENT;
+    if (plan->is_for_cpu)
+        PUSH(ctx, tests, "KILN_IS_CPU");
+    if (shuffles)
+        PUSH(ctx, tests, "defined(KILN_HAS_SUBGROUPS)");
+    if (pass->workers > 1 || locals.count)
+        PUSH(ctx, tests, format_text(ctx, "KILN_FITS(%d, %lld)", pass->workers, bytes));
+    return tests.count ? join_names(ctx, tests, " && ") : NULL;
+}
+
 static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const Plan *plan,
                          const Pass *lowered)
 {
@@ -71,7 +109,9 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     EACH (local, draft.locals)
         print_line(&body, 1, "__local %s __attribute__((aligned(64)));",
                    array_declaration(ctx, printer, *local));
-    Geometry geometry = {"get_local_id(0)", "get_group_id(0)", programs, "get_num_groups(0)"};
+    int subgroup = subgroup_needed(ctx, &draft.pass);
+    Geometry geometry = {subgroup ? "KILN_WORKER()" : "get_local_id(0)", "get_group_id(0)",
+                         programs, "get_num_groups(0)"};
     add_program_loop(&body, &draft, geometry);
 
     Definition definition = {
@@ -81,19 +121,14 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
                             draft.pass.workers),
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),
+        .guard = kernel_guard(ctx, plan, &draft.pass, draft.locals, subgroup),
     };
-    if (draft.pass.workers > 1 || draft.locals.count)
-        definition.guard = format_text(ctx, "KILN_FITS(%d, %lld)", draft.pass.workers,
-                                       (long long)total_bytes(draft.locals));
-    if (plan->is_for_cpu)
-        definition.guard = definition.guard
-                               ? format_text(ctx, "KILN_IS_CPU && %s", definition.guard)
-                               : "KILN_IS_CPU";
     size_t before = section->passes.length;
     draft.launch.name = unit_define(unit, routine, &section->passes, definition);
     if (section->passes.length > before)
         PUSH(ctx, unit->kernels,
-             (DeviceKernel){draft.launch.name, routine, draft.pass.workers, plan->is_for_cpu});
+             (DeviceKernel){draft.launch.name, routine, draft.pass.workers, subgroup,
+                            plan->is_for_cpu});
     return draft.launch;
 }
 
@@ -163,7 +198,6 @@ const Backend opencl_backend = {TARGET_OPENCL, add_kernel, add_launches, conditi
  * still build the rest. Fills in `callees`, by routine. */
 static void add_program(Unit *unit, Section *section, Text *out, const char **callees)
 {
-    add_template(out, "opencl/prologue.cl", NULL);
     size_t helpers_shown = 0;
     for (int with_f64 = 0; with_f64 <= 1; with_f64++) {
         size_t passes_shown = section->passes.length;
@@ -203,18 +237,26 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
     Text numbers = {ctx}, rows = {ctx};
     EACH (kernel, unit->kernels) {
         text_format(&numbers, "    %s,\n", kernel->name);
-        print_line(&rows, 1, "{\"%s\", \"%s\", %d, %s, %s},", kernel->name, kernel->routine->name,
-                   kernel->workers, needs_f64(ctx, kernel->routine->kernel) ? "true" : "false",
+        print_line(&rows, 1, "{\"%s\", \"%s\", %d, %d, %s, %s},", kernel->name,
+                   kernel->routine->name, kernel->workers, kernel->subgroup,
+                   needs_f64(ctx, kernel->routine->kernel) ? "true" : "false",
                    kernel->is_for_cpu ? "true" : "false");
     }
     const char *identify = "    program->device = kiln_identify(device, program->is_cpu);\n";
+    bool shuffles = uses_subgroups(unit);
     const char *fills[] = {
-        "@SET@",     unit->set->name,    "@NUMBERS@",  text_string(&numbers),
-        "@KERNELS@", text_string(&rows), "@IDENTIFY@", unit->devices.count ? identify : "",
+        "@LANGUAGE@", shuffles ? "kiln_language(device)" : "\"-cl-std=CL1.2\"",
+        "@SHUFFLES@", shuffles ? " &&\n        kiln_can_shuffle(kernel, number, device)" : "",
+        "@SET@",      unit->set->name,
+        "@NUMBERS@",  text_string(&numbers),
+        "@KERNELS@",  text_string(&rows),
+        "@IDENTIFY@", unit->devices.count ? identify : "",
         NULL};
     add_heading(out, "The program");
     add_template(out, "opencl/program.h", fills);
     add_embedded(unit, out, source);
+    if (shuffles)
+        add_template(out, "opencl/subgroups.h", NULL);
     add_template(out, "opencl/build.h", fills);
     add_template(out, "opencl/launch.h", NULL);
     if (strstr(launchers, "kiln_allocate("))
@@ -229,8 +271,12 @@ void add_opencl_files(Unit *unit, GeneratedFiles *files)
     Context *ctx = unit->ctx;
     Section *section = unit_section(unit, ISA_PORTABLE);
     const char **callees = NEW_ARRAY(ctx, const char *, unit->routines.count);
-    Text program = {ctx}, code = {ctx};
-    add_program(unit, section, &program, callees);
+    Text kernels = {ctx}, program = {ctx}, code = {ctx};
+    add_program(unit, section, &kernels, callees);
+    add_template(&program, "opencl/prologue.cl", NULL);
+    if (uses_subgroups(unit))
+        add_template(&program, "opencl/subgroups.cl", NULL);
+    text_add(&program, text_string(&kernels));
     add_host_code(unit, &code, text_string(&program), launchers_text(unit, section, callees));
 
     const char *fills[] = {"@SET@", unit->set->name, NULL};

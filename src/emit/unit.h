@@ -71,7 +71,7 @@ typedef struct Backend {
 typedef struct DeviceKernel {
     const char *name;
     const Routine *routine;
-    int workers;
+    int workers, subgroup;
     bool is_for_cpu;
 } DeviceKernel;
 

@@ -49,6 +49,21 @@ static Plans first_plans(Unit *unit, const Section *section, Routine *routine)
     return lower_kernel(ctx, routine->kernel, &section->machine, pinned);
 }
 
+/* On a device without subgroups, the same schedule runs through local memory. */
+static Plans with_plain_twin(Unit *unit, const Section *section, const Kernel *kernel,
+                             const Machine *machine, Plans plans)
+{
+    Context *ctx = unit->ctx;
+    Config config = plans.items[0].config;
+    if (machine->target != TARGET_OPENCL || !machine_subgroup(machine, config) ||
+        is_known_machine(unit, section))
+        return plans;
+    Plans plain = try_lowering(ctx, kernel, machine, config_with(ctx, config, "subgroup", 0));
+    EACH (plan, plain)
+        PUSH(ctx, plans, *plan);
+    return plans;
+}
+
 static int add_variant(Context *ctx, Variants *variants, Plans plans)
 {
     PUSH(ctx, variants->all, plans);
@@ -72,6 +87,7 @@ static void add_tuned(Unit *unit, const Section *section, Routine *routine, Vari
             Plans plans = try_lowering(ctx, routine->kernel, machine, choice->config);
             if (!plans.count)
                 continue;
+            plans = with_plain_twin(unit, section, routine->kernel, machine, plans);
             number = NEW(ctx, int);
             *number = add_variant(ctx, variants, plans);
             map_put_named(ctx, &numbers, key, number);
@@ -113,7 +129,9 @@ Variants gather_variants(Unit *unit, const Section *section, Routine *routine)
     bool is_pinned = routine->entry->config.count > 0;
     bool is_known = is_known_machine(unit, section);
     Variants variants = {0};
-    add_variant(ctx, &variants, first_plans(unit, section, routine));
+    Plans first = first_plans(unit, section, routine);
+    add_variant(ctx, &variants,
+                with_plain_twin(unit, section, routine->kernel, &section->machine, first));
     if (section->machine.target == TARGET_OPENCL) {
         if (!is_pinned && !is_known)
             add_cpu_default(ctx, section, routine->kernel, &variants);

@@ -18,7 +18,7 @@ typedef struct Machine {
     int arch;      /* CUDA: 75, 80, 90... */
     int max_workers;
     int64_t local_bytes;
-    int subgroup; /* workers that can shuffle: 32 on CUDA, else 0 */
+    int subgroup; /* workers that can shuffle: 32 on CUDA; 0 for none */
     bool is_cpu;  /* OpenCL on a CPU. Like the caches, it only steers the variants offered */
     int64_t cache_bytes[3]; /* of levels 1 to 3; 0 if unknown */
 } Machine;
@@ -43,6 +43,9 @@ Config config_parse(Context *ctx, const char *text);
 const char *config_text(Context *ctx, Config config);
 
 int64_t config_get(Config config, const char *name, int64_t fallback);
+
+/* The workers that do shuffle, or 0. On OpenCL that is a variant's choice. */
+int machine_subgroup(const Machine *machine, Config config);
 
 /* A copy with one setting changed or added. */
 Config config_with(Context *ctx, Config config, const char *name, int64_t value);

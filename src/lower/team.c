@@ -31,14 +31,20 @@ void synchronise(Frame *frame, Accesses next)
         PUSH(ctx, lowering->unsynced.writes, *write);
 }
 
+/* The workers that combine their values by shuffles. */
+static int shuffling_group(const Lowering *lowering)
+{
+    int group = machine_subgroup(lowering->machine, lowering->plan->config);
+    return group ? group : 1;
+}
+
 static Expr *exchange_slot(const Frame *frame, Type type, Expr *offset)
 {
     Lowering *lowering = frame->lowering;
     Context *ctx = lowering->ctx;
     Tensor *exchange = map_get(&lowering->exchanges, &type_info[type]);
     if (!exchange) {
-        int group = lowering->machine->subgroup ? lowering->machine->subgroup : 1;
-        Expr *size = expr_int(ctx, lowering->pass->workers / group);
+        Expr *size = expr_int(ctx, lowering->pass->workers / shuffling_group(lowering));
         exchange = tensor_new(ctx, "exchange", ROLE_LOCAL, type, 1, &size);
         map_put(ctx, &lowering->exchanges, &type_info[type], exchange);
         PUSH(ctx, lowering->pass->locals, exchange);
@@ -95,7 +101,7 @@ static void combine_through_memory(const Frame *frame, Op combine, Expr *value, 
 Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name)
 {
     Context *ctx = frame->lowering->ctx;
-    int group = frame->lowering->machine->subgroup ? frame->lowering->machine->subgroup : 1;
+    int group = shuffling_group(frame->lowering);
     Type type = value->type;
     value = expr_convert(ctx, type == TYPE_BOOL ? TYPE_I32 : type, value);
     value = declare(frame->lowering, frame->scope, name, value, true);

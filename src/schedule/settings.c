@@ -36,6 +36,7 @@ static const SettingInfo settings[] = {
     {"async", 0, 1},
     {"bulk", 0, 1},
     {"hold", 0, 1 << 16, true},
+    {"subgroup", 0, 32, true},
 };
 
 static bool is_among(Integers values, int64_t value)

@@ -107,9 +107,9 @@ static int64_t place_in_pass(Scheduler *s, const Stmt *pass)
 {
     Survey survey = {s->ctx, pass->workers > 1};
     survey_block(&survey, pass->body, (Ranges){0});
-    int64_t bytes = pass->workers > 1 ? (int64_t)pass->workers * EXCHANGE_BYTES /
-                                            (s->machine->subgroup ? s->machine->subgroup : 1)
-                                      : 0;
+    int group = machine_subgroup(s->machine, s->chosen);
+    int64_t bytes =
+        pass->workers > 1 ? (int64_t)pass->workers * EXCHANGE_BYTES / (group ? group : 1) : 0;
     EACH (local, survey.locals) {
         const Owner *owner = map_get(&survey.owners, *local);
         (*local)->is_private = !owner->is_shared;

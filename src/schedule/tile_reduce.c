@@ -129,12 +129,21 @@ static int64_t choose_hold(Scheduler *s, Block body, Expr *length, int workers)
     return hold;
 }
 
+/* OpenCL's shuffles are offered only for a device that has them, though anyone may ask. */
+static void offer_subgroups(Scheduler *s)
+{
+    if (s->machine->target == TARGET_OPENCL &&
+        (s->machine->subgroup || config_get(s->asked, "subgroup", 0)))
+        CHOOSE(s, "subgroup", 0, s->machine->subgroup);
+}
+
 /* Two vectors for each worker, or more if one subgroup can then have the row without barriers. */
 static int64_t team_for_row(const Scheduler *s, int64_t length, int width, int workers)
 {
     int64_t team = power_of_two_above((smaller_of(length, INT32_MAX) + width - 1) / width / 2);
-    if (length <= (int64_t)s->machine->subgroup * MOST_HELD && s->machine->subgroup)
-        team = smaller_of(team, s->machine->subgroup);
+    int64_t subgroup = machine_subgroup(s->machine, s->chosen);
+    if (subgroup && length <= subgroup * MOST_HELD)
+        team = smaller_of(team, subgroup);
     return smaller_of(workers, team);
 }
 
@@ -151,6 +160,7 @@ static void rows_on_gpu(Scheduler *s, const Group *group, Ranges axes, Block bod
 {
     Context *ctx = s->ctx;
     int workers = choose_workers(s);
+    offer_subgroups(s);
     int width = choose_width(s, body);
     Expr *length = row_length(ctx, body);
     int64_t hold = choose_hold(s, body, length, workers);

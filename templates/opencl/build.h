@@ -60,11 +60,11 @@ static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_
         return error;
 
     /* Warnings are off because some drivers print them. */
-    char options[192];
+    char options[256];
     const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     snprintf(options, sizeof options,
-             "-w -cl-std=CL1.2 -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
-             program->is_cpu, (unsigned long long)limits->workers,
+             "-w %s -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
+             @LANGUAGE@, program->is_cpu, (unsigned long long)limits->workers,
              (unsigned long long)limits->local_bytes,
              can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
     error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
@@ -103,11 +103,13 @@ static cl_int kiln_load_kernel(kiln_program *program, int number, cl_device_id d
     cl_kernel kernel = clCreateKernel(program->built, kiln_kernels[number].name, &error);
     if (error && error != CL_INVALID_KERNEL_NAME)
         return error;
-    if (!error && kiln_can_run(kernel, kiln_kernels[number].workers, device, limits)) {
+    if (!error && kiln_can_run(kernel, kiln_kernels[number].workers, device, limits)@SHUFFLES@) {
         program->kernels[number] = kernel;
         return CL_SUCCESS;
     }
-    kiln_log_line(program, kiln_kernels[number].name, "is too large for this device");
+    kiln_log_line(program, kiln_kernels[number].name,
+                  kiln_kernels[number].subgroup ? "needs wider subgroups, or a larger device"
+                                                : "is too large for this device");
     return error ? CL_SUCCESS : clReleaseKernel(kernel);
 }
 

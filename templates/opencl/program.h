@@ -24,7 +24,7 @@ enum {
 
 static const struct {
     const char *name, *entry;
-    size_t workers;
+    size_t workers, subgroup; /* in a work-group; and that shuffle together, if any do */
     bool needs_f64, is_for_cpu;
 } kiln_kernels[] = {
 @KERNELS@};

@@ -178,6 +178,8 @@ static Variants list_variants(Context *ctx, const Batch *batch)
         EntryPoint entry = kernel_case_entry(ctx, source, variants.count);
         if (!device->has_f64 && needs_f64(ctx, entry.kernel))
             continue;
+        EACH (setting, batch->rig->config)
+            entry.config = config_with(ctx, entry.config, setting->name, setting->value);
         Configs configs = some_variants(ctx, batch->rig, entry);
         EACH (config, configs) {
             verify_plans(ctx, entry.kernel,

@@ -32,6 +32,7 @@ EntryPoint kernel_case_entry(Context *ctx, const KernelCase *source, int number)
 typedef struct Rig {
     const Device *device;
     int variants;          /* a seeded choice of this many more for each kernel */
+    Config config;         /* goes before a kernel's own */
     Names flags;           /* for the compiler */
     bool is_captured;      /* CUDA: in a graph */
     bool has_no_fallback;  /* OpenCL: the machine's own schedule must run, not a smaller one */

@@ -85,6 +85,22 @@ static void check_statuses(void)
     clReleaseCommandQueue(queue);
 }
 
+static void check_totals(void)
+{
+    enum { LENGTH = 100 };
+    cl_command_queue queue = new_queue();
+    cl_mem x = new_ramp(), y = new_ramp();
+    cl_event done;
+    float totals[2];
+    EXPECT(totals_cl(program, queue, x, 0, y, 0, 2, LENGTH, 0, NULL, &done) == KILN_OK);
+    EXPECT(!clEnqueueReadBuffer(queue, y, CL_TRUE, 0, sizeof totals, totals, 1, &done, NULL));
+    EXPECT(totals[0] == LENGTH * (LENGTH - 1) / 2 && totals[1] == totals[0] + LENGTH * LENGTH);
+    clReleaseEvent(done);
+    clReleaseMemObject(x);
+    clReleaseMemObject(y);
+    clReleaseCommandQueue(queue);
+}
+
 int main(int argc, char **argv)
 {
     cl_platform_id platform;
@@ -98,6 +114,7 @@ int main(int argc, char **argv)
         float factor = 2;
         check_chain(&factor);
         check_statuses();
+        check_totals();
         if (argc > 1 && strcmp(argv[1], "threads") == 0)
             check_threads();
     }

@@ -1,20 +1,20 @@
 /* From the WHATs and ARGs of a command line to kernels. */
 #include "cli/cli.h"
 
-static Bundles instantiated(Context *ctx, const Options *options, Bundles bundles)
+static void instantiate(Context *ctx, const Options *options, Bundles bundles)
 {
-    bundles = bundles_bind(ctx, options, bundles);
     EACH (bundle, bundles)
         EACH (job, bundle->jobs)
             if (options->inputs.count)
                 job_take_inputs(ctx, options, job);
     bundles_instantiate(ctx, options, bundles);
-    return bundles;
 }
 
 Bundles resolve_bundles(Context *ctx, const Options *options)
 {
-    return instantiated(ctx, options, bundles_find(ctx, options, NULL));
+    Bundles bundles = bundles_bind(ctx, options, bundles_find(ctx, options, NULL));
+    instantiate(ctx, options, bundles);
+    return bundles;
 }
 
 static _Noreturn void refuse_several(Context *ctx, Bundles bundles)
@@ -37,7 +37,10 @@ Job resolve_job(Context *ctx, const Options *options)
     Bundles bundles = bundles_find(ctx, options, NULL);
     if (bundles.count > 1 || bundles.items[0].jobs.count > 1)
         refuse_several(ctx, bundles);
-    return instantiated(ctx, options, bundles).items[0].jobs.items[0];
+    bundles = bundles_bind(ctx, options, bundles);
+    const Job *job = bundles.items[0].jobs.items;
+    instantiate(ctx, options, bundles);
+    return *job;
 }
 
 Requests resolve_requests(Context *ctx, const Options *options)

@@ -1,9 +1,12 @@
 """kiln_torch on cases made by hand, against eager PyTorch."""
 
 import copy
+import os
 import pathlib
 import re
+import shutil
 import subprocess
+import sys
 
 import kiln_torch
 import pytest
@@ -114,6 +117,11 @@ def test_inputs_come_before_weights(tmp_path):
     x = torch.randn(2, 3, 5)
     found = interpreted(kiln_torch.to_source(model, x), [x, *model.parameters()], tmp_path)
     assert_close(found["y"], model(x))
+
+
+def test_a_kernel_does_not_hide_the_function_it_is_named_for(tmp_path):
+    x = torch.randn(5)
+    assert_close(interpreted(kiln_torch.to_source(torch.exp, x), [x], tmp_path)["y"], x.exp())
 
 
 def updating(a, b):
@@ -260,6 +268,22 @@ def test_a_missing_command_is_an_error(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Exception, match="cannot run kiln"):
         compiled(sorting)[0](torch.randn(5))
+
+
+def test_pip_installs_the_back_end_under_its_name(tmp_path):
+    source, target = tmp_path / "source", tmp_path / "target"
+    shutil.copytree(pathlib.Path(kiln_torch.__file__).parents[1], source)
+    install = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", target, source]
+    subprocess.run([sys.executable, *install], check=True)
+    script = (
+        "import sys, torch\n"
+        "print(torch.compile(lambda x: x * 3, backend='kiln')(torch.ones(2)).tolist())\n"
+        "print(sys.modules['kiln_torch'].__path__[0])\n"
+    )
+    environment = os.environ | {"PYTHONPATH": str(target)}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed.splitlines() == ["[3.0, 3.0]", str(target / "kiln_torch")]
+    assert (target / "kiln_torch" / "py.typed").exists()
 
 
 def test_only_public_interfaces_of_pytorch_are_used():

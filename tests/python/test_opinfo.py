@@ -6,6 +6,7 @@ KILN_FULL=1 takes every one in every type. KILN_TEST='pattern*' keeps the sample
 """
 
 import collections
+import copy
 import fnmatch
 import os
 import random
@@ -76,8 +77,8 @@ class Sample:
 
 
 def own_copy(leaf):
-    """Samples share tensors, and a graph's inputs must be distinct."""
-    return leaf.detach() if torch.is_tensor(leaf) else leaf
+    """Samples share tensors, which some ops update. This copy keeps the strides."""
+    return copy.deepcopy(leaf.detach()) if torch.is_tensor(leaf) else leaf
 
 
 def is_comparable(info, given):
@@ -101,9 +102,8 @@ def chosen_samples():
     for info in op_db:
         if info.name.removeprefix("special.").removeprefix("nn.functional.") not in names:
             continue
-        types = [dtype for dtype in TYPES if dtype in info.supported_dtypes("cpu")]
-        if info.name in OF_COMPLEX_NUMBERS.split():
-            types.append(torch.complex64)
+        wanted = [*TYPES, torch.complex64] if info.name in OF_COMPLEX_NUMBERS.split() else TYPES
+        types = [dtype for dtype in wanted if dtype in info.supported_dtypes("cpu")]
         samples = [sample for dtype in types for sample in samples_of(info, dtype)]
         count = len(samples) if os.environ.get("KILN_FULL") else os.environ.get("KILN_SAMPLES", 1)
         yield from chance.sample(samples, min(int(count), len(samples)))
@@ -157,7 +157,7 @@ def located_faults(batch, left):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_samples_agree_with_eager(monkeypatch):
-    monkeypatch.setattr(kiln_torch.build, "FLAGS", [*kiln_torch.build.FLAGS, "-O1"])
+    monkeypatch.setattr(kiln_torch.build, "FLAGS", [*kiln_torch.build.FLAGS, "-O0"])
     samples = list(chosen_samples())
     faults, left = [], collections.Counter()
     for start in range(0, len(samples), BATCH):

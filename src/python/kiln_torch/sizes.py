@@ -33,6 +33,8 @@ def extent(size: Size) -> Index:
     text = str(size)
     if re.fullmatch(r"-?\d+", text):
         return int(text)
+    if re.search(r"\bu\d+\b", text):
+        raise UnsupportedError("a size that depends on the data")
     words = set(re.findall(r"[A-Za-z_]\w*", SYMBOL.sub("", text)))
     if not words <= RENAMED.keys() or "/" in text.replace("//", ""):
         raise UnsupportedError(f"the size {text}")

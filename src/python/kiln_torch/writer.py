@@ -173,6 +173,8 @@ class Writer:
 
     def source(self, name: str) -> Source:
         body = "".join(f"    {statement}\n" for statement in self.live_statements())
+        if re.search(rf"\b{name}\(", body):  # or the kernel would hide the function
+            name += "_kernel"
         sizes = symbols(listed([*self.inputs.values(), *self.outputs]))
         scalars = [symbol for symbol in symbols(body) if symbol not in sizes]
         inputs = [*(f"{symbol}: i64" for symbol in scalars), *self.inputs.values()]

@@ -1,6 +1,7 @@
 /* Input as people save it gives what a clean file gives, their slips are named, and their text
  * stays text. test_tensor.c has the damaged arrays, and test_records.c the damaged exports and
  * HTML. */
+#include "support/language.h"
 #include "support/records.h"
 
 #include <stdlib.h>
@@ -8,6 +9,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "lower/lower.h"
 
 #define MARK "\xEF\xBB\xBF"
 #define FORMAT(...) format_text(test_context(), __VA_ARGS__)
@@ -194,6 +196,14 @@ static void arrays_give_what_their_literals_give(void **state)
             assert_string_equal(negated("my data.npy"), expected);
         }
     }
+}
+
+static void many_empty_rows_are_not_spelled_out(void **state)
+{
+    (void)state;
+    put_npy("rows.npy", 1, "{'descr': '<i2', 'fortran_order': True, 'shape': (4294967296, 0)}", "",
+            0);
+    assert_contains(negated("rows.npy"), "\"shape\": [4294967296, 0], \"data\": []}");
 }
 
 static void an_array_is_known_by_what_it_holds(void **state)
@@ -403,6 +413,19 @@ static void text_stays_text_in_python_and_json(void **state)
     assert_contains(text_at(shown, "text"), with_each(NOISE, "\xE9", "\u00E9"));
 }
 
+/* ---- What fuzzing found ---- */
+
+/* The sum's vectors were all hoisted out of a pass, which then took itself for scalar. */
+static void a_sum_of_one_value_is_lowered_soundly(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    const Kernel *kernel =
+        instantiate_text(ctx, "kernel k(x: T[N]) -> (y: T[]) { y[] = sum(j < 4096: x[0]) }", "");
+    Machine machine = machine_default(TARGET_CUDA, ISA_PORTABLE);
+    verify_plans(ctx, kernel, lower_kernel(ctx, kernel, &machine, (Config){0}));
+}
+
 int main(void)
 {
     support_start();
@@ -414,6 +437,7 @@ int main(void)
         cmocka_unit_test(what_was_pasted_or_mistyped_is_named),
         cmocka_unit_test(wide_text_is_named),
         cmocka_unit_test(arrays_give_what_their_literals_give),
+        cmocka_unit_test(many_empty_rows_are_not_spelled_out),
         cmocka_unit_test(an_array_is_known_by_what_it_holds),
         cmocka_unit_test(every_way_of_saving_an_export_gives_the_same_code),
         cmocka_unit_test(an_ambiguous_export_is_refused),
@@ -424,6 +448,7 @@ int main(void)
         cmocka_unit_test(text_stays_text_on_gpus),
         cmocka_unit_test(text_stays_text_in_ptx),
         cmocka_unit_test(text_stays_text_in_python_and_json),
+        cmocka_unit_test(a_sum_of_one_value_is_lowered_soundly),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

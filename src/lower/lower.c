@@ -251,9 +251,12 @@ static void list_tensors(Lowering *lowering, Stmt *grid, Map *seen)
     }
 }
 
-static int widest_vector(Context *ctx, Block block)
+static int widest_vector(Context *ctx, const Pass *pass)
 {
-    Exprs nodes = block_nodes(ctx, block);
+    Map seen = {0};
+    Exprs nodes = {0};
+    block_collect(ctx, pass->setup, &seen, &nodes);
+    block_collect(ctx, pass->body, &seen, &nodes);
     int width = 1;
     EACH (node, nodes) {
         if ((*node)->op == OP_INTRINSIC)
@@ -311,7 +314,7 @@ static Pass lower_pass(Lowering lowering, Stmt *grid, Map *listed)
     memory_changes_in(&lowering, frame.scope, stmt_accesses(ctx, grid).writes);
     pass.programs = bind_grid(&frame, grid);
     lower_block(&frame, grid->body);
-    pass.width = widest_vector(ctx, pass.body);
+    pass.width = widest_vector(ctx, &pass);
     return pass;
 }
 

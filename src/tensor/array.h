@@ -54,7 +54,8 @@ bool array_is_literal(const char *text);
  * c128 that suits. */
 Array array_parse(Context *ctx, const char *text, Type type);
 
-/* A literal that array_parse() reads back exactly, with each innermost list on a line. */
+/* A literal that array_parse() reads back exactly, with each innermost list on a line. Only an
+ * empty array of very many rows is cut short, to "[]". */
 const char *array_text(Context *ctx, const Array *array);
 
 /* {"dtype": "f32", "shape": [2], "data": [1.0, "nan"]}. JSON lacks "nan", "inf" and "-inf", so they

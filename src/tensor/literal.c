@@ -288,10 +288,23 @@ static void add_lists(Text *text, const Array *array, Style style, int depth, in
     text_add(text, "]");
 }
 
+/* A file of a hundred bytes may hold 2^60 rows of nothing. */
+static void add_array(Text *text, const Array *array, Style style)
+{
+    enum { MOST_EMPTY_LISTS = 4096 };
+    int outer = 0;
+    while (outer < array->rank && array->dims[outer])
+        outer++;
+    if (outer < array->rank && shape_count(outer, array->dims) > MOST_EMPTY_LISTS)
+        text_add(text, "[]");
+    else
+        add_lists(text, array, style, 0, 0);
+}
+
 const char *array_text(Context *ctx, const Array *array)
 {
     Text text = {ctx};
-    add_lists(&text, array, (Style){add_literal_element, true}, 0, 0);
+    add_array(&text, array, (Style){add_literal_element, true});
     return text_string(&text);
 }
 
@@ -300,7 +313,7 @@ const char *array_json(Context *ctx, const Array *array)
     Text text = {ctx};
     text_format(&text, "{\"dtype\": \"%s\", \"shape\": %s, \"data\": ", type_name(array->type),
                 shape_text(ctx, array->rank, array->dims));
-    add_lists(&text, array, (Style){add_json_element, false}, 0, 0);
+    add_array(&text, array, (Style){add_json_element, false});
     text_add(&text, "}");
     return text_string(&text);
 }

@@ -372,11 +372,12 @@ static KILN_AVX2 void gelu_f32_avx2_task(void *context, int64_t first, int64_t l
     const float *x = args->x;
     float *y = args->y;
     const int64_t N = args->N;
-    const bool inside0 = N >= 8388608;
+    const bool is_large = N >= 8388608;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
-        if (inside0) {
+        if (is_large) {
+            /* Aligned stores that bypass the caches. */
             for (; i < i_end; i += 8 - misaligned_f32x1_avx2(y + i, 8)) {
                 if (misaligned_f32x1_avx2(y + i, 8) == 0) {
                     for (; i + 8 <= i_end; i += 8)
@@ -481,11 +482,12 @@ static KILN_AVX512 void gelu_f32_avx512_task(void *context, int64_t first, int64
     const float *x = args->x;
     float *y = args->y;
     const int64_t N = args->N;
-    const bool inside0 = N >= 8388608;
+    const bool is_large = N >= 8388608;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
-        if (inside0) {
+        if (is_large) {
+            /* Aligned stores that bypass the caches. */
             for (; i < i_end; i += 16 - misaligned_f32x1_avx512(y + i, 16)) {
                 if (misaligned_f32x1_avx512(y + i, 16) == 0) {
                     for (; i + 16 <= i_end; i += 16)

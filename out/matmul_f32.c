@@ -274,57 +274,57 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
     const int64_t pace = 65536 / count_6;
     const bool inside2 = N * K > 65536;
     for (int64_t program = first; program < last; program++) {
-        const int64_t count_7 = program / j_tile_count;
-        const int64_t i_tile = count_7 % i_tile_count;
+        const int64_t above_j_tile = program / j_tile_count;
+        const int64_t i_tile = above_j_tile % i_tile_count;
         const int64_t j_tile = program % j_tile_count;
         const int64_t rows = min_i64x1(M - i_tile * block_m, block_m);
         const int64_t columns = min_i64x1(N - j_tile * block_n, block_n);
         const int64_t panel_end = (columns + 15) >> 4;
         const int64_t tile_end = floordiv_i64x1(rows + 5, 6);
-        const int64_t offset = i_tile * N * block_m + j_tile * block_n;
+        const int64_t y_offset = i_tile * N * block_m + j_tile * block_n;
         for (int64_t stretch = 0; stretch < stretches; stretch++) {
             const int64_t depth = min_i64x1(K - stretch * block_k, block_k);
             const bool is_first = stretch == 0;
             const bool is_last = stretch + 1 == stretches;
-            const int64_t offset_2 = j_tile * block_n + stretch * N * block_k;
-            const int64_t count_8 = is_last ? 0 : stretch * block_k + depth;
+            const int64_t b_offset = j_tile * block_n + stretch * N * block_k;
+            const int64_t count_7 = is_last ? 0 : stretch * block_k + depth;
             const bool is_later = !is_first;
-            const int64_t offset_3 = i_tile * K * block_m + stretch * block_k;
+            const int64_t a_offset = i_tile * K * block_m + stretch * block_k;
             for (int64_t panel = 0; panel < panel_end; panel++) {
                 const int64_t width = min_i64x1(columns - panel * 16, 16);
                 int64_t j = 0;
                 for (; j + 16 <= width; j += 16) {
-                    const int64_t offset_4 = offset_2 + panel * 16 + j;
+                    const int64_t b_offset_2 = b_offset + panel * 16 + j;
                     for (int64_t k = 0; k < depth; k++) {
-                        const __m256 b0 = _mm256_loadu_ps(b + offset_4 + k * N);
-                        const __m256 b1 = _mm256_loadu_ps(b + offset_4 + k * N + 8);
+                        const __m256 b0 = _mm256_loadu_ps(b + b_offset_2 + k * N);
+                        const __m256 b1 = _mm256_loadu_ps(b + b_offset_2 + k * N + 8);
                         _mm256_storeu_ps(b_panel + j + k * 16, b0);
                         _mm256_storeu_ps(b_panel + j + k * 16 + 8, b1);
                     }
                 }
                 for (; j < width; j += 8) {
-                    const int64_t offset_4 = offset_2 + panel * 16 + j;
+                    const int64_t b_offset_2 = b_offset + panel * 16 + j;
                     const __m256 live = first_lanes_m32x8(width - j);
                     for (int64_t k = 0; k < depth; k++) {
                         _mm256_storeu_ps(b_panel + j + k * 16,
-                                         load_masked_f32x8(b + offset_4 + k * N, live));
+                                         load_masked_f32x8(b + b_offset_2 + k * N, live));
                     }
                 }
                 const bool has_more =
                     j_tile * block_n + panel * 16 + count_4 < j_tile * block_n + columns;
-                const int64_t next_k = has_more ? stretch * block_k : count_8;
-                const int64_t offset_4 = j_tile * block_n + panel * 16 + count_4;
-                const int64_t next_j = has_more || is_last ? offset_4 : offset_4 - columns;
+                const int64_t next_k = has_more ? stretch * block_k : count_7;
+                const int64_t offset = j_tile * block_n + panel * 16 + count_4;
+                const int64_t next_j = has_more || is_last ? offset : offset - columns;
                 const int64_t prefetches = (int64_t)(inside2 && width == 16);
                 const int64_t j_end = ((width + 7) >> 3) * 8;
                 for (int64_t tile = 0; tile < tile_end; tile++) {
                     const int64_t slot = inside1 ? panel * count_5 + tile : 0;
-                    const int64_t offset_5 = offset_3 + min_i64x1(tile * 6, rows - 1) * K;
-                    const int64_t offset_6 = offset_3 + min_i64x1(tile * 6 + 1, rows - 1) * K;
-                    const int64_t offset_7 = offset_3 + min_i64x1(tile * 6 + 2, rows - 1) * K;
-                    const int64_t offset_8 = offset_3 + min_i64x1(tile * 6 + 3, rows - 1) * K;
-                    const int64_t offset_9 = offset_3 + min_i64x1(tile * 6 + 4, rows - 1) * K;
-                    const int64_t offset_10 = offset_3 + min_i64x1(tile * 6 + 5, rows - 1) * K;
+                    const int64_t a_offset_2 = a_offset + min_i64x1(tile * 6, rows - 1) * K;
+                    const int64_t a_offset_3 = a_offset + min_i64x1(tile * 6 + 1, rows - 1) * K;
+                    const int64_t a_offset_4 = a_offset + min_i64x1(tile * 6 + 2, rows - 1) * K;
+                    const int64_t a_offset_5 = a_offset + min_i64x1(tile * 6 + 3, rows - 1) * K;
+                    const int64_t a_offset_6 = a_offset + min_i64x1(tile * 6 + 4, rows - 1) * K;
+                    const int64_t a_offset_7 = a_offset + min_i64x1(tile * 6 + 5, rows - 1) * K;
                     for (int64_t j_2 = 0; j_2 < prefetches * 16; j_2 += 16) {
                         __m256 sum0 = _mm256_set1_ps(0.0f);
                         __m256 sum1 = _mm256_set1_ps(0.0f);
@@ -341,24 +341,24 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
                         for (int64_t k = 0; k < depth; k++) {
                             __builtin_prefetch(b + next_k * N + next_j +
                                                (((tile * block_k + k) * pace) >> 16) * N + 15);
-                            const float a0 = a[offset_5 + k];
+                            const float a0 = a[a_offset_2 + k];
                             const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
                             sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
                             const __m256 b_panel1 = _mm256_loadu_ps(b_panel + j_2 + k * 16 + 8);
                             sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel1, sum1);
-                            const float a1 = a[offset_6 + k];
+                            const float a1 = a[a_offset_3 + k];
                             sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum2);
                             sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel1, sum3);
-                            const float a2 = a[offset_7 + k];
+                            const float a2 = a[a_offset_4 + k];
                             sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum4);
                             sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel1, sum5);
-                            const float a3 = a[offset_8 + k];
+                            const float a3 = a[a_offset_5 + k];
                             sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum6);
                             sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel1, sum7);
-                            const float a4 = a[offset_9 + k];
+                            const float a4 = a[a_offset_6 + k];
                             sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum8);
                             sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel1, sum9);
-                            const float a5 = a[offset_10 + k];
+                            const float a5 = a[a_offset_7 + k];
                             sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum10);
                             sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel1, sum11);
                         }
@@ -440,24 +440,24 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
                         __m256 sum10 = _mm256_set1_ps(0.0f);
                         __m256 sum11 = _mm256_set1_ps(0.0f);
                         for (int64_t k = 0; k < depth; k++) {
-                            const float a0 = a[offset_5 + k];
+                            const float a0 = a[a_offset_2 + k];
                             const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
                             sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
                             const __m256 b_panel1 = _mm256_loadu_ps(b_panel + j_2 + k * 16 + 8);
                             sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel1, sum1);
-                            const float a1 = a[offset_6 + k];
+                            const float a1 = a[a_offset_3 + k];
                             sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum2);
                             sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel1, sum3);
-                            const float a2 = a[offset_7 + k];
+                            const float a2 = a[a_offset_4 + k];
                             sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum4);
                             sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel1, sum5);
-                            const float a3 = a[offset_8 + k];
+                            const float a3 = a[a_offset_5 + k];
                             sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum6);
                             sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel1, sum7);
-                            const float a4 = a[offset_9 + k];
+                            const float a4 = a[a_offset_6 + k];
                             sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum8);
                             sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel1, sum9);
-                            const float a5 = a[offset_10 + k];
+                            const float a5 = a[a_offset_7 + k];
                             sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum10);
                             sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel1, sum11);
                         }
@@ -532,18 +532,18 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
                         __m256 sum4 = _mm256_set1_ps(0.0f);
                         __m256 sum5 = _mm256_set1_ps(0.0f);
                         for (int64_t k = 0; k < depth; k++) {
-                            const float a0 = a[offset_5 + k];
+                            const float a0 = a[a_offset_2 + k];
                             const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
                             sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
-                            const float a1 = a[offset_6 + k];
+                            const float a1 = a[a_offset_3 + k];
                             sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum1);
-                            const float a2 = a[offset_7 + k];
+                            const float a2 = a[a_offset_4 + k];
                             sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum2);
-                            const float a3 = a[offset_8 + k];
+                            const float a3 = a[a_offset_5 + k];
                             sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum3);
-                            const float a4 = a[offset_9 + k];
+                            const float a4 = a[a_offset_6 + k];
                             sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum4);
-                            const float a5 = a[offset_10 + k];
+                            const float a5 = a[a_offset_7 + k];
                             sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum5);
                         }
                         if (is_first) {
@@ -582,24 +582,24 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
                     }
                     const int64_t height = min_i64x1(rows - tile * 6, 6);
                     const int64_t i_end = is_last ? height : 0;
-                    const int64_t offset_11 = offset + panel * 16 + tile * N * 6;
+                    const int64_t y_offset_2 = y_offset + panel * 16 + tile * N * 6;
                     for (int64_t i = 0; i < i_end; i++) {
-                        const int64_t offset_12 = slot * 96 + i * 16;
+                        const int64_t totals_offset = slot * 96 + i * 16;
                         int64_t j_3 = 0;
                         for (; j_3 + 16 <= width; j_3 += 16) {
-                            const __m256 total0 = _mm256_loadu_ps(totals + offset_12 + j_3);
-                            const __m256 total1 = _mm256_loadu_ps(totals + offset_12 + j_3 + 8);
-                            _mm256_storeu_ps(y + offset_11 + i * N + j_3, total0);
-                            _mm256_storeu_ps(y + offset_11 + i * N + j_3 + 8, total1);
+                            const __m256 total0 = _mm256_loadu_ps(totals + totals_offset + j_3);
+                            const __m256 total1 = _mm256_loadu_ps(totals + totals_offset + j_3 + 8);
+                            _mm256_storeu_ps(y + y_offset_2 + i * N + j_3, total0);
+                            _mm256_storeu_ps(y + y_offset_2 + i * N + j_3 + 8, total1);
                         }
                         for (; j_3 + 8 <= width; j_3 += 8) {
-                            const __m256 total = _mm256_loadu_ps(totals + offset_12 + j_3);
-                            _mm256_storeu_ps(y + offset_11 + i * N + j_3, total);
+                            const __m256 total = _mm256_loadu_ps(totals + totals_offset + j_3);
+                            _mm256_storeu_ps(y + y_offset_2 + i * N + j_3, total);
                         }
                         for (; j_3 < width; j_3 += 8) {
-                            const __m256 total = _mm256_loadu_ps(totals + offset_12 + j_3);
+                            const __m256 total = _mm256_loadu_ps(totals + totals_offset + j_3);
                             const __m256 live = first_lanes_m32x8(width - j_3);
-                            store_masked_f32x8(y + offset_11 + i * N + j_3, live, total);
+                            store_masked_f32x8(y + y_offset_2 + i * N + j_3, live, total);
                         }
                     }
                 }
@@ -624,8 +624,8 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
     const int64_t count = max_i64x1((K + 1023) / 1024, 8);
     const int64_t sweep_end = (K + count - 1) / count;
     for (int64_t program = first; program < last; program++) {
-        const int64_t count_2 = program / M;
-        const int64_t j_tile = count_2 % j_tile_count;
+        const int64_t above_i = program / M;
+        const int64_t j_tile = above_i % j_tile_count;
         const int64_t i = program % M;
         const int64_t j_end = min_i64x1(N, j_tile * 2048 + 2048);
         int64_t j = j_tile * 2048;
@@ -648,7 +648,7 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
         for (int64_t sweep = 0; sweep < sweep_end; sweep++) {
             const int64_t block_end =
                 (max_i64x1(min_i64x1(K - sweep * count, count), 0) + 255) / 256;
-            const int64_t count_3 = min_i64x1(K, sweep * count + count);
+            const int64_t count_2 = min_i64x1(K, sweep * count + count);
             int64_t j_2 = j_tile * 2048;
             for (; j_2 + 64 <= j_end; j_2 += 64) {
                 __m256 running0 = _mm256_set1_ps(0.0f);
@@ -668,7 +668,7 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                     __m256 sum5 = _mm256_set1_ps(0.0f);
                     __m256 sum6 = _mm256_set1_ps(0.0f);
                     __m256 sum7 = _mm256_set1_ps(0.0f);
-                    const int64_t k_end = min_i64x1(count_3, sweep * count + block * 256 + 256);
+                    const int64_t k_end = min_i64x1(count_2, sweep * count + block * 256 + 256);
                     for (int64_t k = sweep * count + block * 256; k < k_end; k++) {
                         const float a0 = a[i * K + k];
                         const __m256 b0 = _mm256_loadu_ps(b + j_2 + k * N);
@@ -726,7 +726,7 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                 const __m256 live = first_lanes_m32x8(j_end - j_2);
                 for (int64_t block = 0; block < block_end; block++) {
                     __m256 sum = _mm256_set1_ps(0.0f);
-                    const int64_t k_end = min_i64x1(count_3, sweep * count + block * 256 + 256);
+                    const int64_t k_end = min_i64x1(count_2, sweep * count + block * 256 + 256);
                     for (int64_t k = sweep * count + block * 256; k < k_end; k++) {
                         const float a0 = a[i * K + k];
                         const __m256 b0 = load_masked_f32x8(b + j_2 + k * N, live);

@@ -188,12 +188,12 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
     uint16_t *y = args->y;
     const int64_t M = args->M;
     const int64_t N = args->N;
-    const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 1023) / 1024;
-    const float convert0 = (float)N;
+    const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1(M, program * count + count);
-        for (int64_t i = program * count; i < i_end; i++) {
+        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
+        for (int64_t i = program * i_tile_length; i < i_end; i++) {
             float running = 0.0f;
             for (int64_t block = 0; block < block_end; block++) {
                 float sum0 = 0.0f;
@@ -218,7 +218,7 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
                 }
                 running += sum0 + sum1 + (sum2 + sum3);
             }
-            const float scale = rsqrt_bf16x1(running / convert0 + eps);
+            const float scale = rsqrt_bf16x1(running / N_f32 + eps);
             int64_t j = 0;
             for (; j + 4 <= N; j += 4) {
                 const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
@@ -354,7 +354,7 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
     const int64_t N = args->N;
     KILN_ALIGNED float totals[16];
     const int64_t j_end = min_i64x1(N, 128);
-    const float convert0 = (float)N;
+    const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
         const int64_t count = min_i64x1(M, program * 256 + 256);
@@ -377,7 +377,7 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
             }
             for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
                 const float total = totals[i - program * 256 - batch * 16];
-                const float scale = rsqrt_bf16x1_neon(total / convert0 + eps);
+                const float scale = rsqrt_bf16x1_neon(total / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 4 <= j_end; j += 4) {
                     store_bf16x4(
@@ -408,12 +408,12 @@ static void rms_norm_bf16_neon_task_2(void *context, int64_t first, int64_t last
     uint16_t *y = args->y;
     const int64_t M = args->M;
     const int64_t N = args->N;
-    const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 4095) / 4096;
-    const float convert0 = (float)N;
+    const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1(M, program * count + count);
-        for (int64_t i = program * count; i < i_end; i++) {
+        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
+        for (int64_t i = program * i_tile_length; i < i_end; i++) {
             float32x4_t running = vdupq_n_f32(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
                 float32x4_t sum0 = vdupq_n_f32(0.0f);
@@ -445,7 +445,7 @@ static void rms_norm_bf16_neon_task_2(void *context, int64_t first, int64_t last
                     vaddq_f32(running, vaddq_f32(vaddq_f32(sum0, sum1), vaddq_f32(sum2, sum3)));
             }
             const float total = fold_add_f32x4(running);
-            const float scale = rsqrt_bf16x1_neon(total / convert0 + eps);
+            const float scale = rsqrt_bf16x1_neon(total / N_f32 + eps);
             int64_t j = 0;
             for (; j + 16 <= N; j += 16) {
                 __builtin_prefetch(x + i * N + j + N);
@@ -633,7 +633,7 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
     const int64_t N = args->N;
     KILN_ALIGNED float totals[16];
     const int64_t j_end = min_i64x1(N, 128);
-    const float convert0 = (float)N;
+    const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
         const int64_t count = min_i64x1(M, program * 256 + 256);
@@ -656,7 +656,7 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
             }
             for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
                 const float total = totals[i - program * 256 - batch * 16];
-                const float scale = rsqrt_bf16x1_avx2(total / convert0 + eps);
+                const float scale = rsqrt_bf16x1_avx2(total / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 8 <= j_end; j += 8) {
                     store_bf16x8(
@@ -689,13 +689,13 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
     uint16_t *y = args->y;
     const int64_t M = args->M;
     const int64_t N = args->N;
-    const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 8191) / 8192;
-    const bool inside0 = M * N >= 16777216 && N >= 512;
-    const float convert0 = (float)N;
+    const bool is_large = M * N >= 16777216 && N >= 512;
+    const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1(M, program * count + count);
-        for (int64_t i = program * count; i < i_end; i++) {
+        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
+        for (int64_t i = program * i_tile_length; i < i_end; i++) {
             __m256 running = _mm256_set1_ps(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
                 __m256 sum0 = _mm256_set1_ps(0.0f);
@@ -727,9 +727,10 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
                     running, _mm256_add_ps(_mm256_add_ps(sum0, sum1), _mm256_add_ps(sum2, sum3)));
             }
             const float total = fold_add_f32x8(running);
-            const float scale = rsqrt_bf16x1_avx2(total / convert0 + eps);
+            const float scale = rsqrt_bf16x1_avx2(total / N_f32 + eps);
             int64_t j = 0;
-            if (inside0) {
+            if (is_large) {
+                /* Aligned stores that bypass the caches. */
                 for (; j < N; j += 8 - misaligned_bf16x1_avx2(y + i * N + j, 8)) {
                     if (misaligned_bf16x1_avx2(y + i * N + j, 8) == 0) {
                         for (; j + 8 <= N; j += 8) {
@@ -936,7 +937,7 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
     const int64_t N = args->N;
     KILN_ALIGNED float totals[16];
     const int64_t j_end = min_i64x1(N, 128);
-    const float convert0 = (float)N;
+    const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
         const int64_t count = min_i64x1(M, program * 256 + 256);
@@ -959,7 +960,7 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
             }
             for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
                 const float total = totals[i - program * 256 - batch * 16];
-                const float scale = rsqrt_bf16x1_avx512(total / convert0 + eps);
+                const float scale = rsqrt_bf16x1_avx512(total / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 16 <= j_end; j += 16) {
                     store_bf16x16(
@@ -992,13 +993,13 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
     uint16_t *y = args->y;
     const int64_t M = args->M;
     const int64_t N = args->N;
-    const int64_t count = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 16383) / 16384;
-    const bool inside0 = M * N >= 16777216 && N >= 512;
-    const float convert0 = (float)N;
+    const bool is_large = M * N >= 16777216 && N >= 512;
+    const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1(M, program * count + count);
-        for (int64_t i = program * count; i < i_end; i++) {
+        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
+        for (int64_t i = program * i_tile_length; i < i_end; i++) {
             __m512 running = _mm512_set1_ps(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
                 __m512 sum0 = _mm512_set1_ps(0.0f);
@@ -1030,9 +1031,10 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
                     running, _mm512_add_ps(_mm512_add_ps(sum0, sum1), _mm512_add_ps(sum2, sum3)));
             }
             const float total = fold_add_f32x16(running);
-            const float scale = rsqrt_bf16x1_avx512(total / convert0 + eps);
+            const float scale = rsqrt_bf16x1_avx512(total / N_f32 + eps);
             int64_t j = 0;
-            if (inside0) {
+            if (is_large) {
+                /* Aligned stores that bypass the caches. */
                 for (; j < N; j += 16 - misaligned_bf16x1_avx512(y + i * N + j, 16)) {
                     if (misaligned_bf16x1_avx512(y + i * N + j, 16) == 0) {
                         for (; j + 16 <= N; j += 16) {

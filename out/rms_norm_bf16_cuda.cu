@@ -314,13 +314,13 @@ rms_norm_bf16_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint1
     const int32_t N_32 = (int32_t)N;
     const boolx8 live = first_lanes_boolx8(N_32 - worker * 8);
     const boolx8 live_2 = first_lanes_boolx8(N_32 - worker * 8 - 2048);
-    const float convert0 = (float)N_32;
+    const float N_f32 = (float)N_32;
     const f32x8 weight0 = load_aligned_masked_bf16x8(weight + worker * 8, live);
     const f32x8 weight1 = load_aligned_masked_bf16x8(weight + worker * 8 + 2048, live_2);
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int64_t offset = (int64_t)program * N_32 + worker * 8;
-        const f32x8 x0 = load_aligned_masked_bf16x8(x + offset, live);
-        const f32x8 x1 = load_aligned_masked_bf16x8(x + offset + 2048, live_2);
+        const int64_t x_offset = (int64_t)program * N_32 + worker * 8;
+        const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset, live);
+        const f32x8 x1 = load_aligned_masked_bf16x8(x + x_offset + 2048, live_2);
         float total = fold_add_f32x8(
             add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0)), keep_f32x8(live_2, mul_f32x8(x1, x1))));
         total += __shfl_xor_sync(0xffffffff, total, 16);
@@ -335,10 +335,10 @@ rms_norm_bf16_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint1
         for (int32_t other = 1; other < 8; other++)
             total += exchange[other];
         __syncthreads();
-        const float scale0 = rsqrt_bf16(__fdiv_rn(total, convert0) + eps);
-        store_aligned_masked_bf16x8(y + offset, live,
+        const float scale0 = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
+        store_aligned_masked_bf16x8(y + x_offset, live,
                                     mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
-        store_aligned_masked_bf16x8(y + offset + 2048, live_2,
+        store_aligned_masked_bf16x8(y + x_offset + 2048, live_2,
                                     mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
         __syncthreads();
     }
@@ -353,13 +353,13 @@ rms_norm_bf16_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uin
     const int32_t worker = threadIdx.x;
     const boolx8 live = first_lanes_boolx8(N - worker * 8);
     const boolx8 live_2 = first_lanes_boolx8(N - worker * 8 - 2048);
-    const float convert0 = (float)N;
+    const float N_f32 = (float)N;
     const f32x8 weight0 = load_masked_bf16x8(weight + worker * 8, live);
     const f32x8 weight1 = load_masked_bf16x8(weight + worker * 8 + 2048, live_2);
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int64_t offset = program * N + worker * 8;
-        const f32x8 x0 = load_masked_bf16x8(x + offset, live);
-        const f32x8 x1 = load_masked_bf16x8(x + offset + 2048, live_2);
+        const int64_t x_offset = program * N + worker * 8;
+        const f32x8 x0 = load_masked_bf16x8(x + x_offset, live);
+        const f32x8 x1 = load_masked_bf16x8(x + x_offset + 2048, live_2);
         float total = fold_add_f32x8(
             add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0)), keep_f32x8(live_2, mul_f32x8(x1, x1))));
         total += __shfl_xor_sync(0xffffffff, total, 16);
@@ -374,10 +374,10 @@ rms_norm_bf16_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uin
         for (int32_t other = 1; other < 8; other++)
             total += exchange[other];
         __syncthreads();
-        const float scale0 = rsqrt_bf16(__fdiv_rn(total, convert0) + eps);
-        store_masked_bf16x8(y + offset, live,
+        const float scale0 = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
+        store_masked_bf16x8(y + x_offset, live,
                             mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
-        store_masked_bf16x8(y + offset + 2048, live_2,
+        store_masked_bf16x8(y + x_offset + 2048, live_2,
                             mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
         __syncthreads();
     }
@@ -394,24 +394,24 @@ rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uin
     const int32_t N_32 = (int32_t)N;
     const int32_t block_end = (N_32 + 262143) / 262144;
     const int32_t count = worker / 64;
-    const float convert0 = (float)N_32;
+    const float N_f32 = (float)N_32;
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
         f32x8 running = splat_f32x8(0.0f);
-        const int64_t offset = (int64_t)min_i32(program * 4 + count, M_32 - 1) * N_32;
+        const int64_t x_offset = (int64_t)min_i32(program * 4 + count, M_32 - 1) * N_32;
         for (int32_t block = 0; block < block_end; block++) {
             f32x8 sum0 = splat_f32x8(0.0f);
             f32x8 sum1 = splat_f32x8(0.0f);
             const int32_t j_end = min_i32(N_32, block * 262144 + 262144);
             int32_t j = worker % 64 * 8 + block * 262144;
             for (; j + 520 <= j_end; j += 1024) {
-                const f32x8 x0 = load_aligned_bf16x8(x + offset + j);
+                const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
                 sum0 = mad_f32x8(x0, x0, sum0);
-                const f32x8 x1 = load_aligned_bf16x8(x + offset + j + 512);
+                const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 512);
                 sum1 = mad_f32x8(x1, x1, sum1);
             }
             for (; j < j_end; j += 512) {
                 const boolx8 live = first_lanes_boolx8(j_end - j);
-                const f32x8 x0 = load_aligned_masked_bf16x8(x + offset + j, live);
+                const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, live);
                 sum0 = add_f32x8(sum0, keep_f32x8(live, mul_f32x8(x0, x0)));
             }
             running = add_f32x8(running, add_f32x8(sum0, sum1));
@@ -429,27 +429,27 @@ rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uin
         for (int32_t other = 1; other < 2; other++)
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
-        const float scale = rsqrt_bf16(__fdiv_rn(total, convert0) + eps);
+        const float scale = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
         const bool inside0 = program * 4 + count < M_32;
         int32_t j = worker % 64 * 8;
         for (; j + 520 <= N_32; j += 1024) {
-            const f32x8 x0 = load_aligned_bf16x8(x + offset + j);
+            const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
             const f32x8 weight0 = load_aligned_bf16x8(weight + j);
-            const f32x8 x1 = load_aligned_bf16x8(x + offset + j + 512);
+            const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 512);
             const f32x8 weight1 = load_aligned_bf16x8(weight + j + 512);
             if (inside0) {
-                store_aligned_bf16x8(y + offset + j,
+                store_aligned_bf16x8(y + x_offset + j,
                                      mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
-                store_aligned_bf16x8(y + offset + j + 512,
+                store_aligned_bf16x8(y + x_offset + j + 512,
                                      mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
             }
         }
         for (; j < N_32; j += 512) {
             const boolx8 live = first_lanes_boolx8(N_32 - j);
-            const f32x8 x0 = load_aligned_masked_bf16x8(x + offset + j, live);
+            const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, live);
             const f32x8 weight0 = load_aligned_masked_bf16x8(weight + j, live);
             if (inside0) {
-                store_aligned_masked_bf16x8(y + offset + j, live,
+                store_aligned_masked_bf16x8(y + x_offset + j, live,
                                             mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
             }
         }
@@ -466,24 +466,24 @@ rms_norm_bf16_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uin
     const int32_t worker = threadIdx.x;
     const int64_t block_end = (N + 262143) / 262144;
     const int32_t count = worker / 64;
-    const float convert0 = (float)N;
+    const float N_f32 = (float)N;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
         f32x8 running = splat_f32x8(0.0f);
-        const int64_t offset = min_i64(program * 4 + count, M - 1) * N;
+        const int64_t x_offset = min_i64(program * 4 + count, M - 1) * N;
         for (int64_t block = 0; block < block_end; block++) {
             f32x8 sum0 = splat_f32x8(0.0f);
             f32x8 sum1 = splat_f32x8(0.0f);
             const int64_t j_end = min_i64(N, block * 262144 + 262144);
             int64_t j = (int64_t)(worker % 64 * 8) + block * 262144;
             for (; j + 520 <= j_end; j += 1024) {
-                const f32x8 x0 = load_bf16x8(x + offset + j);
+                const f32x8 x0 = load_bf16x8(x + x_offset + j);
                 sum0 = mad_f32x8(x0, x0, sum0);
-                const f32x8 x1 = load_bf16x8(x + offset + j + 512);
+                const f32x8 x1 = load_bf16x8(x + x_offset + j + 512);
                 sum1 = mad_f32x8(x1, x1, sum1);
             }
             for (; j < j_end; j += 512) {
                 const boolx8 live = first_lanes_boolx8(j_end - j);
-                const f32x8 x0 = load_masked_bf16x8(x + offset + j, live);
+                const f32x8 x0 = load_masked_bf16x8(x + x_offset + j, live);
                 sum0 = add_f32x8(sum0, keep_f32x8(live, mul_f32x8(x0, x0)));
             }
             running = add_f32x8(running, add_f32x8(sum0, sum1));
@@ -501,26 +501,27 @@ rms_norm_bf16_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uin
         for (int32_t other = 1; other < 2; other++)
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
-        const float scale = rsqrt_bf16(__fdiv_rn(total, convert0) + eps);
+        const float scale = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
         const bool inside0 = program * 4 + count < M;
         int64_t j = (int64_t)(worker % 64 * 8);
         for (; j + 520 <= N; j += 1024) {
-            const f32x8 x0 = load_bf16x8(x + offset + j);
+            const f32x8 x0 = load_bf16x8(x + x_offset + j);
             const f32x8 weight0 = load_bf16x8(weight + j);
-            const f32x8 x1 = load_bf16x8(x + offset + j + 512);
+            const f32x8 x1 = load_bf16x8(x + x_offset + j + 512);
             const f32x8 weight1 = load_bf16x8(weight + j + 512);
             if (inside0) {
-                store_bf16x8(y + offset + j, mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
-                store_bf16x8(y + offset + j + 512,
+                store_bf16x8(y + x_offset + j,
+                             mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
+                store_bf16x8(y + x_offset + j + 512,
                              mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
             }
         }
         for (; j < N; j += 512) {
             const boolx8 live = first_lanes_boolx8(N - j);
-            const f32x8 x0 = load_masked_bf16x8(x + offset + j, live);
+            const f32x8 x0 = load_masked_bf16x8(x + x_offset + j, live);
             const f32x8 weight0 = load_masked_bf16x8(weight + j, live);
             if (inside0) {
-                store_masked_bf16x8(y + offset + j, live,
+                store_masked_bf16x8(y + x_offset + j, live,
                                     mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
             }
         }

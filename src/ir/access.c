@@ -222,5 +222,6 @@ bool is_known_on_entry(Context *ctx, Expr *expr)
 
 bool can_transpose(const Machine *machine, Type type)
 {
-    return machine->target == TARGET_C && (type == TYPE_F32 || type == TYPE_I32);
+    return machine->target == TARGET_C &&
+           (type == TYPE_F32 || type == TYPE_I32 || type == TYPE_F64);
 }

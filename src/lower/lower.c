@@ -36,7 +36,7 @@ void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, S
     shape.var = NULL;
     shape.args = (Expr *[]){target->args[0], target->args[1], mask};
     for (int i = 0; i < shape.count; i++)
-        shape.args[i] = place(lowering, frame->scope, shape.args[i]);
+        shape.args[i] = place_offset(lowering, frame->scope, target->tensor, shape.args[i]);
     if (mode == STORE_STREAM && (target->lanes == 1 || mask->lanes > 1))
         mode = STORE_SET;
     if (mode == STORE_STREAM)
@@ -216,8 +216,9 @@ void lower_block(Frame *frame, Block block)
     for (int i = 0; i < block.count; i++) {
         Block rest = {block.items + i, block.count - i, 0};
         if (frame->team == 1) {
-            if (lower_interleaved(frame, rest))
-                i++;
+            int done = lower_interleaved(frame, rest);
+            if (done)
+                i += done - 1;
             else if (!lower_with_next(frame, rest))
                 lower_stmt(frame, rest);
             continue;
@@ -279,8 +280,13 @@ static Expr *bind_grid(Frame *frame, const Stmt *grid)
         const Range *range = &grid->ranges.items[i];
         Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
         map_put(ctx, &lowering->hints, count, format_text(ctx, "%s_count", range->index->name));
+        if (range->end->op == OP_FLOORDIV || range->end->op == OP_QUOT)
+            map_put(ctx, &lowering->hints, range->end->args[1],
+                    format_text(ctx, "%s_length", range->index->name));
         digits[i] = i ? expr_binary(ctx, OP_REM, rest, count) : rest;
         rest = expr_binary(ctx, OP_QUOT, rest, count);
+        if (i > 1)
+            map_put(ctx, &lowering->hints, rest, format_text(ctx, "above_%s", range->index->name));
         programs = expr_mul(ctx, count, programs);
     }
     place_all(lowering, frame->scope, (Exprs){digits, grid->ranges.count, 0});

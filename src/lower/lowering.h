@@ -74,6 +74,7 @@ typedef struct Frame {
 Scope *scope_open(Lowering *lowering, Scope *parent, Block *block);
 void scope_own(Lowering *lowering, Scope *scope, Var *var);
 Expr *place(Lowering *lowering, Scope *scope, Expr *expr);
+Expr *place_offset(Lowering *lowering, Scope *scope, const Tensor *tensor, Expr *offset);
 void place_all(Lowering *lowering, Scope *scope, Exprs exprs);
 Expr *declare(Lowering *lowering, Scope *scope, const char *name, Expr *value, bool is_mutable);
 void emit(const Frame *frame, Stmt stmt);
@@ -136,7 +137,7 @@ bool lower_as_words(const Frame *frame, Expr *target, Expr *value);
 
 /* transpose.c: lanes and copies change places in registers. */
 Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read);
-bool lower_interleaved(const Frame *frame, Block rest);
+int lower_interleaved(const Frame *frame, Block rest); /* gives how many statements it did */
 Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
 
 /* matrix.c: computes the sum for tensor cores, if a statement's value has one. Gives the value,

@@ -16,6 +16,7 @@ typedef struct Placer {
     Map seen;
     Map placed;
     bool is_several;
+    const Tensor *addressed; /* whose read holds the present node */
 } Placer;
 
 Scope *scope_open(Lowering *lowering, Scope *parent, Block *block)
@@ -173,8 +174,18 @@ static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
                                                            : source->name;
     if (source->op == OP_READ || source->op == OP_CALL)
         return next_name(ctx, home, source->tensor ? source->tensor->name : source->function->name);
+    if (is_plain_index(placed) && placer->addressed)
+        return format_text(ctx, "%s_offset", placer->addressed->name);
     if (placed->type == TYPE_I64 && placed->lanes == 1)
         return is_plain_index(placed) ? "offset" : "count";
+    const Expr *origin = placed;
+    while (origin->op == OP_SPLAT || origin->op == OP_CONVERT)
+        origin = origin->args[0];
+    if (origin->op == OP_READ)
+        return next_name(ctx, home, origin->tensor->name);
+    if (origin->op == OP_VAR)
+        return format_text(ctx, "%s_%s", origin->var->name,
+                           placed->op == OP_SPLAT ? "lanes" : type_name(placed->type));
     return next_name(ctx, home, placed->type == TYPE_BOOL ? "inside" : op_info[placed->op].name);
 }
 
@@ -188,8 +199,11 @@ static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
     Expr shape = *expr;
     shape.var = NULL;
     shape.args = NEW_ARRAY(ctx, Expr *, expr->count);
+    const Tensor *outer = placer->addressed;
+    placer->addressed = expr->op == OP_READ ? expr->tensor : outer;
     for (int i = 0; i < expr->count; i++)
         shape.args[i] = place_within(placer, expr->args[i], home, true);
+    placer->addressed = outer;
     /* A private element is a variable, and its read only marks the time. */
     return expr->op == OP_READ && expr->tensor->is_private ? shape.args[0] : expr_make(ctx, shape);
 }
@@ -220,21 +234,32 @@ static Expr *place_within(Placer *placer, Expr *expr, const Scope *user, bool ma
     return result;
 }
 
-/* With several values, every read is done before any of them is stored. */
-void place_all(Lowering *lowering, Scope *scope, Exprs exprs)
+static void place_each(Placer placer, Exprs exprs)
 {
-    Placer placer = {lowering, scope, .is_several = exprs.count > 1};
+    Context *ctx = placer.lowering->ctx;
     EACH (expr, exprs)
         count_uses(&placer, *expr);
     EACH (expr, exprs)
-        *expr = place_within(&placer, *expr, scope, true);
-    map_clear(lowering->ctx, &placer.uses);
-    map_clear(lowering->ctx, &placer.seen);
-    map_clear(lowering->ctx, &placer.placed);
+        *expr = place_within(&placer, *expr, placer.scope, true);
+    map_clear(ctx, &placer.uses);
+    map_clear(ctx, &placer.seen);
+    map_clear(ctx, &placer.placed);
+}
+
+/* With several values, every read is done before any of them is stored. */
+void place_all(Lowering *lowering, Scope *scope, Exprs exprs)
+{
+    place_each((Placer){lowering, scope, .is_several = exprs.count > 1}, exprs);
 }
 
 Expr *place(Lowering *lowering, Scope *scope, Expr *expr)
 {
     place_all(lowering, scope, (Exprs){&expr, 1, 1});
     return expr;
+}
+
+Expr *place_offset(Lowering *lowering, Scope *scope, const Tensor *tensor, Expr *offset)
+{
+    place_each((Placer){lowering, scope, .addressed = tensor}, (Exprs){&offset, 1, 1});
+    return offset;
 }

@@ -233,17 +233,23 @@ static void finish(const Reducer *reducer, const Member *member, const char *nam
     Frame *frame = reducer->frame;
     Context *ctx = frame->lowering->ctx;
     Spread spread = reducer->range.index->spread;
+    name = name ? name : "total";
+    Exprs values = {0};
     for (int c = 0; c < frame->copies.count; c++) {
         Expr *value = fold_lanes(ctx, combiner(member), member->total[c], spread);
-        const char *own = numbered(ctx, name ? name : "total", c, frame->copies.count);
         if (spread.workers > 1)
-            value = combine_team(frame, combiner(member),
-                                 place(frame->lowering, frame->scope, value), own);
+            value =
+                combine_team(frame, combiner(member), place(frame->lowering, frame->scope, value),
+                             numbered(ctx, name, c, frame->copies.count));
         else if (value->op != OP_VAR)
-            value = place(frame->lowering, frame->scope, expr_named(ctx, own, value));
-        map_put(ctx, &frame->copies.items[c]->values, member->node,
-                expr_convert(ctx, member->node->type, value));
+            value = expr_named(ctx, name, value);
+        PUSH(ctx, values, value);
     }
+    if (spread.workers == 1)
+        place_all(frame->lowering, frame->scope, values);
+    for (int c = 0; c < frame->copies.count; c++)
+        map_put(ctx, &frame->copies.items[c]->values, member->node,
+                expr_convert(ctx, member->node->type, values.items[c]));
 }
 
 /* Leaves each copy's result in `total`, with its lanes and workers still to be combined. */

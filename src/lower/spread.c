@@ -254,8 +254,10 @@ static void edge_loop(const Spreader *spreader, const Interior *interior, Expr *
 static void streaming_loops(Spreader spreader, const Stmt *store, Stmt *choice)
 {
     Context *ctx = spreader.frame.lowering->ctx;
+    map_put(ctx, &spreader.frame.lowering->hints, store->step, "is_large");
     choice->value = place_condition(&spreader, &spreader.frame, store->step);
     spreader.frame = frame_within(&spreader.frame, &choice->body);
+    emit(&spreader.frame, (Stmt){STMT_COMMENT, .text = "Aligned stores that bypass the caches."});
     spreader.frame.streams = true;
     spreader.spread.tiles = 1;
     Interior interior =
@@ -307,7 +309,7 @@ static Stmt start_counter(Spreader *spreader)
 /* Puts the counter's start after what the loops from `from` on hoisted, and just before them. */
 static void insert_start(Context *ctx, Block *block, int from, Stmt start)
 {
-    while (block->items[from]->kind == STMT_LET)
+    while (block->items[from]->kind == STMT_LET || block->items[from]->kind == STMT_COMMENT)
         from++;
     Stmt *added = block_add(ctx, block, start);
     for (int i = block->count - 1; i > from; i--)

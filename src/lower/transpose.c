@@ -61,47 +61,109 @@ static Expr *read_half(Context *ctx, const Expr *load, const Expr *read)
     return vectors[half];
 }
 
-static bool fill_pairs(Context *ctx, const Stmt *first, Stmt *second)
+/* The number of the target that lies `distance` elements after the first, or -1. */
+static int neighbour(Context *ctx, Exprs targets, const Expr *first, int distance)
 {
-    return first->kind == STMT_ASSIGN && second->kind == STMT_ASSIGN && first->mode == STORE_SET &&
-           second->mode == STORE_SET && first->target->tensor == second->target->tensor &&
-           first->target->count > 0 &&
-           expr_is_int(first->target->args[first->target->count - 1], 0) &&
-           !first->value->reduces && !second->value->reduces && !first->target->detail &&
-           !second->target->detail &&
-           index_equal(ctx, expr_add(ctx, load_offset(ctx, first->target), expr_int(ctx, 1)),
-                       load_offset(ctx, second->target)) &&
-           !touches(stmt_accesses(ctx, second).reads, first->target->tensor);
+    Expr *offset = expr_add(ctx, first->args[0], expr_int(ctx, distance));
+    for (int i = 0; i < targets.count; i++)
+        if (index_equal(ctx, targets.items[i]->args[0], offset))
+            return i;
+    return -1;
 }
 
-/* Does the next two statements as whole vectors, if they store the two halves of adjacent pairs. */
-bool lower_interleaved(const Frame *frame, Block rest)
+/* Two or four vectors' lanes in turn, as that many vectors. */
+static void interleave_all(Context *ctx, Expr **vectors, int count)
+{
+    if (count == 2) {
+        interleave(ctx, vectors, false);
+        return;
+    }
+    Expr *evens[] = {vectors[0], vectors[2]};
+    Expr *odds[] = {vectors[1], vectors[3]};
+    interleave(ctx, evens, false);
+    interleave(ctx, odds, false);
+    for (ptrdiff_t half = 0; half < 2; half++) {
+        vectors[2 * half] = evens[half];
+        vectors[2 * half + 1] = odds[half];
+        interleave(ctx, vectors + 2 * half, false);
+    }
+}
+
+/* Turns stores at a step of 2 or 4 that fill each other's gaps into stores of whole vectors. */
+static bool close_gaps(const Frame *frame, Exprs *targets, Exprs *values)
 {
     Context *ctx = frame->lowering->ctx;
-    if (rest.count < 2 || !frame->lane.index || !fill_pairs(ctx, rest.items[0], rest.items[1]))
-        return false;
-    Expr *load = rest.items[0]->target;
-    Exprs targets = {0};
-    Exprs values = {0};
-    EACH (copy, frame->copies) {
-        Expr *target = translate_target(frame, *copy, load);
-        if (!is_half_of_pairs(frame, load, target) || !expr_is_int((*copy)->stores, true))
+    const Expr *step = targets->items[0]->args[1];
+    EACH (target, *targets)
+        if ((*target)->detail != ACCESS_STRIDED || !expr_is_int((*target)->args[2], true) ||
+            !can_transpose(frame->lowering->machine, (*target)->type) ||
+            !(expr_is_int(step, 2) || expr_is_int(step, 4)))
             return false;
-        Expr *halves[2];
-        for (int i = 0; i < 2; i++)
-            halves[i] = expr_splat(
-                ctx, translate(frame, *copy, simplify(frame, rest.items[i]->value)), target->lanes);
-        interleave(ctx, halves, false);
-        for (int64_t i = 0; i < 2; i++) {
-            PUSH(ctx, targets, contiguous_at(ctx, target, expr_int(ctx, i * target->lanes)));
-            PUSH(ctx, values, halves[i]);
+    Exprs places = {0};
+    Exprs wholes = {0};
+    EACH (target, *targets) {
+        Expr *parts[4];
+        int count = 0;
+        for (int at; count < step->low && (at = neighbour(ctx, *targets, *target, count)) >= 0;)
+            parts[count++] = expr_splat(ctx, values->items[at], (*target)->lanes);
+        if (count < step->low)
+            continue;
+        if (neighbour(ctx, *targets, *target, -1) >= 0)
+            return false;
+        interleave_all(ctx, parts, count);
+        for (int64_t i = 0; i < count; i++) {
+            PUSH(ctx, places, contiguous_at(ctx, *target, expr_int(ctx, i * (*target)->lanes)));
+            PUSH(ctx, wholes, parts[i]);
         }
     }
+    if (places.count != targets->count)
+        return false;
+    *targets = places;
+    *values = wholes;
+    return true;
+}
+
+/* Does these stores to one tensor as whole vectors; false if their lanes leave gaps. */
+static bool store_interleaved(const Frame *frame, Block stores)
+{
+    Context *ctx = frame->lowering->ctx;
+    Exprs targets = {0};
+    Exprs values = {0};
+    EACH (stmt, stores) {
+        const Expr *step = (*stmt)->kind == STMT_ASSIGN
+                               ? load_step(ctx, (*stmt)->target, frame->lane.index)
+                               : NULL;
+        if (!step || !is_close_step(step) || (*stmt)->mode != STORE_SET ||
+            (*stmt)->value->reduces || (*stmt)->target->reduces ||
+            (*stmt)->target->tensor != stores.items[0]->target->tensor ||
+            step != load_step(ctx, stores.items[0]->target, frame->lane.index) ||
+            (stmt > stores.items &&
+             touches(stmt_accesses(ctx, *stmt).reads, (*stmt)->target->tensor)))
+            return false;
+        EACH (copy, frame->copies) {
+            if (!expr_is_int((*copy)->stores, true))
+                return false;
+            PUSH(ctx, targets, translate_target(frame, *copy, simplify(frame, (*stmt)->target)));
+            PUSH(ctx, values, translate(frame, *copy, simplify(frame, (*stmt)->value)));
+        }
+    }
+    if (!close_gaps(frame, &targets, &values))
+        return false;
     place_all(frame->lowering, frame->scope, values);
     for (int i = 0; i < values.count; i++)
         write_memory(frame, targets.items[i], values.items[i], expr_bool(ctx, true), STORE_SET);
-    memory_changes(frame->lowering, frame->scope, load->tensor);
+    memory_changes(frame->lowering, frame->scope, targets.items[0]->tensor);
     return true;
+}
+
+int lower_interleaved(const Frame *frame, Block rest)
+{
+    if (!frame->lane.index || !can_transpose(frame->lowering->machine, TYPE_F32))
+        return 0;
+    for (int count = 1; count <= rest.count && count <= 4; count *= 2)
+        if (store_interleaved(frame, (Block){rest.items, count, count}))
+            return count;
+    return 0;
 }
 
 /* `read` is strided. If the copies read neighbouring elements, gives it as a row of a square. */

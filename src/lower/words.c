@@ -1,11 +1,11 @@
-/* Narrow elements that are only moved, signed or added need not be widened: a lane then holds two
+/* Narrow elements that are only moved, signed or wrapped need not be widened: a lane then holds two
  * or four of them, and several tiles become one vector of words. */
 #include "lower/lowering.h"
 
 enum { SIGN = 1, MAGNITUDE = 2, BOTH = SIGN | MAGNITUDE, DEEPEST = 12 };
 
 /* `parts`: which bits of a float may be set. Its magnitude is only ever kept or cleared whole,
- * since its bits mean something else in f32. */
+ * since its bits mean something else in f32. An integer has BOTH unless it may have wrapped. */
 typedef struct Word {
     Expr *bits;
     int parts;
@@ -46,34 +46,38 @@ static Expr *as_words(Context *ctx, const Expr *read)
     return expr_make(ctx, words);
 }
 
-/* Adds below each element's top bit, so that no carry leaves it, and then mends that bit. */
-static Expr *add_elements(const Packer *packer, Op op, Expr *a, Expr *b)
-{
-    Context *ctx = packer->frame->lowering->ctx;
-    Expr *top = bits_of_parts(packer, SIGN);
-    Expr *rest = bits_of_parts(packer, MAGNITUDE);
-    Expr *left = op == OP_ADD ? expr_and(ctx, a, rest) : expr_binary(ctx, OP_OR, a, top);
-    Expr *differs = expr_binary(ctx, OP_XOR, a, op == OP_ADD ? b : expr_unary(ctx, OP_NOT, b));
-    return expr_binary(ctx, OP_XOR, expr_binary(ctx, op, left, expr_and(ctx, b, rest)),
-                       expr_and(ctx, differs, top));
-}
-
 static Word word_of(Packer *packer, Expr *expr, int depth);
+
+static bool fits_element(const Packer *packer, const Expr *expr)
+{
+    return expr->low >= type_lowest(packer->stored).integer &&
+           expr->high <= type_highest(packer->stored).integer;
+}
 
 static Word integer_word(Packer *packer, Expr *expr, int depth)
 {
+    static const char *const rows[OP_COUNT] = {[OP_ADD] = "add_words",
+                                               [OP_SUB] = "sub_words",
+                                               [OP_MUL] = "mul_words",
+                                               [OP_MIN] = "min_words",
+                                               [OP_MAX] = "max_words"};
     Context *ctx = packer->frame->lowering->ctx;
     if (expr->op == OP_CONST)
-        return (Word){repeated(packer, expr->value.bits)};
-    bool adds = expr->op == OP_ADD || expr->op == OP_SUB;
-    if (!adds && (expr->op < OP_AND || expr->op > OP_NOT))
+        return (Word){repeated(packer, expr->value.bits), fits_element(packer, expr) ? BOTH : 0};
+    if (!rows[expr->op] && (expr->op < OP_AND || expr->op > OP_NOT))
         return none;
-    Expr *a = word_of(packer, expr->args[0], depth).bits;
-    Expr *b = expr->count > 1 ? word_of(packer, expr->args[1], depth).bits : a;
-    if (!a || !b)
+    Word a = word_of(packer, expr->args[0], depth);
+    Word b = expr->count > 1 ? word_of(packer, expr->args[1], depth) : a;
+    bool orders = expr->op == OP_MIN || expr->op == OP_MAX;
+    if (!a.bits || !b.bits || (orders && !(a.parts && b.parts)))
         return none;
-    return (Word){adds ? add_elements(packer, expr->op, a, b)
-                       : expr_rebuild(ctx, expr, (Expr *[]){a, b})};
+    if (!rows[expr->op])
+        return (Word){expr_rebuild(ctx, expr, (Expr *[]){a.bits, b.bits})};
+    int lanes = packer->frame->lane.index->spread.width;
+    Expr *args[] = {expr_splat(ctx, a.bits, lanes), expr_splat(ctx, b.bits, lanes)};
+    return (Word){expr_make(ctx, (Expr){OP_INTRINSIC, TYPE_I32, lanes, 2, args, lanes,
+                                        packer->stored, .name = rows[expr->op]}),
+                  orders ? BOTH : 0};
 }
 
 static Word float_word(Packer *packer, Expr *expr, int depth)
@@ -128,7 +132,8 @@ static Word word_of(Packer *packer, Expr *expr, int depth)
                                  : type_is_integer(expr->stored) &&
                                        type_info[expr->stored].raw == type_info[packer->stored].raw;
         Expr *read = is_alike ? translate(packer->frame, packer->copy, expr) : NULL;
-        return read ? (Word){as_words(packer->frame->lowering->ctx, read), BOTH} : none;
+        int parts = expr->stored == packer->stored ? BOTH : 0;
+        return read ? (Word){as_words(packer->frame->lowering->ctx, read), parts} : none;
     }
     if (expr->op == OP_CALL)
         return call_word(packer, expr, depth + 1);

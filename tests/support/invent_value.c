@@ -146,6 +146,10 @@ static const char *invent_subscript(Inventor *inventor, int axis, Names *guards)
     case 4:
         PUSH(ctx, *guards, format_text(ctx, "%d * %s + 1 < %s", shift, index, size));
         return format_text(ctx, "%d * %s + 1", shift, index);
+    case 5:
+        return format_text(ctx, "clamp(%s + %d, 0, %s - 1)", index, 3 * shift - 7, size);
+    case 6:
+        return format_text(ctx, "(%s + %d) %% %s", index, 3 * shift - 7, size);
     default:
         return index;
     }
@@ -322,6 +326,8 @@ static const char *invent_range(Inventor *inventor, int axis)
         end = format_text(ctx, "minimum(%s, %s)", load_subscript(inventor, 0), size);
     else if (form == 2)
         end = format_text(ctx, "minimum(%s + 1, %s)", expand_mark(inventor, 'x', 0), size);
+    else if (form == 3)
+        end = format_text(ctx, "minimum(%d, %s)", 2 + roll(inventor, 3), size);
     const char *index = open_index(inventor, axis);
     return end ? format_text(ctx, "%s < %s", index, end) : index;
 }

@@ -9,7 +9,8 @@
 #define SCIENCE "docs/examples/science.kiln"
 #define CORNERS "tests/data/corners.kiln"
 #define LAYOUTS "tests/data/products.kiln"
-#define ROWS "M=5,N=77", "M=1,N=1", "M=0,N=3", "M=19,N=3", "M=2,N=20011"
+#define SHAPES "tests/data/shapes.kiln"
+#define ROWS "M=5,N=77", "M=1,N=1", "M=0,N=3", "M=19,N=3", "M=3,N=131", "M=2,N=20011"
 #define PRODUCTS "M=13,N=37,K=19", "M=1,N=131,K=67", "M=7,N=5,K=0", "M=0,N=9,K=9", "M=9,N=1,K=33"
 #define HEADS "H=2,S=37,L=71", "H=1,S=101,L=5", "H=1,S=1,L=1", "H=1,S=3,L=0"
 
@@ -75,6 +76,23 @@ static const KernelCase cases[] = {
     {SCIENCE, "perceptron", "", {"M=13,K=19,H=37,N=9", "M=1,K=19,H=5,N=9"}},
     {SCIENCE, "prefix_sums", "", {"M=3,N=37"}},
     {SCIENCE, "dequantised_linear", "T=f16", {PRODUCTS}},
+    {NULL, "softmax", "T=f32", {"M=3,N=333"}, "stream=1"},
+    {ENGINE, "heat_step", "T=f32", {"H=5,W=177,ld=181"}, "stream=1"},
+    {SHAPES, "grey", "T=u8", {"N=85"}},
+    {SHAPES, "grey", "T=f16", {"N=85"}},
+    {SHAPES, "to_pixels", "T=i8 C=3", {"N=37"}},
+    {SHAPES, "to_pixels", "T=f64 C=4", {"N=37"}},
+    {NULL, "transpose", "T=f64", {"M=37,N=67"}},
+    {SHAPES, "unit_vectors", "", {"N=37"}},
+    {SHAPES, "blur", "", {"H=3,W=53", "H=1,W=1"}},
+    {SHAPES, "roll", "", {"H=3,W=133", "H=1,W=2"}},
+    {SHAPES, "small_integers", "T=i8", {"N=131"}},
+    {SHAPES, "small_integers", "T=u16", {"N=131"}},
+    {SHAPES, "nibbles", "", {"N=37"}},
+    {SHAPES, "dequantise", "", {"M=3,N=96", "M=2,N=77"}},
+    {SHAPES, "grouped_matvec", "", {"M=5,N=192", "M=19,N=77"}},
+    {SHAPES, "column_argmax", "T=f64", {"M=9,N=77"}},
+    {SHAPES, "cosine", "", {"M=19,N=21", "M=3,N=131"}},
 };
 
 #define BLOCKS "tests/data/blocks.kiln"

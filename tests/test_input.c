@@ -286,6 +286,20 @@ static void an_ambiguous_export_is_refused(void **state)
     assert_false(has_file("no"));
 }
 
+static void a_name_stays_text_in_sql_and_on_a_terminal(void **state)
+{
+    (void)state;
+    static const char name[] = "x'); DROP TABLE device; --%\\u001b[2J";
+    const char *line = record_line((Record){"tiles=1", 10, "winner", .name = name});
+    put_file("odd.jsonl", line);
+    output_of(KILN("db", "import", "odd.jsonl", "--db", "file:it's?mode=memory"));
+    Captured kept = KILN("db", "export", "--db", "./file:it's?mode=memory", "--device", "'); drop");
+    assert_true(json_equal(parse_json(output_of(kept)), parse_json(line)));
+    assert_string_equal(output_of(KILN("db", "export", "--db", "odd.jsonl", "--device", "x%")), "");
+    assert_contains(GENERATE("neg", "--db", "odd.jsonl", "-o", "odd").err, "--%?[2J");
+    assert_refused(GENERATE("\033[2J.kiln", "-o", "no"), 1, "cannot read ?[2J.kiln");
+}
+
 /* ---- Paths and streams ---- */
 
 static void paths_may_hold_anything(void **state)
@@ -441,6 +455,7 @@ int main(void)
         cmocka_unit_test(an_array_is_known_by_what_it_holds),
         cmocka_unit_test(every_way_of_saving_an_export_gives_the_same_code),
         cmocka_unit_test(an_ambiguous_export_is_refused),
+        cmocka_unit_test(a_name_stays_text_in_sql_and_on_a_terminal),
         cmocka_unit_test(paths_may_hold_anything),
         cmocka_unit_test(the_wrong_kind_of_file_is_named),
         {"text_stays_text_with_gcc", text_stays_text_in_c, .initial_state = "gcc"},

@@ -1,4 +1,5 @@
 /* What the commands print: errors, warnings, tables and JSON. */
+#include <ctype.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -26,6 +27,15 @@ static void print_coloured(FILE *stream, const char *colour, const char *text)
         fputs(text, stream);
 }
 
+/* Messages quote files, whose control characters a terminal would obey. */
+static char *make_printable(char *text)
+{
+    for (char *c = text; *c; c++)
+        if (iscntrl((unsigned char)*c) && *c != '\n' && *c != '\t')
+            *c = '?';
+    return text;
+}
+
 typedef struct Wording {
     Diagnostic diagnostic;
     const char *text;
@@ -34,7 +44,8 @@ typedef struct Wording {
 static void word_diagnostic(Context *ctx, void *data)
 {
     Wording *wording = data;
-    wording->text = diagnostic_text(ctx, &wording->diagnostic);
+    wording->text =
+        make_printable(format_text(ctx, "%s", diagnostic_text(ctx, &wording->diagnostic)));
 }
 
 void print_diagnostic(Context *ctx, const Diagnostic *diagnostic)
@@ -56,13 +67,14 @@ void print_diagnostic(Context *ctx, const Diagnostic *diagnostic)
 
 void warn(const char *format, ...)
 {
+    char message[4096];
     va_list arguments;
     va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
     fputs("kiln: ", stderr);
     print_coloured(stderr, YELLOW, "warning: ");
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
+    fprintf(stderr, "%s\n", make_printable(message));
 }
 
 void print_json(Context *ctx, json_t *value)

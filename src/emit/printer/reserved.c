@@ -39,6 +39,7 @@ static const char *const variable_families[] = {
     "boolx[1-9]*",
     "v*_[fsu]8",
     "v*_[fsu][136][246]",
+    "M_*_F",
     "CL_*",
     "CLK_*",
     "cl_*",

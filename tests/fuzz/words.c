@@ -37,14 +37,16 @@ static int class_of(char c)
 /* Of length 0 if it falls on anything else. */
 static Word any_word(const char *text, size_t length, Random *random)
 {
-    size_t start = (size_t)random_below(random, (int64_t)length), end;
-    while (start + 1 < length && !class_of(text[start]))
-        start++;
-    int class = class_of(text[start]);
-    for (end = start; class && end < length && class_of(text[end]) == class;)
+    size_t at = (size_t)random_below(random, (int64_t)length), start = 0;
+    while (at + 1 < length && !class_of(text[at]))
+        at++;
+    int class = class_of(text[at]);
+    for (size_t i = 0; i < at; i++)
+        if (class_of(text[i]) != class)
+            start = i + 1;
+    size_t end = start;
+    while (class && end < length && class_of(text[end]) == class)
         end++;
-    while (class && start && class_of(text[start - 1]) == class)
-        start--;
     return (Word){text + start, end - start};
 }
 

@@ -19,9 +19,23 @@ static void kernels_agree_with_the_interpreter(void **state)
     }
 }
 
+/* A CPU counts positions in stretches of 2^20. Each row has its peak every two million elements. */
+static void argmax_gives_the_first_peak_of_a_very_long_row(void **state)
+{
+    (void)state;
+    const char *source = "kernel k(at: i32[M], n: i64) -> (y: i64[M]) { "
+                         "y[i] = argmax(j < n: f32(i32(j) % 2000000 == at[i])) }";
+    assert_string_equal(
+        output_of(KILN("run", "-e", source, "[5,1048575,1048576,1999999,-1]", "4100000")),
+        "[5, 1048575, 1048576, 1999999, 0]\n");
+}
+
 int main(void)
 {
     support_start();
-    const struct CMUnitTest tests[] = {ON_EVERY_DEVICE(kernels_agree_with_the_interpreter)};
+    const struct CMUnitTest tests[] = {
+        ON_EVERY_DEVICE(kernels_agree_with_the_interpreter),
+        cmocka_unit_test(argmax_gives_the_first_peak_of_a_very_long_row),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -36,11 +36,11 @@ static bool find_digits(Scheduler *s, Range range, Exprs nodes, Digits *digits)
     Expr *count = expr_binary(ctx, OP_MAX, range.end, range.start);
     Expr *divisor = expr_int(ctx, base);
     if (!index_is_multiple(ctx, range.end, base)) {
-        if (count->op == OP_CONST || s->is_fallback || !CHOOSE(s, "digits", 1))
+        Expr *divides =
+            expr_binary(ctx, OP_EQ, expr_binary(ctx, OP_MOD, count, divisor), range.start);
+        if (expr_is_int(divides, false) || s->is_fallback || !CHOOSE(s, "digits", 1))
             return false;
-        schedule_only_when(
-            s, IF_DIVISIBLE,
-            expr_binary(ctx, OP_EQ, expr_binary(ctx, OP_MOD, count, divisor), range.start));
+        schedule_only_when(s, IF_DIVISIBLE, divides);
     }
     const char *name = range.index->name;
     *digits = (Digits){range.index, base,

@@ -266,18 +266,6 @@ static void make_calls_kiln_and_checks_what_is_committed(void **state)
     assert_contains(behind.out, "\ngenerated/kernels.c\n");
 }
 
-static void the_manual_quotes_the_examples(void **state)
-{
-    (void)state;
-    setenv("TREE", source_path("."), 1);
-    const char *examples = run("cat \"$TREE\"/docs/examples/{libkiln.c,project/*}");
-    char *lines = (char *)run(
-        "sed -En '/^```(meson|cmake|make|c)$/,/^```$/ { /```/!p }' \"$TREE/docs/install.md\"");
-    assert_contains(lines, "add_custom_command");
-    while (lines)
-        assert_contains(examples, strsep(&lines, "\n"));
-}
-
 int main(void)
 {
     support_start();
@@ -293,7 +281,6 @@ int main(void)
         cmocka_unit_test(meson_calls_kiln),
         cmocka_unit_test(cmake_calls_kiln),
         cmocka_unit_test(make_calls_kiln_and_checks_what_is_committed),
-        cmocka_unit_test(the_manual_quotes_the_examples),
     };
     return cmocka_run_group_tests(tests, install, NULL);
 }

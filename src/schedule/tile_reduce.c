@@ -25,12 +25,15 @@ static Expr *loop_length(Context *ctx, const Stmt *stmt)
     return length;
 }
 
-/* Of the first of the longest loops, by what is proved or else by how many sizes they multiply. */
-static Expr *row_length(Context *ctx, Block body)
+/* Of the first of the longest loops, by what is proved or else by how many sizes they multiply.
+ * `with_inner` counts the loops in their bodies too, which makes it a measure of work. */
+static Expr *row_length(Context *ctx, Block body, bool with_inner)
 {
     Expr *longest = expr_int(ctx, 1);
     EACH (stmt, body) {
         Expr *length = loop_length(ctx, *stmt);
+        if (with_inner)
+            length = expr_mul(ctx, length, row_length(ctx, (*stmt)->body, true));
         if (length->high > longest->high ||
             expr_find(ctx, length, OP_MUL).count > expr_find(ctx, longest, OP_MUL).count)
             longest = length;
@@ -70,8 +73,8 @@ static void rows_on_cpu(Scheduler *s, const Group *group, Ranges axes, Block bod
                                : CHOOSE(s, "tiles", most, most / 2, 2 * most / rows));
 
     Expr *one = expr_int(ctx, 1);
-    Expr *work =
-        expr_binary(ctx, OP_MAX, expr_mul(ctx, row_length(ctx, body), expr_int(ctx, rows)), one);
+    Expr *work = expr_binary(ctx, OP_MAX,
+                             expr_mul(ctx, row_length(ctx, body, true), expr_int(ctx, rows)), one);
     Expr *steps =
         expr_binary(ctx, OP_MAX, expr_binary(ctx, OP_FLOORDIV, expr_int(ctx, block), work), one);
     Expr **lengths = lengths_for_work(ctx, axes, expr_mul(ctx, steps, expr_int(ctx, rows)));
@@ -162,7 +165,7 @@ static void rows_on_gpu(Scheduler *s, const Group *group, Ranges axes, Block bod
     int workers = choose_workers(s);
     offer_subgroups(s);
     int width = choose_width(s, body);
-    Expr *length = row_length(ctx, body);
+    Expr *length = row_length(ctx, body, false);
     int64_t hold = choose_hold(s, body, length, workers);
     int64_t usual = hold || length->op == OP_CONST
                         ? workers / team_for_row(s, hold ? hold : length->high, width, workers)

@@ -207,7 +207,7 @@ static void follow_fence(Reader *reader, const Fence *fence)
         compile_kernels(reader, fence);
     else if (is_in(fence, " sh console "))
         run_commands(reader, fence);
-    else if (fence->language[0] && !is_in(fence, " c meson cmake make text python "))
+    else if (!is_in(fence, " c meson cmake make text python "))
         fail_at(reader, fence, "the fence names no language that tests/support/manual.h lists");
 }
 

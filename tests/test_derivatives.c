@@ -385,6 +385,24 @@ static void an_untaken_branch_leaks_nothing(void **state)
                             "[0.0, 0.0, 0.25]\n");
 }
 
+/* The second derivative of a product by two factors is the product of the others. */
+static void a_product_has_second_derivatives_at_zeros(void **state)
+{
+    (void)state;
+    static const char source[] = "kernel k(x: T[N]) -> (y: T[]) { y[] = prod(j: x[j]) }\n"
+                                 "export e = vjp(vjp(k))";
+    static const char *const cases[][2] = {
+        {"[0,0,2,3]", "[0.0, 6.0, 0.0, 0.0]"},
+        {"[5,0,0,3]", "[0.0, 0.0, 0.0, 0.0]"},
+        {"[0,4,2,3]", "[0.0, 6.0, 12.0, 8.0]"},
+        {"[0,0,0,3]", "[0.0, 0.0, 0.0, 0.0]"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(
+            output_of(KILN("run", "-e", source, "-t", "interp", cases[i][0], "1", "[1,0,0,0]")),
+            cases[i][1]);
+}
+
 static void what_has_no_derivative_is_an_error_at_its_place(void **state)
 {
     (void)state;
@@ -457,6 +475,7 @@ int main(void)
         cmocka_unit_test(statements_of_every_form_have_derivatives),
         cmocka_unit_test(random_kernels_have_derivatives),
         cmocka_unit_test(an_untaken_branch_leaks_nothing),
+        cmocka_unit_test(a_product_has_second_derivatives_at_zeros),
         cmocka_unit_test(what_has_no_derivative_is_an_error_at_its_place),
         cmocka_unit_test(plain_subscripts_need_no_scatter),
         ON_DEVICE(compiled_derivatives_match_the_interpreter, cpu),

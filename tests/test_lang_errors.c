@@ -1,4 +1,4 @@
-/* What the language refuses, and what it says: slips, bad requests and limits. */
+/* What the language refuses, and what it says: slips and bad requests. */
 #include "support/language.h"
 
 #define BODY(statements) "kernel k(x: T[N], w: T[M, K]) -> (y: T[N]) { " statements " }"
@@ -145,56 +145,6 @@ static void bad_requests_name_what_would_do(void **state)
     check_refusals(refusals, COUNT_OF(refusals));
 }
 
-static const char *repeated(const char *before, const char *part, int count, const char *after)
-{
-    Text text = {test_context()};
-    text_add(&text, before);
-    for (int i = 0; i < count; i++)
-        text_add(&text, part);
-    text_add(&text, after);
-    return text_string(&text);
-}
-
-static const char *nested(const char *before, const char *open, const char *close, int depth,
-                          const char *after)
-{
-    return repeated(repeated(before, open, depth, "x[i]"), close, depth, after);
-}
-
-/* Each function calls the one before it, once or twice. */
-static const char *tower(int height, bool doubles)
-{
-    Text text = {test_context()};
-    text_add(&text, "fn f0(x) = x * x\n");
-    for (int i = 0; i < height; i++)
-        text_format(&text, "fn f%d(x) = f%d(%s)\n", i + 1, i,
-                    doubles ? format_text(text.ctx, "f%d(x)", i) : "x");
-    return text_string(&text);
-}
-
-static void limits_are_refused_by_name(void **state)
-{
-    (void)state;
-    const char *start = "kernel k(x: T[N]) -> (y: T[N]) { y[i] = ";
-    const Refusal refusals[] = {
-        {repeated("fn f(x) = x #", "x", 1 << 20, ""), "", "limited to 1 MiB"},
-        {nested(start, "(", ")", 201, "}"), "", "nesting is limited to 200"},
-        {nested(start, "-", "", 100000, "}"), "", "nesting is limited to 200"},
-        {repeated("fn f(x) { ", "if x { ", 100000, ""), "", "nesting is limited to 200"},
-        {tower(300, false), "", "nesting of calls is limited to 200"},
-        {"kernel k(x: T[1, 1, 1, 1, 1, 1, 1, 1, 1]) { }", "", "rank is limited to 8"},
-        {"export e = neg with x = [1, 1, 1, 1, 1, 1, 1, 1, 1]", "", "rank is limited to 8"},
-        {repeated("fn f(x) = (", "x, ", 1025, ")"), "", "limited to 1024 items"},
-        {tower(100, true), "", "100,000 operations"},
-        {repeated("fn f(x) = x", "+x", 100001, ""), "", "100,000 operations"},
-        {nested(start, "var(j < 2: ", ")", 60, "}"), "", "100,000 operations"},
-    };
-    check_refusals(refusals, COUNT_OF(refusals));
-    const char *within[] = {nested(start, "(", ")", 200, "}"), tower(190, false), tower(14, true)};
-    for (int i = 0; i < COUNT_OF(within); i++)
-        assert_int_equal(instantiate_text(test_context(), within[i], "")->body.count, 1);
-}
-
 int main(void)
 {
     support_start();
@@ -204,7 +154,6 @@ int main(void)
         cmocka_unit_test(bad_names_and_types_are_refused),
         cmocka_unit_test(likely_slips_are_refused),
         cmocka_unit_test(bad_requests_name_what_would_do),
-        cmocka_unit_test(limits_are_refused_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -220,7 +220,7 @@ static double checking_steps(Context *ctx, const Arguments *arguments)
         const Tensor *tensor = argument->tensor;
         double elements = 1;
         for (int d = 0; tensor && d < tensor->rank; d++)
-            elements *= (double)arguments_evaluate(ctx, arguments, tensor->dims[d]).integer;
+            elements *= (double)arguments_evaluate(arguments, tensor->dims[d]).integer;
         steps = fmax(steps, elements);
     }
     return steps;

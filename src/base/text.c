@@ -217,3 +217,31 @@ const char *diagnostic_text(Context *ctx, const Diagnostic *diagnostic)
         text_format(&text, "note: %s\n", diagnostic->note);
     return text_string(&text);
 }
+
+static const char *numbered(Context *ctx, const char *stem, const char *joint, int number)
+{
+    return number == 1 ? stem : format_text(ctx, "%s%s%d", stem, joint, number);
+}
+
+static bool is_taken(const Map *taken, const Map *more, const char *name)
+{
+    return map_get_named(taken, name) || (more && map_get_named(more, name));
+}
+
+/* One name may be wanted many thousand times, so the search is by halves. */
+const char *vacant_name(Context *ctx, const char *wanted, const char *joint, const Map *taken,
+                        const Map *more)
+{
+    int used = 0;
+    int vacant = 1;
+    for (; is_taken(taken, more, numbered(ctx, wanted, joint, vacant)); vacant *= 2)
+        used = vacant;
+    while (vacant - used > 1) {
+        int middle = (used + vacant) / 2;
+        if (is_taken(taken, more, numbered(ctx, wanted, joint, middle)))
+            used = middle;
+        else
+            vacant = middle;
+    }
+    return numbered(ctx, wanted, joint, vacant);
+}

@@ -2,7 +2,7 @@
 #ifndef KILN_BASE_TEXT_H
 #define KILN_BASE_TEXT_H
 
-#include "base/context.h"
+#include "base/map.h"
 
 /* Start one as `Text text = {ctx};`. */
 typedef struct Text {
@@ -33,6 +33,11 @@ const char *join_names(Context *ctx, Names names, const char *separator);
 
 /* "c,opencl", from bits that stand for some of `count` names. */
 const char *set_text(Context *ctx, unsigned bits, const char *const *names, int count);
+
+/* `wanted`, or that with `joint` and a number, such that neither table has it. `more` may be NULL.
+ */
+const char *vacant_name(Context *ctx, const char *wanted, const char *joint, const Map *taken,
+                        const Map *more);
 
 /* The candidate that `name` is most likely a slip for, or NULL. */
 const char *nearest_name(const char *name, Names candidates);

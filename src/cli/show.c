@@ -82,6 +82,16 @@ static Listings stage_listings(Context *ctx, const Options *options, const Stage
     return listings;
 }
 
+static const char *tensor_file(Context *ctx, const Options *options)
+{
+    Bundles bundles = resolve_bundles(ctx, options);
+    Kernels kernels = {0};
+    EACH (bundle, bundles)
+        EACH (job, bundle->jobs)
+            PUSH(ctx, kernels, job->kernel);
+    return kernels_source_text(ctx, kernels);
+}
+
 static void print_listings(Listings listings)
 {
     EACH (listing, listings) {
@@ -107,6 +117,10 @@ static const Stage *chosen_stage(Context *ctx, const Options *options)
 int command_show(Context *ctx, const Options *options)
 {
     const Stage *stage = chosen_stage(ctx, options);
+    if (stage->text == tensor_text && !options->json) {
+        fputs(tensor_file(ctx, options), stdout);
+        return 0;
+    }
     Listings listings =
         stage->text ? stage_listings(ctx, options, stage) : source_listings(ctx, options);
     if (!options->json) {

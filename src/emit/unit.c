@@ -13,9 +13,7 @@ static void reserve(Unit *unit, const char *name)
 
 static const char *unique_global(Unit *unit, const char *wanted)
 {
-    const char *name = wanted;
-    for (int number = 2; map_get_named(&unit->taken, name); number++)
-        name = format_text(unit->ctx, "%s_%d", wanted, number);
+    const char *name = vacant_name(unit->ctx, wanted, "_", &unit->taken, NULL);
     reserve(unit, name);
     return name;
 }

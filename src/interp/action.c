@@ -1,5 +1,6 @@
 /* Statements, made ready once and then run: in full, or for one element of their target. */
 #include "interp/state.h"
+#include "ir/access.h"
 
 /* Reading an element on demand recurses through the statements before it. */
 enum { MAX_LAZY_STATEMENTS = 400 };
@@ -69,19 +70,10 @@ static Scope *prepare_loops(Interp *interp, Action *action)
     return scope;
 }
 
-static bool reads_target(Context *ctx, const Stmt *stmt)
+static bool reads_target(Context *ctx, Stmt stmt)
 {
-    Map seen = {0};
-    Exprs nodes = {0};
-    expr_collect(ctx, stmt->value, &seen, &nodes);
-    for (int d = 0; d < stmt->target->count; d++)
-        expr_collect(ctx, stmt->target->args[d], &seen, &nodes);
-    EACH (range, stmt->ranges)
-        expr_collect(ctx, range->end, &seen, &nodes);
-    EACH (node, nodes)
-        if ((*node)->op == OP_LOAD && (*node)->tensor == stmt->target->tensor)
-            return true;
-    return false;
+    stmt.mode = STORE_SET; /* the read that `+=` makes is the layer's affair */
+    return touches(stmt_accesses(ctx, &stmt).reads, stmt.target->tensor);
 }
 
 static Action *prepare(Interp *interp, const Stmt *stmt)
@@ -97,7 +89,7 @@ static Action *prepare(Interp *interp, const Stmt *stmt)
         for (int d = 0; d < stmt->target->count; d++)
             action->subscripts[d] = scope_add(interp, inside, stmt->target->args[d]);
         action->layer = layer_top(interp, stmt->target->tensor);
-        action->reads_target = reads_target(interp->ctx, stmt);
+        action->reads_target = reads_target(interp->ctx, *stmt);
     }
     action->body = prepare_block(interp, stmt->body);
     action->otherwise = prepare_block(interp, stmt->otherwise);

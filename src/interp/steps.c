@@ -25,16 +25,9 @@ struct Step {
 
 static Value given_value(const Interp *interp, const Var *var)
 {
-    const Arguments *arguments = interp->arguments;
     if (var->kind == VAR_TUNE)
         return (Value){.integer = config_get(interp->config, var->name, var->choices.items[0])};
-    for (int i = 0; i < arguments->kernel->sizes.count; i++)
-        if (arguments->kernel->sizes.items[i] == var)
-            return (Value){.integer = arguments->sizes[i]};
-    EACH_ARGUMENT (argument, arguments)
-        if (argument->scalar == var)
-            return argument->value;
-    return (Value){0};
+    return arguments_value(interp->arguments, var);
 }
 
 Estimate *variable_slot(Interp *interp, const Var *var)
@@ -137,8 +130,7 @@ static Step make_step(Interp *interp, Scope *scope, const Expr *expr)
         return (Step){run_fold, expr, .fold = fold_new(interp, scope, expr)};
 
     /* Taken as one, the pair is monotonic, which its halves are not. */
-    if (expr->op == OP_DECODE && expr->args[0]->op == OP_ENCODE &&
-        expr->args[0]->stored == expr->stored)
+    if (expr_is_narrowing(expr))
         return (Step){run_narrow, expr, add_operands(interp, scope, expr->args[0])};
 
     Step step = {run_primitive, expr, add_operands(interp, scope, expr)};
@@ -191,10 +183,4 @@ Value evaluate_once(Interp *interp, const Expr *expr)
     const Estimate *result = scope_add(interp, scope, expr);
     scope_run(interp, scope);
     return result->value;
-}
-
-Value arguments_evaluate(Context *ctx, const Arguments *arguments, Expr *expr)
-{
-    Interp interp = {ctx, arguments};
-    return evaluate_once(&interp, expr);
 }

@@ -113,11 +113,16 @@ static void summarise(Context *ctx, Expr *expr)
     expr->reads = expr->op == OP_LOAD || expr->op == OP_READ;
     expr->reduces = expr->op == OP_REDUCE;
     expr->indices = (Vars){0};
+    expr->depth = expr->op == OP_CALL ? expr->function->bulk.depth + 1 : 0;
+    expr->tree_size = expr->count > 0;
     if (expr->op == OP_VAR && expr->var->kind == VAR_INDEX)
         PUSH(ctx, expr->indices, expr->var);
     for (int i = 0; i < expr->count; i++) {
         const Expr *arg = expr->args[i];
         const Var *bound = expr->op == OP_REDUCE && i == 0 ? expr->var : NULL;
+        expr->depth = arg->depth >= expr->depth ? arg->depth + 1 : expr->depth;
+        expr->tree_size += arg->tree_size;
+        expr->tree_size = expr->tree_size > LARGEST_TREE_SIZE ? LARGEST_TREE_SIZE : expr->tree_size;
         expr->reads |= arg->reads;
         expr->reduces |= arg->reduces;
         expr->indices = merge_indices(ctx, expr->indices, arg->indices, bound);
@@ -302,6 +307,20 @@ Expr *expr_load(Context *ctx, Tensor *tensor, Expr **subscripts, int checked)
                                  .tensor = tensor});
 }
 
+Expr *load_moved(Context *ctx, const Expr *load, Tensor *tensor)
+{
+    Expr shape = *load;
+    shape.tensor = tensor;
+    return expr_make(ctx, shape);
+}
+
+Expr *load_checked(Context *ctx, const Expr *load, int checked)
+{
+    Expr shape = *load;
+    shape.detail = checked;
+    return expr_make(ctx, shape);
+}
+
 Expr *expr_add(Context *ctx, Expr *a, Expr *b)
 {
     return expr_binary(ctx, OP_ADD, a, b);
@@ -322,6 +341,11 @@ Expr *expr_and(Context *ctx, Expr *a, Expr *b)
     return expr_binary(ctx, OP_AND, a, b);
 }
 
+Expr *expr_not(Context *ctx, Expr *x)
+{
+    return expr_unary(ctx, OP_NOT, x);
+}
+
 Expr *expr_less(Context *ctx, Expr *a, Expr *b)
 {
     return expr_binary(ctx, OP_LT, a, b);
@@ -330,6 +354,12 @@ Expr *expr_less(Context *ctx, Expr *a, Expr *b)
 Expr *expr_select(Context *ctx, Expr *condition, Expr *a, Expr *b)
 {
     return expr_ternary(ctx, OP_SELECT, condition, a, b);
+}
+
+Expr *expr_within(Context *ctx, Expr *x, Expr *extent)
+{
+    Expr *from_zero = expr_binary(ctx, OP_LE, expr_int(ctx, 0), x);
+    return expr_and(ctx, from_zero, expr_less(ctx, x, extent));
 }
 
 Expr *expr_ceil_div(Context *ctx, Expr *a, Expr *b)
@@ -351,6 +381,12 @@ bool expr_uses(const Expr *expr, const Var *index)
         if (*var == index)
             return true;
     return false;
+}
+
+bool expr_is_narrowing(const Expr *expr)
+{
+    return expr->op == OP_DECODE && expr->args[0]->op == OP_ENCODE &&
+           expr->args[0]->stored == expr->stored;
 }
 
 bool exprs_have(Exprs list, const Expr *expr)

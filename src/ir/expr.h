@@ -164,6 +164,8 @@ typedef struct Var {
 
 typedef LIST(Var *) Vars;
 
+enum { LARGEST_TREE_SIZE = 1 << 24 };
+
 struct Expr {
     Op op;
     Type type;
@@ -180,11 +182,13 @@ struct Expr {
 
     /* The rest follows from the above, and takes no part in equality. */
     int id;            /* in order of creation */
+    int depth;         /* of the longest path to a leaf, into the bodies of functions too */
     Position position; /* where it was first written */
     int64_t low, high; /* integers other than u64, and bool: bounds on the value */
     bool is_index;     /* i64 arithmetic on sizes and indices that cannot overflow */
     bool reads;        /* holds an OP_LOAD or OP_READ */
     bool reduces;      /* holds an OP_REDUCE */
+    int tree_size;     /* its operations if nothing were shared; at most LARGEST_TREE_SIZE */
     Vars indices;      /* the free VAR_INDEX variables, by id */
 };
 
@@ -228,6 +232,12 @@ Expr *expr_narrow(Context *ctx, Type stored, Expr *x);
  * range whenever the indices that this load mentions are in theirs, wherever the load stands. */
 Expr *expr_load(Context *ctx, Tensor *tensor, Expr **subscripts, int checked);
 
+/* The same access to another tensor of that rank. */
+Expr *load_moved(Context *ctx, const Expr *load, Tensor *tensor);
+
+/* The same load with other bits in `checked`. */
+Expr *load_checked(Context *ctx, const Expr *load, int checked);
+
 /* Only in a kernel that is yet to be given to `check`: bit OVERHANG_SHIFT + d of `checked` says
  * that subscript d comes through a view's window, which may reach past the edge on purpose. */
 enum { OVERHANG_SHIFT = 16 };
@@ -237,12 +247,15 @@ Expr *expr_add(Context *ctx, Expr *a, Expr *b);
 Expr *expr_sub(Context *ctx, Expr *a, Expr *b);
 Expr *expr_mul(Context *ctx, Expr *a, Expr *b);
 Expr *expr_and(Context *ctx, Expr *a, Expr *b);
+Expr *expr_not(Context *ctx, Expr *x);
 Expr *expr_less(Context *ctx, Expr *a, Expr *b);
 Expr *expr_select(Context *ctx, Expr *condition, Expr *a, Expr *b);
-Expr *expr_ceil_div(Context *ctx, Expr *a, Expr *b); /* for b > 0 */
+Expr *expr_within(Context *ctx, Expr *x, Expr *extent); /* 0 <= x < extent */
+Expr *expr_ceil_div(Context *ctx, Expr *a, Expr *b);    /* for b > 0 */
 
 bool expr_is_int(const Expr *expr, int64_t integer); /* an integer or bool constant, or its splat */
 bool expr_uses(const Expr *expr, const Var *index);  /* for a VAR_INDEX */
+bool expr_is_narrowing(const Expr *expr);            /* an OP_DECODE of the matching OP_ENCODE */
 bool exprs_have(Exprs list, const Expr *expr);
 
 /* What reducing nothing gives. */

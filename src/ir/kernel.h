@@ -11,6 +11,8 @@
 /* The language's eight, and room for a complex pair, batches and a tiler's own. */
 enum { MAX_SOURCE_RANK = 8, MAX_RANK = 12 };
 
+enum { MAX_NESTING = 200, MAX_OPERATIONS = 100000 };
+
 typedef enum Role {
     ROLE_INPUT,
     ROLE_OUTPUT,
@@ -110,10 +112,6 @@ struct Stmt {
 /* Copies `stmt` onto the end of `block`. */
 Stmt *block_add(Context *ctx, Block *block, Stmt stmt);
 
-/* A table with a list of statements for each key. */
-void block_file(Context *ctx, Map *table, const void *key, Stmt *stmt);
-Block block_filed(const Map *table, const void *key);
-
 /* A copy of the statements with every expression rewritten. */
 Block block_rewrite(Rewriter *rewriter, Block block);
 
@@ -127,8 +125,22 @@ void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes);
 Exprs block_nodes(Context *ctx, Block block);
 Exprs block_collect_deep(Context *ctx, Block block);
 
-/* A copy without the assignments to scratch that nothing needed reads. */
-Block block_without_dead_scratch(Context *ctx, Block block);
+/* Replaces each block by a copy without what has no effect, such as unused variables and scratch.
+ * They run in turn, and may share variables. */
+void prune_blocks(Context *ctx, Block *blocks, int count);
+Block block_pruned(Context *ctx, Block block);
+
+/* How large something is with its calls expanded. */
+typedef struct Bulk {
+    int operations; /* the count stops soon after MAX_OPERATIONS */
+    int calls;      /* the most that are open at once */
+    int depth;      /* as an Expr's */
+} Bulk;
+
+Bulk block_bulk(Context *ctx, Block block);
+
+/* Fails, naming the limit, if the thing called `name` is too large or too deep. */
+void check_bulk(Context *ctx, Bulk bulk, const char *name, Position position);
 
 /* A scalar function, specialised to its argument types. A function with several results, or a
  * complex one, becomes one Function for each part. Its body has STMT_LET, SET, IF, FOR, WHILE and
@@ -142,8 +154,11 @@ struct Function {
     Vars params;
     Type result;
     Block body;
+    Bulk bulk;                     /* of the body; set before the first call is built */
     Function *cheaper;             /* serves where the result only reaches narrow stores; or NULL */
     struct Specialisation *origin; /* belongs to lang/ */
+    Function **partials;           /* this and the next belong to transform/ */
+    Function *watcher;
     Position position;
 };
 

@@ -1,6 +1,7 @@
 library_sources += files(
   'access.c',
   'bounds.c',
+  'bulk.c',
   'expr.c',
   'fold.c',
   'index.c',
@@ -9,6 +10,7 @@ library_sources += files(
   'print.c',
   'print_expr.c',
   'prove.c',
+  'prune.c',
   'target.c',
   'type.c',
   'verify.c',

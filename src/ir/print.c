@@ -18,7 +18,8 @@ static void add(Writer *writer, const char *text)
 static void start_line(Writer *writer, const char *text)
 {
     text_format(&writer->text, "%*s%s", INDENT * writer->indent, "", text);
-    writer->defined = (Map){0};
+    map_clear(writer->ctx, &writer->defined);
+    map_clear(writer->ctx, &writer->uses);
 }
 
 static const char *var_name(Writer *writer, const Var *var)
@@ -61,15 +62,12 @@ static void declare(Writer *writer, const char *keyword, Tensors tensors)
 static Tensors tensors_in(Context *ctx, Block block, Role role)
 {
     Map seen = {0};
-    Exprs nodes = {0};
+    Exprs nodes = block_nodes(ctx, block);
     Tensors tensors = {0};
-    block_collect(ctx, block, &seen, &nodes);
     EACH (node, nodes) {
         Tensor *tensor = (*node)->tensor;
-        if (tensor && tensor->role == role && !map_get(&seen, tensor)) {
-            map_put(ctx, &seen, tensor, tensor);
+        if (tensor && tensor->role == role && map_add(ctx, &seen, tensor))
             PUSH(ctx, tensors, tensor);
-        }
     }
     return tensors;
 }
@@ -327,7 +325,6 @@ static void write_kernel(Writer *writer, const Kernel *kernel)
     }
     EACH (size, kernel->sizes)
         var_name(writer, *size);
-    naming_get(writer->ctx, &writer->callees, kernel, kernel->name);
 
     write_signature(writer, kernel);
     add(writer, " {\n");
@@ -346,18 +343,39 @@ static void write_kernel(Writer *writer, const Kernel *kernel)
     add(writer, "}\n");
 }
 
-const char *kernel_source_text(Context *ctx, const Kernel *kernel)
+/* The kernel, after those of its functions that the writer has not written yet. */
+static void write_source(Writer *writer, const Kernel *kernel)
+{
+    Context *ctx = writer->ctx;
+    Text before = writer->text;
+    Kernel live = *kernel; /* an unused temporary is an error in source */
+    live.body = block_pruned(ctx, kernel->body);
+    writer->text = (Text){ctx};
+    writer->values = (Naming){0};
+    writer->functions.count = 0;
+    write_kernel(writer, &live);
+    const char *definition = text_string(&writer->text);
+    writer->text = before;
+    for (int i = 0; i < writer->functions.count; i++)
+        write_function(writer, writer->functions.items[i]);
+    add(writer, definition);
+}
+
+const char *kernels_source_text(Context *ctx, Kernels kernels)
 {
     Writer writer = {ctx, {ctx}, .is_source = true};
-    Kernel live = *kernel; /* an unused temporary is an error in source */
-    live.body = block_without_dead_scratch(ctx, kernel->body);
-    write_kernel(&writer, &live);
-    const char *definition = text_string(&writer.text);
-    writer.text = (Text){ctx};
-    for (int i = 0; i < writer.functions.count; i++)
-        write_function(&writer, writer.functions.items[i]);
-    add(&writer, definition);
+    EACH (kernel, kernels)
+        naming_get(ctx, &writer.callees, *kernel, (*kernel)->name);
+    EACH (kernel, kernels) {
+        add(&writer, kernel == kernels.items ? "" : "\n");
+        write_source(&writer, *kernel);
+    }
     return text_string(&writer.text);
+}
+
+const char *kernel_source_text(Context *ctx, const Kernel *kernel)
+{
+    return kernels_source_text(ctx, (Kernels){&kernel, 1, 1});
 }
 
 const char *kernel_block_text(Context *ctx, const Kernel *kernel)

@@ -5,6 +5,10 @@
 #include <math.h>
 #include <string.h>
 
+/* A node of more operations than this is written only once in a statement, as `(part := ...)`.
+ * Source has no such notation, so there it is a last resort. */
+enum { LARGEST_REPEATED = 50, LARGEST_REPEATED_IN_SOURCE = 2000 };
+
 typedef enum Level {
     LEVEL_ANY,
     LEVEL_OR,
@@ -82,9 +86,7 @@ const char *naming_get(Context *ctx, Naming *naming, const void *owner, const ch
     const char *name = map_get(&naming->names, owner);
     if (name)
         return name;
-    name = wanted;
-    for (int n = 2; map_get_named(&naming->owners, name); n++)
-        name = format_text(ctx, "%s_%d", wanted, n);
+    name = vacant_name(ctx, wanted, "_", &naming->owners, NULL);
     map_put(ctx, &naming->names, owner, (void *)name);
     map_put_named(ctx, &naming->owners, name, (void *)owner);
     return name;
@@ -244,8 +246,7 @@ void write_subscript(Writer *writer, const Expr *load, int d)
     bool is_checked = load->detail >> d & 1;
     if (is_checked && writer->is_source && !writer->guards && !subscript->reads &&
         subscript->op != OP_SELECT) {
-        Expr *inside = expr_and(ctx, expr_binary(ctx, OP_LE, expr_int(ctx, 0), subscript),
-                                expr_less(ctx, subscript, load->tensor->dims[d]));
+        Expr *inside = expr_within(ctx, subscript, load->tensor->dims[d]);
         subscript = expr_select(ctx, inside, subscript, expr_int(ctx, -1));
     }
     write_expr(writer, subscript);
@@ -320,16 +321,20 @@ static void write_reduction(Writer *writer, const Expr *expr)
     map_put(writer->ctx, &writer->values.names, expr->var, outer_name);
 }
 
+static void write_node(Writer *writer, const Expr *expr, Level level);
+
 static void write_named(Writer *writer, const Expr *expr)
 {
-    const char *name = writer_name(writer, expr, expr->name);
-    if (map_get(&writer->defined, expr)) {
+    const char *name = writer_name(writer, expr, expr->op == OP_NAMED ? expr->name : "part");
+    if (!map_add(writer->ctx, &writer->defined, expr)) {
         add(writer, name);
         return;
     }
-    map_put(writer->ctx, &writer->defined, expr, (void *)expr);
     text_format(&writer->text, "(%s := ", name);
-    write_expr(writer, expr->args[0]);
+    if (expr->op == OP_NAMED)
+        write_expr(writer, expr->args[0]);
+    else
+        write_node(writer, expr, LEVEL_ANY);
     add(writer, ")");
 }
 
@@ -346,18 +351,12 @@ static void write_leaf(Writer *writer, const Expr *expr)
         add(writer, text);
 }
 
-static bool is_narrowing(const Expr *expr)
-{
-    return expr->op == OP_DECODE && expr->args[0]->op == OP_ENCODE &&
-           expr->args[0]->stored == expr->stored;
-}
-
-static void write_at(Writer *writer, const Expr *expr, Level level)
+static void write_node(Writer *writer, const Expr *expr, Level level)
 {
     Spelling spelling = spelling_of(writer, expr);
     if (expr->op == OP_NAMED && writer->is_source) {
         write_at(writer, expr->args[0], level);
-    } else if (is_narrowing(expr)) {
+    } else if (expr_is_narrowing(expr)) {
         write_pattern(writer, expr->args[0], (Spelling){"f32($s($0))"});
     } else if (spelling.pattern) {
         bool encloses = spelling.level != LEVEL_ANY && spelling.level < level;
@@ -371,6 +370,30 @@ static void write_at(Writer *writer, const Expr *expr, Level level)
         };
         (writers[expr->op] ? writers[expr->op] : write_call)(writer, expr);
     }
+}
+
+static bool is_large(const Writer *writer, const Expr *expr)
+{
+    return expr->tree_size > (writer->is_source ? LARGEST_REPEATED_IN_SOURCE : LARGEST_REPEATED);
+}
+
+static void count_uses(Writer *writer, const Expr *expr)
+{
+    bool is_again = map_get(&writer->uses, expr);
+    map_put(writer->ctx, &writer->uses, expr, is_again ? (void *)expr : writer);
+    for (int i = 0; i < expr->count && !is_again; i++)
+        if (is_large(writer, expr->args[i]))
+            count_uses(writer, expr->args[i]);
+}
+
+static void write_at(Writer *writer, const Expr *expr, Level level)
+{
+    if (is_large(writer, expr) && !map_get(&writer->uses, expr))
+        count_uses(writer, expr);
+    if (map_get(&writer->uses, expr) == expr)
+        write_named(writer, expr);
+    else
+        write_node(writer, expr, level);
 }
 
 void write_expr(Writer *writer, const Expr *expr)

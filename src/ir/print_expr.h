@@ -18,7 +18,8 @@ typedef struct Writer {
     int guards;    /* how many grids and branches of `where` are open */
     Naming values; /* variables and tensors */
     Naming callees;
-    Map defined;                      /* the OP_NAMED nodes that this statement has spelled out */
+    Map uses;    /* the large nodes of this statement; those that it has twice map to themselves */
+    Map defined; /* the named nodes that this statement has spelled out */
     LIST(const Function *) functions; /* called so far, and to be printed too */
 } Writer;
 

@@ -166,9 +166,9 @@ static Expr *positive_form(Context *ctx, Expr *condition)
     Expr *inner = condition->args[0];
     if (inner->op != OP_AND && inner->op != OP_OR)
         return condition;
-    Expr *first = expr_unary(ctx, OP_NOT, inner->args[0]);
+    Expr *first = expr_not(ctx, inner->args[0]);
     return expr_binary(ctx, inner->op == OP_AND ? OP_OR : OP_AND, first,
-                       expr_unary(ctx, OP_NOT, inner->args[1]));
+                       expr_not(ctx, inner->args[1]));
 }
 
 /* Of two margins that differ by a constant, the smaller says it all. */

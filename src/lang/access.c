@@ -90,12 +90,6 @@ static bool has_range(Ranges ranges, const Var *index)
     return false;
 }
 
-static Expr *lies_within(Context *ctx, Expr *low, Expr *high, Expr *extent)
-{
-    Expr *from_zero = expr_binary(ctx, OP_LE, expr_int(ctx, 0), low);
-    return expr_and(ctx, from_zero, expr_less(ctx, high, extent));
-}
-
 static bool is_exact(Ranges ranges, const Expr *subscript)
 {
     EACH (range, ranges)
@@ -110,7 +104,7 @@ static bool is_inside(Elaborator *el, Ranges used, Expr *subscript, Expr *extent
         if (subscript->op == OP_VAR && subscript->var == range->index &&
             index_equal(el->ctx, range->end, extent))
             return true;
-    Expr *inside = lies_within(el->ctx, subscript, subscript, extent);
+    Expr *inside = expr_within(el->ctx, subscript, extent);
     Facts facts = {used, el->facts.conditions};
     return expr_is_int(inside, true) ||
            (is_exact(used, subscript) && index_prove(el->ctx, &facts, inside));
@@ -146,14 +140,16 @@ static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, Expr *ex
     if (!high || expr_is_int(waiver, true) || !is_fixed_on_entry(ctx, low) ||
         !is_fixed_on_entry(ctx, high))
         return false;
-    Expr *inside = lies_within(ctx, low, high, extent);
-    if (index_prove(ctx, &el->facts, expr_unary(ctx, OP_NOT, inside)))
+    Expr *from_zero = expr_binary(ctx, OP_LE, expr_int(ctx, 0), low);
+    Expr *inside = expr_and(ctx, from_zero, expr_less(ctx, high, extent));
+    if (index_prove(ctx, &el->facts, expr_not(ctx, inside)))
         fail_with_note(ctx, access->position, "guard it with where(), or narrow the range: i < n",
                        "%s is out of range: a subscript runs from %s to %s in a dimension of %s",
                        node_text(ctx, access), expr_text(ctx, low), expr_text(ctx, high),
                        expr_text(ctx, extent));
-    add_requirement(el, expr_binary(ctx, OP_OR, waiver, inside),
-                    format_text(ctx, "%s stays in range", node_text(ctx, access)),
+    Expr *test = expr_binary(ctx, OP_OR, waiver, inside);
+    count_operations(el, map_get(&el->required, test) ? 0 : test->tree_size, access->position);
+    add_requirement(el, test, format_text(ctx, "%s stays in range", node_text(ctx, access)),
                     access->position);
     return only_used && is_exact(used, subscript);
 }
@@ -173,8 +169,8 @@ static void step_to_parent(Elaborator *el, const View *view, Expr **subscripts)
         }
         subscripts[d] = expr_add(ctx, window.start, offset);
         if (!is_inside(el, used, offset, window.length))
-            subscripts[d] = expr_select(ctx, lies_within(ctx, offset, offset, window.length),
-                                        subscripts[d], expr_int(ctx, -1));
+            subscripts[d] = expr_select(ctx, expr_within(ctx, offset, window.length), subscripts[d],
+                                        expr_int(ctx, -1));
     }
 }
 
@@ -261,5 +257,8 @@ Term elaborate_load(Elaborator *el, const Node *access)
     View *view = view_need(el, access);
     tensor_symbol(el, access)->is_used = true;
     refuse_unwritten(el, view, access);
-    return elaborate_element(el, view, access);
+    int newest = el->ctx->next_id;
+    Term element = elaborate_element(el, view, access);
+    count_operations(el, element.re->id > newest && element.re->count > 0, access->position);
+    return element;
 }

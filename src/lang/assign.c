@@ -1,4 +1,5 @@
 /* A kernel's assignments. */
+#include "ir/access.h"
 #include "lang/elaborate.h"
 
 enum { LARGEST_SHORTHAND = 40 };
@@ -27,15 +28,6 @@ void refuse_taken_name(Elaborator *el, Space space, const Node *name)
 {
     if (symbol_find(el, space, name->name))
         fail(el->ctx, name->position, "'%s' is already declared", name->name);
-}
-
-static bool reads_tensor(Context *ctx, Expr *expr, const Tensor *tensor)
-{
-    Exprs loads = expr_find(ctx, expr, OP_LOAD);
-    EACH (load, loads)
-        if ((*load)->tensor == tensor)
-            return true;
-    return false;
 }
 
 static void open_assignment(Assignment *assignment)
@@ -116,7 +108,8 @@ static void store(Assignment *assignment)
         close_assignment(assignment, false, NULL);
     } else {
         Expr *imaginary = value_to_store(assignment).im;
-        bool overlaps = reads_tensor(assignment->el->ctx, imaginary, assignment->view->tensor);
+        bool overlaps =
+            touches(expr_find(assignment->el->ctx, imaginary, OP_LOAD), assignment->view->tensor);
         const View *saved = overlaps ? save_imaginary(assignment, imaginary) : NULL;
         close_assignment(assignment, false, NULL);
         open_assignment(assignment);
@@ -184,10 +177,7 @@ static bool is_shorthand(const Assignment *assignment)
     if (!assignment->target->declares || assignment->target->is_reassigned || value.re->reads ||
         value.re->reduces || (!value.is_weak && kind_of(value.type) > KIND_INTEGER))
         return false;
-    Map seen = {0};
-    Exprs nodes = {0};
-    expr_collect(assignment->el->ctx, value.re, &seen, &nodes);
-    return nodes.count <= LARGEST_SHORTHAND;
+    return expr_nodes(assignment->el->ctx, value.re).count <= LARGEST_SHORTHAND;
 }
 
 static void assign_new(Assignment *assignment)

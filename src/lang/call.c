@@ -53,9 +53,12 @@ static void refuse_recursion(const Elaborator *callee, Position position)
                            "'%s' calls itself, and functions cannot recurse", el->definition->name);
 }
 
-static void check_call_depth(const Elaborator *callee, int height, Position position)
+static void check_call_depth(const Elaborator *callee, Functions parts, Position position)
 {
-    if (callee->calls + height > MAX_NESTING)
+    int below = 0;
+    EACH (part, parts)
+        below = (*part)->bulk.calls > below ? (*part)->bulk.calls : below;
+    if (callee->calls + below > MAX_NESTING)
         fail(callee->ctx, position, "nesting of calls is limited to %d deep", MAX_NESTING);
 }
 
@@ -119,15 +122,16 @@ static const Specialisation *specialise(Elaborator *el, const Match *match, Posi
     Specialisation *found = map_get(table, match->definition);
     while (found && !serves(found, &callee))
         found = found->next;
-    check_call_depth(&callee, found ? found->height : 0, position);
+    check_call_depth(&callee, found ? found->parts : (Functions){0}, position);
     if (!found) {
         refuse_recursion(&callee, position);
+        count_operations(&callee, match->arguments.count, position);
         found = make_specialisation(&callee, position);
         found->next = map_get(table, match->definition);
         map_put(el->ctx, table, match->definition, found);
         attach_cheaper(el, found, position);
     }
-    inherit_assumptions(&callee, found->assumed);
+    leave_callee(&callee, found->assumed);
     return found;
 }
 
@@ -152,14 +156,16 @@ static Expr *expand_call(Rewriter *rewriter, const Function *function, Expr **ar
 
 static Expr *expand_if_call(Rewriter *rewriter, Expr *expr)
 {
-    Expr *expanded = expr->op == OP_CALL ? expand_call(rewriter, expr->function, expr->args) : NULL;
+    enum { DEEPEST_EXPANSION = 2000 };
+    bool fits =
+        expr->op == OP_CALL && expr->depth + expr->function->bulk.operations <= DEEPEST_EXPANSION;
+    Expr *expanded = fits ? expand_call(rewriter, expr->function, expr->args) : NULL;
     return expanded ? expanded : expr;
 }
 
 Expr *expand_calls(Context *ctx, Expr *expr)
 {
-    Rewriter rewriter = {ctx, expand_if_call};
-    return rewrite(&rewriter, expr);
+    return expr_rewrite(ctx, expr, expand_if_call, NULL);
 }
 
 /* Such a function only gives a name to a constant or a primitive. An approximation keeps its name,

@@ -2,7 +2,7 @@
  * recurse over it would run out of stack, so it is cut into pieces that become functions. */
 #include "lang/elaborate.h"
 
-enum { MOST_OPEN_LINKS = 512, SHORT_CHAIN = 16, PIECE_LENGTH = 128 };
+enum { DEEPEST_UNCUT = 512, SHORT_CHAIN = 16, PIECE_LENGTH = 32 };
 
 typedef struct Piece {
     Vars params;
@@ -46,10 +46,9 @@ static Expr *call_piece(Context *ctx, const Piece *piece, Expr *value, Position 
                            .source = "# part of a long expression",
                            .params = piece->params,
                            .result = value->type,
-                           .origin = NEW(ctx, Specialisation),
                            .position = position};
     block_add(ctx, &function->body, (Stmt){STMT_RETURN, position, .value = value});
-    measure_function(ctx, function);
+    function->bulk = block_bulk(ctx, function->body);
     return expr_call(ctx, function, piece->args.items);
 }
 
@@ -68,14 +67,12 @@ static Term apply_piece(Elaborator *el, Term left, Node *const *operands, int co
 Term elaborate_chain(Elaborator *el, const Node *node)
 {
     Node *const *operands = node->args.items;
-    int count = node->args.count;
-    bool is_cut = count > SHORT_CHAIN && el->links + count > MOST_OPEN_LINKS;
-    int step = is_cut ? PIECE_LENGTH : 1;
-    el->links += count / step;
     Term result = elaborate(el, operands[0]);
-    for (int i = 1; i < count; i += step)
-        result = is_cut ? apply_piece(el, result, operands + i, count - i < step ? count - i : step)
+    for (int i = 1, left = node->args.count - 1, step; left > 0; i += step, left -= step) {
+        bool is_cut = left > SHORT_CHAIN && result.re->depth > DEEPEST_UNCUT;
+        step = !is_cut ? 1 : left < PIECE_LENGTH ? left : PIECE_LENGTH;
+        result = is_cut ? apply_piece(el, result, operands + i, step)
                         : apply_link(el, result, operands[i], elaborate(el, operands[i]));
-    el->links -= count / step;
+    }
     return result;
 }

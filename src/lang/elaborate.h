@@ -71,10 +71,11 @@ typedef struct Elaborator {
     Assumptions assumed;
     bool inherits_real;
     Map visible[SPACE_COUNT];
-    LIST(Symbol *) symbols;  /* in scope, the latest last */
-    Block *block;            /* being added to */
-    int depth, calls, links; /* how many expressions, calls and chained operators are open */
-    int operations;
+    LIST(Symbol *) symbols; /* in scope, the latest last */
+    Block *block;           /* being added to */
+    int depth, calls;       /* how many expressions and calls are open */
+    int operations; /* so far, with those of the user's functions that were specialised on the way
+                     */
 
     /* Kernels only. */
     Kernel *kernel;
@@ -94,8 +95,6 @@ typedef struct Specialisation {
     Assumptions assumed;
     Terms results;   /* the same, but a weak one is the literal that the function always gives */
     Functions parts; /* one for each real result, two for each complex one */
-    Map bulks;       /* of each part */
-    int height;      /* of the calls below it */
     struct Specialisation *next;
 } Specialisation;
 
@@ -109,6 +108,7 @@ void scope_close(Elaborator *el, int symbols_before);
 Type requested_type(Elaborator *el, const char *name);
 Type annotation_type(Elaborator *el, Annotation annotation);
 void count_operations(Elaborator *el, int count, Position position);
+Expr *counted_in_full(Elaborator *el, Expr *expr, Position position);
 
 /* term.c */
 Kind kind_of(Type type);
@@ -152,7 +152,7 @@ typedef struct Match {
 
 Match match_overload(Elaborator *el, const Definition *first, Terms given, Position position);
 Elaborator enter_callee(Elaborator *caller, const Definition *definition, Terms arguments);
-void inherit_assumptions(const Elaborator *callee, Assumptions assumed);
+void leave_callee(const Elaborator *callee, Assumptions assumed);
 
 /* call.c */
 Terms call_function(Elaborator *el, const Definition *first, Terms given, Position position);
@@ -163,16 +163,6 @@ Expr *expand_calls(Context *ctx, Expr *expr);
 /* function.c: fills in the results, parts and size. */
 void elaborate_function(Elaborator *el, Specialisation *specialisation);
 void check_tuple(Elaborator *el, const Statement *statement, Terms values);
-
-/* prune.c */
-
-/* With calls expanded. The count stops soon after the limit. */
-typedef struct Bulk {
-    int operations, height;
-} Bulk;
-
-Bulk measure_block(Context *ctx, Block block);
-Bulk measure_function(Context *ctx, const Function *function); /* and notes it in its origin */
 
 /* access.c. A tensor that is not a parameter gets the compute type. */
 Tensor *tensor_of_type(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims);

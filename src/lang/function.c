@@ -12,6 +12,7 @@ typedef struct Body {
     Elaborator *el;
     LIST(Exit) exits;
     int statements;
+    int operations; /* of the parts made so far */
 } Body;
 
 static void emit_parts(Elaborator *el, StmtKind kind, Term variable, Term value, Position position)
@@ -146,10 +147,15 @@ static void merge_name(Elaborator *el, const Node *name, int index, Block *branc
     el->block = outer;
 }
 
+static Expr *branch_condition(Elaborator *el, const Statement *statement)
+{
+    return counted_in_full(el, elaborate_condition(el, statement->value), statement->position);
+}
+
 static bool elaborate_if(Body *body, const Statement *statement)
 {
     Elaborator *el = body->el;
-    Stmt stmt = {STMT_IF, statement->position, .value = elaborate_condition(el, statement->value)};
+    Stmt stmt = {STMT_IF, statement->position, .value = branch_condition(el, statement)};
     if (stmt.value->op == OP_CONST)
         return elaborate_statements(body, stmt.value->value.bits ? statement->body
                                                                  : statement->otherwise);
@@ -194,8 +200,7 @@ static void elaborate_for(Body *body, const Statement *statement)
 static bool elaborate_while(Body *body, const Statement *statement)
 {
     Elaborator *el = body->el;
-    Stmt stmt = {STMT_WHILE, statement->position,
-                 .value = elaborate_condition(el, statement->value)};
+    Stmt stmt = {STMT_WHILE, statement->position, .value = branch_condition(el, statement)};
     int exits = body->exits.count;
     elaborate_block(body, statement->body, &stmt.body, (Nodes){0}, NULL);
     block_add(el->ctx, el->block, stmt);
@@ -335,10 +340,13 @@ static void add_part(Body *body, const Function *whole, int index, const char *h
         part->result = exit->stmt->value->type;
     }
     part->part = part_name(body, index, half);
-    part->body = prune_block(ctx, whole->body);
+    part->body = block_pruned(ctx, whole->body);
     PUSH(ctx, origin->parts, part);
-    int live = measure_function(ctx, part).operations;
-    count_operations(body->el, live > body->statements ? live : body->statements, part->position);
+    part->bulk = block_bulk(ctx, part->body);
+    int live = part->bulk.operations;
+    body->operations += live > body->statements ? live : body->statements;
+    check_bulk(ctx, (Bulk){body->operations, .depth = part->bulk.depth}, body->el->definition->name,
+               part->position);
 }
 
 void elaborate_function(Elaborator *el, Specialisation *specialisation)
@@ -360,7 +368,6 @@ void elaborate_function(Elaborator *el, Specialisation *specialisation)
         PUSH(el->ctx, specialisation->results, unify_result(&body, i));
     specialisation->assumed = el->assumed;
     whole.suffix = suffix_of(el);
-    el->operations = 0;
     for (int i = 0; i < specialisation->results.count; i++) {
         bool is_complex = specialisation->results.items[i].im != NULL;
         add_part(&body, &whole, i, is_complex ? "re" : NULL);

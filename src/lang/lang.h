@@ -140,7 +140,4 @@ Functions function_rule(Context *ctx, const Function *function);
 /* What a call gives, if the body is only declarations and a `return`; else NULL. */
 Expr *function_expand(Context *ctx, const Function *function, Expr **args);
 
-/* A function's body without what its result does not need. */
-Block prune_block(Context *ctx, Block block);
-
 #endif

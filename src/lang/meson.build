@@ -16,7 +16,6 @@ library_sources += files(
   'parse_statement.c',
   'parser.c',
   'pointwise.c',
-  'prune.c',
   'range.c',
   'reduction.c',
   'request.c',

@@ -145,6 +145,7 @@ Elaborator enter_callee(Elaborator *caller, const Definition *definition, Terms 
                          arguments,
                          .depth = caller->depth,
                          .calls = caller->calls + 1};
+    callee.operations = in_library(&callee) ? 0 : caller->operations;
     Type widest = TYPE_BOOL;
     for (int i = 0; i < arguments.count; i++) {
         Annotation annotation = definition->params.items[i].annotation;
@@ -162,8 +163,10 @@ Elaborator enter_callee(Elaborator *caller, const Definition *definition, Terms 
     return callee;
 }
 
-void inherit_assumptions(const Elaborator *callee, Assumptions assumed)
+void leave_callee(const Elaborator *callee, Assumptions assumed)
 {
+    if (!in_library(callee))
+        callee->caller->operations = callee->operations;
     callee->caller->assumed.uses_real |= assumed.uses_real && callee->inherits_real;
     EACH (binding, assumed.types)
         requested_type(callee->caller, binding->name);
@@ -190,8 +193,7 @@ static void add_defaults(Elaborator *el, Match *match, const Type *types)
         }
         symbol_add_value(&scope, parameter->name->name, *argument);
     }
-    inherit_assumptions(&scope, scope.assumed);
-    count_operations(el, scope.operations, definition->position);
+    leave_callee(&scope, scope.assumed);
 }
 
 static Match complete_match(const Attempt *attempt, Type *types, Position position)

@@ -79,6 +79,7 @@ Expr *range_end(Elaborator *el, const Node *index, Nodes users)
 
 Range open_range(Elaborator *el, const char *name, Expr *end, Position position)
 {
+    counted_in_full(el, end, position);
     Var *index = var_new(el->ctx, VAR_INDEX, name, TYPE_I64);
     index->low = 0;
     index->high = end->high > 0 ? end->high - 1 : 0;

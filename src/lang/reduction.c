@@ -214,7 +214,10 @@ static Term elaborate_position(const Written *written)
     Elaborator *el = written->el;
     int symbols = el->symbols.count;
     Ranges ranges = open_flattened(written);
+    int operations = el->operations;
     Term body = elaborate_body(written);
+    /* It takes two passes, and so does each reduction inside it for both of those. */
+    count_operations(el, body.re->reduces ? el->operations - operations : 0, written->position);
     if (body.type == TYPE_BOOL)
         body = term_convert(el, body, TYPE_I32, written->position);
     scope_close(el, symbols + 1);

@@ -216,8 +216,7 @@ static Kernel *elaborate_request(Context *ctx, const Request *request)
         Request hinted = with_bindings(ctx, request, el.wanted_hints);
         return elaborate_request(ctx, &hinted);
     }
-    el.operations = 0;
-    count_operations(&el, measure_block(ctx, kernel->body).operations, definition->position);
+    check_bulk(ctx, block_bulk(ctx, kernel->body), definition->name, definition->position);
     kernel->name = request->export_name ? request->export_name : default_name(&el);
     return kernel;
 }

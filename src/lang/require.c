@@ -39,9 +39,9 @@ bool is_fixed_on_entry(Context *ctx, Expr *expr)
 {
     if (expr->reads || expr->reduces || expr->indices.count)
         return false;
-    Map seen = {0};
-    Exprs nodes = {0};
-    expr_collect(ctx, expr, &seen, &nodes);
+    if (expr->op == OP_VAR)
+        return expr->var->kind != VAR_LOCAL;
+    Exprs nodes = expr_nodes(ctx, expr);
     EACH (node, nodes)
         if ((*node)->op == OP_CALL || ((*node)->op == OP_VAR && (*node)->var->kind == VAR_LOCAL))
             return false;
@@ -80,8 +80,8 @@ void add_requirement(Elaborator *el, Expr *condition, const char *text, Position
 {
     if (expr_is_int(condition, false))
         fail(el->ctx, position, "'%s' requires that %s", el->definition->name, text);
-    if (condition->op == OP_CONST || map_get(&el->required, condition))
+    if (condition->op == OP_CONST || !map_add(el->ctx, &el->required, condition))
         return;
-    map_put(el->ctx, &el->required, condition, condition);
+    counted_in_full(el, condition, position);
     PUSH(el->ctx, el->kernel->requirements, (Requirement){condition, text, position});
 }

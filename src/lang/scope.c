@@ -99,11 +99,22 @@ Type annotation_type(Elaborator *el, Annotation annotation)
     return changed_type(annotation.change, own ? own->type : requested_type(el, annotation.name));
 }
 
+/* A running count, which stops the work early. What is built is measured again at the end. */
 void count_operations(Elaborator *el, int count, Position position)
 {
     el->operations += count;
-    if (el->operations > MAX_OPERATIONS)
-        fail(el->ctx, position,
-             "'%s' is too large: a kernel is limited to 100,000 operations with its calls expanded",
-             el->definition->name);
+    if (el->operations <= MAX_OPERATIONS)
+        return;
+    const Elaborator *outermost = el;
+    while (outermost->caller)
+        outermost = outermost->caller;
+    check_bulk(el->ctx, (Bulk){el->operations}, outermost->definition->name, position);
+}
+
+/* Sizes and conditions are printed on one line, where nothing can be shared. */
+Expr *counted_in_full(Elaborator *el, Expr *expr, Position position)
+{
+    enum { LONG_LINE = 1000 };
+    count_operations(el, expr->tree_size > LONG_LINE ? expr->tree_size : 0, position);
+    return expr;
 }

@@ -52,7 +52,8 @@ SizeNames signature_sizes(Context *ctx, const Definition *kernel)
 Expr *elaborate_size(Elaborator *el, const Node *node, const char *what)
 {
     Expr *size = need_fixed(el, elaborate_integer(el, node, what), node, what);
-    return size->is_index ? index_simplify(el->ctx, size) : size;
+    return counted_in_full(el, size->is_index ? index_simplify(el->ctx, size) : size,
+                           node->position);
 }
 
 static void elaborate_tensor(Elaborator *el, const Parameter *parameter)

@@ -6,7 +6,7 @@
 #include "lang/lang.h"
 #include "lang/lexer.h"
 
-enum { MAX_SOURCE_BYTES = 1 << 20, MAX_NESTING = 200, MAX_OPERATIONS = 100000 };
+enum { MAX_SOURCE_BYTES = 1 << 20 };
 
 typedef struct Node Node;
 typedef LIST(Node *) Nodes;

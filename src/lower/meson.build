@@ -12,6 +12,5 @@ library_sources += files(
   'transpose.c',
   'value.c',
   'words.c',
-  'prune.c',
   'vectorise.c',
 )

@@ -3,7 +3,8 @@
 #include "schedule/scheduler.h"
 
 /* A call stays a call unless it only wraps a primitive, or is a little arithmetic on subscripts. */
-enum { LARGEST_WRAPPER = 1, LARGEST_INDEX_FUNCTION = 12 };
+enum { LARGEST_WRAPPER = 1, LARGEST_INDEX_FUNCTION = 12, LARGEST_EXPANSION = 64 };
+enum { DEEPEST_EXPANSION = 1000 };
 
 Block substitute_in(Context *ctx, Block block, Var *var, Expr *value)
 {
@@ -15,7 +16,7 @@ Block substitute_in(Context *ctx, Block block, Var *var, Expr *value)
 static bool is_trivial(Context *ctx, const Function *function)
 {
     if (function->body.count != 1 || function->body.items[0]->kind != STMT_RETURN ||
-        function->cheaper)
+        function->cheaper || function->bulk.operations > LARGEST_EXPANSION)
         return false;
     Exprs nodes = expr_nodes(ctx, function->body.items[0]->value);
     int operations = 0;
@@ -94,7 +95,8 @@ static Expr *prepare_node(Rewriter *rewriter, Expr *expr)
     const Preparer *preparer = rewriter->data;
     if (expr->op == OP_VAR && expr->var->kind == VAR_TUNE)
         return map_get(&preparer->constants, expr->var);
-    if (expr->op == OP_CALL && is_trivial(rewriter->ctx, expr->function))
+    if (expr->op == OP_CALL && expr->depth < DEEPEST_EXPANSION &&
+        is_trivial(rewriter->ctx, expr->function))
         return expand_call(rewriter, expr);
     if (is_position(expr) && (preparer->machine->target != TARGET_C || !expr->indices.count ||
                               expr->args[0]->type == TYPE_BOOL))

@@ -144,6 +144,30 @@ static int only_unknown(Context *ctx, const Arguments *arguments, Expr *expr, in
     return found;
 }
 
+Value arguments_value(const Arguments *arguments, const Var *var)
+{
+    if (var->kind == VAR_TUNE)
+        return (Value){.integer = var->choices.items[0]};
+    int slot = var->kind == VAR_SIZE ? size_slot(arguments, var) : -1;
+    if (slot >= 0)
+        return (Value){.integer = arguments->sizes[slot]};
+    if (var->kind == VAR_SCALAR)
+        EACH_ARGUMENT (argument, arguments)
+            if (argument->scalar == var)
+                return argument->value;
+    return (Value){0};
+}
+
+Value arguments_evaluate(const Arguments *arguments, const Expr *expr)
+{
+    if (expr->count == 0)
+        return expr->op == OP_VAR ? arguments_value(arguments, expr->var) : expr->value;
+    Value operands[3] = {{0}};
+    for (int i = 0; i < expr->count; i++)
+        operands[i] = arguments_evaluate(arguments, expr->args[i]);
+    return op_evaluate(expr, operands);
+}
+
 /* " with M = 2, N = 3", for the variables of `expr`. */
 static const char *settings_text(Context *ctx, const Arguments *arguments, Expr *expr)
 {
@@ -151,27 +175,26 @@ static const char *settings_text(Context *ctx, const Arguments *arguments, Expr 
     Exprs nodes = expr_find(ctx, expr, OP_VAR);
     EACH (node, nodes)
         text_format(&text, "%s%s = %s", text.length ? ", " : " with ", (*node)->var->name,
-                    value_text(ctx, arguments_evaluate(ctx, arguments, *node), (*node)->type));
+                    value_text(ctx, arguments_evaluate(arguments, *node), (*node)->type));
     return text_string(&text);
 }
 
-static int64_t evaluate_at(Context *ctx, Arguments *arguments, Expr *expr, int slot, int64_t size)
+static int64_t evaluate_at(Arguments *arguments, Expr *expr, int slot, int64_t size)
 {
     arguments->sizes[slot] = size;
-    return arguments_evaluate(ctx, arguments, expr).integer;
+    return arguments_evaluate(arguments, expr).integer;
 }
 
 /* The least size at which `expr`, which is taken to move one way, reaches `goal` in magnitude. */
-static int64_t least_reaching(Context *ctx, Arguments *arguments, Expr *expr, int slot,
-                              int64_t goal, int sign)
+static int64_t least_reaching(Arguments *arguments, Expr *expr, int slot, int64_t goal, int sign)
 {
     const int64_t limit = INT64_C(1) << 48;
     int64_t low = 0, high = 1;
-    while (high < limit && evaluate_at(ctx, arguments, expr, slot, high) * sign < goal * sign)
+    while (high < limit && evaluate_at(arguments, expr, slot, high) * sign < goal * sign)
         high *= 2;
     while (low < high) {
         int64_t middle = low + (high - low) / 2;
-        if (evaluate_at(ctx, arguments, expr, slot, middle) * sign < goal * sign)
+        if (evaluate_at(arguments, expr, slot, middle) * sign < goal * sign)
             low = middle + 1;
         else
             high = middle;
@@ -179,10 +202,10 @@ static int64_t least_reaching(Context *ctx, Arguments *arguments, Expr *expr, in
     return low;
 }
 
-static int direction(Context *ctx, Arguments *arguments, Expr *expr, int slot)
+static int direction(Arguments *arguments, Expr *expr, int slot)
 {
-    int64_t at_zero = evaluate_at(ctx, arguments, expr, slot, 0);
-    return evaluate_at(ctx, arguments, expr, slot, 1024) < at_zero ? -1 : 1;
+    int64_t at_zero = evaluate_at(arguments, expr, slot, 0);
+    return evaluate_at(arguments, expr, slot, 1024) < at_zero ? -1 : 1;
 }
 
 /* Settles the one unknown size of a dimension, unless several values would do, as in N // 2. */
@@ -193,13 +216,12 @@ static bool solve_dimension(Context *ctx, Arguments *arguments, const Argument *
     int count, slot = only_unknown(ctx, arguments, dim, &count);
     if (slot < 0)
         return false;
-    int64_t size =
-        least_reaching(ctx, arguments, dim, slot, goal, direction(ctx, arguments, dim, slot));
-    if (evaluate_at(ctx, arguments, dim, slot, size) != goal)
+    int64_t size = least_reaching(arguments, dim, slot, goal, direction(arguments, dim, slot));
+    if (evaluate_at(arguments, dim, slot, size) != goal)
         fail(ctx, NOWHERE, "'%s' cannot have the shape %s: no value of %s makes dimension %d that",
              argument->tensor->name, shape_text(ctx, argument->given->rank, argument->given->dims),
              arguments->kernel->sizes.items[slot]->name, d);
-    if (evaluate_at(ctx, arguments, dim, slot, size + 1) == goal)
+    if (evaluate_at(arguments, dim, slot, size + 1) == goal)
         return false;
     set_size(arguments, slot, size);
     return true;
@@ -245,7 +267,7 @@ static void settle_dimensions(Context *ctx, const Arguments *arguments, Argument
         EACH (var, vars)
             if (size_slot(arguments, *var) >= 0)
                 require_sized(ctx, arguments, size_slot(arguments, *var));
-        dims[d] = arguments_evaluate(ctx, arguments, tensor->dims[d]).integer;
+        dims[d] = arguments_evaluate(arguments, tensor->dims[d]).integer;
     }
     const Array *given = argument->given;
     for (int d = 0; d < argument_rank(argument); d++) {
@@ -274,7 +296,7 @@ static int64_t dense_stride(Context *ctx, const Arguments *arguments, const Argu
         int unknowns;
         int64_t span;
         only_unknown(ctx, arguments, argument->tensor->strides[d], &unknowns);
-        int64_t stride = arguments_evaluate(ctx, arguments, argument->tensor->strides[d]).integer;
+        int64_t stride = arguments_evaluate(arguments, argument->tensor->strides[d]).integer;
         if (!unknowns && !__builtin_mul_overflow(stride, argument->buffer.dims[d], &span) &&
             span != INT64_MIN && llabs(span) > reach)
             reach = llabs(span);
@@ -292,9 +314,9 @@ static void choose_stride(Context *ctx, Arguments *arguments, int slot)
             int count;
             if (only_unknown(ctx, arguments, stride, &count) != slot)
                 continue;
-            int sign = direction(ctx, arguments, stride, slot);
+            int sign = direction(arguments, stride, slot);
             int64_t goal = sign * dense_stride(ctx, arguments, argument);
-            int64_t size = least_reaching(ctx, arguments, stride, slot, goal, sign);
+            int64_t size = least_reaching(arguments, stride, slot, goal, sign);
             widest = size > widest ? size : widest;
         }
     }
@@ -308,7 +330,7 @@ static void settle_strides(Context *ctx, Arguments *arguments, Argument *argumen
         if (slot >= 0)
             choose_stride(ctx, arguments, slot);
         argument->buffer.strides[d] =
-            arguments_evaluate(ctx, arguments, argument->tensor->strides[d]).integer;
+            arguments_evaluate(arguments, argument->tensor->strides[d]).integer;
     }
 }
 
@@ -321,7 +343,7 @@ static void settle_scalars(Context *ctx, Arguments *arguments, Fill fill)
         if (argument->given)
             continue;
         if (scalar && scalar->fallback) {
-            argument->value = arguments_evaluate(ctx, arguments, scalar->fallback);
+            argument->value = arguments_evaluate(arguments, scalar->fallback);
         } else if (fill == FILL_NOTHING && (scalar || argument->tensor->role != ROLE_OUTPUT)) {
             fail(ctx, NOWHERE, "no value was given for '%s'", argument_name(argument));
         } else if (scalar) {
@@ -338,7 +360,7 @@ static void check_requirement(Context *ctx, const Arguments *arguments, const Re
     EACH (var, vars)
         if ((*var)->kind == VAR_TUNE)
             return;
-    if (!arguments_evaluate(ctx, arguments, rule->condition).integer)
+    if (!arguments_evaluate(arguments, rule->condition).integer)
         fail(ctx, rule->position, "a requirement fails%s: %s",
              settings_text(ctx, arguments, rule->condition), rule->text);
 }

@@ -100,9 +100,10 @@ Arguments *arguments_copy(Context *ctx, const Arguments *arguments, Setup setup)
 /* Puts back what a kernel may have written, from the original of a copy or another copy of it. */
 void arguments_restore(const Arguments *arguments, const Arguments *original);
 
-/* Of an expression of sizes and scalars, once they are resolved. It may call functions, so the
- * interpreter supplies this one. */
-Value arguments_evaluate(Context *ctx, const Arguments *arguments, Expr *expr);
+/* Of a size or scalar, once they are resolved, or of an expression of those. A `tune` constant has
+ * its default, and any other variable is 0. */
+Value arguments_value(const Arguments *arguments, const Var *var);
+Value arguments_evaluate(const Arguments *arguments, const Expr *expr);
 
 /* A tensor's contents, in its logical shape and declared type, under its name. */
 Array arguments_read(Context *ctx, const Argument *argument);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "ir/access.h"
 
 enum { SMALL_INTEGER = 100, FEW_ITERATIONS = 12 };
 
@@ -14,15 +15,6 @@ typedef struct Recipe {
     bool counts;       /* the integers may say how long a loop runs, so they must stay small */
     int64_t rarity;    /* one element in this many is special; 0 for none */
 } Recipe;
-
-static bool reads_tensor(Context *ctx, Expr *expr, const Tensor *tensor)
-{
-    Exprs loads = expr->reads ? expr_find(ctx, expr, OP_LOAD) : (Exprs){0};
-    EACH (load, loads)
-        if ((*load)->tensor == tensor)
-            return true;
-    return false;
-}
 
 /* Whether a loop's length depends on data: in a function, any loop's may. */
 static bool loops_on_data(Block block, bool is_function)
@@ -57,9 +49,10 @@ static int64_t subscripted_dimension(Context *ctx, const Arguments *arguments, E
     EACH (node, nodes) {
         const Expr *load = *node;
         for (int d = 0; load->op == OP_LOAD && d < load->count; d++) {
-            if (load->tensor->role == ROLE_LOCAL || !reads_tensor(ctx, load->args[d], tensor))
+            if (load->tensor->role == ROLE_LOCAL ||
+                !touches(expr_find(ctx, load->args[d], OP_LOAD), tensor))
                 continue;
-            int64_t dim = arguments_evaluate(ctx, arguments, load->tensor->dims[d]).integer;
+            int64_t dim = arguments_evaluate(arguments, load->tensor->dims[d]).integer;
             shortest = !shortest || dim < shortest ? dim : shortest;
         }
     }

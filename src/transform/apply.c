@@ -1,4 +1,4 @@
-/* A request's transformations: applying them in order, and what they do to its signature. */
+/* Applies a request's transformations in order, and keeps what they make within the limits. */
 #include "transform/derivative.h"
 
 #include "base/text.h"
@@ -35,18 +35,30 @@ static void check_operands(Context *ctx, const Kernel *kernel, const Transform *
                            "'%s' has no tensor called '%s' to batch", kernel->name, *operand);
 }
 
-static const char *derivation_text(Context *ctx, const Request *request)
+/* "batch(vjp(k))", with the first `count` transformations. */
+static const char *derivation_text(Context *ctx, const Request *request, int count)
 {
     const char *text = request->name;
-    EACH (transform, request->transforms)
-        text = format_text(ctx, "%s(%s%s%s)", transform_names[transform->kind], text,
-                           transform->operands.count ? ", " : "",
-                           join_names(ctx, transform->operands, ", "));
+    for (const Transform *step = request->transforms.items; count > 0; step++, count--)
+        text = format_text(ctx, "%s(%s%s%s)", transform_names[step->kind], text,
+                           step->operands.count ? ", " : "", join_names(ctx, step->operands, ", "));
     return text;
 }
 
-/* `check` goes last wherever it is written: a call has one record, which covers all that it does.
- */
+void check_parameter_count(Context *ctx, int count, Position position)
+{
+    enum { MOST_PARAMETERS = 4096 };
+    if (count > MOST_PARAMETERS)
+        fail(ctx, position, "a transformed kernel is limited to 4,096 parameters");
+}
+
+static void check_size(Context *ctx, const Kernel *kernel, const char *name, Position position)
+{
+    check_bulk(ctx, block_bulk(ctx, kernel->body), name, position);
+    check_parameter_count(ctx, kernel->params.count, position);
+}
+
+/* `check` goes last wherever it is written: a call has one record, which covers all of it. */
 Kernel *transform_request(Context *ctx, const Request *request)
 {
     Kernel *kernel = request_instantiate(ctx, request);
@@ -60,115 +72,16 @@ Kernel *transform_request(Context *ctx, const Request *request)
                                      batch_size(ctx, request, sizes.items[batches++]));
         } else if (derivatives[transform->kind]) {
             kernel = derivatives[transform->kind](ctx, kernel);
+            int count = (int)(transform - request->transforms.items) + 1;
+            check_size(ctx, kernel, derivation_text(ctx, request, count), transform->position);
         }
     }
-    if (request_has_transform(request, TRANSFORM_CHECK))
+    const char *derivation = derivation_text(ctx, request, request->transforms.count);
+    if (request_has_transform(request, TRANSFORM_CHECK)) {
         kernel = transform_check(ctx, kernel);
+        check_size(ctx, kernel, derivation, request->position);
+    }
     kernel->name = name;
-    kernel->derivation = request->transforms.count ? derivation_text(ctx, request) : NULL;
+    kernel->derivation = request->transforms.count ? derivation : NULL;
     return kernel;
-}
-
-/* ---- The signature, before the types are known ---- */
-
-/* A type variable that is still open is taken for a float: nothing else has a derivative. */
-static bool has_derivative(const Request *request, const Declared *declared)
-{
-    const Binding *binding = find_binding(request->bindings, declared->name);
-    if (!binding && declared->type_variable)
-        binding = find_binding(request->bindings, declared->type_variable);
-    Type type = declared->type_variable ? TYPE_F32 : declared->type;
-    if (binding)
-        type_from_name(binding->value, &type);
-    return declared->is_tensor && type_info[type].kind >= KIND_FLOAT;
-}
-
-static Names declared_names(Context *ctx, Declareds parameters)
-{
-    Names names = {0};
-    EACH (declared, parameters)
-        PUSH(ctx, names, declared->name);
-    return names;
-}
-
-static Declared derived(Context *ctx, Declared declared, const char *suffix, Role role,
-                        Names *taken)
-{
-    declared.name = companion_name(ctx, declared.name, suffix, taken);
-    declared.role = role;
-    declared.is_derived = true;
-    return declared;
-}
-
-static Declareds jvp_parameters(Context *ctx, const Request *request, Declareds before)
-{
-    Declareds after = {0};
-    Names taken = declared_names(ctx, before);
-    EACH (declared, before) {
-        PUSH(ctx, after, *declared);
-        if (has_derivative(request, declared))
-            PUSH(ctx, after, derived(ctx, *declared, "dot", declared->role, &taken));
-    }
-    return after;
-}
-
-static Declareds vjp_parameters(Context *ctx, const Request *request, Declareds before)
-{
-    Declareds after = {0};
-    EACH (declared, before)
-        if (declared->role != ROLE_OUTPUT)
-            PUSH(ctx, after, *declared);
-    Names taken = declared_names(ctx, after);
-    EACH (declared, before)
-        if (declared->role == ROLE_OUTPUT && has_derivative(request, declared))
-            PUSH(ctx, after, derived(ctx, *declared, "grad", ROLE_INPUT, &taken));
-    EACH (declared, before)
-        if (declared->role != ROLE_OUTPUT && has_derivative(request, declared))
-            PUSH(ctx, after, derived(ctx, *declared, "grad", ROLE_OUTPUT, &taken));
-    return after;
-}
-
-static void batch_parameters(Declareds parameters, Names operands)
-{
-    EACH (declared, parameters) {
-        if (!declared->is_tensor || !batch_covers(operands, declared->name, declared->role))
-            continue;
-        declared->batches++;
-        if (declared->rank < 0)
-            continue;
-        declared->rank++;
-        for (int d = MAX_RANK - 1; d >= 0; d--)
-            declared->sizes[d] = d ? declared->sizes[d - 1] : NULL;
-    }
-}
-
-/* Only elaborating a function tells what its results are. */
-static void add_results(Context *ctx, const Request *request, Declareds *parameters)
-{
-    const Kernel *kernel = request_instantiate(ctx, request);
-    EACH (param, kernel->params) {
-        const Tensor *tensor = param->tensor;
-        if (tensor && tensor->role == ROLE_OUTPUT)
-            PUSH(ctx, *parameters,
-                 (Declared){tensor->name, true, ROLE_OUTPUT,
-                            type_is_float(tensor->declared) ? "T" : NULL, tensor->declared, -1,
-                            .is_derived = true});
-    }
-}
-
-Declareds transform_parameters(Context *ctx, const Request *request)
-{
-    Declareds parameters = request_parameters(ctx, request);
-    if (request_has_transform(request, TRANSFORM_VJP) &&
-        !module_entry(ctx, request->module, request->name).is_kernel)
-        add_results(ctx, request, &parameters);
-    EACH (transform, request->transforms) {
-        if (transform->kind == TRANSFORM_JVP)
-            parameters = jvp_parameters(ctx, request, parameters);
-        else if (transform->kind == TRANSFORM_VJP)
-            parameters = vjp_parameters(ctx, request, parameters);
-        else if (transform->kind == TRANSFORM_BATCH)
-            batch_parameters(parameters, transform->operands);
-    }
-    return parameters;
 }

@@ -109,42 +109,48 @@ static Stmt *batch_statement(Batcher *batcher, Stmt *stmt)
     return copy;
 }
 
-static void add_size(Context *ctx, Vars *sizes, Var *size)
+typedef struct SizeList {
+    Context *ctx;
+    Vars before; /* the kernel's own */
+    Map listed;  /* sizes, and the expressions that have been looked into */
+    Vars sizes;
+} SizeList;
+
+static void add_size(SizeList *list, Var *size)
 {
-    EACH (known, *sizes)
-        if (*known == size)
-            return;
-    PUSH(ctx, *sizes, size);
+    if (map_add(list->ctx, &list->listed, size))
+        PUSH(list->ctx, list->sizes, size);
 }
 
 /* Those that the kernel had already keep their order within one expression. */
-static void add_sizes_in(Context *ctx, Vars *sizes, Vars before, Expr *expr)
+static void add_sizes_in(SizeList *list, Expr *expr)
 {
-    Map seen = {0};
-    Exprs nodes = {0};
-    expr_collect(ctx, expr, &seen, &nodes);
-    EACH (size, before)
-        if (map_get(&seen, expr_var(ctx, *size)))
-            add_size(ctx, sizes, *size);
-    EACH (node, nodes)
-        if ((*node)->op == OP_VAR && (*node)->var->kind == VAR_SIZE)
-            add_size(ctx, sizes, (*node)->var);
+    if (!map_add(list->ctx, &list->listed, expr))
+        return;
+    Exprs variables = expr_find(list->ctx, expr, OP_VAR);
+    EACH (size, list->before)
+        EACH (variable, variables)
+            if ((*variable)->var == *size)
+                add_size(list, *size);
+    EACH (variable, variables)
+        if ((*variable)->var->kind == VAR_SIZE)
+            add_size(list, (*variable)->var);
 }
 
 /* In order of first appearance, as if the new signature had been written. */
 static Vars sizes_of(Context *ctx, Params params, Vars before)
 {
-    Vars sizes = {0};
+    SizeList list = {ctx, before};
     EACH (param, params) {
         const Tensor *tensor = param->tensor;
         for (int d = 0; tensor && d < tensor->rank; d++)
-            add_sizes_in(ctx, &sizes, before, tensor->dims[d]);
+            add_sizes_in(&list, tensor->dims[d]);
         for (int d = 0; tensor && d < tensor->rank; d++)
-            add_sizes_in(ctx, &sizes, before, tensor->strides[d]);
+            add_sizes_in(&list, tensor->strides[d]);
     }
     EACH (size, before)
-        add_size(ctx, &sizes, *size);
-    return sizes;
+        add_size(&list, *size);
+    return list.sizes;
 }
 
 Kernel *transform_batch(Context *ctx, const Kernel *kernel, Names operands, Expr *size)

@@ -8,8 +8,6 @@
 
 #include "base/text.h"
 
-enum { MOST_SITES = 256 };
-
 typedef struct Checker {
     Context *ctx;
     FaultFinder *finder;
@@ -63,10 +61,10 @@ static Expr *guard_load(Rewriter *rewriter, Expr *expr)
 {
     if (expr->op != OP_LOAD)
         return expr;
-    Expr shape = *expr;
+    int checked = expr->detail;
     for (int d = 0; d < expr->count; d++)
-        shape.detail |= expr->args[d]->reads << d;
-    return expr_make(rewriter->ctx, shape);
+        checked |= expr->args[d]->reads << d;
+    return load_checked(rewriter->ctx, expr, checked);
 }
 
 typedef struct Finding {
@@ -256,11 +254,8 @@ static void add_checked(Checker checker, Block block)
 
 static Expr *forget_overhang(Rewriter *rewriter, Expr *expr)
 {
-    if (expr->op != OP_LOAD)
-        return expr;
-    Expr shape = *expr;
-    shape.detail &= (1 << OVERHANG_SHIFT) - 1;
-    return expr_make(rewriter->ctx, shape);
+    int checked = expr->detail & ((1 << OVERHANG_SHIFT) - 1);
+    return expr->op == OP_LOAD ? load_checked(rewriter->ctx, expr, checked) : expr;
 }
 
 Kernel *transform_check(Context *ctx, const Kernel *kernel)

@@ -3,30 +3,29 @@
 
 #include "base/text.h"
 
-const char *companion_name(Context *ctx, const char *name, const char *suffix, Names *taken)
+const char *companion_name(Context *ctx, const char *name, const char *suffix, Map *taken)
 {
-    const char *fresh = format_text(ctx, "%s_%s", name, suffix);
-    for (int n = 2; names_have(*taken, fresh); n++)
-        fresh = format_text(ctx, "%s_%s%d", name, suffix, n);
-    PUSH(ctx, *taken, fresh);
+    const char *fresh = vacant_name(ctx, format_text(ctx, "%s_%s", name, suffix), "", taken, NULL);
+    map_put_named(ctx, taken, fresh, ctx);
     return fresh;
 }
 
-Tensor *companion_of(Context *ctx, const Tensor *tensor, const char *suffix, Names *taken)
+Tensor *companion_of(Context *ctx, const Tensor *tensor, const char *suffix, Map *taken)
 {
     Tensor *companion = duplicate(ctx, tensor, sizeof *tensor);
     companion->name = companion_name(ctx, tensor->name, suffix, taken);
     return companion;
 }
 
-Names signature_names(Context *ctx, const Kernel *kernel, bool with_outputs)
+Map signature_names(Context *ctx, const Kernel *kernel, bool with_outputs)
 {
-    Names names = {0};
+    Map names = {0};
     EACH (param, kernel->params)
         if (with_outputs || !param->tensor || param->tensor->role != ROLE_OUTPUT)
-            PUSH(ctx, names, param->tensor ? param->tensor->name : param->scalar->name);
+            map_put_named(ctx, &names, param->tensor ? param->tensor->name : param->scalar->name,
+                          ctx);
     EACH (size, kernel->sizes)
-        PUSH(ctx, names, (*size)->name);
+        map_put_named(ctx, &names, (*size)->name, ctx);
     return names;
 }
 
@@ -59,15 +58,14 @@ Stmt zero_fill(Context *ctx, Tensor *tensor)
     return stmt;
 }
 
-Expr *reuse_stored(Context *ctx, const Stmt *stmt, Expr *expr)
+Rewriter reuse_of_stored(Context *ctx, const Stmt *stmt)
 {
-    const Expr *value = stmt->value;
-    if (value->count == 0 || value->op == OP_LOAD || type_is_narrow(stmt->target->stored) ||
-        !sets_every_element(ctx, stmt))
-        return expr;
     Rewriter reuse = {ctx};
-    map_put(ctx, &reuse.done, value, stmt->target);
-    return rewrite(&reuse, expr);
+    const Expr *value = stmt->value;
+    if (value->count && value->op != OP_LOAD && !type_is_narrow(stmt->target->stored) &&
+        sets_every_element(ctx, stmt))
+        map_put(ctx, &reuse.done, value, stmt->target);
+    return reuse;
 }
 
 /* A reduction may hold one with its own index, so those are renamed before anything else. */
@@ -84,5 +82,6 @@ void add_afresh(Context *ctx, Block *block, Stmt stmt)
     stmt.ranges = ranges;
     stmt.target = rewrite(&rename, with_fresh_indices(ctx, stmt.target));
     stmt.value = rewrite(&rename, with_fresh_indices(ctx, stmt.value));
+    map_clear(ctx, &rename.done);
     block_add(ctx, block, stmt);
 }

@@ -8,10 +8,10 @@
 /* Differentiates one kernel, or one function by one of its parameters. */
 typedef struct Deriver {
     Context *ctx;
-    Map *derived;      /* a Function's partial derivatives, shared with the callees' derivers */
     Map active;        /* the tensors and variables that vary */
     Map varying;       /* what varies() found for each node */
     Map links;         /* and links_of() */
+    Map reaches;       /* how deep each node would be with its calls expanded */
     Position position; /* of the statement in hand, for a node that has none */
 } Deriver;
 
@@ -25,6 +25,10 @@ typedef struct Link {
 } Link;
 
 typedef LIST(Link) Links;
+
+/* apply.c */
+
+void check_parameter_count(Context *ctx, int count, Position position);
 
 /* partial.c */
 
@@ -52,17 +56,16 @@ Expr *change_where(Context *ctx, Expr *condition, Expr *change);
 Block with_tangents(Deriver *deriver, Block block, Map tangents);
 
 /* The derivative by one parameter, through the body; NULL if that is zero everywhere. */
-Function *function_partial(Deriver *deriver, Function *function, int param);
+Function *function_partial(Context *ctx, Function *function, int param);
 
 /* companion.c */
 
-/* A name with `suffix` that is not yet `taken`; and a tensor of the same type and layout under it.
- */
-const char *companion_name(Context *ctx, const char *name, const char *suffix, Names *taken);
-Tensor *companion_of(Context *ctx, const Tensor *tensor, const char *suffix, Names *taken);
+/* A name with `suffix` that is not yet `taken`, and now is; and a like tensor under it. */
+const char *companion_name(Context *ctx, const char *name, const char *suffix, Map *taken);
+Tensor *companion_of(Context *ctx, const Tensor *tensor, const char *suffix, Map *taken);
 
 /* The names of a kernel's parameters, but for outputs if so asked, and of its sizes. */
-Names signature_names(Context *ctx, const Kernel *kernel, bool with_outputs);
+Map signature_names(Context *ctx, const Kernel *kernel, bool with_outputs);
 void require_float_result(Context *ctx, const Kernel *kernel);
 
 /* The same element of another tensor. */
@@ -71,8 +74,8 @@ Expr *same_element(Context *ctx, const Expr *load, Tensor *tensor);
 /* An assignment of zero to every element. */
 Stmt zero_fill(Context *ctx, Tensor *tensor);
 
-/* `expr`, loading what the assignment has stored where it would work that out again. */
-Expr *reuse_stored(Context *ctx, const Stmt *stmt, Expr *expr);
+/* Makes expressions load what the assignment has stored, where they would work that out again. */
+Rewriter reuse_of_stored(Context *ctx, const Stmt *stmt);
 
 /* Adds an assignment to `block` with index variables of its own. */
 void add_afresh(Context *ctx, Block *block, Stmt stmt);

@@ -19,15 +19,9 @@ typedef struct Place {
     Map seen;
 } Place;
 
-static Expr *negated(Context *ctx, Expr *condition)
-{
-    return expr_unary(ctx, OP_NOT, condition);
-}
-
 static Expr *is_within(Context *ctx, const Expr *load, int d)
 {
-    return expr_and(ctx, expr_binary(ctx, OP_LE, expr_int(ctx, 0), load->args[d]),
-                    expr_less(ctx, load->args[d], load->tensor->dims[d]));
+    return expr_within(ctx, load->args[d], load->tensor->dims[d]);
 }
 
 static bool may_overhang(const Expr *load, int d)
@@ -61,13 +55,14 @@ static bool is_risky_function(FaultFinder *finder, const Function *function)
 {
     if (function->is_library && type_is_float(function->result))
         return false;
-    Map seen = {0};
-    Exprs nodes = {0};
-    block_collect(finder->ctx, function->body, &seen, &nodes);
-    EACH (node, nodes)
-        if (is_risky(finder, *node))
-            return true;
-    return false;
+    if (!map_get(&finder->risky, function)) {
+        Exprs nodes = block_nodes(finder->ctx, function->body);
+        bool risky = false;
+        EACH (node, nodes)
+            risky = risky || is_risky(finder, *node);
+        map_put(finder->ctx, &finder->risky, function, expr_bool(finder->ctx, risky));
+    }
+    return expr_is_int(map_get(&finder->risky, function), true);
 }
 
 static bool is_risky(FaultFinder *finder, Expr *expr)
@@ -110,11 +105,11 @@ static void add_subscript_fault(Search *search, const Place *place, const Expr *
                    .limit = load->tensor->dims[d]};
     if (!may_overhang(load, d)) {
         fault.site.text = format_text(ctx, "subscript %d of '%s' is out of range", d, name);
-        fault.happens = negated(ctx, is_within(ctx, load, d));
+        fault.happens = expr_not(ctx, is_within(ctx, load, d));
         fault.value = subscript;
     } else if (subscript->op == OP_SELECT && expr_is_int(subscript->args[2], -1)) {
         fault.site.text = format_text(ctx, "subscript %d of '%s' is outside its view", d, name);
-        fault.happens = negated(ctx, subscript->args[0]);
+        fault.happens = expr_not(ctx, subscript->args[0]);
         fault.value = subscript->args[1];
     } else {
         return;
@@ -123,7 +118,7 @@ static void add_subscript_fault(Search *search, const Place *place, const Expr *
     add_fault(search, place, fault);
 }
 
-static Function *watcher_of(FaultFinder *finder, const Function *function);
+static Function *watcher_of(FaultFinder *finder, Function *function);
 
 static void add_own_faults(Search *search, const Place *place, Expr *expr)
 {
@@ -182,16 +177,17 @@ static void visit_logic(Search *search, Place *place, const Expr *expr)
     Expr *condition = expr->args[first];
     visit(search, place, condition);
     visit_if(search, place,
-             expr->op == OP_AND ? condition : negated(search->finder->ctx, condition),
+             expr->op == OP_AND ? condition : expr_not(search->finder->ctx, condition),
              expr->args[!first]);
 }
 
 static void visit(Search *search, Place *place, Expr *expr)
 {
     Context *ctx = search->finder->ctx;
-    if (map_get(&place->seen, expr) || !is_risky(search->finder, expr))
+    if (!is_risky(search->finder, expr) || !map_add(ctx, &place->seen, expr))
         return;
-    map_put(ctx, &place->seen, expr, expr);
+    if (search->found.count > MOST_SITES)
+        fail(ctx, search->position, "a kernel is limited to %d checks", MOST_SITES);
     if (++search->visits > MOST_VISITS)
         fail_with_note(ctx, search->position, "give parts of it to temporaries",
                        "this statement is too large to check");
@@ -200,7 +196,7 @@ static void visit(Search *search, Place *place, Expr *expr)
     } else if (expr->op == OP_SELECT) {
         visit(search, place, expr->args[0]);
         visit_if(search, place, expr->args[0], expr->args[1]);
-        visit_if(search, place, negated(ctx, expr->args[0]), expr->args[2]);
+        visit_if(search, place, expr_not(ctx, expr->args[0]), expr->args[2]);
     } else if (expr->type == TYPE_BOOL && (expr->op == OP_AND || expr->op == OP_OR)) {
         visit_logic(search, place, expr);
     } else {
@@ -231,7 +227,7 @@ static void add_assertion(Search *search, const Place *place, const Stmt *stmt)
                                    stmt->text ? stmt->text : "");
     Fault fault = {{SITE_ASSERTION, text, .type = TYPE_I64},
                    .happens =
-                       expr_and(ctx, is_on_tensors(ctx, stmt->value), negated(ctx, stmt->value))};
+                       expr_and(ctx, is_on_tensors(ctx, stmt->value), expr_not(ctx, stmt->value))};
     Exprs loads = stmt->value->reduces ? (Exprs){0} : expr_find(ctx, stmt->value, OP_LOAD);
     EACH (load, loads) {
         if (!tensor_is_param((*load)->tensor))
@@ -293,13 +289,12 @@ static void add_watched(FaultFinder *finder, Block *out, Block block, Var *flag)
 }
 
 /* Takes the same steps as `function`, and gives whether any of them divided by zero. */
-static Function *watcher_of(FaultFinder *finder, const Function *function)
+static Function *watcher_of(FaultFinder *finder, Function *function)
 {
     Context *ctx = finder->ctx;
-    Function *watcher = map_get(&finder->watchers, function);
-    if (watcher)
-        return watcher;
-    watcher = NEW(ctx, Function);
+    if (function->watcher)
+        return function->watcher;
+    Function *watcher = NEW(ctx, Function);
     *watcher = (Function){
         .name = format_text(ctx, "%s_fails", function->name),
         .part = function->part,
@@ -314,6 +309,7 @@ static Function *watcher_of(FaultFinder *finder, const Function *function)
     block_add(ctx, &watcher->body,
               (Stmt){STMT_LET, function->position, .var = flag, .value = expr_bool(ctx, false)});
     add_watched(finder, &watcher->body, function->body, flag);
-    map_put(ctx, &finder->watchers, function, watcher);
-    return watcher;
+    watcher->body = block_pruned(ctx, watcher->body);
+    watcher->bulk = block_bulk(ctx, watcher->body);
+    return function->watcher = watcher;
 }

@@ -4,6 +4,8 @@
 
 #include "ir/kernel.h"
 
+enum { MOST_SITES = 256 };
+
 typedef struct Fault {
     CheckSite site;      /* less its position and indices, which are the statement's */
     Ranges ranges;       /* the statement's, then those of the reductions around it */
@@ -16,8 +18,7 @@ typedef LIST(Fault) Faults;
 /* Start one as `{ctx}`, and keep it for a whole kernel. */
 typedef struct FaultFinder {
     Context *ctx;
-    Map risky;    /* a node -> whether anything in it can go wrong */
-    Map watchers; /* a function -> the one that tells whether it divides by zero */
+    Map risky; /* a node or a function -> whether anything in it can go wrong */
 } FaultFinder;
 
 /* Operands first, and without those of its body. */

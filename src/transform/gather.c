@@ -3,6 +3,9 @@
  * other shares are scattered with `+=`. */
 #include "transform/derivative.h"
 
+/* Each statement of a gradient that is cut up looks at every share. */
+enum { MOST_CUTS = 256 };
+
 /* Positions along one dimension. */
 typedef struct Stretch {
     Expr *start, *length;
@@ -50,7 +53,9 @@ static Expr *with_solved_indices(const Solution *solution, Expr *expr)
         if (solution->values.items[r])
             map_put(ctx, &rewriter.done, expr_var(ctx, solution->share->ranges.items[r].index),
                     solution->values.items[r]);
-    return rewrite(&rewriter, expr);
+    expr = rewrite(&rewriter, expr);
+    map_clear(ctx, &rewriter.done);
+    return expr;
 }
 
 /* Solves subscript == position for the first index that moves it by one. */
@@ -155,7 +160,7 @@ static Expr *gathered_term(Context *ctx, const Share *share, const Stmt *gather)
     Solution solution = {ctx, share};
     solve(&solution, gather);
     EACH (condition, solution.conditions)
-        if (is_sure(&solution, expr_unary(ctx, OP_NOT, *condition)))
+        if (is_sure(&solution, expr_not(ctx, *condition)))
             return NULL;
     Expr *term = with_checked_loads(ctx, guarded_value(ctx, share), solution.loose);
     term = with_solved_indices(&solution, term);
@@ -192,16 +197,17 @@ static Stretches cut_dimension(Context *ctx, Shares shares, int d, Expr *extent)
 {
     Stretches cuts = {0};
     Expr *reached = expr_int(ctx, 0);
-    for (int round = 0; round < shares.count; round++) {
+    for (int known = -1; known < cuts.count && cuts.count < MOST_CUTS;) {
+        known = cuts.count;
         EACH (share, shares) {
             Stretch next;
             if (!stretch_of(ctx, share, d, &next) || !index_equal(ctx, next.start, reached) ||
-                index_equal(ctx, next.length, extent))
+                index_equal(ctx, next.length, extent) || expr_is_int(next.length, 0))
                 continue;
             PUSH(ctx, cuts, next);
             reached = index_simplify(ctx, expr_add(ctx, reached, next.length));
             if (index_equal(ctx, reached, extent))
-                return cuts;
+                return cuts.count <= MOST_CUTS ? cuts : (Stretches){0};
         }
     }
     return (Stretches){0};

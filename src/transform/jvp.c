@@ -5,8 +5,8 @@ Kernel *transform_jvp(Context *ctx, const Kernel *kernel)
 {
     require_float_result(ctx, kernel);
     Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
-    Deriver deriver = {ctx, NEW(ctx, Map)};
-    Names taken = signature_names(ctx, kernel, true);
+    Deriver deriver = {ctx};
+    Map taken = signature_names(ctx, kernel, true);
     Map tangents = {0};
     result->params = (Params){0};
     EACH (param, kernel->params) {
@@ -19,6 +19,6 @@ Kernel *transform_jvp(Context *ctx, const Kernel *kernel)
         map_put(ctx, &deriver.active, param->tensor, param->tensor);
     }
     spread_activity(&deriver, kernel->body);
-    result->body = block_without_dead_scratch(ctx, with_tangents(&deriver, kernel->body, tangents));
+    result->body = block_pruned(ctx, with_tangents(&deriver, kernel->body, tangents));
     return result;
 }

@@ -7,6 +7,7 @@ library_sources += files(
   'gather.c',
   'jvp.c',
   'partial.c',
+  'signature.c',
   'tangent.c',
   'versions.c',
   'vjp.c',

@@ -7,6 +7,9 @@
 /* A longer body stays a function, since source has no way to share a node within a statement. */
 enum { LONGEST_EXPANDED_BODY = 6 };
 
+/* Past these, expanding a call or adding one more term on top would make too deep an expression. */
+enum { DEEPEST_EXPANSION = 1500, DEEPEST_PLAIN_SUM = 256 };
+
 static bool any_operand_varies(Deriver *deriver, const Expr *expr)
 {
     for (int i = 0; i < expr->count; i++)
@@ -84,12 +87,23 @@ Expr *link_scale(Context *ctx, const Link *link, Expr *change, Type type)
     return expr_convert(ctx, type, change);
 }
 
+/* Adds to the right half of a sum for as long as that is the shallower. */
+static Expr *balanced_sum(Context *ctx, Expr *a, Expr *b)
+{
+    bool has_room =
+        a->op == OP_ADD && a->args[1]->depth < a->args[0]->depth && b->depth < a->args[0]->depth;
+    return has_room ? expr_add(ctx, a->args[0], balanced_sum(ctx, a->args[1], b))
+                    : expr_add(ctx, a, b);
+}
+
 Expr *change_sum(Context *ctx, Expr *a, Expr *b)
 {
     if (!a || !b)
         return a ? a : b;
     if (a == b)
         return expr_mul(ctx, expr_number(ctx, a->type, 2), a);
+    if (a->depth > DEEPEST_PLAIN_SUM)
+        return balanced_sum(ctx, a, b);
     return b->op == OP_NEG ? expr_sub(ctx, a, b->args[0]) : expr_add(ctx, a, b);
 }
 
@@ -184,15 +198,14 @@ static void link_extreme(Linker *linker, Expr **args)
     Expr *tie = expr_binary(ctx, OP_EQ, args[0], args[1]);
     Expr *part = expr_select(ctx, tie, number(linker, 0.5), number(linker, 1));
     for (int i = 0; i < 2; i++)
-        add_link(linker, (Link){args[i], part,
-                                expr_unary(ctx, OP_NOT, beats(linker, args[1 - i], args[i]))});
+        add_link(linker, (Link){args[i], part, expr_not(ctx, beats(linker, args[1 - i], args[i]))});
 }
 
 static void link_choice(Linker *linker, Expr **args)
 {
     bool is_select = linker->node->op == OP_SELECT;
     Expr *condition = is_select ? args[0] : beats(linker, args[0], args[1]);
-    Expr *otherwise = expr_unary(linker->ctx, OP_NOT, condition);
+    Expr *otherwise = expr_not(linker->ctx, condition);
     add_link(linker, (Link){args[is_select], .when = condition, .guards = true});
     add_link(linker, (Link){args[is_select + 1], .when = otherwise, .guards = true});
 }
@@ -208,7 +221,7 @@ static void refuse_bits(Linker *linker, Expr **args)
 /* Rounding to a narrow type passes a change on as it is. */
 static void link_decoding(Linker *linker, Expr **args)
 {
-    if (args[0]->op != OP_ENCODE || args[0]->stored != linker->node->stored)
+    if (!expr_is_narrowing(linker->node))
         refuse_bits(linker, args);
     add_link(linker, (Link){args[0]->args[0]});
 }
@@ -226,16 +239,21 @@ static Expr *count_where(const Linker *linker, Expr *condition)
                         change_where(linker->ctx, condition, number(linker, 1)));
 }
 
-/* The product of the other factors, which division gives only where this one is not zero. */
+/* The product of the other factors, which division gives only where this one is not zero. With two
+ * zeros it is `rest` times the other one: still zero, but with a derivative of its own. */
 static Expr *other_factors(const Linker *linker, Expr *factor)
 {
     Context *ctx = linker->ctx;
-    Expr *one = number(linker, 1);
-    Expr *is_zero = expr_binary(ctx, OP_EQ, factor, number(linker, 0));
-    Expr *is_alone = expr_binary(ctx, OP_EQ, count_where(linker, is_zero), one);
+    Expr *zero = number(linker, 0), *one = number(linker, 1);
+    Expr *is_zero = expr_binary(ctx, OP_EQ, factor, zero);
+    Expr *zeros = count_where(linker, is_zero);
     Expr *rest = reduce_alike(linker, REDUCE_PROD, expr_select(ctx, is_zero, one, factor));
-    return expr_select(ctx, is_zero, change_where(ctx, is_alone, rest),
-                       expr_binary(ctx, OP_DIV, linker->node, factor));
+    Expr *both = reduce_alike(linker, REDUCE_SUM, change_where(ctx, is_zero, factor));
+    Expr *is_finite = expr_less(ctx, expr_unary(ctx, OP_ABS, rest), number(linker, INFINITY));
+    Expr *is_pair = expr_and(ctx, expr_binary(ctx, OP_EQ, zeros, number(linker, 2)), is_finite);
+    Expr *paired = change_where(ctx, is_pair, expr_mul(ctx, rest, expr_sub(ctx, both, factor)));
+    Expr *at_zero = expr_select(ctx, expr_binary(ctx, OP_EQ, zeros, one), rest, paired);
+    return expr_select(ctx, is_zero, at_zero, expr_binary(ctx, OP_DIV, linker->node, factor));
 }
 
 /* The terms that tie for an extreme share it evenly. */
@@ -258,7 +276,7 @@ static void link_partial(Linker *linker, Expr *operand, Expr *partial)
     if (partial->op == OP_SELECT && is_number(partial->args[2], 0))
         link = (Link){operand, partial->args[1], partial->args[0]};
     else if (partial->op == OP_SELECT && is_number(partial->args[1], 0))
-        link = (Link){operand, partial->args[2], expr_unary(linker->ctx, OP_NOT, partial->args[0])};
+        link = (Link){operand, partial->args[2], expr_not(linker->ctx, partial->args[0])};
     if (!is_number(partial, 0))
         add_link(linker, link);
 }
@@ -280,12 +298,40 @@ static Expr *apply_rule(const Linker *linker, Function *rule, int param)
     return partial;
 }
 
+/* A bound on the depth of `expr` with the user's functions expanded. */
+static int reach_of(Deriver *deriver, const Expr *expr)
+{
+    int *reach = map_get(&deriver->reaches, expr);
+    if (reach)
+        return *reach;
+    reach = NEW(deriver->ctx, int);
+    for (int i = 0; i < expr->count && *reach <= DEEPEST_EXPANSION; i++) {
+        int below = reach_of(deriver, expr->args[i]);
+        *reach = below > *reach ? below : *reach;
+    }
+    if (*reach <= DEEPEST_EXPANSION)
+        *reach +=
+            expr->function && !expr->function->is_library ? expr->function->bulk.operations : 1;
+    map_put(deriver->ctx, &deriver->reaches, expr, reach);
+    return *reach;
+}
+
+/* A constant needs no call. */
+static Expr *call_partial(Context *ctx, Function *partial, Expr **args)
+{
+    const Stmt *first = partial->body.items[0];
+    bool is_constant = first->kind == STMT_RETURN && first->value->op == OP_CONST;
+    return is_constant ? first->value : expr_call(ctx, partial, args);
+}
+
 static void link_call(Linker *linker, Expr **args)
 {
     Context *ctx = linker->ctx;
     Function *function = linker->node->function;
     Functions rule = function_rule(ctx, function);
-    bool is_short = !rule.count && function->body.count <= LONGEST_EXPANDED_BODY;
+    bool is_short =
+        !rule.count && function->body.count <= LONGEST_EXPANDED_BODY &&
+        (function->is_library || reach_of(linker->deriver, linker->node) <= DEEPEST_EXPANSION);
     Expr *expanded = is_short ? function_expand(ctx, function, args) : NULL;
     if (expanded) {
         add_link(linker, (Link){expanded});
@@ -294,11 +340,11 @@ static void link_call(Linker *linker, Expr **args)
     for (int i = 0; i < linker->node->count; i++) {
         if (!type_is_float(args[i]->type) || !varies(linker->deriver, args[i]))
             continue;
-        Function *derived = rule.count ? NULL : function_partial(linker->deriver, function, i);
+        Function *derived = rule.count ? NULL : function_partial(ctx, function, i);
         if (rule.count)
             link_partial(linker, args[i], apply_rule(linker, rule.items[i], i));
         else if (derived)
-            link_partial(linker, args[i], expr_call(ctx, derived, args));
+            link_partial(linker, args[i], call_partial(ctx, derived, args));
     }
 }
 

@@ -12,7 +12,7 @@ static Tensor *tangent_tensor(Pusher *pusher, const Tensor *tensor)
 {
     Tensor *tangent = map_get(&pusher->tangents, tensor);
     if (!tangent) {
-        tangent = companion_of(pusher->ctx, tensor, "dot", &(Names){0});
+        tangent = companion_of(pusher->ctx, tensor, "dot", &(Map){0});
         map_put(pusher->ctx, &pusher->tangents, tensor, tangent);
     }
     return tangent;
@@ -72,7 +72,9 @@ static void push_assignment(Pusher *pusher, const Stmt *stmt, Block *out)
     dot.target = same_element(ctx, stmt->target, tangent_tensor(pusher, tensor));
     dot.value = tangent_or_zero(pusher, stmt->value);
     if (!tensor_is_param(tensor) && !touches(stmt_accesses(ctx, &dot).reads, tensor)) {
-        dot.value = reuse_stored(ctx, stmt, dot.value);
+        Rewriter reuse = reuse_of_stored(ctx, stmt);
+        dot.value = rewrite(&reuse, dot.value);
+        map_clear(ctx, &reuse.done);
         block_add(ctx, out, *stmt);
         add_afresh(ctx, out, dot);
     } else {
@@ -150,10 +152,9 @@ Block with_tangents(Deriver *deriver, Block block, Map tangents)
     return out;
 }
 
-static Function *derive_function(const Deriver *caller, const Function *function, Var *by)
+static Function *derive_function(Context *ctx, const Function *function, Var *by)
 {
-    Context *ctx = caller->ctx;
-    Deriver deriver = {ctx, caller->derived};
+    Deriver deriver = {ctx};
     map_put(ctx, &deriver.active, by, by);
     spread_activity(&deriver, function->body);
 
@@ -173,23 +174,29 @@ static Function *derive_function(const Deriver *caller, const Function *function
     Function *derived = duplicate(ctx, function, sizeof *function);
     derived->part = function->part ? format_text(ctx, "%s_by_%s", function->part, by->name)
                                    : format_text(ctx, "by_%s", by->name);
-    derived->body = prune_block(ctx, body);
-    derived->cheaper = NULL;
+    derived->body = block_pruned(ctx, body);
+    derived->bulk = block_bulk(ctx, derived->body);
+    derived->cheaper = derived->watcher = NULL;
     derived->origin = NULL;
+    derived->partials = NULL;
+    check_bulk(ctx, derived->bulk, format_text(ctx, "%s_%s", derived->name, derived->part),
+               function->position);
+    map_clear(ctx, &deriver.active);
+    map_clear(ctx, &deriver.varying);
+    map_clear(ctx, &deriver.links);
+    map_clear(ctx, &pusher.tangents);
     return derived;
 }
 
-Function *function_partial(Deriver *deriver, Function *function, int param)
+Function *function_partial(Context *ctx, Function *function, int param)
 {
-    Function **partials = map_get(deriver->derived, function);
-    if (!partials) {
+    if (!function->partials) {
         /* The function stands in for those that have not been asked for. */
-        partials = NEW_ARRAY(deriver->ctx, Function *, function->params.count);
+        function->partials = NEW_ARRAY(ctx, Function *, function->params.count);
         for (int i = 0; i < function->params.count; i++)
-            partials[i] = function;
-        map_put(deriver->ctx, deriver->derived, function, partials);
+            function->partials[i] = function;
     }
-    if (partials[param] == function)
-        partials[param] = derive_function(deriver, function, function->params.items[param]);
-    return partials[param];
+    if (function->partials[param] == function)
+        function->partials[param] = derive_function(ctx, function, function->params.items[param]);
+    return function->partials[param];
 }

@@ -5,11 +5,7 @@
 static Expr *read_latest(Rewriter *rewriter, Expr *expr)
 {
     Tensor *latest = expr->op == OP_LOAD ? map_get(rewriter->data, expr->tensor) : NULL;
-    if (!latest)
-        return expr;
-    Expr shape = *expr;
-    shape.tensor = latest;
-    return expr_make(rewriter->ctx, shape);
+    return latest ? load_moved(rewriter->ctx, expr, latest) : expr;
 }
 
 static Tensor *new_version(Context *ctx, Tensor *tensor)
@@ -41,6 +37,7 @@ History history_of(Context *ctx, Block block)
     EACH (item, block) {
         Rewriter rewriter = {ctx, read_latest, &history.latest};
         Stmt *stmt = block_rewrite(&rewriter, (Block){item, 1, 1}).items[0];
+        map_clear(ctx, &rewriter.done);
         if (stmt->kind == STMT_ASSIGN)
             record_assignment(ctx, &history, *stmt);
         else

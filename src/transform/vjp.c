@@ -6,9 +6,9 @@ typedef struct Puller {
     Context *ctx;
     Deriver deriver;
     Block body;
-    Map shares;       /* of each input and version */
-    Map seeds;        /* an output's last version -> its `_grad` parameter */
-    const Stmt *stmt; /* in hand */
+    Map shares;     /* of each input and version */
+    Map seeds;      /* an output's last version -> its `_grad` parameter */
+    Rewriter reuse; /* for the statement in hand */
 } Puller;
 
 /* The gradient of a node. Where `guard` fails, the node is in an untaken branch and `value` may be
@@ -41,7 +41,7 @@ static Adjoint adjoint_sum(Context *ctx, Adjoint a, Adjoint b)
 {
     if (a.guard == b.guard)
         return (Adjoint){change_sum(ctx, a.value, b.value), a.guard};
-    if (a.guard && b.guard && a.guard == expr_unary(ctx, OP_NOT, b.guard))
+    if (a.guard && b.guard && a.guard == expr_not(ctx, b.guard))
         return (Adjoint){expr_select(ctx, a.guard, a.value, b.value)};
     return (Adjoint){
         change_sum(ctx, change_where(ctx, a.guard, a.value), change_where(ctx, b.guard, b.value)),
@@ -94,9 +94,8 @@ static void pull_expression(Puller *puller, Ranges ranges, Expr *root, Adjoint s
             continue;
         }
         if (node->op == OP_LOAD)
-            add_share(puller,
-                      (Share){ranges, node, reuse_stored(ctx, puller->stmt, own.value),
-                              own.guard ? reuse_stored(ctx, puller->stmt, own.guard) : NULL});
+            add_share(puller, (Share){ranges, node, rewrite(&puller->reuse, own.value),
+                                      own.guard ? rewrite(&puller->reuse, own.guard) : NULL});
         Links links = links_of(&puller->deriver, node);
         EACH (link, links) {
             Adjoint *theirs = map_get(&adjoints, link->operand);
@@ -104,6 +103,7 @@ static void pull_expression(Puller *puller, Ranges ranges, Expr *root, Adjoint s
             *theirs = theirs->value ? adjoint_sum(ctx, *theirs, more) : more;
         }
     }
+    map_clear(ctx, &adjoints);
 }
 
 static Tensor *temporary_like(Context *ctx, Tensor *tensor, const char *suffix, Type type)
@@ -193,7 +193,7 @@ static void pull_earlier_version(Puller *puller, Version version, Gradient gradi
     if (stmt->mode == STORE_SET) {
         Share write = {stmt->ranges, stmt->target};
         Tensor *writes = count_shares(puller, version.before, "writes", (Shares){&write, 1, 1});
-        Expr *is_kept = expr_unary(ctx, OP_NOT, is_counted(ctx, all.target, writes));
+        Expr *is_kept = expr_not(ctx, is_counted(ctx, all.target, writes));
         adjoint.guard = both(ctx, adjoint.guard, is_kept);
     }
     add_share(puller, (Share){all.ranges, all.target, adjoint.value, adjoint.guard});
@@ -205,7 +205,8 @@ static void pull_version(Puller *puller, Version version)
     Gradient gradient = settle_gradient(puller, stmt->target->tensor);
     if (!gradient.values)
         return;
-    puller->stmt = stmt;
+    map_clear(puller->ctx, &puller->reuse.done);
+    puller->reuse = reuse_of_stored(puller->ctx, stmt);
     puller->deriver.position = stmt->position;
     if (version.before && map_get(&puller->deriver.active, version.before))
         pull_earlier_version(puller, version, gradient);
@@ -241,7 +242,7 @@ static void refuse_unsuitable(Context *ctx, const Kernel *kernel)
 }
 
 /* Dense, since an input's own elements may overlap. */
-static Tensor *gradient_output(Context *ctx, Tensor *input, Names *taken)
+static Tensor *gradient_output(Context *ctx, Tensor *input, Map *taken)
 {
     Tensor *dense =
         tensor_new(ctx, input->name, ROLE_OUTPUT, input->type, input->rank, input->dims);
@@ -255,9 +256,9 @@ Kernel *transform_vjp(Context *ctx, const Kernel *kernel)
     refuse_unsuitable(ctx, kernel);
     History history =
         history_of(ctx, hoist_reductions(&(Scheduler){ctx}, kernel->body, ROLE_TEMPORARY));
-    Puller puller = {ctx, {ctx, NEW(ctx, Map)}, history.forward};
+    Puller puller = {ctx, {ctx}, history.forward};
     Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
-    Names taken = signature_names(ctx, kernel, false);
+    Map taken = signature_names(ctx, kernel, false);
     result->params = (Params){0};
     EACH (param, kernel->params) {
         if (is_float_tensor(param, ROLE_INPUT))
@@ -282,6 +283,6 @@ Kernel *transform_vjp(Context *ctx, const Kernel *kernel)
         PUSH(ctx, result->params, (Param){gradient});
         add_up_shares(ctx, &puller.body, gradient, *shares_of(&puller, param->tensor));
     }
-    result->body = block_without_dead_scratch(ctx, puller.body);
+    result->body = block_pruned(ctx, puller.body);
     return result;
 }

@@ -1,6 +1,5 @@
 /* Prints the functions that a kernel calls, once for each lane count. */
 #include "emit/printer/state.h"
-#include "lower/prune.h"
 #include "lower/vectorise.h"
 
 #include <string.h>
@@ -87,8 +86,7 @@ static void return_directly(Block *body)
 static const char *body_text(Printer *printer, const Function *function)
 {
     Text text = {printer->ctx};
-    Block body = function->body;
-    prune_blocks(printer->ctx, &body, 1);
+    Block body = block_pruned(printer->ctx, function->body);
     return_directly(&body);
     Map used = {0};
     Exprs nodes = {0};

@@ -55,33 +55,10 @@ void printer_begin_function(Printer *printer)
     printer->scope->usual_mask = TYPE_BOOL;
 }
 
-static bool is_taken(const Printer *printer, const Map *variables, const char *name)
-{
-    return map_get_named(&printer->globals, name) || map_get_named(variables, name);
-}
-
-static const char *numbered(Context *ctx, const char *stem, int number)
-{
-    const char *joint = stem[strlen(stem) - 1] == '_' ? "" : "_";
-    return number == 1 ? stem : format_text(ctx, "%s%s%d", stem, joint, number);
-}
-
-/* `wanted`, or that with the first number after those in use. One name may be wanted many thousand
- * times, so the search is by halves. */
 static const char *unused_name(Printer *printer, const char *wanted, const Map *variables)
 {
-    int taken = 0;
-    int vacant = 1;
-    for (; is_taken(printer, variables, numbered(printer->ctx, wanted, vacant)); vacant *= 2)
-        taken = vacant;
-    while (vacant - taken > 1) {
-        int middle = (taken + vacant) / 2;
-        if (is_taken(printer, variables, numbered(printer->ctx, wanted, middle)))
-            taken = middle;
-        else
-            vacant = middle;
-    }
-    return numbered(printer->ctx, wanted, vacant);
+    const char *joint = wanted[strlen(wanted) - 1] == '_' ? "" : "_";
+    return vacant_name(printer->ctx, wanted, joint, &printer->globals, variables);
 }
 
 static const char *take_name(Printer *printer, const char *wanted)

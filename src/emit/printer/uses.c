@@ -1,6 +1,5 @@
 /* What a pass needs from outside itself. */
 #include "emit/printer/state.h"
-#include "lower/prune.h"
 
 Pass printer_prepare(Printer *printer, const Pass *pass)
 {

@@ -619,37 +619,43 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
     const int64_t M = args->M;
     const int64_t K = args->K;
     const int64_t N = args->N;
-    KILN_ALIGNED float totals[2048];
-    const int64_t j_tile_count = (N + 2047) / 2048;
-    const int64_t count = max_i64x1((K + 1023) / 1024, 8);
-    const int64_t sweep_end = (K + count - 1) / count;
+    KILN_ALIGNED float totals[512];
+    const int64_t count = max_i64x1(N, 1);
+    const int64_t count_2 = (count + 511) / 512;
+    const int64_t j_tile_length =
+        min_i64x1(max_i64x1(((count + 127) / 128 + (count_2 - 1)) / count_2, 1) * 128, 512);
+    const int64_t j_tile_count = (N + (j_tile_length - 1)) / j_tile_length;
+    const int64_t count_3 =
+        min_i64x1(128 * max_i64x1(((count + 127) / 128 + count_2 - 1) / count_2, 1), 512);
+    const int64_t count_4 = max_i64x1((K + 1023) / 1024, 8);
+    const int64_t sweep_end = (K + count_4 - 1) / count_4;
     for (int64_t program = first; program < last; program++) {
         const int64_t above_i = program / M;
         const int64_t j_tile = above_i % j_tile_count;
         const int64_t i = program % M;
-        const int64_t j_end = min_i64x1(N, j_tile * 2048 + 2048);
-        int64_t j = j_tile * 2048;
+        const int64_t j_end = min_i64x1(N, j_tile * count_3 + count_3);
+        int64_t j = j_tile * count_3;
         for (; j + 64 <= j_end; j += 64) {
-            _mm256_storeu_ps(totals + (j - j_tile * 2048), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 8 - j_tile * 2048), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 16 - j_tile * 2048), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 24 - j_tile * 2048), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 32 - j_tile * 2048), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 40 - j_tile * 2048), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 48 - j_tile * 2048), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 56 - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j - j_tile * count_3), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 8 - j_tile * count_3), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 16 - j_tile * count_3), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 24 - j_tile * count_3), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 32 - j_tile * count_3), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 40 - j_tile * count_3), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 48 - j_tile * count_3), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j + 56 - j_tile * count_3), _mm256_set1_ps(0.0f));
         }
         for (; j + 8 <= j_end; j += 8)
-            _mm256_storeu_ps(totals + (j - j_tile * 2048), _mm256_set1_ps(0.0f));
+            _mm256_storeu_ps(totals + (j - j_tile * count_3), _mm256_set1_ps(0.0f));
         for (; j < j_end; j += 8) {
             const __m256 live = first_lanes_m32x8(j_end - j);
-            store_masked_f32x8(totals + (j - j_tile * 2048), live, _mm256_set1_ps(0.0f));
+            store_masked_f32x8(totals + (j - j_tile * count_3), live, _mm256_set1_ps(0.0f));
         }
         for (int64_t sweep = 0; sweep < sweep_end; sweep++) {
             const int64_t block_end =
-                (max_i64x1(min_i64x1(K - sweep * count, count), 0) + 255) / 256;
-            const int64_t count_2 = min_i64x1(K, sweep * count + count);
-            int64_t j_2 = j_tile * 2048;
+                (max_i64x1(min_i64x1(K - sweep * count_4, count_4), 0) + 255) / 256;
+            const int64_t count_5 = min_i64x1(K, sweep * count_4 + count_4);
+            int64_t j_2 = j_tile * count_3;
             for (; j_2 + 64 <= j_end; j_2 += 64) {
                 __m256 running0 = _mm256_set1_ps(0.0f);
                 __m256 running1 = _mm256_set1_ps(0.0f);
@@ -668,8 +674,8 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                     __m256 sum5 = _mm256_set1_ps(0.0f);
                     __m256 sum6 = _mm256_set1_ps(0.0f);
                     __m256 sum7 = _mm256_set1_ps(0.0f);
-                    const int64_t k_end = min_i64x1(count_2, sweep * count + block * 256 + 256);
-                    for (int64_t k = sweep * count + block * 256; k < k_end; k++) {
+                    const int64_t k_end = min_i64x1(count_5, sweep * count_4 + block * 256 + 256);
+                    for (int64_t k = sweep * count_4 + block * 256; k < k_end; k++) {
                         const float a0 = a[i * K + k];
                         const __m256 b0 = _mm256_loadu_ps(b + j_2 + k * N);
                         sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b0, sum0);
@@ -697,28 +703,29 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                     running6 = _mm256_add_ps(running6, sum6);
                     running7 = _mm256_add_ps(running7, sum7);
                 }
-                const __m256 totals0 = _mm256_loadu_ps(totals + (j_2 - j_tile * 2048));
-                const __m256 totals1 = _mm256_loadu_ps(totals + (j_2 + 8 - j_tile * 2048));
-                const __m256 totals2 = _mm256_loadu_ps(totals + (j_2 + 16 - j_tile * 2048));
-                const __m256 totals3 = _mm256_loadu_ps(totals + (j_2 + 24 - j_tile * 2048));
-                const __m256 totals4 = _mm256_loadu_ps(totals + (j_2 + 32 - j_tile * 2048));
-                const __m256 totals5 = _mm256_loadu_ps(totals + (j_2 + 40 - j_tile * 2048));
-                const __m256 totals6 = _mm256_loadu_ps(totals + (j_2 + 48 - j_tile * 2048));
-                const __m256 totals7 = _mm256_loadu_ps(totals + (j_2 + 56 - j_tile * 2048));
-                _mm256_storeu_ps(totals + (j_2 - j_tile * 2048), _mm256_add_ps(totals0, running0));
-                _mm256_storeu_ps(totals + (j_2 + 8 - j_tile * 2048),
+                const __m256 totals0 = _mm256_loadu_ps(totals + (j_2 - j_tile * count_3));
+                const __m256 totals1 = _mm256_loadu_ps(totals + (j_2 + 8 - j_tile * count_3));
+                const __m256 totals2 = _mm256_loadu_ps(totals + (j_2 + 16 - j_tile * count_3));
+                const __m256 totals3 = _mm256_loadu_ps(totals + (j_2 + 24 - j_tile * count_3));
+                const __m256 totals4 = _mm256_loadu_ps(totals + (j_2 + 32 - j_tile * count_3));
+                const __m256 totals5 = _mm256_loadu_ps(totals + (j_2 + 40 - j_tile * count_3));
+                const __m256 totals6 = _mm256_loadu_ps(totals + (j_2 + 48 - j_tile * count_3));
+                const __m256 totals7 = _mm256_loadu_ps(totals + (j_2 + 56 - j_tile * count_3));
+                _mm256_storeu_ps(totals + (j_2 - j_tile * count_3),
+                                 _mm256_add_ps(totals0, running0));
+                _mm256_storeu_ps(totals + (j_2 + 8 - j_tile * count_3),
                                  _mm256_add_ps(totals1, running1));
-                _mm256_storeu_ps(totals + (j_2 + 16 - j_tile * 2048),
+                _mm256_storeu_ps(totals + (j_2 + 16 - j_tile * count_3),
                                  _mm256_add_ps(totals2, running2));
-                _mm256_storeu_ps(totals + (j_2 + 24 - j_tile * 2048),
+                _mm256_storeu_ps(totals + (j_2 + 24 - j_tile * count_3),
                                  _mm256_add_ps(totals3, running3));
-                _mm256_storeu_ps(totals + (j_2 + 32 - j_tile * 2048),
+                _mm256_storeu_ps(totals + (j_2 + 32 - j_tile * count_3),
                                  _mm256_add_ps(totals4, running4));
-                _mm256_storeu_ps(totals + (j_2 + 40 - j_tile * 2048),
+                _mm256_storeu_ps(totals + (j_2 + 40 - j_tile * count_3),
                                  _mm256_add_ps(totals5, running5));
-                _mm256_storeu_ps(totals + (j_2 + 48 - j_tile * 2048),
+                _mm256_storeu_ps(totals + (j_2 + 48 - j_tile * count_3),
                                  _mm256_add_ps(totals6, running6));
-                _mm256_storeu_ps(totals + (j_2 + 56 - j_tile * 2048),
+                _mm256_storeu_ps(totals + (j_2 + 56 - j_tile * count_3),
                                  _mm256_add_ps(totals7, running7));
             }
             for (; j_2 < j_end; j_2 += 8) {
@@ -726,8 +733,8 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                 const __m256 live = first_lanes_m32x8(j_end - j_2);
                 for (int64_t block = 0; block < block_end; block++) {
                     __m256 sum = _mm256_set1_ps(0.0f);
-                    const int64_t k_end = min_i64x1(count_2, sweep * count + block * 256 + 256);
-                    for (int64_t k = sweep * count + block * 256; k < k_end; k++) {
+                    const int64_t k_end = min_i64x1(count_5, sweep * count_4 + block * 256 + 256);
+                    for (int64_t k = sweep * count_4 + block * 256; k < k_end; k++) {
                         const float a0 = a[i * K + k];
                         const __m256 b0 = load_masked_f32x8(b + j_2 + k * N, live);
                         sum = _mm256_fmadd_ps(_mm256_set1_ps(a0), b0, sum);
@@ -735,19 +742,19 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
                     running = _mm256_add_ps(running, sum);
                 }
                 store_masked_f32x8(
-                    totals + (j_2 - j_tile * 2048), live,
-                    _mm256_add_ps(load_masked_f32x8(totals + (j_2 - j_tile * 2048), live),
+                    totals + (j_2 - j_tile * count_3), live,
+                    _mm256_add_ps(load_masked_f32x8(totals + (j_2 - j_tile * count_3), live),
                                   running));
             }
         }
-        j = j_tile * 2048;
+        j = j_tile * count_3;
         for (; j + 8 <= j_end; j += 8) {
-            const __m256 total = _mm256_loadu_ps(totals + (j - j_tile * 2048));
+            const __m256 total = _mm256_loadu_ps(totals + (j - j_tile * count_3));
             _mm256_storeu_ps(y + i * N + j, total);
         }
         for (; j < j_end; j += 8) {
             const __m256 live = first_lanes_m32x8(j_end - j);
-            const __m256 total = load_masked_f32x8(totals + (j - j_tile * 2048), live);
+            const __m256 total = load_masked_f32x8(totals + (j - j_tile * count_3), live);
             store_masked_f32x8(y + i * N + j, live, total);
         }
     }
@@ -764,7 +771,26 @@ static int matmul_f32_avx2_plan(matmul_f32_args *args)
              (M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 : (N + 191) / 192)),
         matmul_f32_avx2_task, args);
     if (args->kiln_status == KILN_OK)
-        kiln_run((int64_t)(M <= 2) * ((N + 2047) / 2048 * M), matmul_f32_avx2_task_2, args);
+        kiln_run(
+            (int64_t)(M <= 2) *
+                ((N +
+                  (min_i64x1(
+                      max_i64x1(
+                          ((max_i64x1(N, 1) + 127) / 128 + ((max_i64x1(N, 1) + 511) / 512 - 1)) /
+                              ((max_i64x1(N, 1) + 511) / 512),
+                          1) *
+                          128,
+                      512) -
+                   1)) /
+                 min_i64x1(
+                     max_i64x1(
+                         ((max_i64x1(N, 1) + 127) / 128 + ((max_i64x1(N, 1) + 511) / 512 - 1)) /
+                             ((max_i64x1(N, 1) + 511) / 512),
+                         1) *
+                         128,
+                     512) *
+                 M),
+            matmul_f32_avx2_task_2, args);
     return args->kiln_status;
 }
 

@@ -148,7 +148,12 @@ static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *co
     Context *ctx = frame->lowering->ctx;
     Expr *offset = expr_substitute(ctx, load_offset(ctx, load), spreader->range.index,
                                    expr_var(ctx, spreader->counter));
-    offset = translate(frame, copy, offset);
+    /* Under an outer index's lanes, the first lane speaks for all. */
+    Copy first = {copy};
+    if (frame->lane.index && frame->lane.index != spreader->range.index)
+        map_put(ctx, &first.values, expr_var(ctx, frame->lane.index), copy->base);
+    first.mask = first.stores = expr_bool(ctx, true);
+    offset = translate(frame, &first, offset);
     if (map_get(seen, offset) == load)
         return;
     map_put(ctx, seen, offset, (void *)load);

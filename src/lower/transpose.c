@@ -166,6 +166,28 @@ int lower_interleaved(const Frame *frame, Block rest)
     return 0;
 }
 
+/* One lane of a mask that is made of comparisons with the lane index; else NULL. */
+static Expr *lane_of_mask(Context *ctx, Expr *mask, int lane)
+{
+    mask = unnamed(mask);
+    if (mask->lanes == 1 || mask->op == OP_SPLAT)
+        return mask->lanes == 1 ? mask : mask->args[0];
+    if (mask->op == OP_FIRST_LANES)
+        return expr_less(ctx, expr_int(ctx, lane), mask->args[0]);
+    Expr *a = mask->op == OP_AND ? lane_of_mask(ctx, mask->args[0], lane) : NULL;
+    Expr *b = a ? lane_of_mask(ctx, mask->args[1], lane) : NULL;
+    return b ? expr_and(ctx, a, b) : NULL;
+}
+
+static bool is_checked_along(const Frame *frame, Expr *load, const Var *index)
+{
+    Exprs checks = load_checks(frame, load);
+    EACH (check, checks)
+        if (expr_uses(*check, index))
+            return true;
+    return false;
+}
+
 /* `read` is strided. If the copies read neighbouring elements, gives it as a row of a square. */
 Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read)
 {
@@ -175,13 +197,18 @@ Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *re
         return read_half(ctx, load, read);
     const Expr *down = frame->rows ? load_step(ctx, load, frame->rows) : NULL;
     if (!down || !expr_is_int(down, 1) || frame->rows->spread.tiles != lanes ||
-        !can_transpose(frame->lowering->machine, read->type) || !expr_is_int(read->args[2], true) ||
-        load_checks(frame, load).count > 0)
+        !can_transpose(frame->lowering->machine, read->type) ||
+        !lane_of_mask(ctx, read->args[2], 0) || is_checked_along(frame, load, frame->rows))
         return read;
     Expr **vectors = NEW_ARRAY(ctx, Expr *, lanes);
     for (int lane = 0; lane < lanes; lane++) {
         Expr *row = expr_mul(ctx, read->args[1], expr_int(ctx, lane));
-        vectors[lane] = contiguous_at(ctx, read, expr_sub(ctx, row, expr_int(ctx, copy->row)));
+        Expr *live = lane_of_mask(ctx, read->args[2], lane);
+        Expr *args[] = {read->args[0], read->args[1],
+                        expr_is_int(live, true) ? live : expr_splat(ctx, live, lanes)};
+        Expr own = *read;
+        own.args = args;
+        vectors[lane] = contiguous_at(ctx, &own, expr_sub(ctx, row, expr_int(ctx, copy->row)));
     }
     return exchanged(ctx, vectors, copy->row, 1);
 }

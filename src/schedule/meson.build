@@ -1,6 +1,7 @@
 library_sources += files(
   'body.c',
   'coalesce.c',
+  'contraction.c',
   'cost.c',
   'digits.c',
   'fuse.c',
@@ -9,6 +10,8 @@ library_sources += files(
   'hoist.c',
   'in_place.c',
   'inline.c',
+  'live_rows.c',
+  'panels.c',
   'prefetch.c',
   'prepare.c',
   'schedule.c',

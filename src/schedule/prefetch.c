@@ -3,6 +3,8 @@
  * loop together do the same, since they are more streams than the hardware follows well. */
 #include "schedule/scheduler.h"
 
+enum { LINE_BYTES = 64 };
+
 /* The range of a statement that is one vector loop over a whole row; else no index. */
 static Range row_loop(Context *ctx, const Stmt *stmt, Block *body)
 {
@@ -63,5 +65,38 @@ void offer_prefetching(Scheduler *s, Block body, Var *row)
                     expr_add(ctx, expr_var(ctx, row), expr_int(ctx, row->spread.tiles)));
             PUSH(ctx, host.index->ahead, ahead);
         }
+    }
+}
+
+/* The lanes each walk a row of short blocks, as in a quantised product, which is again too many
+ * streams. Where the rows lie end to end, each step asks for its share of the next rows, in order.
+ */
+void offer_prefetching_blocks(Scheduler *s, Block body, Var *lane)
+{
+    Context *ctx = s->ctx;
+    const Expr *whole = body.items[0]->value;
+    if (!has_vectors(s) || !whole || whole->op != OP_REDUCE || whole->args[2]->reads)
+        return;
+    Exprs inner = expr_find(ctx, whole->args[0], OP_REDUCE);
+    Exprs loads = inner.count == 1 && wants_own_lanes(s, inner.items[0], lane)
+                      ? expr_find(ctx, inner.items[0], OP_LOAD)
+                      : (Exprs){0};
+    Expr *span = expr_int(ctx, spread_span(lane->spread));
+    EACH (load, loads) {
+        Expr *down = load_step(ctx, *load, lane);
+        Expr *step = load_step(ctx, *load, whole->var);
+        int64_t line = LINE_BYTES / type_info[(*load)->stored].bytes;
+        if (!down || !step || step->op != OP_CONST || step->low < 1 || step->low > 2 * line ||
+            !is_contiguous(ctx, *load, inner.items[0]->var) ||
+            expr_find(ctx, *load, OP_LOAD).count > 1 || uses_variables(ctx, *load) ||
+            !index_equal(ctx, down, expr_mul(ctx, step, whole->args[2])) ||
+            !CHOOSE(s, "prefetch", 1, 0))
+            continue;
+        Expr *ahead = expr_substitute(ctx, *load, lane, expr_add(ctx, expr_var(ctx, lane), span));
+        ahead =
+            expr_substitute(ctx, ahead, whole->var, expr_mul(ctx, expr_var(ctx, whole->var), span));
+        for (int64_t at = 0; at < step->low * span->low; at += line)
+            PUSH(ctx, whole->var->ahead,
+                 expr_substitute(ctx, ahead, inner.items[0]->var, expr_int(ctx, at)));
     }
 }

@@ -133,6 +133,7 @@ void offer_streaming(Scheduler *s, Block body, Range lane);
 
 /* prefetch.c */
 void offer_prefetching(Scheduler *s, Block body, Var *row);
+void offer_prefetching_blocks(Scheduler *s, Block body, Var *lane);
 
 /* grid.c: a pass being built. */
 Stmt *pass_add(Scheduler *s, int workers);
@@ -157,6 +158,15 @@ typedef struct Contraction {
     Range outer;
 } Contraction;
 
+/* contraction.c */
+bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
+bool find_nested_contraction(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
+Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Expr *left,
+                      Expr *right);
+const char *name_after(Context *ctx, Expr *operand, const char *suffix);
+bool is_contiguous_in(Context *ctx, Expr *operand, Var *index);
+bool runs_along(Context *ctx, Expr *operand, Var *index, const Var *other);
+
 /* The tilers. Each adds the passes for a group. */
 void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body);
 void tile_along_lanes(Scheduler *s, const Group *group, Ranges axes, Block body, int lane);
@@ -165,11 +175,6 @@ bool tile_short_rows(Scheduler *s, const Group *group, Ranges axes, Block body);
 void tile_map(Scheduler *s, Ranges axes, Block body);
 void tile_reduce(Scheduler *s, const Group *group, Ranges axes, Block body);
 bool tile_columns(Scheduler *s, Ranges axes, Block body);
-bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
-Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Expr *left,
-                      Expr *right);
-const char *name_after(Context *ctx, Expr *operand, const char *suffix);
-bool is_contiguous_in(Context *ctx, Expr *operand, Var *index);
 Range range_to(Context *ctx, const char *name, Expr *end, Spread spread);
 Spread register_tile(Scheduler *s, const Contraction *product, int width, int *rows);
 void grid_batches(Scheduler *s, Stmt *pass, Contraction *products, int count, Ranges axes,
@@ -180,6 +185,14 @@ void tile_user_grid(Scheduler *s, const Stmt *grid);
 /* tile_panels.c: adds a CPU's pass for the `count` products that `body` starts with. */
 void tile_panels(Scheduler *s, Contraction *products, int count, Ranges axes, Block body,
                  Expr *when);
+
+/* live_rows.c: the indices of a user's grid that need only run to `end`, a multiple of `step`. */
+typedef struct LiveRows {
+    Map indices;
+    Expr *end;
+} LiveRows;
+
+LiveRows find_live_rows(Scheduler *s, const Stmt *grid, int step);
 
 /* A block of a user's grid that is being filled, and what changes from one turn of it to the next.
  */

@@ -3,7 +3,7 @@
 #include "schedule/scheduler.h"
 
 /* A worker holds up to this many vectors of a fixed range at once, in place of a loop. */
-enum { MOST_TILES = 8, WORKERS_ALONG_A_ROW = 16 };
+enum { MOST_TILES = 8, WORKERS_ALONG_A_ROW = 16, CHEAP_SUM = 20 };
 
 Stmt *nest_add(Context *ctx, Block *block, Ranges ranges, Block body)
 {
@@ -104,6 +104,15 @@ void deal_nest(Scheduler *s, Stmt *nest, Style style)
     deal(s, nest->ranges.items[nest->ranges.count - 1], along, style.tiles, style.width);
 }
 
+/* One cheap sum that each lane adds up in order, which waits on itself unless it has company. */
+static bool is_plain_sum(Scheduler *s, Block body, Var *lane)
+{
+    Expr *value = body.count == 1 ? body.items[0]->value : NULL;
+    Exprs sums = value ? expr_find(s->ctx, value, OP_REDUCE) : (Exprs){0};
+    return sums.count == 1 && sums.items[0]->detail == REDUCE_SUM &&
+           expr_cost(s, sums.items[0]) <= CHEAP_SUM && !wants_own_lanes(s, sums.items[0], lane);
+}
+
 static void spread_nest(Scheduler *s, Stmt *nest, Style style)
 {
     Context *ctx = s->ctx;
@@ -122,7 +131,8 @@ static void spread_nest(Scheduler *s, Stmt *nest, Style style)
     int left =
         style.team > 1 && !may_race(ctx, nest) ? share_team(s, nest, style.team, width, &along) : 1;
     bool can_unroll = lane >= 0 || (s->is_gpu && is_rectangular(ctx, nest->body, last.index));
-    can_unroll = can_unroll && (s->is_gpu || !has_inner_loops(nest->body));
+    can_unroll = can_unroll && (s->is_gpu || !has_inner_loops(nest->body) ||
+                                is_plain_sum(s, nest->body, last.index));
     deal(s, last, along, can_unroll ? style.tiles : 0, width);
     /* What is left of the team must stay together, which only a nest without loops ensures. */
     EACH (range, nest->ranges)

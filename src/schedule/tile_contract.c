@@ -1,60 +1,14 @@
-/* The contract tiler, for sums with the structure of a matrix product: finding them, and their
- * plain form on a GPU. tile_panels.c has the CPU's, and tile_matrix.c that for tensor cores.
+/* The contract tiler, for sums with the structure of a matrix product: which form they take, a
+ * CPU's dot products, and a GPU's plain form. tile_panels.c and tile_matrix.c have the others.
  *
- * A program owns a block of the result. For each stretch of the sum it copies both operands,
+ * A GPU's program owns a block of the result. For each stretch of the sum it copies both operands,
  * however they are computed, into locals, and multiplies those through a tile of registers. The
  * rest of the group is the epilogue, applied as the block is stored. */
 #include "schedule/scheduler.h"
 
-/* With no more rows or columns than this, copying the other operand costs more than it saves; with
- * many, doing without is not worth timing. */
-enum { FEW = 4, MANY = 64 };
-
-/* The most steps of a sum that its inner sums may take, for a stretch to hold whole rounds. */
-enum { LONGEST_PERIOD = 128 };
-
-static Expr *product_in(Expr *term)
-{
-    term = unnamed(term);
-    if (term->op == OP_CONVERT && !type_is_float(term->type))
-        term = unnamed(term->args[0]);
-    return term->op == OP_MUL && term->type != TYPE_BOOL ? term : NULL;
-}
-
-bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found)
-{
-    Expr *product =
-        sum->op == OP_REDUCE && sum->detail == REDUCE_SUM ? product_in(sum->args[0]) : NULL;
-    if (!product || product->reduces || !is_fixed(ctx, reduction_range(sum)) ||
-        sum->args[2]->high <= FEW || !expr_uses(product->args[0], sum->var) ||
-        !expr_uses(product->args[1], sum->var))
-        return false;
-    const Range *own[2] = {NULL, NULL};
-    EACH (range, ranges)
-        for (int side = 0; side < 2; side++)
-            if (expr_uses(product->args[side], range->index) &&
-                !expr_uses(product->args[!side], range->index))
-                own[side] = range;
-    if (!own[0] || !own[1])
-        return false;
-    int left = own[0] > own[1];
-    *found =
-        (Contraction){sum, product->args[left], product->args[!left], *own[left], *own[!left], 1};
-    return true;
-}
-
-/* The sum of `left * right` over `range`. Products of small integers are added in 32 bits. */
-Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Expr *left,
-                      Expr *right)
-{
-    const Expr *term = product->sum->args[0];
-    int64_t count = smaller_of(range_extent(ctx, range)->high, INT32_MAX);
-    bool fits = left->type == TYPE_I32 && count > 0 && term->low > INT32_MIN / count &&
-                term->high < INT32_MAX / count;
-    Expr *value = expr_convert(ctx, fits ? TYPE_I32 : term->type, expr_mul(ctx, left, right));
-    return expr_convert(ctx, term->type,
-                        expr_reduce(ctx, REDUCE_SUM, range.index, range.start, range.end, value));
-}
+/* With no more rows or columns than FEW, copying the other operand costs more than it saves; with
+ * MANY, doing without is not worth timing. Long dot products stay ahead for more rows. */
+enum { FEW = 4, MANY = 64, LONG_DOT = 256, FEW_LONG_DOTS = 12, DOTS_BLOCK = 16 };
 
 /* Fills the vector registers with accumulators, less those for a row of one operand and a splat.
  * Of 32 registers, eight rows of three leave the best tile for the edge, if there may be one. */
@@ -67,7 +21,7 @@ Spread register_tile(Scheduler *s, const Contraction *product, int width, int *r
     vectors = vectors < 1 ? 1 : vectors;
     Expr *columns = product->column.end;
     bool is_whole = columns->op == OP_CONST && columns->low % (vectors * width) == 0 &&
-                    product->row.end->op == OP_CONST && product->row.end->low % 6 == 0;
+                    product->row.end->high % 6 == 0;
     int64_t tiles = vectors == 4 && width > 1 && !is_whole
                         ? CHOOSE(s, "tile_n", 3, 4)
                         : CHOOSE(s, "tile_n", vectors, vectors == 1 ? 2 : 3);
@@ -84,6 +38,7 @@ typedef struct Tiler {
     int64_t block_m, block_n, block_k;
     Spread row_spread, column_spread;
     Stmt *pass;
+    bool has_dots;
 } Tiler;
 
 Range range_to(Context *ctx, const char *name, Expr *end, Spread spread)
@@ -99,13 +54,6 @@ static Expr *element(Context *ctx, Tensor *local, Range first, Range second)
                      (Expr *[]){expr_var(ctx, first.index), expr_var(ctx, second.index)}, 0);
 }
 
-const char *name_after(Context *ctx, Expr *operand, const char *suffix)
-{
-    Exprs loads = expr_find(ctx, operand, OP_LOAD);
-    return format_text(
-        ctx, "%s_%s", loads.count ? loads.items[loads.count - 1]->tensor->name : "operand", suffix);
-}
-
 /* The locals of one stretch of the sum. Products that share an operand share its copy. */
 typedef struct Stretch {
     Block *body;
@@ -115,15 +63,6 @@ typedef struct Stretch {
 } Stretch;
 
 static const Spread in_order = {1, 1, 1};
-
-bool is_contiguous_in(Context *ctx, Expr *operand, Var *index)
-{
-    Exprs loads = expr_find(ctx, operand, OP_LOAD);
-    EACH (load, loads)
-        if (is_contiguous(ctx, *load, index))
-            return true;
-    return false;
-}
 
 /* The whole tile is filled, with zeros past any edge. */
 static Tensor *stage_tile(const Tiler *tiler, const Stretch *stretch, Expr *operand, bool is_left)
@@ -242,54 +181,6 @@ static void choose_blocks(Tiler *tiler)
     tiler->block_k = CHOOSE(s, "block_k", 16, 8, 32);
 }
 
-static bool is_fixed_sum(Context *ctx, const Expr *expr)
-{
-    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM &&
-           is_fixed(ctx, reduction_range(expr));
-}
-
-/* A sum of sums as one, whose index has theirs as its digits. */
-static Expr *merged(Context *ctx, const Expr *sum)
-{
-    const Expr *inner = sum->args[0];
-    Expr *zero = expr_int(ctx, 0);
-    Range both = range_new(ctx, "k", zero,
-                           expr_mul(ctx, expr_binary(ctx, OP_MAX, sum->args[2], zero),
-                                    expr_binary(ctx, OP_MAX, inner->args[2], zero)));
-    Expr *k = expr_var(ctx, both.index);
-    Expr *run = expr_binary(ctx, OP_MAX, inner->args[2], expr_int(ctx, 1));
-    Expr *term = expr_substitute(ctx, inner->args[0], sum->var, expr_binary(ctx, OP_QUOT, k, run));
-    term = expr_substitute(ctx, term, inner->var, expr_binary(ctx, OP_REM, k, run));
-    return expr_reduce(ctx, REDUCE_SUM, both.index, zero, both.end, term);
-}
-
-/* Nested sums, as a convolution has, are merged if the left operand runs through them all.
- * Otherwise the innermost stays apart. */
-static bool find_nested(Context *ctx, Ranges axes, Expr *sum, Contraction *found)
-{
-    Expr *last = NULL;
-    int64_t period = 1;
-    while (is_fixed_sum(ctx, sum) && is_fixed_sum(ctx, sum->args[0])) {
-        const Expr *end = sum->args[0]->args[2];
-        period = end->op == OP_CONST && end->low > 0
-                     ? period * smaller_of(end->low, LONGEST_PERIOD + 1)
-                     : 0;
-        period = period > LONGEST_PERIOD ? 0 : period;
-        last = sum;
-        sum = merged(ctx, sum);
-    }
-    if (!find_contraction(ctx, axes, sum, found))
-        return false;
-    if (!last || is_contiguous_in(ctx, found->left, sum->var)) {
-        found->period = period ? period : 1;
-        return true;
-    }
-    if (!find_contraction(ctx, axes, last->args[0], found))
-        return false;
-    found->outer = reduction_range(last);
-    return true;
-}
-
 static bool go_together(const Contraction *a, const Contraction *b)
 {
     return a->row.index == b->row.index && a->column.index == b->column.index &&
@@ -307,11 +198,11 @@ static bool find_products(Tiler *tiler, Ranges axes, Block *body)
         Contraction found;
         const Contraction *first = tiler->products.items;
         Expr *value = (*stmt)->value;
-        bool is_product =
-            (*stmt)->kind == STMT_LET && !uses_variables(ctx, value) &&
-            (tiler->s->is_gpu ? find_contraction : find_nested)(ctx, axes, value, &found) &&
-            !accesses_conflict(&(Accesses){.writes = writes},
-                               &(Accesses){expr_find(ctx, value, OP_LOAD)});
+        bool is_product = (*stmt)->kind == STMT_LET && !uses_variables(ctx, value) &&
+                          (tiler->s->is_gpu ? find_contraction
+                                            : find_nested_contraction)(ctx, axes, value, &found) &&
+                          !accesses_conflict(&(Accesses){.writes = writes},
+                                             &(Accesses){expr_find(ctx, value, OP_LOAD)});
         if (is_product && (!first || go_together(first, &found))) {
             PUSH(ctx, tiler->products, found);
             block_add(ctx, &products, **stmt)->value = found.sum;
@@ -371,19 +262,90 @@ static void add_blocked_pass(Tiler *tiler, Ranges axes, Block body, Expr *when)
     add_epilogue(tiler, totals, body);
 }
 
-/* A CPU does well without copies only by taking dot products along memory, or with a row or two. */
-static Expr *is_worth_copying(const Scheduler *s, const Contraction *product)
+/* Whether the first product is a plain sum that both operands run along. */
+static bool is_of_dots(const Tiler *tiler, Block body)
 {
+    Context *ctx = tiler->s->ctx;
+    const Contraction *product = tiler->products.items;
+    Var *depth = product->sum->var;
+    bool is_plain = false;
+    EACH (stmt, body)
+        is_plain |= (*stmt)->value == product->sum;
+    return has_vectors(tiler->s) && is_plain &&
+           runs_along(ctx, product->left, depth, product->row.index) &&
+           runs_along(ctx, product->right, depth, product->column.index);
+}
+
+/* A CPU does well without copies only by taking dot products along memory, the longer the better,
+ * or with a row or two. */
+static Expr *is_worth_copying(const Tiler *tiler)
+{
+    const Scheduler *s = tiler->s;
+    const Contraction *product = tiler->products.items;
     Context *ctx = s->ctx;
-    bool has_dots = is_contiguous_in(ctx, product->left, product->sum->var) &&
-                    is_contiguous_in(ctx, product->right, product->sum->var);
     Expr *few = expr_int(ctx, FEW);
-    Expr *is_large = s->is_gpu || has_dots ? expr_and(ctx, expr_less(ctx, few, product->row.end),
-                                                      expr_less(ctx, few, product->column.end))
-                                           : expr_less(ctx, expr_int(ctx, 2), product->row.end);
+    if (tiler->has_dots)
+        few = expr_select(ctx, expr_less(ctx, product->sum->args[2], expr_int(ctx, LONG_DOT)), few,
+                          expr_int(ctx, FEW_LONG_DOTS));
+    Expr *is_large = s->is_gpu || tiler->has_dots
+                         ? expr_and(ctx, expr_less(ctx, few, product->row.end),
+                                    expr_less(ctx, few, product->column.end))
+                         : expr_less(ctx, expr_int(ctx, 2), product->row.end);
     if (product->outer.index)
         return expr_and(ctx, is_large, expr_less(ctx, product->outer.start, product->outer.end));
     return is_large;
+}
+
+/* A nest in which each register holds the lanes of one dot product, and a tile shares its loads. */
+static void add_dot_tiles(Scheduler *s, Stmt *pass, Range ranges[2], Block body, int rows,
+                          Style style)
+{
+    Context *ctx = s->ctx;
+    Range own[2];
+    for (int d = 0; d < 2; d++) {
+        own[d] = range_new(ctx, ranges[d].index->name, ranges[d].start, ranges[d].end);
+        body = substitute_in(ctx, body, ranges[d].index, expr_var(ctx, own[d].index));
+    }
+    int sums = 0;
+    EACH (stmt, body) {
+        sums += (*stmt)->value->reduces;
+        (*stmt)->value = with_fresh_indices(ctx, (*stmt)->value);
+    }
+    own[0].index->spread.tiles = sums > 1 || has_wide_values(ctx, body) ? FEW / 2 : FEW;
+    own[1].index->spread.tiles = rows;
+    spread_inside(s, body, style);
+    offer_prefetching(s, body, own[0].index);
+    if (range_extent(ctx, own[1])->high > 0)
+        nest_add(ctx, &pass->body, (Ranges){own, 2, 2}, body);
+}
+
+/* Rows that fill no tile go alone, and get their independent sums by unrolling instead. */
+static void add_dots(const Tiler *tiler, Ranges axes, Block body)
+{
+    Scheduler *s = tiler->s;
+    Context *ctx = s->ctx;
+    int width = choose_vector_width(s, body);
+    int rows = s->machine->isa == ISA_AVX2 ? 2 : 4;
+    Stmt *pass = pass_add(s, 1);
+    grid_batches(s, pass, tiler->products.items, 0, axes, &body);
+    Range ranges[2];
+    ranges[0] = grid_tile(s, pass, tiler->column, expr_int(ctx, DOTS_BLOCK));
+    ranges[1] = grid_tile(s, pass, tiler->row, expr_int(ctx, DOTS_BLOCK));
+    Expr *end = ranges[1].end;
+    Expr *tiles = expr_binary(ctx, OP_FLOORDIV, range_extent(ctx, ranges[1]), expr_int(ctx, rows));
+    ranges[1].end = expr_add(ctx, ranges[1].start, expr_mul(ctx, tiles, expr_int(ctx, rows)));
+    add_dot_tiles(s, pass, ranges, body, rows, (Style){1, 1, width});
+    ranges[1] = (Range){ranges[1].index, ranges[1].end, end};
+    add_dot_tiles(s, pass, ranges, body, 1, (Style){1, 2, width});
+}
+
+/* The pass for sizes at which copies do not pay. */
+static void add_direct_pass(const Tiler *tiler, const Group *group, Ranges axes, Block body)
+{
+    if (tiler->has_dots)
+        add_dots(tiler, axes, body);
+    else
+        tile_group(tiler->s, group, axes, body);
 }
 
 /* Where the sizes leave it open, a second pass serves few rows or columns; only one of the two
@@ -397,13 +359,17 @@ bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body)
         return false;
     tiler.row = tiler.products.items[0].row;
     tiler.column = tiler.products.items[0].column;
-    Expr *is_large = is_worth_copying(s, tiler.products.items);
+    tiler.has_dots = is_of_dots(&tiler, body);
+    Expr *is_large = is_worth_copying(&tiler);
     Expr *many = expr_int(ctx, MANY);
     bool must_pack = holds_when_tuning(s, expr_and(ctx, expr_less(ctx, many, tiler.row.end),
                                                    expr_less(ctx, many, tiler.column.end)));
-    if (expr_is_int(is_large, false) || s->machine->local_bytes < 16 << 10 ||
-        !CHOOSE(s, "pack", 1, must_pack ? -1 : 0))
+    if (s->machine->local_bytes < 16 << 10)
         return false;
+    if (expr_is_int(is_large, false) || !CHOOSE(s, "pack", 1, must_pack ? -1 : 0)) {
+        add_direct_pass(&tiler, group, axes, body);
+        return true;
+    }
     s->is_idle = holds_when_tuning(s, expr_unary(ctx, OP_NOT, is_large));
     if (!s->is_gpu)
         tile_panels(s, tiler.products.items, tiler.products.count, axes, ordered, is_large);
@@ -412,7 +378,7 @@ bool tile_contract(Scheduler *s, const Group *group, Ranges axes, Block body)
     s->is_idle = false;
     if (!expr_is_int(is_large, true)) {
         s->is_fallback = true;
-        tile_group(s, group, axes, body);
+        add_direct_pass(&tiler, group, axes, body);
         s->is_fallback = false;
         pass_only_when(s, s->passes.items[s->passes.count - 1], expr_unary(ctx, OP_NOT, is_large));
     }

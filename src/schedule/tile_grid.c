@@ -2,13 +2,16 @@
  * product among them gets its operands copied into locals and a tile of registers. */
 #include "schedule/scheduler.h"
 
-/* With fewer rows than this, a copy of the other operand is not used often enough to pay. */
+/* With fewer rows than this, a transposed copy of the other operand is not used often enough to
+ * pay. A CPU still gains by a straight one, which converts it once and keeps many of its loads in
+ * flight. */
 enum { FEWEST_ROWS = 8 };
 
 typedef struct Tiler {
     Scheduler *s;
     Style style;
     Fragments fragments;
+    LiveRows live;
 } Tiler;
 
 Block *invariant_block(Context *ctx, const Level *level, Expr *value)
@@ -18,6 +21,22 @@ Block *invariant_block(Context *ctx, const Level *level, Expr *value)
            !accesses_conflict(&(Accesses){.writes = level->writes}, &accesses))
         level = level->outer;
     return level->out;
+}
+
+/* Has a copy's loop along memory ask for what it will read in the next turn of the loop around. */
+static void prefetch_next_turn(Scheduler *s, const Level *level, Expr *operand, Var *along)
+{
+    Context *ctx = s->ctx;
+    Var *turn = level->index;
+    Exprs loads =
+        turn ? expr_find(ctx, with_checked_loads(ctx, operand, (Vars){&turn, 1, 1}), OP_LOAD)
+             : (Exprs){0};
+    EACH (load, loads)
+        if (tensor_is_param((*load)->tensor) && expr_uses(*load, turn) &&
+            is_contiguous(ctx, *load, along) && CHOOSE(s, "prefetch", 1, 0))
+            PUSH(ctx, along->ahead,
+                 expr_substitute(ctx, *load, turn,
+                                 expr_add(ctx, expr_var(ctx, turn), expr_int(ctx, 1))));
 }
 
 /* Gives an operand as the load of a local that is laid out by `ranges`, unless it is as good as
@@ -34,7 +53,7 @@ static Expr *stage(const Tiler *tiler, const Level *level, Expr *operand, Range 
     Exprs loads = expr_find(ctx, operand, OP_LOAD);
     const char *name = format_text(
         ctx, "%s_tile", loads.count ? loads.items[loads.count - 1]->tensor->name : "operand");
-    int64_t dims[] = {ranges[0].end->low, ranges[1].end->low};
+    int64_t dims[] = {ranges[0].end->high, ranges[1].end->high};
     Tensor *local = local_new(ctx, name, operand->type, 2, dims, s->is_gpu ? 4 : 0);
     Expr *staged = expr_load(
         ctx, local, (Expr *[]){expr_var(ctx, ranges[0].index), expr_var(ctx, ranges[1].index)}, 0);
@@ -44,8 +63,7 @@ static Expr *stage(const Tiler *tiler, const Level *level, Expr *operand, Range 
         own[d] = range_new(ctx, ranges[d].index->name, ranges[d].start, ranges[d].end);
         map_put(ctx, &rename.done, expr_var(ctx, ranges[d].index), expr_var(ctx, own[d].index));
     }
-    bool transposes = !is_contiguous_in(ctx, operand, ranges[1].index) &&
-                      is_contiguous_in(ctx, operand, ranges[0].index);
+    bool transposes = runs_along(ctx, operand, ranges[0].index, ranges[1].index);
     Stmt *nest = assign_add(ctx, invariant_block(ctx, level, operand), (Ranges){own, 2, 2},
                             rewrite(&rename, staged), rewrite(&rename, operand));
     Style style = tiler->style;
@@ -57,14 +75,19 @@ static Expr *stage(const Tiler *tiler, const Level *level, Expr *operand, Range 
         style.tiles = 1;
     }
     deal_nest(s, nest, style);
+    if (!transposes && has_vectors(s))
+        prefetch_next_turn(s, level, nest->body.items[0]->value, own[1].index);
     return staged;
 }
 
-static bool is_worth_staging(const Stmt *stmt, const Contraction *product)
+static bool is_worth_staging(const Tiler *tiler, const Stmt *stmt, const Contraction *product)
 {
-    return stmt->ranges.count == 2 && stmt->mode == STORE_SET && product->row.end->op == OP_CONST &&
+    Expr *rows = product->row.end;
+    return stmt->ranges.count == 2 && stmt->mode == STORE_SET &&
+           (rows->op == OP_CONST || rows == tiler->live.end) &&
            product->column.end->op == OP_CONST && product->sum->args[2]->op == OP_CONST &&
-           product->row.end->low >= FEWEST_ROWS && product->column.end->low >= FEWEST_ROWS;
+           rows->high >= (has_vectors(tiler->s) ? 2 : FEWEST_ROWS) &&
+           product->column.end->low >= FEWEST_ROWS;
 }
 
 static void add_product(const Tiler *tiler, const Level *level, const Stmt *stmt,
@@ -73,8 +96,11 @@ static void add_product(const Tiler *tiler, const Level *level, const Stmt *stmt
     Scheduler *s = tiler->s;
     Context *ctx = s->ctx;
     Range depth = reduction_range(product->sum);
-    Expr *left = stage(tiler, level, product->left, (Range[]){product->row, depth}, false);
-    Expr *right = stage(tiler, level, product->right, (Range[]){depth, product->column}, true);
+    bool has_dots = product->row.end->high < FEWEST_ROWS &&
+                    runs_along(ctx, product->right, depth.index, product->column.index);
+    Expr *left = stage(tiler, level, product->left, (Range[]){product->row, depth}, has_dots);
+    Range order[] = {has_dots ? product->column : depth, has_dots ? depth : product->column};
+    Expr *right = stage(tiler, level, product->right, order, true);
     Rewriter rewriter = {ctx};
     map_put(ctx, &rewriter.done, product->sum, contraction_sum(ctx, product, depth, left, right));
     Stmt *nest =
@@ -82,6 +108,8 @@ static void add_product(const Tiler *tiler, const Level *level, const Stmt *stmt
                    stmt->target, rewrite(&rewriter, stmt->value));
     if (s->is_gpu)
         deal_nest(s, nest, tiler->style);
+    else if (has_dots)
+        spread_inside(s, (Block){&nest, 1, 1}, tiler->style);
     else
         product->column.index->spread =
             register_tile(s, product, tiler->style.width, &product->row.index->spread.tiles);
@@ -95,7 +123,7 @@ static void add_assignment(const Tiler *tiler, const Level *level, const Stmt *s
     Exprs sums = expr_find(ctx, stmt->value, OP_REDUCE);
     bool is_product = sums.count == 1 && !stmt->target->reduces &&
                       find_contraction(ctx, stmt->ranges, sums.items[0], &product);
-    if (is_product && is_worth_staging(stmt, &product) &&
+    if (is_product && is_worth_staging(tiler, stmt, &product) &&
         CHOOSE(s, "pack", 1, s->is_gpu ? 0 : -1)) {
         add_product(tiler, level, stmt, &product);
         return;
@@ -134,7 +162,12 @@ static void add_statements(const Tiler *tiler, Level *level, Block block)
     EACH (item, block) {
         Stmt stmt = **item;
         if (stmt.kind == STMT_ASSIGN) {
-            (tiler->fragments.rows ? add_beside_fragments : add_assignment)(tiler, level, *item);
+            if (stmt.ranges.count && map_get(&tiler->live.indices, stmt.ranges.items[0].index)) {
+                stmt.ranges.items =
+                    duplicate(ctx, stmt.ranges.items, (size_t)stmt.ranges.count * sizeof(Range));
+                stmt.ranges.items[0].end = tiler->live.end;
+            }
+            (tiler->fragments.rows ? add_beside_fragments : add_assignment)(tiler, level, &stmt);
             continue;
         }
         stmt.body = (Block){0};
@@ -158,6 +191,8 @@ void tile_user_grid(Scheduler *s, const Stmt *grid)
                         : s->is_gpu          ? (int)CHOOSE(s, "width", 4, 1)
                                              : choose_vector_width(s, grid->body);
     tiler.style.tiles = s->is_gpu ? 1 : (int)CHOOSE(s, "tiles", 4, 2);
+    tiler.live =
+        find_live_rows(s, grid, tiler.style.width > FEWEST_ROWS ? tiler.style.width : FEWEST_ROWS);
     Stmt *pass = pass_add(s, workers);
     pass->ranges = grid->ranges;
     EACH (range, grid->ranges)

@@ -213,6 +213,7 @@ static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
     }
     Stmt *pass = pass_add(s, 1);
     Ranges ranges = tile_axes(s, pass, axes, &body, lengths);
+    offer_prefetching_blocks(s, body, lane.index);
     add_program(s, pass, ranges, body, lane.index);
 }
 

@@ -271,6 +271,17 @@ static bool can_go_first(Context *ctx, Block body, int number)
     return !accesses_conflict(&earlier, &own);
 }
 
+/* At most `most`, and such that threads get equal parts of a short row. */
+static Expr *even_length(Context *ctx, Expr *end, int64_t most)
+{
+    Expr *step = expr_int(ctx, 128);
+    end = expr_binary(ctx, OP_MAX, end, expr_int(ctx, 1));
+    Expr *steps = expr_ceil_div(ctx, expr_ceil_div(ctx, end, step),
+                                expr_ceil_div(ctx, end, expr_int(ctx, most)));
+    steps = expr_binary(ctx, OP_MAX, steps, expr_int(ctx, 1));
+    return expr_binary(ctx, OP_MIN, expr_mul(ctx, steps, step), expr_int(ctx, most));
+}
+
 bool tile_columns(Scheduler *s, Ranges axes, Block body)
 {
     Context *ctx = s->ctx;
@@ -279,14 +290,14 @@ bool tile_columns(Scheduler *s, Ranges axes, Block body)
         s->machine->local_bytes < 16 << 10)
         return false;
     int64_t columns =
-        smaller_of(CHOOSE(s, "columns", 2048, 512, 4096), smaller_of(lane.end->high, 4096));
+        smaller_of(CHOOSE(s, "columns", 512, 2048, 4096), smaller_of(lane.end->high, 4096));
     int width = choose_width(s, body);
     lane.index->spread = (Spread){
         1,
         (int)(has_wide_values(ctx, body) ? CHOOSE(s, "tiles", 4, 2) : CHOOSE(s, "tiles", 8, 4, 2)),
         width};
     Stmt *pass = pass_add(s, 1);
-    Range column = grid_tile(s, pass, lane, expr_int(ctx, columns));
+    Range column = grid_tile(s, pass, lane, even_length(ctx, lane.end, columns));
     for (int a = 0; a < axes.count - 1; a++)
         grid_each(s, pass, axes.items[a], &body);
     for (int i = 0, swept = 0; i < body.count && swept < 2; i++) {

@@ -440,6 +440,15 @@ static void a_sum_of_one_value_is_lowered_soundly(void **state)
     verify_plans(ctx, kernel, lower_kernel(ctx, kernel, &machine, (Config){0}));
 }
 
+/* A row was kept in a local, and then every use took it from a register. */
+static void a_local_that_is_never_read_is_left_out(void **state)
+{
+    (void)state;
+    const char *kernel = FORMAT("%s:gravity", source_path("docs/examples/science.kiln"));
+    output_of(GENERATE(kernel, "--name", "gravity", "-o", "."));
+    output_of(CAPTURE("cc", STRICT, "-fsyntax-only", "gravity.c"));
+}
+
 int main(void)
 {
     support_start();
@@ -464,6 +473,7 @@ int main(void)
         cmocka_unit_test(text_stays_text_in_ptx),
         cmocka_unit_test(text_stays_text_in_python_and_json),
         cmocka_unit_test(a_sum_of_one_value_is_lowered_soundly),
+        cmocka_unit_test(a_local_that_is_never_read_is_left_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -29,7 +29,7 @@ static void need_expr(Pruner *pruner, const Expr *expr)
         return;
     if (expr->op == OP_VAR)
         need_servants(pruner, expr->var);
-    if (expr->op == OP_LOAD)
+    if (expr->op == OP_LOAD || expr->op == OP_READ || expr->op == OP_ADDRESS)
         need_servants(pruner, expr->tensor);
     for (int i = 0; i < expr->count; i++)
         need_expr(pruner, expr->args[i]);
@@ -64,6 +64,14 @@ static bool has_effect(StmtKind kind)
            kind != STMT_IF && kind != STMT_COMMENT;
 }
 
+/* Loop IR comes a pass at a time, and only a local is sure not to be read by the next. */
+static bool writes_own_memory(const Stmt *stmt)
+{
+    if (stmt->kind == STMT_WRITE)
+        return stmt->target->tensor->role == ROLE_LOCAL;
+    return stmt->kind == STMT_ASSIGN && !tensor_is_param(stmt->target->tensor);
+}
+
 static void survey(Pruner *pruner, Block block, Stmt *parent, const Stmt *loop)
 {
     EACH (item, block) {
@@ -73,7 +81,7 @@ static void survey(Pruner *pruner, Block block, Stmt *parent, const Stmt *loop)
             map_put(pruner->ctx, &pruner->parents, stmt, parent);
         if (kind == STMT_LET || kind == STMT_SET || (kind == STMT_LOOP && stmt->var))
             serve(pruner, stmt->var, stmt);
-        else if (kind == STMT_ASSIGN && !tensor_is_param(stmt->target->tensor))
+        else if (writes_own_memory(stmt))
             serve(pruner, stmt->target->tensor, stmt);
         else if (kind == STMT_BREAK && loop)
             serve(pruner, loop, stmt);

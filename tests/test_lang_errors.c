@@ -44,6 +44,10 @@ static void bad_syntax_is_refused(void **state)
 {
     (void)state;
     static const Refusal refusals[] = {
+        {"fn f(x) { if x { return 1 } elif x { return 2 } }", "", "no 'elif'", "write 'else if'"},
+        {"fn f(x) { while x { break } }", "", "there is no 'break'"},
+        {"fn f(x) = True", "", "unknown name 'True'", "write 'true'"},
+        {"kernel k(x: T[N]) -> (y: T[]) { y[] = x[-1] }", "", "out of range", "from the end"},
         {"fn f(x) = 0 < x < 1", "", "1:17: error: comparisons cannot be chained",
          "a < b and b < c"},
         {"fn f(x) = +x", "", "no unary '+'"},

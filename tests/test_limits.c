@@ -201,6 +201,7 @@ static void what_is_within_the_limits_works(void **state)
         {VALUE("`199 (`x[i]`199 ) ** 2`"), "[1] [0]", "[1.0]"},
         {VALUE("x[`198 p[`i`198 ]`]"), "[1] [0]", "[1.0]"},
         {VALUE("`198 sum(j# < 1: `x[i]`198 )`"), "[1] [0]", "[1.0]"},
+        {VALUE("`100 sum(j < `1`100 : 1)`"), "[1] [0]", "[1.0]"},
         {"fn f(x) {\n`199 if x > 0 { x += 1\n``199 }\n`return x }", "[1]", "[200.0]"},
         {"fn f(x) {\n`199 while x < 5 { x += 1\n``199 }\n`return x }", "[1]", "[5.0]"},
         {KERNEL(
@@ -236,6 +237,15 @@ static void listing_variants_keeps_no_attempt(void **state)
     assert_contains(output_of(confined("variants gather_rows --vjp --check")), "width=");
 }
 
+/* Were a function shown twice, the text would not load. */
+static void a_function_is_shown_once(void **state)
+{
+    (void)state;
+    write_source("fn f(x) = 7 // x\n`2 export e# = check(f) with T = i32, N = @\n`");
+    put_file("shown.kiln", output_of(confined("show k.kiln --stage tensor")));
+    assert_contains(output_of(confined("show shown.kiln --stage tensor")), "kernel e1");
+}
+
 int main(void)
 {
     support_start();
@@ -249,6 +259,7 @@ int main(void)
         cmocka_unit_test(every_command_refuses),
         cmocka_unit_test(what_is_within_the_limits_works),
         cmocka_unit_test(listing_variants_keeps_no_attempt),
+        cmocka_unit_test(a_function_is_shown_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

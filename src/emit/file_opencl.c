@@ -14,23 +14,13 @@ static const Fragment support[] = {
     {0},
 };
 
-static bool block_uses_f64(Context *ctx, Block block, Map *seen)
-{
-    Exprs nodes = {0};
-    block_collect(ctx, block, seen, &nodes);
-    EACH (node, nodes) {
-        if ((*node)->type == TYPE_F64)
-            return true;
-        if ((*node)->op == OP_CALL && block_uses_f64(ctx, (*node)->function->body, seen))
-            return true;
-    }
-    return false;
-}
-
 static bool needs_f64(Context *ctx, const Kernel *kernel)
 {
-    Map seen = {0};
-    return block_uses_f64(ctx, kernel->body, &seen);
+    Exprs nodes = block_collect_deep(ctx, kernel->body);
+    EACH (node, nodes)
+        if ((*node)->type == TYPE_F64)
+            return true;
+    return false;
 }
 
 /* A kernel takes no bool, and gets a tensor's offset apart from its buffer. */
@@ -235,11 +225,14 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
 {
     Context *ctx = unit->ctx;
     Text numbers = {ctx}, rows = {ctx};
+    bool with_f64 = false;
     EACH (kernel, unit->kernels) {
+        if (kernel == unit->kernels.items || kernel->routine != kernel[-1].routine)
+            with_f64 = needs_f64(ctx, kernel->routine->kernel);
         text_format(&numbers, "    %s,\n", kernel->name);
         print_line(&rows, 1, "{\"%s\", \"%s\", %d, %d, %s, %s},", kernel->name,
                    kernel->routine->name, kernel->workers, kernel->subgroup,
-                   needs_f64(ctx, kernel->routine->kernel) ? "true" : "false",
+                   with_f64 ? "true" : "false",
                    kernel->is_for_cpu ? "true" : "false");
     }
     const char *identify = "    program->device = kiln_identify(device, program->is_cpu);\n";

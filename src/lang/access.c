@@ -142,8 +142,11 @@ static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, Expr *ex
         return false;
     Expr *from_zero = expr_binary(ctx, OP_LE, expr_int(ctx, 0), low);
     Expr *inside = expr_and(ctx, from_zero, expr_less(ctx, high, extent));
+    const char *fix = subscript->high < 0
+                          ? "subscripts do not count from the end: write it like x[N - 1]"
+                          : "guard it with where(), or narrow the range: i < n";
     if (index_prove(ctx, &el->facts, expr_not(ctx, inside)))
-        fail_with_note(ctx, access->position, "guard it with where(), or narrow the range: i < n",
+        fail_with_note(ctx, access->position, fix,
                        "%s is out of range: a subscript runs from %s to %s in a dimension of %s",
                        node_text(ctx, access), expr_text(ctx, low), expr_text(ctx, high),
                        expr_text(ctx, extent));

@@ -159,6 +159,8 @@ static _Noreturn void fail_unknown_name(Elaborator *el, const Node *node)
                        format_text(ctx, "to add over it, write sum(%s: %s)", name,
                                    node_text(ctx, el->right_side)),
                        "index '%s' is neither in the target nor reduced", name);
+    if (same_text(name, "True") || same_text(name, "False"))
+        note = name[0] == 'T' ? "write 'true'" : "write 'false'";
     if (!note && module_find(ctx, el->definition->module, name))
         note = format_text(ctx, "to call the function, write %s(...)", name);
     fail_with_note(ctx, node->position, note, "unknown name '%s'", name);

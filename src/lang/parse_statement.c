@@ -238,6 +238,22 @@ static const struct {
     [STATEMENT_LOCAL] = {"local", parse_local, false, true},
 };
 
+/* What people bring from other languages. */
+static void refuse_foreign_keyword(const Parser *parser)
+{
+    static const char *const words[][2] = {
+        {"elif", "write 'else if'"},
+        {"break", "end the loop through its condition, or 'return'"},
+        {"continue", "put the rest of the loop under an 'if'"},
+        {"let", "leave it out"},
+        {"const", "leave it out"},
+    };
+    for (int i = 0; i < COUNT_OF(words); i++)
+        if (parser_is_word(parser, parser->token, words[i][0]))
+            fail_with_note(parser->ctx, parser_position(parser), words[i][1], "there is no '%s'",
+                           words[i][0]);
+}
+
 /* A tensor may be called `grid` or `local`, so a keyword is one only if it is not assigned to. */
 static StatementKind parse_keyword(Parser *parser)
 {
@@ -248,6 +264,7 @@ static StatementKind parse_keyword(Parser *parser)
     for (StatementKind kind = STATEMENT_IF; kind < STATEMENT_COUNT; kind++)
         if (parser_accept_word(parser, forms[kind].keyword))
             return kind;
+    refuse_foreign_keyword(parser);
     return STATEMENT_ASSIGN;
 }
 

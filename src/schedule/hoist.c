@@ -70,15 +70,20 @@ static Expr *canonical(Hoister *hoister, Expr *reduction, Ranges ranges)
 
 static Expr *hoist_in(Hoister *hoister, Expr *expr, Ranges around, int own_count);
 
+/* Hoists from the body. The end of the range is outside it, and has been done. */
 static Expr *hoist_below(Hoister *hoister, Expr *reduction, Ranges around, int own_count)
 {
     Context *ctx = hoister->s->ctx;
-    Expr *args[] = {NULL, reduction->args[1],
-                    hoist_in(hoister, reduction->args[2], around, own_count)};
+    Expr *args[] = {NULL, reduction->args[1], reduction->args[2]};
     around.capacity = around.count;
     PUSH(ctx, around, (Range){reduction->var, args[1], args[2]});
     args[0] = hoist_in(hoister, reduction->args[0], around, own_count);
     return expr_rebuild(ctx, reduction, args);
+}
+
+static Expr *with_end(Context *ctx, Expr *reduction, Expr *end)
+{
+    return expr_rebuild(ctx, reduction, (Expr *[]){reduction->args[0], reduction->args[1], end});
 }
 
 static Expr *hoist(Hoister *hoister, Expr *reduction, Ranges used)
@@ -141,9 +146,10 @@ static Expr *hoist_in(Hoister *hoister, Expr *expr, Ranges around, int own_count
     Rewriter rewriter = {ctx};
     EACH (reduction, reductions) {
         Ranges used = {0};
-        Expr *replacement = should_hoist(hoister, *reduction, around, own_count, &used)
-                                ? hoist(hoister, *reduction, used)
-                                : hoist_below(hoister, *reduction, around, own_count);
+        Expr *own = with_end(ctx, *reduction, rewrite(&rewriter, (*reduction)->args[2]));
+        Expr *replacement = should_hoist(hoister, own, around, own_count, &used)
+                                ? hoist(hoister, own, used)
+                                : hoist_below(hoister, own, around, own_count);
         map_put(ctx, &rewriter.done, *reduction, replacement);
     }
     return reductions.count ? rewrite(&rewriter, expr) : expr;
@@ -157,6 +163,15 @@ static bool is_bare_reduction(const Stmt *stmt)
            stmt->target->indices.count == stmt->value->indices.count;
 }
 
+static Expr *hoist_in_value(Hoister *hoister, const Stmt *stmt)
+{
+    Ranges ranges = stmt->ranges;
+    if (!is_bare_reduction(stmt))
+        return hoist_in(hoister, stmt->value, ranges, ranges.count);
+    Expr *end = hoist_in(hoister, stmt->value->args[2], ranges, ranges.count);
+    return hoist_below(hoister, with_end(hoister->s->ctx, stmt->value, end), ranges, ranges.count);
+}
+
 Block hoist_reductions(Scheduler *s, Block block, Role role)
 {
     Block out = {0};
@@ -164,11 +179,8 @@ Block hoist_reductions(Scheduler *s, Block block, Role role)
     EACH (item, block) {
         Stmt stmt = **item;
         if (stmt.kind == STMT_ASSIGN) {
-            int count = stmt.ranges.count;
-            stmt.target = hoist_in(&hoister, stmt.target, stmt.ranges, count);
-            stmt.value = is_bare_reduction(&stmt)
-                             ? hoist_below(&hoister, stmt.value, stmt.ranges, count)
-                             : hoist_in(&hoister, stmt.value, stmt.ranges, count);
+            stmt.target = hoist_in(&hoister, stmt.target, stmt.ranges, stmt.ranges.count);
+            stmt.value = hoist_in_value(&hoister, &stmt);
         }
         if (stmt.kind != STMT_ASSIGN || map_get(&hoister.is_read, stmt.target->tensor))
             hoister.hoisted = hoister.is_read = (Map){0};

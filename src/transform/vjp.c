@@ -8,6 +8,7 @@ typedef struct Puller {
     Block body;
     Map shares;     /* of each input and version */
     Map seeds;      /* an output's last version -> its `_grad` parameter */
+    int operations; /* of the statements that write outputs */
     Rewriter reuse; /* for the statement in hand */
 } Puller;
 
@@ -251,6 +252,17 @@ static Tensor *gradient_output(Context *ctx, Tensor *input, Map *taken)
     return companion_of(ctx, dense, "grad", taken);
 }
 
+/* What writes an output is never pruned, so too much of that can be refused at once. */
+static void add_output(Puller *puller, const Kernel *kernel, Tensor *gradient, const Tensor *input)
+{
+    Context *ctx = puller->ctx;
+    int before = puller->body.count;
+    add_up_shares(ctx, &puller->body, gradient, *shares_of(puller, input));
+    Block added = {puller->body.items + before, puller->body.count - before};
+    puller->operations += block_bulk(ctx, added).operations;
+    check_bulk(ctx, (Bulk){puller->operations}, kernel->name, kernel->position);
+}
+
 Kernel *transform_vjp(Context *ctx, const Kernel *kernel)
 {
     refuse_unsuitable(ctx, kernel);
@@ -281,7 +293,7 @@ Kernel *transform_vjp(Context *ctx, const Kernel *kernel)
             continue;
         Tensor *gradient = gradient_output(ctx, param->tensor, &taken);
         PUSH(ctx, result->params, (Param){gradient});
-        add_up_shares(ctx, &puller.body, gradient, *shares_of(&puller, param->tensor));
+        add_output(&puller, kernel, gradient, param->tensor);
     }
     result->body = block_pruned(ctx, puller.body);
     return result;

@@ -1,3 +1,13 @@
 """Each module named here defines SUITE. harness/model.py describes its parts."""
 
-SUITES = ("pointwise", "rows", "products", "gradients", "backend", "gpt2", "catalogue", "wide")
+SUITES = (
+    "pointwise",
+    "rows",
+    "products",
+    "gradients",
+    "backend",
+    "gpt2",
+    "catalogue",
+    "growth",
+    "wide",
+)

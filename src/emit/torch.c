@@ -7,8 +7,8 @@
 
 #include "base/template.h"
 #include "emit/unit.h"
+#include "ir/assignment.h"
 #include "ir/print.h"
-#include "schedule/scheduler.h"
 #include "transform/transform.h"
 
 static const struct PythonType {

@@ -1,9 +1,11 @@
 library_sources += files(
   'access.c',
+  'assignment.c',
   'bounds.c',
   'bulk.c',
   'expr.c',
   'fold.c',
+  'hoist.c',
   'index.c',
   'kernel.c',
   'op.c',

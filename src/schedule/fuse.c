@@ -7,14 +7,6 @@
 /* Beyond these, looking further or growing a pass costs more time than it saves. */
 enum { FURTHEST_BACK = 8, MOST_STATEMENTS = 64 };
 
-int axis_position(const Expr *load, const Var *axis)
-{
-    for (int d = 0; d < load->count; d++)
-        if (load->args[d]->op == OP_VAR && load->args[d]->var == axis)
-            return d;
-    return -1;
-}
-
 /* Whether some subscript of the two is the same once `index` is called `axis`, and moves with it.
  */
 static bool meet_along(Context *ctx, const Expr *ours, Var *axis, const Expr *theirs, Var *index)

@@ -2,49 +2,6 @@
  * true element by element, and turns `+=` into `=` wherever no two elements share a target. */
 #include "schedule/scheduler.h"
 
-/* Whether the subscript tells `index` apart: it is the only one of the statement's there, or the
- * two count like digits, as in 32 * b + k. */
-static bool shows_index(Context *ctx, const Stmt *stmt, Expr *subscript, const Var *index)
-{
-    Range ranges[2];
-    int64_t steps[2];
-    int count = 0;
-    EACH (range, stmt->ranges) {
-        Expr *step;
-        Expr *rest;
-        if (!expr_uses(subscript, range->index))
-            continue;
-        if (count == 2 || !index_split(ctx, subscript, range->index, &step, &rest) ||
-            step->op != OP_CONST || !step->is_index || step->low == 0)
-            return false;
-        ranges[count] = *range;
-        steps[count++] = step->low < 0 ? -step->low : step->low;
-    }
-    if (!expr_uses(subscript, index) || count < 2)
-        return count == 1 && ranges[0].index == index;
-    int inner = steps[1] < steps[0];
-    return ranges[inner].end->high <= steps[!inner] / steps[inner];
-}
-
-/* Whether elements that differ in `index` are sure to have different targets. */
-bool determines(Context *ctx, const Stmt *stmt, const Var *index)
-{
-    const Expr *target = stmt->target;
-    for (int d = 0; d < target->count; d++)
-        if (!expr_is_int(target->tensor->strides[d], 0) &&
-            shows_index(ctx, stmt, target->args[d], index))
-            return true;
-    return false;
-}
-
-bool is_scatter(Context *ctx, const Stmt *stmt)
-{
-    EACH (range, stmt->ranges)
-        if (!determines(ctx, stmt, range->index))
-            return true;
-    return false;
-}
-
 bool can_add_atomically(const Scheduler *s, const Stmt *stmt)
 {
     Type stored = stmt->target->stored;
@@ -73,23 +30,6 @@ static bool reads_other_elements(Context *ctx, const Stmt *stmt)
     return false;
 }
 
-/* Adds `target` = `value` over a copy of the ranges. */
-static void add_renamed(Context *ctx, Block *out, Stmt stmt)
-{
-    Rewriter rename = {ctx};
-    Ranges ranges = {0};
-    EACH (range, stmt.ranges) {
-        Range fresh = range_new(ctx, range->index->name, range->start,
-                                with_fresh_indices(ctx, rewrite(&rename, range->end)));
-        map_put(ctx, &rename.done, expr_var(ctx, range->index), expr_var(ctx, fresh.index));
-        PUSH(ctx, ranges, fresh);
-    }
-    stmt.ranges = ranges;
-    stmt.target = with_fresh_indices(ctx, rewrite(&rename, stmt.target));
-    stmt.value = with_fresh_indices(ctx, rewrite(&rename, stmt.value));
-    block_add(ctx, out, stmt);
-}
-
 typedef struct Redirection {
     const Tensor *from;
     Tensor *to;
@@ -98,11 +38,8 @@ typedef struct Redirection {
 static Expr *redirect(Rewriter *rewriter, Expr *expr)
 {
     const Redirection *redirection = rewriter->data;
-    if (expr->op != OP_LOAD || expr->tensor != redirection->from)
-        return expr;
-    Expr shape = *expr;
-    shape.tensor = redirection->to;
-    return expr_make(rewriter->ctx, shape);
+    bool is_moved = expr->op == OP_LOAD && expr->tensor == redirection->from;
+    return is_moved ? load_moved(rewriter->ctx, expr, redirection->to) : expr;
 }
 
 static Stmt read_from_snapshot(Context *ctx, Block *out, Stmt *stmt, Role role)
@@ -143,7 +80,7 @@ static Stmt separate_reads(Context *ctx, Block *out, Stmt stmt, Role role)
         return read_from_snapshot(ctx, out, &stmt, role);
     Expr *values = tensor_over(ctx, format_text(ctx, "new_%s", tensor->name), role,
                                stmt.value->type, stmt.ranges);
-    add_renamed(
+    add_afresh(
         ctx, out,
         (Stmt){STMT_ASSIGN, stmt.position, stmt.ranges, .target = values, .value = stmt.value});
     stmt.value = values;
@@ -157,12 +94,12 @@ static void add_through_f32(Context *ctx, Block *out, Stmt stmt)
     Tensor *sums = tensor_new(ctx, format_text(ctx, "%s_f32", tensor->name), ROLE_TEMPORARY,
                               TYPE_F32, tensor->rank, tensor->dims);
     Expr *sum = expr_load(ctx, sums, stmt.target->args, stmt.target->detail);
-    add_renamed(
+    add_afresh(
         ctx, out,
         (Stmt){STMT_ASSIGN, stmt.position, stmt.ranges, .target = sum, .value = stmt.target});
-    add_renamed(ctx, out,
-                (Stmt){STMT_ASSIGN, stmt.position, stmt.ranges, .target = sum, .value = stmt.value,
-                       .mode = STORE_ADD});
+    add_afresh(ctx, out,
+               (Stmt){STMT_ASSIGN, stmt.position, stmt.ranges, .target = sum, .value = stmt.value,
+                      .mode = STORE_ADD});
     block_add(ctx, out,
               (Stmt){STMT_ASSIGN, stmt.position, stmt.ranges, .target = stmt.target, .value = sum});
 }

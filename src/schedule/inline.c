@@ -50,21 +50,6 @@ static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
     }
 }
 
-bool sets_every_element(Context *ctx, const Stmt *stmt)
-{
-    const Expr *target = stmt->target;
-    if (stmt->mode != STORE_SET || target->count != stmt->ranges.count)
-        return false;
-    EACH (range, stmt->ranges) {
-        int d = axis_position(target, range->index);
-        Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
-        if (d < 0 || !(index_equal(ctx, target->tensor->dims[d], range->end) ||
-                       index_equal(ctx, target->tensor->dims[d], count)))
-            return false;
-    }
-    return true;
-}
-
 static bool defines_all(Context *ctx, const Stmt *stmt)
 {
     return stmt->kind == STMT_ASSIGN && stmt->target->tensor->role == ROLE_TEMPORARY &&
@@ -102,36 +87,6 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
         usage->formula = stmt;
     else if (saves_memory)
         PUSH(s->ctx, s->kept, tensor);
-}
-
-static Expr *check_load(Rewriter *rewriter, Expr *expr)
-{
-    const Vars *indices = rewriter->data;
-    if (expr->op != OP_LOAD)
-        return expr;
-    Expr shape = *expr;
-    for (int d = 0; d < expr->count; d++)
-        EACH (index, *indices)
-            shape.detail |= expr_uses(expr->args[d], *index) << d;
-    return expr_make(rewriter->ctx, shape);
-}
-
-/* `expr` made safe to evaluate with these indices outside their ranges. */
-Expr *with_checked_loads(Context *ctx, Expr *expr, Vars indices)
-{
-    return indices.count ? rewrite(&(Rewriter){ctx, check_load, &indices}, expr) : expr;
-}
-
-Expr *in_range(Context *ctx, const Expr *load)
-{
-    Expr *all = expr_bool(ctx, true);
-    for (int d = 0; d < load->count; d++) {
-        if (load->detail >> d & 1) {
-            all = expr_and(ctx, all, expr_binary(ctx, OP_LE, expr_int(ctx, 0), load->args[d]));
-            all = expr_and(ctx, all, expr_less(ctx, load->args[d], load->tensor->dims[d]));
-        }
-    }
-    return all;
 }
 
 /* Expands from the consumer down, so that a long chain of temporaries takes linear time. */

@@ -63,7 +63,8 @@ static bool keeps_to_its_row(Finder *finder, Stmt *stmt)
 static bool keeps_rows_apart(Finder *finder, Block block)
 {
     Scheduler *s = finder->s;
-    if (remove_hazards(s, hoist_reductions(s, block, ROLE_LOCAL), ROLE_LOCAL).count != block.count)
+    if (remove_hazards(s, hoist_reductions(s->ctx, block, ROLE_LOCAL), ROLE_LOCAL).count !=
+        block.count)
         return false;
     EACH (stmt, block)
         if (!keeps_to_its_row(finder, *stmt) || !keeps_rows_apart(finder, (*stmt)->body))

@@ -7,7 +7,6 @@ library_sources += files(
   'fuse.c',
   'grid.c',
   'hazard.c',
-  'hoist.c',
   'in_place.c',
   'inline.c',
   'live_rows.c',

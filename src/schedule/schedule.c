@@ -40,7 +40,7 @@ void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body)
 Groups fused_groups(Scheduler *s, const Kernel *kernel)
 {
     Block block = prepare_statements(s, kernel);
-    block = hoist_reductions(s, block, ROLE_TEMPORARY);
+    block = hoist_reductions(s->ctx, block, ROLE_TEMPORARY);
     block = inline_temporaries(s, block);
     use_cheaper_formulas(s->ctx, block);
     block = remove_hazards(s, block, ROLE_TEMPORARY);

@@ -2,7 +2,7 @@
 #ifndef KILN_SCHEDULE_SCHEDULER_H
 #define KILN_SCHEDULE_SCHEDULER_H
 
-#include "ir/access.h"
+#include "ir/assignment.h"
 #include "schedule/schedule.h"
 
 /* One setting of a configuration, and the values worth trying, the default first. */
@@ -56,22 +56,10 @@ Block substitute_in(Context *ctx, Block block, Var *var, Expr *value);
 Block prepare_statements(Scheduler *s, const Kernel *kernel);
 void use_cheaper_formulas(Context *ctx, Block block);
 
-/* hoist.c: gives reductions statements of their own. */
-bool is_fixed(Context *ctx, Range range);
-Expr *tensor_over(Context *ctx, const char *name, Role role, Type type, Ranges ranges);
-Block hoist_reductions(Scheduler *s, Block block, Role role);
-
 /* inline.c */
-Expr *with_checked_loads(Context *ctx, Expr *expr, Vars indices);
-Expr *in_range(Context *ctx, const Expr *load);
 Block inline_temporaries(Scheduler *s, Block block);
 
-/* Whether an assignment sets each element of its tensor exactly once. */
-bool sets_every_element(Context *ctx, const Stmt *stmt);
-
 /* hazard.c: leaves statements whose elements can be done in any order, scatters aside. */
-bool determines(Context *ctx, const Stmt *stmt, const Var *index);
-bool is_scatter(Context *ctx, const Stmt *stmt);
 bool can_add_atomically(const Scheduler *s, const Stmt *stmt);
 Block remove_hazards(Scheduler *s, Block block, Role role);
 
@@ -95,7 +83,6 @@ typedef struct Group {
 typedef LIST(Group) Groups;
 
 Groups fuse(Scheduler *s, Block block, bool is_split);
-int axis_position(const Expr *load, const Var *axis);
 
 /* schedule.c: all the steps so far. */
 Scheduler scheduler_new(Context *ctx, const Machine *machine, Config config);

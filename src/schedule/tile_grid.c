@@ -157,7 +157,7 @@ static void add_statements(const Tiler *tiler, Level *level, Block block)
 {
     Scheduler *s = tiler->s;
     Context *ctx = s->ctx;
-    block = remove_hazards(s, hoist_reductions(s, block, ROLE_LOCAL), ROLE_LOCAL);
+    block = remove_hazards(s, hoist_reductions(s->ctx, block, ROLE_LOCAL), ROLE_LOCAL);
     level->writes = block_accesses(ctx, block).writes;
     EACH (item, block) {
         Stmt stmt = **item;

@@ -67,21 +67,3 @@ Rewriter reuse_of_stored(Context *ctx, const Stmt *stmt)
         map_put(ctx, &reuse.done, value, stmt->target);
     return reuse;
 }
-
-/* A reduction may hold one with its own index, so those are renamed before anything else. */
-void add_afresh(Context *ctx, Block *block, Stmt stmt)
-{
-    Rewriter rename = {ctx};
-    Ranges ranges = {0};
-    EACH (range, stmt.ranges) {
-        Expr *end = rewrite(&rename, with_fresh_indices(ctx, range->end));
-        Range fresh = range_new(ctx, range->index->name, range->start, end);
-        map_put(ctx, &rename.done, expr_var(ctx, range->index), expr_var(ctx, fresh.index));
-        PUSH(ctx, ranges, fresh);
-    }
-    stmt.ranges = ranges;
-    stmt.target = rewrite(&rename, with_fresh_indices(ctx, stmt.target));
-    stmt.value = rewrite(&rename, with_fresh_indices(ctx, stmt.value));
-    map_clear(ctx, &rename.done);
-    block_add(ctx, block, stmt);
-}

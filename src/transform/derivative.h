@@ -2,7 +2,7 @@
 #ifndef KILN_TRANSFORM_DERIVATIVE_H
 #define KILN_TRANSFORM_DERIVATIVE_H
 
-#include "schedule/scheduler.h"
+#include "ir/assignment.h"
 #include "transform/transform.h"
 
 /* Differentiates one kernel, or one function by one of its parameters. */
@@ -76,9 +76,6 @@ Stmt zero_fill(Context *ctx, Tensor *tensor);
 
 /* Makes expressions load what the assignment has stored, where they would work that out again. */
 Rewriter reuse_of_stored(Context *ctx, const Stmt *stmt);
-
-/* Adds an assignment to `block` with index variables of its own. */
-void add_afresh(Context *ctx, Block *block, Stmt stmt);
 
 /* versions.c */
 

@@ -266,8 +266,7 @@ static void add_output(Puller *puller, const Kernel *kernel, Tensor *gradient, c
 Kernel *transform_vjp(Context *ctx, const Kernel *kernel)
 {
     refuse_unsuitable(ctx, kernel);
-    History history =
-        history_of(ctx, hoist_reductions(&(Scheduler){ctx}, kernel->body, ROLE_TEMPORARY));
+    History history = history_of(ctx, hoist_reductions(ctx, kernel->body, ROLE_TEMPORARY));
     Puller puller = {ctx, {ctx}, history.forward};
     Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
     Map taken = signature_names(ctx, kernel, false);

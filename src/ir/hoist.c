@@ -1,6 +1,6 @@
 /* Gives reductions statements of their own, over just the indices that they use, so that each is
  * computed once and fusion can see it. Two that differ only in their indices' names become one. */
-#include "schedule/scheduler.h"
+#include "ir/assignment.h"
 
 static const char *const result_names[REDUCE_COUNT] = {
     [REDUCE_SUM] = "total",       [REDUCE_PROD] = "product", [REDUCE_MAX] = "peak",
@@ -10,7 +10,7 @@ static const char *const result_names[REDUCE_COUNT] = {
 };
 
 typedef struct Hoister {
-    Scheduler *s;
+    Context *ctx;
     Role role;
     Block *out;
     Vars stand_ins; /* the indices in which reductions are compared */
@@ -18,27 +18,9 @@ typedef struct Hoister {
     Map is_read;    /* the tensors that these read */
 } Hoister;
 
-/* Whether a range is the same wherever it stands, and known before the kernel runs. */
-bool is_fixed(Context *ctx, Range range)
-{
-    return expr_is_int(range.start, 0) && is_known_on_entry(ctx, range.end);
-}
-
-/* A new tensor with an element for each point of fixed ranges, and the load of that element. */
-Expr *tensor_over(Context *ctx, const char *name, Role role, Type type, Ranges ranges)
-{
-    Expr **dims = NEW_ARRAY(ctx, Expr *, ranges.count);
-    Expr **subscripts = NEW_ARRAY(ctx, Expr *, ranges.count);
-    for (int d = 0; d < ranges.count; d++) {
-        dims[d] = expr_binary(ctx, OP_MAX, ranges.items[d].end, expr_int(ctx, 0));
-        subscripts[d] = expr_var(ctx, ranges.items[d].index);
-    }
-    return expr_load(ctx, tensor_new(ctx, name, role, type, ranges.count, dims), subscripts, 0);
-}
-
 static Var *stand_in(Hoister *hoister, int number)
 {
-    Context *ctx = hoister->s->ctx;
+    Context *ctx = hoister->ctx;
     while (hoister->stand_ins.count <= number)
         PUSH(ctx, hoister->stand_ins, var_new(ctx, VAR_INDEX, "i", TYPE_I64));
     return hoister->stand_ins.items[number];
@@ -56,7 +38,7 @@ static Expr *use_stand_in(Rewriter *rewriter, Expr *expr)
 
 static Expr *canonical(Hoister *hoister, Expr *reduction, Ranges ranges)
 {
-    Context *ctx = hoister->s->ctx;
+    Context *ctx = hoister->ctx;
     Rewriter rewriter = {ctx, use_stand_in, hoister};
     for (int d = 0; d < ranges.count; d++)
         map_put(ctx, &rewriter.done, expr_var(ctx, ranges.items[d].index),
@@ -73,7 +55,7 @@ static Expr *hoist_in(Hoister *hoister, Expr *expr, Ranges around, int own_count
 /* Hoists from the body. The end of the range is outside it, and has been done. */
 static Expr *hoist_below(Hoister *hoister, Expr *reduction, Ranges around, int own_count)
 {
-    Context *ctx = hoister->s->ctx;
+    Context *ctx = hoister->ctx;
     Expr *args[] = {NULL, reduction->args[1], reduction->args[2]};
     around.capacity = around.count;
     PUSH(ctx, around, (Range){reduction->var, args[1], args[2]});
@@ -88,7 +70,7 @@ static Expr *with_end(Context *ctx, Expr *reduction, Expr *end)
 
 static Expr *hoist(Hoister *hoister, Expr *reduction, Ranges used)
 {
-    Context *ctx = hoister->s->ctx;
+    Context *ctx = hoister->ctx;
     reduction = hoist_below(hoister, reduction, used, used.count);
     Expr *key = canonical(hoister, reduction, used);
     Expr *load =
@@ -119,7 +101,7 @@ static Expr *hoist(Hoister *hoister, Expr *reduction, Ranges used)
 static bool should_hoist(const Hoister *hoister, Expr *reduction, Ranges around, int own_count,
                          Ranges *used)
 {
-    Context *ctx = hoister->s->ctx;
+    Context *ctx = hoister->ctx;
     bool is_inner = false;
     for (int i = 0; i < around.count; i++) {
         Range range = around.items[i];
@@ -139,7 +121,7 @@ static bool should_hoist(const Hoister *hoister, Expr *reduction, Ranges around,
 
 static Expr *hoist_in(Hoister *hoister, Expr *expr, Ranges around, int own_count)
 {
-    Context *ctx = hoister->s->ctx;
+    Context *ctx = hoister->ctx;
     Map seen = {0};
     Exprs reductions = {0};
     outer_reductions(ctx, expr, &seen, &reductions);
@@ -169,13 +151,13 @@ static Expr *hoist_in_value(Hoister *hoister, const Stmt *stmt)
     if (!is_bare_reduction(stmt))
         return hoist_in(hoister, stmt->value, ranges, ranges.count);
     Expr *end = hoist_in(hoister, stmt->value->args[2], ranges, ranges.count);
-    return hoist_below(hoister, with_end(hoister->s->ctx, stmt->value, end), ranges, ranges.count);
+    return hoist_below(hoister, with_end(hoister->ctx, stmt->value, end), ranges, ranges.count);
 }
 
-Block hoist_reductions(Scheduler *s, Block block, Role role)
+Block hoist_reductions(Context *ctx, Block block, Role role)
 {
     Block out = {0};
-    Hoister hoister = {s, role, &out};
+    Hoister hoister = {ctx, role, &out};
     EACH (item, block) {
         Stmt stmt = **item;
         if (stmt.kind == STMT_ASSIGN) {
@@ -184,7 +166,7 @@ Block hoist_reductions(Scheduler *s, Block block, Role role)
         }
         if (stmt.kind != STMT_ASSIGN || map_get(&hoister.is_read, stmt.target->tensor))
             hoister.hoisted = hoister.is_read = (Map){0};
-        block_add(s->ctx, &out, stmt);
+        block_add(ctx, &out, stmt);
     }
     return out;
 }

@@ -79,12 +79,25 @@ static bool are_digits(Context *ctx, const Tensor *tensor, int d, const Expr *hi
            index_equal(ctx, tensor->strides[d - 1], expr_mul(ctx, divisor, tensor->strides[d]));
 }
 
+Expr *unguarded_subscript(Context *ctx, const Expr *load, int d, Exprs *guards)
+{
+    Expr *subscript = load->args[d];
+    while ((load->detail >> d & 1) && subscript->op == OP_SELECT &&
+           expr_is_int(subscript->args[2], -1) && subscript->args[0]->op == OP_LT &&
+           subscript->args[0]->args[0]->is_index && subscript->args[0]->args[1]->is_index) {
+        if (guards)
+            PUSH(ctx, *guards, subscript->args[0]);
+        subscript = subscript->args[1];
+    }
+    return subscript;
+}
+
 Expr *load_offset(Context *ctx, const Expr *load)
 {
     const Tensor *tensor = load->tensor;
     Expr *offset = expr_int(ctx, 0);
     for (int d = 0; d < load->count; d++) {
-        Expr *subscript = load->args[d];
+        Expr *subscript = unguarded_subscript(ctx, load, d, NULL);
         while (d + 1 < load->count && are_digits(ctx, tensor, d + 1, subscript, load->args[d + 1]))
             subscript = load->args[++d]->args[0];
         offset = expr_add(ctx, offset, expr_mul(ctx, subscript, tensor->strides[d]));

@@ -18,6 +18,10 @@ bool touches(Exprs loads, const Tensor *tensor);
 /* Whether the order of the two matters: one writes a tensor that the other touches. */
 bool accesses_conflict(const Accesses *a, const Accesses *b);
 
+/* A checked subscript where(index < end, x, -1) is just x wherever the load happens. Gives x, and
+ * appends such conditions to `guards`, which may be NULL. */
+Expr *unguarded_subscript(Context *ctx, const Expr *load, int d, Exprs *guards);
+
 /* In elements from the tensor's start. */
 Expr *load_offset(Context *ctx, const Expr *load);
 

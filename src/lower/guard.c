@@ -31,12 +31,15 @@ Exprs load_checks(const Frame *frame, Expr *load)
         bool is_checked = load->detail >> d & 1;
         if (!is_checked && !expr_is_int(load->tensor->strides[d], 0))
             continue;
-        Expr *subscript = is_checked ? index_simplify(ctx, load->args[d]) : expr_int(ctx, 0);
-        Expr *tests[] = {expr_binary(ctx, OP_LE, expr_int(ctx, 0), subscript),
-                         expr_less(ctx, subscript, load->tensor->dims[d])};
-        for (int i = 0; i < COUNT_OF(tests); i++)
-            if (!index_prove(ctx, &facts, tests[i]))
-                PUSH(ctx, checks, tests[i]);
+        Exprs tests = {0};
+        Expr *subscript = is_checked
+                              ? index_simplify(ctx, unguarded_subscript(ctx, load, d, &tests))
+                              : expr_int(ctx, 0);
+        PUSH(ctx, tests, expr_binary(ctx, OP_LE, expr_int(ctx, 0), subscript));
+        PUSH(ctx, tests, expr_less(ctx, subscript, load->tensor->dims[d]));
+        EACH (test, tests)
+            if (!index_prove(ctx, &facts, *test))
+                PUSH(ctx, checks, *test);
     }
     return checks;
 }

@@ -87,22 +87,60 @@ Tensor *local_new(Context *ctx, const char *name, Type type, int rank, const int
     return tensor_new(ctx, name, ROLE_LOCAL, type, rank, sizes);
 }
 
+/* An index into which another was merged runs on past its dimension, which therefore cannot check
+ * it. The subscript that the other one left tests it against its own end. */
+static Expr *guard_load(Rewriter *rewriter, Expr *expr)
+{
+    Context *ctx = rewriter->ctx;
+    const Range *ranges = rewriter->data;
+    if (expr->op != OP_LOAD)
+        return expr;
+    Expr shape = *expr;
+    shape.args = duplicate(ctx, expr->args, (size_t)expr->count * sizeof(Expr *));
+    int spare = -1;
+    for (int d = 0; d < expr->count; d++)
+        if (!expr_uses(expr->args[d], ranges[0].index) &&
+            !expr_uses(expr->args[d], ranges[1].index))
+            spare = d;
+    for (int d = 0; d < expr->count; d++) {
+        for (const Range *range = ranges; range < ranges + 2; range++) {
+            Expr *index = expr_var(ctx, range->index);
+            if (!expr_uses(expr->args[d], range->index) || (expr->detail >> d & 1))
+                continue;
+            bool is_plain =
+                spare < 0 || (expr->args[d] == index && expr->tensor->dims[d] == range->end);
+            if (!is_plain)
+                shape.args[spare] = expr_select(ctx, expr_less(ctx, index, range->end),
+                                                shape.args[spare], expr_int(ctx, -1));
+            shape.detail |= 1 << (is_plain ? d : spare);
+        }
+    }
+    return expr_make(ctx, shape);
+}
+
+/* `expr` made safe to evaluate past the ends of two ranges. */
+Expr *past_edges(Context *ctx, Expr *expr, Range first, Range second)
+{
+    return rewrite(&(Rewriter){ctx, guard_load, (Range[]){first, second}}, expr);
+}
+
 /* A body of plain statements, made safe to run past the ends of two axes: it then stores nothing.
  */
 Block within_edges(Context *ctx, Block body, Range row, Range column)
 {
-    Vars indices = {(Var *[]){row.index, column.index}, 2, 2};
+
     Stmt live = {STMT_IF,
                  .value = expr_and(ctx, expr_less(ctx, expr_var(ctx, row.index), row.end),
                                    expr_less(ctx, expr_var(ctx, column.index), column.end))};
     EACH (item, body) {
         Stmt *stmt = block_add(ctx, &live.body, **item);
         if (stmt->value)
-            stmt->value = with_checked_loads(ctx, stmt->value, indices);
+            stmt->value = past_edges(ctx, stmt->value, row, column);
         if (stmt->target) {
-            Expr shape = *with_checked_loads(ctx, stmt->target, indices);
-            shape.detail = stmt->target->detail;
-            stmt->target = expr_make(ctx, shape);
+            Expr **subscripts = NEW_ARRAY(ctx, Expr *, stmt->target->count);
+            for (int d = 0; d < stmt->target->count; d++)
+                subscripts[d] = past_edges(ctx, stmt->target->args[d], row, column);
+            stmt->target = expr_rebuild(ctx, stmt->target, subscripts);
         }
     }
     Block guarded = {0};

@@ -129,6 +129,7 @@ Range grid_tile(Scheduler *s, Stmt *pass, Range axis, Expr *length);
 void grid_each(Scheduler *s, Stmt *pass, Range axis, Block *body);
 Ranges tile_axes(Scheduler *s, Stmt *pass, Ranges axes, Block *body, Expr *const *lengths);
 Expr **lengths_for_work(Context *ctx, Ranges axes, Expr *work);
+Expr *past_edges(Context *ctx, Expr *expr, Range first, Range second);
 Block within_edges(Context *ctx, Block body, Range row, Range column);
 void pass_only_when(Scheduler *s, Stmt *pass, Expr *condition);
 Tensor *local_new(Context *ctx, const char *name, Type type, int rank, const int64_t *dims,

@@ -78,8 +78,7 @@ static Tensor *stage_tile(const Tiler *tiler, const Stretch *stretch, Expr *oper
     Expr *at =
         expr_add(ctx, is_left ? tiler->row_start : tiler->column_start, expr_var(ctx, outer.index));
     Expr *deep = expr_add(ctx, stretch->start, expr_var(ctx, depth.index));
-    Expr *value =
-        with_checked_loads(ctx, operand, (Vars){(Var *[]){axis.index, stretch->depth}, 2, 2});
+    Expr *value = past_edges(ctx, operand, axis, reduction_range(tiler->products.items[0].sum));
     value = expr_substitute(ctx, expr_substitute(ctx, value, axis.index, at), stretch->depth, deep);
     value = expr_select(ctx, expr_less(ctx, deep, tiler->products.items[0].sum->args[2]), value,
                         expr_number(ctx, value->type, 0));

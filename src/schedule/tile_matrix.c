@@ -107,7 +107,7 @@ static void add_copy(Context *ctx, Block *out, const Staged *operand, Expr *stag
     Expr *along = expr_var(ctx, ranges[is_turned].index);
     Expr *depth = expr_var(ctx, ranges[!is_turned].index);
 
-    Expr *value = with_checked_loads(ctx, operand->value, (Vars){indices, 2, 2});
+    Expr *value = past_edges(ctx, operand->value, operand->axis, operand->depth);
     if (!ends_in_zeros(ctx, operand))
         value = expr_select(ctx, expr_less(ctx, expr_var(ctx, indices[1]), operand->depth.end),
                             value, expr_number(ctx, TYPE_F32, 0));

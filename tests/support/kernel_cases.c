@@ -42,6 +42,8 @@ static const KernelCase cases[] = {
     {NULL, "linear", "T=f32", {PRODUCTS, "M=19,N=113,K=601"}},
     {LAYOUTS, "scaled_linear", "", {PRODUCTS, "M=11,N=19,K=259", "M=23,N=3,K=37"}},
     {LAYOUTS, "block_peaks", "", {"M=35"}},
+    {LAYOUTS, "merged_product", "T=f16", {"B=3,S=5,C=3,U=8,N=24", "B=2,S=7,C=5,U=3,N=9"}},
+    {LAYOUTS, "merged_transpose", "", {"C=9,H=7,W=11"}},
     {LAYOUTS, "both_turned", "", {PRODUCTS}},
     {LAYOUTS, "mix_channels", "", {"C=7,O=9,H=5,W=11"}},
     {LAYOUTS, "conv_channels_last", "", {"U=3,C=5,O=19,H=2,W=9", "U=0,C=5,O=7,H=2,W=9"}},

@@ -37,15 +37,15 @@ static void write_source(const char *pattern)
 
 /* ASan reserves terabytes, and takes more stack. */
 #ifdef __SANITIZE_ADDRESS__
-#define CONFINED "ulimit -s 32768"
+static const char confinement[] = "set -f; ulimit -s 32768 && exec \"$KILN\" $1";
 #else
-#define CONFINED "ulimit -s 4096 && ulimit -d 262144"
+static const char confinement[] = "set -f; ulimit -s 4096 && ulimit -d 262144 && exec \"$KILN\" $1";
 #endif
 
 /* The command is split at its spaces. */
 static Captured confined(const char *command)
 {
-    return CAPTURE("sh", "-c", "set -f; " CONFINED " && exec \"$KILN\" $1", "sh", command);
+    return CAPTURE("sh", "-c", confinement, "sh", command);
 }
 
 static void check_refusal(const char *pattern, const char *command, const char *limit)

@@ -248,7 +248,6 @@ typedef LIST(Operand) Operands;
 Exprs broadcast_operands(Elaborator *el, Operands operands);
 
 /* pointwise.c */
-const Shape *find_shape(Shapes shapes, const char *operand);
 bool is_operand(const Request *request, const Parameter *parameter);
 Annotation operand_annotation(const Definition *first, int index);
 void elaborate_pointwise(Elaborator *el);

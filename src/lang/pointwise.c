@@ -12,7 +12,7 @@ typedef struct Pointwise {
     Exprs dims;
 } Pointwise;
 
-const Shape *find_shape(Shapes shapes, const char *operand)
+static const Shape *find_shape(Shapes shapes, const char *operand)
 {
     for (int i = shapes.count - 1; i >= 0; i--)
         if (same_text(shapes.items[i].operand, operand))

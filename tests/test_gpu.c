@@ -107,6 +107,7 @@ static void the_faults_of_mesa_22_are_avoided(void **state)
     (void)state;
     check(RUSTICL, "", "-k widened opencl:0 examples", 0);
     check(RUSTICL, "", "-w 32 -k softmax -t f16 opencl:0 examples", 0);
+    check(RUSTICL, "", "-w 32 -k fma -t f32 opencl:0 catalogue", 0);
     check(RUSTICL, "", "-w 32 -k scatter_add opencl:0 examples", 0);
 }
 

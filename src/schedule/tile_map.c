@@ -127,6 +127,13 @@ static bool find_channels(Context *ctx, Ranges axes, Block body)
     return false;
 }
 
+/* A square's stores should fill cache lines, with no more vectors than that to hold at once. */
+static int tiles_in_a_line(Context *ctx, Block body, int width)
+{
+    Exprs writes = block_accesses(ctx, body).writes;
+    return writes.count && width * type_info[writes.items[0]->stored].bytes >= 64 ? 1 : 2;
+}
+
 static int tiles_with_loops(Scheduler *s, Block body, Var *lane, bool has_rows)
 {
     int usual = any_wants_own_lanes(s, body, lane) ? 1 : has_rows ? 2 : 4;
@@ -184,7 +191,7 @@ static void map_on_cpu(Scheduler *s, Ranges axes, Block body)
     int64_t block =
         transposes ? CHOOSE(s, "edge", 64, 32, 128, 256) : CHOOSE(s, "block", 16384, 4096, 65536);
     int width = choose_width(s, body);
-    int tiles = transposes  ? 2
+    int tiles = transposes  ? tiles_in_a_line(ctx, body, width)
                 : has_loops ? tiles_with_loops(s, body, lane.index, has_rows)
                             : flat_tiles(s, body, lane.index, width, copies + has_channels);
     lane.index->spread = (Spread){1, tiles_within(tiles, lane.end, width), width};

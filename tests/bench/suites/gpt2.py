@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import mmap
 import os
 import sys
 from collections.abc import Callable
@@ -23,6 +24,7 @@ PROMPT = [36235, 39141, 18765, 1143, 326, 9061, 561, 530] * 16
 STEPS = 24
 VOCABULARY = 50257
 WEIGHT_BYTES = 4 * 124_439_808
+HUGE_PAGE = 2 << 20
 CACHE_BYTES_A_TOKEN = 4 * 2 * 12 * 768
 
 # A small parent, because a child's peak counts the memory of the process that forked it.
@@ -64,13 +66,22 @@ def kiln_decoder() -> Callable[[], list[int]]:
     return decode
 
 
+def on_huge_pages(tensor: torch.Tensor) -> torch.Tensor:
+    """An aligned copy, in the kind of memory that the C program asks for."""
+    memory = mmap.mmap(-1, tensor.nbytes + 2 * HUGE_PAGE, flags=mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_HUGEPAGE)
+    whole = torch.frombuffer(memory, dtype=torch.uint8)
+    aligned = whole[-whole.data_ptr() % HUGE_PAGE :][: tensor.nbytes]
+    return aligned.view(tensor.dtype).view(tensor.shape).copy_(tensor)
+
+
 def torch_decoder() -> Callable[[], list[int]]:
     """A bare loop, which is quicker than `generate`."""
     from transformers import GPT2LMHeadModel  # slow to import, and only a worker needs it
 
     model = GPT2LMHeadModel.from_pretrained(MODEL).eval()
     for parameter in model.parameters():
-        parameter.data = parameter.data.clone()  # aligned, and not in the file's mapping
+        parameter.data = on_huge_pages(parameter.data)
     with torch.inference_mode():
         cache = model(torch.tensor([PROMPT[:-1]])).cache
 

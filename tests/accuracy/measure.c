@@ -267,17 +267,21 @@ static void copy_results(Type type, const void *restrict data, float *restrict r
             results[row] = (float)((const int32_t *)data)[row];
 }
 
+static bool has_same_bits(const void *results, const void *others)
+{
+    return memcmp(results, others, SWEPT * sizeof(float)) == 0;
+}
+
 static void run_swept(Context *ctx, Sweeper *sweeper)
 {
     const Trial *trial = sweeper->trial;
     for (int s = 0; s < trial->sections.count; s++) {
         run_section(ctx, trial, s);
         for (int i = 0; i < trial->outputs.count; i++) {
-            const void *results = sweeper->results[s][i];
             const Column *column = &trial->outputs.items[i];
             copy_results(column->type, column->data, sweeper->results[s][i]);
             sweeper->is_repeated[s][i] =
-                s > 0 && memcmp(results, sweeper->results[s - 1][i], SWEPT * sizeof(float)) == 0;
+                s > 0 && has_same_bits(sweeper->results[s][i], sweeper->results[s - 1][i]);
         }
     }
 }

@@ -17,7 +17,7 @@ static bool is_negligible(Big term, Big total)
 /* The y >= 0 with erfc(y) = tail, by Newton's method on the logarithms. */
 static double quick_inverse_erfc(double tail)
 {
-    double target = log(tail), y = sqrt(-target), step = y;
+    double target = log(tail), y = sqrt(-target), step = 1;
     while (fabs(step) > 1e-6 && isfinite(y)) {
         double value = erfc(y);
         step = (log(value) - target) * value * exp(y * y) / M_2_SQRTPI;
@@ -323,11 +323,16 @@ static void near_the_mean(Random *random, Type type, double *x)
 }
 
 const Subject special_subjects[] = {
-    {"erfc", BOUND_RELATIVE, mpfr_erfc, .screen = erfc, .reach = 28, .cost = 8},
-    {"erfinv", BOUND_CROSSING, .formula = erfinv, .screen = quick_erfinv, .reach = 1, .cost = 4},
-    {"ndtri", BOUND_CROSSING, .formula = ndtri, .screen = quick_ndtri, .reach = 1, .cost = 8},
-    {"lgamma", BOUND_CROSSING, log_gamma, .screen = lgamma, .reach = 30, .cost = 8},
-    {"digamma", BOUND_CROSSING, mpfr_digamma, .screen = quick_digamma, .reach = 1e3, .cost = 16},
+    {"erfc", BOUND_RELATIVE, mpfr_erfc, .screen = erfc, .reach = 28, .cost = 8,
+     .hardest = 0x1.0477dcp3F},
+    {"erfinv", BOUND_CROSSING, .formula = erfinv, .screen = quick_erfinv, .reach = 1, .cost = 4,
+     .hardest = 0x1.fff422p-1F},
+    {"ndtri", BOUND_CROSSING, .formula = ndtri, .screen = quick_ndtri, .reach = 1, .cost = 8,
+     .hardest = 0x1.953bfcp-18F},
+    {"lgamma", BOUND_CROSSING, log_gamma, .screen = lgamma, .reach = 30, .cost = 8,
+     .hardest = -0x1.ffffacp2F},
+    {"digamma", BOUND_CROSSING, mpfr_digamma, .screen = quick_digamma, .reach = 1e3, .cost = 16,
+     .hardest = -0x1.717fa2p14F},
     {"polygamma", BOUND_CROSSING, .formula = polygamma, .reach = 200, .confine = modest_order,
      .cost = 8},
     {"zeta", BOUND_RELATIVE, .formula = zeta, .reach = 200, .relate = convergent_sum,
@@ -338,13 +343,19 @@ const Subject special_subjects[] = {
      .relate = near_the_mean, .confine = modest_shape, .cost = 16},
     {"xlogy", BOUND_CROSSING, .formula = xlogy},
     {"xlog1py", BOUND_CROSSING, .formula = xlog1py},
-    {"bessel_j0", BOUND_CROSSING, mpfr_j0, .screen = j0, .wave = j0_wave, .reach = 1e8, .cost = 4},
-    {"bessel_j1", BOUND_CROSSING, mpfr_j1, .screen = j1, .wave = j1_wave, .reach = 1e8, .cost = 4},
+    {"bessel_j0", BOUND_CROSSING, mpfr_j0, .screen = j0, .wave = j0_wave, .reach = 1e8, .cost = 4,
+     .hardest = 0x1.3fe00ep2F},
+    {"bessel_j1", BOUND_CROSSING, mpfr_j1, .screen = j1, .wave = j1_wave, .reach = 1e8, .cost = 4,
+     .hardest = 0x1.3ffa06p2F},
     {"spherical_bessel_j0", BOUND_CROSSING, .formula = spherical_j0, .screen = quick_spherical_j0,
-     .wave = spherical_j0_wave},
-    {"i0", BOUND_RELATIVE, .formula = i0, .screen = quick_i0, .reach = 720, .cost = 2},
-    {"i1", BOUND_CROSSING, .formula = i1, .screen = quick_i1, .reach = 720, .cost = 2},
-    {"i0e", BOUND_RELATIVE, .formula = i0e, .screen = quick_i0e, .reach = 50, .cost = 2},
-    {"i1e", BOUND_CROSSING, .formula = i1e, .screen = quick_i1e, .reach = 50, .cost = 2},
+     .wave = spherical_j0_wave, .hardest = 0x1.9353ecp0F},
+    {"i0", BOUND_RELATIVE, .formula = i0, .screen = quick_i0, .reach = 720, .cost = 2,
+     .hardest = 0x1.22d13cp3F},
+    {"i1", BOUND_CROSSING, .formula = i1, .screen = quick_i1, .reach = 720, .cost = 2,
+     .hardest = 0x1.0afb22p3F},
+    {"i0e", BOUND_RELATIVE, .formula = i0e, .screen = quick_i0e, .reach = 50, .cost = 2,
+     .hardest = 0x1.249ae8p3F},
+    {"i1e", BOUND_CROSSING, .formula = i1e, .screen = quick_i1e, .reach = 50, .cost = 2,
+     .hardest = 0x1.7c282ap2F},
     {0},
 };

@@ -46,7 +46,7 @@ slow_tests = [
 
 # The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
 # and MPFR.
-unsanitized_tests = ['accuracy', 'generated', 'simulator']
+unsanitized_tests = ['accuracy', 'cases', 'generated', 'simulator', 'variants']
 
 # These start first, so that no core is left idle at the end.
 long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 'gpu']
@@ -99,9 +99,6 @@ test_env = {
 
 foreach suite, names : {'quick': quick_tests, 'slow': slow_tests}
   foreach name : names
-    if not import('fs').exists('test_' + name + '.c')
-      continue
-    endif
     program = executable(
       'test_' + name,
       'test_' + name + '.c',

@@ -7,12 +7,20 @@
 
 #include <stdlib.h>
 
+/* The second run, under the sanitizers, takes a sample. */
+#ifdef __SANITIZE_ADDRESS__
+enum { SAMPLE = 24 };
+#else
+enum { SAMPLE = 0 };
+#endif
+
 static void kernels_agree_with_the_interpreter(void **state)
 {
     Context *ctx = test_context();
     Devices devices = devices_under_test(state);
     const char *variants = getenv("KILN_VARIANTS");
     KernelCases cases = kernel_cases_named(ctx, example_kernel_cases(ctx), getenv("KILN_KERNEL"));
+    cases = kernel_cases_sample(ctx, cases, getenv("KILN_FULL") ? 0 : SAMPLE, 1);
     EACH (device, devices) {
         Rig rig = {*device, .variants = variants ? (int)strtol(variants, NULL, 10) : 0};
         assert_string_equal(check_kernels(ctx, &rig, cases), "");

@@ -380,8 +380,10 @@ static KILN_AVX2 void gelu_f32_avx2_task(void *context, int64_t first, int64_t l
             /* Aligned stores that bypass the caches. */
             for (; i < i_end; i += 8 - misaligned_f32x1_avx2(y + i, 8)) {
                 if (misaligned_f32x1_avx2(y + i, 8) == 0) {
-                    for (; i + 8 <= i_end; i += 8)
+                    for (; i + 8 <= i_end; i += 8) {
+                        __builtin_prefetch(x + i + 512);
                         _mm256_stream_ps(y + i, gelu_f32x8(_mm256_loadu_ps(x + i)));
+                    }
                     if (i_end <= i)
                         break;
                 }
@@ -490,8 +492,10 @@ static KILN_AVX512 void gelu_f32_avx512_task(void *context, int64_t first, int64
             /* Aligned stores that bypass the caches. */
             for (; i < i_end; i += 16 - misaligned_f32x1_avx512(y + i, 16)) {
                 if (misaligned_f32x1_avx512(y + i, 16) == 0) {
-                    for (; i + 16 <= i_end; i += 16)
+                    for (; i + 16 <= i_end; i += 16) {
+                        __builtin_prefetch(x + i + 512);
                         _mm512_stream_ps(y + i, gelu_f32x16(_mm512_loadu_ps(x + i)));
+                    }
                     if (i_end <= i)
                         break;
                 }

@@ -734,6 +734,8 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
                 for (; j < N; j += 8 - misaligned_bf16x1_avx2(y + i * N + j, 8)) {
                     if (misaligned_bf16x1_avx2(y + i * N + j, 8) == 0) {
                         for (; j + 8 <= N; j += 8) {
+                            __builtin_prefetch(x + i * N + j + 1024);
+                            __builtin_prefetch(weight + j + 1024);
                             stream_bf16x8(
                                 y + i * N + j,
                                 _mm256_mul_ps(
@@ -1038,6 +1040,8 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
                 for (; j < N; j += 16 - misaligned_bf16x1_avx512(y + i * N + j, 16)) {
                     if (misaligned_bf16x1_avx512(y + i * N + j, 16) == 0) {
                         for (; j + 16 <= N; j += 16) {
+                            __builtin_prefetch(x + i * N + j + 1024);
+                            __builtin_prefetch(weight + j + 1024);
                             stream_bf16x16(
                                 y + i * N + j,
                                 _mm512_mul_ps(

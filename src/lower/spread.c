@@ -168,12 +168,37 @@ static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *co
     }
 }
 
+/* A loop that streams has its inputs in memory too. Gives each run of them, some way ahead. */
+static Exprs upcoming_reads(const Spreader *spreader)
+{
+    enum { DISTANCE_BYTES = 2048 };
+    Context *ctx = spreader->frame.lowering->ctx;
+    Var *index = spreader->range.index;
+    Exprs reads = block_accesses(ctx, spreader->body).reads;
+    Exprs upcoming = {0};
+    for (int i = 0; i < reads.count; i++) {
+        Expr *read = reads.items[i];
+        bool is_new = tensor_is_param(read->tensor) && is_contiguous(ctx, read, index) &&
+                      expr_find(ctx, read, OP_LOAD).count == 1 && !uses_variables(ctx, read);
+        EACH (other, upcoming) {
+            Expr *gap = expr_sub(ctx, load_offset(ctx, *other), load_offset(ctx, read));
+            is_new &= (*other)->tensor != read->tensor || index_simplify(ctx, gap)->op != OP_CONST;
+        }
+        Expr *distance = expr_int(ctx, DISTANCE_BYTES / type_info[read->stored].bytes);
+        if (is_new)
+            PUSH(ctx, upcoming,
+                 expr_substitute(ctx, read, index, expr_add(ctx, expr_var(ctx, index), distance)));
+    }
+    return upcoming;
+}
+
 static void prefetch(const Spreader *spreader, const Frame *frame, int tiles)
 {
-    if (tiles < spreader->spread.tiles || frame->streams)
+    if (tiles < spreader->spread.tiles)
         return;
     Map seen = {0};
-    EACH (load, spreader->range.index->ahead)
+    Exprs loads = frame->streams ? upcoming_reads(spreader) : spreader->range.index->ahead;
+    EACH (load, loads)
         EACH (copy, frame->copies)
             prefetch_step(spreader, frame, *copy, *load, &seen);
 }

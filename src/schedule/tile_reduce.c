@@ -65,9 +65,11 @@ static void rows_on_cpu(Scheduler *s, const Group *group, Ranges axes, Block bod
     int width = choose_width(s, body);
     int rows = 1;
     bool shares = axes.count && rows_share_loads(ctx, axes, body);
+    /* A position ends in a long chain of folds, which a second row can run beside. */
+    bool seeks = is_named_reduction(body.items[0]) && is_position(body.items[0]->value);
     if (axes.count && !has_locals && is_rectangular(ctx, body, axes.items[axes.count - 1].index))
-        rows =
-            (int)smaller_of(shares ? CHOOSE(s, "rows", 4, 1, 2, 8) : CHOOSE(s, "rows", 1, 2, 4), 8);
+        rows = (int)smaller_of(
+            shares ? CHOOSE(s, "rows", 4, 1, 2, 8) : CHOOSE(s, "rows", seeks ? 2 : 1, 1, 2, 4), 8);
     int64_t most = has_wide_values(ctx, body) ? 2 : 4;
     int tiles = (int)(rows > 2 ? CHOOSE(s, "tiles", most / 2, 1)
                                : CHOOSE(s, "tiles", most, most / 2, 2 * most / rows));
@@ -235,8 +237,9 @@ static Range column_copy(Context *ctx, Range column, Rewriter *rename)
 /* Adds the loops that leave the reduction in a local, and gives the load of its result. The sweeps
  * grow with a very long column, so that their number, and with it the rounding error, stays small.
  */
-static Expr *sweep(Context *ctx, Block *out, const Stmt *let, Range column, int64_t columns)
+static Expr *sweep(Scheduler *s, Block *out, const Stmt *let, Range column, int64_t columns)
 {
+    Context *ctx = s->ctx;
     Expr *whole = let->value;
     Reduction kind = (Reduction)whole->detail;
     Expr *place = expr_sub(ctx, expr_var(ctx, column.index), column.start);
@@ -251,7 +254,8 @@ static Expr *sweep(Context *ctx, Block *out, const Stmt *let, Range column, int6
     Expr *extent =
         expr_binary(ctx, OP_MAX, range_extent(ctx, reduction_range(whole)), expr_int(ctx, 0));
     Expr *length = expr_ceil_div(ctx, extent, expr_int(ctx, MOST_SWEEPS));
-    length = expr_binary(ctx, OP_MAX, length, expr_int(ctx, ROWS_IN_A_SWEEP));
+    length =
+        expr_binary(ctx, OP_MAX, length, expr_int(ctx, CHOOSE(s, "sweep", ROWS_IN_A_SWEEP, 2)));
     Range sweeps = range_new(ctx, "sweep", expr_int(ctx, 0), expr_ceil_div(ctx, extent, length));
     Expr *start = expr_add(ctx, whole->args[1], expr_mul(ctx, expr_var(ctx, sweeps.index), length));
     Expr *end = expr_binary(ctx, OP_MIN, whole->args[2], expr_add(ctx, start, length));
@@ -303,7 +307,7 @@ bool tile_columns(Scheduler *s, Ranges axes, Block body)
     for (int i = 0, swept = 0; i < body.count && swept < 2; i++) {
         if (!runs_down_columns(ctx, body.items[i], lane.index) || !can_go_first(ctx, body, i))
             continue;
-        body.items[i]->value = sweep(ctx, &pass->body, body.items[i], column, columns);
+        body.items[i]->value = sweep(s, &pass->body, body.items[i], column, columns);
         swept++;
     }
     lane.index->spread.tiles = has_inner_loops(body) ? 4 : 1;

@@ -379,10 +379,13 @@ static KILN_AVX2 void gelu_f32_avx2_task(void *context, int64_t first, int64_t l
         if (is_large) {
             /* Aligned stores that bypass the caches. */
             for (; i < i_end; i += 8 - misaligned_f32x1_avx2(y + i, 8)) {
-                if (misaligned_f32x1_avx2(y + i, 8) == 0) {
-                    for (; i + 8 <= i_end; i += 8) {
+                if (misaligned_f32x1_avx2(y + i, 16) == 0) {
+                    for (; i + 16 <= i_end; i += 16) {
                         __builtin_prefetch(x + i + 512);
-                        _mm256_stream_ps(y + i, gelu_f32x8(_mm256_loadu_ps(x + i)));
+                        const __m256 x0 = _mm256_loadu_ps(x + i);
+                        const __m256 x1 = _mm256_loadu_ps(x + i + 8);
+                        _mm256_stream_ps(y + i, gelu_f32x8(x0));
+                        _mm256_stream_ps(y + i + 8, gelu_f32x8(x1));
                     }
                     if (i_end <= i)
                         break;

@@ -611,16 +611,6 @@ KILN_INLINE KILN_AVX2 void store_masked_bf16x8(uint16_t *p, __m256 live, __m256 
             p[k] = items[k];
 }
 
-KILN_INLINE KILN_AVX2 int64_t misaligned_bf16x1_avx2(const uint16_t *p, int count)
-{
-    return (int64_t)((uintptr_t)(p) / sizeof(uint16_t) % count);
-}
-
-KILN_INLINE KILN_AVX2 void stream_bf16x8(uint16_t *p, __m256 a)
-{
-    _mm_stream_si128((__m128i *)p, pack_bf16x8(a));
-}
-
 /* split=1,short=1,width=8 */
 static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int64_t last)
 {
@@ -679,7 +669,7 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
     }
 }
 
-/* split=1,short=0,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1,stream=2 */
+/* split=1,short=0,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1,stream=0 */
 static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
@@ -691,7 +681,6 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
     const int64_t N = args->N;
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 8191) / 8192;
-    const bool is_large = M * N >= 16777216 && N >= 512;
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
@@ -729,33 +718,6 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
             const float total = fold_add_f32x8(running);
             const float scale = rsqrt_bf16x1_avx2(total / N_f32 + eps);
             int64_t j = 0;
-            if (is_large) {
-                /* Aligned stores that bypass the caches. */
-                for (; j < N; j += 8 - misaligned_bf16x1_avx2(y + i * N + j, 8)) {
-                    if (misaligned_bf16x1_avx2(y + i * N + j, 8) == 0) {
-                        for (; j + 8 <= N; j += 8) {
-                            __builtin_prefetch(x + i * N + j + 1024);
-                            __builtin_prefetch(weight + j + 1024);
-                            stream_bf16x8(
-                                y + i * N + j,
-                                _mm256_mul_ps(
-                                    _mm256_mul_ps(load_bf16x8(x + i * N + j),
-                                                  _mm256_set1_ps(scale)),
-                                    load_bf16x8(weight + j)));
-                        }
-                        if (N <= j)
-                            break;
-                    }
-                    const __m256 live = first_lanes_m32x8(
-                        min_i64x1(N, j + 8 - misaligned_bf16x1_avx2(y + i * N + j, 8)) - j);
-                    store_masked_bf16x8(
-                        y + i * N + j, live,
-                        _mm256_mul_ps(
-                            _mm256_mul_ps(load_masked_bf16x8(x + i * N + j, live),
-                                          _mm256_set1_ps(scale)),
-                            load_masked_bf16x8(weight + j, live)));
-                }
-            }
             for (; j + 32 <= N; j += 32) {
                 __builtin_prefetch(x + i * N + j + N);
                 __builtin_prefetch(y + i * N + j + N);
@@ -793,8 +755,6 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
             }
         }
     }
-    if (M * N >= 16777216 && N >= 512)
-        _mm_sfence();
 }
 
 static int rms_norm_bf16_avx2_plan(rms_norm_bf16_args *args)
@@ -917,16 +877,6 @@ KILN_INLINE KILN_AVX512 void store_masked_bf16x16(uint16_t *p, __mmask16 live, _
     _mm256_mask_storeu_epi16(p, live, pack_bf16x16(a));
 }
 
-KILN_INLINE KILN_AVX512 int64_t misaligned_bf16x1_avx512(const uint16_t *p, int count)
-{
-    return (int64_t)((uintptr_t)(p) / sizeof(uint16_t) % count);
-}
-
-KILN_INLINE KILN_AVX512 void stream_bf16x16(uint16_t *p, __m512 a)
-{
-    _mm256_stream_si256((__m256i *)p, pack_bf16x16(a));
-}
-
 /* split=1,short=1,width=16 */
 static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, int64_t last)
 {
@@ -985,7 +935,7 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
     }
 }
 
-/* split=1,short=0,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1,stream=2 */
+/* split=1,short=0,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1,stream=0 */
 static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
@@ -997,7 +947,6 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
     const int64_t N = args->N;
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 16383) / 16384;
-    const bool is_large = M * N >= 16777216 && N >= 512;
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
@@ -1035,33 +984,6 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
             const float total = fold_add_f32x16(running);
             const float scale = rsqrt_bf16x1_avx512(total / N_f32 + eps);
             int64_t j = 0;
-            if (is_large) {
-                /* Aligned stores that bypass the caches. */
-                for (; j < N; j += 16 - misaligned_bf16x1_avx512(y + i * N + j, 16)) {
-                    if (misaligned_bf16x1_avx512(y + i * N + j, 16) == 0) {
-                        for (; j + 16 <= N; j += 16) {
-                            __builtin_prefetch(x + i * N + j + 1024);
-                            __builtin_prefetch(weight + j + 1024);
-                            stream_bf16x16(
-                                y + i * N + j,
-                                _mm512_mul_ps(
-                                    _mm512_mul_ps(load_bf16x16(x + i * N + j),
-                                                  _mm512_set1_ps(scale)),
-                                    load_bf16x16(weight + j)));
-                        }
-                        if (N <= j)
-                            break;
-                    }
-                    const __mmask16 live = first_lanes_m32x16(
-                        min_i64x1(N, j + 16 - misaligned_bf16x1_avx512(y + i * N + j, 16)) - j);
-                    store_masked_bf16x16(
-                        y + i * N + j, live,
-                        _mm512_mul_ps(
-                            _mm512_mul_ps(load_masked_bf16x16(x + i * N + j, live),
-                                          _mm512_set1_ps(scale)),
-                            load_masked_bf16x16(weight + j, live)));
-                }
-            }
             for (; j + 64 <= N; j += 64) {
                 __builtin_prefetch(x + i * N + j + N);
                 __builtin_prefetch(x + i * N + j + N + 32);
@@ -1101,8 +1023,6 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
             }
         }
     }
-    if (M * N >= 16777216 && N >= 512)
-        _mm_sfence();
 }
 
 static int rms_norm_bf16_avx512_plan(rms_norm_bf16_args *args)

@@ -4,6 +4,8 @@
  * masks and no tests of subscripts, and an edge loop that takes what is left a vector at a time. */
 #include "lower/lowering.h"
 
+enum { LINE_BYTES = 64 };
+
 typedef struct Spreader {
     Frame frame; /* with the range entered, and the team divided */
     Range range;
@@ -144,7 +146,6 @@ static Expr *for_all_copies(const Spreader *spreader, Expr *condition)
 static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *copy,
                           const Expr *load, Map *seen)
 {
-    enum { LINE_BYTES = 64 };
     Context *ctx = frame->lowering->ctx;
     Expr *offset = expr_substitute(ctx, load_offset(ctx, load), spreader->range.index,
                                    expr_var(ctx, spreader->counter));
@@ -235,17 +236,16 @@ static const Stmt *streaming_store(const Spreader *spreader)
     return NULL;
 }
 
-/* How far a store is past an aligned address. */
-static Expr *misalignment(const Spreader *spreader, const Stmt *store)
+/* How far a store is past a multiple of `elements`. */
+static Expr *misalignment(const Spreader *spreader, const Stmt *store, int64_t elements)
 {
     Context *ctx = spreader->frame.lowering->ctx;
     Expr *offset = expr_substitute(ctx, load_offset(ctx, store->target), spreader->range.index,
                                    expr_var(ctx, spreader->counter));
     offset =
         index_simplify(ctx, translate(&spreader->frame, spreader->frame.copies.items[0], offset));
-    return expr_make(ctx,
-                     (Expr){OP_MISALIGNED, TYPE_I64, .count = 1, .args = &offset,
-                            .detail = spreader->spread.width, .tensor = store->target->tensor});
+    return expr_make(ctx, (Expr){OP_MISALIGNED, TYPE_I64, .count = 1, .args = &offset,
+                                 .detail = (int)elements, .tensor = store->target->tensor});
 }
 
 /* Where the interior does not begin with the range, the edge loop goes around the fast one. */
@@ -279,8 +279,8 @@ static void edge_loop(const Spreader *spreader, const Interior *interior, Expr *
     emit_loop(spreader, outer, loop);
 }
 
-/* Covers the whole range, if the store's condition holds. Memory sets the pace, so nothing is
- * unrolled. */
+/* Covers the whole range, if the store's condition holds. A step is a whole cache line, since one
+ * that also takes plain stores is very slow. */
 static void streaming_loops(Spreader spreader, const Stmt *store, Stmt *choice)
 {
     Context *ctx = spreader.frame.lowering->ctx;
@@ -289,14 +289,15 @@ static void streaming_loops(Spreader spreader, const Stmt *store, Stmt *choice)
     spreader.frame = frame_within(&spreader.frame, &choice->body);
     emit(&spreader.frame, (Stmt){STMT_COMMENT, .text = "Aligned stores that bypass the caches."});
     spreader.frame.streams = true;
-    spreader.spread.tiles = 1;
-    Interior interior =
-        find_interior(&spreader.frame, spreader.range, spreader.body, spreader.spread.width);
-    Expr *past = misalignment(&spreader, store);
+    int bytes = spreader.spread.width * type_info[store->target->stored].bytes;
+    spreader.spread.tiles = bytes < LINE_BYTES ? LINE_BYTES / bytes : 1;
+    int64_t span = spread_span(spreader.spread);
+    Interior interior = find_interior(&spreader.frame, spreader.range, spreader.body, span);
+    Expr *is_aligned =
+        expr_binary(ctx, OP_EQ, misalignment(&spreader, store, span), expr_int(ctx, 0));
     edge_loop(&spreader, &interior,
-              expr_and(ctx, for_all_copies(&spreader, interior.begun),
-                       expr_binary(ctx, OP_EQ, past, expr_int(ctx, 0))),
-              past);
+              expr_and(ctx, for_all_copies(&spreader, interior.begun), is_aligned),
+              misalignment(&spreader, store, spreader.spread.width));
 }
 
 static bool divides(const Spreader *spreader, int64_t factor)

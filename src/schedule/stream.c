@@ -3,21 +3,17 @@
 
 enum { NEVER, ALWAYS, WHEN_LARGE };
 
-/* A smaller output may well stay in the last cache, and a shorter row is mostly its two ends. */
-enum { LARGE_BYTES = 32 << 20, SHORTEST_ROW_BYTES = 1024 };
-
-/* A dearer body leaves memory waiting either way. */
-enum { DEAREST_BODY = 100 };
+/* A smaller output may well stay in the last cache. The cache lines in which rows end take plain
+ * stores, which hold the others up. */
+enum { LARGE_BYTES = 32 << 20, SHORTEST_ROW_BYTES = 4 << 10 };
 
 static Expr *is_large(Context *ctx, const Expr *target, Expr *row)
 {
     int bytes = type_info[target->stored].bytes;
     Expr *elements = tensor_elements(ctx, target->tensor);
-    return index_also(
-        ctx, expr_binary(ctx, OP_LE, expr_int(ctx, LARGE_BYTES / bytes), elements),
-        index_equal(ctx, row, elements)
-            ? expr_bool(ctx, true)
-            : expr_binary(ctx, OP_LE, expr_int(ctx, SHORTEST_ROW_BYTES / bytes), row));
+    Expr *large = expr_binary(ctx, OP_LE, expr_int(ctx, LARGE_BYTES / bytes), elements);
+    Expr *is_long = expr_binary(ctx, OP_LE, expr_int(ctx, SHORTEST_ROW_BYTES / bytes), row);
+    return index_equal(ctx, row, elements) ? large : expr_and(ctx, large, is_long);
 }
 
 /* For the last store of a loop over the fixed range `lane`, if that is to an output. */
@@ -32,7 +28,9 @@ void offer_streaming(Scheduler *s, Block body, Range lane)
         !is_contiguous(ctx, last->target, lane.index))
         return;
     Expr *large = is_large(ctx, last->target, lane.end);
-    bool is_light = block_cost(s, body, lane.index) <= DEAREST_BODY;
+    /* Past about an instruction for each byte stored, memory is left waiting either way. */
+    int bytes = lane.index->spread.width * type_info[last->target->stored].bytes;
+    bool is_light = block_cost(s, body, lane.index) <= bytes;
     /* The tuner need not try what the default does already at its sizes. */
     bool does = is_light && holds_when_tuning(s, large);
     bool does_not = !is_light || holds_when_tuning(s, expr_unary(ctx, OP_NOT, large));

@@ -82,6 +82,8 @@ static const KernelCase cases[] = {
     {SCIENCE, "dequantised_linear", "T=f16", {PRODUCTS}},
     {NULL, "softmax", "T=f32", {"M=3,N=333"}, "stream=1"},
     {ENGINE, "heat_step", "T=f32", {"H=5,W=177,ld=181"}, "stream=1"},
+    {NULL, "add", "T=i8", {"N=333"}, "stream=1"},
+    {ENGINE, "concat", "T=f16", {"M=3,A=170,B=145"}, "stream=1"},
     {SHAPES, "grey", "T=u8", {"N=85"}},
     {SHAPES, "grey", "T=f16", {"N=85"}},
     {SHAPES, "to_pixels", "T=i8 C=3", {"N=37"}},

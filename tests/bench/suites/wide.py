@@ -86,6 +86,7 @@ OF_THE_CATALOGUE = [
     gather_rows(32000, 2048, 768),
     products.matmul(509, 521, 523),
     products.matmul(512, 512, 512, dtype="f64"),
+    products.linear(128, 1024, 1024, dtype="bf16"),
     products.attention(12, 509, 64, causal=True),
 ]
 

@@ -213,3 +213,9 @@ int best_lane(Scheduler *s, Ranges ranges, Block body)
     }
     return best;
 }
+
+bool inner_lanes_come_close(Scheduler *s, Ranges ranges, Block body, int best)
+{
+    return has_inner_loops(body) &&
+           nest_cost(s, ranges, body, -1, NULL) <= 1.25 * nest_cost(s, ranges, body, best, NULL);
+}

@@ -33,7 +33,11 @@ void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body)
     if (!group->is_closed)
         split_into_digits(s, &axes, &body);
     int lane = best_lane(s, axes, body);
-    if (lane >= 0 || !tile_short_rows(s, group, axes, body))
+    /* A filter may have far more taps than results, which again only the sizes can tell. */
+    if (lane >= 0 && has_vectors(s) && !group->is_closed && !group->is_sealed &&
+        inner_lanes_come_close(s, axes, body, lane) && CHOOSE(s, "along", 0, 1))
+        tile_reduce(s, group, axes, body);
+    else if (lane >= 0 || !tile_short_rows(s, group, axes, body))
         tile_along_lanes(s, group, axes, body, lane);
 }
 

@@ -97,6 +97,7 @@ Block move_accesses(Rewriter *rewriter, Block body);
 int expr_cost(Scheduler *s, Expr *expr);
 double block_cost(Scheduler *s, Block body, Var *lane);
 int best_lane(Scheduler *s, Ranges ranges, Block body);
+bool inner_lanes_come_close(Scheduler *s, Ranges ranges, Block body, int best);
 bool wants_own_lanes(Scheduler *s, Expr *reduction, Var *lane);
 bool is_rectangular(Context *ctx, Block body, Var *index);
 bool has_wide_values(Context *ctx, Block body);

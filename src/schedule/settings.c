@@ -18,6 +18,7 @@ static const SettingInfo settings[] = {
     {"rows", 1, 1024, true},
     {"stream", 0, 2},
     {"short", 0, 1},
+    {"along", 0, 1},
     {"sweep", 1, 256},
     {"digits", 0, 1},
     {"keep", 0, 1},

@@ -3,7 +3,13 @@
  * loops too small to need unrolling. */
 #include "schedule/scheduler.h"
 
-enum { SHORT_ROW = 128, ROWS_IN_A_BATCH = 16, ROWS_IN_A_PROGRAM = 256, LIGHT_TERM = 12 };
+enum {
+    SHORT_ROW = 128,
+    ROWS_IN_A_BATCH = 16,
+    ROWS_IN_A_PROGRAM = 256,
+    LIGHT_TERM = 12,
+    FEWEST_FOLDED = 8
+};
 
 typedef LIST(Block) Links;
 
@@ -122,15 +128,16 @@ static void add_pass(Scheduler *s, const Group *group, Ranges axes, Block body, 
 }
 
 /* For a lone light reduction, knowing that it is short is enough: the other tilers then fold many
- * rows together. */
-static bool folds_together(Scheduler *s, Ranges axes, Block body)
+ * rows together. Gives the axis of those rows, or -1. */
+static int folding_lane(Scheduler *s, Ranges axes, Block body)
 {
     Exprs nodes = block_nodes(s->ctx, body);
     EACH (node, nodes)
         if ((*node)->op == OP_REDUCE && !(*node)->args[0]->reduces &&
             expr_cost(s, (*node)->args[0]) > LIGHT_TERM)
-            return false;
-    return innermost_loops(s->ctx, body).count == 1 && best_lane(s, axes, body) >= 0;
+            return -1;
+    int lane = innermost_loops(s->ctx, body).count == 1 ? best_lane(s, axes, body) : -1;
+    return lane >= 0 && axes.items[lane].end->high >= FEWEST_FOLDED ? lane : -1;
 }
 
 bool tile_short_rows(Scheduler *s, const Group *group, Ranges axes, Block body)
@@ -145,12 +152,17 @@ bool tile_short_rows(Scheduler *s, const Group *group, Ranges axes, Block body)
         s->is_fallback || !CHOOSE(s, "short", 1, 0))
         return false;
     Expr *is_short = expr_binary(ctx, OP_LE, length, expr_int(ctx, SHORT_ROW));
+    body = with_short_loops(ctx, body, length);
+    int lane = folding_lane(s, axes, body);
+    if (lane >= 0)
+        is_short =
+            expr_and(ctx, is_short,
+                     expr_binary(ctx, OP_LE, expr_int(ctx, FEWEST_FOLDED), axes.items[lane].end));
     schedule_only_when(s, IF_SHORT, is_short);
     bool was_idle = s->is_idle;
     s->is_idle |= holds_when_tuning(s, expr_unary(ctx, OP_NOT, is_short));
-    body = with_short_loops(ctx, body, length);
-    if (folds_together(s, axes, body))
-        tile_along_lanes(s, group, axes, body, best_lane(s, axes, body));
+    if (lane >= 0)
+        tile_along_lanes(s, group, axes, body, lane);
     else
         add_pass(s, group, axes, body, length);
     s->is_idle = was_idle;

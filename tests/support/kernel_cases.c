@@ -84,6 +84,7 @@ static const KernelCase cases[] = {
     {ENGINE, "heat_step", "T=f32", {"H=5,W=177,ld=181"}, "stream=1"},
     {NULL, "add", "T=i8", {"N=333"}, "stream=1"},
     {ENGINE, "concat", "T=f16", {"M=3,A=170,B=145"}, "stream=1"},
+    {SCIENCE, "fir", "", {"N=5,K=300"}, "along=1"},
     {SHAPES, "grey", "T=u8", {"N=85"}},
     {SHAPES, "grey", "T=f16", {"N=85"}},
     {SHAPES, "to_pixels", "T=i8 C=3", {"N=37"}},

@@ -232,8 +232,7 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
         text_format(&numbers, "    %s,\n", kernel->name);
         print_line(&rows, 1, "{\"%s\", \"%s\", %d, %d, %s, %s},", kernel->name,
                    kernel->routine->name, kernel->workers, kernel->subgroup,
-                   with_f64 ? "true" : "false",
-                   kernel->is_for_cpu ? "true" : "false");
+                   with_f64 ? "true" : "false", kernel->is_for_cpu ? "true" : "false");
     }
     const char *identify = "    program->device = kiln_identify(device, program->is_cpu);\n";
     bool shuffles = uses_subgroups(unit);

@@ -102,7 +102,7 @@ static bool close_gaps(const Frame *frame, Exprs *targets, Exprs *values)
     Exprs places = {0};
     Exprs wholes = {0};
     EACH (target, *targets) {
-        Expr *parts[4];
+        Expr **parts = NEW_ARRAY(ctx, Expr *, step->low);
         int count = 0;
         for (int at; count < step->low && (at = neighbour(ctx, *targets, *target, count)) >= 0;)
             parts[count++] = expr_splat(ctx, values->items[at], (*target)->lanes);
@@ -147,12 +147,12 @@ static bool store_interleaved(const Frame *frame, Block stores)
             PUSH(ctx, values, translate(frame, *copy, simplify(frame, (*stmt)->value)));
         }
     }
-    if (!close_gaps(frame, &targets, &values))
+    if (!targets.count || !close_gaps(frame, &targets, &values))
         return false;
     place_all(frame->lowering, frame->scope, values);
     for (int i = 0; i < values.count; i++)
         write_memory(frame, targets.items[i], values.items[i], expr_bool(ctx, true), STORE_SET);
-    memory_changes(frame->lowering, frame->scope, targets.items[0]->tensor);
+    memory_changes(frame->lowering, frame->scope, stores.items[0]->target->tensor);
     return true;
 }
 

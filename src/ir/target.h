@@ -12,6 +12,9 @@ typedef enum Isa { ISA_AVX512, ISA_AVX2, ISA_NEON, ISA_PORTABLE, ISA_COUNT } Isa
 extern const char *const target_names[TARGET_COUNT];
 extern const char *const isa_names[ISA_COUNT];
 
+/* Of the caches of a CPU. */
+enum { LINE_BYTES = 64 };
+
 typedef struct Machine {
     Target target; /* never TARGET_PTX, which is compiled from CUDA */
     Isa isa;       /* C */

@@ -4,8 +4,6 @@
  * masks and no tests of subscripts, and an edge loop that takes what is left a vector at a time. */
 #include "lower/lowering.h"
 
-enum { LINE_BYTES = 64 };
-
 typedef struct Spreader {
     Frame frame; /* with the range entered, and the team divided */
     Range range;

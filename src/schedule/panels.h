@@ -33,7 +33,7 @@ typedef struct Panels {
     Map copies;                     /* operand -> the load of its copy, in the three indices */
 } Panels;
 
-enum { LINE_BYTES = 64, LINE_FLOATS = 16 };
+enum { LINE_FLOATS = LINE_BYTES / 4 };
 
 static const Spread in_order = {1, 1, 1};
 

@@ -3,8 +3,6 @@
  * loop together do the same, since they are more streams than the hardware follows well. */
 #include "schedule/scheduler.h"
 
-enum { LINE_BYTES = 64 };
-
 /* The range of a statement that is one vector loop over a whole row; else no index. */
 static Range row_loop(Context *ctx, const Stmt *stmt, Block *body)
 {
@@ -12,7 +10,7 @@ static Range row_loop(Context *ctx, const Stmt *stmt, Block *body)
     if (stmt->kind == STMT_NEST && stmt->ranges.count == 1) {
         range = stmt->ranges.items[0];
         *body = stmt->body;
-    } else if (stmt->kind == STMT_LET && stmt->value->op == OP_REDUCE) {
+    } else if (is_named_reduction(stmt)) {
         range = reduction_range(stmt->value);
         *body = block_of(ctx, stmt->value->args[0]);
     }

@@ -131,7 +131,7 @@ static bool find_channels(Context *ctx, Ranges axes, Block body)
 static int tiles_in_a_line(Context *ctx, Block body, int width)
 {
     Exprs writes = block_accesses(ctx, body).writes;
-    return writes.count && width * type_info[writes.items[0]->stored].bytes >= 64 ? 1 : 2;
+    return writes.count && width * type_info[writes.items[0]->stored].bytes >= LINE_BYTES ? 1 : 2;
 }
 
 static int tiles_with_loops(Scheduler *s, Block body, Var *lane, bool has_rows)

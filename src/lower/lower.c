@@ -141,13 +141,23 @@ static Expr *turning_point(const Frame *frame, Range range, Block body)
     return point->is_index && is_known_on_entry(ctx, point) ? point : NULL;
 }
 
+/* A nest's points are independent, so its edge loop does not wait for its fast loop. A barrier
+ * there would be missed by the workers whose ranges end sooner. */
+static void lower_point(Frame *frame, const Stmt *nest)
+{
+    Accesses pending = frame->lowering->unsynced;
+    lower_block(frame, nest->body);
+    if (nest->kind == STMT_NEST)
+        frame->lowering->unsynced = pending;
+}
+
 /* What is left of a nest: its inner ranges and its body. */
 static void lower_nest(Frame *frame, void *data)
 {
     Context *ctx = frame->lowering->ctx;
     const Stmt *nest = data;
     if (nest->ranges.count == 0) {
-        lower_block(frame, nest->body);
+        lower_point(frame, nest);
         return;
     }
     Range range = nest->ranges.items[0];

@@ -67,6 +67,7 @@ typedef struct Frame {
     Exprs assumed;
     const Tensor *target; /* of the assignment whose value this is, once its reductions are done */
     bool is_edge;         /* in the last loop over a range, which takes whatever is left */
+    bool diverges;        /* in a loop that some workers may leave before others */
     bool streams;         /* in a loop whose streaming store is aligned */
 } Frame;
 

@@ -466,6 +466,8 @@ void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data
         inner->lane = range;
 
     if (!range_is_one_step(ctx, range) || gains_by_splitting(&spreader)) {
+        bool is_shared = frame->team == frame->lowering->pass->workers;
+        inner->diverges |= spread.workers > 1 || !(is_shared || is_known_on_entry(ctx, range.end));
         emit_loops(&spreader);
         return;
     }

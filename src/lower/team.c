@@ -11,8 +11,16 @@ static Exprs shared_only(Context *ctx, Exprs loads)
     return shared;
 }
 
+static void require_all_workers(const Frame *frame)
+{
+    if (frame->diverges)
+        fail(frame->lowering->ctx, NOWHERE,
+             "internal: a barrier or shuffle is in a loop that not all workers run alike");
+}
+
 static void barrier(const Frame *frame)
 {
+    require_all_workers(frame);
     emit(frame, (Stmt){STMT_BARRIER});
     frame->lowering->unsynced = (Accesses){0};
 }
@@ -103,6 +111,7 @@ Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name)
     Context *ctx = frame->lowering->ctx;
     int group = shuffling_group(frame->lowering);
     Type type = value->type;
+    require_all_workers(frame);
     value = expr_convert(ctx, type == TYPE_BOOL ? TYPE_I32 : type, value);
     value = declare(frame->lowering, frame->scope, name, value, true);
     for (int distance = (frame->team < group ? frame->team : group) / 2; distance > 0;

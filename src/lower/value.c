@@ -179,6 +179,11 @@ static Expr *compute(Translator *translator, Expr *expr)
     Expr **args = NEW_ARRAY(ctx, Expr *, expr->count);
     for (int i = 0; i < expr->count; i++)
         args[i] = value_of(translator, expr->args[i]);
+    /* The range of an index may be all that rules out a zero divisor, and idle lanes are past it.
+     */
+    if ((expr->op == OP_QUOT || expr->op == OP_REM) && args[1]->lanes > 1 &&
+        !expr_is_int(translator->copy->mask, true))
+        args[1] = expr_binary(ctx, OP_MAX, args[1], expr_number(ctx, args[1]->type, 1));
     Expr *value = expr_rebuild(ctx, expr, args);
     if (value->op != OP_CALL)
         return value;

@@ -10,6 +10,7 @@ library_sources += files(
   'in_place.c',
   'inline.c',
   'live_rows.c',
+  'overhang.c',
   'panels.c',
   'prefetch.c',
   'prepare.c',

@@ -4,7 +4,7 @@
  * A GPU's program owns a block of the result. For each stretch of the sum it copies both operands,
  * however they are computed, into locals, and multiplies those through a tile of registers. The
  * rest of the group is the epilogue, applied as the block is stored. */
-#include "schedule/scheduler.h"
+#include "schedule/overhang.h"
 
 /* With no more rows or columns than FEW, copying the other operand costs more than it saves; with
  * MANY, doing without is not worth timing. Long dot products stay ahead for more rows. */
@@ -78,10 +78,10 @@ static Tensor *stage_tile(const Tiler *tiler, const Stretch *stretch, Expr *oper
     Expr *at =
         expr_add(ctx, is_left ? tiler->row_start : tiler->column_start, expr_var(ctx, outer.index));
     Expr *deep = expr_add(ctx, stretch->start, expr_var(ctx, depth.index));
-    Expr *value = past_edges(ctx, operand, axis, reduction_range(tiler->products.items[0].sum));
-    value = expr_substitute(ctx, expr_substitute(ctx, value, axis.index, at), stretch->depth, deep);
-    value = expr_select(ctx, expr_less(ctx, deep, tiler->products.items[0].sum->args[2]), value,
-                        expr_number(ctx, value->type, 0));
+    Range whole = reduction_range(tiler->products.items[0].sum);
+    Expr *value = overhanging_value(ctx, operand, (Overhang){axis, at}, (Overhang){whole, deep});
+    value =
+        expr_select(ctx, expr_less(ctx, deep, whole.end), value, expr_number(ctx, value->type, 0));
     bool along_depth = is_contiguous_in(ctx, operand, stretch->depth);
     Range ranges[] = {along_depth ? outer : depth, along_depth ? depth : outer};
     Stmt *nest = assign_add(ctx, stretch->body, (Ranges){ranges, 2, 2},
@@ -159,9 +159,8 @@ static void add_epilogue(const Tiler *tiler, Tensor **totals, Block body)
     Expr *column = expr_add(ctx, tiler->column_start, expr_var(ctx, ranges[1].index));
     for (int i = 0; i < tiler->products.count; i++)
         body.items[i]->value = element(ctx, totals[i], ranges[0], ranges[1]);
-    body = within_edges(ctx, body, tiler->row, tiler->column);
-    body = substitute_in(ctx, substitute_in(ctx, body, tiler->row.index, row), tiler->column.index,
-                         column);
+    body =
+        overhanging_body(ctx, body, (Overhang){tiler->row, row}, (Overhang){tiler->column, column});
     nest_add(ctx, &tiler->pass->body, (Ranges){ranges, 2, 2}, body);
 }
 

@@ -1,6 +1,6 @@
 /* The map tiler: the lanes go along the last axis, and any loops inside run in order. It accepts
  * anything. */
-#include "schedule/scheduler.h"
+#include "schedule/overhang.h"
 
 /* Bodies dearer than these have enough work in flight without being unrolled as far. */
 enum { LIGHT_BODY = 40, HEAVY_BODY = 200, DEAR_ON_A_GPU = 100 };
@@ -236,15 +236,17 @@ typedef struct Square {
 static void add_square(Context *ctx, Stmt *pass, const Square *square, Block body, bool is_turned)
 {
     Range ranges[2];
-    Rewriter rewriter = {ctx};
+    Overhang places[2];
     for (int d = 0; d < 2; d++) {
-        Var *axis = square->axes[d ^ is_turned].index;
-        ranges[d] = range_new(ctx, axis->name, expr_int(ctx, 0), expr_int(ctx, square->edge));
-        ranges[d].index->spread = square->spreads[d];
-        map_put(ctx, &rewriter.done, expr_var(ctx, axis),
-                expr_add(ctx, square->starts[d ^ is_turned], expr_var(ctx, ranges[d].index)));
+        int side = d ^ is_turned;
+        Range axis = square->axes[side];
+        ranges[d] =
+            range_to(ctx, axis.index->name, expr_int(ctx, square->edge), square->spreads[d]);
+        places[side] =
+            (Overhang){axis, expr_add(ctx, square->starts[side], expr_var(ctx, ranges[d].index))};
     }
-    nest_add(ctx, &pass->body, (Ranges){ranges, 2, 2}, block_rewrite(&rewriter, body));
+    nest_add(ctx, &pass->body, (Ranges){ranges, 2, 2},
+             overhanging_body(ctx, body, places[0], places[1]));
 }
 
 /* Copies each transposed input's square into a local, reading along its own rows. */
@@ -273,8 +275,7 @@ static Block stage_transposed(Scheduler *s, Stmt *pass, const Square *square, Bl
         map_put(ctx, &rewriter.done, *read, staged);
     }
     if (copies.count)
-        add_square(ctx, pass, square, within_edges(ctx, copies, square->axes[0], square->axes[1]),
-                   true);
+        add_square(ctx, pass, square, copies, true);
     return block_rewrite(&rewriter, body);
 }
 
@@ -294,8 +295,7 @@ static void transpose_on_gpu(Scheduler *s, Ranges axes, Block body, int workers)
         square.axes[d] = axes.items[axes.count - 2 + d];
         square.starts[d] = grid_tile(s, pass, square.axes[d], expr_int(ctx, edge)).start;
     }
-    body = stage_transposed(s, pass, &square, body);
-    add_square(ctx, pass, &square, within_edges(ctx, body, square.axes[0], square.axes[1]), false);
+    add_square(ctx, pass, &square, stage_transposed(s, pass, &square, body), false);
 }
 
 static void map_on_gpu(Scheduler *s, Ranges axes, Block body)

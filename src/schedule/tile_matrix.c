@@ -4,7 +4,7 @@
  * and each holds pairs of columns, eight apart. That is an ordinary Spread, so the statements
  * around a product share its registers. Only the sum itself is special; lower/matrix.c turns it
  * into instructions. Its operands wait in locals of the narrow type. */
-#include "schedule/scheduler.h"
+#include "schedule/overhang.h"
 
 /* A fragment is a square of this side. A chunk is the 16 bytes that one worker copies. */
 enum { WARP = 32, DOWN = 8, ACROSS = 4, PAIR = 2, FRAGMENT = 16, CHUNK = 8, LONGEST_SIDE = 256 };
@@ -107,12 +107,13 @@ static void add_copy(Context *ctx, Block *out, const Staged *operand, Expr *stag
     Expr *along = expr_var(ctx, ranges[is_turned].index);
     Expr *depth = expr_var(ctx, ranges[!is_turned].index);
 
-    Expr *value = past_edges(ctx, operand->value, operand->axis, operand->depth);
+    Expr *deep = expr_add(ctx, from, depth);
+    Expr *value = overhanging_value(ctx, operand->value,
+                                    (Overhang){operand->axis, expr_add(ctx, operand->start, along)},
+                                    (Overhang){operand->depth, deep});
     if (!ends_in_zeros(ctx, operand))
-        value = expr_select(ctx, expr_less(ctx, expr_var(ctx, indices[1]), operand->depth.end),
-                            value, expr_number(ctx, TYPE_F32, 0));
-    value = expr_substitute(ctx, value, indices[0], expr_add(ctx, operand->start, along));
-    value = expr_substitute(ctx, value, indices[1], expr_add(ctx, from, depth));
+        value = expr_select(ctx, expr_less(ctx, deep, operand->depth.end), value,
+                            expr_number(ctx, TYPE_F32, 0));
     Stmt *nest = assign_add(ctx, out, (Ranges){ranges, 2, 2},
                             staged_element(ctx, operand, stage, along, depth), value);
     nest->body.items[0]->mode = mode;
@@ -289,11 +290,9 @@ static void add_epilogue(const Tiler *tiler, Block *out, const Totals *totals, i
     Place place = place_new(tiler);
     for (int i = 0; i < count; i++)
         body.items[i]->value = expr_load(ctx, totals[i].local, place.subscripts, 0);
-    body = within_edges(ctx, body, tiler->row, tiler->column);
-    body = substitute_in(ctx, body, tiler->row.index, expr_add(ctx, tiler->row_start, place.row));
-    body = substitute_in(ctx, body, tiler->column.index,
-                         expr_add(ctx, tiler->column_start, place.column));
-    nest_add(ctx, out, place.ranges, body);
+    Overhang row = {tiler->row, expr_add(ctx, tiler->row_start, place.row)};
+    Overhang column = {tiler->column, expr_add(ctx, tiler->column_start, place.column)};
+    nest_add(ctx, out, place.ranges, overhanging_body(ctx, body, row, column));
 }
 
 bool tile_matrix(Scheduler *s, const Contraction *products, int count, Ranges axes, Block body,

@@ -100,6 +100,16 @@ static const KernelCase cases[] = {
     {SHAPES, "grouped_matvec", "", {"M=5,N=192", "M=19,N=77"}},
     {SHAPES, "column_argmax", "T=f64", {"M=9,N=77"}},
     {SHAPES, "cosine", "", {"M=19,N=21", "M=3,N=131"}},
+    {SHAPES, "fill_and_clear", "N=3", {"M=19"}},
+    {SHAPES, "fill_and_clear", "", {"M=19,N=777"}},
+    {SHAPES, "scale_and_clear", "", {"M=5,N=777"}},
+    /* Bound sizes that no tile divides. */
+    {NULL, "matmul", "T=f32 N=136", {"M=9,K=16"}},
+    {NULL, "linear", "T=f16 M=9 N=72 K=24", {""}},
+    {NULL, "transpose", "T=f32 M=33 N=50", {""}},
+    {LAYOUTS, "mirrored_product", "M=9 N=21 K=19", {""}},
+    {LAYOUTS, "offset_product", "K=19", {"M=9,N=21"}},
+    {SHAPES, "countdown", "N=21", {""}},
 };
 
 #define BLOCKS "tests/data/blocks.kiln"

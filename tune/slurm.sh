@@ -12,7 +12,8 @@ usage: $0 [--wait] SHARDS DATABASE [SBATCH_OPTION...] -- TUNE_ARGUMENT...
   $0 16 fleet.db --gres=gpu:1 --exclusive -- kernels.kiln -t cuda --budget 3600
 
 Each shard keeps its own database and log in DATABASE.shards/, so submitting again resumes.
-The sbatch options go to the shards. --wait returns once the merge is over, and fails if it did.
+The sbatch options go to the shards and, but for GPUs and --exclusive, to the merge.
+--wait returns once the merge is over, and fails if it did.
 \$KILN names the command, if it is not on the PATH.
 END
     exit 2
@@ -41,6 +42,29 @@ run_merge() {
     fi
 }
 
+# The merge gets the shards' options, since a site may demand any of them: an account, a partition,
+# a time limit. It leaves out the GPUs and whole nodes, unless the site refuses it without them.
+submit_merge() {
+    local array=${1%%;*} own=() light=() all=() job
+    # A job's number means something only on the cluster that gave it.
+    [[ $1 != *\;* ]] || own+=(--clusters="${1#*;}")
+    own+=(--parsable --job-name=kiln-merge --dependency="afterany:$array"
+        --output="$database.shards/merge.log" "${wait[@]}" "$0" --as-merge "$shards" "$database")
+    shift
+    while (($#)); do
+        case $1 in
+        -a | --array) shift ;;
+        -a* | --array=*) ;;
+        --exclusive | --exclusive=* | -G?* | --gres*=* | --gpu*=* | --*-per-gpu=*) all+=("$1") ;;
+        -G | --gres* | --gpu* | --*-per-gpu) all+=("$1" "$2") && shift ;;
+        *) all+=("$1") light+=("$1") ;;
+        esac
+        shift
+    done
+    job=$(sbatch "${light[@]}" "${own[@]}") && return
+    [[ -z $job && ${#all[@]} -gt ${#light[@]} ]] && sbatch "${all[@]}" "${own[@]}" >/dev/null
+}
+
 submit() {
     local wait=() options=() shards database array
     if [[ ${1-} == --wait ]]; then
@@ -65,11 +89,8 @@ submit() {
     array=$(sbatch --parsable --job-name=kiln-tune --array="0-$((shards - 1))" \
         --output="$database.shards/%a.log" "${options[@]}" \
         "$0" --as-shard "$shards" "$database" "$@")
-    array=${array%%;*}
-    echo "job array $array tunes $shards shards, which are then merged into $database"
-    sbatch --quiet --job-name=kiln-merge --dependency="afterany:$array" \
-        --output="$database.shards/merge.log" "${wait[@]}" \
-        "$0" --as-merge "$shards" "$database" || {
+    echo "job array ${array%%;*} tunes $shards shards, which are then merged into $database"
+    submit_merge "$array" "${options[@]}" || {
         echo "$0: the merge failed, or a shard did; see $database.shards/merge.log" >&2
         exit 1
     }

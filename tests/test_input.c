@@ -46,12 +46,6 @@ static const char *generated_from(const char *source)
     return get_file("small.c");
 }
 
-static const char *in_latin1(const char *text)
-{
-    text = with_each(with_each(text, "\u00E9", "\xE9"), "\u00E8", "\xE8");
-    return with_each(text, "\u00EF", "\xEF");
-}
-
 static void every_way_of_saving_source_gives_the_same_bytes(void **state)
 {
     (void)state;
@@ -61,7 +55,7 @@ static void every_way_of_saving_source_gives_the_same_bytes(void **state)
         with_each(clean, "\n", "\r"),
         FORMAT(MARK "%s", clean),
         FORMAT("%.*s", (int)strlen(clean) - 1, clean),
-        in_latin1(clean),
+        with_each(clean, "Caf\u00E9", "Caf\xE9 \" \xFF\xFE"),
         with_each(clean, "Caf\u00E9", "\u044F\u0434\u0440\u043E \u6838 \u0646\u0648 \U0001F525"),
     };
     for (int i = 0; i < COUNT_OF(saved); i++)
@@ -126,7 +120,6 @@ static void what_was_pasted_or_mistyped_is_named(void **state)
         {"\"tr", "\u201Ctr", "curly quote"},
         {"\"tr", "'tr", "double quotes"},
         {"= x", "=\u00A0x", "non-breaking space"},
-        {"= x", "=\xA0x", "non-breaking space"},
         {"] -", "] \u2212", "write -"},
         {"] -", "] - \\", "goes on by itself"},
         {"        bias", "\u03B2", "unexpected '\u03B2'"},
@@ -143,14 +136,45 @@ static void what_was_pasted_or_mistyped_is_named(void **state)
     assert_false(has_file("no"));
 }
 
-static void wide_text_is_named(void **state)
+static void only_a_comment_may_hold_stray_bytes(void **state)
 {
     (void)state;
-    static const char *const starts[] = {"\xFF\xFE{\0", "\xFE\xFF\0{", "{\0}\0", "\0{\0}"};
+    /* Latin-1, a lone continuation, an overlong form, a surrogate, past U+10FFFF, and cut short. */
+    static const char *const strays[] = {
+        "\xE9", "\xA0", "\xC0\x80", "\xED\xA0\x80", "\xF4\x90\x80\x80", "\xE2\x82"};
+    for (int i = 0; i < COUNT_OF(strays); i++) {
+        const char *said = FORMAT("error: byte 0x%02X is not UTF-8", (unsigned char)*strays[i]);
+        put_file("bad.kiln", with_each(clean, "\u00E8s", FORMAT("\u00E8\\\"#%s", strays[i])));
+        assert_refused(GENERATE("bad.kiln", "-o", "no"), 1, FORMAT("bad.kiln:3:29: %s", said));
+        put_file("bad.kiln", with_each(clean, "= x", FORMAT("=%sx", strays[i])));
+        assert_refused(GENERATE("bad.kiln", "-o", "no"), 1, FORMAT("bad.kiln:4:11: %s", said));
+
+        const char *replaced =
+            FORMAT("na%.*sve", 3 * (int)strlen(strays[i]), "\uFFFD\uFFFD\uFFFD\uFFFD");
+        assert_contains(generated_from(with_each(clean, "\u00EF", strays[i])), replaced);
+        assert_contains(output_of(KILN("show", "k.kiln:k", "--json")), replaced);
+    }
+    static const char with_nul[] = "fn f(x) { # a\0b\n return x }";
+    file_write(test_context(), "nul.kiln", with_nul, sizeof with_nul - 1);
+    assert_contains(output_of(KILN("show", "nul.kiln", "--json")), "# a\uFFFDb\\n return x }");
+    assert_false(has_file("no"));
+}
+
+static void wide_text_is_refused(void **state)
+{
+    (void)state;
+    static const char *const starts[][2] = {{"\xFF\xFE{\0", "1:1: "},
+                                            {"\xFE\xFF\0{", "1:1: "},
+                                            {"{\0}\0", "1:2: "},
+                                            {"\0{\0}", "1:1: "}};
     for (int i = 0; i < COUNT_OF(starts); i++) {
-        file_write(test_context(), "wide.kiln", starts[i], 4);
-        assert_refused(GENERATE("wide.kiln", "-o", "no"), 1, "wide.kiln is in UTF-16");
-        assert_refused(KILN("db", "import", "wide.kiln", "--db", "no"), 1, "is in UTF-16");
+        file_write(test_context(), "wide.kiln", starts[i][0], 4);
+        const Captured results[] = {GENERATE("wide.kiln", "-o", "no"),
+                                    KILN("db", "import", "wide.kiln", "--db", "no")};
+        for (int k = 0; k < COUNT_OF(results); k++) {
+            assert_refused(results[k], 1, FORMAT("wide.kiln:%s", starts[i][1]));
+            assert_contains(results[k].err, "is not UTF-8");
+        }
     }
     assert_false(has_file("no"));
 }
@@ -348,7 +372,7 @@ static void the_wrong_kind_of_file_is_named(void **state)
 /* ---- Users' text in generated files ---- */
 
 /* Whatever would end a comment or a string, splice a line, or be taken for kiln's own. */
-#define NOISE "*/ #error /* ?\?/ ?\?) %s%n @SET@ kiln_allocate( ''' \xE9 \u202E\f\033"
+#define NOISE "*/ #error /* ?\?/ ?\?) %s%n @SET@ kiln_allocate( ''' \u00E9 \u202E\f\033"
 
 #define STRICT "-Wall", "-Wextra", "-pedantic", "-Werror"
 
@@ -356,12 +380,12 @@ static const char noisy_path[] = "odd */\xE9\n#error ?\?/\\\n.kiln";
 
 static void put_noisy_source(void)
 {
-    const char *source = FORMAT("fn f(x) { # %s \"\"\" \\\n"
+    const char *source = FORMAT("fn f(x) { # \xE9 %s \"\"\" \\\n"
                                 "    return x * x + x # *\\ \t\n"
                                 "}\n"
                                 "kernel k(x: T[N]) -> (y: T[N]) { # ?\?/\n"
                                 "    assert x[i] > 0, \"%s \\\"\\\\\"\n"
-                                "    assert x[i] < 9, \"%5000s\"\n"
+                                "    assert x[i] < 9, \"%5000s\" # \xFF\n"
                                 "    y[i] = f(x[i]) # %s\\\n"
                                 "}\n",
                                 NOISE, NOISE, "", NOISE);
@@ -374,7 +398,7 @@ static void put_noisy_source(void)
 
 static const char *noisy_message(void)
 {
-    return FORMAT("an assertion failed: %s \"\\", with_each(NOISE, "\xE9", "\u00E9"));
+    return FORMAT("an assertion failed: %s \"\\", NOISE);
 }
 
 static void text_stays_text_in_c(void **state)
@@ -424,7 +448,8 @@ static void text_stays_text_in_python_and_json(void **state)
     assert_contains(get_file("noisy_torch.py"), "#error");
     assert_lacks(tree, "#error");
     json_t *shown = json_array_get(parse_json(output_of(KILN("show", noisy_path, "--json"))), 0);
-    assert_contains(text_at(shown, "text"), with_each(NOISE, "\xE9", "\u00E9"));
+    assert_contains(text_at(shown, "text"), NOISE);
+    assert_contains(text_at(shown, "text"), "# \uFFFD\n");
 }
 
 /* ---- What fuzzing found ---- */
@@ -458,7 +483,8 @@ int main(void)
         cmocka_unit_test(options_take_every_spelling),
         cmocka_unit_test(errors_have_the_same_place_however_lines_end),
         cmocka_unit_test(what_was_pasted_or_mistyped_is_named),
-        cmocka_unit_test(wide_text_is_named),
+        cmocka_unit_test(only_a_comment_may_hold_stray_bytes),
+        cmocka_unit_test(wide_text_is_refused),
         cmocka_unit_test(arrays_give_what_their_literals_give),
         cmocka_unit_test(many_empty_rows_are_not_spelled_out),
         cmocka_unit_test(an_array_is_known_by_what_it_holds),

@@ -7,8 +7,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "base/encoding.h"
 #include "base/file.h"
+#include "base/utf8.h"
 #include "tune/sql.h"
 
 /* A pass over measurements that holds one problem's in memory at a time. */
@@ -210,8 +210,10 @@ void import_lines(Context *ctx, Database *database, const char *path, const char
     for (long number = 1; (length = getline(&import->line, &import->capacity, import->file)) > 0;
          number++) {
         import->length = (size_t)length;
-        if (number == 1)
-            refuse_wide_text(ctx, &(Source){path, import->line, import->length});
+        size_t span = utf8_span(import->line, import->length);
+        if (span < import->length)
+            fail(ctx, NOWHERE, "%s:%ld:%zu: byte 0x%02X is not UTF-8 text; save the file as UTF-8",
+                 path, number, span + 1, (unsigned char)import->line[span]);
         if (is_blank(import) || is_of_another_kernel(import))
             continue;
         if (!context_try(ctx, import_line_scoped, import))

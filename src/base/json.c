@@ -1,7 +1,7 @@
 /* JSON values that a context owns, and that hold any text. */
 #include "base/json.h"
 
-#include "base/encoding.h"
+#include "base/utf8.h"
 
 static void release(void *value)
 {

@@ -1,6 +1,5 @@
 library_sources += files(
   'context.c',
-  'encoding.c',
   'file.c',
   'json.c',
   'map.c',
@@ -9,4 +8,5 @@ library_sources += files(
   'template.c',
   'temporary.c',
   'text.c',
+  'utf8.c',
 )

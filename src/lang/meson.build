@@ -22,6 +22,7 @@ library_sources += files(
   'require.c',
   'scope.c',
   'signature.c',
+  'source.c',
   'spelling.c',
   'statement.c',
   'temporary.c',

@@ -1,7 +1,7 @@
 /* Parsing the top level of a file: functions, kernels, aliases and exports. */
-#include "base/encoding.h"
 #include "base/text.h"
 #include "lang/parser.h"
+#include "lang/source.h"
 
 const char *const transform_names[TRANSFORM_COUNT] = {"jvp", "vjp", "batch", "check"};
 

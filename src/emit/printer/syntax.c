@@ -1,7 +1,7 @@
 /* Precedence, parentheses, literals and comments. */
 #include "emit/printer/syntax.h"
 
-#include "base/encoding.h"
+#include "base/utf8.h"
 #include "emit/printer.h"
 
 #include <ctype.h>

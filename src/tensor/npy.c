@@ -18,6 +18,17 @@ static const char *const codes[TYPE_COUNT] = {
     [TYPE_C64] = "c8",  [TYPE_C128] = "c16",
 };
 
+/* What else numpy.dtype() takes for them, on 64-bit Linux. NumPy never writes these; others do. */
+static const char *const aliases[TYPE_COUNT] = {
+    [TYPE_BOOL] = "?,bool",          [TYPE_I8] = "b,int8",
+    [TYPE_I16] = "h,int16",          [TYPE_I32] = "i,int32",
+    [TYPE_I64] = "l,q,int64,int",    [TYPE_U8] = "B,uint8",
+    [TYPE_U16] = "H,uint16",         [TYPE_U32] = "I,uint32",
+    [TYPE_U64] = "L,Q,uint64",       [TYPE_F16] = "e,float16,half",
+    [TYPE_F32] = "f,float32,single", [TYPE_F64] = "d,float64,double,float",
+    [TYPE_C64] = "F,complex64",      [TYPE_C128] = "D,complex128,complex",
+};
+
 typedef struct Reader {
     Context *ctx;
     const char *path;
@@ -64,6 +75,7 @@ static bool has_another(Reader *reader, const char *closer)
 
 static const char *read_string(Reader *reader)
 {
+    accept(reader, "u"); /* as Python 2 wrote it */
     if (!accept(reader, "'") && !accept(reader, "\""))
         refuse_header(reader, "a string");
     const char *start = reader->at;
@@ -81,7 +93,8 @@ static Type read_code(Reader *reader)
     const char *code = written + (*written && strchr("<>|=", *written));
     reader->is_big_endian = *written == '>';
     for (Type type = 0; type < TYPE_COUNT; type++)
-        if (same_text(code, codes[type]))
+        if (same_text(code, codes[type]) ||
+            names_have(split_text(reader->ctx, aliases[type], ','), code))
             return type;
     if (same_text(code, "V2"))
         return TYPE_BF16;
@@ -165,6 +178,9 @@ static void read_dictionary(Reader *reader)
     for (int i = 0; i < COUNT_OF(fields); i++)
         if (!is_read[i])
             refuse_header(reader, format_text(reader->ctx, "the key '%s'", fields[i].key));
+    /* Otherwise the header's length is wrong, and some of the data would be skipped. */
+    if (!accept(reader, "#") && reader->at != reader->end)
+        refuse_header(reader, "only spaces after the dictionary");
 }
 
 bool is_npy(File file)
@@ -229,7 +245,8 @@ Array npy_decode(Context *ctx, File file)
     size_t bytes, present = (size_t)(file.bytes + file.length - reader.end);
     if (!shape_bytes(array.type, array.rank, array.dims, &bytes))
         refuse(&reader, format_text(ctx, "the shape %s is too large", shape));
-    if (present != bytes)
+    /* numpy.save() may be called on one file many times, and numpy.load() gives the first. */
+    if (present < bytes)
         refuse(&reader, format_text(ctx, "%s%s takes %zu bytes, but %zu follow the header",
                                     type_name(array.type), shape, bytes, present));
     array.data = (void *)reader.end;

@@ -1,5 +1,6 @@
 /* The safetensors format: the length of a JSON header, that header, and the tensors' bytes. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/json.h"
@@ -19,7 +20,10 @@ static const char *const dtypes[TYPE_COUNT] = {
 
 bool is_safetensors(File file)
 {
-    return file.length > sizeof(uint64_t) && file.bytes[sizeof(uint64_t)] == '{';
+    size_t at = sizeof(uint64_t);
+    while (at < file.length && file.bytes[at] && strchr(" \t\r\n", file.bytes[at]))
+        at++;
+    return at < file.length && file.bytes[at] == '{';
 }
 
 /* Also narrows `file` to the bytes after the header. */
@@ -111,29 +115,76 @@ static Type read_dtype(Context *ctx, const char *subject, const json_t *entry)
     fail(ctx, NOWHERE, "%s has the dtype %s, for which kiln has no type", subject, dtype);
 }
 
+/* A tensor's bytes, counted from the end of the header. */
+typedef struct Span {
+    const char *subject; /* for messages */
+    size_t begin, end;
+} Span;
+
+static const char *subject_of(Context *ctx, File file, const char *name)
+{
+    return format_text(ctx, "%s: tensor '%s'", file.path, name);
+}
+
+static Span read_span(Context *ctx, const char *subject, const json_t *entry)
+{
+    int64_t ends[2] = {0};
+    if (read_naturals(json_object_get(entry, "data_offsets"), 2, ends) != 2 || ends[0] > ends[1])
+        fail(ctx, NOWHERE, "%s has damaged data_offsets", subject);
+    return (Span){subject, (size_t)ends[0], (size_t)ends[1]};
+}
+
+static int compare_spans(const void *first, const void *second)
+{
+    const Span *a = first, *b = second;
+    if (a->begin != b->begin)
+        return a->begin < b->begin ? -1 : 1;
+    return (a->end > b->end) - (a->end < b->end);
+}
+
+/* The format has no checksum. That the tensors fill the file exactly is the only sign that no bytes
+ * were added or lost before the one that is read. */
+static void check_coverage(Context *ctx, File file, json_t *header)
+{
+    Names names = tensor_names(ctx, header);
+    Span *spans = NEW_ARRAY(ctx, Span, names.count);
+    for (int i = 0; i < names.count; i++)
+        spans[i] = read_span(ctx, subject_of(ctx, file, names.items[i]),
+                             json_object_get(header, names.items[i]));
+    qsort(spans, (size_t)names.count, sizeof *spans, compare_spans);
+    size_t covered = 0;
+    for (const Span *span = spans; span < spans + names.count; covered = span++->end) {
+        if (span->end > file.length)
+            fail(ctx, NOWHERE, "%s runs %zu bytes past the end of the file", span->subject,
+                 span->end - file.length);
+        if (span->begin != covered)
+            fail(ctx, NOWHERE, "%s starts at byte %zu, but those before it end at %zu",
+                 span->subject, span->begin, covered);
+    }
+    if (covered != file.length)
+        fail(ctx, NOWHERE, "%s: the last %zu bytes belong to no tensor", file.path,
+             file.length - covered);
+}
+
 Array safetensors_decode(Context *ctx, File file, const char *name, const char *wanted)
 {
     json_t *header = read_header(ctx, &file);
     Array array = {.name = choose_tensor(ctx, file.path, header, name, wanted)};
     const json_t *entry = json_object_get(header, array.name);
-    const char *subject = format_text(ctx, "%s: tensor '%s'", file.path, array.name);
+    const char *subject = subject_of(ctx, file, array.name);
 
     array.type = read_dtype(ctx, subject, entry);
     array.rank = read_naturals(json_object_get(entry, "shape"), MAX_ARRAY_RANK, array.dims);
     size_t bytes;
     if (array.rank < 0 || !shape_bytes(array.type, array.rank, array.dims, &bytes))
         fail(ctx, NOWHERE, "%s has a shape that is damaged or too large", subject);
-    int64_t span[2] = {0};
-    if (read_naturals(json_object_get(entry, "data_offsets"), 2, span) != 2 || span[0] > span[1])
-        fail(ctx, NOWHERE, "%s has damaged data_offsets", subject);
-    if ((size_t)(span[1] - span[0]) != bytes)
-        fail(ctx, NOWHERE, "%s is %s%s, which takes %zu bytes, but it has %" PRId64, subject,
+    Span span = read_span(ctx, subject, entry);
+    if (span.end - span.begin != bytes)
+        fail(ctx, NOWHERE, "%s is %s%s, which takes %zu bytes, but it has %zu", subject,
              type_name(array.type), shape_text(ctx, array.rank, array.dims), bytes,
-             span[1] - span[0]);
-    if ((size_t)span[1] > file.length)
-        fail(ctx, NOWHERE, "%s runs %zu bytes past the end of the file", subject,
-             (size_t)span[1] - file.length);
-    array.data = (void *)(file.bytes + span[0]);
+             span.end - span.begin);
+    check_coverage(ctx, file, header);
+    array.data = (void *)(file.bytes + span.begin);
     return array;
 }
 

@@ -99,20 +99,68 @@ static void text_and_json_have_their_forms(void **state)
     assert_contains(array_json(ctx, &array), "\"shape\": [], \"data\": [1.0, -2.0]");
 }
 
-static void conversion_follows_the_language(void **state)
+typedef struct Conversion {
+    const char *text;
+    Type from, to;
+    const char *expected; /* the array, or a part of the error */
+} Conversion;
+
+static Array converted(Context *ctx, const Conversion *conversion)
+{
+    Array from = array_parse(ctx, conversion->text, conversion->from);
+    return array_convert(ctx, &from, conversion->to);
+}
+
+static void conversion_rounds_floats_once_and_keeps_integers(void **state)
 {
     (void)state;
-    Context *ctx = test_context();
-    Array from = array_parse(ctx, "[-2.9, 1e20, nan, 2049.0000001]", TYPE_F64);
-    static const Literal results[] = {
-        {NULL, TYPE_I32, "i32[4] [-2,2147483647,0,2049]"},
-        {NULL, TYPE_F16, "f16[4] [-2.9003906,inf,nan,2050.0]"},
-        {NULL, TYPE_C64, "c64[4] [-2.9+0.0j,1e+20+0.0j,nan+0.0j,2049.0+0.0j]"},
+    static const char floats[] = "[-2.9, 1e20, nan, 2049.0000001]";
+    static const Conversion conversions[] = {
+        {floats, TYPE_F64, TYPE_F16, "f16[4] [-2.9003906,inf,nan,2050.0]"},
+        {floats, TYPE_F64, TYPE_C64, "c64[4] [-2.9+0.0j,1e+20+0.0j,nan+0.0j,2049.0+0.0j]"},
+        {"[-128, 127]", TYPE_I64, TYPE_I8, "i8[2] [-128,127]"},
+        {"[-0.0, 255]", TYPE_F16, TYPE_U8, "u8[2] [0,255]"},
+        {"[0, 1]", TYPE_F32, TYPE_BOOL, "bool[2] [false,true]"},
+        {"-0x1p63", TYPE_F64, TYPE_I64, "i64[] -9223372036854775808"},
+        {"0x1p63", TYPE_F32, TYPE_U64, "u64[] 9223372036854775808"},
+        /* 2^24 + 2^16 + 1 is just over a tie in bf16, and becomes one in f32. */
+        {"16842753", TYPE_I32, TYPE_BF16, "bf16[] 16908288.0"},
     };
-    for (int i = 0; i < COUNT_OF(results); i++) {
-        Array to = array_convert(ctx, &from, results[i].type);
-        assert_string_equal(compact(&to), results[i].expected);
+    for (int i = 0; i < COUNT_OF(conversions); i++) {
+        Array array = converted(test_context(), &conversions[i]);
+        assert_string_equal(compact(&array), conversions[i].expected);
     }
+}
+
+static void convert(Context *ctx, void *conversion)
+{
+    converted(ctx, conversion);
+}
+
+static void conversion_refuses_what_a_list_refuses(void **state)
+{
+    (void)state;
+    Conversion conversions[] = {
+        {"[1, 300, 70000]", TYPE_I64, TYPE_I8, "i8 cannot hold 300: it takes whole numbers from"},
+        {"-129", TYPE_I16, TYPE_I8, "i8 cannot hold -129"},
+        {"128", TYPE_U8, TYPE_I8, "i8 cannot hold 128"},
+        {"-1", TYPE_I8, TYPE_U64, "u64 cannot hold -1"},
+        {"18446744073709551615", TYPE_U64, TYPE_I64, "i64 cannot hold 18446744073709551615"},
+        {"2", TYPE_U8, TYPE_BOOL, "bool cannot hold 2"},
+        {"0.5", TYPE_BF16, TYPE_BOOL, "bool cannot hold 0.5"},
+        {"-2.5", TYPE_F32, TYPE_I32, "i32 cannot hold -2.5"},
+        {"nan", TYPE_F64, TYPE_I32, "i32 cannot hold nan"},
+        {"-inf", TYPE_F16, TYPE_I64, "i64 cannot hold -inf"},
+        {"9.223372036854776e+18", TYPE_F64, TYPE_I64, "i64 cannot hold 9.2"},
+        {"1.8446744073709552e+19", TYPE_F64, TYPE_U64, "u64 cannot hold 1.8"},
+    };
+    for (int i = 0; i < COUNT_OF(conversions); i++) {
+        const char *message = failure_of(convert, &conversions[i]);
+        assert_contains(message, conversions[i].expected);
+        Literal literal = {conversions[i].text, conversions[i].to};
+        assert_string_equal(message, failure_of(parse_literal, &literal));
+    }
+    assert_contains(failure_of(convert, &(Conversion){"1j", TYPE_C64, TYPE_F32}), "imaginary");
 }
 
 typedef struct Sample {
@@ -158,6 +206,9 @@ static const Sample good_samples[] = {
     {1, NPY("[('f8e4m3', '|u1')]", "False", "(1,)"), BYTES("\x7e"), "f8e4m3[1] [448.0]"},
     {1, "{\"shape\":(1,),\"descr\":\"|b1\",\"fortran_order\":False}", BYTES("\1"),
      "bool[1] [true]"},
+    {1, "{u'descr': u'>h', u'fortran_order': False, u'shape': ()}", BYTES("\1\2"), "i16[] 258"},
+    {1, NPY("'float16'", "False", "()"), BYTES("\0\x3c"), "f16[] 1.0"},
+    {0, " \r\n\t{" TENSOR("w", "U8", "[]", "[0, 1]") "}\n", BYTES("\7"), "u8[] 7"},
     {0, "{" TENSOR("only", "F16", "[]", "[0, 2]") "}  ", BYTES("\0\x3c"), "f16[] 1.0"},
     {0, "{\"__metadata__\": {\"format\": \"pt\"}, " TENSOR("x", "I8", "[1]", "[0, 1]") "}",
      BYTES("\xff"), "i8[1] [-1]"},
@@ -194,7 +245,7 @@ static void damaged_files_are_refused(void **state)
     static const Sample samples[] = {
         {4, NPY("'<f4'", "False", "()"), BYTES("abcd"), "version 4"},
         {1, NPY("'<f4'", "False", "(2,)"), BYTES("abcd"), "f32[2] takes 8 bytes, but 4 follow"},
-        {1, NPY("'<f4'", "False", "()"), BYTES("abcde"), "takes 4 bytes, but 5 follow"},
+        {1, NPY("'<f4'", "False", "()") "a", BYTES("bcde"), "after the dictionary"},
         {1, NPY("'|O'", "False", "()"), BYTES(""), "no type for the dtype '|O'"},
         {1, NPY("[('a', '<f4')]", "False", "()"), BYTES("abcd"), "structured"},
         {1, NPY("'|V1'", "False", "()"), BYTES("a"), "which 8-bit type"},
@@ -212,6 +263,10 @@ static void damaged_files_are_refused(void **state)
         {0, "{" TENSOR("w", "U8", "[1]", "[1, 0]") "}", BYTES("a"), "data_offsets"},
         {0, "{" TENSOR("w", "F32", "[1]", "[0, 1]") "}", BYTES("a"), "takes 4 bytes, but it has 1"},
         {0, "{" TENSOR("w", "U8", "[1]", "[5, 6]") "}", BYTES("a"), "5 bytes past the end"},
+        {0, "{" TENSOR("w", "U8", "[1]", "[0, 1]") "}", BYTES("\r\n"), "belong to no tensor"},
+        {0, "{" TENSOR("w", "U8", "[1]", "[1, 2]") "}", BYTES("ab"), "starts at byte 1"},
+        {0, "{" TENSOR("w", "U8", "[2]", "[0, 2]") ", " TENSOR("v", "U8", "[1]", "[1, 2]") "}",
+         BYTES("ab"), "'v' starts at byte 1, but those before it end at 2"},
         {0, "{" TENSOR("a", "U8", "[1]", "[0, 1]") ", " TENSOR("b", "U8", "[1]", "[1, 2]") "}",
          BYTES("ab"), "it holds a, b"},
         {0, "{" TENSOR("w", "U8", "[1]", "[0, 1]") ", " TENSOR("w", "U8", "[1]", "[1, 2]") "}",
@@ -310,7 +365,8 @@ int main(void)
         cmocka_unit_test(literals_are_read_exactly),
         cmocka_unit_test(bad_literals_are_refused),
         cmocka_unit_test(text_and_json_have_their_forms),
-        cmocka_unit_test(conversion_follows_the_language),
+        cmocka_unit_test(conversion_rounds_floats_once_and_keeps_integers),
+        cmocka_unit_test(conversion_refuses_what_a_list_refuses),
         cmocka_unit_test(files_are_read_as_people_save_them),
         cmocka_unit_test(damaged_files_are_refused),
         cmocka_unit_test(every_truncation_is_refused),

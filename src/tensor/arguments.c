@@ -91,11 +91,11 @@ static Value single_value(Context *ctx, const char *name, const Array *array, Ty
     if (array->rank != 0)
         fail(ctx, NOWHERE, "'%s' is one number, but it was given the shape %s", name,
              shape_text(ctx, array->rank, array->dims));
-    bool is_float = type_is_float(type);
-    Array converted = array_convert(ctx, array, is_float ? type_info[type].compute : type);
-    if (!is_float && array_number(&converted, 0) != array_number(array, 0))
+    if (!element_fits(array, 0, type))
         fail(ctx, NOWHERE, "'%s' is %s, which cannot hold %s", name, type_name(type),
              array_text(ctx, array));
+    Array converted =
+        array_convert(ctx, array, type_is_float(type) ? type_info[type].compute : type);
     return element_get(converted.data, converted.type, 0);
 }
 

@@ -2,6 +2,7 @@
 #include "tensor/array.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -114,12 +115,38 @@ double array_number(const Array *array, int64_t index)
     return value_convert(value, type_info[array->type].compute, TYPE_F64).real;
 }
 
-/* To what element_set() takes. A float goes to a narrow one in a single rounding. */
+bool type_holds(Type type, bool is_negative, uint64_t magnitude)
+{
+    return magnitude <= (is_negative ? -type_lowest(type).bits : type_highest(type).bits);
+}
+
+void refuse_number(Context *ctx, Type type, const char *number)
+{
+    fail(ctx, NOWHERE, "%s cannot hold %s: it takes %s from %s to %s", type_name(type), number,
+         type == TYPE_BOOL ? "values" : "whole numbers", value_text(ctx, type_lowest(type), type),
+         value_text(ctx, type_highest(type), type));
+}
+
+bool element_fits(const Array *array, int64_t index, Type type)
+{
+    if (type_info[type].kind >= KIND_FLOAT)
+        return true;
+    Value value = element_get(array->data, array->type, index);
+    if (type_info[array->type].kind >= KIND_FLOAT)
+        return value.real == floor(value.real) && fabs(value.real) < 0x1p64 &&
+               type_holds(type, value.real < 0, (uint64_t)fabs(value.real));
+    bool is_negative = type_info[array->type].is_signed && value.integer < 0;
+    return type_holds(type, is_negative, is_negative ? -value.bits : value.bits);
+}
+
+/* To what element_set() takes. That rounds to a narrow float, so nothing is rounded to f32 first.
+ */
 static Value cast_value(Value value, Type from, Type to)
 {
     if (type_is_float(from) && type_is_float(to))
         return value;
-    return value_convert(value, from, type_info[to].compute);
+    bool is_narrow_float = type_is_float(to) && type_info[to].compute != to;
+    return value_convert(value, from, is_narrow_float ? TYPE_F64 : type_info[to].compute);
 }
 
 Array array_convert(Context *ctx, const Array *array, Type type)
@@ -135,6 +162,8 @@ Array array_convert(Context *ctx, const Array *array, Type type)
     int step = is_complex(type) && !is_complex(array->type) ? 2 : 1;
     for (int64_t i = 0; i < count; i++) {
         Value value = element_get(array->data, array->type, i);
+        if (!element_fits(array, i, type))
+            refuse_number(ctx, type, value_text(ctx, value, array->type));
         element_set(result.data, type, i * step,
                     cast_value(value, type_info[array->type].compute, part_type(type)));
     }
@@ -155,15 +184,18 @@ static Array array_decode(Context *ctx, File file, const char *name, const char 
     return npy_decode(ctx, file);
 }
 
-Array array_load(Context *ctx, const char *path, const char *wanted)
+const char *array_path_of(Context *ctx, const char *value)
 {
     static const char marker[] = ".safetensors:";
-    const char *found = file_exists(path) ? NULL : strcasestr(path, marker);
-    if (!found)
-        return array_decode(ctx, file_map(ctx, path), NULL, wanted);
-    const char *name = found + strlen(marker);
-    File file = file_map(ctx, copy_text(ctx, path, (size_t)(name - 1 - path)));
-    return array_decode(ctx, file, name, NULL);
+    const char *found = file_exists(value) ? NULL : strcasestr(value, marker);
+    return found ? copy_text(ctx, value, (size_t)(found - value) + strlen(marker) - 1) : value;
+}
+
+Array array_load(Context *ctx, const char *value, const char *wanted)
+{
+    const char *path = array_path_of(ctx, value);
+    const char *name = path == value ? NULL : value + strlen(path) + 1;
+    return array_decode(ctx, file_map(ctx, path), name, wanted);
 }
 
 void arrays_save(Context *ctx, const char *path, Arrays arrays)

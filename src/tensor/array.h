@@ -33,7 +33,17 @@ void element_set(void *data, Type stored, int64_t index, Value value);
 /* The same element of an array, as the nearest double. */
 double array_number(const Array *array, int64_t index);
 
-/* As a cast in the language converts. Complex to real fails. */
+/* Whether a whole number is in the range of an integer type or of bool. */
+bool type_holds(Type type, bool is_negative, uint64_t magnitude);
+
+/* Says that such a type cannot hold the number, and what it can. */
+_Noreturn void refuse_number(Context *ctx, Type type, const char *number);
+
+/* A float type takes any number, by rounding. Any other must hold it exactly. */
+bool element_fits(const Array *array, int64_t index, Type type);
+
+/* By the rules of array_parse(): it fails on an element that does not fit, and on complex to real.
+ */
 Array array_convert(Context *ctx, const Array *array, Type type);
 
 /* The size of a dense array; false if a dimension is negative or the product overflows. */
@@ -64,7 +74,10 @@ const char *array_json(Context *ctx, const Array *array);
 
 /* From "file.npy", "file.safetensors:tensor", or "file.safetensors" if that has only one tensor or
  * one called `wanted` (which may be NULL). */
-Array array_load(Context *ctx, const char *path, const char *wanted);
+Array array_load(Context *ctx, const char *value, const char *wanted);
+
+/* The file that array_load() reads. */
+const char *array_path_of(Context *ctx, const char *value);
 
 /* By the extension: any number of named arrays as safetensors, or exactly one as npy. */
 void arrays_save(Context *ctx, const char *path, Arrays arrays);

@@ -149,11 +149,7 @@ static void parse_value(Parser *parser, int depth)
 
 static bool holds(Type type, Number number)
 {
-    if (!number.is_whole)
-        return false;
-    if (number.real < 0)
-        return number.magnitude <= -type_lowest(type).bits;
-    return number.magnitude <= type_highest(type).bits;
+    return number.is_whole && type_holds(type, number.real < 0, number.magnitude);
 }
 
 static Type natural_type(const Parser *parser)
@@ -192,9 +188,7 @@ static void store_item(Context *ctx, const Array *array, int64_t index, const It
         uint64_t bits = item->re.real < 0 ? -item->re.magnitude : item->re.magnitude;
         element_set(array->data, type, index, (Value){.bits = bits});
     } else {
-        fail(ctx, NOWHERE, "%s cannot hold %.*s: it takes %s from %s to %s", type_name(type),
-             item->length, item->text, type == TYPE_BOOL ? "values" : "whole numbers",
-             value_text(ctx, type_lowest(type), type), value_text(ctx, type_highest(type), type));
+        refuse_number(ctx, type, copy_text(ctx, item->text, (size_t)item->length));
     }
 }
 

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from numpy.lib import format as npy
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
 
 NUMPY_TYPES = ["?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8", "c8", "c16"]
@@ -59,6 +60,48 @@ def test_safetensors(tmp_path, name):
     y = load_file(tmp_path / "y.safetensors")["y"]
     assert y.dtype == x.dtype
     assert torch.equal(y.view(torch.uint8), x.view(torch.uint8))
+
+
+def test_the_first_of_several_arrays_is_read(tmp_path):
+    with open(tmp_path / "x.npy", "wb") as file:
+        np.save(file, np.arange(3))
+        np.save(file, np.ones((2, 2)))
+    assert json.loads(copy(1, tmp_path / "x.npy")) == np.load(tmp_path / "x.npy").tolist()
+
+
+@pytest.mark.parametrize("descr", [*"?bhilqBHILQefdFD", ">d", "int", "float", "uint16", "single"])
+def test_other_spellings_of_a_dtype(tmp_path, descr):
+    x = sample((4,), "f4").astype(descr)
+    with open(tmp_path / "x.npy", "wb") as file:
+        npy.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": (4,)})
+        file.write(x.tobytes())
+    copy(1, tmp_path / "x.npy", "-o", tmp_path / "y.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), np.load(tmp_path / "x.npy"))
+
+
+def put_safetensors(path, before, spans, data):
+    entries = {
+        name: {"dtype": "U8", "shape": [end - begin], "data_offsets": [begin, end]}
+        for name, (begin, end) in spans.items()
+    }
+    header = (before + json.dumps(entries)).encode()
+    path.write_bytes(len(header).to_bytes(8, "little") + header + data)
+    return path
+
+
+@pytest.mark.parametrize("before", [" ", "\r\n\t "])
+def test_a_safetensors_header_may_start_with_white_space(tmp_path, before):
+    path = put_safetensors(tmp_path / "x.bin", before, {"x": (1, 3), "v": (0, 1)}, b"abc")
+    assert json.loads(copy(1, path)) == load_file(path)["x"].tolist()
+
+
+@pytest.mark.parametrize("spans", [{"x": (0, 2)}, {"x": (1, 3)}, {"x": (0, 3), "v": (2, 3)}])
+def test_safetensors_must_fill_their_file(tmp_path, spans):
+    path = put_safetensors(tmp_path / "x.safetensors", "", spans, b"abc")
+    with pytest.raises(SafetensorError):
+        load_file(path)
+    with pytest.raises(subprocess.CalledProcessError):
+        copy(1, path)
 
 
 def test_numpy_reads_the_bits_of_bf16(tmp_path):

@@ -1,13 +1,17 @@
-/* Child processes and temporary directories. */
+/* Child processes, and the files and temporary directories of a process that is killed. */
 #include "support/support.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/process.h"
 #include "base/temporary.h"
 
@@ -156,6 +160,126 @@ static void removes_temporary_files(void **state)
     unsetenv("TMPDIR");
 }
 
+/* A signal that arrives at the second link, while drafts are written, or at the second rename. */
+typedef struct Interruption {
+    const char *call;
+    int signal;
+    bool hits_caller; /* otherwise the writer's process group, as from a shell */
+    int status;
+} Interruption;
+
+static Interruption interruption;
+static pid_t writer;
+
+static void interrupt(const char *call)
+{
+    static int calls;
+    if (same_text(call, interruption.call) && ++calls == 2)
+        kill(interruption.hits_caller ? getpid() : -writer, interruption.signal);
+}
+
+/* These two take the place of libc's. */
+int link(const char *from, const char *to)
+{
+    interrupt("link");
+    return linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
+}
+
+int rename(const char *old, const char *new)
+{
+    interrupt("rename");
+    return renameat(AT_FDCWD, old, AT_FDCWD, new);
+}
+
+static void write_set(const char *text)
+{
+    File files[] = {{"set/a", text, 1}, {"set/b", text, 1}, {"set/c", text, 1}};
+    files_write(test_context(), (Files){files, COUNT_OF(files)});
+}
+
+/* Gives the end of a pipe, which closes when the writer and its children have all gone. */
+static int start_writer(Interruption how)
+{
+    int ends[2];
+    write_set("0");
+    assert_int_equal(pipe(ends), 0);
+    writer = fork();
+    if (writer == 0) {
+        setpgid(0, 0);
+        signal(how.signal, SIG_DFL);
+        writer = getpid();
+        interruption = how;
+        write_set("1");
+        _exit(0);
+    }
+    close(ends[1]);
+    return ends[0];
+}
+
+static int finish_writer(int end)
+{
+    char byte;
+    int status;
+    assert_int_equal(read(end, &byte, 1), 0);
+    close(end);
+    assert_int_equal(waitpid(writer, &status, 0), writer);
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+static const char *set_listing(void)
+{
+    return output_of(CAPTURE("env", "LC_ALL=C", "ls", "-A", "set"));
+}
+
+static const char *set_contents(void)
+{
+    return output_of(CAPTURE("cat", "set/a", "set/b", "set/c"));
+}
+
+static void an_interrupted_write_is_whole_and_leaves_nothing(void **state)
+{
+    (void)state;
+    static const Interruption cases[] = {
+        {"link", SIGINT, false, 130},    {"link", SIGTERM, false, 143},
+        {"link", SIGHUP, false, 129},    {"rename", SIGINT, false, 130},
+        {"rename", SIGKILL, false, 137}, {"rename", SIGTERM, true, 0},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        assert_int_equal(finish_writer(start_writer(cases[i])), cases[i].status);
+        assert_string_equal(set_contents(), "111");
+        assert_string_equal(set_listing(), "a\nb\nc\n");
+    }
+}
+
+static void the_next_write_removes_the_drafts_of_a_killed_one(void **state)
+{
+    (void)state;
+    assert_int_equal(finish_writer(start_writer((Interruption){"link", SIGKILL})), 137);
+    assert_string_equal(set_contents(), "000");
+    assert_contains(set_listing(), ".kiln-");
+    put_file("set/.kiln-1-2", "");
+    put_file("set/.kiln-1-2-old", "");
+    put_file("set/.kiln-1-2.notes", "the user's");
+    file_write(test_context(), "set/a", "2", 1);
+    assert_string_equal(set_listing(), ".kiln-1-2.notes\na\nb\nc\n");
+    assert_int_equal(unlink("set/.kiln-1-2.notes"), 0);
+}
+
+static void the_drafts_of_a_living_writer_are_left_alone(void **state)
+{
+    (void)state;
+    int end = start_writer((Interruption){"link", SIGSTOP});
+    assert_int_equal(waitpid(writer, NULL, WUNTRACED), writer);
+    const char *before = set_listing();
+    file_write(test_context(), "set/c", "2", 1);
+    const char *after = set_listing();
+    kill(writer, SIGCONT);
+    assert_int_equal(finish_writer(end), 0);
+    assert_contains(before, ".kiln-");
+    assert_string_equal(after, before);
+    assert_string_equal(set_contents(), "111");
+}
+
 int main(void)
 {
     support_start();
@@ -166,6 +290,9 @@ int main(void)
         cmocka_unit_test(takes_a_command_from_the_environment),
         cmocka_unit_test(passes_messages_from_a_function),
         cmocka_unit_test(removes_temporary_files),
+        cmocka_unit_test(an_interrupted_write_is_whole_and_leaves_nothing),
+        cmocka_unit_test(the_next_write_removes_the_drafts_of_a_killed_one),
+        cmocka_unit_test(the_drafts_of_a_living_writer_are_left_alone),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -26,7 +26,11 @@ File file_read(Context *ctx, const char *path, size_t limit);
  * are used get read. */
 File file_map(Context *ctx, const char *path);
 
-/* Replaces all of the files or none. Missing directories are made, and removed again on failure. */
+/* "cannot VERB PATH: ...", with the text of an errno. */
+_Noreturn void fail_on_file(Context *ctx, const char *verb, const char *path, int error);
+
+/* Replaces all of the files or none, even if a signal ends the process. Missing directories are
+ * made, and removed again on failure. */
 void files_write(Context *ctx, Files files);
 void file_write(Context *ctx, const char *path, const void *bytes, size_t length);
 

@@ -1,11 +1,14 @@
 /* The command as a user meets it: options, exit codes, WHAT and ARG, and the files written. */
 #include "support/support.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/json.h"
 
+#define FORMAT(...) format_text(test_context(), __VA_ARGS__)
 #define INTERPRET(...) output_of(KILN("run", "-t", "interp", __VA_ARGS__))
 
 static const char manifest[] =
@@ -187,48 +190,6 @@ static void files_are_named_for_their_kernels(void **state)
     assert_contains(get_file("both.h"), "int leaky_relu_f32(const float *x, float *y, int64_t N);");
 }
 
-static void the_banner_holds_the_command_that_remakes_the_file(void **state)
-{
-    (void)state;
-    put_file("it's.kiln", manifest);
-    output_of(shell("kiln gen -o first --isa neon,avx2 \"$PWD/it's.kiln:scale\" --dtype float16 "
-                    "-D N=4Ki"));
-    const char *text = get_file("first/scale_f16.c");
-    assert_non_null(strstr(text, "kiln gen "));
-    const char *command = first_line(strstr(text, "kiln gen "));
-    assert_lacks(command, "/");
-    output_of(shell(format_text(test_context(), "%s -o second", command)));
-    assert_string_equal(get_file("second/scale_f16.c"), text);
-}
-
-static void diff_lists_what_differs_and_writes_nothing(void **state)
-{
-    (void)state;
-    Captured missing = KILN("gen", "abs", "-o", "kept", "--diff");
-    assert_int_equal(missing.status, 1);
-    assert_string_equal(missing.out, "kept/abs_f32.h\nkept/abs_f32.c\n");
-    assert_false(has_file("kept"));
-    output_of(KILN("gen", "abs", "-o", "kept"));
-    assert_string_equal(output_of(KILN("gen", "abs", "-o", "kept", "--diff")), "");
-    const char *edited = format_text(test_context(), "%s\n", get_file("kept/abs_f32.c"));
-    put_file("kept/abs_f32.c", edited);
-    Captured changed = KILN("gen", "abs", "-o", "kept", "--diff");
-    assert_int_equal(changed.status, 1);
-    assert_string_equal(changed.out, "kept/abs_f32.c\n");
-    assert_string_equal(get_file("kept/abs_f32.c"), edited);
-}
-
-static void the_depfile_names_outputs_and_inputs(void **state)
-{
-    (void)state;
-    put_file("a $b#.kiln", manifest);
-    put_file("none.jsonl", "");
-    output_of(KILN("gen", "a $b#.kiln", "--name", "k", "--db", "none.jsonl", "-o", "dep",
-                   "--depfile", "dep/k.d"));
-    assert_string_equal(get_file("dep/k.d"), "dep/k.h dep/k.c: a\\ $$b\\#.kiln none.jsonl\n"
-                                             "a\\ $$b\\#.kiln:\nnone.jsonl:\n");
-}
-
 static void what_picks_among_definitions(void **state)
 {
     (void)state;
@@ -282,6 +243,12 @@ static void files_settle_types_unless_dtype_does(void **state)
     const char *sum = "kernel k(a: T[N], b: T[N]) -> (y: T[N]) { y[i] = a[i] + b[i] }";
     assert_refused(KILN("run", "-e", sum, "f16.npy", "f32.npy"), 1, "'f32.npy' holds f32");
     assert_refused(KILN("run", "abs", "absent.npy"), 1, "absent.npy");
+    INTERPRET("abs", "[300,70000]", "--dtype", "i64", "-o", "big.npy");
+    INTERPRET("abs", "big.npy", "-o", "big.safetensors");
+    const char *refusal = KILN("run", "abs", "[300]", "--dtype", "i8").err;
+    assert_contains(refusal, "i8 cannot hold 300");
+    assert_refused(KILN("run", "abs", "big.npy", "--dtype", "i8"), 1, refusal);
+    assert_refused(KILN("run", "abs", "big.safetensors", "-D", "x=i8"), 1, refusal);
 }
 
 static void safetensors_hold_every_written_tensor(void **state)
@@ -334,6 +301,320 @@ static void the_readme_shows_what_is_generated(void **state)
                         "norm_bf16.h\nnorm_bf16.c\n");
 }
 
+/* ---- What is written, and what is never replaced ---- */
+
+#define GENERATE(...) KILN("gen", "--isa", "portable", __VA_ARGS__)
+
+static int enter_folder(void **state)
+{
+    char *folder = mkdtemp(FORMAT("%s", "folder-XXXXXX"));
+    *state = getcwd(NULL, 0);
+    return folder ? chdir(folder) : -1;
+}
+
+static int leave_folder(void **state)
+{
+    int status = chdir(*state);
+    free(*state);
+    return status;
+}
+
+#define IN_OWN_FOLDER(test) cmocka_unit_test_setup_teardown(test, enter_folder, leave_folder)
+
+/* Of every file below the working directory. */
+static const char *checksums(void)
+{
+    return output_of(shell("find . -type f -exec cksum {} + | sort"));
+}
+
+static void assert_changes_nothing(const char *line, int status, const char *message)
+{
+    const char *before = checksums();
+    assert_refused(shell(line), status, message);
+    assert_string_equal(checksums(), before);
+}
+
+/* Every kind of file. A script that prints a comment stands for nvcc. */
+static const char *generate_all_kinds(void)
+{
+    put_file("model.kiln", manifest);
+    put_file("nvcc", "#!/bin/sh\nwhile [ $# -gt 1 ] && [ \"$1\" != -o ]; do shift; done\n"
+                     "[ \"$1\" != -o ] || echo '// PTX' >\"$2\"\n");
+    assert_int_equal(chmod("nvcc", 0700), 0);
+    return "NVCC=$PWD/nvcc kiln gen model.kiln --isa portable -t c,cuda,ptx,opencl --bind torch "
+           "-o out --depfile out/model.d";
+}
+
+static void only_generated_files_are_replaced(void **state)
+{
+    (void)state;
+    const char *command = generate_all_kinds();
+    Names paths =
+        split_text(test_context(), FORMAT("%sout/model.d", output_of(shell(command))), '\n');
+    assert_int_equal(paths.count, 11);
+    const char *header = get_file("out/model.h"), *code = get_file("out/model.c");
+    EACH (path, paths) {
+        output_of(shell("rm -r out; mkdir out"));
+        put_file(*path, "/* Calls the code generated by kiln 0.1.0 from model.kiln. */\n");
+        assert_changes_nothing(command, 1, FORMAT("%s was not generated by kiln", *path));
+    }
+    const char *const written_by_users[][2] = {
+        {"out/model.c", FORMAT("int mine;\n%s", code)},
+        {"out/model.c", header},
+        {"out/model.d", "all: model.o\n"},
+        {"out/model.d", "model.h model.c: model.kiln\n\tkiln gen model.kiln -o .\n"},
+        {"out/model.d", "model.o: model.c model.h\nmodel.h:\n"},
+    };
+    for (int i = 0; i < COUNT_OF(written_by_users); i++) {
+        output_of(shell("rm out/*"));
+        put_file(written_by_users[i][0], written_by_users[i][1]);
+        assert_changes_nothing(command, 1, "was not generated by kiln");
+    }
+}
+
+static void generated_files_are_known_after_tools_have_touched_them(void **state)
+{
+    (void)state;
+    static const char *const changes[] = {
+        "sed -i 's/$/\\r/' out/*",
+        "sed -i '1s/^/\\xef\\xbb\\xbf/' out/*",
+        "sed -i '1i // SPDX: MIT\\n\\n/* Ours.\\n */' out/*.[ch] && sed -i '1i # MIT' out/*.py",
+        "sed -i '1s/ by kiln/\\n * by\\n * kiln/' out/*.h",
+        "sed -i '1i <<<<<<< HEAD' out/*.c out/*.json",
+        "sed -i 's/by kiln [0-9.]*/by kiln 0.0.1/; s/ -o out//' out/*",
+        "truncate -s 0 out/*",
+    };
+    const char *command = generate_all_kinds();
+    output_of(shell(command));
+    const char *expected = checksums();
+    for (int i = 0; i < COUNT_OF(changes); i++) {
+        output_of(shell(changes[i]));
+        assert_string_not_equal(checksums(), expected);
+        output_of(shell(command));
+        assert_string_equal(checksums(), expected);
+    }
+}
+
+static void no_output_replaces_an_input_or_another_output(void **state)
+{
+    (void)state;
+    static const char *const lines[] = {
+        "kiln gen k.kiln -o out --depfile k.kiln",
+        "kiln gen k.kiln:small -o out --depfile \"$PWD/k.kiln\"",
+        "kiln gen k.kiln -o out --depfile out/../k.kiln",
+        "kiln gen k.kiln -o out --db none.jsonl --depfile ./none.jsonl",
+        "kiln gen k.kiln -o out --depfile kiln.db",
+        "kiln gen k.h -o .",
+        "kiln run relu m.safetensors:y -o m.safetensors",
+        "kiln run relu x=x.npy -o soft.npy",
+        "kiln run relu hard.npy -o x.npy",
+        "kiln run relu /dev/stdin -o x.npy <x.npy",
+        "kiln run k.kiln:small 1 -o source.npy",
+        "kiln report -o kiln.db",
+        "kiln report --db none.jsonl -o .//none.jsonl",
+        "kiln db export -o kiln.db",
+    };
+    put_file("k.kiln", manifest);
+    put_file("k.h", manifest);
+    INTERPRET("abs", "[1]", "-o", "x.npy");
+    INTERPRET("abs", "[1]", "-o", "m.safetensors");
+    output_of(shell("ln -s x.npy soft.npy && ln x.npy hard.npy && ln -s k.kiln source.npy && "
+                    "ln -s out/k.c ahead && : >none.jsonl && kiln db import none.jsonl"));
+    for (int i = 0; i < COUNT_OF(lines); i++)
+        assert_changes_nothing(lines[i], 2, "would replace the input");
+    assert_changes_nothing("kiln gen k.kiln -o out --depfile ./out/k.h", 2, "other output out/k.h");
+    assert_changes_nothing("kiln gen k.kiln -o out --depfile ahead", 2, "other output out/k.c");
+}
+
+static void one_source_does_not_replace_the_files_of_another(void **state)
+{
+    (void)state;
+    static const char *const pairs[][2] = {
+        {"\u5F52\u4E00.kiln", "\u6FC0\u6D3B.kiln"},
+        {"a-b.kiln", "a_b.kiln"},
+        {"it's.kiln", "it s.kiln"},
+        {"k.kiln", "sub/k.kiln"},
+    };
+    static const char other[] = "export a = neg\nexport b = abs\n";
+    assert_int_equal(mkdir("sub", 0700), 0);
+    for (int i = 0; i < COUNT_OF(pairs); i++) {
+        put_file(pairs[i][0], manifest);
+        put_file(pairs[i][1], other);
+        output_of(GENERATE(pairs[i][0], "-o", "out"));
+        const char *line = FORMAT("kiln gen \"%s\" -o out", pairs[i][1]);
+        assert_changes_nothing(line, 1, FORMAT("was generated from '%s'", pairs[i][0]));
+    }
+    assert_changes_nothing("cd sub && kiln gen ../a_b.kiln -o ../out", 1, "from 'a-b.kiln'");
+    put_file("mine.kiln", "fn relu(x) = x");
+    output_of(GENERATE("relu", "-o", "out"));
+    assert_changes_nothing("kiln gen mine.kiln -o out", 1, "from 'relu'");
+
+    /* A source may be renamed, moved or rewritten, and --name takes the files over. */
+    output_of(shell("mv a-b.kiln a.b.kiln && kiln gen a.b.kiln -o out"));
+    put_file("a.b.kiln", other);
+    output_of(shell("cd sub && kiln gen ../a.b.kiln -o ../out"));
+    output_of(GENERATE("mine.kiln", "--name", "relu_f32", "-o", "out"));
+
+    output_of(GENERATE("sub/k.kiln", "-o", "sub"));
+    put_file("both.c", "#include \"out/k.h\"\n#include \"sub/k.h\"\n"
+                       "int f(float *x) { return triple(x, x, 1) + a(x, x, 1); }\n");
+    output_of(CAPTURE("cc", "-Wall", "-Werror", "-fsyntax-only", "both.c"));
+}
+
+static const char *command_in(const char *path)
+{
+    const char *heading = strstr(get_file(path), "To make it again:");
+    assert_non_null(heading);
+    return first_line(strstr(heading, "kiln gen "));
+}
+
+/* `line` writes `path` and other files, all below "out". */
+static void assert_remade(const char *line, const char *path)
+{
+    output_of(shell(line));
+    const char *expected = checksums(), *command = command_in(path);
+    assert_lacks(command, "folder-");
+    output_of(shell(FORMAT("rm -r out && %s", command)));
+    assert_string_equal(checksums(), expected);
+    output_of(shell("rm -r out"));
+}
+
+static void the_banner_holds_the_command_that_remakes_the_file(void **state)
+{
+    (void)state;
+    static const char *const sources[] = {"it's.kiln", "a*/*b?\?.kiln", "\xE9\n\t\\%.kiln",
+                                          "\u6838.kiln"};
+    assert_int_equal(mkdir("a*", 0700), 0);
+    for (int i = 0; i < COUNT_OF(sources); i++) {
+        put_file(sources[i], manifest);
+        setenv("SOURCE", sources[i], 1);
+        assert_remade("kiln gen -o \"$PWD/out/\" --isa neon,avx2 \"$PWD/$SOURCE:scale\" "
+                      "--dtype float16 -D N=4Ki",
+                      "out/scale_f16.c");
+    }
+    assert_remade("kiln gen \".//$SOURCE\" --name k --bind torch -o out", "out/k_torch.py");
+    assert_remade("kiln gen -e '\nfn f(x) {\n\treturn x*2 # /*\n}\n' --check --name f -o 'out/a b'",
+                  "out/a b/f.h");
+
+    put_file("block.kiln", "kernel k(x: T[M, N]) -> (y: T[M, N]) {\n"
+                           "    grid m < M { t[j] = x[m, j]; y[m, j] = t[j] }\n}\n");
+    assert_remade("kiln tune block.kiln --isa portable --size M=2,N=8 --budget 0.01 --db my.db "
+                  "-o out",
+                  "out/k_f32.c");
+    output_of(KILN("db", "export", "--db", "my.db", "-o", "tuning.jsonl"));
+    const char *line = "kiln gen block.kiln --size N=8 --db \"$PWD/tuning.jsonl\" -o out";
+    assert_remade(line, "out/k_f32.c");
+    output_of(shell(line));
+    assert_contains(get_file("out/k_f32.c"), ", tuned:");
+
+    /* As CMake calls it. */
+    output_of(shell("top=$PWD; mkdir build; cd build; "
+                    "kiln gen \"$top/it's.kiln\" --db \"$top/tuning.jsonl\" -o \"$top/build\""));
+    assert_string_equal(command_in("build/it_s.h"),
+                        "kiln gen '../it'\\''s.kiln' --db ../tuning.jsonl -o .");
+}
+
+static void diff_lists_what_differs_and_writes_nothing(void **state)
+{
+    (void)state;
+    Captured missing = KILN("gen", "abs", "-o", "kept", "--diff");
+    assert_int_equal(missing.status, 1);
+    assert_string_equal(missing.out, "kept/abs_f32.h\nkept/abs_f32.c\n");
+    assert_false(has_file("kept"));
+    output_of(KILN("gen", "abs", "-o", "kept"));
+    assert_string_equal(output_of(KILN("gen", "abs", "-o", "kept", "--diff")), "");
+    const char *edited = FORMAT("%s\n", get_file("kept/abs_f32.c"));
+    put_file("kept/abs_f32.c", edited);
+    Captured changed = KILN("gen", "abs", "-o", "kept", "--diff");
+    assert_int_equal(changed.status, 1);
+    assert_string_equal(changed.out, "kept/abs_f32.c\n");
+    assert_string_equal(get_file("kept/abs_f32.c"), edited);
+}
+
+static void diff_passes_over_line_ends_and_places(void **state)
+{
+    (void)state;
+    const char *command = generate_all_kinds();
+    output_of(shell(FORMAT("mkdir real && ln -s real out && %s", command)));
+    output_of(shell("sed -i 's/$/\\r/' model.kiln real/* && : >none.jsonl"));
+    assert_string_equal(output_of(shell(FORMAT("%s --diff", command))), "");
+    const char *elsewhere = FORMAT("%.*s -o real --db none.jsonl --diff",
+                                   (int)(strstr(command, " -o ") - command), command);
+    assert_string_equal(output_of(shell(elsewhere)), "");
+    output_of(shell("sed -i 's/kiln gen model/kiln gen other/' real/model.h"));
+    assert_string_equal(shell(elsewhere).out, "real/model.h\n");
+}
+
+static void the_depfile_names_outputs_and_inputs(void **state)
+{
+    (void)state;
+    put_file("a $b#.kiln", manifest);
+    put_file("none.jsonl", "");
+    output_of(KILN("gen", "a $b#.kiln", "--name", "k", "--db", "none.jsonl", "-o", "dep",
+                   "--depfile", "dep/k.d"));
+    assert_string_equal(get_file("dep/k.d"), "dep/k.h dep/k.c: a\\ $$b\\#.kiln none.jsonl\n"
+                                             "a\\ $$b\\#.kiln:\nnone.jsonl:\n");
+}
+
+static int builds_so_far(const char *tool)
+{
+    output_of(CAPTURE("env", "-u", "MAKEFLAGS", tool));
+    return (int)strlen(get_file("log"));
+}
+
+/* The tool's own file names no input, so all that it knows of one comes from the dependency file.
+ */
+static void assert_follows_source(const char *tool, const char *source, const char *out)
+{
+    setenv("SOURCE", source, 1);
+    setenv("OUT", out, 1);
+    output_of(shell("rm -rf ./\"$OUT\" log k.d; mkdir -p \"$(dirname ./\"$SOURCE\")\""));
+    put_file(source, "fn f(x) = x");
+    put_file("gen.sh", "\"$KILN\" gen \"$SOURCE\" --isa portable --name k -o \"$OUT\" "
+                       "--depfile k.d && printf . >>log\n");
+    output_of(shell("touch -d yesterday ./\"$SOURCE\""));
+    int first = builds_so_far(tool);
+    int unchanged = builds_so_far(tool);
+    output_of(shell("touch -d tomorrow ./\"$SOURCE\""));
+    int edited = builds_so_far(tool);
+    if (first != 1 || unchanged != 1 || edited != 2)
+        fail_test("%s built %s into %s %d, %d and %d times", tool, source, out, first, unchanged,
+                  edited);
+}
+
+static const char *const awkward_sources[] = {
+    "arch=x86/k.kiln", "=.kiln",     "a+=b.kiln", "a:=b.kiln",    "50%/k.kiln",  "a b/c$d#e.kiln",
+    "c:/k.kiln",       "k (1).kiln", "k[a].kiln", "~root/k.kiln", "{a},@!.kiln", "\u6838.kiln",
+};
+
+static void make_follows_any_path(void **state)
+{
+    (void)state;
+    need_tool("make");
+    put_file("Makefile", "$(OUT)/k.c:\n\t@sh gen.sh\n-include k.d\n");
+    for (int i = 0; i < COUNT_OF(awkward_sources); i++)
+        assert_follows_source("make", awkward_sources[i], "out");
+    put_file("k1.kiln", "");
+    static const char *const not_for_ninja[] = {"k[1].kiln", "k?.kiln", "k*.kiln", "'&\"<>^`.kiln"};
+    for (int i = 0; i < COUNT_OF(not_for_ninja); i++)
+        assert_follows_source("make", not_for_ninja[i], "out");
+    assert_follows_source("make", "arch=x86/k.kiln", "out/arch=x86");
+    put_file("Makefile", "all: out/50%/k.c\nout/50\\%/k.c:\n\t@sh gen.sh\n-include k.d\n");
+    assert_follows_source("make", "k.kiln", "out/50%");
+}
+
+static void ninja_follows_any_path(void **state)
+{
+    (void)state;
+    need_tool("ninja");
+    static const char rule[] = "rule gen\n  command = sh gen.sh\n  depfile = k.d\n";
+    put_file("build.ninja", FORMAT("%sbuild out/k.h out/k.c: gen\n", rule));
+    for (int i = 0; i < COUNT_OF(awkward_sources); i++)
+        assert_follows_source("ninja", awkward_sources[i], "out");
+    put_file("build.ninja", FORMAT("%s  deps = gcc\nbuild a=5%%/k.h a=5%%/k.c: gen\n", rule));
+    assert_follows_source("ninja", "arch=x86/k.kiln", "a=5%");
+}
+
 int main(void)
 {
     support_start();
@@ -346,9 +627,6 @@ int main(void)
         cmocka_unit_test(devices_lists_the_cpu_first),
         cmocka_unit_test(a_listed_variant_can_be_pinned),
         cmocka_unit_test(files_are_named_for_their_kernels),
-        cmocka_unit_test(the_banner_holds_the_command_that_remakes_the_file),
-        cmocka_unit_test(diff_lists_what_differs_and_writes_nothing),
-        cmocka_unit_test(the_depfile_names_outputs_and_inputs),
         cmocka_unit_test(what_picks_among_definitions),
         cmocka_unit_test(arguments_go_by_position_or_name),
         cmocka_unit_test(functions_broadcast_by_their_inputs),
@@ -356,6 +634,16 @@ int main(void)
         cmocka_unit_test(safetensors_hold_every_written_tensor),
         cmocka_unit_test(the_readme_shows_what_is_generated),
         cmocka_unit_test(source_saved_on_windows_gives_the_same_code),
+        IN_OWN_FOLDER(only_generated_files_are_replaced),
+        IN_OWN_FOLDER(generated_files_are_known_after_tools_have_touched_them),
+        IN_OWN_FOLDER(no_output_replaces_an_input_or_another_output),
+        IN_OWN_FOLDER(one_source_does_not_replace_the_files_of_another),
+        IN_OWN_FOLDER(the_banner_holds_the_command_that_remakes_the_file),
+        IN_OWN_FOLDER(diff_lists_what_differs_and_writes_nothing),
+        IN_OWN_FOLDER(diff_passes_over_line_ends_and_places),
+        IN_OWN_FOLDER(the_depfile_names_outputs_and_inputs),
+        IN_OWN_FOLDER(make_follows_any_path),
+        IN_OWN_FOLDER(ninja_follows_any_path),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,6 +2,7 @@
 #include "support/support.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static const struct Exhibit {
     const char *op, *targets, *option, *value;
@@ -17,8 +18,10 @@ static void the_gallery_is_current(void **state)
     const char *diff = getenv("KILN_UPDATE") ? NULL : "--diff";
     for (int i = 0; i < COUNT_OF(exhibits); i++) {
         const struct Exhibit *exhibit = &exhibits[i];
-        Captured run = KILN("gen", exhibit->op, "-t", exhibit->targets, exhibit->option,
-                            exhibit->value, "-o", source_path("out"), diff);
+        /* From the root, so that the banners say "-o out" wherever the tree is. */
+        Captured run =
+            CAPTURE("env", "-C", source_path("."), kiln_path(), "gen", exhibit->op, "-t",
+                    exhibit->targets, exhibit->option, exhibit->value, "-o", "out", diff);
         if (run.status)
             fail_test("%s%sIf the change is meant, run this test again with KILN_UPDATE=1.",
                       run.out, run.err);

@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/path.h"
 #include "transform/transform.h"
 
 /* The language refuses far less than this, by name; this only stops an endless read. */
@@ -16,24 +16,22 @@ bool names_a_file(const char *word)
     return strpbrk(word, "./") != NULL;
 }
 
-/* Build systems pass absolute paths, which would make generated files differ between checkouts. */
-static const char *shortest_path(Context *ctx, const char *path)
+const char *source_path_of(Context *ctx, const char *word)
 {
-    char directory[4096];
-    if (getcwd(directory, sizeof directory)) {
-        const char *prefix = format_text(ctx, "%s/", directory);
-        if (strncmp(path, prefix, strlen(prefix)) == 0)
-            path += strlen(prefix);
-    }
-    if (strncmp(path, "./", 2) == 0)
-        path += 2;
-    return names_a_file(path) && path[0] != '-' ? path : format_text(ctx, "./%s", path);
+    const char *colon = strrchr(word, ':');
+    return colon && is_identifier(colon + 1) ? copy_text(ctx, word, colon - word) : word;
+}
+
+const char *path_argument(Context *ctx, const char *path)
+{
+    path = path_relative(ctx, path);
+    return path[0] == '-' ? format_text(ctx, "./%s", path) : path;
 }
 
 /* "my-kernels.kiln" gives "my_kernels": the name goes into C identifiers too. */
 static const char *stem_of(Context *ctx, const char *path)
 {
-    const char *base = strrchr(path, '/') ? strrchr(path, '/') + 1 : path;
+    const char *base = path_base(path);
     const char *dot = strrchr(base, '.');
     char *stem = copy_text(ctx, base, dot ? (size_t)(dot - base) : strlen(base));
     for (char *c = stem; *c; c++)
@@ -80,10 +78,11 @@ static void add_whole(Context *ctx, Bundle *bundle, const Module *module, const 
 
 static Bundle bundle_of_file(Context *ctx, const char *word, const char *text)
 {
-    const char *colon = strrchr(word, ':');
-    const char *name = colon && is_identifier(colon + 1) ? colon + 1 : NULL;
-    const char *given = name ? copy_text(ctx, word, colon - word) : word;
-    const char *path = shortest_path(ctx, given);
+    const char *given = source_path_of(ctx, word);
+    const char *name = given == word ? NULL : word + strlen(given) + 1;
+    const char *path = path_argument(ctx, given);
+    if (!names_a_file(path))
+        path = format_text(ctx, "./%s", path);
     File file = text ? (File){path, text, strlen(text)} : file_read(ctx, path, MOST_SOURCE_BYTES);
     const Module *module = load_module(ctx, path, file.bytes, file.length);
     Bundle bundle = {stem_of(ctx, path)};
@@ -103,8 +102,11 @@ static Bundle bundle_of_name(Context *ctx, const char *source, const char *name)
     const Module *module =
         source ? load_module(ctx, "-e", source, strlen(source)) : module_catalogue(ctx);
     if (source) {
+        size_t length = strlen(source);
+        while (length && source[length - 1] == '\n')
+            length--;
         PUSH(ctx, bundle.words, "-e");
-        PUSH(ctx, bundle.words, source);
+        PUSH(ctx, bundle.words, copy_text(ctx, source, length));
     }
     if (name) {
         PUSH(ctx, bundle.words, name);
@@ -263,6 +265,30 @@ static void spell_request(Context *ctx, Bundle *bundle, const Request *request)
     }
 }
 
+static bool has_size(const Kernel *kernel, const char *name)
+{
+    EACH (size, kernel->sizes)
+        if (same_text((*size)->name, name))
+            return true;
+    return false;
+}
+
+/* The sizes that block kernels took from --size or from the ARGs, and so no longer have. */
+static void spell_hints(Context *ctx, Bundle *bundle)
+{
+    Names pairs = {0};
+    EACH (job, bundle->jobs) {
+        const Request *request = &job->request;
+        EACH (hint, request->hints)
+            if (hint == find_binding(request->hints, hint->name) &&
+                !has_size(job->kernel, hint->name) && !bound_value(request->bindings, hint->name) &&
+                request_can_bind(ctx, request, hint->name))
+                names_add_once(ctx, &pairs, format_text(ctx, "%s=%s", hint->name, hint->value));
+    }
+    if (pairs.count)
+        spell(ctx, bundle, "--size", join_names(ctx, pairs, ","));
+}
+
 static void instantiate_bundle(Context *ctx, const Options *options, Bundle *bundle)
 {
     EACH (job, bundle->jobs) {
@@ -273,6 +299,7 @@ static void instantiate_bundle(Context *ctx, const Options *options, Bundle *bun
         if (bundle->jobs.count == 1 && !options->name)
             bundle->name = job->kernel->name;
     }
+    spell_hints(ctx, bundle);
     EACH (transform, options->transforms)
         PUSH(ctx, bundle->words,
              format_text(ctx, "--%s%s%s", transform_names[transform->kind],

@@ -23,12 +23,20 @@ typedef struct Bundle {
     Names words;      /* the arguments that ask for these kernels alone */
     Names paths;      /* of the source files, as they were given */
     Jobs jobs;
+    Names outputs; /* the paths of its generated files, once there are any */
 } Bundle;
 
 typedef LIST(Bundle) Bundles;
 
 /* Whether a WHAT is FILE.kiln or FILE.kiln:NAME, and not a name alone. */
 bool names_a_file(const char *word);
+
+/* The FILE of such a WHAT. */
+const char *source_path_of(Context *ctx, const char *word);
+
+/* A path as generated files record it. Build systems pass absolute ones, which would make the files
+ * differ between checkouts. */
+const char *path_argument(Context *ctx, const char *path);
 
 /* A bundle for each WHAT, with requests as they stand in their source. There is always a job;
  * otherwise it fails. `text`, unless NULL, stands for whatever file is named. */

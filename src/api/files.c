@@ -4,46 +4,7 @@
 #include <string.h>
 
 #include "api/bind.h"
-
-static const char *shell_quoted(Context *ctx, const char *word)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                "0123456789_-+=,.:/@%";
-    if (word[0] && !word[strspn(word, plain)])
-        return word;
-    Text text = {ctx};
-    text_add(&text, "'");
-    for (const char *c = word; *c; c++) {
-        if (*c == '\'')
-            text_add(&text, "'\\''");
-        else
-            text_add_bytes(&text, c, 1);
-    }
-    text_add(&text, "'");
-    return text_string(&text);
-}
-
-/* Rebuilt from the options, so that neither their order nor `tune -o` changes the files. */
-static const char *remaking_command(Context *ctx, const Options *options, const Bundle *bundle)
-{
-    Text text = {ctx};
-    text_add(&text, "kiln gen");
-    EACH (word, bundle->words)
-        text_format(&text, " %s", shell_quoted(ctx, *word));
-    if (options->targets & ~(1u << TARGET_C))
-        text_format(&text, " -t %s", set_text(ctx, options->targets, target_names, TARGET_COUNT));
-    if (options->isas)
-        text_format(&text, " --isa %s", set_text(ctx, options->isas, isa_names, ISA_COUNT));
-    if (options->arch)
-        text_format(&text, " --arch sm_%d", options->arch);
-    if (options->device)
-        text_format(&text, " --device %s", shell_quoted(ctx, options->device));
-    if (options->config.count)
-        text_format(&text, " --config %s", shell_quoted(ctx, config_text(ctx, options->config)));
-    if (options->framework)
-        text_format(&text, " --bind %s", options->framework);
-    return text_string(&text);
-}
+#include "api/remake.h"
 
 static void add_entries(Context *ctx, FileSet *set, Jobs jobs, Config config, Services services)
 {
@@ -74,7 +35,11 @@ static GeneratedFiles generate_bundle(Context *ctx, const Options *options, cons
     TorchOps ops = bind_torch(ctx, bundle->jobs, &derived);
     add_entries(ctx, &set, derived, (Config){0}, services);
     GeneratedFiles files = generate_files(ctx, &set);
-    GeneratedFile module = torch_file(ctx, &set, files, ops);
+    /* The module holds a hash of these, which must not depend on where they are written. */
+    GeneratedFiles hashed = {0};
+    EACH (file, files)
+        PUSH(ctx, hashed, (GeneratedFile){file->name, without_places(ctx, file->text)});
+    GeneratedFile module = torch_file(ctx, &set, hashed, ops);
     PUSH(ctx, files, module);
     return files;
 }
@@ -102,6 +67,7 @@ Files bundle_files(Context *ctx, const Options *options, Bundles bundles, Servic
                 fail(ctx, NOWHERE, "'%s' and '%s' would both write %s", owner->words.items[0],
                      bundle->words.items[0], path);
             map_put_named(ctx, &owners, path, bundle);
+            PUSH(ctx, bundle->outputs, path);
             PUSH(ctx, files, (File){path, file->text, strlen(file->text)});
         }
     }

@@ -15,7 +15,7 @@ typedef struct Services {
     const char *(*compile_ptx)(Context *ctx, const char *source, int arch);
 } Services;
 
-/* Their paths are below -o, if that is given. */
+/* Their paths are below -o, if that is given, and are also added to their bundle's outputs. */
 Files bundle_files(Context *ctx, const Options *options, Bundles bundles, Services services);
 
 #endif

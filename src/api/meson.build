@@ -1,1 +1,1 @@
-library_sources += files('bind.c', 'bundle.c', 'files.c', 'options.c')
+library_sources += files('bind.c', 'bundle.c', 'files.c', 'options.c', 'remake.c')

@@ -11,6 +11,9 @@
 /* Moves the ARGs from the words to `inputs`. */
 void separate_inputs(Context *ctx, Options *options);
 
+/* The VALUE of an ARG, which may be NAME=VALUE. */
+const char *input_value(const char *word);
+
 /* Adds to the job's request what the ARGs imply, then fills in its kernel and inputs. */
 void job_take_inputs(Context *ctx, const Options *options, Job *job);
 

@@ -13,7 +13,7 @@ const Command commands[] = {
     {"show", command_show, "WHAT", "Print a kernel's source, or a stage of its compilation",
      KERNEL "--arch --stage --config", "kiln show softmax --stage loop --isa avx2"},
     {"gen", command_gen, "WHAT... -o DIR", "Write C, CUDA, PTX or OpenCL files",
-     FILE_OPTIONS "--device --json -o --db --diff --strict --depfile",
+     FILE_OPTIONS "--device --size --json -o --db --diff --strict --depfile",
      "kiln gen gelu --dtype bf16 -t c,cuda,opencl -o generated"},
     {"run", command_run, "WHAT ARG...", "Run a kernel on data, and print or save its outputs",
      KERNEL "-o --config --threads", "kiln run add '[[1,2],[3,4]]' '[10,20]'", true},

@@ -1,44 +1,13 @@
 /* kiln gen: writes the generated files, or says which of them are out of date. */
 #include <stdio.h>
-#include <string.h>
 
 #include "api/files.h"
+#include "api/remake.h"
 #include "cli/cli.h"
+#include "cli/depfile.h"
+#include "cli/protect.h"
 #include "tune/choices.h"
 #include "tune/database.h"
-
-static void add_make_path(Text *text, const char *path)
-{
-    if (strpbrk(path, "\t\n\r\\;|"))
-        fail(text->ctx, NOWHERE,
-             "a dependency file cannot name '%s': build tools misread a path with a tab, a line "
-             "break, a backslash, ';' or '|'",
-             path);
-    for (const char *c = path; *c; c++)
-        text_format(text, "%s%c", *c == '$' ? "$" : strchr(" #:", *c) ? "\\" : "", *c);
-}
-
-/* A rule in the part of Make's syntax that Ninja and CMake also read. Each input then has an
- * empty rule, so that Make does not stop once that file is renamed or deleted. */
-static File dependency_file(Context *ctx, const char *path, Files files, Names inputs)
-{
-    Text text = {ctx};
-    EACH (file, files) {
-        text_add(&text, file == files.items ? "" : " ");
-        add_make_path(&text, file->path);
-    }
-    text_add(&text, ":");
-    EACH (input, inputs) {
-        text_add(&text, " ");
-        add_make_path(&text, *input);
-    }
-    text_add(&text, "\n");
-    EACH (input, inputs) {
-        add_make_path(&text, *input);
-        text_add(&text, ":\n");
-    }
-    return (File){path, text.bytes, text.length};
-}
 
 static Names input_paths(Context *ctx, Bundles bundles, const Tuning *tuning)
 {
@@ -53,10 +22,21 @@ static Names input_paths(Context *ctx, Bundles bundles, const Tuning *tuning)
 
 static bool is_current(Context *ctx, const File *file)
 {
-    if (!file_exists(file->path))
-        return false;
-    File old = file_read(ctx, file->path, file->length);
-    return old.length == file->length && memcmp(old.bytes, file->bytes, old.length) == 0;
+    const char *old = text_on_disk(ctx, file->path);
+    return old && same_text(without_places(ctx, old), without_places(ctx, file->bytes));
+}
+
+static void protect_files(Context *ctx, const Options *options, Bundles bundles, Files files)
+{
+    Names paths = {0};
+    EACH (file, files)
+        PUSH(ctx, paths, file->path);
+    protect_inputs(ctx, options, paths);
+    EACH (bundle, bundles)
+        EACH (path, bundle->outputs)
+            protect_foreign_file(ctx, options, bundle, *path);
+    if (options->depfile)
+        protect_foreign_depfile(ctx, options->depfile);
 }
 
 static void print_paths(Context *ctx, const Options *options, Names paths)
@@ -100,9 +80,10 @@ int generate_bundles(Context *ctx, const Options *options, Bundles bundles, bool
     if (!options->diff) {
         if (options->depfile) {
             Names inputs = input_paths(ctx, bundles, &tuning);
-            File rule = dependency_file(ctx, options->depfile, files, inputs);
+            File rule = dependency_file(ctx, options->depfile, listed, inputs);
             PUSH(ctx, files, rule);
         }
+        protect_files(ctx, options, bundles, files);
         files_write(ctx, files);
     }
     if (!quiet)

@@ -29,6 +29,12 @@ static size_t name_length(const char *word)
     return is_path ? 0 : length;
 }
 
+const char *input_value(const char *word)
+{
+    size_t length = name_length(word);
+    return length ? word + length + 1 : word;
+}
+
 /* After the first WHAT, a word that is neither a name nor a .kiln file can only be an ARG. */
 static bool is_input(const char *word, bool has_what)
 {
@@ -90,7 +96,7 @@ static Inputs name_inputs(Context *ctx, const Request *request, Declareds parame
         const char *name = copy_text(ctx, *word, length);
         if (find_input(inputs, name))
             fail_usage(ctx, "'%s' is given twice", name);
-        PUSH(ctx, inputs, (Input){name, *word + length + 1});
+        PUSH(ctx, inputs, (Input){name, input_value(*word)});
     }
     int next = 0;
     EACH (word, words) {

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
+#include "cli/protect.h"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
@@ -70,6 +71,8 @@ static int run_command(Context *ctx, const Command *command, Names arguments)
         fail_usage(ctx, "%s does not take '%s'", taker, options.words.items[0]);
     if (command->takes_inputs)
         separate_inputs(ctx, &options);
+    if (options.output)
+        protect_inputs(ctx, &options, (Names){&options.output, 1});
     return command->run(ctx, &options);
 }
 

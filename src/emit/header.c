@@ -156,12 +156,20 @@ static void add_prototype(Text *out, const Routine *routine)
                               public_arguments(ctx, routine->kernel, routine->fields)));
 }
 
+/* Sets in two directories may share a name, but not an entry point. The names keep their case,
+ * since they may differ in nothing else. */
+static const char *guard_name(Unit *unit)
+{
+    const Routine *first = unit->routines.items;
+    if (same_text(first->entry->name, unit->set->name))
+        return format_text(unit->ctx, "KILN_%s_H", first->name);
+    return format_text(unit->ctx, "KILN_%s_H_%s", unit->set->name, first->name);
+}
+
 GeneratedFile header_file(Unit *unit, const char *includes, const char *declarations)
 {
     Context *ctx = unit->ctx;
-    /* In the name's own case, since names may differ in nothing else. */
-    const char *guard =
-        format_text(ctx, "KILN_%s%s_H", unit->set->name, target_suffix(unit->backend->target));
+    const char *guard = guard_name(unit);
     Text out = {ctx};
     text_format(&out, "#ifndef %s\n#define %s\n\n#include <stdint.h>\n%s\n", guard, guard,
                 includes);

@@ -120,6 +120,8 @@ static void load_input(Context *ctx, const Request *request, Declareds parameter
     if (input->declared && !is_open(request, input->declared))
         fail_usage(ctx, "'%s' is bound to %s, so it takes no argument", input->name,
                    bound_value(request->bindings, input->name));
+    if (!input->text[0])
+        fail_usage(ctx, "the value of '%s' is empty", input->name);
     int64_t size;
     if (!input->declared && size_from_text(input->text, &size))
         input->text = format_text(ctx, "%" PRId64, size);

@@ -80,6 +80,7 @@ static void wrong_usage_exits_2_and_says_why(void **state)
         {"kiln gen -o no", "no kernel is named"},
         {"kiln run relu 1 --diff", "kiln run does not take --diff"},
         {"kiln run relu 1 2", "one argument too many: relu takes (x)"},
+        {"kiln run relu ''", "the value of 'x' is empty"},
         {"kiln run relu x=1 x=2", "'x' is given twice"},
         {"kiln run clamp -D min=0 1 min=2", "'min' is bound to 0"},
         {"kiln run relu 1 -t c,opencl", "one target"},
@@ -558,7 +559,7 @@ static void the_depfile_names_outputs_and_inputs(void **state)
 
 static int builds_so_far(const char *tool)
 {
-    output_of(CAPTURE("env", "-u", "MAKEFLAGS", tool));
+    output_of(CAPTURE("env", "-u", "MAKEFLAGS", "-u", "MAKELEVEL", tool));
     return (int)strlen(get_file("log"));
 }
 
@@ -568,7 +569,7 @@ static void assert_follows_source(const char *tool, const char *source, const ch
 {
     setenv("SOURCE", source, 1);
     setenv("OUT", out, 1);
-    output_of(shell("rm -rf ./\"$OUT\" log k.d; mkdir -p \"$(dirname ./\"$SOURCE\")\""));
+    output_of(shell("rm -rf \"$OUT\" log k.d; mkdir -p \"$(dirname ./\"$SOURCE\")\""));
     put_file(source, "fn f(x) = x");
     put_file("gen.sh", "\"$KILN\" gen \"$SOURCE\" --isa portable --name k -o \"$OUT\" "
                        "--depfile k.d && printf . >>log\n");
@@ -587,6 +588,13 @@ static const char *const awkward_sources[] = {
     "c:/k.kiln",       "k (1).kiln", "k[a].kiln", "~root/k.kiln", "{a},@!.kiln", "\u6838.kiln",
 };
 
+static const char *enter_awkward_folder(void)
+{
+    assert_int_equal(mkdir("label=x86", 0700), 0);
+    assert_int_equal(chdir("label=x86"), 0);
+    return FORMAT("%s/out", first_line(output_of(shell("pwd -P"))));
+}
+
 static void make_follows_any_path(void **state)
 {
     (void)state;
@@ -601,6 +609,9 @@ static void make_follows_any_path(void **state)
     assert_follows_source("make", "arch=x86/k.kiln", "out/arch=x86");
     put_file("Makefile", "all: out/50%/k.c\nout/50\\%/k.c:\n\t@sh gen.sh\n-include k.d\n");
     assert_follows_source("make", "k.kiln", "out/50%");
+    const char *absolute = enter_awkward_folder();
+    put_file("Makefile", "$(OUT)/k.c:\n\t@sh gen.sh\n-include k.d\n");
+    assert_follows_source("make", "k.kiln", absolute);
 }
 
 static void ninja_follows_any_path(void **state)
@@ -613,6 +624,9 @@ static void ninja_follows_any_path(void **state)
         assert_follows_source("ninja", awkward_sources[i], "out");
     put_file("build.ninja", FORMAT("%s  deps = gcc\nbuild a=5%%/k.h a=5%%/k.c: gen\n", rule));
     assert_follows_source("ninja", "arch=x86/k.kiln", "a=5%");
+    const char *absolute = enter_awkward_folder();
+    put_file("build.ninja", FORMAT("%sbuild %s/k.h %s/k.c: gen\n", rule, absolute, absolute));
+    assert_follows_source("ninja", "k.kiln", absolute);
 }
 
 int main(void)

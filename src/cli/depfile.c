@@ -8,6 +8,7 @@
 #include "cli/depfile.h"
 
 #include <glob.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/path.h"
@@ -75,6 +76,18 @@ static const char *targets_text(Context *ctx, Names outputs, bool is_for_make)
     return join_names(ctx, words, " ");
 }
 
+/* Ninja stops at Make's escapes in a target, unless its rule says "deps = gcc", and CMake's do not.
+ * CMake gives absolute paths, so what only the working directory's name holds is escaped only if
+ * Make is running. */
+static bool needs_make_escapes(Context *ctx, Names outputs)
+{
+    bool is_under_make = getenv("MAKELEVEL") != NULL;
+    EACH (output, outputs)
+        if (strpbrk(is_under_make ? *output : path_relative(ctx, *output), special_in_targets))
+            return true;
+    return false;
+}
+
 File dependency_file(Context *ctx, const char *path, Names outputs, Names inputs)
 {
     Text prerequisites = {ctx}, empty_rules = {ctx}, text = {ctx};
@@ -87,13 +100,13 @@ File dependency_file(Context *ctx, const char *path, Names outputs, Names inputs
         if (!strpbrk(word, special_in_targets))
             text_format(&empty_rules, "%s:\n", word);
     }
-    /* Where Make needs a spelling of its own, the others find the rule in what it takes for a
-     * comment. */
-    const char *targets = targets_text(ctx, outputs, false);
-    if (strpbrk(targets, special_in_targets))
-        text_format(&text, "# %s:%s\n", targets, text_string(&prerequisites));
-    text_format(&text, "%s:%s\n%s", targets_text(ctx, outputs, true), text_string(&prerequisites),
-                text_string(&empty_rules));
+    /* CMake's own Makefiles then find the rule in what Make takes for a comment. */
+    bool is_for_make = needs_make_escapes(ctx, outputs);
+    if (is_for_make)
+        text_format(&text, "# %s:%s\n", targets_text(ctx, outputs, false),
+                    text_string(&prerequisites));
+    text_format(&text, "%s:%s\n%s", targets_text(ctx, outputs, is_for_make),
+                text_string(&prerequisites), text_string(&empty_rules));
     return (File){path, text.bytes, text.length};
 }
 

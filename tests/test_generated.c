@@ -1,6 +1,8 @@
 /* Generated C and CUDA files as their users meet them: read, compiled, linked and called. */
 #include "support/support.h"
 
+#include "base/process.h"
+
 #define STRICT "-Wall", "-Wextra", "-pedantic", "-Werror"
 
 static const char *fixture(const char *name)
@@ -48,6 +50,88 @@ static void refuses_fast_math(void **state)
     (void)state;
     assert_refused(CAPTURE("cc", "-E", "-ffast-math", "set.c"), 1, "without -ffast-math");
     assert_refused(CAPTURE("cc", "-E", "-ffinite-math-only", "set.c"), 1, "without -ffast-math");
+}
+
+static void need_x86(void)
+{
+#ifndef __x86_64__
+    skip();
+#endif
+}
+
+/* How rounding.kiln is built: a section, a compiler with its options, and the machine's own gcc. */
+typedef struct Build {
+    const char *isa, *command, *gcc;
+} Build;
+
+#define ARM_GCC "aarch64-linux-gnu-gcc"
+#define ARM_CLANG "clang --target=aarch64-linux-gnu"
+#define I686_GCC "i686-linux-gnu-gcc"
+
+static Captured compile_formulas(Build build)
+{
+    Context *ctx = test_context();
+    Names command = {0};
+    command_add_words(ctx, &command, build.command);
+    command_add_words(ctx, &command, "-Wall -Wextra -Werror -c rounding.c");
+    PUSH(ctx, command, NULL);
+    need_x86();
+    need_tool(command.items[0]);
+    need_tool(build.gcc);
+    output_of(KILN("gen", fixture("rounding.kiln"), "--isa", build.isa, "-o", "."));
+    return capture(command.items);
+}
+
+static Captured run_formulas(Build build)
+{
+    output_of(compile_formulas(build));
+    output_of(CAPTURE(build.gcc, "-static", "-I.", fixture("rounding.c"), "rounding.o", "-lm"));
+    if (!same_text(build.gcc, ARM_GCC))
+        return CAPTURE("./a.out");
+    need_tool("qemu-aarch64");
+    return CAPTURE("qemu-aarch64", "./a.out");
+}
+
+static void gives_the_bits_of_a_plain_build(void **state)
+{
+    const Build *build = *state;
+    const char *gcc = same_text(build->gcc, ARM_GCC) ? ARM_GCC : "gcc";
+    const char *bits = output_of(run_formulas(*build));
+    assert_true(same_text(bits, output_of(run_formulas((Build){build->isa, gcc, gcc}))));
+}
+
+static void portable_code_does_not_run_fused(void **state)
+{
+    (void)state;
+    Build build = {"portable", ARM_CLANG " -O2 -ffp-contract=fast", ARM_GCC};
+    assert_int_equal(run_formulas(build).status, 4);
+}
+
+static void clang_refuses_the_parts_of_fast_math(void **state)
+{
+    (void)state;
+    static const char *const parts[] = {"-funsafe-math-optimizations", "-freciprocal-math",
+                                        "-fno-signed-zeros", "-fno-honor-nans",
+                                        "-fno-honor-infinities"};
+    for (int i = 0; i < COUNT_OF(parts); i++) {
+        const char *command = format_text(test_context(), "clang -O1 %s", parts[i]);
+        assert_refused(compile_formulas((Build){"portable", command, "gcc"}), 1,
+                       "without -ffast-math");
+    }
+}
+
+static void a_section_runs_only_with_all_its_features(void **state)
+{
+    (void)state;
+    static const char *const lacking[] = {"f16c", "fma", "avx2", "avx", "xsave", "popcnt"};
+    need_tool("qemu-x86_64");
+    output_of(compile_formulas((Build){"avx512,avx2", "gcc", "gcc"}));
+    output_of(CAPTURE("gcc", "-static", "-I.", fixture("rounding.c"), "rounding.o", "-lm"));
+    output_of(CAPTURE("qemu-x86_64", "-cpu", "Haswell", "./a.out"));
+    for (int i = 0; i < COUNT_OF(lacking); i++) {
+        const char *cpu = format_text(test_context(), "Haswell,-%s", lacking[i]);
+        assert_int_equal(CAPTURE("qemu-x86_64", "-cpu", cpu, "./a.out").status, 4);
+    }
 }
 
 static void uses_the_callers_memory_threads_and_profiler(void **state)
@@ -180,6 +264,14 @@ static void gives_way_to_the_users_names(void **state)
         }                                                                          \
     }
 
+#define SAME_BITS(label, ...)                                                          \
+    {                                                                                  \
+        "keeps_its_bits_" label, gives_the_bits_of_a_plain_build, NULL, NULL, &(Build) \
+        {                                                                              \
+            __VA_ARGS__                                                                \
+        }                                                                              \
+    }
+
 int main(void)
 {
     support_start();
@@ -191,6 +283,16 @@ int main(void)
         cmocka_unit_test(refuses_sizes_without_overflowing),
         cmocka_unit_test(runs_on_arm),
         cmocka_unit_test(refuses_fast_math),
+        SAME_BITS("with_x87", "portable", "gcc -O2 -mfpmath=387 -fno-signed-zeros", "gcc"),
+        SAME_BITS("with_x87_in_c++", "portable", "g++ -xc++ -O2 -mfpmath=387", "gcc"),
+        SAME_BITS("in_32_bits", "portable", I686_GCC " -O2 -std=c99", I686_GCC),
+        SAME_BITS("in_32_bits_with_clang", "portable", "clang --target=i686-linux-gnu -O2",
+                  I686_GCC),
+        SAME_BITS("under_contraction", "avx2,portable", "clang -O2 -ffp-contract=fast", "gcc"),
+        SAME_BITS("under_contraction_on_arm", "neon", ARM_CLANG " -O2 -ffp-contract=fast", ARM_GCC),
+        cmocka_unit_test(portable_code_does_not_run_fused),
+        cmocka_unit_test(clang_refuses_the_parts_of_fast_math),
+        cmocka_unit_test(a_section_runs_only_with_all_its_features),
         cmocka_unit_test(uses_the_callers_memory_threads_and_profiler),
         cmocka_unit_test(shares_work_among_openmp_threads),
         cmocka_unit_test(files_link_together_and_pointwise_code_has_no_heap),

@@ -17,6 +17,7 @@ static const struct SectionInfo {
 
 static const Fragment support[] = {
     {"KILN_X86", "c/x86.h"},
+    {"kiln_has_avx", "c/x86_features.h"},
     {"KILN_ARM", "c/arm.h"},
     {"KILN_ALIGNED", "c/aligned.h"},
     {"KILN_STORE(", "c/shared_int.h"},
@@ -206,13 +207,13 @@ static const char *add_isa_dispatch(Unit *unit, Text *out, Routine *routine,
         text_format(&body, "    if (kiln_has_%s())\n        return %s(args);\n", isa_names[isa],
                     functions[isa]);
     }
-    if (!guard)
-        return functions[ISA_PORTABLE];
     if (functions[ISA_PORTABLE])
-        text_format(&body, "#endif\n    return %s(args);\n", functions[ISA_PORTABLE]);
+        text_format(&body, "%s    if (kiln_has_portable())\n        return %s(args);\n",
+                    guard ? "#endif\n" : "", functions[ISA_PORTABLE]);
     else
-        text_add(&body, "#else\n#error \"This file was generated for other processors.\"\n#endif\n"
-                        "    return KILN_DEVICE_ERROR;\n");
+        text_add(&body,
+                 "#else\n#error \"This file was generated for other processors.\"\n#endif\n");
+    text_add(&body, "    return KILN_DEVICE_ERROR;\n");
     Definition definition = {
         .name = format_text(ctx, "%s_dispatch", routine->name),
         .head = "static int ",
@@ -227,10 +228,9 @@ static void add_section(Text *out, const Section *section, const char *helpers)
     Isa isa = section->machine.isa;
     const struct SectionInfo *info = &section_info[isa];
     add_heading(out, info->title);
-    if (info->guard) {
+    if (info->guard)
         text_format(out, "#ifdef %s\n", info->guard);
-        add_template(out, format_text(out->ctx, "c/%s.h", isa_names[isa]), NULL);
-    }
+    add_template(out, format_text(out->ctx, "c/%s.h", isa_names[isa]), NULL);
     text_format(out, "%s%s%s", helpers, text_string(&section->passes),
                 text_string(&section->plans));
     if (info->guard)
@@ -277,6 +277,7 @@ void add_c_files(Unit *unit, GeneratedFiles *files)
     add_template(&text, "c/strict.h", NULL);
     add_host_prologue(unit, &text, header.name, support, code);
     text_add(&text, code);
+    add_template(&text, "c/strict_end.h", NULL);
     PUSH(ctx, *files, header);
     PUSH(ctx, *files, finished_file(unit, ".c", &text));
 }

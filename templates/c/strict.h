@@ -1,6 +1,16 @@
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
     (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "Build this file without -ffast-math: its formulas rely on exact rounding, NaN and infinity."
+#elif defined(__clang__)
+/* clang has no macros for the parts of -ffast-math, but each makes one of these tests constant. */
+#define KILN_SAME(a, b) (__builtin_bit_cast(int, a) == __builtin_bit_cast(int, b))
+__attribute__((used)) static void kiln_refuse_fast_math(float x)
+{
+    if (__builtin_constant_p(x != x) || __builtin_constant_p(x + 1.0f == __builtin_inff()) ||
+        __builtin_constant_p(KILN_SAME(x + 0.0f, x)) ||
+        __builtin_constant_p(KILN_SAME(x / 3.0f, x * (1.0f / 3.0f))))
+        __asm__(".error \"Build this file without -ffast-math or any of its parts.\"");
+}
 #endif
 
 /* A product is fused with a sum only where the code says so. */
@@ -10,5 +20,20 @@
 #endif
 #pragma clang fp contract(off)
 #elif defined(__GNUC__)
-#pragma GCC optimize("fp-contract=off")
+#pragma GCC optimize("fp-contract=off", "signed-zeros")
 #endif
+
+/* Each operation must round to its own type, which the x87 cannot do. */
+#if (defined(__i386__) || defined(__x86_64__)) && \
+    (!defined(__SSE2_MATH__) || __FLT_EVAL_METHOD__ < 0)
+#define KILN_FORCES_SSE2 1
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("sse2"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("sse2,fpmath=sse")
+#endif
+#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#error "Build this file without excess precision: its formulas rely on exact rounding."
+#endif
+typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];

@@ -68,7 +68,7 @@ static const char *prologue(const Rig *rig)
     if (sections[rig->isa])
         text_format(&text, "%s%s", template_text(ctx, "c/x86.h"),
                     template_text(ctx, sections[rig->isa]));
-    text_add(&text, rig->isa == ISA_NEON ? "#include <arm_neon.h>\n" : "");
+    text_add(&text, rig->isa == ISA_NEON ? template_text(ctx, "c/arm.h") : "");
     return text_string(&text);
 }
 

@@ -1,0 +1,5 @@
+#if defined(KILN_FORCES_SSE2) && defined(__clang__)
+#pragma clang attribute pop
+#elif defined(KILN_FORCES_SSE2)
+#pragma GCC pop_options
+#endif

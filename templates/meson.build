@@ -25,6 +25,7 @@ template_names = [
   'c/strict_end.h',
   'c/thread_count.h',
   'c/threads.h',
+  'c/workspaces.h',
   'c/x86.h',
   'c/x86_features.h',
   'cuda/allocate.h',

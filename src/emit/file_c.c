@@ -24,6 +24,7 @@ static const Fragment support[] = {
     {"kiln_allocate(", "c/allocate.h"},
     {"kiln_run(", "c/threads.h"},
     {"KILN_THREAD_COUNT", "c/thread_count.h"},
+    {"kiln_workspaces", "c/workspaces.h"},
     {"kiln_identify(", "c/identify.h"},
     {"kiln_this_device(", "c/device.h"},
     {0},
@@ -34,40 +35,40 @@ static void add_stack_array(Text *out, Printer *printer, const Tensor *tensor)
     print_line(out, 1, "KILN_ALIGNED %s;", array_declaration(out->ctx, printer, tensor));
 }
 
-/* Gives the name of the block that holds them. */
-static const char *add_heap_locals(Text *out, Printer *printer, Tensors locals)
+static int64_t padded_bytes(const Tensor *local)
 {
-    Context *ctx = out->ctx;
-    Names sizes = {0};
-    EACH (local, locals) {
-        printer_tensor_name(printer, *local);
-        PUSH(ctx, sizes, format_text(ctx, "%lld", (long long)local_bytes(*local)));
-    }
-    const char *bytes = printer_fresh_name(printer, "local_bytes");
-    const char *parts = printer_fresh_name(printer, "locals");
-    const char *block = printer_fresh_name(printer, "local_block");
-    print_line(out, 1, "const int64_t %s[] = {%s};", bytes, join_names(ctx, sizes, ", "));
-    print_line(out, 1, "void *%s[%d];", parts, locals.count);
-    print_line(out, 1, "void *%s = kiln_allocate(%s, %d, %s);", block, bytes, locals.count, parts);
-    print_line(out, 1, "if (!%s) {", block);
-    text_add(out,
-             "        KILN_STORE(args->kiln_status, KILN_NO_MEMORY);\n        return;\n    }\n");
-    for (int i = 0; i < locals.count; i++) {
-        const char *type = printer_element_type(printer, locals.items[i]->type);
-        print_line(out, 1, "%s *__restrict %s = (%s *)%s[%d];", type,
-                   printer_tensor_name(printer, locals.items[i]), type, parts, i);
-    }
-    return block;
+    return (local_bytes(local) + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES;
 }
 
-/* Gives the name of the block to free, or NULL where they are on the stack. */
+/* 0 where the locals are on the stack. */
+static int64_t workspace_bytes(Tensors locals)
+{
+    int64_t bytes = 0;
+    EACH (local, locals)
+        bytes += padded_bytes(*local);
+    return total_bytes(locals) > STACK_LOCAL_BYTES ? bytes : 0;
+}
+
+/* Gives the name of the workspace to give back, or NULL where they are on the stack. */
 static const char *add_locals(Text *out, Printer *printer, Tensors locals)
 {
-    if (total_bytes(locals) > STACK_LOCAL_BYTES)
-        return add_heap_locals(out, printer, locals);
+    if (!workspace_bytes(locals)) {
+        EACH (local, locals)
+            add_stack_array(out, printer, *local);
+        return NULL;
+    }
     EACH (local, locals)
-        add_stack_array(out, printer, *local);
-    return NULL;
+        printer_tensor_name(printer, *local);
+    const char *workspace = printer_fresh_name(printer, "workspace");
+    print_line(out, 1, "char *%s = kiln_borrow(&args->kiln_work);", workspace);
+    long long offset = 0;
+    EACH (local, locals) {
+        const char *type = printer_element_type(printer, (*local)->type);
+        print_line(out, 1, "%s *__restrict %s = (%s *)(void *)(%s + %lld);", type,
+                   printer_tensor_name(printer, *local), type, workspace, offset);
+        offset += padded_bytes(*local);
+    }
+    return workspace;
 }
 
 static void add_input(Text *out, Printer *printer, const Routine *routine, const Plan *plan,
@@ -100,16 +101,16 @@ static Launch add_task(Unit *unit, Section *section, Routine *routine, const Pla
     const char *context = printer_fresh_name(printer, "context");
     const char *first = printer_fresh_name(printer, "first");
     const char *last = printer_fresh_name(printer, "last");
-    const char *block = add_locals(&body, printer, draft.locals);
-    draft.launch.can_fail = block != NULL;
-    routine->has_status |= draft.launch.can_fail;
+    const char *workspace = add_locals(&body, printer, draft.locals);
+    draft.launch.workspace_bytes = workspace_bytes(draft.locals);
+    routine->has_workspaces |= workspace != NULL;
 
     add_program_loop(&body, &draft, (Geometry){"0", first, last, NULL});
-    if (block)
-        print_line(&body, 1, "KILN_FREE(%s);", block);
+    if (workspace)
+        print_line(&body, 1, "kiln_give_back(%s);", workspace);
 
     Text opening = {ctx};
-    if (draft.launch.inputs.count || block)
+    if (draft.launch.inputs.count || workspace)
         print_line(&opening, 1, "%s *args = (%s *)%s;", routine->args_type, routine->args_type,
                    context);
     else
@@ -155,33 +156,59 @@ static const char *add_scratch(Unit *unit, Text *out, const Plan *plan, const ch
     return block;
 }
 
+/* Allocates the workspaces at `work`, and frees the scratch `block` if it cannot. Each launch that
+ * needs them has its item of `programs` replaced by a name. */
+static void add_workspaces(Unit *unit, Text *out, Launches launches, Names programs,
+                           const char *work, const char *block)
+{
+    for (int i = 0; i < launches.count; i++) {
+        long long bytes = launches.items[i].workspace_bytes;
+        if (!bytes)
+            continue;
+        const char *name = printer_fresh_name(unit->host, "programs");
+        print_line(out, 1, "const int64_t %s = %s;", name, programs.items[i]);
+        print_line(out, 1, "kiln_need(%s, %s, %lld);", work, name, bytes);
+        programs.items[i] = name;
+    }
+    print_line(out, 1, "if (!kiln_reserve(%s))%s", work, block ? " {" : "");
+    if (block)
+        print_line(out, 2, "KILN_FREE(%s);", block);
+    text_format(out, "        return KILN_NO_MEMORY;\n%s", block ? "    }\n" : "");
+}
+
+/* Whatever can fail comes before the first launch. */
 static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, Launches launches)
 {
     Context *ctx = unit->ctx;
-    const char *context = "args", *status = "args->kiln_status", *block = NULL;
+    const char *context = "args", *work = "&args->kiln_work", *block = NULL;
     if (plan->scratch.count) {
         /* A copy, so that the caller's struct never points at memory that is gone. */
         const char *call = printer_fresh_name(unit->host, "call");
         print_line(out, 1, "%s %s = *args;", routine->args_type, call);
         block = add_scratch(unit, out, plan, call);
         context = format_text(ctx, "&%s", call);
-        status = format_text(ctx, "%s.kiln_status", call);
+        work = format_text(ctx, "&%s.kiln_work", call);
         if (plan->scratch.count > routine->scratch_slots)
             routine->scratch_slots = plan->scratch.count;
     }
-    bool may_have_failed = false;
+    Names programs = {0};
+    bool has_workspaces = false;
     EACH (launch, launches) {
-        if (may_have_failed)
-            print_line(out, 1, "if (%s == KILN_OK)", status);
-        print_line(out, 1 + may_have_failed, "kiln_run(%s, %s, %s);",
-                   print_expr(unit->host, launch->pass->programs), launch->name, context);
-        may_have_failed |= launch->can_fail;
+        PUSH(ctx, programs, print_expr(unit->host, launch->pass->programs));
+        has_workspaces |= launch->workspace_bytes > 0;
     }
+    if (has_workspaces)
+        add_workspaces(unit, out, launches, programs, work, block);
+    for (int i = 0; i < launches.count; i++)
+        print_line(out, 1, "kiln_run(%s, %s, %s);", programs.items[i], launches.items[i].name,
+                   context);
     if (!launches.count)
         text_add(out, "    (void)args;\n");
+    if (has_workspaces)
+        print_line(out, 1, "kiln_release(%s);", work);
     if (block)
         print_line(out, 1, "KILN_FREE(%s);", block);
-    print_line(out, 1, "return %s;", may_have_failed ? status : "KILN_OK");
+    text_add(out, "    return KILN_OK;\n");
 }
 
 const Backend c_backend = {TARGET_C, add_task, add_runs, pointer_conditions, "kiln_this_device()"};

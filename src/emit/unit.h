@@ -27,7 +27,7 @@ typedef struct Routine {
     const char *args_type; /* the struct of its arguments */
     Fields fields;         /* of that struct */
     int scratch_slots;     /* C: the struct also has `kiln_scratch` of this length, if any */
-    bool has_status;       /* C: and `kiln_status`, for tasks that can fail */
+    bool has_workspaces;   /* C: and `kiln_work`, for tasks with large locals */
     Map functions;         /* from the text of each function so far to its name */
     Names records;         /* the tuning that it uses, for the banner */
 } Routine;
@@ -45,8 +45,8 @@ typedef struct Unit Unit;
 typedef struct Launch {
     const Pass *pass;
     const char *name;
-    Params inputs; /* parameters in the signature's order, then scratch */
-    bool can_fail; /* C: it allocates */
+    Params inputs;           /* parameters in the signature's order, then scratch */
+    int64_t workspace_bytes; /* C: that each task borrows; 0 if its locals are on the stack */
 } Launch;
 
 typedef LIST(Launch) Launches;

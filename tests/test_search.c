@@ -63,7 +63,7 @@ static void assert_work(const char *text, const char *sizes, int bytes, int flop
     Task task = settled_task(text, sizes);
     Arguments *arguments = task_arguments(test_context(), &task);
     arguments_resolve(test_context(), arguments, (Setup){.fill = FILL_PLAIN});
-    Workload work = work_estimate(test_context(), arguments);
+    Workload work = work_needed(test_context(), arguments);
     assert_int_equal(work.bytes, bytes);
     assert_int_equal(work.flops, flops);
 }
@@ -79,6 +79,30 @@ static void work_is_counted_as_a_person_would(void **state)
     assert_work("kernel k(x: f16[N], inout y: f32[N]) { y[i] += x[i] }", "N=10", 10 * 10, 10);
     assert_work("kernel k(x: f32[V, N], at: i64[M]) -> (y: f32[M, N]) { y[i, j] = x[at[i], j] }",
                 "V=1000,N=8,M=2", 2 * 4 * 16 + 8 * 2, 0);
+}
+
+#define OF_A_MATRIX "kernel k(x: f32[M, N], w: f32[N], s: f32 = 2) -> (y: f32[M, N]) {"
+
+static void what_is_hoisted_shared_or_unread_is_counted_as_it_is_done(void **state)
+{
+    (void)state;
+    const char *sizes = "M=5,N=7";
+    const int both = 4 * (2 * 35 + 7), one = 4 * 2 * 35;
+    assert_work("kernel k(x: f32[F, N]) -> (y: f32[F, K]) {"
+                "y[f, c] = sum(n: x[f, n] * sqrt(0.5 * f32(c * n))) }",
+                "F=3,K=5,N=7", 4 * (21 + 15), 2 * 3 * 5 * 7 + 2 * 5 * 7);
+    assert_work(OF_A_MATRIX "y[i, j] = x[i, j] * (w[j] + s * s) }", sizes, both, 35 + 7 + 1);
+    assert_work("fn f(a, b) { c = b * b; return a + c }\n" OF_A_MATRIX
+                "y[i, j] = f(x[i, j], w[j]) }",
+                sizes, both, 35 + 7);
+    assert_work(OF_A_MATRIX "t[i < M, j] = w[j] + 1; y[i, j] = x[i, j] * sqrt(t[i, j]) }", sizes,
+                both, 35 + 2 * 7);
+    assert_work(OF_A_MATRIX "t[i, j] = x[i, j] + 1; y[i, j] = t[i, j] / (x[i, j] + 1) }", sizes,
+                one, 2 * 35);
+    assert_work(OF_A_MATRIX "t[i, j] = x[i, j] + 1; y[i, j < N] = t[i, 0] }", sizes, one, 5);
+    assert_work(OF_A_MATRIX "y[i, j < N] = x[i, 0] + 1 }", sizes, 4 * (5 + 35), 5);
+    assert_work("fn k(x) { a = x * 0; b = x; for n < 4 { a = a + b; b = b * x }; return a }",
+                "N=10", 4 * 20, 10 * (1 + 4 * 2));
 }
 
 static void sizes_that_are_not_given_are_made_up(void **state)
@@ -165,6 +189,7 @@ int main(void)
         cmocka_unit_test(only_a_clear_gain_beats_the_incumbent),
         cmocka_unit_test(buffers_rotate_only_past_the_caches),
         cmocka_unit_test(work_is_counted_as_a_person_would),
+        cmocka_unit_test(what_is_hoisted_shared_or_unread_is_counted_as_it_is_done),
         cmocka_unit_test(sizes_that_are_not_given_are_made_up),
         cmocka_unit_test(checked_sizes_are_ragged_unless_that_is_forbidden),
         cmocka_unit_test(the_guide_finds_the_best_in_a_fifth_of_the_space),

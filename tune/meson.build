@@ -5,6 +5,7 @@ tune_sources = files(
   'choices.c',
   'database.c',
   'exchange.c',
+  'flops.c',
   'guide.c',
   'heat.c',
   'identity.c',
@@ -18,6 +19,7 @@ tune_sources = files(
   'task.c',
   'timing.c',
   'trial.c',
+  'typical.c',
   'variant.c',
   'work.c',
 )

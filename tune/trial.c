@@ -22,7 +22,7 @@ Rig *rig_new(Context *ctx, const Task *task, int place)
 {
     Rig *rig = NEW(ctx, Rig);
     *rig = (Rig){task, checks_new(ctx, task), .patience = 20, .deadline = INFINITY};
-    rig->work = work_estimate(ctx, checks_timed_call(rig->checks));
+    rig->work = work_needed(ctx, checks_timed_call(rig->checks));
     rig->cores = device_pick(ctx, TARGET_C, NULL)->cores;
     rig->first_core = (int)((int64_t)place * task->threads % rig->cores);
     void *board =

@@ -75,7 +75,7 @@ static Variants list_variants(Context *ctx, const Task *task, const Search *sear
     Map by_text = {0};
     if (search->pinned.count) {
         find_or_add(ctx, &all, &by_text,
-                    variant_complete(ctx, task->kernel, machine, search->pinned));
+                    variant_shipped(ctx, task->kernel, machine, search->pinned));
     } else {
         find_or_add(ctx, &all, &by_text, untuned);
         Configs offered = schedule_variants_at(ctx, task->kernel, machine, task->sizes);

@@ -1,6 +1,7 @@
 /* Variants: their configurations and the hashes of their code. */
 #include "tune/variant.h"
 
+#include "emit/variants.h"
 #include "schedule/schedule.h"
 
 Variant *variant_new(Context *ctx, Config config)
@@ -46,15 +47,16 @@ Config variant_complete(Context *ctx, const Kernel *kernel, const Machine *machi
     return schedule_kernel(ctx, kernel, machine, config).items[0].config;
 }
 
+Config variant_shipped(Context *ctx, const Kernel *kernel, const Machine *machine, Config pinned)
+{
+    Machine shipped = shipped_machine(ctx, kernel, machine, pinned);
+    return variant_complete(ctx, kernel, machine, variant_complete(ctx, kernel, &shipped, pinned));
+}
+
 Config variant_default(Context *ctx, const Kernel *kernel, const Machine *machine)
 {
-    /* Untuned code knows only whether the device is a CPU, so its default may not be the device's.
-     */
-    Machine unknown = machine_default(machine->target, machine->isa);
-    unknown.is_cpu = machine->is_cpu;
-    Config config = variant_complete(ctx, kernel, &unknown, (Config){0});
-    uint64_t code;
-    if (variant_code(ctx, kernel, machine, config, &code))
-        return config;
-    return variant_complete(ctx, kernel, machine, (Config){0});
+    /* Untuned CUDA is written for the oldest architecture. */
+    Machine untuned =
+        machine->target == TARGET_CUDA ? machine_default(TARGET_CUDA, machine->isa) : *machine;
+    return variant_shipped(ctx, kernel, &untuned, (Config){0});
 }

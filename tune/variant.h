@@ -44,6 +44,9 @@ bool variant_code(Context *ctx, const Kernel *kernel, const Machine *machine, Co
 /* With every setting that it leaves to its default. Fails if it is not legal. */
 Config variant_complete(Context *ctx, const Kernel *kernel, const Machine *machine, Config config);
 
+/* The same, but with the defaults that `gen --config` would ship to the machine. */
+Config variant_shipped(Context *ctx, const Kernel *kernel, const Machine *machine, Config pinned);
+
 /* What untuned generated code runs on the machine. */
 Config variant_default(Context *ctx, const Kernel *kernel, const Machine *machine);
 

@@ -1,5 +1,6 @@
 /* kiln bench: times what `gen` would have this device run, beside the device's limits. */
 #include "cli/tasks.h"
+#include "emit/variants.h"
 #include "tune/benchmark.h"
 #include "tune/choices.h"
 #include "tune/summary.h"
@@ -20,12 +21,19 @@ static Benched bench_task(Context *ctx, const Options *options, const Task *task
         Choice call = {task->device->key, *machine, task->sizes, task->threads};
         choice = choices_nearest(choices_find(ctx, tuning, &task->request, task->kernel), &call);
     }
-    Config asked = choice ? choice->config : options->config;
-    Config config = asked.count ? variant_complete(ctx, task->kernel, machine, asked)
-                                : variant_default(ctx, task->kernel, machine);
-    const char *origin = options->config.count ? "pinned" : "untuned";
-    return (Benched){task->kernel->name, choice ? "tuned" : origin,
-                     benchmark_run(ctx, task, config)};
+    if (choice)
+        return (Benched){
+            task->kernel->name, "tuned",
+            benchmark_run(ctx, task, variant_complete(ctx, task->kernel, machine, choice->config))};
+    Device device = *task->device;
+    device.machine = shipped_machine(ctx, task->kernel, machine, options->config);
+    Task shipped = *task;
+    shipped.device = &device;
+    Config config = options->config.count
+                        ? variant_complete(ctx, task->kernel, &device.machine, options->config)
+                        : variant_default(ctx, task->kernel, machine);
+    return (Benched){task->kernel->name, options->config.count ? "pinned" : "untuned",
+                     benchmark_run(ctx, &shipped, config)};
 }
 
 static json_t *figure_json(double figure)

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli/cli.h"
+#include "emit/variants.h"
 #include "ir/print.h"
 #include "lower/lower.h"
 #include "schedule/schedule.h"
@@ -34,9 +35,15 @@ static const char *tensor_text(Context *ctx, const Options *options, const Kerne
     return kernel_source_text(ctx, kernel);
 }
 
+static Machine shown_machine(Context *ctx, const Options *options, const Kernel *kernel)
+{
+    Machine device = chosen_machine(ctx, options);
+    return shipped_machine(ctx, kernel, &device, options->config);
+}
+
 static const char *block_text(Context *ctx, const Options *options, const Kernel *kernel)
 {
-    Machine machine = chosen_machine(ctx, options);
+    Machine machine = shown_machine(ctx, options, kernel);
     Schedules schedules = schedule_kernel(ctx, kernel, &machine, options->config);
     Text text = {ctx};
     EACH (scheduled, schedules) {
@@ -50,7 +57,7 @@ static const char *block_text(Context *ctx, const Options *options, const Kernel
 
 static const char *loop_text(Context *ctx, const Options *options, const Kernel *kernel)
 {
-    Machine machine = chosen_machine(ctx, options);
+    Machine machine = shown_machine(ctx, options, kernel);
     return plans_text(ctx, lower_kernel(ctx, kernel, &machine, options->config));
 }
 

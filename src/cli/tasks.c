@@ -143,7 +143,7 @@ Tasks resolve_tasks(Context *ctx, const Options *options, Bundles bundles)
     /* A missing compiler or a wrong --config is then reported before any file is made. */
     EACH (task, tasks) {
         device_compiler(ctx, task->device);
-        variant_complete(ctx, task->kernel, &task->device->machine, options->config);
+        variant_shipped(ctx, task->kernel, &task->device->machine, options->config);
     }
     return tasks;
 }

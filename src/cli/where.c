@@ -30,9 +30,26 @@ const Device *chosen_device(Context *ctx, const Options *options)
     return device_with_isa(ctx, device, best_isa(usable ? usable : options->isas));
 }
 
+typedef struct Looking {
+    const Options *options;
+    Machine machine;
+} Looking;
+
+static void look_for_device(Context *ctx, void *data)
+{
+    Looking *looking = data;
+    looking->machine = chosen_device(ctx, looking->options)->machine;
+}
+
 Machine chosen_machine(Context *ctx, const Options *options)
 {
     Target target = chosen_target(ctx, options);
+    /* An OpenCL CPU has schedules of its own, so it matters which device `run` would take. */
+    if (target == TARGET_OPENCL && (!options->device || same_text(options->device, "gpu"))) {
+        Looking looking = {options, machine_default(TARGET_OPENCL, ISA_PORTABLE)};
+        context_try(ctx, look_for_device, &looking);
+        return looking.machine;
+    }
     if (options->device || (target == TARGET_C && !options->isas))
         return chosen_device(ctx, options)->machine;
     Machine machine =

@@ -5,6 +5,7 @@
 
 #include "device/pool.h"
 #include "device/runtime.h"
+#include "emit/variants.h"
 
 /* Device allocations are aligned to at least this. */
 enum { MIRROR_ALIGNMENT = 64 };
@@ -262,7 +263,10 @@ double call_time(Context *ctx, Call call, Resident *const *residents, int count,
 void device_run(Context *ctx, const Device *device, EntryPoint entry, Arguments *arguments,
                 int threads)
 {
-    FileSet set = {.machine = entry.config.count ? &device->machine : NULL};
+    Machine machine = device->machine;
+    if (entry.config.count)
+        machine = shipped_machine(ctx, entry.kernel, &device->machine, entry.config);
+    FileSet set = {.machine = entry.config.count ? &machine : NULL};
     PUSH(ctx, set.entries, entry);
     Binary *binary = binary_new(ctx, device, set);
     binaries_build(ctx, &binary, 1, 1, 0);

@@ -1,7 +1,12 @@
 /* Which variants of a kernel a section holds: the default or pinned one, the tuned ones, and for
  * OpenCL those for CPUs and for small devices. */
+#include "emit/variants.h"
+
 #include "emit/unit.h"
 #include "lower/lower.h"
+
+/* Of OpenCL devices that are larger than the typical one. */
+enum { MOST_WORKERS = 1024, CPU_LOCAL_BYTES = 2 << 20, MOST_LOCAL_BYTES = 16 << 20 };
 
 typedef struct Attempt {
     const Kernel *kernel;
@@ -64,6 +69,82 @@ static Plans with_plain_twin(Unit *unit, const Section *section, const Kernel *k
     return plans;
 }
 
+static bool plans_fit(Plans plans, const Machine *device)
+{
+    EACH (plan, plans)
+        EACH (pass, plan->passes)
+            if (pass->workers > device->max_workers ||
+                total_bytes(pass->locals) > device->local_bytes)
+                return false;
+    return true;
+}
+
+/* A machine that an OpenCL file schedules for. A device runs the first whose plans fit it. */
+typedef struct Assumption {
+    Machine machine;
+    Plans plans;
+} Assumption;
+
+typedef LIST(Assumption) Assumptions;
+
+static void assume(Context *ctx, Assumptions *list, const Kernel *kernel, Machine machine,
+                   Config config)
+{
+    Plans plans = try_lowering(ctx, kernel, &machine, config);
+    if (plans.count)
+        PUSH(ctx, *list, (Assumption){machine, plans});
+}
+
+/* The default is for a typical device, and a pinned variant may need a larger one. Most CPUs have
+ * far more local memory than that, so they are first offered the variant with nothing shrunk.
+ * There are none if the configuration does not suit this kind of device. */
+static Assumptions assume_opencl(Context *ctx, const Kernel *kernel, bool is_cpu, Config pinned)
+{
+    Machine typical = machine_default(TARGET_OPENCL, ISA_PORTABLE);
+    typical.is_cpu = is_cpu;
+    Machine large = typical;
+    large.max_workers = MOST_WORKERS;
+    large.local_bytes = CPU_LOCAL_BYTES;
+    Assumptions list = {0};
+    if (pinned.count && is_cpu)
+        assume(ctx, &list, kernel, large, pinned);
+    if (!list.count || !plans_fit(list.items[0].plans, &typical))
+        assume(ctx, &list, kernel, typical, pinned);
+    large.local_bytes = MOST_LOCAL_BYTES;
+    if (pinned.count && !list.count)
+        assume(ctx, &list, kernel, large, pinned);
+    return list;
+}
+
+/* The smallest device may still be too small for a block kernel's own locals; a call then fails. */
+static Assumption assume_smallest(Context *ctx, const Kernel *kernel, int64_t local_bytes)
+{
+    Machine smallest = machine_smallest_opencl();
+    Plans plans = try_lowering(ctx, kernel, &smallest, (Config){0});
+    if (plans.count)
+        return (Assumption){smallest, plans};
+    smallest.local_bytes = local_bytes;
+    return (Assumption){smallest, try_lowering(ctx, kernel, &smallest, (Config){0})};
+}
+
+Machine shipped_machine(Context *ctx, const Kernel *kernel, const Machine *device, Config pinned)
+{
+    if (device->target != TARGET_OPENCL)
+        return *device;
+    Assumptions list = assume_opencl(ctx, kernel, device->is_cpu, pinned);
+    EACH (assumption, list)
+        if (plans_fit(assumption->plans, device))
+            return assumption->machine;
+    /* If the scheduler objects to the device too, it has the more exact reason. */
+    lower_kernel(ctx, kernel, device, pinned);
+    if (pinned.count)
+        fail_with_note(ctx, NOWHERE, "kiln variants lists those that it can run",
+                       "this device is too small for %s with the other settings' defaults",
+                       config_text(ctx, pinned));
+    Machine typical = machine_default(TARGET_OPENCL, ISA_PORTABLE);
+    return assume_smallest(ctx, kernel, typical.local_bytes).machine;
+}
+
 static int add_variant(Context *ctx, Variants *variants, Plans plans)
 {
     PUSH(ctx, variants->all, plans);
@@ -102,43 +183,44 @@ const char *choice_note(const Choice *choice)
     return choice->note ? choice->note : choice->device.family;
 }
 
-static void add_cpu_default(Context *ctx, const Section *section, const Kernel *kernel,
-                            Variants *variants)
+/* One variant for GPUs and one for CPUs. As with instruction sets, a pinned configuration need only
+ * suit one of them, and the other then takes its default. */
+static void add_opencl_defaults(Unit *unit, const Section *section, const Kernel *kernel,
+                                Config pinned, Variants *variants)
 {
-    Machine cpu = section->machine;
-    cpu.is_cpu = true;
-    Plans plans = try_lowering(ctx, kernel, &cpu, (Config){0});
-    if (plans.count)
-        variants->cpu_default = add_variant(ctx, variants, plans);
-}
+    Context *ctx = unit->ctx;
+    Assumptions gpu = assume_opencl(ctx, kernel, false, pinned);
+    Assumptions cpu = assume_opencl(ctx, kernel, true, pinned);
+    Plans plans =
+        gpu.count ? gpu.items[0].plans
+                  : lower_kernel(ctx, kernel, &section->machine, cpu.count ? (Config){0} : pinned);
+    const Machine *machine = gpu.count ? &gpu.items[0].machine : &section->machine;
+    add_variant(ctx, variants, with_plain_twin(unit, section, kernel, machine, plans));
 
-/* The smallest device may still be too small for a block kernel's own locals; a call then fails. */
-static Plans small_device_plans(Context *ctx, const Section *section, const Kernel *kernel)
-{
-    Machine smallest = machine_smallest_opencl();
-    Plans plans = try_lowering(ctx, kernel, &smallest, (Config){0});
-    if (plans.count)
-        return plans;
-    smallest.local_bytes = section->machine.local_bytes;
-    return try_lowering(ctx, kernel, &smallest, (Config){0});
+    cpu = cpu.count ? cpu : assume_opencl(ctx, kernel, true, (Config){0});
+    Plans on_cpu = {0};
+    EACH (assumption, cpu)
+        EACH (plan, assumption->plans)
+            PUSH(ctx, on_cpu, *plan);
+    if (on_cpu.count)
+        variants->cpu_default = add_variant(ctx, variants, on_cpu);
 }
 
 Variants gather_variants(Unit *unit, const Section *section, Routine *routine)
 {
     Context *ctx = unit->ctx;
-    bool is_pinned = routine->entry->config.count > 0;
+    Config pinned = routine->entry->config;
+    bool is_opencl = section->machine.target == TARGET_OPENCL;
     bool is_known = is_known_machine(unit, section);
     Variants variants = {0};
-    Plans first = first_plans(unit, section, routine);
-    add_variant(ctx, &variants,
-                with_plain_twin(unit, section, routine->kernel, &section->machine, first));
-    if (section->machine.target == TARGET_OPENCL) {
-        if (!is_pinned && !is_known)
-            add_cpu_default(ctx, section, routine->kernel, &variants);
-        if (!is_pinned || !is_known)
-            variants.fallback = small_device_plans(ctx, section, routine->kernel);
-    }
-    if (!is_pinned)
+    if (is_opencl && !is_known)
+        add_opencl_defaults(unit, section, routine->kernel, pinned, &variants);
+    else
+        add_variant(ctx, &variants, first_plans(unit, section, routine));
+    if (is_opencl && (!pinned.count || !is_known))
+        variants.fallback =
+            assume_smallest(ctx, routine->kernel, section->machine.local_bytes).plans;
+    if (!pinned.count)
         add_tuned(unit, section, routine, &variants);
     return variants;
 }

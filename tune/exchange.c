@@ -258,6 +258,50 @@ static void merge_database(Context *ctx, Merge *merge, Database *source, Filter 
     database_commit(ctx, merge->into);
 }
 
+static void import_t4(Context *ctx, Database *database, const char *path)
+{
+    json_error_t error;
+    json_t *document = json_owned(ctx, json_load_file(path, JSON_REJECT_DUPLICATES, &error));
+    if (!document)
+        fail(ctx, NOWHERE, "%s:%d: %s", path, error.line, error.text);
+    json_t *results = json_object_get(document, "results"), *result;
+    if (!json_is_array(results) || !json_object_get(document, "schema_version"))
+        fail(ctx, NOWHERE, "it has no T4 results");
+    size_t i;
+    database_begin(ctx, database);
+    json_array_foreach (results, i, result) {
+        if (!json_object_get(result, "kiln"))
+            fail(ctx, NOWHERE, "result %zu is not kiln's", i + 1);
+        Measurement measurement = measurement_from_json(ctx, json_object_get(result, "kiln"));
+        database_add(ctx, database, &measurement);
+    }
+    database_commit(ctx, database);
+}
+
+static void keep_t4(Context *ctx, void *merge)
+{
+    import_t4(ctx, ((Merge *)merge)->into, ((Merge *)merge)->source);
+}
+
+static void keep_lines(Context *ctx, void *merge)
+{
+    import_lines(ctx, ((Merge *)merge)->into, ((Merge *)merge)->source, NULL);
+}
+
+Database *join_with_export(Context *ctx, Database *database, Filter filter, const char *path,
+                           bool is_t4)
+{
+    Merge merge = {database_scratch(ctx), path};
+    struct stat status;
+    bool has_contents = stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
+    if (has_contents && !context_try(ctx, is_t4 ? keep_t4 : keep_lines, &merge))
+        fail_with_note(ctx, NOWHERE, format_text(ctx, "%s", ctx->error.message),
+                       "-o %s would replace a file that is not an export in %s", path,
+                       is_t4 ? "T4" : "JSON Lines");
+    merge_database(ctx, &merge, database, filter);
+    return merge.into;
+}
+
 /* What is imported may have any name. A pipe is not opened here, which would use it up. */
 static bool is_sqlite_file(const char *path)
 {

@@ -32,6 +32,11 @@ void import_lines(Context *ctx, Database *database, const char *path, const char
 /* A database, or a temporary one with the contents of an export. */
 Database *open_measurements(Context *ctx, const char *path);
 
+/* A temporary database with the measurements that pass the filter, and all those of the export at
+ * `path`, if there is one. Fails if a file there holds anything but an export in that format. */
+Database *join_with_export(Context *ctx, Database *database, Filter filter, const char *path,
+                           bool is_t4);
+
 typedef struct Merged {
     int64_t added, present;
 } Merged;

@@ -77,16 +77,18 @@ static void export_records(Context *ctx, const Options *options, Names files)
 {
     (void)files;
     bool is_t4 = same_text(options->format, "t4");
-    if (options->output)
-        refuse_to_replace(ctx, options->output, database_path(options));
+    void (*export)(Context *, Database *, Filter, Writer) = is_t4 ? export_t4 : export_lines;
+    Database *database = open_records(ctx, options);
+    Filter filter = chosen_filter(ctx, options);
+    if (!options->output) {
+        export(ctx, database, filter, (Writer){write_to_stream, stdout});
+        return;
+    }
+    refuse_to_replace(ctx, options->output, database_path(options));
     Text whole = {ctx};
-    Writer writer = {write_to_stream, stdout};
-    if (options->output)
-        writer = (Writer){write_to_text, &whole};
-    (is_t4 ? export_t4 : export_lines)(ctx, open_records(ctx, options), chosen_filter(ctx, options),
-                                       writer);
-    if (options->output)
-        file_write(ctx, options->output, text_string(&whole), whole.length);
+    export(ctx, join_with_export(ctx, database, filter, options->output, is_t4), (Filter){0},
+           (Writer){write_to_text, &whole});
+    file_write(ctx, options->output, text_string(&whole), whole.length);
 }
 
 static void merge_records(Context *ctx, const Options *options, Names files)

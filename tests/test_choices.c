@@ -151,6 +151,51 @@ static void records_of_other_bindings_and_targets_are_not_used(void **state)
     output_of(KILN("gen", "neg", "--db", "other.jsonl", "-o", "plain", "--strict", "--diff"));
 }
 
+/* The C file of a kernel `k` with one winner at 1 thread and another at 2. */
+static const char *tuned_at_two_thread_counts(const char *body, const char *one, const char *two)
+{
+    put_file("k.kiln",
+             format_text(test_context(), "kernel k(x: f32[M, N], at: i64[N]) -> %s", body));
+    const char *key = device_key_of_host(test_context()).key, *sizes = "{\"M\":5,\"N\":100000}";
+    PUT_RECORDS("threads.jsonl",
+                {one, 10, "winner", .kernel = "k", .bindings = "", .key = key, .sizes = sizes},
+                {two, 10, "winner", .kernel = "k", .bindings = "", .key = key, .sizes = sizes,
+                 .threads = 2},
+                {one, 10, "winner", .kernel = "k", .bindings = "", .key = key,
+                 .sizes = "{\"M\":5,\"N\":90000}"});
+    output_of(KILN("gen", "k.kiln", "--isa", "portable", "--db", "threads.jsonl", "-o", "."));
+    return get_file("k.c");
+}
+
+static const char *row_sums_with(const char *threads)
+{
+    put_file("main.c", "#include <stdio.h>\n#include \"k.h\"\nstatic float x[500000], y[5];\n"
+                       "static int64_t at[100000];\nint main(void) {\n"
+                       "for (int i = 0; i < 500000; i++) x[i] = 1.0f / (float)(1 + i % 977);\n"
+                       "int status = k(x, at, y, 5, 100000);\n"
+                       "for (int i = 0; i < 5; i++) printf(\"%a\\n\", y[i]);\nreturn status; }\n");
+    output_of(CAPTURE("cc", threads, "main.c", "k.c", "-lm"));
+    return output_of(CAPTURE("./a.out"));
+}
+
+static void the_thread_count_never_changes_the_bits(void **state)
+{
+    (void)state;
+    const char *by_threads = "(double)(KILN_THREAD_COUNT)",
+               *sum = "(y: f32[M]) { y[i] = sum(j: x[i, j]) }";
+    tuned_at_two_thread_counts(sum, "split=1", "split=16");
+    const char *alone = row_sums_with("-DKILN_THREAD_COUNT=1");
+    assert_string_equal(row_sums_with("-DKILN_THREAD_COUNT=2"), alone);
+
+    const char *const ordered[] = {sum, "(y: f32[M]) { y[i] = prod(j: x[i, j]) }",
+                                   "(y: f32[M]) { y[i] = 0; y[at[j]] += x[0, j] }"};
+    for (int i = 0; i < COUNT_OF(ordered); i++)
+        assert_lacks(tuned_at_two_thread_counts(ordered[i], "tiles=1", "tiles=2"), by_threads);
+    assert_contains(tuned_at_two_thread_counts("(y: f32[M, N]) { y[i, j] = x[i, j] + 1 }",
+                                               "block=4096", "block=65536"),
+                    by_threads);
+}
+
 int main(void)
 {
     support_start();
@@ -159,6 +204,7 @@ int main(void)
         ON_EVERY_DEVICE(else_the_best_across_its_family),
         ON_EVERY_DEVICE(else_the_default),
         ON_DEVICE(device_narrows_the_records, cpu),
+        cmocka_unit_test(the_thread_count_never_changes_the_bits),
         cmocka_unit_test(an_illegal_winner_is_left_out),
         cmocka_unit_test(records_of_other_bindings_and_targets_are_not_used),
     };

@@ -151,8 +151,8 @@ static void foreign_damaged_and_newer_files_are_left_alone(void **state)
     put_many_records("many.jsonl", "neg", 1000);
     import("many.jsonl", "newer.db");
     File whole = bytes_of("newer.db");
-    run_sql("newer.db", "PRAGMA user_version = 2");
-    assert_refused_by_all("newer.db", "schema version 2, newer");
+    run_sql("newer.db", "PRAGMA user_version = 99");
+    assert_refused_by_all("newer.db", "schema version 99, newer");
 
     file_write(test_context(), "short.db", whole.bytes, whole.length / 2);
     assert_refused_by_all("short.db", "short.db is damaged");
@@ -214,14 +214,20 @@ static void several_writers_may_create_one_database(void **state)
     assert_int_equal(json_array_size(exported_records("crowd.db")), 8 * 50);
 }
 
+static void put_history_of(const char *path, const char *file)
+{
+    PUT_RECORDS(path, {"block=1", 90, .is_default = true, .file = file},
+                {"block=1", 80, "final", .second = 5, .is_default = true, .file = file},
+                {"block=2", 10, "winner", .code = "000000000000000a", .file = file},
+                {"block=2", 40, "winner", .second = 5, .file = file},
+                {"block=3", 39, "final", .second = 5, .file = file},
+                {"block=4", .status = "timed_out", .reason = "after 2 s", .file = file},
+                {"block=1", 500, .key = "Far/9/9", .name = "Distant Chip", .file = file});
+}
+
 static void put_history(const char *path)
 {
-    PUT_RECORDS(path, {"block=1", 90, .is_default = true},
-                {"block=1", 80, "final", .second = 5, .is_default = true},
-                {"block=2", 10, "winner", .code = "000000000000000a"},
-                {"block=2", 40, "winner", .second = 5}, {"block=3", 39, "final", .second = 5},
-                {"block=4", .status = "timed_out", .reason = "after 2 s"},
-                {"block=1", 500, .key = "Far/9/9", .name = "Distant Chip"});
+    put_history_of(path, "catalogue");
 }
 
 static void list_shows_the_standing_winner_and_its_gain(void **state)
@@ -255,6 +261,56 @@ static void prune_keeps_the_latest_of_each_configuration(void **state)
     assert_lacks(exported("pruned.db"), "000000000000000a");
     assert_string_equal(output_of(KILN("db", "list", "--db", "pruned.db")), listed);
     assert_contains(output_of(KILN("db", "prune", "--db", "pruned.db")), " 0 superseded");
+}
+
+static void prune_keeps_other_code_if_the_file_is_unknown(void **state)
+{
+    (void)state;
+    put_history_of("history.jsonl", NULL);
+    import("history.jsonl", "unknown.db");
+    assert_contains(output_of(KILN("db", "prune", "--db", "unknown.db")), " 1 superseded");
+    assert_contains(exported("unknown.db"), "000000000000000a");
+}
+
+static void an_export_keeps_what_its_file_holds(void **state)
+{
+    (void)state;
+    Record mine = {"block=1", 10}, theirs = {"block=2", 20, .key = "Other/2/2"};
+    PUT_RECORDS("mine.jsonl", mine, {"block=3", 30, .key = "Unwanted/3/3"});
+    PUT_RECORDS("both.jsonl", mine, theirs);
+    PUT_RECORDS("theirs.jsonl", theirs);
+    static const char *const formats[] = {"jsonl", "t4"};
+    for (int i = 0; i < COUNT_OF(formats); i++) {
+        const char *format = formats[i];
+        output_of(KILN("db", "export", "--db", "theirs.jsonl", "--format", format, "-o", format));
+        for (int again = 0; again < 2; again++) {
+            output_of(KILN("db", "export", "--db", "mine.jsonl", "--device", "madeup", "--format",
+                           format, "-o", format));
+            assert_string_equal(
+                get_file(format),
+                output_of(KILN("db", "export", "--db", "both.jsonl", "--format", format)));
+        }
+    }
+}
+
+static void an_export_replaces_nothing_else(void **state)
+{
+    (void)state;
+    PUT_RECORDS("one.jsonl", {"block=1", 10});
+    import("one.jsonl", "precious.db");
+    put_file("k.kiln", "fn f(x) = x\n");
+    put_file("data.jsonl", "{\"prompt\": 1}\n");
+    put_file("conflict.jsonl", "<<<<<<< HEAD\n");
+    put_file("t4.json", "{\"schema_version\": \"1.0.0\", \"results\": [{}]}");
+    static const char *const paths[] = {"precious.db", "k.kiln", "data.jsonl", "conflict.jsonl",
+                                        "t4.json"};
+    for (int i = 0; i < 2 * COUNT_OF(paths); i++) {
+        File before = bytes_of(paths[i / 2]);
+        assert_refused(KILN("db", "export", "--db", "one.jsonl", "-o", before.path, "--format",
+                            i % 2 ? "t4" : "jsonl"),
+                       1, "is not an export");
+        assert_unchanged(before);
+    }
 }
 
 static void t4_has_each_result_in_its_own_words(void **state)
@@ -295,6 +351,7 @@ static void version_1_files_still_open(void **state)
     assert_contains(get_file("old/gelu_f32.c"), "fastest of");
     assert_unchanged(before);
     assert_contains(output_of(KILN("db", "import", lines, "--db", "old.db")), " 0 measurements");
+    assert_string_equal(exported("old.db"), get_file(lines));
 }
 
 /* An empty file is version 0, and takes the same path as any older schema. */
@@ -374,6 +431,9 @@ int main(void)
         cmocka_unit_test(several_writers_may_create_one_database),
         cmocka_unit_test(list_shows_the_standing_winner_and_its_gain),
         cmocka_unit_test(prune_keeps_the_latest_of_each_configuration),
+        cmocka_unit_test(prune_keeps_other_code_if_the_file_is_unknown),
+        cmocka_unit_test(an_export_keeps_what_its_file_holds),
+        cmocka_unit_test(an_export_replaces_nothing_else),
         cmocka_unit_test(t4_has_each_result_in_its_own_words),
         cmocka_unit_test(version_1_files_still_open),
         cmocka_unit_test(only_a_writer_migrates_the_file),

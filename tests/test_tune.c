@@ -2,8 +2,10 @@
 #include "support/records.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* The portable section compiles quickest. A generous budget keeps the search exhaustive. */
 #define SMALL "--isa", "portable", "--size", "N=1000"
@@ -256,6 +258,88 @@ static void an_edit_makes_records_stale_until_they_are_measured_again(void **sta
     assert_string_equal(KILN(GENERATE, "--strict").err, "");
 }
 
+/* One variant is enough to have a winner. */
+static json_t *tune_once(const char *what, const char *size, const char *database)
+{
+    return first_result(KILN("tune", what, "--isa", "portable", "--size", size, "--config",
+                             variants.items[3], "--db", database, "--budget", "0.01", "--json"));
+}
+
+/* The header, whose banner lists the records that were used. */
+static const char *generated_strictly(const char *what, const char *records)
+{
+    Captured run = KILN("gen", what, "--isa", "portable", "--name", "k", "--db", records,
+                        "--strict", "-o", "strict");
+    assert_string_equal(run.err, "");
+    return get_file("strict/k.h");
+}
+
+static void put_adder(const char *path, const char *name, int addend)
+{
+    put_file(path, format_text(test_context(),
+                               "kernel %s(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] + %d }\n"
+                               "export adder = %s\n",
+                               name, addend, name));
+}
+
+static void kernels_of_one_name_keep_their_own_records(void **state)
+{
+    (void)state;
+    assert_int_equal(mkdir("sub", 0700), 0);
+    put_adder("n.kiln", "norm", 1);
+    put_adder("sub/n.kiln", "norm", 2);
+    tune_once("n.kiln", "N=100", "norm.db");
+    const char *alone = generated_strictly("n.kiln", "norm.db");
+    assert_contains(alone, "N=100");
+    assert_lacks(generated_strictly("sub/n.kiln", "norm.db"), "N=100");
+
+    tune_once("sub/n.kiln", "N=100", "norm.db");
+    tune_once("sub/n.kiln", "N=200", "norm.db");
+    output_of(KILN("db", "prune", "--db", "norm.db"));
+    output_of(KILN("db", "export", "--db", "norm.db", "-o", "norm.jsonl"));
+    assert_string_equal(generated_strictly("n.kiln", "norm.db"), alone);
+    assert_lacks(generated_strictly("n.kiln", "norm.jsonl"), "N=200");
+    assert_contains(generated_strictly("sub/n.kiln", "norm.jsonl"), "N=100");
+
+    /* What an edit left stale is still pruned, once it is measured again. */
+    put_adder("n.kiln", "norm", 3);
+    tune_once("n.kiln", "N=100", "norm.db");
+    output_of(KILN("db", "prune", "--db", "norm.db"));
+    assert_int_equal(json_array_size(records_where(exported_records("norm.db"), "file", "n.kiln")),
+                     1);
+}
+
+static void records_follow_a_kernel_that_is_renamed_or_moved(void **state)
+{
+    (void)state;
+    put_adder("old.kiln", "before", 1);
+    tune_once("old.kiln", "N=100", "renamed.db");
+    put_adder("old.kiln", "after", 2);
+    assert_refused(KILN("gen", "old.kiln", "--db", "renamed.db", "--strict", "-o", "no"), 1,
+                   "stale");
+    put_adder("old.kiln", "after", 1);
+    assert_contains(generated_strictly("old.kiln", "renamed.db"), "N=100");
+
+    /* The first release recorded neither file nor export. */
+    json_t *record = json_array_get(exported_records("renamed.db"), 0);
+    assert_int_equal(json_object_del(record, "file") | json_object_del(record, "export"), 0);
+    assert_int_equal(json_dump_file(record, "first.jsonl", 0), 0);
+    assert_contains(generated_strictly("old.kiln", "first.jsonl"), "N=100");
+
+    assert_int_equal(rename("old.kiln", "new.kiln"), 0);
+    assert_contains(generated_strictly("new.kiln", "renamed.db"), "N=100");
+    assert_int_equal(number_at(tune_once("new.kiln", "N=100", "renamed.db"), "measured"), 0);
+
+    put_file("fn.kiln", "fn before(x) = x * x + 1\nexport e = vjp(before)\n");
+    tune_once("fn.kiln", "N=300", "renamed.db");
+    put_file("fn.kiln", "fn after(x) = x * x + 1\nexport e = vjp(after)\n");
+    assert_contains(generated_strictly("fn.kiln", "renamed.db"), "N=300");
+    put_file("fn.kiln", "fn before(x) = x * x + 1\n");
+    tune_once("fn.kiln", "N=400", "renamed.db");
+    put_file("fn.kiln", "fn after(x) = x * x + 1\n");
+    assert_contains(generated_strictly("fn.kiln", "renamed.db"), "N=400");
+}
+
 static void a_result_may_depend_on_a_tune_constant(void **state)
 {
     (void)state;
@@ -300,6 +384,42 @@ static void opencl_is_tuned(void **state)
     if (!strstr(output_of(KILN("devices")), "opencl:0"))
         skip();
     tune_on("opencl", "opencl:0");
+}
+
+static const char *first_line(const char *text)
+{
+    return copy_text(test_context(), text, strcspn(text, "\n"));
+}
+
+/* `option` pins a configuration, or else is one that changes nothing. */
+static void assert_commands_agree(const char *option, const char *value)
+{
+#define PRODUCT "matmul", "-t", "opencl", option, value
+    json_t *benched = first_result(KILN("bench", PRODUCT, "--size", "M=9,N=9,K=9", "--json"));
+    const char *config = text_at(benched, "config");
+    assert_string_equal(first_line(output_of(KILN("show", PRODUCT, "--stage", "block"))) + 2,
+                        config);
+    if (!same_text(option, "--config"))
+        assert_string_equal(first_line(output_of(KILN("variants", PRODUCT))), config);
+
+    /* The first kernel for the device's kind is the one that it runs. */
+    output_of(KILN("gen", PRODUCT, "-o", "agreed"));
+    const char *shipped = get_file("agreed/matmul_f32.cl");
+    if (strncmp(text_at(json_object_get(benched, "device"), "key"), "cpu/", 4) == 0)
+        shipped = strstr(shipped, "#if KILN_IS_CPU");
+    assert_non_null(shipped);
+    assert_contains(first_line(strstr(shipped, "/* pack=")), config);
+}
+
+static void what_is_shown_and_timed_on_opencl_is_what_ships(void **state)
+{
+    (void)state;
+    if (!strstr(output_of(KILN("devices")), "opencl:0"))
+        skip();
+    assert_commands_agree("--dtype", "f32");
+    assert_commands_agree("--config", "pack=1");
+    assert_contains(output_of(KILN("variants", "matmul", "-t", "opencl", "--device", "gpu")),
+                    "block=256");
 }
 
 static void cuda_is_tuned(void **state)
@@ -362,9 +482,12 @@ int main(void)
         CASE(inout_data_is_restored_between_calls),
         CASE(the_users_data_is_what_is_timed),
         CASE(an_edit_makes_records_stale_until_they_are_measured_again),
+        CASE(kernels_of_one_name_keep_their_own_records),
+        CASE(records_follow_a_kernel_that_is_renamed_or_moved),
         CASE(a_result_may_depend_on_a_tune_constant),
         CASE(a_manifest_is_tuned_at_its_own_sizes),
         CASE(opencl_is_tuned),
+        CASE(what_is_shown_and_timed_on_opencl_is_what_ships),
         CASE(cuda_is_tuned),
         CASE(bench_divides_the_work_by_the_time),
         CASE(progress_shows_only_on_a_terminal),

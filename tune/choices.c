@@ -5,8 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ir/assignment.h"
 #include "tune/exchange.h"
 #include "tune/identity.h"
+#include "tune/lineage.h"
 #include "tune/variant.h"
 
 /* What a configuration would generate today. */
@@ -16,12 +18,17 @@ typedef struct Code {
     const char *objection; /* why it is not legal */
 } Code;
 
-/* A problem with a usable winner. */
+/* From the best to the worst. */
+typedef enum Standing { CURRENT, STALE, ILLEGAL } Standing;
+
+/* A problem with a winner. */
 typedef struct Won {
     const Problem *problem;
     const Leader *winner;
+    Standing standing;
     Leaders leaders;
     Machine machine;
+    int threads; /* that generated code chooses it by; 0 if it must not */
 } Won;
 
 typedef LIST(Won) Wins;
@@ -32,28 +39,30 @@ typedef struct Finder {
     Map codes;
 } Finder;
 
-static const Code *current_code(Context *ctx, Finder *finder, const Machine *machine,
-                                const char *config)
+static const Code *current_code(Context *ctx, Finder *finder, const Kernel *kernel,
+                                const Machine *machine, const char *config)
 {
     /* Caches only steer the search, so devices that differ in nothing else share their code. */
-    const char *key = format_text(ctx, "%d %d %d %d %lld %d %s", machine->target, machine->isa,
-                                  machine->arch, machine->max_workers,
-                                  (long long)machine->local_bytes, machine->subgroup, config);
+    const char *key =
+        format_text(ctx, "%p %d %d %d %d %lld %d %d %s", (const void *)kernel, machine->target,
+                    machine->isa, machine->arch, machine->max_workers,
+                    (long long)machine->local_bytes, machine->subgroup, machine->is_cpu, config);
     Code *code = map_get_named(&finder->codes, key);
     if (code)
         return code;
     code = NEW(ctx, Code);
-    code->is_legal =
-        variant_code(ctx, finder->kernel, machine, config_parse(ctx, config), &code->hash);
+    code->is_legal = variant_code(ctx, kernel, machine, config_parse(ctx, config), &code->hash);
     if (!code->is_legal)
         code->objection = format_text(ctx, "%s", ctx->error.message);
     map_put_named(ctx, &finder->codes, key, code);
     return code;
 }
 
-static void warn_stale(Context *ctx, Finder *finder, const Problem *problem, const char *config,
-                       const Code *code)
+static void warn_stale(Context *ctx, Finder *finder, const Won *won)
 {
+    const Problem *problem = won->problem;
+    const char *config = won->winner->config;
+    const Code *code = current_code(ctx, finder, finder->kernel, &won->machine, config);
     const char *effect = code->is_legal ? "its code has changed since it was measured"
                                         : format_text(ctx,
                                                       "it is no longer legal (%s), so it is "
@@ -65,25 +74,40 @@ static void warn_stale(Context *ctx, Finder *finder, const Problem *problem, con
                      problem_size_text(ctx, problem), config, effect));
 }
 
-/* The fastest whose code is unchanged; failing that, with a warning, the latest that is legal. */
-static const Leader *usable_winner(Context *ctx, Finder *finder, const Won *won)
+/* The fastest whose code is unchanged; failing that, the latest that is legal. */
+static void find_winner(Context *ctx, Finder *finder, const Kernel *kernel, Won *won)
 {
     /* A search that was interrupted named no winner, but what it timed had been checked. */
     Ranking candidates = won->leaders.winners.count ? won->leaders.winners : won->leaders.fastest;
-    const Leader *stale = NULL;
+    won->winner = candidates.items;
+    won->standing = ILLEGAL;
     EACH (candidate, candidates) {
-        const Code *code = current_code(ctx, finder, &won->machine, candidate->config);
-        if (code->is_legal && code->hash == candidate->code)
-            return candidate;
-        if (code->is_legal &&
-            (!stale || (candidate->stage == STAGE_WINNER && candidate->time > stale->time)))
-            stale = candidate;
+        const Code *code = current_code(ctx, finder, kernel, &won->machine, candidate->config);
+        if (code->is_legal && code->hash == candidate->code) {
+            won->winner = candidate;
+            won->standing = CURRENT;
+            return;
+        }
+        bool is_later = candidate->stage == STAGE_WINNER && candidate->time > won->winner->time;
+        if (code->is_legal && (won->standing == ILLEGAL || is_later)) {
+            won->winner = candidate;
+            won->standing = STALE;
+        }
     }
-    const Leader *blamed = stale ? stale : candidates.items;
-    if (blamed)
-        warn_stale(ctx, finder, won->problem, blamed->config,
-                   current_code(ctx, finder, &won->machine, blamed->config));
-    return stale;
+}
+
+/* Variants differ in the order of a float reduction's terms, in the order of a scatter's stores,
+ * and in how a block kernel cuts up its work. They agree on everything else to the bit. */
+static bool variants_give_same_bits(Context *ctx, const Kernel *kernel)
+{
+    EACH (stmt, kernel->body)
+        if ((*stmt)->kind == STMT_GRID || ((*stmt)->kind == STMT_ASSIGN && is_scatter(ctx, *stmt)))
+            return false;
+    Exprs nodes = block_nodes(ctx, kernel->body);
+    EACH (node, nodes)
+        if ((*node)->op == OP_REDUCE && type_is_float((*node)->type))
+            return false;
+    return !kernel->tunes.count;
 }
 
 static bool is_wanted(const Tuning *tuning, const Machine *machine)
@@ -106,7 +130,7 @@ static int compare_groups(const Won *first, const Won *second)
         strcmp(a->device.family, b->device.family),
         (int)strlen(a->sizes) - (int)strlen(b->sizes),
         strcmp(a->sizes, b->sizes),
-        a->threads - b->threads,
+        first->threads - second->threads,
     };
     for (int i = 0; i < COUNT_OF(orders); i++)
         if (orders[i])
@@ -114,16 +138,20 @@ static int compare_groups(const Won *first, const Won *second)
     return 0;
 }
 
-/* Within a group, by key and then latest first. */
+/* Within a group, by key. Then the current go first, those tuned with most threads, and the latest.
+ */
 static int compare_wins(const void *first, const void *second)
 {
     const Won *a = first, *b = second;
     const int orders[] = {
         compare_groups(a, b),
         strcmp(a->problem->device.key, b->problem->device.key),
+        (int)a->standing - (int)b->standing,
+        b->problem->threads - a->problem->threads,
         (a->winner->time < b->winner->time) - (a->winner->time > b->winner->time),
         strcmp(a->problem->device.name, b->problem->device.name),
         strcmp(a->problem->device.properties, b->problem->device.properties),
+        (a->problem > b->problem) - (a->problem < b->problem),
     };
     for (int i = 0; i < COUNT_OF(orders); i++)
         if (orders[i])
@@ -136,24 +164,33 @@ static bool same_key(const Won *a, const Won *b)
     return same_text(a->problem->device.key, b->problem->device.key);
 }
 
-static Wins find_wins(Context *ctx, Finder *finder, Problems problems)
+static Wins find_wins(Context *ctx, Finder *finder, Relatives relatives)
 {
+    /* The number of threads may pick a variant only if that cannot change the result. */
+    bool by_threads = variants_give_same_bits(ctx, finder->kernel);
     Wins all = {0}, kept = {0};
-    EACH (problem, problems) {
-        Won won = {problem, .machine = problem_machine(ctx, problem)};
+    EACH (relative, relatives) {
+        const Problem *problem = &relative->problem;
+        Won won = {problem, .machine = problem_machine(ctx, problem),
+                   .threads = by_threads ? problem->threads : 0};
         if (!is_wanted(finder->tuning, &won.machine))
             continue;
         won.leaders = database_leaders(ctx, finder->tuning->database, problem);
-        won.winner = usable_winner(ctx, finder, &won);
-        if (won.winner)
+        find_winner(ctx, finder, relative->kernel, &won);
+        if (won.winner && (won.standing == CURRENT || relative->is_own))
             PUSH(ctx, all, won);
     }
     if (all.count)
         qsort(all.items, (size_t)all.count, sizeof(Won), compare_wins);
-    /* Generated code sees only the key, so of devices that share one the latest tuned speaks. */
-    EACH (won, all)
-        if (won == all.items || compare_groups(won - 1, won) || !same_key(won - 1, won))
+    /* Generated code sees only the key, so of the wins that share one the first speaks. */
+    EACH (won, all) {
+        if (won != all.items && compare_groups(won - 1, won) == 0 && same_key(won - 1, won))
+            continue;
+        if (won->standing != CURRENT)
+            warn_stale(ctx, finder, won);
+        if (won->standing != ILLEGAL)
             PUSH(ctx, kept, *won);
+    }
     return kept;
 }
 
@@ -164,7 +201,7 @@ static Choice choice_of(Context *ctx, const Won *won, const char *config, const 
         .device = {problem->device.key, problem->device.family},
         .machine = won->machine,
         .sizes = config_parse(ctx, problem->sizes),
-        .threads = problem->threads,
+        .threads = won->threads,
         .config = config_parse(ctx, config),
         .note = format_text(ctx, "%s at %s", reason, problem_size_text(ctx, problem)),
     };
@@ -219,7 +256,8 @@ static Choice family_choice(Context *ctx, Finder *finder, const Won *group, int 
     /* The margin keeps the last bits of log(), which vary with libm, from deciding a tie. */
     EACH (vote, votes)
         if ((*vote)->gain > best->gain + 1e-9 &&
-            current_code(ctx, finder, &(*vote)->won->machine, (*vote)->config)->is_legal)
+            current_code(ctx, finder, finder->kernel, &(*vote)->won->machine, (*vote)->config)
+                ->is_legal)
             best = *vote;
     const char *reason = format_text(ctx, "best across %d device%s of the family %s", count,
                                      count == 1 ? "" : "s", group->problem->device.family);
@@ -239,6 +277,7 @@ static bool family_has_several(Wins wins, const Won *member)
     return false;
 }
 
+/* Of an export, only the records of `kernel` are read, or all if that is NULL. */
 static void load_records(Context *ctx, Tuning *tuning, const char *kernel)
 {
     bool is_read_by_kernel = is_export(tuning->path) && !is_pipe(tuning->path);
@@ -250,19 +289,21 @@ static void load_records(Context *ctx, Tuning *tuning, const char *kernel)
         if (is_pipe(tuning->path))
             import_lines(ctx, tuning->database, tuning->path, NULL);
     }
-    if (is_read_by_kernel && !map_get_named(&tuning->loaded, kernel)) {
+    const char *key = kernel ? kernel : "";
+    if (is_read_by_kernel && !map_get_named(&tuning->loaded, key)) {
         import_lines(ctx, tuning->database, tuning->path, kernel);
-        map_put_named(ctx, &tuning->loaded, kernel, tuning);
+        map_put_named(ctx, &tuning->loaded, key, tuning);
     }
 }
 
 Choices choices_find(Context *ctx, Tuning *tuning, const Request *request, const Kernel *kernel)
 {
-    const char *name = identify_kernel(ctx, request);
-    load_records(ctx, tuning, name);
-    Filter filter = {name, identify_bindings(ctx, request, kernel), tuning->filter};
+    /* A user's kernel may have been recorded under any name. */
+    load_records(ctx, tuning, is_in_catalogue(kernel) ? identify_kernel(ctx, request) : NULL);
+    Relatives relatives =
+        find_relatives(ctx, tuning->database, tuning->path, request, kernel, tuning->filter);
     Finder finder = {tuning, kernel};
-    Wins wins = find_wins(ctx, &finder, database_problems(ctx, tuning->database, filter));
+    Wins wins = find_wins(ctx, &finder, relatives);
     Choices choices = {0};
     EACH (won, wins)
         PUSH(ctx, choices, own_choice(ctx, won));

@@ -52,7 +52,7 @@ Database *database_open(Context *ctx, const char *path, Opening opening)
     bool may_change = opening == OPEN_TO_CHANGE || opening == OPEN_OR_CREATE;
     if (may_change && sqlite3_db_readonly(sql->handle, "main"))
         fail(ctx, NOWHERE, "cannot write %s: the file is read-only", path);
-    if (version < FORMAT_VERSION) {
+    if (version < SCHEMA_VERSION) {
         sql = may_change ? sql : sql_copy(ctx, sql);
         schema_migrate(ctx, sql);
     }
@@ -88,9 +88,9 @@ static int64_t ask_problem(Context *ctx, Sql *sql, const char *query, const Prob
                            int64_t device)
 {
     return sql_finish(ctx, sql,
-                      sql_start(ctx, sql, query, "ssssisi", problem->kernel, problem->bindings,
+                      sql_start(ctx, sql, query, "ssssisiss", problem->kernel, problem->bindings,
                                 problem->target, problem->isa, device, problem->sizes,
-                                (int64_t)problem->threads));
+                                (int64_t)problem->threads, problem->file, problem->export));
 }
 
 static int64_t ask_conditions(Context *ctx, Sql *sql, const char *query,
@@ -106,7 +106,8 @@ static const char find_device[] =
     "SELECT id FROM device WHERE (key, family, name, properties) = (?, ?, ?, ?)";
 static const char find_problem[] =
     "SELECT id FROM problem "
-    "WHERE (kernel, bindings, target, isa, device, sizes, threads) = (?, ?, ?, ?, ?, ?, ?)";
+    "WHERE (kernel, bindings, target, isa, device, sizes, threads, file, export) = "
+    "(?, ?, ?, ?, ?, ?, ?, ?, ?)";
 static const char find_conditions[] =
     "SELECT id FROM conditions "
     "WHERE (kiln, compiler, driver, peak_gb_per_s, peak_gflop_per_s) = (?, ?, ?, ?, ?)";
@@ -125,7 +126,7 @@ static int64_t enter_problem(Context *ctx, Sql *sql, const Problem *problem)
         return id;
     ask_device(ctx, sql, "INSERT OR IGNORE INTO device VALUES (NULL, ?, ?, ?, ?)",
                &problem->device);
-    ask_problem(ctx, sql, "INSERT INTO problem VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", problem,
+    ask_problem(ctx, sql, "INSERT INTO problem VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", problem,
                 ask_device(ctx, sql, find_device, &problem->device));
     return sqlite3_last_insert_rowid(sql->handle);
 }
@@ -166,16 +167,18 @@ static Problem problem_of_row(Context *ctx, sqlite3_stmt *row)
                    sql_text(ctx, row, 7)},
         .sizes = sql_text(ctx, row, 8),
         .threads = sqlite3_column_int(row, 9),
+        .file = sql_text(ctx, row, 10),
+        .export = sql_text(ctx, row, 11),
     };
 }
 
-#define SELECT_PROBLEMS(condition)                                                           \
-    "SELECT kernel, bindings, target, isa, key, family, name, properties, sizes, threads "   \
-    "FROM problem JOIN device ON device.id = problem.device "                                \
-    "WHERE " condition " AND (?2 IS NULL OR bindings = ?2) "                                 \
-    "AND (?3 IS NULL OR key = ?3 OR instr(lower(name), lower(?3))) "                         \
-    "ORDER BY kernel, bindings, target, isa, family, key, name, properties, length(sizes), " \
-    "sizes, threads"
+#define SELECT_PROBLEMS(condition)                                                          \
+    "SELECT kernel, bindings, target, isa, key, family, name, properties, sizes, threads, " \
+    "file, export FROM problem JOIN device ON device.id = problem.device "                  \
+    "WHERE " condition " AND (?2 IS NULL OR bindings = ?2) "                                \
+    "AND (?3 IS NULL OR key = ?3 OR instr(lower(name), lower(?3))) "                        \
+    "ORDER BY kernel, bindings, file, export, target, isa, family, key, name, properties, " \
+    "length(sizes), sizes, threads"
 
 Problems database_problems(Context *ctx, Database *database, Filter filter)
 {
@@ -297,12 +300,16 @@ Leaders database_leaders(Context *ctx, Database *database, const Problem *proble
 int64_t database_prune(Context *ctx, Database *database, Filter filter)
 {
     Sql *sql = database->sql;
-    const char *query = "DELETE FROM measurement AS m WHERE problem = ? AND " HAS_LATER("1");
+    /* Where the file is unknown, other code may be another kernel's and not an earlier version. */
+    const char *query = "DELETE FROM measurement AS m WHERE problem = ?1 AND " HAS_LATER(
+        "(?2 OR later.code = m.code)");
     int64_t removed = 0;
     database_begin(ctx, database);
     Problems problems = database_problems(ctx, database, filter);
     EACH (problem, problems) {
-        sql_finish(ctx, sql, sql_start(ctx, sql, query, "i", problem_id(ctx, sql, problem)));
+        sql_finish(ctx, sql,
+                   sql_start(ctx, sql, query, "ii", problem_id(ctx, sql, problem),
+                             (int64_t)(*problem->file != '\0')));
         removed += sqlite3_changes(sql->handle);
     }
     database_commit(ctx, database);

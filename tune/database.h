@@ -65,7 +65,8 @@ typedef struct Leaders {
 
 Leaders database_leaders(Context *ctx, Database *database, const Problem *problem);
 
-/* Keeps only the latest measurement of each configuration, and gives the number removed. */
+/* Keeps only the latest measurement of each configuration, or of each version of its code if the
+ * kernel's file is unknown. Gives the number removed. */
 int64_t database_prune(Context *ctx, Database *database, Filter filter);
 
 #endif

@@ -3,10 +3,13 @@
 #include "tune/identity.h"
 
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/template.h"
 #include "base/text.h"
+#include "base/utf8.h"
 
 const char *identify_kernel(Context *ctx, const Request *request)
 {
@@ -16,6 +19,51 @@ const char *identify_kernel(Context *ctx, const Request *request)
                            transform->operands.count ? "," : "",
                            join_names(ctx, transform->operands, ","));
     return name;
+}
+
+bool is_in_catalogue(const Kernel *kernel)
+{
+    for (const Source *file = templates; file->name; file++)
+        if (file->text == kernel->position.source->text)
+            return true;
+    return false;
+}
+
+const char *real_path(Context *ctx, const char *path)
+{
+    char *real = realpath(path, NULL);
+    context_defer(ctx, free, real);
+    return real;
+}
+
+const char *directory_of(Context *ctx, const char *path)
+{
+    return dirname(copy_text(ctx, path, strlen(path)));
+}
+
+/* Both paths are absolute, and the directory's ends in a slash. */
+static const char *relative_path(Context *ctx, const char *file, const char *directory)
+{
+    size_t shared = 0;
+    for (size_t i = 0; directory[i] && directory[i] == file[i]; i++)
+        shared = directory[i] == '/' ? i + 1 : shared;
+    Text path = {ctx};
+    for (const char *c = directory + shared; *c; c++)
+        text_add(&path, *c == '/' ? "../" : "");
+    text_add(&path, file + shared);
+    return text_string(&path);
+}
+
+const char *identify_file(Context *ctx, const Kernel *kernel, const char *records)
+{
+    if (is_in_catalogue(kernel))
+        return CATALOGUE_FILE;
+    const char *file = real_path(ctx, kernel->position.source->name);
+    const char *directory = real_path(ctx, directory_of(ctx, records));
+    if (!file || !directory)
+        return "";
+    directory = format_text(ctx, "%s/", same_text(directory, "/") ? "" : directory);
+    return utf8_text(ctx, relative_path(ctx, file, directory));
 }
 
 static const char *plain_value(Context *ctx, const char *value)
@@ -164,7 +212,11 @@ static const char *with_detail(Context *ctx, const char *text, const char *detai
 
 const char *problem_kernel_text(Context *ctx, const Problem *problem)
 {
-    return with_detail(ctx, problem->kernel, problem->bindings);
+    const char *text = with_detail(ctx, problem->kernel, problem->bindings);
+    if (!*problem->file || same_text(problem->file, CATALOGUE_FILE))
+        return text;
+    return format_text(ctx, "%s in %s%s%s", text, problem->file, *problem->export ? ":" : "",
+                       problem->export);
 }
 
 const char *problem_target_text(Context *ctx, const Problem *problem)

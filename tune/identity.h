@@ -9,6 +9,18 @@
 /* "vjp(rms_norm)". The C name plays no part, so renaming an export keeps its records. */
 const char *identify_kernel(Context *ctx, const Request *request);
 
+#define CATALOGUE_FILE "catalogue"
+
+bool is_in_catalogue(const Kernel *kernel);
+
+/* The file that defines the kernel, relative to the directory of the database at `records`, so that
+ * it is the same in every clone. CATALOGUE_FILE for an op, and empty if there is no file. */
+const char *identify_file(Context *ctx, const Kernel *kernel, const char *records);
+
+/* Absolute, and with no links; NULL if there is no such file. */
+const char *real_path(Context *ctx, const char *path);
+const char *directory_of(Context *ctx, const char *path);
+
 /* "N=4096,T=bf16,b=[C,1,1]", the same however the request spells and orders them. */
 const char *identify_bindings(Context *ctx, const Request *request, const Kernel *kernel);
 
@@ -21,7 +33,8 @@ Machine problem_machine(Context *ctx, const Problem *problem);
  * the text itself. */
 const char *device_filter(Context *ctx, const char *wanted);
 
-/* "gelu T=f32", "c avx2" and "N=1024" (with ", 4 threads" if there are several). */
+/* "gelu T=f32" (with " in FILE:EXPORT" for a user's kernel), "c avx2" and "N=1024" (with
+ * ", 4 threads" if there are several). */
 const char *problem_kernel_text(Context *ctx, const Problem *problem);
 const char *problem_target_text(Context *ctx, const Problem *problem);
 const char *problem_size_text(Context *ctx, const Problem *problem);

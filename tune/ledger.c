@@ -3,6 +3,64 @@
 
 #include <time.h>
 
+#include "tune/lineage.h"
+
+static bool is_same_setting(const Problem *a, const Problem *b)
+{
+    return same_text(a->target, b->target) && same_text(a->isa, b->isa) &&
+           same_device(&a->device, &b->device) && same_text(a->sizes, b->sizes) &&
+           a->threads == b->threads;
+}
+
+static bool is_same_origin(const Problem *a, const Problem *b)
+{
+    return same_text(a->kernel, b->kernel) && same_text(a->file, b->file) &&
+           same_text(a->export, b->export);
+}
+
+typedef struct Inheritance {
+    Database *database;
+    const char *path;
+    const Task *task;
+} Inheritance;
+
+static void inherit(Context *ctx, void *data)
+{
+    const Inheritance *inheritance = data;
+    Database *database = inheritance->database;
+    const Task *task = task_copy(ctx, inheritance->task);
+    const Machine *machine = &task->device->machine;
+    Relatives relatives = find_relatives(ctx, database, inheritance->path, &task->request,
+                                         task->kernel, task->problem.device.key);
+    Measurements inherited = {0};
+    EACH (relative, relatives) {
+        if (!is_same_setting(&relative->problem, &task->problem) ||
+            is_same_origin(&relative->problem, &task->problem))
+            continue;
+        Measurements records = database_read(ctx, database, &relative->problem, VIEW_STANDING);
+        EACH (record, records) {
+            Config config = config_parse(ctx, record->config);
+            uint64_t code;
+            if (!variant_code(ctx, relative->kernel, machine, config, &code) ||
+                code != record->code)
+                continue;
+            if (relative->kernel != task->kernel)
+                variant_code(ctx, task->kernel, machine, config, &record->code);
+            record->problem = task->problem;
+            PUSH(ctx, inherited, *record);
+        }
+    }
+    database_begin(ctx, database);
+    EACH (record, inherited)
+        database_add(ctx, database, record);
+    database_commit(ctx, database);
+}
+
+void ledger_inherit(Context *ctx, Database *database, const char *path, const Task *task)
+{
+    context_scoped(ctx, inherit, &(Inheritance){database, path, task});
+}
+
 bool ledger_hash(Context *ctx, const Ledger *ledger, Variant *variant)
 {
     const Task *task = ledger->task;

@@ -14,6 +14,10 @@ typedef struct Ledger {
     int64_t latest; /* the time of the problem's latest record */
 } Ledger;
 
+/* Copies to the task's problem what was measured of the same code on the same device and at the
+ * same size, but under another name or path. `path` is the database's. */
+void ledger_inherit(Context *ctx, Database *database, const char *path, const Task *task);
+
 /* Sets the variant's code; false, with the reason in ctx->error, if it cannot be generated. */
 bool ledger_hash(Context *ctx, const Ledger *ledger, Variant *variant);
 

@@ -68,6 +68,10 @@ json_t *problem_json(Context *ctx, const Problem *problem)
     /* clang-format on */
     if (!object)
         fail(ctx, NOWHERE, "a record of %s holds text that is not UTF-8", problem->kernel);
+    if (*problem->file)
+        json_object_set_new(object, "file", json_text(ctx, problem->file));
+    if (*problem->export)
+        json_object_set_new(object, "export", json_text(ctx, problem->export));
     return object;
 }
 
@@ -113,6 +117,12 @@ static const char *text_field(Context *ctx, json_t *object, const char *name)
     if (!text)
         fail(ctx, NOWHERE, "\"%s\" is missing or is not a string", name);
     return text;
+}
+
+/* Empty if it is left out. */
+static const char *optional_text_field(Context *ctx, json_t *object, const char *name)
+{
+    return json_object_get(object, name) ? text_field(ctx, object, name) : "";
 }
 
 /* Rounded as an export rounds it, so that importing the export finds the same measurement. */
@@ -205,6 +215,8 @@ static Problem problem_from_json(Context *ctx, json_t *object)
     problem.device.properties = settings_field(ctx, device, "properties");
     problem.sizes = settings_field(ctx, object, "sizes");
     problem.threads = count_field(ctx, object, "threads");
+    problem.file = optional_text_field(ctx, object, "file");
+    problem.export = optional_text_field(ctx, object, "export");
     return problem;
 }
 

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "ir/target.h"
 
-/* Of the database's schema and of an export's lines. */
+/* Of an export's lines. */
 enum { FORMAT_VERSION = 1 };
 
 /* Databases hold the numbers of these two enumerations, so they can only grow at the end. */
@@ -45,6 +45,8 @@ typedef struct Problem {
     DeviceRecord device;
     const char *sizes; /* and strides, as settings_text() writes them */
     int threads;
+    const char *file;   /* as identify_file() gives it; empty if unknown */
+    const char *export; /* the C name that it was given; empty if none */
 } Problem;
 
 /* What one run of the tuner has in common. */

@@ -10,6 +10,7 @@ tune_sources = files(
   'heat.c',
   'identity.c',
   'ledger.c',
+  'lineage.c',
   'measurement.c',
   'report.c',
   'schema.c',

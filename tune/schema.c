@@ -3,12 +3,10 @@
 
 #include <string.h>
 
-#include "tune/measurement.h"
-
 enum { APPLICATION_ID = 0x6b696c6e }; /* "kiln" */
 
 /* Step i takes version i to version i + 1, and a new file goes through them all. A step that has
- * been released never changes: add another, raise FORMAT_VERSION, and teach measurement_from_json()
+ * been released never changes: add another, raise SCHEMA_VERSION, and teach measurement_from_json()
  * to fill in what older exports lack. */
 static const char *const migrations[] = {
     "CREATE TABLE device (\n"
@@ -52,9 +50,27 @@ static const char *const migrations[] = {
     "    bytes REAL NOT NULL,\n"
     "    flops REAL NOT NULL,\n"
     "    PRIMARY KEY (problem, config, code, time, stage, median_ns, conditions)) WITHOUT ROWID;",
+
+    /* SQLite cannot alter a UNIQUE constraint, so the table is made again, with the same ids. */
+    "CREATE TEMP TABLE old_problem AS SELECT * FROM problem;\n"
+    "DROP TABLE problem;\n"
+    "CREATE TABLE problem (\n"
+    "    id INTEGER PRIMARY KEY,\n"
+    "    kernel TEXT NOT NULL,\n"
+    "    bindings TEXT NOT NULL,\n"
+    "    target TEXT NOT NULL,\n"
+    "    isa TEXT NOT NULL,\n"
+    "    device INTEGER NOT NULL REFERENCES device,\n"
+    "    sizes TEXT NOT NULL,\n"
+    "    threads INTEGER NOT NULL,\n"
+    "    file TEXT NOT NULL,\n"
+    "    export TEXT NOT NULL,\n"
+    "    UNIQUE (kernel, bindings, target, isa, device, sizes, threads, file, export));\n"
+    "INSERT INTO problem SELECT *, '', '' FROM old_problem;\n"
+    "DROP TABLE old_problem;",
 };
 
-_Static_assert(COUNT_OF(migrations) == FORMAT_VERSION, "each version needs its step");
+_Static_assert(COUNT_OF(migrations) == SCHEMA_VERSION, "each version needs its step");
 
 int schema_version(Context *ctx, Sql *sql)
 {
@@ -70,9 +86,9 @@ int schema_version(Context *ctx, Sql *sql)
     sqlite3_reset(row);
     if (!is_empty && (application != APPLICATION_ID || version < 1))
         fail(ctx, NOWHERE, "%s is an SQLite file, but not a tuning database", sql->path);
-    if (version > FORMAT_VERSION)
+    if (version > SCHEMA_VERSION)
         fail(ctx, NOWHERE, "%s has schema version %d, newer than this kiln's (%d); upgrade kiln",
-             sql->path, version, FORMAT_VERSION);
+             sql->path, version, SCHEMA_VERSION);
     return version;
 }
 
@@ -91,9 +107,9 @@ void schema_migrate(Context *ctx, Sql *sql)
 {
     sql_script(ctx, sql, "BEGIN IMMEDIATE");
     /* Asked under the lock, because another process may have got here first. */
-    for (int version = schema_version(ctx, sql); version < FORMAT_VERSION; version++)
+    for (int version = schema_version(ctx, sql); version < SCHEMA_VERSION; version++)
         sql_script(ctx, sql, migrations[version]);
     sql_script(ctx, sql,
                format_text(ctx, "PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
-                           APPLICATION_ID, FORMAT_VERSION));
+                           APPLICATION_ID, SCHEMA_VERSION));
 }

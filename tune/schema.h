@@ -4,6 +4,8 @@
 
 #include "tune/sql.h"
 
+enum { SCHEMA_VERSION = 2 };
+
 /* 0 for an empty file. Fails on another program's database, and on a newer schema. */
 int schema_version(Context *ctx, Sql *sql);
 

@@ -185,6 +185,10 @@ void task_settle(Context *ctx, Task *task)
         .device = identify_device(ctx, task->device),
         .sizes = settings_text(ctx, task->sizes),
         .threads = task->threads,
+        .file = "",
+        .export = task->request.export_name && !is_in_catalogue(task->kernel)
+                      ? task->request.export_name
+                      : "",
     };
 }
 

@@ -7,6 +7,7 @@
 #include "base/process.h"
 #include "cli/tasks.h"
 #include "tune/exchange.h"
+#include "tune/ledger.h"
 #include "tune/search.h"
 #include "tune/summary.h"
 
@@ -173,6 +174,10 @@ int command_tune(Context *ctx, const Options *options)
     Bundles bundles = resolve_bundles(ctx, options);
     Campaign campaign = {ctx, options, .tasks = resolve_tasks(ctx, options, bundles)};
     campaign.database = database_open(ctx, path, OPEN_OR_CREATE);
+    EACH (task, campaign.tasks) {
+        task->problem.file = identify_file(ctx, task->kernel, path);
+        ledger_inherit(ctx, campaign.database, path, task);
+    }
     campaign.columns = terminal_columns();
     campaign.results = json_owned(ctx, json_array());
     tune_tasks(ctx, &campaign, start);

@@ -19,7 +19,7 @@ const char *record_line(Record record)
         ctx,
         "{\"version\":1,\"kernel\":\"%s\",\"bindings\":\"%s\",\"target\":\"%s\",\"isa\":\"%s\","
         "\"device\":{\"name\":\"%s\",\"key\":\"%s\",\"family\":\"%.*s\",\"properties\":{}},"
-        "\"sizes\":%s,\"threads\":1,\"config\":\"%s\",\"default\":%s,"
+        "\"sizes\":%s,\"threads\":%d,%s\"config\":\"%s\",\"default\":%s,"
         "\"time\":\"2026-01-01T00:00:%02d.000Z\",\"code\":\"%s\",\"stage\":\"%s\",\"status\":\"%"
         "s\","
         "\"reason\":\"%s\",\"median_ns\":%s,\"spread_ns\":%s,\"samples\":9,\"bytes\":8000.0,"
@@ -28,7 +28,9 @@ const char *record_line(Record record)
         or_else(record.kernel, "neg"), or_else(record.bindings, "T=f32"), target,
         or_else(record.isa, same_text(target, "c") ? "portable" : ""), or_else(record.name, key),
         key, (int)(strrchr(key, '/') - key), key, or_else(record.sizes, "{\"N\":1000}"),
-        record.config, record.is_default ? "true" : "false", record.second,
+        record.threads ? record.threads : 1,
+        record.file ? format_text(ctx, "\"file\":\"%s\",", record.file) : "", record.config,
+        record.is_default ? "true" : "false", record.second,
         or_else(record.code, "0123456789abcdef"), or_else(record.stage, "search"),
         or_else(record.status, "ok"), or_else(record.reason, ""), median,
         record.status ? "null" : "1.5");

@@ -18,6 +18,8 @@ typedef struct Record {
     const char *code;
     int second; /* of its time */
     bool is_default;
+    int threads;
+    const char *file;
 } Record;
 
 /* With its newline. */

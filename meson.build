@@ -19,6 +19,11 @@ add_project_arguments(
   language: 'c',
 )
 
+# A debug build verifies the IR after every stage.
+if get_option('optimization') in ['0', 'g', '1']
+  add_project_arguments('-DKILN_DEBUG', language: 'c')
+endif
+
 includes = include_directories('.', 'src')
 library_deps = [
   cc.find_library('m'),

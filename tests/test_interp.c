@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "interp/interp.h"
+#include "ir/print.h"
 #include "support/invent.h"
 #include "support/language.h"
 
@@ -173,6 +174,8 @@ static void made_up_subscripts_suit_their_use(void **state)
     assert_in_range(count_outside(FILL_SPECIAL), 20, 250);
 }
 
+#define ONE "i64(exp(x[0]))"
+
 static void the_comparison_is_as_tight_as_the_language(void **state)
 {
     (void)state;
@@ -198,6 +201,18 @@ static void the_comparison_is_as_tight_as_the_language(void **state)
         {"kernel k(x: f32[N], at: i32[N], inout y: f32[2]) { y[at[i]] = x[i] }",
          "x=[1,2,3] at=[0,0,1] y=[9,9]", "[1,3]", "[3,3]"},
         {"kernel k(inout y: f32[N]) { y[i < 1] += 1 }", "y=[1,2]", "[2,2]", "[2,3]"},
+        /* exp(0) may be a little below 1, so ONE is 0 or 1, and nothing else. */
+        {UNARY "{ y[i] = x[" ONE "] }", "x=[0,1,2]", "[0,1,1]", "[0,1,2]"},
+        {UNARY "{ y[i] = x[10 * " ONE " // 5 - 1] }", "x=[0,1,2]", "[0,1,1]", "[0,1,2]"},
+        {UNARY "{ y[i] = 9; y[" ONE "] = 5 }", "x=[0,1,2]", "[5,9,9]", "[9,5,5]"},
+        {UNARY "{ y[i] = 9; y[" ONE "] += 5 }", "x=[0,1,2]", "[14,9,9]", "[9,14,14]"},
+        {UNARY "{ y[i] = 9; y[i < 1 + " ONE "] = 5 }", "x=[0,1,2]", "[5,9,9]", "[9,5,9]"},
+        {UNARY "{ y[i] = sum(j < 2 + " ONE ": x[j]) }", "x=[0,1,2]", "[1,3,3]", "[1,3,0]"},
+        {UNARY "{ y[i] = max(j < 2 + " ONE ": x[j]) }", "x=[0,1,2]", "[1,2,2]", "[1,2,3]"},
+        {"fn f(n) { if n > 0 { return 5.0 }; return 7.0 }; " UNARY "{ y[i] = f(" ONE ") }",
+         "x=[0,1]", "[5,7]", "[5,8]"},
+        {"fn f(n) { s = 1.0; for k < n + 1 { s *= 2 }; return s }; " UNARY "{ y[i] = f(" ONE ") }",
+         "x=[0,1]", "[2,4]", "[2,8]"},
     };
     Context *ctx = test_context();
     for (int i = 0; i < COUNT_OF(verdicts); i++) {
@@ -321,6 +336,25 @@ static void the_reference_stays_sharp_on_random_kernels(void **state)
     assert_in_range(caught, KERNELS * 95 / 100, KERNELS);
 }
 
+/* As a fault in the simplifier or in the bounds would, this spoils the kernel that is compiled. */
+static void the_source_is_evaluated_and_not_what_the_compiler_made_of_it(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    const char *source = UNARY "{ y[i] = where(i >= 0, x[i + 0] * 1, 5) }";
+    Arguments *call = call_of(ctx, source, "x=[1,2]", (Setup){0});
+    Stmt *compiled = call->kernel->body.items[0];
+    assert_int_equal(compiled->value->op, OP_LOAD);
+    compiled->value = expr_number(ctx, TYPE_F32, 7);
+    interp_run(ctx, call, (Config){0});
+    assert_string_equal(y_text(call), "[1.0,2.0]");
+
+    Context *own = context_create();
+    assert_string_equal(expr_text(own, kernel_verbatim(own, call->kernel)->body.items[0]->value),
+                        "where(0 <= i, x[i + 0?] * 1.0, 5.0)");
+    context_destroy(own);
+}
+
 static void unwritten_scratch_is_poison(void **state)
 {
     (void)state;
@@ -356,6 +390,7 @@ int main(void)
         cmocka_unit_test(a_sample_needs_only_its_own_temporaries),
         cmocka_unit_test(a_sample_of_programs_checks_what_they_wrote),
         cmocka_unit_test(the_reference_stays_sharp_on_random_kernels),
+        cmocka_unit_test(the_source_is_evaluated_and_not_what_the_compiler_made_of_it),
         cmocka_unit_test(unwritten_scratch_is_poison),
         cmocka_unit_test(a_written_input_is_caught),
     };

@@ -62,6 +62,14 @@ static void bad_syntax_is_refused(void **state)
         {"fn f(x, x) = x", "", "'x' is declared twice"},
         {"fn f(x) = x\nfn f(x) = x", "", "already defined, on line 1"},
         {"fn f(x: f33) = x", "", "unknown type 'f33'", "bf16"},
+        {"kernel k(w: NF4[N]) { }", "", "1:13: error: unknown type 'NF4'"},
+        {"kernel k(w: Q3_K[N]) { }", "", "unknown type 'Q3_K'"},
+        {"kernel k(w: IQ2_XXS[N]) { }", "", "unknown type 'IQ2_XXS'"},
+        {"kernel k(w: I2_S[N]) { }", "", "unknown type 'I2_S'"},
+        {"kernel k(w: MXFP4[N]) { }", "", "unknown type 'MXFP4'"},
+        {"kernel k(w: E4M3[N]) { }", "", "unknown type 'E4M3'"},
+        {"kernel k(w: TF32[N]) { }", "", "unknown type 'TF32'"},
+        {"fn f(x: I4) = x", "", "unknown type 'I4'"},
         {"kernel k(x) { }", "", "'x' needs a type"},
         {MAP("w[0][i]"), "", "unexpected '['", "x[i, j]"},
         {BODY("assert N > 0, \"open"), "", "no closing quote"},
@@ -109,6 +117,17 @@ static void likely_slips_are_refused(void **state)
     static const Refusal refusals[] = {
         {BODY("y[i] += x[i]"), "", "'y' is read before it is written", "inout"},
         {MAP("y[i] + x[i]"), "", "'y' is read before it is written"},
+        {BODY("y[0] = x[0]; y[i + 1] = y[i] + x[i + 1] for i < N - 1"), "",
+         "y[i] reads elements of 'y' that nothing has written", "sum(k < i + 1: x[k])"},
+        {BODY("y[0] = x[0]; y[i + 1] = y[i] + x[i + 1] for i < N - 1"), "N=3", "nothing has"},
+        {BODY("y[N - 1] = 1; y[i] = y[i + 1] * x[i] for i < N - 1"), "", "nothing has written"},
+        {BODY("y[0] = 0; y[1] = 1; y[i + 2] = y[i] + y[i + 1] for i < N - 2"), "", "nothing has"},
+        {BODY("y[0] = 0; y[i] += x[i]"), "", "y[i] reads elements of 'y' that nothing"},
+        {BODY("y[2 * i] = 1 for i < N // 2; y[i] = 2 * y[i]"), "", "nothing has written"},
+        {BODY("y[i < N // 2] = 1; y[0] = sum(j: y[j])"), "", "nothing has written"},
+        {"kernel k(x: T[M, N]) -> (y: T[M, N]) { y[i, 0] = x[i, 0]; "
+         "y[i, j + 1] = y[i, j] + x[i, j + 1] for i < M, j < N - 1 }",
+         "T=c64", "nothing has written"},
         {BODY("t[i] = x[i]; y[i] = 0"), "", "the temporary 't' is never used"},
         {BODY("n = N; y[i] = 0"), "", "the temporary 'n' is never used"},
         {BODY(""), "", "the output 'y' is never written"},
@@ -127,6 +146,22 @@ static void likely_slips_are_refused(void **state)
         {BODY("grid p < 1 { local t: T[K] = 0 }"), "", "but K is not", "-D K="},
     };
     check_refusals(refusals, COUNT_OF(refusals));
+}
+
+static void what_only_looks_like_a_slip_is_accepted(void **state)
+{
+    (void)state;
+    static const char *const sources[] = {
+        BODY("y[0] = x[0]; y[i + 1] = y[0] + x[i + 1] for i < N - 1"),
+        BODY("y[i] = 0; y[i + 1] = y[i] + x[i + 1] for i < N - 1"),
+        BODY("y[i < N // 2] = x[i]; y[N - 1 - i] = y[i] for i < N // 2"),
+        BODY("y[2 * i] = 1 for i < cdiv(N, 2); y[2 * i + 1] = 2 for i < N // 2; y[i] = 2 * y[i]"),
+        BODY("y[0] = 1; y[i] = where(i == 0, y[i], 2)"),
+        BODY("require N <= 2; y[0] = x[0]; y[i + 1] = y[i] + x[i + 1] for i < N - 1"),
+        "kernel k(x: T1[N], at: I2[N], s: Scale) -> (y: U1[N]) { y[i] = s * x[i] + at[i] }",
+    };
+    for (int i = 0; i < COUNT_OF(sources); i++)
+        assert_string_equal(instantiate_text(test_context(), sources[i], "")->request->name, "k");
 }
 
 static void bad_requests_name_what_would_do(void **state)
@@ -157,6 +192,7 @@ int main(void)
         cmocka_unit_test(bad_syntax_is_refused),
         cmocka_unit_test(bad_names_and_types_are_refused),
         cmocka_unit_test(likely_slips_are_refused),
+        cmocka_unit_test(what_only_looks_like_a_slip_is_accepted),
         cmocka_unit_test(bad_requests_name_what_would_do),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -38,7 +38,12 @@ typedef struct Deferred {
 
 Context *context_create(void)
 {
-    return calloc(1, sizeof(Context));
+    Context *ctx = calloc(1, sizeof(Context));
+#ifdef KILN_DEBUG
+    if (ctx)
+        ctx->verifies = true;
+#endif
+    return ctx;
 }
 
 void context_destroy(Context *ctx)
@@ -91,6 +96,7 @@ void context_scoped(Context *ctx, void (*body)(Context *, void *), void *data)
     Context *inner = context_create();
     if (!inner)
         fail(ctx, NOWHERE, "out of memory");
+    inner->verifies = ctx->verifies;
     bool ok = context_try(inner, body, data);
     if (!ok) {
         ctx->error = inner->error;

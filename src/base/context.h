@@ -44,6 +44,7 @@ typedef struct Context {
     struct ExprTable *exprs;          /* belongs to ir/expr.c */
     struct Library *library;          /* belongs to lang/ */
     int next_id;
+    bool verifies; /* the IR after every stage; debug builds start with it set */
 } Context;
 
 /* NULL if there is no memory. */

@@ -1,6 +1,7 @@
 /* Statements, made ready once and then run: in full, or for one element of their target. */
 #include "interp/state.h"
 #include "ir/access.h"
+#include "lang/lang.h"
 
 /* Reading an element on demand recurses through the statements before it. */
 enum { MAX_LAZY_STATEMENTS = 400 };
@@ -14,6 +15,7 @@ typedef struct Loop {
 typedef struct Write {
     int64_t at[MAX_RANK];
     Estimate estimate;
+    bool is_sure;
 } Write;
 
 /* One step in undoing a subscript such as 2 * i + D. */
@@ -40,6 +42,7 @@ struct Action {
     Layer *layer;
     const Estimate *subscripts[MAX_RANK];
     bool reads_target;
+    int doubts; /* how many of the indices may be past the ends of their ranges */
     LIST(Write) writes;
     Inverse *inverses; /* one for each range, if elements are worked out on demand */
     int entered;       /* how many loops' steps hold for the present indices */
@@ -108,24 +111,24 @@ static Actions prepare_block(Interp *interp, Block block)
 /* Gives what a function returns, or NULL to go on. */
 typedef const Estimate *Visit(Interp *interp, Action *action);
 
-/* For an estimate that steers control. */
-static int64_t decide(Interp *interp, const Estimate *estimate)
-{
-    interp->is_lost |= !estimate->is_exact;
-    return estimate->value.integer;
-}
-
 static const Estimate *visit_points(Interp *interp, Action *action, int depth, Visit *visit)
 {
     if (depth == action->stmt->ranges.count)
         return visit(interp, action);
     const Loop *loop = &action->loops[depth];
     const Estimate *returned = NULL;
-    int64_t end = decide(interp, loop->end);
-    for (int64_t i = decide(interp, loop->start); i < end && !returned; i++) {
+    bool is_followed = true;
+    int64_t end = action->stmt->kind == STMT_ASSIGN ? furthest_end(loop->end, &is_followed)
+                                                    : decide(interp, loop->end);
+    if (!is_followed)
+        action->layer->is_unknown = true;
+    for (int64_t i = loop->start->value.integer; i < end && !returned; i++) {
+        bool is_in_doubt = i >= loop->end->low.integer;
         *loop->scope->slot = estimate_exact((Value){.integer = i});
         scope_run(interp, loop->scope);
+        action->doubts += is_in_doubt;
         returned = visit_points(interp, action, depth + 1, visit);
+        action->doubts -= is_in_doubt;
     }
     return returned;
 }
@@ -137,17 +140,26 @@ static Estimate value_to_store(const Interp *interp, const Action *action)
                                 interp->leeway);
 }
 
+static void make_write(Interp *interp, const Action *action, const Write *write)
+{
+    (write->is_sure ? layer_write : layer_write_perhaps)(interp, action->layer, write->at,
+                                                         &write->estimate, action->stmt->mode);
+}
+
 static const Estimate *write_element(Interp *interp, Action *action)
 {
-    Write write;
-    bool is_exact = true;
-    bool is_inside = layer_locate(action->layer, action->subscripts, write.at, &is_exact);
-    action->layer->is_unknown |= !is_exact;
-    write.estimate = value_to_store(interp, action);
-    if (is_inside && action->reads_target)
-        PUSH(interp->ctx, action->writes, write);
-    else if (is_inside)
-        layer_write(interp, action->layer, write.at, &write.estimate, action->stmt->mode);
+    Layer *layer = action->layer;
+    Reach reach = subscripts_reach(interp, &layer->buffer, layer->tensor->rank, action->subscripts);
+    Write write = {.estimate = value_to_store(interp, action),
+                   .is_sure = reach.count == 1 && !reach.may_miss_all && action->doubts == 0};
+    layer->is_unknown |= reach.count < 0;
+    for (int64_t i = 0; i < reach.count; i++) {
+        reach_element(&reach, i, write.at);
+        if (action->reads_target)
+            PUSH(interp->ctx, action->writes, write);
+        else
+            make_write(interp, action, &write);
+    }
     return NULL;
 }
 
@@ -157,7 +169,7 @@ static void run_assignment(Interp *interp, Action *action)
     action->writes.count = 0;
     visit_points(interp, action, 0, write_element);
     EACH (write, action->writes)
-        layer_write(interp, action->layer, write->at, &write->estimate, action->stmt->mode);
+        make_write(interp, action, write);
 }
 
 static const Estimate *run_action(Interp *interp, Action *action);
@@ -244,16 +256,10 @@ const Actions *routine_of(Interp *interp, const Function *function)
     return routine;
 }
 
-Estimate routine_run(Interp *interp, const Actions *routine, Type type)
+Estimate routine_run(Interp *interp, const Actions *routine)
 {
-    bool was_lost = interp->is_lost;
-    interp->is_lost = false;
     const Estimate *returned = run_block(interp, routine);
-    Estimate result = returned ? *returned : estimate_exact((Value){0});
-    if (interp->is_lost)
-        result = estimate_unknown(result.value, type);
-    interp->is_lost = was_lost;
-    return result;
+    return returned ? *returned : estimate_exact((Value){0});
 }
 
 static bool is_fixed(const Expr *expr)
@@ -261,17 +267,34 @@ static bool is_fixed(const Expr *expr)
     return expr->indices.count == 0 && !expr->reads;
 }
 
+/* Whether it is integer arithmetic on indices, sizes and scalars, which is never in doubt. */
+static bool is_plain(Context *ctx, Expr *expr)
+{
+    Exprs nodes = expr_nodes(ctx, expr);
+    EACH (node, nodes)
+        if (type_is_float((*node)->type) || (*node)->op == OP_CALL ||
+            ((*node)->op == OP_VAR && (*node)->var->kind == VAR_LOCAL))
+            return false;
+    return !expr->reads;
+}
+
+/* Whether it is a constant by which an index can be multiplied once without wrapping. */
+static bool is_small_factor(const Expr *expr)
+{
+    return expr->op == OP_CONST && expr->value.integer > 0 && expr->value.integer <= 1 << 24;
+}
+
 /* Peels the subscript down to the index; false if something else is in the way. */
 static bool invert(Interp *interp, Action *action, const Expr *subscript, const Var *index,
                    Inverse *inverse)
 {
-    while (subscript->op != OP_VAR) {
+    for (int products = 0; subscript->op != OP_VAR;) {
         Op op = subscript->op;
         if (op != OP_ADD && op != OP_SUB && op != OP_MUL)
             return false;
         int fixed = op != OP_SUB && is_fixed(subscript->args[0]) ? 0 : 1;
         const Expr *operand = subscript->args[fixed];
-        if (!is_fixed(operand) || !subscript->is_index || (op == OP_MUL && operand->low <= 0))
+        if (!is_fixed(operand) || (op == OP_MUL && (products++ || !is_small_factor(operand))))
             return false;
         Undo undo = {op == OP_MUL   ? OP_FLOORDIV
                      : op == OP_ADD ? OP_SUB
@@ -301,7 +324,10 @@ static bool find_inverses(Interp *interp, Action *action)
     if (buffer_may_overlap(&action->layer->buffer, stmt->target->count))
         return false;
     for (int d = 0; d < stmt->target->count; d++)
-        if (!stmt->target->args[d]->is_index)
+        if (!is_plain(interp->ctx, stmt->target->args[d]))
+            return false;
+    EACH (range, stmt->ranges)
+        if (!is_plain(interp->ctx, range->end))
             return false;
     action->inverses = NEW_ARRAY(interp->ctx, Inverse, stmt->ranges.count);
     for (int r = 0; r < stmt->ranges.count; r++)
@@ -319,7 +345,7 @@ static bool enter_loops(Interp *interp, Action *action, const int64_t *at)
         EACH (undo, action->inverses[r].undos)
             index = estimate_binary(undo->op, TYPE_I64, &index, undo->operand, interp->leeway);
         int64_t i = index.value.integer;
-        if (i < decide(interp, loop->start) || i >= decide(interp, loop->end))
+        if (i < loop->start->value.integer || i >= loop->end->value.integer)
             return false;
         if (r < action->entered && loop->scope->slot->value.integer == i)
             continue;
@@ -354,8 +380,7 @@ static void start_assignment(Interp *interp, const Stmt *stmt)
     Action *action = prepare(interp, stmt);
     action->layer = layer_push(interp, stmt->target->tensor);
     action->reads_target = false; /* its loads see the layer below */
-    if (interp->arguments->kernel->body.count <= MAX_LAZY_STATEMENTS &&
-        find_inverses(interp, action)) {
+    if (interp->body.count <= MAX_LAZY_STATEMENTS && find_inverses(interp, action)) {
         action->layer->source = action;
         scope_run(interp, action->outside);
     } else {
@@ -374,10 +399,10 @@ static void find_shared_writes(Context *ctx, Block block, Block *writes)
 }
 
 /* Whether a write looks like one that no other program of the grid touches. */
-static bool is_private(const Stmt *grid, const Stmt *write)
+static bool is_private(Context *ctx, const Stmt *grid, const Stmt *write)
 {
     for (int d = 0; d < write->target->count; d++)
-        if (!write->target->args[d]->is_index)
+        if (!is_plain(ctx, write->target->args[d]))
             return false;
     EACH (range, grid->ranges)
         if (!expr_uses(write->target, range->index))
@@ -391,7 +416,7 @@ static void start_grid(Interp *interp, const Stmt *grid, bool is_last)
     find_shared_writes(interp->ctx, grid->body, &writes);
     bool is_sampled = is_last && interp->samples > 0;
     EACH (write, writes)
-        is_sampled &= is_private(grid, *write);
+        is_sampled &= is_private(interp->ctx, grid, *write);
 
     Map pushed = {0};
     EACH (write, writes) {
@@ -417,7 +442,7 @@ static void check_tunes(Interp *interp)
 
 void run_kernel(Interp *interp)
 {
-    Block body = interp->arguments->kernel->body;
+    Block body = interp->body = kernel_verbatim(interp->ctx, interp->arguments->kernel)->body;
     check_tunes(interp);
     for (int i = 0; i < body.count; i++) {
         const Stmt *stmt = body.items[i];

@@ -212,8 +212,39 @@ static void add_outcomes(Hull *hull, const Expr *expr, const Value *operands, Le
     }
 }
 
-static bool is_monotonic(const Expr *expr)
+/* Whether integer arithmetic stays well inside its type, so that nothing wraps. */
+static bool stays_inside(const Expr *expr, const Estimate *const *operands)
 {
+    long double reach = expr->op == OP_MUL;
+    bool may_be_negative = expr->op == OP_SUB || expr->op == OP_NEG;
+    for (int i = 0; i < expr->count; i++) {
+        int64_t low = operands[i]->low.integer, high = operands[i]->high.integer;
+        if (expr->args[i]->type == TYPE_U64 && high < 0)
+            return false;
+        long double size = fmaxl(-(long double)low, (long double)high);
+        reach = expr->op == OP_MUL ? reach * size : reach + size;
+        may_be_negative |= low < 0;
+    }
+    return reach < (long double)type_highest(expr->type).bits &&
+           (type_info[expr->type].is_signed || !may_be_negative);
+}
+
+/* The least and the greatest result, whatever the first operand is; false if there are none. */
+static bool is_confined(const Expr *expr, const Estimate *const *operands, Hull *hull)
+{
+    bool is_remainder = expr->op == OP_MOD || expr->op == OP_REM;
+    if ((!is_remainder && expr->op != OP_AND) || !operands[1]->is_exact ||
+        operands[1]->value.integer <= 0)
+        return false;
+    hull_add(hull, (Value){0});
+    hull_add(hull, (Value){.integer = operands[1]->value.integer - is_remainder});
+    return true;
+}
+
+static bool is_monotonic(const Expr *expr, const Estimate *const *operands)
+{
+    if (is_float(expr->args[0]->type))
+        return true;
     switch (expr->op) {
     case OP_MIN:
     case OP_MAX:
@@ -223,9 +254,19 @@ static bool is_monotonic(const Expr *expr)
     case OP_LE:
         return true;
     case OP_CONVERT:
-        return is_float(expr->args[0]->type) || !type_is_integer(expr->type);
+        return !type_is_integer(expr->type) || stays_inside(expr, operands);
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+    case OP_NEG:
+    case OP_ABS:
+        return stays_inside(expr, operands);
+    case OP_FLOORDIV:
+    case OP_QUOT:
+    case OP_SHR:
+        return operands[1]->is_exact && operands[1]->value.integer >= 0;
     default:
-        return is_float(expr->args[0]->type);
+        return false;
     }
 }
 
@@ -243,9 +284,10 @@ static Estimate over_corners(const Expr *expr, const Estimate *const *operands, 
     Type from = expr->args[0]->type;
     Corners corners;
     corners_start(&corners, expr->count, operands, from);
-    if (!corners.are_all && !is_monotonic(expr))
-        return estimate_unknown(value, expr->type);
     Hull hull = {expr->type};
+    if (!corners.are_all && !is_monotonic(expr, operands))
+        return is_confined(expr, operands, &hull) ? hull_estimate(hull, value)
+                                                  : estimate_unknown(value, expr->type);
     for (Value corner[MAX_OPERANDS] = {{0}}; corners_next(&corners, corner);)
         add_outcomes(&hull, expr, corner, leeway);
     if ((expr->op == OP_EQ || expr->op == OP_NE) && overlap(operands[0], operands[1], from))

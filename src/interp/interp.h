@@ -1,6 +1,7 @@
 /* Reference evaluation of Tensor IR, and the comparison of a result with it.
  *
- * It shares nothing with the scheduler. Library functions that libm knows are taken from there in
+ * It evaluates the kernel's source as written, with none of the compiler's simplifications, bounds
+ * or proofs: see kernel_verbatim(). Library functions that libm knows are taken from there in
  * higher precision, and sums accumulate in higher precision. `config` gives a block kernel's `tune`
  * constants; its other settings are ignored, and an empty one means the defaults. */
 #ifndef KILN_INTERP_INTERP_H

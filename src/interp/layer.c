@@ -30,6 +30,9 @@ static Buffer scratch_layout(Interp *interp, const Tensor *tensor)
 
 Layer *layer_top(Interp *interp, const Tensor *tensor)
 {
+    /* A parameter of the verbatim kernel is the compiler's of that name. */
+    if (tensor_is_param(tensor))
+        tensor = arguments_find(interp->arguments, tensor->name)->tensor;
     Layer *layer = map_get(&interp->layers, tensor);
     if (layer)
         return layer;
@@ -50,21 +53,9 @@ Layer *layer_top(Interp *interp, const Tensor *tensor)
 Layer *layer_push(Interp *interp, const Tensor *tensor)
 {
     Layer *below = layer_top(interp, tensor), *layer = NEW(interp->ctx, Layer);
-    *layer = (Layer){tensor, below->buffer, below, NULL, below->lowest, below->span};
-    map_put(interp->ctx, &interp->layers, tensor, layer);
+    *layer = (Layer){below->tensor, below->buffer, below, NULL, below->lowest, below->span};
+    map_put(interp->ctx, &interp->layers, below->tensor, layer);
     return layer;
-}
-
-bool layer_locate(const Layer *layer, const Estimate *const *subscripts, int64_t *at,
-                  bool *is_exact)
-{
-    bool is_inside = true;
-    for (int d = 0; d < layer->tensor->rank; d++) {
-        at[d] = subscripts[d]->value.integer;
-        is_inside &= at[d] >= 0 && at[d] < layer->buffer.dims[d];
-        *is_exact &= subscripts[d]->is_exact;
-    }
-    return is_inside;
 }
 
 static int64_t offset_of(const Layer *layer, const int64_t *at)
@@ -163,6 +154,32 @@ Estimate layer_read(Interp *interp, Layer *layer, const int64_t *at, Type stored
     return is_unknown ? estimate_unknown(estimate.value, type_info[stored].compute) : estimate;
 }
 
+Estimate layer_load(Interp *interp, Layer *layer, const Estimate *const *subscripts, Type stored)
+{
+    int rank = layer->tensor->rank;
+    int64_t at[MAX_RANK];
+    bool is_inside = true, is_exact = true;
+    for (int d = 0; d < rank; d++) {
+        at[d] = subscripts[d]->value.integer;
+        is_inside &= at[d] >= 0 && at[d] < layer->buffer.dims[d];
+        is_exact &= subscripts[d]->is_exact;
+    }
+    const Estimate zero = estimate_exact((Value){0});
+    Estimate element = is_inside ? layer_read(interp, layer, at, stored, true) : zero;
+    if (is_exact)
+        return element;
+    Type type = type_info[stored].compute;
+    Reach reach = subscripts_reach(interp, &layer->buffer, rank, subscripts);
+    if (reach.count < 0)
+        return estimate_unknown(element.value, type);
+    for (int64_t i = 0; i < reach.count; i++) {
+        reach_element(&reach, i, at);
+        Estimate other = layer_read(interp, layer, at, stored, true);
+        element = estimate_either(&element, &other, type);
+    }
+    return reach.may_miss_all ? estimate_either(&element, &zero, type) : element;
+}
+
 static void set_cell(Interp *interp, const Layer *layer, Cell *cell, const Estimate *estimate)
 {
     Type stored = layer->tensor->type;
@@ -220,4 +237,16 @@ void layer_write(Interp *interp, Layer *layer, const int64_t *at, const Estimate
         set_cell(interp, layer, cell, estimate);
     cell->written = interp->clock;
     interp->shared_stores += !is_local(layer);
+}
+
+void layer_write_perhaps(Interp *interp, Layer *layer, const int64_t *at, const Estimate *estimate,
+                         StoreMode mode)
+{
+    Type stored = layer->tensor->type, type = type_info[stored].compute;
+    /* Adding -0 changes nothing, not even another zero. */
+    Estimate instead = mode != STORE_ADD     ? layer_read(interp, layer, at, stored, false)
+                       : type_is_float(type) ? estimate_exact((Value){.real = -0.0})
+                                             : estimate_exact((Value){0});
+    Estimate either = estimate_either(estimate, &instead, type);
+    layer_write(interp, layer, at, &either, mode);
 }

@@ -1,6 +1,7 @@
 library_sources += files(
   'accumulate.c',
   'action.c',
+  'doubt.c',
   'estimate.c',
   'fold.c',
   'interp.c',

@@ -22,14 +22,41 @@ typedef struct Interp {
     Leeway leeway;
     int samples;
     Random random;
+    Block body;     /* of the kernel, as written */
     Map slots;      /* Var to Estimate, for all but the indices of assignments and reductions */
     Map layers;     /* Tensor to its top Layer */
     Map routines;   /* Function to its Actions */
     uint64_t clock; /* counts the assignments run */
     uint64_t program_start; /* the clock when this program of a grid began */
     int64_t shared_stores;  /* counts the elements written, but for locals */
-    bool is_lost;           /* a branch or a loop's bound was in doubt, so any result would do */
+    struct Path *path;      /* through the function that is running, or NULL */
+    int64_t doubtful_cells; /* counts the elements that subscripts in doubt have reached */
+    bool is_lost;           /* too much was in doubt to follow, so any result would do */
 } Interp;
+
+/* doubt.c: the outcomes of an integer that steers the work, and is not exact. */
+
+/* Gives one, and has the function that is running tried again with each of the others. */
+int64_t decide(Interp *interp, const Estimate *estimate);
+
+/* Whatever a function may give, over all the paths that `run` may take through it. */
+Estimate over_paths(Interp *interp, Estimate (*run)(Interp *, const void *), const void *data,
+                    Type type);
+
+/* How far a range may run. Clears `*is_followed` if that is too far past its best end. */
+int64_t furthest_end(const Estimate *end, bool *is_followed);
+
+/* The elements that subscripts may mean. */
+typedef struct Reach {
+    int rank;
+    int64_t first[MAX_RANK], dims[MAX_RANK];
+    int64_t count;     /* in range; -1 if they are too many to follow */
+    bool may_miss_all; /* and be out of range */
+} Reach;
+
+Reach subscripts_reach(Interp *interp, const Buffer *buffer, int rank,
+                       const Estimate *const *subscripts);
+void reach_element(const Reach *reach, int64_t number, int64_t *at);
 
 /* steps.c */
 
@@ -77,22 +104,23 @@ typedef struct Layer {
     struct Cell **pages; /* by offset from the lowest element */
     int64_t lowest, span;
     Action *source;  /* the assignment that gives elements on demand, or NULL */
-    bool is_unknown; /* something was written at a subscript that was in doubt */
+    bool is_unknown; /* something was written, and there is no telling where */
     bool is_partial; /* only a sample of its grid's programs ran */
 } Layer;
 
 Layer *layer_top(Interp *interp, const Tensor *tensor);
 Layer *layer_push(Interp *interp, const Tensor *tensor);
 
-/* Gathers the values of subscripts. False if one is out of range; `*is_exact` is cleared if one is
- * in doubt. */
-bool layer_locate(const Layer *layer, const Estimate *const *subscripts, int64_t *at,
-                  bool *is_exact);
+/* What a load gives: 0 out of range, and any of the elements that subscripts in doubt may mean. */
+Estimate layer_load(Interp *interp, Layer *layer, const Estimate *const *subscripts, Type stored);
 
 /* An element that is in range. `keep` remembers one that had to be worked out. */
 Estimate layer_read(Interp *interp, Layer *layer, const int64_t *at, Type stored, bool keep);
 void layer_write(Interp *interp, Layer *layer, const int64_t *at, const Estimate *estimate,
                  StoreMode mode);
+/* The same for a write that may not happen. */
+void layer_write_perhaps(Interp *interp, Layer *layer, const int64_t *at, const Estimate *estimate,
+                         StoreMode mode);
 bool layer_holds(const Layer *layer, const int64_t *at);
 
 /* action.c */
@@ -105,7 +133,7 @@ bool action_element(Interp *interp, Action *action, const int64_t *at, Estimate 
 /* A function's body, ready to run. */
 const Actions *routine_of(Interp *interp, const Function *function);
 
-/* Once the slots of the function's parameters are set. */
-Estimate routine_run(Interp *interp, const Actions *routine, Type type);
+/* Once the slots of the function's parameters are set. It may change them. */
+Estimate routine_run(Interp *interp, const Actions *routine);
 
 #endif

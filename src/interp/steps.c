@@ -27,7 +27,16 @@ static Value given_value(const Interp *interp, const Var *var)
 {
     if (var->kind == VAR_TUNE)
         return (Value){.integer = config_get(interp->config, var->name, var->choices.items[0])};
-    return arguments_value(interp->arguments, var);
+    /* The arguments are those of the compiler's kernel, whose variables have the same names. */
+    const Arguments *arguments = interp->arguments;
+    for (int i = 0; var->kind == VAR_SIZE && i < arguments->kernel->sizes.count; i++)
+        if (same_text(arguments->kernel->sizes.items[i]->name, var->name))
+            return (Value){.integer = arguments->sizes[i]};
+    EACH_ARGUMENT (argument, arguments)
+        if (var->kind == VAR_SCALAR && argument->scalar &&
+            same_text(argument->scalar->name, var->name))
+            return argument->value;
+    return (Value){0};
 }
 
 Estimate *variable_slot(Interp *interp, const Var *var)
@@ -55,13 +64,7 @@ static Estimate run_narrow(Interp *interp, const Step *step)
 
 static Estimate run_load(Interp *interp, const Step *step)
 {
-    int64_t at[MAX_RANK];
-    bool is_exact = true;
-    Estimate element = layer_locate(step->layer, step->operands, at, &is_exact)
-                           ? layer_read(interp, step->layer, at, step->expr->stored, true)
-                           : estimate_exact((Value){0});
-    if (!is_exact)
-        return estimate_unknown(element.value, step->expr->type);
+    Estimate element = layer_load(interp, step->layer, step->operands, step->expr->stored);
     return interp->leeway.flushes ? estimate_flushed(&element, step->expr->type, interp->leeway)
                                   : element;
 }
@@ -71,11 +74,17 @@ static Estimate run_fold(Interp *interp, const Step *step)
     return fold_run(interp, step->fold);
 }
 
-static Estimate run_call(Interp *interp, const Step *step)
+static Estimate run_one_path(Interp *interp, const void *data)
 {
+    const Step *step = data;
     for (int i = 0; i < step->expr->count; i++)
         *step->call->params[i] = *step->operands[i];
-    return routine_run(interp, step->call->routine, step->expr->type);
+    return routine_run(interp, step->call->routine);
+}
+
+static Estimate run_call(Interp *interp, const Step *step)
+{
+    return over_paths(interp, run_one_path, step, step->expr->type);
 }
 
 static Value run_body_untracked(void *data, const Value *arguments)
@@ -86,7 +95,7 @@ static Value run_body_untracked(void *data, const Value *arguments)
     call->interp->leeway = (Leeway){0};
     for (int i = 0; i < function->params.count; i++)
         *call->params[i] = estimate_exact(arguments[i]);
-    Value result = routine_run(call->interp, call->routine, function->result).value;
+    Value result = routine_run(call->interp, call->routine).value;
     call->interp->leeway = leeway;
     return result;
 }

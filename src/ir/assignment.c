@@ -99,6 +99,23 @@ Expr *with_checked_loads(Context *ctx, Expr *expr, Vars indices)
     return indices.count ? expr_rewrite(ctx, expr, check_load, &indices) : expr;
 }
 
+Expr *for_any_operands(Rewriter *rewriter, Expr *expr)
+{
+    if (expr->op != OP_QUOT && expr->op != OP_REM)
+        return expr;
+    return expr_binary(rewriter->ctx, expr->op == OP_QUOT ? OP_FLOORDIV : OP_MOD, expr->args[0],
+                       expr->args[1]);
+}
+
+bool calls_users_loop(Context *ctx, Expr *expr)
+{
+    Exprs calls = expr_find(ctx, expr, OP_CALL);
+    EACH (call, calls)
+        if (!(*call)->function->is_library && (*call)->function->bulk.has_loop)
+            return true;
+    return false;
+}
+
 Expr *in_range(Context *ctx, const Expr *load)
 {
     Expr *all = expr_bool(ctx, true);

@@ -21,8 +21,15 @@ bool sets_every_element(Context *ctx, const Stmt *stmt);
 bool determines(Context *ctx, const Stmt *stmt, const Var *index);
 bool is_scatter(Context *ctx, const Stmt *stmt);
 
-/* `expr` made safe to evaluate with these indices outside their ranges. */
+/* `expr` made safe to evaluate with these indices outside their ranges. What substitutes such
+ * values for them must visit with for_any_operands(), which drops what a division assumed of its
+ * operands.
+ */
 Expr *with_checked_loads(Context *ctx, Expr *expr, Vars indices);
+Expr *for_any_operands(Rewriter *rewriter, Expr *expr);
+
+/* Whether it reaches a loop in a user's function, which need not end for made-up arguments. */
+bool calls_users_loop(Context *ctx, Expr *expr);
 
 /* The condition that a load's checked subscripts are all in range. */
 Expr *in_range(Context *ctx, const Expr *load);

@@ -1,8 +1,15 @@
 /* Interval arithmetic on integer expressions. */
 #include "ir/fold.h"
 
-/* Index arithmetic keeps its constants below this, so a hash of an index still wraps. */
+#include <math.h>
+
+/* Index arithmetic keeps its constants below this. */
 #define LARGEST_INDEX_FACTOR (INT64_C(1) << 24)
+
+/* No memory holds more elements than the first, and no loop takes more turns. The second leaves
+ * room for the offsets that kiln adds to a user's arithmetic. */
+#define LARGEST_SIZE 0x1p47F
+#define LARGEST_REACH 0x1p62F
 
 /* Wide enough for any product of two bounds. */
 __extension__ typedef __int128 Wide;
@@ -171,17 +178,62 @@ static bool is_index(const Expr *expr)
     }
 }
 
+/* A bound on the magnitude of index arithmetic, from its operands'. */
+static float reach_of(const Expr *expr)
+{
+    Expr *const *args = expr->args;
+    switch (expr->op) {
+    case OP_VAR:
+        return LARGEST_SIZE;
+    case OP_ADD:
+    case OP_SUB:
+        return args[0]->reach + args[1]->reach;
+    case OP_MUL:
+        return args[0]->reach * args[1]->reach;
+    case OP_MOD:
+    case OP_REM:
+        return args[1]->reach;
+    case OP_MIN:
+    case OP_MAX:
+    case OP_SELECT:
+        return fmaxf(args[expr->count - 2]->reach, args[expr->count - 1]->reach);
+    default:
+        return expr->count && args[0]->is_index ? args[0]->reach : INFINITY;
+    }
+}
+
+static bool is_exact(const Expr *expr, bool fits)
+{
+    bool is_polynomial = (expr->op >= OP_ADD && expr->op <= OP_NEG) || expr->op == OP_NAMED;
+    if (expr->is_index || !is_polynomial || expr_wrapping(expr) == WRAPS_FREELY)
+        return true;
+    return fits && expr->args[0]->is_exact && expr->args[expr->count - 1]->is_exact;
+}
+
+/* A verbatim node has the bounds of its type. These few have more, since the types of literals and
+ * of loop counters follow from them. */
+static bool has_bounds(const Expr *expr)
+{
+    if (type_is_float(expr->type) || expr->type == TYPE_U64)
+        return false;
+    return !expr->is_verbatim || expr->op == OP_SELECT || expr->op == OP_CONVERT;
+}
+
 void set_bounds(Expr *expr)
 {
     Interval limits = of_type(expr->type);
-    bool is_tracked = !type_is_float(expr->type) && expr->type != TYPE_U64;
-    Interval exact = is_tracked ? of_exact(expr) : limits;
-    expr->is_index = expr->type == TYPE_I64 && is_index(expr);
+    Interval exact = has_bounds(expr) ? of_exact(expr) : limits;
+    expr->is_index = expr->type == TYPE_I64 && !expr->is_verbatim && is_index(expr);
+    expr->reach =
+        expr->is_index ? fminf(reach_of(expr), (float)most(-exact.low, exact.high)) : INFINITY;
+    Wrapping wrapping = expr_wrapping(expr);
+    if (wrapping == WRAPS_FREELY || (wrapping == WRAPS_PERHAPS && expr->reach > LARGEST_REACH))
+        expr->is_index = false;
     if (expr->is_index)
         exact = (Interval){least(most(exact.low, limits.low), limits.high),
                            most(least(exact.high, limits.high), limits.low)};
-    if (exact.low < limits.low || exact.high > limits.high)
-        exact = limits;
-    expr->low = (int64_t)exact.low;
-    expr->high = (int64_t)exact.high;
+    bool fits = exact.low >= limits.low && exact.high <= limits.high;
+    expr->is_exact = is_exact(expr, fits);
+    expr->low = (int64_t)(fits ? exact : limits).low;
+    expr->high = (int64_t)(fits ? exact : limits).high;
 }

@@ -14,6 +14,7 @@ static void add_expr(Context *ctx, Expr *expr, Bulk *total)
     for (int i = 0; i < nodes.count && total->operations <= MAX_OPERATIONS; i++) {
         const Function *callee = nodes.items[i]->function;
         total->operations += callee ? callee->bulk.operations + 1 : nodes.items[i]->count > 0;
+        total->has_loop |= callee && !callee->is_library && callee->bulk.has_loop;
         if (callee && callee->bulk.calls >= total->calls)
             total->calls = callee->bulk.calls + 1;
     }
@@ -23,6 +24,7 @@ static void add_statements(Context *ctx, Block block, Bulk *total)
 {
     EACH (item, block) {
         const Stmt *stmt = *item;
+        total->has_loop |= stmt->kind == STMT_FOR || stmt->kind == STMT_WHILE;
         EACH (range, stmt->ranges)
             add_expr(ctx, range->end, total);
         add_expr(ctx, stmt->target, total);
@@ -41,6 +43,8 @@ Bulk block_bulk(Context *ctx, Block block)
 
 void check_bulk(Context *ctx, Bulk bulk, const char *name, Position position)
 {
+    if (expr_is_verbatim(ctx))
+        return; /* the limits have been met once already */
     if (bulk.operations > MAX_OPERATIONS)
         fail(ctx, position,
              "'%.200s' is too large: a kernel is limited to 100,000 operations with its calls "

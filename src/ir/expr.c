@@ -26,7 +26,8 @@ static bool same_node(const Expr *a, const Expr *b)
 {
     if (a->op != b->op || a->type != b->type || a->lanes != b->lanes || a->count != b->count ||
         a->detail != b->detail || a->stored != b->stored || a->value.bits != b->value.bits ||
-        a->var != b->var || a->tensor != b->tensor || a->function != b->function)
+        a->var != b->var || a->tensor != b->tensor || a->function != b->function ||
+        a->is_verbatim != b->is_verbatim)
         return false;
     for (int i = 0; i < a->count; i++)
         if (a->args[i] != b->args[i])
@@ -52,12 +53,17 @@ static Expr *find_node(const ExprTable *table, const Expr *shape, uint64_t hash)
     return known;
 }
 
+static ExprTable *table_of(Context *ctx)
+{
+    if (!ctx->exprs)
+        ctx->exprs = NEW(ctx, ExprTable);
+    return ctx->exprs;
+}
+
 static void add_node(Context *ctx, Expr *expr, uint64_t hash)
 {
     enum { LEAST_CAPACITY = 1024 };
-    if (!ctx->exprs)
-        ctx->exprs = NEW(ctx, ExprTable);
-    ExprTable *table = ctx->exprs;
+    ExprTable *table = table_of(ctx);
     if (2 * table->count >= table->capacity) {
         ExprTable old = *table;
         int capacity = old.capacity ? 2 * old.capacity : LEAST_CAPACITY;
@@ -89,6 +95,33 @@ static void run_scoped(Context *ctx, void *data)
 void expr_scoped(Context *ctx, void (*body)(Context *, void *), void *data)
 {
     context_scoped(ctx, run_scoped, &(Scoped){ctx, body, data});
+}
+
+bool expr_set_verbatim(Context *ctx, bool is_verbatim)
+{
+    bool was_verbatim = expr_is_verbatim(ctx);
+    table_of(ctx)->is_verbatim = is_verbatim;
+    return was_verbatim;
+}
+
+bool expr_is_verbatim(const Context *ctx)
+{
+    return ctx->exprs && ctx->exprs->is_verbatim;
+}
+
+static Expr *build_again(Rewriter *rewriter, Expr *expr)
+{
+    return expr_make(rewriter->ctx, *expr);
+}
+
+Expr *expr_simplified(Context *ctx, Expr *expr)
+{
+    if (!expr_is_verbatim(ctx))
+        return expr;
+    expr_set_verbatim(ctx, false);
+    expr = expr_rewrite(ctx, expr, build_again, NULL);
+    expr_set_verbatim(ctx, true);
+    return expr;
 }
 
 /* Both lists are sorted by id. Gives one of them where it holds all that is wanted. */
@@ -172,12 +205,13 @@ Expr *expr_make(Context *ctx, Expr shape)
             return splat;
     }
     shape.lanes = shape.lanes ? shape.lanes : 1;
+    shape.is_verbatim = expr_is_verbatim(ctx) && shape.op != OP_CONST;
     uint64_t hash = hash_node(&shape);
     Expr *known = find_node(ctx->exprs, &shape, hash);
     if (known)
         return known;
     set_bounds(&shape);
-    Expr *simpler = fold(ctx, &shape);
+    Expr *simpler = shape.is_verbatim ? fold_verbatim(ctx, &shape) : fold(ctx, &shape);
     if (simpler)
         return simpler;
 
@@ -231,6 +265,12 @@ Expr *expr_binary(Context *ctx, Op op, Expr *a, Expr *b)
 {
     Type type = op >= OP_EQ && op <= OP_LE ? TYPE_BOOL : a->type;
     return expr_make(ctx, (Expr){op, type, .count = 2, .args = (Expr *[]){a, b}});
+}
+
+Expr *expr_arithmetic(Context *ctx, Op op, Expr *a, Expr *b, Wrapping wrapping)
+{
+    return expr_make(
+        ctx, (Expr){op, a->type, .count = 2, .args = (Expr *[]){a, b}, .detail = (int)wrapping});
 }
 
 Expr *expr_ternary(Context *ctx, Op op, Expr *a, Expr *b, Expr *c)
@@ -387,6 +427,11 @@ bool expr_is_narrowing(const Expr *expr)
 {
     return expr->op == OP_DECODE && expr->args[0]->op == OP_ENCODE &&
            expr->args[0]->stored == expr->stored;
+}
+
+Wrapping expr_wrapping(const Expr *expr)
+{
+    return expr->op >= OP_ADD && expr->op <= OP_MUL ? (Wrapping)expr->detail : WRAPS_NEVER;
 }
 
 bool exprs_have(Exprs list, const Expr *expr)

@@ -126,6 +126,14 @@ typedef enum Access {
     ACCESS_PAIRS  /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
 } Access;
 
+/* The `detail` of an i64 sum, difference or product. kiln's own arithmetic stays within the sizes
+ * of tensors, but a user's may overflow on purpose, as a hash of an index does. */
+typedef enum Wrapping {
+    WRAPS_NEVER,   /* if its operands are index arithmetic, so is it */
+    WRAPS_PERHAPS, /* becomes one of the other two once its operands are index arithmetic */
+    WRAPS_FREELY   /* too large to be sure of: to the proofs it is a value like a loaded one */
+} Wrapping;
+
 typedef enum VarKind {
     VAR_SIZE,   /* a run-time size (never negative) or stride: i64 */
     VAR_SCALAR, /* a kernel's scalar parameter */
@@ -179,6 +187,7 @@ struct Expr {
     Tensor *tensor;
     Function *function;
     const char *name;
+    bool is_verbatim; /* see expr_set_verbatim() */
 
     /* The rest follows from the above, and takes no part in equality. */
     int id;            /* in order of creation */
@@ -186,6 +195,8 @@ struct Expr {
     Position position; /* where it was first written */
     int64_t low, high; /* integers other than u64, and bool: bounds on the value */
     bool is_index;     /* i64 arithmetic on sizes and indices that cannot overflow */
+    bool is_exact;     /* its outermost sums and products give what they would in true integers */
+    float reach;       /* index arithmetic: its greatest magnitude at any size that memory allows */
     bool reads;        /* holds an OP_LOAD or OP_READ */
     bool reduces;      /* holds an OP_REDUCE */
     int tree_size;     /* its operations if nothing were shared; at most LARGEST_TREE_SIZE */
@@ -203,6 +214,14 @@ Expr *expr_make(Context *ctx, Expr shape);
  * its own behind, and make none in `ctx` meanwhile. */
 void expr_scoped(Context *ctx, void (*body)(Context *, void *), void *data);
 
+/* A verbatim context builds each expression as it is asked for. It works out constants, and keeps
+ * no bounds beyond those of types. Gives what the setting was. */
+bool expr_set_verbatim(Context *ctx, bool is_verbatim);
+bool expr_is_verbatim(const Context *ctx);
+
+/* What an expression of a verbatim context would be in any other. */
+Expr *expr_simplified(Context *ctx, Expr *expr);
+
 /* `expr` with other operands. */
 Expr *expr_rebuild(Context *ctx, Expr *expr, Expr **args);
 
@@ -213,6 +232,7 @@ Expr *expr_bool(Context *ctx, bool truth);
 Expr *expr_var(Context *ctx, Var *var);
 Expr *expr_unary(Context *ctx, Op op, Expr *x);
 Expr *expr_binary(Context *ctx, Op op, Expr *a, Expr *b);
+Expr *expr_arithmetic(Context *ctx, Op op, Expr *a, Expr *b, Wrapping wrapping);
 Expr *expr_ternary(Context *ctx, Op op, Expr *a, Expr *b, Expr *c);
 Expr *expr_convert(Context *ctx, Type type, Expr *x);
 Expr *expr_bitcast(Context *ctx, Type type, Expr *x);
@@ -256,6 +276,7 @@ Expr *expr_ceil_div(Context *ctx, Expr *a, Expr *b);    /* for b > 0 */
 bool expr_is_int(const Expr *expr, int64_t integer); /* an integer or bool constant, or its splat */
 bool expr_uses(const Expr *expr, const Var *index);  /* for a VAR_INDEX */
 bool expr_is_narrowing(const Expr *expr);            /* an OP_DECODE of the matching OP_ENCODE */
+Wrapping expr_wrapping(const Expr *expr);            /* WRAPS_NEVER for any other kind of node */
 bool exprs_have(Exprs list, const Expr *expr);
 
 /* What reducing nothing gives. */

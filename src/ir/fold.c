@@ -126,6 +126,16 @@ static Expr *fold_quotient(Context *ctx, const Expr *expr, Expr *a, Expr *b)
     return expr_binary(ctx, is_remainder ? OP_REM : OP_QUOT, a, b);
 }
 
+/* Decides whether a user's arithmetic can wrap, as soon as that can be told. */
+static Expr *fold_wrapping(Context *ctx, const Expr *expr, Expr *a, Expr *b)
+{
+    if (expr_wrapping(expr) != WRAPS_PERHAPS || !a->is_index || !b->is_index)
+        return NULL;
+    bool is_bounded = expr->low > INT64_MIN || expr->high < INT64_MAX;
+    return expr_arithmetic(ctx, expr->op, a, b,
+                           expr->is_index || is_bounded ? WRAPS_NEVER : WRAPS_FREELY);
+}
+
 static Expr *fold_integers(Context *ctx, const Expr *expr, Expr *a, Expr *b)
 {
     switch (expr->op) {
@@ -269,5 +279,22 @@ Expr *fold(Context *ctx, const Expr *expr)
     Expr *b = expr->args[1];
     if (type_is_float(a->type))
         return fold_floats(ctx, expr->op, a, b);
-    return a->type == TYPE_BOOL ? fold_logic(ctx, expr->op, a, b) : fold_integers(ctx, expr, a, b);
+    if (a->type == TYPE_BOOL)
+        return fold_logic(ctx, expr->op, a, b);
+    value = fold_integers(ctx, expr, a, b);
+    return value ? value : fold_wrapping(ctx, expr, a, b);
+}
+
+Expr *fold_verbatim(Context *ctx, const Expr *expr)
+{
+    if (expr->op < OP_ADD || expr->op > OP_DECODE)
+        return NULL;
+    Expr *value = fold_constants(ctx, expr);
+    Expr *x = expr->args[0];
+    if (value || expr->op != OP_CONVERT)
+        return value;
+    if (x->type == expr->type)
+        return x;
+    return expr->type == TYPE_BOOL ? expr_binary(ctx, OP_NE, x, expr_number(ctx, x->type, 0))
+                                   : NULL;
 }

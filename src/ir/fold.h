@@ -13,14 +13,18 @@ typedef struct ExprTable {
     const struct ExprTable *outer; /* see expr_scoped() */
     ExprSlot *slots;
     int count, capacity;
+    bool is_verbatim;
     Map polynomials; /* index.c's normal forms */
     Map proofs;      /* prove.c's answers */
 } ExprTable;
 
-/* Sets `is_index`, `low` and `high` from the operands'. */
+/* Sets `low`, `high`, `is_index`, `is_exact` and `reach` from the operands'. */
 void set_bounds(Expr *expr);
 
 /* A simpler expression with the same value, or NULL. */
 Expr *fold(Context *ctx, const Expr *expr);
+
+/* The same in a verbatim context: only what the language itself defines to be constant or idle. */
+Expr *fold_verbatim(Context *ctx, const Expr *expr);
 
 #endif

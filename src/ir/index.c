@@ -3,6 +3,7 @@
 
 #include "ir/fold.h"
 
+#include <math.h>
 #include <string.h>
 
 /* A product that would expand past these stays one factor. */
@@ -119,7 +120,7 @@ static bool expand(Context *ctx, Expr *expr, Polynomial *sum)
         add_scaled(ctx, sum, polynomial_of(ctx, expr->args[0]), expr->op == OP_NEG ? -1 : 1);
         return true;
     }
-    if (expr->op != OP_ADD && expr->op != OP_SUB && expr->op != OP_MUL)
+    if (expr->op < OP_ADD || expr->op > OP_MUL || expr_wrapping(expr) == WRAPS_FREELY)
         return false;
     const Polynomial *a = polynomial_of(ctx, expr->args[0]);
     const Polynomial *b = polynomial_of(ctx, expr->args[1]);
@@ -256,6 +257,32 @@ Exprs index_factors(Context *ctx, Expr *expr)
         EACH (factor, term->factors)
             PUSH(ctx, factors, *factor);
     return factors;
+}
+
+static bool has_factors(const Term *term, Exprs factors)
+{
+    int found = 0;
+    EACH (factor, term->factors)
+        found += found < factors.count && *factor == factors.items[found];
+    return found == factors.count;
+}
+
+static double magnitude_of(const Term *term)
+{
+    return fabs((double)(int64_t)term->coefficient);
+}
+
+bool index_is_bounded_by(Context *ctx, Expr *expr, Expr *product, double scale)
+{
+    EACH (term, *polynomial_of(ctx, expr)) {
+        bool is_bounded = false;
+        EACH (bound, *polynomial_of(ctx, product))
+            is_bounded |= has_factors(bound, term->factors) &&
+                          magnitude_of(term) <= scale * magnitude_of(bound);
+        if (!is_bounded)
+            return false;
+    }
+    return true;
 }
 
 int64_t index_constant(Context *ctx, Expr *expr)

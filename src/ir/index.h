@@ -22,10 +22,15 @@ int64_t index_constant(Context *ctx, Expr *expr);
 /* Whether `expr` is always a multiple of `factor`, going by its coefficients. */
 bool index_is_multiple(Context *ctx, Expr *expr, int64_t factor);
 
+/* Whether each term of `expr` is at most `scale` times some term of `product`, if no factor is 0.
+ */
+bool index_is_bounded_by(Context *ctx, Expr *expr, Expr *product, double scale);
+
 /* What is known at some point: the ranges of indices, outermost first, and true conditions. */
 typedef struct Facts {
     Ranges ranges;
     Exprs conditions;
+    bool are_tested; /* on entry, for overflow too, so that their arithmetic does not wrap */
 } Facts;
 
 /* The greatest (or least) value of `expr` over non-empty `ranges`, free of their indices. NULL

@@ -135,6 +135,7 @@ typedef struct Bulk {
     int operations; /* the count stops soon after MAX_OPERATIONS */
     int calls;      /* the most that are open at once */
     int depth;      /* as an Expr's */
+    bool has_loop;  /* outside the library's functions */
 } Bulk;
 
 Bulk block_bulk(Context *ctx, Block block);
@@ -207,8 +208,9 @@ typedef struct Kernel {
     Requirements requirements; /* beyond that no dimension is negative or overflows */
     Block body;
     Position position;
-    const char *derivation; /* "batch(vjp(k))", or NULL if it is not transformed */
-    Tensor *record;         /* if it is checked: its last output, of RECORD_LENGTH i64 */
+    const struct Request *request; /* belongs to lang/ */
+    const char *derivation;        /* "batch(vjp(k))", or NULL if it is not transformed */
+    Tensor *record;                /* if it is checked: its last output, of RECORD_LENGTH i64 */
     CheckSites sites;
 } Kernel;
 

@@ -1,5 +1,6 @@
 /* Proofs about index arithmetic. Each comes down to showing that a polynomial is not negative, by
- * putting a bound in the place of one factor at a time. */
+ * putting a bound in the place of one factor at a time. They are about true integers, so arithmetic
+ * that could wrap takes no part in them. */
 #include "ir/fold.h"
 #include "ir/index.h"
 
@@ -10,6 +11,7 @@ enum { MOST_FACTS = 16, FURTHEST_FACT = 64 };
 typedef struct Prover {
     Context *ctx;
     Ranges ranges;
+    bool trusts_all;
     Exprs known; /* none of these is negative */
     int steps;
 } Prover;
@@ -27,6 +29,11 @@ typedef struct Linear {
     bool rises;
     int facts_left;
 } Linear;
+
+static bool is_exact(const Prover *prover, const Expr *expr)
+{
+    return prover->trusts_all || expr->is_exact;
+}
 
 static bool holds_at(Prover *prover, const Linear *line, Expr *value)
 {
@@ -51,11 +58,16 @@ static bool holds_for_factor(Prover *prover, const Linear *line)
 {
     Context *ctx = prover->ctx;
     Expr **args = line->factor->args;
+    for (int i = line->factor->op == OP_MOD || line->factor->op == OP_REM; i < line->factor->count;
+         i++)
+        if (!is_exact(prover, args[i]))
+            return false;
     switch (line->factor->op) {
     case OP_VAR:
         EACH (range, prover->ranges)
             if (range->index == line->factor->var)
-                return holds_at(prover, line,
+                return is_exact(prover, line->rises ? range->start : range->end) &&
+                       holds_at(prover, line,
                                 line->rises ? range->start : minus_one(ctx, range->end));
         return false;
     case OP_MIN:
@@ -145,10 +157,12 @@ static bool not_negative(Prover *prover, Expr *expr, int facts_left)
 }
 
 /* What a comparison of i64 says is not negative: one margin, two for ==, or none. */
-static int margins(Context *ctx, const Expr *condition, Expr *found[2])
+static int margins(const Prover *prover, const Expr *condition, Expr *found[2])
 {
+    Context *ctx = prover->ctx;
     Op op = condition->op;
-    if ((op != OP_LT && op != OP_LE && op != OP_EQ) || condition->args[0]->type != TYPE_I64)
+    if ((op != OP_LT && op != OP_LE && op != OP_EQ) || condition->args[0]->type != TYPE_I64 ||
+        !is_exact(prover, condition->args[0]) || !is_exact(prover, condition->args[1]))
         return 0;
     Expr *gap = expr_sub(ctx, condition->args[1], condition->args[0]);
     found[0] = op == OP_LT ? minus_one(ctx, gap) : gap;
@@ -193,7 +207,7 @@ static void learn(Prover *prover, Expr *condition)
         learn(prover, condition->args[1]);
     }
     Expr *found[2];
-    int count = margins(prover->ctx, condition, found);
+    int count = margins(prover, condition, found);
     for (int i = 0; i < count; i++)
         learn_margin(prover, found[i]);
 }
@@ -223,7 +237,7 @@ static bool holds(Prover *prover, Expr *condition)
         return holds(prover, expr_less(prover->ctx, args[0], args[1])) ||
                holds(prover, expr_less(prover->ctx, args[1], args[0]));
     Expr *found[2];
-    int count = margins(prover->ctx, condition, found);
+    int count = margins(prover, condition, found);
     for (int i = 0; i < count; i++)
         if (!not_negative(prover, found[i], MOST_FACTS_USED))
             return false;
@@ -232,7 +246,7 @@ static bool holds(Prover *prover, Expr *condition)
 
 static bool prove(Context *ctx, const Facts *facts, Expr *condition)
 {
-    Prover prover = {ctx, facts->ranges};
+    Prover prover = {ctx, facts->ranges, facts->are_tested};
     EACH (range, facts->ranges) {
         learn(&prover, expr_less(ctx, range->start, range->end));
         if (range->start->low >= 0)
@@ -284,7 +298,7 @@ static Expr *looser_comparison(Context *ctx, Expr *condition)
 {
     enum { FINEST = 8, COARSEST = 1 << 20 };
     Expr *found[2];
-    if (margins(ctx, condition, found) != 1 || !found[0]->is_index)
+    if (margins(&(Prover){ctx}, condition, found) != 1 || !found[0]->is_index)
         return NULL;
     int64_t constant = index_constant(ctx, found[0]);
     if (constant < -COARSEST || constant > COARSEST || (constant >= -FINEST && constant <= FINEST))
@@ -302,8 +316,8 @@ bool index_prove(Context *ctx, const Facts *all, Expr *condition)
         return expr_is_int(condition, true);
     if (exprs_have(all->conditions, condition))
         return true;
-    const Facts *facts =
-        &(Facts){all->ranges, relevant_conditions(ctx, all->conditions, condition)};
+    const Facts *facts = &(Facts){all->ranges, relevant_conditions(ctx, all->conditions, condition),
+                                  all->are_tested};
     Map *answers = &ctx->exprs->proofs;
     EACH (range, facts->ranges) {
         answers = answers_below(ctx, answers, range->index);
@@ -311,7 +325,8 @@ bool index_prove(Context *ctx, const Facts *all, Expr *condition)
     }
     EACH (known, facts->conditions)
         answers = answers_below(ctx, answers, *known);
-    answers = answers_below(ctx, answers, ctx); /* which ends the facts */
+    static const char endings[2]; /* of the facts */
+    answers = answers_below(ctx, answers, &endings[facts->are_tested]);
     Expr *answer = map_get(answers, condition);
     if (!answer) {
         Expr *looser = looser_comparison(ctx, condition);

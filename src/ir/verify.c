@@ -3,29 +3,65 @@
 
 #include "ir/print.h"
 
+typedef enum IrLevel { TENSOR_IR, BLOCK_IR, LOOP_IR } IrLevel;
+
+#define ONE(kind) (1U << STMT_##kind)
+
+/* The statements that may stand in a kernel at each level, and in a function. */
+static const unsigned kernel_statements[] = {
+    [TENSOR_IR] = ONE(ASSIGN) | ONE(ASSERT) | ONE(GRID) | ONE(FOR) | ONE(LET),
+    [BLOCK_IR] =
+        ONE(ASSIGN) | ONE(NEST) | ONE(FOR) | ONE(LET) | ONE(IF) | ONE(AWAIT) | ONE(COMMENT),
+    [LOOP_IR] = ONE(LET) | ONE(SET) | ONE(IF) | ONE(FOR) | ONE(CALL) | ONE(LOOP) | ONE(BREAK) |
+                ONE(WRITE) | ONE(BARRIER) | ONE(PREFETCH) | ONE(FENCE) | ONE(COMMENT),
+};
+static const unsigned function_statements =
+    ONE(LET) | ONE(SET) | ONE(IF) | ONE(FOR) | ONE(WHILE) | ONE(RETURN) | ONE(LOOP) | ONE(BREAK);
+
 typedef struct Verifier {
     Context *ctx;
-    bool is_loop_ir;
+    const char *stage;
+    IrLevel level;
     int width;                /* the lanes that a vector must have */
     const Function *function; /* whose body this is, or NULL */
     Map *functions;           /* those checked already */
-    Vars scope;
-    Map checked; /* the nodes of the present statement */
+    Vars scope;               /* the latest last */
+    Map in_scope;             /* variable -> itself, while it is in that list */
+    Map checked;              /* the nodes of the present statement */
+    int team;                 /* Block IR: the workers that are yet to be dealt out */
 } Verifier;
 
 static void expect(const Verifier *verifier, bool holds, const Expr *expr, const char *fault)
 {
     if (!holds)
-        fail(verifier->ctx, expr->position, "internal error: %s in %s", fault,
-             expr_text(verifier->ctx, expr));
+        fail(verifier->ctx, expr->position, "internal error after %s: %s in %s", verifier->stage,
+             fault, expr_text(verifier->ctx, expr));
+}
+
+static void expect_of(const Verifier *verifier, bool holds, const Stmt *stmt, const char *fault)
+{
+    if (!holds)
+        fail(verifier->ctx, stmt->position, "internal error after %s: %s", verifier->stage, fault);
 }
 
 static bool is_in_scope(const Verifier *verifier, const Var *var)
 {
-    EACH (known, verifier->scope)
-        if (*known == var)
-            return true;
-    return false;
+    return map_get(&verifier->in_scope, var) != NULL;
+}
+
+static void enter_scope(Verifier *verifier, Var *var)
+{
+    if (is_in_scope(verifier, var))
+        return;
+    PUSH(verifier->ctx, verifier->scope, var);
+    map_put(verifier->ctx, &verifier->in_scope, var, var);
+}
+
+static void leave_scope(Verifier *verifier, int count)
+{
+    while (verifier->scope.count > count)
+        map_put(verifier->ctx, &verifier->in_scope, verifier->scope.items[--verifier->scope.count],
+                NULL);
 }
 
 static bool suits(Op op, Type type)
@@ -87,7 +123,8 @@ static void verify_types(const Verifier *verifier, const Expr *expr)
 static void verify_level_and_lanes(const Verifier *verifier, const Expr *expr)
 {
     bool is_early = expr->op == OP_LOAD || expr->op == OP_REDUCE, is_late = expr->op >= OP_READ;
-    expect(verifier, verifier->is_loop_ir ? !is_early : !is_late, expr, "a node of another level");
+    expect(verifier, verifier->level == LOOP_IR ? !is_early : !is_late, expr,
+           "a node of another level");
     expect(verifier, expr->lanes == 1 || expr->lanes == verifier->width || !verifier->width, expr,
            "a vector of another width");
     for (int i = 0; i < expr->count && expr->op < OP_READ; i++)
@@ -97,6 +134,31 @@ static void verify_level_and_lanes(const Verifier *verifier, const Expr *expr)
                "an offset that does not suit the access");
 }
 
+static void verify_load(const Verifier *verifier, const Expr *load)
+{
+    const Tensor *tensor = load->tensor;
+    expect(verifier, load->count == tensor->rank, load, "subscripts of another rank");
+    expect(verifier, load->stored == tensor->type || load->stored == type_info[tensor->type].raw,
+           load, "an element of another type");
+    for (int d = 0; d < tensor->rank && verifier->level == BLOCK_IR; d++)
+        expect(verifier, tensor->role != ROLE_LOCAL || tensor->dims[d]->op == OP_CONST, load,
+               "a local of unknown size");
+}
+
+/* Takes the workers of an index out of the team. `where` is the end of its range. */
+static void verify_spread(Verifier *verifier, const Var *index, const Expr *where)
+{
+    Spread spread = index->spread;
+    bool is_plain = spread.workers == 1 && spread.tiles == 1 && spread.width == 1;
+    if (verifier->level != BLOCK_IR || verifier->function || is_plain)
+        return;
+    expect(verifier, spread.workers > 0 && verifier->team % spread.workers == 0, where,
+           "workers that the program does not have");
+    expect(verifier, spread.tiles > 0 && spread.width > 0 && !(spread.width & (spread.width - 1)),
+           where, "no tiles, or lanes that are no power of two");
+    verifier->team /= spread.workers;
+}
+
 static void verify_block(Verifier *verifier, Block block);
 
 static void verify_function(const Verifier *outer, const Function *function)
@@ -104,9 +166,9 @@ static void verify_function(const Verifier *outer, const Function *function)
     if (map_get(outer->functions, function))
         return;
     map_put(outer->ctx, outer->functions, function, (void *)function);
-    Verifier verifier = {outer->ctx, outer->is_loop_ir, 1, function, outer->functions};
+    Verifier verifier = {outer->ctx, outer->stage, outer->level, 1, function, outer->functions};
     EACH (param, function->params) {
-        PUSH(outer->ctx, verifier.scope, *param);
+        enter_scope(&verifier, *param);
         verifier.width = (*param)->lanes > 1 ? (*param)->lanes : verifier.width;
     }
     verify_block(&verifier, function->body);
@@ -123,8 +185,16 @@ static void verify_expr(Verifier *verifier, const Expr *expr)
         expect(verifier, is_in_scope(verifier, expr->var), expr, "a variable out of scope");
     if (expr->op == OP_CALL)
         verify_function(verifier, expr->function);
-    for (int i = 0; i < expr->count; i++)
+    if (expr->op == OP_LOAD)
+        verify_load(verifier, expr);
+    int team = verifier->team;
+    for (int i = expr->count - 1; i >= 0; i--) {
+        /* The fragments of a product for tensor cores share their workers with its columns. */
+        if (expr->op == OP_REDUCE && i == 0 && !expr->var->matrix_terms)
+            verify_spread(verifier, expr->var, expr);
         verify_expr(verifier, expr->args[i]);
+    }
+    verifier->team = team;
 }
 
 /* A whole expression, whose free indices must be in scope too. */
@@ -132,8 +202,8 @@ static void verify_root(Verifier *verifier, const Expr *expr)
 {
     if (!expr)
         return;
-    verifier->checked = (Map){0};
     verify_expr(verifier, expr);
+    map_clear(verifier->ctx, &verifier->checked);
     EACH (index, expr->indices)
         expect(verifier, is_in_scope(verifier, *index), expr, "an index out of scope");
 }
@@ -162,16 +232,25 @@ static void verify_value(const Verifier *verifier, const Stmt *stmt)
     }
 }
 
+static void verify_range(Verifier *verifier, const Range *range)
+{
+    verify_root(verifier, range->start);
+    verify_root(verifier, range->end);
+    expect(verifier, range->end->type == range->index->type, range->end,
+           "a bound of the wrong type");
+    verify_spread(verifier, range->index, range->end);
+    enter_scope(verifier, range->index);
+}
+
 static void verify_stmt(Verifier *verifier, const Stmt *stmt)
 {
-    int outer = verifier->scope.count;
-    EACH (range, stmt->ranges) {
-        verify_root(verifier, range->start);
-        verify_root(verifier, range->end);
-        expect(verifier, range->end->type == range->index->type, range->end,
-               "a bound of the wrong type");
-        PUSH(verifier->ctx, verifier->scope, range->index);
-    }
+    int outer = verifier->scope.count, team = verifier->team;
+    unsigned kinds = verifier->function ? function_statements : kernel_statements[verifier->level];
+    expect_of(verifier, kinds >> stmt->kind & 1, stmt, "a statement of another level");
+    expect_of(verifier, verifier->level != BLOCK_IR || !stmt->target || !stmt->ranges.count, stmt,
+              "an assignment with ranges of its own");
+    EACH (range, stmt->ranges)
+        verify_range(verifier, range);
     verify_root(verifier, stmt->target);
     verify_root(verifier, stmt->value);
     verify_root(verifier, stmt->step);
@@ -179,9 +258,10 @@ static void verify_stmt(Verifier *verifier, const Stmt *stmt)
         verify_value(verifier, stmt);
     verify_block(verifier, stmt->body);
     verify_block(verifier, stmt->otherwise);
-    verifier->scope.count = outer;
+    leave_scope(verifier, outer);
+    verifier->team = team;
     if (stmt->kind == STMT_LET)
-        PUSH(verifier->ctx, verifier->scope, stmt->var);
+        enter_scope(verifier, stmt->var);
 }
 
 static void verify_block(Verifier *verifier, Block block)
@@ -189,50 +269,76 @@ static void verify_block(Verifier *verifier, Block block)
     int outer = verifier->scope.count;
     EACH (stmt, block)
         verify_stmt(verifier, *stmt);
-    verifier->scope.count = outer;
+    leave_scope(verifier, outer);
 }
 
-static Verifier kernel_verifier(Context *ctx, const Kernel *kernel, bool is_loop_ir)
+static Verifier kernel_verifier(Context *ctx, const Kernel *kernel, const char *stage,
+                                IrLevel level)
 {
-    Verifier verifier = {ctx, is_loop_ir, 1, NULL, NEW(ctx, Map)};
+    Verifier verifier = {ctx, stage, level, 1, NULL, NEW(ctx, Map)};
     EACH (param, kernel->params)
         if (param->scalar)
-            PUSH(ctx, verifier.scope, param->scalar);
+            enter_scope(&verifier, param->scalar);
     EACH (size, kernel->sizes)
-        PUSH(ctx, verifier.scope, *size);
+        enter_scope(&verifier, *size);
     return verifier;
 }
 
-void verify_kernel(Context *ctx, const Kernel *kernel)
+void verify_tensor_ir(Context *ctx, const Kernel *kernel, const char *stage)
 {
-    Verifier verifier = kernel_verifier(ctx, kernel, false);
+    if (!ctx->verifies)
+        return;
+    Verifier verifier = kernel_verifier(ctx, kernel, stage, TENSOR_IR);
     EACH (tune, kernel->tunes)
-        PUSH(ctx, verifier.scope, *tune);
+        enter_scope(&verifier, *tune);
     EACH (requirement, kernel->requirements)
         verify_root(&verifier, requirement->condition);
     verify_block(&verifier, kernel->body);
 }
 
-static void verify_pass(Context *ctx, const Kernel *kernel, const Pass *pass)
+void verify_block_ir(Context *ctx, const Kernel *kernel, const Machine *machine)
 {
-    Verifier verifier = kernel_verifier(ctx, kernel, true);
-    verify_root(&verifier, pass->programs);
-    verifier.width = pass->width;
+    if (!ctx->verifies)
+        return;
+    Verifier verifier = kernel_verifier(ctx, kernel, "scheduling", BLOCK_IR);
+    int outer = verifier.scope.count;
+    EACH (item, kernel->body) {
+        const Stmt *grid = *item;
+        expect_of(&verifier, grid->kind == STMT_GRID, grid, "a statement outside any grid");
+        expect_of(&verifier, grid->workers > 0 && grid->workers <= machine->max_workers, grid,
+                  "more workers than the machine has");
+        verifier.team = grid->workers;
+        EACH (range, grid->ranges)
+            verify_range(&verifier, range);
+        verify_block(&verifier, grid->body);
+        leave_scope(&verifier, outer);
+    }
+}
+
+static void verify_pass(Verifier *verifier, const Pass *pass)
+{
+    int outer = verifier->scope.count;
+    verifier->width = 1;
+    verify_root(verifier, pass->programs);
+    verifier->width = pass->width;
     if (pass->worker)
-        PUSH(ctx, verifier.scope, pass->worker);
+        enter_scope(verifier, pass->worker);
     EACH (stmt, pass->setup)
-        verify_stmt(&verifier, *stmt);
-    verify_block(&verifier, pass->finish);
-    PUSH(ctx, verifier.scope, pass->program);
-    verify_block(&verifier, pass->body);
+        verify_stmt(verifier, *stmt);
+    verify_block(verifier, pass->finish);
+    enter_scope(verifier, pass->program);
+    verify_block(verifier, pass->body);
+    leave_scope(verifier, outer);
 }
 
 void verify_plans(Context *ctx, const Kernel *kernel, Plans plans)
 {
+    if (!ctx->verifies)
+        return;
+    Verifier verifier = kernel_verifier(ctx, kernel, "lowering", LOOP_IR);
     EACH (plan, plans) {
-        Verifier verifier = kernel_verifier(ctx, kernel, true);
         verify_root(&verifier, plan->when);
         EACH (pass, plan->passes)
-            verify_pass(ctx, kernel, pass);
+            verify_pass(&verifier, pass);
     }
 }

@@ -90,24 +90,16 @@ static bool has_range(Ranges ranges, const Var *index)
     return false;
 }
 
-static bool is_exact(Ranges ranges, const Expr *subscript)
-{
-    EACH (range, ranges)
-        if (!cannot_wrap(range->end))
-            return false;
-    return cannot_wrap(subscript);
-}
-
 static bool is_inside(Elaborator *el, Ranges used, Expr *subscript, Expr *extent)
 {
+    if (expr_is_verbatim(el->ctx))
+        return false;
     EACH (range, used)
         if (subscript->op == OP_VAR && subscript->var == range->index &&
             index_equal(el->ctx, range->end, extent))
             return true;
-    Expr *inside = expr_within(el->ctx, subscript, extent);
     Facts facts = {used, el->facts.conditions};
-    return expr_is_int(inside, true) ||
-           (is_exact(used, subscript) && index_prove(el->ctx, &facts, inside));
+    return index_prove(el->ctx, &facts, expr_within(el->ctx, subscript, extent));
 }
 
 /* The condition that some open range is empty; NULL if that cannot be told on entry. */
@@ -131,7 +123,8 @@ static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, Expr *ex
                           const Node *access)
 {
     Context *ctx = el->ctx;
-    if (el->guards > 0 || el->in_grid || subscript->reads || subscript->reduces)
+    if (el->guards > 0 || el->in_grid || subscript->reads || subscript->reduces ||
+        expr_is_verbatim(ctx))
         return false;
     bool only_used;
     Expr *waiver = nothing_runs(el, used, &only_used);
@@ -154,7 +147,9 @@ static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, Expr *ex
     count_operations(el, map_get(&el->required, test) ? 0 : test->tree_size, access->position);
     add_requirement(el, test, format_text(ctx, "%s stays in range", node_text(ctx, access)),
                     access->position);
-    return only_used && is_exact(used, subscript);
+    EACH (range, used)
+        only_used &= range->end->is_exact;
+    return only_used && subscript->is_exact;
 }
 
 /* Turns subscripts of a view into those of its parent, with -1 for what lies outside the view. */
@@ -206,10 +201,15 @@ Term view_element(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], 
     }
     Ranges used = ranges_used(el, subscripts, view->rank);
     int checked = 0;
-    for (int d = 0; d < view->rank; d++)
-        if (!is_inside(el, used, subscripts[d], view->extents[d]) &&
-            !test_on_entry(el, used, subscripts[d], view->extents[d], access))
+    for (int d = 0; d < view->rank; d++) {
+        /* What is known to be in range does not wrap. */
+        Expr *plain = as_polynomial(ctx, subscripts[d]);
+        if (is_inside(el, used, plain, view->extents[d]) ||
+            test_on_entry(el, used, plain, view->extents[d], access))
+            subscripts[d] = plain;
+        else
             checked |= 1 << d;
+    }
     if (request_has_transform(el->request, TRANSFORM_CHECK))
         checked |= (checked & cut) << OVERHANG_SHIFT;
     subscripts[view->rank] = expr_int(ctx, 0);
@@ -226,8 +226,9 @@ Expr *elaborate_index(Elaborator *el, const Node *node, const char *what)
     Expr *expr = elaborate_integer(el, node, what);
     if (expr->is_index || expr->reads || !el->kernel)
         return expr;
-    Expr *expanded = expand_calls(el->ctx, expr);
-    return expanded->is_index || is_fixed_on_entry(el->ctx, expanded) ? expanded : expr;
+    Expr *expanded = with_bounded_products(el, expand_calls(el->ctx, expr));
+    Expr *plain = as_polynomial(el->ctx, expr_simplified(el->ctx, expanded));
+    return plain->is_index || is_fixed_on_entry(el->ctx, plain) ? expanded : expr;
 }
 
 Term elaborate_element(Elaborator *el, const View *view, const Node *access)
@@ -244,17 +245,6 @@ Term elaborate_element(Elaborator *el, const View *view, const Node *access)
     return view_element(el, view, subscripts, access);
 }
 
-void refuse_unwritten(Elaborator *el, View *view, const Node *access)
-{
-    const View *root = view_root(view);
-    if (!root->is_written)
-        fail_with_note(el->ctx, access->position,
-                       root->tensor->role == ROLE_OUTPUT
-                           ? "set it with '=' first, or make it an 'inout' parameter"
-                           : "give it a first value",
-                       "'%s' is read before it is written", root->name);
-}
-
 Term elaborate_load(Elaborator *el, const Node *access)
 {
     View *view = view_need(el, access);
@@ -263,5 +253,6 @@ Term elaborate_load(Elaborator *el, const Node *access)
     int newest = el->ctx->next_id;
     Term element = elaborate_element(el, view, access);
     count_operations(el, element.re->id > newest && element.re->count > 0, access->position);
+    refuse_unwritten_element(el, view, element.re, access);
     return element;
 }

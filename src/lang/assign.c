@@ -72,6 +72,10 @@ static void close_assignment(const Assignment *assignment, bool is_imaginary, Ex
 {
     Elaborator *el = assignment->el;
     Term place = elaborate_element(el, assignment->view, assignment->target);
+    if (assignment->statement->update)
+        refuse_unwritten_element(el, assignment->view, place.re, assignment->target);
+    if (is_imaginary || !place.im)
+        note_written(el, assignment->view, place.re);
     if (!value)
         value = is_imaginary ? value_to_store(assignment).im : value_to_store(assignment).re;
     close_ranges(el, assignment->ranges);
@@ -115,7 +119,6 @@ static void store(Assignment *assignment)
         open_assignment(assignment);
         close_assignment(assignment, true, saved ? element_at_indices(assignment, saved) : NULL);
     }
-    view_root(assignment->view)->is_written = true;
 }
 
 static void assign_existing(Assignment *assignment)

@@ -21,6 +21,12 @@ typedef struct Window {
     Expr *length; /* NULL: it is one position, and the view has no such dimension */
 } Window;
 
+/* The elements of a tensor that an access reaches as its indices run over their ranges. */
+typedef struct Region {
+    Expr *element;
+    Ranges ranges;
+} Region;
+
 /* Anything that takes subscripts: a whole tensor, or part of another view. */
 typedef struct View {
     const char *name;
@@ -30,7 +36,8 @@ typedef struct View {
     Tensor *tensor;
     struct View *parent;
     Window windows[MAX_RANK];
-    bool is_written; /* kept for whole tensors only */
+    bool is_written;      /* this and the next are kept for whole tensors only */
+    LIST(Region) regions; /* of an output: all that has been written; none if that is not known */
 } View;
 
 /* Values and tensors are looked up apart, so an index may share a tensor's name. */
@@ -79,8 +86,8 @@ typedef struct Elaborator {
 
     /* Kernels only. */
     Kernel *kernel;
-    Facts facts;  /* that memory safety may rest on */
-    Exprs claims; /* those, and what is required of arithmetic that could wrap */
+    Facts facts;
+    bool is_tested_on_entry; /* what is being elaborated is, for overflow too */
     Map required;
     int guards, subscripts; /* how many branches of `where`, and brackets, are open */
     bool in_grid;
@@ -174,14 +181,22 @@ Term view_element(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], 
 Expr *elaborate_index(Elaborator *el, const Node *node, const char *what);
 Term elaborate_element(Elaborator *el, const View *view, const Node *access);
 Term elaborate_load(Elaborator *el, const Node *access);
-void refuse_unwritten(Elaborator *el, View *view, const Node *access);
 
 /* require.c */
-bool cannot_wrap(const Expr *expr);
 bool is_fixed_on_entry(Context *ctx, Expr *expr);
 Expr *need_fixed(Elaborator *el, Expr *expr, const Node *node, const char *what);
 void add_fact(Elaborator *el, Expr *condition);
 void add_requirement(Elaborator *el, Expr *condition, const char *text, Position position);
+
+/* wrapping.c */
+Expr *user_arithmetic(Elaborator *el, Op op, Expr *a, Expr *b);
+Expr *with_bounded_products(Elaborator *el, Expr *expr);
+Expr *as_polynomial(Context *ctx, Expr *expr);
+
+/* written.c: what outputs hold so far. */
+void note_written(Elaborator *el, View *view, Expr *element);
+void refuse_unwritten(Elaborator *el, View *view, const Node *access);
+void refuse_unwritten_element(Elaborator *el, const View *view, Expr *element, const Node *access);
 
 /* range.c */
 Expr *inferred_extent(Elaborator *el, const char *index, Nodes users); /* NULL if none gives it */

@@ -44,7 +44,10 @@ static bool is_among(Type type, unsigned kinds)
 
 static Term apply_primitive(Elaborator *el, const Operator *entry, Type type, Expr *a, Expr *b)
 {
-    Expr *result = expr_binary(el->ctx, entry->op, entry->swaps ? b : a, entry->swaps ? a : b);
+    bool may_wrap = a->type == TYPE_I64 && entry->op >= OP_ADD && entry->op <= OP_MUL;
+    Expr *result =
+        may_wrap ? user_arithmetic(el, entry->op, a, b)
+                 : expr_binary(el->ctx, entry->op, entry->swaps ? b : a, entry->swaps ? a : b);
     return term_of(result->type == TYPE_BOOL ? TYPE_BOOL : type, result);
 }
 

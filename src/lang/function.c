@@ -147,9 +147,12 @@ static void merge_name(Elaborator *el, const Node *name, int index, Block *branc
     el->block = outer;
 }
 
+/* A constant one decides which branch is checked, so it is constant in a verbatim context too. */
 static Expr *branch_condition(Elaborator *el, const Statement *statement)
 {
-    return counted_in_full(el, elaborate_condition(el, statement->value), statement->position);
+    Expr *condition = elaborate_condition(el, statement->value);
+    Expr *known = expr_simplified(el->ctx, condition);
+    return counted_in_full(el, known->op == OP_CONST ? known : condition, statement->position);
 }
 
 static bool elaborate_if(Body *body, const Statement *statement)

@@ -122,6 +122,11 @@ Names request_batch_sizes(Context *ctx, const Request *request);
  * them. Its `name` is the C name. */
 Kernel *request_instantiate(Context *ctx, const Request *request);
 
+/* The same kernel from its source again, for the interpreter: nothing is simplified, and no
+ * subscript is taken to be in range. `ctx` must have built no expression, and stays verbatim. A
+ * transformed kernel has no source, and is given as it is. */
+const Kernel *kernel_verbatim(Context *ctx, const Kernel *kernel);
+
 /* The type that operands of these two types are converted to. */
 Type type_promote(Type a, Type b);
 

@@ -27,4 +27,6 @@ library_sources += files(
   'statement.c',
   'temporary.c',
   'term.c',
+  'wrapping.c',
+  'written.c',
 )

@@ -39,8 +39,8 @@ static void find_uses(Search *search, const Node *node, bool is_guarded)
 static void check_agreement(Elaborator *el, const char *index, const Use *first, const Use *other)
 {
     Context *ctx = el->ctx;
-    Facts claims = {.conditions = el->claims};
-    if (index_equal(ctx, first->extent, other->extent) ||
+    Facts claims = {.conditions = el->facts.conditions, .are_tested = true};
+    if (expr_is_verbatim(ctx) || index_equal(ctx, first->extent, other->extent) ||
         index_prove(ctx, &claims, expr_binary(ctx, OP_EQ, first->extent, other->extent)))
         return;
     const char *one = expr_text(ctx, first->extent);
@@ -66,8 +66,9 @@ Expr *inferred_extent(Elaborator *el, const char *index, Nodes users)
 Expr *range_end(Elaborator *el, const Node *index, Nodes users)
 {
     Context *ctx = el->ctx;
+    /* A loop of 2^63 turns would never end. */
     if (index->args.count)
-        return elaborate_index(el, index->args.items[0], "the end of a range");
+        return as_polynomial(ctx, elaborate_index(el, index->args.items[0], "the end of a range"));
     Expr *end = inferred_extent(el, index->name, users);
     if (end)
         return end;
@@ -82,7 +83,8 @@ Range open_range(Elaborator *el, const char *name, Expr *end, Position position)
     counted_in_full(el, end, position);
     Var *index = var_new(el->ctx, VAR_INDEX, name, TYPE_I64);
     index->low = 0;
-    index->high = end->high > 0 ? end->high - 1 : 0;
+    int64_t most = expr_simplified(el->ctx, end)->high;
+    index->high = most > 0 ? most - 1 : 0;
     index->position = position;
     Range range = {index, expr_int(el->ctx, 0), end};
     PUSH(el->ctx, el->facts.ranges, range);

@@ -1,5 +1,6 @@
 /* From a request to a kernel: checking what it names, and elaborating its definition. */
 #include "base/text.h"
+#include "ir/verify.h"
 #include "lang/elaborate.h"
 
 static const Definition *definition_of(Context *ctx, const Request *request)
@@ -217,6 +218,8 @@ static Kernel *elaborate_request(Context *ctx, const Request *request)
         return elaborate_request(ctx, &hinted);
     }
     check_bulk(ctx, block_bulk(ctx, kernel->body), definition->name, definition->position);
+    Request kept = with_bindings(ctx, request, (Bindings){0});
+    kernel->request = duplicate(ctx, &kept, sizeof kept);
     kernel->name = request->export_name ? request->export_name : default_name(&el);
     return kernel;
 }
@@ -286,5 +289,14 @@ Kernel *request_instantiate(Context *ctx, const Request *request)
         explain_failure(ctx, request);
     if (!kernel)
         fail_again(ctx);
+    verify_tensor_ir(ctx, kernel, "checking");
     return kernel;
+}
+
+const Kernel *kernel_verbatim(Context *ctx, const Kernel *kernel)
+{
+    if (!kernel->request || kernel->request->transforms.count)
+        return kernel;
+    expr_set_verbatim(ctx, true);
+    return elaborate_request(ctx, kernel->request);
 }

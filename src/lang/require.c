@@ -1,39 +1,8 @@
 /* What a kernel requires on entry, and what may therefore be taken as known. */
 #include "lang/elaborate.h"
 
-/* Past these, an expression is taken to be one that could wrap, and a fact is not kept. */
-enum { DEEPEST_LOOK = 4, MOST_FACTS = 64 };
-
-static bool is_exact_within(const Expr *expr, int depth)
-{
-    if (expr->is_index || expr->type != TYPE_I64)
-        return true;
-    switch (expr->op) {
-    case OP_ADD:
-    case OP_SUB:
-    case OP_MUL:
-    case OP_NEG:
-        return false;
-    case OP_MOD:
-    case OP_REM:
-        return depth > 0 && is_exact_within(expr->args[1], depth - 1);
-    case OP_MIN:
-    case OP_MAX:
-    case OP_SELECT:
-    case OP_FLOORDIV:
-    case OP_QUOT:
-        return depth > 0 && is_exact_within(expr->args[expr->count - 2], depth - 1) &&
-               is_exact_within(expr->args[expr->count - 1], depth - 1);
-    default:
-        return true;
-    }
-}
-
-/* The prover reasons about true integers, which arithmetic on scalars and data need not give. */
-bool cannot_wrap(const Expr *expr)
-{
-    return is_exact_within(expr, DEEPEST_LOOK);
-}
+/* Past this, a fact is not kept. */
+enum { MOST_FACTS = 64 };
 
 bool is_fixed_on_entry(Context *ctx, Expr *expr)
 {
@@ -50,8 +19,8 @@ bool is_fixed_on_entry(Context *ctx, Expr *expr)
 
 Expr *need_fixed(Elaborator *el, Expr *expr, const Node *node, const char *what)
 {
-    expr = expand_calls(el->ctx, expr);
-    if (!is_fixed_on_entry(el->ctx, expr))
+    expr = with_bounded_products(el, expand_calls(el->ctx, expr));
+    if (!is_fixed_on_entry(el->ctx, expr_simplified(el->ctx, expr)))
         fail_with_note(el->ctx, node->position,
                        "it cannot use tensors, indices, or functions that have branches or loops",
                        "%s must follow from sizes and scalars alone", what);
@@ -60,14 +29,11 @@ Expr *need_fixed(Elaborator *el, Expr *expr, const Node *node, const char *what)
 
 static void add_conjuncts(Elaborator *el, Expr *condition, int depth)
 {
-    if (condition->op == OP_AND && depth < MOST_FACTS && el->claims.count < MOST_FACTS) {
+    if (condition->op == OP_AND && depth < MOST_FACTS && el->facts.conditions.count < MOST_FACTS) {
         add_conjuncts(el, condition->args[0], depth + 1);
         add_conjuncts(el, condition->args[1], depth + 1);
     }
-    if (condition->op < OP_EQ || condition->op > OP_LE || el->claims.count == MOST_FACTS)
-        return;
-    PUSH(el->ctx, el->claims, condition);
-    if (cannot_wrap(condition->args[0]) && cannot_wrap(condition->args[1]))
+    if (condition->op >= OP_EQ && condition->op <= OP_LE && el->facts.conditions.count < MOST_FACTS)
         PUSH(el->ctx, el->facts.conditions, condition);
 }
 

@@ -51,7 +51,9 @@ SizeNames signature_sizes(Context *ctx, const Definition *kernel)
 
 Expr *elaborate_size(Elaborator *el, const Node *node, const char *what)
 {
+    el->is_tested_on_entry = true;
     Expr *size = need_fixed(el, elaborate_integer(el, node, what), node, what);
+    el->is_tested_on_entry = false;
     return counted_in_full(el, size->is_index ? index_simplify(el->ctx, size) : size,
                            node->position);
 }
@@ -83,7 +85,7 @@ static void elaborate_scalar(Elaborator *el, const Parameter *parameter)
         fallback = elaborate(el, parameter->fallback);
         fallback.re = expand_calls(el->ctx, fallback.re);
         fallback.im = fallback.im ? expand_calls(el->ctx, fallback.im) : NULL;
-        if (fallback.re->op != OP_CONST)
+        if (expr_simplified(el->ctx, fallback.re)->op != OP_CONST)
             fail(el->ctx, parameter->fallback->position, "a default must be a constant");
     }
     declare_scalar(el, name, scalar, fallback);

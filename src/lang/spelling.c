@@ -70,16 +70,27 @@ static const struct {
     unsigned kinds;
 } classes[] = {{"integer", INTEGERS}, {"float", FLOATS}, {"complex", COMPLEXES}, {"real", REALS}};
 
-/* FP8 or Int4 is meant as a type, and as a variable it would quietly be f32. */
+/* FP8, NF4 or Q4_K is meant as a type, and as a variable it would quietly be f32. I1 and U2 are
+ * more likely variables, so a stem of one letter needs a larger number, or more after it. */
+static bool is_format_name(const char *name)
+{
+    static const char *const stems[] = {
+        "bf",   "bfloat", "c",  "complex", "e",     "f",  "float", "fp",    "i",
+        "int",  "iq",     "mx", "mxfp",    "mxint", "nf", "nvfp",  "posit", "q",
+        "qint", "quint",  "s",  "tf",      "tq",    "u",  "ue",    "uint",  "w"};
+    size_t length = strcspn(name, "0123456789");
+    const char *number = name + length;
+    if (!*number || (length == 1 && *number < '3' && !number[1]))
+        return false;
+    for (int i = 0; i < COUNT_OF(stems); i++)
+        if (strlen(stems[i]) == length && strncasecmp(name, stems[i], length) == 0)
+            return true;
+    return false;
+}
+
 static bool can_be_variable(const char *name)
 {
-    static const char *const stems[] = {"fp", "bf", "float", "bfloat", "int", "uint", "complex"};
-    for (int i = 0; i < COUNT_OF(stems); i++) {
-        size_t length = strlen(stems[i]);
-        if (strncasecmp(name, stems[i], length) == 0 && isdigit((unsigned char)name[length]))
-            return false;
-    }
-    return isupper((unsigned char)name[0]);
+    return isupper((unsigned char)name[0]) && !is_format_name(name);
 }
 
 Annotation annotation_named(const char *name, bool in_library)

@@ -13,7 +13,9 @@ static void need_grid(Elaborator *el, const Statement *statement, const char *ke
 static void elaborate_require(Elaborator *el, const Statement *statement)
 {
     const Node *node = statement->value;
+    el->is_tested_on_entry = true;
     Expr *condition = need_fixed(el, elaborate_condition(el, node), node, "a requirement");
+    el->is_tested_on_entry = false;
     add_requirement(el, condition, node_text(el->ctx, node), statement->position);
     add_fact(el, condition);
 }
@@ -37,7 +39,7 @@ static Var *tune_variable(Elaborator *el, const Statement *statement)
     var->low = INT64_MAX;
     var->high = INT64_MIN;
     EACH (node, statement->items) {
-        const Expr *choice = elaborate_index(el, *node, "a choice");
+        const Expr *choice = expr_simplified(el->ctx, elaborate_index(el, *node, "a choice"));
         if (choice->op != OP_CONST || !choice->is_index)
             fail(el->ctx, (*node)->position, "a choice must be a constant of at most 2^24");
         bool is_new = true;
@@ -178,7 +180,7 @@ static void elaborate_local(Elaborator *el, const Statement *statement)
 
 static void elaborate_if(Elaborator *el, const Statement *statement)
 {
-    const Expr *condition = elaborate_condition(el, statement->value);
+    const Expr *condition = expr_simplified(el->ctx, elaborate_condition(el, statement->value));
     if (condition->op != OP_CONST)
         fail_with_note(el->ctx, statement->position, "write where(condition, a, b), or a function",
                        "in a kernel, the condition of 'if' must be known when generating");

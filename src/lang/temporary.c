@@ -28,8 +28,9 @@ View *new_temporary(Elaborator *el, const Node *name, Type type, int rank, Expr 
     Expr *dims[MAX_RANK];
     for (int d = 0; d < rank; d++) {
         if (el->in_grid)
-            need_constant(el, extents[d], name);
-        bool is_length = index_prove(ctx, &facts, expr_binary(ctx, OP_LE, zero, extents[d]));
+            need_constant(el, expr_simplified(ctx, extents[d]), name);
+        bool is_length = !expr_is_verbatim(ctx) &&
+                         index_prove(ctx, &facts, expr_binary(ctx, OP_LE, zero, extents[d]));
         dims[d] = is_length ? extents[d] : expr_binary(ctx, OP_MAX, extents[d], zero);
     }
     Role role = el->in_grid ? ROLE_LOCAL : ROLE_TEMPORARY;
@@ -57,15 +58,29 @@ void fill_view(Elaborator *el, View *view, const Node *value, const Node *name)
     view->is_written = true;
 }
 
+/* The most that `end` can be over the open ranges, or NULL. It gives a temporary its shape, which
+ * must be the same in a verbatim context. */
+static Expr *greatest_end(Elaborator *el, Expr *end)
+{
+    Context *ctx = el->ctx;
+    Ranges ranges = {0};
+    EACH (range, el->facts.ranges)
+        PUSH(ctx, ranges, (Range){range->index, range->start, expr_simplified(ctx, range->end)});
+    bool was_verbatim = expr_set_verbatim(ctx, false);
+    end = index_extreme(ctx, as_polynomial(ctx, end), ranges, true);
+    expr_set_verbatim(ctx, was_verbatim);
+    return end;
+}
+
 /* The most that a range which is not the same everywhere can need. */
 static Expr *longest_extent(Elaborator *el, const Range *range, Nodes users)
 {
     Context *ctx = el->ctx;
-    Expr *end = range->end;
+    Expr *end = expr_simplified(ctx, range->end);
     for (int i = 0; end->op == OP_MIN && i < 2; i++)
         if (is_fixed_on_entry(ctx, end->args[i]))
             return end->args[i];
-    Expr *extent = index_extreme(ctx, end, el->facts.ranges, true);
+    Expr *extent = greatest_end(el, end);
     if (!extent || !is_fixed_on_entry(ctx, extent))
         extent = inferred_extent(el, range->index->name, users);
     if (!extent)
@@ -83,7 +98,7 @@ View *temporary_over(Elaborator *el, const Node *name, Type type, Ranges ranges,
     bool is_ragged = false;
     for (int d = 0; d < ranges.count; d++) {
         const Range *range = &ranges.items[d];
-        bool is_fixed = is_fixed_on_entry(el->ctx, range->end);
+        bool is_fixed = is_fixed_on_entry(el->ctx, expr_simplified(el->ctx, range->end));
         extents[d] = is_fixed ? range->end : longest_extent(el, range, users);
         is_ragged |= !is_fixed;
     }

@@ -48,7 +48,6 @@ static const Tensor *find_output(Context *ctx, const Kernel *kernel, Map *unsafe
     Scheduler s = scheduler_new(ctx, &machine, (Config){0});
     const Tensor *output = NULL;
     do {
-        s.kept = (Tensors){0};
         Groups groups = fused_groups(&s, kernel);
         Stmt *last = sole_last_write(groups);
         if (!last || (output && output != last->target->tensor))

@@ -11,12 +11,15 @@ typedef struct Usage {
     bool is_pinned;      /* read by a grid, or by its raw bits */
     bool is_reduced;     /* written by a reduction */
     bool is_shifted;     /* read at subscripts that are not plain indices */
+    bool is_overrun;     /* read at subscripts that may be out of range */
+    bool may_hang;       /* its formula might, for indices outside their ranges */
     const Stmt *formula; /* once it is to be inlined */
     int cost, expires; /* of the formula with its own inlined; the last statement that may use it */
 } Usage;
 
 typedef struct Inliner {
     Scheduler *s;
+    const Map *forced;
     Map usages;
     Map expanded;
 } Inliner;
@@ -45,6 +48,7 @@ static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
         usage->loads++;
         usage->last_read = number;
         usage->is_pinned |= stmt->kind != STMT_ASSIGN || (*read)->stored != (*read)->tensor->type;
+        usage->is_overrun |= (*read)->detail != 0;
         for (int d = 0; d < (*read)->count; d++)
             usage->is_shifted |= (*read)->args[d]->op != OP_VAR;
     }
@@ -64,6 +68,7 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
     Usage *usage = usage_of(inliner, tensor);
     usage->cost = expr_cost(s, stmt->value);
     usage->expires = INT32_MAX;
+    usage->may_hang = calls_users_loop(s->ctx, stmt->value);
     /* Inlining cannot save memory where a reduction's result, as large, would take its place. */
     bool saves_memory = true;
     Exprs reads = expr_find(s->ctx, stmt->value, OP_LOAD);
@@ -72,6 +77,7 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
         saves_memory &= !source->is_reduced || (*read)->tensor->rank < tensor->rank;
         if (source->formula) {
             usage->cost += source->cost;
+            usage->may_hang |= source->may_hang;
             usage->expires = (int)smaller_of(usage->expires, source->expires);
         }
         EACH (write, source->writes)
@@ -80,13 +86,21 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
     }
     int64_t repeated = (int64_t)usage->cost * (usage->loads - 1);
     if (usage->writes.count != 1 || usage->is_pinned || usage->last_read > usage->expires ||
-        usage->cost > LARGEST_FORMULA || (repeated > WORTH_SAVING_A_PASS && tensor->rank > 0))
+        (usage->is_overrun && usage->may_hang) || usage->cost > LARGEST_FORMULA ||
+        (repeated > WORTH_SAVING_A_PASS && tensor->rank > 0))
         return;
     if (repeated <= CHEAP || tensor->rank == 0 || usage->is_shifted ||
-        map_get(&s->recomputed, tensor))
+        map_get(inliner->forced, tensor))
         usage->formula = stmt;
     else if (saves_memory)
         PUSH(s->ctx, s->kept, tensor);
+}
+
+static Expr *expand(Rewriter *outer, Expr *expr);
+
+static Expr *expand_out_of_range(Rewriter *rewriter, Expr *expr)
+{
+    return expr->op == OP_LOAD ? expand(rewriter, expr) : for_any_operands(rewriter, expr);
 }
 
 /* Expands from the consumer down, so that a long chain of temporaries takes linear time. */
@@ -100,7 +114,7 @@ static Expr *expand(Rewriter *outer, Expr *expr)
     Expr *value = map_get(&inliner->expanded, expr);
     if (value)
         return value;
-    Rewriter rewriter = {ctx, expand, inliner};
+    Rewriter rewriter = {ctx, expr->detail ? expand_out_of_range : expand, inliner};
     Vars unsafe = {0};
     for (int d = 0; d < expr->count; d++) {
         map_put(ctx, &rewriter.done, formula->target->args[d], expr->args[d]);
@@ -114,9 +128,10 @@ static Expr *expand(Rewriter *outer, Expr *expr)
     return value;
 }
 
-Block inline_temporaries(Scheduler *s, Block block)
+Block inline_temporaries(Scheduler *s, Block block, const Map *forced)
 {
-    Inliner inliner = {s};
+    Inliner inliner = {s, forced};
+    s->kept = (Tensors){0};
     for (int i = 0; i < block.count; i++)
         note_accesses(&inliner, block.items[i], i);
     Block remaining = {0};

@@ -1,6 +1,7 @@
 library_sources += files(
   'body.c',
   'coalesce.c',
+  'collisions.c',
   'contraction.c',
   'cost.c',
   'digits.c',

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "ir/verify.h"
+
 enum { MOST_VARIANTS = 512 };
 
 /* `lane` is the axis that gets the lanes, or -1 for the loops in the body. */
@@ -41,16 +43,30 @@ void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body)
         tile_along_lanes(s, group, axes, body, lane);
 }
 
+/* Gives the statements, once they have been verified if this build does that. */
+static Block after_stage(const Scheduler *s, const Kernel *kernel, const char *stage, Block body)
+{
+    Kernel staged = *kernel;
+    staged.body = body;
+    verify_tensor_ir(s->ctx, &staged, stage);
+    return body;
+}
+
 Groups fused_groups(Scheduler *s, const Kernel *kernel)
 {
-    Block block = prepare_statements(s, kernel);
-    block = hoist_reductions(s->ctx, block, ROLE_TEMPORARY);
-    block = inline_temporaries(s, block);
+    Block block = after_stage(s, kernel, "preparing", prepare_statements(s, kernel));
+    order_collisions(s, block);
+    block = after_stage(s, kernel, "hoisting", hoist_reductions(s->ctx, block, ROLE_TEMPORARY));
+    /* The cheaper formulas round differently, so they are chosen before any setting has its say. */
+    block = inline_temporaries(s, block, &(Map){0});
     use_cheaper_formulas(s->ctx, block);
-    block = remove_hazards(s, block, ROLE_TEMPORARY);
+    if (s->recomputed.count)
+        block = inline_temporaries(s, block, &s->recomputed);
+    after_stage(s, kernel, "inlining", block);
+    block = after_stage(s, kernel, "removing hazards", remove_hazards(s, block, ROLE_TEMPORARY));
     coalesce_reductions(s->ctx, block);
     bool is_split = false;
-    block = split_reductions(s, block, &is_split);
+    block = after_stage(s, kernel, "splitting", split_reductions(s, block, &is_split));
     return fuse(s, block, is_split);
 }
 
@@ -104,7 +120,6 @@ static Attempt attempt(Context *ctx, const Kernel *kernel, const Machine *machin
     do {
         s.when = expr_bool(ctx, true);
         s.regimes = 0;
-        s.kept = (Tensors){0};
         s.passes = (Block){0};
         tile_groups(&s, fused_groups(&s, kernel));
     } while (regret_keeping(&s));
@@ -164,6 +179,7 @@ Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *mac
         Scheduler s = settle(ctx, kernel, machine, config).s;
         Scheduled schedule = {*kernel, s.chosen, s.when};
         schedule.kernel.body = s.passes;
+        verify_block_ir(ctx, &schedule.kernel, machine);
         PUSH(ctx, schedules, schedule);
         is_last = expr_is_int(s.when, true);
         config = config_for_other_sizes(&s, config);

@@ -56,8 +56,11 @@ Block substitute_in(Context *ctx, Block block, Var *var, Expr *value);
 Block prepare_statements(Scheduler *s, const Kernel *kernel);
 void use_cheaper_formulas(Context *ctx, Block block);
 
-/* inline.c */
-Block inline_temporaries(Scheduler *s, Block block);
+/* collisions.c: changes the user's grids in which programs may add to the same element. */
+void order_collisions(Scheduler *s, Block block);
+
+/* inline.c: also inlines the expensive temporaries in `forced`, and lists the others in `kept`. */
+Block inline_temporaries(Scheduler *s, Block block, const Map *forced);
 
 /* hazard.c: leaves statements whose elements can be done in any order, scatters aside. */
 bool can_add_atomically(const Scheduler *s, const Stmt *stmt);

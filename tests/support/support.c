@@ -62,6 +62,7 @@ void support_start(void)
     shared = context_create();
     assert_non_null(shared);
     shared->uncaught = report_uncaught;
+    shared->verifies = true;
     kiln = absolute_setting("KILN", "build/src/cli/kiln");
     setenv("KILN", kiln, 1); /* for the scripts that tests run */
     root = absolute_setting("KILN_SOURCE", ".");
@@ -84,6 +85,7 @@ const char *failure_of(void (*body)(Context *, void *), void *data)
 {
     Context *ctx = context_create();
     assert_non_null(ctx);
+    ctx->verifies = true;
     bool succeeded = context_try(ctx, body, data);
     const char *message = succeeded ? NULL : diagnostic_text(shared, &ctx->error);
     context_destroy(ctx);
@@ -176,11 +178,15 @@ bool has_file(const char *path)
     return access(path, F_OK) == 0;
 }
 
-bool is_sampled(const char *key, int share)
+uint64_t test_seed(void)
 {
     const char *seed = getenv("KILN_SEED");
-    Random random = {hash_bytes(HASH_SEED, key, strlen(key)) +
-                     strtoull(seed ? seed : "0", NULL, 10)};
+    return strtoull(seed ? seed : "0", NULL, 10);
+}
+
+bool is_sampled(const char *key, int share)
+{
+    Random random = {hash_bytes(HASH_SEED, key, strlen(key)) + test_seed()};
     return getenv("KILN_FULL") || random_below(&random, share) == 0;
 }
 

@@ -55,7 +55,10 @@ void put_file(const char *path, const char *text);
 const char *get_file(const char *path);
 bool has_file(const char *path);
 
-/* True of one key in `share`, by the environment's KILN_SEED; of every key if KILN_FULL is set. */
+/* The environment's KILN_SEED, or 0. */
+uint64_t test_seed(void);
+
+/* True of one key in `share`, by that seed; of every key if KILN_FULL is set. */
 bool is_sampled(const char *key, int share);
 
 /* Whether the program is on the PATH. */

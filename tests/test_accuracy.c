@@ -118,6 +118,24 @@ static void a_sweep_finds_one_wrong_input(void **state)
             fail_test("%s: %s", plants[i].name, finding_text(ctx, &findings[i]));
 }
 
+/* OpenCL allows 2.5 ULP either way. `div` shows that the skew takes effect. */
+static void whole_quotients_survive_a_skewed_division(void **state)
+{
+    (void)state;
+    static const char *const names[] = {"div", "floor_divide", "truncdiv", "fmod", "remainder"};
+    Context *ctx = test_context();
+    Subjects subjects = {0};
+    for (int i = 0; i < 2 * COUNT_OF(names); i++) {
+        Subject *subject = duplicate(ctx, subject_named(names[i / 2]), sizeof(Subject));
+        subject->skew = i % 2 ? 2 : -2;
+        PUSH(ctx, subjects, subject);
+    }
+    const Finding *findings = measure(ctx, subjects, TYPE_F32, effort);
+    for (int i = 0; i < subjects.count; i++)
+        if (is_within_bound(&findings[i]) == same_text(subjects.items[i]->name, "div"))
+            fail_test("skew %d: %s", subjects.items[i]->skew, finding_text(ctx, &findings[i]));
+}
+
 #define IN_TYPE(type)                                                                     \
     {                                                                                     \
         "errors_are_within_bounds_in_" #type, errors_are_within_bounds, NULL, NULL, #type \
@@ -130,6 +148,7 @@ int main(void)
         cmocka_unit_test(every_function_of_floats_is_measured),
         cmocka_unit_test(wrong_functions_are_caught),
         cmocka_unit_test(a_sweep_finds_one_wrong_input),
+        cmocka_unit_test(whole_quotients_survive_a_skewed_division),
         IN_TYPE(f32),
         IN_TYPE(f64),
         IN_TYPE(f16),

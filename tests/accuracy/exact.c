@@ -157,11 +157,17 @@ static void cancelling_product(Random *random, Type type, double *x)
         x[2] = random_near(random, type, -x[0] * x[1]);
 }
 
+/* Next to a whole number, or to the midpoint of two neighbours in the type. */
 static void whole_quotient(Random *random, Type type, double *x)
 {
     double bits = random_between(random, 0, type_info[type].fraction_bits + 8);
     if (random_below(random, 2))
         x[0] = copysign(x[1] * floor(exp2(bits)), x[0]);
+    if (random_below(random, 8) == 0) {
+        double below_one = (double)random_below(random, 8) * (double)spacing(type, 0.5);
+        x[0] = copysign(exp2(floor(2 * bits)), x[0]);
+        x[1] = copysign(1 - below_one, x[1]);
+    }
 }
 
 static void any_exponent(Random *random, Type type, double *x)

@@ -36,6 +36,31 @@ typedef struct Section {
 
 typedef LIST(Section) Sections;
 
+static Expr *skewed_quotient(Context *ctx, Expr *quotient, int steps)
+{
+    Type type = quotient->type, raw = type == TYPE_F32 ? TYPE_I32 : TYPE_I64;
+    Expr *bits = expr_add(ctx, expr_bitcast(ctx, raw, quotient), expr_number(ctx, raw, steps));
+    Expr *size = expr_unary(ctx, OP_ABS, quotient);
+    Expr *has_room =
+        expr_and(ctx, expr_less(ctx, expr_number(ctx, type, smallest_normal(type)), size),
+                 expr_less(ctx, size, expr_number(ctx, type, type_info[type].largest / 2)));
+    return expr_select(ctx, has_room, expr_bitcast(ctx, type, bits), quotient);
+}
+
+/* Functions are copied, since other kernels share them. */
+static Expr *skew_division(Rewriter *rewriter, Expr *expr)
+{
+    Context *ctx = rewriter->ctx;
+    const Subject *subject = rewriter->data;
+    if (expr->op == OP_DIV)
+        return skewed_quotient(ctx, expr, subject->skew);
+    if (expr->op != OP_CALL)
+        return expr;
+    Function *copy = duplicate(ctx, expr->function, sizeof(Function));
+    copy->body = block_rewrite(rewriter, copy->body);
+    return expr_call(ctx, copy, expr->args);
+}
+
 static const Kernel *kernel_of(Context *ctx, const Subject *subject, Type type)
 {
     if (subject->bound == BOUND_COMPLEX)
@@ -44,7 +69,11 @@ static const Kernel *kernel_of(Context *ctx, const Subject *subject, Type type)
         format_text(ctx, "%s\nexport it = %s with T = %s%s%s",
                     subject->definition ? subject->definition : "", subject->name, type_name(type),
                     subject->bindings ? ", " : "", subject->bindings ? subject->bindings : "");
-    return instantiate_text(ctx, source, "");
+    Kernel *kernel = duplicate(ctx, instantiate_text(ctx, source, ""), sizeof(Kernel));
+    if (subject->skew)
+        kernel->body =
+            block_rewrite(&(Rewriter){ctx, skew_division, (void *)subject}, kernel->body);
+    return kernel;
 }
 
 static Section build_section(Context *ctx, const Device *device, EntryPoints entries,

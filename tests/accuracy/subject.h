@@ -60,6 +60,7 @@ typedef struct Subject {
     const char *definition;   /* of a function that is not in the catalogue */
     const char *bindings;     /* further ones, as in an export */
     int cost;                 /* of the true value: the number of samples is divided by it */
+    int skew;                 /* each division is made wrong by this many steps from zero */
     bool crosses_if_negative; /* BOUND_CROSSING holds where the last operand is negative */
     bool reads_signs;         /* so a NaN, whose sign is unspecified, has no true value */
     bool has_any_zero;        /* the sign of a zero result is unspecified */

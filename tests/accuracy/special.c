@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { WANTED_BITS = 64, MOST_ORDER = 20, MOST_SHAPE = 1000 };
+enum { WANTED_BITS = 64, MOST_ORDER = 1000000, MOST_SHAPE = 10000 };
 
 static bool is_negligible(Big term, Big total)
 {
@@ -285,10 +285,15 @@ BESSEL_I(1)
 
 /* ---- Hard operands ---- */
 
+/* Half are low. A high one has a result that is neither 0 nor infinite only near x = n / e. */
 static void modest_order(Random *random, double *x)
 {
-    if (!(x[0] >= -1 && x[0] <= MOST_ORDER))
-        x[0] = (double)random_below(random, MOST_ORDER + 1);
+    if (x[0] >= -1 && x[0] <= MOST_ORDER)
+        return;
+    double most = random_below(random, 2) ? 20 : pow(MOST_ORDER, random_unit(random));
+    x[0] = floor(random_between(random, 0, most + 1));
+    if (most > 20 && random_below(random, 4))
+        x[1] = x[0] / M_E * exp(random_between(random, -90, 20) / (x[0] + 1));
 }
 
 static void modest_shape(Random *random, double *x)

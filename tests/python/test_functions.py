@@ -346,8 +346,8 @@ def export_number(name, dtype):
 
 
 @pytest.mark.parametrize("name", ["gammainc", "gammaincc"])
-@pytest.mark.parametrize(("dtype", "tolerance"), [("f32", 1e-4), ("f64", 1e-9)])
-def test_incomplete_gamma_beyond_its_bound(library, name, dtype, tolerance):
+@pytest.mark.parametrize(("dtype", "tolerance"), [("f32", 2e-5), ("f64", 1e-11)])
+def test_incomplete_gamma_of_large_shapes(library, name, dtype, tolerance):
     rng = np.random.default_rng(6)
     a = 10 ** rng.uniform(3, 5, 999)
     x = a + np.sqrt(a) * rng.uniform(-12, 12, 999)

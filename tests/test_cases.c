@@ -4,8 +4,10 @@
 #include "support/devices.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "cli/cli.h"
 #include "interp/interp.h"
 
@@ -22,6 +24,26 @@ typedef struct Case {
 
 typedef LIST(Case) Cases;
 
+/* In a list, `7{3}` stands for `7,7,7`. */
+static const char *with_runs_written_out(Context *ctx, const char *text)
+{
+    for (const char *brace = text; (brace = strchr(brace, '{')); brace++) {
+        char *end;
+        long count = strtol(brace + 1, &end, 10);
+        if (*end != '}')
+            continue;
+        const char *start = brace;
+        while (!strchr("[,", start[-1]))
+            start--;
+        Names copies = {0};
+        for (long i = 0; i < count; i++)
+            PUSH(ctx, copies, copy_text(ctx, start, (size_t)(brace - start)));
+        return format_text(ctx, "%.*s%s%s", (int)(start - text), text, join_names(ctx, copies, ","),
+                           with_runs_written_out(ctx, end + 1));
+    }
+    return text;
+}
+
 static Cases read_cases(Context *ctx, const char *path, Cases cases)
 {
     const char *text = strchr(get_file(source_path(path)), '\n');
@@ -32,8 +54,8 @@ static Cases read_cases(Context *ctx, const char *path, Cases cases)
             assert_non_null(cells[i] = strsep(&line, "\t"));
         Array tolerance = array_parse(ctx, cells[TOLERANCE], TYPE_F64);
         PUSH(ctx, cases,
-             (Case){cells[FAULT], cells[WORDS], cells[EXPECTED], array_number(&tolerance, 0),
-                    same_text(cells[POINTWISE], "yes")});
+             (Case){cells[FAULT], cells[WORDS], with_runs_written_out(ctx, cells[EXPECTED]),
+                    array_number(&tolerance, 0), same_text(cells[POINTWISE], "yes")});
     }
     assert_true(cases.count > 40);
     return cases;
@@ -70,7 +92,7 @@ static Cases prepared_cases(Context *ctx)
     Cases cases = read_cases(ctx, "tests/data/cases.tsv", (Cases){0});
     cases = read_cases(ctx, "tests/data/library_cases.tsv", cases);
     EACH (row, cases) {
-        row->job = job_of(ctx, row->words);
+        row->job = job_of(ctx, with_runs_written_out(ctx, row->words));
         EACH (input, row->job.inputs)
             if (row->is_pointwise)
                 *input = repeated(ctx, input);

@@ -70,6 +70,7 @@ template_names = [
   'opencl/device.h',
   'opencl/include.h',
   'opencl/launch.h',
+  'opencl/loops.h',
   'opencl/program.h',
   'opencl/prologue.cl',
   'opencl/record.h',

@@ -5,6 +5,8 @@
 
 enum { NO_DEVICE = 77 };
 
+#define RUSTICL "env", "OCL_ICD_VENDORS=rusticl.icd", "RUSTICL_ENABLE=llvmpipe"
+
 static const char *fixture(const char *name)
 {
     return source_path(format_text(test_context(), "tests/data/generated/%s", name));
@@ -43,10 +45,46 @@ static void orders_work_by_events_from_many_threads(void **state)
 static void an_f64_kernel_fails_alone(void **state)
 {
     (void)state;
-    const char *log = output_unless_skipped(
-        CAPTURE("env", "OCL_ICD_VENDORS=rusticl.icd", "RUSTICL_ENABLE=llvmpipe", "./user"));
+    const char *log = output_unless_skipped(CAPTURE(RUSTICL, "./user"));
     assert_contains(log, "status 0");
     assert_lacks(log, "axpy_cl needs");
+}
+
+static void long_rows_are_right_or_fail(void **state)
+{
+    (void)state;
+    const char *log =
+        output_unless_skipped(CAPTURE("env", "OCL_ICD_VENDORS=pocl.icd", "./user", "long"));
+    assert_contains(log, "a row of 8388608 gives 0");
+    assert_lacks(log, "cuts long loops");
+    log = output_unless_skipped(CAPTURE(RUSTICL, "./user", "long"));
+    assert_contains(log, "a row of 131072 gives 0");
+}
+
+/* No size tells how long this loop is. */
+static void a_loop_that_the_data_ends_is_right_or_fails(void **state)
+{
+    (void)state;
+    output_unless_skipped(CAPTURE(RUSTICL, "./user"));
+    put_file("count.kiln", "fn count(x: f32) {\n    n = x * 0\n"
+                           "    while n < x {\n        n = n + 1\n    }\n    return n\n}\n");
+    Captured counted =
+        CAPTURE(RUSTICL, kiln_path(), "run", "count.kiln:count", "[60000]", "-t", "opencl");
+    assert_contains(output_of(counted), "60000");
+    counted = CAPTURE(RUSTICL, kiln_path(), "run", "count.kiln:count", "[70000]", "-t", "opencl");
+    if (counted.status)
+        assert_refused(counted, 1, "cuts long loops short");
+    else
+        assert_contains(counted.out, "70000");
+}
+
+/* The second launch of flip_cl() finds no memory, after the first has been enqueued. */
+static void a_late_failure_is_not_called_no_memory(void **state)
+{
+    (void)state;
+    output_of(CAPTURE("cc", "-pthread", "-I.", fixture("opencl_failure.c"), "-lOpenCL", "-lm", "-o",
+                      "failing"));
+    output_unless_skipped(CAPTURE("env", "OCL_ICD_VENDORS=pocl.icd", "./failing"));
 }
 
 static void falls_back_on_a_small_device(void **state)
@@ -107,6 +145,9 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(orders_work_by_events_from_many_threads),
         cmocka_unit_test(an_f64_kernel_fails_alone),
+        cmocka_unit_test(long_rows_are_right_or_fail),
+        cmocka_unit_test(a_loop_that_the_data_ends_is_right_or_fails),
+        cmocka_unit_test(a_late_failure_is_not_called_no_memory),
         cmocka_unit_test(falls_back_on_a_small_device),
         cmocka_unit_test(a_subgroup_variant_falls_back_where_there_are_none),
         cmocka_unit_test(a_failed_build_keeps_its_log),

@@ -95,7 +95,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     EACH (input, draft.launch.inputs)
         add_input(printer, &parameters, &body, &draft.uses, *input);
     const char *programs = printer_fresh_name(printer, "programs");
-    PUSH(ctx, parameters, declaration(ctx, "long", programs));
+    PUSH(ctx, parameters, format_text(ctx, "long %s KILN_CUT_PARAMETER", programs));
     EACH (local, draft.locals)
         print_line(&body, 1, "__local %s __attribute__((aligned(64)));",
                    array_declaration(ctx, printer, *local));
@@ -103,6 +103,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     Geometry geometry = {subgroup ? "KILN_WORKER()" : "get_local_id(0)", "get_group_id(0)",
                          programs, "get_num_groups(0)"};
     add_program_loop(&body, &draft, geometry);
+    text_add(&body, "    KILN_NOTE_CUT();\n");
 
     Definition definition = {
         .name = function_name(ctx, section, routine, "kernel"),
@@ -146,6 +147,21 @@ static void add_launch(Unit *unit, Text *out, const Routine *routine, const Plan
                print_expr(unit->host, launch->pass->programs), array, values.count);
 }
 
+/* Host code for whether a worker's loops might reach a driver's limit. */
+static const char *may_be_long_text(Context *ctx, const Routine *routine, const Plan *plan)
+{
+    long long largest = largest_short_size(ctx, plan);
+    if (!largest)
+        return "true";
+    Names tests = {0};
+    EACH (size, routine->kernel->sizes) {
+        const char *field = field_text(ctx, routine, (Param){.scalar = *size});
+        if ((*size)->low >= 0)
+            PUSH(ctx, tests, format_text(ctx, "%s > %lld", field, largest));
+    }
+    return tests.count ? join_names(ctx, tests, " || ") : "false";
+}
+
 static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *plan,
                          Launches launches)
 {
@@ -153,7 +169,7 @@ static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *pl
     const char *chain = printer_fresh_name(host, "chain");
     print_line(out, 1,
                "kiln_chain %s = {args->program, args->queue, args->wait_count, "
-               "args->wait_list, NULL, 0};",
+               "args->wait_list, NULL, 0, false, NULL};",
                chain);
     EACH (scratch, plan->scratch)
         print_line(out, 1, "cl_mem %s = kiln_allocate(&%s, %s);",
@@ -162,7 +178,8 @@ static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *pl
         add_launch(unit, out, routine, plan, launch, chain);
     EACH (scratch, plan->scratch)
         print_line(out, 1, "kiln_free(%s);", printer_tensor_name(host, *scratch));
-    print_line(out, 1, "return kiln_finish(&%s, args->done);", chain);
+    print_line(out, 1, "return kiln_finish(&%s, args->done, %s);", chain,
+               may_be_long_text(unit->ctx, routine, plan));
 }
 
 static Names conditions(Context *ctx, const Routine *routine, const Plan *plan, Launches launches)
@@ -249,6 +266,7 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
     add_embedded(unit, out, source);
     if (shuffles)
         add_template(out, "opencl/subgroups.h", NULL);
+    add_template(out, "opencl/loops.h", NULL);
     add_template(out, "opencl/build.h", fills);
     add_template(out, "opencl/launch.h", NULL);
     if (strstr(launchers, "kiln_allocate("))

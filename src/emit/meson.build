@@ -26,6 +26,7 @@ library_sources += files(
   'record.c',
   'signature.c',
   'torch.c',
+  'turns.c',
   'unit.c',
   'variants.c',
 )

@@ -243,6 +243,9 @@ typedef struct Geometry {
 
 void add_program_loop(Text *out, const Draft *draft, Geometry geometry);
 
+/* turns.c: a size up to which no worker's loops can reach a driver's limit; 0 if none is known. */
+int64_t largest_short_size(Context *ctx, const Plan *plan);
+
 /* file_c.c, file_cuda.c, file_ptx.c and file_opencl.c */
 extern const Backend c_backend, cuda_backend, ptx_backend, opencl_backend;
 void add_c_files(Unit *unit, GeneratedFiles *files);

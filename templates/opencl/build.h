@@ -63,10 +63,11 @@ static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_
     char options[256];
     const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     snprintf(options, sizeof options,
-             "-w %s -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
+             "-w %s -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s%s",
              @LANGUAGE@, program->is_cpu, (unsigned long long)limits->workers,
              (unsigned long long)limits->local_bytes,
-             can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+             can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+             program->cuts_loops ? " -DKILN_CUTS_LOOPS" : "");
     error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
 
     size_t length = 0;
@@ -128,7 +129,11 @@ int @SET@_cl_create(cl_context context, cl_device_id device, @SET@_cl_program **
     cl_int error = kiln_ask_device(device, &limits);
     /* A simulator may claim to be both. */
     program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) && !(limits.type & CL_DEVICE_TYPE_GPU);
-@IDENTIFY@    if (!error)
+@IDENTIFY@    if (!error && program->is_cpu)
+        error = kiln_try_long_loop(program, device);
+    if (program->cuts_loops)
+        kiln_log_line(program, "this driver cuts long loops short,", "so calls that have them fail");
+    if (!error)
         error = kiln_build(program, device, &limits);
     for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)
         error = kiln_load_kernel(program, i, device, &limits);

@@ -35,7 +35,7 @@ struct @SET@_cl_program {
     cl_kernel kernels[KILN_KERNEL_COUNT]; /* NULL where the device cannot run one */
     kiln_lock lock;
     char *log;
-    bool is_cpu;
+    bool is_cpu, cuts_loops;
     int device; /* among those that were tuned */
 };
 typedef @SET@_cl_program kiln_program;

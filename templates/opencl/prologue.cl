@@ -19,3 +19,21 @@
 #ifndef KILN_IS_CPU
 #define KILN_IS_CPU 0
 #endif
+
+/* The host file defines this for a driver that limits the turns of a work-item's loops. Past the limit
+ * each loop takes one turn, so a last loop of `cut[1]` turns, which is 3, shows that it was reached. */
+#ifdef KILN_CUTS_LOOPS
+#define KILN_CUT_PARAMETER , volatile __global uint *kiln_cut
+#define KILN_NOTE_CUT() kiln_note_cut(kiln_cut)
+static void kiln_note_cut(volatile __global uint *cut)
+{
+    uint x = 1;
+    for (uint turn = 0; turn < cut[1]; turn++)
+        x = x * x + 1;
+    if (x != 26)
+        cut[0] = 1;
+}
+#else
+#define KILN_CUT_PARAMETER
+#define KILN_NOTE_CUT()
+#endif

@@ -17,9 +17,9 @@ static int kiln_close_record(int status, const kiln_record *record, cl_command_q
                              cl_event *done, const kiln_site *sites, kiln_check *check)
 {
     int64_t copy[KILN_RECORD_LENGTH] = {0};
-    if (status == KILN_OK)
-        status = kiln_status(clEnqueueReadBuffer(queue, record->buffer, CL_TRUE, 0, sizeof copy,
-                                                 copy, 1, &record->written, NULL));
+    if (status == KILN_OK && clEnqueueReadBuffer(queue, record->buffer, CL_TRUE, 0, sizeof copy,
+                                                 copy, 1, &record->written, NULL))
+        status = KILN_DEVICE_ERROR;
     clReleaseMemObject(record->buffer);
     status = kiln_report(status, copy, sites, check);
     if (status == KILN_OK && done)

@@ -101,6 +101,28 @@ static void check_totals(void)
     clReleaseCommandQueue(queue);
 }
 
+/* Prints each status. A sum that is wrong must not come with KILN_OK. */
+static void check_long_rows(void)
+{
+    enum { LONGEST = 1 << 23 };
+    static float ones[LONGEST];
+    for (int i = 0; i < LONGEST; i++)
+        ones[i] = 1;
+    cl_command_queue queue = clCreateCommandQueue(context, device, 0, NULL);
+    cl_mem x = clCreateBuffer(context, CL_MEM_COPY_HOST_PTR, sizeof ones, ones, NULL);
+    cl_mem y = new_ramp();
+    for (int length = LONGEST; length > 1000; length /= 64) {
+        float total = 0;
+        const int status = totals_cl(program, queue, x, 0, y, 0, 1, length, 0, NULL, NULL);
+        EXPECT(!clEnqueueReadBuffer(queue, y, CL_TRUE, 0, sizeof total, &total, 0, NULL, NULL));
+        EXPECT(status != KILN_OK || total == (float)length);
+        printf("a row of %d gives %d\n", length, status);
+    }
+    clReleaseMemObject(x);
+    clReleaseMemObject(y);
+    clReleaseCommandQueue(queue);
+}
+
 int main(int argc, char **argv)
 {
     cl_platform_id platform;
@@ -117,6 +139,8 @@ int main(int argc, char **argv)
         check_totals();
         if (argc > 1 && strcmp(argv[1], "threads") == 0)
             check_threads();
+        if (argc > 1 && strcmp(argv[1], "long") == 0)
+            check_long_rows();
     }
     set_cl_release(program);
     clReleaseContext(context);

@@ -1,7 +1,11 @@
 /* Generated C and CUDA files as their users meet them: read, compiled, linked and called. */
 #include "support/support.h"
 
+#include <ctype.h>
+#include <string.h>
+
 #include "base/process.h"
+#include "emit/printer.h"
 
 #define STRICT "-Wall", "-Wextra", "-pedantic", "-Werror"
 
@@ -255,6 +259,89 @@ static void gives_way_to_the_users_names(void **state)
     assert_contains(output_of(CAPTURE("nm", "close.o")), " T f_portable_task\n");
 }
 
+static void any_name_works_on_every_target(void **state)
+{
+    (void)state;
+    need_tool("clang");
+    put_file("names.kiln", get_file(fixture("names.kiln")));
+    output_of(KILN("gen", "names.kiln", "-t", "c,cuda,opencl", "-o", "."));
+    output_of(CAPTURE("cc", "-fsyntax-only", "-D_GNU_SOURCE", STRICT, "names.c", "names_cl.c"));
+    output_of(CAPTURE("clang++", "-xc++", "-std=c++20", "-fsyntax-only", STRICT, "names.c"));
+    output_of(CAPTURE("clang", "-cl-std=CL2.0", "-fsyntax-only", "names.cl"));
+    output_of(CAPTURE("c++", "-xc++", "-std=c++17", "-fsyntax-only", "-I",
+                      source_path("templates/sim"), "-include", "cuda_runtime.h", "names_cuda.cu"));
+    need_tool(ARM_GCC);
+    output_of(CAPTURE(ARM_GCC, "-fsyntax-only", STRICT, "names.c"));
+    output_of(CAPTURE("clang", "--target=aarch64-linux-gnu", "-fsyntax-only", STRICT, "names.c"));
+}
+
+/* `listing` is what -dM prints. A macro that takes arguments cannot harm a variable. */
+static void assert_variables_avoid(const char *listing)
+{
+    Context *ctx = test_context();
+    Map macros = {0};
+    Names names = {0};
+    for (const char *at = listing; (at = strstr(at, "#define ")); at++) {
+        const char *name = at + strlen("#define ");
+        size_t length = strcspn(name, " (\n");
+        if (name[length] != '(')
+            PUSH(ctx, names, copy_text(ctx, name, length));
+    }
+    assert_true(names.count > 100);
+    EACH (name, names)
+        map_put_named(ctx, &macros, *name, ctx);
+    Text clashes = {ctx};
+    EACH (name, names)
+        if (map_get_named(&macros, variable_name(ctx, *name)))
+            text_format(&clashes, " %s", *name);
+    assert_string_equal(text_string(&clashes), "");
+}
+
+static void no_variable_gets_the_name_of_a_macro(void **state)
+{
+    (void)state;
+    need_tool("clang");
+    put_file("empty.cl", "");
+    assert_variables_avoid(output_of(CAPTURE("clang", "-target", "spir64", "-cl-std=CL2.0",
+                                             "-include", "opencl-c.h", "-dM", "-E", "empty.cl")));
+    assert_variables_avoid(output_of(CAPTURE("c++", "-xc++", "-dM", "-E", fixture("headers.h"))));
+    assert_variables_avoid(output_of(CAPTURE("clang", "-dM", "-E", fixture("headers.h"))));
+    output_of(KILN("gen", "relu", "-t", "opencl", "-o", "."));
+    assert_variables_avoid(output_of(CAPTURE("cc", "-D_GNU_SOURCE", "-dM", "-E", "relu_f32_cl.c")));
+    need_tool(ARM_GCC);
+    assert_variables_avoid(output_of(CAPTURE(ARM_GCC, "-dM", "-E", fixture("headers.h"))));
+    need_tool("nvcc");
+    assert_variables_avoid(output_of(
+        CAPTURE("nvcc", "-E", "-Xcompiler", "-dM", "-include", "cuda_bf16.h", "set_cuda.cu")));
+}
+
+/* Declares a function for each word of the headers that kiln would neither refuse nor hide. */
+static void no_entry_point_clashes_with_a_header(void **state)
+{
+    const char *compiler = *state;
+    Context *ctx = test_context();
+    need_tool(compiler);
+    Text file = {ctx};
+    Map seen = {0};
+    text_format(&file, "#include \"%s\"\n", fixture("headers.h"));
+    for (const char *at = output_of(CAPTURE(compiler, "-E", "-P", "-dD", fixture("headers.h")));
+         *at;) {
+        size_t length = 0;
+        while (isalnum((unsigned char)at[length]) || at[length] == '_')
+            length++;
+        const char *word = isalpha((unsigned char)*at) ? copy_text(ctx, at, length) : NULL;
+        at += length ? length : 1;
+        if (!word || map_get_named(&seen, word))
+            continue;
+        map_put_named(ctx, &seen, word, ctx);
+        if (!name_is_reserved(word) && !name_may_be_in_headers(word))
+            text_format(&file, "int %s(const float *, int);\n", word);
+    }
+    assert_contains(text_string(&file), "int quot(");
+    put_file("declared.c", text_string(&file));
+    output_of(CAPTURE(compiler, "-fsyntax-only", "declared.c"));
+}
+
 #define BUILD(label, ...)                                                          \
     {                                                                              \
         "builds_cleanly_as_" label, builds_cleanly_and_gives_statuses, NULL, NULL, \
@@ -304,6 +391,11 @@ int main(void)
         cmocka_unit_test(source_text_stays_in_its_comment),
         cmocka_unit_test(refuses_names_that_would_not_compile),
         cmocka_unit_test(gives_way_to_the_users_names),
+        cmocka_unit_test(any_name_works_on_every_target),
+        cmocka_unit_test(no_variable_gets_the_name_of_a_macro),
+        cmocka_unit_test_prestate(no_entry_point_clashes_with_a_header, "cc"),
+        {"no_entry_point_clashes_on_arm", no_entry_point_clashes_with_a_header, NULL, NULL,
+         ARM_GCC},
     };
     return cmocka_run_group_tests(tests, generate_set, NULL);
 }

@@ -60,10 +60,28 @@ static const char *needed_support(Unit *unit, const Fragment *own, const char *c
     return support;
 }
 
+bool is_hidden(const Unit *unit, const Routine *routine)
+{
+    return unit->backend->target == TARGET_C && name_may_be_in_headers(routine->name);
+}
+
+/* An entry point such as vadd_f32 cannot be renamed, so NEON's function of that name is. */
+static void add_hidden_names(const Unit *unit, Text *out)
+{
+    Text lines = {unit->ctx};
+    EACH (routine, unit->routines)
+        if (is_hidden(unit, routine))
+            text_format(&lines, "#define %s kiln_other_%s\n", routine->name, routine->name);
+    if (lines.length)
+        text_format(out, "/* In case a system header has the name of an entry point. */\n%s\n",
+                    text_string(&lines));
+}
+
 void add_host_prologue(Unit *unit, Text *out, const char *header, const Fragment *own,
                        const char *code)
 {
     text_format(out, "#include \"%s\"\n\n", header);
+    add_hidden_names(unit, out);
     add_template(out, "c/common.h", NULL);
     text_add(out, needed_support(unit, own, code));
 }

@@ -77,6 +77,9 @@ const char *comment_text(Context *ctx, const char *text);
 /* Whether C, C++ or libc keeps `name` for itself, so that no function may have it. */
 bool name_is_reserved(const char *name);
 
+/* Whether a function may have `name`, though some system's header might use it too. */
+bool name_may_be_in_headers(const char *name);
+
 /* `name` as a parameter or variable of any target: with an underscore added where it must be. */
 const char *variable_name(Context *ctx, const char *name);
 

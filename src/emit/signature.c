@@ -164,6 +164,8 @@ void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *
     Target target = unit->backend->target;
     const Kernel *kernel = routine->kernel;
     Fields arguments = name_arguments(ctx, unit->host, kernel, target, unit->set->name);
+    if (is_hidden(unit, routine))
+        text_format(out, "#undef %s\n", routine->name);
     print_line(out, 0, "%s",
                signature_text(ctx, routine->name, public_arguments(ctx, kernel, arguments)));
     text_add(out, "{\n");

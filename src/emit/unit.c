@@ -13,7 +13,8 @@ static void reserve(Unit *unit, const char *name)
 
 static const char *unique_global(Unit *unit, const char *wanted)
 {
-    const char *name = vacant_name(unit->ctx, wanted, "_", &unit->taken, NULL);
+    const char *name =
+        vacant_name(unit->ctx, variable_name(unit->ctx, wanted), "_", &unit->taken, NULL);
     reserve(unit, name);
     return name;
 }

@@ -131,6 +131,10 @@ typedef struct Fragment {
 void add_host_prologue(Unit *unit, Text *out, const char *header, const Fragment *own,
                        const char *code);
 
+/* Whether the prologue defines the entry point's name as a macro, which its definition must undo.
+ */
+bool is_hidden(const Unit *unit, const Routine *routine);
+
 void add_heading(Text *out, const char *title);
 
 /* signature.c */

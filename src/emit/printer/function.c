@@ -102,7 +102,8 @@ static const char *body_text(Printer *printer, const Function *function)
 static const char *name_function(Printer *printer, const Function *function, int lanes)
 {
     Text stem = {printer->ctx};
-    text_add(&stem, function->name);
+    /* Compilers keep the names that begin with an underscore. */
+    text_format(&stem, "%s%s", function->name[0] == '_' ? "fn" : "", function->name);
     if (function->part)
         text_format(&stem, "_%s", function->part);
     bool has_suffix = function->suffix && *function->suffix;

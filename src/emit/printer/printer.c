@@ -80,10 +80,10 @@ const char *declare_name(Printer *printer, const char *wanted)
 {
     if (!wanted || !*wanted)
         wanted = "value";
-    char *name = format_text(printer->ctx, "%s%s", wanted, name_is_keyword(wanted) ? "_" : "");
+    char *name = format_text(printer->ctx, "%s", wanted);
     for (char *c = name; *c; c++)
         *c = isalnum((unsigned char)*c) ? *c : '_';
-    return take_name(printer, name);
+    return take_name(printer, local_name(printer->ctx, name));
 }
 
 const char *declare_var(Printer *printer, const Var *var, Form form)

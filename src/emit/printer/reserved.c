@@ -30,7 +30,10 @@ static const char *const c_families[] = {
     "*INT*_C",
     "*LONG_M[AI][XN]",
     "*SHRT_M[AI][XN]",
-    "[SU]CHAR_M[AI][XN]",
+    "[SUW]CHAR_M[AI][XN]",
+    "*INT*_WIDTH",
+    "PTRDIFF_*",
+    "SIG_ATOMIC_*",
     NULL,
 };
 
@@ -39,7 +42,15 @@ static const char *const variable_families[] = {
     "boolx[1-9]*",
     "v*_[fsu]8",
     "v*_[fsu][136][246]",
-    "M_*_F",
+    "M_E[fl]*",
+    "M_L[NO]*[02E][fl]*",
+    "M_PI[fl_]*",
+    "bit_*[A-Z]*",
+    "signature_[A-Z]*",
+    "ELF*",
+    "NV_*",
+    "SHT_*",
+    "cles_*",
     "CL_*",
     "CLK_*",
     "cl_*",
@@ -50,6 +61,26 @@ static const char *const variable_families[] = {
     "image[123]d_*",
     "sampler_t",
     "event_t",
+    NULL,
+};
+
+/* What else a system's header might declare. A match only costs a generated file two lines. */
+static const char *const header_families[] = {
+    "[A-Z]*",
+    "*_[lrt]",
+    "*_np",
+    "*[a-z]bf[136][246]*",
+    "*_unlocked",
+    "*[!_b]f[136][246]*",
+    "v*_*[bfpsu][1368]*",
+    "va_*",
+    "omp_*",
+    "str*",
+    "fm??imum_*",
+    "[bl]e[136][246]toh",
+    "hto[bl]e[136][246]",
+    "u_*",
+    "fd_*",
     NULL,
 };
 
@@ -118,10 +149,18 @@ static bool is_c_keyword(const char *name)
     return is_in_family(c_families, name) || is_listed("tables/keywords.txt", name);
 }
 
-bool name_is_keyword(const char *name)
+/* Every library and driver has macros of its own, so no list could hold them all. Nearly all look
+ * like HALF_MAX, and none ends in an underscore unless it begins with one. */
+static bool looks_like_macro(const char *name)
 {
-    return is_c_keyword(name) || is_in_family(variable_families, name) || names_gpu_type(name) ||
-           is_listed("tables/gpu_keywords.txt", name);
+    const char *joint = strchr(name, '_');
+    return joint && joint[1] && !name[strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")];
+}
+
+static bool is_keyword(const char *name)
+{
+    return is_c_keyword(name) || looks_like_macro(name) || is_in_family(variable_families, name) ||
+           names_gpu_type(name) || is_listed("tables/gpu_keywords.txt", name);
 }
 
 bool name_is_reserved(const char *name)
@@ -129,8 +168,24 @@ bool name_is_reserved(const char *name)
     return is_c_keyword(name) || is_listed("tables/libc.txt", name) || strstr(name, "__");
 }
 
+bool name_may_be_in_headers(const char *name)
+{
+    return is_keyword(name) || is_in_family(header_families, name);
+}
+
+/* The result begins with a letter and ends in an underscore. */
+static const char *escaped(Context *ctx, const char *name)
+{
+    name += strspn(name, "_");
+    return format_text(ctx, "%s%s_", isalpha((unsigned char)*name) ? "" : "v", name);
+}
+
+const char *local_name(Context *ctx, const char *name)
+{
+    return is_keyword(name) ? escaped(ctx, name) : name;
+}
+
 const char *variable_name(Context *ctx, const char *name)
 {
-    bool is_taken = name_is_keyword(name) || is_listed("tables/libc.txt", name);
-    return is_taken ? format_text(ctx, "%s_", name) : name;
+    return is_listed("tables/libc.txt", name) ? escaped(ctx, name) : local_name(ctx, name);
 }

@@ -63,8 +63,8 @@ typedef struct Site {
     const char *space; /* of the pointer; NULL if it has none to state */
 } Site;
 
-/* reserved.c: whether even a local variable cannot have the name. */
-bool name_is_keyword(const char *name);
+/* reserved.c: as variable_name(), but a local may hide a function of libc that nothing calls. */
+const char *local_name(Context *ctx, const char *name);
 
 /* printer.c */
 const char *declare_name(Printer *printer, const char *wanted);

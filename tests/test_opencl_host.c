@@ -78,8 +78,7 @@ static void a_loop_that_the_data_ends_is_right_or_fails(void **state)
         assert_contains(counted.out, "70000");
 }
 
-/* The second launch of flip_cl() finds no memory, after the first has been enqueued. */
-static void a_late_failure_is_not_called_no_memory(void **state)
+static void late_allocations_and_poor_rounding_are_device_errors(void **state)
 {
     (void)state;
     output_of(CAPTURE("cc", "-pthread", "-I.", fixture("opencl_failure.c"), "-lOpenCL", "-lm", "-o",
@@ -130,6 +129,14 @@ static void a_failed_build_keeps_its_log(void **state)
     assert_contains(log, "on purpose");
 }
 
+static void refuses_fast_math(void **state)
+{
+    (void)state;
+    need_tool("clang");
+    assert_refused(CAPTURE("clang", "-cl-fast-relaxed-math", "-fsyntax-only", "set.cl"), 1,
+                   "without -cl-fast-relaxed-math");
+}
+
 static void builds_as_cpp(void **state)
 {
     (void)state;
@@ -147,10 +154,11 @@ int main(void)
         cmocka_unit_test(an_f64_kernel_fails_alone),
         cmocka_unit_test(long_rows_are_right_or_fail),
         cmocka_unit_test(a_loop_that_the_data_ends_is_right_or_fails),
-        cmocka_unit_test(a_late_failure_is_not_called_no_memory),
+        cmocka_unit_test(late_allocations_and_poor_rounding_are_device_errors),
         cmocka_unit_test(falls_back_on_a_small_device),
         cmocka_unit_test(a_subgroup_variant_falls_back_where_there_are_none),
         cmocka_unit_test(a_failed_build_keeps_its_log),
+        cmocka_unit_test(refuses_fast_math),
         cmocka_unit_test(builds_as_cpp),
     };
     return cmocka_run_group_tests(tests, set_up, NULL);

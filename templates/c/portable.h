@@ -1,5 +1,5 @@
-/* clang can overrule the pragmas above, which would leave this section's formulas inexact. The square
- * of 1 + 2^-12 shows it: a product must round its last bit away, and an fma must keep it. */
+/* clang can overrule the pragmas above, which would leave this section's formulas inexact. The
+ * square of 1 + 2^-12 shows it: a product must round its last bit away, and an fma must keep it. */
 KILN_INLINE bool kiln_has_portable(void)
 {
 #ifdef __clang__

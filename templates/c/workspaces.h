@@ -1,5 +1,6 @@
-/* A task whose arrays are too large for its stack borrows a workspace. A call allocates one for each
- * thread before it writes anything, so running out of memory cannot leave its work half done. */
+/* A task whose arrays are too large for its stack borrows a workspace. A call allocates one for
+ * each thread before it writes anything, so running out of memory cannot leave its work half
+ * done. */
 typedef struct {
     void *block;
     char *first;

@@ -129,10 +129,14 @@ int @SET@_cl_create(cl_context context, cl_device_id device, @SET@_cl_program **
     cl_int error = kiln_ask_device(device, &limits);
     /* A simulator may claim to be both. */
     program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) && !(limits.type & CL_DEVICE_TYPE_GPU);
-@IDENTIFY@    if (!error && program->is_cpu)
+@IDENTIFY@    if (!error && (~limits.f32 & (CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN))) {
+        kiln_log_line(program, "this device lacks", "rounding to nearest, or infinity and NaN");
+        error = CL_INVALID_DEVICE;
+    }
+    if (!error && program->is_cpu)
         error = kiln_try_long_loop(program, device);
     if (program->cuts_loops)
-        kiln_log_line(program, "this driver cuts long loops short,", "so calls that have them fail");
+        kiln_log_line(program, "this driver cuts long loops short,", "which fails such calls");
     if (!error)
         error = kiln_build(program, device, &limits);
     for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)

@@ -1,5 +1,5 @@
-/* Some drivers that run on a CPU end a work-item's loops, without a word, after so many turns in all:
- * Mesa's llvmpipe allows 65,535. A count to 2^20 shows whether this one does. */
+/* Some drivers that run on a CPU end a work-item's loops, without a word, after so many turns in
+ * all: Mesa's llvmpipe allows 65,535. A count to 2^20 shows whether this one does. */
 static cl_int kiln_try_long_loop(kiln_program *program, cl_device_id device)
 {
     const char *source = "__kernel void count(volatile __global uint *turns)\n"
@@ -11,7 +11,8 @@ static cl_int kiln_try_long_loop(kiln_program *program, cl_device_id device)
     if (!error)
         error = clBuildProgram(built, 1, &device, "", NULL, NULL);
     cl_kernel kernel = error ? NULL : clCreateKernel(built, "count", &error);
-    cl_command_queue queue = error ? NULL : clCreateCommandQueue(program->context, device, 0, &error);
+    cl_command_queue queue =
+        error ? NULL : clCreateCommandQueue(program->context, device, 0, &error);
     cl_mem buffer = error ? NULL
                           : clCreateBuffer(program->context, CL_MEM_COPY_HOST_PTR, sizeof turns,
                                            turns, &error);

@@ -1,3 +1,13 @@
+#if defined(__FAST_RELAXED_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "Build this without -cl-fast-relaxed-math: it relies on exact rounding, NaN and infinity."
+#endif
+
+/* The embedded profile lets mad() give any value. */
+#ifdef __EMBEDDED_PROFILE__
+#undef mad
+#define mad(a, b, c) ((a) * (b) + (c))
+#endif
+
 /* A product is fused with a sum only where the code says so. */
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -20,8 +30,9 @@
 #define KILN_IS_CPU 0
 #endif
 
-/* The host file defines this for a driver that limits the turns of a work-item's loops. Past the limit
- * each loop takes one turn, so a last loop of `cut[1]` turns, which is 3, shows that it was reached. */
+/* The host file defines this for a driver that limits the turns of a work-item's loops. Past the
+ * limit each loop takes one turn, so a last loop of `cut[1]` turns, which is 3, shows that it was
+ * reached. */
 #ifdef KILN_CUTS_LOOPS
 #define KILN_CUT_PARAMETER , volatile __global uint *kiln_cut
 #define KILN_NOTE_CUT() kiln_note_cut(kiln_cut)

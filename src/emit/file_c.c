@@ -158,7 +158,7 @@ static const char *add_scratch(Unit *unit, Text *out, const Plan *plan, const ch
 
 /* Allocates the workspaces at `work`, and frees the scratch `block` if it cannot. Each launch that
  * needs them has its item of `programs` replaced by a name. */
-static void add_workspaces(Unit *unit, Text *out, Launches launches, Names programs,
+static void add_workspaces(Unit *unit, Text *out, Launches launches, const char **programs,
                            const char *work, const char *block)
 {
     for (int i = 0; i < launches.count; i++) {
@@ -166,9 +166,9 @@ static void add_workspaces(Unit *unit, Text *out, Launches launches, Names progr
         if (!bytes)
             continue;
         const char *name = printer_fresh_name(unit->host, "programs");
-        print_line(out, 1, "const int64_t %s = %s;", name, programs.items[i]);
+        print_line(out, 1, "const int64_t %s = %s;", name, programs[i]);
         print_line(out, 1, "kiln_need(%s, %s, %lld);", work, name, bytes);
-        programs.items[i] = name;
+        programs[i] = name;
     }
     print_line(out, 1, "if (!kiln_reserve(%s))%s", work, block ? " {" : "");
     if (block)
@@ -191,17 +191,16 @@ static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, 
         if (plan->scratch.count > routine->scratch_slots)
             routine->scratch_slots = plan->scratch.count;
     }
-    Names programs = {0};
+    const char **programs = NEW_ARRAY(ctx, const char *, launches.count);
     bool has_workspaces = false;
     EACH (launch, launches) {
-        PUSH(ctx, programs, print_expr(unit->host, launch->pass->programs));
+        programs[launch - launches.items] = print_expr(unit->host, launch->pass->programs);
         has_workspaces |= launch->workspace_bytes > 0;
     }
     if (has_workspaces)
         add_workspaces(unit, out, launches, programs, work, block);
     for (int i = 0; i < launches.count; i++)
-        print_line(out, 1, "kiln_run(%s, %s, %s);", programs.items[i], launches.items[i].name,
-                   context);
+        print_line(out, 1, "kiln_run(%s, %s, %s);", programs[i], launches.items[i].name, context);
     if (!launches.count)
         text_add(out, "    (void)args;\n");
     if (has_workspaces)

@@ -15,9 +15,11 @@ typedef struct {
 
 #ifdef _MSC_VER
 #include <intrin.h>
-#define KILN_EXCHANGE(place, value) _InterlockedExchange(&(place), value)
+#define KILN_TAKE(flag) (!_InterlockedExchange(&(flag), 1))
+#define KILN_UNTAKE(flag) ((void)_InterlockedExchange(&(flag), 0))
 #else
-#define KILN_EXCHANGE(place, value) __atomic_exchange_n(&(place), value, __ATOMIC_ACQ_REL)
+#define KILN_TAKE(flag) (!__atomic_exchange_n(&(flag), 1, __ATOMIC_ACQUIRE))
+#define KILN_UNTAKE(flag) __atomic_store_n(&(flag), 0, __ATOMIC_RELEASE)
 #endif
 
 KILN_INLINE kiln_tag *kiln_tag_of(char *workspace)
@@ -34,14 +36,14 @@ KILN_INLINE void kiln_need(kiln_workspaces *all, int64_t programs, int64_t bytes
         all->bytes = bytes + 64;
 }
 
-static bool kiln_reserve(kiln_workspaces *all)
+KILN_INLINE bool kiln_reserve(kiln_workspaces *all)
 {
     if (!all->count)
         return true;
     const int64_t threads = all->count > 1 ? (int64_t)(KILN_THREAD_COUNT) : 1;
     if (threads < all->count)
         all->count = threads > 1 ? threads : 1;
-    const int64_t bytes = kiln_mul(all->count, all->bytes);
+    const int64_t bytes = all->count == 1 ? all->bytes : kiln_mul(all->count, all->bytes);
     void *start;
     all->block = kiln_allocate(&bytes, 1, &start);
     if (!all->block)
@@ -66,7 +68,7 @@ static char *kiln_borrow(const kiln_workspaces *all)
 {
     for (bool may_allocate = true;; may_allocate = false) {
         for (int64_t i = 0; i < all->count; i++)
-            if (!KILN_EXCHANGE(kiln_tag_of(all->first + i * all->bytes)->is_taken, 1))
+            if (KILN_TAKE(kiln_tag_of(all->first + i * all->bytes)->is_taken))
                 return all->first + i * all->bytes;
         void *start, *block = may_allocate ? kiln_allocate(&all->bytes, 1, &start) : NULL;
         if (block) {
@@ -83,5 +85,5 @@ KILN_INLINE void kiln_give_back(char *workspace)
     if (block)
         KILN_FREE(block);
     else
-        (void)KILN_EXCHANGE(tag->is_taken, 0);
+        KILN_UNTAKE(tag->is_taken);
 }

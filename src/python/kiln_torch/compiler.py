@@ -14,7 +14,8 @@ from torch.fx import Graph, GraphModule, Node
 from kiln_torch.build import ENTRY, build, find_database
 from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
-from kiln_torch.launch import launcher, symbols_needed
+from kiln_torch.launch import Launch, launcher
+from kiln_torch.layout import may_overlap, output_strides
 from kiln_torch.partition import partition
 from kiln_torch.translate import Translator, example_of, is_number
 from kiln_torch.values import Value
@@ -60,8 +61,17 @@ class Rebuilder:
 
     def copy(self, node: Node) -> Node:
         if node not in self.copies:
-            self.copies[node] = self.graph.node_copy(node, self.copy)
+            self.copies[node] = self.copy_into(self.graph, node, self.copy)
         return self.copies[node]
+
+    def copy_into(self, graph: Graph, node: Node, operand: Callable[[Node], Node]) -> Node:
+        copy = graph.node_copy(node, operand)
+        if node.target is torch.ops.aten.view.default:
+            # Strides that overlap allow views that the real tensor's may not.
+            bases = map(example_of, self.parts.sources(node))
+            if any(isinstance(base, torch.Tensor) and may_overlap(base) for base in bases):
+                copy.target = torch.ops.aten.reshape.default
+        return copy
 
     def add_group(self, group: Sequence[Node]) -> None:
         members = set(group)
@@ -105,23 +115,49 @@ class Rebuilder:
             translator.value(node)
         for node in outputs:
             example = example_of(node)
-            writer.add_output(writer.fresh("y"), translator.value(node), example, example.stride())
+            strides = output_strides(example)
+            writer.add_output(writer.fresh("y"), translator.value(node), example, strides)
+        writer.add_verdict()
         return writer.source(ENTRY), inputs
+
+    def fallback(
+        self, group: Sequence[Node], inputs: Sequence[Node], outputs: Sequence[Node]
+    ) -> tuple[Callable[..., Any], list[Node]]:
+        """The group as PyTorch runs it, and what that takes after the kernel's inputs."""
+        graph, others = Graph(), []
+        copies = {node: graph.placeholder(node.name) for node in inputs}
+
+        def copy(node: Node) -> Node:
+            if node not in copies and (node in self.parts.free or node in group):
+                copies[node] = self.copy_into(graph, node, copy)
+            elif node not in copies:
+                others.append(node)
+                copies[node] = graph.placeholder(node.name)
+            return copies[node]
+
+        for node in group:
+            copy(node)
+        graph.output([copies[node] for node in outputs])
+        return GraphModule(self.module, graph).forward, others
 
     def add_call(self, group: Sequence[Node], outputs: Sequence[Node]) -> None:
         source, inputs = self.write(group, outputs)
         read, written = [example_of(x) for x in inputs], [example_of(y) for y in outputs]
-        sizes = [self.find_symbol(symbol) for symbol in symbols_needed(source, read + written)]
+        unchecked = [place for place, node in enumerate(inputs) if node not in self.predictable]
+        launch = Launch(source, read, written, unchecked)
+        sizes = [self.find_symbol(symbol) for symbol in launch.symbols]
         if source.text not in self.built:
             self.built[source.text] = build(source.text, self.database)
         entry, path = self.built[source.text]
-        unchecked = [node not in self.predictable for node in inputs]
-        function = launcher(entry, source, read, written, unchecked)
+        needs_fallback = launch.needs_fallback
+        fallback, others = self.fallback(group, inputs, outputs) if needs_fallback else (None, [])
+        function = launcher(entry, launch, fallback)
         self.report.kernels.append(path)
-        call = self.graph.call_function(function, (*map(self.copy, inputs), *sizes))
+        arguments = (*map(self.copy, inputs), *sizes, *map(self.copy, others))
+        call = self.graph.call_function(function, arguments)
         for place, node in enumerate(outputs):
             self.copies[node] = self.graph.call_function(operator.getitem, (call, place))
-        self.predictable.update(outputs)
+        self.predictable.update(y for y in outputs if not may_overlap(example_of(y)))
 
     def find_symbol(self, symbol: str) -> Node:
         """A node that gives the symbol's value when the graph runs."""

@@ -8,9 +8,17 @@ from typing import Any
 import torch
 
 from kiln_torch.rules import find_rule
+from kiln_torch.scalars import refused_number
 from kiln_torch.values import widened
 
 aten = torch.ops.aten
+
+# The lowest index and the end of the range, from an op's other arguments.
+INDEX_RANGES: dict[Any, Callable[..., tuple[int, int]]] = {
+    aten.max_unpool2d.default: lambda _, size: (0, math.prod(size)),
+    aten.max_unpool3d.default: lambda _, size, *_window: (0, math.prod(size)),
+    aten.multilabel_margin_loss_forward.default: lambda x, _: (-1, x.shape[-1] if x.dim() else 1),
+}
 
 
 def attention(
@@ -46,8 +54,34 @@ def attention(
     return result, (peak + total.log()).squeeze(-1).mT.contiguous().mT
 
 
+def unless_refused(op: Any, decompose: Callable[..., Any]) -> Callable[..., Any]:
+    """Leaves an op whole if it raises an error for a number, which its parts might accept."""
+
+    def careful(*arguments: Any, **keywords: Any) -> Any:
+        is_refused = refused_number(op, arguments, keywords)
+        return NotImplemented if is_refused else decompose(*arguments, **keywords)
+
+    return careful
+
+
+def with_index_check(op: Any, decompose: Callable[..., Any]) -> Callable[..., Any]:
+    """For an op whose second argument holds indices that its decomposition does not check."""
+
+    def checked(x: torch.Tensor, index: torch.Tensor, *others: Any) -> Any:
+        lowest, end = INDEX_RANGES[op](x, *others)
+        is_valid = ((index >= lowest) & (index < end)).all()
+        aten._assert_async.msg(is_valid, f"{op}: an index is out of range")
+        return decompose(x, index, *others)
+
+    return checked if op in INDEX_RANGES else decompose
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = torch.export.default_decompositions()
-    needed = {op: function for op, function in table.items() if not find_rule(op)}
+    needed = {
+        op: unless_refused(op, with_index_check(op, function))
+        for op, function in table.items()
+        if not find_rule(op)
+    }
     return needed | {aten._scaled_dot_product_flash_attention_for_cpu.default: attention}

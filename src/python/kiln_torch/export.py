@@ -51,7 +51,7 @@ def to_source(
         literals = literal_tensors(program)
         program = program.run_decompositions(decompositions())
 
-    writer = Writer()
+    writer = Writer(asserts=True)
     values, names = add_inputs(
         writer, program, {} if is_module else input_names(function), literals
     )

@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 
@@ -41,6 +41,13 @@ def extent(size: Size) -> Index:
     text = re.sub(r"(\w+)\*\*(\d+)", lambda power: "*".join([power[1]] * int(power[2])), text)
     text = re.sub(r"\w+", lambda word: RENAMED.get(word[0], word[0]), text)
     return re.sub(r"(\*+|//)", r" \1 ", text)
+
+
+def hint(number: Any) -> Any:
+    """The value that a number had when it was traced, or 2 if that depends on the data."""
+    if not isinstance(number, torch.SymInt | torch.SymFloat):
+        return number
+    return 2 if number.node.hint is None else number.node.hint
 
 
 def real(number: torch.SymFloat) -> str:

@@ -11,8 +11,9 @@ from torch.fx.node import map_arg
 
 from kiln_torch.errors import UnsupportedError
 from kiln_torch.rules import find_rule
+from kiln_torch.scalars import refused_number
 from kiln_torch.sizes import extents
-from kiln_torch.values import type_name
+from kiln_torch.values import is_integral, type_name
 from kiln_torch.writer import Writer, point_over
 
 # kiln has its other functions for real numbers only.
@@ -20,7 +21,8 @@ TAKE_COMPLEX = """
     add sub mul div neg abs reciprocal sqrt exp log eq ne isnan isinf angle complex _conj_physical
     where _to_copy clone copy lift_fresh_copy full full_like scalar_tensor sum mean mm bmm addmm cat
     flip repeat constant_pad_nd slice_scatter select_scatter index index_put index_select gather
-    scatter scatter_add diagonal_scatter masked_scatter polar pow
+    scatter scatter_add diagonal_scatter masked_scatter polar pow index_add index_copy index_fill
+    masked_fill take
 """
 
 
@@ -60,6 +62,22 @@ def check_operands(node: Node, op: str) -> None:
         point_over(tensor.shape)
 
 
+def has_trusted_integers(node: Node) -> bool:
+    """Whether the node is part of a decomposition that made its integers from sizes alone.
+
+    `roll`, for one, becomes an `index_select` of an `arange`, which is sure to be in range.
+    """
+    origin = node.meta.get("original_aten", node.target)
+
+    def is_made_here(other: Node) -> bool:
+        is_here = other.meta.get("original_aten") is origin
+        return is_number(other) or (is_here and all(map(is_made_here, other.all_input_nodes)))
+
+    tensors = [x for x in node.all_input_nodes if isinstance(example_of(x), torch.Tensor)]
+    integers = [x for x in tensors if is_integral(example_of(x).dtype)]
+    return origin is not node.target and bool(integers) and all(map(is_made_here, integers))
+
+
 class Translator:
     """Translates nodes as they are asked for. `outside` gives the value of a node, or None."""
 
@@ -85,6 +103,8 @@ class Translator:
             raise UnsupportedError(f"{node.target}: {error}") from None
 
     def apply_rule(self, node: Node, arguments: Any, keywords: Any) -> Any:
+        if refusal := refused_number(node.target, *map_arg((node.args, node.kwargs), example_of)):
+            raise UnsupportedError(refusal)
         rule = find_rule(node.target)
         if rule is None:
             raise UnsupportedError("kiln has no translation for this op")
@@ -93,5 +113,6 @@ class Translator:
         except TypeError as error:
             raise UnsupportedError(f"this form of it ({error})") from None
         self.writer.op, self.writer.result = str(node.target).split(".")[1], example_of(node)
+        self.writer.is_trusted = has_trusted_integers(node)
         check_operands(node, self.writer.op)
         return rule.translate(self.writer, *arguments, **keywords)

@@ -119,12 +119,18 @@ def is_integral(dtype: torch.dtype) -> bool:
     return not (dtype.is_floating_point or dtype.is_complex)
 
 
+def limits(dtype: torch.dtype) -> tuple[Any, Any]:
+    """The lowest and highest finite values of a type other than bool."""
+    info = torch.iinfo(dtype) if is_integral(dtype) else torch.finfo(dtype)
+    return info.min, info.max
+
+
 def cast(text: str, dtype: torch.dtype) -> str:
     return f"{type_name(dtype)}({text})"
 
 
 def literal(number: Any, dtype: torch.dtype) -> str:
-    """A number as an operand beside one of this type."""
+    """A number as an operand beside one of this type. An integer that does not fit wraps."""
     if isinstance(number, torch.SymInt):
         return cast(str(extent(number)), widened(dtype))
     if isinstance(number, torch.SymFloat):
@@ -139,7 +145,8 @@ def literal(number: Any, dtype: torch.dtype) -> str:
         return repr(float(number))
     if not math.isfinite(number):
         raise UnsupportedError(f"{number} as an integer")
-    return str(int(number))
+    lowest, highest = limits(dtype)
+    return str((int(number) - lowest) % (highest - lowest + 1) + lowest)
 
 
 def constant(number: Any, dtype: torch.dtype) -> str:

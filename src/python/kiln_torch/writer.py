@@ -20,11 +20,15 @@ WIDTH = 100
 
 @dataclass(frozen=True)
 class Source:
-    """A kernel. Its C function takes `scalars`, the inputs, the outputs and then `sizes`."""
+    """A kernel. Its C function takes `scalars`, the inputs, the outputs and then `sizes`.
+
+    With `has_checks`, a last output is a bool that says whether the data passed them.
+    """
 
     text: str
     scalars: Sequence[str]  # both by PyTorch's names for the symbols
     sizes: Sequence[str]
+    has_checks: bool
 
 
 def point_over(shape: Sequence[Size]) -> list[Index]:
@@ -36,6 +40,12 @@ def point_over(shape: Sequence[Size]) -> list[Index]:
 def ranges(point: Point, shape: Sequence[Size]) -> list[str]:
     pairs = zip(point, extents(shape), strict=True)
     return [f"{index} < {size}" if index != 0 else "0" for index, size in pairs]
+
+
+def over_all(reduction: str, shape: Sequence[Size], term: Formula) -> str:
+    point = point_over(shape)
+    loops = listed([loop for loop in ranges(point, shape) if loop != "0"])
+    return f"{reduction}({loops}: {term(point)})" if loops else term(point)
 
 
 def is_dense(shape: Sequence[Size], strides: Sequence[Size]) -> bool:
@@ -65,12 +75,19 @@ def symbols(text: str) -> list[str]:
 
 
 class Writer:
-    """`op` and `result` are the name and an example of the result of the op being translated."""
+    """`op` and `result` are the name and an example of the result of the op being translated.
 
-    def __init__(self) -> None:
+    Checks of the data are `assert` statements if `asserts` is set, and else feed one more output.
+    """
+
+    def __init__(self, asserts: bool = False) -> None:
         self.op = ""
         self.result: Any = None
+        self.is_trusted = False  # the op's data needs no checks
+        self.asserts = asserts
+        self.checks: dict[str, str] = {}  # from each condition to the name of its statement
         self.names = {*INDICES, "r", "once", *KEYWORDS.split()}
+        self.requirements: list[str] = []
         self.inputs: dict[str, str] = {}
         self.outputs: list[str] = []
         self.written: set[str] = set()
@@ -162,6 +179,28 @@ class Writer:
         ]
         self.add(name_of(copy), "\n    ".join(lines))
 
+    def check(self, condition: str, fault: str) -> None:
+        """PyTorch raises an error unless the condition holds."""
+        if self.is_trusted or condition in self.checks:
+            return
+        name = self.checks[condition] = self.fresh("holds")
+        if self.asserts:
+            self.written.add(name)
+            self.add(name, f'assert {condition}, "{self.op}: {fault}"')
+        else:
+            self.add(name, f"{name} = {condition}")
+
+    def check_each(self, shape: Sequence[Size], condition: Formula, fault: str) -> None:
+        if 0 not in extents(shape):
+            self.check(over_all("all", shape, condition), fault)
+
+    def add_verdict(self) -> None:
+        """The output that says whether every check held."""
+        if self.checks:
+            name, verdict = self.fresh("valid"), " and ".join(self.checks.values())
+            self.outputs.append(f"{name}: bool[]")
+            self.store(name, Value([], torch.bool, lambda _: verdict))
+
     def live_statements(self) -> list[str]:
         """kiln takes an unused temporary for a slip."""
         needed, live = set(self.written), []
@@ -171,12 +210,16 @@ class Writer:
                 live.append(text)
         return live[::-1]
 
+    def symbols(self) -> list[str]:
+        return symbols(listed([*self.inputs.values(), *self.outputs, *self.live_statements()]))
+
     def source(self, name: str) -> Source:
-        body = "".join(f"    {statement}\n" for statement in self.live_statements())
+        statements = [*(f"require {text}" for text in self.requirements), *self.live_statements()]
+        body = "".join(f"    {statement}\n" for statement in statements)
         if re.search(rf"\b{name}\(", body):  # or the kernel would hide the function
             name += "_kernel"
         sizes = symbols(listed([*self.inputs.values(), *self.outputs]))
-        scalars = [symbol for symbol in symbols(body) if symbol not in sizes]
+        scalars = [symbol for symbol in self.symbols() if symbol not in sizes]
         inputs = [*(f"{symbol}: i64" for symbol in scalars), *self.inputs.values()]
         results = f" -> ({listed(self.outputs)})" if self.outputs else ""
         heading = f"kernel {name}({listed(inputs)}){results} {{"
@@ -186,4 +229,4 @@ class Writer:
         # PyTorch's names depend on where a size came from, and would spoil the cache.
         names = {symbol: f"N{place}" for place, symbol in enumerate(sizes + scalars)}
         text = SYMBOL.sub(lambda symbol: names[symbol[0]], f"{heading}\n{body}}}\n")
-        return Source(text, scalars, sizes)
+        return Source(text, scalars, sizes, bool(self.checks) and not self.asserts)

@@ -1,12 +1,14 @@
 """Gathers and scatters."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from kiln_torch.errors import UnsupportedError
-from kiln_torch.rules.pointwise import typed, wrapped
+from kiln_torch.rules.checks import check_count, check_fill, check_index
+from kiln_torch.rules.pointwise import converted, typed, wrapped
 from kiln_torch.rules.registry import rule
 from kiln_torch.rules.scans import places_in
 from kiln_torch.sizes import Index, Point, Size, extent, extents, replaced
@@ -31,6 +33,8 @@ def from_start(writer: Writer, index: Value, size: Size) -> Value:
     """PyTorch counts a negative index from the end, where kiln takes it as out of range."""
     if index.dtype in MASKS:
         raise UnsupportedError("a mask that makes a size depend on the data")
+    if not writer.op.startswith("_unsafe"):  # PyTorch's word for indices that it knows to be good
+        check_index(writer, index, size, from_end=True)
 
     def formula(point: Point) -> str:
         given = index.at(point)
@@ -77,6 +81,11 @@ def index_by(writer: Writer, x: Value, indices: Sequence[Value | None]) -> Value
     return writer.define_result(lambda point: x.at(source(point)))
 
 
+@rule("take")
+def take(writer: Writer, x: Value, index: Value) -> Value:
+    return index_by(writer, x.flattened(), [index])
+
+
 def finished(copy: Value, x: Value) -> Value:
     """The updated copy of x, as an op's result."""
     return Value(x.shape, x.dtype, lambda at: wrapped(copy.at(at or [0]), x.dtype))
@@ -87,6 +96,8 @@ def masked_put(writer: Writer, x: Value, dim: int, mask: Value, values: Value, a
     end = dim + mask.rank
     sizes = extents(values.shape)[: max(values.rank - (x.rank - end), 0)]
     places = places_in(writer, mask) if sizes and sizes[-1] != 1 else None
+    if places:
+        check_count(writer, mask, "==", values.shape[len(sizes) - 1])
 
     def formula(point: Point) -> str:
         place = places.at(point[dim:end]) if places else 0
@@ -100,9 +111,19 @@ def masked_put(writer: Writer, x: Value, dim: int, mask: Value, values: Value, a
 
 @rule("masked_scatter")
 def masked_scatter(writer: Writer, x: Value, mask: Value, source: Value) -> Value:
-    places = places_in(writer, mask.viewed(writer.result.shape, lambda point: point))
+    mask = mask.viewed(writer.result.shape, lambda point: point)
+    check_count(writer, mask, "<=", math.prod(source.shape))
+    places = places_in(writer, mask)
     return writer.define_result(
         lambda at: f"where({mask.at(at)}, {source.flattened().at([places.at(at)])}, {x.at(at)})"
+    )
+
+
+@rule("masked_fill.Tensor")
+def masked_fill(writer: Writer, x: Value, mask: Value, value: Value) -> Value:
+    check_fill(writer, value, x.dtype)
+    return writer.define_result(
+        lambda at: f"where({mask.at(at)}, {converted(value, at, x.dtype)}, {x.at(at)})"
     )
 
 
@@ -130,13 +151,21 @@ def index_put(
     return finished(copy, x)
 
 
+def length(x: Value, dim: int) -> Size:
+    """A tensor of rank 0 is indexed as a vector of one."""
+    return x.shape[dim] if x.rank else 1
+
+
 @rule("embedding")
 def embedding(writer: Writer, table: Value, ids: Value, *_for_gradients: Any) -> Value:
+    check_index(writer, ids, table.shape[0])
     return writer.define_result(lambda at: table.at([ids.at(at[:-1]), at[-1]]))
 
 
 @rule("index_select")
 def index_select(writer: Writer, x: Value, dim: int, index: Value) -> Value:
+    check_index(writer, index, length(x, dim))
+
     def formula(point: Point) -> str:
         position: Index = point[dim] if point else 0
         return x.at(replaced(point, dim, index.at([position])))
@@ -146,6 +175,7 @@ def index_select(writer: Writer, x: Value, dim: int, index: Value) -> Value:
 
 @rule("gather")
 def gather(writer: Writer, x: Value, dim: int, index: Value, sparse_grad: bool = False) -> Value:
+    check_index(writer, index, length(x, dim))
     return writer.define_result(lambda at: x.at(replaced(at or [0], dim, index.at(at))))
 
 
@@ -174,8 +204,7 @@ def mean_of(writer: Writer, total: Value, dim: int, index: Value, include_self: 
     )
 
 
-@rule("scatter scatter_reduce")
-def scatter(
+def scattered(
     writer: Writer,
     x: Value,
     dim: int,
@@ -196,14 +225,62 @@ def scatter(
     return mean_of(writer, result, dim, index, include_self) if reduce == "mean" else result
 
 
+@rule("scatter scatter_reduce")
+def scatter(
+    writer: Writer,
+    x: Value,
+    dim: int,
+    index: Value,
+    source: Any,
+    reduce: str = "set",
+    **options: bool,
+) -> Value:
+    check_index(writer, index, length(x, dim))
+    return scattered(writer, x, dim, index, source, reduce, **options)
+
+
 @rule("scatter_add")
 def scatter_add(writer: Writer, x: Value, dim: int, index: Value, source: Value) -> Value:
     return scatter(writer, x, dim, index, source, "sum")
 
 
-@rule("index_reduce")
+def spread(index: Value, shape: Sequence[Size], dim: int) -> Value:
+    """A vector of indices along `dim`, repeated along the other dimensions."""
+    return index.viewed(shape, lambda at: [at[dim] if at else 0])
+
+
+@rule("index_reduce index_copy")
 def index_reduce(
-    writer: Writer, x: Value, dim: int, index: Value, source: Value, reduce: str, **options: bool
+    writer: Writer,
+    x: Value,
+    dim: int,
+    index: Value,
+    source: Value,
+    reduce: str = "set",
+    **options: bool,
 ) -> Value:
-    spread = index.viewed(source.shape, lambda at: [at[dim] if at else 0])
-    return scatter(writer, x, dim, spread, source, reduce, **options)
+    check_index(writer, index, length(x, dim))
+    return scattered(writer, x, dim, spread(index, source.shape, dim), source, reduce, **options)
+
+
+@rule("index_add")
+def index_add(
+    writer: Writer, x: Value, dim: int, index: Value, source: Value, alpha: Any = 1
+) -> Value:
+    def scaled(point: Point) -> str:
+        return wrapped(f"{constant(alpha, x.dtype)} * {source.at(point)}", x.dtype)
+
+    terms = source if str(alpha) == "1" else Value(source.shape, x.dtype, scaled)
+    return index_reduce(writer, x, dim, index, terms, "sum")
+
+
+@rule("index_fill")
+def index_fill(writer: Writer, x: Value, dim: int, index: Value, value: Any) -> Value:
+    check_fill(writer, value, x.dtype)
+    if isinstance(value, Value):
+        text = converted(value, [], x.dtype)
+        value = Value([], x.dtype, lambda _: text)
+    shape = list(x.shape) or [1]
+    shape[dim] = length(index, 0)
+    positions = from_start(writer, index, length(x, dim))
+    return scattered(writer, x, dim, spread(positions, shape, dim), value)

@@ -1,21 +1,23 @@
 """Elementwise functions, casts and constants."""
 
+import platform
 from typing import Any
 
 import torch
 
 from kiln_torch.errors import UnsupportedError
+from kiln_torch.rules.checks import check_divisor
 from kiln_torch.rules.registry import rule
 from kiln_torch.sizes import Point, extent, listed, plus, times
-from kiln_torch.values import Value, cast, constant, is_integral, literal, operand, widened
+from kiln_torch.values import Value, cast, constant, is_integral, limits, literal, operand, widened
 from kiln_torch.writer import Writer
 
 # Functions of the catalogue that take ATen's arguments, by ATen's names.
 CALLS = """
     erf exp exp2 expm1 sinh cosh tanh sigmoid log log2 log10 log1p rsqrt asinh acosh atanh hypot
     sin cos tan asin acos atan atan2 silu mish softplus hardsigmoid hardswish lerp sign reciprocal
-    sqrt maximum minimum fmod remainder floor_divide floor ceil trunc round.default i0 erfc erfinv
-    lgamma digamma xlogy igamma igammac copysign relu hardtanh leaky_relu
+    sqrt maximum minimum floor ceil trunc round.default i0 erfc erfinv
+    lgamma digamma xlogy igamma igammac copysign relu leaky_relu
     bitwise_and bitwise_or bitwise_xor bitwise_not
     special_bessel_j0 special_bessel_j1 special_spherical_bessel_j0 special_i1 special_i0e
     special_i1e special_modified_bessel_i0 special_modified_bessel_i1 special_ndtri special_zeta
@@ -49,6 +51,9 @@ POWERS = {
     0.5: "sqrt({0})",
     -0.5: "rsqrt({0})",
 }
+# PyTorch casts a float to an integer with the processor's instruction. For a value that does not
+# fit, x86's gives the lowest integer, and the others saturate as kiln does.
+CASTS_SATURATE = platform.machine() not in ("x86_64", "i686")
 
 
 def wrapped(text: str, dtype: torch.dtype) -> str:
@@ -69,6 +74,15 @@ def apply(writer: Writer, template: str, *operands: Any) -> Value:
 def typed(value: Any, point: Point, dtype: torch.dtype) -> str:
     """Like `operand`, where there may be no other operand for a literal to take its type from."""
     return operand(value, point, dtype) if isinstance(value, Value) else constant(value, dtype)
+
+
+def rounded(value: Any, dtype: torch.dtype) -> Any:
+    """A number or a tensor of rank 0, for the ops that first round it to a narrow float."""
+    if widened(dtype) == dtype or (
+        isinstance(value, Value) and (value.rank or value.dtype == dtype)
+    ):
+        return value
+    return Value([], dtype, lambda at: cast(operand(value, at, dtype), dtype))
 
 
 @rule(CALLS)
@@ -126,19 +140,33 @@ def compare(writer: Writer, a: Value, b: Any) -> Value:
 
 @rule("add sub")
 def add(writer: Writer, a: Any, b: Any, alpha: Any = 1) -> Value:
-    sign = "+" if writer.op == "add" else "-"
+    sign, dtype = "+" if writer.op == "add" else "-", writer.result.dtype
+    a, b = rounded(a, dtype), rounded(b, dtype)
     if str(alpha) == "1":
         return apply(writer, f"{{}} {sign} {{}}", a, b)
-    return apply(writer, f"{{}} {sign} {{}} * {{}}", a, alpha, b)
+    return apply(writer, f"{{}} {sign} {{}} * {{}}", a, rounded(alpha, dtype), b)
 
 
 @rule("div")
 def divide(writer: Writer, a: Any, b: Any, rounding_mode: str | None = None) -> Value:
     # kiln's truncdiv cuts the exact quotient of floats, and PyTorch the rounded one.
     dtype = writer.result.dtype
-    truncated = "truncdiv({}, {})" if is_integral(dtype) else f"trunc({cast('{} / {}', dtype)})"
-    templates = {None: "{} / {}", "floor": "{} // {}", "trunc": truncated}
-    return apply(writer, templates[rounding_mode], a, b)
+    cut = "truncdiv({}, {})" if is_integral(dtype) else f"trunc({cast('{} / {}', dtype)})"
+    templates = {None: "{} / {}", "floor": "{} // {}", "trunc": cut}
+    check_divisor(writer, b)
+    return apply(writer, templates[rounding_mode], rounded(a, dtype), b)
+
+
+@rule("floor_divide")
+def floor_divide(writer: Writer, a: Any, b: Any) -> Value:
+    return divide(writer, a, b, "floor")
+
+
+@rule("fmod remainder")
+def remainder(writer: Writer, a: Any, b: Any) -> Value:
+    dtype = writer.result.dtype
+    check_divisor(writer, b)
+    return apply(writer, f"{writer.op}({{}}, {{}})", rounded(a, dtype), rounded(b, dtype))
 
 
 @rule("pow")
@@ -147,7 +175,10 @@ def power(writer: Writer, base: Any, exponent: Any) -> Value:
         return apply(writer, POWERS[exponent], base)
     if writer.result.is_complex():
         raise UnsupportedError("this power of a complex number")
-    return apply(writer, "pow({}, {})", base, exponent)
+    dtype = writer.result.dtype
+    if is_integral(dtype) and isinstance(exponent, int | torch.SymInt) and exponent < 0:
+        raise UnsupportedError("a negative power of an integer, which PyTorch refuses")
+    return apply(writer, "pow({}, {})", rounded(base, dtype), rounded(exponent, dtype))
 
 
 @rule("polar")
@@ -169,11 +200,33 @@ def elu(writer: Writer, x: Value, alpha: Any = 1, scale: Any = 1, input_scale: A
     return apply(writer, template, x, alpha, scale, input_scale)
 
 
+def saturated(bound: Any, dtype: torch.dtype) -> Any:
+    """A number beyond an integer type's range clamps nothing, so it must not wrap."""
+    if (
+        not is_integral(dtype)
+        or dtype == torch.bool
+        or not isinstance(bound, int | float | torch.SymInt)
+    ):
+        return bound
+    lowest, highest = limits(dtype)
+    if isinstance(bound, torch.SymInt) and dtype.itemsize == 8:
+        return bound
+    return torch.sym_min(torch.sym_max(bound, lowest), highest)
+
+
+@rule("hardtanh")
+def hardtanh(writer: Writer, x: Value, min_val: Any = -1, max_val: Any = 1) -> Value:
+    return apply(
+        writer, "hardtanh({}, {}, {})", x, *(saturated(b, x.dtype) for b in (min_val, max_val))
+    )
+
+
 @rule("clamp")
 def clamp(writer: Writer, x: Value, min: Any = None, max: Any = None) -> Value:
     template = "{0}" if min is None else "maximum({0}, {1})"
     template = template if max is None else f"minimum({template}, {{2}})"
-    return apply(writer, template, x, *(0 if bound is None else bound for bound in (min, max)))
+    bounds = [0 if bound is None else saturated(bound, writer.result.dtype) for bound in (min, max)]
+    return apply(writer, template, x, *bounds)
 
 
 @rule("nextafter")
@@ -211,17 +264,34 @@ def where(writer: Writer, condition: Value, a: Value, b: Value) -> Value:
     )
 
 
+def truncated(text: str, source: torch.dtype, dtype: torch.dtype) -> str:
+    """A float as an integer. PyTorch goes by way of i32 or i64, and so wraps to narrower types."""
+    if dtype == torch.uint64:
+        return f"where({text} < 0, u64(i64({text})), u64({text}))"
+    # An f32 beyond the range of i32 has a low byte of 0, so u8 needs i64 only from f64.
+    is_long = dtype in (torch.int64, torch.uint32) or (dtype, source) == (
+        torch.uint8,
+        torch.float64,
+    )
+    through = torch.int64 if is_long else torch.int32
+    whole, lowest = cast(text, through), limits(through)[0]
+    if not CASTS_SATURATE:
+        whole = f"where({text} < {float(-lowest)!r}, {whole}, {constant(lowest, through)})"
+    return whole if through == dtype else cast(whole, dtype)
+
+
 def converted(x: Value, point: Point, dtype: torch.dtype) -> str:
     text = x.at(point)
     if x.dtype == dtype:
         return text
+    if is_integral(dtype) and widened(x.dtype) != x.dtype:
+        text = cast(text, x.dtype)  # or else rounding could change the integer
     if dtype == torch.bool:
         return f"{text} != 0"
     if x.dtype.is_complex and not dtype.is_complex:
         text = f"real({text})"
-    if not is_integral(x.dtype) and is_integral(dtype) and dtype.itemsize < 4:
-        # PyTorch wraps what does not fit, where kiln would saturate.
-        text = cast(text, torch.int32)
+    if not is_integral(x.dtype) and is_integral(dtype):
+        return truncated(text, x.dtype.to_real(), dtype)
     return cast(text, dtype)
 
 

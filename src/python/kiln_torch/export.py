@@ -10,6 +10,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
+from kiln_torch.assumptions import requirements
 from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
 from kiln_torch.sizes import Point
@@ -47,9 +48,9 @@ def to_source(
         shapes = (shapes,)
     with torch.no_grad():
         module = function if is_module else Call(function)
-        program = torch.export.export(module, example_inputs, dynamic_shapes=shapes, strict=False)
-        literals = literal_tensors(program)
-        program = program.run_decompositions(decompositions())
+        traced = torch.export.export(module, example_inputs, dynamic_shapes=shapes, strict=False)
+        literals = literal_tensors(traced)
+        program = traced.run_decompositions(decompositions())
 
     writer = Writer(asserts=True)
     values, names = add_inputs(
@@ -60,6 +61,9 @@ def to_source(
         if node.op == "call_function" and node.users and not is_assertion_part(node):
             translator.value(node)
     add_outputs(writer, program, translator, names)
+    # Last, because decomposing and translating may add guards.
+    with torch.no_grad():
+        writer.requirements = requirements(module, traced, writer.symbols())
     name = getattr(function, "__name__", type(function).__name__)
     return writer.source(re.sub(r"\W", "", name, flags=re.ASCII).strip("_") or "graph").text
 

@@ -161,7 +161,7 @@ static void what_only_looks_like_a_slip_is_accepted(void **state)
         "kernel k(x: T1[N], at: I2[N], s: Scale) -> (y: U1[N]) { y[i] = s * x[i] + at[i] }",
     };
     for (int i = 0; i < COUNT_OF(sources); i++)
-        assert_string_equal(instantiate_text(test_context(), sources[i], "")->request->name, "k");
+        assert_true(instantiate_text(test_context(), sources[i], "")->body.count > 0);
 }
 
 static void bad_requests_name_what_would_do(void **state)

@@ -208,9 +208,9 @@ typedef struct Kernel {
     Requirements requirements; /* beyond that no dimension is negative or overflows */
     Block body;
     Position position;
-    const struct Request *request; /* belongs to lang/ */
-    const char *derivation;        /* "batch(vjp(k))", or NULL if it is not transformed */
-    Tensor *record;                /* if it is checked: its last output, of RECORD_LENGTH i64 */
+    const struct Origin *origin; /* belongs to lang/ */
+    const char *derivation;      /* "batch(vjp(k))", or NULL if it is not transformed */
+    Tensor *record;              /* if it is checked: its last output, of RECORD_LENGTH i64 */
     CheckSites sites;
 } Kernel;
 

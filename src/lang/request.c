@@ -195,6 +195,12 @@ static Request with_bindings(Context *ctx, const Request *request, Bindings more
     return copy;
 }
 
+/* What a kernel was made from. A transformation's copy of the kernel is told by its address. */
+typedef struct Origin {
+    Request request;
+    const Kernel *kernel;
+} Origin;
+
 static Kernel *elaborate_request(Context *ctx, const Request *request)
 {
     const Definition *definition = definition_of(ctx, request);
@@ -218,8 +224,8 @@ static Kernel *elaborate_request(Context *ctx, const Request *request)
         return elaborate_request(ctx, &hinted);
     }
     check_bulk(ctx, block_bulk(ctx, kernel->body), definition->name, definition->position);
-    Request kept = with_bindings(ctx, request, (Bindings){0});
-    kernel->request = duplicate(ctx, &kept, sizeof kept);
+    Origin origin = {with_bindings(ctx, request, (Bindings){0}), kernel};
+    kernel->origin = duplicate(ctx, &origin, sizeof origin);
     kernel->name = request->export_name ? request->export_name : default_name(&el);
     return kernel;
 }
@@ -295,8 +301,8 @@ Kernel *request_instantiate(Context *ctx, const Request *request)
 
 const Kernel *kernel_verbatim(Context *ctx, const Kernel *kernel)
 {
-    if (!kernel->request || kernel->request->transforms.count)
+    if (!kernel->origin || kernel->origin->kernel != kernel)
         return kernel;
     expr_set_verbatim(ctx, true);
-    return elaborate_request(ctx, kernel->request);
+    return elaborate_request(ctx, &kernel->origin->request);
 }

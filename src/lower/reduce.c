@@ -1,9 +1,10 @@
 /* Reductions: accumulators for every copy and tile, and combining them in a fixed order. */
 #include "lower/lowering.h"
+#include "schedule/long_sum.h"
 
 /* A long sum starts afresh after this many steps, so that rounding errors stay small. One that
  * is known to be at most twice as long does not. */
-enum { STEPS_IN_A_BLOCK = 256 };
+enum { STEPS_IN_A_BLOCK = LONGEST_CHAIN / 2 };
 
 static const char *const accumulator_names[REDUCE_COUNT] = {
     [REDUCE_SUM] = "sum",      [REDUCE_PROD] = "product",   [REDUCE_MAX] = "largest",
@@ -18,6 +19,7 @@ typedef struct Member {
     Expr *term;     /* in the shared index */
     Expr **partial; /* by copy, then tile */
     Expr **total;   /* by copy */
+    Expr **carry;   /* by copy: its first accumulator, if that lasts from block to block */
 } Member;
 
 typedef struct Reducer {
@@ -39,9 +41,14 @@ static Expr *identity(Context *ctx, const Member *member, Type type)
     return expr_const(ctx, type, reduction_identity(member->kind, type));
 }
 
+static bool is_inexact(const Member *member)
+{
+    return member->kind == REDUCE_SUM && type_is_float(member->term->type);
+}
+
 static bool is_product_sum(const Member *member, Expr *term)
 {
-    return member->kind == REDUCE_SUM && type_is_float(term->type) && unnamed(term)->op == OP_MUL;
+    return is_inexact(member) && unnamed(term)->op == OP_MUL;
 }
 
 static Expr *as_pairs(Context *ctx, Expr *factor)
@@ -171,10 +178,13 @@ static void reduce_partially(Reducer *reducer, Frame *frame, Range range)
     Block body = {reducer->before.items, reducer->before.count, reducer->before.count};
     EACH (member, reducer->members) {
         member->partial = NEW_ARRAY(ctx, Expr *, count);
-        for (int i = 0; i < count && !reducer->is_one_step; i++)
-            member->partial[i] = new_accumulator(
-                frame, member, numbered(ctx, accumulator_names[member->kind], i, count),
-                member->term->type, reducer->lanes);
+        for (int i = 0; i < count && !reducer->is_one_step; i++) {
+            const char *name = numbered(ctx, accumulator_names[member->kind], i, count);
+            member->partial[i] =
+                member->carry && i % reducer->tiles == 0
+                    ? member->carry[i / reducer->tiles]
+                    : new_accumulator(frame, member, name, member->term->type, reducer->lanes);
+        }
         block_add(ctx, &body, (Stmt){STMT_RETURN, .value = member->term});
     }
     spread_range(frame, range, body, accumulate, reducer);
@@ -200,12 +210,39 @@ static int64_t block_length(const Reducer *reducer)
     return STEPS_IN_A_BLOCK * spread_span(reducer->range.index->spread);
 }
 
+/* Only a block that is followed by another pays for this. */
+static void keep_carries(const Frame *frame, Member *member, Expr *has_more)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    int count = frame->copies.count;
+    Stmt more = {STMT_IF, .value = has_more};
+    Frame inner = frame_within(frame, &more.body);
+    for (int c = 0; c < count; c++) {
+        Expr *total = member->total[c];
+        Expr *part = declare(lowering, frame->scope, numbered(ctx, "part", c, count),
+                             member->partial[c], false);
+        Expr *lost = declare(lowering, inner.scope, numbered(ctx, "lost", c, count),
+                             rounded_away(ctx, total, part, expr_add(ctx, total, part)), false);
+        emit_set(&inner, member->carry[c], carry_of(ctx, lost));
+        member->partial[c] = part;
+    }
+    emit(frame, more);
+}
+
 static void reduce_one_block(Frame *frame, void *data)
 {
     Reducer *reducer = data;
     Context *ctx = frame->lowering->ctx;
-    reduce_partially(reducer, frame, present_block(frame, reducer->range, block_length(reducer)));
+    Range block = present_block(frame, reducer->range, block_length(reducer));
+    reduce_partially(reducer, frame, block);
     EACH (member, reducer->members) {
+        if (member->carry) {
+            Expr *next = expr_add(ctx, block.start, expr_int(ctx, block_length(reducer)));
+            Expr *has_more =
+                translate(frame, frame->copies.items[0], expr_less(ctx, next, reducer->range.end));
+            keep_carries(frame, member, place(frame->lowering, frame->scope, has_more));
+        }
         for (int c = 0; c < frame->copies.count; c++) {
             Expr *part = expr_convert(ctx, member->node->type, member->partial[c]);
             emit_set(frame, member->total[c],
@@ -214,16 +251,28 @@ static void reduce_one_block(Frame *frame, void *data)
     }
 }
 
-static void reduce_in_blocks(Reducer *reducer)
+/* An accumulator for each copy. Their names count up by `step`. */
+static Expr **new_totals(const Reducer *reducer, const Member *member, const char *name, int step)
 {
-    Frame *frame = reducer->frame;
+    const Frame *frame = reducer->frame;
     Context *ctx = frame->lowering->ctx;
     int count = frame->copies.count;
+    Expr **totals = NEW_ARRAY(ctx, Expr *, count);
+    for (int c = 0; c < count; c++)
+        totals[c] = new_accumulator(frame, member, numbered(ctx, name, c * step, count * step),
+                                    member->node->type, reducer->lanes);
+    return totals;
+}
+
+/* A sum of up to `most` terms may have so many blocks that their total needs a carry. */
+static void reduce_in_blocks(Reducer *reducer, int64_t most)
+{
+    Frame *frame = reducer->frame;
     EACH (member, reducer->members) {
-        member->total = NEW_ARRAY(ctx, Expr *, count);
-        for (int c = 0; c < count; c++)
-            member->total[c] = new_accumulator(frame, member, numbered(ctx, "running", c, count),
-                                               member->node->type, reducer->lanes);
+        member->total = new_totals(reducer, member, "running", 1);
+        if (is_inexact(member) && most > STEPS_IN_A_BLOCK * block_length(reducer))
+            member->carry =
+                new_totals(reducer, member, accumulator_names[REDUCE_SUM], reducer->tiles);
     }
     spread_blocks(frame, reducer->range, block_length(reducer), reduce_one_block, reducer);
 }
@@ -263,11 +312,11 @@ static void reduce_together(Reducer *reducer)
     bool is_blocked = false;
     EACH (member, reducer->members) {
         member->term = narrowed_term(ctx, member, most < 1 ? 1 : most < length ? most : length);
-        bool is_inexact = member->kind == REDUCE_SUM && type_is_float(member->term->type);
-        is_blocked |= most > length && (is_inexact || member->term->type != member->node->type);
+        is_blocked |=
+            most > length && (is_inexact(member) || member->term->type != member->node->type);
     }
     if (is_blocked)
-        reduce_in_blocks(reducer);
+        reduce_in_blocks(reducer, most);
     else
         reduce_partially(reducer, reducer->frame, reducer->range);
     EACH (member, reducer->members)

@@ -11,6 +11,7 @@ library_sources += files(
   'in_place.c',
   'inline.c',
   'live_rows.c',
+  'long_sum.c',
   'overhang.c',
   'panels.c',
   'prefetch.c',

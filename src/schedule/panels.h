@@ -24,10 +24,12 @@ typedef struct Panels {
     Cut m, n, k;
     int64_t most_tiles;             /* in a block */
     Expr *is_thin;                  /* whether the blocks are those for a few rows */
+    Expr *is_long;                  /* whether there are too many stretches to add up in a row */
     Expr *is_large;                 /* whether the right operand is worth prefetching */
     Expr *tile;                     /* its number in the block */
     Span rows, columns, stretch;    /* of the program, and of the present turn */
     Span panel;                     /* of the columns */
+    Expr *number;                   /* of the stretch */
     Expr *is_first, *is_last;       /* stretch */
     Expr *next_column, *next_depth; /* where the next panel starts */
     Map copies;                     /* operand -> the load of its copy, in the three indices */

@@ -4,6 +4,7 @@
  * A GPU's program owns a block of the result. For each stretch of the sum it copies both operands,
  * however they are computed, into locals, and multiplies those through a tile of registers. The
  * rest of the group is the epilogue, applied as the block is stored. */
+#include "schedule/long_sum.h"
 #include "schedule/overhang.h"
 
 /* With no more rows or columns than FEW, copying the other operand costs more than it saves; with
@@ -113,7 +114,7 @@ static void block_ranges(const Tiler *tiler, Range ranges[2])
                          tiler->column_spread);
 }
 
-/* The totals are in registers, so each product goes straight into them. */
+/* The accumulators are in registers, so each product goes straight into them. */
 static void multiply(const Tiler *tiler, Stretch *stretch, const Contraction *product,
                      Tensor *totals)
 {
@@ -133,20 +134,55 @@ static void multiply(const Tiler *tiler, Stretch *stretch, const Contraction *pr
     assign_add(ctx, &loop->body, (Ranges){ranges, 2, 2}, total, value);
 }
 
-static void add_stretches(const Tiler *tiler, Tensor **totals)
+/* A value for each element of the block, in registers, that starts at zero. */
+static Tensor *add_zeros(const Tiler *tiler, const char *name, Type type)
 {
     Context *ctx = tiler->s->ctx;
-    const Expr *sum = tiler->products.items[0].sum;
-    Expr *depth = expr_binary(ctx, OP_MAX, sum->args[2], expr_int(ctx, 0));
-    Expr *step = expr_int(ctx, tiler->block_k);
-    Stmt *loop = block_add(ctx, &tiler->pass->body, (Stmt){STMT_FOR});
-    PUSH(ctx, loop->ranges,
-         range_to(ctx, format_text(ctx, "%s_tile", sum->var->name), expr_ceil_div(ctx, depth, step),
-                  in_order));
-    Stretch stretch = {&loop->body, expr_mul(ctx, expr_var(ctx, loop->ranges.items[0].index), step),
-                       .depth = sum->var};
-    for (int i = 0; i < tiler->products.count; i++)
-        multiply(tiler, &stretch, &tiler->products.items[i], totals[i]);
+    Tensor *local = local_new(ctx, name, type, 2, (int64_t[]){tiler->block_m, tiler->block_n}, 0);
+    Range ranges[2];
+    block_ranges(tiler, ranges);
+    assign_add(ctx, &tiler->pass->body, (Ranges){ranges, 2, 2},
+               element(ctx, local, ranges[0], ranges[1]), expr_number(ctx, type, 0));
+    return local;
+}
+
+static void end_run(const Tiler *tiler, Block *out, Tensor *totals, Tensor *parts)
+{
+    Context *ctx = tiler->s->ctx;
+    Range ranges[2];
+    block_ranges(tiler, ranges);
+    Expr *total = element(ctx, totals, ranges[0], ranges[1]);
+    move_to_total(ctx, &nest_add(ctx, out, (Ranges){ranges, 2, 2}, (Block){0})->body, total, total,
+                  element(ctx, parts, ranges[0], ranges[1]), expr_bool(ctx, false));
+}
+
+/* Gives the totals of the products that `body` starts with. */
+static Tensor **add_stretches(const Tiler *tiler, Block body)
+{
+    Context *ctx = tiler->s->ctx;
+    const Contraction *products = tiler->products.items;
+    int count = tiler->products.count;
+    Tensor **totals = NEW_ARRAY(ctx, Tensor *, count);
+    Tensor **parts = NEW_ARRAY(ctx, Tensor *, count);
+    const Expr *longest = products->sum;
+    for (int i = 0; i < count; i++) {
+        const Expr *sum = products[i].sum;
+        const char *name = body.items[i]->var->name;
+        parts[i] = totals[i] = add_zeros(tiler, format_text(ctx, "%ss", name), sum->type);
+        if (is_long_sum(sum)) {
+            parts[i] = add_zeros(tiler, format_text(ctx, "%s_parts", name), sum->type);
+            longest = sum;
+        }
+    }
+    SumLoops loops = add_sum_loops(ctx, &tiler->pass->body, longest, tiler->block_k);
+    Stretch stretch = {loops.body, expr_mul(ctx, loops.number, expr_int(ctx, tiler->block_k)),
+                       .depth = products->sum->var};
+    for (int i = 0; i < count; i++) {
+        multiply(tiler, &stretch, &products[i], parts[i]);
+        if (parts[i] != totals[i])
+            end_run(tiler, loops.after_run, totals[i], parts[i]);
+    }
+    return totals;
 }
 
 /* The epilogue covers the whole block, so that each worker meets its own totals. */
@@ -243,21 +279,7 @@ static void add_blocked_pass(Tiler *tiler, Ranges axes, Block body, Expr *when)
     tiler->column_start =
         grid_tile(s, tiler->pass, tiler->column, expr_int(ctx, tiler->block_n)).start;
     tiler->row_start = grid_tile(s, tiler->pass, tiler->row, expr_int(ctx, tiler->block_m)).start;
-
-    Tensor **totals = NEW_ARRAY(ctx, Tensor *, tiler->products.count);
-    for (int i = 0; i < tiler->products.count; i++) {
-        const Contraction *product = &tiler->products.items[i];
-        totals[i] =
-            local_new(ctx, format_text(ctx, "%ss", body.items[i]->var->name), product->sum->type, 2,
-                      (int64_t[]){tiler->block_m, tiler->block_n}, 0);
-        Range ranges[2];
-        block_ranges(tiler, ranges);
-        assign_add(ctx, &tiler->pass->body, (Ranges){ranges, 2, 2},
-                   element(ctx, totals[i], ranges[0], ranges[1]),
-                   expr_number(ctx, product->sum->type, 0));
-    }
-    add_stretches(tiler, totals);
-    add_epilogue(tiler, totals, body);
+    add_epilogue(tiler, add_stretches(tiler, body), body);
 }
 
 /* Whether the first product is a plain sum that both operands run along. */

@@ -4,6 +4,7 @@
  * and each holds pairs of columns, eight apart. That is an ordinary Spread, so the statements
  * around a product share its registers. Only the sum itself is special; lower/matrix.c turns it
  * into instructions. Its operands wait in locals of the narrow type. */
+#include "schedule/long_sum.h"
 #include "schedule/overhang.h"
 
 /* A fragment is a square of this side. A chunk is the 16 bytes that one worker copies. */
@@ -227,9 +228,10 @@ static void fetch_stretch(const Tiler *tiler, Block *out, Expr *stretch, Expr *c
     add_wait(ctx, out, tiler->mode, tiler->stages - 1);
 }
 
-/* One product's totals, and the numbers of its operands. */
+/* One product's totals, and the numbers of its operands. Tensor cores truncate, so a long sum
+ * gives them only its `parts`; in a short one those are the totals. */
 typedef struct Totals {
-    Tensor *local;
+    Tensor *local, *parts;
     int left, right;
 } Totals;
 
@@ -242,29 +244,48 @@ static void multiply_stretch(const Tiler *tiler, Block *out, const Totals *total
     const Staged *operands = tiler->operands.items;
     Expr *left = staged_element(ctx, &operands[totals->left], stage, place.row, deep);
     Expr *right = staged_element(ctx, &operands[totals->right], stage, place.column, deep);
+    Expr *part = expr_load(ctx, totals->parts, place.subscripts, 0);
+    assign_add(ctx, out, place.ranges, part,
+               expr_add(ctx, part, matrix_sum(ctx, depth, left, right, 1)));
+}
+
+static void end_run(const Tiler *tiler, Block *out, const Totals *totals)
+{
+    Context *ctx = tiler->s->ctx;
+    Place place = place_new(tiler);
     Expr *total = expr_load(ctx, totals->local, place.subscripts, 0);
-    assign_add(ctx, out, place.ranges, total,
-               expr_add(ctx, total, matrix_sum(ctx, depth, left, right, 1)));
+    move_to_total(ctx, &nest_add(ctx, out, place.ranges, (Block){0})->body, total, total,
+                  expr_load(ctx, totals->parts, place.subscripts, 0), expr_bool(ctx, false));
 }
 
 /* While one stretch is multiplied, the next `stages - 1` are on their way. */
-static void add_stretches(const Tiler *tiler, Block *out, const Totals *totals, int count)
+static void add_stretches(const Tiler *tiler, Block *out, const Expr *sum, const Totals *totals,
+                          int count)
 {
     Context *ctx = tiler->s->ctx;
-    Expr *zero = expr_int(ctx, 0);
-    Expr *stretches = expr_ceil_div(ctx, expr_binary(ctx, OP_MAX, tiler->depth.end, zero),
-                                    expr_int(ctx, tiler->block_k));
+    Expr *stretches = blocks_of_sum(ctx, sum, tiler->block_k);
     for (int64_t ahead = 0; ahead < tiler->stages - 1; ahead++)
         fetch_stretch(tiler, out, expr_int(ctx, ahead), stretches);
-    Range range =
-        range_new(ctx, format_text(ctx, "%s_tile", tiler->depth.index->name), zero, stretches);
-    Expr *stretch = expr_var(ctx, range.index);
-    Stmt *loop = block_add(ctx, out, (Stmt){STMT_FOR});
-    PUSH(ctx, loop->ranges, range);
-    fetch_stretch(tiler, &loop->body, expr_add(ctx, stretch, expr_int(ctx, tiler->stages - 1)),
+    SumLoops loops = add_sum_loops(ctx, out, sum, tiler->block_k);
+    fetch_stretch(tiler, loops.body, expr_add(ctx, loops.number, expr_int(ctx, tiler->stages - 1)),
                   stretches);
-    for (int i = 0; i < count; i++)
-        multiply_stretch(tiler, &loop->body, &totals[i], stage_of(tiler, stretch));
+    for (int i = 0; i < count; i++) {
+        multiply_stretch(tiler, loops.body, &totals[i], stage_of(tiler, loops.number));
+        if (loops.after_run)
+            end_run(tiler, loops.after_run, &totals[i]);
+    }
+}
+
+/* A value for each element of the block, in registers, that starts at zero. */
+static Tensor *add_zeros(const Tiler *tiler, Block *out, const char *name)
+{
+    Context *ctx = tiler->s->ctx;
+    int64_t dims[] = {tiler->panels, spread_span(tiler->row_spread), tiler->panel_columns};
+    Tensor *local = local_new(ctx, name, TYPE_F32, 3, dims, 0);
+    Place place = place_new(tiler);
+    assign_add(ctx, out, place.ranges, expr_load(ctx, local, place.subscripts, 0),
+               expr_number(ctx, TYPE_F32, 0));
+    return local;
 }
 
 static Totals start_totals(Tiler *tiler, Block *out, const Stmt *let)
@@ -273,13 +294,12 @@ static Totals start_totals(Tiler *tiler, Block *out, const Stmt *let)
     Contraction product;
     find_contraction(ctx, (Ranges){(Range[]){tiler->row, tiler->column}, 2, 2}, let->value,
                      &product);
-    int64_t dims[] = {tiler->panels, spread_span(tiler->row_spread), tiler->panel_columns};
-    Totals totals = {local_new(ctx, format_text(ctx, "%ss", let->var->name), TYPE_F32, 3, dims, 0)};
+    Totals totals = {add_zeros(tiler, out, format_text(ctx, "%ss", let->var->name))};
+    totals.parts = is_long_sum(product.sum)
+                       ? add_zeros(tiler, out, format_text(ctx, "%s_parts", let->var->name))
+                       : totals.local;
     totals.left = add_operand(tiler, &product, true);
     totals.right = add_operand(tiler, &product, false);
-    Place place = place_new(tiler);
-    assign_add(ctx, out, place.ranges, expr_load(ctx, totals.local, place.subscripts, 0),
-               expr_number(ctx, TYPE_F32, 0));
     return totals;
 }
 
@@ -325,7 +345,7 @@ bool tile_matrix(Scheduler *s, const Contraction *products, int count, Ranges ax
     Totals *totals = NEW_ARRAY(ctx, Totals, count);
     for (int i = 0; i < count; i++)
         totals[i] = start_totals(&tiler, &pass->body, body.items[i]);
-    add_stretches(&tiler, &pass->body, totals, count);
+    add_stretches(&tiler, &pass->body, products->sum, totals, count);
     add_epilogue(&tiler, &pass->body, totals, count, body);
     return true;
 }
@@ -411,9 +431,10 @@ static Expr *with_matrix_sum(Scheduler *s, const Fragments *fragments, const Lev
                            (Staged){left, product->row, depth}, type);
     Expr *right = stage_whole(s, fragments, invariant_block(ctx, level, product->right),
                               (Staged){product->right, product->column, depth}, type);
+    /* Tensor cores would truncate a value that the sum is added to. A name keeps the two apart. */
+    Expr *sum = matrix_sum(ctx, depth, left, right, is_narrow ? 1 : fragments->terms);
     Rewriter rewriter = {ctx};
-    map_put(ctx, &rewriter.done, product->sum,
-            matrix_sum(ctx, depth, left, right, is_narrow ? 1 : fragments->terms));
+    map_put(ctx, &rewriter.done, product->sum, is_narrow ? expr_named(ctx, "product", sum) : sum);
     return rewrite(&rewriter, value);
 }
 

@@ -4,13 +4,13 @@
  * however that is computed, a panel at a time, and takes all the block's rows past the panel
  * through a tile of registers. Meanwhile it prefetches the next panel. The rest of the group is the
  * epilogue, applied to each tile as its last stretch ends. */
+#include "schedule/long_sum.h"
 #include "schedule/panels.h"
 
 /* A right operand of up to this many elements is not prefetched. */
 enum { CACHED_ELEMENTS = 1 << 16 };
 
-/* A few rows are bound by reading the right operand, so their blocks follow its long rows. Such
- * short stretches would round a very long sum badly. */
+/* A few rows are bound by reading the right operand, so their blocks follow its long rows. */
 enum { THIN_ROWS = 32, THIN_COLUMNS = 1024, THIN_DEPTH = 16, THIN_SUM = 1 << 15 };
 
 /* Gives the index of a new loop, whose body `block` becomes. */
@@ -72,6 +72,14 @@ static void multiply(const Panels *tiler, Block *block, int number, Expr *total,
     nest_add(ctx, block, (Ranges){(Range[]){rows, columns}, 2, 2}, body);
 }
 
+/* The panel's width, in whole vectors. */
+static Expr *padded_width(const Panels *tiler)
+{
+    Context *ctx = tiler->s->ctx;
+    Expr *width = expr_int(ctx, tiler->lanes.width);
+    return expr_mul(ctx, expr_ceil_div(ctx, tiler->panel.length, width), width);
+}
+
 /* Hints slow a tile down, so only the whole panels of a large operand get them. */
 static void multiply_panel(const Panels *tiler, Block *block, int number, Expr *total)
 {
@@ -88,14 +96,39 @@ static void multiply_panel(const Panels *tiler, Block *block, int number, Expr *
         multiply(tiler, block, number, total,
                  range_to(ctx, tiler->column->name, start, tiler->lanes), depth);
     }
-    Expr *width = expr_int(ctx, tiler->lanes.width);
-    Range rest = range_to(ctx, tiler->column->name,
-                          expr_mul(ctx, expr_ceil_div(ctx, tiler->panel.length, width), width),
-                          tiler->lanes);
+    Range rest = range_to(ctx, tiler->column->name, padded_width(tiler), tiler->lanes);
     rest.start = start;
     if (!index_equal(ctx, rest.start, rest.end))
         multiply(tiler, block, number, total, rest,
                  range_to(ctx, depth.index->name, depth.end, in_order));
+}
+
+/* After each run of stretches, a long sum's tile moves to a second one, in the upper half of the
+ * same local. The last run leaves the whole sum where the epilogue expects it. */
+static void end_run(const Panels *tiler, Block *block, Expr *tile)
+{
+    Context *ctx = tiler->s->ctx;
+    if (expr_is_int(tiler->is_long, false) || !type_is_float(tile->type))
+        return;
+    Expr *run = expr_int(ctx, LONGEST_CHAIN);
+    Expr *is_full = expr_binary(ctx, OP_EQ, expr_binary(ctx, OP_REM, tiler->number, run),
+                                expr_int(ctx, LONGEST_CHAIN - 1));
+    Expr *is_long = named_in(ctx, block, "is_long", tiler->is_long);
+    Expr *ends = expr_and(ctx, is_long, expr_binary(ctx, OP_OR, is_full, tiler->is_last));
+    Expr *rows = expr_select(ctx, named_in(ctx, block, "ends_run", ends),
+                             expr_int(ctx, tiler->tile_m), expr_int(ctx, 0));
+    Range ranges[] = {range_to(ctx, tiler->row->name, rows, in_order),
+                      range_to(ctx, tiler->column->name, padded_width(tiler),
+                               (Spread){1, 1, tiler->lanes.width})};
+    Expr *place[] = {tile->args[0], expr_var(ctx, ranges[0].index), expr_var(ctx, ranges[1].index)};
+    Expr *part = expr_load(ctx, tile->tensor, place, 0);
+    place[0] = expr_add(ctx, place[0], expr_int(ctx, tiler->most_tiles / 2));
+    Expr *total = expr_load(ctx, tile->tensor, place, 0);
+    Expr *is_first = named_in(ctx, block, "is_first_run", expr_less(ctx, tiler->number, run));
+    Block *body = &nest_add(ctx, block, (Ranges){ranges, 2, 2}, (Block){0})->body;
+    Expr *before = named_in(ctx, body, "before",
+                            expr_select(ctx, is_first, expr_number(ctx, total->type, 0), total));
+    move_to_total(ctx, body, total, before, part, tiler->is_last);
 }
 
 /* `body` starts with the products, whose values become `totals`. */
@@ -145,6 +178,7 @@ static void add_stretch(Panels *tiler, Block *block, Block body)
         Expr *place[] = {slot, expr_var(ctx, tiler->row), expr_var(ctx, tiler->column)};
         PUSH(ctx, totals, expr_load(ctx, local, place, 0));
         multiply_panel(tiler, block, n, totals.items[n]);
+        end_run(tiler, block, totals.items[n]);
     }
     add_epilogue(tiler, block, totals, body);
 }
@@ -174,7 +208,7 @@ static void add_stretches(Panels *tiler, Block *block, Block body)
     Expr *number = enter_loop(ctx, &block, "stretch", count);
     Span part = part_of(ctx, block, "depth", whole, number, length);
     tiler->stretch = (Span){expr_mul(ctx, part.start, period), expr_mul(ctx, part.length, period)};
-    number = expr_add(ctx, before, number);
+    number = tiler->number = expr_add(ctx, before, number);
     tiler->is_first = named_in(ctx, block, "is_first", expr_binary(ctx, OP_EQ, number, zero));
     tiler->is_last =
         named_in(ctx, block, "is_last",
@@ -182,19 +216,75 @@ static void add_stretches(Panels *tiler, Block *block, Block body)
     add_stretch(tiler, block, body);
 }
 
-/* As few parts as `most` allows, or `thin_most` for a few rows, and as even as whole steps allow.
- */
-static Cut cut_evenly(Context *ctx, Expr *end, int64_t step, int64_t most, Expr *is_thin,
-                      int64_t thin_most)
+/* `most` is a choice among constants, which are cheaper to divide by than its value. */
+static Expr *parts_in(Context *ctx, Expr *end, Expr *most)
+{
+    if (most->op != OP_SELECT)
+        return expr_ceil_div(ctx, end, most);
+    return expr_select(ctx, most->args[0], parts_in(ctx, end, most->args[1]),
+                       parts_in(ctx, end, most->args[2]));
+}
+
+/* As few parts as `most` allows, and as even as whole steps allow. */
+static Cut cut_evenly(Context *ctx, Expr *end, int64_t step, Expr *most)
 {
     end = at_least(ctx, end, 0);
-    Expr *count = expr_select(ctx, is_thin, expr_ceil_div(ctx, end, expr_int(ctx, thin_most)),
-                              expr_ceil_div(ctx, end, expr_int(ctx, most)));
+    Expr *count = parts_in(ctx, end, most);
     Expr *steps =
         expr_ceil_div(ctx, expr_ceil_div(ctx, end, expr_int(ctx, step)), at_least(ctx, count, 1));
-    return (Cut){count,
-                 at_most(ctx, expr_mul(ctx, steps, expr_int(ctx, step)),
-                         expr_select(ctx, is_thin, expr_int(ctx, thin_most), expr_int(ctx, most)))};
+    return (Cut){count, at_most(ctx, expr_mul(ctx, steps, expr_int(ctx, step)), most)};
+}
+
+static Expr *either(Context *ctx, Expr *condition, int64_t if_true, int64_t if_false)
+{
+    return expr_select(ctx, condition, expr_int(ctx, if_true), expr_int(ctx, if_false));
+}
+
+/* Whether stretches of up to `most` periods are too many to add up in a row. */
+static Expr *is_long_with(const Panels *tiler, Expr *most)
+{
+    Context *ctx = tiler->s->ctx;
+    const Contraction *first = tiler->products;
+    bool has_floats = false;
+    for (int n = 0; n < tiler->count; n++)
+        has_floats |= type_is_float(tiler->products[n].sum->type);
+    if (!has_floats)
+        return expr_bool(ctx, false);
+    Expr *periods = periods_in(ctx, first);
+    Expr *chain = expr_int(ctx, LONGEST_CHAIN);
+    if (!first->outer.index)
+        return expr_less(ctx, expr_mul(ctx, most, chain), periods);
+    Expr *stretches = at_least(ctx, parts_in(ctx, at_least(ctx, periods, 0), most), 1);
+    return expr_less(ctx, chain, expr_mul(ctx, first->outer.end, stretches));
+}
+
+/* The most rows and columns of a block. */
+typedef struct Sides {
+    int64_t rows, columns;
+} Sides;
+
+/* A long sum holds each tile twice, so its blocks are half the usual size, unless they are thin. */
+static void cut_result(Panels *tiler, Sides usual, Sides thin, Expr *is_halved)
+{
+    Context *ctx = tiler->s->ctx;
+    int64_t span = spread_span(tiler->lanes);
+    Sides half = usual;
+    if (half.columns > span)
+        half.columns = half.columns / span / 2 * span;
+    else if (half.rows > tiler->tile_m)
+        half.rows = half.rows / tiler->tile_m / 2 * tiler->tile_m;
+    tiler->m = cut_evenly(ctx, tiler->products->row.end, tiler->tile_m,
+                          either(ctx, is_halved, half.rows, usual.rows));
+    tiler->n = cut_evenly(ctx, tiler->products->column.end, span,
+                          expr_select(ctx, tiler->is_thin, expr_int(ctx, thin.columns),
+                                      either(ctx, is_halved, half.columns, usual.columns)));
+    int64_t copies = 1 + tiler->is_long->high;
+    int64_t needs[] = {usual.rows * usual.columns, copies * half.rows * half.columns,
+                       tiler->is_thin->high * copies * thin.rows * thin.columns};
+    for (int i = 0; i < COUNT_OF(needs); i++) {
+        int64_t tiles = needs[i] / (tiler->tile_m * span);
+        tiler->most_tiles = tiles > tiler->most_tiles ? tiles : tiler->most_tiles;
+    }
 }
 
 /* The block's rows should stay in the second cache. The defaults suit the smallest caches now
@@ -234,16 +324,12 @@ static void choose_blocks(Panels *tiler, Block body)
     tiler->is_large = expr_and(ctx, expr_bool(ctx, prefetches),
                                expr_less(ctx, expr_int(ctx, CACHED_ELEMENTS),
                                          expr_mul(ctx, first->column.end, first->sum->args[2])));
-    tiler->m = cut_evenly(ctx, first->row.end, tiler->tile_m, rows, expr_bool(ctx, false), rows);
-    tiler->n = cut_evenly(ctx, first->column.end, span, columns, is_thin, thin_columns);
-    int64_t period = first->period;
-    tiler->k =
-        cut_evenly(ctx, periods_in(ctx, first), period > 1 ? 1 : LINE_FLOATS,
-                   depth < period ? 1 : depth / period, is_thin, smaller_of(depth, THIN_DEPTH));
-    int64_t elements = rows * columns;
-    if (is_thin->high && thin_rows * thin_columns > elements)
-        elements = thin_rows * thin_columns;
-    tiler->most_tiles = elements / (tiler->tile_m * span);
+    int64_t periods = depth < first->period ? 1 : depth / first->period;
+    Expr *most = either(ctx, is_thin, smaller_of(depth, THIN_DEPTH), periods);
+    tiler->k = cut_evenly(ctx, periods_in(ctx, first), first->period > 1 ? 1 : LINE_FLOATS, most);
+    tiler->is_long = is_long_with(tiler, most);
+    cut_result(tiler, (Sides){rows, columns}, (Sides){thin_rows, thin_columns},
+               is_long_with(tiler, expr_int(ctx, periods)));
 }
 
 static Span block_along(Scheduler *s, Stmt *pass, Range axis, Cut *cut, const char *setting,

@@ -1,9 +1,13 @@
 /* The reduce tiler. Along rows, a program takes whole points of the axes and the lanes go to the
  * loops inside. Down columns, a CPU program keeps a row of accumulators and sweeps memory in order.
  */
+#include "schedule/long_sum.h"
 #include "schedule/scheduler.h"
 
 enum { ROWS_IN_A_SWEEP = 8, MOST_SWEEPS = 1024, ASSUMED_LENGTH = 256 };
+
+/* Up to this length, a sweep's own sum needs no carry between its blocks. */
+enum { LONGEST_SWEEP = LONGEST_CHAIN / 2 * (LONGEST_CHAIN / 2) };
 
 /* On a GPU: the elements of a row that one worker holds, and of a program's kept temporary. */
 enum { MOST_HELD = 32, LONGEST_KEPT = 4096 };
@@ -253,9 +257,12 @@ static Expr *sweep(Scheduler *s, Block *out, const Stmt *let, Range column, int6
 
     Expr *extent =
         expr_binary(ctx, OP_MAX, range_extent(ctx, reduction_range(whole)), expr_int(ctx, 0));
-    Expr *length = expr_ceil_div(ctx, extent, expr_int(ctx, MOST_SWEEPS));
+    bool is_inexact = kind == REDUCE_SUM && type_is_float(whole->type);
+    Expr *length =
+        expr_ceil_div(ctx, extent, expr_int(ctx, is_inexact ? LONGEST_CHAIN : MOST_SWEEPS));
     length =
         expr_binary(ctx, OP_MAX, length, expr_int(ctx, CHOOSE(s, "sweep", ROWS_IN_A_SWEEP, 2)));
+    length = expr_binary(ctx, OP_MIN, length, expr_int(ctx, LONGEST_SWEEP));
     Range sweeps = range_new(ctx, "sweep", expr_int(ctx, 0), expr_ceil_div(ctx, extent, length));
     Expr *start = expr_add(ctx, whole->args[1], expr_mul(ctx, expr_var(ctx, sweeps.index), length));
     Expr *end = expr_binary(ctx, OP_MIN, whole->args[2], expr_add(ctx, start, length));

@@ -125,7 +125,7 @@ static const KernelCase gpu_cases[] = {
     {NULL, "gated_linear", "T=f16", {ALIGNED}, "block=128,tile_m=2,stages=1"},
     {NULL, "attention", "T=f16 D=64", {KEYS}},
     {NULL, "causal_attention", "T=bf16 D=48", {KEYS}, "BQ=32,BK=32"},
-    {BLOCKS, "gram", "T=bf16", {ALIGNED}, "block=128,tile_m=2,tile_n=2,stages=3"},
+    {BLOCKS, "gram", "T=bf16", {ALIGNED, "M=8,N=8,K=1100"}, "block=128,tile_m=2,tile_n=2,stages=3"},
     {BLOCKS, "tiled_product", "T=f16", {ALIGNED}},
     {BLOCKS, "two_layers", "T=f16", {"M=50"}},
     {BLOCKS, "two_layers", "T=bf16", {"M=50"}, "async=0"},

@@ -35,6 +35,11 @@ static const Case cases[] = {
     {"past_bound", "97 threads is past the kernel's launch bound of 96"},
     {"excess_dynamic", "asks for 49153 bytes of shared memory"},
     {"excess_together", "needs 49156 bytes of shared memory"},
+    {"truncation", "8 4 0 12,"}, /* exact sums would be 8, 4, 2 and 14 */
+    {"no_fence", "thread 37 read with ldmatrix, and no proxy fence"},
+    {"fence_too_soon", "no proxy fence"},
+    {"readers_fence", "7 0 0 0"},
+    {"copier_fences", "7 0 0 0"},
 };
 
 #define SANITIZERS                                                                               \
@@ -92,6 +97,13 @@ static void works_with_clang(void **state)
     check_cases("env");
 }
 
+static void tensor_cores_keep_one_bit_less_before_hopper(void **state)
+{
+    (void)state;
+    build("g++", "simulator.cu", "-O0 -DKILN_ARCH=800");
+    assert_contains(run("env", "forward", "truncation"), "8 0 0 8,");
+}
+
 static void works_under_sanitizers(void **state)
 {
     (void)state;
@@ -133,9 +145,13 @@ int main(void)
 {
     support_start();
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(works_with_gcc),          cmocka_unit_test(works_with_clang),
-        cmocka_unit_test(works_under_sanitizers),  cmocka_unit_test(works_on_arm),
-        cmocka_unit_test(the_cases_are_real_cuda), cmocka_unit_test(generated_kernels_are_clean),
+        cmocka_unit_test(works_with_gcc),
+        cmocka_unit_test(works_with_clang),
+        cmocka_unit_test(works_under_sanitizers),
+        cmocka_unit_test(works_on_arm),
+        cmocka_unit_test(the_cases_are_real_cuda),
+        cmocka_unit_test(generated_kernels_are_clean),
+        cmocka_unit_test(tensor_cores_keep_one_bit_less_before_hopper),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -253,6 +253,9 @@ static void lower_product(Frame *frame, Expr *sum, Expr *start)
                           multiply(&product, band, right, first, strip * product.bands + band));
         }
     }
+    /* A barrier alone does not order these reads before the bulk copy that refills their stage. */
+    if (frame->lowering->arrivals)
+        emit(frame, (Stmt){STMT_FENCE});
 }
 
 Expr *lower_matrix_sum(Frame *frame, Expr *value)

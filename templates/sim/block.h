@@ -58,6 +58,7 @@ static struct {
     Thread threads[MAX_THREADS];
 
     uint64_t serial; /* counts the blocks of all launches */
+    uint64_t rounds; /* counts their starts and the barriers that they pass */
     size_t shared_bytes, dynamic_bytes;
     Warp warps[MAX_WARPS];
     int warps_passed; /* since the latest barrier */
@@ -236,6 +237,7 @@ __attribute__((destructor)) static void drop_fibers()
 static inline void run_until_all_wait()
 {
     block.at_barrier = block.warps_passed = 0;
+    block.rounds++;
     for (int warp = 0; warp < block.warp_count; warp++)
         block.warps[warp].ready = block.warps[warp].live;
     for (int thread; !is_refused() && (thread = next_thread()) >= 0;) {

@@ -99,6 +99,7 @@ static inline void kiln_mbarrier_init(uint64_t *barrier, uint32_t threads)
 {
     const uint16_t count = static_cast<uint16_t>(threads);
     kiln_sim::barrier_at(barrier) = {0, 0, count, count};
+    kiln_sim::watch_proxies();
 }
 
 static inline void kiln_mbarrier_expect(uint64_t *barrier, uint32_t bytes)
@@ -132,12 +133,14 @@ static inline void kiln_bulk_copy(void *to, const void *from, uint32_t bytes, ui
 {
     if (bytes % 16)
         kiln_sim::refuse("a bulk copy takes a multiple of 16 bytes, not %u", bytes);
+    kiln_sim::require_fence(to, bytes);
     kiln_sim::bulk_copies.current().start({to, from, bytes, reinterpret_cast<uintptr_t>(barrier)},
                                           16);
 }
 
 static inline void kiln_fence_proxy()
 {
+    kiln_sim::fence_proxies();
 }
 
 #endif

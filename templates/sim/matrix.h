@@ -3,6 +3,7 @@
 #ifndef KILN_SIM_MATRIX_H
 #define KILN_SIM_MATRIX_H
 
+#include "memory.h"
 #include "narrow.h"
 #include "warp.h"
 
@@ -43,6 +44,7 @@ template <bool IS_TRANSPOSED> static inline void load_matrices(void *const recor
 template <bool IS_TRANSPOSED> static inline void ldmatrix(uint32_t *words, const void *row)
 {
     require_alignment(row, 16, "a row of ldmatrix");
+    note_row(row);
     MatrixLoad record = {static_cast<const uint16_t *>(row), words};
     meet(~0U, load_matrices<IS_TRANSPOSED>, &record);
 }
@@ -52,20 +54,55 @@ struct MatrixProduct {
     const uint32_t *a, *b;
 };
 
-/* PTX leaves the rounding open. This takes the less accurate choice, which is to cut the sum off. */
+/* PTX leaves the rounding open. This is what Microsoft's MMA-Sim found the hardware to do: a group
+ * of exact products and the accumulator are aligned to the largest of their exponents, each is
+ * truncated to KEPT_BITS below that, and their exact sum is truncated to an f32. */
+constexpr int GROUP = KILN_ARCH >= 900 ? 16 : 8;
+constexpr int KEPT_BITS = KILN_ARCH >= 900 ? 25 : 24;
+
+/* A number, and the power of two that its exponent field stands for. That of a product is the
+ * product of its factors', since it is not normalised. */
+struct Operand {
+    double value, scale;
+};
+
+static inline Operand operand_of(float value, int least_exponent)
+{
+    const int exponent = static_cast<int>(bits_as<unsigned>(value) >> 23 & 0xff) - 127;
+    return {value,
+            value == 0 ? 0 : power_of_two(exponent < least_exponent ? least_exponent : exponent)};
+}
+
 static inline float toward_zero(double sum)
 {
     const float nearest = static_cast<float>(sum);
-    return __builtin_isfinite(nearest) && fabs(nearest) > fabs(sum) ? nextafterf(nearest, 0)
-                                                                    : nearest;
+    return fabs(sum) < 0x1p128 && fabs(nearest) > fabs(sum) ? nextafterf(nearest, 0) : nearest;
+}
+
+static inline float add_group(float c, const Operand *a, const Operand *b, int count)
+{
+    double exact = c, scale = operand_of(c, -126).scale;
+    for (int k = 0; k < count; k++) {
+        exact += a[k].value * b[k].value;
+        scale = a[k].scale * b[k].scale > scale ? a[k].scale * b[k].scale : scale;
+    }
+    if (scale == 0 || !__builtin_isfinite(exact))
+        return static_cast<float>(exact);
+    const double per_unit = power_of_two(KEPT_BITS) / scale;
+    int64_t units = static_cast<int64_t>(c * per_unit);
+    for (int k = 0; k < count; k++)
+        units += static_cast<int64_t>(a[k].value * b[k].value * per_unit);
+    return toward_zero(static_cast<double>(units) / per_unit);
 }
 
 template <int DEPTH, int FRACTION_BITS> static inline void multiply(void *const records[warpSize])
 {
     auto element = [](const uint32_t *words, int i) {
-        return Narrow<FRACTION_BITS>::decode(static_cast<uint16_t>(words[i / 2] >> i % 2 * 16));
+        using Format = Narrow<FRACTION_BITS>;
+        return operand_of(Format::decode(static_cast<uint16_t>(words[i / 2] >> i % 2 * 16)),
+                          Format::LEAST_EXPONENT);
     };
-    double a[16][DEPTH], b[8][DEPTH];
+    Operand a[16][DEPTH], b[8][DEPTH];
     for (int lane = 0; lane < warpSize; lane++) {
         const MatrixProduct &own = record_of<MatrixProduct>(records, lane);
         const int group = lane / 4, place = lane % 4 * 2;
@@ -77,10 +114,9 @@ template <int DEPTH, int FRACTION_BITS> static inline void multiply(void *const 
     for (int lane = 0; lane < warpSize; lane++) {
         float *c = record_of<MatrixProduct>(records, lane).c;
         for (int i = 0; i < 4; i++) {
-            double sum = c[i];
-            for (int k = 0; k < DEPTH; k++)
-                sum += a[lane / 4 + (i >= 2 ? 8 : 0)][k] * b[lane % 4 * 2 + i % 2][k];
-            c[i] = toward_zero(sum);
+            const Operand *row = a[lane / 4 + (i >= 2 ? 8 : 0)], *column = b[lane % 4 * 2 + i % 2];
+            for (int k = 0; k < DEPTH; k += GROUP)
+                c[i] = add_group(c[i], row + k, column + k, DEPTH < GROUP ? DEPTH : GROUP);
         }
     }
 }

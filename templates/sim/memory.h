@@ -1,4 +1,4 @@
-/* Shared memory, alignment, cache hints and atomics. */
+/* Shared memory and its proxies, alignment, cache hints and atomics. */
 #ifndef KILN_SIM_MEMORY_H
 #define KILN_SIM_MEMORY_H
 
@@ -31,6 +31,69 @@ static inline void declare_shared(char *start, char *end, uint64_t *latest_block
     if (block.shared_bytes > SHARED_LIMIT)
         refuse("the block needs %zu bytes of shared memory, and the limit is %zu",
                block.shared_bytes, SHARED_LIMIT);
+}
+
+/* The bulk copy engine reaches shared memory through another proxy than ldmatrix does, and only a
+ * fence orders the two. The reader may run it after its ldmatrix, or the thread that starts the
+ * copy may run it after a barrier. A copy over a row that had neither is refused. */
+constexpr int ROW_BYTES = 16, MOST_UNFENCED = 256;
+
+/* The rows that a thread has read since its latest fence, and the round of each. */
+struct Unfenced {
+    uint64_t fence_round;
+    int count;
+    struct {
+        uintptr_t start;
+        uint64_t round;
+    } rows[MOST_UNFENCED];
+};
+
+static Unfenced unfenced[MAX_THREADS];
+
+/* Only a block with an mbarrier can start bulk copies, so others keep no record. */
+static uint64_t watched_block;
+
+static inline void watch_proxies()
+{
+    for (int thread = 0; watched_block != block.serial && thread < block.thread_count; thread++)
+        unfenced[thread].count = 0;
+    watched_block = block.serial;
+}
+
+static inline void note_row(const void *row)
+{
+    if (watched_block != block.serial)
+        return;
+    Unfenced &own = unfenced[block.current];
+    const uintptr_t start = reinterpret_cast<uintptr_t>(row);
+    int i = 0;
+    while (i < own.count && own.rows[i].start != start)
+        i++;
+    if (i == MOST_UNFENCED)
+        refuse("the simulator has no room for more than %d rows read without a proxy fence", i);
+    own.rows[i] = {start, block.rounds};
+    own.count += i == own.count;
+}
+
+static inline void fence_proxies()
+{
+    unfenced[block.current].fence_round = block.rounds;
+    unfenced[block.current].count = 0;
+}
+
+static inline void require_fence(const void *to, size_t bytes)
+{
+    const uintptr_t start = reinterpret_cast<uintptr_t>(to);
+    for (int thread = 0; thread < block.thread_count; thread++) {
+        for (int i = 0; i < unfenced[thread].count; i++) {
+            const auto &row = unfenced[thread].rows[i];
+            if (row.start < start + bytes && start < row.start + ROW_BYTES &&
+                row.round >= unfenced[block.current].fence_round)
+                refuse("a bulk copy overwrites a row that thread %d read with ldmatrix, and no "
+                       "proxy fence is between them",
+                       thread);
+        }
+    }
 }
 
 } // namespace kiln_sim

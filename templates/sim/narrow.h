@@ -8,6 +8,11 @@
 namespace kiln_sim
 {
 
+static inline double power_of_two(int exponent)
+{
+    return bits_as<double>(static_cast<uint64_t>(exponent + 1023) << 52);
+}
+
 template <int FRACTION_BITS> struct Narrow {
     static constexpr int SIGN = 0x8000;
     static constexpr int ONE = 1 << FRACTION_BITS;
@@ -37,11 +42,6 @@ template <int FRACTION_BITS> struct Narrow {
             x = static_cast<float>((magnitude - binade * ONE) *
                                    power_of_two(binade + LEAST_EXPONENT - FRACTION_BITS));
         return bits & SIGN ? -x : x;
-    }
-
-    static double power_of_two(int exponent)
-    {
-        return bits_as<double>(static_cast<uint64_t>(exponent + 1023) << 52);
     }
 };
 

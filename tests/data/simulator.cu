@@ -168,6 +168,56 @@ static __global__ void __launch_bounds__(96, 1) bounded(float *y)
     y[threadIdx.x] = 1;
 }
 
+/* These call the functions that generated files wrap inline PTX in. */
+#ifdef KILN_SIMULATOR
+/* Gives 1 + 16 * `term`, less 1, in units of 2^-23. */
+static __device__ float add_sixteen(float term)
+{
+    const uint32_t a = 0x10001U * __bfloat16_as_ushort(__float2bfloat16_rn(term));
+    const uint32_t left[] = {a, a, a, a}, right[] = {0x3f803f80, 0x3f803f80};
+    float c[] = {1, 1, 1, 1};
+    kiln_mma_k16_bf16(c, left, right);
+    return (c[0] - 1) * 0x1p23f;
+}
+
+static __global__ void truncation(float *y)
+{
+    const float results[] = {add_sixteen(0x1p-24f), add_sixteen(0x1p-25f), add_sixteen(0x1p-26f),
+                             add_sixteen(0x7p-26f)};
+    if (threadIdx.x == 0)
+        memcpy(y, results, sizeof results);
+}
+
+enum Fence { NO_FENCE, BY_READERS, BY_COPIER, TOO_SOON };
+
+/* The second warp reads a stage, and the first thread refills it. */
+static __device__ void refill(float *y, Fence fence)
+{
+    __shared__ __align__(16) uint16_t stage[32][8];
+    __shared__ uint64_t arrivals;
+    if (threadIdx.x == 0)
+        kiln_mbarrier_init(&arrivals, 1);
+    __syncthreads();
+    uint32_t fragment[4];
+    if (threadIdx.x >= 32)
+        kiln_ldmatrix(fragment, stage[threadIdx.x - 32]);
+    if (threadIdx.x >= 32 ? fence == BY_READERS : fence == TOO_SOON)
+        kiln_fence_proxy();
+    __syncthreads();
+    if (threadIdx.x == 0) {
+        if (fence == BY_COPIER)
+            kiln_fence_proxy();
+        kiln_bulk_copy(stage[5], y + 4, 16, &arrivals);
+        y[0] = 7;
+    }
+}
+
+template <Fence FENCE> static __global__ void refill(float *y)
+{
+    refill(y, FENCE);
+}
+#endif
+
 static const struct {
     const char *name;
     void (*kernel)(float *);
@@ -201,6 +251,13 @@ static const struct {
     {"past_bound", bounded, 1, 97},
     {"excess_dynamic", bounded, 1, 1, (48 << 10) + 1},
     {"excess_together", full_shared, 1, 1, 4},
+#ifdef KILN_SIMULATOR
+    {"truncation", truncation, 1, 32},
+    {"no_fence", refill<NO_FENCE>, 1, 64},
+    {"fence_too_soon", refill<TOO_SOON>, 1, 64},
+    {"readers_fence", refill<BY_READERS>, 1, 64},
+    {"copier_fences", refill<BY_COPIER>, 1, 64},
+#endif
 };
 
 static void run(const char *name, const cudaLaunchConfig_t &config, void (*kernel)(float *))

@@ -54,6 +54,34 @@ static void products_use_what_the_architecture_has(void **state)
     assert_lacks(ptx_of_product("f32", "sm_90", "tile_m=2"), "mma");
 }
 
+/* From the PTX manual: ldmatrix and this mma came in 6.5, cp.async in 7.0, cp.async.bulk in 8.0;
+ * and the targets sm_75 in 6.3, sm_90 in 7.8. */
+static void the_version_is_the_oldest_that_serves(void **state)
+{
+    (void)state;
+    assert_contains(ptx_of_product("f32", "sm_75", "tile_m=2"), "\n.version 6.3\n");
+    assert_contains(ptx_of_product("f16", "sm_75", "tile_m=2,tile_n=2"), "\n.version 6.5\n");
+    assert_contains(ptx_of_product("f32", "sm_90", "tile_m=2"), "\n.version 7.8\n");
+    assert_contains(ptx_of_product("f16", "sm_90", "tile_m=2,tile_n=2,bulk=1"), "\n.version 8.0\n");
+}
+
+static void fast_math_changes_nothing_or_stops_the_build(void **state)
+{
+    (void)state;
+    need_tool("nvcc");
+    output_of(KILN("gen", "div", "sqrt", "gelu", "-t", "cuda,ptx", "--name", "k", "-o", "."));
+    assert_contains(CAPTURE("nvcc", "-cubin", "--use_fast_math", "k_cuda.cu").err, "ftz_false");
+    assert_contains(CAPTURE("nvcc", "-cubin", "-ftz=true", "k_cuda.cu").err, "ftz_false");
+    output_of(CAPTURE("nvcc", "-ptx", "k_cuda.cu", "-o", "plain.ptx"));
+    output_of(CAPTURE("nvcc", "-ptx", "--use_fast_math", "-ftz=false", "k_cuda.cu"));
+    assert_string_equal(get_file("k_cuda.ptx"), get_file("plain.ptx"));
+
+    const char *plain = get_file("k.ptx");
+    output_of(CAPTURE("env", "NVCC=nvcc --use_fast_math", kiln_path(), "gen", "div", "sqrt", "gelu",
+                      "-t", "cuda,ptx", "--name", "k", "-o", "."));
+    assert_string_equal(get_file("k.ptx"), plain);
+}
+
 /* The instructions from the label before a kernel's first 16-byte load to the branch back to it,
  * for each 16-bit element that they store. */
 static double main_loop_cost(const char *ptx, const char *kernel)
@@ -143,6 +171,8 @@ int main(void)
         FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_80"),
         FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_90"),
         cmocka_unit_test(products_use_what_the_architecture_has),
+        cmocka_unit_test(the_version_is_the_oldest_that_serves),
+        cmocka_unit_test(fast_math_changes_nothing_or_stops_the_build),
         cmocka_unit_test(the_example_launches_what_the_json_says),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -301,9 +301,8 @@ void *library_of_template(Context *ctx, const Device *device, const char *name, 
 /* ---- PTX ---- */
 
 /* nvcc runs beside the source, so that the PTX cannot depend on the directory's name. */
-const char *compile_ptx(Context *ctx, const char *source, int arch)
+static Process nvcc_in(Context *ctx, const char *directory, const char *arguments)
 {
-    const char *directory = temporary_directory(ctx);
     Process process = compilation_in(ctx, &cuda_compiler, directory);
     process.directory = directory;
     char *here = process.command.items[0][0] == '/' ? NULL : getcwd(NULL, 0);
@@ -311,11 +310,54 @@ const char *compile_ptx(Context *ctx, const char *source, int arch)
         context_defer(ctx, free, here);
         process.command.items[0] = format_text(ctx, "%s/%s", here, process.command.items[0]);
     }
+    command_add_words(ctx, &process.command, arguments);
+    return process;
+}
+
+/* A virtual architecture would be quicker, but ptxas then leaves some versions unchecked. */
+static bool is_valid_ptx(Context *ctx, const char *directory, const char *ptx, int arch)
+{
+    file_write(ctx, format_text(ctx, "%s/trial.ptx", directory), ptx, strlen(ptx));
+    Process process =
+        nvcc_in(ctx, directory, format_text(ctx, "-cubin -arch=sm_%d -Xptxas -O0 trial.ptx", arch));
+    if (!process_run(ctx, &process) && !strstr(process.output, "ptxas"))
+        fail(ctx, NOWHERE, "%s", failure_text(ctx, &cuda_compiler, &process));
+    return process.ending == ENDING_SUCCESS;
+}
+
+/* nvcc writes the newest version that it knows, which older drivers refuse to load. This gives the
+ * text the oldest that ptxas accepts for it. Only the trial that succeeds is slow. */
+static const char *with_oldest_version(Context *ctx, const char *directory, const char *ptx,
+                                       int arch)
+{
+    static const char directive[] = "\n.version ";
+    static const char *const versions[] = {
+        "6.0", "6.1", "6.2", "6.3", "6.4", "6.5", "7.0", "7.1", "7.2", "7.3", "7.4", "7.5", "7.6",
+        "7.7", "7.8", "8.0", "8.1", "8.2", "8.3", "8.4", "8.5", "8.6", "8.7", "8.8", "9.0"};
+    const char *own = strstr(ptx, directive);
+    if (!own)
+        fail(ctx, NOWHERE, "the CUDA compiler's PTX has no .version");
+    own += strlen(directive);
+    for (int i = 0; i < COUNT_OF(versions) && strverscmp(versions[i], own) < 0; i++) {
+        const char *trial = format_text(ctx, "%.*s%s%s", (int)(own - ptx), ptx, versions[i],
+                                        own + strcspn(own, "\n"));
+        if (is_valid_ptx(ctx, directory, trial, arch))
+            return trial;
+    }
+    return ptx;
+}
+
+/* -ftz=false undoes the one part of a --use_fast_math in NVCC that would change results. */
+const char *compile_ptx(Context *ctx, const char *source, int arch)
+{
+    const char *directory = temporary_directory(ctx);
     arch = arch ? arch : machine_default(TARGET_CUDA, ISA_PORTABLE).arch;
-    command_add_words(ctx, &process.command,
-                      format_text(ctx, "-ptx -arch=sm_%d kernels.cu -o kernels.ptx", arch));
+    Process process =
+        nvcc_in(ctx, directory,
+                format_text(ctx, "-ptx -arch=sm_%d -ftz=false kernels.cu -o kernels.ptx", arch));
     file_write(ctx, format_text(ctx, "%s/kernels.cu", directory), source, strlen(source));
     if (!process_run(ctx, &process))
         fail(ctx, NOWHERE, "%s", failure_text(ctx, &cuda_compiler, &process));
-    return file_read(ctx, format_text(ctx, "%s/kernels.ptx", directory), SIZE_MAX).bytes;
+    File ptx = file_read(ctx, format_text(ctx, "%s/kernels.ptx", directory), SIZE_MAX);
+    return with_oldest_version(ctx, directory, ptx.bytes, arch);
 }

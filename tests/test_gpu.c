@@ -7,10 +7,12 @@
 
 #include <glob.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "base/process.h"
 
 enum { NO_DEVICE = 77 };
@@ -178,6 +180,110 @@ static void oclgrind_finds_nothing_in_random_kernels(void **state)
     assert_lacks(run.err, "Invalid ");
 }
 
+static void oclgrind_finds_nothing_past_bound_sizes(void **state)
+{
+    (void)state;
+    need_tool("oclgrind");
+    char directory[PATH_MAX];
+    assert_non_null(getcwd(directory, sizeof directory));
+    const char *log = format_text(test_context(), "%s/bound.txt", directory);
+    put_file(log, "");
+    const char *runner = format_text(
+        test_context(), "oclgrind --data-races --build-options -cl-opt-disable --log %s", log);
+    check(runner, "", "-w 256 -k mirrored_product opencl:0 examples", 0);
+    check(runner, "", "-w 256 -k fill_and_clear opencl:0 examples", 0);
+    assert_string_equal(get_file(log), "");
+}
+
+/* A product in which every sum is `first`, and then `rest` for each of its other terms. */
+typedef struct LongSum {
+    const char *device, *type, *config;
+    int rows, columns, terms;
+    double first, rest;
+} LongSum;
+
+static void check_long_sum(const LongSum *sum)
+{
+    Context *ctx = test_context();
+    const char *source = format_text(
+        ctx,
+        "kernel k(x: T[2], w: T[2, N], n: i64) -> (y: f32[%d, N]) {\n"
+        "    y[i, j] = sum(k < n: where(i < n, x[minimum(k, 1)], 0) * w[minimum(k, 1), j])\n"
+        "}",
+        sum->rows);
+    Text ones = {ctx};
+    for (int j = 0; j < sum->columns; j++)
+        text_add(&ones, j ? ",1" : "1");
+    output_of(KILN("run", "-e", source, "--device", sum->device, "--dtype", sum->type, "--config",
+                   sum->config, format_text(ctx, "[%.17g,%.17g]", sum->first, sum->rest),
+                   format_text(ctx, "[[%s],[%s]]", text_string(&ones), text_string(&ones)),
+                   format_text(ctx, "%d", sum->terms), "-o", "y.npy"));
+    File file = file_read(ctx, "y.npy", SIZE_MAX);
+    double exact = sum->first + (sum->terms - 1) * sum->rest;
+    double allowance = (514 + sqrt(sum->terms)) * 0x1p-24 * exact;
+    for (int i = 1; i <= sum->rows * sum->columns; i++) {
+        float y;
+        memcpy(&y, file.bytes + file.length - i * sizeof y, sizeof y);
+        if (y != exact && !(isfinite(exact) && fabs(y - exact) <= allowance))
+            fail_test("%d terms with %s on %s give %.9g, not %.9g", sum->terms, sum->config,
+                      sum->device, y, exact);
+    }
+}
+
+/* After a first term of 1, a block of the small ones is less than half an ULP, so a plain total of
+ * the blocks would lose them all. */
+static void long_products_stay_within_their_allowance(void **state)
+{
+    static const char small[] = "block=16,tile_m=2";
+    static const char tensor_cores[] = "block=64,tile_m=2,tile_n=2,matrix=1";
+    static const LongSum sums[] = {
+        {"cpu", "f32", "pack=1", 9, 37, 1 << 22, 1, 0x1p-34},
+        {"cpu", "f32", "block_k=16,block_n=1", 37, 9, 1 << 16, 1, 0x1p-29},
+        {"cpu", "f32", "block_k=16", 9, 9, 1 << 14, INFINITY, 1},
+        {"cpu", "f32", "pack=1", 5, 500, 1 << 15, 1, 0x1p-29}, /* in thin blocks */
+        {"cpu", "f32", "pack=0", 5, 9, 1 << 21, 1, 0x1p-33},
+        {"cpu", "f32", "pack=0", 5, 9, 1 << 10, INFINITY, 1},
+        {"sim", "f32", small, 5, 9, 1 << 18, 0.125, 0x1.99999ap-4},
+        {"sim", "f32", "block=1,tile_m=5", 5, 5, 1 << 21, 1, 0x1.fp-34},
+        {"sim", "f32", small, 5, 9, 1 << 11, INFINITY, 1},
+        {"sim", "f16", tensor_cores, 5, 9, 1 << 14, 1, 0x1.ffcp-4},
+        {"sim", "bf16", tensor_cores, 5, 9, 1 << 13, 1, 0x1p-26},
+    };
+    (void)state;
+    for (int i = 0; i < COUNT_OF(sums); i++)
+        check_long_sum(&sums[i]);
+}
+
+/* Each value's parts are opposites. Those of `a` lie in another order than those of `b`, so the
+ * two parts would be scheduled differently. Every target has duplicates. */
+static void check_complex_scatter(const char *device, const char *type, const char *statement)
+{
+    const char *source =
+        format_text(test_context(),
+                    "kernel k(n: i64) -> (a: f32[40, 40], b: f32[40, 40], ok: bool[3, 2]) {\n"
+                    "    a[i, j] = 40 * i + j + 1\n"
+                    "    b[j, i] = -a[i, j]\n"
+                    "    y[t < 3, c < 2] = %s(0)\n"
+                    "    %s\n"
+                    "    ok[t, c] = real(y[t, c]) > 0 and real(y[t, c]) == -imag(y[t, c])\n"
+                    "}",
+                    type, statement);
+    assert_contains(output_of(KILN("run", "-e", source, "--device", device, "38")),
+                    "[[true, true],\n [true, true],\n [true, true]]");
+}
+
+static void a_complex_scatter_keeps_whole_values(void **state)
+{
+#define SCATTER "y[(i * i + j) % 7, c] = complex(a[i, j], b[j, i]) for i < 40, j < 40, c < 2"
+#define RAGGED "y[(i + j) % 3, c] = complex(a[i, j], b[j, i]) for i < 40, j < n - i, c < 2"
+    (void)state;
+    check_complex_scatter("sim", "c64", SCATTER);
+    check_complex_scatter("sim", "c128", RAGGED);
+    check_complex_scatter("sim", "c64", "grid p < 1 { " SCATTER " }");
+    check_complex_scatter("cpu", "c128", SCATTER);
+    check_complex_scatter("cpu", "c64", "grid p < 1 { " SCATTER " }");
+}
+
 typedef struct Compilation {
     KernelCases cases;
     Target target;
@@ -301,6 +407,9 @@ int main(void)
         cmocka_unit_test(oclgrind_finds_nothing_with_small_limits),
         cmocka_unit_test(oclgrind_finds_nothing_with_usual_limits),
         cmocka_unit_test(oclgrind_finds_nothing_in_random_kernels),
+        cmocka_unit_test(oclgrind_finds_nothing_past_bound_sizes),
+        cmocka_unit_test(long_products_stay_within_their_allowance),
+        cmocka_unit_test(a_complex_scatter_keeps_whole_values),
         cmocka_unit_test(nvidias_compiler_spills_nothing),
         cmocka_unit_test(intels_compiler_spills_nothing),
         cmocka_unit_test(intels_compiler_takes_the_shuffles),

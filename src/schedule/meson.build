@@ -2,6 +2,7 @@ library_sources += files(
   'body.c',
   'coalesce.c',
   'collisions.c',
+  'complex_scatter.c',
   'contraction.c',
   'cost.c',
   'digits.c',

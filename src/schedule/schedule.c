@@ -63,6 +63,7 @@ Groups fused_groups(Scheduler *s, const Kernel *kernel)
     if (s->recomputed.count)
         block = inline_temporaries(s, block, &s->recomputed);
     after_stage(s, kernel, "inlining", block);
+    block = keep_parts_together(s, block, ROLE_TEMPORARY);
     block = after_stage(s, kernel, "removing hazards", remove_hazards(s, block, ROLE_TEMPORARY));
     coalesce_reductions(s->ctx, block);
     bool is_split = false;

@@ -62,6 +62,9 @@ void order_collisions(Scheduler *s, Block block);
 /* inline.c: also inlines the expensive temporaries in `forced`, and lists the others in `kept`. */
 Block inline_temporaries(Scheduler *s, Block block, const Map *forced);
 
+/* complex_scatter.c: has both parts of a complex `=` keep the same of any duplicate targets. */
+Block keep_parts_together(Scheduler *s, Block block, Role role);
+
 /* hazard.c: leaves statements whose elements can be done in any order, scatters aside. */
 bool can_add_atomically(const Scheduler *s, const Stmt *stmt);
 Block remove_hazards(Scheduler *s, Block block, Role role);

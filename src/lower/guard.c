@@ -69,6 +69,28 @@ bool lane_threshold(Context *ctx, Expr *comparison, Var *index, Expr **threshold
     return *is_below || expr_is_int(step, 1);
 }
 
+/* An operand that the index is compared with, brought so near that no threshold wraps. */
+static Expr *within_reach(Context *ctx, Expr *operand)
+{
+    const int64_t reach = INT64_C(1) << 62;
+    operand = expr_binary(ctx, OP_MIN, operand, expr_int(ctx, reach));
+    return expr_binary(ctx, OP_MAX, operand, expr_int(ctx, -reach));
+}
+
+bool exact_threshold(Context *ctx, Expr *comparison, Var *index, Expr **threshold, bool *is_below)
+{
+    if (!margin_of(ctx, comparison))
+        return false;
+    Expr *sides[2];
+    for (int i = 0; i < 2; i++) {
+        Expr *side = comparison->args[i];
+        sides[i] = side->is_index ? side : within_reach(ctx, side);
+        if (expr_uses(side, index) && (sides[i] != side || !side->is_exact))
+            return false;
+    }
+    return lane_threshold(ctx, expr_rebuild(ctx, comparison, sides), index, threshold, is_below);
+}
+
 /* The ranges inside a loop's body, and whatever else only has a value in there. */
 typedef struct Inside {
     Ranges ranges;

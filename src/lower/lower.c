@@ -1,6 +1,7 @@
 /* Block IR to Loop IR: statements, passes and plans. */
 #include "lower/lower.h"
 
+#include "ir/verify.h"
 #include "lower/lowering.h"
 #include "schedule/schedule.h"
 
@@ -136,7 +137,7 @@ static Expr *turning_point(const Frame *frame, Range range, Block body)
     if (!value || value->op != OP_SELECT || !value->args[1]->reads || !value->args[2]->reads ||
         value->reduces || frame->lowering->pass->workers > 1 || range_is_one_step(ctx, range) ||
         range.index->spread.width == 1 ||
-        !lane_threshold(ctx, value->args[0], range.index, &point, &is_below))
+        !exact_threshold(ctx, value->args[0], range.index, &point, &is_below))
         return NULL;
     return point->is_index && is_known_on_entry(ctx, point) ? point : NULL;
 }
@@ -386,5 +387,6 @@ Plans lower_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, C
             add_plan(ctx, &plans, kernel, machine,
                      lower_schedule(ctx, schedule, machine, false, &guarded), false, false);
     }
+    verify_plans(ctx, kernel, plans);
     return plans;
 }

@@ -54,14 +54,15 @@ static int lanes_of(const Frame *frame)
 }
 
 /* A comparison of the lane index with a scalar needs no vector of indices. */
-static Expr *compare_lanes(Translator *translator, Expr *comparison)
+static Expr *compare_lanes(Translator *translator, Expr *comparison, bool is_subscript_test)
 {
     Context *ctx = translator->frame->lowering->ctx;
     Var *lane = translator->frame->lane.index;
     Expr *threshold;
     bool is_below;
     if (!lane || !expr_uses(comparison, lane) ||
-        !lane_threshold(ctx, comparison, lane, &threshold, &is_below))
+        !(is_subscript_test ? lane_threshold : exact_threshold)(ctx, comparison, lane, &threshold,
+                                                                &is_below))
         return NULL;
     threshold = value_of(translator, threshold);
     if (threshold->lanes > 1)
@@ -80,7 +81,8 @@ static Expr *guard_of(Translator *translator, Expr *load)
     Expr *vectors = scalars;
     Exprs checks = load_checks(translator->frame, load);
     EACH (check, checks) {
-        Expr *test = value_of(translator, *check);
+        Expr *test = compare_lanes(translator, *check, true);
+        test = test ? test : value_of(translator, *check);
         Expr **part = test->lanes > 1 ? &vectors : &scalars;
         *part = expr_and(ctx, *part, test);
     }
@@ -173,7 +175,7 @@ static Expr *compute(Translator *translator, Expr *expr)
     }
     if (expr->op == OP_LOAD)
         return read_of(translator, expr, false);
-    Expr *mask = expr->type == TYPE_BOOL ? compare_lanes(translator, expr) : NULL;
+    Expr *mask = expr->type == TYPE_BOOL ? compare_lanes(translator, expr, false) : NULL;
     if (mask)
         return mask;
     Expr **args = NEW_ARRAY(ctx, Expr *, expr->count);

@@ -83,6 +83,9 @@ static Expr *merge_nested(Rewriter *rewriter, Expr *expr)
     if (expr->op != OP_REDUCE || expr->detail >= REDUCE_ARGMAX)
         return expr;
     Expr *inner = expr->args[0];
+    /* The extreme of one term, such as the pivot of a mean, needs no loop once it is hoisted. */
+    if ((expr->detail == REDUCE_MAX || expr->detail == REDUCE_MIN) && expr_is_int(expr->args[2], 1))
+        return expr_substitute(ctx, inner, expr->var, expr->args[1]);
     if (inner->op != OP_REDUCE || inner->detail != expr->detail)
         return expr;
     Block body = block_of(ctx, inner->args[0]);

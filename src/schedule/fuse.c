@@ -124,6 +124,14 @@ static bool are_twin_products(Context *ctx, const Group *group, const Stmt *stmt
            first->value->args[2] == stmt->value->args[2];
 }
 
+/* So do the chunks of two reductions of one length, which then read memory once. */
+static bool are_twin_chunks(const Group *group, const Stmt *stmt)
+{
+    const Stmt *first = group->statements.items[0];
+    return group->is_sealed && has_chunks(first) && has_chunks(stmt) &&
+           group->axes.count == stmt->ranges.count;
+}
+
 /* For each axis of the group, the statement's range that follows it, or NULL. Gives their number.
  */
 static int match_axes(Context *ctx, const Group *group, const Stmt *stmt, const Accesses *accesses,
@@ -131,7 +139,10 @@ static int match_axes(Context *ctx, const Group *group, const Stmt *stmt, const 
 {
     int count = 0;
     Map taken = {0};
-    for (int round = 0; round < 1 + (count > 0 && are_twin_products(ctx, group, stmt)); round++) {
+    bool shares_chunks = are_twin_chunks(group, stmt);
+    for (int round = 0;
+         round < 1 + (shares_chunks || (count > 0 && are_twin_products(ctx, group, stmt)));
+         round++) {
         for (int a = 0; a < group->axes.count; a++) {
             EACH (range, stmt->ranges) {
                 if (matches[a] || map_get(&taken, range) || !is_fixed(ctx, *range) ||

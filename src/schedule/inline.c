@@ -5,6 +5,8 @@
 /* In instructions repeated. The last limit also bounds the depth of an expression. */
 enum { CHEAP = 8, WORTH_SAVING_A_PASS = 300, LARGEST_FORMULA = 2000 };
 
+enum { SHORT_DIMENSION = 4 };
+
 typedef struct Usage {
     LIST(int) writes; /* the statements' numbers */
     int loads, last_read;
@@ -14,12 +16,14 @@ typedef struct Usage {
     bool is_overrun;     /* read at subscripts that may be out of range */
     bool may_hang;       /* its formula might, for indices outside their ranges */
     const Stmt *formula; /* once it is to be inlined */
+    const Stmt *sampled; /* the same, if only its samples are */
     int cost, expires; /* of the formula with its own inlined; the last statement that may use it */
 } Usage;
 
 typedef struct Inliner {
     Scheduler *s;
     const Map *forced;
+    int last; /* the last statement's number */
     Map usages;
     Map expanded;
 } Inliner;
@@ -34,6 +38,16 @@ static Usage *usage_of(Inliner *inliner, const Tensor *tensor)
     return usage;
 }
 
+/* A read at one place along a long dimension, as a mean makes for its pivot. It costs little to
+ * compute again, and a row that is not read this way can stay in registers. */
+static bool is_sample(const Expr *load)
+{
+    for (int d = 0; d < load->count; d++)
+        if (!load->args[d]->indices.count && load->tensor->dims[d]->high > SHORT_DIMENSION)
+            return true;
+    return false;
+}
+
 static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
 {
     Context *ctx = inliner->s->ctx;
@@ -45,12 +59,12 @@ static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
     }
     EACH (read, accesses.reads) {
         Usage *usage = usage_of(inliner, (*read)->tensor);
-        usage->loads++;
+        usage->loads += !is_sample(*read);
         usage->last_read = number;
         usage->is_pinned |= stmt->kind != STMT_ASSIGN || (*read)->stored != (*read)->tensor->type;
         usage->is_overrun |= (*read)->detail != 0;
         for (int d = 0; d < (*read)->count; d++)
-            usage->is_shifted |= (*read)->args[d]->op != OP_VAR;
+            usage->is_shifted |= (*read)->args[d]->op != OP_VAR && !is_sample(*read);
     }
 }
 
@@ -86,8 +100,11 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
     }
     int64_t repeated = (int64_t)usage->cost * (usage->loads - 1);
     if (usage->writes.count != 1 || usage->is_pinned || usage->last_read > usage->expires ||
-        (usage->is_overrun && usage->may_hang) || usage->cost > LARGEST_FORMULA ||
-        (repeated > WORTH_SAVING_A_PASS && tensor->rank > 0))
+        (usage->is_overrun && usage->may_hang) || usage->cost > LARGEST_FORMULA)
+        return;
+    /* An inlined reader may take a sample past the last read, but not past the last statement. */
+    usage->sampled = usage->expires >= inliner->last ? stmt : NULL;
+    if (repeated > WORTH_SAVING_A_PASS && tensor->rank > 0)
         return;
     if (repeated <= CHEAP || tensor->rank == 0 || usage->is_shifted ||
         map_get(inliner->forced, tensor))
@@ -108,7 +125,10 @@ static Expr *expand(Rewriter *outer, Expr *expr)
 {
     Context *ctx = outer->ctx;
     Inliner *inliner = outer->data;
-    const Stmt *formula = expr->op == OP_LOAD ? usage_of(inliner, expr->tensor)->formula : NULL;
+    if (expr->op != OP_LOAD)
+        return expr;
+    const Usage *usage = usage_of(inliner, expr->tensor);
+    const Stmt *formula = !usage->formula && is_sample(expr) ? usage->sampled : usage->formula;
     if (!formula)
         return expr;
     Expr *value = map_get(&inliner->expanded, expr);
@@ -130,7 +150,7 @@ static Expr *expand(Rewriter *outer, Expr *expr)
 
 Block inline_temporaries(Scheduler *s, Block block, const Map *forced)
 {
-    Inliner inliner = {s, forced};
+    Inliner inliner = {s, forced, block.count - 1};
     s->kept = (Tensors){0};
     for (int i = 0; i < block.count; i++)
         note_accesses(&inliner, block.items[i], i);

@@ -127,6 +127,18 @@ static void add_pass(Scheduler *s, const Group *group, Ranges axes, Block body, 
     nest_add(ctx, &pass->body, ranges, body);
 }
 
+/* What does not change with the index, such as the pivot of a mean, is computed before the loop. */
+static int cost_of_a_term(Scheduler *s, const Expr *reduction)
+{
+    Context *ctx = s->ctx;
+    Rewriter rewriter = {ctx};
+    Exprs calls = expr_find(ctx, reduction->args[0], OP_CALL);
+    EACH (call, calls)
+        if (!expr_uses(*call, reduction->var))
+            map_put(ctx, &rewriter.done, *call, expr_number(ctx, (*call)->type, 1));
+    return expr_cost(s, rewrite(&rewriter, reduction->args[0]));
+}
+
 /* For a lone light reduction, knowing that it is short is enough: the other tilers then fold many
  * rows together. Gives the axis of those rows, or -1. */
 static int folding_lane(Scheduler *s, Ranges axes, Block body)
@@ -134,7 +146,7 @@ static int folding_lane(Scheduler *s, Ranges axes, Block body)
     Exprs nodes = block_nodes(s->ctx, body);
     EACH (node, nodes)
         if ((*node)->op == OP_REDUCE && !(*node)->args[0]->reduces &&
-            expr_cost(s, (*node)->args[0]) > LIGHT_TERM)
+            cost_of_a_term(s, *node) > LIGHT_TERM)
             return -1;
     int lane = innermost_loops(s->ctx, body).count == 1 ? best_lane(s, axes, body) : -1;
     return lane >= 0 && axes.items[lane].end->high >= FEWEST_FOLDED ? lane : -1;

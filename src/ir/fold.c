@@ -62,6 +62,13 @@ static Expr *fold_floats(Context *ctx, Op op, Expr *a, Expr *b)
     }
 }
 
+/* As x <= y and y < x are, for integers. */
+static bool are_opposites(const Expr *a, const Expr *b)
+{
+    return ((a->op == OP_LT && b->op == OP_LE) || (a->op == OP_LE && b->op == OP_LT)) &&
+           !type_is_float(a->args[0]->type) && a->args[0] == b->args[1] && a->args[1] == b->args[0];
+}
+
 static Expr *fold_logic(Context *ctx, Op op, Expr *a, Expr *b)
 {
     switch (op) {
@@ -70,6 +77,8 @@ static Expr *fold_logic(Context *ctx, Op op, Expr *a, Expr *b)
         bool neutral = op == OP_AND;
         if (a == b || expr_is_int(b, neutral) || expr_is_int(a, !neutral))
             return a;
+        if (are_opposites(a, b))
+            return number_like(ctx, a, !neutral);
         return expr_is_int(a, neutral) || expr_is_int(b, !neutral) ? b : NULL;
     }
     case OP_XOR:
@@ -121,7 +130,8 @@ static Expr *fold_quotient(Context *ctx, const Expr *expr, Expr *a, Expr *b)
         return NULL;
     if (a->high < b->low)
         return is_remainder ? a : number_like(ctx, expr, 0);
-    if (expr->op == OP_QUOT || expr->op == OP_REM)
+    /* Idle lanes and prefetches take an index past its range, where it may give a zero divisor. */
+    if (expr->op == OP_QUOT || expr->op == OP_REM || b->indices.count)
         return NULL;
     return expr_binary(ctx, is_remainder ? OP_REM : OP_QUOT, a, b);
 }

@@ -281,15 +281,13 @@ static void every_way_of_saving_an_export_gives_the_same_code(void **state)
     for (int i = 0; i < COUNT_OF(saved); i++) {
         put_file("my records.jsonl", saved[i]);
         assert_string_equal(output_of(KILN("db", "export", "--db", "my records.jsonl")), both);
-        output_of(GENERATE("neg", "--db", "my records.jsonl", "-o", i ? "saved" : "clean"));
-        assert_string_equal(get_file(i ? "saved/neg_f32.c" : "clean/neg_f32.c"),
-                            get_file("clean/neg_f32.c"));
+        output_of(GENERATE("neg", "--db", "my records.jsonl", "-o", "clean", i ? "--diff" : NULL));
     }
     assert_contains(get_file("clean/neg_f32.c"), "fastest of 2 variants");
 
     /* A pipe can be read only once, and here neg comes second. */
     output_of(SHELL("cat my*.jsonl | kiln gen abs neg --isa portable --db /dev/stdin -o piped"));
-    assert_string_equal(get_file("piped/neg_f32.c"), get_file("clean/neg_f32.c"));
+    assert_string_equal(code_of(get_file("piped/neg_f32.c")), code_of(get_file("clean/neg_f32.c")));
 }
 
 static void an_ambiguous_export_is_refused(void **state)

@@ -131,14 +131,6 @@ bool is_export(const char *path)
     return file_has_extension(path, ".jsonl") || file_has_extension(path, ".json") || is_pipe(path);
 }
 
-void refuse_to_replace(Context *ctx, const char *output, const char *records)
-{
-    struct stat a, b;
-    if (stat(output, &a) == 0 && stat(records, &b) == 0 && a.st_dev == b.st_dev &&
-        a.st_ino == b.st_ino)
-        fail_usage(ctx, "-o %s would replace the records that are being read", output);
-}
-
 enum { CONFLICT_MARKS = 7 };
 
 typedef struct Import {

@@ -22,9 +22,6 @@ bool is_pipe(const char *path);
 /* Whether the path names JSON Lines rather than a database: by its extension, or as a pipe. */
 bool is_export(const char *path);
 
-/* Fails if the two are one file. */
-void refuse_to_replace(Context *ctx, const char *output, const char *records);
-
 /* Adds an export's measurements; only those of `kernel`, unless that is NULL. Fails with the number
  * of any line that is not a measurement. */
 void import_lines(Context *ctx, Database *database, const char *path, const char *kernel);

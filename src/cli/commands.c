@@ -30,7 +30,7 @@ const Command commands[] = {
      "kiln devices --json"},
     {"db", command_db, "list | export | import FILE... | merge DB... | prune",
      "Inspect and exchange tuning records", "-o --db --device --format --json",
-     "kiln db export > tuning.jsonl"},
+     "kiln db export -o tuning.jsonl"},
     {"report", command_report, "-o FILE.html", "Write the tuning records as a web page",
      "-o --db --device --json", "kiln report -o report.html"},
     {0},

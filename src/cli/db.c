@@ -84,7 +84,6 @@ static void export_records(Context *ctx, const Options *options, Names files)
         export(ctx, database, filter, (Writer){write_to_stream, stdout});
         return;
     }
-    refuse_to_replace(ctx, options->output, database_path(options));
     Text whole = {ctx};
     export(ctx, join_with_export(ctx, database, filter, options->output, is_t4), (Filter){0},
            (Writer){write_to_text, &whole});

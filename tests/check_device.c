@@ -82,17 +82,6 @@ static bool read_options(Context *ctx, int count, char **words, Job *job)
     return optind < count;
 }
 
-/* What `gen` makes for a GPU, within the device's own limits. */
-static Machine many_workers(Machine own, int workers)
-{
-    Machine machine = machine_default(TARGET_OPENCL, own.isa);
-    machine.max_workers = workers;
-    machine.subgroup = own.subgroup;
-    machine.local_bytes =
-        own.local_bytes < machine.local_bytes ? own.local_bytes : machine.local_bytes;
-    return machine;
-}
-
 static void pick_device(Context *ctx, void *data)
 {
     Job *job = data;
@@ -100,7 +89,7 @@ static void pick_device(Context *ctx, void *data)
     if (job->local_bytes)
         device->machine.local_bytes = job->local_bytes;
     if (job->workers)
-        device->machine = many_workers(device->machine, job->workers);
+        device = scheduled_as_gpu(ctx, device, job->workers);
     if (job->arch)
         device->machine.arch = job->arch;
     if (config_get(job->rig.config, "subgroup", 0) && !device->machine.subgroup)
@@ -122,6 +111,10 @@ static int check_set(Context *ctx, const Job *job, const char *name)
         KernelCases cases = kernel_cases_named(ctx, sets[i].list(ctx), job->prefix);
         cases = kernel_cases_of_type(ctx, cases, job->type);
         cases = kernel_cases_sample(ctx, cases, job->sample, (uint64_t)job->seed);
+        if (cases.count == 0) {
+            fprintf(stderr, "check_device: no kernel of '%s' matches\n", name);
+            return MISUSED;
+        }
         const char *faults = check_kernels(ctx, &job->rig, cases);
         fputs(faults, stderr);
         printf("%s: %d kernels on %s: %s\n", name, cases.count, job->rig.device->name,

@@ -73,13 +73,18 @@ support = static_library(
   'support/devices.c',
   'support/records.c',
   'support/invent.c',
+  'support/invent_access.c',
+  'support/invent_grid.c',
   'support/invent_value.c',
   'support/kernel_cases.c',
   'support/kernel_checks.c',
   'support/language.c',
   'support/manual.c',
+  'support/random_cases.c',
   'support/sections.c',
+  'support/shrink.c',
   'support/support.c',
+  'support/try_cases.c',
   dependencies: [core_dep, cmocka],
 )
 test_deps = [cli_dep, libkiln_dep, cmocka, mpfr]
@@ -89,6 +94,7 @@ check_device = executable(
   link_with: support,
   dependencies: test_deps,
 )
+executable('stress', 'stress.c', link_with: support, dependencies: test_deps)
 
 test_env = {
   'KILN': kiln.full_path(),

@@ -2,7 +2,8 @@
  * between guard pages, at ragged and empty sizes, with plain and with special data.
  *
  * Each kernel runs as its default and a seeded choice of its other variants. KILN_VARIANTS says how
- * many of those, and KILN_KERNEL keeps only the kernels whose names start with it. */
+ * many of those: by default a sample of the kernels get one, and with KILN_FULL all get three.
+ * KILN_KERNEL keeps only the kernels whose names start with it. */
 #include "support/kernel_checks.h"
 
 #include <stdlib.h>
@@ -14,6 +15,8 @@ enum { SAMPLE = 24 };
 enum { SAMPLE = 0 };
 #endif
 
+enum { VARIED_SHARE = 3 };
+
 static void kernels_agree_with_the_interpreter(void **state)
 {
     Context *ctx = test_context();
@@ -21,9 +24,17 @@ static void kernels_agree_with_the_interpreter(void **state)
     const char *variants = getenv("KILN_VARIANTS");
     KernelCases cases = kernel_cases_named(ctx, example_kernel_cases(ctx), getenv("KILN_KERNEL"));
     cases = kernel_cases_sample(ctx, cases, getenv("KILN_FULL") ? 0 : SAMPLE, 1);
+    assert_true(cases.count > 0);
+    int more = variants ? (int)strtol(variants, NULL, 10) : getenv("KILN_FULL") ? 3 : 1;
     EACH (device, devices) {
-        Rig rig = {*device, .variants = variants ? (int)strtol(variants, NULL, 10) : 0};
-        assert_string_equal(check_kernels(ctx, &rig, cases), "");
+        KernelCases plain = {0}, varied = {0};
+        EACH (source, cases) {
+            const char *key =
+                format_text(ctx, "%s %s %s", source->name, source->bindings, device_label(*device));
+            PUSH(ctx, *(variants || is_sampled(key, VARIED_SHARE) ? &varied : &plain), *source);
+        }
+        assert_string_equal(check_kernels(ctx, &(Rig){*device}, plain), "");
+        assert_string_equal(check_kernels(ctx, &(Rig){*device, more}, varied), "");
     }
 }
 

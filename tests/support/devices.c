@@ -39,6 +39,18 @@ const char *device_label(const Device *device)
     return format_text(test_context(), "%s (%s)", device->id, isa_names[device->machine.isa]);
 }
 
+Device *scheduled_as_gpu(Context *ctx, const Device *device, int workers)
+{
+    Device *copy = duplicate(ctx, device, sizeof *device);
+    Machine *machine = &copy->machine;
+    *machine = machine_default(TARGET_OPENCL, device->machine.isa);
+    machine->max_workers = workers;
+    machine->subgroup = device->machine.subgroup;
+    if (device->machine.local_bytes < machine->local_bytes)
+        machine->local_bytes = device->machine.local_bytes;
+    return copy;
+}
+
 const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entries)
 {
     Binary *binary =

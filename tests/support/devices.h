@@ -21,6 +21,9 @@ Devices devices_under_test(void **state);
 /* "cpu (avx2)", "opencl:0" */
 const char *device_label(const Device *device);
 
+/* An OpenCL device that takes what `gen` makes for a GPU, within its own limits. */
+Device *scheduled_as_gpu(Context *ctx, const Device *device, int workers);
+
 /* Generates, compiles and loads the entries, all in one file. */
 const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entries);
 

@@ -69,12 +69,20 @@ static const char *invent_right_side(Inventor *inventor, const Store *target, bo
 
 static Store add_temporary(Inventor *inventor, Store unused)
 {
-    const char *subscripts[MAX_DIMS];
+    const char *subscripts[MAX_DIMS] = {0};
     Store store = invent_target(inventor, "t", subscripts);
     store.is_temporary = true;
-    add_statement(inventor, store_element(inventor, &store, subscripts), "=",
+    const char *binders[MAX_DIMS] = {subscripts[0], subscripts[1], subscripts[2]};
+    if (store.rank == 2 && one_in(inventor, 10))
+        binders[1] = format_text(inventor->ctx, "%s < minimum(%s + 1, %s)", subscripts[1],
+                                 subscripts[0], inventor->sizes[store.axes[1]]);
+    add_statement(inventor, store_element(inventor, &store, binders), "=",
                   invent_right_side(inventor, &store, true, unused));
     PUSH(inventor->ctx, inventor->readable, store);
+    if (one_in(inventor, 8))
+        add_statement(inventor, store_element(inventor, &store, subscripts), "=",
+                      invent_combination(inventor, store.kind, load_old(inventor, store),
+                                         invent_leaf(inventor, store.kind)));
     return store;
 }
 
@@ -108,8 +116,8 @@ static void add_output(Inventor *inventor, Store unused)
     if (scatters)
         subscripts[d] = invent_scatter(inventor, d);
     else if (store.rank > 0 && role == ROLE_INOUT && one_in(inventor, 5))
-        subscripts[d] =
-            format_text(inventor->ctx, "%s < %s - 2", subscripts[d], axis_names[store.axes[d]]);
+        subscripts[d] = format_text(inventor->ctx, "%s < %s - 2", subscripts[d],
+                                    inventor->sizes[store.axes[d]]);
     const char *sign = has_contents && store.kind != KIND_BOOL && !one_in(inventor, 3) ? "+=" : "=";
     add_statement(inventor, store_element(inventor, &store, subscripts), sign,
                   invent_right_side(inventor, &store, scatters, unused));
@@ -117,13 +125,44 @@ static void add_output(Inventor *inventor, Store unused)
         PUSH(inventor->ctx, inventor->readable, store);
 }
 
+/* An output whose last dimension is a few channels, each with a statement of its own. */
+static void add_channels(Inventor *inventor, Store unused)
+{
+    Context *ctx = inventor->ctx;
+    const char *subscripts[MAX_DIMS];
+    Store store = invent_target(inventor, "y", subscripts);
+    int channels = 2 + roll(inventor, 3);
+    Text dims = {ctx}, place = {ctx};
+    for (int d = 0; d < store.rank; d++) {
+        text_format(&dims, "%s, ", inventor->sizes[store.axes[d]]);
+        text_format(&place, "%s, ", subscripts[d]);
+    }
+    PUSH(ctx, inventor->outputs,
+         format_text(ctx, "%s: %s[%s%d]", store.name, type_name(type_of_kind(inventor, store.kind)),
+                     text_string(&dims), channels));
+    for (int c = 0; c < channels; c++)
+        add_statement(inventor, format_text(ctx, "%s[%s%d]", store.name, text_string(&place), c),
+                      "=",
+                      c ? invent_value(inventor, store.kind, 1)
+                        : invent_right_side(inventor, &store, false, unused));
+}
+
 static Inventor inventor_new(Context *ctx, Random *random)
 {
     static const Type integers[] = {TYPE_I32, TYPE_I32, TYPE_I64, TYPE_I64, TYPE_U32,
                                     TYPE_U64, TYPE_I8,  TYPE_U8,  TYPE_I16, TYPE_U16};
+    static const int constants[] = {1, 2, 3, 3, 4, 5, 8, 12, 16, 17, 24, 32};
     Inventor inventor = {ctx, random};
     inventor.real = any_float(&inventor);
     inventor.integer = PICK(&inventor, integers);
+    for (int axis = 0; axis < AXES; axis++) {
+        inventor.sizes[axis] = axis_names[axis];
+        if (!one_in(&inventor, 6))
+            continue;
+        Setting constant = {axis_names[axis], PICK(&inventor, constants)};
+        PUSH(ctx, inventor.invention.constants, constant);
+        inventor.sizes[axis] = format_text(ctx, "%d", (int)constant.value);
+    }
     return inventor;
 }
 
@@ -154,7 +193,7 @@ static Invention invent_kernel(Context *ctx, Random *random)
         Store unused = {0};
         for (int temporaries = roll(&inventor, 3); temporaries > 0; temporaries--)
             unused = add_temporary(&inventor, unused);
-        add_output(&inventor, unused);
+        (one_in(&inventor, 12) ? add_channels : add_output)(&inventor, unused);
     }
     const char *outputs = join_names(ctx, inventor.outputs, ", ");
     return finish(&inventor, format_text(ctx, "kernel invented(%s)%s { %s }",
@@ -163,59 +202,13 @@ static Invention invent_kernel(Context *ctx, Random *random)
                                          join_names(ctx, inventor.statements, "; ")));
 }
 
-/* A float made of these elements of tiles. */
-static const char *invent_from(Inventor *inventor, const char *first, const char *second)
-{
-    Context *ctx = inventor->ctx;
-    const Store leaves[MAX_OPERANDS] = {
-        {first, KIND_FLOAT},
-        {second, KIND_FLOAT},
-        {format_text(ctx, "%s(%s * 9)", type_name(inventor->integer), first), KIND_INTEGER},
-        {format_text(ctx, "(%s < 1)", second), KIND_BOOL},
-    };
-    inventor->readable.count = 0;
-    for (int i = 0; i < MAX_OPERANDS; i++)
-        PUSH(ctx, inventor->readable, leaves[i]);
-    const char *value = invent_value(inventor, KIND_FLOAT, roll(inventor, 3));
-    return format_text(ctx, "(%s * %s + %s)", first, second, value);
-}
-
-/* Tiles of rows, each of which carries state along the tiles of its columns, as attention does. */
-static Invention invent_block_kernel(Context *ctx, Random *random)
-{
-    static const int lengths[] = {1, 3, 4, 8, 16, 20, 32, 64};
-    static const char *const folds[] = {"sum", "max", "min"};
-    static const char *const neighbours[] = {"s[i, j]", "s[i, C - 1 - j]", "s[i // 2, j]",
-                                             "s[i, j + 1]"};
-    Inventor inventor = inventor_new(ctx, random);
-    inventor.is_scalar = true;
-    PUSH(ctx, inventor.invention.nestings, (Nesting){{2, 1, 0}});
-    const char *real = type_name(inventor.real);
-    Text text = {ctx};
-    text_format(&text, "kernel invented(x: %s[M, N], w: %s[N, K]) -> (y: %s[M, N], z: %s[M, K]) { ",
-                real, real, real, real);
-    for (const char *name = "BCD"; *name; name++)
-        text_format(&text, "tune %c in {%d}; ", *name, PICK(&inventor, lengths));
-    text_format(&text,
-                "grid p < cdiv(M, B) { view zt = z[p * B :+ B, 0 :+ D]; local acc: %s[B, D] = 0; "
-                "for q < cdiv(N, C) { view xt = x[p * B :+ B, q * C :+ C]; "
-                "view yt = y[p * B :+ B, q * C :+ C]; view wt = w[q * C :+ C, 0 :+ D]; ",
-                real);
-    text_format(&text, "s[i, j] = %s; ", invent_from(&inventor, "xt[i, j]", "wt[j, 0]"));
-    text_format(&text, "r[i] = %s(j: s[i, j]); ", PICK(&inventor, folds));
-    const char *neighbour = PICK(&inventor, neighbours);
-    text_format(&text, "e[i, j < C] = %s; yt[i, j] = e[i, j]; ",
-                invent_from(&inventor, neighbour, "r[i]"));
-    text_format(&text, "acc[i, d] %s sum(j: e[i, j] * wt[j, d]) }; zt[i, d] = acc[i, d] } }",
-                one_in(&inventor, 2) ? "+=" : "= acc[i, d] * r[i] +");
-    return finish(&inventor, text_string(&text));
-}
-
 Invention invent(Context *ctx, Random *random)
 {
     int64_t family = random_below(random, 10);
-    if (family == 0)
-        return invent_block_kernel(ctx, random);
+    if (family == 0) {
+        Inventor inventor = inventor_new(ctx, random);
+        return finish(&inventor, invent_block_kernel(&inventor));
+    }
     return family < 3 ? invent_function(ctx, random) : invent_kernel(ctx, random);
 }
 

@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "lang/lang.h"
 
-/* Every dimension is one of these sizes. */
+/* Every dimension follows from one of these sizes, or from the constant that stands for it. */
 enum { AXES = 3 };
 extern const char *const axis_names[AXES];
 
@@ -19,10 +19,12 @@ typedef struct Invention {
     Bindings bindings;  /* of a function: its operands' types */
     Shapes shapes;      /* and their shapes */
     LIST(Nesting) nestings;
+    Config constants; /* by the names of the axes that they stand for */
 } Invention;
 
 /* A function of operands of mixed types, whose shapes broadcast; a block kernel; or a kernel of
- * several statements, with reductions, strides, guarded and indirect subscripts and `inout`. */
+ * several statements, with reductions, windows, masks, strides, `inout`, subscripts that leave
+ * their tensor, and integers that wrap. */
 Invention invent(Context *ctx, Random *random);
 
 Request invention_request(Context *ctx, const Invention *invention);

@@ -54,7 +54,7 @@ static const char *invent_strides(Inventor *inventor, const Store *store, bool i
         } else if (is_input && one_in(inventor, 4)) {
             strides[d] = fresh_name(inventor, "ld");
         }
-        reach = format_text(ctx, "%s * (%s + %d)", reach, axis_names[store->axes[d]],
+        reach = format_text(ctx, "%s * (%s + %d)", reach, inventor->sizes[store->axes[d]],
                             roll(inventor, 3));
     }
     return format_text(ctx, " strides [%s]", join_names(ctx, (Names){strides, store->rank}, ", "));
@@ -65,7 +65,7 @@ void declare_store(Inventor *inventor, const Store *store, Type type, Role role)
     Context *ctx = inventor->ctx;
     Names dims = {0};
     for (int d = 0; d < store->rank; d++)
-        PUSH(ctx, dims, axis_names[store->axes[d]]);
+        PUSH(ctx, dims, inventor->sizes[store->axes[d]]);
     const char *strides = store->rank > 0 && one_in(inventor, 5)
                               ? invent_strides(inventor, store, role == ROLE_INPUT)
                               : "";
@@ -131,12 +131,26 @@ const char *index_over(Inventor *inventor, int axis)
 static const char *invent_subscript(Inventor *inventor, int axis, Names *guards)
 {
     Context *ctx = inventor->ctx;
-    const char *index = index_over(inventor, axis), *size = axis_names[axis];
+    const char *index = index_over(inventor, axis), *size = inventor->sizes[axis];
     int shift = 1 + roll(inventor, 3);
-    switch (index ? roll(inventor, 24) : 0) {
+    static const char *const strays[] = {"%s // 3", "%s %% 5", "%s + 1", "2 * %s - 3"};
+    switch (index ? roll(inventor, 32) : roll(inventor, 2)) {
     case 0:
         return load_subscript(inventor, 0);
     case 1:
+        return format_text(ctx, PICK(inventor, strays), load_subscript(inventor, 0));
+    case 7:
+        return format_text(ctx, "%s %% (%s + 1)", invent_form(inventor, "$h", 0), size);
+    case 11:
+        PUSH(ctx, *guards, invent_form(inventor, "$m", 0));
+        return invent_form(inventor, "$k", 0);
+    case 8:
+        PUSH(ctx, *guards, invent_form(inventor, "$m", 0));
+        return format_text(ctx, "%s %s %d", index, one_in(inventor, 2) ? "+" : "-", shift);
+    case 9:
+        PUSH(ctx, *guards, invent_form(inventor, "$m", 0));
+        return format_text(ctx, "%s + %s", index, invent_form(inventor, "$s", 0));
+    case 10:
         return format_text(ctx, "%s - 1 - %s", size, index);
     case 2:
         return format_text(ctx, "%s %s %d", index, one_in(inventor, 2) ? "//" : "^", shift + 1);
@@ -175,7 +189,7 @@ static const char *add_operand(Inventor *inventor, Kind kind)
     Store store = {fresh_name(inventor, "x"), kind};
     Shape shape = {store.name};
     for (int axis = one_in(inventor, 2) ? 0 : roll(inventor, AXES); axis < AXES; axis++) {
-        const char *dim = one_in(inventor, 4) ? "1" : axis_names[axis];
+        const char *dim = one_in(inventor, 4) ? "1" : inventor->sizes[axis];
         PUSH(ctx, shape.dims, dim);
     }
     Binding binding = {store.name, type_name(type_of_kind(inventor, kind))};
@@ -198,18 +212,16 @@ const char *invent_leaf(Inventor *inventor, Kind kind)
     if (inventor->is_scalar)
         return add_operand(inventor, kind);
     Type type = type_of_kind(inventor, kind);
-    if (!one_in(inventor, 8))
-        return load_new(inventor, type, 0, true);
-    const char *scalar = fresh_name(inventor, "s");
-    PUSH(inventor->ctx, inventor->params,
-         format_text(inventor->ctx, "%s: %s", scalar, type_name(type)));
-    return scalar;
+    if (inventor->depth > 0 && kind != KIND_BOOL && one_in(inventor, 5))
+        return invent_access(inventor, kind);
+    return one_in(inventor, 8) ? new_scalar_of(inventor, type) : load_new(inventor, type, 0, true);
 }
 
 /* ---- Expressions ---- */
 
 /* $f, $i and $b stand for a float, an integer and a bool; $F and $I for their types; $n for a small
- * number and $x for an index. */
+ * number, $x for an index, $z for a size and $s for an i64 scalar; $k for index arithmetic, $h for
+ * some that wraps, and $m for a mask of indices. */
 static const char *const float_forms[] = {
     "($f + $f)",
     "($f + $f)",
@@ -245,17 +257,42 @@ static const char *const float_forms[] = {
     "rsqrt(1 + square($f))",
     "copysign($f, $f)",
     "halve($f)",
+    "where($m, $f, 0)",
+    "where($m, $f * $f, 0)",
+    "where(isnan($f), 0, $f)",
+    "($f * $k)",
+    "real(complex($f, $f) * complex($f, 2))",
 };
 static const char *const integer_forms[] = {
-    "($i + $i)",    "($i - $i)", "($i * $i)",       "($i // $i)",      "($i % $i)",
-    "($i // $n)",   "($i % $n)", "($i & $i)",       "($i | $i)",       "($i ^ $i)",
-    "(~$i)",        "(-$i)",     "($i << $n)",      "($i >> $n)",      "($i << $i)",
-    "($i >> $i)",   "abs($i)",   "maximum($i, $i)", "minimum($i, $n)", "where($b, $i, $i)",
-    "$I($f * 2$n)", "$I($b)",    "$I($i)",          "($i + $I($x))",
+    "($i + $i)",     "($i - $i)",     "($i * $i)",       "($i // $i)",       "($i % $i)",
+    "($i // $n)",    "($i % $n)",     "($i & $i)",       "($i | $i)",        "($i ^ $i)",
+    "(~$i)",         "(-$i)",         "($i << $n)",      "($i >> $n)",       "($i << $i)",
+    "($i >> $i)",    "abs($i)",       "maximum($i, $i)", "minimum($i, $n)",  "where($b, $i, $i)",
+    "$I($f * 2$n)",  "$I($b)",        "$I($i)",          "($i + $I($x))",    "$I($k)",
+    "$I($h % 1000)", "$I($h >> 4$n)", "($i * 1000003)",  "where($m, $i, 0)", "cdiv($i, $n)",
 };
 static const char *const bool_forms[] = {
-    "($f < $f)", "($f >= 0)",   "($f == $f)", "($i < $i)", "($i != $i)", "($i >= $n)",
-    "isnan($f)", "($b and $b)", "($b or $b)", "(not $b)",  "($b != $b)", "($x % 3 == 1)",
+    "($f < $f)",  "($f >= 0)",     "($f == $f)",  "($i < $i)",  "($i != $i)",
+    "($i >= $n)", "isnan($f)",     "($b and $b)", "($b or $b)", "(not $b)",
+    "($b != $b)", "($x % 3 == 1)", "$m",          "($h < 0)",   "($h // 7 > $k)",
+};
+static const char *const index_forms[] = {
+    "($x // $n)",        "($x % $n)",         "(($x - $n) // $n)", "(($x - $x) % $n)",
+    "(9$n // ($x + 1))", "($x * $z + $x)",    "minimum($x, $n)",   "abs($x - $n)",
+    "(7$n % ($z - $x))", "cdiv($x + $z, $n)", "($x + $s)",
+};
+static const char *const hash_forms[] = {
+    "(((($x + 1) * 1000003 + $n) * 1000003 + $x) * 1000003 * 1000003)",
+    "(($x + $z + $n) * 60013 * 60013 * 60013 * 60013)",
+    "(($x + $n) * ($z + 7000) * ($z + 7000) * ($z + 7000) * ($z + 7000) * ($z + 7000))",
+    "($x * 6364136223846793005 + $n)",
+    "($x + 9223372036854775800)",
+    "($k * 16777213 * 16777213 * 16777213)",
+    "($x * $s + $s)",
+};
+static const char *const mask_forms[] = {
+    "($x <= $x)",     "($x < $z - $n)", "($x >= $n)", "($x + $x < $z)", "($x <= $x + $s)",
+    "($x + $s < $z)", "($x > $s)",      "($x <= $s)", "($k < $n)",
 };
 
 static const char *expand_mark(Inventor *inventor, char mark, int budget)
@@ -267,7 +304,19 @@ static const char *expand_mark(Inventor *inventor, char mark, int budget)
     case 'n':
         return format_text(inventor->ctx, "%d", 1 + roll(inventor, 9));
     case 'x':
-        return inventor->depth ? inventor->indices[roll(inventor, inventor->depth)].name : "1";
+        return inventor->depth ? inventor->indices[roll(inventor, inventor->depth)].name : "i64(1)";
+    case 'z':
+        return inventor->depth
+                   ? inventor->sizes[inventor->indices[roll(inventor, inventor->depth)].axis]
+                   : "5";
+    case 's':
+        return inventor->is_scalar ? "i64(3)" : new_scalar_of(inventor, TYPE_I64);
+    case 'k':
+        return invent_form(inventor, PICK(inventor, index_forms), 0);
+    case 'h':
+        return invent_form(inventor, PICK(inventor, hash_forms), 0);
+    case 'm':
+        return invent_form(inventor, PICK(inventor, mask_forms), 0);
     default:
         return invent_value(inventor,
                             mark == 'f'   ? KIND_FLOAT
@@ -277,7 +326,7 @@ static const char *expand_mark(Inventor *inventor, char mark, int budget)
     }
 }
 
-static const char *expand(Inventor *inventor, const char *form, int budget)
+const char *invent_form(Inventor *inventor, const char *form, int budget)
 {
     Text text = {inventor->ctx};
     for (; *form; form++) {
@@ -319,7 +368,7 @@ static const char *invent_range(Inventor *inventor, int axis)
 {
     Context *ctx = inventor->ctx;
     int form = roll(inventor, 16);
-    const char *end = NULL, *size = axis_names[axis];
+    const char *end = NULL, *size = inventor->sizes[axis];
     if (form == 0)
         end = format_text(ctx, "%s // 2", size);
     else if (form == 1)
@@ -369,8 +418,12 @@ static const char *invent_contraction(Inventor *inventor, Kind kind)
         load_over(inventor, type_of_kind(inventor, kind), 2, (Index[]){last[-2], *last}, true);
     const char *b =
         load_over(inventor, type_of_kind(inventor, kind), 2, (Index[]){*last, last[-1]}, true);
-    const char *sum = format_text(inventor->ctx, "sum(%s: %s(%s) * %s)", range,
-                                  one_in(inventor, 4) ? "abs" : "", a, b);
+    const char *term =
+        format_text(inventor->ctx, "%s(%s) * %s", one_in(inventor, 4) ? "abs" : "", a, b);
+    if (one_in(inventor, 6))
+        term =
+            format_text(inventor->ctx, "where(%s <= %s, %s, 0)", last->name, last[-2].name, term);
+    const char *sum = format_text(inventor->ctx, "sum(%s: %s)", range, term);
     return kind == KIND_FLOAT
                ? sum
                : format_text(inventor->ctx, "%s(%s)", type_name(inventor->integer), sum);
@@ -379,14 +432,15 @@ static const char *invent_contraction(Inventor *inventor, Kind kind)
 const char *invent_value(Inventor *inventor, Kind kind, int budget)
 {
     if (budget <= 0 || (kind != KIND_BOOL && one_in(inventor, 5)))
-        return kind == KIND_BOOL && !one_in(inventor, 4) ? expand(inventor, "($f > 0)", 0)
+        return kind == KIND_BOOL && !one_in(inventor, 4) ? invent_form(inventor, "($f > 0)", 0)
                                                          : invent_leaf(inventor, kind);
-    if (!inventor->is_scalar && inventor->depth == 2 && kind != KIND_BOOL && one_in(inventor, 5))
+    if (!inventor->is_scalar && inventor->depth >= 2 && inventor->depth < MAX_INDICES &&
+        kind != KIND_BOOL && one_in(inventor, 4))
         return invent_contraction(inventor, kind);
     if (!inventor->is_scalar && inventor->depth < MAX_DIMS && one_in(inventor, 3))
         return invent_reduction(inventor, kind, budget - 1);
     const char *form = kind == KIND_FLOAT  ? PICK(inventor, float_forms)
                        : kind == KIND_BOOL ? PICK(inventor, bool_forms)
                                            : PICK(inventor, integer_forms);
-    return expand(inventor, form, budget - 1);
+    return invent_form(inventor, form, budget - 1);
 }

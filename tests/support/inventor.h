@@ -26,7 +26,8 @@ typedef struct Inventor {
     Invention invention;
     bool is_scalar; /* expressions have no reductions, and their leaves are the names of `readable`
                      */
-    Type real, integer; /* most floats' type, and every integer's */
+    Type real, integer;      /* most floats' type, and every integer's */
+    const char *sizes[AXES]; /* each axis as it is written: its name, or a number */
     Index indices[MAX_INDICES];
     int depth; /* how many indices are in scope */
     LIST(Store) readable;
@@ -57,6 +58,15 @@ const char *invent_combination(Inventor *inventor, Kind kind, const char *a, con
 /* A value that is sure to use the last `needed` indices, and so gives them their ranges. */
 const char *invent_anchored(Inventor *inventor, Kind kind, int needed, int budget);
 
+/* invent_access.c: a new input, read through a window, in halves, or as one long row. */
+const char *invent_access(Inventor *inventor, Kind kind);
+const char *new_scalar_of(Inventor *inventor, Type type);
+
+/* invent_grid.c */
+const char *invent_block_kernel(Inventor *inventor);
+
+/* A form with its marks filled in: see invent_value.c. */
+const char *invent_form(Inventor *inventor, const char *form, int budget);
 const char *invent_value(Inventor *inventor, Kind kind, int budget);
 
 #endif

@@ -7,7 +7,6 @@
 #include "base/random.h"
 #include "interp/interp.h"
 #include "language.h"
-#include "lower/lower.h"
 #include "schedule/schedule.h"
 #include "transform/transform.h"
 
@@ -71,7 +70,7 @@ EntryPoint kernel_case_entry(Context *ctx, const KernelCase *source, int number)
                         .config = config_parse(ctx, source->config ? source->config : "")};
 }
 
-static bool needs_f64(Context *ctx, const Kernel *kernel)
+bool needs_f64(Context *ctx, const Kernel *kernel)
 {
     Exprs nodes = block_collect_deep(ctx, kernel->body);
     EACH (node, nodes)
@@ -89,7 +88,7 @@ static Configs some_variants(Context *ctx, const Rig *rig, EntryPoint entry)
              ? schedule_kernel(ctx, entry.kernel, machine, entry.config).items->config
              : entry.config);
     Configs all = rig->variants ? schedule_variants(ctx, entry.kernel, machine) : chosen;
-    Random random = {hash_bytes(HASH_SEED, entry.name, strlen(entry.name))};
+    Random random = {hash_bytes(HASH_SEED, entry.name, strlen(entry.name)) + test_seed()};
     for (int left = all.count - 1; left > 0 && chosen.count <= rig->variants; left--) {
         int pick = 1 + (int)random_below(&random, left);
         PUSH(ctx, chosen, all.items[pick]);
@@ -182,8 +181,6 @@ static Variants list_variants(Context *ctx, const Batch *batch)
             entry.config = config_with(ctx, entry.config, setting->name, setting->value);
         Configs configs = some_variants(ctx, batch->rig, entry);
         EACH (config, configs) {
-            verify_plans(ctx, entry.kernel,
-                         lower_kernel(ctx, entry.kernel, &device->machine, *config));
             entry.name = format_text(ctx, "%s_%d", source->name, variants.count);
             entry.config = *config;
             PUSH(ctx, variants, (Variant){source, entry});

@@ -130,6 +130,13 @@ static const Emulator *emulator_for(Isa isa)
     return isa == ISA_NEON ? &qemu : &bochs;
 }
 
+bool has_section(Isa isa)
+{
+    const Emulator *emulator = emulator_for(isa);
+    return !emulator || (has_tool(emulator->program) &&
+                         has_tool(format_text(test_context(), "%s-gcc", emulator->triplet)));
+}
+
 void need_section(Isa isa)
 {
     const Emulator *emulator = emulator_for(isa);
@@ -140,6 +147,14 @@ void need_section(Isa isa)
 }
 
 /* ---- Jobs ---- */
+
+bool section_can_hold(const Arguments *arguments)
+{
+    EACH_ARGUMENT (argument, arguments)
+        if (argument->buffer.before + argument->buffer.bytes > JOB_TENSOR_BYTES)
+            return false;
+    return arguments->kernel->params.count + arguments->kernel->sizes.count <= JOB_MAX_ARGUMENTS;
+}
 
 static void write_sources(const Trip *trip, Isa isa, EntryPoints entries)
 {

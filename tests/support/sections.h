@@ -12,8 +12,13 @@ typedef struct SectionCall {
 
 typedef LIST(SectionCall) SectionCalls;
 
-/* Skips the test if the cross compiler or the emulator is needed and missing. */
+/* Whether the cross compiler and the emulator are there, if they are needed; the second skips the
+ * test if not. */
+bool has_section(Isa isa);
 void need_section(Isa isa);
+
+/* Whether the tensors are small enough for an emulator. */
+bool section_can_hold(const Arguments *arguments);
 
 /* Builds the entries with that section alone, makes the calls, and leaves the outputs in their
  * arguments. Fails if a call crashes or returns an error. Under an emulator, the page after each

@@ -1,0 +1,169 @@
+/* Tries random kernels on each target in turn for a given time, and shrinks those that fail. */
+#include "support/random_cases.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/process.h"
+#include "support/sections.h"
+
+enum { WRONG = 1, MISUSED = 2, BATCH = 12 };
+
+static const char usage[] =
+    "usage: stress [OPTION...] SECONDS\n"
+    "  -p NAME     only the platforms whose names start so; may be repeated\n"
+    "  -s SEED     of the first kernel; the default is KILN_SEED, or else from the clock\n"
+    "  -1          only that kernel\n"
+    "  -g          only generate and verify, which tries many more\n"
+    "  -k SECONDS  for shrinking each failure; the default is 120\n";
+
+typedef LIST(Platform) Platforms;
+
+typedef struct Job {
+    Names wanted;
+    uint64_t seed;
+    int batch;
+    bool only_generates;
+    double seconds, shrinking;
+    const Platform *platform;
+    int *kernels, *calls, faults; /* the first two for each platform */
+} Job;
+
+static void add_sections(Context *ctx, const Device *cpu, Platforms *platforms)
+{
+    for (Isa isa = 0; isa < ISA_COUNT; isa++) {
+        if (cpu->isas >> isa & 1) {
+            PUSH(ctx, *platforms, (Platform){isa_names[isa], device_with_isa(ctx, cpu, isa)});
+        } else if (has_section(isa)) {
+            Device *emulated = duplicate(ctx, cpu, sizeof *cpu);
+            emulated->machine = machine_default(TARGET_C, isa);
+            PUSH(ctx, *platforms, (Platform){isa_names[isa], emulated, true});
+        } else {
+            printf("skipped: %s needs an emulator, which ./dev setup --all installs\n",
+                   isa_names[isa]);
+        }
+    }
+}
+
+static Platforms all_platforms(Context *ctx)
+{
+    Platforms platforms = {0};
+    Devices devices = device_list(ctx, NULL);
+    bool has_opencl = false;
+    EACH (item, devices) {
+        const Device *device = *item;
+        if (device->kind == DEVICE_CPU) {
+            add_sections(ctx, device, &platforms);
+        } else if (device->kind == DEVICE_SIM) {
+            Device *hopper = duplicate(ctx, device, sizeof *device);
+            hopper->machine.arch = 90;
+            PUSH(ctx, platforms, (Platform){"sim", device});
+            PUSH(ctx, platforms, (Platform){"sim-90", hopper});
+        } else if (device->kind == DEVICE_CUDA || !device->machine.is_cpu) {
+            PUSH(ctx, platforms, (Platform){device->id, device});
+        } else if (!has_opencl) {
+            PUSH(ctx, platforms, (Platform){"opencl-cpu", device});
+            PUSH(ctx, platforms, (Platform){"opencl-gpu", scheduled_as_gpu(ctx, device, 256)});
+            has_opencl = true;
+        }
+    }
+    return platforms;
+}
+
+static Platforms wanted_platforms(Context *ctx, Names wanted)
+{
+    Platforms all = all_platforms(ctx), chosen = {0};
+    EACH (platform, all) {
+        bool is_wanted = wanted.count == 0;
+        EACH (name, wanted)
+            is_wanted |= strncmp(platform->name, *name, strlen(*name)) == 0;
+        if (is_wanted)
+            PUSH(ctx, chosen, *platform);
+    }
+    return chosen;
+}
+
+static void try_batch(Context *ctx, void *data)
+{
+    Job *job = data;
+    RandomCase cases[BATCH];
+    for (int i = 0; i < job->batch; i++)
+        cases[i] = random_case(ctx, job->seed++);
+    try_cases(ctx, job->platform, cases, job->batch, job->only_generates);
+    for (int i = 0; i < job->batch; i++) {
+        *job->kernels += cases[i].comparisons > 0;
+        *job->calls += job->only_generates ? 0 : cases[i].comparisons;
+        if (!cases[i].fault)
+            continue;
+        RandomCase small = shrink_case(ctx, job->platform, cases[i], job->shrinking);
+        printf("FAILED: %s\n  %s\n", case_text(ctx, job->platform, &small), small.fault);
+        fflush(stdout);
+        job->faults++;
+    }
+}
+
+static bool read_options(Context *ctx, int count, char **words, Job *job)
+{
+    for (int letter; (letter = getopt(count, words, "p:s:1gk:")) != -1;) {
+        if (letter == 'p')
+            PUSH(ctx, job->wanted, optarg);
+        else if (letter == 's')
+            job->seed = strtoull(optarg, NULL, 10);
+        else if (letter == '1')
+            job->batch = 1;
+        else if (letter == 'g')
+            job->only_generates = true;
+        else if (letter == 'k')
+            job->shrinking = strtod(optarg, NULL);
+        else
+            return false;
+    }
+    char *end = NULL;
+    job->seconds = optind + 1 == count ? strtod(words[optind], &end) : 0;
+    return end && !*end && job->seconds > 0;
+}
+
+int main(int count, char **words)
+{
+    support_start();
+    Context *ctx = test_context();
+    Job job = {.seed = getenv("KILN_SEED") ? test_seed() : (uint64_t)time(NULL) * 1000,
+               .batch = BATCH,
+               .shrinking = 120};
+    Platforms platforms =
+        read_options(ctx, count, words, &job) ? wanted_platforms(ctx, job.wanted) : (Platforms){0};
+    if (platforms.count == 0) {
+        fputs(usage, stderr);
+        return MISUSED;
+    }
+    printf("seeds from %llu\n", (unsigned long long)job.seed);
+    fflush(stdout);
+
+    /* The platform that has had the least time goes next. */
+    double *spent = NEW_ARRAY(ctx, double, platforms.count);
+    int *kernels = NEW_ARRAY(ctx, int, platforms.count);
+    int *calls = NEW_ARRAY(ctx, int, platforms.count);
+    double deadline = clock_seconds() + job.seconds;
+    do {
+        int next = 0;
+        for (int i = 1; i < platforms.count; i++)
+            next = spent[i] < spent[next] ? i : next;
+        job.platform = &platforms.items[next];
+        job.kernels = &kernels[next];
+        job.calls = &calls[next];
+        double start = clock_seconds();
+        context_scoped(ctx, try_batch, &job);
+        spent[next] += clock_seconds() - start;
+    } while (job.batch > 1 && clock_seconds() < deadline);
+
+    int total = 0;
+    for (int i = 0; i < platforms.count; i++) {
+        printf("%-12s %6d kernels %7d calls\n", platforms.items[i].name, kernels[i], calls[i]);
+        total += kernels[i];
+    }
+    printf("%d kernels, %d failed\n", total, job.faults);
+    return job.faults || total == 0 ? WRONG : 0;
+}

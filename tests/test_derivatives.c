@@ -1,6 +1,6 @@
 /* jvp against finite differences in f64, and vjp against jvp: for any tangent and any gradient,
  * y_grad . y_dot equals x_grad . x_dot. All of that runs in the interpreter; the last tests
- * compile. tests/python/test_autograd.py has the kinks and ties. */
+ * compile. tests/python/test_autograd.py has the kinks and the tails. */
 #include "support/language.h"
 
 #include <math.h>
@@ -10,7 +10,7 @@
 #include "ir/print.h"
 #include "support/devices.h"
 #include "support/invent.h"
-#include "transform/transform.h"
+#include "transform/derivative.h"
 
 static const double STEP = 1e-6;
 
@@ -21,7 +21,7 @@ typedef struct Trial {
     const Kernel *kernel;
     Domain domain;
     uint64_t seed;
-    bool passes_infinity; /* it may, on the way to a finite value: then 0 * inf is NaN */
+    bool passes_infinity; /* it may, on the way to a finite value */
     Map values;           /* an Array for each name */
     int slopes, products; /* how many comparisons were made */
 } Trial;
@@ -166,8 +166,9 @@ static bool suits_vjp(const Kernel *kernel)
     return suits;
 }
 
-static const Kernel *well_formed(Context *ctx, const Kernel *kernel)
+static const Kernel *well_formed(Context *ctx, Kernel *kernel)
 {
+    kernel->body = with_plain_arithmetic_first(ctx, with_linear_products(ctx, kernel->body));
     verify_kernel(ctx, kernel);
     instantiate_text(ctx, kernel_source_text(ctx, kernel), "");
     return kernel;
@@ -293,6 +294,7 @@ static const char *const written_kernels[] = {
     VECTOR("y[i] = where(i > 0, x[i - 1], 0) * where(i + 1 < N, x[i + 1], 1) + x[i]"),
     VECTOR("y[i] = sum(j < i + 1: x[j] * x[i]) + max(j < i + 1: x[j]) + prod(j < i: x[j])"),
     VECTOR("y[i] = x[i] / var(j: x[j]) + x[argmax(j: x[j])]"),
+    VECTOR("y[i] = max(j < i + 1: sum(k: sin(x[k] * x[j]))) * prod(j, l: x[j] + x[l] * x[i])"),
     VECTOR("y[i < N] = x[i // 2] * x[(3 * i) % N]"),
     "kernel k(x: T[N, N]) -> (y: T[N]) { y[i] = x[i, i] * max(j, l: x[j, l] * x[l, j]) }",
     "kernel k(x: T[N + K], w: T[K]) -> (y: T[N]) { y[i] = sum(k: x[i + k] * w[k]) }",
@@ -430,6 +432,228 @@ static void plain_subscripts_need_no_scatter(void **state)
     assert_lacks(output_of(KILN("show", "linear", "--vjp")), "where");
 }
 
+/* A derivative at one point. The results are worked out by hand, or by mpmath where they are
+ * transcendental. */
+typedef struct Point {
+    const char *transforms; /* the innermost first */
+    const char *source;
+    const char *inputs, *results; /* one word for each tensor; a result of `_` is not compared */
+} Point;
+
+#define GRID(body) "kernel k(x: T[M, N]) -> (y: T[1]) { " body " }"
+#define RAGGED(body) "kernel k(x: T[M, N], n: i64[M]) -> (y: T[M]) { " body " }"
+#define SCORES(body) "kernel k(x: T[M, K], w: T[N, K], n: i64[M]) -> (y: T[M]) { " body " }"
+#define PRODUCT "kernel k(x: T[N]) -> (y: T[]) { y[] = prod(j: x[j]) }"
+
+static const Point points[] = {
+    /* Ties. */
+    {"vjp", GRID("y[0] = max(u, v: x[u, v])"), "[[5,5],[5,1]] [3]", "[[1,1],[1,0]]"},
+    {"jvp", GRID("y[0] = min(u, v < u + 1: x[u, v])"), "[[1,1],[1,1]] [[3,100],[6,9]]", "[1] [6]"},
+    {"vjp", "reduce_max", "[[1,nan],[2,2],[1,nan]] [1,1,0]", "[[nan,nan],[0.5,0.5],[0,0]]"},
+    {"vjp", SCORES("y[i] = max(j < n[i]: sum(k: x[i, k] * w[j, k]))"),
+     "[[0.1,0.7],[-1,-1]] [[1,2],[0,1],[1,2]] [3,5] [2,2]", "[[2,4],[0,0]] [[0.1,0.7],[0,0],[0.1,0.7]]"},
+
+    /* Zero times infinity. */
+    {"vjp", "fn f(x) = maximum(log(x), -100)", "[0,2,nan,2] [1,1,1,nan]", "[0,0.5,nan,nan]"},
+    {"vjp", "fn f(x) = x / (1 + exp(-x))", "[-200,0] [1,1]", "[0,0.5]"},
+    {"jvp", "fn f(x) = x / (1 + exp(-x))", "[-200,0] [1,1]", "_ [0,0.5]"},
+    {"jvp", "pow", "[-2,-2,0] [1,1,1] [2,2,0] [0,1,0]", "[4,4,1] [-4,nan,0]"},
+    {"vjp jvp", "pow", "[-2,2] [1,1] [3,0] [0,0] [1,1] [0,0]", "[12,0] [-12,0] _ [nan,0.5]"},
+    {"vjp", "mul", "[inf,nan,0] [2,2,0] [0,1,nan]", "[0,2,nan] [0,nan,nan]"},
+    {"jvp", "matmul", "[[inf,1]] [[1,0]] [[2],[3]] [[0],[1]]", "[[inf]] [[3]]"},
+    {"vjp", "softmax", "[[nan,0],[nan,0],[0,0]] [[0,0],[1,0],[1,0]]", "[[0,0],[nan,nan],[0.25,-0.25]]"},
+
+    /* Tails. */
+    {"vjp", "tanh", "[10,-30,inf] [1,1,1]", "[8.2446144e-9,3.5026043e-26,0]"},
+    {"vjp", "gelu", "[-8,-inf,inf] [1,1,1]", "[-3.9796072e-14,0,1]"},
+    {"vjp vjp", "silu", "[30,-30,inf] [1,1,1] [1,1,1]", "[-2.6201344e-12,-2.6201344e-12,0] [1,-2.7137107e-12,1]"},
+
+    /* Elements that nothing reads. */
+    {"vjp", RAGGED("t[i, j] = log(x[i, j]); y[i] = sum(j < n[i]: t[i, j])"),
+     "[[1,2,0],[4,nan,inf]] [2,1] [1,1]", "[[1,0.5,0],[0.25,0,0]]"},
+    {"vjp vjp", RAGGED("t[i, j] = sqrt(x[i, j]) * x[i, j]; y[i] = t[i, n[i]]"),
+     "[[4,0,-1],[nan,1,inf]] [0,1] [1,1] [[1,1,1],[1,1,1]]", "[[0.375,0,0],[0,0.75,0]] [3,1.5]"},
+    {"vjp", SCORES("t[i, j] = sum(k: x[i, k] * w[j, k]); y[i] = sum(j < n[i]: t[i, j])"),
+     "[[1,2,3,4,5],[nan,inf,0,0,0]] [[5,4,3,2,1],[nan,inf,0,0,0]] [1,0] [1,1]",
+     "[[5,4,3,2,1],[0,0,0,0,0]] [[1,2,3,4,5],[0,0,0,0,0]]"},
+
+    /* Products. */
+    {"vjp", "reduce_prod",
+     "[[1e-30,1e-20,3],[inf,2,-3],[1e30,1e20,1e-30],[0,inf,2],[nan,2,3],[0,0,5],[2,3,4]] [1,1,1,1,1,1,1]",
+     "[[3e-20,3e-30,0],[-6,-inf,inf],[1e-10,1,inf],[inf,0,nan],[6,nan,nan],[0,0,0],[12,8,6]]"},
+    {"jvp", GRID("y[0] = prod(u, v: x[u, v])"), "[[1e-30,1e-30],[1e30,1e20]] [[0,0],[0,1]]", "_ [1e-30]"},
+    {"vjp jvp", PRODUCT, "[1e-30,1e-20,3] [1,0,0] 1 0", "_ [0,3,1e-20]"},
+    {"vjp vjp vjp", PRODUCT, "[0,0,0,7] 1 [1,0,0,0] [0,1,0,0] 0", "[0,0,7,0] _ _"},
+};
+
+static Kernel *derivative_of(Context *ctx, const char *source, const char *transforms)
+{
+    Request request = request_of_text(ctx, source, "");
+    Names names = split_words(transforms);
+    EACH (name, names)
+        for (int kind = 0; kind < TRANSFORM_COUNT; kind++)
+            if (same_text(*name, transform_names[kind]))
+                PUSH(ctx, request.transforms, (Transform){(TransformKind)kind});
+    Kernel *kernel = transform_request(ctx, &request);
+    verify_kernel(ctx, kernel);
+    return kernel;
+}
+
+/* With no device, in the interpreter. */
+static void evaluate(Context *ctx, const Device *device, Call call, Arguments *arguments)
+{
+    if (!device) {
+        interp_run(ctx, arguments, (Config){0});
+        return;
+    }
+    Resident *resident = resident_new(ctx, device, arguments);
+    call_run(ctx, call, resident);
+    resident_download(ctx, resident);
+}
+
+static bool is_close(double found, double expected, double tolerance)
+{
+    if (!isfinite(expected))
+        return isnan(expected) ? isnan(found) : found == expected;
+    return fabs(found - expected) <= tolerance * fabs(expected);
+}
+
+static void check_result(Context *ctx, const Point *point, const Argument *result, const char *text)
+{
+    Array found = arguments_read(ctx, result), expected = array_parse(ctx, text, TYPE_F64);
+    assert_int_equal(array_count(&found), array_count(&expected));
+    for (int64_t i = 0; i < array_count(&found); i++)
+        if (!is_close(array_number(&found, i), array_number(&expected, i), 1e-5))
+            fail_test("%s of %s: %s is %s, not %s", point->transforms, point->source, found.name,
+                      array_text(ctx, &found), text);
+}
+
+static void check_point(Context *ctx, const Point *point, const Kernel *kernel,
+                        const Device *device, Call call)
+{
+    Arguments *arguments = arguments_new(ctx, kernel);
+    Names words = split_words(format_text(ctx, "%s %s", point->inputs, point->results));
+    assert_int_equal(words.count, kernel->params.count);
+    for (int i = 0; i < words.count; i++) {
+        const Tensor *tensor = kernel->params.items[i].tensor;
+        if (tensor->role != ROLE_INPUT)
+            continue;
+        Array array = array_parse(ctx, words.items[i], tensor->type);
+        arguments_give(ctx, arguments, tensor->name, duplicate(ctx, &array, sizeof array));
+    }
+    arguments_complete(ctx, arguments, (Setup){.guard = GUARD_PAGE_AFTER, .poison = true});
+    evaluate(ctx, device, call, arguments);
+    for (int i = 0; i < words.count; i++)
+        if (argument_is_written(&arguments->params[i]) && !same_text(words.items[i], "_"))
+            check_result(ctx, point, &arguments->params[i], words.items[i]);
+}
+
+static const Device *device_if_any(void **state)
+{
+    return *state ? devices_under_test(state).items[0] : NULL;
+}
+
+static void derivatives_have_their_known_values(void **state)
+{
+    Context *ctx = test_context();
+    const Device *device = device_if_any(state);
+    EntryPoints entries = {0};
+    for (int i = 0; i < COUNT_OF(points); i++) {
+        Kernel *kernel = derivative_of(ctx, points[i].source, points[i].transforms);
+        kernel->name = format_text(ctx, "point%d", i);
+        PUSH(ctx, entries, (EntryPoint){kernel, kernel->name});
+    }
+    const Loaded *loaded = device ? load_entries(ctx, device, entries) : NULL;
+    for (int i = 0; i < entries.count; i++)
+        check_point(ctx, &points[i], entries.items[i].kernel, device, (Call){loaded, i, 1});
+}
+
+static double element_of(const Arguments *arguments, const char *name, int64_t index)
+{
+    return element_get(arguments_find(arguments, name)->buffer.data, TYPE_F32, index).real;
+}
+
+enum { SCORE_ROWS = 16, SCORE_COLUMNS = 4, SCORE_DEPTH = 64 };
+
+static int best_column(const Arguments *arguments, int row)
+{
+    int best = 0;
+    double scores[SCORE_COLUMNS] = {0};
+    for (int j = 0; j < SCORE_COLUMNS; j++) {
+        for (int k = 0; k < SCORE_DEPTH; k++)
+            scores[j] += element_of(arguments, "x", row * SCORE_DEPTH + k) *
+                         element_of(arguments, "w", j * SCORE_DEPTH + k);
+        best = scores[j] > scores[best] ? j : best;
+    }
+    return best;
+}
+
+/* The ranges are fixed, loaded, and beyond what any dimension suggests. */
+static void the_largest_sum_gets_the_gradient(void **state)
+{
+    static const char *const bodies[] = {
+        "y[i] = max(j: sum(k: x[i, k] * w[j, k]))",
+        "y[i] = -min(j < N + i64(x[i, 0] > 1e9): -sum(k: x[i, k] * w[j, k]))",
+        "y[i] = max(j < N + 1 - i64(x[i, 0] < 1e9): sum(k: x[i, k] * sum(l: w[l, k] * (l == j))))",
+    };
+    Context *ctx = test_context();
+    const Device *device = device_if_any(state);
+    EntryPoints entries = {0};
+    for (int i = 0; i < COUNT_OF(bodies); i++) {
+        const char *source = format_text(
+            ctx, "kernel k(x: T[M, K], w: T[N, K]) -> (y: T[M]) { %s }", bodies[i]);
+        Kernel *kernel = derivative_of(ctx, source, "vjp");
+        kernel->name = format_text(ctx, "largest%d", i);
+        PUSH(ctx, entries, (EntryPoint){kernel, kernel->name});
+    }
+    const Loaded *loaded = load_entries(ctx, device, entries);
+    for (int e = 0; e < entries.count; e++) {
+        Arguments *arguments = arguments_new(ctx, entries.items[e].kernel);
+        arguments_set_size(ctx, arguments, "M", SCORE_ROWS);
+        arguments_set_size(ctx, arguments, "N", SCORE_COLUMNS);
+        arguments_set_size(ctx, arguments, "K", SCORE_DEPTH);
+        arguments_complete(ctx, arguments, (Setup){.fill = FILL_PLAIN});
+        evaluate(ctx, device, (Call){loaded, e, 1}, arguments);
+        for (int i = 0; i < SCORE_ROWS; i++) {
+            int best = best_column(arguments, i);
+            for (int k = 0; k < SCORE_DEPTH; k++)
+                assert_true(is_close(element_of(arguments, "x_grad", i * SCORE_DEPTH + k),
+                                     element_of(arguments, "y_grad", i) *
+                                         element_of(arguments, "w", best * SCORE_DEPTH + k),
+                                     1e-6));
+        }
+    }
+}
+
+/* The mantissas alone overflow. The product is 0, and that of all but the zero is 1.25^2. */
+static void a_long_product_has_a_gradient(void **state)
+{
+    (void)state;
+    Text row = {test_context()};
+    text_add(&row, "[[0,1.25,1.25");
+    for (int i = 0; i < 2000; i++)
+        text_add(&row, i < 1000 ? ",1.25" : ",0.8");
+    text_add(&row, "]]");
+    const char *out =
+        output_of(KILN("run", "reduce_prod", "--vjp", "-t", "interp", text_string(&row), "[1]"));
+    Array gradient = array_parse(test_context(), out, TYPE_F64);
+    assert_true(is_close(array_number(&gradient, 0), 1.5625, 1e-4));
+    assert_true(array_number(&gradient, 1) == 0);
+}
+
+/* A product is packed into panels. */
+static void gradients_of_products_are_products(void **state)
+{
+    (void)state;
+    static const char *const sources[] = {
+        "kernel k(x: T[M, K], w: T[K, N]) -> (y: T[M, N]) { y[i, j] = sum(k: x[i, k] * w[k, j]) }",
+        SCORES("t[i, j] = sum(k: x[i, k] * w[j, k]); y[i] = sum(j < n[i]: t[i, j])"),
+    };
+    for (int i = 0; i < COUNT_OF(sources); i++)
+        assert_contains(output_of(KILN("show", "-e", sources[i], "--vjp", "--stage", "block")),
+                        "_panel");
+}
+
 static void compiled_derivatives_match_the_interpreter(void **state)
 {
     static const char *const cases[][2] = {
@@ -478,6 +702,11 @@ int main(void)
         cmocka_unit_test(a_product_has_second_derivatives_at_zeros),
         cmocka_unit_test(what_has_no_derivative_is_an_error_at_its_place),
         cmocka_unit_test(plain_subscripts_need_no_scatter),
+        cmocka_unit_test(derivatives_have_their_known_values),
+        ON_EVERY_DEVICE(derivatives_have_their_known_values),
+        ON_EVERY_DEVICE(the_largest_sum_gets_the_gradient),
+        cmocka_unit_test(a_long_product_has_a_gradient),
+        cmocka_unit_test(gradients_of_products_are_products),
         ON_DEVICE(compiled_derivatives_match_the_interpreter, cpu),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

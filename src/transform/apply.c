@@ -77,6 +77,11 @@ Kernel *transform_request(Context *ctx, const Request *request)
         }
     }
     const char *derivation = derivation_text(ctx, request, request->transforms.count);
+    if (request_has_transform(request, TRANSFORM_JVP) ||
+        request_has_transform(request, TRANSFORM_VJP)) {
+        kernel->body = with_plain_arithmetic_first(ctx, with_linear_products(ctx, kernel->body));
+        check_size(ctx, kernel, derivation, request->position);
+    }
     if (request_has_transform(request, TRANSFORM_CHECK)) {
         kernel = transform_check(ctx, kernel);
         check_size(ctx, kernel, derivation, request->position);

@@ -38,6 +38,14 @@ void require_float_result(Context *ctx, const Kernel *kernel)
     fail(ctx, kernel->position, "cannot differentiate a kernel that gives no floats");
 }
 
+Expr *library_call(Context *ctx, const char *name, int count, Expr **args)
+{
+    Type *types = NEW_ARRAY(ctx, Type, count);
+    for (int i = 0; i < count; i++)
+        types[i] = args[i]->type;
+    return expr_call(ctx, library_function(ctx, name, count, types), args);
+}
+
 Expr *same_element(Context *ctx, const Expr *load, Tensor *tensor)
 {
     return expr_load(ctx, tensor, load->args, load->detail);

@@ -15,13 +15,22 @@ typedef struct Deriver {
     Position position; /* of the statement in hand, for a node that has none */
 } Deriver;
 
+/* How a factor applies to a change. A zero change gives zero, whatever the factor is. */
+typedef enum Scaling {
+    SCALING_TIMES,
+    SCALING_OVER,
+    SCALING_JOINT, /* times a factor that is a change too, so its zero also gives zero */
+    SCALING_COUNT
+} Scaling;
+
 /* How a node changes with one operand. */
 typedef struct Link {
     Expr *operand;
     Expr *factor; /* NULL is 1 */
     Expr *when;   /* elsewhere the operand has no effect; NULL is everywhere */
-    bool divides; /* by the factor */
-    bool guards;  /* `when` is that of a `where`, so elsewhere the operand may be anything */
+    Scaling scaling;
+    bool guards;   /* `when` is that of a `where`, so elsewhere the operand may be anything */
+    Ranges ranges; /* of a reduction, whose operand is each of its terms */
 } Link;
 
 typedef LIST(Link) Links;
@@ -39,7 +48,7 @@ void spread_activity(Deriver *deriver, Block block);
 bool varies(Deriver *deriver, Expr *expr);
 
 /* To the operands that vary, of a float that is no load or variable. A reduction's one link is to
- * its body, for each value of its index. Fails where there is no derivative. */
+ * its terms. Fails where there is no derivative. */
 Links links_of(Deriver *deriver, Expr *expr);
 
 /* A change times the link's factor, as `type`. The link's condition is left to the caller. */
@@ -48,6 +57,49 @@ Expr *link_scale(Context *ctx, const Link *link, Expr *change, Type type);
 /* A NULL value is zero here, and a NULL condition is true. */
 Expr *change_sum(Context *ctx, Expr *a, Expr *b);
 Expr *change_where(Context *ctx, Expr *condition, Expr *change);
+
+/* chain.c */
+
+Expr *chain_product(Context *ctx, Scaling scaling, Expr *change, Expr *factor);
+
+/* Of a call that chain_product() made; SCALING_COUNT for any other node. */
+Scaling scaling_of(const Expr *expr);
+
+/* Such a call as `*` or `/`, whose value is the same unless it is NaN; any other node as it is. */
+Expr *without_chain_test(Context *ctx, Expr *expr);
+
+/* reduction.c */
+
+/* A reduction and those of its kind directly inside it, taken as one over several indices. */
+typedef struct Terms {
+    Ranges ranges;
+    Expr *body;
+} Terms;
+
+Terms terms_of(Context *ctx, Expr *reduction);
+Expr *reduce_over(Context *ctx, Reduction reduction, Ranges ranges, Expr *body);
+
+/* These empty a range where the condition fails, so that a rare path costs nothing there. */
+Expr *end_only_if(Context *ctx, Expr *end, Expr *condition);
+Expr *reduction_only_if(Context *ctx, Expr *reduction, Expr *condition);
+
+/* Whether its rounding depends on the order of its terms. */
+bool depends_on_order(const Expr *reduction);
+
+Link reduction_link(Context *ctx, Expr *reduction);
+
+/* compared.c */
+
+/* A tangent follows a pointwise choice in one expression, which computes each operand once. A
+ * gradient follows it in a statement for each operand, and those must agree. */
+typedef enum Comparisons { COMPARISONS_IN_REDUCTIONS, COMPARISONS_ALL } Comparisons;
+
+Block with_compared_sums_stored(Context *ctx, Block block, Comparisons which);
+
+/* others.c and retry.c: faster forms, for a kernel that will not be differentiated again. */
+
+Block with_linear_products(Context *ctx, Block block);
+Block with_plain_arithmetic_first(Context *ctx, Block block);
 
 /* tangent.c */
 
@@ -67,6 +119,9 @@ Tensor *companion_of(Context *ctx, const Tensor *tensor, const char *suffix, Map
 /* The names of a kernel's parameters, but for outputs if so asked, and of its sizes. */
 Map signature_names(Context *ctx, const Kernel *kernel, bool with_outputs);
 void require_float_result(Context *ctx, const Kernel *kernel);
+
+/* A call to a function of the catalogue, private or not. */
+Expr *library_call(Context *ctx, const char *name, int count, Expr **args);
 
 /* The same element of another tensor. */
 Expr *same_element(Context *ctx, const Expr *load, Tensor *tensor);

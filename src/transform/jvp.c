@@ -18,7 +18,8 @@ Kernel *transform_jvp(Context *ctx, const Kernel *kernel)
         map_put(ctx, &tangents, param->tensor, tangent);
         map_put(ctx, &deriver.active, param->tensor, param->tensor);
     }
-    spread_activity(&deriver, kernel->body);
-    result->body = block_pruned(ctx, with_tangents(&deriver, kernel->body, tangents));
+    Block body = with_compared_sums_stored(ctx, kernel->body, COMPARISONS_IN_REDUCTIONS);
+    spread_activity(&deriver, body);
+    result->body = block_pruned(ctx, with_tangents(&deriver, body, tangents));
     return result;
 }

@@ -1,5 +1,5 @@
-/* The partial derivatives of one node: of primitives and reductions here, and of calls by their
- * rules or through their bodies. Kinks and ties go as in PyTorch. */
+/* The partial derivatives of one node: of primitives here, and of calls by their rules or through
+ * their bodies. Kinks and ties go as in PyTorch. */
 #include <math.h>
 
 #include "transform/derivative.h"
@@ -78,12 +78,9 @@ static bool is_number(const Expr *expr, double number)
 
 Expr *link_scale(Context *ctx, const Link *link, Expr *change, Type type)
 {
-    if (link->factor) {
-        change = expr_convert(ctx, link->factor->type, change);
-        change = is_number(link->factor, -1)
-                     ? expr_unary(ctx, OP_NEG, change)
-                     : expr_binary(ctx, link->divides ? OP_DIV : OP_MUL, change, link->factor);
-    }
+    if (link->factor)
+        change = chain_product(ctx, link->scaling, expr_convert(ctx, link->factor->type, change),
+                               link->factor);
     return expr_convert(ctx, type, change);
 }
 
@@ -166,14 +163,14 @@ static void link_product(Linker *linker, Expr **args)
 static void link_quotient(Linker *linker, Expr **args)
 {
     Expr *slope = expr_binary(linker->ctx, OP_DIV, linker->node, args[1]);
-    add_link(linker, (Link){args[0], args[1], .divides = true});
+    add_link(linker, (Link){args[0], args[1], .scaling = SCALING_OVER});
     add_link(linker, (Link){args[1], expr_unary(linker->ctx, OP_NEG, slope)});
 }
 
 static void link_root(Linker *linker, Expr **args)
 {
     Expr *twice = expr_mul(linker->ctx, number(linker, 2), linker->node);
-    add_link(linker, (Link){args[0], twice, .divides = true});
+    add_link(linker, (Link){args[0], twice, .scaling = SCALING_OVER});
 }
 
 static void link_magnitude(Linker *linker, Expr **args)
@@ -226,47 +223,23 @@ static void link_decoding(Linker *linker, Expr **args)
     add_link(linker, (Link){args[0]->args[0]});
 }
 
-static Expr *reduce_alike(const Linker *linker, Reduction reduction, Expr *body)
-{
-    const Expr *node = linker->node;
-    return with_fresh_indices(linker->ctx, expr_reduce(linker->ctx, reduction, node->var,
-                                                       node->args[1], node->args[2], body));
-}
-
-static Expr *count_where(const Linker *linker, Expr *condition)
-{
-    return reduce_alike(linker, REDUCE_SUM,
-                        change_where(linker->ctx, condition, number(linker, 1)));
-}
-
-/* The product of the other factors, which division gives only where this one is not zero. With two
- * zeros it is `rest` times the other one: still zero, but with a derivative of its own. */
-static Expr *other_factors(const Linker *linker, Expr *factor)
-{
-    Context *ctx = linker->ctx;
-    Expr *zero = number(linker, 0), *one = number(linker, 1);
-    Expr *is_zero = expr_binary(ctx, OP_EQ, factor, zero);
-    Expr *zeros = count_where(linker, is_zero);
-    Expr *rest = reduce_alike(linker, REDUCE_PROD, expr_select(ctx, is_zero, one, factor));
-    Expr *both = reduce_alike(linker, REDUCE_SUM, change_where(ctx, is_zero, factor));
-    Expr *is_finite = expr_less(ctx, expr_unary(ctx, OP_ABS, rest), number(linker, INFINITY));
-    Expr *is_pair = expr_and(ctx, expr_binary(ctx, OP_EQ, zeros, number(linker, 2)), is_finite);
-    Expr *paired = change_where(ctx, is_pair, expr_mul(ctx, rest, expr_sub(ctx, both, factor)));
-    Expr *at_zero = expr_select(ctx, expr_binary(ctx, OP_EQ, zeros, one), rest, paired);
-    return expr_select(ctx, is_zero, at_zero, expr_binary(ctx, OP_DIV, linker->node, factor));
-}
-
-/* The terms that tie for an extreme share it evenly. */
 static void link_reduction(Linker *linker, Expr **args)
 {
-    if (linker->node->detail == REDUCE_SUM) {
-        add_link(linker, (Link){args[0]});
-    } else if (linker->node->detail == REDUCE_PROD) {
-        add_link(linker, (Link){args[0], other_factors(linker, args[0])});
-    } else {
-        Expr *wins = expr_binary(linker->ctx, OP_EQ, args[0], linker->node);
-        add_link(linker, (Link){args[0], count_where(linker, wins), wins, .divides = true});
-    }
+    (void)args;
+    add_link(linker, reduction_link(linker->ctx, linker->node));
+}
+
+/* A product of the chain rule, for a higher derivative. Where its change is zero, its factor still
+ * contributes nothing. */
+static void link_chain(Linker *linker, Expr **args)
+{
+    Context *ctx = linker->ctx;
+    Scaling scaling = scaling_of(linker->node);
+    Expr *by_factor = args[0];
+    if (scaling == SCALING_OVER)
+        by_factor = expr_unary(ctx, OP_NEG, chain_product(ctx, scaling, linker->node, args[1]));
+    add_link(linker, (Link){args[0], args[1], .scaling = scaling});
+    add_link(linker, (Link){args[1], by_factor, .scaling = SCALING_JOINT});
 }
 
 /* A partial derivative that is chosen to be 0 stops even an infinite change. */
@@ -362,8 +335,10 @@ Links links_of(Deriver *deriver, Expr *expr)
     Links *links = map_get(&deriver->links, expr);
     if (!links) {
         Linker linker = {deriver->ctx, deriver, expr};
-        if (linkers[expr->op] && varies(deriver, expr))
-            linkers[expr->op](&linker, expr->args);
+        void (*link)(Linker *, Expr **) =
+            scaling_of(expr) == SCALING_COUNT ? linkers[expr->op] : link_chain;
+        if (link && varies(deriver, expr))
+            link(&linker, expr->args);
         links = duplicate(deriver->ctx, &linker.links, sizeof linker.links);
         map_put(deriver->ctx, &deriver->links, expr, links);
     }

@@ -30,12 +30,10 @@ static Expr *follow_links(Pusher *pusher, Expr *expr)
         if (!change)
             continue;
         change = link_scale(ctx, link, change, expr->type);
-        total = link->guards && total
-                    ? expr_select(ctx, link->when, change, total)
-                    : change_sum(ctx, total, change_where(ctx, link->when, change));
+        Expr *own = reduce_over(ctx, REDUCE_SUM, link->ranges, change_where(ctx, link->when, change));
+        total = link->guards && total ? expr_select(ctx, link->when, change, total)
+                                      : change_sum(ctx, total, own);
     }
-    if (total && expr->op == OP_REDUCE)
-        return expr_reduce(ctx, REDUCE_SUM, expr->var, expr->args[1], expr->args[2], total);
     return total;
 }
 

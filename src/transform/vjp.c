@@ -75,9 +75,11 @@ static void pull_reduction(Puller *puller, Ranges ranges, Expr *reduction, Adjoi
 {
     Links links = links_of(&puller->deriver, reduction);
     ranges.capacity = ranges.count;
-    PUSH(puller->ctx, ranges, reduction_range(reduction));
-    EACH (link, links)
+    EACH (link, links) {
+        EACH (range, link->ranges)
+            PUSH(puller->ctx, ranges, *range);
         pull_expression(puller, ranges, link->operand, along_link(puller->ctx, link, adjoint));
+    }
 }
 
 static void pull_expression(Puller *puller, Ranges ranges, Expr *root, Adjoint seed)
@@ -113,56 +115,22 @@ static Tensor *temporary_like(Context *ctx, Tensor *tensor, const char *suffix, 
     return tensor_new(ctx, name, ROLE_TEMPORARY, type, tensor->rank, tensor->dims);
 }
 
-/* A tensor that is zero just where none of the shares lands. */
-static Tensor *count_shares(Puller *puller, Tensor *tensor, const char *suffix, Shares shares)
+/* The gradient of a whole version, or NULL if it is zero. An element that nothing reads gets zero,
+ * which the chain rule passes on as zero whatever the element held. */
+static Tensor *settle_gradient(Puller *puller, Tensor *version)
 {
     Context *ctx = puller->ctx;
-    Shares ones = {0};
-    EACH (share, shares)
-        PUSH(ctx, ones,
-             (Share){share->ranges, share->element, expr_number(ctx, TYPE_F32, 1), share->guard});
-    Tensor *counts = temporary_like(ctx, tensor, suffix, TYPE_F32);
-    add_up_shares(ctx, &puller->body, counts, ones);
-    return counts;
-}
-
-static Expr *is_counted(Context *ctx, const Expr *element, Tensor *counts)
-{
-    return expr_convert(ctx, TYPE_BOOL, same_element(ctx, element, counts));
-}
-
-/* The gradient of a whole version. */
-typedef struct Gradient {
-    Tensor *values; /* NULL if it is zero */
-    Tensor *uses;   /* zero for an element that only untaken branches read; or NULL */
-} Gradient;
-
-static Gradient settle_gradient(Puller *puller, Tensor *version)
-{
-    Context *ctx = puller->ctx;
-    Gradient gradient = {map_get(&puller->seeds, version)};
+    Tensor *seed = map_get(&puller->seeds, version);
     Shares *shares = shares_of(puller, version);
     if (shares->count == 0)
-        return gradient;
-    bool is_guarded = false;
-    EACH (share, *shares)
-        is_guarded |= share->guard != NULL;
-    if (gradient.values) {
+        return seed;
+    if (seed) {
         Stmt all = zero_fill(ctx, version);
-        add_share(puller,
-                  (Share){all.ranges, all.target, same_element(ctx, all.target, gradient.values)});
-    } else if (is_guarded) {
-        gradient.uses = count_shares(puller, version, "uses", *shares);
+        add_share(puller, (Share){all.ranges, all.target, same_element(ctx, all.target, seed)});
     }
-    gradient.values = temporary_like(ctx, version, "grad", type_info[version->type].compute);
-    add_up_shares(ctx, &puller->body, gradient.values, *shares);
+    Tensor *gradient = temporary_like(ctx, version, "grad", type_info[version->type].compute);
+    add_up_shares(ctx, &puller->body, gradient, *shares);
     return gradient;
-}
-
-static Adjoint adjoint_at(Context *ctx, Gradient gradient, const Expr *element)
-{
-    return (Adjoint){same_element(ctx, element, gradient.values),
-                     gradient.uses ? is_counted(ctx, element, gradient.uses) : NULL};
 }
 
 /* Whether a write is the one that lasts, found by doing it again with its indices as the values. */
@@ -184,27 +152,31 @@ static Expr *write_lasts(Puller *puller, Stmt *stmt)
     return expr_is_int(lasts, true) ? NULL : lasts;
 }
 
-/* The elements that an assignment leaves alone, or adds to, pass their gradient back. */
-static void pull_earlier_version(Puller *puller, Version version, Gradient gradient)
+/* Whether the assignment leaves this element of the version before it alone. */
+static Expr *is_left_alone(Puller *puller, const Stmt *stmt, const Expr *element)
 {
     Context *ctx = puller->ctx;
-    const Stmt *stmt = version.stmt;
-    Stmt all = zero_fill(ctx, version.before);
-    Adjoint adjoint = adjoint_at(ctx, gradient, all.target);
-    if (stmt->mode == STORE_SET) {
-        Share write = {stmt->ranges, stmt->target};
-        Tensor *writes = count_shares(puller, version.before, "writes", (Shares){&write, 1, 1});
-        Expr *is_kept = expr_not(ctx, is_counted(ctx, all.target, writes));
-        adjoint.guard = both(ctx, adjoint.guard, is_kept);
-    }
-    add_share(puller, (Share){all.ranges, all.target, adjoint.value, adjoint.guard});
+    Share write = {stmt->ranges, stmt->target, expr_number(ctx, TYPE_F32, 1)};
+    Tensor *writes = temporary_like(ctx, element->tensor, "writes", TYPE_F32);
+    add_up_shares(ctx, &puller->body, writes, (Shares){&write, 1, 1});
+    return expr_not(ctx, expr_convert(ctx, TYPE_BOOL, same_element(ctx, element, writes)));
+}
+
+/* The elements that an assignment leaves alone, or adds to, pass their gradient back. */
+static void pull_earlier_version(Puller *puller, Version version, Tensor *gradient)
+{
+    Stmt all = zero_fill(puller->ctx, version.before);
+    Share share = {all.ranges, all.target, same_element(puller->ctx, all.target, gradient)};
+    if (version.stmt->mode == STORE_SET)
+        share.guard = is_left_alone(puller, version.stmt, all.target);
+    add_share(puller, share);
 }
 
 static void pull_version(Puller *puller, Version version)
 {
     Stmt *stmt = version.stmt;
-    Gradient gradient = settle_gradient(puller, stmt->target->tensor);
-    if (!gradient.values)
+    Tensor *gradient = settle_gradient(puller, stmt->target->tensor);
+    if (!gradient)
         return;
     map_clear(puller->ctx, &puller->reuse.done);
     puller->reuse = reuse_of_stored(puller->ctx, stmt);
@@ -212,8 +184,7 @@ static void pull_version(Puller *puller, Version version)
     if (version.before && map_get(&puller->deriver.active, version.before))
         pull_earlier_version(puller, version, gradient);
     if (varies(&puller->deriver, stmt->value)) {
-        Adjoint seed = adjoint_at(puller->ctx, gradient, stmt->target);
-        seed.guard = both(puller->ctx, seed.guard, write_lasts(puller, stmt));
+        Adjoint seed = {same_element(puller->ctx, stmt->target, gradient), write_lasts(puller, stmt)};
         pull_expression(puller, stmt->ranges, stmt->value, seed);
     }
 }
@@ -266,7 +237,8 @@ static void add_output(Puller *puller, const Kernel *kernel, Tensor *gradient, c
 Kernel *transform_vjp(Context *ctx, const Kernel *kernel)
 {
     refuse_unsuitable(ctx, kernel);
-    History history = history_of(ctx, hoist_reductions(ctx, kernel->body, ROLE_TEMPORARY));
+    Block body = hoist_reductions(ctx, kernel->body, ROLE_TEMPORARY);
+    History history = history_of(ctx, with_compared_sums_stored(ctx, body, COMPARISONS_ALL));
     Puller puller = {ctx, {ctx}, history.forward};
     Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
     Map taken = signature_names(ctx, kernel, false);

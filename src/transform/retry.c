@@ -1,0 +1,254 @@
+/* Takes the chain rule's test for NaN out of inner loops. Its multiplication differs from the plain
+ * one only where that gives NaN, so the plain one goes first, and a row in which it leaves a NaN is
+ * computed again. That also keeps the derivative of a matrix product a matrix product:
+ *
+ *     a_grad[i, k] = sum(j: y_grad[i, j] * b[k, j])
+ *     has_nan[i] = any(k: a_grad[i, k] != a_grad[i, k])
+ *     a_grad[i, k < K * has_nan[i]] = sum(j: chain(y_grad[i, j], b[k, j]))
+ *
+ * A sum along a row is tested once, and added up again if it is NaN. */
+#include "transform/derivative.h"
+
+/* Shorter rows may share a vector, which a row that is computed again cannot do. */
+enum { SHORTEST_ROW = 64 };
+
+typedef struct Retrier {
+    Context *ctx;
+    Block out;
+    Map shared; /* the tensors that are loaded or written in several places */
+    Map plain;  /* any other pointwise temporary -> its twin in plain arithmetic */
+    Map by_row; /* those of them whose rows do not merge */
+} Retrier;
+
+static Expr *make_plain(Rewriter *rewriter, Expr *expr)
+{
+    const Retrier *retrier = rewriter->data;
+    Tensor *twin = expr->op == OP_LOAD ? map_get(&retrier->plain, expr->tensor) : NULL;
+    return twin ? same_element(rewriter->ctx, expr, twin) : without_chain_test(rewriter->ctx, expr);
+}
+
+static Expr *plain_value(Retrier *retrier, Expr *value)
+{
+    return expr_rewrite(retrier->ctx, value, make_plain, retrier);
+}
+
+/* How many tests plain arithmetic would take out of a loop over `index`. */
+static int tests_along(const Retrier *retrier, Expr *value, const Var *index)
+{
+    int count = 0;
+    Exprs nodes = expr_nodes(retrier->ctx, value);
+    EACH (node, nodes)
+        count += expr_uses(*node, index) &&
+                 (scaling_of(*node) != SCALING_COUNT ||
+                  ((*node)->op == OP_LOAD && map_get(&retrier->plain, (*node)->tensor)));
+    return count;
+}
+
+static bool has_own_index(const Expr *a, const Expr *b)
+{
+    EACH (index, a->indices)
+        if (!expr_uses(b, *index))
+            return true;
+    return false;
+}
+
+/* Such a sum uses each operand many times, so its speed is that of its arithmetic. */
+static bool sums_outer_product(Context *ctx, Expr *value)
+{
+    Map seen = {0};
+    Exprs calls = {0}, reductions = expr_find(ctx, value, OP_REDUCE);
+    EACH (reduction, reductions)
+        expr_collect_kind(ctx, *reduction, OP_CALL, &seen, &calls);
+    map_clear(ctx, &seen);
+    EACH (call, calls) {
+        Expr **args = (*call)->args;
+        if (scaling_of(*call) != SCALING_COUNT && has_own_index(args[0], args[1]) &&
+            has_own_index(args[1], args[0]))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a loop over `range` walks long rows of whatever `value` loads. */
+static bool runs_along_rows(Context *ctx, Expr *value, Range range)
+{
+    Exprs loads = expr_find(ctx, value, OP_LOAD);
+    EACH (load, loads)
+        if (expr_uses(*load, range.index) && !is_contiguous(ctx, *load, range.index))
+            return false;
+    return range.end->high >= SHORTEST_ROW;
+}
+
+/* Whether each row starts where the last one ended, so that one loop can serve them all. */
+static bool rows_merge(const Retrier *retrier, Stmt *stmt)
+{
+    Context *ctx = retrier->ctx;
+    if (stmt->ranges.count < 2)
+        return true;
+    const Range *column = &stmt->ranges.items[stmt->ranges.count - 1], *row = column - 1;
+    Exprs accesses = all_accesses(ctx, stmt_accesses(ctx, stmt));
+    EACH (access, accesses) {
+        Expr *down = load_step(ctx, *access, row->index);
+        Expr *along = load_step(ctx, *access, column->index);
+        if (!down || !along || !index_equal(ctx, down, expr_mul(ctx, along, column->end)) || map_get(&retrier->by_row, (*access)->tensor))
+            return false;
+    }
+    return true;
+}
+
+static bool can_run_twice(Context *ctx, Stmt *stmt)
+{
+    return stmt->mode == STORE_SET && !is_scatter(ctx, stmt) &&
+           !touches(stmt_accesses(ctx, stmt).reads, stmt->target->tensor);
+}
+
+/* Testing a row costs about as much as one test in it. A temporary that is written twice could not
+ * be inlined. */
+static bool gains_by_retrying_rows(const Retrier *retrier, Stmt *stmt)
+{
+    Context *ctx = retrier->ctx;
+    if (stmt->value->reduces || !tensor_is_param(stmt->target->tensor) || rows_merge(retrier, stmt))
+        return false;
+    Range column = stmt->ranges.items[stmt->ranges.count - 1];
+    return tests_along(retrier, stmt->value, column.index) > 1 &&
+           runs_along_rows(ctx, stmt->value, column) &&
+           can_run_twice(ctx, stmt);
+}
+
+typedef struct Row {
+    const Var *column;
+    Expr *has_nan;
+} Row;
+
+/* The scheduler computes a reduction that is the same along the row beforehand, for every row. */
+static Expr *skip_unless_retried(Rewriter *rewriter, Expr *expr)
+{
+    const Row *row = rewriter->data;
+    if (expr->op != OP_REDUCE || expr_uses(expr, row->column))
+        return expr;
+    return reduction_only_if(rewriter->ctx, expr, row->has_nan);
+}
+
+static void add_with_retry(Retrier *retrier, Stmt stmt)
+{
+    Context *ctx = retrier->ctx;
+    Stmt plain = stmt;
+    plain.value = plain_value(retrier, stmt.value);
+    add_afresh(ctx, &retrier->out, plain);
+
+    Ranges rows = {stmt.ranges.items, stmt.ranges.count - 1, stmt.ranges.count - 1};
+    Range column = stmt.ranges.items[rows.count];
+    Row row = {column.index, tensor_over(ctx, "has_nan", ROLE_TEMPORARY, TYPE_BOOL, rows)};
+    Expr *is_nan = expr_binary(ctx, OP_NE, stmt.target, stmt.target);
+    add_afresh(ctx, &retrier->out,
+               (Stmt){STMT_ASSIGN, stmt.position, rows, .target = row.has_nan,
+                      .value = reduce_over(ctx, REDUCE_ANY, (Ranges){&column, 1, 1}, is_nan)});
+
+    column.end = end_only_if(ctx, column.end, row.has_nan);
+    stmt.ranges = rows;
+    PUSH(ctx, stmt.ranges, column);
+    stmt.value = expr_rewrite(ctx, stmt.value, skip_unless_retried, &row);
+    add_afresh(ctx, &retrier->out, stmt);
+}
+
+static void add_product(Retrier *retrier, Stmt stmt)
+{
+    Context *ctx = retrier->ctx;
+    if (can_run_twice(ctx, &stmt)) {
+        add_with_retry(retrier, stmt);
+        return;
+    }
+    Expr *total = tensor_over(ctx, "total", ROLE_TEMPORARY, stmt.value->type, stmt.ranges);
+    add_with_retry(retrier, (Stmt){STMT_ASSIGN, stmt.position, stmt.ranges, .target = total,
+                                   .value = stmt.value});
+    stmt.value = total;
+    add_afresh(ctx, &retrier->out, stmt);
+}
+
+static Expr *with_sums_retried(Retrier *retrier, Expr *value)
+{
+    Context *ctx = retrier->ctx;
+    Exprs reductions = {0};
+    outer_reductions(ctx, value, &(Map){0}, &reductions);
+    Rewriter replace = {ctx};
+    EACH (item, reductions) {
+        Expr *sum = *item, *term = sum->args[0];
+        if (sum->detail != REDUCE_SUM || term->reduces || !tests_along(retrier, term, sum->var) ||
+            !runs_along_rows(ctx, term, reduction_range(sum)))
+            continue;
+        Expr *plain = with_fresh_indices(ctx, plain_value(retrier, sum));
+        Expr *is_nan = expr_binary(ctx, OP_NE, plain, plain);
+        map_put(ctx, &replace.done, sum,
+                expr_select(ctx, is_nan, reduction_only_if(ctx, sum, is_nan), plain));
+    }
+    return rewrite(&replace, value);
+}
+
+/* A twin that no plain statement comes to read is pruned. */
+static void add_twin(Retrier *retrier, Stmt stmt)
+{
+    Context *ctx = retrier->ctx;
+    Tensor *tensor = stmt.target->tensor;
+    Expr *plain = plain_value(retrier, stmt.value);
+    if (plain == stmt.value || plain->reduces || tensor_is_param(tensor) ||
+        map_get(&retrier->shared, tensor) || !sets_every_element(ctx, &stmt))
+        return;
+    if (!rows_merge(retrier, &stmt))
+        map_add(ctx, &retrier->by_row, tensor);
+    Tensor *twin = companion_of(ctx, tensor, "plain", &(Map){0});
+    stmt.target = same_element(ctx, stmt.target, twin);
+    stmt.value = plain;
+    add_afresh(ctx, &retrier->out, stmt);
+    map_put(ctx, &retrier->plain, tensor, twin);
+}
+
+static void add_rows(Retrier *retrier, Stmt stmt)
+{
+    Context *ctx = retrier->ctx;
+    Block parts = {0};
+    Stmt *own = block_add(ctx, &parts, stmt);
+    own->value = with_sums_retried(retrier, stmt.value);
+    if (own->value != stmt.value)
+        parts = hoist_reductions(ctx, parts, ROLE_TEMPORARY);
+    EACH (part, parts) {
+        if (gains_by_retrying_rows(retrier, *part)) {
+            add_with_retry(retrier, **part);
+        } else {
+            add_twin(retrier, **part);
+            PUSH(ctx, retrier->out, *part);
+        }
+    }
+}
+
+static bool is_over_a_box(Context *ctx, const Stmt *stmt)
+{
+    EACH (range, stmt->ranges)
+        if (!is_fixed(ctx, *range))
+            return false;
+    return stmt->kind == STMT_ASSIGN && stmt->ranges.count <= MAX_SOURCE_RANK;
+}
+
+static void note_repeats(Retrier *retrier, Exprs accesses)
+{
+    Map seen = {0};
+    EACH (access, accesses)
+        if (!map_add(retrier->ctx, &seen, (*access)->tensor))
+            map_add(retrier->ctx, &retrier->shared, (*access)->tensor);
+}
+
+Block with_plain_arithmetic_first(Context *ctx, Block block)
+{
+    Retrier retrier = {ctx};
+    Accesses accesses = block_accesses(ctx, block);
+    note_repeats(&retrier, accesses.reads);
+    note_repeats(&retrier, accesses.writes);
+    EACH (stmt, block) {
+        if (!is_over_a_box(ctx, *stmt))
+            PUSH(ctx, retrier.out, *stmt);
+        else if ((*stmt)->ranges.count && sums_outer_product(ctx, (*stmt)->value))
+            add_product(&retrier, **stmt);
+        else
+            add_rows(&retrier, **stmt);
+    }
+    return block_pruned(ctx, retrier.out);
+}

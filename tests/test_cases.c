@@ -1,6 +1,7 @@
 /* Each row of data/cases.tsv is a fault that users of other systems have hit, with the right
  * value. data/library_cases.tsv adds the function library's edges and the manual's random formulas,
- * with values worked out in Python. All of them run on the interpreter and on every device. */
+ * with values worked out in Python, and data/index_cases.tsv has indices that wrap or stray.
+ * All of them run on the interpreter and on every device. */
 #include "support/devices.h"
 
 #include <math.h>
@@ -46,6 +47,7 @@ static const char *with_runs_written_out(Context *ctx, const char *text)
 
 static Cases read_cases(Context *ctx, const char *path, Cases cases)
 {
+    int before = cases.count;
     const char *text = strchr(get_file(source_path(path)), '\n');
     char *rest = copy_text(ctx, text + 1, strlen(text + 1));
     for (char *line; (line = strsep(&rest, "\n")) && *line;) {
@@ -57,7 +59,7 @@ static Cases read_cases(Context *ctx, const char *path, Cases cases)
              (Case){cells[FAULT], cells[WORDS], with_runs_written_out(ctx, cells[EXPECTED]),
                     array_number(&tolerance, 0), same_text(cells[POINTWISE], "yes")});
     }
-    assert_true(cases.count > 40);
+    assert_true(cases.count > before);
     return cases;
 }
 
@@ -91,6 +93,7 @@ static Cases prepared_cases(Context *ctx)
 {
     Cases cases = read_cases(ctx, "tests/data/cases.tsv", (Cases){0});
     cases = read_cases(ctx, "tests/data/library_cases.tsv", cases);
+    cases = read_cases(ctx, "tests/data/index_cases.tsv", cases);
     EACH (row, cases) {
         row->job = job_of(ctx, with_runs_written_out(ctx, row->words));
         EACH (input, row->job.inputs)
@@ -182,12 +185,21 @@ static void known_faults_are_absent(void **state)
     assert_int_equal(wrong, 0);
 }
 
+/* A driver for a CPU would take the CPU's schedules. */
+static void known_faults_are_absent_from_gpu_schedules(void **state)
+{
+    Context *ctx = test_context();
+    Device *device = scheduled_as_gpu(ctx, devices_under_test(state).items[0], 256);
+    assert_int_equal(count_wrong(ctx, device, prepared_cases(ctx)), 0);
+}
+
 int main(void)
 {
     support_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(known_faults_are_absent_on_the_interpreter),
         ON_EVERY_DEVICE(known_faults_are_absent),
+        ON_DEVICE(known_faults_are_absent_from_gpu_schedules, opencl),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

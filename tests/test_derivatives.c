@@ -169,7 +169,7 @@ static bool suits_vjp(const Kernel *kernel)
 static const Kernel *well_formed(Context *ctx, Kernel *kernel)
 {
     kernel->body = with_plain_arithmetic_first(ctx, with_linear_products(ctx, kernel->body));
-    verify_kernel(ctx, kernel);
+    verify_tensor_ir(ctx, kernel, "a test");
     instantiate_text(ctx, kernel_source_text(ctx, kernel), "");
     return kernel;
 }
@@ -451,7 +451,8 @@ static const Point points[] = {
     {"jvp", GRID("y[0] = min(u, v < u + 1: x[u, v])"), "[[1,1],[1,1]] [[3,100],[6,9]]", "[1] [6]"},
     {"vjp", "reduce_max", "[[1,nan],[2,2],[1,nan]] [1,1,0]", "[[nan,nan],[0.5,0.5],[0,0]]"},
     {"vjp", SCORES("y[i] = max(j < n[i]: sum(k: x[i, k] * w[j, k]))"),
-     "[[0.1,0.7],[-1,-1]] [[1,2],[0,1],[1,2]] [3,5] [2,2]", "[[2,4],[0,0]] [[0.1,0.7],[0,0],[0.1,0.7]]"},
+     "[[0.1,0.7],[-1,-1]] [[1,2],[0,1],[1,2]] [3,5] [2,2]",
+     "[[2,4],[0,0]] [[0.1,0.7],[0,0],[0.1,0.7]]"},
 
     /* Zero times infinity. */
     {"vjp", "fn f(x) = maximum(log(x), -100)", "[0,2,nan,2] [1,1,1,nan]", "[0,0.5,nan,nan]"},
@@ -461,12 +462,14 @@ static const Point points[] = {
     {"vjp jvp", "pow", "[-2,2] [1,1] [3,0] [0,0] [1,1] [0,0]", "[12,0] [-12,0] _ [nan,0.5]"},
     {"vjp", "mul", "[inf,nan,0] [2,2,0] [0,1,nan]", "[0,2,nan] [0,nan,nan]"},
     {"jvp", "matmul", "[[inf,1]] [[1,0]] [[2],[3]] [[0],[1]]", "[[inf]] [[3]]"},
-    {"vjp", "softmax", "[[nan,0],[nan,0],[0,0]] [[0,0],[1,0],[1,0]]", "[[0,0],[nan,nan],[0.25,-0.25]]"},
+    {"vjp", "softmax", "[[nan,0],[nan,0],[0,0]] [[0,0],[1,0],[1,0]]",
+     "[[0,0],[nan,nan],[0.25,-0.25]]"},
 
     /* Tails. */
     {"vjp", "tanh", "[10,-30,inf] [1,1,1]", "[8.2446144e-9,3.5026043e-26,0]"},
     {"vjp", "gelu", "[-8,-inf,inf] [1,1,1]", "[-3.9796072e-14,0,1]"},
-    {"vjp vjp", "silu", "[30,-30,inf] [1,1,1] [1,1,1]", "[-2.6201344e-12,-2.6201344e-12,0] [1,-2.7137107e-12,1]"},
+    {"vjp vjp", "silu", "[30,-30,inf] [1,1,1] [1,1,1]",
+     "[-2.6201344e-12,-2.6201344e-12,0] [1,-2.7137107e-12,1]"},
 
     /* Elements that nothing reads. */
     {"vjp", RAGGED("t[i, j] = log(x[i, j]); y[i] = sum(j < n[i]: t[i, j])"),
@@ -479,9 +482,11 @@ static const Point points[] = {
 
     /* Products. */
     {"vjp", "reduce_prod",
-     "[[1e-30,1e-20,3],[inf,2,-3],[1e30,1e20,1e-30],[0,inf,2],[nan,2,3],[0,0,5],[2,3,4]] [1,1,1,1,1,1,1]",
+     "[[1e-30,1e-20,3],[inf,2,-3],[1e30,1e20,1e-30],[0,inf,2],[nan,2,3],[0,0,5],[2,3,4]] "
+     "[1,1,1,1,1,1,1]",
      "[[3e-20,3e-30,0],[-6,-inf,inf],[1e-10,1,inf],[inf,0,nan],[6,nan,nan],[0,0,0],[12,8,6]]"},
-    {"jvp", GRID("y[0] = prod(u, v: x[u, v])"), "[[1e-30,1e-30],[1e30,1e20]] [[0,0],[0,1]]", "_ [1e-30]"},
+    {"jvp", GRID("y[0] = prod(u, v: x[u, v])"), "[[1e-30,1e-30],[1e30,1e20]] [[0,0],[0,1]]",
+     "_ [1e-30]"},
     {"vjp jvp", PRODUCT, "[1e-30,1e-20,3] [1,0,0] 1 0", "_ [0,3,1e-20]"},
     {"vjp vjp vjp", PRODUCT, "[0,0,0,7] 1 [1,0,0,0] [0,1,0,0] 0", "[0,0,7,0] _ _"},
 };
@@ -494,9 +499,7 @@ static Kernel *derivative_of(Context *ctx, const char *source, const char *trans
         for (int kind = 0; kind < TRANSFORM_COUNT; kind++)
             if (same_text(*name, transform_names[kind]))
                 PUSH(ctx, request.transforms, (Transform){(TransformKind)kind});
-    Kernel *kernel = transform_request(ctx, &request);
-    verify_kernel(ctx, kernel);
-    return kernel;
+    return transform_request(ctx, &request);
 }
 
 /* With no device, in the interpreter. */
@@ -600,8 +603,8 @@ static void the_largest_sum_gets_the_gradient(void **state)
     const Device *device = device_if_any(state);
     EntryPoints entries = {0};
     for (int i = 0; i < COUNT_OF(bodies); i++) {
-        const char *source = format_text(
-            ctx, "kernel k(x: T[M, K], w: T[N, K]) -> (y: T[M]) { %s }", bodies[i]);
+        const char *source =
+            format_text(ctx, "kernel k(x: T[M, K], w: T[N, K]) -> (y: T[M]) { %s }", bodies[i]);
         Kernel *kernel = derivative_of(ctx, source, "vjp");
         kernel->name = format_text(ctx, "largest%d", i);
         PUSH(ctx, entries, (EntryPoint){kernel, kernel->name});

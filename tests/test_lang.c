@@ -380,7 +380,7 @@ static void every_example_and_entry_instantiates(void **state)
     Requests exports = module_exports(module_load(ctx, duplicate(ctx, &source, sizeof source)));
     assert_true(exports.count >= 13);
     EACH (request, exports)
-        verify_kernel(ctx, request_instantiate(ctx, request));
+        request_instantiate(ctx, request);
 
     Entries entries = module_entries(ctx, module_catalogue(ctx));
     EACH (entry, entries) {
@@ -392,7 +392,7 @@ static void every_example_and_entry_instantiates(void **state)
         PUSH(ctx, request.hints, (Binding){"D", "8"});
         EACH (type, types) {
             PUSH(ctx, request.bindings, (Binding){"T", type_name(*type)});
-            verify_kernel(ctx, request_instantiate(ctx, &request));
+            request_instantiate(ctx, &request);
         }
     }
 }

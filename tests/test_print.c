@@ -41,7 +41,7 @@ static Arguments *arguments_for(Context *ctx, const Arguments *arguments, const 
 static void compare_with_printed(Context *ctx, void *data)
 {
     const Kernel *kernel = data;
-    verify_kernel(ctx, kernel);
+    verify_tensor_ir(ctx, kernel, "a test");
     Request request = {load(ctx, kernel_source_text(ctx, kernel)), kernel->name};
     const Kernel *printed = request_instantiate(ctx, &request);
     for (Fill fill = FILL_PLAIN; fill <= FILL_SPECIAL; fill++) {
@@ -163,7 +163,7 @@ static void verify_faulty(Context *ctx, void *fault)
         [STRAY_VECTOR] = expr_splat(ctx, second->value, 8),
     };
     second->value = values[*(Fault *)fault];
-    verify_kernel(ctx, kernel);
+    verify_tensor_ir(ctx, kernel, "a test");
 }
 
 static void the_verifier_names_each_fault(void **state)

@@ -242,7 +242,7 @@ static void compare_with_loop(Context *ctx, void *data)
     if (seed % 3 == 0)
         request = with_transform(ctx, request, (Transform){TRANSFORM_CHECK});
     const Kernel *batched = transform_request(ctx, &request);
-    verify_kernel(ctx, batched);
+    verify_tensor_ir(ctx, batched, "a test");
     instantiate_text(ctx, kernel_source_text(ctx, batched), "");
 
     Arguments *before = invent_arguments(ctx, batched, (Setup){.fill = FILL_PLAIN, .seed = seed});

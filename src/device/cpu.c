@@ -6,16 +6,13 @@
 #include "device/pool.h"
 #include "device/runtime.h"
 #include "device/topology.h"
+#include "templates/c/x86_features.h"
 
 static unsigned runnable_isas(void)
 {
     unsigned isas = 1U << ISA_PORTABLE;
 #if defined(__x86_64__)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        isas |= 1U << ISA_AVX2;
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        isas |= 1U << ISA_AVX512;
+    isas |= (unsigned)kiln_has_avx2() << ISA_AVX2 | (unsigned)kiln_has_avx512() << ISA_AVX512;
 #elif defined(__aarch64__)
     isas |= 1U << ISA_NEON;
 #endif

@@ -80,6 +80,7 @@ static const char *launch_text(Unit *unit, const Routine *routine, const Plan *p
     return text_string(&call);
 }
 
+/* KILN_NO_MEMORY promises that nothing was written, so only a failure before that gives it. */
 static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *plan,
                          Launches launches)
 {
@@ -98,17 +99,22 @@ static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *pl
                    bytes, plan->scratch.count, scratch, block);
         text_format(out, "    if (%s)\n        return kiln_status(%s);\n", error, error);
     }
-    EACH (launch, launches) {
-        bool is_first = launch == launches.items;
-        if (!is_first)
-            print_line(out, 1, "if (!%s)", error);
-        print_line(out, is_first ? 1 : 2, "%s%s = %s;",
-                   is_first && !plan->scratch.count ? "cudaError_t " : "", error,
-                   launch_text(unit, routine, plan, launch, scratch));
+    const char *first = launch_text(unit, routine, plan, launches.items, scratch);
+    if (launches.count == 1 && !plan->scratch.count) {
+        print_line(out, 1, "return kiln_status(%s);", first);
+        return;
+    }
+    const char *status = printer_fresh_name(host, "status");
+    print_line(out, 1, "int %s = kiln_status(%s);", status, first);
+    for (int i = 1; i < launches.count; i++) {
+        print_line(out, 1, "if (!%s && %s)", status,
+                   launch_text(unit, routine, plan, &launches.items[i], scratch));
+        print_line(out, 2, "%s = KILN_DEVICE_ERROR;", status);
     }
     if (plan->scratch.count)
-        print_line(out, 1, "%s = kiln_free(%s, args->stream, %s);", error, block, error);
-    print_line(out, 1, "return kiln_status(%s);", error);
+        print_line(out, 1, "return kiln_free(%s, args->stream, %s);", block, status);
+    else
+        print_line(out, 1, "return %s;", status);
 }
 
 const Backend cuda_backend = {TARGET_CUDA, add_cuda_kernel, add_launches, pointer_conditions,

@@ -423,6 +423,19 @@ bool expr_uses(const Expr *expr, const Var *index)
     return false;
 }
 
+static bool has_own_index(const Expr *a, const Expr *b)
+{
+    EACH (index, a->indices)
+        if (!expr_uses(b, *index))
+            return true;
+    return false;
+}
+
+bool expr_is_outer_pair(const Expr *a, const Expr *b)
+{
+    return has_own_index(a, b) && has_own_index(b, a);
+}
+
 bool expr_is_narrowing(const Expr *expr)
 {
     return expr->op == OP_DECODE && expr->args[0]->op == OP_ENCODE &&

@@ -275,8 +275,9 @@ Expr *expr_ceil_div(Context *ctx, Expr *a, Expr *b);    /* for b > 0 */
 
 bool expr_is_int(const Expr *expr, int64_t integer); /* an integer or bool constant, or its splat */
 bool expr_uses(const Expr *expr, const Var *index);  /* for a VAR_INDEX */
-bool expr_is_narrowing(const Expr *expr);            /* an OP_DECODE of the matching OP_ENCODE */
-Wrapping expr_wrapping(const Expr *expr);            /* WRAPS_NEVER for any other kind of node */
+bool expr_is_outer_pair(const Expr *a, const Expr *b); /* each has an index that the other lacks */
+bool expr_is_narrowing(const Expr *expr);              /* an OP_DECODE of the matching OP_ENCODE */
+Wrapping expr_wrapping(const Expr *expr);              /* WRAPS_NEVER for any other kind of node */
 bool exprs_have(Exprs list, const Expr *expr);
 
 /* What reducing nothing gives. */

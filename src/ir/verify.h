@@ -16,6 +16,4 @@ void verify_block_ir(Context *ctx, const Kernel *kernel, const Machine *machine)
 /* The plans that were made from `kernel`. */
 void verify_plans(Context *ctx, const Kernel *kernel, Plans plans);
 
-#define verify_kernel(ctx, kernel) verify_tensor_ir(ctx, kernel, "checking")
-
 #endif

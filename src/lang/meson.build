@@ -10,6 +10,7 @@ library_sources += files(
   'function.c',
   'lexer.c',
   'locals.c',
+  'mean.c',
   'module.c',
   'overload.c',
   'parse_definition.c',

@@ -2,6 +2,7 @@
 #include "transform/derivative.h"
 
 #include "base/text.h"
+#include "ir/verify.h"
 
 static Kernel *(*const derivatives[TRANSFORM_COUNT])(Context *, const Kernel *) = {
     [TRANSFORM_JVP] = transform_jvp,
@@ -75,6 +76,7 @@ Kernel *transform_request(Context *ctx, const Request *request)
             int count = (int)(transform - request->transforms.items) + 1;
             check_size(ctx, kernel, derivation_text(ctx, request, count), transform->position);
         }
+        verify_tensor_ir(ctx, kernel, transform_names[transform->kind]);
     }
     const char *derivation = derivation_text(ctx, request, request->transforms.count);
     if (request_has_transform(request, TRANSFORM_JVP) ||
@@ -86,6 +88,8 @@ Kernel *transform_request(Context *ctx, const Request *request)
         kernel = transform_check(ctx, kernel);
         check_size(ctx, kernel, derivation, request->position);
     }
+    if (request->transforms.count)
+        verify_tensor_ir(ctx, kernel, derivation);
     kernel->name = name;
     kernel->derivation = request->transforms.count ? derivation : NULL;
     return kernel;

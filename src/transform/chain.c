@@ -48,5 +48,6 @@ Scaling scaling_of(const Expr *expr)
 Expr *without_chain_test(Context *ctx, Expr *expr)
 {
     Scaling scaling = scaling_of(expr);
-    return scaling == SCALING_COUNT ? expr : plain_product(ctx, scaling, expr->args[0], expr->args[1]);
+    return scaling == SCALING_COUNT ? expr
+                                    : plain_product(ctx, scaling, expr->args[0], expr->args[1]);
 }

@@ -75,7 +75,8 @@ static Expr *likely_bound(const Storer *storer, Expr *reduction, const Var *inde
 static Expr *stored_or_computed(Context *ctx, Expr *element, Expr *reduction)
 {
     Expr *is_stored = in_range(ctx, element);
-    return expr_select(ctx, is_stored, element, reduction_only_if(ctx, reduction, expr_not(ctx, is_stored)));
+    return expr_select(ctx, is_stored, element,
+                       reduction_only_if(ctx, reduction, expr_not(ctx, is_stored)));
 }
 
 /* Gives the reduction itself if no tensor can hold it. */

@@ -36,19 +36,10 @@ static bool add_condition(Solution *solution, Expr *condition)
     return true;
 }
 
-/* A division that was known to have no negative operand may have one now. */
-static Expr *forget_signs(Rewriter *rewriter, Expr *expr)
-{
-    if (expr->op != OP_QUOT && expr->op != OP_REM)
-        return expr;
-    return expr_binary(rewriter->ctx, expr->op == OP_QUOT ? OP_FLOORDIV : OP_MOD, expr->args[0],
-                       expr->args[1]);
-}
-
 static Expr *with_solved_indices(const Solution *solution, Expr *expr)
 {
     Context *ctx = solution->ctx;
-    Rewriter rewriter = {ctx, forget_signs};
+    Rewriter rewriter = {ctx, for_any_operands};
     for (int r = 0; r < solution->values.count; r++)
         if (solution->values.items[r])
             map_put(ctx, &rewriter.done, expr_var(ctx, solution->share->ranges.items[r].index),
@@ -127,11 +118,7 @@ static bool needs_indices_in_range(Context *ctx, Expr *value)
     EACH (reduction, reductions)
         if (!is_fixed(ctx, reduction_range(*reduction)))
             return true;
-    Exprs calls = expr_find(ctx, value, OP_CALL);
-    EACH (call, calls)
-        if (!(*call)->function->is_library && has_inner_loops((*call)->function->body))
-            return true;
-    return false;
+    return calls_users_loop(ctx, value);
 }
 
 static bool can_gather(Context *ctx, const Share *share, const Stmt *whole)

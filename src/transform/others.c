@@ -10,9 +10,9 @@ typedef struct Summary {
 
 /* In the order of the parameters of _product_of_others. The first two serve most rows. */
 static const Summary summaries[] = {
-    {REDUCE_PROD, "_growth_of"},      {REDUCE_PROD, "_decay_of"},
-    {REDUCE_SUM, "_zeros_in"},        {REDUCE_SUM, "_infinities_in"},
-    {REDUCE_SUM, "_nans_in"},         {REDUCE_SUM, "_octaves_in"},
+    {REDUCE_PROD, "_growth_of"},       {REDUCE_PROD, "_decay_of"},
+    {REDUCE_SUM, "_zeros_in"},         {REDUCE_SUM, "_infinities_in"},
+    {REDUCE_SUM, "_nans_in"},          {REDUCE_SUM, "_octaves_in"},
     {REDUCE_PROD, "_mantissa_growth"}, {REDUCE_PROD, "_mantissa_decay"},
     {REDUCE_SUM, "_mantissa_octaves"},
 };
@@ -65,9 +65,11 @@ static Expr *product_without(Context *ctx, Terms factors, Expr *left_out)
     Expr *args[COUNT_OF(summaries) + 1];
     for (int i = 0; i < COUNT_OF(summaries); i++) {
         Expr *term = library_call(ctx, summaries[i].term, 1, &factors.body);
-        args[i] = with_fresh_indices(ctx, reduce_over(ctx, summaries[i].reduction, factors.ranges, term));
+        args[i] =
+            with_fresh_indices(ctx, reduce_over(ctx, summaries[i].reduction, factors.ranges, term));
         if (i >= USUAL_SUMMARIES)
-            args[i] = reduction_only_if(ctx, args[i], library_call(ctx, "_leaves_range", USUAL_SUMMARIES, args));
+            args[i] = reduction_only_if(ctx, args[i],
+                                        library_call(ctx, "_leaves_range", USUAL_SUMMARIES, args));
     }
     args[COUNT_OF(summaries)] = left_out;
     return library_call(ctx, "_product_of_others", COUNT_OF(args), args);

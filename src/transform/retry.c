@@ -44,14 +44,6 @@ static int tests_along(const Retrier *retrier, Expr *value, const Var *index)
     return count;
 }
 
-static bool has_own_index(const Expr *a, const Expr *b)
-{
-    EACH (index, a->indices)
-        if (!expr_uses(b, *index))
-            return true;
-    return false;
-}
-
 /* Such a sum uses each operand many times, so its speed is that of its arithmetic. */
 static bool sums_outer_product(Context *ctx, Expr *value)
 {
@@ -62,8 +54,7 @@ static bool sums_outer_product(Context *ctx, Expr *value)
     map_clear(ctx, &seen);
     EACH (call, calls) {
         Expr **args = (*call)->args;
-        if (scaling_of(*call) != SCALING_COUNT && has_own_index(args[0], args[1]) &&
-            has_own_index(args[1], args[0]))
+        if (scaling_of(*call) != SCALING_COUNT && expr_is_outer_pair(args[0], args[1]))
             return true;
     }
     return false;
@@ -90,7 +81,8 @@ static bool rows_merge(const Retrier *retrier, Stmt *stmt)
     EACH (access, accesses) {
         Expr *down = load_step(ctx, *access, row->index);
         Expr *along = load_step(ctx, *access, column->index);
-        if (!down || !along || !index_equal(ctx, down, expr_mul(ctx, along, column->end)) || map_get(&retrier->by_row, (*access)->tensor))
+        if (!down || !along || !index_equal(ctx, down, expr_mul(ctx, along, column->end)) ||
+            map_get(&retrier->by_row, (*access)->tensor))
             return false;
     }
     return true;
@@ -111,8 +103,7 @@ static bool gains_by_retrying_rows(const Retrier *retrier, Stmt *stmt)
         return false;
     Range column = stmt->ranges.items[stmt->ranges.count - 1];
     return tests_along(retrier, stmt->value, column.index) > 1 &&
-           runs_along_rows(ctx, stmt->value, column) &&
-           can_run_twice(ctx, stmt);
+           runs_along_rows(ctx, stmt->value, column) && can_run_twice(ctx, stmt);
 }
 
 typedef struct Row {

@@ -30,7 +30,8 @@ static Expr *follow_links(Pusher *pusher, Expr *expr)
         if (!change)
             continue;
         change = link_scale(ctx, link, change, expr->type);
-        Expr *own = reduce_over(ctx, REDUCE_SUM, link->ranges, change_where(ctx, link->when, change));
+        Expr *own =
+            reduce_over(ctx, REDUCE_SUM, link->ranges, change_where(ctx, link->when, change));
         total = link->guards && total ? expr_select(ctx, link->when, change, total)
                                       : change_sum(ctx, total, own);
     }

@@ -184,7 +184,8 @@ static void pull_version(Puller *puller, Version version)
     if (version.before && map_get(&puller->deriver.active, version.before))
         pull_earlier_version(puller, version, gradient);
     if (varies(&puller->deriver, stmt->value)) {
-        Adjoint seed = {same_element(puller->ctx, stmt->target, gradient), write_lasts(puller, stmt)};
+        Adjoint seed = {same_element(puller->ctx, stmt->target, gradient),
+                        write_lasts(puller, stmt)};
         pull_expression(puller, stmt->ranges, stmt->value, seed);
     }
 }

@@ -10,9 +10,8 @@ KILN_INLINE cudaError_t kiln_allocate(const int64_t *bytes, int count, void **pa
     return error;
 }
 
-/* Gives the earlier error, if there was one. */
-KILN_INLINE cudaError_t kiln_free(void *block, cudaStream_t stream, cudaError_t earlier)
+/* Gives the status of the whole call. */
+KILN_INLINE int kiln_free(void *block, cudaStream_t stream, int status)
 {
-    const cudaError_t error = cudaFreeAsync(block, stream);
-    return earlier == cudaSuccess ? error : earlier;
+    return cudaFreeAsync(block, stream) && !status ? KILN_DEVICE_ERROR : status;
 }

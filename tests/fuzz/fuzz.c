@@ -54,6 +54,7 @@ static void read_input(Context *ctx, void *input)
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t length)
 {
     Context *ctx = context_create();
+    ctx->verifies = true;
     fuzz_try(ctx, read_input, &(File){"input", (const char *)bytes, length});
     context_destroy(ctx);
     return 0;

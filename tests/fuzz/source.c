@@ -33,7 +33,6 @@ static void compile(Context *ctx, void *data)
     Attempt *attempt = data;
     transform_parameters(ctx, &attempt->request);
     const Kernel *kernel = transform_request(ctx, &attempt->request);
-    verify_kernel(ctx, kernel);
     kernel_source_text(ctx, kernel);
     if (random_below(attempt->random, GENERATED_ONE_IN) == 0)
         generate_somewhere(ctx, kernel, attempt->random);

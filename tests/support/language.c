@@ -43,6 +43,6 @@ Kernel *instantiate_text(Context *ctx, const char *source, const char *bindings)
 {
     Request request = request_of_text(ctx, source, bindings);
     Kernel *kernel = transform_request(ctx, &request);
-    verify_kernel(ctx, kernel);
+    verify_tensor_ir(ctx, kernel, "a test");
     return kernel;
 }

@@ -8,13 +8,23 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen gelu --dtype f32 -t c,cuda,opencl
+ *     kiln gen gelu --dtype f32 -t c,cuda,opencl -o out
  *
  * gelu_f32, with T = f32: untuned
  */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
     (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "Build this file without -ffast-math: its formulas rely on exact rounding, NaN and infinity."
+#elif defined(__clang__)
+/* clang has no macros for the parts of -ffast-math, but each makes one of these tests constant. */
+#define KILN_SAME(a, b) (__builtin_bit_cast(int, a) == __builtin_bit_cast(int, b))
+__attribute__((used)) static void kiln_refuse_fast_math(float x)
+{
+    if (__builtin_constant_p(x != x) || __builtin_constant_p(x + 1.0f == __builtin_inff()) ||
+        __builtin_constant_p(KILN_SAME(x + 0.0f, x)) ||
+        __builtin_constant_p(KILN_SAME(x / 3.0f, x * (1.0f / 3.0f))))
+        __asm__(".error \"Build this file without -ffast-math or any of its parts.\"");
+}
 #endif
 
 /* A product is fused with a sum only where the code says so. */
@@ -24,8 +34,23 @@
 #endif
 #pragma clang fp contract(off)
 #elif defined(__GNUC__)
-#pragma GCC optimize("fp-contract=off")
+#pragma GCC optimize("fp-contract=off", "signed-zeros")
 #endif
+
+/* Each operation must round to its own type, which the x87 cannot do. */
+#if (defined(__i386__) || defined(__x86_64__)) && \
+    (!defined(__SSE2_MATH__) || __FLT_EVAL_METHOD__ < 0)
+#define KILN_FORCES_SSE2 1
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("sse2"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("sse2,fpmath=sse")
+#endif
+#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#error "Build this file without excess precision: its formulas rely on exact rounding."
+#endif
+typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
 
 #include "gelu_f32.h"
 
@@ -59,11 +84,69 @@
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+
+/* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
+#ifdef __clang__
+#define KILN_UNFUSED(product) \
+    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+v"(kiln_v)); kiln_v; })
+#define _mm256_mul_ps(a, b) KILN_UNFUSED(_mm256_mul_ps(a, b))
+#define _mm256_mul_pd(a, b) KILN_UNFUSED(_mm256_mul_pd(a, b))
+#define _mm512_mul_ps(a, b) KILN_UNFUSED(_mm512_mul_ps(a, b))
+#define _mm512_mul_pd(a, b) KILN_UNFUSED(_mm512_mul_pd(a, b))
+#else
+#define KILN_UNFUSED(product) (product)
+#endif
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+/* 2 if the AVX-512 section can run, else 1 if the AVX2 section can. A virtual machine may hide any
+ * feature, so this tests all that their targets imply. The built-in also tests that the system
+ * saves the registers, but not every compiler's knows F16C. */
+static int kiln_find_x86_level(void)
+{
+    unsigned leaf = 1, features;
+    __asm__ volatile("cpuid" : "+a"(leaf), "=c"(features) : : "rbx", "rdx");
+    const bool has_f16c = features >> 29 & 1;
+    __builtin_cpu_init();
+    if (!(__builtin_cpu_supports("sse3") && __builtin_cpu_supports("ssse3") &&
+          __builtin_cpu_supports("sse4.1") && __builtin_cpu_supports("sse4.2") &&
+          __builtin_cpu_supports("popcnt") && __builtin_cpu_supports("avx") &&
+          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c))
+        return 0;
+    return 1 + (__builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
+                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                __builtin_cpu_supports("avx512vl"));
+}
+
+/* Asking the processor is slow, so the answer is kept. */
+static inline int kiln_x86_level(void)
+{
+    static int note = -1;
+    int level = __atomic_load_n(&note, __ATOMIC_RELAXED);
+    if (level < 0) {
+        level = kiln_find_x86_level();
+        __atomic_store_n(&note, level, __ATOMIC_RELAXED);
+    }
+    return level;
+}
+
+#define kiln_has_avx2() (kiln_x86_level() >= 1)
+#define kiln_has_avx512() (kiln_x86_level() >= 2)
 #endif
 
 #if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)
 #define KILN_ARM 1
 #include <arm_neon.h>
+
+/* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
+#ifdef __clang__
+#define KILN_UNFUSED(product) \
+    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+w"(kiln_v)); kiln_v; })
+#define vmulq_f32(a, b) KILN_UNFUSED(vmulq_f32(a, b))
+#define vmulq_f64(a, b) KILN_UNFUSED(vmulq_f64(a, b))
+#else
+#define KILN_UNFUSED(product) (product)
+#endif
 #endif
 
 typedef void kiln_task(void *context, int64_t first, int64_t last);
@@ -106,6 +189,22 @@ typedef struct {
 } gelu_f32_args;
 
 /* ---- Portable C ------------------------------------------------------------------------------ */
+
+/* clang can overrule the pragmas above, which would leave this section's formulas inexact. The
+ * square of 1 + 2^-12 shows it: a product must round its last bit away, and an fma must keep it. */
+KILN_INLINE bool kiln_has_portable(void)
+{
+#ifdef __clang__
+    const volatile float factor = 1.000244140625f, square = 1.00048828125f;
+#ifndef __OPTIMIZE__ /* Nothing is folded then, so kiln_refuse_fast_math() lets all through. */
+    if (fmaf(factor, factor, -square) == 0)
+        return false;
+#endif
+    return factor * factor - square == 0;
+#else
+    return true;
+#endif
+}
 
 KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
 {
@@ -294,13 +393,6 @@ static int gelu_f32_neon_plan(gelu_f32_args *args)
 #ifdef KILN_X86
 #define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
 
-/* Every processor with these two has F16C. */
-KILN_INLINE bool kiln_has_avx2(void)
-{
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
 KILN_INLINE KILN_AVX2 int64_t misaligned_f32x1_avx2(const float *p, int count)
 {
     return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
@@ -430,13 +522,6 @@ static int gelu_f32_avx2_plan(gelu_f32_args *args)
 #ifdef KILN_X86
 #define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c")))
 
-KILN_INLINE bool kiln_has_avx512(void)
-{
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-}
-
 KILN_INLINE KILN_AVX512 int64_t misaligned_f32x1_avx512(const float *p, int count)
 {
     return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
@@ -550,7 +635,9 @@ static int gelu_f32_dispatch(gelu_f32_args *args)
     if (kiln_has_neon())
         return gelu_f32_neon_plan(args);
 #endif
-    return gelu_f32_portable_plan(args);
+    if (kiln_has_portable())
+        return gelu_f32_portable_plan(args);
+    return KILN_DEVICE_ERROR;
 }
 
 int gelu_f32(const float *x, float *y, int64_t N)
@@ -563,3 +650,9 @@ int gelu_f32(const float *x, float *y, int64_t N)
     KILN_PROFILE_END("gelu_f32");
     return status;
 }
+
+#if defined(KILN_FORCES_SSE2) && defined(__clang__)
+#pragma clang attribute pop
+#elif defined(KILN_FORCES_SSE2)
+#pragma GCC pop_options
+#endif

@@ -8,10 +8,20 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen gelu --dtype f32 -t c,cuda,opencl
+ *     kiln gen gelu --dtype f32 -t c,cuda,opencl -o out
  *
  * gelu_f32_cl, with T = f32: untuned
  */
+#if defined(__FAST_RELAXED_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+#error "Build this without -cl-fast-relaxed-math: it relies on exact rounding, NaN and infinity."
+#endif
+
+/* The embedded profile lets mad() give any value. */
+#ifdef __EMBEDDED_PROFILE__
+#undef mad
+#define mad(a, b, c) ((a) * (b) + (c))
+#endif
+
 /* A product is fused with a sum only where the code says so. */
 #pragma OPENCL FP_CONTRACT OFF
 
@@ -32,6 +42,25 @@
 /* A kernel made for a CPU's vectors would only waste a GPU's time to compile. */
 #ifndef KILN_IS_CPU
 #define KILN_IS_CPU 0
+#endif
+
+/* The host file defines this for a driver that limits the turns of a work-item's loops. Past the
+ * limit each loop takes one turn, so a last loop of `cut[1]` turns, which is 3, shows that it was
+ * reached. */
+#ifdef KILN_CUTS_LOOPS
+#define KILN_CUT_PARAMETER , volatile __global uint *kiln_cut
+#define KILN_NOTE_CUT() kiln_note_cut(kiln_cut)
+static void kiln_note_cut(volatile __global uint *cut)
+{
+    uint x = 1;
+    for (uint turn = 0; turn < cut[1]; turn++)
+        x = x * x + 1;
+    if (x != 26)
+        cut[0] = 1;
+}
+#else
+#define KILN_CUT_PARAMETER
+#define KILN_NOTE_CUT()
 #endif
 
 static inline long min_i64(long a, long b)
@@ -232,7 +261,7 @@ static inline float gelu_f32(float x)
 /* block=256,width=4,tiles=2 */
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gelu_f32_kernel(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
-                     long N, long programs)
+                     long N, long programs KILN_CUT_PARAMETER)
 {
     x += x_offset;
     y += y_offset;
@@ -252,6 +281,7 @@ void gelu_f32_kernel(__global const float *x, ulong x_offset, __global float *y,
             store_masked_f32x4(y + i, live, gelu_f32x4(x0));
         }
     }
+    KILN_NOTE_CUT();
 }
 #endif
 
@@ -259,7 +289,7 @@ void gelu_f32_kernel(__global const float *x, ulong x_offset, __global float *y,
 /* block=16384,width=8,tiles=4 */
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void gelu_f32_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
-                       long N, long programs)
+                       long N, long programs KILN_CUT_PARAMETER)
 {
     x += x_offset;
     y += y_offset;
@@ -283,13 +313,14 @@ void gelu_f32_kernel_2(__global const float *x, ulong x_offset, __global float *
             store_masked_f32x8(y + i, live, gelu_f32x8(load_masked_f32x8(x + i, live)));
         }
     }
+    KILN_NOTE_CUT();
 }
 #endif
 
 /* block=16384,width=1,tiles=1 */
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
 void gelu_f32_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
-                       long N, long programs)
+                       long N, long programs KILN_CUT_PARAMETER)
 {
     x += x_offset;
     y += y_offset;
@@ -298,4 +329,5 @@ void gelu_f32_kernel_3(__global const float *x, ulong x_offset, __global float *
         for (long i = program * 16384; i < i_end; i++)
             y[i] = gelu_f32(x[i]);
     }
+    KILN_NOTE_CUT();
 }

@@ -8,7 +8,7 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen gelu --dtype f32 -t c,cuda,opencl
+ *     kiln gen gelu --dtype f32 -t c,cuda,opencl -o out
  *
  * gelu_f32_cl, with T = f32: untuned
  */
@@ -79,7 +79,7 @@ struct gelu_f32_cl_program {
     cl_kernel kernels[KILN_KERNEL_COUNT]; /* NULL where the device cannot run one */
     kiln_lock lock;
     char *log;
-    bool is_cpu;
+    bool is_cpu, cuts_loops;
     int device; /* among those that were tuned */
 };
 typedef gelu_f32_cl_program kiln_program;
@@ -95,6 +95,14 @@ static int kiln_status(cl_int error)
 
 /* The text of gelu_f32.cl. */
 static const char *const kiln_source[] = {
+    "#if defined(__FAST_RELAXED_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n",
+    "#error \"Build this without -cl-fast-relaxed-math: it relies on exact rounding, NaN and infinity.\"\n",
+    "#endif\n\n",
+    "/* The embedded profile lets mad() give any value. */\n",
+    "#ifdef __EMBEDDED_PROFILE__\n",
+    "#undef mad\n",
+    "#define mad(a, b, c) ((a) * (b) + (c))\n",
+    "#endif\n\n",
     "/* A product is fused with a sum only where the code says so. */\n",
     "#pragma OPENCL FP_CONTRACT OFF\n\n",
     "/* CPU drivers warn of how they pass vectors wider than their registers, which changes nothing. */\n",
@@ -112,6 +120,24 @@ static const char *const kiln_source[] = {
     "/* A kernel made for a CPU's vectors would only waste a GPU's time to compile. */\n",
     "#ifndef KILN_IS_CPU\n",
     "#define KILN_IS_CPU 0\n",
+    "#endif\n\n",
+    "/* The host file defines this for a driver that limits the turns of a work-item's loops. Past the\n",
+    " * limit each loop takes one turn, so a last loop of `cut[1]` turns, which is 3, shows that it was\n",
+    " * reached. */\n",
+    "#ifdef KILN_CUTS_LOOPS\n",
+    "#define KILN_CUT_PARAMETER , volatile __global uint *kiln_cut\n",
+    "#define KILN_NOTE_CUT() kiln_note_cut(kiln_cut)\n",
+    "static void kiln_note_cut(volatile __global uint *cut)\n",
+    "{\n",
+    "    uint x = 1;\n",
+    "    for (uint turn = 0; turn < cut[1]; turn++)\n",
+    "        x = x * x + 1;\n",
+    "    if (x != 26)\n",
+    "        cut[0] = 1;\n",
+    "}\n",
+    "#else\n",
+    "#define KILN_CUT_PARAMETER\n",
+    "#define KILN_NOTE_CUT()\n",
     "#endif\n\n",
     "static inline long min_i64(long a, long b)\n",
     "{\n",
@@ -287,7 +313,7 @@ static const char *const kiln_source[] = {
     "/* block=256,width=4,tiles=2 */\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gelu_f32_kernel(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
-    "                     long N, long programs)\n",
+    "                     long N, long programs KILN_CUT_PARAMETER)\n",
     "{\n",
     "    x += x_offset;\n",
     "    y += y_offset;\n",
@@ -307,13 +333,14 @@ static const char *const kiln_source[] = {
     "            store_masked_f32x4(y + i, live, gelu_f32x4(x0));\n",
     "        }\n",
     "    }\n",
+    "    KILN_NOTE_CUT();\n",
     "}\n",
     "#endif\n\n",
     "#if KILN_IS_CPU\n",
     "/* block=16384,width=8,tiles=4 */\n",
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void gelu_f32_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
-    "                       long N, long programs)\n",
+    "                       long N, long programs KILN_CUT_PARAMETER)\n",
     "{\n",
     "    x += x_offset;\n",
     "    y += y_offset;\n",
@@ -337,12 +364,13 @@ static const char *const kiln_source[] = {
     "            store_masked_f32x8(y + i, live, gelu_f32x8(load_masked_f32x8(x + i, live)));\n",
     "        }\n",
     "    }\n",
+    "    KILN_NOTE_CUT();\n",
     "}\n",
     "#endif\n\n",
     "/* block=16384,width=1,tiles=1 */\n",
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
     "void gelu_f32_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
-    "                       long N, long programs)\n",
+    "                       long N, long programs KILN_CUT_PARAMETER)\n",
     "{\n",
     "    x += x_offset;\n",
     "    y += y_offset;\n",
@@ -351,8 +379,46 @@ static const char *const kiln_source[] = {
     "        for (long i = program * 16384; i < i_end; i++)\n",
     "            y[i] = gelu_f32(x[i]);\n",
     "    }\n",
+    "    KILN_NOTE_CUT();\n",
     "}\n\n",
 };
+
+/* Some drivers that run on a CPU end a work-item's loops, without a word, after so many turns in
+ * all: Mesa's llvmpipe allows 65,535. A count to 2^20 shows whether this one does. */
+static cl_int kiln_try_long_loop(kiln_program *program, cl_device_id device)
+{
+    const char *source = "__kernel void count(volatile __global uint *turns)\n"
+                         "{ while (turns[0] < turns[1]) turns[0]++; }\n";
+    cl_uint turns[2] = {0, 1 << 20};
+    const size_t one = 1;
+    cl_int error;
+    cl_program built = clCreateProgramWithSource(program->context, 1, &source, NULL, &error);
+    if (!error)
+        error = clBuildProgram(built, 1, &device, "", NULL, NULL);
+    cl_kernel kernel = error ? NULL : clCreateKernel(built, "count", &error);
+    cl_command_queue queue =
+        error ? NULL : clCreateCommandQueue(program->context, device, 0, &error);
+    cl_mem buffer = error ? NULL
+                          : clCreateBuffer(program->context, CL_MEM_COPY_HOST_PTR, sizeof turns,
+                                           turns, &error);
+    if (!error)
+        error = clSetKernelArg(kernel, 0, sizeof buffer, &buffer);
+    if (!error)
+        error = clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &one, &one, 0, NULL, NULL);
+    if (!error)
+        error = clEnqueueReadBuffer(queue, buffer, CL_TRUE, 0, sizeof turns, turns, 0, NULL, NULL);
+    program->cuts_loops = !error && turns[0] < turns[1];
+
+    if (buffer)
+        clReleaseMemObject(buffer);
+    if (queue)
+        clReleaseCommandQueue(queue);
+    if (kernel)
+        clReleaseKernel(kernel);
+    if (built)
+        clReleaseProgram(built);
+    return error;
+}
 
 typedef struct {
     size_t workers;
@@ -419,10 +485,11 @@ static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_
     char options[256];
     const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
     snprintf(options, sizeof options,
-             "-w %s -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s",
+             "-w %s -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s%s",
              "-cl-std=CL1.2", program->is_cpu, (unsigned long long)limits->workers,
              (unsigned long long)limits->local_bytes,
-             can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "");
+             can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+             program->cuts_loops ? " -DKILN_CUTS_LOOPS" : "");
     error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
 
     size_t length = 0;
@@ -484,6 +551,14 @@ int gelu_f32_cl_create(cl_context context, cl_device_id device, gelu_f32_cl_prog
     cl_int error = kiln_ask_device(device, &limits);
     /* A simulator may claim to be both. */
     program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) && !(limits.type & CL_DEVICE_TYPE_GPU);
+    if (!error && (~limits.f32 & (CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN))) {
+        kiln_log_line(program, "this device lacks", "rounding to nearest, or infinity and NaN");
+        error = CL_INVALID_DEVICE;
+    }
+    if (!error && program->is_cpu)
+        error = kiln_try_long_loop(program, device);
+    if (program->cuts_loops)
+        kiln_log_line(program, "this driver cuts long loops short,", "which fails such calls");
     if (!error)
         error = kiln_build(program, device, &limits);
     for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)
@@ -528,6 +603,8 @@ typedef struct {
     const cl_event *wait_list;
     cl_event latest;
     cl_int error;
+    bool has_begun; /* to write */
+    cl_mem cut;     /* where kernels note that the driver cut their loops, if it may */
 } kiln_chain;
 
 typedef struct {
@@ -537,13 +614,18 @@ typedef struct {
 
 #define KILN_ARGUMENT(value) {sizeof(value), &(value)}
 
-/* The count of programs is the kernel's last argument. */
+/* The count of programs follows the kernel's own arguments. */
 static void kiln_launch(kiln_chain *chain, int number, cl_long programs,
                         const kiln_argument *arguments, cl_uint count)
 {
     cl_kernel kernel = chain->program->kernels[number];
     if (!chain->error && !kernel)
         chain->error = CL_INVALID_KERNEL;
+    if (!chain->error && chain->program->cuts_loops && !chain->cut) {
+        cl_uint uncut[2] = {0, 3};
+        chain->cut = clCreateBuffer(chain->program->context, CL_MEM_COPY_HOST_PTR, sizeof uncut,
+                                    uncut, &chain->error);
+    }
     if (chain->error || programs <= 0)
         return;
     const size_t workers = kiln_kernels[number].workers;
@@ -553,6 +635,8 @@ static void kiln_launch(kiln_chain *chain, int number, cl_long programs,
 
     KILN_LOCK(&chain->program->lock);
     cl_int error = clSetKernelArg(kernel, count, sizeof programs, &programs);
+    if (!error && chain->cut)
+        error = clSetKernelArg(kernel, count + 1, sizeof chain->cut, &chain->cut);
     for (cl_uint i = 0; i < count && !error; i++)
         error = clSetKernelArg(kernel, i, arguments[i].size, arguments[i].value);
     if (!error)
@@ -566,10 +650,25 @@ static void kiln_launch(kiln_chain *chain, int number, cl_long programs,
     chain->wait_count = 1;
     chain->wait_list = &chain->latest;
     chain->error = error;
+    chain->has_begun = chain->has_begun || !error;
 }
 
-static int kiln_finish(kiln_chain *chain, cl_event *done)
+/* Waits for the work, to learn whether its loops ran to their ends. */
+static cl_int kiln_await_loops(const kiln_chain *chain)
 {
+    cl_uint is_cut = 0;
+    const cl_int error = clEnqueueReadBuffer(chain->queue, chain->cut, CL_TRUE, 0, sizeof is_cut,
+                                             &is_cut, 1, &chain->latest, NULL);
+    return is_cut ? CL_OUT_OF_RESOURCES : error;
+}
+
+/* `may_be_long` is false if the sizes are too small for any driver to cut the loops. */
+static int kiln_finish(kiln_chain *chain, cl_event *done, bool may_be_long)
+{
+    if (chain->cut && !chain->error && chain->latest && may_be_long)
+        chain->error = kiln_await_loops(chain);
+    if (chain->cut)
+        clReleaseMemObject(chain->cut);
     if (chain->error || !done) {
         if (chain->latest)
             clReleaseEvent(chain->latest);
@@ -579,7 +678,8 @@ static int kiln_finish(kiln_chain *chain, cl_event *done)
         chain->error =
             clEnqueueMarkerWithWaitList(chain->queue, chain->wait_count, chain->wait_list, done);
     }
-    return kiln_status(chain->error);
+    /* A driver may put an allocation off, but KILN_NO_MEMORY says that nothing was written. */
+    return chain->error && chain->has_begun ? KILN_DEVICE_ERROR : kiln_status(chain->error);
 }
 
 /* ---- Launchers ------------------------------------------------------------------------------- */
@@ -600,34 +700,37 @@ typedef struct {
 static int gelu_f32_plan(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    kiln_chain chain = {args->program, args->queue, args->wait_count, args->wait_list, NULL, 0};
+    kiln_chain chain =
+        {args->program, args->queue, args->wait_count, args->wait_list, NULL, 0, false, NULL};
     const kiln_argument arguments[] = {KILN_ARGUMENT(args->x), KILN_ARGUMENT(args->x_offset),
                                        KILN_ARGUMENT(args->y), KILN_ARGUMENT(args->y_offset),
                                        KILN_ARGUMENT(args->N)};
     kiln_launch(&chain, gelu_f32_kernel, (N + 2047) / 2048, arguments, 5);
-    return kiln_finish(&chain, args->done);
+    return kiln_finish(&chain, args->done, args->N > 32768);
 }
 
 static int gelu_f32_plan_2(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    kiln_chain chain = {args->program, args->queue, args->wait_count, args->wait_list, NULL, 0};
+    kiln_chain chain =
+        {args->program, args->queue, args->wait_count, args->wait_list, NULL, 0, false, NULL};
     const kiln_argument arguments[] = {KILN_ARGUMENT(args->x), KILN_ARGUMENT(args->x_offset),
                                        KILN_ARGUMENT(args->y), KILN_ARGUMENT(args->y_offset),
                                        KILN_ARGUMENT(args->N)};
     kiln_launch(&chain, gelu_f32_kernel_2, (N + 16383) / 16384, arguments, 5);
-    return kiln_finish(&chain, args->done);
+    return kiln_finish(&chain, args->done, args->N > 4096);
 }
 
 static int gelu_f32_plan_3(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    kiln_chain chain = {args->program, args->queue, args->wait_count, args->wait_list, NULL, 0};
+    kiln_chain chain =
+        {args->program, args->queue, args->wait_count, args->wait_list, NULL, 0, false, NULL};
     const kiln_argument arguments[] = {KILN_ARGUMENT(args->x), KILN_ARGUMENT(args->x_offset),
                                        KILN_ARGUMENT(args->y), KILN_ARGUMENT(args->y_offset),
                                        KILN_ARGUMENT(args->N)};
     kiln_launch(&chain, gelu_f32_kernel_3, (N + 16383) / 16384, arguments, 5);
-    return kiln_finish(&chain, args->done);
+    return kiln_finish(&chain, args->done, args->N > 16384);
 }
 
 static int gelu_f32_choose(gelu_f32_args *args)

@@ -8,7 +8,7 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen gelu --dtype f32 -t c,cuda,opencl
+ *     kiln gen gelu --dtype f32 -t c,cuda,opencl -o out
  *
  * gelu_f32_cuda, with T = f32: untuned
  */
@@ -32,6 +32,22 @@
 #endif
 #ifndef KILN_PROFILE_END
 #define KILN_PROFILE_END(name) ((void)0)
+#endif
+
+#if defined(CUDART_VERSION) && CUDART_VERSION < 11080
+#error "This file needs CUDA 11.8 or later, for cudaLaunchKernelEx."
+#endif
+
+/* Flushing subnormals would break the error bounds, so ptxas is given a reason to stop. With
+ * --use_fast_math, also pass -ftz=false: its other parts do not change this file's results. */
+#if defined(__NVCC__) && defined(__CUDA_ARCH__)
+extern "C" __device__ int __nvvm_reflect(const char *);
+
+static __device__ __attribute__((used)) void kiln_refuse_flushing()
+{
+    if (__nvvm_reflect("__CUDA_FTZ"))
+        asm volatile("build_this_file_with_ftz_false_or_without_use_fast_math;");
+}
 #endif
 
 /* A block takes further programs in turn, so no size meets the limit on a grid. */
@@ -211,9 +227,9 @@ static __global__ void __launch_bounds__(256, 1)
 gelu_f32_kernel(const float *x, float *y, int64_t N, int64_t programs)
 {
     const int32_t worker = threadIdx.x;
-    const int32_t N_32 = (int32_t)N;
+    const int32_t N_32_ = (int32_t)N;
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int32_t i_end = min_i32(N_32, program * 2048 + 2048);
+        const int32_t i_end = min_i32(N_32_, program * 2048 + 2048);
         int32_t i = program * 2048 + worker * 4;
         for (; i + 1028 <= i_end; i += 2048) {
             const f32x4 x0 = load_aligned_f32x4(x + i);
@@ -285,25 +301,25 @@ typedef struct {
 static int gelu_f32_plan(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    cudaError_t error = kiln_launch(gelu_f32_kernel, (N + 2047) / 2048, 256, args->stream, args->x,
-                                    args->y, args->N);
-    return kiln_status(error);
+    return kiln_status(
+        kiln_launch(gelu_f32_kernel, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
+                    args->N));
 }
 
 static int gelu_f32_plan_2(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    cudaError_t error = kiln_launch(gelu_f32_kernel_2, (N + 2047) / 2048, 256, args->stream,
-                                    args->x, args->y, args->N);
-    return kiln_status(error);
+    return kiln_status(
+        kiln_launch(gelu_f32_kernel_2, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
+                    args->N));
 }
 
 static int gelu_f32_plan_3(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    cudaError_t error = kiln_launch(gelu_f32_kernel_3, (N + 2047) / 2048, 256, args->stream,
-                                    args->x, args->y, args->N);
-    return kiln_status(error);
+    return kiln_status(
+        kiln_launch(gelu_f32_kernel_3, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
+                    args->N));
 }
 
 static int gelu_f32_choose(gelu_f32_args *args)

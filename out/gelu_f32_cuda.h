@@ -8,7 +8,7 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen gelu --dtype f32 -t c,cuda,opencl
+ *     kiln gen gelu --dtype f32 -t c,cuda,opencl -o out
  *
  * gelu_f32_cuda, with T = f32: untuned
  */

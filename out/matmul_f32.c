@@ -6,13 +6,23 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen matmul --isa avx2
+ *     kiln gen matmul --isa avx2 -o out
  *
  * matmul_f32, with T = f32: untuned
  */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
     (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "Build this file without -ffast-math: its formulas rely on exact rounding, NaN and infinity."
+#elif defined(__clang__)
+/* clang has no macros for the parts of -ffast-math, but each makes one of these tests constant. */
+#define KILN_SAME(a, b) (__builtin_bit_cast(int, a) == __builtin_bit_cast(int, b))
+__attribute__((used)) static void kiln_refuse_fast_math(float x)
+{
+    if (__builtin_constant_p(x != x) || __builtin_constant_p(x + 1.0f == __builtin_inff()) ||
+        __builtin_constant_p(KILN_SAME(x + 0.0f, x)) ||
+        __builtin_constant_p(KILN_SAME(x / 3.0f, x * (1.0f / 3.0f))))
+        __asm__(".error \"Build this file without -ffast-math or any of its parts.\"");
+}
 #endif
 
 /* A product is fused with a sum only where the code says so. */
@@ -22,8 +32,23 @@
 #endif
 #pragma clang fp contract(off)
 #elif defined(__GNUC__)
-#pragma GCC optimize("fp-contract=off")
+#pragma GCC optimize("fp-contract=off", "signed-zeros")
 #endif
+
+/* Each operation must round to its own type, which the x87 cannot do. */
+#if (defined(__i386__) || defined(__x86_64__)) && \
+    (!defined(__SSE2_MATH__) || __FLT_EVAL_METHOD__ < 0)
+#define KILN_FORCES_SSE2 1
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("sse2"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("sse2,fpmath=sse")
+#endif
+#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#error "Build this file without excess precision: its formulas rely on exact rounding."
+#endif
+typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
 
 #include "matmul_f32.h"
 
@@ -103,21 +128,60 @@ KILN_INLINE void kiln_divide(void *block, const int64_t *bytes, int count, void 
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+
+/* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
+#ifdef __clang__
+#define KILN_UNFUSED(product) \
+    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+v"(kiln_v)); kiln_v; })
+#define _mm256_mul_ps(a, b) KILN_UNFUSED(_mm256_mul_ps(a, b))
+#define _mm256_mul_pd(a, b) KILN_UNFUSED(_mm256_mul_pd(a, b))
+#define _mm512_mul_ps(a, b) KILN_UNFUSED(_mm512_mul_ps(a, b))
+#define _mm512_mul_pd(a, b) KILN_UNFUSED(_mm512_mul_pd(a, b))
+#else
+#define KILN_UNFUSED(product) (product)
+#endif
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+/* 2 if the AVX-512 section can run, else 1 if the AVX2 section can. A virtual machine may hide any
+ * feature, so this tests all that their targets imply. The built-in also tests that the system
+ * saves the registers, but not every compiler's knows F16C. */
+static int kiln_find_x86_level(void)
+{
+    unsigned leaf = 1, features;
+    __asm__ volatile("cpuid" : "+a"(leaf), "=c"(features) : : "rbx", "rdx");
+    const bool has_f16c = features >> 29 & 1;
+    __builtin_cpu_init();
+    if (!(__builtin_cpu_supports("sse3") && __builtin_cpu_supports("ssse3") &&
+          __builtin_cpu_supports("sse4.1") && __builtin_cpu_supports("sse4.2") &&
+          __builtin_cpu_supports("popcnt") && __builtin_cpu_supports("avx") &&
+          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c))
+        return 0;
+    return 1 + (__builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
+                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                __builtin_cpu_supports("avx512vl"));
+}
+
+/* Asking the processor is slow, so the answer is kept. */
+static inline int kiln_x86_level(void)
+{
+    static int note = -1;
+    int level = __atomic_load_n(&note, __ATOMIC_RELAXED);
+    if (level < 0) {
+        level = kiln_find_x86_level();
+        __atomic_store_n(&note, level, __ATOMIC_RELAXED);
+    }
+    return level;
+}
+
+#define kiln_has_avx2() (kiln_x86_level() >= 1)
+#define kiln_has_avx512() (kiln_x86_level() >= 2)
 #endif
 
 #ifdef _MSC_VER
 #define KILN_ALIGNED __declspec(align(64))
 #else
 #define KILN_ALIGNED __attribute__((aligned(64)))
-#endif
-
-/* For an int to which several threads may write the same value. */
-#ifdef __GNUC__
-#define KILN_LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
-#define KILN_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
-#else
-#define KILN_LOAD(place) (*(volatile int *)&(place))
-#define KILN_STORE(place, value) (*(volatile int *)&(place) = (value))
 #endif
 
 /* Define both to supply scratch memory yourself. Any alignment will do. */
@@ -170,6 +234,104 @@ KILN_INLINE void kiln_run(int64_t count, kiln_task *task, void *context)
     }
 }
 
+/* KILN_PARALLEL_FOR's threads. This picks among tuned variants, and counts the workspaces. */
+#if !defined(KILN_THREAD_COUNT) && defined(_OPENMP)
+#include <omp.h>
+#define KILN_THREAD_COUNT omp_get_max_threads()
+#elif !defined(KILN_THREAD_COUNT)
+#define KILN_THREAD_COUNT 1
+#endif
+
+/* A task whose arrays are too large for its stack borrows a workspace. A call allocates one for
+ * each thread before it writes anything, so running out of memory cannot leave its work half
+ * done. */
+typedef struct {
+    void *block;
+    char *first;
+    int64_t count, bytes;
+} kiln_workspaces;
+
+/* Stands in the 64 bytes before a workspace. */
+typedef struct {
+    void *own_block; /* of a workspace beyond those of the call */
+    long is_taken;
+} kiln_tag;
+
+#ifdef _MSC_VER
+#include <intrin.h>
+#define KILN_TAKE(flag) (!_InterlockedExchange(&(flag), 1))
+#define KILN_UNTAKE(flag) ((void)_InterlockedExchange(&(flag), 0))
+#else
+#define KILN_TAKE(flag) (!__atomic_exchange_n(&(flag), 1, __ATOMIC_ACQUIRE))
+#define KILN_UNTAKE(flag) __atomic_store_n(&(flag), 0, __ATOMIC_RELEASE)
+#endif
+
+KILN_INLINE kiln_tag *kiln_tag_of(char *workspace)
+{
+    return (kiln_tag *)(void *)(workspace - 64);
+}
+
+/* Notes a launch whose tasks each need `bytes`, a multiple of 64. */
+KILN_INLINE void kiln_need(kiln_workspaces *all, int64_t programs, int64_t bytes)
+{
+    if (programs > all->count)
+        all->count = programs;
+    if (programs > 0 && bytes + 64 > all->bytes)
+        all->bytes = bytes + 64;
+}
+
+KILN_INLINE bool kiln_reserve(kiln_workspaces *all)
+{
+    if (!all->count)
+        return true;
+    const int64_t threads = all->count > 1 ? (int64_t)(KILN_THREAD_COUNT) : 1;
+    if (threads < all->count)
+        all->count = threads > 1 ? threads : 1;
+    const int64_t bytes = all->count == 1 ? all->bytes : kiln_mul(all->count, all->bytes);
+    void *start;
+    all->block = kiln_allocate(&bytes, 1, &start);
+    if (!all->block)
+        return false;
+    all->first = (char *)start + 64;
+    for (int64_t i = 0; i < all->count; i++) {
+        const kiln_tag unused = {NULL, 0};
+        *kiln_tag_of(all->first + i * all->bytes) = unused;
+    }
+    return true;
+}
+
+KILN_INLINE void kiln_release(const kiln_workspaces *all)
+{
+    if (all->block)
+        KILN_FREE(all->block);
+}
+
+/* All are taken only if more threads run than KILN_THREAD_COUNT says. Such a thread gets one of its
+ * own, or else waits for another task to finish. */
+static char *kiln_borrow(const kiln_workspaces *all)
+{
+    for (bool may_allocate = true;; may_allocate = false) {
+        for (int64_t i = 0; i < all->count; i++)
+            if (KILN_TAKE(kiln_tag_of(all->first + i * all->bytes)->is_taken))
+                return all->first + i * all->bytes;
+        void *start, *block = may_allocate ? kiln_allocate(&all->bytes, 1, &start) : NULL;
+        if (block) {
+            ((kiln_tag *)start)->own_block = block;
+            return (char *)start + 64;
+        }
+    }
+}
+
+KILN_INLINE void kiln_give_back(char *workspace)
+{
+    kiln_tag *tag = kiln_tag_of(workspace);
+    void *block = tag->own_block;
+    if (block)
+        KILN_FREE(block);
+    else
+        KILN_UNTAKE(tag->is_taken);
+}
+
 typedef struct {
     const float *a;
     const float *b;
@@ -177,7 +339,7 @@ typedef struct {
     int64_t M;
     int64_t K;
     int64_t N;
-    int kiln_status;
+    kiln_workspaces kiln_work;
 } matmul_f32_args;
 
 KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
@@ -207,13 +369,6 @@ KILN_INLINE int64_t floordiv_i64x1(int64_t a, int64_t b)
 #ifdef KILN_X86
 #define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
 
-/* Every processor with these two has F16C. */
-KILN_INLINE bool kiln_has_avx2(void)
-{
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
-
 KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
 {
     return _mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a));
@@ -228,6 +383,16 @@ KILN_INLINE KILN_AVX2 __m256 first_lanes_m32x8(int64_t count)
 KILN_INLINE KILN_AVX2 __m256 load_masked_f32x8(const float *p, __m256 live)
 {
     return _mm256_maskload_ps(p, _mm256_castps_si256(live));
+}
+
+KILN_INLINE KILN_AVX2 __m256 splat_m32x8(bool a)
+{
+    return _mm256_castsi256_ps(_mm256_set1_epi32(a ? -1 : 0));
+}
+
+KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
+{
+    return _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a);
 }
 
 KILN_INLINE KILN_AVX2 void store_masked_f32x8(float *p, __m256 live, __m256 a)
@@ -245,34 +410,30 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
     const int64_t M = args->M;
     const int64_t K = args->K;
     const int64_t N = args->N;
-    const int64_t local_bytes[] = {32768, 198144};
-    void *locals[2];
-    void *local_block = kiln_allocate(local_bytes, 2, locals);
-    if (!local_block) {
-        KILN_STORE(args->kiln_status, KILN_NO_MEMORY);
-        return;
-    }
-    float *__restrict b_panel = (float *)locals[0];
-    float *__restrict totals = (float *)locals[1];
-    const int64_t j_tile_count =
-        M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 : (N + 191) / 192;
+    char *workspace = kiln_borrow(&args->kiln_work);
+    float *__restrict b_panel = (float *)(void *)(workspace + 0);
+    float *__restrict totals = (float *)(void *)(workspace + 32768);
+    const int64_t j_tile_count = M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
+        (K > 262144 ? (N + 95) / 96 : (N + 191) / 192);
     const int64_t i_tile_count = (M + 257) / 258;
     const int64_t count = max_i64x1(i_tile_count, 1);
     const int64_t block_m = min_i64x1(((M + 5) / 6 + (count - 1)) / count * 6, 258);
     const int64_t count_2 = max_i64x1(j_tile_count, 1);
     const bool inside0 = M <= 36 && N > 192 && K <= 32768;
-    const int64_t block_n =
-        min_i64x1(((N + 15) / 16 + (count_2 - 1)) / count_2 * 16, inside0 ? 1024LL : 192LL);
+    const bool inside1 = K > 262144;
+    const int64_t block_n = min_i64x1(((N + 15) / 16 + (count_2 - 1)) / count_2 * 16,
+                                      inside0 ? 1024 : (inside1 ? 96LL : 192LL));
     const int64_t stretches = max_i64x1(inside0 ? (K + 15) / 16 : (K + 511) / 512, 1);
     const int64_t count_3 = (K + 15) / 16;
     const int64_t block_k =
         min_i64x1((count_3 + (stretches - 1)) / stretches * 16, inside0 ? 16LL : 512LL);
     const int64_t count_4 = inside0 ? 64LL : 16LL;
-    const bool inside1 = stretches > 1;
+    const bool inside2 = stretches > 1;
     const int64_t count_5 = (block_m + 5) / 6;
     const int64_t count_6 = (max_i64x1(block_m, 1) + 5) / 6;
     const int64_t pace = 65536 / count_6;
-    const bool inside2 = N * K > 65536;
+    const bool inside3 = N * K > 65536;
+    const bool is_long = (inside0 ? 16LL : 512LL) * 512 < K;
     for (int64_t program = first; program < last; program++) {
         const int64_t above_j_tile = program / j_tile_count;
         const int64_t i_tile = above_j_tile % i_tile_count;
@@ -290,6 +451,9 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
             const int64_t count_7 = is_last ? 0 : stretch * block_k + depth;
             const bool is_later = !is_first;
             const int64_t a_offset = i_tile * K * block_m + stretch * block_k;
+            const bool ends_run = is_long && (stretch % 512 == 511 || is_last);
+            const bool is_first_run = stretch < 512;
+            const int64_t i_end = ends_run ? 6LL : 0LL;
             for (int64_t panel = 0; panel < panel_end; panel++) {
                 const int64_t width = min_i64x1(columns - panel * 16, 16);
                 int64_t j = 0;
@@ -315,10 +479,10 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
                 const int64_t next_k = has_more ? stretch * block_k : count_7;
                 const int64_t offset = j_tile * block_n + panel * 16 + count_4;
                 const int64_t next_j = has_more || is_last ? offset : offset - columns;
-                const int64_t prefetches = (int64_t)(inside2 && width == 16);
+                const int64_t prefetches = (int64_t)(inside3 && width == 16);
                 const int64_t j_end = ((width + 7) >> 3) * 8;
                 for (int64_t tile = 0; tile < tile_end; tile++) {
-                    const int64_t slot = inside1 ? panel * count_5 + tile : 0;
+                    const int64_t slot = inside2 ? panel * count_5 + tile : 0;
                     const int64_t a_offset_2 = a_offset + min_i64x1(tile * 6, rows - 1) * K;
                     const int64_t a_offset_3 = a_offset + min_i64x1(tile * 6 + 1, rows - 1) * K;
                     const int64_t a_offset_4 = a_offset + min_i64x1(tile * 6 + 2, rows - 1) * K;
@@ -580,10 +744,33 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
                                               sum5));
                         }
                     }
-                    const int64_t height = min_i64x1(rows - tile * 6, 6);
-                    const int64_t i_end = is_last ? height : 0;
-                    const int64_t y_offset_2 = y_offset + panel * 16 + tile * N * 6;
                     for (int64_t i = 0; i < i_end; i++) {
+                        const int64_t totals_offset = slot * 96 + i * 16;
+                        for (int64_t j_3 = 0; j_3 < j_end; j_3 += 8) {
+                            const __m256 before =
+                                _mm256_andnot_ps(
+                                    splat_m32x8(is_first_run),
+                                    _mm256_loadu_ps(totals + totals_offset + j_3 + 36864));
+                            const __m256 sum = _mm256_add_ps(
+                                before, _mm256_loadu_ps(totals + totals_offset + j_3));
+                            const __m256 lost = _mm256_sub_ps(
+                                _mm256_loadu_ps(totals + totals_offset + j_3),
+                                _mm256_sub_ps(sum, before));
+                            _mm256_storeu_ps(totals + totals_offset + j_3 + 36864, sum);
+                            _mm256_storeu_ps(
+                                totals + totals_offset + j_3,
+                                _mm256_blendv_ps(
+                                    _mm256_and_ps(
+                                        _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY),
+                                                      _CMP_LT_OQ),
+                                        lost),
+                                    sum, splat_m32x8(is_last)));
+                        }
+                    }
+                    const int64_t height = min_i64x1(rows - tile * 6, 6);
+                    const int64_t i_end_2 = is_last ? height : 0;
+                    const int64_t y_offset_2 = y_offset + panel * 16 + tile * N * 6;
+                    for (int64_t i = 0; i < i_end_2; i++) {
                         const int64_t totals_offset = slot * 96 + i * 16;
                         int64_t j_3 = 0;
                         for (; j_3 + 16 <= width; j_3 += 16) {
@@ -606,7 +793,7 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
             }
         }
     }
-    KILN_FREE(local_block);
+    kiln_give_back(workspace);
 }
 
 /* pack=1,width=8,tile_n=2,tile_m=6,block_k=512,block_m=256,block_n=192,prefetch=1 */
@@ -627,7 +814,7 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
     const int64_t j_tile_count = (N + (j_tile_length - 1)) / j_tile_length;
     const int64_t count_3 =
         min_i64x1(128 * max_i64x1(((count + 127) / 128 + count_2 - 1) / count_2, 1), 512);
-    const int64_t count_4 = max_i64x1((K + 1023) / 1024, 8);
+    const int64_t count_4 = min_i64x1(max_i64x1((K + 511) / 512, 8), 65536);
     const int64_t sweep_end = (K + count_4 - 1) / count_4;
     for (int64_t program = first; program < last; program++) {
         const int64_t above_i = program / M;
@@ -765,33 +952,36 @@ static int matmul_f32_avx2_plan(matmul_f32_args *args)
     const int64_t M = args->M;
     const int64_t K = args->K;
     const int64_t N = args->N;
+    const int64_t programs = (int64_t)(M > 2) *
+        ((M + 257) / 258 *
+         (M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
+          (K > 262144 ? (N + 95) / 96 : (N + 191) / 192)));
+    kiln_need(&args->kiln_work, programs, 327680);
+    if (!kiln_reserve(&args->kiln_work))
+        return KILN_NO_MEMORY;
+    kiln_run(programs, matmul_f32_avx2_task, args);
     kiln_run(
-        (int64_t)(M > 2) *
-            ((M + 257) / 258 *
-             (M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 : (N + 191) / 192)),
-        matmul_f32_avx2_task, args);
-    if (args->kiln_status == KILN_OK)
-        kiln_run(
-            (int64_t)(M <= 2) *
-                ((N +
-                  (min_i64x1(
-                      max_i64x1(
-                          ((max_i64x1(N, 1) + 127) / 128 + ((max_i64x1(N, 1) + 511) / 512 - 1)) /
-                              ((max_i64x1(N, 1) + 511) / 512),
-                          1) *
-                          128,
-                      512) -
-                   1)) /
-                 min_i64x1(
-                     max_i64x1(
-                         ((max_i64x1(N, 1) + 127) / 128 + ((max_i64x1(N, 1) + 511) / 512 - 1)) /
-                             ((max_i64x1(N, 1) + 511) / 512),
-                         1) *
-                         128,
-                     512) *
-                 M),
-            matmul_f32_avx2_task_2, args);
-    return args->kiln_status;
+        (int64_t)(M <= 2) *
+            ((N +
+              (min_i64x1(
+                  max_i64x1(
+                      ((max_i64x1(N, 1) + 127) / 128 + ((max_i64x1(N, 1) + 511) / 512 - 1)) /
+                          ((max_i64x1(N, 1) + 511) / 512),
+                      1) *
+                      128,
+                  512) -
+               1)) /
+             min_i64x1(
+                 max_i64x1(
+                     ((max_i64x1(N, 1) + 127) / 128 + ((max_i64x1(N, 1) + 511) / 512 - 1)) /
+                         ((max_i64x1(N, 1) + 511) / 512),
+                     1) *
+                     128,
+                 512) *
+             M),
+        matmul_f32_avx2_task_2, args);
+    kiln_release(&args->kiln_work);
+    return KILN_OK;
 }
 
 #endif /* KILN_X86 */
@@ -818,9 +1008,15 @@ int matmul_f32(const float *a, const float *b, float *y, int64_t M, int64_t K, i
     const int64_t y_shape[] = {M, N};
     if (!kiln_fits(a_shape, 2, 4) || !kiln_fits(b_shape, 2, 4) || !kiln_fits(y_shape, 2, 4))
         return KILN_BAD_ARGUMENT;
-    matmul_f32_args args = {a, b, y, M, K, N, KILN_OK};
+    matmul_f32_args args = {a, b, y, M, K, N, {NULL, NULL, 0, 0}};
     KILN_PROFILE_BEGIN("matmul_f32");
     const int status = matmul_f32_dispatch(&args);
     KILN_PROFILE_END("matmul_f32");
     return status;
 }
+
+#if defined(KILN_FORCES_SSE2) && defined(__clang__)
+#pragma clang attribute pop
+#elif defined(KILN_FORCES_SSE2)
+#pragma GCC pop_options
+#endif

@@ -6,7 +6,7 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen matmul --isa avx2
+ *     kiln gen matmul --isa avx2 -o out
  *
  * matmul_f32, with T = f32: untuned
  */

@@ -8,13 +8,23 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen rms_norm --dtype bf16 -t c,cuda
+ *     kiln gen rms_norm --dtype bf16 -t c,cuda -o out
  *
  * rms_norm_bf16, with T = bf16: untuned
  */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
     (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "Build this file without -ffast-math: its formulas rely on exact rounding, NaN and infinity."
+#elif defined(__clang__)
+/* clang has no macros for the parts of -ffast-math, but each makes one of these tests constant. */
+#define KILN_SAME(a, b) (__builtin_bit_cast(int, a) == __builtin_bit_cast(int, b))
+__attribute__((used)) static void kiln_refuse_fast_math(float x)
+{
+    if (__builtin_constant_p(x != x) || __builtin_constant_p(x + 1.0f == __builtin_inff()) ||
+        __builtin_constant_p(KILN_SAME(x + 0.0f, x)) ||
+        __builtin_constant_p(KILN_SAME(x / 3.0f, x * (1.0f / 3.0f))))
+        __asm__(".error \"Build this file without -ffast-math or any of its parts.\"");
+}
 #endif
 
 /* A product is fused with a sum only where the code says so. */
@@ -24,8 +34,23 @@
 #endif
 #pragma clang fp contract(off)
 #elif defined(__GNUC__)
-#pragma GCC optimize("fp-contract=off")
+#pragma GCC optimize("fp-contract=off", "signed-zeros")
 #endif
+
+/* Each operation must round to its own type, which the x87 cannot do. */
+#if (defined(__i386__) || defined(__x86_64__)) && \
+    (!defined(__SSE2_MATH__) || __FLT_EVAL_METHOD__ < 0)
+#define KILN_FORCES_SSE2 1
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("sse2"))), apply_to = function)
+#else
+#pragma GCC push_options
+#pragma GCC target("sse2,fpmath=sse")
+#endif
+#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#error "Build this file without excess precision: its formulas rely on exact rounding."
+#endif
+typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
 
 #include "rms_norm_bf16.h"
 
@@ -80,11 +105,69 @@ KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
 #endif
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+
+/* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
+#ifdef __clang__
+#define KILN_UNFUSED(product) \
+    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+v"(kiln_v)); kiln_v; })
+#define _mm256_mul_ps(a, b) KILN_UNFUSED(_mm256_mul_ps(a, b))
+#define _mm256_mul_pd(a, b) KILN_UNFUSED(_mm256_mul_pd(a, b))
+#define _mm512_mul_ps(a, b) KILN_UNFUSED(_mm512_mul_ps(a, b))
+#define _mm512_mul_pd(a, b) KILN_UNFUSED(_mm512_mul_pd(a, b))
+#else
+#define KILN_UNFUSED(product) (product)
+#endif
+#endif
+
+#if defined(__GNUC__) && defined(__x86_64__)
+/* 2 if the AVX-512 section can run, else 1 if the AVX2 section can. A virtual machine may hide any
+ * feature, so this tests all that their targets imply. The built-in also tests that the system
+ * saves the registers, but not every compiler's knows F16C. */
+static int kiln_find_x86_level(void)
+{
+    unsigned leaf = 1, features;
+    __asm__ volatile("cpuid" : "+a"(leaf), "=c"(features) : : "rbx", "rdx");
+    const bool has_f16c = features >> 29 & 1;
+    __builtin_cpu_init();
+    if (!(__builtin_cpu_supports("sse3") && __builtin_cpu_supports("ssse3") &&
+          __builtin_cpu_supports("sse4.1") && __builtin_cpu_supports("sse4.2") &&
+          __builtin_cpu_supports("popcnt") && __builtin_cpu_supports("avx") &&
+          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c))
+        return 0;
+    return 1 + (__builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
+                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                __builtin_cpu_supports("avx512vl"));
+}
+
+/* Asking the processor is slow, so the answer is kept. */
+static inline int kiln_x86_level(void)
+{
+    static int note = -1;
+    int level = __atomic_load_n(&note, __ATOMIC_RELAXED);
+    if (level < 0) {
+        level = kiln_find_x86_level();
+        __atomic_store_n(&note, level, __ATOMIC_RELAXED);
+    }
+    return level;
+}
+
+#define kiln_has_avx2() (kiln_x86_level() >= 1)
+#define kiln_has_avx512() (kiln_x86_level() >= 2)
 #endif
 
 #if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)
 #define KILN_ARM 1
 #include <arm_neon.h>
+
+/* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
+#ifdef __clang__
+#define KILN_UNFUSED(product) \
+    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+w"(kiln_v)); kiln_v; })
+#define vmulq_f32(a, b) KILN_UNFUSED(vmulq_f32(a, b))
+#define vmulq_f64(a, b) KILN_UNFUSED(vmulq_f64(a, b))
+#else
+#define KILN_UNFUSED(product) (product)
+#endif
 #endif
 
 #ifdef _MSC_VER
@@ -136,6 +219,22 @@ typedef struct {
 } rms_norm_bf16_args;
 
 /* ---- Portable C ------------------------------------------------------------------------------ */
+
+/* clang can overrule the pragmas above, which would leave this section's formulas inexact. The
+ * square of 1 + 2^-12 shows it: a product must round its last bit away, and an fma must keep it. */
+KILN_INLINE bool kiln_has_portable(void)
+{
+#ifdef __clang__
+    const volatile float factor = 1.000244140625f, square = 1.00048828125f;
+#ifndef __OPTIMIZE__ /* Nothing is folded then, so kiln_refuse_fast_math() lets all through. */
+    if (fmaf(factor, factor, -square) == 0)
+        return false;
+#endif
+    return factor * factor - square == 0;
+#else
+    return true;
+#endif
+}
 
 KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
 {
@@ -195,8 +294,8 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
         const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
         for (int64_t i = program * i_tile_length; i < i_end; i++) {
             float running = 0.0f;
+            float sum0 = 0.0f;
             for (int64_t block = 0; block < block_end; block++) {
-                float sum0 = 0.0f;
                 float sum1 = 0.0f;
                 float sum2 = 0.0f;
                 float sum3 = 0.0f;
@@ -216,7 +315,12 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
                     const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
                     sum0 = x0 * x0 + sum0;
                 }
-                running += sum0 + sum1 + (sum2 + sum3);
+                const float part = sum0 + sum1 + (sum2 + sum3);
+                if (block * 1024 + 1024 < N) {
+                    const float lost = part - (running + part - running);
+                    sum0 = fabsf(lost) < INFINITY ? lost : 0.0f;
+                }
+                running += part;
             }
             const float scale = rsqrt_bf16x1(running / N_f32 + eps);
             int64_t j = 0;
@@ -415,8 +519,8 @@ static void rms_norm_bf16_neon_task_2(void *context, int64_t first, int64_t last
         const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
         for (int64_t i = program * i_tile_length; i < i_end; i++) {
             float32x4_t running = vdupq_n_f32(0.0f);
+            float32x4_t sum0 = vdupq_n_f32(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
-                float32x4_t sum0 = vdupq_n_f32(0.0f);
                 float32x4_t sum1 = vdupq_n_f32(0.0f);
                 float32x4_t sum2 = vdupq_n_f32(0.0f);
                 float32x4_t sum3 = vdupq_n_f32(0.0f);
@@ -441,8 +545,14 @@ static void rms_norm_bf16_neon_task_2(void *context, int64_t first, int64_t last
                     const float32x4_t x0 = load_masked_bf16x4(x + i * N + j, live);
                     sum0 = vaddq_f32(sum0, vbslq_f32(live, vmulq_f32(x0, x0), vdupq_n_f32(0)));
                 }
-                running =
-                    vaddq_f32(running, vaddq_f32(vaddq_f32(sum0, sum1), vaddq_f32(sum2, sum3)));
+                const float32x4_t part = vaddq_f32(vaddq_f32(sum0, sum1), vaddq_f32(sum2, sum3));
+                if (block * 4096 + 4096 < N) {
+                    const float32x4_t lost =
+                        vsubq_f32(part, vsubq_f32(vaddq_f32(running, part), running));
+                    sum0 = vbslq_f32(vcltq_f32(vabsq_f32(lost), vdupq_n_f32(INFINITY)), lost,
+                                     vdupq_n_f32(0));
+                }
+                running = vaddq_f32(running, part);
             }
             const float total = fold_add_f32x4(running);
             const float scale = rsqrt_bf16x1_neon(total / N_f32 + eps);
@@ -515,13 +625,6 @@ static int rms_norm_bf16_neon_choose(rms_norm_bf16_args *args)
 
 #ifdef KILN_X86
 #define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
-
-/* Every processor with these two has F16C. */
-KILN_INLINE bool kiln_has_avx2(void)
-{
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-}
 
 KILN_INLINE KILN_AVX2 __m256 load_bf16x8(const uint16_t *p)
 {
@@ -611,6 +714,11 @@ KILN_INLINE KILN_AVX2 void store_masked_bf16x8(uint16_t *p, __m256 live, __m256 
             p[k] = items[k];
 }
 
+KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
+{
+    return _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a);
+}
+
 /* split=1,short=1,width=8 */
 static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int64_t last)
 {
@@ -686,8 +794,8 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
         const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
         for (int64_t i = program * i_tile_length; i < i_end; i++) {
             __m256 running = _mm256_set1_ps(0.0f);
+            __m256 sum0 = _mm256_set1_ps(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
-                __m256 sum0 = _mm256_set1_ps(0.0f);
                 __m256 sum1 = _mm256_set1_ps(0.0f);
                 __m256 sum2 = _mm256_set1_ps(0.0f);
                 __m256 sum3 = _mm256_set1_ps(0.0f);
@@ -712,8 +820,15 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
                     const __m256 x0 = load_masked_bf16x8(x + i * N + j, live);
                     sum0 = _mm256_add_ps(sum0, _mm256_and_ps(live, _mm256_mul_ps(x0, x0)));
                 }
-                running = _mm256_add_ps(
-                    running, _mm256_add_ps(_mm256_add_ps(sum0, sum1), _mm256_add_ps(sum2, sum3)));
+                const __m256 part =
+                    _mm256_add_ps(_mm256_add_ps(sum0, sum1), _mm256_add_ps(sum2, sum3));
+                if (block * 8192 + 8192 < N) {
+                    const __m256 lost =
+                        _mm256_sub_ps(part, _mm256_sub_ps(_mm256_add_ps(running, part), running));
+                    sum0 = _mm256_and_ps(
+                        _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY), _CMP_LT_OQ), lost);
+                }
+                running = _mm256_add_ps(running, part);
             }
             const float total = fold_add_f32x8(running);
             const float scale = rsqrt_bf16x1_avx2(total / N_f32 + eps);
@@ -788,13 +903,6 @@ static int rms_norm_bf16_avx2_choose(rms_norm_bf16_args *args)
 
 #ifdef KILN_X86
 #define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c")))
-
-KILN_INLINE bool kiln_has_avx512(void)
-{
-    __builtin_cpu_init();
-    return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-}
 
 KILN_INLINE KILN_AVX512 __m512 load_bf16x16(const uint16_t *p)
 {
@@ -952,8 +1060,8 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
         const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
         for (int64_t i = program * i_tile_length; i < i_end; i++) {
             __m512 running = _mm512_set1_ps(0.0f);
+            __m512 sum0 = _mm512_set1_ps(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
-                __m512 sum0 = _mm512_set1_ps(0.0f);
                 __m512 sum1 = _mm512_set1_ps(0.0f);
                 __m512 sum2 = _mm512_set1_ps(0.0f);
                 __m512 sum3 = _mm512_set1_ps(0.0f);
@@ -978,8 +1086,17 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
                     const __m512 x0 = load_masked_bf16x16(x + i * N + j, live);
                     sum0 = _mm512_add_ps(sum0, _mm512_maskz_mov_ps(live, _mm512_mul_ps(x0, x0)));
                 }
-                running = _mm512_add_ps(
-                    running, _mm512_add_ps(_mm512_add_ps(sum0, sum1), _mm512_add_ps(sum2, sum3)));
+                const __m512 part =
+                    _mm512_add_ps(_mm512_add_ps(sum0, sum1), _mm512_add_ps(sum2, sum3));
+                if (block * 16384 + 16384 < N) {
+                    const __m512 lost =
+                        _mm512_sub_ps(part, _mm512_sub_ps(_mm512_add_ps(running, part), running));
+                    sum0 = _mm512_maskz_mov_ps(
+                        _mm512_cmp_ps_mask(_mm512_abs_ps(lost), _mm512_set1_ps(INFINITY),
+                                           _CMP_LT_OQ),
+                        lost);
+                }
+                running = _mm512_add_ps(running, part);
             }
             const float total = fold_add_f32x16(running);
             const float scale = rsqrt_bf16x1_avx512(total / N_f32 + eps);
@@ -1065,7 +1182,9 @@ static int rms_norm_bf16_dispatch(rms_norm_bf16_args *args)
     if (kiln_has_neon())
         return rms_norm_bf16_neon_choose(args);
 #endif
-    return rms_norm_bf16_portable_plan(args);
+    if (kiln_has_portable())
+        return rms_norm_bf16_portable_plan(args);
+    return KILN_DEVICE_ERROR;
 }
 
 int rms_norm_bf16(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
@@ -1082,3 +1201,9 @@ int rms_norm_bf16(const uint16_t *x, const uint16_t *weight, float eps, uint16_t
     KILN_PROFILE_END("rms_norm_bf16");
     return status;
 }
+
+#if defined(KILN_FORCES_SSE2) && defined(__clang__)
+#pragma clang attribute pop
+#elif defined(KILN_FORCES_SSE2)
+#pragma GCC pop_options
+#endif

@@ -8,7 +8,7 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen rms_norm --dtype bf16 -t c,cuda
+ *     kiln gen rms_norm --dtype bf16 -t c,cuda -o out
  *
  * rms_norm_bf16_cuda, with T = bf16: untuned
  */
@@ -54,6 +54,22 @@ KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
     }
     return bytes != KILN_OVERFLOW;
 }
+
+#if defined(CUDART_VERSION) && CUDART_VERSION < 11080
+#error "This file needs CUDA 11.8 or later, for cudaLaunchKernelEx."
+#endif
+
+/* Flushing subnormals would break the error bounds, so ptxas is given a reason to stop. With
+ * --use_fast_math, also pass -ftz=false: its other parts do not change this file's results. */
+#if defined(__NVCC__) && defined(__CUDA_ARCH__)
+extern "C" __device__ int __nvvm_reflect(const char *);
+
+static __device__ __attribute__((used)) void kiln_refuse_flushing()
+{
+    if (__nvvm_reflect("__CUDA_FTZ"))
+        asm volatile("build_this_file_with_ftz_false_or_without_use_fast_math;");
+}
+#endif
 
 /* A block takes further programs in turn, so no size meets the limit on a grid. */
 #ifndef KILN_MAX_BLOCKS
@@ -283,6 +299,33 @@ static __device__ __forceinline__ f32x8 mad_f32x8(f32x8 a, f32x8 b, f32x8 c)
     return result;
 }
 
+static __device__ __forceinline__ f32x8 sub_f32x8(f32x8 a, f32x8 b)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = a.lane[k] - b.lane[k];
+    return result;
+}
+
+static __device__ __forceinline__ f32x8 abs_f32x8(f32x8 a)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = fabsf(a.lane[k]);
+    return result;
+}
+
+static __device__ __forceinline__ boolx8 lt_f32x8(f32x8 a, f32x8 b)
+{
+    boolx8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = a.lane[k] < b.lane[k];
+    return result;
+}
+
 static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
 {
     return a < b ? a : b;
@@ -311,14 +354,14 @@ rms_norm_bf16_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint1
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
-    const int32_t N_32 = (int32_t)N;
-    const boolx8 live = first_lanes_boolx8(N_32 - worker * 8);
-    const boolx8 live_2 = first_lanes_boolx8(N_32 - worker * 8 - 2048);
-    const float N_f32 = (float)N_32;
+    const int32_t N_32_ = (int32_t)N;
+    const boolx8 live = first_lanes_boolx8(N_32_ - worker * 8);
+    const boolx8 live_2 = first_lanes_boolx8(N_32_ - worker * 8 - 2048);
+    const float N_f32 = (float)N_32_;
     const f32x8 weight0 = load_aligned_masked_bf16x8(weight + worker * 8, live);
     const f32x8 weight1 = load_aligned_masked_bf16x8(weight + worker * 8 + 2048, live_2);
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int64_t x_offset = (int64_t)program * N_32 + worker * 8;
+        const int64_t x_offset = (int64_t)program * N_32_ + worker * 8;
         const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset, live);
         const f32x8 x1 = load_aligned_masked_bf16x8(x + x_offset + 2048, live_2);
         float total = fold_add_f32x8(
@@ -390,18 +433,18 @@ rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uin
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
-    const int32_t M_32 = (int32_t)M;
-    const int32_t N_32 = (int32_t)N;
-    const int32_t block_end = (N_32 + 262143) / 262144;
+    const int32_t M_32_ = (int32_t)M;
+    const int32_t N_32_ = (int32_t)N;
+    const int32_t block_end = (N_32_ + 262143) / 262144;
     const int32_t count = worker / 64;
-    const float N_f32 = (float)N_32;
+    const float N_f32 = (float)N_32_;
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
         f32x8 running = splat_f32x8(0.0f);
-        const int64_t x_offset = (int64_t)min_i32(program * 4 + count, M_32 - 1) * N_32;
+        f32x8 sum0 = splat_f32x8(0.0f);
+        const int64_t x_offset = (int64_t)min_i32(program * 4 + count, M_32_ - 1) * N_32_;
         for (int32_t block = 0; block < block_end; block++) {
-            f32x8 sum0 = splat_f32x8(0.0f);
             f32x8 sum1 = splat_f32x8(0.0f);
-            const int32_t j_end = min_i32(N_32, block * 262144 + 262144);
+            const int32_t j_end = min_i32(N_32_, block * 262144 + 262144);
             int32_t j = worker % 64 * 8 + block * 262144;
             for (; j + 520 <= j_end; j += 1024) {
                 const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
@@ -414,7 +457,12 @@ rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uin
                 const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, live);
                 sum0 = add_f32x8(sum0, keep_f32x8(live, mul_f32x8(x0, x0)));
             }
-            running = add_f32x8(running, add_f32x8(sum0, sum1));
+            const f32x8 part = add_f32x8(sum0, sum1);
+            if (block * 262144 + 262144 < N_32_) {
+                const f32x8 lost = sub_f32x8(part, sub_f32x8(add_f32x8(running, part), running));
+                sum0 = keep_f32x8(lt_f32x8(abs_f32x8(lost), splat_f32x8(INFINITY)), lost);
+            }
+            running = add_f32x8(running, part);
         }
         float total = fold_add_f32x8(running);
         total += __shfl_xor_sync(0xffffffff, total, 16);
@@ -430,9 +478,9 @@ rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uin
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
         const float scale = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
-        const bool inside0 = program * 4 + count < M_32;
+        const bool inside0 = program * 4 + count < M_32_;
         int32_t j = worker % 64 * 8;
-        for (; j + 520 <= N_32; j += 1024) {
+        for (; j + 520 <= N_32_; j += 1024) {
             const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
             const f32x8 weight0 = load_aligned_bf16x8(weight + j);
             const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 512);
@@ -444,8 +492,8 @@ rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uin
                                      mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
             }
         }
-        for (; j < N_32; j += 512) {
-            const boolx8 live = first_lanes_boolx8(N_32 - j);
+        for (; j < N_32_; j += 512) {
+            const boolx8 live = first_lanes_boolx8(N_32_ - j);
             const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, live);
             const f32x8 weight0 = load_aligned_masked_bf16x8(weight + j, live);
             if (inside0) {
@@ -469,9 +517,9 @@ rms_norm_bf16_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uin
     const float N_f32 = (float)N;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
         f32x8 running = splat_f32x8(0.0f);
+        f32x8 sum0 = splat_f32x8(0.0f);
         const int64_t x_offset = min_i64(program * 4 + count, M - 1) * N;
         for (int64_t block = 0; block < block_end; block++) {
-            f32x8 sum0 = splat_f32x8(0.0f);
             f32x8 sum1 = splat_f32x8(0.0f);
             const int64_t j_end = min_i64(N, block * 262144 + 262144);
             int64_t j = (int64_t)(worker % 64 * 8) + block * 262144;
@@ -486,7 +534,12 @@ rms_norm_bf16_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uin
                 const f32x8 x0 = load_masked_bf16x8(x + x_offset + j, live);
                 sum0 = add_f32x8(sum0, keep_f32x8(live, mul_f32x8(x0, x0)));
             }
-            running = add_f32x8(running, add_f32x8(sum0, sum1));
+            const f32x8 part = add_f32x8(sum0, sum1);
+            if (block * 262144 + 262144 < N) {
+                const f32x8 lost = sub_f32x8(part, sub_f32x8(add_f32x8(running, part), running));
+                sum0 = keep_f32x8(lt_f32x8(abs_f32x8(lost), splat_f32x8(INFINITY)), lost);
+            }
+            running = add_f32x8(running, part);
         }
         float total = fold_add_f32x8(running);
         total += __shfl_xor_sync(0xffffffff, total, 16);
@@ -544,33 +597,33 @@ typedef struct {
 static int rms_norm_bf16_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    cudaError_t error = kiln_launch(rms_norm_bf16_kernel, M, 256, args->stream, args->x,
-                                    args->weight, args->eps, args->y, args->N);
-    return kiln_status(error);
+    return kiln_status(
+        kiln_launch(rms_norm_bf16_kernel, M, 256, args->stream, args->x, args->weight, args->eps,
+                    args->y, args->N));
 }
 
 static int rms_norm_bf16_plan_2(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    cudaError_t error = kiln_launch(rms_norm_bf16_kernel_2, M, 256, args->stream, args->x,
-                                    args->weight, args->eps, args->y, args->N);
-    return kiln_status(error);
+    return kiln_status(
+        kiln_launch(rms_norm_bf16_kernel_2, M, 256, args->stream, args->x, args->weight, args->eps,
+                    args->y, args->N));
 }
 
 static int rms_norm_bf16_plan_3(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    cudaError_t error = kiln_launch(rms_norm_bf16_kernel_3, (M + 3) / 4, 256, args->stream, args->x,
-                                    args->weight, args->eps, args->y, args->M, args->N);
-    return kiln_status(error);
+    return kiln_status(
+        kiln_launch(rms_norm_bf16_kernel_3, (M + 3) / 4, 256, args->stream, args->x, args->weight,
+                    args->eps, args->y, args->M, args->N));
 }
 
 static int rms_norm_bf16_plan_4(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    cudaError_t error = kiln_launch(rms_norm_bf16_kernel_4, (M + 3) / 4, 256, args->stream, args->x,
-                                    args->weight, args->eps, args->y, args->M, args->N);
-    return kiln_status(error);
+    return kiln_status(
+        kiln_launch(rms_norm_bf16_kernel_4, (M + 3) / 4, 256, args->stream, args->x, args->weight,
+                    args->eps, args->y, args->M, args->N));
 }
 
 static int rms_norm_bf16_choose(rms_norm_bf16_args *args)

@@ -8,7 +8,7 @@
  *
  * Do not edit it. To make it again:
  *
- *     kiln gen rms_norm --dtype bf16 -t c,cuda
+ *     kiln gen rms_norm --dtype bf16 -t c,cuda -o out
  *
  * rms_norm_bf16_cuda, with T = bf16: untuned
  */

@@ -110,7 +110,8 @@ static Map run_moved(Context *ctx, Trial *trial, double step)
     return run(ctx, trial, trial->kernel, &moved);
 }
 
-/* An element whose two one-sided slopes disagree is at a kink or a jump, and proves nothing. */
+/* An element whose two one-sided slopes disagree is at a kink or a jump, and proves nothing. Nor
+ * does one so steep that the steps of a cast to an integer would look smooth. */
 static void compare_slopes(Context *ctx, Trial *trial, const Map *pushed)
 {
     Map below = run_moved(ctx, trial, -STEP), above = run_moved(ctx, trial, STEP);
@@ -124,7 +125,7 @@ static void compare_slopes(Context *ctx, Trial *trial, const Map *pushed)
             double right = (array_number(array_of(ctx, &above, param, ""), i) - middle) / STEP;
             double found = array_number(array_of(ctx, pushed, param, "_dot"), i);
             double slope = (left + right) / 2, scale = 1 + fabs(slope) + fabs(middle);
-            if (!isfinite(scale) || fabs(left - right) > 1e-4 * scale ||
+            if (!isfinite(scale) || fabs(left - right) > 1e-4 * scale || fabs(slope) * STEP > 1e3 ||
                 (isnan(found) && trial->passes_infinity))
                 continue;
             if (!(fabs(found - slope) <= 1e-6 * scale + fabs(left - right)))

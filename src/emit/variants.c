@@ -3,6 +3,7 @@
 #include "emit/variants.h"
 
 #include "emit/unit.h"
+#include "ir/machine.h"
 #include "lower/lower.h"
 
 /* Of OpenCL devices that are larger than the typical one. */

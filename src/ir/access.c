@@ -232,9 +232,3 @@ bool is_known_on_entry(Context *ctx, Expr *expr)
 {
     return expr->indices.count == 0 && !expr->reads && !expr->reduces && !uses_variables(ctx, expr);
 }
-
-bool can_transpose(const Machine *machine, Type type)
-{
-    return machine->target == TARGET_C &&
-           (type == TYPE_F32 || type == TYPE_I32 || type == TYPE_F64);
-}

@@ -3,7 +3,7 @@
 #define KILN_IR_ACCESS_H
 
 #include "ir/index.h"
-#include "ir/target.h"
+#include "ir/machine.h"
 
 /* As OP_LOAD nodes. A `+=` is among both. */
 typedef struct Accesses {
@@ -56,9 +56,6 @@ Expr *range_extent(Context *ctx, Range range);
 
 /* The reductions in `expr` that are inside no other, appended to `found`. */
 void outer_reductions(Context *ctx, Expr *expr, Map *seen, Exprs *found);
-
-/* Whether whole vectors of this type can be transposed in registers. */
-bool can_transpose(const Machine *machine, Type type);
 
 /* How many indices of its range one step of a spread covers. */
 int64_t spread_span(Spread spread);

@@ -8,6 +8,7 @@ library_sources += files(
   'hoist.c',
   'index.c',
   'kernel.c',
+  'machine.c',
   'op.c',
   'print.c',
   'print_expr.c',

@@ -56,12 +56,6 @@ int64_t config_get(Config config, const char *name, int64_t fallback)
     return fallback;
 }
 
-int machine_subgroup(const Machine *machine, Config config)
-{
-    return machine->target == TARGET_OPENCL ? (int)config_get(config, "subgroup", 0)
-                                            : machine->subgroup;
-}
-
 Config config_with(Context *ctx, Config config, const char *name, int64_t value)
 {
     Config copy = {0};

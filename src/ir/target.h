@@ -47,9 +47,6 @@ const char *config_text(Context *ctx, Config config);
 
 int64_t config_get(Config config, const char *name, int64_t fallback);
 
-/* The workers that do shuffle, or 0. On OpenCL that is a variant's choice. */
-int machine_subgroup(const Machine *machine, Config config);
-
 /* A copy with one setting changed or added. */
 Config config_with(Context *ctx, Config config, const char *name, int64_t value);
 

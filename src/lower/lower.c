@@ -367,7 +367,8 @@ static void add_plan(Context *ctx, Plans *plans, const Kernel *kernel, const Mac
         PUSH(ctx, *plans, plan);
         return;
     }
-    Plan fast = shorten_plan(ctx, kernel, &plan, is_first && machine->target == TARGET_CUDA);
+    Plan fast =
+        shorten_plan(ctx, kernel, &plan, is_first && machine_has(machine, PREFERS_SHORT_INDICES));
     PUSH(ctx, *plans, fast);
     if (fast.when != plan.when && (!has_twin || has_only_vectors(kernel)))
         PUSH(ctx, *plans, shorten_plan(ctx, kernel, &plan, false));

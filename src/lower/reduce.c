@@ -51,14 +51,15 @@ static bool is_product_sum(const Member *member, Expr *term)
     return is_inexact(member) && unnamed(term)->op == OP_MUL;
 }
 
-static Expr *as_pairs(Context *ctx, Expr *factor)
+static Expr *as_pairs(const Lowering *lowering, Expr *factor)
 {
     Expr read = *unnamed(factor);
     if (read.op != OP_READ || read.detail != ACCESS_CONTIGUOUS ||
-        !expr_is_int(read.args[2], true) || (read.stored != TYPE_I8 && read.stored != TYPE_U8))
+        !expr_is_int(read.args[2], true) ||
+        !machine_multiply(lowering->machine, read.stored, LAYOUT_RUNS))
         return NULL;
     read.detail = ACCESS_PAIRS;
-    return expr_make(ctx, read);
+    return expr_make(lowering->ctx, read);
 }
 
 /* Two neighbouring tiles of a product of bytes are one instruction. Gives NULL for any other term.
@@ -68,13 +69,12 @@ static Expr *dot_of_tiles(const Frame *frame, const Member *member, Copy *first,
     Context *ctx = frame->lowering->ctx;
     const Copy *next =
         first->number + 1 < frame->copies.count ? frame->copies.items[first->number + 1] : NULL;
-    if (frame->lowering->machine->target != TARGET_C || member->kind != REDUCE_SUM ||
-        term->type != TYPE_I32 || unnamed(term)->op != OP_MUL || !next ||
-        next->parent != first->parent || !expr_is_int(next->mask, true) ||
+    if (member->kind != REDUCE_SUM || term->type != TYPE_I32 || unnamed(term)->op != OP_MUL ||
+        !next || next->parent != first->parent || !expr_is_int(next->mask, true) ||
         member->node->var->spread.width == 1)
         return NULL;
-    Expr *a = as_pairs(ctx, translate(frame, first, unnamed(term)->args[0]));
-    Expr *b = as_pairs(ctx, translate(frame, first, unnamed(term)->args[1]));
+    Expr *a = as_pairs(frame->lowering, translate(frame, first, unnamed(term)->args[0]));
+    Expr *b = as_pairs(frame->lowering, translate(frame, first, unnamed(term)->args[1]));
     return a && b ? expr_make(ctx, (Expr){OP_DOT_PAIRS, TYPE_I32, a->lanes, 2, (Expr *[]){a, b}})
                   : NULL;
 }

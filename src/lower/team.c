@@ -165,7 +165,7 @@ Access wide_access(const Frame *frame, const Expr *load)
 {
     Lowering *lowering = frame->lowering;
     Context *ctx = lowering->ctx;
-    if (lowering->machine->target != TARGET_CUDA)
+    if (!machine_has(lowering->machine, NEEDS_ALIGNED_VECTORS))
         return ACCESS_CONTIGUOUS;
     int count = 16 / type_info[load->stored].bytes;
     count = frame->lane.index->spread.width < count ? frame->lane.index->spread.width : count;

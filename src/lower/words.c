@@ -145,7 +145,7 @@ bool lower_as_words(const Frame *frame, Expr *target, Expr *value)
 {
     Lowering *lowering = frame->lowering;
     Context *ctx = lowering->ctx;
-    if (lowering->machine->target != TARGET_C || !type_is_narrow(target->stored) ||
+    if (!machine_has(lowering->machine, CAN_PUN_LANES) || !type_is_narrow(target->stored) ||
         !frame->lane.index ||
         frame->ranges.items[frame->ranges.count - 1].index != frame->lane.index)
         return false;

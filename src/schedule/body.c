@@ -209,7 +209,8 @@ bool keep_rows(Scheduler *s, const Group *group, Block *body, const Range *slot,
         schedule_only_when(s, IF_KEPT, expr_binary(ctx, OP_LE, length, expr_int(ctx, room)));
         /* A load cannot take its value from a masked store that is still on its way to the cache.
          */
-        bool is_padded = s->machine->target == TARGET_C && is_written_whole(ctx, group, row.tensor);
+        bool is_padded =
+            machine_has(s->machine, CAN_OVERRUN_LOCALS) && is_written_whole(ctx, group, row.tensor);
         row.local = local_new(ctx, row.tensor->name, row.tensor->type, slot ? 2 : 1,
                               (int64_t[]){slots, room} + !slot, is_padded ? WIDEST_VECTOR : 0);
         row.local->is_padded = is_padded;

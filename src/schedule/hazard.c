@@ -7,7 +7,7 @@ bool can_add_atomically(const Scheduler *s, const Stmt *stmt)
     Type stored = stmt->target->stored;
     return s->is_gpu && stmt->mode == STORE_ADD && stmt->target->tensor->role != ROLE_LOCAL &&
            type_info[stored].bytes >= 4 &&
-           (stored != TYPE_F64 || s->machine->target == TARGET_CUDA);
+           (stored != TYPE_F64 || machine_has(s->machine, CAN_ADD_F64_ATOMICALLY));
 }
 
 static Exprs subscript_and_range_reads(Context *ctx, const Stmt *stmt)

@@ -41,7 +41,7 @@ void offer_prefetching(Scheduler *s, Block body, Var *row)
 {
     Context *ctx = s->ctx;
     int number = dearest_loop(s, body, row->spread.tiles > 1);
-    if (number < 0 || s->machine->target != TARGET_C || !CHOOSE(s, "prefetch", 1, 0))
+    if (number < 0 || !machine_has(s->machine, CAN_PREFETCH) || !CHOOSE(s, "prefetch", 1, 0))
         return;
     Block inside = {0};
     Range host = row_loop(ctx, body.items[number], &inside);

@@ -98,8 +98,8 @@ static Expr *prepare_node(Rewriter *rewriter, Expr *expr)
     if (expr->op == OP_CALL && expr->depth < DEEPEST_EXPANSION &&
         is_trivial(rewriter->ctx, expr->function))
         return expand_call(rewriter, expr);
-    if (is_position(expr) && (preparer->machine->target != TARGET_C || !expr->indices.count ||
-                              expr->args[0]->type == TYPE_BOOL))
+    if (is_position(expr) && (!machine_has(preparer->machine, CAN_TRACK_POSITIONS) ||
+                              !expr->indices.count || expr->args[0]->type == TYPE_BOOL))
         return expand_position(rewriter->ctx, expr);
     return expr->op == OP_LOAD ? retarget(rewriter, expr) : expr;
 }

@@ -105,7 +105,7 @@ static bool regret_keeping(Scheduler *s)
 
 Scheduler scheduler_new(Context *ctx, const Machine *machine, Config config)
 {
-    return (Scheduler){ctx, machine, !machine->is_cpu && machine->max_workers > 1, config};
+    return (Scheduler){ctx, machine, machine_is_gpu(machine), config};
 }
 
 typedef struct Attempt {

@@ -150,7 +150,7 @@ Config config_for_other_sizes(const Scheduler *s, Config config)
 
 bool has_vectors(const Scheduler *s)
 {
-    return s->machine->target == TARGET_C && s->machine->isa != ISA_PORTABLE;
+    return machine_processor(s->machine)->vector_bits > 0;
 }
 
 int64_t power_of_two_above(int64_t count)
@@ -185,24 +185,24 @@ static int lanes_in_16_bytes(Context *ctx, Block body)
 /* A section of a C file takes the widest vector that it has within the setting. */
 int choose_width(Scheduler *s, Block body)
 {
-    static const int native[ISA_COUNT] = {
-        [ISA_AVX512] = 16, [ISA_AVX2] = 8, [ISA_NEON] = 4, [ISA_PORTABLE] = 1};
     if (s->is_gpu) {
         int wide = lanes_in_16_bytes(s->ctx, body);
         return (int)CHOOSE(s, "width", wide, wide / 2, 1);
     }
-    if (s->machine->target != TARGET_C)
-        return (int)(s->machine->is_cpu ? CHOOSE(s, "width", 8, 16, 1) : CHOOSE(s, "width", 1));
-    int widest = native[s->machine->isa];
-    int64_t width = CHOOSE(s, "width", widest, widest == 16 ? 8 : widest, 1);
-    return width >= widest ? widest : width == 8 ? 8 : 1;
+    const Processor *processor = machine_processor(s->machine);
+    const int *widths = processor->widths;
+    int64_t width =
+        CHOOSE(s, "width", widths[0], widths[1] ? widths[1] : -1, widths[2] ? widths[2] : -1);
+    while (processor->has_fixed_widths && *widths > width)
+        widths++;
+    return processor->has_fixed_widths ? *widths : (int)width;
 }
 
 /* For work that is all arithmetic, where a C section's widest vector always wins. */
 int choose_vector_width(Scheduler *s, Block body)
 {
     bool was_idle = s->is_idle;
-    s->is_idle |= s->machine->target == TARGET_C;
+    s->is_idle |= machine_processor(s->machine)->has_fixed_widths;
     int width = choose_width(s, body);
     s->is_idle = was_idle;
     return width;

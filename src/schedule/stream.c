@@ -21,11 +21,10 @@ void offer_streaming(Scheduler *s, Block body, Range lane)
 {
     Context *ctx = s->ctx;
     Stmt *last = body.items[body.count - 1];
-    bool has_instruction = s->machine->target == TARGET_C && s->machine->isa <= ISA_AVX2;
-    if (!has_instruction || lane.index->spread.width == 1 || has_inner_loops(body) ||
-        !is_fixed(ctx, lane) || last->kind != STMT_ASSIGN || last->mode != STORE_SET ||
-        last->target->tensor->role != ROLE_OUTPUT || last->target->detail ||
-        !is_contiguous(ctx, last->target, lane.index))
+    if (!machine_has(s->machine, CAN_STREAM) || lane.index->spread.width == 1 ||
+        has_inner_loops(body) || !is_fixed(ctx, lane) || last->kind != STMT_ASSIGN ||
+        last->mode != STORE_SET || last->target->tensor->role != ROLE_OUTPUT ||
+        last->target->detail || !is_contiguous(ctx, last->target, lane.index))
         return;
     Expr *large = is_large(ctx, last->target, lane.end);
     /* Past about an instruction for each byte stored, memory is left waiting either way. */

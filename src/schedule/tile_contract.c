@@ -15,8 +15,7 @@ enum { FEW = 4, MANY = 64, LONG_DOT = 256, FEW_LONG_DOTS = 12, DOTS_BLOCK = 16 }
  * Of 32 registers, eight rows of three leave the best tile for the edge, if there may be one. */
 Spread register_tile(Scheduler *s, const Contraction *product, int width, int *rows)
 {
-    bool has_32 = s->machine->target == TARGET_C &&
-                  (s->machine->isa == ISA_AVX512 || s->machine->isa == ISA_NEON);
+    bool has_32 = machine_processor(s->machine)->registers >= 32;
     int64_t vectors = (has_32 || width == 1 ? 4 : 2) / (type_info[product->left->type].bytes / 4) /
                       (width == 16 && !has_32 ? 2 : 1);
     vectors = vectors < 1 ? 1 : vectors;
@@ -345,7 +344,7 @@ static void add_dots(const Tiler *tiler, Ranges axes, Block body)
     Scheduler *s = tiler->s;
     Context *ctx = s->ctx;
     int width = choose_vector_width(s, body);
-    int rows = s->machine->isa == ISA_AVX2 ? 2 : 4;
+    int rows = machine_processor(s->machine)->registers / 8;
     Stmt *pass = pass_add(s, 1);
     grid_batches(s, pass, tiler->products.items, 0, axes, &body);
     Range ranges[2];

@@ -31,8 +31,7 @@ static bool is_exact_in(Expr *operand, Type type)
 /* The narrow type that holds the right operand, and the left too if any does; else f32. */
 static Type matrix_type(const Scheduler *s, const Contraction *product)
 {
-    if (s->machine->target != TARGET_CUDA || s->machine->arch < 75 ||
-        product->sum->type != TYPE_F32)
+    if (!machine_multiply(s->machine, TYPE_F16, LAYOUT_FRAGMENTS) || product->sum->type != TYPE_F32)
         return TYPE_F32;
     bool has_f16 = is_exact_in(product->right, TYPE_F16);
     if (has_f16 && is_exact_in(product->left, TYPE_F16))
@@ -161,7 +160,7 @@ static void choose_blocks(Tiler *tiler, int products)
     tiler->block_k = round_up(CHOOSE(s, "block_k", 32, 64, 16), FRAGMENT);
     tiler->stages = CHOOSE(s, "stages", 2, 3, 1);
     tiler->mode = tiler->stages > 1 ? STORE_ASYNC : STORE_SET;
-    if (tiler->stages > 1 && s->machine->arch >= 90 && CHOOSE(s, "bulk", 0, 1))
+    if (tiler->stages > 1 && machine_has(s->machine, CAN_COPY_IN_BULK) && CHOOSE(s, "bulk", 0, 1))
         tiler->mode = STORE_BULK;
 }
 

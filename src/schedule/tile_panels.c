@@ -320,7 +320,7 @@ static void choose_blocks(Panels *tiler, Block body)
     if (is_cramped || first->period > 1 || !runs_along(ctx, right, tiler->column, tiler->depth))
         is_thin = expr_bool(ctx, false);
     tiler->is_thin = is_thin;
-    bool prefetches = s->machine->target == TARGET_C && CHOOSE(s, "prefetch", 1, 0);
+    bool prefetches = machine_has(s->machine, CAN_PREFETCH) && CHOOSE(s, "prefetch", 1, 0);
     tiler->is_large = expr_and(ctx, expr_bool(ctx, prefetches),
                                expr_less(ctx, expr_int(ctx, CACHED_ELEMENTS),
                                          expr_mul(ctx, first->column.end, first->sum->args[2])));

@@ -127,7 +127,7 @@ static int64_t choose_hold(Scheduler *s, Block body, Expr *length, int workers)
     Ranges loops = {0};
     find_row_loops(ctx, body, length, &loops);
     if (length->op == OP_CONST || loops.count < 2 || s->is_fallback ||
-        !CHOOSE(s, "keep", s->machine->target == TARGET_CUDA, 0, 1))
+        !CHOOSE(s, "keep", machine_has(s->machine, PREFERS_HELD_ROWS), 0, 1))
         return 0;
     int64_t most = (int64_t)workers * (has_wide_values(ctx, body) ? MOST_HELD / 2 : MOST_HELD);
     int64_t hold = smaller_of(CHOOSE(s, "hold", most / 2, most, most / 4, most / 8, 128, 0), most);
@@ -141,7 +141,7 @@ static int64_t choose_hold(Scheduler *s, Block body, Expr *length, int workers)
 /* OpenCL's shuffles are offered only for a device that has them, though anyone may ask. */
 static void offer_subgroups(Scheduler *s)
 {
-    if (s->machine->target == TARGET_OPENCL &&
+    if (machine_has(s->machine, HAS_OPTIONAL_SUBGROUPS) &&
         (s->machine->subgroup || config_get(s->asked, "subgroup", 0)))
         CHOOSE(s, "subgroup", 0, s->machine->subgroup);
 }

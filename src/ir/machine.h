@@ -1,0 +1,69 @@
+/* What each kind of processor has and can do, as a row of data. The scheduler and the lowering ask
+ * these rows, and never name a target or an instruction set. */
+#ifndef KILN_IR_MACHINE_H
+#define KILN_IR_MACHINE_H
+
+#include "ir/target.h"
+#include "ir/type.h"
+
+typedef enum Capability {
+    CAN_SHUFFLE = 1 << 0,         /* lanes change places in registers */
+    CAN_PUN_LANES = 1 << 1,       /* narrow elements are read and written as whole words */
+    CAN_PREFETCH = 1 << 2,        /* by a hint */
+    CAN_STREAM = 1 << 3,          /* a store may bypass the caches */
+    CAN_OVERRUN_LOCALS = 1 << 4,  /* a vector may reach into the padding after a local's row */
+    CAN_TRACK_POSITIONS = 1 << 5, /* argmax takes one sweep */
+    CAN_ADD_F64_ATOMICALLY = 1 << 6,
+    CAN_COPY_IN_BULK = 1 << 7,      /* a copy engine fills shared memory */
+    NEEDS_ALIGNED_VECTORS = 1 << 8, /* a wide access is at a multiple of 16 bytes */
+    PREFERS_SHORT_INDICES = 1 << 9, /* 32-bit indices are worth a plan of their own */
+    PREFERS_HELD_ROWS = 1 << 10,    /* a row of open length is worth holding in registers */
+    HAS_OPTIONAL_SUBGROUPS = 1 << 11
+} Capability;
+
+/* Who holds the operands of one multiply instruction. */
+typedef enum MultiplyScope { SCOPE_LANE, SCOPE_SUBGROUP } MultiplyScope;
+
+typedef enum OperandLayout {
+    LAYOUT_ELEMENTS, /* one in each lane */
+    LAYOUT_RUNS,     /* k neighbours along the sum in each lane */
+    LAYOUT_FRAGMENTS /* dealt out over a subgroup, and loaded from shared memory */
+} OperandLayout;
+
+/* An instruction that adds the product of m x k and k x n operands to m x n totals. */
+typedef struct Multiply {
+    const char *name;
+    Type operand, total;
+    int m, n, k;
+    OperandLayout layout;
+    MultiplyScope scope;
+} Multiply;
+
+enum { MOST_WIDTHS = 3 };
+
+typedef struct Processor {
+    const char *name;
+    int vector_bits;         /* of its intrinsics; 0 where the compiler maps lanes to registers */
+    int registers;           /* for vectors; 0 if they are not known */
+    int widths[MOST_WIDTHS]; /* a CPU's lane counts that are worth trying, the default first */
+    bool has_fixed_widths;   /* and no others exist */
+    unsigned capabilities;
+    const Multiply *multiplies; /* ends with a row that has no name */
+} Processor;
+
+const Processor *machine_processor(const Machine *machine);
+bool machine_has(const Machine *machine, Capability capability);
+
+/* The instruction that takes operands of this type in this layout, or NULL. */
+const Multiply *machine_multiply(const Machine *machine, Type operand, OperandLayout layout);
+
+/* Whether a program has several workers. */
+bool machine_is_gpu(const Machine *machine);
+
+/* Whether whole vectors of this type can be transposed in registers. */
+bool can_transpose(const Machine *machine, Type type);
+
+/* The workers that shuffle, or 0. Where subgroups are optional, that is a variant's choice. */
+int machine_subgroup(const Machine *machine, Config config);
+
+#endif

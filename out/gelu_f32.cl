@@ -127,7 +127,7 @@ static inline float4 load_masked_f32x4(const __global float *p, int4 live)
     float items[4] = {0};
     for (int k = 0; k < 4; k++)
         if (bits >> k & 1)
-            items[k] = p[k];
+            items[k] = ((const volatile __global float *)p)[k];
     return vload4(0, items);
 }
 
@@ -204,7 +204,7 @@ static inline float8 load_masked_f32x8(const __global float *p, int8 live)
     float items[8] = {0};
     for (int k = 0; k < 8; k++)
         if (bits >> k & 1)
-            items[k] = p[k];
+            items[k] = ((const volatile __global float *)p)[k];
     return vload8(0, items);
 }
 

@@ -35,6 +35,16 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #pragma GCC optimize("fp-contract=off", "signed-zeros")
 #endif
 
+/* A masked access takes a whole vector when every lane is live. gcc cannot always see that a short
+ * array never meets that case. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wpragmas"
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#pragma GCC diagnostic ignored "-Wstringop-overread"
+#endif
+
 /* Each operation must round to its own type, which the x87 cannot do. */
 #if (defined(__i386__) || defined(__x86_64__)) && \
     (!defined(__SSE2_MATH__) || __FLT_EVAL_METHOD__ < 0)
@@ -1019,4 +1029,7 @@ int matmul_f32(const float *a, const float *b, float *y, int64_t M, int64_t K, i
 #pragma clang attribute pop
 #elif defined(KILN_FORCES_SSE2)
 #pragma GCC pop_options
+#endif
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
 #endif

@@ -37,6 +37,16 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #pragma GCC optimize("fp-contract=off", "signed-zeros")
 #endif
 
+/* A masked access takes a whole vector when every lane is live. gcc cannot always see that a short
+ * array never meets that case. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wpragmas"
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#pragma GCC diagnostic ignored "-Wstringop-overread"
+#endif
+
 /* Each operation must round to its own type, which the x87 cannot do. */
 #if (defined(__i386__) || defined(__x86_64__)) && \
     (!defined(__SSE2_MATH__) || __FLT_EVAL_METHOD__ < 0)
@@ -390,7 +400,7 @@ KILN_INLINE float32x4_t load_masked_bf16x4(const uint16_t *p, uint32x4_t live)
     uint16_t items[4] = {0};
     for (int k = 0; k < 4; k++)
         if (bits >> k & 1)
-            items[k] = p[k];
+            items[k] = ((const volatile uint16_t *)p)[k];
     return load_bf16x4(items);
 }
 
@@ -654,7 +664,7 @@ KILN_INLINE KILN_AVX2 __m256 load_masked_bf16x8(const uint16_t *p, __m256 live)
     uint16_t items[8] = {0};
     for (int k = 0; k < 8; k++)
         if (bits >> k & 1)
-            items[k] = p[k];
+            items[k] = ((const volatile uint16_t *)p)[k];
     return load_bf16x8(items);
 }
 
@@ -1206,4 +1216,7 @@ int rms_norm_bf16(const uint16_t *x, const uint16_t *weight, float eps, uint16_t
 #pragma clang attribute pop
 #elif defined(KILN_FORCES_SSE2)
 #pragma GCC pop_options
+#endif
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic pop
 #endif

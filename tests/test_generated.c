@@ -49,6 +49,17 @@ static void runs_on_arm(void **state)
     output_of(CAPTURE("qemu-aarch64", "./a.out"));
 }
 
+static void arrays_shorter_than_a_vector_raise_no_warning(void **state)
+{
+    (void)state;
+    need_tool("aarch64-linux-gnu-gcc");
+    output_of(KILN("gen", "-e",
+                   "kernel brief(a: f32[7, 7], b: f32[3, 7], inout y: f16[3], c: f64[3, 3]) { "
+                   "t[i, j] = b[i, j] + a[j, j]; y[i] = sum(j: c[i, j]) + sum(j, k: t[j, k]) }",
+                   "-o", "."));
+    output_of(CAPTURE("aarch64-linux-gnu-gcc", "-O2", STRICT, "-c", "brief.c"));
+}
+
 static void refuses_fast_math(void **state)
 {
     (void)state;
@@ -152,8 +163,12 @@ static void shares_work_among_openmp_threads(void **state)
 {
     (void)state;
     need_tool("gcc");
+    output_of(KILN("gen", "-e",
+                   "kernel total(x: f32[N], inout y: f32[1]) { grid p < cdiv(N, 16) { "
+                   "view v = x[p * 16 :+ 16]; y[0] += sum(i: v[i]) } }",
+                   "-o", "."));
     output_of(CAPTURE("gcc", "-std=c99", "-O1", STRICT, "-fopenmp", "-I.", fixture("openmp.c"),
-                      "set.c", "-lm"));
+                      "set.c", "total.c", "-lm"));
     output_of(CAPTURE("./a.out"));
 }
 
@@ -369,6 +384,7 @@ int main(void)
         BUILD("c++11_with_clang", "clang++", "-xc++", "-std=c++11", "-O0"),
         cmocka_unit_test(refuses_sizes_without_overflowing),
         cmocka_unit_test(runs_on_arm),
+        cmocka_unit_test(arrays_shorter_than_a_vector_raise_no_warning),
         cmocka_unit_test(refuses_fast_math),
         SAME_BITS("with_x87", "portable", "gcc -O2 -mfpmath=387 -fno-signed-zeros", "gcc"),
         SAME_BITS("with_x87_in_c++", "portable", "g++ -xc++ -O2 -mfpmath=387", "gcc"),

@@ -7,6 +7,9 @@
 #include "support/kernel_checks.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#include "support/language.h"
 
 /* The second run, under the sanitizers, takes a sample. */
 #ifdef __SANITIZE_ADDRESS__
@@ -38,6 +41,55 @@ static void kernels_agree_with_the_interpreter(void **state)
     }
 }
 
+static void a_constant_mask_reads_no_idle_lane(void **state)
+{
+    static const char *const types[] = {"T=f16", "T=bf16", "T=i16", "T=u8", "T=f32", "T=f64"};
+    Context *ctx = test_context();
+    Devices devices = devices_under_test(state);
+    KernelCases cases = {0};
+    for (int i = 0; i < COUNT_OF(types); i++)
+        PUSH(ctx, cases, (KernelCase){"tests/data/shapes.kiln", "flatten", types[i], {""}});
+    EACH (device, devices) {
+        bool is_avx512 = (*device)->machine.isa == ISA_AVX512;
+        Rig rig = {*device, .config = config_parse(ctx, is_avx512 ? "width=8" : "")};
+        assert_string_equal(check_kernels(ctx, &rig, cases), "");
+    }
+}
+
+static Array result_of(Context *ctx, const Device *device, Call call, const Kernel *kernel)
+{
+    Arguments *arguments = arguments_new(ctx, kernel);
+    arguments_set_size(ctx, arguments, "M", 64);
+    arguments_set_size(ctx, arguments, "N", 1000);
+    arguments_complete(ctx, arguments, (Setup){.fill = FILL_PLAIN});
+    Resident *resident = resident_new(ctx, device, arguments);
+    call_run(ctx, call, resident);
+    resident_download(ctx, resident);
+    return arguments_read(ctx, arguments_find(arguments, "y"));
+}
+
+/* Stored straight to f16, `exp` could take a shorter formula than it does for the maximum. */
+static void keeping_a_temporary_changes_no_bit(void **state)
+{
+    Context *ctx = test_context();
+    Devices devices = devices_under_test(state);
+    const Kernel *kernel =
+        instantiate_text(ctx,
+                         "kernel k(x: f32[M, N]) -> (m: f32[M], y: f16[M, N]) { t[i, j] = "
+                         "exp(x[i, j]); m[i] = max(j: t[i, j]); y[i, j] = t[i, j] }",
+                         "");
+    EntryPoints entries = {0};
+    PUSH(ctx, entries, (EntryPoint){kernel, "again", .config = config_parse(ctx, "keep=0")});
+    PUSH(ctx, entries, (EntryPoint){kernel, "kept", .config = config_parse(ctx, "keep=1")});
+    EACH (device, devices) {
+        const Loaded *loaded = load_entries(ctx, *device, entries);
+        Array again = result_of(ctx, *device, (Call){loaded, 0}, kernel);
+        Array kept = result_of(ctx, *device, (Call){loaded, 1}, kernel);
+        assert_true(array_number(&kept, 0) > 0);
+        assert_int_equal(memcmp(again.data, kept.data, array_bytes(&kept)), 0);
+    }
+}
+
 /* A CPU counts positions in stretches of 2^20. Each row has its peak every two million elements. */
 static void argmax_gives_the_first_peak_of_a_very_long_row(void **state)
 {
@@ -54,6 +106,8 @@ int main(void)
     support_start();
     const struct CMUnitTest tests[] = {
         ON_EVERY_DEVICE(kernels_agree_with_the_interpreter),
+        ON_DEVICE(a_constant_mask_reads_no_idle_lane, cpu),
+        ON_DEVICE(keeping_a_temporary_changes_no_bit, cpu),
         cmocka_unit_test(argmax_gives_the_first_peak_of_a_very_long_row),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -23,6 +23,16 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #pragma GCC optimize("fp-contract=off", "signed-zeros")
 #endif
 
+/* A masked access takes a whole vector when every lane is live. gcc cannot always see that a short
+ * array never meets that case. */
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wpragmas"
+#pragma GCC diagnostic ignored "-Warray-bounds"
+#pragma GCC diagnostic ignored "-Wstringop-overflow"
+#pragma GCC diagnostic ignored "-Wstringop-overread"
+#endif
+
 /* Each operation must round to its own type, which the x87 cannot do. */
 #if (defined(__i386__) || defined(__x86_64__)) && \
     (!defined(__SSE2_MATH__) || __FLT_EVAL_METHOD__ < 0)

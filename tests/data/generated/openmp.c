@@ -1,8 +1,10 @@
-/* Every element is added to exactly once, however the programs divide among OpenMP's threads. */
+/* Every element is added to exactly once, and no addition to a shared total is lost, however the
+ * programs divide among OpenMP's threads. */
 #include <omp.h>
 
 #include "expect.h"
 #include "set.h"
+#include "total.h"
 
 enum { COUNT = 3000017 };
 static float x[COUNT], y[COUNT];
@@ -17,6 +19,8 @@ int main(void)
             EXPECT(axpy(1, x, y, count) == KILN_OK);
             for (int i = 0; i < count; i++)
                 EXPECT(y[i]-- == 1);
+            float sum = 0;
+            EXPECT(total(x, &sum, count) == KILN_OK && sum == count);
         }
     }
     return 0;

@@ -167,6 +167,14 @@ static void put_file(Context *ctx, const Binary *binary, const char *name, const
     file_write(ctx, path_in(ctx, binary, name), text, strlen(text));
 }
 
+/* gcc gives the assembler the source's path beside each `asm`, without escaping it. */
+static void put_code(Context *ctx, const Binary *binary, const char *name, const char *text)
+{
+    bool is_compiled = same_text(name, source_name(ctx, binary));
+    put_file(ctx, binary, name,
+             is_compiled ? format_text(ctx, "#line 1 \"%s\"\n%s", name, text) : text);
+}
+
 static Binary *empty_binary(Context *ctx, const Device *device, FileSet set)
 {
     set.targets = 1U << device->machine.target;
@@ -191,7 +199,7 @@ Binary *binary_new(Context *ctx, const Device *device, FileSet set)
     Binary *binary = empty_binary(ctx, device, set);
     GeneratedFiles files = generate_files(ctx, &binary->set);
     EACH (file, files)
-        put_file(ctx, binary, file->name, file->text);
+        put_code(ctx, binary, file->name, file->text);
     return binary;
 }
 
@@ -293,7 +301,7 @@ void *library_of_template(Context *ctx, const Device *device, const char *name, 
 {
     Binary *binary = empty_binary(ctx, device, (FileSet){0});
     binary->flags = flags;
-    put_file(ctx, binary, source_name(ctx, binary), template_text(ctx, name));
+    put_code(ctx, binary, source_name(ctx, binary), template_text(ctx, name));
     binaries_build(ctx, &binary, 1, 1, 0);
     return library_open(ctx, binary);
 }

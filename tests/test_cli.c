@@ -335,12 +335,12 @@ static void assert_changes_nothing(const char *line, int status, const char *mes
     assert_string_equal(checksums(), before);
 }
 
-/* Every kind of file. A script that prints a comment stands for nvcc. */
+/* Every kind of file. A script that prints the start of a PTX file stands for nvcc. */
 static const char *generate_all_kinds(void)
 {
     put_file("model.kiln", manifest);
     put_file("nvcc", "#!/bin/sh\nwhile [ $# -gt 1 ] && [ \"$1\" != -o ]; do shift; done\n"
-                     "[ \"$1\" != -o ] || echo '// PTX' >\"$2\"\n");
+                     "[ \"$1\" != -o ] || printf '// PTX\\n.version 6.0\\n' >\"$2\"\n");
     assert_int_equal(chmod("nvcc", 0700), 0);
     return "NVCC=$PWD/nvcc kiln gen model.kiln --isa portable -t c,cuda,ptx,opencl --bind torch "
            "-o out --depfile out/model.d";

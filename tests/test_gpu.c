@@ -54,6 +54,14 @@ static void check(const char *runner, const char *flags, const char *arguments, 
     assert_contains(output_of(run), ": right");
 }
 
+static void a_filter_that_matches_nothing_fails(void **state)
+{
+    (void)state;
+    const char *program = test_program("check_device");
+    assert_refused(CAPTURE(program, "-k", "no_such_kernel", "cpu", "examples"), 2, "no kernel");
+    assert_refused(CAPTURE(program, "-t", "f31", "cpu", "catalogue"), 2, "no kernel");
+}
+
 /* Two blocks, so that each takes several programs. */
 static void tensor_cores_and_copies_work_on_hopper(void **state)
 {
@@ -111,6 +119,14 @@ static void the_faults_of_mesa_22_are_avoided(void **state)
     check(RUSTICL, "", "-w 32 -k softmax -t f16 opencl:0 examples", 0);
     check(RUSTICL, "", "-w 32 -k fma -t f32 opencl:0 catalogue", 0);
     check(RUSTICL, "", "-w 32 -k scatter_add opencl:0 examples", 0);
+}
+
+/* The first is refused on llvmpipe, and the second has few enough elements to a work-item. */
+static void long_loops_are_right_or_refused_on_rusticl(void **state)
+{
+    (void)state;
+    check(RUSTICL, "", "-k polygamma -t f32 opencl:0 catalogue", 0);
+    check(RUSTICL, "", "-c block=1024 -k polygamma -t f32 opencl:0 catalogue", 0);
 }
 
 /* Debian 12 has no such driver for a CPU. Name one in OCL_ICD_VENDORS. */
@@ -397,12 +413,14 @@ int main(void)
 {
     support_start();
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_filter_that_matches_nothing_fails),
         cmocka_unit_test(tensor_cores_and_copies_work_on_hopper),
         cmocka_unit_test(tensor_cores_and_rounding_work_on_turing),
         cmocka_unit_test(the_simulator_is_clean_under_sanitizers),
         cmocka_unit_test(kernels_are_right_on_pocl),
         cmocka_unit_test(kernels_are_right_on_rusticl),
         cmocka_unit_test(the_faults_of_mesa_22_are_avoided),
+        cmocka_unit_test(long_loops_are_right_or_refused_on_rusticl),
         cmocka_unit_test(subgroup_variants_are_right),
         cmocka_unit_test(oclgrind_finds_nothing_with_small_limits),
         cmocka_unit_test(oclgrind_finds_nothing_with_usual_limits),

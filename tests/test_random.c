@@ -87,9 +87,11 @@ static void a_failure_shrinks_to_its_cause(void **state)
     RandomCase test = random_case(ctx, 1);
     test.transforms.count = 0;
     test.variant = 0;
+    test.config = config_parse(ctx, "B=2"); /* dropping its `tune` is a fault of another kind */
     test.invention = (Invention){
         "kernel invented(x0: f32[M], x1: f32[M], x2: f32[M, N]) -> (y3: f32[M], y4: f32[M]) { "
-        "t5[i] = max(j: x2[i, j]); y3[i] = (t5[i] * sqrt(abs((x0[i] - x1[i])))); y4[i] = x1[i] }"};
+        "tune B in {1, 2}; t5[i] = max(j: x2[i, j]); "
+        "y3[i] = (t5[i] * sqrt(abs((x0[i] - x1[i])))); y4[i] = x1[i] }"};
     try_cases(ctx, &platform, &test, 1, false);
     assert_non_null(test.fault);
     test = shrink_case(ctx, &platform, test, 600);

@@ -61,7 +61,7 @@ static const char *prologue(const Rig *rig)
         return "#pragma OPENCL FP_CONTRACT OFF\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
     if (rig->target == TARGET_CUDA)
         return "#include <cuda_runtime.h>\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
-               "#include <math.h>\n#include <stdint.h>\n";
+               "#include <cuda_pipeline_primitives.h>\n#include <math.h>\n#include <stdint.h>\n";
     Text text = {ctx};
     text_add(&text, template_text(ctx, "c/strict.h"));
     text_add(&text, template_text(ctx, "c/common.h"));

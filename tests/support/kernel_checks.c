@@ -159,10 +159,18 @@ static void try_sizes(Context *ctx, void *data)
     }
 }
 
+/* Its default variant turns more loops than llvmpipe allows, and the call must say so. */
+static bool is_rightly_refused(const Context *ctx, const Check *check)
+{
+    return same_text(check->variant->source->name, "polygamma") && !check->rig->config.count &&
+           strstr(ctx->error.message, "KILN_DEVICE_ERROR") &&
+           strstr(ctx->error.note, "cuts long loops short");
+}
+
 static void check_variant(Context *ctx, const Batch *batch, Call call, const Variant *variant)
 {
     Check check = {batch->rig, call, variant};
-    if (!context_try(ctx, try_sizes, &check))
+    if (!context_try(ctx, try_sizes, &check) && !is_rightly_refused(ctx, &check))
         text_format(batch->faults, "%s %s [%s] at %s on %s: %s\n", variant->source->name,
                     variant->source->bindings, config_text(ctx, variant->entry.config),
                     config_text(ctx, check.sizes), device_label(batch->rig->device),

@@ -29,6 +29,7 @@ typedef struct RandomCase {
 
     /* From try_cases(), which also fills in `config`. */
     const char *fault; /* or NULL; `runs` is then only the one that failed, if that is known */
+    bool is_in_a_run;  /* the fault came once the case had been built */
     int comparisons;   /* none if the language refuses the kernel, as it does some derivatives */
 } RandomCase;
 

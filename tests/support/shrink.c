@@ -12,6 +12,9 @@
 /* Candidates are compiled this many to a file. */
 enum { AT_ONCE = 8 };
 
+/* Enough of a message to tell it from the others. */
+enum { KIND_LETTERS = 24 };
+
 typedef LIST(RandomCase) RandomCases;
 
 /* ---- Text ---- */
@@ -203,11 +206,23 @@ static void instantiate_scoped(Context *ctx, void *test)
     context_scoped(ctx, instantiate, test);
 }
 
-/* An edit may also make a configuration illegal, which is another matter than the one in hand. */
-static bool fails_alike(const RandomCase *test, const RandomCase *original)
+/* How the message starts, without the names and numbers that an edit may change. */
+static const char *fault_kind(Context *ctx, const RandomCase *test)
 {
-    return test->fault &&
-           (!strstr(test->fault, "configuration") || strstr(original->fault, "configuration"));
+    if (test->is_in_a_run)
+        return "in a run";
+    Text kind = {ctx};
+    for (const char *at = test->fault; *at && !strchr("\n'`", *at) && kind.length < KIND_LETTERS;
+         at++)
+        if (isalpha((unsigned char)*at))
+            text_add_bytes(&kind, at, 1);
+    return text_string(&kind);
+}
+
+/* An edit may also make a configuration illegal, which is another matter than the one in hand. */
+static bool fails_alike(Context *ctx, const RandomCase *test, const RandomCase *original)
+{
+    return test->fault && same_text(fault_kind(ctx, test), fault_kind(ctx, original));
 }
 
 /* Tries the candidates from `*next` on, and leaves that at the first of the batch that had one. */
@@ -222,7 +237,7 @@ static bool find_failure(Context *ctx, const Platform *platform, RandomCase *bes
                 PUSH(ctx, batch, candidates.items[at]);
         try_cases(ctx, platform, batch.items, batch.count, false);
         EACH (test, batch) {
-            if (fails_alike(test, best)) {
+            if (fails_alike(ctx, test, best)) {
                 *best = *test;
                 return true;
             }

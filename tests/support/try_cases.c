@@ -284,7 +284,8 @@ static void note_fault(Context *ctx, const Batch *batch, const char *text)
         return;
     RandomCase *test = &batch->cases[batch->test == ALL ? 0 : batch->test];
     test->fault = copy_text(ctx, text, strlen(text));
-    if (batch->run != ALL) {
+    test->is_in_a_run = batch->run != ALL;
+    if (test->is_in_a_run) {
         test->runs.items += batch->run;
         test->runs.count = test->runs.capacity = 1;
     }

@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from harness.model import Case, Limit
 from harness.native import repeater
+from harness.problem import invent
 from harness.signature import Parameter, read_parameters
 from harness.tools import WORK, device, digest, kiln, run, shared_object
 
@@ -63,13 +66,26 @@ def build(cases: Sequence[Case], name: str, tuned: bool) -> Library:
     return Library(path, parameters)
 
 
+def save_tuning_data(case: Case, manifest: Path) -> list[str]:
+    """Gives the arguments that name the files."""
+    if not case.tuning_data:
+        return []
+    header = generate(manifest, case.target, tuned=False) / f"{case.symbol}.h"
+    parameters = {p.source_name: p for p in read_parameters(header.read_text(), case.symbol)}
+    files = {name: manifest.with_name(f"{name}.npy") for name in case.tuning_data}
+    for name, file in files.items():
+        np.save(file, invent(case, parameters[name]).numpy())
+    return [f"{name}={file}" for name, file in files.items()]
+
+
 def call_options(case: Case) -> list[str | Path]:
     """What `kiln tune` and `kiln bench` need to make the case's call."""
     sizes = ",".join(f"{name}={size}" for name, size in case.sizes.items())
     scalars = [f"{name}={value}" for name, value in case.scalars.items()]
     threads = ["--threads", str(case.threads)] if case.target == "c" else []
     manifest = write_manifest([case], case.symbol)
-    return [manifest, *scalars, "--size", sizes, "-t", case.target, *threads]
+    data = save_tuning_data(case, manifest)
+    return [manifest, *scalars, *data, "--size", sizes, "-t", case.target, *threads]
 
 
 def tune(case: Case, budget: float) -> None:

@@ -38,6 +38,11 @@ def to_torch(value: Any) -> torch.Tensor:
     return torch.from_numpy(array.astype("f4") if array.dtype == jax.numpy.bfloat16 else array)
 
 
+def numpy_formula(function: Function) -> Function:
+    """A case's formula, from one on NumPy's arrays."""
+    return lambda *inputs: [to_torch(y) for y in as_tuple(function(*map(to_numpy, inputs)))]
+
+
 def returning(name: str, call: Callable[[], Any]) -> Contender:
     """Each result is freed before the next call, which can then reuse its warm memory."""
     latest = None

@@ -19,8 +19,9 @@ TUNED = "kiln tuned"
 class Case:
     """One kernel at one size.
 
-    `formula` is the kernel in PyTorch. It takes the inputs in the order of the C signature and
-    returns the tensors written, in that order too. Run in f64, it gives the expected results.
+    `formula` is the kernel on PyTorch's tensors. It takes the inputs in the order of the C
+    signature and returns the tensors written, in that order too. Run in f64, it gives the expected
+    results.
     """
 
     kernel: str  # as an export names it: "gelu", "vjp(rms_norm)"
@@ -32,6 +33,7 @@ class Case:
     bindings: Mapping[str, object] = field(default_factory=dict)  # the export's others
     scalars: Mapping[str, float] = field(default_factory=dict)
     data: Mapping[str, "Fill"] = field(default_factory=dict)  # by default, standard normal
+    tuning_data: Sequence[str] = ()  # inputs that decide the work, which `kiln tune` must be given
     slack: float = 0  # an absolute error to allow, where a result can round either way
     target: str = "c"
     threads: int = 1
@@ -137,6 +139,14 @@ class Suite:
     cases: Sequence[Case] = ()
     figures: Sequence[Figure] = ()
     one_file: bool = False  # whether its untuned cases are generated together
+
+
+def tuning_gain(rows: Sequence[Row]) -> float:
+    return statistics.geometric_mean(row.times[UNTUNED] / row.time for row in rows)
+
+
+def lowest_ratio(rows: Sequence[Row]) -> float:
+    return min(row.ratio for row in rows if row.ratio)
 
 
 def mean_ratio(rows: Sequence[Row]) -> float:

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from harness.problem import Contender, Peer, Problem
 from harness.signature import Parameter
 from harness.tools import shared_object
+
+Caller = Callable[[int], None]  # makes that many calls
 
 SCALARS = {
     "float": ctypes.c_float,
@@ -68,15 +70,19 @@ def require_success(status: int, name: str) -> None:
         raise RuntimeError(f"{name} returned {status}")
 
 
-def c_contender(name: str, library: Path, symbol: str, problem: Problem) -> Contender:
+def c_caller(
+    library: Path, symbol: str, parameters: Sequence[Parameter], arguments: Mapping[str, Any]
+) -> Caller:
+    """It holds only the addresses of the tensors, so they must be kept."""
     function = load(library)[f"repeat_{symbol}"]
+    values = [c_value(parameter, arguments[parameter.name]) for parameter in parameters]
+    return lambda calls: require_success(function(ctypes.c_int64(calls), *values), symbol)
+
+
+def c_contender(name: str, library: Path, symbol: str, problem: Problem) -> Contender:
     arguments = problem.arguments()
-    values = [c_value(parameter, arguments[parameter.name]) for parameter in problem.parameters]
-    return Contender(
-        name,
-        lambda calls: require_success(function(ctypes.c_int64(calls), *values), name),
-        lambda: problem.results(arguments),
-    )
+    repeat = c_caller(library, symbol, problem.parameters, arguments)
+    return Contender(name, repeat, lambda: problem.results(arguments))
 
 
 def in_c(name: str, body: str, prelude: str = "", flags: Sequence[str] = ()) -> Peer:

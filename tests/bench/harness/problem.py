@@ -21,6 +21,7 @@ DTYPES = {
     "i64": torch.int64,
     "i32": torch.int32,
     "i8": torch.int8,
+    "u16": torch.uint16,
     "u8": torch.uint8,
     "bool": torch.bool,
 }
@@ -73,13 +74,33 @@ def typical_magnitude(values: torch.Tensor) -> float:
     return magnitudes.median().item() if len(magnitudes) else 0
 
 
+def empty(case: Case, parameter: Parameter) -> torch.Tensor:
+    sizes = {**case.sizes, **case.scalars, **case.bindings}
+    shape = evaluate(parameter.shape, sizes)
+    dtype = DTYPES[parameter.type]
+    if parameter.strides:
+        return torch.empty_strided(shape, evaluate(parameter.strides, sizes), dtype=dtype)
+    return torch.empty(shape, dtype=dtype)
+
+
+def invent(case: Case, parameter: Parameter) -> Any:
+    if not parameter.is_tensor:
+        return {**case.sizes, **case.scalars}[parameter.source_name]
+    tensor = empty(case, parameter)
+    fill = case.data.get(parameter.source_name, default_fill(tensor.dtype))
+    values = fill(tensor.shape)
+    # A fill that has the layout already may be a view of a packed format.
+    is_laid_out = (values.dtype, values.stride()) == (tensor.dtype, tensor.stride())
+    return values if is_laid_out else tensor.copy_(values)
+
+
 class Problem:
     def __init__(self, case: Case, parameters: Sequence[Parameter]) -> None:
         torch.manual_seed(0)
         self.case = case
         self.parameters = parameters
         self.written = [parameter for parameter in parameters if parameter.is_written]
-        self._shared = {p.name: self._invent(p) for p in parameters if p.role != "out"}
+        self._shared = {p.name: invent(case, p) for p in parameters if p.role != "out"}
         exact = case.formula(*map(widened, self.inputs(self.arguments())))
         self._expected = [sample(tensor) for tensor in as_tuple(exact)]
         self._typical = [typical_magnitude(values) for values in self._expected]
@@ -111,29 +132,12 @@ class Problem:
                     f"{actual[wrong][0]:g} should be {expected[wrong][0]:g}"
                 )
 
-    def _empty(self, parameter: Parameter) -> torch.Tensor:
-        sizes = {**self.case.sizes, **self.case.scalars, **self.case.bindings}
-        shape = evaluate(parameter.shape, sizes)
-        dtype = DTYPES[parameter.type]
-        if parameter.strides:
-            return torch.empty_strided(shape, evaluate(parameter.strides, sizes), dtype=dtype)
-        return torch.empty(shape, dtype=dtype)
-
-    def _invent(self, parameter: Parameter) -> Any:
-        if not parameter.is_tensor:
-            return {**self.case.sizes, **self.case.scalars}[parameter.source_name]
-        tensor = self._empty(parameter)
-        fill = self.case.data.get(parameter.source_name, default_fill(tensor.dtype))
-        values = fill(tensor.shape)
-        # A fill that has the layout already may be a view of a packed format.
-        is_laid_out = (values.dtype, values.stride()) == (tensor.dtype, tensor.stride())
-        return values if is_laid_out else tensor.copy_(values)
-
     def _argument(self, parameter: Parameter) -> Any:
         if parameter.role == "out":
-            return self._empty(parameter).fill_(torch.nan if parameter.type in TOLERANCES else 77)
+            poison = torch.nan if parameter.type in TOLERANCES else 77
+            return empty(self.case, parameter).fill_(poison)
         value = self._shared[parameter.name]
-        return self._empty(parameter).copy_(value) if parameter.role == "inout" else value
+        return empty(self.case, parameter).copy_(value) if parameter.role == "inout" else value
 
 
 Peer = Callable[[Problem], Iterable[Contender]]

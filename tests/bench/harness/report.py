@@ -37,7 +37,8 @@ def reading_cells(reading: Reading) -> list[str]:
     bounds = {"at least": reading.figure.least, "at most": reading.figure.most}
     target = ", ".join(f"{text} {bound:g}" for text, bound in bounds.items() if bound is not None)
     value = reading.failure or f"{reading.value:.3g}"
-    return [reading.figure.name, value, target, "met" if reading.is_met else "MISSED"]
+    verdict = "MISSED" if not reading.is_met else "met" if target else ""
+    return [reading.figure.name, value, target, verdict]
 
 
 def markdown(outcome: Outcome) -> str:

@@ -4,6 +4,8 @@ SUITES = (
     "pointwise",
     "rows",
     "products",
+    "spellings",
+    "pipelines",
     "gradients",
     "backend",
     "gpt2",

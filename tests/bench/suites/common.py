@@ -9,8 +9,12 @@ from harness.tools import ROOT
 
 PYTORCH = (eager, compiled)
 
+IMAGE = {"H": 1536, "W": 2560}
+
 ENGINE_KERNELS = (ROOT / "docs/examples/kernels.kiln").read_text()
 SCIENCE_KERNELS = (ROOT / "docs/examples/science.kiln").read_text()
+SPELLINGS = (ROOT / "tests/bench/kernels/spellings.kiln").read_text()
+PIPELINES = (ROOT / "tests/bench/kernels/pipelines.kiln").read_text()
 
 
 def for_types(dtypes: Sequence[str], peer: Peer) -> Peer:

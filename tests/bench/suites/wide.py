@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import torch
 from harness.frameworks import eager_out, jitted, numpy_out
-from harness.model import ALL_CORES, UNTUNED, Case, Figure, Row, Suite
+from harness.model import ALL_CORES, Case, Figure, Row, Suite, lowest_ratio, tuning_gain
 from harness.native import plain_loop
 from harness.opencl import obvious_kernel
 from harness.problem import integers
@@ -63,10 +63,6 @@ def call_overhead(measured: Sequence[Row]) -> float:
     """The time of no elements, by a line through the times of two sizes."""
     sizes = [row.case.sizes["N"] for row in measured]
     return statistics.linear_regression(sizes, [row.time for row in measured]).intercept
-
-
-def cost_of_not_tuning(measured: Sequence[Row]) -> float:
-    return statistics.geometric_mean(row.times[UNTUNED] / row.time for row in measured)
 
 
 PAST_THE_CACHES = [
@@ -166,13 +162,13 @@ SUITE = Suite(
         mean_figure(f"the {len(CASES)} cases in C", CASES, least=1.6),
         Figure(
             "Their lowest ratio",
-            lambda measured: min(row.ratio for row in measured),
+            lowest_ratio,
             CASES,
             least=LEAST_RATIO,
         ),
         Figure(
             "Geometric mean of their untuned over their tuned times",
-            cost_of_not_tuning,
+            tuning_gain,
             CASES,
             most=1.15,
             needs_tuning=True,

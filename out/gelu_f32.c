@@ -216,15 +216,26 @@ KILN_INLINE bool kiln_has_portable(void)
 #endif
 }
 
-KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+KILN_INLINE float eighth_power_f32x1(float x)
 {
-    return a < b ? a : b;
+    return x * x * (x * x) * (x * x * (x * x));
 }
 
 /* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
 KILN_INLINE float gelu_distance_f32x1(float x)
 {
     return fabsf(x) < 5.5f ? fabsf(x) : 0.0f;
+}
+
+KILN_INLINE float greater_f32x1(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
 }
 
 KILN_INLINE float normal_root_series_f32x1(float a)
@@ -239,17 +250,6 @@ KILN_INLINE float normal_root_series_f32x1(float a)
     return p;
 }
 
-/* fn _eighth_power(x: float) = square(square(square(x))) */
-KILN_INLINE float eighth_power_f32x1(float x)
-{
-    return x * x * (x * x) * (x * x * (x * x));
-}
-
-KILN_INLINE float greater_f32x1(float a, float b)
-{
-    return a > b ? a : b;
-}
-
 KILN_INLINE float gelu_f32x1(float x)
 {
     const float a = gelu_distance_f32x1(x);
@@ -257,12 +257,8 @@ KILN_INLINE float gelu_f32x1(float x)
 }
 
 /* block=16384,width=1,tiles=1 */
-static void gelu_f32_portable_task(void *context, int64_t first, int64_t last)
+static void gelu_f32_portable_y(const float *x, float *y, int64_t N, int64_t first, int64_t last)
 {
-    gelu_f32_args *args = (gelu_f32_args *)context;
-    const float *x = args->x;
-    float *y = args->y;
-    const int64_t N = args->N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         for (int64_t i = program * 16384; i < i_end; i++)
@@ -270,10 +266,16 @@ static void gelu_f32_portable_task(void *context, int64_t first, int64_t last)
     }
 }
 
+static void gelu_f32_portable_y_task(void *context, int64_t first, int64_t last)
+{
+    gelu_f32_args *args = (gelu_f32_args *)context;
+    gelu_f32_portable_y(args->x, args->y, args->N, first, last);
+}
+
 static int gelu_f32_portable_plan(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    kiln_run((N + 16383) / 16384, gelu_f32_portable_task, args);
+    kiln_run((N + 16383) / 16384, gelu_f32_portable_y_task, args);
     return KILN_OK;
 }
 
@@ -285,10 +287,34 @@ KILN_INLINE bool kiln_has_neon(void)
     return true;
 }
 
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+KILN_INLINE float32x4_t eighth_power_f32x4(float32x4_t x)
+{
+    const float32x4_t part = vmulq_f32(vmulq_f32(x, x), vmulq_f32(x, x));
+    return vmulq_f32(part, part);
+}
+
+KILN_INLINE uint32x4_t first_lanes_m32x4(int64_t count)
+{
+    const int clamped = count < 0 ? 0 : count < 4 ? (int)count : 4;
+    return vcltq_s32(__extension__(int32x4_t){0, 1, 2, 3}, vdupq_n_s32(clamped));
+}
+
 /* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
 KILN_INLINE float32x4_t gelu_distance_f32x4(float32x4_t x)
 {
     return vbslq_f32(vcltq_f32(vabsq_f32(x), vdupq_n_f32(5.5f)), vabsq_f32(x), vdupq_n_f32(0));
+}
+
+KILN_INLINE float32x4_t greater_f32x4(float32x4_t a, float32x4_t b)
+{
+    return vbslq_f32(vcgtq_f32(a, b), a, b);
+}
+
+KILN_INLINE unsigned lane_bits_m32x4(uint32x4_t mask)
+{
+    static const uint32_t bit_of_lane[4] = {1, 2, 4, 8};
+    return vaddvq_u32(vandq_u32(mask, vld1q_u32(bit_of_lane)));
 }
 
 KILN_INLINE float32x4_t normal_root_series_f32x4(float32x4_t a)
@@ -303,35 +329,11 @@ KILN_INLINE float32x4_t normal_root_series_f32x4(float32x4_t a)
     return p;
 }
 
-/* fn _eighth_power(x: float) = square(square(square(x))) */
-KILN_INLINE float32x4_t eighth_power_f32x4(float32x4_t x)
-{
-    const float32x4_t part = vmulq_f32(vmulq_f32(x, x), vmulq_f32(x, x));
-    return vmulq_f32(part, part);
-}
-
-KILN_INLINE float32x4_t greater_f32x4(float32x4_t a, float32x4_t b)
-{
-    return vbslq_f32(vcgtq_f32(a, b), a, b);
-}
-
 KILN_INLINE float32x4_t gelu_f32x4(float32x4_t x)
 {
     const float32x4_t a = gelu_distance_f32x4(x);
     return vfmsq_f32(greater_f32x4(vdupq_n_f32(0.0f), x), a,
                      eighth_power_f32x4(normal_root_series_f32x4(a)));
-}
-
-KILN_INLINE uint32x4_t first_lanes_m32x4(int64_t count)
-{
-    const int clamped = count < 0 ? 0 : count < 4 ? (int)count : 4;
-    return vcltq_s32(__extension__(int32x4_t){0, 1, 2, 3}, vdupq_n_s32(clamped));
-}
-
-KILN_INLINE unsigned lane_bits_m32x4(uint32x4_t mask)
-{
-    static const uint32_t bit_of_lane[4] = {1, 2, 4, 8};
-    return vaddvq_u32(vandq_u32(mask, vld1q_u32(bit_of_lane)));
 }
 
 KILN_INLINE float32x4_t load_masked_f32x4(const float *p, uint32x4_t live)
@@ -361,12 +363,8 @@ KILN_INLINE void store_masked_f32x4(float *p, uint32x4_t live, float32x4_t a)
 }
 
 /* block=16384,width=4,tiles=4 */
-static void gelu_f32_neon_task(void *context, int64_t first, int64_t last)
+static void gelu_f32_neon_y(const float *x, float *y, int64_t N, int64_t first, int64_t last)
 {
-    gelu_f32_args *args = (gelu_f32_args *)context;
-    const float *x = args->x;
-    float *y = args->y;
-    const int64_t N = args->N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
@@ -389,10 +387,16 @@ static void gelu_f32_neon_task(void *context, int64_t first, int64_t last)
     }
 }
 
+static void gelu_f32_neon_y_task(void *context, int64_t first, int64_t last)
+{
+    gelu_f32_args *args = (gelu_f32_args *)context;
+    gelu_f32_neon_y(args->x, args->y, args->N, first, last);
+}
+
 static int gelu_f32_neon_plan(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    kiln_run((N + 16383) / 16384, gelu_f32_neon_task, args);
+    kiln_run((N + 16383) / 16384, gelu_f32_neon_y_task, args);
     return KILN_OK;
 }
 
@@ -403,21 +407,31 @@ static int gelu_f32_neon_plan(gelu_f32_args *args)
 #ifdef KILN_X86
 #define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
 
-KILN_INLINE KILN_AVX2 int64_t misaligned_f32x1_avx2(const float *p, int count)
-{
-    return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
-}
-
 KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
 {
     return _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a);
 }
 
-/* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
-KILN_INLINE KILN_AVX2 __m256 gelu_distance_f32x8(__m256 x)
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+KILN_INLINE KILN_AVX2 __m256 eighth_power_f32x8(__m256 x)
 {
-    return _mm256_and_ps(_mm256_cmp_ps(abs_f32x8(x), _mm256_set1_ps(5.5f), _CMP_LT_OQ),
-                         abs_f32x8(x));
+    const __m256 part = _mm256_mul_ps(_mm256_mul_ps(x, x), _mm256_mul_ps(x, x));
+    return _mm256_mul_ps(part, part);
+}
+
+KILN_INLINE KILN_AVX2 __m256 load_masked_f32x8(const float *p, __m256 live)
+{
+    return _mm256_maskload_ps(p, _mm256_castps_si256(live));
+}
+
+KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
+{
+    return _mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a));
+}
+
+KILN_INLINE KILN_AVX2 int64_t misaligned_f32x1_avx2(const float *p, int count)
+{
+    return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
 }
 
 KILN_INLINE KILN_AVX2 __m256 normal_root_series_f32x8(__m256 a)
@@ -432,11 +446,22 @@ KILN_INLINE KILN_AVX2 __m256 normal_root_series_f32x8(__m256 a)
     return p;
 }
 
-/* fn _eighth_power(x: float) = square(square(square(x))) */
-KILN_INLINE KILN_AVX2 __m256 eighth_power_f32x8(__m256 x)
+KILN_INLINE KILN_AVX2 void store_masked_f32x8(float *p, __m256 live, __m256 a)
 {
-    const __m256 part = _mm256_mul_ps(_mm256_mul_ps(x, x), _mm256_mul_ps(x, x));
-    return _mm256_mul_ps(part, part);
+    _mm256_maskstore_ps(p, _mm256_castps_si256(live), a);
+}
+
+KILN_INLINE KILN_AVX2 __m256 first_lanes_m32x8(int64_t count)
+{
+    const int clamped = count < 0 ? 0 : count < 8 ? (int)count : 8;
+    return lt_i32x8(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(clamped));
+}
+
+/* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
+KILN_INLINE KILN_AVX2 __m256 gelu_distance_f32x8(__m256 x)
+{
+    return _mm256_and_ps(_mm256_cmp_ps(abs_f32x8(x), _mm256_set1_ps(5.5f), _CMP_LT_OQ),
+                         abs_f32x8(x));
 }
 
 KILN_INLINE KILN_AVX2 __m256 gelu_f32x8(__m256 x)
@@ -446,34 +471,10 @@ KILN_INLINE KILN_AVX2 __m256 gelu_f32x8(__m256 x)
                             _mm256_max_ps(_mm256_set1_ps(0.0f), x));
 }
 
-KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
-{
-    return _mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a));
-}
-
-KILN_INLINE KILN_AVX2 __m256 first_lanes_m32x8(int64_t count)
-{
-    const int clamped = count < 0 ? 0 : count < 8 ? (int)count : 8;
-    return lt_i32x8(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(clamped));
-}
-
-KILN_INLINE KILN_AVX2 __m256 load_masked_f32x8(const float *p, __m256 live)
-{
-    return _mm256_maskload_ps(p, _mm256_castps_si256(live));
-}
-
-KILN_INLINE KILN_AVX2 void store_masked_f32x8(float *p, __m256 live, __m256 a)
-{
-    _mm256_maskstore_ps(p, _mm256_castps_si256(live), a);
-}
-
 /* block=16384,width=8,tiles=4,stream=2 */
-static KILN_AVX2 void gelu_f32_avx2_task(void *context, int64_t first, int64_t last)
+static KILN_AVX2 void gelu_f32_avx2_y(const float *x, float *y, int64_t N, int64_t first,
+                                      int64_t last)
 {
-    gelu_f32_args *args = (gelu_f32_args *)context;
-    const float *x = args->x;
-    float *y = args->y;
-    const int64_t N = args->N;
     const bool is_large = N >= 8388608;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
@@ -518,10 +519,16 @@ static KILN_AVX2 void gelu_f32_avx2_task(void *context, int64_t first, int64_t l
         _mm_sfence();
 }
 
+static void gelu_f32_avx2_y_task(void *context, int64_t first, int64_t last)
+{
+    gelu_f32_args *args = (gelu_f32_args *)context;
+    gelu_f32_avx2_y(args->x, args->y, args->N, first, last);
+}
+
 static int gelu_f32_avx2_plan(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    kiln_run((N + 16383) / 16384, gelu_f32_avx2_task, args);
+    kiln_run((N + 16383) / 16384, gelu_f32_avx2_y_task, args);
     return KILN_OK;
 }
 
@@ -532,9 +539,16 @@ static int gelu_f32_avx2_plan(gelu_f32_args *args)
 #ifdef KILN_X86
 #define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c")))
 
-KILN_INLINE KILN_AVX512 int64_t misaligned_f32x1_avx512(const float *p, int count)
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+KILN_INLINE KILN_AVX512 __m512 eighth_power_f32x16(__m512 x)
 {
-    return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
+    const __m512 part = _mm512_mul_ps(_mm512_mul_ps(x, x), _mm512_mul_ps(x, x));
+    return _mm512_mul_ps(part, part);
+}
+
+KILN_INLINE KILN_AVX512 __mmask16 first_lanes_m32x16(int64_t count)
+{
+    return (__mmask16)(count < 0 ? 0 : count < 16 ? (1u << count) - 1 : 0xffff);
 }
 
 /* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
@@ -542,6 +556,11 @@ KILN_INLINE KILN_AVX512 __m512 gelu_distance_f32x16(__m512 x)
 {
     return _mm512_maskz_mov_ps(
         _mm512_cmp_ps_mask(_mm512_abs_ps(x), _mm512_set1_ps(5.5f), _CMP_LT_OQ), _mm512_abs_ps(x));
+}
+
+KILN_INLINE KILN_AVX512 int64_t misaligned_f32x1_avx512(const float *p, int count)
+{
+    return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
 }
 
 KILN_INLINE KILN_AVX512 __m512 normal_root_series_f32x16(__m512 a)
@@ -556,13 +575,6 @@ KILN_INLINE KILN_AVX512 __m512 normal_root_series_f32x16(__m512 a)
     return p;
 }
 
-/* fn _eighth_power(x: float) = square(square(square(x))) */
-KILN_INLINE KILN_AVX512 __m512 eighth_power_f32x16(__m512 x)
-{
-    const __m512 part = _mm512_mul_ps(_mm512_mul_ps(x, x), _mm512_mul_ps(x, x));
-    return _mm512_mul_ps(part, part);
-}
-
 KILN_INLINE KILN_AVX512 __m512 gelu_f32x16(__m512 x)
 {
     const __m512 a = gelu_distance_f32x16(x);
@@ -570,18 +582,10 @@ KILN_INLINE KILN_AVX512 __m512 gelu_f32x16(__m512 x)
                             _mm512_max_ps(_mm512_set1_ps(0.0f), x));
 }
 
-KILN_INLINE KILN_AVX512 __mmask16 first_lanes_m32x16(int64_t count)
-{
-    return (__mmask16)(count < 0 ? 0 : count < 16 ? (1u << count) - 1 : 0xffff);
-}
-
 /* block=16384,width=16,tiles=4,stream=2 */
-static KILN_AVX512 void gelu_f32_avx512_task(void *context, int64_t first, int64_t last)
+static KILN_AVX512 void gelu_f32_avx512_y(const float *x, float *y, int64_t N, int64_t first,
+                                          int64_t last)
 {
-    gelu_f32_args *args = (gelu_f32_args *)context;
-    const float *x = args->x;
-    float *y = args->y;
-    const int64_t N = args->N;
     const bool is_large = N >= 8388608;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
@@ -623,10 +627,16 @@ static KILN_AVX512 void gelu_f32_avx512_task(void *context, int64_t first, int64
         _mm_sfence();
 }
 
+static void gelu_f32_avx512_y_task(void *context, int64_t first, int64_t last)
+{
+    gelu_f32_args *args = (gelu_f32_args *)context;
+    gelu_f32_avx512_y(args->x, args->y, args->N, first, last);
+}
+
 static int gelu_f32_avx512_plan(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    kiln_run((N + 16383) / 16384, gelu_f32_avx512_task, args);
+    kiln_run((N + 16383) / 16384, gelu_f32_avx512_y_task, args);
     return KILN_OK;
 }
 

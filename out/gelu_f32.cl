@@ -63,15 +63,102 @@ static void kiln_note_cut(volatile __global uint *cut)
 #define KILN_NOTE_CUT()
 #endif
 
-static inline long min_i64(long a, long b)
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+static inline float eighth_power_f32(float x)
 {
-    return a < b ? a : b;
+    return x * x * (x * x) * (x * x * (x * x));
+}
+
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+static inline float4 eighth_power_f32x4(float4 x)
+{
+    return x * x * (x * x) * (x * x * (x * x));
+}
+
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+static inline float8 eighth_power_f32x8(float8 x)
+{
+    return x * x * (x * x) * (x * x * (x * x));
+}
+
+static inline int4 first_lanes_m32x4(long count)
+{
+    return (int4)(0, 1, 2, 3) < (int4)((int)clamp(count, 0L, 4L));
+}
+
+static inline int8 first_lanes_m32x8(long count)
+{
+    return (int8)(0, 1, 2, 3, 4, 5, 6, 7) < (int8)((int)clamp(count, 0L, 8L));
+}
+
+/* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
+static inline float gelu_distance_f32(float x)
+{
+    return fabs(x) < 5.5f ? fabs(x) : 0.0f;
 }
 
 /* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
 static inline float4 gelu_distance_f32x4(float4 x)
 {
     return fabs(x) < (float4)(5.5f) ? fabs(x) : (float4)(0);
+}
+
+/* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
+static inline float8 gelu_distance_f32x8(float8 x)
+{
+    return fabs(x) < (float8)(5.5f) ? fabs(x) : (float8)(0);
+}
+
+static inline float greater_f32(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+static inline float4 greater_f32x4(float4 a, float4 b)
+{
+    return a > b ? a : b;
+}
+
+static inline float8 greater_f32x8(float8 a, float8 b)
+{
+    return a > b ? a : b;
+}
+
+static inline unsigned lane_bits_m32x4(int4 mask)
+{
+    int flags[4];
+    vstore4(mask, 0, flags);
+    uint bits = 0;
+    for (int k = 0; k < 4; k++)
+        bits |= flags[k] & 1 << k;
+    return bits;
+}
+
+static inline unsigned lane_bits_m32x8(int8 mask)
+{
+    int flags[8];
+    vstore8(mask, 0, flags);
+    uint bits = 0;
+    for (int k = 0; k < 8; k++)
+        bits |= flags[k] & 1 << k;
+    return bits;
+}
+
+static inline long min_i64(long a, long b)
+{
+    return a < b ? a : b;
+}
+
+static inline float normal_root_series_f32(float a)
+{
+    float p = mad(a, 3.9062156e-6f, -4.3254066e-5f);
+    p = mad(p, a, -6.548942e-6f);
+    p = mad(p, a, 0.0015570964f);
+    p = mad(p, a, -0.0007079816f);
+    p = mad(p, a, -0.031916123f);
+    p = mad(p, a, -0.091459f);
+    p = mad(p, a, 0.91700405f);
+    return p;
 }
 
 static inline float4 normal_root_series_f32x4(float4 a)
@@ -86,15 +173,22 @@ static inline float4 normal_root_series_f32x4(float4 a)
     return p;
 }
 
-/* fn _eighth_power(x: float) = square(square(square(x))) */
-static inline float4 eighth_power_f32x4(float4 x)
+static inline float8 normal_root_series_f32x8(float8 a)
 {
-    return x * x * (x * x) * (x * x * (x * x));
+    float8 p = mad(a, (float8)(3.9062156e-6f), (float8)(-4.3254066e-5f));
+    p = mad(p, a, (float8)(-6.548942e-6f));
+    p = mad(p, a, (float8)(0.0015570964f));
+    p = mad(p, a, (float8)(-0.0007079816f));
+    p = mad(p, a, (float8)(-0.031916123f));
+    p = mad(p, a, (float8)(-0.091459f));
+    p = mad(p, a, (float8)(0.91700405f));
+    return p;
 }
 
-static inline float4 greater_f32x4(float4 a, float4 b)
+static inline float gelu_f32(float x)
 {
-    return a > b ? a : b;
+    const float a = gelu_distance_f32(x);
+    return mad(-a, eighth_power_f32(normal_root_series_f32(a)), greater_f32(0.0f, x));
 }
 
 static inline float4 gelu_f32x4(float4 x)
@@ -104,19 +198,11 @@ static inline float4 gelu_f32x4(float4 x)
                greater_f32x4((float4)(0.0f), x));
 }
 
-static inline int4 first_lanes_m32x4(long count)
+static inline float8 gelu_f32x8(float8 x)
 {
-    return (int4)(0, 1, 2, 3) < (int4)((int)clamp(count, 0L, 4L));
-}
-
-static inline unsigned lane_bits_m32x4(int4 mask)
-{
-    int flags[4];
-    vstore4(mask, 0, flags);
-    uint bits = 0;
-    for (int k = 0; k < 4; k++)
-        bits |= flags[k] & 1 << k;
-    return bits;
+    const float8 a = gelu_distance_f32x8(x);
+    return mad(-a, eighth_power_f32x8(normal_root_series_f32x8(a)),
+               greater_f32x8((float8)(0.0f), x));
 }
 
 static inline float4 load_masked_f32x4(const __global float *p, int4 live)
@@ -129,6 +215,18 @@ static inline float4 load_masked_f32x4(const __global float *p, int4 live)
         if (bits >> k & 1)
             items[k] = ((const volatile __global float *)p)[k];
     return vload4(0, items);
+}
+
+static inline float8 load_masked_f32x8(const __global float *p, int8 live)
+{
+    const unsigned bits = lane_bits_m32x8(live);
+    if (bits == (1u << 8) - 1)
+        return vload8(0, p);
+    float items[8] = {0};
+    for (int k = 0; k < 8; k++)
+        if (bits >> k & 1)
+            items[k] = ((const volatile __global float *)p)[k];
+    return vload8(0, items);
 }
 
 static inline void store_masked_f32x4(__global float *p, int4 live, float4 a)
@@ -145,69 +243,6 @@ static inline void store_masked_f32x4(__global float *p, int4 live, float4 a)
             p[k] = items[k];
 }
 
-/* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
-static inline float8 gelu_distance_f32x8(float8 x)
-{
-    return fabs(x) < (float8)(5.5f) ? fabs(x) : (float8)(0);
-}
-
-static inline float8 normal_root_series_f32x8(float8 a)
-{
-    float8 p = mad(a, (float8)(3.9062156e-6f), (float8)(-4.3254066e-5f));
-    p = mad(p, a, (float8)(-6.548942e-6f));
-    p = mad(p, a, (float8)(0.0015570964f));
-    p = mad(p, a, (float8)(-0.0007079816f));
-    p = mad(p, a, (float8)(-0.031916123f));
-    p = mad(p, a, (float8)(-0.091459f));
-    p = mad(p, a, (float8)(0.91700405f));
-    return p;
-}
-
-/* fn _eighth_power(x: float) = square(square(square(x))) */
-static inline float8 eighth_power_f32x8(float8 x)
-{
-    return x * x * (x * x) * (x * x * (x * x));
-}
-
-static inline float8 greater_f32x8(float8 a, float8 b)
-{
-    return a > b ? a : b;
-}
-
-static inline float8 gelu_f32x8(float8 x)
-{
-    const float8 a = gelu_distance_f32x8(x);
-    return mad(-a, eighth_power_f32x8(normal_root_series_f32x8(a)),
-               greater_f32x8((float8)(0.0f), x));
-}
-
-static inline int8 first_lanes_m32x8(long count)
-{
-    return (int8)(0, 1, 2, 3, 4, 5, 6, 7) < (int8)((int)clamp(count, 0L, 8L));
-}
-
-static inline unsigned lane_bits_m32x8(int8 mask)
-{
-    int flags[8];
-    vstore8(mask, 0, flags);
-    uint bits = 0;
-    for (int k = 0; k < 8; k++)
-        bits |= flags[k] & 1 << k;
-    return bits;
-}
-
-static inline float8 load_masked_f32x8(const __global float *p, int8 live)
-{
-    const unsigned bits = lane_bits_m32x8(live);
-    if (bits == (1u << 8) - 1)
-        return vload8(0, p);
-    float items[8] = {0};
-    for (int k = 0; k < 8; k++)
-        if (bits >> k & 1)
-            items[k] = ((const volatile __global float *)p)[k];
-    return vload8(0, items);
-}
-
 static inline void store_masked_f32x8(__global float *p, int8 live, float8 a)
 {
     const unsigned bits = lane_bits_m32x8(live);
@@ -222,46 +257,11 @@ static inline void store_masked_f32x8(__global float *p, int8 live, float8 a)
             p[k] = items[k];
 }
 
-/* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
-static inline float gelu_distance_f32(float x)
-{
-    return fabs(x) < 5.5f ? fabs(x) : 0.0f;
-}
-
-static inline float normal_root_series_f32(float a)
-{
-    float p = mad(a, 3.9062156e-6f, -4.3254066e-5f);
-    p = mad(p, a, -6.548942e-6f);
-    p = mad(p, a, 0.0015570964f);
-    p = mad(p, a, -0.0007079816f);
-    p = mad(p, a, -0.031916123f);
-    p = mad(p, a, -0.091459f);
-    p = mad(p, a, 0.91700405f);
-    return p;
-}
-
-/* fn _eighth_power(x: float) = square(square(square(x))) */
-static inline float eighth_power_f32(float x)
-{
-    return x * x * (x * x) * (x * x * (x * x));
-}
-
-static inline float greater_f32(float a, float b)
-{
-    return a > b ? a : b;
-}
-
-static inline float gelu_f32(float x)
-{
-    const float a = gelu_distance_f32(x);
-    return mad(-a, eighth_power_f32(normal_root_series_f32(a)), greater_f32(0.0f, x));
-}
-
 #if KILN_FITS(256, 0)
 /* block=256,width=4,tiles=2 */
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
-void gelu_f32_kernel(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
-                     long N, long programs KILN_CUT_PARAMETER)
+void gelu_f32_y_kernel(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
+                       long N, long programs KILN_CUT_PARAMETER)
 {
     x += x_offset;
     y += y_offset;
@@ -288,8 +288,8 @@ void gelu_f32_kernel(__global const float *x, ulong x_offset, __global float *y,
 #if KILN_IS_CPU
 /* block=16384,width=8,tiles=4 */
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gelu_f32_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
-                       long N, long programs KILN_CUT_PARAMETER)
+void gelu_f32_y_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
+                         long N, long programs KILN_CUT_PARAMETER)
 {
     x += x_offset;
     y += y_offset;
@@ -319,8 +319,8 @@ void gelu_f32_kernel_2(__global const float *x, ulong x_offset, __global float *
 
 /* block=16384,width=1,tiles=1 */
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gelu_f32_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
-                       long N, long programs KILN_CUT_PARAMETER)
+void gelu_f32_y_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
+                         long N, long programs KILN_CUT_PARAMETER)
 {
     x += x_offset;
     y += y_offset;

@@ -77,39 +77,40 @@ KILN_INLINE int kiln_status(cudaError_t error)
 
 /* ---- Kernels --------------------------------------------------------------------------------- */
 
-static __device__ __forceinline__ int32_t min_i32(int32_t a, int32_t b)
+struct boolx4 {
+    bool lane[4];
+};
+
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+static __device__ __forceinline__ float eighth_power_f32(float x)
 {
-    return a < b ? a : b;
+    const float part = __fmul_rn(__fmul_rn(x, x), __fmul_rn(x, x));
+    return __fmul_rn(part, part);
 }
 
 struct f32x4 {
     float lane[4];
 };
 
-static __device__ __forceinline__ f32x4 load_f32x4(const float *p)
-{
-    f32x4 vector;
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-        vector.lane[k] = p[k];
-    return vector;
-}
-
-static __device__ __forceinline__ f32x4 load_aligned_f32x4(const float *p)
-{
-    uint4 words[4 * sizeof(float) / sizeof(uint4)];
-#pragma unroll
-    for (unsigned k = 0; k < sizeof words / sizeof words[0]; k++)
-        words[k] = ((const uint4 *)p)[k];
-    float items[4];
-    memcpy(items, words, sizeof items);
-    return load_f32x4(items);
-}
-
 /* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
 static __device__ __forceinline__ float gelu_distance_f32(float x)
 {
     return fabsf(x) < 5.5f ? fabsf(x) : 0.0f;
+}
+
+static __device__ __forceinline__ float greater_f32(float a, float b)
+{
+    return a > b ? a : b;
+}
+
+static __device__ __forceinline__ int32_t min_i32(int32_t a, int32_t b)
+{
+    return a < b ? a : b;
+}
+
+static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
 }
 
 static __device__ __forceinline__ float normal_root_series_f32(float a)
@@ -124,22 +125,57 @@ static __device__ __forceinline__ float normal_root_series_f32(float a)
     return p;
 }
 
-/* fn _eighth_power(x: float) = square(square(square(x))) */
-static __device__ __forceinline__ float eighth_power_f32(float x)
+static __device__ __forceinline__ bool all_boolx4(boolx4 mask)
 {
-    const float part = __fmul_rn(__fmul_rn(x, x), __fmul_rn(x, x));
-    return __fmul_rn(part, part);
+    bool every = true;
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+        every = every && mask.lane[k];
+    return every;
 }
 
-static __device__ __forceinline__ float greater_f32(float a, float b)
+static __device__ __forceinline__ boolx4 first_lanes_boolx4(int64_t count)
 {
-    return a > b ? a : b;
+    return boolx4{{0 < count, 1 < count, 2 < count, 3 < count}};
 }
 
 static __device__ __forceinline__ float gelu_f32(float x)
 {
     const float a = gelu_distance_f32(x);
     return fmaf(-a, eighth_power_f32(normal_root_series_f32(a)), greater_f32(0.0f, x));
+}
+
+static __device__ __forceinline__ f32x4 load_f32x4(const float *p)
+{
+    f32x4 vector;
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+        vector.lane[k] = p[k];
+    return vector;
+}
+
+static __device__ __forceinline__ f32x4 load_masked_f32x4(const float *p, boolx4 live)
+{
+    f32x4 vector;
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+        vector.lane[k] = live.lane[k] ? p[k] : 0;
+    return vector;
+}
+
+static __device__ __forceinline__ void store_f32x4(float *p, f32x4 a)
+{
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+        p[k] = a.lane[k];
+}
+
+static __device__ __forceinline__ void store_masked_f32x4(float *p, boolx4 live, f32x4 a)
+{
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+        if (live.lane[k])
+            p[k] = a.lane[k];
 }
 
 static __device__ __forceinline__ f32x4 gelu_f32x4(f32x4 x)
@@ -151,11 +187,15 @@ static __device__ __forceinline__ f32x4 gelu_f32x4(f32x4 x)
     return result;
 }
 
-static __device__ __forceinline__ void store_f32x4(float *p, f32x4 a)
+static __device__ __forceinline__ f32x4 load_aligned_f32x4(const float *p)
 {
+    uint4 words[4 * sizeof(float) / sizeof(uint4)];
 #pragma unroll
-    for (int k = 0; k < 4; k++)
-        p[k] = a.lane[k];
+    for (unsigned k = 0; k < sizeof words / sizeof words[0]; k++)
+        words[k] = ((const uint4 *)p)[k];
+    float items[4];
+    memcpy(items, words, sizeof items);
+    return load_f32x4(items);
 }
 
 static __device__ __forceinline__ void store_aligned_f32x4(float *p, f32x4 a)
@@ -169,44 +209,9 @@ static __device__ __forceinline__ void store_aligned_f32x4(float *p, f32x4 a)
         ((uint4 *)p)[k] = words[k];
 }
 
-struct boolx4 {
-    bool lane[4];
-};
-
-static __device__ __forceinline__ boolx4 first_lanes_boolx4(int64_t count)
-{
-    return boolx4{{0 < count, 1 < count, 2 < count, 3 < count}};
-}
-
-static __device__ __forceinline__ bool all_boolx4(boolx4 mask)
-{
-    bool every = true;
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-        every = every && mask.lane[k];
-    return every;
-}
-
-static __device__ __forceinline__ f32x4 load_masked_f32x4(const float *p, boolx4 live)
-{
-    f32x4 vector;
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-        vector.lane[k] = live.lane[k] ? p[k] : 0;
-    return vector;
-}
-
 static __device__ __forceinline__ f32x4 load_aligned_masked_f32x4(const float *p, boolx4 live)
 {
     return all_boolx4(live) ? load_aligned_f32x4(p) : load_masked_f32x4(p, live);
-}
-
-static __device__ __forceinline__ void store_masked_f32x4(float *p, boolx4 live, f32x4 a)
-{
-#pragma unroll
-    for (int k = 0; k < 4; k++)
-        if (live.lane[k])
-            p[k] = a.lane[k];
 }
 
 static __device__ __forceinline__ void store_aligned_masked_f32x4(float *p, boolx4 live, f32x4 a)
@@ -217,14 +222,9 @@ static __device__ __forceinline__ void store_aligned_masked_f32x4(float *p, bool
         store_masked_f32x4(p, live, a);
 }
 
-static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 /* block=256,width=4,tiles=2 */
 static __global__ void __launch_bounds__(256, 1)
-gelu_f32_kernel(const float *x, float *y, int64_t N, int64_t programs)
+gelu_f32_y_kernel(const float *x, float *y, int64_t N, int64_t programs)
 {
     const int32_t worker = threadIdx.x;
     const int32_t N_32_ = (int32_t)N;
@@ -247,7 +247,7 @@ gelu_f32_kernel(const float *x, float *y, int64_t N, int64_t programs)
 
 /* block=256,width=4,tiles=2 */
 static __global__ void __launch_bounds__(256, 1)
-gelu_f32_kernel_2(const float *x, float *y, int64_t N, int64_t programs)
+gelu_f32_y_kernel_2(const float *x, float *y, int64_t N, int64_t programs)
 {
     const int32_t worker = threadIdx.x;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
@@ -269,7 +269,7 @@ gelu_f32_kernel_2(const float *x, float *y, int64_t N, int64_t programs)
 
 /* block=256,width=4,tiles=2 */
 static __global__ void __launch_bounds__(256, 1)
-gelu_f32_kernel_3(const float *x, float *y, int64_t N, int64_t programs)
+gelu_f32_y_kernel_3(const float *x, float *y, int64_t N, int64_t programs)
 {
     const int32_t worker = threadIdx.x;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
@@ -302,7 +302,7 @@ static int gelu_f32_plan(gelu_f32_args *args)
 {
     const int64_t N = args->N;
     return kiln_status(
-        kiln_launch(gelu_f32_kernel, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
+        kiln_launch(gelu_f32_y_kernel, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
                     args->N));
 }
 
@@ -310,7 +310,7 @@ static int gelu_f32_plan_2(gelu_f32_args *args)
 {
     const int64_t N = args->N;
     return kiln_status(
-        kiln_launch(gelu_f32_kernel_2, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
+        kiln_launch(gelu_f32_y_kernel_2, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
                     args->N));
 }
 
@@ -318,7 +318,7 @@ static int gelu_f32_plan_3(gelu_f32_args *args)
 {
     const int64_t N = args->N;
     return kiln_status(
-        kiln_launch(gelu_f32_kernel_3, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
+        kiln_launch(gelu_f32_y_kernel_3, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
                     args->N));
 }
 

@@ -379,9 +379,29 @@ KILN_INLINE int64_t floordiv_i64x1(int64_t a, int64_t b)
 #ifdef KILN_X86
 #define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
 
+KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
+{
+    return _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a);
+}
+
+KILN_INLINE KILN_AVX2 __m256 load_masked_f32x8(const float *p, __m256 live)
+{
+    return _mm256_maskload_ps(p, _mm256_castps_si256(live));
+}
+
 KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
 {
     return _mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a));
+}
+
+KILN_INLINE KILN_AVX2 __m256 splat_m32x8(bool a)
+{
+    return _mm256_castsi256_ps(_mm256_set1_epi32(a ? -1 : 0));
+}
+
+KILN_INLINE KILN_AVX2 void store_masked_f32x8(float *p, __m256 live, __m256 a)
+{
+    _mm256_maskstore_ps(p, _mm256_castps_si256(live), a);
 }
 
 KILN_INLINE KILN_AVX2 __m256 first_lanes_m32x8(int64_t count)
@@ -390,37 +410,11 @@ KILN_INLINE KILN_AVX2 __m256 first_lanes_m32x8(int64_t count)
     return lt_i32x8(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(clamped));
 }
 
-KILN_INLINE KILN_AVX2 __m256 load_masked_f32x8(const float *p, __m256 live)
-{
-    return _mm256_maskload_ps(p, _mm256_castps_si256(live));
-}
-
-KILN_INLINE KILN_AVX2 __m256 splat_m32x8(bool a)
-{
-    return _mm256_castsi256_ps(_mm256_set1_epi32(a ? -1 : 0));
-}
-
-KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
-{
-    return _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a);
-}
-
-KILN_INLINE KILN_AVX2 void store_masked_f32x8(float *p, __m256 live, __m256 a)
-{
-    _mm256_maskstore_ps(p, _mm256_castps_si256(live), a);
-}
-
 /* pack=1,width=8,tile_n=2,tile_m=6,block_k=512,block_m=256,block_n=192,prefetch=1 */
-static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t last)
+static KILN_AVX2 void matmul_f32_avx2_y(const float *a, const float *b, float *y, int64_t M,
+                                        int64_t K, int64_t N, char *workspace, int64_t first,
+                                        int64_t last)
 {
-    matmul_f32_args *args = (matmul_f32_args *)context;
-    const float *a = args->a;
-    const float *b = args->b;
-    float *y = args->y;
-    const int64_t M = args->M;
-    const int64_t K = args->K;
-    const int64_t N = args->N;
-    char *workspace = kiln_borrow(&args->kiln_work);
     float *__restrict b_panel = (float *)(void *)(workspace + 0);
     float *__restrict totals = (float *)(void *)(workspace + 32768);
     const int64_t j_tile_count = M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
@@ -803,19 +797,20 @@ static KILN_AVX2 void matmul_f32_avx2_task(void *context, int64_t first, int64_t
             }
         }
     }
+}
+
+static void matmul_f32_avx2_y_task(void *context, int64_t first, int64_t last)
+{
+    matmul_f32_args *args = (matmul_f32_args *)context;
+    char *workspace = kiln_borrow(&args->kiln_work);
+    matmul_f32_avx2_y(args->a, args->b, args->y, args->M, args->K, args->N, workspace, first, last);
     kiln_give_back(workspace);
 }
 
 /* pack=1,width=8,tile_n=2,tile_m=6,block_k=512,block_m=256,block_n=192,prefetch=1 */
-static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64_t last)
+static KILN_AVX2 void matmul_f32_avx2_y_2(const float *a, const float *b, float *y, int64_t M,
+                                          int64_t K, int64_t N, int64_t first, int64_t last)
 {
-    matmul_f32_args *args = (matmul_f32_args *)context;
-    const float *a = args->a;
-    const float *b = args->b;
-    float *y = args->y;
-    const int64_t M = args->M;
-    const int64_t K = args->K;
-    const int64_t N = args->N;
     KILN_ALIGNED float totals[512];
     const int64_t count = max_i64x1(N, 1);
     const int64_t count_2 = (count + 511) / 512;
@@ -957,6 +952,12 @@ static KILN_AVX2 void matmul_f32_avx2_task_2(void *context, int64_t first, int64
     }
 }
 
+static void matmul_f32_avx2_y_task_2(void *context, int64_t first, int64_t last)
+{
+    matmul_f32_args *args = (matmul_f32_args *)context;
+    matmul_f32_avx2_y_2(args->a, args->b, args->y, args->M, args->K, args->N, first, last);
+}
+
 static int matmul_f32_avx2_plan(matmul_f32_args *args)
 {
     const int64_t M = args->M;
@@ -969,7 +970,7 @@ static int matmul_f32_avx2_plan(matmul_f32_args *args)
     kiln_need(&args->kiln_work, programs, 327680);
     if (!kiln_reserve(&args->kiln_work))
         return KILN_NO_MEMORY;
-    kiln_run(programs, matmul_f32_avx2_task, args);
+    kiln_run(programs, matmul_f32_avx2_y_task, args);
     kiln_run(
         (int64_t)(M <= 2) *
             ((N +
@@ -989,7 +990,7 @@ static int matmul_f32_avx2_plan(matmul_f32_args *args)
                      128,
                  512) *
              M),
-        matmul_f32_avx2_task_2, args);
+        matmul_f32_avx2_y_task_2, args);
     kiln_release(&args->kiln_work);
     return KILN_OK;
 }

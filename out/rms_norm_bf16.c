@@ -246,32 +246,11 @@ KILN_INLINE bool kiln_has_portable(void)
 #endif
 }
 
-KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
-{
-    return a > b ? a : b;
-}
-
 KILN_INLINE float as_f32_u32x1(uint32_t a)
 {
     float same_bits;
     memcpy(&same_bits, &a, sizeof a);
     return same_bits;
-}
-
-KILN_INLINE float decode_bf16x1(uint32_t a)
-{
-    return as_f32_u32x1(a << 16);
-}
-
-/* fn rsqrt(x: float) = 1 / _sqrt(x) */
-KILN_INLINE float rsqrt_bf16x1(float x)
-{
-    return 1.0f / sqrtf(x);
 }
 
 KILN_INLINE uint32_t as_u32_f32x1(float a)
@@ -281,6 +260,27 @@ KILN_INLINE uint32_t as_u32_f32x1(float a)
     return same_bits;
 }
 
+KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
+
+KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+/* fn rsqrt(x: float) = 1 / _sqrt(x) */
+KILN_INLINE float rsqrt_bf16x1(float x)
+{
+    return 1.0f / sqrtf(x);
+}
+
+KILN_INLINE float decode_bf16x1(uint32_t a)
+{
+    return as_f32_u32x1(a << 16);
+}
+
 KILN_INLINE uint32_t encode_bf16_f32x1(float x)
 {
     const uint32_t bits = as_u32_f32x1(x);
@@ -288,15 +288,9 @@ KILN_INLINE uint32_t encode_bf16_f32x1(float x)
 }
 
 /* split=1,across=0,block=16384,width=1,rows=1,tiles=4 */
-static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t last)
+static void rms_norm_bf16_portable_y(const uint16_t *x, const uint16_t *weight, float eps,
+                                     uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
 {
-    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
-    const uint16_t *x = args->x;
-    const uint16_t *weight = args->weight;
-    const float eps = args->eps;
-    uint16_t *y = args->y;
-    const int64_t M = args->M;
-    const int64_t N = args->N;
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 1023) / 1024;
     const float N_f32 = (float)N;
@@ -357,13 +351,20 @@ static void rms_norm_bf16_portable_task(void *context, int64_t first, int64_t la
     }
 }
 
+static void rms_norm_bf16_portable_y_task(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    rms_norm_bf16_portable_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                             last);
+}
+
 static int rms_norm_bf16_portable_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     const int64_t N = args->N;
     kiln_run(
         (M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) / max_i64x1(16384 / max_i64x1(N, 1), 1),
-        rms_norm_bf16_portable_task, args);
+        rms_norm_bf16_portable_y_task, args);
     return KILN_OK;
 }
 
@@ -375,9 +376,14 @@ KILN_INLINE bool kiln_has_neon(void)
     return true;
 }
 
-KILN_INLINE float32x4_t load_bf16x4(const uint16_t *p)
+KILN_INLINE uint32x4_t encode_bf16_f32x4(float32x4_t x)
 {
-    return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(p), 16));
+    const uint32x4_t bits = vreinterpretq_u32_f32(x);
+    const uint32x4_t part = vshrq_n_u32(
+        vaddq_u32(vaddq_u32(bits, vdupq_n_u32(32767u)),
+                  vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1u))),
+        16);
+    return vbslq_u32(vmvnq_u32(vceqq_f32(x, x)), vdupq_n_u32(65535u), part);
 }
 
 KILN_INLINE uint32x4_t first_lanes_m32x4(int64_t count)
@@ -392,16 +398,14 @@ KILN_INLINE unsigned lane_bits_m32x4(uint32x4_t mask)
     return vaddvq_u32(vandq_u32(mask, vld1q_u32(bit_of_lane)));
 }
 
-KILN_INLINE float32x4_t load_masked_bf16x4(const uint16_t *p, uint32x4_t live)
+KILN_INLINE float32x4_t load_bf16x4(const uint16_t *p)
 {
-    const unsigned bits = lane_bits_m32x4(live);
-    if (bits == (1u << 4) - 1)
-        return load_bf16x4(p);
-    uint16_t items[4] = {0};
-    for (int k = 0; k < 4; k++)
-        if (bits >> k & 1)
-            items[k] = ((const volatile uint16_t *)p)[k];
-    return load_bf16x4(items);
+    return vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(p), 16));
+}
+
+KILN_INLINE float sqrt_f32x1_neon(float a)
+{
+    return vget_lane_f32(vsqrt_f32(vdup_n_f32(a)), 0);
 }
 
 KILN_INLINE float32x4_t swap2_f32x4(float32x4_t a)
@@ -416,25 +420,22 @@ KILN_INLINE float fold_add_f32x4(float32x4_t a)
     return vgetq_lane_f32(a, 0);
 }
 
-KILN_INLINE float sqrt_f32x1_neon(float a)
+KILN_INLINE float32x4_t load_masked_bf16x4(const uint16_t *p, uint32x4_t live)
 {
-    return vget_lane_f32(vsqrt_f32(vdup_n_f32(a)), 0);
+    const unsigned bits = lane_bits_m32x4(live);
+    if (bits == (1u << 4) - 1)
+        return load_bf16x4(p);
+    uint16_t items[4] = {0};
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            items[k] = ((const volatile uint16_t *)p)[k];
+    return load_bf16x4(items);
 }
 
 /* fn rsqrt(x: float) = 1 / _sqrt(x) */
 KILN_INLINE float rsqrt_bf16x1_neon(float x)
 {
     return 1.0f / sqrt_f32x1_neon(x);
-}
-
-KILN_INLINE uint32x4_t encode_bf16_f32x4(float32x4_t x)
-{
-    const uint32x4_t bits = vreinterpretq_u32_f32(x);
-    const uint32x4_t part = vshrq_n_u32(
-        vaddq_u32(vaddq_u32(bits, vdupq_n_u32(32767u)),
-                  vandq_u32(vshrq_n_u32(bits, 16), vdupq_n_u32(1u))),
-        16);
-    return vbslq_u32(vmvnq_u32(vceqq_f32(x, x)), vdupq_n_u32(65535u), part);
 }
 
 KILN_INLINE void store_bf16x4(uint16_t *p, float32x4_t a)
@@ -457,15 +458,9 @@ KILN_INLINE void store_masked_bf16x4(uint16_t *p, uint32x4_t live, float32x4_t a
 }
 
 /* split=1,short=1,width=4 */
-static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
+static void rms_norm_bf16_neon_y(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
+                                 int64_t M, int64_t N, int64_t first, int64_t last)
 {
-    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
-    const uint16_t *x = args->x;
-    const uint16_t *weight = args->weight;
-    const float eps = args->eps;
-    uint16_t *y = args->y;
-    const int64_t M = args->M;
-    const int64_t N = args->N;
     KILN_ALIGNED float totals[16];
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
@@ -512,16 +507,16 @@ static void rms_norm_bf16_neon_task(void *context, int64_t first, int64_t last)
     }
 }
 
-/* split=1,short=0,across=0,block=16384,width=4,rows=1,tiles=4,prefetch=1 */
-static void rms_norm_bf16_neon_task_2(void *context, int64_t first, int64_t last)
+static void rms_norm_bf16_neon_y_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
-    const uint16_t *x = args->x;
-    const uint16_t *weight = args->weight;
-    const float eps = args->eps;
-    uint16_t *y = args->y;
-    const int64_t M = args->M;
-    const int64_t N = args->N;
+    rms_norm_bf16_neon_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first, last);
+}
+
+/* split=1,short=0,across=0,block=16384,width=4,rows=1,tiles=4,prefetch=1 */
+static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, float eps,
+                                   uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
+{
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 4095) / 4096;
     const float N_f32 = (float)N;
@@ -604,10 +599,17 @@ static void rms_norm_bf16_neon_task_2(void *context, int64_t first, int64_t last
     }
 }
 
+static void rms_norm_bf16_neon_y_task_2(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    rms_norm_bf16_neon_y_2(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                           last);
+}
+
 static int rms_norm_bf16_neon_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    kiln_run((M + 255) / 256, rms_norm_bf16_neon_task, args);
+    kiln_run((M + 255) / 256, rms_norm_bf16_neon_y_task, args);
     return KILN_OK;
 }
 
@@ -617,7 +619,7 @@ static int rms_norm_bf16_neon_plan_2(rms_norm_bf16_args *args)
     const int64_t N = args->N;
     kiln_run(
         (M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) / max_i64x1(16384 / max_i64x1(N, 1), 1),
-        rms_norm_bf16_neon_task_2, args);
+        rms_norm_bf16_neon_y_task_2, args);
     return KILN_OK;
 }
 
@@ -636,6 +638,11 @@ static int rms_norm_bf16_neon_choose(rms_norm_bf16_args *args)
 #ifdef KILN_X86
 #define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
 
+KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
+{
+    return _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a);
+}
+
 KILN_INLINE KILN_AVX2 __m256 load_bf16x8(const uint16_t *p)
 {
     const __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128((const __m128i *)p));
@@ -650,10 +657,41 @@ KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
     return _mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a));
 }
 
+KILN_INLINE KILN_AVX2 __m128i pack_bf16x8(__m256 a)
+{
+    /* Rounds to nearest even; NaN becomes all ones. */
+    const __m256i bits = _mm256_castps_si256(a);
+    const __m256i odd = _mm256_srli_epi32(_mm256_slli_epi32(bits, 15), 31);
+    const __m256i rounded =
+        _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd);
+    const __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(a, a, _CMP_UNORD_Q));
+    const __m256i high_halves = _mm256_shuffle_epi8(_mm256_or_si256(rounded, is_nan),
+                                                    _mm256_set1_epi64x(0x0f0e0b0a07060302));
+    return _mm256_castsi256_si128(_mm256_permute4x64_epi64(high_halves, 0x08));
+}
+
+KILN_INLINE KILN_AVX2 float sqrt_f32x1_avx2(float a)
+{
+    return _mm_cvtss_f32(_mm_sqrt_ps(_mm_set_ss(a)));
+}
+
+KILN_INLINE KILN_AVX2 __m256 swap4_f32x8(__m256 a)
+{
+    return _mm256_permute2f128_ps(a, a, 1);
+}
+
 KILN_INLINE KILN_AVX2 __m256 first_lanes_m32x8(int64_t count)
 {
     const int clamped = count < 0 ? 0 : count < 8 ? (int)count : 8;
     return lt_i32x8(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(clamped));
+}
+
+KILN_INLINE KILN_AVX2 float fold_add_f32x8(__m256 a)
+{
+    a = _mm256_add_ps(a, swap4_f32x8(a));
+    a = _mm256_add_ps(a, _mm256_permute_ps(a, 0x4e));
+    a = _mm256_add_ps(a, _mm256_permute_ps(a, 0xb1));
+    return _mm256_cvtss_f32(a);
 }
 
 KILN_INLINE KILN_AVX2 __m256 load_masked_bf16x8(const uint16_t *p, __m256 live)
@@ -668,41 +706,10 @@ KILN_INLINE KILN_AVX2 __m256 load_masked_bf16x8(const uint16_t *p, __m256 live)
     return load_bf16x8(items);
 }
 
-KILN_INLINE KILN_AVX2 __m256 swap4_f32x8(__m256 a)
-{
-    return _mm256_permute2f128_ps(a, a, 1);
-}
-
-KILN_INLINE KILN_AVX2 float fold_add_f32x8(__m256 a)
-{
-    a = _mm256_add_ps(a, swap4_f32x8(a));
-    a = _mm256_add_ps(a, _mm256_permute_ps(a, 0x4e));
-    a = _mm256_add_ps(a, _mm256_permute_ps(a, 0xb1));
-    return _mm256_cvtss_f32(a);
-}
-
-KILN_INLINE KILN_AVX2 float sqrt_f32x1_avx2(float a)
-{
-    return _mm_cvtss_f32(_mm_sqrt_ps(_mm_set_ss(a)));
-}
-
 /* fn rsqrt(x: float) = 1 / _sqrt(x) */
 KILN_INLINE KILN_AVX2 float rsqrt_bf16x1_avx2(float x)
 {
     return 1.0f / sqrt_f32x1_avx2(x);
-}
-
-KILN_INLINE KILN_AVX2 __m128i pack_bf16x8(__m256 a)
-{
-    /* Rounds to nearest even; NaN becomes all ones. */
-    const __m256i bits = _mm256_castps_si256(a);
-    const __m256i odd = _mm256_srli_epi32(_mm256_slli_epi32(bits, 15), 31);
-    const __m256i rounded =
-        _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd);
-    const __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(a, a, _CMP_UNORD_Q));
-    const __m256i high_halves = _mm256_shuffle_epi8(_mm256_or_si256(rounded, is_nan),
-                                                    _mm256_set1_epi64x(0x0f0e0b0a07060302));
-    return _mm256_castsi256_si128(_mm256_permute4x64_epi64(high_halves, 0x08));
 }
 
 KILN_INLINE KILN_AVX2 void store_bf16x8(uint16_t *p, __m256 a)
@@ -724,21 +731,11 @@ KILN_INLINE KILN_AVX2 void store_masked_bf16x8(uint16_t *p, __m256 live, __m256 
             p[k] = items[k];
 }
 
-KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
-{
-    return _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a);
-}
-
 /* split=1,short=1,width=8 */
-static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int64_t last)
+static KILN_AVX2 void rms_norm_bf16_avx2_y(const uint16_t *x, const uint16_t *weight, float eps,
+                                           uint16_t *y, int64_t M, int64_t N, int64_t first,
+                                           int64_t last)
 {
-    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
-    const uint16_t *x = args->x;
-    const uint16_t *weight = args->weight;
-    const float eps = args->eps;
-    uint16_t *y = args->y;
-    const int64_t M = args->M;
-    const int64_t N = args->N;
     KILN_ALIGNED float totals[16];
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
@@ -787,16 +784,17 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task(void *context, int64_t first, int6
     }
 }
 
-/* split=1,short=0,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1,stream=0 */
-static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, int64_t last)
+static void rms_norm_bf16_avx2_y_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
-    const uint16_t *x = args->x;
-    const uint16_t *weight = args->weight;
-    const float eps = args->eps;
-    uint16_t *y = args->y;
-    const int64_t M = args->M;
-    const int64_t N = args->N;
+    rms_norm_bf16_avx2_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first, last);
+}
+
+/* split=1,short=0,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1,stream=0 */
+static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *weight, float eps,
+                                             uint16_t *y, int64_t M, int64_t N, int64_t first,
+                                             int64_t last)
+{
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 8191) / 8192;
     const float N_f32 = (float)N;
@@ -882,10 +880,17 @@ static KILN_AVX2 void rms_norm_bf16_avx2_task_2(void *context, int64_t first, in
     }
 }
 
+static void rms_norm_bf16_avx2_y_task_2(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    rms_norm_bf16_avx2_y_2(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                           last);
+}
+
 static int rms_norm_bf16_avx2_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    kiln_run((M + 255) / 256, rms_norm_bf16_avx2_task, args);
+    kiln_run((M + 255) / 256, rms_norm_bf16_avx2_y_task, args);
     return KILN_OK;
 }
 
@@ -895,7 +900,7 @@ static int rms_norm_bf16_avx2_plan_2(rms_norm_bf16_args *args)
     const int64_t N = args->N;
     kiln_run(
         (M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) / max_i64x1(16384 / max_i64x1(N, 1), 1),
-        rms_norm_bf16_avx2_task_2, args);
+        rms_norm_bf16_avx2_y_task_2, args);
     return KILN_OK;
 }
 
@@ -914,6 +919,16 @@ static int rms_norm_bf16_avx2_choose(rms_norm_bf16_args *args)
 #ifdef KILN_X86
 #define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c")))
 
+KILN_INLINE KILN_AVX512 __m512 decode_bf16x16(__m512i a)
+{
+    return _mm512_castsi512_ps(_mm512_slli_epi32(a, 16));
+}
+
+KILN_INLINE KILN_AVX512 __mmask16 first_lanes_m32x16(int64_t count)
+{
+    return (__mmask16)(count < 0 ? 0 : count < 16 ? (1u << count) - 1 : 0xffff);
+}
+
 KILN_INLINE KILN_AVX512 __m512 load_bf16x16(const uint16_t *p)
 {
     const __m512i items = _mm512_castsi256_si512(_mm256_loadu_si256((const __m256i *)p));
@@ -922,54 +937,9 @@ KILN_INLINE KILN_AVX512 __m512 load_bf16x16(const uint16_t *p)
     return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xaaaaaaaa, to_high_halves, items));
 }
 
-KILN_INLINE KILN_AVX512 __mmask16 first_lanes_m32x16(int64_t count)
-{
-    return (__mmask16)(count < 0 ? 0 : count < 16 ? (1u << count) - 1 : 0xffff);
-}
-
 KILN_INLINE KILN_AVX512 __m512i load_masked_u16x16(const uint16_t *p, __mmask16 live)
 {
     return _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16(live, p));
-}
-
-KILN_INLINE KILN_AVX512 __m512 decode_bf16x16(__m512i a)
-{
-    return _mm512_castsi512_ps(_mm512_slli_epi32(a, 16));
-}
-
-KILN_INLINE KILN_AVX512 __m512 load_masked_bf16x16(const uint16_t *p, __mmask16 live)
-{
-    return decode_bf16x16(load_masked_u16x16(p, live));
-}
-
-KILN_INLINE KILN_AVX512 __m512 swap8_f32x16(__m512 a)
-{
-    return _mm512_shuffle_f32x4(a, a, 0x4e);
-}
-
-KILN_INLINE KILN_AVX512 __m512 swap4_f32x16(__m512 a)
-{
-    return _mm512_shuffle_f32x4(a, a, 0xb1);
-}
-
-KILN_INLINE KILN_AVX512 float fold_add_f32x16(__m512 a)
-{
-    a = _mm512_add_ps(a, swap8_f32x16(a));
-    a = _mm512_add_ps(a, swap4_f32x16(a));
-    a = _mm512_add_ps(a, _mm512_permute_ps(a, 0x4e));
-    a = _mm512_add_ps(a, _mm512_permute_ps(a, 0xb1));
-    return _mm512_cvtss_f32(a);
-}
-
-KILN_INLINE KILN_AVX512 float sqrt_f32x1_avx512(float a)
-{
-    return _mm_cvtss_f32(_mm_sqrt_ps(_mm_set_ss(a)));
-}
-
-/* fn rsqrt(x: float) = 1 / _sqrt(x) */
-KILN_INLINE KILN_AVX512 float rsqrt_bf16x1_avx512(float x)
-{
-    return 1.0f / sqrt_f32x1_avx512(x);
 }
 
 KILN_INLINE KILN_AVX512 __m256i pack_bf16x16(__m512 a)
@@ -985,6 +955,41 @@ KILN_INLINE KILN_AVX512 __m256i pack_bf16x16(__m512 a)
     return _mm512_castsi512_si256(_mm512_permutexvar_epi16(high_halves, rounded));
 }
 
+KILN_INLINE KILN_AVX512 float sqrt_f32x1_avx512(float a)
+{
+    return _mm_cvtss_f32(_mm_sqrt_ps(_mm_set_ss(a)));
+}
+
+KILN_INLINE KILN_AVX512 __m512 swap4_f32x16(__m512 a)
+{
+    return _mm512_shuffle_f32x4(a, a, 0xb1);
+}
+
+KILN_INLINE KILN_AVX512 __m512 swap8_f32x16(__m512 a)
+{
+    return _mm512_shuffle_f32x4(a, a, 0x4e);
+}
+
+KILN_INLINE KILN_AVX512 float fold_add_f32x16(__m512 a)
+{
+    a = _mm512_add_ps(a, swap8_f32x16(a));
+    a = _mm512_add_ps(a, swap4_f32x16(a));
+    a = _mm512_add_ps(a, _mm512_permute_ps(a, 0x4e));
+    a = _mm512_add_ps(a, _mm512_permute_ps(a, 0xb1));
+    return _mm512_cvtss_f32(a);
+}
+
+KILN_INLINE KILN_AVX512 __m512 load_masked_bf16x16(const uint16_t *p, __mmask16 live)
+{
+    return decode_bf16x16(load_masked_u16x16(p, live));
+}
+
+/* fn rsqrt(x: float) = 1 / _sqrt(x) */
+KILN_INLINE KILN_AVX512 float rsqrt_bf16x1_avx512(float x)
+{
+    return 1.0f / sqrt_f32x1_avx512(x);
+}
+
 KILN_INLINE KILN_AVX512 void store_bf16x16(uint16_t *p, __m512 a)
 {
     _mm256_storeu_si256((__m256i *)p, pack_bf16x16(a));
@@ -996,15 +1001,10 @@ KILN_INLINE KILN_AVX512 void store_masked_bf16x16(uint16_t *p, __mmask16 live, _
 }
 
 /* split=1,short=1,width=16 */
-static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, int64_t last)
+static KILN_AVX512 void rms_norm_bf16_avx512_y(const uint16_t *x, const uint16_t *weight, float eps,
+                                               uint16_t *y, int64_t M, int64_t N, int64_t first,
+                                               int64_t last)
 {
-    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
-    const uint16_t *x = args->x;
-    const uint16_t *weight = args->weight;
-    const float eps = args->eps;
-    uint16_t *y = args->y;
-    const int64_t M = args->M;
-    const int64_t N = args->N;
     KILN_ALIGNED float totals[16];
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
@@ -1053,16 +1053,18 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task(void *context, int64_t first, 
     }
 }
 
-/* split=1,short=0,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1,stream=0 */
-static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first, int64_t last)
+static void rms_norm_bf16_avx512_y_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
-    const uint16_t *x = args->x;
-    const uint16_t *weight = args->weight;
-    const float eps = args->eps;
-    uint16_t *y = args->y;
-    const int64_t M = args->M;
-    const int64_t N = args->N;
+    rms_norm_bf16_avx512_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                           last);
+}
+
+/* split=1,short=0,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1,stream=0 */
+static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16_t *weight,
+                                                 float eps, uint16_t *y, int64_t M, int64_t N,
+                                                 int64_t first, int64_t last)
+{
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t block_end = (N + 16383) / 16384;
     const float N_f32 = (float)N;
@@ -1152,10 +1154,17 @@ static KILN_AVX512 void rms_norm_bf16_avx512_task_2(void *context, int64_t first
     }
 }
 
+static void rms_norm_bf16_avx512_y_task_2(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    rms_norm_bf16_avx512_y_2(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                             last);
+}
+
 static int rms_norm_bf16_avx512_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    kiln_run((M + 255) / 256, rms_norm_bf16_avx512_task, args);
+    kiln_run((M + 255) / 256, rms_norm_bf16_avx512_y_task, args);
     return KILN_OK;
 }
 
@@ -1165,7 +1174,7 @@ static int rms_norm_bf16_avx512_plan_2(rms_norm_bf16_args *args)
     const int64_t N = args->N;
     kiln_run(
         (M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) / max_i64x1(16384 / max_i64x1(N, 1), 1),
-        rms_norm_bf16_avx512_task_2, args);
+        rms_norm_bf16_avx512_y_task_2, args);
     return KILN_OK;
 }
 

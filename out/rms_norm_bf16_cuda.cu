@@ -110,15 +110,65 @@ struct boolx8 {
     bool lane[8];
 };
 
-static __device__ __forceinline__ boolx8 first_lanes_boolx8(int64_t count)
+static __device__ __forceinline__ float decode_bf16(uint32_t a)
 {
-    return boolx8{
-        {0 < count, 1 < count, 2 < count, 3 < count, 4 < count, 5 < count, 6 < count, 7 < count}};
+    return __uint_as_float(a << 16);
+}
+
+static __device__ __forceinline__ uint32_t encode_bf16(float a)
+{
+    return (uint32_t)__bfloat16_as_ushort(__float2bfloat16_rn(a));
 }
 
 struct f32x8 {
     float lane[8];
 };
+
+static __device__ __forceinline__ int32_t min_i32(int32_t a, int32_t b)
+{
+    return a < b ? a : b;
+}
+
+static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
+{
+    return a < b ? a : b;
+}
+
+static __device__ __forceinline__ uint32_t round_high_bf16(float a)
+{
+    /* With the lowest bit kept copied to the lowest dropped, a tie carries only if it is odd. */
+    uint32_t bits;
+#ifdef __CUDA_ARCH__
+    asm("shr.b32 %0, %1, 16; lop3.b32 %0, %1, %0, 1, 0xf0 | 0xcc & 0xaa;" : "=r"(bits) : "f"(a));
+#else
+    bits = __float_as_uint(a) | (__float_as_uint(a) >> 16 & 1);
+#endif
+    return a != a ? 0x7fffffffu : bits + 0x7fffu;
+}
+
+/* fn rsqrt(x: float) = 1 / _sqrt(x) */
+static __device__ __forceinline__ float rsqrt_bf16(float x)
+{
+    return __fdiv_rn(1.0f, __fsqrt_rn(x));
+}
+
+static __device__ __forceinline__ f32x8 abs_f32x8(f32x8 a)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = fabsf(a.lane[k]);
+    return result;
+}
+
+static __device__ __forceinline__ f32x8 add_f32x8(f32x8 a, f32x8 b)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = a.lane[k] + b.lane[k];
+    return result;
+}
 
 static __device__ __forceinline__ bool all_boolx8(boolx8 mask)
 {
@@ -127,6 +177,34 @@ static __device__ __forceinline__ bool all_boolx8(boolx8 mask)
     for (int k = 0; k < 8; k++)
         every = every && mask.lane[k];
     return every;
+}
+
+static __device__ __forceinline__ uint32_t encode_pair_bf16(float a, float b)
+{
+#if KILN_ARCH >= 800
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(a, b);
+    uint32_t bits;
+    memcpy(&bits, &pair, sizeof bits);
+    return bits;
+#else
+    /* There is no such instruction yet, and the intrinsic has branches. */
+    return __byte_perm(round_high_bf16(a), round_high_bf16(b), 0x7632);
+#endif
+}
+
+static __device__ __forceinline__ boolx8 first_lanes_boolx8(int64_t count)
+{
+    return boolx8{
+        {0 < count, 1 < count, 2 < count, 3 < count, 4 < count, 5 < count, 6 < count, 7 < count}};
+}
+
+static __device__ __forceinline__ f32x8 keep_f32x8(boolx8 mask, f32x8 a)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = mask.lane[k] ? a.lane[k] : 0;
+    return result;
 }
 
 static __device__ __forceinline__ f32x8 load_aligned_bf16x8(const uint16_t *p)
@@ -144,9 +222,13 @@ static __device__ __forceinline__ f32x8 load_aligned_bf16x8(const uint16_t *p)
     return vector;
 }
 
-static __device__ __forceinline__ float decode_bf16(uint32_t a)
+static __device__ __forceinline__ f32x8 load_bf16x8(const uint16_t *p)
 {
-    return __uint_as_float(a << 16);
+    f32x8 vector;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        vector.lane[k] = decode_bf16((uint32_t)p[k]);
+    return vector;
 }
 
 static __device__ __forceinline__ f32x8 load_masked_bf16x8(const uint16_t *p, boolx8 live)
@@ -158,9 +240,22 @@ static __device__ __forceinline__ f32x8 load_masked_bf16x8(const uint16_t *p, bo
     return vector;
 }
 
-static __device__ __forceinline__ f32x8 load_aligned_masked_bf16x8(const uint16_t *p, boolx8 live)
+static __device__ __forceinline__ boolx8 lt_f32x8(f32x8 a, f32x8 b)
 {
-    return all_boolx8(live) ? load_aligned_bf16x8(p) : load_masked_bf16x8(p, live);
+    boolx8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = a.lane[k] < b.lane[k];
+    return result;
+}
+
+static __device__ __forceinline__ f32x8 mad_f32x8(f32x8 a, f32x8 b, f32x8 c)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = fmaf(a.lane[k], b.lane[k], c.lane[k]);
+    return result;
 }
 
 static __device__ __forceinline__ f32x8 mul_f32x8(f32x8 a, f32x8 b)
@@ -172,22 +267,20 @@ static __device__ __forceinline__ f32x8 mul_f32x8(f32x8 a, f32x8 b)
     return result;
 }
 
-static __device__ __forceinline__ f32x8 keep_f32x8(boolx8 mask, f32x8 a)
+static __device__ __forceinline__ f32x8 splat_f32x8(float a)
 {
     f32x8 result;
 #pragma unroll
     for (int k = 0; k < 8; k++)
-        result.lane[k] = mask.lane[k] ? a.lane[k] : 0;
+        result.lane[k] = a;
     return result;
 }
 
-static __device__ __forceinline__ f32x8 add_f32x8(f32x8 a, f32x8 b)
+static __device__ __forceinline__ void store_bf16x8(uint16_t *p, f32x8 a)
 {
-    f32x8 result;
 #pragma unroll
     for (int k = 0; k < 8; k++)
-        result.lane[k] = a.lane[k] + b.lane[k];
-    return result;
+        p[k] = (uint16_t)encode_bf16(a.lane[k]);
 }
 
 static __device__ __forceinline__ void store_f32x8(float *p, f32x8 a)
@@ -195,6 +288,23 @@ static __device__ __forceinline__ void store_f32x8(float *p, f32x8 a)
 #pragma unroll
     for (int k = 0; k < 8; k++)
         p[k] = a.lane[k];
+}
+
+static __device__ __forceinline__ void store_masked_bf16x8(uint16_t *p, boolx8 live, f32x8 a)
+{
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        if (live.lane[k])
+            p[k] = (uint16_t)encode_bf16(a.lane[k]);
+}
+
+static __device__ __forceinline__ f32x8 sub_f32x8(f32x8 a, f32x8 b)
+{
+    f32x8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = a.lane[k] - b.lane[k];
+    return result;
 }
 
 static __device__ __forceinline__ float fold_add_f32x8(f32x8 a)
@@ -210,44 +320,9 @@ static __device__ __forceinline__ float fold_add_f32x8(f32x8 a)
     return items[0] + items[1];
 }
 
-/* fn rsqrt(x: float) = 1 / _sqrt(x) */
-static __device__ __forceinline__ float rsqrt_bf16(float x)
+static __device__ __forceinline__ f32x8 load_aligned_masked_bf16x8(const uint16_t *p, boolx8 live)
 {
-    return __fdiv_rn(1.0f, __fsqrt_rn(x));
-}
-
-static __device__ __forceinline__ f32x8 splat_f32x8(float a)
-{
-    f32x8 result;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        result.lane[k] = a;
-    return result;
-}
-
-static __device__ __forceinline__ uint32_t round_high_bf16(float a)
-{
-    /* With the lowest bit kept copied to the lowest dropped, a tie carries only if it is odd. */
-    uint32_t bits;
-#ifdef __CUDA_ARCH__
-    asm("shr.b32 %0, %1, 16; lop3.b32 %0, %1, %0, 1, 0xf0 | 0xcc & 0xaa;" : "=r"(bits) : "f"(a));
-#else
-    bits = __float_as_uint(a) | (__float_as_uint(a) >> 16 & 1);
-#endif
-    return a != a ? 0x7fffffffu : bits + 0x7fffu;
-}
-
-static __device__ __forceinline__ uint32_t encode_pair_bf16(float a, float b)
-{
-#if KILN_ARCH >= 800
-    const __nv_bfloat162 pair = __floats2bfloat162_rn(a, b);
-    uint32_t bits;
-    memcpy(&bits, &pair, sizeof bits);
-    return bits;
-#else
-    /* There is no such instruction yet, and the intrinsic has branches. */
-    return __byte_perm(round_high_bf16(a), round_high_bf16(b), 0x7632);
-#endif
+    return all_boolx8(live) ? load_aligned_bf16x8(p) : load_masked_bf16x8(p, live);
 }
 
 static __device__ __forceinline__ void store_aligned_bf16x8(uint16_t *p, f32x8 a)
@@ -263,19 +338,6 @@ static __device__ __forceinline__ void store_aligned_bf16x8(uint16_t *p, f32x8 a
         ((uint4 *)p)[k] = words[k];
 }
 
-static __device__ __forceinline__ uint32_t encode_bf16(float a)
-{
-    return (uint32_t)__bfloat16_as_ushort(__float2bfloat16_rn(a));
-}
-
-static __device__ __forceinline__ void store_masked_bf16x8(uint16_t *p, boolx8 live, f32x8 a)
-{
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        if (live.lane[k])
-            p[k] = (uint16_t)encode_bf16(a.lane[k]);
-}
-
 static __device__ __forceinline__ void store_aligned_masked_bf16x8(uint16_t *p, boolx8 live,
                                                                    f32x8 a)
 {
@@ -285,72 +347,10 @@ static __device__ __forceinline__ void store_aligned_masked_bf16x8(uint16_t *p, 
         store_masked_bf16x8(p, live, a);
 }
 
-static __device__ __forceinline__ int32_t min_i32(int32_t a, int32_t b)
-{
-    return a < b ? a : b;
-}
-
-static __device__ __forceinline__ f32x8 mad_f32x8(f32x8 a, f32x8 b, f32x8 c)
-{
-    f32x8 result;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        result.lane[k] = fmaf(a.lane[k], b.lane[k], c.lane[k]);
-    return result;
-}
-
-static __device__ __forceinline__ f32x8 sub_f32x8(f32x8 a, f32x8 b)
-{
-    f32x8 result;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        result.lane[k] = a.lane[k] - b.lane[k];
-    return result;
-}
-
-static __device__ __forceinline__ f32x8 abs_f32x8(f32x8 a)
-{
-    f32x8 result;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        result.lane[k] = fabsf(a.lane[k]);
-    return result;
-}
-
-static __device__ __forceinline__ boolx8 lt_f32x8(f32x8 a, f32x8 b)
-{
-    boolx8 result;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        result.lane[k] = a.lane[k] < b.lane[k];
-    return result;
-}
-
-static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-static __device__ __forceinline__ f32x8 load_bf16x8(const uint16_t *p)
-{
-    f32x8 vector;
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        vector.lane[k] = decode_bf16((uint32_t)p[k]);
-    return vector;
-}
-
-static __device__ __forceinline__ void store_bf16x8(uint16_t *p, f32x8 a)
-{
-#pragma unroll
-    for (int k = 0; k < 8; k++)
-        p[k] = (uint16_t)encode_bf16(a.lane[k]);
-}
-
 /* split=1,block=256,width=8,keep=1,hold=4096 */
 static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t N,
-                     int64_t programs)
+rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t N,
+                       int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
@@ -389,8 +389,8 @@ rms_norm_bf16_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint1
 
 /* split=1,block=256,width=8,keep=1,hold=4096 */
 static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t N,
-                       int64_t programs)
+rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
+                         int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
@@ -428,8 +428,8 @@ rms_norm_bf16_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uin
 
 /* split=1,block=256,width=8,keep=0,rows=4,tiles=2 */
 static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
-                       int64_t N, int64_t programs)
+rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
+                         int64_t M, int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
@@ -507,8 +507,8 @@ rms_norm_bf16_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uin
 
 /* split=1,block=256,width=8,keep=0,rows=4,tiles=2 */
 static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
-                       int64_t N, int64_t programs)
+rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
+                         int64_t M, int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
@@ -598,7 +598,7 @@ static int rms_norm_bf16_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     return kiln_status(
-        kiln_launch(rms_norm_bf16_kernel, M, 256, args->stream, args->x, args->weight, args->eps,
+        kiln_launch(rms_norm_bf16_y_kernel, M, 256, args->stream, args->x, args->weight, args->eps,
                     args->y, args->N));
 }
 
@@ -606,15 +606,15 @@ static int rms_norm_bf16_plan_2(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     return kiln_status(
-        kiln_launch(rms_norm_bf16_kernel_2, M, 256, args->stream, args->x, args->weight, args->eps,
-                    args->y, args->N));
+        kiln_launch(rms_norm_bf16_y_kernel_2, M, 256, args->stream, args->x, args->weight,
+                    args->eps, args->y, args->N));
 }
 
 static int rms_norm_bf16_plan_3(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     return kiln_status(
-        kiln_launch(rms_norm_bf16_kernel_3, (M + 3) / 4, 256, args->stream, args->x, args->weight,
+        kiln_launch(rms_norm_bf16_y_kernel_3, (M + 3) / 4, 256, args->stream, args->x, args->weight,
                     args->eps, args->y, args->M, args->N));
 }
 
@@ -622,7 +622,7 @@ static int rms_norm_bf16_plan_4(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     return kiln_status(
-        kiln_launch(rms_norm_bf16_kernel_4, (M + 3) / 4, 256, args->stream, args->x, args->weight,
+        kiln_launch(rms_norm_bf16_y_kernel_4, (M + 3) / 4, 256, args->stream, args->x, args->weight,
                     args->eps, args->y, args->M, args->N));
 }
 

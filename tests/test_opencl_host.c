@@ -110,7 +110,7 @@ static void a_subgroup_variant_falls_back_where_there_are_none(void **state)
     build_program("shuffled/set_cl.c", "shuffling");
     const char *log = output_of(CAPTURE("oclgrind", "--check-api", "./shuffling"));
     assert_contains(log, "status 0");
-    assert_contains(log, "totals_kernel needs wider subgroups");
+    assert_contains(log, "totals_y_kernel needs wider subgroups");
     assert_lacks(log, "too large");
     assert_lacks(output_of(KILN("variants", "reduce_sum", "-t", "opencl")), "subgroup");
 }

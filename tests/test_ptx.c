@@ -26,8 +26,8 @@ static void assembles_without_spills(void **state)
     put_file("samples.kiln", samples);
     output_of(KILN("gen", "samples.kiln", "-t", "ptx", "--arch", arch, "-o", "."));
     assert_contains(get_file("samples.ptx"), format_text(test_context(), ".target %s", arch));
-    assert_contains(get_file("samples.ptx"), ".entry act_kernel(");
-    assert_contains(strstr(get_file("samples.ptx"), ".entry attend_kernel("), "mma.sync");
+    assert_contains(get_file("samples.ptx"), ".entry act_y_kernel(");
+    assert_contains(strstr(get_file("samples.ptx"), ".entry attend_y_kernel("), "mma.sync");
     output_of(
         CAPTURE("ptxas", "-arch", arch, "--warn-on-spills", "--warning-as-error", "samples.ptx"));
 }
@@ -87,7 +87,7 @@ static void fast_math_changes_nothing_or_stops_the_build(void **state)
 static double main_loop_cost(const char *ptx, const char *kernel)
 {
     Context *ctx = test_context();
-    const char *entry = strstr(ptx, format_text(ctx, ".entry %s_kernel(", kernel));
+    const char *entry = strstr(ptx, format_text(ctx, ".entry %s_y_kernel(", kernel));
     assert_non_null(entry);
     const char *label = strstr(entry, "ld.global.v4");
     assert_non_null(label);

@@ -18,6 +18,7 @@ typedef struct Dispatcher {
     Unit *unit;
     Section *section;
     Routine *routine;
+    const char *callee; /* the result */
 } Dispatcher;
 
 Names pointer_conditions(Context *ctx, const Routine *routine, const Plan *plan, Launches launches)
@@ -70,13 +71,10 @@ static Candidate add_plan(Dispatcher *dispatcher, const Plan *plan)
     Context *ctx = dispatcher->ctx;
     Unit *unit = dispatcher->unit;
     Routine *routine = dispatcher->routine;
-    Launches launches = {0};
+    Launches launches = add_passes(unit, dispatcher->section, routine, plan);
     Exprs sizes = {0};
-    EACH (pass, plan->passes) {
-        PUSH(ctx, launches,
-             unit->backend->add_pass(unit, dispatcher->section, routine, plan, pass));
+    EACH (pass, plan->passes)
         PUSH(ctx, sizes, pass->programs);
-    }
     EACH (scratch, plan->scratch)
         PUSH(ctx, sizes, scratch_elements(ctx, *scratch));
     Text body = begin_host_function(dispatcher, sizes);
@@ -158,7 +156,7 @@ static int device_number(Unit *unit, DeviceKey device)
         if (same_key && same_text(known.family, device.family))
             return i + 1;
     }
-    PUSH(unit->ctx, unit->devices, device);
+    PUSH(unit->lasting, unit->devices, device);
     return unit->devices.count;
 }
 
@@ -266,11 +264,10 @@ static void add_cases(Dispatcher *dispatcher, Text *out, const Variants *variant
     text_format(out, "%s    default:\n%s    }\n", text_string(&cases), usual);
 }
 
-const char *add_routine(Unit *unit, Section *section, Routine *routine)
+static const char *add_variants(Dispatcher dispatcher)
 {
-    Context *ctx = unit->ctx;
-    Dispatcher dispatcher = {ctx, unit, section, routine};
-    Variants variants = gather_variants(unit, section, routine);
+    Context *ctx = dispatcher.ctx;
+    Variants variants = gather_variants(dispatcher.unit, dispatcher.section, dispatcher.routine);
     Candidates *candidates = NEW_ARRAY(ctx, Candidates, variants.all.count);
     for (int i = 0; i < variants.all.count; i++)
         candidates[i] = add_plans(&dispatcher, variants.all.items[i]);
@@ -292,4 +289,18 @@ const char *add_routine(Unit *unit, Section *section, Routine *routine)
     Text body = begin_host_function(&dispatcher, tests);
     add_cases(&dispatcher, &body, &variants, candidates);
     return define_host_function(&dispatcher, "choose", &body);
+}
+
+static void add_routine_here(Unit *unit, void *data)
+{
+    Dispatcher *dispatcher = data;
+    dispatcher->ctx = unit->ctx;
+    dispatcher->callee = add_variants(*dispatcher);
+}
+
+const char *add_routine(Unit *unit, Section *section, Routine *routine)
+{
+    Dispatcher dispatcher = {NULL, unit, section, routine};
+    unit_scoped(unit, add_routine_here, &dispatcher);
+    return dispatcher.callee;
 }

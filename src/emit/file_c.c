@@ -49,18 +49,18 @@ static int64_t workspace_bytes(Tensors locals)
     return total_bytes(locals) > STACK_LOCAL_BYTES ? bytes : 0;
 }
 
-/* Gives the name of the workspace to give back, or NULL where they are on the stack. */
-static const char *add_locals(Text *out, Printer *printer, Tensors locals)
+/* Large locals are parts of a workspace, which becomes a parameter. */
+static void add_locals(Text *out, Printer *printer, Tensors locals, Names *parameters)
 {
     if (!workspace_bytes(locals)) {
         EACH (local, locals)
             add_stack_array(out, printer, *local);
-        return NULL;
+        return;
     }
     EACH (local, locals)
         printer_tensor_name(printer, *local);
     const char *workspace = printer_fresh_name(printer, "workspace");
-    print_line(out, 1, "char *%s = kiln_borrow(&args->kiln_work);", workspace);
+    PUSH(out->ctx, *parameters, declaration(out->ctx, "char *", workspace));
     long long offset = 0;
     EACH (local, locals) {
         const char *type = printer_element_type(printer, (*local)->type);
@@ -68,62 +68,79 @@ static const char *add_locals(Text *out, Printer *printer, Tensors locals)
                    printer_tensor_name(printer, *local), type, workspace, offset);
         offset += padded_bytes(*local);
     }
-    return workspace;
 }
 
-static void add_input(Text *out, Printer *printer, const Routine *routine, const Plan *plan,
-                      const Uses *uses, Param input)
-{
-    Context *ctx = out->ctx;
-    if (input.scalar) {
-        add_unpacking(out, printer, routine, input.scalar);
-        return;
-    }
-    const char *type = pointer_type(ctx, printer_element_type(printer, input.tensor->type),
-                                    uses_for_writing(uses, input.tensor));
-    int slot = scratch_slot(plan, input.tensor);
-    const char *value = slot < 0 ? field_text(ctx, routine, input)
-                                 : format_text(ctx, "(%s)args->kiln_scratch[%d]", type, slot);
-    print_line(out, 1, "%s%s = %s;", type, printer_tensor_name(printer, input.tensor), value);
-}
-
-static Launch add_task(Unit *unit, Section *section, Routine *routine, const Plan *plan,
-                       const Pass *lowered)
+/* The function takes its buffers and sizes, and runs the programs from `first` to `last`. */
+static Launch add_function(Unit *unit, Section *section, Routine *routine, const Plan *plan,
+                           const Pass *lowered)
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
-    Draft draft = begin_pass(ctx, section, routine, plan, lowered);
+    Draft draft = begin_pass(ctx, section, routine, lowered);
 
-    Text body = {ctx};
-    printer_fresh_name(printer, "args");
+    Names parameters = {0};
     EACH (input, draft.launch.inputs)
-        add_input(&body, printer, routine, plan, &draft.uses, *input);
-    const char *context = printer_fresh_name(printer, "context");
+        PUSH(ctx, parameters, parameter_text(ctx, printer, &draft.uses, *input));
+    Text body = {ctx};
+    add_locals(&body, printer, draft.locals, &parameters);
     const char *first = printer_fresh_name(printer, "first");
     const char *last = printer_fresh_name(printer, "last");
-    const char *workspace = add_locals(&body, printer, draft.locals);
-    draft.launch.workspace_bytes = workspace_bytes(draft.locals);
-    routine->has_workspaces |= workspace != NULL;
-
+    PUSH(ctx, parameters, format_text(ctx, "int64_t %s, int64_t %s", first, last));
     add_program_loop(&body, &draft, (Geometry){"0", first, last, NULL});
-    if (workspace)
-        print_line(&body, 1, "kiln_give_back(%s);", workspace);
 
-    Text opening = {ctx};
-    if (draft.launch.inputs.count || workspace)
-        print_line(&opening, 1, "%s *args = (%s *)%s;", routine->args_type, routine->args_type,
-                   context);
-    else
-        print_line(&opening, 1, "(void)%s;", context);
     Definition definition = {
-        .name = function_name(ctx, section, routine, "task"),
+        .name = function_name(ctx, section, routine, lowered->name),
         .comment = config_text(ctx, plan->config),
         .head = format_text(ctx, "static %svoid ", section_info[section->machine.isa].attribute),
-        .parameters = format_text(ctx, "void *%s, int64_t %s, int64_t %s", context, first, last),
-        .body = format_text(ctx, "%s%s", text_string(&opening), text_string(&body)),
+        .parameters = join_names(ctx, parameters, ", "),
+        .body = text_string(&body),
     };
     draft.launch.name = unit_define(unit, routine, &section->passes, definition);
+    draft.launch.workspace_bytes = workspace_bytes(draft.locals);
     return draft.launch;
+}
+
+static const char *argument_text(Context *ctx, const Routine *routine, const Plan *plan,
+                                 Param input)
+{
+    int slot = scratch_slot(plan, input.tensor);
+    if (slot < 0)
+        return field_text(ctx, routine, input);
+    return format_text(ctx, "(%s *)args->kiln_scratch[%d]", type_info[input.tensor->type].c_name,
+                       slot);
+}
+
+/* A task has the signature that a thread pool calls. */
+static const char *add_task(Unit *unit, Section *section, Routine *routine, const Plan *plan,
+                            const Launch *launch)
+{
+    Context *ctx = unit->ctx;
+    Names values = {0};
+    EACH (input, launch->inputs)
+        PUSH(ctx, values, argument_text(ctx, routine, plan, *input));
+    if (launch->workspace_bytes)
+        PUSH(ctx, values, "workspace");
+    Text body = {ctx};
+    if (values.count)
+        print_line(&body, 1, "%s *args = (%s *)context;", routine->args_type, routine->args_type);
+    else
+        print_line(&body, 1, "(void)context;");
+    PUSH(ctx, values, "first, last");
+    if (launch->workspace_bytes)
+        print_line(&body, 1, "char *workspace = kiln_borrow(&args->kiln_work);");
+    print_line(&body, 1, "%s(%s);", launch->name, join_names(ctx, values, ", "));
+    if (launch->workspace_bytes)
+        print_line(&body, 1, "kiln_give_back(workspace);");
+    routine->has_workspaces |= launch->workspace_bytes > 0;
+
+    Definition definition = {
+        .name =
+            function_name(ctx, section, routine, format_text(ctx, "%s_task", launch->pass->name)),
+        .head = "static void ",
+        .parameters = "void *context, int64_t first, int64_t last",
+        .body = text_string(&body),
+    };
+    return unit_define(unit, routine, &section->passes, definition);
 }
 
 static bool scratch_fits_stack(Context *ctx, const Plan *plan)
@@ -210,7 +227,8 @@ static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, 
     text_add(out, "    return KILN_OK;\n");
 }
 
-const Backend c_backend = {TARGET_C, add_task, add_runs, pointer_conditions, "kiln_this_device()"};
+const Backend c_backend = {TARGET_C, add_function,       add_runs,
+                           add_task, pointer_conditions, "kiln_this_device()"};
 
 static bool has_isa(const Unit *unit, Isa isa)
 {

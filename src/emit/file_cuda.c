@@ -17,22 +17,12 @@ static const Fragment instructions[] = {
     {"kiln_bulk_copy(", "cuda/bulk.h"},
 };
 
-static const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input)
-{
-    if (input.scalar)
-        return declaration(ctx, printer_scalar_type(printer, input.scalar->type),
-                           printer_var_name(printer, input.scalar));
-    const char *element = printer_element_type(printer, input.tensor->type);
-    return declaration(ctx, pointer_type(ctx, element, uses_for_writing(uses, input.tensor)),
-                       printer_tensor_name(printer, input.tensor));
-}
-
 Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Plan *plan,
                        const Pass *lowered)
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
-    Draft draft = begin_pass(ctx, section, routine, plan, lowered);
+    Draft draft = begin_pass(ctx, section, routine, lowered);
 
     Names parameters = {0};
     EACH (input, draft.launch.inputs)
@@ -50,7 +40,7 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
     /* Without the bound of one block, ptxas spills a few registers to fit one more. */
     const char *linkage = unit->backend->target == TARGET_PTX ? "extern \"C\"" : "static";
     Definition definition = {
-        .name = function_name(ctx, section, routine, "kernel"),
+        .name = function_name(ctx, section, routine, format_text(ctx, "%s_kernel", lowered->name)),
         .comment = config_text(ctx, plan->config),
         .head = format_text(ctx, "%s __global__ void __launch_bounds__(%d, 1)\n", linkage,
                             draft.pass.workers),
@@ -117,8 +107,8 @@ static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *pl
         print_line(out, 1, "return %s;", status);
 }
 
-const Backend cuda_backend = {TARGET_CUDA, add_cuda_kernel, add_launches, pointer_conditions,
-                              "kiln_this_device()"};
+const Backend cuda_backend = {TARGET_CUDA, add_cuda_kernel,    add_launches,
+                              NULL,        pointer_conditions, "kiln_this_device()"};
 
 const char *cuda_device_code(Context *ctx, const Section *section)
 {

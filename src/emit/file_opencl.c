@@ -88,7 +88,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
-    Draft draft = begin_pass(ctx, section, routine, plan, lowered);
+    Draft draft = begin_pass(ctx, section, routine, lowered);
 
     Names parameters = {0};
     Text body = {ctx};
@@ -106,7 +106,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     text_add(&body, "    KILN_NOTE_CUT();\n");
 
     Definition definition = {
-        .name = function_name(ctx, section, routine, "kernel"),
+        .name = function_name(ctx, section, routine, format_text(ctx, "%s_kernel", lowered->name)),
         .comment = config_text(ctx, plan->config),
         .head = format_text(ctx, "__kernel __attribute__((reqd_work_group_size(%d, 1, 1)))\nvoid ",
                             draft.pass.workers),
@@ -117,7 +117,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     size_t before = section->passes.length;
     draft.launch.name = unit_define(unit, routine, &section->passes, definition);
     if (section->passes.length > before)
-        PUSH(ctx, unit->kernels,
+        PUSH(unit->lasting, unit->kernels,
              (DeviceKernel){draft.launch.name, routine, draft.pass.workers, subgroup,
                             plan->is_for_cpu});
     return draft.launch;
@@ -186,7 +186,8 @@ static Names conditions(Context *ctx, const Routine *routine, const Plan *plan, 
 {
     Names tests = {0};
     EACH (launch, launches)
-        PUSH(ctx, tests, format_text(ctx, "args->program->kernels[%s]", launch->name));
+        if (!launch->pass->repeats)
+            PUSH(ctx, tests, format_text(ctx, "args->program->kernels[%s]", launch->name));
     EACH (tensor, plan->aligned) {
         if (!tensor_is_param(*tensor))
             continue;
@@ -198,14 +199,13 @@ static Names conditions(Context *ctx, const Routine *routine, const Plan *plan, 
     return tests;
 }
 
-const Backend opencl_backend = {TARGET_OPENCL, add_kernel, add_launches, conditions,
-                                "args->program->device"};
+const Backend opencl_backend = {TARGET_OPENCL, add_kernel, add_launches,
+                                NULL,          conditions, "args->program->device"};
 
 /* What needs f64 comes last, with the helpers that only it calls, so that a device without f64 can
  * still build the rest. Fills in `callees`, by routine. */
 static void add_program(Unit *unit, Section *section, Text *out, const char **callees)
 {
-    size_t helpers_shown = 0;
     for (int with_f64 = 0; with_f64 <= 1; with_f64++) {
         size_t passes_shown = section->passes.length;
         EACH (routine, unit->routines)
@@ -216,11 +216,9 @@ static void add_program(Unit *unit, Section *section, Text *out, const char **ca
         const char *helpers = printer_helpers(section->printer);
         if (with_f64)
             text_add(out, "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n\n");
-        text_format(out, "%s%s", helpers + helpers_shown,
-                    text_string(&section->passes) + passes_shown);
+        text_format(out, "%s%s", helpers, text_string(&section->passes) + passes_shown);
         if (with_f64)
             text_add(out, "#endif /* cl_khr_fp64 */\n");
-        helpers_shown = strlen(helpers);
     }
 }
 

@@ -67,14 +67,15 @@ static void add_plan(Unit *unit, Section *section, Routine *routine, const Plan 
     EACH (tensor, plan->scratch)
         add_tensor(ctx, scratch, *tensor, tensor_name(ctx, plan, *tensor));
 
-    json_t *launches = add_array(object, "launches");
-    EACH (pass, plan->passes) {
-        Launch launch = add_cuda_kernel(unit, section, routine, plan, pass);
+    json_t *array = add_array(object, "launches");
+    Launches launches = add_passes(unit, section, routine, plan);
+    EACH (launch, launches) {
+        const Pass *pass = launch->pass;
         json_t *item =
-            append(launches, json_pack("{ss si ss}", "kernel", launch.name, "block", pass->workers,
-                                       "programs", expr_text(ctx, pass->programs)));
+            append(array, json_pack("{ss si ss}", "kernel", launch->name, "block", pass->workers,
+                                    "programs", expr_text(ctx, pass->programs)));
         json_t *arguments = add_array(item, "arguments");
-        EACH (input, launch.inputs)
+        EACH (input, launch->inputs)
             append(arguments, json_string(input->scalar ? input->scalar->name
                                                         : tensor_name(ctx, plan, input->tensor)));
     }
@@ -102,10 +103,19 @@ static void add_site(Context *ctx, json_t *array, const CheckSite *site)
         append(indices, json_string(*index));
 }
 
-static void add_entry(Unit *unit, Section *section, Routine *routine, json_t *entries)
+typedef struct Entry {
+    Section *section;
+    Routine *routine;
+    json_t *list; /* that it is added to */
+} Entry;
+
+static void add_entry(Unit *unit, void *data)
 {
     Context *ctx = unit->ctx;
-    json_t *object = append(entries, json_pack("{ss}", "name", routine->name));
+    const Entry *entry = data;
+    Section *section = entry->section;
+    Routine *routine = entry->routine;
+    json_t *object = append(entry->list, json_pack("{ss}", "name", routine->name));
     json_t *arguments = add_array(object, "arguments");
     EACH (field, routine->fields) {
         if (field->tensor)
@@ -159,7 +169,7 @@ void add_ptx_files(Unit *unit, GeneratedFiles *files)
     json_owned(ctx, root);
     json_t *entries = add_array(root, "entries");
     EACH (routine, unit->routines)
-        add_entry(unit, section, routine, entries);
+        unit_scoped(unit, add_entry, &(Entry){section, routine, entries});
 
     const char *name = file_name(unit, ".ptx");
     const char *source = format_text(ctx, "#include <math.h>\n#include <stdint.h>\n%s",

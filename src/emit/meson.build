@@ -13,6 +13,7 @@ library_sources += files(
   'printer/choice.c',
   'printer/expression.c',
   'printer/function.c',
+  'printer/helpers.c',
   'printer/memory.c',
   'printer/operation.c',
   'printer/pattern.c',

@@ -36,13 +36,11 @@ static Tensors used_locals(Context *ctx, const Pass *pass, const Uses *uses)
 
 int scratch_slot(const Plan *plan, const Tensor *tensor)
 {
-    for (int i = 0; i < plan->scratch.count; i++)
-        if (plan->scratch.items[i] == tensor)
-            return i;
-    return -1;
+    const int *slot = tensor ? map_get(&plan->slots, tensor) : NULL;
+    return slot ? *slot : -1;
 }
 
-static Params pass_inputs(Context *ctx, const Kernel *kernel, const Plan *plan, const Uses *uses)
+static Params pass_inputs(Context *ctx, const Kernel *kernel, const Pass *pass, const Uses *uses)
 {
     Params inputs = {0};
     EACH (param, kernel->params)
@@ -51,22 +49,31 @@ static Params pass_inputs(Context *ctx, const Kernel *kernel, const Plan *plan, 
     EACH (size, kernel->sizes)
         if (uses_var(uses, *size))
             PUSH(ctx, inputs, (Param){.scalar = *size});
-    EACH (scratch, plan->scratch)
+    EACH (scratch, pass->scratch)
         if (uses_tensor(uses, *scratch))
             PUSH(ctx, inputs, (Param){.tensor = *scratch});
     return inputs;
 }
 
-Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Plan *plan,
-                 const Pass *lowered)
+Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Pass *lowered)
 {
     printer_begin_function(section->printer);
     Draft draft = {section->printer, printer_prepare(section->printer, lowered)};
     draft.uses = pass_uses(ctx, &draft.pass);
     draft.locals = used_locals(ctx, &draft.pass, &draft.uses);
     draft.launch =
-        (Launch){lowered, .inputs = pass_inputs(ctx, routine->kernel, plan, &draft.uses)};
+        (Launch){lowered, .inputs = pass_inputs(ctx, routine->kernel, lowered, &draft.uses)};
     return draft;
+}
+
+const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input)
+{
+    if (input.scalar)
+        return declaration(ctx, printer_scalar_type(printer, input.scalar->type),
+                           printer_var_name(printer, input.scalar));
+    const char *element = printer_element_type(printer, input.tensor->type);
+    return declaration(ctx, pointer_type(ctx, element, uses_for_writing(uses, input.tensor)),
+                       printer_tensor_name(printer, input.tensor));
 }
 
 const char *array_declaration(Context *ctx, Printer *printer, const Tensor *tensor)
@@ -99,4 +106,64 @@ void add_program_loop(Text *out, const Draft *draft, Geometry geometry)
     }
     text_add(out, "    }\n");
     print_block(printer, out, pass->finish, 1);
+}
+
+typedef struct Printing {
+    Context *outer;
+    Section *section;
+    Routine *routine;
+    const Plan *plan;
+    Launch launch;
+} Printing;
+
+static void print_pass(Unit *unit, void *data)
+{
+    Printing *printing = data;
+    Launch *launch = &printing->launch;
+    *launch = unit->backend->add_pass(unit, printing->section, printing->routine, printing->plan,
+                                      launch->pass);
+    Params inputs = {0};
+    EACH (input, launch->inputs)
+        PUSH(printing->outer, inputs, *input);
+    launch->inputs = inputs;
+}
+
+static Launch repeated(Context *ctx, const Launch *original, const Pass *pass)
+{
+    Launch launch = *original;
+    launch.pass = pass;
+    launch.inputs = (Params){0};
+    EACH (input, original->inputs) {
+        Param own = *input;
+        for (int i = 0; i < pass->scratch.count; i++)
+            if (input->tensor == original->pass->scratch.items[i])
+                own.tensor = pass->scratch.items[i];
+        PUSH(ctx, launch.inputs, own);
+    }
+    return launch;
+}
+
+static void print_caller(Unit *unit, void *data)
+{
+    Printing *printing = data;
+    printing->launch.name = unit->backend->add_caller(unit, printing->section, printing->routine,
+                                                      printing->plan, &printing->launch);
+}
+
+Launches add_passes(Unit *unit, Section *section, Routine *routine, const Plan *plan)
+{
+    Context *ctx = unit->ctx;
+    Launches functions = {0}, launches = {0};
+    EACH (pass, plan->passes) {
+        Printing printing = {ctx, section, routine, plan, {pass}};
+        if (pass->repeats)
+            printing.launch = repeated(ctx, &functions.items[pass->repeats - 1], pass);
+        else
+            unit_scoped(unit, print_pass, &printing);
+        PUSH(ctx, functions, printing.launch);
+        if (unit->backend->add_caller)
+            unit_scoped(unit, print_caller, &printing);
+        PUSH(ctx, launches, printing.launch);
+    }
+    return launches;
 }

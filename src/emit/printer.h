@@ -19,11 +19,15 @@ typedef struct Printer Printer;
  * dialects and sections have different names, so one file may hold a printer of each. */
 Printer *printer_new(Context *ctx, Target target, Isa isa);
 
+/* Has it allocate from `ctx`, which may be a scope of its own context: only its helpers and the
+ * names that it has used outlive that. Begins a function. */
+void printer_work_in(Printer *printer, Context *ctx);
+
 /* Leaves the helpers of scalar integer arithmetic, which are alike in every section of a C file, to
  * `plain`. Its helpers must come first in the file. */
 void printer_share_helpers(Printer *printer, Printer *plain);
 
-/* Keeps helpers and variables from taking a name that the file defines. */
+/* Keeps helpers and variables from taking a name that the file defines. It is not copied. */
 void printer_reserve_global(Printer *printer, const char *name);
 
 /* Forgets the names of variables and tensors. Call it before each function. */
@@ -64,7 +68,8 @@ void print_block(Printer *printer, Text *out, Block block, int depth);
 const char *print_expr(Printer *printer, Expr *expr);
 const char *print_operand(Printer *printer, Expr *expr);
 
-/* The types and helpers needed so far, callees first, each followed by an empty line. */
+/* The types and helpers needed since the last call, callees first, each followed by an empty line.
+ */
 const char *printer_helpers(Printer *printer);
 Names printer_headers(Printer *printer); /* such as "cuda_fp16.h" */
 

@@ -183,7 +183,7 @@ int64_t largest_short_size(Context *ctx, const Plan *plan)
     int64_t largest = 0;
     for (int64_t size = 1; size <= LARGEST_SIZE_TRIED; size *= 2) {
         EACH (pass, plan->passes)
-            if (!takes_few_turns(ctx, pass, size))
+            if (!pass->repeats && !takes_few_turns(ctx, pass, size))
                 return largest;
         largest = size;
     }

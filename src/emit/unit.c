@@ -5,8 +5,8 @@
 
 static void reserve(Unit *unit, const char *name)
 {
-    PUSH(unit->ctx, unit->globals, name);
-    map_put_named(unit->ctx, &unit->taken, name, unit);
+    PUSH(unit->lasting, unit->globals, name);
+    map_put_named(unit->lasting, &unit->taken, name, unit);
     EACH (printer, unit->printers)
         printer_reserve_global(*printer, name);
 }
@@ -15,6 +15,7 @@ static const char *unique_global(Unit *unit, const char *wanted)
 {
     const char *name =
         vacant_name(unit->ctx, variable_name(unit->ctx, wanted), "_", &unit->taken, NULL);
+    name = copy_text(unit->lasting, name, strlen(name));
     reserve(unit, name);
     return name;
 }
@@ -52,7 +53,7 @@ static void reserve_public_names(Unit *unit)
 Unit *unit_new(Context *ctx, const FileSet *set, const Backend *backend)
 {
     Unit *unit = NEW(ctx, Unit);
-    *unit = (Unit){.ctx = ctx, .set = set, .backend = backend, .most_sizes = 1};
+    *unit = (Unit){.ctx = ctx, .lasting = ctx, .set = set, .backend = backend, .most_sizes = 1};
     Printer *namer = printer_new(ctx, TARGET_C, ISA_PORTABLE);
     EACH (entry, set->entries) {
         Routine routine = {
@@ -90,17 +91,45 @@ Section *unit_section(Unit *unit, Isa isa)
     return section;
 }
 
-const char *unit_define(Unit *unit, Routine *routine, Text *out, Definition definition)
+static void work_in(Unit *unit, Context *ctx)
+{
+    unit->ctx = ctx;
+    EACH (printer, unit->printers)
+        printer_work_in(*printer, ctx);
+}
+
+typedef struct Errand {
+    Unit *unit;
+    void (*body)(Unit *unit, void *data);
+    void *data;
+} Errand;
+
+static void run_errand(Context *ctx, void *data)
+{
+    const Errand *errand = data;
+    work_in(errand->unit, ctx);
+    errand->body(errand->unit, errand->data);
+}
+
+void unit_scoped(Unit *unit, void (*body)(Unit *unit, void *data), void *data)
+{
+    Context *outer = unit->ctx;
+    expr_scoped(outer, run_errand, &(Errand){unit, body, data});
+    work_in(unit, outer);
+}
+
+const char *unit_define(Unit *unit, const Routine *owner, Text *out, Definition definition)
 {
     Context *ctx = unit->ctx;
-    const char *key =
-        format_text(ctx, "%p %s %s(%s)%s", (void *)out, definition.guard ? definition.guard : "",
-                    definition.head, definition.parameters, definition.body);
-    const char *name = map_get_named(&routine->functions, key);
+    const char *key = format_text(ctx, "%p %p %s %s(%s)%s", (const void *)owner, (void *)out,
+                                  definition.guard ? definition.guard : "", definition.head,
+                                  definition.parameters, definition.body);
+    const char *name = map_get_named(&unit->functions, key);
     if (name)
         return name;
     name = unique_global(unit, definition.name);
-    map_put_named(ctx, &routine->functions, key, (void *)name);
+    map_put_named(unit->lasting, &unit->functions, copy_text(unit->lasting, key, strlen(key)),
+                  (void *)name);
 
     if (definition.guard)
         text_format(out, "#if %s\n", definition.guard);

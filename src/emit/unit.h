@@ -28,7 +28,6 @@ typedef struct Routine {
     Fields fields;         /* of that struct */
     int scratch_slots;     /* C: the struct also has `kiln_scratch` of this length, if any */
     bool has_workspaces;   /* C: and `kiln_work`, for tasks with large locals */
-    Map functions;         /* from the text of each function so far to its name */
     Names records;         /* the tuning that it uses, for the banner */
 } Routine;
 
@@ -44,7 +43,7 @@ typedef struct Unit Unit;
 /* One pass as defined. */
 typedef struct Launch {
     const Pass *pass;
-    const char *name;
+    const char *name;        /* of the function to run */
     Params inputs;           /* parameters in the signature's order, then scratch */
     int64_t workspace_bytes; /* C: that each task borrows; 0 if its locals are on the stack */
 } Launch;
@@ -54,12 +53,17 @@ typedef LIST(Launch) Launches;
 typedef struct Backend {
     Target target;
 
+    /* Defines the function that does a pass's work. */
     Launch (*add_pass)(Unit *unit, Section *section, Routine *routine, const Plan *plan,
                        const Pass *pass);
 
     /* The statements that run a plan. They may use `args`, and the host printer with the sizes. */
     void (*add_launches)(Unit *unit, Text *out, Routine *routine, const Plan *plan,
                          Launches launches);
+
+    /* NULL, or defines what calls the pass's function for one launch, and gives its name. */
+    const char *(*add_caller)(Unit *unit, Section *section, Routine *routine, const Plan *plan,
+                              const Launch *launch);
 
     /* What the plan needs of the pointers and the device, as tests of `args`. */
     Names (*conditions)(Context *ctx, const Routine *routine, const Plan *plan, Launches launches);
@@ -76,13 +80,15 @@ typedef struct DeviceKernel {
 } DeviceKernel;
 
 struct Unit {
-    Context *ctx;
+    Context *lasting; /* holds the files, and all that this struct points to */
+    Context *ctx;     /* the same, or the present scope of unit_scoped() */
     const FileSet *set;
     const Backend *backend;
     Printer *host;
     LIST(Printer *) printers;
     Names globals;
     Map taken;
+    Map functions; /* from the text of each function so far to its name */
     LIST(Routine) routines;
     LIST(DeviceKernel) kernels;
     LIST(DeviceKey) devices; /* as numbered in the file, from 1; a family's own row has no key */
@@ -93,7 +99,9 @@ struct Unit {
 Unit *unit_new(Context *ctx, const FileSet *set, const Backend *backend);
 Section *unit_section(Unit *unit, Isa isa);
 
-/* Adds a function to `out` and gives its name, unless the routine has the same one already. */
+/* Runs `body` with the unit and its printers in a context of its own, which is then destroyed. */
+void unit_scoped(Unit *unit, void (*body)(Unit *unit, void *data), void *data);
+
 typedef struct Definition {
     const char *name;    /* wanted */
     const char *comment; /* or NULL */
@@ -103,13 +111,15 @@ typedef struct Definition {
     const char *guard; /* for an #if around it, or NULL */
 } Definition;
 
-const char *unit_define(Unit *unit, Routine *routine, Text *out, Definition definition);
+/* Adds a function to `out` and gives its name, unless the same one is there already. Only one with
+ * no `owner` is shared among routines. */
+const char *unit_define(Unit *unit, const Routine *owner, Text *out, Definition definition);
 
 const char *declaration(Context *ctx, const char *type, const char *name);
 const char *string_literal(Context *ctx, const char *text, size_t length);
 const char *pointer_type(Context *ctx, const char *element, bool is_written);
 
-/* "gelu_f32_avx2_task", or on a GPU "gelu_f32_kernel". */
+/* "gelu_f32_avx2_plan", or on a GPU "gelu_f32_plan". */
 const char *function_name(Context *ctx, const Section *section, const Routine *routine,
                           const char *role);
 
@@ -220,6 +230,10 @@ const char *device_rows(Unit *unit);
 Names pointer_conditions(Context *ctx, const Routine *routine, const Plan *plan, Launches launches);
 
 /* pass.c */
+
+/* Defines the functions of a plan's passes. A pass that repeats another shares its function. */
+Launches add_passes(Unit *unit, Section *section, Routine *routine, const Plan *plan);
+
 int64_t local_bytes(const Tensor *local);
 int64_t total_bytes(Tensors locals);
 int scratch_slot(const Plan *plan, const Tensor *tensor); /* -1 for a parameter */
@@ -234,8 +248,10 @@ typedef struct Draft {
 } Draft;
 
 /* Begins a function of the section's printer. */
-Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Plan *plan,
-                 const Pass *lowered);
+Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Pass *lowered);
+
+/* A scalar or a pointer, in C or CUDA. */
+const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input);
 
 /* Of an array for a local or for scratch: "float sums[64]". */
 const char *array_declaration(Context *ctx, Printer *printer, const Tensor *tensor);

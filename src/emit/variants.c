@@ -175,7 +175,8 @@ static void add_tuned(Unit *unit, const Section *section, Routine *routine, Vari
             map_put_named(ctx, &numbers, key, number);
         }
         PUSH(ctx, variants->tuned, (Tuned){choice, *number});
-        PUSH(ctx, routine->records, format_text(ctx, "%s: %s", settings, choice_note(choice)));
+        PUSH(unit->lasting, routine->records,
+             format_text(unit->lasting, "%s: %s", settings, choice_note(choice)));
     }
 }
 

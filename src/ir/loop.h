@@ -12,7 +12,8 @@
 /* `body` is what one program does. The target loops `program` over [0, programs): a CPU thread over
  * the share that it is given, a GPU block by the size of the grid. Passes run one after another. */
 typedef struct Pass {
-    Expr *programs; /* of sizes and scalars; 0 means that there is nothing to do */
+    const char *name; /* of what it computes */
+    Expr *programs;   /* of sizes and scalars; 0 means that there is nothing to do */
     Var *program;
     Range slowest; /* the leading digit of the program's number, if the body declares one */
     int workers;   /* of a program; 1 on a CPU */
@@ -21,7 +22,12 @@ typedef struct Pass {
     Tensors locals; /* of constant size, uninitialised and 64-byte aligned; shared by the workers */
     Block setup;    /* once for each thread, before its programs; its variables reach the body */
     Block body;
-    Block finish; /* once for each thread, after them */
+    Block finish;    /* once for each thread, after them */
+    Tensors scratch; /* of the plan's, those that it uses */
+
+    /* 0, or 1 + the number of an earlier pass that does the same to other scratch. This is then a
+     * copy of it, but for its `name` and for `scratch`, which replaces that pass's item by item. */
+    int repeats;
 } Pass;
 
 /* One schedule of a kernel for one machine. */
@@ -31,6 +37,7 @@ typedef struct Plan {
     bool is_for_cpu;
     Tensors aligned; /* it also needs these to start at a multiple of 16 bytes */
     Tensors scratch; /* dense and uninitialised; they live for the whole call */
+    Map slots;       /* from each of those to an int, its number */
     LIST(Pass) passes;
 } Plan;
 

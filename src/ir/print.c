@@ -411,6 +411,16 @@ static void write_pass(Writer *writer, const Pass *pass)
     start_line(writer, "}\n");
 }
 
+static void write_repeat(Writer *writer, const Pass *pass)
+{
+    start_line(writer, "pass ");
+    text_format(&writer->text, "number %d again", pass->repeats);
+    EACH (tensor, pass->scratch)
+        text_format(&writer->text, "%s%s", tensor == pass->scratch.items ? ", on " : ", ",
+                    writer_name(writer, *tensor, (*tensor)->name));
+    add(writer, "\n");
+}
+
 static void write_plan(Writer *writer, const Plan *plan)
 {
     text_format(&writer->text, "plan %s", config_text(writer->ctx, plan->config));
@@ -424,8 +434,12 @@ static void write_plan(Writer *writer, const Plan *plan)
     add(writer, " {\n");
     writer->indent++;
     declare(writer, "scratch ", plan->scratch);
-    EACH (pass, plan->passes)
-        write_pass(writer, pass);
+    EACH (pass, plan->passes) {
+        if (pass->repeats)
+            write_repeat(writer, pass);
+        else
+            write_pass(writer, pass);
+    }
     writer->indent--;
     add(writer, "}\n");
 }

@@ -339,6 +339,7 @@ void verify_plans(Context *ctx, const Kernel *kernel, Plans plans)
     EACH (plan, plans) {
         verify_root(&verifier, plan->when);
         EACH (pass, plan->passes)
-            verify_pass(&verifier, pass);
+            if (!pass->repeats)
+                verify_pass(&verifier, pass);
     }
 }

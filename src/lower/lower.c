@@ -3,6 +3,7 @@
 
 #include "ir/verify.h"
 #include "lower/lowering.h"
+#include "lower/repeats.h"
 #include "schedule/schedule.h"
 
 /* A value that is only being moved keeps its bits, and needs no conversion. */
@@ -246,21 +247,31 @@ void lower_block(Frame *frame, Block block)
     }
 }
 
-static void list_tensors(Lowering *lowering, Stmt *grid, Map *seen)
+static Tensors own_tensors(Context *ctx, Stmt *grid, bool are_local)
 {
-    Context *ctx = lowering->ctx;
-    Accesses accesses = stmt_accesses(ctx, grid);
-    Exprs loads = all_accesses(ctx, accesses);
+    Tensors tensors = {0};
+    Map seen = {0};
+    Exprs loads = all_accesses(ctx, stmt_accesses(ctx, grid));
     EACH (load, loads) {
         Tensor *tensor = (*load)->tensor;
-        if (tensor_is_param(tensor) || tensor->is_private || map_get(seen, tensor))
-            continue;
-        map_put(ctx, seen, tensor, tensor);
-        if (tensor->role == ROLE_LOCAL)
-            PUSH(ctx, lowering->pass->locals, tensor);
-        else
-            PUSH(ctx, lowering->plan->scratch, tensor);
+        if (!tensor_is_param(tensor) && !tensor->is_private &&
+            (tensor->role == ROLE_LOCAL) == are_local && map_add(ctx, &seen, tensor))
+            PUSH(ctx, tensors, tensor);
     }
+    map_clear(ctx, &seen);
+    return tensors;
+}
+
+/* The name that the scheduler gave, or else that of the last tensor written outside the launch. */
+static const char *launch_name(Context *ctx, Stmt *grid)
+{
+    if (grid->text)
+        return grid->text;
+    const char *name = "empty";
+    Exprs writes = stmt_accesses(ctx, grid).writes;
+    EACH (write, writes)
+        name = (*write)->tensor->role == ROLE_LOCAL ? name : (*write)->tensor->name;
+    return name;
 }
 
 static int widest_vector(Context *ctx, const Pass *pass)
@@ -313,10 +324,10 @@ static Expr *bind_grid(Frame *frame, const Stmt *grid)
     return programs;
 }
 
-static Pass lower_pass(Lowering lowering, Stmt *grid, Map *listed)
+static Pass lower_pass(Lowering lowering, Stmt *grid)
 {
     Context *ctx = lowering.ctx;
-    Pass pass = {.workers = grid->workers};
+    Pass pass = {.workers = grid->workers, .locals = own_tensors(ctx, grid, true)};
     pass.program = var_new(ctx, VAR_INDEX, "program", TYPE_I64);
     pass.worker = var_new(ctx, VAR_INDEX, "worker", TYPE_I64);
     pass.program->low = pass.worker->low = 0;
@@ -327,7 +338,6 @@ static Pass lower_pass(Lowering lowering, Stmt *grid, Map *listed)
                    .team = pass.workers, .ranges = grid->ranges};
     frame.rank = pass.workers > 1 ? expr_var(ctx, pass.worker) : expr_int(ctx, 0);
     scope_own(&lowering, frame.scope, pass.program);
-    list_tensors(&lowering, grid, listed);
     memory_changes_in(&lowering, frame.scope, stmt_accesses(ctx, grid).writes);
     pass.programs = bind_grid(&frame, grid);
     lower_block(&frame, grid->body);
@@ -335,16 +345,32 @@ static Pass lower_pass(Lowering lowering, Stmt *grid, Map *listed)
     return pass;
 }
 
+static void add_scratch(Context *ctx, Plan *plan, Tensors scratch)
+{
+    EACH (tensor, scratch) {
+        if (map_get(&plan->slots, *tensor))
+            continue;
+        map_put(ctx, &plan->slots, *tensor, duplicate(ctx, &plan->scratch.count, sizeof(int)));
+        PUSH(ctx, plan->scratch, *tensor);
+    }
+}
+
 static Plan lower_schedule(Context *ctx, const Scheduled *schedule, const Machine *machine,
                            bool may_align, Map *guarded)
 {
     Plan plan = {schedule->config, schedule->when, machine->is_cpu};
-    Map listed = {0};
+    Repeats repeats = {0};
     Map asked = {0};
     Lowering lowering = {
         ctx, machine, &plan, .may_align = may_align, .asked = &asked, .guarded = guarded};
     EACH (grid, schedule->kernel.body) {
-        Pass pass = lower_pass(lowering, *grid, &listed);
+        Tensors scratch = own_tensors(ctx, *grid, false);
+        int earlier = find_repeat(ctx, &repeats, *grid, scratch);
+        Pass pass = earlier ? plan.passes.items[earlier - 1] : lower_pass(lowering, *grid);
+        pass.name = launch_name(ctx, *grid);
+        pass.scratch = scratch;
+        pass.repeats = earlier;
+        add_scratch(ctx, &plan, scratch);
         PUSH(ctx, plan.passes, pass);
     }
     return plan;

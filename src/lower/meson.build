@@ -6,6 +6,7 @@ library_sources += files(
   'place.c',
   'position.c',
   'reduce.c',
+  'repeats.c',
   'shorten.c',
   'spread.c',
   'team.c',

@@ -202,14 +202,15 @@ static Exprs worth_assuming(Context *ctx, const Kernel *kernel, const Plan *plan
 {
     Map used = {0};
     EACH (pass, plan->passes)
-        note_nodes(ctx, pass, &used);
+        if (!pass->repeats)
+            note_nodes(ctx, pass, &used);
     Exprs assumed = {0};
     EACH (size, kernel->sizes)
         if ((*size)->low >= 0 && (*size)->high > LARGEST_SIZE &&
             map_get(&used, expr_var(ctx, *size)))
             PUSH(ctx, assumed, expr_var(ctx, *size));
     EACH (pass, plan->passes)
-        if (shorten_pass(ctx, pass, assumed).program->type == TYPE_I64 &&
+        if (!pass->repeats && shorten_pass(ctx, pass, assumed).program->type == TYPE_I64 &&
             !exprs_have(assumed, pass->programs))
             PUSH(ctx, assumed, pass->programs);
     return assumed;
@@ -221,8 +222,14 @@ Plan shorten_plan(Context *ctx, const Kernel *kernel, const Plan *plan, bool may
     Plan result = *plan;
     result.passes.items = NULL;
     result.passes.count = result.passes.capacity = 0;
-    EACH (pass, plan->passes)
-        PUSH(ctx, result.passes, shorten_pass(ctx, pass, assumed));
+    EACH (pass, plan->passes) {
+        Pass shorter = pass->repeats ? result.passes.items[pass->repeats - 1]
+                                     : shorten_pass(ctx, pass, assumed);
+        shorter.name = pass->name;
+        shorter.scratch = pass->scratch;
+        shorter.repeats = pass->repeats;
+        PUSH(ctx, result.passes, shorter);
+    }
     EACH (size, assumed)
         result.when = index_also(ctx, result.when,
                                  expr_binary(ctx, OP_LE, *size, expr_int(ctx, LARGEST_SIZE)));

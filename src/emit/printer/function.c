@@ -99,25 +99,33 @@ static const char *body_text(Printer *printer, const Function *function)
     return text_string(&text);
 }
 
-static const char *name_function(Printer *printer, const Function *function, int lanes)
+static const char *name_stem(Context *ctx, const Function *function)
 {
-    Text stem = {printer->ctx};
+    Text stem = {ctx};
     /* Compilers keep the names that begin with an underscore. */
     text_format(&stem, "%s%s", function->name[0] == '_' ? "fn" : "", function->name);
     if (function->part)
         text_format(&stem, "_%s", function->part);
     bool has_suffix = function->suffix && *function->suffix;
     text_format(&stem, "_%s", has_suffix ? function->suffix : type_name(function->result));
-    return helper_name(printer, text_string(&stem), lanes, "");
+    return text_string(&stem);
 }
 
-static void quote_source(Printer *printer, const Function *function)
+static const char *definition_text(Printer *printer, const Function *function,
+                                   const char *signature, const char *body)
 {
+    Text out = {printer->ctx};
     const char *source = function->source;
     if (source && !strchr(source, '\n') && strlen(source) <= LONGEST_QUOTED_SOURCE)
-        print_line(&printer->helper_text, 0, "/* %s */", comment_text(printer->ctx, source));
+        print_line(&out, 0, "/* %s */", comment_text(printer->ctx, source));
+    bool is_forced = inlined_cost(printer, function) <= INLINE_LIMIT;
+    print_line(&out, 0, "%s %s", is_forced ? printer->dialect->forced : printer->dialect->plain,
+               signature);
+    text_format(&out, "{\n%s}\n", body);
+    return text_string(&out);
 }
 
+/* Each export has Functions of its own, so equal ones are found by their text. */
 static const char *print_function(Printer *printer, Function *scalar, int lanes, unsigned uniform)
 {
     Context *ctx = printer->ctx;
@@ -137,31 +145,30 @@ static const char *print_function(Printer *printer, Function *scalar, int lanes,
     const char *body = is_loop ? lane_by_lane_body(printer, scalar, function, lanes)
                                : body_text(printer, function);
     const char *type = type_text(printer, (Site){scope->result, lanes});
-    const char *name = name_function(printer, function, lanes);
-    const char *signature = format_text(ctx, "%s %s(%s)", type, name, parameters);
-    if (is_loop) {
-        add_helper(printer, dialect->forced, signature, body);
+    const char *stem = name_stem(ctx, function);
+    const char *key = format_text(ctx, "%s %s %d(%s)%s", type, stem, lanes, parameters, body);
+    const char *name = helpers_find(&printer->helpers, key);
+    if (name)
         return name;
-    }
-    quote_source(printer, function);
-    bool is_forced = inlined_cost(printer, scalar) <= INLINE_LIMIT;
-    print_line(&printer->helper_text, 0, "%s %s", is_forced ? dialect->forced : dialect->plain,
-               signature);
-    text_format(&printer->helper_text, "{\n%s}\n\n", body);
+    name = helper_name(printer, stem, lanes, "");
+    const char *signature = format_text(ctx, "%s %s(%s)", type, name, parameters);
+    helpers_add(&printer->helpers, key, name,
+                is_loop ? helper_text(printer, dialect->forced, signature, body)
+                        : definition_text(printer, scalar, signature, body));
     return name;
 }
 
 const char *function_helper(Printer *printer, Function *function, int lanes, unsigned uniform)
 {
     const char *key = format_text(printer->ctx, "%p %d %u", (void *)function, lanes, uniform);
-    const char *name = map_get_named(&printer->helpers, key);
+    const char *name = map_get_named(&printer->functions, key);
     if (name)
         return name;
     Scope *caller = printer->scope;
     printer_begin_function(printer);
     name = print_function(printer, function, lanes, uniform);
     printer->scope = caller;
-    map_put_named(printer->ctx, &printer->helpers, key, (void *)name);
+    map_put_named(printer->ctx, &printer->functions, key, (void *)name);
     return name;
 }
 

@@ -139,18 +139,20 @@ static const char *helper_body(Printer *printer, const Operation *operation, con
     return format_text(ctx, "    %s%s;\n", same_text(type, "void") ? "" : "return ", text);
 }
 
-void add_helper(Printer *printer, const char *start, const char *signature, const char *body)
+const char *helper_text(Printer *printer, const char *start, const char *signature,
+                        const char *body)
 {
-    Text *out = &printer->helper_text;
-    print_line(out, 0, "%s %s", start, signature);
-    text_add(out, "{\n");
+    Text out = {printer->ctx};
+    print_line(&out, 0, "%s %s", start, signature);
+    text_add(&out, "{\n");
     while (*body) {
         int indent = (int)strspn(body, " ");
         int length = (int)strcspn(body, "\n");
-        print_line(out, indent / 4, "%.*s", length - indent, body + indent);
+        print_line(&out, indent / 4, "%.*s", length - indent, body + indent);
         body += length + 1;
     }
-    text_add(out, "}\n\n");
+    text_add(&out, "}\n");
+    return text_string(&out);
 }
 
 /* With no row, the helper is a loop over the lanes. */
@@ -165,7 +167,7 @@ static const char *operation_helper(Printer *printer, const Operation *operation
     const char *stem = format_text(ctx, "%s_%s", operation->name + (*operation->name == '_'),
                                    type_suffix(printer, site.form, site.lanes));
     const char *key = format_text(ctx, "%s %d%s", stem, site.lanes, ending);
-    const char *name = map_get_named(&printer->helpers, key);
+    const char *name = helpers_find(&printer->helpers, key);
     if (name)
         return name;
 
@@ -175,9 +177,9 @@ static const char *operation_helper(Printer *printer, const Operation *operation
     const char *parameters =
         operation->count ? expand(printer, &pattern, operation->parameters) : "(void)";
     name = helper_name(printer, stem, site.lanes, ending);
-    map_put_named(ctx, &printer->helpers, key, (void *)name);
-    add_helper(printer, printer->dialect->forced,
-               format_text(ctx, "%s %s%s", type, name, parameters), body);
+    const char *signature = format_text(ctx, "%s %s%s", type, name, parameters);
+    helpers_add(&printer->helpers, key, name,
+                helper_text(printer, printer->dialect->forced, signature, body));
     return name;
 }
 
@@ -200,11 +202,19 @@ static const char *shared_or_own_helper(Printer *printer, const Operation *opera
 
 static const char *library_helper(Printer *printer, const Operation *operation, const Row *row)
 {
+    Site site = operation->site;
+    const char *key =
+        format_text(printer->ctx, "library %s %d %d", operation->name, site.form, site.lanes);
+    const char *name = helpers_find(&printer->helpers, key);
+    if (name)
+        return name;
     Type types[MOST_PARAMETERS];
     for (int i = 0; i < operation->count; i++)
         types[i] = (Type)operation->slots[i].form;
     Function *function = library_function(printer->ctx, row->text, operation->count, types);
-    return function_helper(printer, function, operation->site.lanes, 0);
+    name = function_helper(printer, function, site.lanes, 0);
+    helpers_note(&printer->helpers, key, name);
+    return name;
 }
 
 /* Narrow floats and bool can always move to and from memory as integers. */

@@ -121,7 +121,9 @@ static const char *expand_call(Printer *printer, const Pattern *pattern, const c
     if (same_text(name, "at"))
         return element_at(printer->ctx, expand(printer, pattern, inside));
     if (same_text(name, "include")) {
-        names_add_once(printer->ctx, &printer->headers, inside);
+        if (!names_have(printer->headers, inside))
+            PUSH(printer->lasting, printer->headers,
+                 copy_text(printer->lasting, inside, strlen(inside)));
         return "";
     }
     const char *args[MOST_ARGUMENTS] = {0};

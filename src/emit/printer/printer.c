@@ -25,7 +25,7 @@ static const Dialect opencl = {{"opencl"}, LAYOUT_BUILT_IN, 0, "", "static inlin
 Printer *printer_new(Context *ctx, Target target, Isa isa)
 {
     Printer *printer = NEW(ctx, Printer);
-    printer->ctx = printer->helper_text.ctx = ctx;
+    printer->lasting = printer->helpers.ctx = ctx;
     printer->target = target;
     printer->dialect = target == TARGET_C        ? &sections[isa]
                        : target == TARGET_OPENCL ? &opencl
@@ -35,8 +35,15 @@ Printer *printer_new(Context *ctx, Target target, Isa isa)
     table_load(ctx, &printer->table, "portable");
     table_load(ctx, &printer->table, "fallback");
     table_load(ctx, &printer->signatures, "operations");
-    printer_begin_function(printer);
+    printer_work_in(printer, ctx);
     return printer;
+}
+
+void printer_work_in(Printer *printer, Context *ctx)
+{
+    printer->ctx = ctx;
+    printer->functions = printer->costs = printer->guarded = (Map){0};
+    printer_begin_function(printer);
 }
 
 void printer_share_helpers(Printer *printer, Printer *plain)
@@ -46,7 +53,7 @@ void printer_share_helpers(Printer *printer, Printer *plain)
 
 void printer_reserve_global(Printer *printer, const char *name)
 {
-    map_put_named(printer->ctx, &printer->globals, name, printer);
+    map_put_named(printer->lasting, &printer->globals, name, printer);
 }
 
 void printer_begin_function(Printer *printer)
@@ -66,7 +73,9 @@ static const char *take_name(Printer *printer, const char *wanted)
     Scope *scope = printer->scope;
     const char *name = unused_name(printer, wanted, &scope->in_use);
     map_put_named(printer->ctx, &scope->in_use, name, scope);
-    map_put_named(printer->ctx, &printer->ever_declared, name, scope);
+    if (!map_get_named(&printer->ever_declared, name))
+        map_put_named(printer->lasting, &printer->ever_declared,
+                      copy_text(printer->lasting, name, strlen(name)), printer);
     PUSH(printer->ctx, scope->declared, name);
     return name;
 }
@@ -148,6 +157,7 @@ const char *helper_name(Printer *printer, const char *stem, int lanes, const cha
         text_format(&wanted, "x%d", lanes);
     text_format(&wanted, "%s%s", ending, lanes == dialect->lanes ? "" : dialect->tag);
     const char *name = unused_name(printer, text_string(&wanted), &printer->ever_declared);
+    name = copy_text(printer->lasting, name, strlen(name));
     printer_reserve_global(printer, name);
     return name;
 }
@@ -155,17 +165,16 @@ const char *helper_name(Printer *printer, const char *stem, int lanes, const cha
 static const char *struct_type(Printer *printer, Site site)
 {
     const char *key = format_text(printer->ctx, "struct %d %d", site.form, site.lanes);
-    const char *name = map_get_named(&printer->helpers, key);
+    const char *name = helpers_find(&printer->helpers, key);
     if (name)
         return name;
     name = helper_name(printer, type_suffix(printer, site.form, site.lanes), site.lanes, "");
-    map_put_named(printer->ctx, &printer->helpers, key, (void *)name);
-    if (is_pair(printer, site))
-        text_format(&printer->helper_text, "typedef struct {\n    %s lo, hi;\n} %s;\n\n",
-                    macro_text(printer, 'R', site), name);
-    else
-        text_format(&printer->helper_text, "struct %s {\n    %s lane[%d];\n};\n\n", name,
-                    macro_text(printer, 'S', site), site.lanes);
+    const char *text = is_pair(printer, site)
+                           ? format_text(printer->ctx, "typedef struct {\n    %s lo, hi;\n} %s;\n",
+                                         macro_text(printer, 'R', site), name)
+                           : format_text(printer->ctx, "struct %s {\n    %s lane[%d];\n};\n", name,
+                                         macro_text(printer, 'S', site), site.lanes);
+    helpers_add(&printer->helpers, key, name, text);
     return name;
 }
 
@@ -193,7 +202,7 @@ const char *printer_element_type(Printer *printer, Type stored)
 
 const char *printer_helpers(Printer *printer)
 {
-    return text_string(&printer->helper_text);
+    return helpers_take(&printer->helpers);
 }
 
 Names printer_headers(Printer *printer)

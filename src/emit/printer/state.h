@@ -3,6 +3,7 @@
 #define KILN_EMIT_PRINTER_STATE_H
 
 #include "emit/printer.h"
+#include "emit/printer/helpers.h"
 #include "emit/printer/syntax.h"
 #include "emit/printer/table.h"
 
@@ -40,19 +41,22 @@ typedef struct Scope {
 } Scope;
 
 struct Printer {
-    Context *ctx;
+    Context *lasting; /* of the whole file */
     Target target;
     const Dialect *dialect;
     Table table, signatures;
-    Scope *scope;
     Map globals;       /* names of the file's own functions, and of helpers */
     Map ever_declared; /* names of variables, which helpers must avoid */
-    Map helpers;       /* by a key, to their names */
-    Map costs;         /* of functions */
-    Map guarded;       /* for call_where() */
-    Text helper_text;
+    Helpers helpers;
     Names headers;
     Printer *plain; /* of the same C file's portable section, or NULL */
+
+    /* The rest starts afresh with each printer_work_in(). */
+    Context *ctx;
+    Scope *scope;
+    Map functions; /* by a key that holds their addresses, to their helpers' names */
+    Map costs;     /* of functions */
+    Map guarded;   /* for call_where() */
 };
 
 /* Where an operation is applied. */
@@ -129,6 +133,9 @@ Form function_result_form(Printer *printer, const Function *function, int lanes)
 
 /* A helper's body where vectors are arrays: a loop that gives lane k of the result the `value`. */
 const char *lane_loop(Printer *printer, const char *type, int lanes, const char *value);
-void add_helper(Printer *printer, const char *start, const char *signature, const char *body);
+
+/* A helper's definition, with each line of `body` broken to fit. */
+const char *helper_text(Printer *printer, const char *start, const char *signature,
+                        const char *body);
 
 #endif

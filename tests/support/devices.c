@@ -53,8 +53,19 @@ Device *scheduled_as_gpu(Context *ctx, const Device *device, int workers)
 
 const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entries)
 {
+    return load_entries_with(ctx, device, entries, (Names){0});
+}
+
+const Loaded *load_entries_with(Context *ctx, const Device *device, EntryPoints entries,
+                                Names flags)
+{
     Binary *binary =
         binary_new(ctx, device, (FileSet){.entries = entries, .machine = &device->machine});
+    /* Compiling is most of the time. For OpenCL this is only the host code. */
+    if (device->kind == DEVICE_SIM || device->kind == DEVICE_OPENCL)
+        PUSH(ctx, binary->flags, "-O0");
+    EACH (flag, flags)
+        PUSH(ctx, binary->flags, *flag);
     binaries_build(ctx, &binary, 1, 1, 0);
     return binary_load(ctx, binary);
 }

@@ -202,15 +202,12 @@ static void check_batch(Context *ctx, void *data)
     const Batch *batch = data;
     const Rig *rig = batch->rig;
     Variants variants = list_variants(ctx, batch);
-    FileSet set = {.machine = &rig->device->machine};
+    EntryPoints entries = {0};
     EACH (variant, variants)
-        PUSH(ctx, set.entries, variant->entry);
+        PUSH(ctx, entries, variant->entry);
     if (!variants.count)
         return;
-    Binary *binary = binary_new(ctx, rig->device, set);
-    binary->flags = rig->flags;
-    binaries_build(ctx, &binary, 1, 1, 0);
-    const Loaded *loaded = binary_load(ctx, binary);
+    const Loaded *loaded = load_entries_with(ctx, rig->device, entries, rig->flags);
     for (int i = 0; i < variants.count; i++)
         check_variant(ctx, batch, (Call){loaded, i, .is_captured = rig->is_captured},
                       &variants.items[i]);

@@ -118,13 +118,7 @@ static void add_entries(Context *ctx, void *data)
 static void load_all(Context *ctx, void *data)
 {
     Batch *batch = data;
-    const Device *device = batch->platform->device;
-    Binary *binary =
-        binary_new(ctx, device, (FileSet){.entries = batch->entries, .machine = &device->machine});
-    if (device->kind == DEVICE_SIM)
-        PUSH(ctx, binary->flags, "-O0"); /* compiling is most of the time */
-    binaries_build(ctx, &binary, 1, 1, 0);
-    batch->loaded = binary_load(ctx, binary);
+    batch->loaded = load_entries(ctx, batch->platform->device, batch->entries);
 }
 
 /* ---- Calling ---- */

@@ -65,7 +65,7 @@ static Names type_choices(Context *ctx)
 
 static Names stage_choices(Context *ctx)
 {
-    return split_text(ctx, "source,tensor,block,loop", ',');
+    return split_text(ctx, "source,tensor,schedule,block,loop", ',');
 }
 
 static Names format_choices(Context *ctx)
@@ -267,8 +267,8 @@ static const Option option_table[] = {
      take_transform, TRANSFORM_CHECK},
     {"--config", NULL, "KEY=VALUE,...", "pin a variant from `kiln variants`", take_config},
     {"--name", NULL, "NAME", "of the entry point, or of files that hold several", TEXT(name)},
-    {"--stage", NULL, "STAGE", "source (the default), tensor, block or loop", CHOICE(stage),
-     stage_choices},
+    {"--stage", NULL, "STAGE", "source (the default), tensor, schedule, block or loop",
+     CHOICE(stage), stage_choices},
     {"--size", NULL, "NAME=SIZE,...", "sizes to measure at; may be repeated", take_size},
     {"--budget", NULL, "SECONDS", "how long to search", take_budget},
     {"--threads", NULL, "N", "CPU threads (default 1)", take_threads},

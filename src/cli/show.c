@@ -1,4 +1,5 @@
-/* kiln show: prints a kernel's source, or one of the three levels that it passes through. */
+/* kiln show: prints a kernel's source, its schedule, or one of the three levels that it passes
+ * through. */
 #include <stdio.h>
 #include <string.h>
 
@@ -41,6 +42,12 @@ static Machine shown_machine(Context *ctx, const Options *options, const Kernel 
     return shipped_machine(ctx, kernel, &device, options->config);
 }
 
+static const char *chosen_text(Context *ctx, const Options *options, const Kernel *kernel)
+{
+    Machine machine = shown_machine(ctx, options, kernel);
+    return schedule_text(ctx, kernel, &machine, options->config);
+}
+
 static const char *block_text(Context *ctx, const Options *options, const Kernel *kernel)
 {
     Machine machine = shown_machine(ctx, options, kernel);
@@ -66,8 +73,11 @@ typedef struct Stage {
     const char *(*text)(Context *ctx, const Options *options, const Kernel *kernel);
 } Stage;
 
-static const Stage stages[] = {
-    {"source", NULL}, {"tensor", tensor_text}, {"block", block_text}, {"loop", loop_text}};
+static const Stage stages[] = {{"source", NULL},
+                               {"tensor", tensor_text},
+                               {"schedule", chosen_text},
+                               {"block", block_text},
+                               {"loop", loop_text}};
 
 /* The option has checked the name. */
 static const Stage *find_stage(const char *name)

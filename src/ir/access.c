@@ -232,3 +232,17 @@ bool is_known_on_entry(Context *ctx, Expr *expr)
 {
     return expr->indices.count == 0 && !expr->reads && !expr->reduces && !uses_variables(ctx, expr);
 }
+
+Exprs invariant_reductions(Context *ctx, Expr *reduction)
+{
+    Exprs inner = {0}, found = {0};
+    outer_reductions(ctx, reduction->args[0], &(Map){0}, &inner);
+    EACH (node, inner) {
+        Exprs deeper = invariant_reductions(ctx, *node);
+        PUSH(ctx, deeper, *node);
+        EACH (candidate, deeper)
+            if (!expr_uses(*candidate, reduction->var) && !exprs_have(found, *candidate))
+                PUSH(ctx, found, *candidate);
+    }
+    return found;
+}

@@ -57,6 +57,10 @@ Expr *range_extent(Context *ctx, Range range);
 /* The reductions in `expr` that are inside no other, appended to `found`. */
 void outer_reductions(Context *ctx, Expr *expr, Map *seen, Exprs *found);
 
+/* The reductions inside one that are the same for all its terms, the innermost first. They are
+ * computed before its loop. */
+Exprs invariant_reductions(Context *ctx, Expr *reduction);
+
 /* How many indices of its range one step of a spread covers. */
 int64_t spread_span(Spread spread);
 

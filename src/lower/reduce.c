@@ -1,6 +1,6 @@
 /* Reductions: accumulators for every copy and tile, and combining them in a fixed order. */
+#include "ir/long_sum.h"
 #include "lower/lowering.h"
-#include "schedule/long_sum.h"
 
 /* A long sum starts afresh after this many steps, so that rounding errors stay small. One that
  * is known to be at most twice as long does not. */
@@ -457,7 +457,8 @@ bool lower_with_reductions(Frame *frame, const Stmt *nest, Exprs reductions, con
     store.value = expr_var(ctx, var);
     block_add(ctx, &reducer.before, store);
     EACH (node, reductions) {
-        if (!shares_loop(range, *node) || (*node)->detail == REDUCE_FIRST)
+        if (!shares_loop(range, *node) || (*node)->detail == REDUCE_FIRST ||
+            invariant_reductions(ctx, *node).count)
             return false;
         add_member(&reducer, *node);
         if (!forward_store(ctx, &reducer.members.items[reducer.members.count - 1], &store))
@@ -474,6 +475,21 @@ bool lower_with_reductions(Frame *frame, const Stmt *nest, Exprs reductions, con
     return true;
 }
 
+static bool is_done(const Frame *frame, const Expr *node)
+{
+    const Copy *copy = frame->copies.items[0];
+    while (copy && !map_get(&copy->values, node))
+        copy = copy->parent;
+    return copy;
+}
+
+static void lower_invariants(Frame *frame, Expr *node)
+{
+    Exprs invariants = invariant_reductions(frame->lowering->ctx, node);
+    EACH (invariant, invariants)
+        lower_reductions(frame, (Exprs){invariant, 1, 1}, NULL);
+}
+
 void lower_reductions(Frame *frame, Exprs exprs, const char *name)
 {
     Context *ctx = frame->lowering->ctx;
@@ -481,10 +497,12 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name)
     Exprs nodes = {0};
     EACH (expr, exprs)
         outer_reductions(ctx, *expr, &seen, &nodes);
-    const Map *done = &frame->copies.items[0]->values;
+    EACH (node, nodes)
+        if (!is_done(frame, *node) && (*node)->args[0]->reduces)
+            lower_invariants(frame, *node);
     for (int i = 0; i < nodes.count; i++) {
         Expr *node = nodes.items[i];
-        if (map_get(done, node))
+        if (is_done(frame, node))
             continue;
         if (is_position(node)) {
             lower_position(frame, node);
@@ -503,7 +521,7 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name)
         int lanes = frame->lane.index ? frame->lane.index->spread.width : spread.width;
         Reducer reducer = {frame, reduction_range(node), lanes, spread.tiles};
         for (int j = i; j < nodes.count; j++)
-            if (shares_loop(reducer.range, nodes.items[j]) && !map_get(done, nodes.items[j]) &&
+            if (shares_loop(reducer.range, nodes.items[j]) && !is_done(frame, nodes.items[j]) &&
                 !can_search(frame, nodes.items[j]))
                 add_member(&reducer, nodes.items[j]);
         reduce_and_finish(&reducer, nodes.count == 1 ? name : NULL);

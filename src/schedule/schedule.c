@@ -1,240 +1,171 @@
-/* The steps from Tensor IR to Block IR, in order, and the search for a configuration that fits. */
-#include "schedule/scheduler.h"
+/* From Tensor IR to Block IR: choose, then build; and the search for a configuration that fits. */
+#include "schedule/schedule.h"
 
 #include <inttypes.h>
 
 #include "ir/verify.h"
+#include "schedule/attempt.h"
+#include "schedule/build/build.h"
 
-enum { MOST_VARIANTS = 512 };
-
-/* `lane` is the axis that gets the lanes, or -1 for the loops in the body. */
-void tile_along_lanes(Scheduler *s, const Group *group, Ranges axes, Block body, int lane)
+static Chooser chooser_new(Context *ctx, const Machine *machine, Config config, bool may_overlap)
 {
-    Context *ctx = s->ctx;
-    bool has_loops = has_inner_loops(body);
-    /* Short rows may do better with a lane for each, which only the sizes can tell. */
-    if (has_loops && lane < 0 && axes.count && !s->is_gpu && !group->is_closed &&
-        !group->is_sealed && is_rectangular(ctx, body, axes.items[axes.count - 1].index) &&
-        CHOOSE(s, "across", 0, 1))
-        lane = axes.count - 1;
-    if (lane < 0 && has_loops) {
-        tile_reduce(s, group, axes, body);
-        return;
+    return (Chooser){scheduler_new(ctx, machine), ctx, machine, config, .may_overlap = may_overlap};
+}
+
+static bool same_layout(Context *ctx, const Tensor *a, const Tensor *b)
+{
+    bool same = a->rank == b->rank && type_info[a->type].bytes == type_info[b->type].bytes;
+    for (int d = 0; d < a->rank && same; d++)
+        same = index_equal(ctx, a->dims[d], b->dims[d]) &&
+               index_equal(ctx, a->strides[d], b->strides[d]);
+    return same;
+}
+
+/* The inputs that have the layout of `output`, and are not `unsafe`. */
+static Tensors inputs_like_output(Context *ctx, const Kernel *kernel, const Tensor *output,
+                                  const Map *unsafe)
+{
+    Tensors inputs = {0};
+    EACH (param, kernel->params) {
+        Tensor *input = param->tensor;
+        if (output && input && input->role == ROLE_INPUT && !map_get(unsafe, input) &&
+            same_layout(ctx, output, input))
+            PUSH(ctx, inputs, input);
     }
-    Ranges ordered = {0};
-    for (int a = 0; a < axes.count; a++)
-        if (a != lane)
-            PUSH(ctx, ordered, axes.items[a]);
-    if (lane >= 0)
-        PUSH(ctx, ordered, axes.items[lane]);
-    tile_map(s, ordered, body);
+    return inputs;
 }
 
-void tile_group(Scheduler *s, const Group *group, Ranges axes, Block body)
+/* The promise holds whether each temporary in a tile is kept there or computed again. */
+InPlace schedule_in_place(Context *ctx, const Kernel *kernel)
 {
-    if (!group->is_closed)
-        split_into_digits(s, &axes, &body);
-    int lane = best_lane(s, axes, body);
-    /* A filter may have far more taps than results, which again only the sizes can tell. */
-    if (lane >= 0 && has_vectors(s) && !group->is_closed && !group->is_sealed &&
-        inner_lanes_come_close(s, axes, body, lane) && CHOOSE(s, "along", 0, 1))
-        tile_reduce(s, group, axes, body);
-    else if (lane >= 0 || !tile_short_rows(s, group, axes, body))
-        tile_along_lanes(s, group, axes, body, lane);
+    Machine machine = machine_default(TARGET_C, ISA_PORTABLE);
+    Chooser c = chooser_new(ctx, &machine, (Config){0}, true);
+    Groups groups = {0};
+    Map unsafe = {0}, recomputed = {0};
+    choose_groups(&c, kernel, &groups);
+    const Tensor *output = find_overwriter(ctx, groups, &unsafe);
+    if (!output)
+        return (InPlace){0};
+    Group *last = &groups.items[groups.count - 1];
+    EACH (placement, c.placements)
+        if ((*placement)->may_recompute && map_get(&last->own, (*placement)->tensor))
+            map_add(ctx, &recomputed, (*placement)->tensor);
+    *last = group_with_inlined(c.s, last, &recomputed);
+    find_overwriter(ctx, groups, &unsafe);
+    return (InPlace){output, inputs_like_output(ctx, kernel, output, &unsafe)};
 }
 
-/* Gives the statements, once they have been verified if this build does that. */
-static Block after_stage(const Scheduler *s, const Kernel *kernel, const char *stage, Block body)
+/* Whether these groups would be wrong for some call in place that the header allows. */
+static bool breaks_promise(Context *ctx, const Kernel *kernel, Groups groups)
 {
-    Kernel staged = *kernel;
-    staged.body = body;
-    verify_tensor_ir(s->ctx, &staged, stage);
-    return body;
+    Map unsafe = {0};
+    const Tensor *output = find_overwriter(ctx, groups, &unsafe);
+    bool is_at_risk = false;
+    EACH (param, kernel->params)
+        if (param->tensor && param->tensor->role == ROLE_OUTPUT)
+            is_at_risk |=
+                inputs_like_output(ctx, kernel, param->tensor, &(Map){0}).count >
+                inputs_like_output(ctx, kernel, param->tensor == output ? output : NULL, &unsafe)
+                    .count;
+    InPlace promise = is_at_risk ? schedule_in_place(ctx, kernel) : (InPlace){0};
+    EACH (input, promise.inputs)
+        if (promise.output != output || map_get(&unsafe, *input))
+            return true;
+    return false;
 }
 
-Groups fused_groups(Scheduler *s, const Kernel *kernel)
+static void build_all(Attempt *attempt)
 {
-    Block block = after_stage(s, kernel, "preparing", prepare_statements(s, kernel));
-    order_collisions(s, block);
-    block = after_stage(s, kernel, "hoisting", hoist_reductions(s->ctx, block, ROLE_TEMPORARY));
-    /* The cheaper formulas round differently, so they are chosen before any setting has its say. */
-    block = inline_temporaries(s, block, &(Map){0});
-    use_cheaper_formulas(s->ctx, block);
-    if (s->recomputed.count)
-        block = inline_temporaries(s, block, &s->recomputed);
-    after_stage(s, kernel, "inlining", block);
-    block = keep_parts_together(s, block, ROLE_TEMPORARY);
-    block = after_stage(s, kernel, "removing hazards", remove_hazards(s, block, ROLE_TEMPORARY));
-    coalesce_reductions(s->ctx, block);
-    bool is_split = false;
-    block = after_stage(s, kernel, "splitting", split_reductions(s, block, &is_split));
-    return fuse(s, block, is_split);
-}
-
-static void tile_groups(Scheduler *s, Groups groups)
-{
-    EACH (group, groups) {
-        if (group->statements.items[0]->kind == STMT_GRID) {
-            tile_user_grid(s, group->statements.items[0]);
-            continue;
-        }
-        Ranges axes = group->axes;
-        Block body = group_body(s, group);
-        coalesce_ranges(s->ctx, &axes, &body);
-        if (!tile_contract(s, group, axes, body))
-            tile_group(s, group, axes, body);
+    Chooser *c = &attempt->chooser;
+    EACH (schedule, attempt->schedules) {
+        Stmt *launch = build_launch(c->s, schedule);
+        int64_t bytes = place_locals(c->s, launch, chosen_subgroup(c));
+        attempt->local_bytes = bytes > attempt->local_bytes ? bytes : attempt->local_bytes;
+        attempt->excess += bytes - smaller_of(bytes, c->machine->local_bytes);
+        if (bytes > c->machine->local_bytes)
+            map_put_named(c->ctx, &attempt->crowded, schedule->name, launch);
+        PUSH(c->ctx, attempt->launches, launch);
     }
 }
 
-/* Marks the kept temporaries that ended up in memory to be computed again instead. */
-static bool regret_keeping(Scheduler *s)
-{
-    Exprs writes = block_accesses(s->ctx, s->passes).writes;
-    bool regrets = false;
-    Map written = {0};
-    EACH (write, writes)
-        map_add(s->ctx, &written, (*write)->tensor);
-    EACH (tensor, s->kept) {
-        if (map_get(&written, *tensor)) {
-            map_put(s->ctx, &s->recomputed, *tensor, *tensor);
-            regrets = true;
-        }
-    }
-    return regrets;
-}
-
-Scheduler scheduler_new(Context *ctx, const Machine *machine, Config config)
-{
-    return (Scheduler){ctx, machine, machine_is_gpu(machine), config};
-}
-
-typedef struct Attempt {
-    Scheduler s;
-    int64_t local_bytes; /* INT64_MAX where a requirement is broken */
-} Attempt;
-
-static Attempt attempt(Context *ctx, const Kernel *kernel, const Machine *machine, Config config,
+Attempt attempt_config(Context *ctx, const Kernel *kernel, const Machine *machine, Config config,
                        Config sizes)
 {
-    Scheduler s = scheduler_new(ctx, machine, config);
-    s.sizes = sizes;
-    do {
-        s.when = expr_bool(ctx, true);
-        s.regimes = 0;
-        s.passes = (Block){0};
-        tile_groups(&s, fused_groups(&s, kernel));
-    } while (regret_keeping(&s));
-    return (Attempt){s, expr_is_int(s.when, false) ? INT64_MAX : place_locals(&s)};
+    Attempt attempt = {chooser_new(ctx, machine, config, false)};
+    Chooser *c = &attempt.chooser;
+    Groups groups;
+    attempt.is_legal = choose_groups(c, kernel, &groups);
+    if (!attempt.is_legal) {
+        attempt.excess = INT64_MAX;
+        return attempt;
+    }
+    if (breaks_promise(ctx, kernel, groups)) {
+        *c = chooser_new(ctx, machine, config, true);
+        choose_groups(c, kernel, &groups);
+    }
+    c->sizes = sizes;
+    attempt.schedules = choose_schedules(c, groups);
+    build_all(&attempt);
+    return attempt;
 }
 
-static bool fits(const Attempt *attempt)
+static bool is_pinned(Context *ctx, Config pinned, const Choice *choice)
 {
-    return attempt->local_bytes <= attempt->s.machine->local_bytes;
+    return config_get(pinned, choice->name, -1) >= 0 ||
+           config_get(pinned, qualified_name(ctx, choice), -1) >= 0;
 }
 
-/* Turns one free knob at a time: to the first value that fits, else to the one that needs least. */
+/* Changes one free setting at a time: to the first value that fits, else to the one that needs
+ * least. */
 static Attempt shrink_to_fit(Context *ctx, const Kernel *kernel, const Machine *machine,
-                             Config config)
+                             Config pinned)
 {
-    Attempt best = attempt(ctx, kernel, machine, config, (Config){0});
-    Config pinned = config;
-    for (int k = 0; k < best.s.knobs.count && !fits(&best); k++) {
-        Knob knob = best.s.knobs.items[k];
-        if (config_get(pinned, knob.name, -1) >= 0)
+    Attempt best = attempt_config(ctx, kernel, machine, pinned, (Config){0});
+    for (int k = 0; k < best.chooser.offered.count && best.excess; k++) {
+        Choice choice = best.chooser.offered.items[k];
+        Config config = best.chooser.asked;
+        if (is_pinned(ctx, pinned, &choice) ||
+            (!choice.shapes_graph && !map_get_named(&best.crowded, choice.stage)))
             continue;
-        for (int v = 1; v < knob.values.count && !fits(&best); v++) {
-            Attempt next =
-                attempt(ctx, kernel, machine,
-                        config_with(ctx, config, knob.name, knob.values.items[v]), (Config){0});
-            best = next.local_bytes < best.local_bytes ? next : best;
+        for (int v = 1; v < choice.values.count && best.excess; v++) {
+            Config changed =
+                config_with(ctx, config, qualified_name(ctx, &choice), choice.values.items[v]);
+            Attempt next = attempt_config(ctx, kernel, machine, changed, (Config){0});
+            best = next.excess < best.excess ? next : best;
         }
-        config = best.s.asked;
     }
     return best;
 }
 
 /* Scratch stands in for local memory only on a device where no configuration fits. */
-static Attempt settle(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
+Attempt attempt_that_fits(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
 {
+    check_settings(ctx, kernel, config);
     Attempt best = shrink_to_fit(ctx, kernel, machine, config);
-    if (best.local_bytes == INT64_MAX)
+    Chooser *c = &best.chooser;
+    if (!best.is_legal)
         fail(ctx, kernel->position, "the configuration %s breaks a `require` of %s",
-             config_text(ctx, best.s.chosen), kernel->name);
-    if (fits(&best))
-        return best;
-    Attempt smallest = config.count ? shrink_to_fit(ctx, kernel, machine, (Config){0}) : best;
-    if (fits(&smallest))
+             config_text(ctx, chosen_config(c)), kernel->name);
+    check_stages(c, kernel);
+    if (best.excess && config.count && !shrink_to_fit(ctx, kernel, machine, (Config){0}).excess)
         fail(ctx, NOWHERE,
              "the configuration %s needs %" PRId64 " bytes of local memory, and %s has %" PRId64,
-             config_text(ctx, best.s.chosen), best.local_bytes, target_names[machine->target],
+             config_text(ctx, chosen_config(c)), best.local_bytes, target_names[machine->target],
              machine->local_bytes);
-    spill_locals(&best.s);
+    EACH (launch, best.launches)
+        if (best.excess && place_locals(c->s, *launch, chosen_subgroup(c)) > machine->local_bytes)
+            spill_locals(ctx, *launch);
+    shrink_scratch(ctx, best.schedules, best.launches);
     return best;
 }
 
 Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
 {
-    check_settings(ctx, kernel, config);
+    Attempt attempt = attempt_that_fits(ctx, kernel, machine, config);
+    Scheduled scheduled = {*kernel, chosen_config(&attempt.chooser), expr_bool(ctx, true)};
+    scheduled.kernel.body = attempt.launches;
+    verify_block_ir(ctx, &scheduled.kernel, machine);
     Schedules schedules = {0};
-    for (bool is_last = false; !is_last;) {
-        Scheduler s = settle(ctx, kernel, machine, config).s;
-        Scheduled schedule = {*kernel, s.chosen, s.when};
-        schedule.kernel.body = s.passes;
-        verify_block_ir(ctx, &schedule.kernel, machine);
-        PUSH(ctx, schedules, schedule);
-        is_last = expr_is_int(s.when, true);
-        config = config_for_other_sizes(&s, config);
-    }
+    PUSH(ctx, schedules, scheduled);
     return schedules;
-}
-
-/* The walk over the tree of knobs. Each attempt has a context of its own. */
-typedef struct Listing {
-    Context *ctx;
-    const Kernel *kernel;
-    const Machine *machine;
-    Config sizes;
-    Configs variants;
-    Configs queue; /* the settings chosen so far, of which the last is no default */
-    int next;
-} Listing;
-
-static void list_next(Context *ctx, void *data)
-{
-    Listing *listing = data;
-    Config prefix = listing->queue.items[listing->next];
-    Attempt tried = attempt(ctx, listing->kernel, listing->machine, prefix, listing->sizes);
-    Config chosen = tried.s.chosen;
-    chosen.items = duplicate(listing->ctx, chosen.items, (size_t)chosen.count * sizeof(Setting));
-    chosen.capacity = chosen.count;
-    if (fits(&tried) &&
-        !same_text(config_text(ctx, chosen), config_text(ctx, listing->variants.items[0])))
-        PUSH(listing->ctx, listing->variants, chosen);
-    for (int k = prefix.count; k < tried.s.knobs.count; k++) {
-        const Knob *knob = &tried.s.knobs.items[k];
-        for (int v = 1; v < knob->values.count; v++)
-            PUSH(listing->ctx, listing->queue,
-                 config_with(listing->ctx, (Config){chosen.items, k, k}, knob->name,
-                             knob->values.items[v]));
-    }
-}
-
-/* Breadth first, so that where there are too many, those nearest the default are kept. A knob may
- * exist only for some values of an earlier one. */
-Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine,
-                             Config sizes)
-{
-    Listing listing = {ctx, kernel, machine, sizes};
-    PUSH(ctx, listing.variants, settle(ctx, kernel, machine, (Config){0}).s.chosen);
-    PUSH(ctx, listing.queue, (Config){0});
-    for (; listing.next < listing.queue.count && listing.next < 4 * MOST_VARIANTS &&
-           listing.variants.count < MOST_VARIANTS;
-         listing.next++)
-        expr_scoped(ctx, list_next, &listing);
-    return listing.variants;
-}
-
-Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine)
-{
-    return schedule_variants_at(ctx, kernel, machine, (Config){0});
 }

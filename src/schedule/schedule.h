@@ -1,11 +1,11 @@
-/* Tensor IR to Block IR: fusion, the tilers, and the variants that they offer. */
+/* Tensor IR to Block IR: the schedules of a kernel, and the variants that they offer. */
 #ifndef KILN_SCHEDULE_SCHEDULE_H
 #define KILN_SCHEDULE_SCHEDULE_H
 
 #include "ir/kernel.h"
 #include "ir/target.h"
 
-/* Every legal combination of the knobs, in a fixed order with the default first. */
+/* The legal configurations, in a fixed order with the default first. */
 Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine);
 
 /* Those of them that are worth timing at these sizes. */
@@ -25,6 +25,10 @@ typedef LIST(Scheduled) Schedules;
  * last can always run. An empty configuration gives the default, which always fits the machine.
  * Fails on a setting that is unknown or illegal, or that does not fit. */
 Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *machine,
+                          Config config);
+
+/* The same schedule for a reader, with the reason for each default. */
+const char *schedule_text(Context *ctx, const Kernel *kernel, const Machine *machine,
                           Config config);
 
 /* The one output that may be the same pointer as one of `inputs`, whatever the configuration. */

@@ -3,6 +3,7 @@
 #define KILN_TRANSFORM_DERIVATIVE_H
 
 #include "ir/assignment.h"
+#include "ir/retry.h"
 #include "transform/transform.h"
 
 /* Differentiates one kernel, or one function by one of its parameters. */
@@ -78,10 +79,6 @@ typedef struct Terms {
 
 Terms terms_of(Context *ctx, Expr *reduction);
 Expr *reduce_over(Context *ctx, Reduction reduction, Ranges ranges, Expr *body);
-
-/* These empty a range where the condition fails, so that a rare path costs nothing there. */
-Expr *end_only_if(Context *ctx, Expr *end, Expr *condition);
-Expr *reduction_only_if(Context *ctx, Expr *reduction, Expr *condition);
 
 /* Whether its rounding depends on the order of its terms. */
 bool depends_on_order(const Expr *reduction);

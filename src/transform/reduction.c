@@ -23,18 +23,6 @@ Expr *reduce_over(Context *ctx, Reduction reduction, Ranges ranges, Expr *body)
     return body;
 }
 
-Expr *end_only_if(Context *ctx, Expr *end, Expr *condition)
-{
-    return expr_mul(ctx, end, expr_convert(ctx, TYPE_I64, condition));
-}
-
-Expr *reduction_only_if(Context *ctx, Expr *reduction, Expr *condition)
-{
-    Expr **args = reduction->args;
-    return expr_rebuild(ctx, reduction,
-                        (Expr *[]){args[0], args[1], end_only_if(ctx, args[2], condition)});
-}
-
 bool depends_on_order(const Expr *reduction)
 {
     return type_is_float(reduction->type) &&

@@ -88,12 +88,6 @@ static bool rows_merge(const Retrier *retrier, Stmt *stmt)
     return true;
 }
 
-static bool can_run_twice(Context *ctx, Stmt *stmt)
-{
-    return stmt->mode == STORE_SET && !is_scatter(ctx, stmt) &&
-           !touches(stmt_accesses(ctx, stmt).reads, stmt->target->tensor);
-}
-
 /* Testing a row costs about as much as one test in it. A temporary that is written twice could not
  * be inlined. */
 static bool gains_by_retrying_rows(const Retrier *retrier, Stmt *stmt)
@@ -106,52 +100,23 @@ static bool gains_by_retrying_rows(const Retrier *retrier, Stmt *stmt)
            runs_along_rows(ctx, stmt->value, column) && can_run_twice(ctx, stmt);
 }
 
-typedef struct Row {
-    const Var *column;
-    Expr *has_nan;
-} Row;
-
-/* The scheduler computes a reduction that is the same along the row beforehand, for every row. */
-static Expr *skip_unless_retried(Rewriter *rewriter, Expr *expr)
+static void add_plain_first(Retrier *retrier, Stmt stmt)
 {
-    const Row *row = rewriter->data;
-    if (expr->op != OP_REDUCE || expr_uses(expr, row->column))
-        return expr;
-    return reduction_only_if(rewriter->ctx, expr, row->has_nan);
-}
-
-static void add_with_retry(Retrier *retrier, Stmt stmt)
-{
-    Context *ctx = retrier->ctx;
     Stmt plain = stmt;
     plain.value = plain_value(retrier, stmt.value);
-    add_afresh(ctx, &retrier->out, plain);
-
-    Ranges rows = {stmt.ranges.items, stmt.ranges.count - 1, stmt.ranges.count - 1};
-    Range column = stmt.ranges.items[rows.count];
-    Row row = {column.index, tensor_over(ctx, "has_nan", ROLE_TEMPORARY, TYPE_BOOL, rows)};
-    Expr *is_nan = expr_binary(ctx, OP_NE, stmt.target, stmt.target);
-    add_afresh(ctx, &retrier->out,
-               (Stmt){STMT_ASSIGN, stmt.position, rows, .target = row.has_nan,
-                      .value = reduce_over(ctx, REDUCE_ANY, (Ranges){&column, 1, 1}, is_nan)});
-
-    column.end = end_only_if(ctx, column.end, row.has_nan);
-    stmt.ranges = rows;
-    PUSH(ctx, stmt.ranges, column);
-    stmt.value = expr_rewrite(ctx, stmt.value, skip_unless_retried, &row);
-    add_afresh(ctx, &retrier->out, stmt);
+    add_with_retry(retrier->ctx, &retrier->out, plain, stmt);
 }
 
 static void add_product(Retrier *retrier, Stmt stmt)
 {
     Context *ctx = retrier->ctx;
     if (can_run_twice(ctx, &stmt)) {
-        add_with_retry(retrier, stmt);
+        add_plain_first(retrier, stmt);
         return;
     }
     Expr *total = tensor_over(ctx, "total", ROLE_TEMPORARY, stmt.value->type, stmt.ranges);
-    add_with_retry(retrier, (Stmt){STMT_ASSIGN, stmt.position, stmt.ranges, .target = total,
-                                   .value = stmt.value});
+    add_plain_first(retrier, (Stmt){STMT_ASSIGN, stmt.position, stmt.ranges, .target = total,
+                                    .value = stmt.value});
     stmt.value = total;
     add_afresh(ctx, &retrier->out, stmt);
 }
@@ -203,20 +168,12 @@ static void add_rows(Retrier *retrier, Stmt stmt)
         parts = hoist_reductions(ctx, parts, ROLE_TEMPORARY);
     EACH (part, parts) {
         if (gains_by_retrying_rows(retrier, *part)) {
-            add_with_retry(retrier, **part);
+            add_plain_first(retrier, **part);
         } else {
             add_twin(retrier, **part);
             PUSH(ctx, retrier->out, *part);
         }
     }
-}
-
-static bool is_over_a_box(Context *ctx, const Stmt *stmt)
-{
-    EACH (range, stmt->ranges)
-        if (!is_fixed(ctx, *range))
-            return false;
-    return stmt->kind == STMT_ASSIGN && stmt->ranges.count <= MAX_SOURCE_RANK;
 }
 
 static void note_repeats(Retrier *retrier, Exprs accesses)

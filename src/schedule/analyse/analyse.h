@@ -1,0 +1,62 @@
+/* Questions about statements: what they cost, which loop suits the lanes, and which sums are matrix
+ * products. */
+#ifndef KILN_SCHEDULE_ANALYSE_H
+#define KILN_SCHEDULE_ANALYSE_H
+
+#include "schedule/scheduler.h"
+
+/* cost.c: rough instruction counts. */
+int expr_cost(Scheduler *s, Expr *expr);
+double block_cost(Scheduler *s, Block body, Var *lane);
+int best_lane(Scheduler *s, Ranges ranges, Block body);
+bool inner_lanes_come_close(Scheduler *s, Ranges ranges, Block body, int best);
+bool wants_own_lanes(Scheduler *s, Expr *reduction, Var *lane);
+bool is_rectangular(Context *ctx, Block body, Var *index);
+bool has_wide_values(Context *ctx, Block body);
+bool is_transposed(Context *ctx, const Expr *load, Var *lane, Var *row);
+
+/* lanes.c: deals the nests and reductions of a body out to workers, tiles and lanes. */
+typedef struct Style {
+    int team, tiles, width;
+    Var *lane; /* the outer index that has the lanes already, or NULL */
+} Style;
+
+void spread_inside(Scheduler *s, Block body, Style style);
+void deal_nest(Scheduler *s, Stmt *nest, Style style);
+
+/* A sum of products in which one operand goes with `row` and the other with `column`. */
+typedef struct Contraction {
+    Expr *sum;
+    Expr *left, *right;
+    Range row, column;
+    /* On a CPU, nested sums are one: the inner ones take `period` steps, or else `outer` goes
+     * around it. */
+    int64_t period;
+    Range outer;
+} Contraction;
+
+typedef LIST(Contraction) Contractions;
+
+/* contraction.c */
+bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
+bool find_nested_contraction(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
+Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Expr *left,
+                      Expr *right);
+const char *name_after(Context *ctx, Expr *operand, const char *suffix);
+bool is_contiguous_in(Context *ctx, Expr *operand, Var *index);
+bool runs_along(Context *ctx, Expr *operand, Var *index, const Var *other);
+
+/* A left operand is read a scalar at a time, so it needs no copy if its rows are ready as they
+ * lie. */
+bool is_read_in_place(Context *ctx, Expr *left, Var *depth);
+
+/* fragments.c: products for tensor cores. A warp's part of a result lies as those want it: its
+ * workers stand eight down and four across, and each holds pairs of columns, eight apart. */
+enum { WARP = 32, DOWN = 8, ACROSS = 4, PAIR = 2, FRAGMENT = 16, LONGEST_SIDE = 256 };
+
+bool is_exact_in(Expr *operand, Type type);
+Type matrix_type(const Scheduler *s, const Contraction *product);
+bool find_matrix_product(const Scheduler *s, const Stmt *stmt, Contraction *product);
+bool can_lie_in_fragments(Context *ctx, int64_t rows, const Stmt *stmt);
+
+#endif

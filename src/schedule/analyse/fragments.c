@@ -1,0 +1,65 @@
+/* Which products and statements suit tensor cores. */
+#include "schedule/analyse/analyse.h"
+
+/* Whether every value of `operand` is also a value of `type`. */
+bool is_exact_in(Expr *operand, Type type)
+{
+    operand = unnamed(operand);
+    switch (operand->op) {
+    case OP_LOAD:
+    case OP_DECODE:
+        return operand->stored == type || type_info[operand->stored].bytes == 1;
+    case OP_CONVERT:
+        return !type_is_float(operand->args[0]->type) && operand->args[0]->low >= -256 &&
+               operand->args[0]->high <= 256;
+    case OP_SELECT:
+        return is_exact_in(operand->args[1], type) && is_exact_in(operand->args[2], type);
+    default:
+        return operand->op == OP_CONST && operand->value.real == 0;
+    }
+}
+
+/* The narrow type that holds the right operand, and the left too if any does; else f32. */
+Type matrix_type(const Scheduler *s, const Contraction *product)
+{
+    if (!machine_multiply(s->machine, TYPE_F16, LAYOUT_FRAGMENTS) || product->sum->type != TYPE_F32)
+        return TYPE_F32;
+    bool has_f16 = is_exact_in(product->right, TYPE_F16);
+    if (has_f16 && is_exact_in(product->left, TYPE_F16))
+        return TYPE_F16;
+    return is_exact_in(product->right, TYPE_BF16) ? TYPE_BF16 : has_f16 ? TYPE_F16 : TYPE_F32;
+}
+
+static bool is_short_constant(const Expr *length)
+{
+    return length->op == OP_CONST && length->low > 0 && length->low <= LONGEST_SIDE;
+}
+
+static bool is_whole_fragments(const Expr *length)
+{
+    return is_short_constant(length) && length->low % FRAGMENT == 0;
+}
+
+bool find_matrix_product(const Scheduler *s, const Stmt *stmt, Contraction *product)
+{
+    Exprs sums = expr_find(s->ctx, stmt->value, OP_REDUCE);
+    return stmt->ranges.count == 2 && sums.count == 1 && !stmt->target->reduces &&
+           !is_scatter(s->ctx, stmt) &&
+           find_contraction(s->ctx, stmt->ranges, sums.items[0], product) &&
+           matrix_type(s, product) != TYPE_F32 && is_whole_fragments(product->row.end) &&
+           is_whole_fragments(product->column.end) && is_whole_fragments(product->sum->args[2]);
+}
+
+bool can_lie_in_fragments(Context *ctx, int64_t rows, const Stmt *stmt)
+{
+    Ranges ranges = stmt->ranges;
+    if (ranges.count < 1 || ranges.count > 2 || !expr_is_int(ranges.items[0].end, rows) ||
+        !is_short_constant(ranges.items[ranges.count - 1].end) || stmt->target->reduces ||
+        is_scatter(ctx, stmt))
+        return false;
+    Exprs reductions = expr_find(ctx, stmt->value, OP_REDUCE);
+    EACH (reduction, reductions)
+        if (!is_short_constant((*reduction)->args[2]))
+            return false;
+    return true;
+}

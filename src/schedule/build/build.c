@@ -1,0 +1,56 @@
+/* From a schedule to its launch. A chain's builder nests the others:
+ *
+ *     for each block of rows                one program each
+ *         for each link
+ *             for each program of the link, in turn
+ */
+#include "schedule/build/build.h"
+
+static void declare(Context *ctx, Block *block, Var *var, Expr *value)
+{
+    block_add(ctx, block, (Stmt){STMT_LET, .var = var, .value = value});
+}
+
+static void build_chain(Scheduler *s, const Schedule *schedule, Stmt *launch)
+{
+    Context *ctx = s->ctx;
+    const Chain *chain = &schedule->chain;
+    int last = schedule->axes.count - 1;
+    grid_each(ctx, launch, (Ranges){schedule->axes.items, last, last});
+    for (int a = 0; a < last; a++)
+        declare(ctx, &launch->body, chain->positions.items[a],
+                expr_var(ctx, schedule->axes.items[a].index));
+    Range rows = grid_tile(ctx, launch, schedule->axes.items[last], schedule->lengths[last]);
+    declare(ctx, &launch->body, chain->positions.items[last], rows.start);
+    declare(ctx, &launch->body, chain->rows, at_least(ctx, range_extent(ctx, rows), 1));
+    EACH (link, chain->links) {
+        const Stmt *inner = build_launch(s, link);
+        nest_add(ctx, &launch->body, inner->ranges, inner->body)->text = link->name;
+    }
+}
+
+static void (*const builders[FORM_COUNT])(Scheduler *, const Schedule *, Stmt *) = {
+    [FORM_LOOPS] = build_loops,
+    [FORM_TRANSPOSE] = build_transpose,
+    [FORM_ROW_TEAMS] = build_row_teams,
+    [FORM_ROW_BATCHES] = build_row_batches,
+    [FORM_COLUMNS] = build_columns,
+    [FORM_PANELS] = build_panels,
+    [FORM_DOTS] = build_dots,
+    [FORM_SHARED_TILES] = build_shared_tiles,
+    [FORM_TENSOR_CORES] = build_tensor_cores,
+    [FORM_GRID] = build_user_grid,
+    [FORM_PIPELINE] = build_pipeline,
+    [FORM_CHAIN] = build_chain,
+};
+
+/* At sizes that its schedule does not serve, a launch has no programs. */
+Stmt *build_launch(Scheduler *s, const Schedule *schedule)
+{
+    Context *ctx = s->ctx;
+    Stmt *launch = NEW(ctx, Stmt);
+    *launch = (Stmt){STMT_GRID, .text = schedule->name, .workers = schedule->workers};
+    grid_index(ctx, launch, "runs", expr_convert(ctx, TYPE_I64, schedule->when));
+    builders[schedule->form](s, schedule, launch);
+    return launch;
+}

@@ -1,0 +1,70 @@
+/* The builders, which turn a schedule into Block IR. They read no setting. */
+#ifndef KILN_SCHEDULE_BUILD_H
+#define KILN_SCHEDULE_BUILD_H
+
+#include "schedule/launch.h"
+
+/* build.c: the STMT_GRID of one schedule. Each builder below fills in such a `launch`. */
+Stmt *build_launch(Scheduler *s, const Schedule *schedule);
+
+void build_loops(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_transpose(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_row_teams(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_row_batches(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_columns(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_panels(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_dots(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_shared_tiles(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_tensor_cores(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_user_grid(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_pipeline(Scheduler *s, const Schedule *schedule, Stmt *launch);
+
+/* programs.c: sharing the axes out among a launch's programs. */
+Expr *grid_index(Context *ctx, Stmt *launch, const char *name, Expr *count);
+Range grid_tile(Context *ctx, Stmt *launch, Range axis, Expr *length);
+void grid_each(Context *ctx, Stmt *launch, Ranges axes);
+void grid_batches(Context *ctx, Stmt *launch, const Schedule *schedule);
+Ranges grid_tiles(Context *ctx, Stmt *launch, const Schedule *schedule);
+
+/* Gives a value a name, for the reader. */
+Expr *named_in(Context *ctx, Block *block, const char *name, Expr *value);
+
+/* kept_rows.c: the body, with its kept rows in locals. `slot`, unless NULL, tells apart the rows
+ * that a program has in hand. */
+Block with_kept_rows(Context *ctx, const Schedule *schedule, Expr *slot);
+
+/* overhang.c. A position on an axis, which may be past its end. */
+typedef struct Overhang {
+    Range axis;
+    Expr *at;
+} Overhang;
+
+/* `value` at two such positions. Past an end it is safe to evaluate, and means nothing. */
+Expr *overhanging_value(Context *ctx, Expr *value, Overhang first, Overhang second);
+
+/* The same for a body of plain statements, which stores nothing past an end. */
+Block overhanging_body(Context *ctx, Block body, Overhang row, Overhang column);
+
+/* A block of a user's grid that is being filled, and what changes from one turn of it to the next.
+ */
+typedef struct Level {
+    struct Level *outer;
+    Block *out;
+    Var *index;
+    Exprs writes;
+} Level;
+
+/* programs.c: the outermost block in which a copy of `value` stays right. */
+Block *invariant_block(Context *ctx, const Level *level, Expr *value);
+
+/* tensor_cores.c: an assignment of a user's grid, with sixteen rows for each warp. */
+void add_in_fragments(Scheduler *s, const Schedule *schedule, const Level *level, const Stmt *stmt);
+
+/* storage.c: decides which locals stay in registers, and gives the bytes of the others. */
+int64_t place_locals(Scheduler *s, const Stmt *launch, int subgroup);
+void spill_locals(Context *ctx, Stmt *launch);
+
+/* scratch.c: a temporary takes no memory at sizes for which no launch uses it. */
+void shrink_scratch(Context *ctx, ScheduleList schedules, Block launches);
+
+#endif

@@ -1,0 +1,223 @@
+/* The operands of a CPU's matrix product: their copies, and prefetching the next panel's source. */
+#include "schedule/build/panels.h"
+
+/* The panels of a few rows are small, so the one to prefetch is this many ahead. */
+enum { THIN_LEAD = 4 };
+
+/* Of a product in which one constant is a multiple of `divisor`. */
+static Expr *divided(Context *ctx, Expr *term, int64_t divisor)
+{
+    if (divisor == 1)
+        return term;
+    if (term->op == OP_CONST)
+        return expr_int(ctx, term->low / divisor);
+    int side = !index_is_multiple(ctx, term->args[0], divisor);
+    return expr_mul(ctx, divided(ctx, term->args[side], divisor), term->args[!side]);
+}
+
+Expr *periods_in(Context *ctx, const Contraction *product)
+{
+    Expr *count = expr_int(ctx, 0);
+    Exprs terms = index_terms(ctx, product->sum->args[2]);
+    EACH (term, terms)
+        count = expr_add(ctx, count, divided(ctx, *term, product->period));
+    return count;
+}
+
+Expr *with_indices(Context *ctx, Expr *expr, Var *first, Expr *at, Var *second, Expr *then)
+{
+    return expr_substitute(ctx, expr_substitute(ctx, expr, first, at), second, then);
+}
+
+Expr *operand_of(const Panels *tiler, int number, bool is_left)
+{
+    Context *ctx = tiler->s->ctx;
+    const Contraction *product = &tiler->products[number];
+    return expr_substitute(ctx, is_left ? product->left : product->right, product->sum->var,
+                           expr_var(ctx, tiler->depth));
+}
+
+/* Takes the multiples of a constant divisor out of a quotient or a remainder. */
+static Expr *carry_digits(Rewriter *rewriter, Expr *expr)
+{
+    Context *ctx = rewriter->ctx;
+    if ((expr->op != OP_QUOT && expr->op != OP_REM) || !expr->is_index ||
+        expr->args[1]->op != OP_CONST)
+        return expr;
+    Expr *divisor = expr->args[1];
+    Expr *rest = expr_int(ctx, 0);
+    Expr *carried = rest;
+    Exprs terms = index_terms(ctx, expr->args[0]);
+    EACH (term, terms) {
+        if (index_is_multiple(ctx, *term, divisor->low))
+            carried = expr_add(ctx, carried, divided(ctx, *term, divisor->low));
+        else
+            rest = expr_add(ctx, rest, *term);
+    }
+    if (rest->low < 0)
+        return expr;
+    rest = expr_binary(ctx, expr->op, rest, divisor);
+    return expr->op == OP_REM ? rest : expr_add(ctx, carried, rest);
+}
+
+/* An operand at `at` along its axis, and `deep` into the stretch. */
+static Expr *operand_at(const Panels *tiler, Expr *operand, Var *axis, Expr *at, Expr *deep)
+{
+    Context *ctx = tiler->s->ctx;
+    operand = with_indices(ctx, operand, axis, at, tiler->depth,
+                           expr_add(ctx, tiler->stretch.start, deep));
+    return axis == tiler->column ? rewrite(&(Rewriter){ctx, carry_digits}, operand) : operand;
+}
+
+/* Gives the operand at the block's `row` and the stretch's `depth`. A copy keeps its own order. */
+static Expr *copy_rows(const Panels *tiler, Block *block, Expr *operand)
+{
+    Context *ctx = tiler->s->ctx;
+    Expr *row = expr_var(ctx, tiler->row);
+    Expr *depth = expr_var(ctx, tiler->depth);
+    Expr *source =
+        operand_at(tiler, operand, tiler->row, expr_add(ctx, tiler->rows.start, row), depth);
+    if (is_read_in_place(ctx, operand, tiler->depth))
+        return source;
+    int turn = runs_along(ctx, operand, tiler->row, tiler->depth);
+    Range ranges[2];
+    int64_t dims[2];
+    Expr *place[2];
+    ranges[turn] = range_to(ctx, tiler->row->name, tiler->rows.length, in_order);
+    ranges[!turn] = range_to(ctx, tiler->depth->name, tiler->stretch.length, in_order);
+    ranges[1].index->spread = (Spread){1, 2, tiler->lanes.width};
+    dims[turn] = tiler->m.length->high;
+    dims[!turn] = tiler->k.length->high;
+    place[turn] = row;
+    place[!turn] = depth;
+    Tensor *local =
+        local_new(ctx, name_after(ctx, operand, "block"), operand->type, 2, dims, LINE_FLOATS);
+    local->is_padded = true;
+    Expr *copy = expr_load(ctx, local, place, 0);
+    Expr *i = expr_var(ctx, ranges[turn].index);
+    Expr *k = expr_var(ctx, ranges[!turn].index);
+    assign_add(ctx, block, (Ranges){ranges, 2, 2},
+               with_indices(ctx, copy, tiler->row, i, tiler->depth, k),
+               with_indices(ctx, source, tiler->row, i, tiler->depth, k));
+    return copy;
+}
+
+/* Gives the operand at the panel's `column` and the stretch's `depth`. The last vector is stored
+ * whole, so that the tile needs no masks. */
+static Expr *copy_panel(const Panels *tiler, Block *block, Expr *operand)
+{
+    Context *ctx = tiler->s->ctx;
+    Tensor *local = local_new(ctx, name_after(ctx, operand, "panel"), operand->type, 2,
+                              (int64_t[]){tiler->k.length->high, spread_span(tiler->lanes)}, 0);
+    local->is_padded = true;
+    Expr *period = expr_int(ctx, tiler->products->period);
+    Range column = range_to(ctx, tiler->column->name, tiler->panel.length, tiler->lanes);
+    Range phase = range_to(ctx, "phase", period, in_order);
+    Range depth = range_to(ctx, tiler->depth->name,
+                           divided(ctx, tiler->stretch.length, period->low), in_order);
+    if (runs_along(ctx, operand, tiler->depth, tiler->column)) {
+        column.index->spread.tiles = 1;
+        if (can_transpose(tiler->s->machine, operand->type) && period->low == 1)
+            depth.index->spread.tiles = tiler->lanes.width;
+    }
+    Expr *j = expr_var(ctx, column.index);
+    Expr *k = expr_add(ctx, expr_mul(ctx, expr_var(ctx, depth.index), period),
+                       period->low > 1 ? expr_var(ctx, phase.index) : phase.start);
+    Ranges ranges = {(Range[]){column, period->low > 1 ? phase : depth, depth},
+                     2 + (period->low > 1), 3};
+    assign_add(ctx, block, ranges, expr_load(ctx, local, (Expr *[]){k, j}, 0),
+               operand_at(tiler, operand, tiler->column, expr_add(ctx, tiler->panel.start, j), k));
+    return expr_load(ctx, local,
+                     (Expr *[]){expr_var(ctx, tiler->depth), expr_var(ctx, tiler->column)}, 0);
+}
+
+/* Products that share an operand share its copy. */
+void copy_operands(Panels *tiler, Block *block, bool is_left)
+{
+    for (int i = 0; i < tiler->count; i++) {
+        Expr *operand = operand_of(tiler, i, is_left);
+        if (!map_get(&tiler->copies, operand))
+            map_put(tiler->s->ctx, &tiler->copies, operand,
+                    (is_left ? copy_rows : copy_panel)(tiler, block, operand));
+    }
+}
+
+/* After a stretch's last panel comes the next stretch, and after the last of those, the next
+ * program. */
+void find_next_panel(Panels *tiler, Block *block)
+{
+    Context *ctx = tiler->s->ctx;
+    int64_t span = spread_span(tiler->lanes);
+    Expr *column = expr_add(
+        ctx, tiler->panel.start,
+        expr_select(ctx, tiler->is_thin, expr_int(ctx, THIN_LEAD * span), expr_int(ctx, span)));
+    Expr *has_more = named_in(
+        ctx, block, "has_more",
+        expr_less(ctx, column, expr_add(ctx, tiler->columns.start, tiler->columns.length)));
+    Expr *later = expr_select(ctx, tiler->is_last, expr_int(ctx, 0),
+                              expr_add(ctx, tiler->stretch.start, tiler->stretch.length));
+    tiler->next_depth = named_in(ctx, block, format_text(ctx, "next_%s", tiler->depth->name),
+                                 expr_select(ctx, has_more, tiler->stretch.start, later));
+    tiler->next_column =
+        named_in(ctx, block, format_text(ctx, "next_%s", tiler->column->name),
+                 expr_select(ctx, expr_binary(ctx, OP_OR, has_more, tiler->is_last), column,
+                             expr_sub(ctx, column, tiler->columns.length)));
+}
+
+/* Whether a load moves with both indices, and along memory with one. */
+static bool is_stream(const Panels *tiler, Expr *load)
+{
+    Context *ctx = tiler->s->ctx;
+    const Expr *down = load_step(ctx, load, tiler->depth);
+    const Expr *along = load_step(ctx, load, tiler->column);
+    return down && along && !expr_is_int(down, 0) && !expr_is_int(along, 0) &&
+           (expr_is_int(down, 1) || expr_is_int(along, 1)) &&
+           expr_find(ctx, load, OP_LOAD).count == 1;
+}
+
+/* Adds the hints for the step that has `done` before it, among those of all the panel's tiles.
+ * They walk evenly through the next panel's runs of memory; a burst would stall the tile's loads.
+ */
+static void add_hints(const Panels *tiler, Block *block, Expr *load, Expr *done, Exprs *hints)
+{
+    enum { FRACTION_BITS = 16 };
+    Context *ctx = tiler->s->ctx;
+    int64_t span = spread_span(tiler->lanes);
+    int64_t line = smaller_of(LINE_BYTES / type_info[load->stored].bytes, span);
+    bool is_turned = !is_contiguous(ctx, load, tiler->column);
+    Expr *tiles =
+        expr_ceil_div(ctx, at_least(ctx, tiler->m.length, 1), expr_int(ctx, tiler->tile_m));
+    Expr *whole = expr_int(ctx, 1 << FRACTION_BITS);
+    Expr *speed =
+        named_in(ctx, block, "speed",
+                 at_most(ctx, expr_ceil_div(ctx, expr_int(ctx, span), tiles), expr_int(ctx, line)));
+    Expr *pace = is_turned ? expr_binary(ctx, OP_QUOT, expr_mul(ctx, speed, whole),
+                                         at_least(ctx, tiler->k.length, 1))
+                           : expr_binary(ctx, OP_QUOT, whole, tiles);
+    Expr *run = expr_binary(ctx, OP_SHR, expr_mul(ctx, done, named_in(ctx, block, "pace", pace)),
+                            expr_int(ctx, FRACTION_BITS));
+    Expr *ahead = with_indices(
+        ctx, load, tiler->column, expr_add(ctx, tiler->next_column, expr_var(ctx, tiler->column)),
+        tiler->depth, expr_add(ctx, tiler->next_depth, expr_var(ctx, tiler->depth)));
+    if (is_turned) {
+        Expr *gap = named_in(ctx, block, "gap",
+                             expr_sub(ctx, load_step(ctx, load, tiler->column), tiler->k.length));
+        PUSH(ctx, *hints,
+             with_indices(ctx, ahead, tiler->column, expr_int(ctx, 0), tiler->depth,
+                          expr_add(ctx, expr_mul(ctx, done, speed), expr_mul(ctx, run, gap))));
+    }
+    for (int64_t at = 0; !is_turned && at < span; at += line)
+        PUSH(ctx, *hints,
+             with_indices(ctx, ahead, tiler->column, expr_int(ctx, smaller_of(at + line, span) - 1),
+                          tiler->depth, run));
+}
+
+void prefetch_next_panel(const Panels *tiler, Block *block, int number, Var *depth)
+{
+    Context *ctx = tiler->s->ctx;
+    Expr *done = expr_add(ctx, expr_mul(ctx, tiler->tile, tiler->k.length), expr_var(ctx, depth));
+    Exprs loads = expr_find(ctx, operand_of(tiler, number, false), OP_LOAD);
+    EACH (load, loads)
+        if (!expr_is_int(tiler->is_large, false) && is_stream(tiler, *load))
+            add_hints(tiler, block, *load, done, &depth->ahead);
+}

@@ -1,0 +1,49 @@
+/* What panels.c, which has the loops of a CPU's matrix product, shares with pack.c. */
+#ifndef KILN_SCHEDULE_PANELS_H
+#define KILN_SCHEDULE_PANELS_H
+
+#include "schedule/build/build.h"
+
+/* A part of a range, as a program or one turn of a loop has it. */
+typedef struct Span {
+    Expr *start, *length;
+} Span;
+
+/* How a range is cut: into `count` parts of `length`, but for the last. */
+typedef struct Cut {
+    Expr *count, *length;
+} Cut;
+
+typedef struct Panels {
+    Scheduler *s;
+    const Contraction *products;
+    int count;
+    Var *row, *column, *depth; /* the last stands for any product's own index */
+    int tile_m;
+    Spread lanes; /* of a tile's columns; a panel is as wide */
+    Cut m, n, k;
+    int64_t most_tiles;             /* in a block */
+    Expr *is_thin;                  /* whether the blocks are those for a few rows */
+    Expr *is_long;                  /* whether there are too many stretches to add up in a row */
+    Expr *is_large;                 /* whether the right operand is worth prefetching */
+    Expr *tile;                     /* its number in the block */
+    Span rows, columns, stretch;    /* of the program, and of the present turn */
+    Span panel;                     /* of the columns */
+    Expr *number;                   /* of the stretch */
+    Expr *is_first, *is_last;       /* stretch */
+    Expr *next_column, *next_depth; /* where the next panel starts */
+    Map copies;                     /* operand -> the load of its copy, in the three indices */
+} Panels;
+
+enum { LINE_FLOATS = LINE_BYTES / 4 };
+
+/* Substitutes two indices. */
+Expr *with_indices(Context *ctx, Expr *expr, Var *first, Expr *at, Var *second, Expr *then);
+
+Expr *periods_in(Context *ctx, const Contraction *product);
+Expr *operand_of(const Panels *tiler, int number, bool is_left);
+void copy_operands(Panels *tiler, Block *block, bool is_left);
+void find_next_panel(Panels *tiler, Block *block);
+void prefetch_next_panel(const Panels *tiler, Block *block, int number, Var *depth);
+
+#endif

@@ -1,0 +1,60 @@
+/* The form of a launch, which follows from its structure and from the loop that gets the lanes. */
+#include "schedule/choose/choose.h"
+
+static bool may_reorder(const Group *group)
+{
+    return !group->is_closed && !group->is_sealed;
+}
+
+/* `lane` is the axis that gets the lanes, or -1 for the loops in the body. */
+static void choose_along(Chooser *c, const Group *group, Schedule *schedule, int lane)
+{
+    Context *ctx = c->ctx;
+    Ranges axes = schedule->axes;
+    bool has_loops = has_inner_loops(schedule->body);
+    if (has_loops && lane < 0 && axes.count && !c->s->is_gpu && may_reorder(group) &&
+        is_rectangular(ctx, schedule->body, axes.items[axes.count - 1].index) &&
+        CHOOSE(c, "across", "a lane for each row pays only if rows are very short", 0, 1))
+        lane = axes.count - 1;
+    if (lane < 0 && has_loops) {
+        choose_rows(c, group, schedule);
+        return;
+    }
+    schedule->axes = (Ranges){0};
+    for (int a = 0; a < axes.count; a++)
+        if (a != lane)
+            PUSH(ctx, schedule->axes, axes.items[a]);
+    if (lane >= 0)
+        PUSH(ctx, schedule->axes, axes.items[lane]);
+    if (c->s->is_gpu || !axes.count || !choose_columns(c, schedule))
+        choose_map(c, schedule);
+}
+
+static void choose_loops(Chooser *c, const Group *group, Schedule *schedule)
+{
+    if (!group->is_closed)
+        split_indices(c, &schedule->axes, &schedule->body);
+    int lane = best_lane(c->s, schedule->axes, schedule->body);
+    if (lane >= 0 && has_vectors(c->s) && may_reorder(group) &&
+        inner_lanes_come_close(c->s, schedule->axes, schedule->body, lane) &&
+        CHOOSE(c, "along", "a filter usually has more results than taps", 0, 1))
+        choose_rows(c, group, schedule);
+    else if (lane < 0 && assume_short_rows(c, group, schedule, &lane) && lane < 0)
+        choose_short_rows(c, group, schedule);
+    else
+        choose_along(c, group, schedule, lane);
+}
+
+Schedule choose_form(Chooser *c, const Group *group)
+{
+    Schedule schedule = {.workers = 1, .axes = group->axes};
+    if (group->statements.items[0]->kind == STMT_GRID) {
+        choose_user_grid(c, group->statements.items[0], &schedule);
+        return schedule;
+    }
+    schedule.body = group_body(c->s, group);
+    coalesce_ranges(c->ctx, &schedule.axes, &schedule.body);
+    if (!choose_product(c, &schedule))
+        choose_loops(c, group, &schedule);
+    return schedule;
+}

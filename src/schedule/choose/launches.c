@@ -1,0 +1,118 @@
+/* The schedules of each launch: the first, and one for each set of sizes that those before it do
+ * not serve. Only one of them runs in any call. */
+#include "schedule/choose/choose.h"
+
+static void begin_schedule(Chooser *c)
+{
+    c->made = 0;
+    c->assumed = expr_bool(c->ctx, true);
+    c->is_idle = false;
+    c->choices = (Choices){0};
+}
+
+static Schedule choose_one(Chooser *c, const Group *group)
+{
+    Context *ctx = c->ctx;
+    begin_schedule(c);
+    Group own = group_copy(&(Rewriter){ctx}, group);
+    Schedule schedule = {.workers = 1};
+    if (own.shared_axes)
+        choose_chain(c, &own, &schedule);
+    else if (own.inner.count)
+        choose_pipeline(c, &own, &schedule);
+    else
+        schedule = choose_form(c, &own);
+    schedule.name = c->stage;
+    schedule.choices = c->choices;
+    return schedule;
+}
+
+/* The group's own temporaries that the schedule would put in scratch, and that are cheaper to
+ * compute again. */
+static Map homeless_temporaries(Chooser *c, const Group *group, const Schedule *schedule)
+{
+    Map homeless = {0};
+    Exprs writes = block_accesses(c->ctx, schedule->body).writes;
+    EACH (write, writes) {
+        const Tensor *tensor = (*write)->tensor;
+        const Placement *placement = map_get(&c->placed, tensor);
+        bool is_kept = false;
+        EACH (row, schedule->kept)
+            is_kept |= row->tensor == tensor;
+        if (placement && placement->may_recompute && map_get(&group->own, tensor) && !is_kept)
+            map_add(c->ctx, &homeless, tensor);
+    }
+    return homeless;
+}
+
+static Schedule choose_without_scratch(Chooser *c, Group group)
+{
+    for (;;) {
+        Schedule schedule = choose_one(c, &group);
+        Map homeless = homeless_temporaries(c, &group, &schedule);
+        Group inlined = homeless.count ? group_with_inlined(c->s, &group, &homeless) : group;
+        if (inlined.statements.count == group.statements.count)
+            return schedule;
+        group = inlined;
+    }
+}
+
+static Tensors results_of(Context *ctx, const Group *group)
+{
+    Tensors results = {0};
+    EACH (write, group->accesses.writes)
+        if (!map_get(&group->own, (*write)->tensor))
+            PUSH(ctx, results, (*write)->tensor);
+    return results;
+}
+
+static void add_schedules(Chooser *c, ScheduleList *out, const Group *group, Expr *when, Mode mode);
+
+/* For sizes at which a pipeline's or a chain's groups are launches of their own. */
+static void add_members(Chooser *c, ScheduleList *out, const Group *group, Expr *when, Mode mode)
+{
+    Groups members = group_members(c->ctx, group);
+    const char *stage = c->stage;
+    for (int i = 0; i < members.count; i++) {
+        c->stage = i + 1 < members.count ? group_result(&members.items[i])->name : stage;
+        add_schedules(c, out, &members.items[i], when, mode);
+    }
+}
+
+static void add_schedules(Chooser *c, ScheduleList *out, const Group *group, Expr *when, Mode mode)
+{
+    Context *ctx = c->ctx;
+    uint64_t hash = group_hash(ctx, group);
+    c->mode = mode;
+    c->allowed = mode == MODE_DEFAULTS ? ASSUME_LARGE : ASSUME_ANYTHING;
+    note_stage(c, c->stage);
+    for (;;) {
+        Schedule schedule = choose_without_scratch(c, *group);
+        schedule.hash = hash;
+        schedule.when = expr_and(ctx, when, c->assumed);
+        if (!expr_is_int(c->assumed, false))
+            PUSH(ctx, *out, schedule);
+        if (expr_is_int(c->assumed, true))
+            return;
+        when = expr_and(ctx, when, expr_not(ctx, c->assumed));
+        unsigned first = c->made & -c->made;
+        if (first == ASSUME_FUSED) {
+            add_members(c, out, group, when, expr_is_int(c->assumed, false) ? mode : MODE_DEFAULTS);
+            return;
+        }
+        c->allowed = first == ASSUME_LARGE ? 0 : c->allowed & ~first;
+        c->mode = first == ASSUME_LARGE || c->mode == MODE_DEFAULTS ? MODE_DEFAULTS : MODE_FOLLOWS;
+    }
+}
+
+ScheduleList choose_schedules(Chooser *c, Groups groups)
+{
+    ScheduleList schedules = {0};
+    Names names = launch_names(c->ctx, groups);
+    for (int i = 0; i < groups.count; i++) {
+        c->stage = names.items[i];
+        add_schedules(c, &schedules, &groups.items[i], expr_bool(c->ctx, true), MODE_OFFERS);
+        schedules.items[schedules.count - 1].results = results_of(c->ctx, &groups.items[i]);
+    }
+    return schedules;
+}

@@ -1,0 +1,91 @@
+/* The register tile and the cache blocks of a matrix product on a CPU. */
+#include "schedule/choose/choose.h"
+
+/* A right operand of up to this many elements is not prefetched. */
+enum { CACHED_ELEMENTS = 1 << 16 };
+
+/* A few rows are bound by reading the right operand, so their blocks follow its long rows. */
+enum { THIN_ROWS = 32, THIN_COLUMNS = 1024, THIN_DEPTH = 16, THIN_SUM = 1 << 15 };
+
+/* Fills the vector registers with accumulators, less those for a row of one operand and a splat.
+ * Of 32 registers, eight rows of three leave the best tile for the edge, if there may be one. */
+Spread choose_register_tile(Chooser *c, const Contraction *product, int width, int *rows)
+{
+    static const char reason[] = "the accumulators fill the vector registers";
+    bool has_32 = machine_processor(c->machine)->registers >= 32;
+    int64_t vectors = (has_32 || width == 1 ? 4 : 2) / (type_info[product->left->type].bytes / 4) /
+                      (width == 16 && !has_32 ? 2 : 1);
+    vectors = vectors < 1 ? 1 : vectors;
+    Expr *columns = product->column.end;
+    bool is_whole = columns->op == OP_CONST && columns->low % (vectors * width) == 0 &&
+                    product->row.end->high % 6 == 0;
+    int64_t tiles = vectors == 4 && width > 1 && !is_whole
+                        ? CHOOSE(c, "tile_n", reason, 3, 4)
+                        : CHOOSE(c, "tile_n", reason, vectors, vectors == 1 ? 2 : 3);
+    int64_t most = width == 1 ? 3 : 6 * vectors / tiles;
+    *rows =
+        (int)CHOOSE(c, "tile_m", reason, most < 1 ? 1 : smaller_of(most, 16), most > 4 ? 4 : -1);
+    return (Spread){1, (int)tiles, width};
+}
+
+/* The defaults suit the smallest caches now common; a device's own size is offered to the tuner. */
+static Blocking choose_blocking(Chooser *c, const Contraction *first)
+{
+    static const char deep[] = "a panel stays in the first cache";
+    static const char high[] = "a block's rows stay in the second cache";
+    int64_t bytes = type_info[first->left->type].bytes;
+    bool is_cramped = c->machine->local_bytes < 4 << 20;
+    Blocking block;
+    block.k = is_cramped ? CHOOSE(c, "block_k", deep, 128, 256, 32)
+                         : CHOOSE(c, "block_k", deep, 2048 / bytes, 1024 / bytes, 512 / bytes);
+    int64_t by_cache = smaller_of(c->machine->cache_bytes[1] / 2 / (block.k * bytes), 1024);
+    block.m = is_cramped ? CHOOSE(c, "block_m", high, 192, 96, 48, 24)
+                         : CHOOSE(c, "block_m", high, 256, 128, 512, by_cache < 24 ? -1 : by_cache);
+    int64_t usual = is_read_in_place(c->ctx, first->left, first->sum->var) ? 192 : 384;
+    block.n = CHOOSE(c, "block_n", "wider where the left operand is packed too", usual, usual / 2,
+                     is_cramped ? usual / 4 : 2 * usual);
+    return block;
+}
+
+/* The block in whole tiles, and no larger than the product can be. */
+static Blocking fitted(Context *ctx, const Product *product, Blocking block)
+{
+    const Contraction *first = product->sums.items;
+    return (Blocking){
+        round_up(smaller_of(block.m, at_least(ctx, first->row.end, 1)->high), product->rows.tiles),
+        round_up(smaller_of(block.n, at_least(ctx, first->column.end, 1)->high),
+                 spread_span(product->columns)),
+        smaller_of(block.k, first->sum->args[2]->high)};
+}
+
+static Expr *is_thin(Chooser *c, const Product *product)
+{
+    Context *ctx = c->ctx;
+    const Contraction *first = product->sums.items;
+    if (c->machine->local_bytes < 4 << 20 || c->is_nested || first->period > 1 ||
+        !runs_along(ctx, first->right, first->column.index, first->sum->var))
+        return expr_bool(ctx, false);
+    Expr *is_wide = expr_less(ctx, expr_int(ctx, product->block.n), first->column.end);
+    return expr_and(ctx, expr_and(ctx, is_at_most(ctx, first->row.end, product->thin.m), is_wide),
+                    is_at_most(ctx, first->sum->args[2], THIN_SUM));
+}
+
+void choose_panels(Chooser *c, Schedule *schedule)
+{
+    Context *ctx = c->ctx;
+    Product *product = &schedule->product;
+    const Contraction *first = product->sums.items;
+    schedule->form = FORM_PANELS;
+    product->rows = in_order;
+    product->columns = choose_register_tile(c, first, choose_vector_width(c, schedule->body),
+                                            &product->rows.tiles);
+    Blocking block = product->block = fitted(ctx, product, choose_blocking(c, first));
+    product->thin = fitted(
+        ctx, product,
+        (Blocking){smaller_of(block.m, THIN_ROWS), THIN_COLUMNS, smaller_of(block.k, THIN_DEPTH)});
+    product->is_thin = is_thin(c, product);
+    product->prefetches =
+        expr_and(ctx, expr_bool(ctx, choose_prefetching(c)),
+                 expr_less(ctx, expr_int(ctx, CACHED_ELEMENTS),
+                           expr_mul(ctx, first->column.end, first->sum->args[2])));
+}

@@ -1,0 +1,204 @@
+/* The tiles of a pipeline. A program steps down a strip of rows, and each stage keeps only the rows
+ * that are still needed, in a line buffer as wide as the tile and its halo. */
+#include "schedule/choose/choose.h"
+
+/* Line buffers should stay well inside the second cache. */
+enum { BUFFER_BYTES = 256 << 10, WIDEST_TILE = 4096, MIDDLE_TILE = 32 };
+
+/* The elements of a row that is needed whole, and whose length is open. */
+enum { WHOLE_ROW = 1 << 16 };
+
+/* In instructions. More expensive bodies have enough work in flight with fewer vectors. */
+enum { LIGHT_STAGE = 24, HEAVY_STAGE = 120 };
+
+enum { WIDEST_VECTOR = 16 };
+
+static bool has_halo_on(const Group *root, int axis)
+{
+    EACH (stage, root->inner)
+        for (int a = 0; a < stage->axes.count; a++)
+            if (stage->regions[a].axis == axis && !region_is_identity(stage->regions[a]))
+                return true;
+    return false;
+}
+
+static bool is_followed_by_all(const Group *root, int axis)
+{
+    EACH (stage, root->inner) {
+        bool follows = false;
+        for (int a = 0; a < stage->axes.count; a++)
+            follows |= stage->regions[a].axis == axis;
+        if (!follows)
+            return false;
+    }
+    return true;
+}
+
+/* The first long axis with a halo, or else the last before the lanes. */
+static int rolling_axis(const Group *root, int lane)
+{
+    int rolling = -1;
+    for (int a = 0; a < lane; a++) {
+        if (root->axes.items[a].end->high <= MOST_CHANNELS)
+            continue;
+        rolling = a;
+        if (has_halo_on(root, a))
+            break;
+    }
+    return rolling;
+}
+
+/* `counts` has how many positions of each of the root's axes are in hand at once; 0 is all. */
+static int64_t *buffer_extents(Chooser *c, const Group *stage, const int64_t *counts)
+{
+    int64_t *extents = NEW_ARRAY(c->ctx, int64_t, stage->axes.count);
+    for (int a = 0; a < stage->axes.count; a++) {
+        Region region = stage->regions[a];
+        bool is_whole = region.axis < 0 || !counts[region.axis];
+        extents[a] =
+            is_whole ? stage->axes.items[a].end->high : region_extent(region, counts[region.axis]);
+        extents[a] = extents[a] < 1 ? 1 : smaller_of(extents[a], WHOLE_ROW);
+    }
+    return extents;
+}
+
+static Exprs results_of(Context *ctx, const Group *stage)
+{
+    Exprs results = {0};
+    EACH (write, stage->accesses.writes)
+        if (!map_get(&stage->own, (*write)->tensor))
+            PUSH(ctx, results, *write);
+    return results;
+}
+
+static double buffer_bytes(Chooser *c, const Group *root, const int64_t *counts)
+{
+    double total = 0;
+    EACH (stage, root->inner) {
+        const int64_t *extents = buffer_extents(c, stage, counts);
+        Exprs results = results_of(c->ctx, stage);
+        EACH (result, results) {
+            double bytes = type_info[(*result)->stored].bytes;
+            for (int a = 0; a < stage->axes.count; a++)
+                bytes *= (double)extents[a];
+            total += bytes;
+        }
+    }
+    return total;
+}
+
+static bool needs_whole_rows(const Group *root)
+{
+    EACH (stage, root->inner)
+        if (stage->regions[long_axis(stage->axes)].axis == REGION_WHOLE)
+            return true;
+    return false;
+}
+
+static int64_t choose_tile_width(Chooser *c, const Group *root, int64_t *counts, int lane)
+{
+    double room = (double)smaller_of(BUFFER_BYTES, c->machine->local_bytes / 2);
+    for (counts[lane] = WIDEST_TILE; counts[lane] > WIDEST_VECTOR; counts[lane] /= 2)
+        if (buffer_bytes(c, root, counts) <= room)
+            break;
+    int64_t usual = counts[lane];
+    return CHOOSE(c, "columns", "the widest tile whose line buffers stay in the second cache",
+                  usual, usual >= 4 * WIDEST_VECTOR ? usual / 4 : -1,
+                  usual >= 8 * WIDEST_VECTOR ? usual / 8 : -1);
+}
+
+static int choose_band(Chooser *c, const Group *root, int rolling)
+{
+    if (!has_halo_on(root, rolling) || rolling != long_axis(root->axes) - 1 || !has_vectors(c->s))
+        return 1;
+    return (int)CHOOSE(c, "band", "rows that are computed together share their loads", 4, 2, 1, 6);
+}
+
+/* Gives how many positions of each axis are in hand at once. */
+static int64_t *choose_tiles(Chooser *c, const Group *root, Schedule *schedule)
+{
+    Context *ctx = c->ctx;
+    int lane = long_axis(root->axes), rolling = rolling_axis(root, lane);
+    int64_t *counts = NEW_ARRAY(ctx, int64_t, root->axes.count);
+    Expr **lengths = schedule->lengths = NEW_ARRAY(ctx, Expr *, root->axes.count);
+    for (int a = 0; a < root->axes.count; a++) {
+        int64_t most = root->axes.items[a].end->high;
+        if (a < rolling && is_followed_by_all(root, a) && !has_halo_on(root, a))
+            counts[a] = 1;
+        else
+            counts[a] = a == rolling || most < 1 ? 1 : smaller_of(most, MIDDLE_TILE);
+        lengths[a] = expr_int(ctx, counts[a]);
+    }
+    Pipeline *pipeline = &schedule->pipeline;
+    pipeline->rolling = rolling;
+    pipeline->band = 1;
+    if (rolling >= 0) {
+        counts[rolling] = pipeline->band = choose_band(c, root, rolling);
+        int64_t rows = CHOOSE(
+            c, "rows", "each strip computes its halo again, and threads share out the strips", 128,
+            32, 512);
+        lengths[rolling] = expr_int(ctx, round_up(rows, pipeline->band));
+        pipeline->prefetches = choose_prefetching(c);
+    }
+    Expr *end = root->axes.items[lane].end;
+    if (needs_whole_rows(root)) {
+        counts[lane] = 0;
+        lengths[lane] = at_least(ctx, end, 1);
+    } else {
+        counts[lane] = smaller_of(choose_tile_width(c, root, counts, lane), end->high);
+        lengths[lane] = expr_int(ctx, counts[lane]);
+    }
+    return counts;
+}
+
+/* `most` is the setting, which a more expensive body takes less of. */
+static void deal_stage(Chooser *c, Ranges axes, Block body, int most, int width)
+{
+    Range lane = axes.items[long_axis(axes)];
+    bool has_loops = !unroll_small_loops(c->ctx, body);
+    double cost = has_loops ? 0 : block_cost(c->s, body, lane.index);
+    int tiles = cost <= LIGHT_STAGE ? most : cost <= HEAVY_STAGE ? most / 2 : most / 4;
+    lane.index->spread = (Spread){1, tiles_within(tiles < 1 ? 1 : tiles, lane.end, width), width};
+    spread_inside(c->s, body, (Style){1, 0, width, lane.index});
+}
+
+static Stage stage_of(Chooser *c, const Group *group, const int64_t *counts)
+{
+    Context *ctx = c->ctx;
+    int64_t *extents = buffer_extents(c, group, counts);
+    Region *regions = duplicate(ctx, group->regions, (size_t)group->axes.count * sizeof(Region));
+    for (int a = 0; a < group->axes.count; a++) {
+        if (regions[a].axis >= 0 && counts[regions[a].axis])
+            continue;
+        regions[a].axis = REGION_WHOLE;
+        assume(c, ASSUME_FUSED, is_at_most(ctx, group->axes.items[a].end, extents[a]));
+    }
+    Block body = group_body(c->s, group);
+    return (Stage){group->axes, regions, extents, block_accesses(ctx, body).writes, body};
+}
+
+void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule)
+{
+    Context *ctx = c->ctx;
+    schedule->form = FORM_PIPELINE;
+    schedule->axes = group->axes;
+    schedule->body = group_body(c->s, group);
+    int64_t *counts = choose_tiles(c, group, schedule);
+    if (buffer_bytes(c, group, counts) > (double)c->machine->local_bytes / 2)
+        assume(c, ASSUME_FUSED, expr_bool(ctx, false));
+    int width = choose_vector_width(c, schedule->body);
+    int tiles = schedule->pipeline.band > 1
+                    ? 1
+                    : (int)CHOOSE(c, "tiles", "enough vectors to hide the latency of a light stage",
+                                  4, 2, 8);
+    EACH (inner, group->inner) {
+        Stage stage = stage_of(c, inner, counts);
+        deal_stage(c, stage.axes, stage.body, tiles, width);
+        PUSH(ctx, schedule->pipeline.stages, stage);
+    }
+    deal_stage(c, schedule->axes, schedule->body, tiles, width);
+    int lane = long_axis(group->axes);
+    if (lane == group->axes.count - 1)
+        offer_streaming(c, schedule->body, group->axes.items[lane],
+                        (Ranges){group->axes.items, lane, lane});
+}

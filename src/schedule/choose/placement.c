@@ -1,0 +1,243 @@
+/* From a kernel to its launches: where each temporary is computed, and which reductions are split.
+ *
+ * A pointwise temporary is inlined, computed in its consumer's tile, or given a launch of its own.
+ * Whether it finds a place in a tile is known only after fusion, so one that does not is inlined
+ * after all, and fusion runs again. */
+#include "schedule/choose/choose.h"
+
+#include "base/text.h"
+#include "ir/verify.h"
+
+/* In instructions that inlining would repeat for each element. */
+enum { CHEAP = 8, WORTH_A_LAUNCH = 300, WORTH_TRYING = 3000 };
+
+/* In instructions for one element of a row that many rows read. */
+enum { WORTH_A_TABLE = 40 };
+
+enum { LEAST_BYTES_FOR_PIPELINES = 16 << 10, LEAST_BYTES_FOR_CHAINS = 8 << 20 };
+
+typedef struct Placer {
+    Chooser *c;
+    const Kernel *kernel;
+    Map recomputed; /* found no place in a tile */
+    Map apart;      /* have launches of their own by choice */
+} Placer;
+
+static bool has_pipelines(const Chooser *c)
+{
+    return !c->s->is_gpu && !c->may_overlap && c->machine->local_bytes >= LEAST_BYTES_FOR_PIPELINES;
+}
+
+static double repeated_cost(const Producer *producer)
+{
+    return producer->cost * (producer->reads - 1);
+}
+
+static bool is_table(const Producer *producer)
+{
+    return producer->is_broadcast && producer->cost > WORTH_A_TABLE;
+}
+
+static bool note_place(Chooser *c, const Tensor *tensor, Place place, bool may_recompute)
+{
+    Placement *placement = map_get(&c->placed, tensor);
+    if (!placement) {
+        placement = NEW(c->ctx, Placement);
+        map_put(c->ctx, &c->placed, tensor, placement);
+        PUSH(c->ctx, c->placements, placement);
+    }
+    *placement = (Placement){tensor, place, may_recompute};
+    return place == PLACE_INLINED;
+}
+
+static bool is_free(void *data, const Producer *producer)
+{
+    const Placer *placer = data;
+    bool is_cheap = repeated_cost(producer) <= CHEAP && !is_table(producer) &&
+                    producer->cost * (producer->loads - 1) <= WORTH_A_LAUNCH;
+    return (is_cheap || producer->tensor->rank == 0) &&
+           note_place(placer->c, producer->tensor, PLACE_INLINED, false);
+}
+
+static Place choose_place(Placer *placer, const Producer *producer)
+{
+    Chooser *c = placer->c;
+    double repeated = repeated_cost(producer);
+    int64_t inlined = repeated <= WORTH_TRYING ? PLACE_INLINED : -1;
+    int64_t values[] = {PLACE_LAUNCH, inlined, -1};
+    const char *reason = "it is too expensive to compute again for each read";
+    if (!is_table(producer) && has_pipelines(c)) {
+        values[0] = PLACE_TILE;
+        values[2] = PLACE_LAUNCH;
+        reason = "each element is read several times, by neighbours";
+    } else if (!is_table(producer) && repeated <= WORTH_A_LAUNCH) {
+        values[0] = PLACE_INLINED;
+        values[1] = PLACE_LAUNCH;
+        reason = "computing it again costs less than a trip through memory";
+    }
+    Place place = (Place)choose_for(c, producer->tensor->name, "place", reason,
+                                    (Integers){values, COUNT_OF(values), 0});
+    if (place == PLACE_LAUNCH)
+        map_add(c->ctx, &placer->apart, producer->tensor);
+    return place;
+}
+
+static bool is_inlined(void *data, const Producer *producer)
+{
+    Placer *placer = data;
+    Chooser *c = placer->c;
+    if (is_free(placer, producer))
+        return true;
+    double by_loads = producer->cost * (producer->loads - 1);
+    double repeated = c->may_overlap ? by_loads : repeated_cost(producer);
+    bool is_affordable = repeated <= WORTH_A_LAUNCH;
+    Place place = PLACE_TILE;
+    if (!c->may_overlap && (producer->is_shifted || is_table(producer)))
+        place = choose_place(placer, producer);
+    else if (is_affordable && (producer->is_shifted || repeated <= CHEAP))
+        place = PLACE_INLINED;
+    if (place == PLACE_TILE && map_get(&placer->recomputed, producer->tensor))
+        place = PLACE_INLINED;
+    return note_place(c, producer->tensor, place,
+                      is_affordable && (producer->is_shifted || producer->saves_memory));
+}
+
+/* Gives the statements, once they have been verified if this build does that. */
+static Block after_step(const Placer *placer, const char *step, Block body)
+{
+    Kernel staged = *placer->kernel;
+    staged.body = body;
+    verify_tensor_ir(placer->c->ctx, &staged, step);
+    return body;
+}
+
+Names launch_names(Context *ctx, Groups groups)
+{
+    Names names = {0};
+    Map counts = {0};
+    EACH (group, groups) {
+        const Tensor *result = group_result(group);
+        const char *name = result ? result->name : "grid";
+        int *count = map_get_named(&counts, name);
+        if (!count)
+            map_put_named(ctx, &counts, name, count = NEW(ctx, int));
+        PUSH(ctx, names, ++*count > 1 ? format_text(ctx, "%s_%d", name, *count) : name);
+    }
+    return names;
+}
+
+/* Tensor -> the stage that would write it if nothing were split. */
+static Map unsplit_stages(Chooser *c, Block block)
+{
+    Groups groups = fuse(c->s, block, (Fusion){0});
+    Names names = launch_names(c->ctx, groups);
+    Map stages = {0};
+    for (int i = 0; i < groups.count; i++)
+        EACH (write, groups.items[i].accesses.writes)
+            map_put(c->ctx, &stages, (*write)->tensor, (void *)names.items[i]);
+    return stages;
+}
+
+static int64_t choose_chunks(Chooser *c, Block block, const Stmt *stmt, bool is_along, Map *stages)
+{
+    int64_t elements = 1;
+    EACH (range, stmt->ranges)
+        elements = smaller_of(elements * smaller_of(range->end->high, INT32_MAX), INT32_MAX);
+    if (elements <= MOST_CHANNELS)
+        return c->s->is_gpu ? 512 : 64;
+    *stages = stages->count ? *stages : unsplit_stages(c, block);
+    const char *stage = map_get(stages, stmt->target->tensor);
+    if (c->s->is_gpu && !is_along)
+        return choose_for(c, stage, "split", "a worker for each column would leave a GPU idle",
+                          (Integers){(int64_t[]){32, 1, 256}, 3, 0});
+    return choose_for(c, stage, "split", "there are usually enough rows to share out",
+                      (Integers){(int64_t[]){1, 16}, 2, 0});
+}
+
+static Block split_reductions(Chooser *c, Block block, Fusion *fusion)
+{
+    Block out = {0};
+    Map stages = {0};
+    EACH (stmt, block) {
+        Splitting how = splitting_of(c->s, *stmt);
+        int64_t chunks = how.shortest ? choose_chunks(c, block, *stmt, how.is_along, &stages) : 1;
+        if (chunks == 1) {
+            PUSH(c->ctx, out, *stmt);
+            continue;
+        }
+        split_reduction(c->ctx, &out, *stmt, chunks, how.shortest);
+        fusion->is_split |= (*stmt)->ranges.count > 0;
+    }
+    return out;
+}
+
+/* The cheaper formulas round differently, so they are chosen before any setting has its say. */
+static Block normalised(Placer *placer, Block block)
+{
+    Scheduler *s = placer->c->s;
+    order_collisions(s, block);
+    if (!placer->c->may_overlap) {
+        unroll_windows(s, block);
+        block = after_step(placer, "normalising", normalise_products(s, block));
+    }
+    block = after_step(placer, "hoisting", hoist_reductions(s->ctx, block, ROLE_TEMPORARY));
+    block = inline_temporaries(s, block, is_free, placer);
+    use_cheaper_formulas(s->ctx, block);
+    return block;
+}
+
+static Groups grouped(Placer *placer, Block block)
+{
+    Chooser *c = placer->c;
+    Scheduler *s = c->s;
+    block = inline_temporaries(s, block, is_inlined, placer);
+    block = after_step(placer, "inlining", tabulate_operands(s, block));
+    block = keep_parts_together(s, block, ROLE_TEMPORARY);
+    block = after_step(placer, "removing hazards", remove_hazards(s, block, ROLE_TEMPORARY));
+    coalesce_reductions(s->ctx, block);
+    Fusion fusion = {.has_pipelines = has_pipelines(c)};
+    block = after_step(placer, "splitting", split_reductions(c, block, &fusion));
+    Groups groups = fuse(s, block, fusion);
+    if (fusion.has_pipelines)
+        groups = form_pipelines(s, groups, &placer->apart);
+    if (fusion.has_pipelines && c->machine->local_bytes >= LEAST_BYTES_FOR_CHAINS)
+        groups = form_chains(s, groups);
+    return groups;
+}
+
+/* Marks the temporaries that fusion left in memory, and that are cheaper to compute again. */
+static bool has_regrets(Placer *placer, Groups groups)
+{
+    Chooser *c = placer->c;
+    bool regrets = false;
+    EACH (group, groups) {
+        EACH (write, group->accesses.writes) {
+            const Tensor *tensor = (*write)->tensor;
+            Placement *placement = map_get(&c->placed, tensor);
+            if (!placement || placement->place != PLACE_TILE || map_get(&group->own, tensor))
+                continue;
+            placement->place = PLACE_LAUNCH;
+            if (placement->may_recompute && !group->inner.count)
+                regrets |= map_add(c->ctx, &placer->recomputed, tensor);
+        }
+    }
+    return regrets;
+}
+
+bool choose_groups(Chooser *c, const Kernel *kernel, Groups *groups)
+{
+    Config tunes = {0};
+    EACH (tune, kernel->tunes)
+        PUSH(c->ctx, tunes,
+             (Setting){(*tune)->name, choose_for(c, NULL, (*tune)->name,
+                                                 "the kernel lists it first", (*tune)->choices)});
+    Placer placer = {c, kernel};
+    Block block;
+    if (!prepare_statements(c->s, kernel, tunes, &block))
+        return false;
+    block = normalised(&placer, after_step(&placer, "preparing", block));
+    do
+        *groups = grouped(&placer, block);
+    while (has_regrets(&placer, *groups));
+    return true;
+}

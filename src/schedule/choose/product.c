@@ -1,0 +1,159 @@
+/* Which form a matrix product takes, and the tiles of all but a CPU's panels and tensor cores. */
+#include "schedule/choose/choose.h"
+
+/* With no more rows or columns than FEW, packing the other operand costs more than it saves; with
+ * MANY, doing without is not worth timing. Long dot products stay ahead for more rows. */
+enum { FEW = 4, MANY = 64, LONG_DOT = 256, FEW_LONG_DOTS = 12, DOTS_BLOCK = 16 };
+
+static bool go_together(const Contraction *a, const Contraction *b)
+{
+    return a->row.index == b->row.index && a->column.index == b->column.index &&
+           a->sum->args[2] == b->sum->args[2] && !a->outer.index && !b->outer.index;
+}
+
+/* Moves the products to the front of the body. The others must be plain statements. */
+static Contractions find_products(Chooser *c, Ranges axes, Block *body)
+{
+    Context *ctx = c->ctx;
+    Contractions sums = {0};
+    Block products = {0}, others = {0};
+    Exprs writes = block_accesses(ctx, *body).writes;
+    EACH (stmt, *body) {
+        Contraction found;
+        Expr *value = (*stmt)->value;
+        bool is_product =
+            (*stmt)->kind == STMT_LET && !uses_variables(ctx, value) &&
+            (c->s->is_gpu ? find_contraction : find_nested_contraction)(ctx, axes, value, &found) &&
+            !accesses_conflict(&(Accesses){.writes = writes},
+                               &(Accesses){expr_find(ctx, value, OP_LOAD)});
+        if (is_product && (!sums.count || go_together(sums.items, &found))) {
+            PUSH(ctx, sums, found);
+            block_add(ctx, &products, **stmt)->value = found.sum;
+        } else {
+            block_add(ctx, &others, **stmt);
+        }
+    }
+    if (has_inner_loops(others))
+        return (Contractions){0};
+    EACH (stmt, others)
+        PUSH(ctx, products, *stmt);
+    *body = products;
+    return sums;
+}
+
+static void choose_shared_tiles(Chooser *c, Schedule *schedule)
+{
+    static const char registers[] = "the accumulators leave room for several programs";
+    Product *product = &schedule->product;
+    int workers = choose_workers(c);
+    bool is_heavy =
+        product->sums.count > 1 || type_info[product->sums.items[0].sum->type].bytes == 8;
+    int along = (int)smaller_of(workers, 16);
+    product->rows =
+        (Spread){workers / along, (int)CHOOSE(c, "tile_m", registers, is_heavy ? 4 : 8, 4, 2), 1};
+    product->columns = (Spread){along, (int)CHOOSE(c, "tile_n", registers, 1, 2), 4};
+    product->block =
+        (Blocking){spread_span(product->rows), spread_span(product->columns),
+                   CHOOSE(c, "block_k", "both operands' tiles fit any device", 16, 8, 32)};
+    schedule->form = FORM_SHARED_TILES;
+    schedule->workers = workers;
+}
+
+/* Whether the product is a plain sum that both operands run along. */
+static bool is_of_dots(Chooser *c, const Contraction *product, Block body)
+{
+    Var *depth = product->sum->var;
+    bool is_plain = false;
+    EACH (stmt, body)
+        is_plain |= (*stmt)->value == product->sum;
+    return has_vectors(c->s) && is_plain &&
+           runs_along(c->ctx, product->left, depth, product->row.index) &&
+           runs_along(c->ctx, product->right, depth, product->column.index);
+}
+
+/* A CPU does well without packing only by taking dot products along memory, the longer the better,
+ * or with a row or two. */
+static Expr *is_worth_packing(Chooser *c, const Contraction *product, bool has_dots)
+{
+    Context *ctx = c->ctx;
+    Expr *few = expr_int(ctx, FEW);
+    if (has_dots)
+        few = expr_select(ctx, expr_less(ctx, product->sum->args[2], expr_int(ctx, LONG_DOT)), few,
+                          expr_int(ctx, FEW_LONG_DOTS));
+    Expr *is_large = c->s->is_gpu || has_dots ? expr_and(ctx, expr_less(ctx, few, product->row.end),
+                                                         expr_less(ctx, few, product->column.end))
+                                              : expr_less(ctx, expr_int(ctx, 2), product->row.end);
+    if (product->outer.index)
+        return expr_and(ctx, is_large, expr_less(ctx, product->outer.start, product->outer.end));
+    return is_large;
+}
+
+/* Each register holds the lanes of one dot product, and a tile of them shares its loads. */
+static Dots dots_of(Chooser *c, const Contraction *product, Block body, int rows, Style style)
+{
+    Context *ctx = c->ctx;
+    Dots dots = {index_new(ctx, product->row.index->name, product->row.end),
+                 index_new(ctx, product->column.index->name, product->column.end)};
+    Rewriter rename = {ctx};
+    map_put(ctx, &rename.done, expr_var(ctx, product->row.index), expr_var(ctx, dots.row));
+    map_put(ctx, &rename.done, expr_var(ctx, product->column.index), expr_var(ctx, dots.column));
+    dots.body = with_own_indices(&rename, body);
+    int sums = 0;
+    EACH (stmt, body)
+        sums += (*stmt)->value->reduces;
+    dots.column->spread.tiles = sums > 1 || has_wide_values(ctx, body) ? FEW / 2 : FEW;
+    dots.row->spread.tiles = rows;
+    spread_inside(c->s, dots.body, style);
+    offer_prefetching(c, dots.body, dots.column);
+    return dots;
+}
+
+/* Rows that fill no tile go alone, and get their independent sums by unrolling instead. */
+static void choose_dots(Chooser *c, Schedule *schedule)
+{
+    Product *product = &schedule->product;
+    int width = choose_vector_width(c, schedule->body);
+    int rows = machine_processor(c->machine)->registers / 8;
+    schedule->form = FORM_DOTS;
+    product->block = (Blocking){DOTS_BLOCK, DOTS_BLOCK};
+    product->dots[0] = dots_of(c, product->sums.items, schedule->body, rows, (Style){1, 1, width});
+    product->dots[1] = dots_of(c, product->sums.items, schedule->body, 1, (Style){1, 2, width});
+}
+
+static bool choose_packing(Chooser *c, const Contraction *product, Expr *is_large)
+{
+    Context *ctx = c->ctx;
+    Expr *many = expr_int(ctx, MANY);
+    bool must_pack = holds_when_tuning(c, expr_and(ctx, expr_less(ctx, many, product->row.end),
+                                                   expr_less(ctx, many, product->column.end)));
+    return !expr_is_int(is_large, false) &&
+           (c->is_nested ? !product->outer.index : may_assume(c, ASSUME_LARGE)) &&
+           CHOOSE(c, "pack", "each packed element is used many times", 1,
+                  must_pack || c->is_nested ? -1 : 0);
+}
+
+bool choose_product(Chooser *c, Schedule *schedule)
+{
+    Block ordered = schedule->body;
+    Contractions sums = find_products(c, schedule->axes, &ordered);
+    if (!sums.count || c->machine->local_bytes < 16 << 10)
+        return false;
+    bool has_dots = is_of_dots(c, sums.items, schedule->body);
+    Expr *is_large = is_worth_packing(c, sums.items, has_dots);
+    schedule->product.sums = sums;
+    if (!choose_packing(c, sums.items, is_large)) {
+        if (has_dots)
+            choose_dots(c, schedule);
+        return has_dots;
+    }
+    /* A chain's blocks are large enough, but for its last. */
+    if (!c->is_nested)
+        assume(c, ASSUME_LARGE, is_large);
+    c->is_idle |= holds_when_tuning(c, expr_not(c->ctx, is_large));
+    schedule->body = ordered;
+    if (!c->s->is_gpu)
+        choose_panels(c, schedule);
+    else if (!choose_tensor_cores(c, schedule))
+        choose_shared_tiles(c, schedule);
+    return true;
+}

@@ -1,0 +1,116 @@
+/* Finds chains: a product, any work on the rows of its result, and a product of those rows, as in
+ *
+ *     s[h, i, j] = sum(d: q[h, i, d] * k[h, j, d])
+ *     e[h, i, j] = exp(s[h, i, j] - max(l: s[h, i, l]))
+ *     y[h, i, d] = sum(j: e[h, i, j] * v[h, j, d])
+ *
+ * No row needs another, so a block of rows can go through the whole chain, and what passes between
+ * its groups need never be held for all rows at once. */
+#include "schedule/graph/graph.h"
+
+enum { LONGEST_CHAIN_OF_GROUPS = 6 };
+
+/* Whether the group is a product whose rows are the last of its first `shared` axes. */
+static bool is_product_of_rows(Context *ctx, const Group *group, int shared)
+{
+    Contraction product;
+    return group->is_sealed && group->axes.count == shared + 1 &&
+           find_contraction(ctx, group->axes, group->statements.items[0]->value, &product) &&
+           product.row.index == group->axes.items[shared - 1].index;
+}
+
+static bool keeps_to_its_rows(const Group *group, const Expr *load, int shared)
+{
+    for (int a = 0; a < shared; a++)
+        if (axis_position(load, group->axes.items[a].index) != a)
+            return false;
+    return !load->detail;
+}
+
+static bool can_be_link(Context *ctx, const Group *group, const Group *first, int shared)
+{
+    if (group->is_closed || group->inner.count || group->axes.count < shared ||
+        (group->is_sealed && !is_product_of_rows(ctx, group, shared)))
+        return false;
+    for (int a = 0; a < shared; a++)
+        if (!index_equal(ctx, group->axes.items[a].end, first->axes.items[a].end))
+            return false;
+    return true;
+}
+
+/* Whether all but the last write only temporaries of the chain's own, and all keep to their rows.
+ */
+static bool is_chain(Context *ctx, Groups links, const Lifetimes *lifetimes, int shared)
+{
+    const Group *last = &links.items[links.count - 1];
+    Map written = {0};
+    EACH (link, links) {
+        EACH (write, link->accesses.writes) {
+            const Tensor *tensor = (*write)->tensor;
+            if (link != last && (tensor_is_param(tensor) ||
+                                 (const Group *)map_get(&lifetimes->first, tensor) < links.items ||
+                                 (const Group *)map_get(&lifetimes->last, tensor) > last))
+                return false;
+            map_add(ctx, &written, tensor);
+        }
+    }
+    EACH (link, links) {
+        Exprs loads = all_accesses(ctx, link->accesses);
+        EACH (load, loads)
+            if (map_get(&written, (*load)->tensor) && !keeps_to_its_rows(link, *load, shared))
+                return false;
+    }
+    return true;
+}
+
+/* The number of groups in the shortest chain that `rest` starts with, or 1. */
+static int chain_length(Context *ctx, Groups rest, const Lifetimes *lifetimes)
+{
+    int shared = rest.items[0].axes.count - 1;
+    if (shared < 1 || !is_product_of_rows(ctx, rest.items, shared))
+        return 1;
+    for (int count = 2; count <= rest.count && count <= LONGEST_CHAIN_OF_GROUPS; count++) {
+        const Group *last = &rest.items[count - 1];
+        if (!can_be_link(ctx, last, rest.items, shared))
+            break;
+        bool is_fed = false;
+        for (const Group *link = rest.items; link < last; link++)
+            is_fed |= accesses_conflict(&link->accesses, &last->accesses);
+        if (last->is_sealed && is_fed &&
+            is_chain(ctx, (Groups){rest.items, count, count}, lifetimes, shared))
+            return count;
+    }
+    return 1;
+}
+
+Groups form_chains(Scheduler *s, Groups groups)
+{
+    Context *ctx = s->ctx;
+    Lifetimes lifetimes = lifetimes_of(ctx, groups);
+    Groups launches = {0};
+    for (int i = 0, count; i < groups.count; i += count) {
+        count = chain_length(ctx, (Groups){groups.items + i, groups.count - i, 0}, &lifetimes);
+        Group last = groups.items[i + count - 1];
+        if (count > 1) {
+            last.inner = (Groups){groups.items + i, count - 1, count - 1};
+            last.shared_axes = groups.items[i].axes.count - 1;
+        }
+        PUSH(ctx, launches, last);
+    }
+    return launches;
+}
+
+Tensors chain_temporaries(Context *ctx, const Group *chain)
+{
+    Tensors tensors = {0};
+    Map seen = {0};
+    EACH (link, chain->inner) {
+        EACH (write, link->accesses.writes) {
+            Tensor *tensor = (*write)->tensor;
+            bool is_variable = map_get(&link->own, tensor) && tensor->rank == link->axes.count;
+            if (!is_variable && map_add(ctx, &seen, tensor))
+                PUSH(ctx, tensors, tensor);
+        }
+    }
+    return tensors;
+}

@@ -1,0 +1,144 @@
+/* The schedule of one launch, as a value. choose/ makes it, build/ turns it into Block IR, and
+ * print.c shows it. How a loop is dealt out to workers, tiles and lanes is the Spread of its index,
+ * and each schedule has indices of its own. */
+#ifndef KILN_SCHEDULE_LAUNCH_H
+#define KILN_SCHEDULE_LAUNCH_H
+
+#include "schedule/graph/graph.h"
+
+/* Each has a builder. */
+typedef enum Form {
+    FORM_LOOPS,        /* a tile of the axes for each program, with any loops inside */
+    FORM_TRANSPOSE,    /* the same on a GPU, through a square of shared memory */
+    FORM_ROW_TEAMS,    /* on a GPU, a team of workers for each row */
+    FORM_ROW_BATCHES,  /* short rows go through each phase together */
+    FORM_COLUMNS,      /* a row of accumulators, while memory is swept in order */
+    FORM_PANELS,       /* a product on a CPU, with packed operands */
+    FORM_DOTS,         /* a product of few rows, with its operands in place */
+    FORM_SHARED_TILES, /* a product on a GPU */
+    FORM_TENSOR_CORES,
+    FORM_GRID, /* a user's block kernel */
+    FORM_PIPELINE,
+    FORM_CHAIN,
+    FORM_COUNT
+} Form;
+
+/* A setting as it was chosen. */
+typedef struct Choice {
+    const char *stage; /* NULL if it is the whole kernel's */
+    const char *name;
+    const char *reason; /* for the default */
+    Integers values;    /* worth trying, the default first */
+    int64_t value;
+    bool shapes_graph; /* so other stages' settings depend on it */
+} Choice;
+
+typedef LIST(Choice) Choices;
+
+/* A temporary that is kept on chip: its dimensions that are not axes, laid end to end. */
+typedef struct KeptRow {
+    const Tensor *tensor;
+    int axes; /* a bit for each dimension that is one */
+    int64_t room;
+    bool is_padded;
+} KeptRow;
+
+typedef LIST(KeptRow) KeptRows;
+
+typedef struct Sweep {
+    Block statements; /* the reductions that go down columns */
+    int64_t columns;  /* the most that a program has */
+    int64_t rows;     /* that are added at a time */
+    Spread lanes;
+} Sweep;
+
+/* A register tile of dot products. */
+typedef struct Dots {
+    Var *row, *column;
+    Block body;
+} Dots;
+
+/* The most rows, columns and depth of a block. */
+typedef struct Blocking {
+    int64_t m, n, k;
+} Blocking;
+
+typedef struct Product {
+    Contractions sums;    /* one for each of the body's first statements */
+    Spread rows, columns; /* of the register tile */
+    Blocking block;
+
+    Blocking thin;    /* panels: for a few rows, where `is_thin` */
+    Expr *is_thin;    /* of the sizes, like the next */
+    Expr *prefetches; /* the next panel */
+    Dots dots[2];     /* for whole tiles of rows, and for those left over */
+
+    Type operand; /* tensor cores: the type that they are given */
+    int panels;   /* of warps, side by side */
+    int stages;   /* K-blocks in shared memory at once */
+    StoreMode copy;
+} Product;
+
+/* How a product in a user's grid is done, or another statement that shares its fragments. */
+typedef enum GridStep { STEP_STAGED, STEP_STAGED_DOTS, STEP_FRAGMENTS } GridStep;
+
+typedef struct UserGrid {
+    Style style;
+    Map steps;       /* STMT_ASSIGN -> its GridStep; the others are nests already */
+    bool prefetches; /* what a staging copy reads in the next turn of its loop */
+    /* With tensor cores, each warp has sixteen of the products' rows. */
+    int64_t fragment_rows;
+    int terms; /* that an f32 operand is split into */
+    StoreMode copy;
+} UserGrid;
+
+/* A producer in a pipeline. Each of its results is held in a buffer of `extents` along its axes. */
+typedef struct Stage {
+    Ranges axes;
+    const Region *regions;
+    const int64_t *extents;
+    Exprs results; /* their elements, in those axes */
+    Block body;
+} Stage;
+
+typedef struct Pipeline {
+    LIST(Stage) stages;
+    int rolling;     /* the axis that a program steps along, with line buffers; or -1 */
+    int band;        /* the positions on it that one step takes */
+    bool prefetches; /* the input rows of the next step */
+} Pipeline;
+
+typedef LIST(struct Schedule) ScheduleList;
+
+/* The schedules of a chain's links are for one block of rows, which these variables describe. */
+typedef struct Chain {
+    Vars positions; /* on each shared axis; on the last, of the block's first row */
+    Var *rows;
+    ScheduleList links;
+} Chain;
+
+typedef struct Schedule {
+    const char *name; /* after the tensor that it computes */
+    uint64_t hash;    /* of its group */
+    Form form;
+    Expr *when; /* the sizes that it serves */
+    Choices choices;
+    Tensors results; /* in a launch's last schedule: what later launches may read */
+
+    int workers;
+    Ranges axes;    /* outermost first */
+    Expr **lengths; /* of a program's tile on each axis; NULL is 1 */
+    Block body;     /* for one point of the axes */
+    KeptRows kept;
+    int64_t rows; /* that a program has in hand at once, where they keep rows or have teams */
+    bool turns_inside_out; /* the body's one nest goes outside the tile's loops, if it can */
+    bool swaps_programs;   /* the last two axes, in the order in which programs run */
+    Spread square[2];      /* FORM_TRANSPOSE: of its rows and columns */
+    Sweep sweep;
+    Product product;
+    UserGrid grid;
+    Pipeline pipeline;
+    Chain chain;
+} Schedule;
+
+#endif

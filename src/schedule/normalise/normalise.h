@@ -1,0 +1,38 @@
+/* Rewrites of Tensor IR that no setting steers. They leave statements whose elements can be done in
+ * any order, and give different spellings of one computation the same form. */
+#ifndef KILN_SCHEDULE_NORMALISE_H
+#define KILN_SCHEDULE_NORMALISE_H
+
+#include "schedule/analyse/analyse.h"
+
+/* prepare.c: `tunes` has the value of each `tune` constant. False if they break a requirement. */
+bool prepare_statements(Scheduler *s, const Kernel *kernel, Config tunes, Block *block);
+void use_cheaper_formulas(Context *ctx, Block block);
+
+/* collisions.c: changes the user's grids in which programs may add to the same element. */
+void order_collisions(Scheduler *s, Block block);
+
+/* windows.c: writes out the terms of small reductions over a window. */
+void unroll_windows(Scheduler *s, Block block);
+
+/* products.c: orders nested sums, and groups their factors, so that a product is seen as one. */
+Block normalise_products(Scheduler *s, Block block);
+
+/* tables.c: computes once the expensive operands of products that depend on no input. */
+Block tabulate_operands(Scheduler *s, Block block);
+
+/* complex_scatter.c: has both parts of a complex `=` keep the same of any duplicate targets. */
+Block keep_parts_together(Scheduler *s, Block block, Role role);
+
+/* hazard.c: leaves statements whose elements can be done in any order, scatters aside. */
+bool can_add_atomically(const Scheduler *s, const Stmt *stmt);
+Block remove_hazards(Scheduler *s, Block block, Role role);
+
+/* coalesce.c: merges loops that every operand steps through as one run. */
+void coalesce_reductions(Context *ctx, Block block);
+void coalesce_ranges(Context *ctx, Ranges *ranges, Block *body);
+
+/* The same for any `outer` and a fixed `inner`; false if they do not merge. */
+bool merge_ranges(Context *ctx, Block *body, Range outer, Range inner, Range *merged);
+
+#endif

@@ -1,0 +1,302 @@
+/* Gives a sum of products the form of a matrix product, however it was spelled. Nested sums get
+ * their longest index innermost, and factors are grouped by the indices that they use:
+ *
+ *     y[i, j] = sum(k: x[i, k] * w[k, j] * s[j])
+ *
+ * becomes
+ *
+ *     y[i, j] = sum(k: x[i, k] * w[k, j]) * s[j]
+ *
+ * Regrouping floats must change nothing but rounding. So wherever a number may leave the normal
+ * range, the new form gives NaN, and a row with a NaN is computed again as it was written. */
+#include "schedule/normalise/normalise.h"
+
+#include <float.h>
+#include <math.h>
+
+#include "ir/retry.h"
+
+enum { MOST_FACTORS = 6 };
+
+static bool is_sum(const Expr *expr)
+{
+    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM;
+}
+
+/* The same sums around another term. */
+static Expr *with_term(Context *ctx, Expr *sum, Expr *term)
+{
+    Expr *inner = is_sum(sum->args[0]) ? with_term(ctx, sum->args[0], term) : term;
+    return expr_rebuild(ctx, sum, (Expr *[]){inner, sum->args[1], sum->args[2]});
+}
+
+static Expr *term_of(Expr *sum)
+{
+    return is_sum(sum) ? term_of(sum->args[0]) : sum;
+}
+
+static bool is_product(Context *ctx, Ranges ranges, Expr *sum)
+{
+    Contraction found;
+    return find_nested_contraction(ctx, ranges, sum, &found);
+}
+
+/* A CPU multiplies only along the innermost sum, unless the sums merge. */
+static Expr *with_longest_innermost(Context *ctx, Ranges ranges, Expr *sum)
+{
+    Contraction found;
+    if (!is_sum(sum->args[0]) ||
+        (find_nested_contraction(ctx, ranges, sum, &found) && !found.outer.index))
+        return sum;
+    Ranges sums = {0};
+    int longest = 0;
+    for (Expr *inner = sum; is_sum(inner); inner = inner->args[0]) {
+        PUSH(ctx, sums, reduction_range(inner));
+        if (!is_fixed(ctx, reduction_range(inner)))
+            return sum;
+        longest = inner->args[2]->high >= sums.items[longest].end->high ? sums.count - 1 : longest;
+    }
+    Expr *moved = term_of(sum);
+    for (int i = sums.count; i >= 0; i--) {
+        Range range = sums.items[i == sums.count ? longest : i];
+        if (i != longest)
+            moved = expr_reduce(ctx, REDUCE_SUM, range.index, range.start, range.end, moved);
+    }
+    return is_product(ctx, ranges, moved) ? moved : sum;
+}
+
+/* ---- Grouping factors ---- */
+
+enum { LEFT, RIGHT, OUTSIDE, SIDES };
+
+typedef struct Grouping {
+    Exprs sides[SIDES];
+    int count;
+    Vars summed;
+    const Var *row, *column;
+} Grouping;
+
+static bool is_summed(const Grouping *grouping, const Expr *factor)
+{
+    EACH (index, grouping->summed)
+        if (expr_uses(factor, *index))
+            return true;
+    return false;
+}
+
+/* Takes apart only the products that mix the two sides. False if something else does. */
+static bool sort_factors(Context *ctx, Grouping *grouping, Expr *factor)
+{
+    bool has_column = expr_uses(factor, grouping->column);
+    bool is_outside = type_is_float(factor->type) && !is_summed(grouping, factor);
+    if (!is_outside && has_column && expr_uses(factor, grouping->row)) {
+        factor = unnamed(factor);
+        return factor->op == OP_MUL && sort_factors(ctx, grouping, factor->args[0]) &&
+               sort_factors(ctx, grouping, factor->args[1]);
+    }
+    PUSH(ctx, grouping->sides[is_outside ? OUTSIDE : has_column ? RIGHT : LEFT], factor);
+    return ++grouping->count <= MOST_FACTORS;
+}
+
+static Expr *is_beyond(Context *ctx, Expr *x, double limit)
+{
+    return expr_less(ctx, expr_number(ctx, x->type, limit), expr_unary(ctx, OP_ABS, x));
+}
+
+static Expr *nan_if(Context *ctx, Expr *condition, Expr *x)
+{
+    return expr_select(ctx, condition, expr_number(ctx, x->type, NAN), x);
+}
+
+static Expr *is_not_zero(Context *ctx, Expr *x)
+{
+    return expr_binary(ctx, OP_NE, x, expr_number(ctx, x->type, 0));
+}
+
+/* Whether its type keeps it far from both ends of the range of f32. */
+static bool is_moderate(Expr *factor)
+{
+    factor = unnamed(factor);
+    if (factor->op == OP_CONVERT)
+        return factor->args[0]->type == TYPE_I32 && factor->args[0]->low >= -(1 << 16) &&
+               factor->args[0]->high <= 1 << 16;
+    return factor->op == OP_LOAD &&
+           (factor->stored == TYPE_F16 || type_info[factor->stored].bytes == 1);
+}
+
+/* The product of one side's factors; NaN where that underflows, or where a factor is so large that
+ * the product as written might overflow. */
+static Expr *guarded_product(Context *ctx, const Grouping *grouping, Exprs factors)
+{
+    Type type = factors.items[0]->type;
+    double largest =
+        ldexp(1, ((type == TYPE_F64 ? DBL_MAX_EXP : FLT_MAX_EXP) - 8) / grouping->count);
+    Expr *smallest = expr_number(ctx, type, type == TYPE_F64 ? DBL_MIN : FLT_MIN);
+    Expr *product = NULL, *is_lost = expr_bool(ctx, false);
+    bool is_safe = true;
+    EACH (factor, factors) {
+        is_safe &= is_moderate(*factor);
+        if (!is_moderate(*factor))
+            is_lost = expr_binary(ctx, OP_OR, is_lost, is_beyond(ctx, *factor, largest));
+        Expr *next = product ? expr_mul(ctx, product, *factor) : *factor;
+        if (product && !is_safe)
+            is_lost = expr_binary(
+                ctx, OP_OR, is_lost,
+                expr_and(ctx, expr_less(ctx, expr_unary(ctx, OP_ABS, next), smallest),
+                         expr_and(ctx, is_not_zero(ctx, product), is_not_zero(ctx, *factor))));
+        product = next;
+    }
+    return nan_if(ctx, is_lost, product);
+}
+
+static Expr *plain_product(Context *ctx, Expr *product, Exprs factors)
+{
+    EACH (factor, factors)
+        product = !product ? *factor
+                  : product->type == TYPE_I64
+                      ? expr_arithmetic(ctx, OP_MUL, product, *factor, WRAPS_FREELY)
+                      : expr_mul(ctx, product, *factor);
+    return product;
+}
+
+/* The product of the two sides, if the source has that very multiplication. */
+static Expr *written_pair(Context *ctx, const Grouping *grouping, Expr *term)
+{
+    const Exprs *sides = grouping->sides;
+    Exprs products = expr_find(ctx, term, OP_MUL);
+    EACH (product, products)
+        for (int side = 0; side < 2 && sides[LEFT].count + sides[RIGHT].count == 2; side++)
+            if ((*product)->args[side] == sides[LEFT].items[0] &&
+                (*product)->args[!side] == sides[RIGHT].items[0])
+                return *product;
+    return NULL;
+}
+
+/* Terms that underflow do no harm to a total that is far above them, or that is not scaled up. */
+static Expr *float_sum(Context *ctx, const Grouping *grouping, Expr *sum)
+{
+    const Exprs *sides = grouping->sides;
+    Expr *pair = written_pair(ctx, grouping, term_of(sum));
+    Expr *total = with_term(ctx, sum,
+                            pair ? pair
+                                 : expr_mul(ctx, guarded_product(ctx, grouping, sides[LEFT]),
+                                            guarded_product(ctx, grouping, sides[RIGHT])));
+    if (!sides[OUTSIDE].count || (pair && sides[OUTSIDE].count == 1))
+        return plain_product(ctx, total, sides[OUTSIDE]);
+    Expr *scale = guarded_product(ctx, grouping, sides[OUTSIDE]);
+    double tiny = ldexp(sum->type == TYPE_F64 ? DBL_MIN : FLT_MIN, 32);
+    Expr *is_lost =
+        expr_and(ctx, expr_not(ctx, is_beyond(ctx, total, tiny)), is_beyond(ctx, scale, 1));
+    return nan_if(ctx, is_lost, expr_mul(ctx, total, scale));
+}
+
+/* Integers wrap, so their factors regroup freely below the conversion to the sum's type. */
+static Expr *integer_sum(Context *ctx, const Grouping *grouping, Expr *sum)
+{
+    Expr *product = expr_mul(ctx, plain_product(ctx, NULL, grouping->sides[LEFT]),
+                             plain_product(ctx, NULL, grouping->sides[RIGHT]));
+    return with_term(ctx, sum, expr_convert(ctx, sum->type, product));
+}
+
+/* The sum as a matrix product over these two indices, or NULL. */
+static Expr *regrouped_over(Context *ctx, Ranges ranges, Expr *sum, const Var *row,
+                            const Var *column)
+{
+    Grouping grouping = {.row = row, .column = column};
+    for (Expr *inner = sum; is_sum(inner); inner = inner->args[0])
+        PUSH(ctx, grouping.summed, inner->var);
+    Expr *term = unnamed(term_of(sum));
+    bool is_float = type_is_float(term->type);
+    if (!is_float && term->op == OP_CONVERT)
+        term = term->args[0];
+    if (term->reduces || term->is_index || term->type == TYPE_BOOL ||
+        type_is_float(term->type) != is_float || !sort_factors(ctx, &grouping, term) ||
+        !grouping.sides[LEFT].count || !grouping.sides[RIGHT].count)
+        return NULL;
+    Expr *plain = integer_sum(ctx, &grouping, sum);
+    if (!is_product(ctx, ranges, plain))
+        return NULL;
+    return is_float ? float_sum(ctx, &grouping, sum) : plain;
+}
+
+static Expr *regrouped(Context *ctx, Ranges ranges, Expr *sum)
+{
+    Expr *found = NULL;
+    for (int column = ranges.count - 1; column > 0; column--)
+        for (int row = column - 1; row >= 0 && !found; row--)
+            if (ranges.items[row].end->high > MOST_CHANNELS &&
+                ranges.items[column].end->high > MOST_CHANNELS)
+                found = regrouped_over(ctx, ranges, sum, ranges.items[row].index,
+                                       ranges.items[column].index);
+    return found;
+}
+
+/* `suspect` is where a regrouped sum of floats is not finite. */
+static void add_guarded(Context *ctx, Block *out, Stmt written, Expr *value, Expr *suspect)
+{
+    Stmt fast = written;
+    fast.value = nan_if(ctx, suspect, value);
+    add_with_retry(ctx, out, fast, written);
+}
+
+static bool can_retry(Context *ctx, Stmt *stmt)
+{
+    Type stored = stmt->target->stored;
+    return type_is_float(stored) && type_info[stored].bytes > 1 && !stmt->target->detail &&
+           can_run_twice(ctx, stmt);
+}
+
+static Expr *is_not_finite(Context *ctx, Expr *x)
+{
+    return expr_not(
+        ctx, expr_less(ctx, expr_unary(ctx, OP_ABS, x), expr_number(ctx, x->type, INFINITY)));
+}
+
+/* Gives the load of a temporary that holds a regrouped sum. */
+static Expr *stored_total(Context *ctx, Block *out, Stmt stmt, Expr *sum, Expr *better)
+{
+    stmt.target = tensor_over(ctx, "total", ROLE_TEMPORARY, sum->type, stmt.ranges);
+    stmt.value = sum;
+    stmt.mode = STORE_SET;
+    add_guarded(ctx, out, stmt, better, is_not_finite(ctx, better));
+    return stmt.target;
+}
+
+static void add_normalised(Scheduler *s, Block *out, Stmt stmt)
+{
+    Context *ctx = s->ctx;
+    Exprs reductions = {0};
+    outer_reductions(ctx, stmt.value, &(Map){0}, &reductions);
+    Rewriter rewriter = {ctx};
+    Expr *suspect = expr_bool(ctx, false);
+    EACH (item, reductions) {
+        Expr *sum = *item, *better = NULL;
+        if (is_sum(sum) && !s->is_gpu)
+            sum = with_longest_innermost(ctx, stmt.ranges, sum);
+        if (is_sum(sum) && sum->indices.count == stmt.ranges.count &&
+            !is_product(ctx, stmt.ranges, sum))
+            better = regrouped(ctx, stmt.ranges, sum);
+        if (better && type_is_float(sum->type) && can_retry(ctx, &stmt))
+            suspect = expr_binary(ctx, OP_OR, suspect, is_not_finite(ctx, better));
+        else if (better && type_is_float(sum->type))
+            better = stored_total(ctx, out, stmt, sum, better);
+        map_put(ctx, &rewriter.done, *item, better ? better : sum);
+    }
+    Expr *value = rewrite(&rewriter, stmt.value);
+    if (expr_is_int(suspect, false))
+        block_add(ctx, out, stmt)->value = value;
+    else
+        add_guarded(ctx, out, stmt, value, suspect);
+}
+
+Block normalise_products(Scheduler *s, Block block)
+{
+    Block out = {0};
+    EACH (stmt, block) {
+        if (is_over_a_box(s->ctx, *stmt) && (*stmt)->value->reduces)
+            add_normalised(s, &out, **stmt);
+        else
+            PUSH(s->ctx, out, *stmt);
+    }
+    return out;
+}

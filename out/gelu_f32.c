@@ -159,6 +159,15 @@ static inline int kiln_x86_level(void)
 #endif
 #endif
 
+/* Marks a short loop whose arrays belong in registers. */
+#if defined(__clang__)
+#define KILN_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define KILN_UNROLL _Pragma("GCC unroll 128")
+#else
+#define KILN_UNROLL
+#endif
+
 typedef void kiln_task(void *context, int64_t first, int64_t last);
 
 /* To use your own threads, define KILN_PARALLEL_FOR(count, task, context). It must call
@@ -369,14 +378,11 @@ static void gelu_f32_neon_y(const float *x, float *y, int64_t N, int64_t first, 
         const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
         int64_t i = program * 16384;
         for (; i + 16 <= i_end; i += 16) {
-            const float32x4_t x0 = vld1q_f32(x + i);
-            const float32x4_t x1 = vld1q_f32(x + i + 4);
-            const float32x4_t x2 = vld1q_f32(x + i + 8);
-            const float32x4_t x3 = vld1q_f32(x + i + 12);
-            vst1q_f32(y + i, gelu_f32x4(x0));
-            vst1q_f32(y + i + 4, gelu_f32x4(x1));
-            vst1q_f32(y + i + 8, gelu_f32x4(x2));
-            vst1q_f32(y + i + 12, gelu_f32x4(x3));
+            float32x4_t x_values[4];
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                x_values[u] = vld1q_f32(x + i + 4 * u);
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                vst1q_f32(y + i + 4 * u, gelu_f32x4(x_values[u]));
         }
         for (; i + 4 <= i_end; i += 4)
             vst1q_f32(y + i, gelu_f32x4(vld1q_f32(x + i)));
@@ -499,14 +505,11 @@ static KILN_AVX2 void gelu_f32_avx2_y(const float *x, float *y, int64_t N, int64
             }
         }
         for (; i + 32 <= i_end; i += 32) {
-            const __m256 x0 = _mm256_loadu_ps(x + i);
-            const __m256 x1 = _mm256_loadu_ps(x + i + 8);
-            const __m256 x2 = _mm256_loadu_ps(x + i + 16);
-            const __m256 x3 = _mm256_loadu_ps(x + i + 24);
-            _mm256_storeu_ps(y + i, gelu_f32x8(x0));
-            _mm256_storeu_ps(y + i + 8, gelu_f32x8(x1));
-            _mm256_storeu_ps(y + i + 16, gelu_f32x8(x2));
-            _mm256_storeu_ps(y + i + 24, gelu_f32x8(x3));
+            __m256 x_values[4];
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                x_values[u] = _mm256_loadu_ps(x + i + 8 * u);
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                _mm256_storeu_ps(y + i + 8 * u, gelu_f32x8(x_values[u]));
         }
         for (; i + 8 <= i_end; i += 8)
             _mm256_storeu_ps(y + i, gelu_f32x8(_mm256_loadu_ps(x + i)));
@@ -607,14 +610,11 @@ static KILN_AVX512 void gelu_f32_avx512_y(const float *x, float *y, int64_t N, i
             }
         }
         for (; i + 64 <= i_end; i += 64) {
-            const __m512 x0 = _mm512_loadu_ps(x + i);
-            const __m512 x1 = _mm512_loadu_ps(x + i + 16);
-            const __m512 x2 = _mm512_loadu_ps(x + i + 32);
-            const __m512 x3 = _mm512_loadu_ps(x + i + 48);
-            _mm512_storeu_ps(y + i, gelu_f32x16(x0));
-            _mm512_storeu_ps(y + i + 16, gelu_f32x16(x1));
-            _mm512_storeu_ps(y + i + 32, gelu_f32x16(x2));
-            _mm512_storeu_ps(y + i + 48, gelu_f32x16(x3));
+            __m512 x_values[4];
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                x_values[u] = _mm512_loadu_ps(x + i + 16 * u);
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                _mm512_storeu_ps(y + i + 16 * u, gelu_f32x16(x_values[u]));
         }
         for (; i + 16 <= i_end; i += 16)
             _mm512_storeu_ps(y + i, gelu_f32x16(_mm512_loadu_ps(x + i)));

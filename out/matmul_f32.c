@@ -194,6 +194,21 @@ static inline int kiln_x86_level(void)
 #define KILN_ALIGNED __attribute__((aligned(64)))
 #endif
 
+/* Marks a short loop whose arrays belong in registers. */
+#if defined(__clang__)
+#define KILN_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define KILN_UNROLL _Pragma("GCC unroll 128")
+#else
+#define KILN_UNROLL
+#endif
+
+#ifdef __GNUC__
+#define KILN_NOINLINE static __attribute__((noinline))
+#else
+#define KILN_NOINLINE static
+#endif
+
 /* Define both to supply scratch memory yourself. Any alignment will do. */
 #ifndef KILN_MALLOC
 #include <stdlib.h>
@@ -410,6 +425,142 @@ KILN_INLINE KILN_AVX2 __m256 first_lanes_m32x8(int64_t count)
     return lt_i32x8(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(clamped));
 }
 
+KILN_INLINE KILN_AVX2 void matmul_f32_avx2_compute_totals(
+    const float *a, const float *__restrict b_panel, float *__restrict totals, int64_t depth,
+    bool is_first, int64_t slot, int64_t prefetches, bool is_later, int64_t j_end,
+    const int64_t *a_at_tile_values)
+{
+    int64_t j = prefetches * 16;
+    for (; j + 16 <= j_end; j += 16) {
+        __m256 sum[12];
+        KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+            sum[u] = _mm256_set1_ps(0.0f);
+        for (int64_t k = 0; k < depth; k++)
+            KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+                KILN_UNROLL for (int64_t v = 0; v < 2; v++)
+                    sum[2 * u + v] = _mm256_fmadd_ps(_mm256_set1_ps(a[k + a_at_tile_values[u]]),
+                                                     _mm256_loadu_ps(b_panel + j + k * 16 + 8 * v),
+                                                     sum[2 * u + v]);
+        if (is_first)
+            KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+                _mm256_storeu_ps(totals + slot * 96 + j + 8 * u, sum[u]);
+        if (is_later)
+            KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+                _mm256_storeu_ps(
+                    totals + slot * 96 + j + 8 * u,
+                    _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j + 8 * u), sum[u]));
+    }
+    for (; j + 8 <= j_end; j += 8) {
+        __m256 sum[6];
+        KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+            sum[u] = _mm256_set1_ps(0.0f);
+        for (int64_t k = 0; k < depth; k++) {
+            const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j + k * 16);
+            KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+                sum[u] =
+                    _mm256_fmadd_ps(_mm256_set1_ps(a[k + a_at_tile_values[u]]), b_panel0, sum[u]);
+        }
+        if (is_first)
+            KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+                _mm256_storeu_ps(totals + slot * 96 + j + 16 * u, sum[u]);
+        if (is_later)
+            KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+                _mm256_storeu_ps(
+                    totals + slot * 96 + j + 16 * u,
+                    _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j + 16 * u), sum[u]));
+    }
+}
+
+KILN_NOINLINE KILN_AVX2 void matmul_f32_avx2_compute_y(
+    const float *b, const float *a, const float *__restrict b_panel, float *__restrict totals,
+    float *y, int64_t K, int64_t N, int64_t j_tile, int64_t block_m, int64_t rows, bool M_in_range,
+    int64_t block_n, int64_t columns, int64_t stretches, int64_t block_k, int64_t stretch,
+    int64_t depth, bool is_first, bool is_last, int64_t panel, int64_t width,
+    int64_t stretch_chosen, int64_t tile_end, int64_t pace, bool is_later, int64_t a_at_stretch,
+    bool ends_run, bool is_first_run, int64_t y_offset)
+{
+    const bool has_more =
+        j_tile * block_n + panel * 16 + (M_in_range ? 64LL : 16LL) < j_tile * block_n + columns;
+    const int64_t next_k = has_more ? stretch * block_k : stretch_chosen;
+    const int64_t j_tile_offset = j_tile * block_n + panel * 16 + (M_in_range ? 64LL : 16LL);
+    const int64_t next_j = has_more || is_last ? j_tile_offset : j_tile_offset - columns;
+    const int64_t panel_offset = panel * ((block_m + 5) / 6);
+    const int64_t prefetches = (int64_t)(N * K > 65536 && width == 16);
+    const bool N_in_range = N * K > 65536 && width == 16;
+    const int64_t j_end = ((width + 7) >> 3) * 8;
+    for (int64_t tile = 0; tile < tile_end; tile++) {
+        const int64_t slot = stretches > 1 ? panel_offset + tile : 0;
+        int64_t a_at_tile_values[6];
+        KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+            a_at_tile_values[u] = min_i64x1(tile * 6 + u, rows - 1) * K + a_at_stretch;
+        if (N_in_range) {
+            __m256 sum[12];
+            KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+                sum[u] = _mm256_set1_ps(0.0f);
+            for (int64_t k = 0; k < depth; k++) {
+                __builtin_prefetch(b + next_k * N + next_j +
+                                   (((tile * block_k + k) * pace) >> 16) * N + 15);
+                KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+                    KILN_UNROLL for (int64_t v = 0; v < 2; v++)
+                        sum[2 * u + v] = _mm256_fmadd_ps(_mm256_set1_ps(a[k + a_at_tile_values[u]]),
+                                                         _mm256_loadu_ps(b_panel + k * 16 + 8 * v),
+                                                         sum[2 * u + v]);
+            }
+            if (is_first)
+                KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+                    _mm256_storeu_ps(totals + slot * 96 + 8 * u, sum[u]);
+            if (is_later)
+                KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+                    _mm256_storeu_ps(
+                        totals + slot * 96 + 8 * u,
+                        _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + 8 * u), sum[u]));
+        }
+        matmul_f32_avx2_compute_totals(a, b_panel, totals, depth, is_first, slot, prefetches,
+                                       is_later, j_end, a_at_tile_values);
+        if (ends_run) {
+            for (int64_t i = 0; i < 6; i++) {
+                const int64_t totals_at_i = slot * 96 + i * 16;
+                for (int64_t j = 0; j < j_end; j += 8) {
+                    const __m256 before = _mm256_andnot_ps(
+                        splat_m32x8(is_first_run),
+                        _mm256_loadu_ps(totals + totals_at_i + j + 36864));
+                    const __m256 sum =
+                        _mm256_add_ps(before, _mm256_loadu_ps(totals + totals_at_i + j));
+                    const __m256 lost = _mm256_sub_ps(_mm256_loadu_ps(totals + totals_at_i + j),
+                                                      _mm256_sub_ps(sum, before));
+                    _mm256_storeu_ps(totals + totals_at_i + j + 36864, sum);
+                    _mm256_storeu_ps(
+                        totals + totals_at_i + j,
+                        _mm256_blendv_ps(
+                            _mm256_and_ps(
+                                _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY),
+                                              _CMP_LT_OQ),
+                                lost),
+                            sum, splat_m32x8(is_last)));
+                }
+            }
+        }
+        const int64_t height = min_i64x1(rows - tile * 6, 6);
+        const int64_t y_at_tile = y_offset + panel * 16 + tile * N * 6;
+        if (is_last) {
+            for (int64_t i = 0; i < height; i++) {
+                const int64_t totals_at_i = slot * 96 + i * 16;
+                int64_t j = 0;
+                for (; j + 16 <= width; j += 16)
+                    KILN_UNROLL for (int64_t u = 0; u < 2; u++)
+                        _mm256_storeu_ps(y + i * N + j + y_at_tile + 8 * u,
+                                         _mm256_loadu_ps(totals + j + totals_at_i + 8 * u));
+                for (; j + 8 <= width; j += 8)
+                    _mm256_storeu_ps(y + y_at_tile + i * N + j,
+                                     _mm256_loadu_ps(totals + totals_at_i + j));
+                for (; j < width; j += 8)
+                    store_masked_f32x8(y + y_at_tile + i * N + j, first_lanes_m32x8(width - j),
+                                       _mm256_loadu_ps(totals + totals_at_i + j));
+            }
+        }
+    }
+}
+
 /* pack=1,width=8,tile_n=2,tile_m=6,block_k=512,block_m=256,block_n=192,prefetch=1 */
 static KILN_AVX2 void matmul_f32_avx2_y(const float *a, const float *b, float *y, int64_t M,
                                         int64_t K, int64_t N, char *workspace, int64_t first,
@@ -420,24 +571,18 @@ static KILN_AVX2 void matmul_f32_avx2_y(const float *a, const float *b, float *y
     const int64_t j_tile_count = M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
         (K > 262144 ? (N + 95) / 96 : (N + 191) / 192);
     const int64_t i_tile_count = (M + 257) / 258;
-    const int64_t count = max_i64x1(i_tile_count, 1);
-    const int64_t block_m = min_i64x1(((M + 5) / 6 + (count - 1)) / count * 6, 258);
-    const int64_t count_2 = max_i64x1(j_tile_count, 1);
-    const bool inside0 = M <= 36 && N > 192 && K <= 32768;
-    const bool inside1 = K > 262144;
-    const int64_t block_n = min_i64x1(((N + 15) / 16 + (count_2 - 1)) / count_2 * 16,
-                                      inside0 ? 1024 : (inside1 ? 96LL : 192LL));
-    const int64_t stretches = max_i64x1(inside0 ? (K + 15) / 16 : (K + 511) / 512, 1);
-    const int64_t count_3 = (K + 15) / 16;
+    const int64_t block_m_part = max_i64x1(i_tile_count, 1);
+    const int64_t block_m = min_i64x1(((M + 5) / 6 + (block_m_part - 1)) / block_m_part * 6, 258);
+    const bool M_in_range = M <= 36 && N > 192 && K <= 32768;
+    const int64_t block_n_part = max_i64x1(j_tile_count, 1);
+    const int64_t block_n = min_i64x1(((N + 15) / 16 + (block_n_part - 1)) / block_n_part * 16,
+                                      M_in_range ? 1024 : (K > 262144 ? 96LL : 192LL));
+    const int64_t stretches = max_i64x1(M_in_range ? (K + 15) / 16 : (K + 511) / 512, 1);
     const int64_t block_k =
-        min_i64x1((count_3 + (stretches - 1)) / stretches * 16, inside0 ? 16LL : 512LL);
-    const int64_t count_4 = inside0 ? 64LL : 16LL;
-    const bool inside2 = stretches > 1;
-    const int64_t count_5 = (block_m + 5) / 6;
-    const int64_t count_6 = (max_i64x1(block_m, 1) + 5) / 6;
-    const int64_t pace = 65536 / count_6;
-    const bool inside3 = N * K > 65536;
-    const bool is_long = (inside0 ? 16LL : 512LL) * 512 < K;
+        min_i64x1(((K + 15) / 16 + (stretches - 1)) / stretches * 16, M_in_range ? 16LL : 512LL);
+    const int64_t block_m_blocks = (max_i64x1(block_m, 1) + 5) / 6;
+    const int64_t pace = 65536 / block_m_blocks;
+    const bool is_long = (M_in_range ? 16LL : 512LL) * 512 < K;
     for (int64_t program = first; program < last; program++) {
         const int64_t above_j_tile = program / j_tile_count;
         const int64_t i_tile = above_j_tile % i_tile_count;
@@ -451,349 +596,34 @@ static KILN_AVX2 void matmul_f32_avx2_y(const float *a, const float *b, float *y
             const int64_t depth = min_i64x1(K - stretch * block_k, block_k);
             const bool is_first = stretch == 0;
             const bool is_last = stretch + 1 == stretches;
-            const int64_t b_offset = j_tile * block_n + stretch * N * block_k;
-            const int64_t count_7 = is_last ? 0 : stretch * block_k + depth;
+            const int64_t b_at_stretch = j_tile * block_n + stretch * N * block_k;
+            const int64_t stretch_chosen = is_last ? 0 : stretch * block_k + depth;
             const bool is_later = !is_first;
-            const int64_t a_offset = i_tile * K * block_m + stretch * block_k;
+            const int64_t a_at_stretch = i_tile * K * block_m + stretch * block_k;
             const bool ends_run = is_long && (stretch % 512 == 511 || is_last);
             const bool is_first_run = stretch < 512;
-            const int64_t i_end = ends_run ? 6LL : 0LL;
             for (int64_t panel = 0; panel < panel_end; panel++) {
                 const int64_t width = min_i64x1(columns - panel * 16, 16);
                 int64_t j = 0;
                 for (; j + 16 <= width; j += 16) {
-                    const int64_t b_offset_2 = b_offset + panel * 16 + j;
-                    for (int64_t k = 0; k < depth; k++) {
-                        const __m256 b0 = _mm256_loadu_ps(b + b_offset_2 + k * N);
-                        const __m256 b1 = _mm256_loadu_ps(b + b_offset_2 + k * N + 8);
-                        _mm256_storeu_ps(b_panel + j + k * 16, b0);
-                        _mm256_storeu_ps(b_panel + j + k * 16 + 8, b1);
-                    }
+                    const int64_t b_at_j = b_at_stretch + panel * 16 + j;
+                    for (int64_t k = 0; k < depth; k++)
+                        KILN_UNROLL for (int64_t u = 0; u < 2; u++)
+                            _mm256_storeu_ps(b_panel + j + k * 16 + 8 * u,
+                                             _mm256_loadu_ps(b + k * N + b_at_j + 8 * u));
                 }
                 for (; j < width; j += 8) {
-                    const int64_t b_offset_2 = b_offset + panel * 16 + j;
+                    const int64_t b_at_j = b_at_stretch + panel * 16 + j;
                     const __m256 live = first_lanes_m32x8(width - j);
-                    for (int64_t k = 0; k < depth; k++) {
+                    for (int64_t k = 0; k < depth; k++)
                         _mm256_storeu_ps(b_panel + j + k * 16,
-                                         load_masked_f32x8(b + b_offset_2 + k * N, live));
-                    }
+                                         load_masked_f32x8(b + b_at_j + k * N, live));
                 }
-                const bool has_more =
-                    j_tile * block_n + panel * 16 + count_4 < j_tile * block_n + columns;
-                const int64_t next_k = has_more ? stretch * block_k : count_7;
-                const int64_t offset = j_tile * block_n + panel * 16 + count_4;
-                const int64_t next_j = has_more || is_last ? offset : offset - columns;
-                const int64_t prefetches = (int64_t)(inside3 && width == 16);
-                const int64_t j_end = ((width + 7) >> 3) * 8;
-                for (int64_t tile = 0; tile < tile_end; tile++) {
-                    const int64_t slot = inside2 ? panel * count_5 + tile : 0;
-                    const int64_t a_offset_2 = a_offset + min_i64x1(tile * 6, rows - 1) * K;
-                    const int64_t a_offset_3 = a_offset + min_i64x1(tile * 6 + 1, rows - 1) * K;
-                    const int64_t a_offset_4 = a_offset + min_i64x1(tile * 6 + 2, rows - 1) * K;
-                    const int64_t a_offset_5 = a_offset + min_i64x1(tile * 6 + 3, rows - 1) * K;
-                    const int64_t a_offset_6 = a_offset + min_i64x1(tile * 6 + 4, rows - 1) * K;
-                    const int64_t a_offset_7 = a_offset + min_i64x1(tile * 6 + 5, rows - 1) * K;
-                    for (int64_t j_2 = 0; j_2 < prefetches * 16; j_2 += 16) {
-                        __m256 sum0 = _mm256_set1_ps(0.0f);
-                        __m256 sum1 = _mm256_set1_ps(0.0f);
-                        __m256 sum2 = _mm256_set1_ps(0.0f);
-                        __m256 sum3 = _mm256_set1_ps(0.0f);
-                        __m256 sum4 = _mm256_set1_ps(0.0f);
-                        __m256 sum5 = _mm256_set1_ps(0.0f);
-                        __m256 sum6 = _mm256_set1_ps(0.0f);
-                        __m256 sum7 = _mm256_set1_ps(0.0f);
-                        __m256 sum8 = _mm256_set1_ps(0.0f);
-                        __m256 sum9 = _mm256_set1_ps(0.0f);
-                        __m256 sum10 = _mm256_set1_ps(0.0f);
-                        __m256 sum11 = _mm256_set1_ps(0.0f);
-                        for (int64_t k = 0; k < depth; k++) {
-                            __builtin_prefetch(b + next_k * N + next_j +
-                                               (((tile * block_k + k) * pace) >> 16) * N + 15);
-                            const float a0 = a[a_offset_2 + k];
-                            const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
-                            sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
-                            const __m256 b_panel1 = _mm256_loadu_ps(b_panel + j_2 + k * 16 + 8);
-                            sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel1, sum1);
-                            const float a1 = a[a_offset_3 + k];
-                            sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum2);
-                            sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel1, sum3);
-                            const float a2 = a[a_offset_4 + k];
-                            sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum4);
-                            sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel1, sum5);
-                            const float a3 = a[a_offset_5 + k];
-                            sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum6);
-                            sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel1, sum7);
-                            const float a4 = a[a_offset_6 + k];
-                            sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum8);
-                            sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel1, sum9);
-                            const float a5 = a[a_offset_7 + k];
-                            sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum10);
-                            sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel1, sum11);
-                        }
-                        if (is_first) {
-                            _mm256_storeu_ps(totals + slot * 96 + j_2, sum0);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 8, sum1);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 16, sum2);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 24, sum3);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 32, sum4);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 40, sum5);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 48, sum6);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 56, sum7);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 64, sum8);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 72, sum9);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 80, sum10);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 88, sum11);
-                        }
-                        if (is_later) {
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2), sum0));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 8,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 8), sum1));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 16,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 16),
-                                              sum2));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 24,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 24),
-                                              sum3));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 32,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 32),
-                                              sum4));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 40,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 40),
-                                              sum5));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 48,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 48),
-                                              sum6));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 56,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 56),
-                                              sum7));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 64,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 64),
-                                              sum8));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 72,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 72),
-                                              sum9));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 80,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 80),
-                                              sum10));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 88,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 88),
-                                              sum11));
-                        }
-                    }
-                    int64_t j_2 = prefetches * 16;
-                    for (; j_2 + 16 <= j_end; j_2 += 16) {
-                        __m256 sum0 = _mm256_set1_ps(0.0f);
-                        __m256 sum1 = _mm256_set1_ps(0.0f);
-                        __m256 sum2 = _mm256_set1_ps(0.0f);
-                        __m256 sum3 = _mm256_set1_ps(0.0f);
-                        __m256 sum4 = _mm256_set1_ps(0.0f);
-                        __m256 sum5 = _mm256_set1_ps(0.0f);
-                        __m256 sum6 = _mm256_set1_ps(0.0f);
-                        __m256 sum7 = _mm256_set1_ps(0.0f);
-                        __m256 sum8 = _mm256_set1_ps(0.0f);
-                        __m256 sum9 = _mm256_set1_ps(0.0f);
-                        __m256 sum10 = _mm256_set1_ps(0.0f);
-                        __m256 sum11 = _mm256_set1_ps(0.0f);
-                        for (int64_t k = 0; k < depth; k++) {
-                            const float a0 = a[a_offset_2 + k];
-                            const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
-                            sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
-                            const __m256 b_panel1 = _mm256_loadu_ps(b_panel + j_2 + k * 16 + 8);
-                            sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel1, sum1);
-                            const float a1 = a[a_offset_3 + k];
-                            sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum2);
-                            sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel1, sum3);
-                            const float a2 = a[a_offset_4 + k];
-                            sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum4);
-                            sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel1, sum5);
-                            const float a3 = a[a_offset_5 + k];
-                            sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum6);
-                            sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel1, sum7);
-                            const float a4 = a[a_offset_6 + k];
-                            sum8 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum8);
-                            sum9 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel1, sum9);
-                            const float a5 = a[a_offset_7 + k];
-                            sum10 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum10);
-                            sum11 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel1, sum11);
-                        }
-                        if (is_first) {
-                            _mm256_storeu_ps(totals + slot * 96 + j_2, sum0);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 8, sum1);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 16, sum2);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 24, sum3);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 32, sum4);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 40, sum5);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 48, sum6);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 56, sum7);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 64, sum8);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 72, sum9);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 80, sum10);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 88, sum11);
-                        }
-                        if (is_later) {
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2), sum0));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 8,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 8), sum1));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 16,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 16),
-                                              sum2));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 24,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 24),
-                                              sum3));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 32,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 32),
-                                              sum4));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 40,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 40),
-                                              sum5));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 48,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 48),
-                                              sum6));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 56,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 56),
-                                              sum7));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 64,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 64),
-                                              sum8));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 72,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 72),
-                                              sum9));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 80,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 80),
-                                              sum10));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 88,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 88),
-                                              sum11));
-                        }
-                    }
-                    for (; j_2 + 8 <= j_end; j_2 += 8) {
-                        __m256 sum0 = _mm256_set1_ps(0.0f);
-                        __m256 sum1 = _mm256_set1_ps(0.0f);
-                        __m256 sum2 = _mm256_set1_ps(0.0f);
-                        __m256 sum3 = _mm256_set1_ps(0.0f);
-                        __m256 sum4 = _mm256_set1_ps(0.0f);
-                        __m256 sum5 = _mm256_set1_ps(0.0f);
-                        for (int64_t k = 0; k < depth; k++) {
-                            const float a0 = a[a_offset_2 + k];
-                            const __m256 b_panel0 = _mm256_loadu_ps(b_panel + j_2 + k * 16);
-                            sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b_panel0, sum0);
-                            const float a1 = a[a_offset_3 + k];
-                            sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a1), b_panel0, sum1);
-                            const float a2 = a[a_offset_4 + k];
-                            sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a2), b_panel0, sum2);
-                            const float a3 = a[a_offset_5 + k];
-                            sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a3), b_panel0, sum3);
-                            const float a4 = a[a_offset_6 + k];
-                            sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a4), b_panel0, sum4);
-                            const float a5 = a[a_offset_7 + k];
-                            sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a5), b_panel0, sum5);
-                        }
-                        if (is_first) {
-                            _mm256_storeu_ps(totals + slot * 96 + j_2, sum0);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 16, sum1);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 32, sum2);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 48, sum3);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 64, sum4);
-                            _mm256_storeu_ps(totals + slot * 96 + j_2 + 80, sum5);
-                        }
-                        if (is_later) {
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2), sum0));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 16,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 16),
-                                              sum1));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 32,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 32),
-                                              sum2));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 48,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 48),
-                                              sum3));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 64,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 64),
-                                              sum4));
-                            _mm256_storeu_ps(
-                                totals + slot * 96 + j_2 + 80,
-                                _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j_2 + 80),
-                                              sum5));
-                        }
-                    }
-                    for (int64_t i = 0; i < i_end; i++) {
-                        const int64_t totals_offset = slot * 96 + i * 16;
-                        for (int64_t j_3 = 0; j_3 < j_end; j_3 += 8) {
-                            const __m256 before =
-                                _mm256_andnot_ps(
-                                    splat_m32x8(is_first_run),
-                                    _mm256_loadu_ps(totals + totals_offset + j_3 + 36864));
-                            const __m256 sum = _mm256_add_ps(
-                                before, _mm256_loadu_ps(totals + totals_offset + j_3));
-                            const __m256 lost = _mm256_sub_ps(
-                                _mm256_loadu_ps(totals + totals_offset + j_3),
-                                _mm256_sub_ps(sum, before));
-                            _mm256_storeu_ps(totals + totals_offset + j_3 + 36864, sum);
-                            _mm256_storeu_ps(
-                                totals + totals_offset + j_3,
-                                _mm256_blendv_ps(
-                                    _mm256_and_ps(
-                                        _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY),
-                                                      _CMP_LT_OQ),
-                                        lost),
-                                    sum, splat_m32x8(is_last)));
-                        }
-                    }
-                    const int64_t height = min_i64x1(rows - tile * 6, 6);
-                    const int64_t i_end_2 = is_last ? height : 0;
-                    const int64_t y_offset_2 = y_offset + panel * 16 + tile * N * 6;
-                    for (int64_t i = 0; i < i_end_2; i++) {
-                        const int64_t totals_offset = slot * 96 + i * 16;
-                        int64_t j_3 = 0;
-                        for (; j_3 + 16 <= width; j_3 += 16) {
-                            const __m256 total0 = _mm256_loadu_ps(totals + totals_offset + j_3);
-                            const __m256 total1 = _mm256_loadu_ps(totals + totals_offset + j_3 + 8);
-                            _mm256_storeu_ps(y + y_offset_2 + i * N + j_3, total0);
-                            _mm256_storeu_ps(y + y_offset_2 + i * N + j_3 + 8, total1);
-                        }
-                        for (; j_3 + 8 <= width; j_3 += 8) {
-                            const __m256 total = _mm256_loadu_ps(totals + totals_offset + j_3);
-                            _mm256_storeu_ps(y + y_offset_2 + i * N + j_3, total);
-                        }
-                        for (; j_3 < width; j_3 += 8) {
-                            const __m256 total = _mm256_loadu_ps(totals + totals_offset + j_3);
-                            const __m256 live = first_lanes_m32x8(width - j_3);
-                            store_masked_f32x8(y + y_offset_2 + i * N + j_3, live, total);
-                        }
-                    }
-                }
+                matmul_f32_avx2_compute_y(b, a, b_panel, totals, y, K, N, j_tile, block_m, rows,
+                                          M_in_range, block_n, columns, stretches, block_k, stretch,
+                                          depth, is_first, is_last, panel, width, stretch_chosen,
+                                          tile_end, pace, is_later, a_at_stretch, ends_run,
+                                          is_first_run, y_offset);
             }
         }
     }
@@ -812,147 +642,88 @@ static KILN_AVX2 void matmul_f32_avx2_y_2(const float *a, const float *b, float 
                                           int64_t K, int64_t N, int64_t first, int64_t last)
 {
     KILN_ALIGNED float totals[512];
-    const int64_t count = max_i64x1(N, 1);
-    const int64_t count_2 = (count + 511) / 512;
-    const int64_t j_tile_length =
-        min_i64x1(max_i64x1(((count + 127) / 128 + (count_2 - 1)) / count_2, 1) * 128, 512);
+    const int64_t N_blocks = (max_i64x1(N, 1) + 511) / 512;
+    const int64_t j_tile_length = min_i64x1(
+        max_i64x1(((max_i64x1(N, 1) + 127) / 128 + (N_blocks - 1)) / N_blocks, 1) * 128, 512);
     const int64_t j_tile_count = (N + (j_tile_length - 1)) / j_tile_length;
-    const int64_t count_3 =
-        min_i64x1(128 * max_i64x1(((count + 127) / 128 + count_2 - 1) / count_2, 1), 512);
-    const int64_t count_4 = min_i64x1(max_i64x1((K + 511) / 512, 8), 65536);
-    const int64_t sweep_end = (K + count_4 - 1) / count_4;
+    const int64_t N_capped = min_i64x1(
+        128 * max_i64x1(((max_i64x1(N, 1) + 127) / 128 + N_blocks - 1) / N_blocks, 1), 512);
+    const int64_t K_capped = min_i64x1(max_i64x1((K + 511) / 512, 8), 65536);
+    const int64_t sweep_end = (K + K_capped - 1) / K_capped;
     for (int64_t program = first; program < last; program++) {
         const int64_t above_i = program / M;
         const int64_t j_tile = above_i % j_tile_count;
         const int64_t i = program % M;
-        const int64_t j_end = min_i64x1(N, j_tile * count_3 + count_3);
-        int64_t j = j_tile * count_3;
-        for (; j + 64 <= j_end; j += 64) {
-            _mm256_storeu_ps(totals + (j - j_tile * count_3), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 8 - j_tile * count_3), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 16 - j_tile * count_3), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 24 - j_tile * count_3), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 32 - j_tile * count_3), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 40 - j_tile * count_3), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 48 - j_tile * count_3), _mm256_set1_ps(0.0f));
-            _mm256_storeu_ps(totals + (j + 56 - j_tile * count_3), _mm256_set1_ps(0.0f));
-        }
+        const int64_t j_end = min_i64x1(N, j_tile * N_capped + N_capped);
+        int64_t j = j_tile * N_capped;
+        for (; j + 64 <= j_end; j += 64)
+            KILN_UNROLL for (int64_t u = 0; u < 8; u++)
+                _mm256_storeu_ps(totals + (j + 8 * u - j_tile * N_capped), _mm256_set1_ps(0.0f));
         for (; j + 8 <= j_end; j += 8)
-            _mm256_storeu_ps(totals + (j - j_tile * count_3), _mm256_set1_ps(0.0f));
-        for (; j < j_end; j += 8) {
-            const __m256 live = first_lanes_m32x8(j_end - j);
-            store_masked_f32x8(totals + (j - j_tile * count_3), live, _mm256_set1_ps(0.0f));
-        }
+            _mm256_storeu_ps(totals + (j - j_tile * N_capped), _mm256_set1_ps(0.0f));
+        for (; j < j_end; j += 8)
+            store_masked_f32x8(totals + (j - j_tile * N_capped), first_lanes_m32x8(j_end - j),
+                               _mm256_set1_ps(0.0f));
         for (int64_t sweep = 0; sweep < sweep_end; sweep++) {
             const int64_t block_end =
-                (max_i64x1(min_i64x1(K - sweep * count_4, count_4), 0) + 255) / 256;
-            const int64_t count_5 = min_i64x1(K, sweep * count_4 + count_4);
-            int64_t j_2 = j_tile * count_3;
-            for (; j_2 + 64 <= j_end; j_2 += 64) {
-                __m256 running0 = _mm256_set1_ps(0.0f);
-                __m256 running1 = _mm256_set1_ps(0.0f);
-                __m256 running2 = _mm256_set1_ps(0.0f);
-                __m256 running3 = _mm256_set1_ps(0.0f);
-                __m256 running4 = _mm256_set1_ps(0.0f);
-                __m256 running5 = _mm256_set1_ps(0.0f);
-                __m256 running6 = _mm256_set1_ps(0.0f);
-                __m256 running7 = _mm256_set1_ps(0.0f);
+                (max_i64x1(min_i64x1(K - sweep * K_capped, K_capped), 0) + 255) / 256;
+            const int64_t K_capped_2 = min_i64x1(K, sweep * K_capped + K_capped);
+            j = j_tile * N_capped;
+            for (; j + 64 <= j_end; j += 64) {
+                __m256 running[8];
+                KILN_UNROLL for (int64_t u = 0; u < 8; u++)
+                    running[u] = _mm256_set1_ps(0.0f);
                 for (int64_t block = 0; block < block_end; block++) {
-                    __m256 sum0 = _mm256_set1_ps(0.0f);
-                    __m256 sum1 = _mm256_set1_ps(0.0f);
-                    __m256 sum2 = _mm256_set1_ps(0.0f);
-                    __m256 sum3 = _mm256_set1_ps(0.0f);
-                    __m256 sum4 = _mm256_set1_ps(0.0f);
-                    __m256 sum5 = _mm256_set1_ps(0.0f);
-                    __m256 sum6 = _mm256_set1_ps(0.0f);
-                    __m256 sum7 = _mm256_set1_ps(0.0f);
-                    const int64_t k_end = min_i64x1(count_5, sweep * count_4 + block * 256 + 256);
-                    for (int64_t k = sweep * count_4 + block * 256; k < k_end; k++) {
+                    __m256 sum[8];
+                    KILN_UNROLL for (int64_t u = 0; u < 8; u++)
+                        sum[u] = _mm256_set1_ps(0.0f);
+                    const int64_t k_end =
+                        min_i64x1(K_capped_2, sweep * K_capped + block * 256 + 256);
+                    for (int64_t k = sweep * K_capped + block * 256; k < k_end; k++) {
                         const float a0 = a[i * K + k];
-                        const __m256 b0 = _mm256_loadu_ps(b + j_2 + k * N);
-                        sum0 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b0, sum0);
-                        const __m256 b1 = _mm256_loadu_ps(b + j_2 + k * N + 8);
-                        sum1 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b1, sum1);
-                        const __m256 b2 = _mm256_loadu_ps(b + j_2 + k * N + 16);
-                        sum2 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b2, sum2);
-                        const __m256 b3 = _mm256_loadu_ps(b + j_2 + k * N + 24);
-                        sum3 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b3, sum3);
-                        const __m256 b4 = _mm256_loadu_ps(b + j_2 + k * N + 32);
-                        sum4 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b4, sum4);
-                        const __m256 b5 = _mm256_loadu_ps(b + j_2 + k * N + 40);
-                        sum5 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b5, sum5);
-                        const __m256 b6 = _mm256_loadu_ps(b + j_2 + k * N + 48);
-                        sum6 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b6, sum6);
-                        const __m256 b7 = _mm256_loadu_ps(b + j_2 + k * N + 56);
-                        sum7 = _mm256_fmadd_ps(_mm256_set1_ps(a0), b7, sum7);
+                        KILN_UNROLL for (int64_t u = 0; u < 8; u++)
+                            sum[u] = _mm256_fmadd_ps(
+                                _mm256_set1_ps(a0), _mm256_loadu_ps(b + j + k * N + 8 * u), sum[u]);
                     }
-                    running0 = _mm256_add_ps(running0, sum0);
-                    running1 = _mm256_add_ps(running1, sum1);
-                    running2 = _mm256_add_ps(running2, sum2);
-                    running3 = _mm256_add_ps(running3, sum3);
-                    running4 = _mm256_add_ps(running4, sum4);
-                    running5 = _mm256_add_ps(running5, sum5);
-                    running6 = _mm256_add_ps(running6, sum6);
-                    running7 = _mm256_add_ps(running7, sum7);
+                    KILN_UNROLL for (int64_t u = 0; u < 8; u++)
+                        running[u] = _mm256_add_ps(running[u], sum[u]);
                 }
-                const __m256 totals0 = _mm256_loadu_ps(totals + (j_2 - j_tile * count_3));
-                const __m256 totals1 = _mm256_loadu_ps(totals + (j_2 + 8 - j_tile * count_3));
-                const __m256 totals2 = _mm256_loadu_ps(totals + (j_2 + 16 - j_tile * count_3));
-                const __m256 totals3 = _mm256_loadu_ps(totals + (j_2 + 24 - j_tile * count_3));
-                const __m256 totals4 = _mm256_loadu_ps(totals + (j_2 + 32 - j_tile * count_3));
-                const __m256 totals5 = _mm256_loadu_ps(totals + (j_2 + 40 - j_tile * count_3));
-                const __m256 totals6 = _mm256_loadu_ps(totals + (j_2 + 48 - j_tile * count_3));
-                const __m256 totals7 = _mm256_loadu_ps(totals + (j_2 + 56 - j_tile * count_3));
-                _mm256_storeu_ps(totals + (j_2 - j_tile * count_3),
-                                 _mm256_add_ps(totals0, running0));
-                _mm256_storeu_ps(totals + (j_2 + 8 - j_tile * count_3),
-                                 _mm256_add_ps(totals1, running1));
-                _mm256_storeu_ps(totals + (j_2 + 16 - j_tile * count_3),
-                                 _mm256_add_ps(totals2, running2));
-                _mm256_storeu_ps(totals + (j_2 + 24 - j_tile * count_3),
-                                 _mm256_add_ps(totals3, running3));
-                _mm256_storeu_ps(totals + (j_2 + 32 - j_tile * count_3),
-                                 _mm256_add_ps(totals4, running4));
-                _mm256_storeu_ps(totals + (j_2 + 40 - j_tile * count_3),
-                                 _mm256_add_ps(totals5, running5));
-                _mm256_storeu_ps(totals + (j_2 + 48 - j_tile * count_3),
-                                 _mm256_add_ps(totals6, running6));
-                _mm256_storeu_ps(totals + (j_2 + 56 - j_tile * count_3),
-                                 _mm256_add_ps(totals7, running7));
+                KILN_UNROLL for (int64_t u = 0; u < 8; u++)
+                    _mm256_storeu_ps(
+                        totals + (j + 8 * u - j_tile * N_capped),
+                        _mm256_add_ps(_mm256_loadu_ps(totals + (j + 8 * u - j_tile * N_capped)),
+                                      running[u]));
             }
-            for (; j_2 < j_end; j_2 += 8) {
+            for (; j < j_end; j += 8) {
                 __m256 running = _mm256_set1_ps(0.0f);
-                const __m256 live = first_lanes_m32x8(j_end - j_2);
+                const __m256 live = first_lanes_m32x8(j_end - j);
                 for (int64_t block = 0; block < block_end; block++) {
                     __m256 sum = _mm256_set1_ps(0.0f);
-                    const int64_t k_end = min_i64x1(count_5, sweep * count_4 + block * 256 + 256);
-                    for (int64_t k = sweep * count_4 + block * 256; k < k_end; k++) {
-                        const float a0 = a[i * K + k];
-                        const __m256 b0 = load_masked_f32x8(b + j_2 + k * N, live);
-                        sum = _mm256_fmadd_ps(_mm256_set1_ps(a0), b0, sum);
-                    }
+                    const int64_t k_end =
+                        min_i64x1(K_capped_2, sweep * K_capped + block * 256 + 256);
+                    for (int64_t k = sweep * K_capped + block * 256; k < k_end; k++)
+                        sum = _mm256_fmadd_ps(_mm256_set1_ps(a[i * K + k]),
+                                              load_masked_f32x8(b + j + k * N, live), sum);
                     running = _mm256_add_ps(running, sum);
                 }
                 store_masked_f32x8(
-                    totals + (j_2 - j_tile * count_3), live,
-                    _mm256_add_ps(load_masked_f32x8(totals + (j_2 - j_tile * count_3), live),
+                    totals + (j - j_tile * N_capped), live,
+                    _mm256_add_ps(load_masked_f32x8(totals + (j - j_tile * N_capped), live),
                                   running));
             }
         }
-        j = j_tile * count_3;
-        for (; j + 8 <= j_end; j += 8) {
-            const __m256 total = _mm256_loadu_ps(totals + (j - j_tile * count_3));
-            _mm256_storeu_ps(y + i * N + j, total);
-        }
+        j = j_tile * N_capped;
+        for (; j + 8 <= j_end; j += 8)
+            _mm256_storeu_ps(y + i * N + j, _mm256_loadu_ps(totals + (j - j_tile * N_capped)));
         for (; j < j_end; j += 8) {
             const __m256 live = first_lanes_m32x8(j_end - j);
-            const __m256 total = load_masked_f32x8(totals + (j - j_tile * count_3), live);
-            store_masked_f32x8(y + i * N + j, live, total);
+            store_masked_f32x8(y + i * N + j, live,
+                               load_masked_f32x8(totals + (j - j_tile * N_capped), live));
         }
     }
 }
 
-static void matmul_f32_avx2_y_task_2(void *context, int64_t first, int64_t last)
+static void matmul_f32_avx2_y_2_task(void *context, int64_t first, int64_t last)
 {
     matmul_f32_args *args = (matmul_f32_args *)context;
     matmul_f32_avx2_y_2(args->a, args->b, args->y, args->M, args->K, args->N, first, last);
@@ -963,34 +734,23 @@ static int matmul_f32_avx2_plan(matmul_f32_args *args)
     const int64_t M = args->M;
     const int64_t K = args->K;
     const int64_t N = args->N;
-    const int64_t programs = (int64_t)(M > 2) *
-        ((M + 257) / 258 *
-         (M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
-          (K > 262144 ? (N + 95) / 96 : (N + 191) / 192)));
-    kiln_need(&args->kiln_work, programs, 327680);
+    const int64_t y_programs_part = (M + 257) / 258 *
+        (M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
+         (K > 262144 ? (N + 95) / 96 : (N + 191) / 192));
+    const int64_t y_programs = (int64_t)(M > 2) * y_programs_part;
+    const int64_t y_programs_part_2 = (max_i64x1(N, 1) + 511) / 512;
+    const int64_t y_programs_part_3 = min_i64x1(
+        max_i64x1(((max_i64x1(N, 1) + 127) / 128 + (y_programs_part_2 - 1)) / y_programs_part_2,
+                  1) *
+            128,
+        512);
+    const int64_t y_programs_2 =
+        (int64_t)(M <= 2) * ((N + (y_programs_part_3 - 1)) / y_programs_part_3 * M);
+    kiln_need(&args->kiln_work, y_programs, 327680);
     if (!kiln_reserve(&args->kiln_work))
         return KILN_NO_MEMORY;
-    kiln_run(programs, matmul_f32_avx2_y_task, args);
-    kiln_run(
-        (int64_t)(M <= 2) *
-            ((N +
-              (min_i64x1(
-                  max_i64x1(
-                      ((max_i64x1(N, 1) + 127) / 128 + ((max_i64x1(N, 1) + 511) / 512 - 1)) /
-                          ((max_i64x1(N, 1) + 511) / 512),
-                      1) *
-                      128,
-                  512) -
-               1)) /
-             min_i64x1(
-                 max_i64x1(
-                     ((max_i64x1(N, 1) + 127) / 128 + ((max_i64x1(N, 1) + 511) / 512 - 1)) /
-                         ((max_i64x1(N, 1) + 511) / 512),
-                     1) *
-                     128,
-                 512) *
-             M),
-        matmul_f32_avx2_y_task_2, args);
+    kiln_run(y_programs, matmul_f32_avx2_y_task, args);
+    kiln_run(y_programs_2, matmul_f32_avx2_y_2_task, args);
     kiln_release(&args->kiln_work);
     return KILN_OK;
 }

@@ -186,6 +186,15 @@ static inline int kiln_x86_level(void)
 #define KILN_ALIGNED __attribute__((aligned(64)))
 #endif
 
+/* Marks a short loop whose arrays belong in registers. */
+#if defined(__clang__)
+#define KILN_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define KILN_UNROLL _Pragma("GCC unroll 128")
+#else
+#define KILN_UNROLL
+#endif
+
 typedef void kiln_task(void *context, int64_t first, int64_t last);
 
 /* To use your own threads, define KILN_PARALLEL_FOR(count, task, context). It must call
@@ -298,55 +307,47 @@ static void rms_norm_bf16_portable_y(const uint16_t *x, const uint16_t *weight, 
         const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
         for (int64_t i = program * i_tile_length; i < i_end; i++) {
             float running = 0.0f;
-            float sum0 = 0.0f;
+            float sum[4];
+            sum[0] = 0.0f;
             for (int64_t block = 0; block < block_end; block++) {
-                float sum1 = 0.0f;
-                float sum2 = 0.0f;
-                float sum3 = 0.0f;
+                KILN_UNROLL for (int64_t u = 0; u < 3; u++)
+                    sum[u + 1] = 0.0f;
                 const int64_t j_end = min_i64x1(N, block * 1024 + 1024);
                 int64_t j = block * 1024;
                 for (; j + 4 <= j_end; j += 4) {
-                    const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
-                    sum0 = x0 * x0 + sum0;
-                    const float x1 = decode_bf16x1((uint32_t)x[i * N + j + 1]);
-                    sum1 = x1 * x1 + sum1;
-                    const float x2 = decode_bf16x1((uint32_t)x[i * N + j + 2]);
-                    sum2 = x2 * x2 + sum2;
-                    const float x3 = decode_bf16x1((uint32_t)x[i * N + j + 3]);
-                    sum3 = x3 * x3 + sum3;
+                    KILN_UNROLL for (int64_t u = 0; u < 4; u++) {
+                        const float x_value = decode_bf16x1((uint32_t)x[i * N + j + u]);
+                        sum[u] = x_value * x_value + sum[u];
+                    }
                 }
                 for (; j < j_end; j++) {
                     const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
-                    sum0 = x0 * x0 + sum0;
+                    sum[0] = x0 * x0 + sum[0];
                 }
-                const float part = sum0 + sum1 + (sum2 + sum3);
+                const float part = sum[0] + sum[1] + (sum[2] + sum[3]);
                 if (block * 1024 + 1024 < N) {
                     const float lost = part - (running + part - running);
-                    sum0 = fabsf(lost) < INFINITY ? lost : 0.0f;
+                    sum[0] = fabsf(lost) < INFINITY ? lost : 0.0f;
                 }
                 running += part;
             }
             const float scale = rsqrt_bf16x1(running / N_f32 + eps);
             int64_t j = 0;
             for (; j + 4 <= N; j += 4) {
-                const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
-                const float weight0 = decode_bf16x1((uint32_t)weight[j]);
-                const float x1 = decode_bf16x1((uint32_t)x[i * N + j + 1]);
-                const float weight1 = decode_bf16x1((uint32_t)weight[j + 1]);
-                const float x2 = decode_bf16x1((uint32_t)x[i * N + j + 2]);
-                const float weight2 = decode_bf16x1((uint32_t)weight[j + 2]);
-                const float x3 = decode_bf16x1((uint32_t)x[i * N + j + 3]);
-                const float weight3 = decode_bf16x1((uint32_t)weight[j + 3]);
-                y[i * N + j] = (uint16_t)encode_bf16_f32x1(x0 * scale * weight0);
-                y[i * N + j + 1] = (uint16_t)encode_bf16_f32x1(x1 * scale * weight1);
-                y[i * N + j + 2] = (uint16_t)encode_bf16_f32x1(x2 * scale * weight2);
-                y[i * N + j + 3] = (uint16_t)encode_bf16_f32x1(x3 * scale * weight3);
+                float x_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    x_values[u] = decode_bf16x1((uint32_t)x[i * N + j + u]);
+                float weight_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    weight_values[u] = decode_bf16x1((uint32_t)weight[j + u]);
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    y[i * N + j + u] =
+                        (uint16_t)encode_bf16_f32x1(x_values[u] * scale * weight_values[u]);
             }
-            for (; j < N; j++) {
+            for (; j < N; j++)
                 y[i * N + j] = (uint16_t)encode_bf16_f32x1(decode_bf16x1((uint32_t)x[i * N + j]) *
                                                            scale *
                                                            decode_bf16x1((uint32_t)weight[j]));
-            }
         }
     }
 }
@@ -362,9 +363,9 @@ static int rms_norm_bf16_portable_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     const int64_t N = args->N;
-    kiln_run(
-        (M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) / max_i64x1(16384 / max_i64x1(N, 1), 1),
-        rms_norm_bf16_portable_y_task, args);
+    const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t y_programs = (M + (y_programs_part - 1)) / y_programs_part;
+    kiln_run(y_programs, rms_norm_bf16_portable_y_task, args);
     return KILN_OK;
 }
 
@@ -462,16 +463,14 @@ static void rms_norm_bf16_neon_y(const uint16_t *x, const uint16_t *weight, floa
                                  int64_t M, int64_t N, int64_t first, int64_t last)
 {
     KILN_ALIGNED float totals[16];
-    const int64_t i_tile_count = (M + 255) / 256;
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_tile = program % i_tile_count;
-        const int64_t batch_end = (max_i64x1(min_i64x1(M - i_tile * 256, 256), 0) + 15) / 16;
-        const int64_t count = min_i64x1(M, i_tile * 256 + 256);
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
+        const int64_t M_capped = min_i64x1(M, program * 256 + 256);
         for (int64_t batch = 0; batch < batch_end; batch++) {
-            const int64_t i_end = min_i64x1(count, i_tile * 256 + batch * 16 + 16);
-            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
+            const int64_t i_end = min_i64x1(M_capped, program * 256 + batch * 16 + 16);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
                 float32x4_t sum = vdupq_n_f32(0.0f);
                 int64_t j = 0;
                 for (; j + 4 <= j_end; j += 4) {
@@ -484,18 +483,17 @@ static void rms_norm_bf16_neon_y(const uint16_t *x, const uint16_t *weight, floa
                     sum = vaddq_f32(sum, vbslq_f32(live, vmulq_f32(x0, x0), vdupq_n_f32(0)));
                 }
                 const float total = fold_add_f32x4(sum);
-                totals[i - i_tile * 256 - batch * 16] = total;
+                totals[i - program * 256 - batch * 16] = total;
             }
-            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
-                const float total = totals[i - i_tile * 256 - batch * 16];
-                const float scale = rsqrt_bf16x1_neon(total / N_f32 + eps);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                const float scale =
+                    rsqrt_bf16x1_neon(totals[i - program * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
-                for (; j + 4 <= j_end; j += 4) {
+                for (; j + 4 <= j_end; j += 4)
                     store_bf16x4(
                         y + i * N + j,
                         vmulq_f32(vmulq_f32(load_bf16x4(x + i * N + j), vdupq_n_f32(scale)),
                                   load_bf16x4(weight + j)));
-                }
                 for (; j < j_end; j += 4) {
                     const uint32x4_t live = first_lanes_m32x4(j_end - j);
                     store_masked_bf16x4(
@@ -515,51 +513,46 @@ static void rms_norm_bf16_neon_y_task(void *context, int64_t first, int64_t last
     rms_norm_bf16_neon_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first, last);
 }
 
-/* split=1,short=1,width=4 */
+/* split=1,short=0,across=0,block=16384,width=4,rows=1,tiles=4,prefetch=1 */
 static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, float eps,
                                    uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
 {
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
-    const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 4095) / 4096;
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_tile = program % i_tile_count;
-        const int64_t i_end = min_i64x1(M, i_tile * i_tile_length + i_tile_length);
-        for (int64_t i = i_tile * i_tile_length; i < i_end; i++) {
+        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
+        for (int64_t i = program * i_tile_length; i < i_end; i++) {
             float32x4_t running = vdupq_n_f32(0.0f);
-            float32x4_t sum0 = vdupq_n_f32(0.0f);
+            float32x4_t sum[4];
+            sum[0] = vdupq_n_f32(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
-                float32x4_t sum1 = vdupq_n_f32(0.0f);
-                float32x4_t sum2 = vdupq_n_f32(0.0f);
-                float32x4_t sum3 = vdupq_n_f32(0.0f);
+                KILN_UNROLL for (int64_t u = 0; u < 3; u++)
+                    sum[u + 1] = vdupq_n_f32(0.0f);
                 const int64_t j_end = min_i64x1(N, block * 4096 + 4096);
                 int64_t j = block * 4096;
                 for (; j + 16 <= j_end; j += 16) {
-                    const float32x4_t x0 = load_bf16x4(x + i * N + j);
-                    sum0 = vfmaq_f32(sum0, x0, x0);
-                    const float32x4_t x1 = load_bf16x4(x + i * N + j + 4);
-                    sum1 = vfmaq_f32(sum1, x1, x1);
-                    const float32x4_t x2 = load_bf16x4(x + i * N + j + 8);
-                    sum2 = vfmaq_f32(sum2, x2, x2);
-                    const float32x4_t x3 = load_bf16x4(x + i * N + j + 12);
-                    sum3 = vfmaq_f32(sum3, x3, x3);
+                    KILN_UNROLL for (int64_t u = 0; u < 4; u++) {
+                        const float32x4_t x_value = load_bf16x4(x + i * N + j + 4 * u);
+                        sum[u] = vfmaq_f32(sum[u], x_value, x_value);
+                    }
                 }
                 for (; j + 4 <= j_end; j += 4) {
                     const float32x4_t x0 = load_bf16x4(x + i * N + j);
-                    sum0 = vfmaq_f32(sum0, x0, x0);
+                    sum[0] = vfmaq_f32(sum[0], x0, x0);
                 }
                 for (; j < j_end; j += 4) {
                     const uint32x4_t live = first_lanes_m32x4(j_end - j);
                     const float32x4_t x0 = load_masked_bf16x4(x + i * N + j, live);
-                    sum0 = vaddq_f32(sum0, vbslq_f32(live, vmulq_f32(x0, x0), vdupq_n_f32(0)));
+                    sum[0] = vaddq_f32(sum[0], vbslq_f32(live, vmulq_f32(x0, x0), vdupq_n_f32(0)));
                 }
-                const float32x4_t part = vaddq_f32(vaddq_f32(sum0, sum1), vaddq_f32(sum2, sum3));
+                const float32x4_t part =
+                    vaddq_f32(vaddq_f32(sum[0], sum[1]), vaddq_f32(sum[2], sum[3]));
                 if (block * 4096 + 4096 < N) {
                     const float32x4_t lost =
                         vsubq_f32(part, vsubq_f32(vaddq_f32(running, part), running));
-                    sum0 = vbslq_f32(vcltq_f32(vabsq_f32(lost), vdupq_n_f32(INFINITY)), lost,
-                                     vdupq_n_f32(0));
+                    sum[0] = vbslq_f32(vcltq_f32(vabsq_f32(lost), vdupq_n_f32(INFINITY)), lost,
+                                       vdupq_n_f32(0));
                 }
                 running = vaddq_f32(running, part);
             }
@@ -569,28 +562,22 @@ static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, fl
             for (; j + 16 <= N; j += 16) {
                 __builtin_prefetch(x + i * N + j + N);
                 __builtin_prefetch(y + i * N + j + N);
-                const float32x4_t x0 = load_bf16x4(x + i * N + j);
-                const float32x4_t weight0 = load_bf16x4(weight + j);
-                const float32x4_t x1 = load_bf16x4(x + i * N + j + 4);
-                const float32x4_t weight1 = load_bf16x4(weight + j + 4);
-                const float32x4_t x2 = load_bf16x4(x + i * N + j + 8);
-                const float32x4_t weight2 = load_bf16x4(weight + j + 8);
-                const float32x4_t x3 = load_bf16x4(x + i * N + j + 12);
-                const float32x4_t weight3 = load_bf16x4(weight + j + 12);
-                store_bf16x4(y + i * N + j, vmulq_f32(vmulq_f32(x0, vdupq_n_f32(scale)), weight0));
-                store_bf16x4(y + i * N + j + 4,
-                             vmulq_f32(vmulq_f32(x1, vdupq_n_f32(scale)), weight1));
-                store_bf16x4(y + i * N + j + 8,
-                             vmulq_f32(vmulq_f32(x2, vdupq_n_f32(scale)), weight2));
-                store_bf16x4(y + i * N + j + 12,
-                             vmulq_f32(vmulq_f32(x3, vdupq_n_f32(scale)), weight3));
+                float32x4_t x_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    x_values[u] = load_bf16x4(x + i * N + j + 4 * u);
+                float32x4_t weight_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    weight_values[u] = load_bf16x4(weight + j + 4 * u);
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    store_bf16x4(
+                        y + i * N + j + 4 * u,
+                        vmulq_f32(vmulq_f32(x_values[u], vdupq_n_f32(scale)), weight_values[u]));
             }
-            for (; j + 4 <= N; j += 4) {
+            for (; j + 4 <= N; j += 4)
                 store_bf16x4(
                     y + i * N + j,
                     vmulq_f32(vmulq_f32(load_bf16x4(x + i * N + j), vdupq_n_f32(scale)),
                               load_bf16x4(weight + j)));
-            }
             for (; j < N; j += 4) {
                 const uint32x4_t live = first_lanes_m32x4(N - j);
                 store_masked_bf16x4(
@@ -603,7 +590,7 @@ static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, fl
     }
 }
 
-static void rms_norm_bf16_neon_y_task_2(void *context, int64_t first, int64_t last)
+static void rms_norm_bf16_neon_y_2_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
     rms_norm_bf16_neon_y_2(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
@@ -613,14 +600,26 @@ static void rms_norm_bf16_neon_y_task_2(void *context, int64_t first, int64_t la
 static int rms_norm_bf16_neon_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    const int64_t N = args->N;
-    kiln_run((int64_t)(N <= 128) * ((M + 255) / 256), rms_norm_bf16_neon_y_task, args);
-    kiln_run(
-        (int64_t)(N > 128) *
-            ((M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) /
-             max_i64x1(16384 / max_i64x1(N, 1), 1)),
-        rms_norm_bf16_neon_y_task_2, args);
+    kiln_run((M + 255) / 256, rms_norm_bf16_neon_y_task, args);
     return KILN_OK;
+}
+
+static int rms_norm_bf16_neon_plan_2(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
+    const int64_t N = args->N;
+    const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t y_programs = (M + (y_programs_part - 1)) / y_programs_part;
+    kiln_run(y_programs, rms_norm_bf16_neon_y_2_task, args);
+    return KILN_OK;
+}
+
+static int rms_norm_bf16_neon_choose(rms_norm_bf16_args *args)
+{
+    const int64_t N = args->N;
+    if (N <= 128)
+        return rms_norm_bf16_neon_plan(args);
+    return rms_norm_bf16_neon_plan_2(args);
 }
 
 #endif /* KILN_ARM */
@@ -729,16 +728,14 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y(const uint16_t *x, const uint16_t *we
                                            int64_t last)
 {
     KILN_ALIGNED float totals[16];
-    const int64_t i_tile_count = (M + 255) / 256;
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_tile = program % i_tile_count;
-        const int64_t batch_end = (max_i64x1(min_i64x1(M - i_tile * 256, 256), 0) + 15) / 16;
-        const int64_t count = min_i64x1(M, i_tile * 256 + 256);
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
+        const int64_t M_capped = min_i64x1(M, program * 256 + 256);
         for (int64_t batch = 0; batch < batch_end; batch++) {
-            const int64_t i_end = min_i64x1(count, i_tile * 256 + batch * 16 + 16);
-            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
+            const int64_t i_end = min_i64x1(M_capped, program * 256 + batch * 16 + 16);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
                 __m256 sum = _mm256_set1_ps(0.0f);
                 int64_t j = 0;
                 for (; j + 8 <= j_end; j += 8) {
@@ -751,19 +748,18 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y(const uint16_t *x, const uint16_t *we
                     sum = _mm256_add_ps(sum, _mm256_and_ps(live, _mm256_mul_ps(x0, x0)));
                 }
                 const float total = fold_add_f32x8(sum);
-                totals[i - i_tile * 256 - batch * 16] = total;
+                totals[i - program * 256 - batch * 16] = total;
             }
-            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
-                const float total = totals[i - i_tile * 256 - batch * 16];
-                const float scale = rsqrt_bf16x1_avx2(total / N_f32 + eps);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                const float scale =
+                    rsqrt_bf16x1_avx2(totals[i - program * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
-                for (; j + 8 <= j_end; j += 8) {
+                for (; j + 8 <= j_end; j += 8)
                     store_bf16x8(
                         y + i * N + j,
                         _mm256_mul_ps(
                             _mm256_mul_ps(load_bf16x8(x + i * N + j), _mm256_set1_ps(scale)),
                             load_bf16x8(weight + j)));
-                }
                 for (; j < j_end; j += 8) {
                     const __m256 live = first_lanes_m32x8(j_end - j);
                     store_masked_bf16x8(
@@ -784,52 +780,46 @@ static void rms_norm_bf16_avx2_y_task(void *context, int64_t first, int64_t last
     rms_norm_bf16_avx2_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first, last);
 }
 
-/* split=1,short=1,width=8 */
+/* split=1,short=0,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1,stream=0 */
 static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *weight, float eps,
                                              uint16_t *y, int64_t M, int64_t N, int64_t first,
                                              int64_t last)
 {
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
-    const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 8191) / 8192;
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_tile = program % i_tile_count;
-        const int64_t i_end = min_i64x1(M, i_tile * i_tile_length + i_tile_length);
-        for (int64_t i = i_tile * i_tile_length; i < i_end; i++) {
+        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
+        for (int64_t i = program * i_tile_length; i < i_end; i++) {
             __m256 running = _mm256_set1_ps(0.0f);
-            __m256 sum0 = _mm256_set1_ps(0.0f);
+            __m256 sum[4];
+            sum[0] = _mm256_set1_ps(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
-                __m256 sum1 = _mm256_set1_ps(0.0f);
-                __m256 sum2 = _mm256_set1_ps(0.0f);
-                __m256 sum3 = _mm256_set1_ps(0.0f);
+                KILN_UNROLL for (int64_t u = 0; u < 3; u++)
+                    sum[u + 1] = _mm256_set1_ps(0.0f);
                 const int64_t j_end = min_i64x1(N, block * 8192 + 8192);
                 int64_t j = block * 8192;
                 for (; j + 32 <= j_end; j += 32) {
-                    const __m256 x0 = load_bf16x8(x + i * N + j);
-                    sum0 = _mm256_fmadd_ps(x0, x0, sum0);
-                    const __m256 x1 = load_bf16x8(x + i * N + j + 8);
-                    sum1 = _mm256_fmadd_ps(x1, x1, sum1);
-                    const __m256 x2 = load_bf16x8(x + i * N + j + 16);
-                    sum2 = _mm256_fmadd_ps(x2, x2, sum2);
-                    const __m256 x3 = load_bf16x8(x + i * N + j + 24);
-                    sum3 = _mm256_fmadd_ps(x3, x3, sum3);
+                    KILN_UNROLL for (int64_t u = 0; u < 4; u++) {
+                        const __m256 x_value = load_bf16x8(x + i * N + j + 8 * u);
+                        sum[u] = _mm256_fmadd_ps(x_value, x_value, sum[u]);
+                    }
                 }
                 for (; j + 8 <= j_end; j += 8) {
                     const __m256 x0 = load_bf16x8(x + i * N + j);
-                    sum0 = _mm256_fmadd_ps(x0, x0, sum0);
+                    sum[0] = _mm256_fmadd_ps(x0, x0, sum[0]);
                 }
                 for (; j < j_end; j += 8) {
                     const __m256 live = first_lanes_m32x8(j_end - j);
                     const __m256 x0 = load_masked_bf16x8(x + i * N + j, live);
-                    sum0 = _mm256_add_ps(sum0, _mm256_and_ps(live, _mm256_mul_ps(x0, x0)));
+                    sum[0] = _mm256_add_ps(sum[0], _mm256_and_ps(live, _mm256_mul_ps(x0, x0)));
                 }
                 const __m256 part =
-                    _mm256_add_ps(_mm256_add_ps(sum0, sum1), _mm256_add_ps(sum2, sum3));
+                    _mm256_add_ps(_mm256_add_ps(sum[0], sum[1]), _mm256_add_ps(sum[2], sum[3]));
                 if (block * 8192 + 8192 < N) {
                     const __m256 lost =
                         _mm256_sub_ps(part, _mm256_sub_ps(_mm256_add_ps(running, part), running));
-                    sum0 = _mm256_and_ps(
+                    sum[0] = _mm256_and_ps(
                         _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY), _CMP_LT_OQ), lost);
                 }
                 running = _mm256_add_ps(running, part);
@@ -840,29 +830,23 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *
             for (; j + 32 <= N; j += 32) {
                 __builtin_prefetch(x + i * N + j + N);
                 __builtin_prefetch(y + i * N + j + N);
-                const __m256 x0 = load_bf16x8(x + i * N + j);
-                const __m256 weight0 = load_bf16x8(weight + j);
-                const __m256 x1 = load_bf16x8(x + i * N + j + 8);
-                const __m256 weight1 = load_bf16x8(weight + j + 8);
-                const __m256 x2 = load_bf16x8(x + i * N + j + 16);
-                const __m256 weight2 = load_bf16x8(weight + j + 16);
-                const __m256 x3 = load_bf16x8(x + i * N + j + 24);
-                const __m256 weight3 = load_bf16x8(weight + j + 24);
-                store_bf16x8(y + i * N + j,
-                             _mm256_mul_ps(_mm256_mul_ps(x0, _mm256_set1_ps(scale)), weight0));
-                store_bf16x8(y + i * N + j + 8,
-                             _mm256_mul_ps(_mm256_mul_ps(x1, _mm256_set1_ps(scale)), weight1));
-                store_bf16x8(y + i * N + j + 16,
-                             _mm256_mul_ps(_mm256_mul_ps(x2, _mm256_set1_ps(scale)), weight2));
-                store_bf16x8(y + i * N + j + 24,
-                             _mm256_mul_ps(_mm256_mul_ps(x3, _mm256_set1_ps(scale)), weight3));
+                __m256 x_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    x_values[u] = load_bf16x8(x + i * N + j + 8 * u);
+                __m256 weight_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    weight_values[u] = load_bf16x8(weight + j + 8 * u);
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    store_bf16x8(
+                        y + i * N + j + 8 * u,
+                        _mm256_mul_ps(_mm256_mul_ps(x_values[u], _mm256_set1_ps(scale)),
+                                      weight_values[u]));
             }
-            for (; j + 8 <= N; j += 8) {
+            for (; j + 8 <= N; j += 8)
                 store_bf16x8(
                     y + i * N + j,
                     _mm256_mul_ps(_mm256_mul_ps(load_bf16x8(x + i * N + j), _mm256_set1_ps(scale)),
                                   load_bf16x8(weight + j)));
-            }
             for (; j < N; j += 8) {
                 const __m256 live = first_lanes_m32x8(N - j);
                 store_masked_bf16x8(
@@ -876,7 +860,7 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *
     }
 }
 
-static void rms_norm_bf16_avx2_y_task_2(void *context, int64_t first, int64_t last)
+static void rms_norm_bf16_avx2_y_2_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
     rms_norm_bf16_avx2_y_2(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
@@ -886,14 +870,26 @@ static void rms_norm_bf16_avx2_y_task_2(void *context, int64_t first, int64_t la
 static int rms_norm_bf16_avx2_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    const int64_t N = args->N;
-    kiln_run((int64_t)(N <= 128) * ((M + 255) / 256), rms_norm_bf16_avx2_y_task, args);
-    kiln_run(
-        (int64_t)(N > 128) *
-            ((M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) /
-             max_i64x1(16384 / max_i64x1(N, 1), 1)),
-        rms_norm_bf16_avx2_y_task_2, args);
+    kiln_run((M + 255) / 256, rms_norm_bf16_avx2_y_task, args);
     return KILN_OK;
+}
+
+static int rms_norm_bf16_avx2_plan_2(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
+    const int64_t N = args->N;
+    const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t y_programs = (M + (y_programs_part - 1)) / y_programs_part;
+    kiln_run(y_programs, rms_norm_bf16_avx2_y_2_task, args);
+    return KILN_OK;
+}
+
+static int rms_norm_bf16_avx2_choose(rms_norm_bf16_args *args)
+{
+    const int64_t N = args->N;
+    if (N <= 128)
+        return rms_norm_bf16_avx2_plan(args);
+    return rms_norm_bf16_avx2_plan_2(args);
 }
 
 #endif /* KILN_X86 */
@@ -990,16 +986,14 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y(const uint16_t *x, const uint16_t
                                                int64_t last)
 {
     KILN_ALIGNED float totals[16];
-    const int64_t i_tile_count = (M + 255) / 256;
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_tile = program % i_tile_count;
-        const int64_t batch_end = (max_i64x1(min_i64x1(M - i_tile * 256, 256), 0) + 15) / 16;
-        const int64_t count = min_i64x1(M, i_tile * 256 + 256);
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
+        const int64_t M_capped = min_i64x1(M, program * 256 + 256);
         for (int64_t batch = 0; batch < batch_end; batch++) {
-            const int64_t i_end = min_i64x1(count, i_tile * 256 + batch * 16 + 16);
-            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
+            const int64_t i_end = min_i64x1(M_capped, program * 256 + batch * 16 + 16);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
                 __m512 sum = _mm512_set1_ps(0.0f);
                 int64_t j = 0;
                 for (; j + 16 <= j_end; j += 16) {
@@ -1012,19 +1006,18 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y(const uint16_t *x, const uint16_t
                     sum = _mm512_add_ps(sum, _mm512_maskz_mov_ps(live, _mm512_mul_ps(x0, x0)));
                 }
                 const float total = fold_add_f32x16(sum);
-                totals[i - i_tile * 256 - batch * 16] = total;
+                totals[i - program * 256 - batch * 16] = total;
             }
-            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
-                const float total = totals[i - i_tile * 256 - batch * 16];
-                const float scale = rsqrt_bf16x1_avx512(total / N_f32 + eps);
+            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+                const float scale =
+                    rsqrt_bf16x1_avx512(totals[i - program * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
-                for (; j + 16 <= j_end; j += 16) {
+                for (; j + 16 <= j_end; j += 16)
                     store_bf16x16(
                         y + i * N + j,
                         _mm512_mul_ps(
                             _mm512_mul_ps(load_bf16x16(x + i * N + j), _mm512_set1_ps(scale)),
                             load_bf16x16(weight + j)));
-                }
                 for (; j < j_end; j += 16) {
                     const __mmask16 live = first_lanes_m32x16(j_end - j);
                     store_masked_bf16x16(
@@ -1046,52 +1039,47 @@ static void rms_norm_bf16_avx512_y_task(void *context, int64_t first, int64_t la
                            last);
 }
 
-/* split=1,short=1,width=16 */
+/* split=1,short=0,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1,stream=0 */
 static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16_t *weight,
                                                  float eps, uint16_t *y, int64_t M, int64_t N,
                                                  int64_t first, int64_t last)
 {
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
-    const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 16383) / 16384;
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_tile = program % i_tile_count;
-        const int64_t i_end = min_i64x1(M, i_tile * i_tile_length + i_tile_length);
-        for (int64_t i = i_tile * i_tile_length; i < i_end; i++) {
+        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
+        for (int64_t i = program * i_tile_length; i < i_end; i++) {
             __m512 running = _mm512_set1_ps(0.0f);
-            __m512 sum0 = _mm512_set1_ps(0.0f);
+            __m512 sum[4];
+            sum[0] = _mm512_set1_ps(0.0f);
             for (int64_t block = 0; block < block_end; block++) {
-                __m512 sum1 = _mm512_set1_ps(0.0f);
-                __m512 sum2 = _mm512_set1_ps(0.0f);
-                __m512 sum3 = _mm512_set1_ps(0.0f);
+                KILN_UNROLL for (int64_t u = 0; u < 3; u++)
+                    sum[u + 1] = _mm512_set1_ps(0.0f);
                 const int64_t j_end = min_i64x1(N, block * 16384 + 16384);
                 int64_t j = block * 16384;
                 for (; j + 64 <= j_end; j += 64) {
-                    const __m512 x0 = load_bf16x16(x + i * N + j);
-                    sum0 = _mm512_fmadd_ps(x0, x0, sum0);
-                    const __m512 x1 = load_bf16x16(x + i * N + j + 16);
-                    sum1 = _mm512_fmadd_ps(x1, x1, sum1);
-                    const __m512 x2 = load_bf16x16(x + i * N + j + 32);
-                    sum2 = _mm512_fmadd_ps(x2, x2, sum2);
-                    const __m512 x3 = load_bf16x16(x + i * N + j + 48);
-                    sum3 = _mm512_fmadd_ps(x3, x3, sum3);
+                    KILN_UNROLL for (int64_t u = 0; u < 4; u++) {
+                        const __m512 x_value = load_bf16x16(x + i * N + j + 16 * u);
+                        sum[u] = _mm512_fmadd_ps(x_value, x_value, sum[u]);
+                    }
                 }
                 for (; j + 16 <= j_end; j += 16) {
                     const __m512 x0 = load_bf16x16(x + i * N + j);
-                    sum0 = _mm512_fmadd_ps(x0, x0, sum0);
+                    sum[0] = _mm512_fmadd_ps(x0, x0, sum[0]);
                 }
                 for (; j < j_end; j += 16) {
                     const __mmask16 live = first_lanes_m32x16(j_end - j);
                     const __m512 x0 = load_masked_bf16x16(x + i * N + j, live);
-                    sum0 = _mm512_add_ps(sum0, _mm512_maskz_mov_ps(live, _mm512_mul_ps(x0, x0)));
+                    sum[0] =
+                        _mm512_add_ps(sum[0], _mm512_maskz_mov_ps(live, _mm512_mul_ps(x0, x0)));
                 }
                 const __m512 part =
-                    _mm512_add_ps(_mm512_add_ps(sum0, sum1), _mm512_add_ps(sum2, sum3));
+                    _mm512_add_ps(_mm512_add_ps(sum[0], sum[1]), _mm512_add_ps(sum[2], sum[3]));
                 if (block * 16384 + 16384 < N) {
                     const __m512 lost =
                         _mm512_sub_ps(part, _mm512_sub_ps(_mm512_add_ps(running, part), running));
-                    sum0 = _mm512_maskz_mov_ps(
+                    sum[0] = _mm512_maskz_mov_ps(
                         _mm512_cmp_ps_mask(_mm512_abs_ps(lost), _mm512_set1_ps(INFINITY),
                                            _CMP_LT_OQ),
                         lost);
@@ -1106,29 +1094,23 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16
                 __builtin_prefetch(x + i * N + j + N + 32);
                 __builtin_prefetch(y + i * N + j + N);
                 __builtin_prefetch(y + i * N + j + N + 32);
-                const __m512 x0 = load_bf16x16(x + i * N + j);
-                const __m512 weight0 = load_bf16x16(weight + j);
-                const __m512 x1 = load_bf16x16(x + i * N + j + 16);
-                const __m512 weight1 = load_bf16x16(weight + j + 16);
-                const __m512 x2 = load_bf16x16(x + i * N + j + 32);
-                const __m512 weight2 = load_bf16x16(weight + j + 32);
-                const __m512 x3 = load_bf16x16(x + i * N + j + 48);
-                const __m512 weight3 = load_bf16x16(weight + j + 48);
-                store_bf16x16(y + i * N + j,
-                              _mm512_mul_ps(_mm512_mul_ps(x0, _mm512_set1_ps(scale)), weight0));
-                store_bf16x16(y + i * N + j + 16,
-                              _mm512_mul_ps(_mm512_mul_ps(x1, _mm512_set1_ps(scale)), weight1));
-                store_bf16x16(y + i * N + j + 32,
-                              _mm512_mul_ps(_mm512_mul_ps(x2, _mm512_set1_ps(scale)), weight2));
-                store_bf16x16(y + i * N + j + 48,
-                              _mm512_mul_ps(_mm512_mul_ps(x3, _mm512_set1_ps(scale)), weight3));
+                __m512 x_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    x_values[u] = load_bf16x16(x + i * N + j + 16 * u);
+                __m512 weight_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    weight_values[u] = load_bf16x16(weight + j + 16 * u);
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    store_bf16x16(
+                        y + i * N + j + 16 * u,
+                        _mm512_mul_ps(_mm512_mul_ps(x_values[u], _mm512_set1_ps(scale)),
+                                      weight_values[u]));
             }
-            for (; j + 16 <= N; j += 16) {
+            for (; j + 16 <= N; j += 16)
                 store_bf16x16(
                     y + i * N + j,
                     _mm512_mul_ps(_mm512_mul_ps(load_bf16x16(x + i * N + j), _mm512_set1_ps(scale)),
                                   load_bf16x16(weight + j)));
-            }
             for (; j < N; j += 16) {
                 const __mmask16 live = first_lanes_m32x16(N - j);
                 store_masked_bf16x16(
@@ -1142,7 +1124,7 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16
     }
 }
 
-static void rms_norm_bf16_avx512_y_task_2(void *context, int64_t first, int64_t last)
+static void rms_norm_bf16_avx512_y_2_task(void *context, int64_t first, int64_t last)
 {
     rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
     rms_norm_bf16_avx512_y_2(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
@@ -1152,14 +1134,26 @@ static void rms_norm_bf16_avx512_y_task_2(void *context, int64_t first, int64_t 
 static int rms_norm_bf16_avx512_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    const int64_t N = args->N;
-    kiln_run((int64_t)(N <= 128) * ((M + 255) / 256), rms_norm_bf16_avx512_y_task, args);
-    kiln_run(
-        (int64_t)(N > 128) *
-            ((M + (max_i64x1(16384 / max_i64x1(N, 1), 1) - 1)) /
-             max_i64x1(16384 / max_i64x1(N, 1), 1)),
-        rms_norm_bf16_avx512_y_task_2, args);
+    kiln_run((M + 255) / 256, rms_norm_bf16_avx512_y_task, args);
     return KILN_OK;
+}
+
+static int rms_norm_bf16_avx512_plan_2(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
+    const int64_t N = args->N;
+    const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t y_programs = (M + (y_programs_part - 1)) / y_programs_part;
+    kiln_run(y_programs, rms_norm_bf16_avx512_y_2_task, args);
+    return KILN_OK;
+}
+
+static int rms_norm_bf16_avx512_choose(rms_norm_bf16_args *args)
+{
+    const int64_t N = args->N;
+    if (N <= 128)
+        return rms_norm_bf16_avx512_plan(args);
+    return rms_norm_bf16_avx512_plan_2(args);
 }
 
 #endif /* KILN_X86 */
@@ -1170,12 +1164,12 @@ static int rms_norm_bf16_dispatch(rms_norm_bf16_args *args)
 {
 #if defined(KILN_X86)
     if (kiln_has_avx512())
-        return rms_norm_bf16_avx512_plan(args);
+        return rms_norm_bf16_avx512_choose(args);
     if (kiln_has_avx2())
-        return rms_norm_bf16_avx2_plan(args);
+        return rms_norm_bf16_avx2_choose(args);
 #elif defined(KILN_ARM)
     if (kiln_has_neon())
-        return rms_norm_bf16_neon_plan(args);
+        return rms_norm_bf16_neon_choose(args);
 #endif
     if (kiln_has_portable())
         return rms_norm_bf16_portable_plan(args);

@@ -20,6 +20,8 @@ static const Fragment support[] = {
     {"kiln_has_avx", "c/x86_features.h"},
     {"KILN_ARM", "c/arm.h"},
     {"KILN_ALIGNED", "c/aligned.h"},
+    {"KILN_UNROLL", "c/unroll.h"},
+    {"KILN_NOINLINE", "c/noinline.h"},
     {"KILN_STORE(", "c/shared_int.h"},
     {"kiln_allocate(", "c/allocate.h"},
     {"kiln_run(", "c/threads.h"},
@@ -70,12 +72,35 @@ static void add_locals(Text *out, Printer *printer, Tensors locals, Names *param
     }
 }
 
+typedef struct PartOwner {
+    Unit *unit;
+    Section *section;
+    const Routine *routine;
+} PartOwner;
+
+static const char *define_part(void *data, PartText part)
+{
+    const PartOwner *owner = data;
+    Context *ctx = owner->unit->ctx;
+    Section *section = owner->section;
+    Definition definition = {
+        .name = function_name(ctx, section, owner->routine, part.role),
+        .head = format_text(ctx, "%s %svoid ", part.is_called ? "KILN_NOINLINE" : "KILN_INLINE",
+                            section_info[section->machine.isa].attribute),
+        .parameters = part.parameters,
+        .body = part.body,
+    };
+    return unit_define(owner->unit, NULL, &section->passes, definition);
+}
+
 /* The function takes its buffers and sizes, and runs the programs from `first` to `last`. */
 static Launch add_function(Unit *unit, Section *section, Routine *routine, const Plan *plan,
                            const Pass *lowered)
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
+    PartOwner owner = {unit, section, routine};
+    printer_define_parts_by(printer, define_part, &owner);
     Draft draft = begin_pass(ctx, section, routine, lowered);
 
     Names parameters = {0};
@@ -87,6 +112,7 @@ static Launch add_function(Unit *unit, Section *section, Routine *routine, const
     const char *last = printer_fresh_name(printer, "last");
     PUSH(ctx, parameters, format_text(ctx, "int64_t %s, int64_t %s", first, last));
     add_program_loop(&body, &draft, (Geometry){"0", first, last, NULL});
+    printer_define_parts_by(printer, NULL, NULL);
 
     Definition definition = {
         .name = function_name(ctx, section, routine, lowered->name),
@@ -133,9 +159,11 @@ static const char *add_task(Unit *unit, Section *section, Routine *routine, cons
         print_line(&body, 1, "kiln_give_back(workspace);");
     routine->has_workspaces |= launch->workspace_bytes > 0;
 
+    const char *stem = launch->pass->repeats
+                           ? function_name(ctx, section, routine, launch->pass->name)
+                           : launch->name;
     Definition definition = {
-        .name =
-            function_name(ctx, section, routine, format_text(ctx, "%s_task", launch->pass->name)),
+        .name = format_text(ctx, "%s_task", stem),
         .head = "static void ",
         .parameters = "void *context, int64_t first, int64_t last",
         .body = text_string(&body),
@@ -173,24 +201,33 @@ static const char *add_scratch(Unit *unit, Text *out, const Plan *plan, const ch
     return block;
 }
 
-/* Allocates the workspaces at `work`, and frees the scratch `block` if it cannot. Each launch that
- * needs them has its item of `programs` replaced by a name. */
-static void add_workspaces(Unit *unit, Text *out, Launches launches, const char **programs,
+/* Allocates the workspaces at `work`, and frees the scratch `block` if it cannot. */
+static void add_workspaces(Text *out, Launches launches, const char *const *programs,
                            const char *work, const char *block)
 {
-    for (int i = 0; i < launches.count; i++) {
-        long long bytes = launches.items[i].workspace_bytes;
-        if (!bytes)
-            continue;
-        const char *name = printer_fresh_name(unit->host, "programs");
-        print_line(out, 1, "const int64_t %s = %s;", name, programs[i]);
-        print_line(out, 1, "kiln_need(%s, %s, %lld);", work, name, bytes);
-        programs[i] = name;
-    }
+    for (int i = 0; i < launches.count; i++)
+        if (launches.items[i].workspace_bytes)
+            print_line(out, 1, "kiln_need(%s, %s, %lld);", work, programs[i],
+                       (long long)launches.items[i].workspace_bytes);
     print_line(out, 1, "if (!kiln_reserve(%s))%s", work, block ? " {" : "");
     if (block)
         print_line(out, 2, "KILN_FREE(%s);", block);
     text_format(out, "        return KILN_NO_MEMORY;\n%s", block ? "    }\n" : "");
+}
+
+/* A count that is long, or that the workspaces need too, is declared first. */
+static const char *programs_text(Unit *unit, Text *out, const Launch *launch)
+{
+    enum { LONGEST_INLINE = 6 };
+    Context *ctx = unit->ctx;
+    Expr *programs = launch->pass->programs;
+    if (programs->tree_size <= (launch->workspace_bytes ? 0 : LONGEST_INLINE))
+        return print_expr(unit->host, programs);
+    Var *var = var_holding(ctx, format_text(ctx, "%s_programs", launch->pass->name), programs);
+    Block block = {0};
+    block_add(ctx, &block, (Stmt){STMT_LET, .var = var, .value = programs});
+    print_block(unit->host, out, block, 1);
+    return printer_var_name(unit->host, var);
 }
 
 /* Whatever can fail comes before the first launch. */
@@ -211,11 +248,11 @@ static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, 
     const char **programs = NEW_ARRAY(ctx, const char *, launches.count);
     bool has_workspaces = false;
     EACH (launch, launches) {
-        programs[launch - launches.items] = print_expr(unit->host, launch->pass->programs);
+        programs[launch - launches.items] = programs_text(unit, out, launch);
         has_workspaces |= launch->workspace_bytes > 0;
     }
     if (has_workspaces)
-        add_workspaces(unit, out, launches, programs, work, block);
+        add_workspaces(out, launches, programs, work, block);
     for (int i = 0; i < launches.count; i++)
         print_line(out, 1, "kiln_run(%s, %s, %s);", programs[i], launches.items[i].name, context);
     if (!launches.count)

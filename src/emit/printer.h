@@ -2,7 +2,8 @@
  * they need. Whatever stands around them is the caller's, who must provide:
  *
  *   C       <math.h> <stdbool.h> <stdint.h> <string.h>, and <immintrin.h> or <arm_neon.h>;
- *           KILN_INLINE (static inline, forced); KILN_AVX2 and KILN_AVX512 (target attributes).
+ *           KILN_INLINE (static inline, forced); KILN_AVX2 and KILN_AVX512 (target attributes);
+ *           KILN_UNROLL (before a `for`).
  *   CUDA    <math.h> <stdint.h>, and the headers that printer_headers() lists.
  *   OpenCL  the fp64 pragma where it is needed; ROLE_LOCAL tensors in __local memory, and all
  *           others in __global memory. */
@@ -27,6 +28,16 @@ void printer_work_in(Printer *printer, Context *ctx);
  * `plain`. Its helpers must come first in the file. */
 void printer_share_helpers(Printer *printer, Printer *plain);
 
+/* A STMT_PART as a function. */
+typedef struct PartText {
+    const char *role, *parameters, *body;
+    bool is_called; /* it runs long enough to be worth a call; otherwise it must be inlined */
+} PartText;
+
+/* Needed to print a STMT_PART. The definer adds the function to the file, and gives its name. */
+typedef const char *PartDefiner(void *data, PartText part);
+void printer_define_parts_by(Printer *printer, PartDefiner *definer, void *data);
+
 /* Keeps helpers and variables from taking a name that the file defines. It is not copied. */
 void printer_reserve_global(Printer *printer, const char *name);
 
@@ -44,11 +55,12 @@ const char *printer_tensor_name(Printer *printer, const Tensor *tensor);
 const char *printer_scalar_type(Printer *printer, Type type);
 const char *printer_element_type(Printer *printer, Type stored);
 
-/* What a pass takes from outside itself. */
+/* What a pass, or a part of one, takes from outside itself. */
 typedef struct Uses {
     Tensors tensors; /* in order of first use */
-    Map used;        /* those, and variables: its `program` and `worker` too, if they are used */
-    Map written;
+    Vars vars;   /* the same; a pass's `program` and `worker` are among them, if they are used */
+    Map used;    /* both of those */
+    Map written; /* tensors that it stores to, and variables that it sets */
 } Uses;
 
 /* The pass as it will print, with no unused variables. Print the blocks of the result. */
@@ -56,6 +68,7 @@ Pass printer_prepare(Printer *printer, const Pass *pass);
 
 /* Of `setup`, `body` and `finish`; not of `programs`. */
 Uses pass_uses(Context *ctx, const Pass *pass);
+Uses block_uses(Context *ctx, Block block);
 bool uses_var(const Uses *uses, const Var *var);
 bool uses_tensor(const Uses *uses, const Tensor *tensor);
 bool uses_for_writing(const Uses *uses, const Tensor *tensor);

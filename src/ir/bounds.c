@@ -119,6 +119,7 @@ static Interval of_exact(const Expr *expr)
         return (Interval){0, expr->detail - 1};
     case OP_NAMED:
     case OP_SPLAT:
+    case OP_ELEMENT:
     case OP_CONVERT:
         return a;
     case OP_NEG:
@@ -155,6 +156,7 @@ static bool is_index(const Expr *expr)
         return !type_is_float(args[0]->type) && type_info[args[0]->type].bytes <= 4;
     case OP_NAMED:
     case OP_SPLAT:
+    case OP_ELEMENT:
     case OP_NEG:
     case OP_ABS:
         return args[0]->is_index;

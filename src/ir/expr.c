@@ -11,6 +11,27 @@ Var *var_new(Context *ctx, VarKind kind, const char *name, Type type)
     return var;
 }
 
+Var *var_holding(Context *ctx, const char *name, const Expr *value)
+{
+    VarKind kind = VAR_LOCAL;
+    if (value->is_index && value->lanes == 1)
+        kind = value->indices.count || value->reads ? VAR_INDEX : VAR_SIZE;
+    Var *var = var_new(ctx, kind, name, value->type);
+    var->lanes = value->lanes;
+    var->low = value->low;
+    var->high = value->high;
+    return var;
+}
+
+Var *var_array(Context *ctx, const char *name, const Expr *like, int length)
+{
+    Var *array = var_new(ctx, VAR_LOCAL, name, like->type);
+    array->lanes = like->lanes;
+    array->length = length;
+    array->is_mutable = true;
+    return array;
+}
+
 static uint64_t hash_node(const Expr *expr)
 {
     uint64_t hash = hash_word(HASH_SEED, expr->op | expr->type << 8 | (uint64_t)expr->lanes << 16);
@@ -314,6 +335,12 @@ Expr *expr_splat(Context *ctx, Expr *x, int lanes)
     if (x->lanes >= lanes)
         return x;
     return expr_make(ctx, (Expr){OP_SPLAT, x->type, lanes, .count = 1, .args = &x});
+}
+
+Expr *expr_element(Context *ctx, Var *array, Expr *position)
+{
+    Expr *args[] = {expr_var(ctx, array), position};
+    return expr_make(ctx, (Expr){OP_ELEMENT, array->type, array->lanes, COUNT_OF(args), args});
 }
 
 Expr *expr_reduce(Context *ctx, Reduction reduction, Var *index, Expr *start, Expr *end, Expr *body)

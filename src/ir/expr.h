@@ -76,6 +76,9 @@ typedef enum Op {
     OP_EVENS,     /* a's run 0, b's run 0, a's run 2, b's run 2... */
     OP_ODDS,      /* a's run 1, b's run 1, a's run 3, b's run 3... */
     OP_DOT_PAIRS, /* of two ACCESS_PAIRS reads: the sum of each lane's two products, as i32 */
+    /* For C, once its unrolled copies are loops again. */
+    OP_ELEMENT,   /* of an array, which is a variable with a `length`, at a position */
+    OP_TRANSPOSE, /* only a STMT_CALL's value: fills the second array with the first, transposed */
     /* For CUDA. */
     OP_ADDRESS,   /* of `tensor` + offset; only an operand of the next */
     OP_INTRINSIC, /* the row `name` of operations.table, for `detail` lanes of `stored` */
@@ -168,6 +171,8 @@ typedef struct Var {
     int matrix_terms;
     Exprs ahead; /* VAR_INDEX, in Block IR: loads whose memory each step of its loop prefetches */
     Position position;
+    int length;      /* Loop IR: of an array of such values; otherwise 0 */
+    bool is_counter; /* Loop IR: the STMT_LOOPs that follow its declaration step it */
 } Var;
 
 typedef LIST(Var *) Vars;
@@ -206,6 +211,12 @@ struct Expr {
 /* One lane, with the widest bounds that its kind and type allow. */
 Var *var_new(Context *ctx, VarKind kind, const char *name, Type type);
 
+/* A variable that is never changed, with the type, lanes and bounds of `value`. */
+Var *var_holding(Context *ctx, const char *name, const Expr *value);
+
+/* An array for values with the type and lanes of `like`. */
+Var *var_array(Context *ctx, const char *name, const Expr *like, int length);
+
 /* Gives the node equal to `shape`, folded. The builders below all come here. Where one operand of
  * a lane-wise operation has several lanes, scalar operands are splatted. */
 Expr *expr_make(Context *ctx, Expr shape);
@@ -241,6 +252,7 @@ Expr *expr_decode(Context *ctx, Type stored, Expr *bits);
 Expr *expr_call(Context *ctx, Function *function, Expr **args);
 Expr *expr_named(Context *ctx, const char *name, Expr *x);
 Expr *expr_splat(Context *ctx, Expr *x, int lanes);
+Expr *expr_element(Context *ctx, Var *array, Expr *position);
 Expr *expr_reduce(Context *ctx, Reduction reduction, Var *index, Expr *start, Expr *end,
                   Expr *body);
 

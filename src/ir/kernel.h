@@ -82,6 +82,7 @@ typedef enum StmtKind {
     STMT_BARRIER,  /* among a program's workers; orders local and global memory */
     STMT_PREFETCH, /* on a CPU: brings `target` (a scalar OP_READ, at any offset) into the cache */
     STMT_FENCE,    /* completes this thread's streaming stores */
+    STMT_PART,     /* `body`, which prints as a function called `text` and a call to it */
     STMT_COMMENT   /* `text` */
 } StmtKind;
 
@@ -104,9 +105,10 @@ struct Stmt {
     Expr *step;
     StoreMode mode;
     Block body, otherwise;
-    const char *text;
-    bool is_rare; /* STMT_IF: its body seldom runs */
-    int workers;  /* STMT_GRID, in Block IR: of each program */
+    const char *text; /* of a STMT_NEST or STMT_FOR: in C, it is a function of this name */
+    bool is_rare;     /* STMT_IF: its body seldom runs */
+    bool is_unrolled; /* STMT_FOR, in Loop IR: the C compiler is told to unroll it */
+    int workers;      /* STMT_GRID, in Block IR: of each program */
 };
 
 /* Copies `stmt` onto the end of `block`. */
@@ -124,6 +126,10 @@ void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes);
 /* The nodes of a block; and with those of every function that it reaches. */
 Exprs block_nodes(Context *ctx, Block block);
 Exprs block_collect_deep(Context *ctx, Block block);
+
+/* In Loop IR: the end of the statements from `at` on that step the counter which that one declares.
+ * Gives at + 1 for any other statement. */
+int counter_end(Block block, int at);
 
 /* Replaces each block by a copy without what has no effect, such as unused variables and scratch.
  * They run in turn, and may share variables. */

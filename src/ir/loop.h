@@ -2,7 +2,10 @@
  *
  * A pass's body has STMT_LET, SET, IF, FOR, LOOP, BREAK, WRITE, BARRIER, FENCE and COMMENT, with
  * scalar conditions. Its vectors all have one lane count, the pass's `width`. What is worth a name
- * has a STMT_LET already, so expressions print as trees. */
+ * has a STMT_LET already, so expressions print as trees.
+ *
+ * Just before it is printed as C, a pass also gains STMT_PART and arrays. An array's STMT_LET has
+ * no value, and a STMT_SET of one has an OP_ELEMENT as its `target`. */
 #ifndef KILN_IR_LOOP_H
 #define KILN_IR_LOOP_H
 

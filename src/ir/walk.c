@@ -177,3 +177,27 @@ Expr *with_fresh_indices(Context *ctx, Expr *expr)
 {
     return expr->reduces ? expr_rewrite(ctx, expr, rename_reduction, NULL) : expr;
 }
+
+static bool steps(const Stmt *stmt, const Var *counter)
+{
+    if (stmt->kind != STMT_IF)
+        return stmt->kind == STMT_LOOP && stmt->var == counter;
+    EACH (inner, stmt->body)
+        if (steps(*inner, counter))
+            return true;
+    return false;
+}
+
+int counter_end(Block block, int at)
+{
+    const Stmt *let = block.items[at];
+    int end = at + 1;
+    for (int i = end; let->kind == STMT_LET && let->var->is_counter && i < block.count; i++) {
+        const Stmt *stmt = block.items[i];
+        if (steps(stmt, let->var))
+            end = i + 1;
+        else if (stmt->kind == STMT_LET && stmt->var->is_counter)
+            break;
+    }
+    return end;
+}

@@ -38,7 +38,8 @@ void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, S
     shape.var = NULL;
     shape.args = (Expr *[]){target->args[0], target->args[1], mask};
     for (int i = 0; i < shape.count; i++)
-        shape.args[i] = place_offset(lowering, frame->scope, target->tensor, shape.args[i]);
+        shape.args[i] =
+            place_offset(lowering, frame->scope, i == 0 ? target->tensor : NULL, shape.args[i]);
     if (mode == STORE_STREAM && (target->lanes == 1 || mask->lanes > 1))
         mode = STORE_SET;
     if (mode == STORE_STREAM)
@@ -100,6 +101,7 @@ static void lower_let(Frame *frame, Block rest)
 {
     Context *ctx = frame->lowering->ctx;
     const Stmt *stmt = rest.items[0];
+    map_put(ctx, &frame->lowering->sources, stmt->var, stmt->value);
     Expr *value = simplify(frame, stmt->value);
     Exprs reductions = frame->team == 1 ? independent_values(ctx, rest) : (Exprs){0};
     lower_reductions(frame, reductions.count ? reductions : (Exprs){&value, 1, 1},
@@ -153,6 +155,59 @@ static void lower_point(Frame *frame, const Stmt *nest)
         frame->lowering->unsynced = pending;
 }
 
+/* Of an end that is where(c, n, 0) or n * c: gives c, and leaves n. Otherwise gives NULL. */
+static Expr *split_condition(const Lowering *lowering, Expr **end)
+{
+    Expr *whole = (*end)->op == OP_VAR ? map_get(&lowering->sources, (*end)->var) : *end;
+    if (whole && whole->op == OP_SELECT &&
+        (expr_is_int(whole->args[1], 0) || expr_is_int(whole->args[2], 0))) {
+        bool is_negated = expr_is_int(whole->args[1], 0);
+        *end = whole->args[1 + is_negated];
+        return is_negated ? expr_not(lowering->ctx, whole->args[0]) : whole->args[0];
+    }
+    if (whole && whole->op == OP_CONVERT && whole->args[0]->type == TYPE_BOOL) {
+        *end = expr_int(lowering->ctx, 1);
+        return whole->args[0];
+    }
+    for (int i = 0; whole && whole->op == OP_MUL && i < 2; i++) {
+        Expr *factor = whole->args[i];
+        Expr *condition = split_condition(lowering, &factor);
+        if (condition) {
+            *end = expr_mul(lowering->ctx, factor, whole->args[!i]);
+            return condition;
+        }
+    }
+    return NULL;
+}
+
+static void lower_nest(Frame *frame, void *data);
+
+/* Block IR has no branches, so a loop that may be skipped is one whose range may be empty. */
+static bool lower_as_branch(const Frame *frame, const Stmt *nest)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    Range range = nest->ranges.items[0];
+    if (lowering->pass->workers > 1 || range.start->low < 0 || range.end->reduces)
+        return false;
+    Expr *condition = split_condition(lowering, &range.end);
+    if (!condition)
+        return false;
+    Stmt rest = *nest;
+    rest.ranges.items =
+        duplicate(ctx, nest->ranges.items, (size_t)nest->ranges.count * sizeof range);
+    rest.ranges.items[0] = range;
+    Stmt branch = {STMT_IF, .value = place(lowering, frame->scope,
+                                           translate(frame, frame->copies.items[0], condition))};
+    Frame inner = frame_within(frame, &branch.body);
+    Exprs writes = block_accesses(ctx, nest->body).writes;
+    memory_changes_in(lowering, inner.scope, writes);
+    lower_nest(&inner, &rest);
+    emit(frame, branch);
+    memory_changes_in(lowering, frame->scope, writes);
+    return true;
+}
+
 /* What is left of a nest: its inner ranges and its body. */
 static void lower_nest(Frame *frame, void *data)
 {
@@ -162,6 +217,8 @@ static void lower_nest(Frame *frame, void *data)
         lower_point(frame, nest);
         return;
     }
+    if (lower_as_branch(frame, nest))
+        return;
     Range range = nest->ranges.items[0];
     Expr *bounds[] = {range.start, range.end};
     lower_reductions(frame, (Exprs){bounds, 2, 2}, NULL);
@@ -180,6 +237,17 @@ static void lower_nest(Frame *frame, void *data)
         range.start = expr_binary(ctx, OP_MAX, range.start, point);
     }
     spread_range(frame, range, body, lower_nest, &inner);
+}
+
+/* Its name goes to the loops that it becomes, for outline.c. */
+static void lower_named_nest(Frame *frame, Stmt *nest)
+{
+    const Block *block = frame->scope->block;
+    int from = block->count;
+    lower_nest(frame, nest);
+    for (int i = from; nest->text && i < block->count; i++)
+        if (block->items[i]->body.count)
+            block->items[i]->text = nest->text;
 }
 
 static void lower_stmt(Frame *frame, Block rest)
@@ -204,7 +272,7 @@ static void lower_stmt(Frame *frame, Block rest)
         break;
     case STMT_FOR:
     case STMT_NEST:
-        lower_nest(frame, stmt);
+        lower_named_nest(frame, stmt);
         break;
     default:
         fail(lowering->ctx, stmt->position, "internal: this statement is not Block IR");

@@ -13,11 +13,11 @@
 typedef struct Scope {
     struct Scope *parent;
     int depth;
-    Block *block; /* NULL in a loop's condition, where nothing can be declared */
-    Map names;    /* expression -> the variable declared here that holds it */
-    Map homes;    /* expression -> the outermost scope that can compute it, as seen from here */
-    Map counters; /* by name: the loop counters declared here, which later loops use again */
-    Map stems;    /* by name: how many variables here are numbered after it */
+    Block *block;     /* NULL in a loop's condition, where nothing can be declared */
+    const Var *index; /* of the loop whose body it is, or NULL */
+    Map names;        /* expression -> the variable declared here that holds it */
+    Map homes;        /* expression -> the outermost scope that can compute it, as seen from here */
+    Map stems;        /* by name: how many variables here are numbered after it */
 } Scope;
 
 typedef struct Lowering {
@@ -31,6 +31,7 @@ typedef struct Lowering {
     Scope *setup;
     Map var_scopes;
     Map hints;         /* expression -> what to call it, if it gets a name */
+    Map sources;       /* a variable of Block IR -> the value that its STMT_LET gives it */
     Map versions;      /* tensor -> a variable that stands for its present contents */
     Map privates;      /* private tensor -> Map of offset -> variable */
     Map exchanges;     /* element of type_info -> the local through which workers combine values */

@@ -34,16 +34,10 @@ void scope_own(Lowering *lowering, Scope *scope, Var *var)
 Expr *declare(Lowering *lowering, Scope *scope, const char *name, Expr *value, bool is_mutable)
 {
     Context *ctx = lowering->ctx;
-    VarKind kind = VAR_LOCAL;
-    if (value->is_index && value->lanes == 1 && !is_mutable)
-        kind = value->indices.count || value->reads ? VAR_INDEX : VAR_SIZE;
-    Var *var = var_new(ctx, kind, name, value->type);
+    Var *var =
+        is_mutable ? var_new(ctx, VAR_LOCAL, name, value->type) : var_holding(ctx, name, value);
     var->lanes = value->lanes;
     var->is_mutable = is_mutable;
-    if (!is_mutable) {
-        var->low = value->low;
-        var->high = value->high;
-    }
     scope_own(lowering, scope, var);
     block_add(ctx, scope->block, (Stmt){STMT_LET, .var = var, .value = value});
     return expr_var(ctx, var);
@@ -54,16 +48,18 @@ void emit(const Frame *frame, Stmt stmt)
     block_add(frame->lowering->ctx, frame->scope->block, stmt);
 }
 
-/* Neighbours with one condition share their `if`. */
+/* Neighbours with one condition, or with opposite ones, share their `if`. */
 void emit_if(const Frame *frame, Expr *condition, Stmt stmt)
 {
     Context *ctx = frame->lowering->ctx;
     Block *block = frame->scope->block;
     if (!expr_is_int(condition, true)) {
         Stmt *last = block->count ? block->items[block->count - 1] : NULL;
-        if (!last || last->kind != STMT_IF || last->value != condition || condition->reads)
+        bool may_join = last && last->kind == STMT_IF && !last->text && !condition->reads;
+        bool is_opposite = may_join && last->value == expr_not(ctx, condition);
+        if (!is_opposite && !(may_join && last->value == condition))
             last = block_add(ctx, block, (Stmt){STMT_IF, .value = condition});
-        block = &last->body;
+        block = is_opposite ? &last->otherwise : &last->body;
     }
     block_add(ctx, block, stmt);
 }
@@ -136,13 +132,25 @@ static bool is_plain_index(const Expr *expr)
     return is_sum && expr->type == TYPE_I64 && expr->lanes == 1;
 }
 
+/* A test of sizes or indices, or a bound on one, which any compiler hoists and shares by itself. */
+static bool is_cheap_scalar(const Expr *expr)
+{
+    bool divides = expr->op >= OP_FLOORDIV && expr->op <= OP_REM && expr->args[1]->op != OP_CONST;
+    if (expr->lanes > 1 || expr->reads || divides || !(expr->is_index || expr->type == TYPE_BOOL))
+        return false;
+    for (int i = 0; i < expr->count; i++)
+        if (!is_cheap_scalar(expr->args[i]))
+            return false;
+    return expr->op != OP_CALL;
+}
+
 /* `expr` has had its operands placed. */
-static bool deserves_name(const Placer *placer, const Expr *expr, bool is_reused)
+static bool deserves_name(const Placer *placer, const Expr *expr, bool is_reused, bool has_hint)
 {
     int size = tree_size(expr);
     if (size == 0)
         return false;
-    if (is_plain_index(expr))
+    if (is_plain_index(expr) || (is_cheap_scalar(expr) && !has_hint))
         return size > (is_reused ? LARGEST_INDEX_TREE : LARGEST_TREE);
     /* A name lets a later statement find a vector in registers, which no compiler would do across a
      * barrier. */
@@ -162,6 +170,44 @@ static const char *next_name(Context *ctx, Scope *scope, const char *stem)
     return format_text(ctx, "%s%d", stem, (*count)++);
 }
 
+static const char *first_variable(const Expr *expr)
+{
+    const char *name = expr->op == OP_VAR ? expr->var->name
+                       : expr->tensor     ? expr->tensor->name
+                                          : NULL;
+    for (int i = 0; i < expr->count && !name; i++)
+        name = first_variable(expr->args[i]);
+    return name;
+}
+
+/* What a scalar integer or a test says of the first variable in it, as in "K_blocks". */
+static const char *described(Context *ctx, const Expr *expr)
+{
+    static const char *const roles[OP_COUNT] = {
+        [OP_SUB] = "left",
+        [OP_MIN] = "capped",
+        [OP_MAX] = "floored",
+        [OP_FLOORDIV] = "blocks",
+        [OP_QUOT] = "blocks",
+        [OP_SHR] = "blocks",
+        [OP_MOD] = "rest",
+        [OP_REM] = "rest",
+        [OP_SELECT] = "chosen",
+        [OP_EQ] = "matches",
+        [OP_NE] = "differs",
+        [OP_NOT] = "fails",
+        [OP_MISALIGNED] = "misalignment",
+    };
+    const char *subject = first_variable(
+        expr->op == OP_SELECT && expr->args[2]->op != OP_CONST ? expr->args[2] : expr);
+    const char *role = roles[expr->op];
+    if (!role)
+        role = expr->type == TYPE_BOOL ? "in_range"
+               : is_plain_index(expr)  ? "offset"
+                                       : op_info[expr->op].name;
+    return subject ? format_text(ctx, "%s_%s", subject, role) : role;
+}
+
 static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
 {
     Context *ctx = placer->lowering->ctx;
@@ -175,9 +221,11 @@ static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
     if (source->op == OP_READ || source->op == OP_CALL)
         return next_name(ctx, home, source->tensor ? source->tensor->name : source->function->name);
     if (is_plain_index(placed) && placer->addressed)
-        return format_text(ctx, "%s_offset", placer->addressed->name);
-    if (placed->type == TYPE_I64 && placed->lanes == 1)
-        return is_plain_index(placed) ? "offset" : "count";
+        return home->index
+                   ? format_text(ctx, "%s_at_%s", placer->addressed->name, home->index->name)
+                   : format_text(ctx, "%s_offset", placer->addressed->name);
+    if ((placed->type == TYPE_I64 || placed->type == TYPE_BOOL) && placed->lanes == 1)
+        return described(ctx, placed);
     const Expr *origin = placed;
     while (origin->op == OP_SPLAT || origin->op == OP_CONVERT)
         origin = origin->args[0];
@@ -200,9 +248,11 @@ static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
     shape.var = NULL;
     shape.args = NEW_ARRAY(ctx, Expr *, expr->count);
     const Tensor *outer = placer->addressed;
-    placer->addressed = expr->op == OP_READ ? expr->tensor : outer;
-    for (int i = 0; i < expr->count; i++)
+    for (int i = 0; i < expr->count; i++) {
+        if (expr->op == OP_READ)
+            placer->addressed = i == 0 ? expr->tensor : NULL;
         shape.args[i] = place_within(placer, expr->args[i], home, true);
+    }
     placer->addressed = outer;
     /* A private element is a variable, and its read only marks the time. */
     return expr->op == OP_READ && expr->tensor->is_private ? shape.args[0] : expr_make(ctx, shape);
@@ -223,8 +273,10 @@ static Expr *place_within(Placer *placer, Expr *expr, const Scope *user, bool ma
         map_put(ctx, &placer->placed, expr, result);
     }
     bool is_reused = home != user || map_get(&placer->uses, expr);
-    bool is_named = expr->op == OP_NAMED ? tree_size(result) > 0
-                                         : may_name && deserves_name(placer, result, is_reused);
+    bool is_named = expr->op == OP_NAMED
+                        ? tree_size(result) > 0
+                        : may_name && deserves_name(placer, result, is_reused,
+                                                    map_get(&placer->lowering->hints, expr));
     if (is_named && home->block) {
         result = declare(placer->lowering, home, name_for(placer, expr, result), result, false);
         map_put(ctx, &home->names, expr, result);

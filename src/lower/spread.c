@@ -97,6 +97,7 @@ static void visit_step(const Spreader *spreader, Frame frame, Expr *at, int tile
 static Frame enter_iteration(const Spreader *spreader, const Frame *outer, Block *block)
 {
     Frame inner = frame_within(outer, block);
+    inner.scope->index = spreader->counter;
     scope_own(outer->lowering, inner.scope, spreader->counter);
     memory_changes_in(outer->lowering, inner.scope, spreader->writes);
     return inner;
@@ -246,6 +247,22 @@ static Expr *misalignment(const Spreader *spreader, const Stmt *store, int64_t e
                                  .detail = (int)elements, .tensor = store->target->tensor});
 }
 
+static bool divides(const Spreader *spreader, int64_t factor)
+{
+    Context *ctx = spreader->frame.lowering->ctx;
+    return index_is_multiple(ctx, range_extent(ctx, spreader->range), factor);
+}
+
+/* A sum rounds differently under a mask, so only a loop of plain assignments may drop one. */
+static bool needs_lane_mask(const Spreader *spreader, const Expr *past)
+{
+    bool only_assigns = spreader->body.count > 0;
+    EACH (stmt, spreader->body)
+        only_assigns &= (*stmt)->kind != STMT_RETURN;
+    return spreader->spread.width > 1 &&
+           !(only_assigns && expr_is_int(past, 0) && divides(spreader, spreader->spread.width));
+}
+
 /* Where the interior does not begin with the range, the edge loop goes around the fast one. */
 static void edge_loop(const Spreader *spreader, const Interior *interior, Expr *begun, Expr *past)
 {
@@ -273,7 +290,7 @@ static void edge_loop(const Spreader *spreader, const Interior *interior, Expr *
     Expr *end = spreader->end;
     if (!expr_is_int(past, 0))
         end = expr_binary(ctx, OP_MIN, end, expr_add(ctx, counter, expr_sub(ctx, stride, past)));
-    visit_step(spreader, inner, counter, 1, spreader->spread.width > 1 ? end : NULL);
+    visit_step(spreader, inner, counter, 1, needs_lane_mask(spreader, past) ? end : NULL);
     emit_loop(spreader, outer, loop);
 }
 
@@ -298,12 +315,6 @@ static void streaming_loops(Spreader spreader, const Stmt *store, Stmt *choice)
               misalignment(&spreader, store, spreader.spread.width));
 }
 
-static bool divides(const Spreader *spreader, int64_t factor)
-{
-    Context *ctx = spreader->frame.lowering->ctx;
-    return index_is_multiple(ctx, range_extent(ctx, spreader->range), factor);
-}
-
 /* A loop with nothing before or after it declares its own counter. */
 static void only_loop(const Spreader *spreader, int tiles)
 {
@@ -325,14 +336,10 @@ static void only_loop(const Spreader *spreader, int tiles)
 
 static Stmt start_counter(Spreader *spreader)
 {
-    Lowering *lowering = spreader->frame.lowering;
-    Scope *scope = spreader->frame.scope;
-    Var *earlier = map_get_named(&scope->counters, spreader->counter->name);
-    spreader->counter = earlier ? earlier : spreader->counter;
-    spreader->counter->is_mutable = true;
-    map_put_named(lowering->ctx, &scope->counters, spreader->counter->name, spreader->counter);
-    return (Stmt){earlier ? STMT_SET : STMT_LET, .var = spreader->counter,
-                  .value = place(lowering, scope, spreader->first)};
+    const Frame *frame = &spreader->frame;
+    spreader->counter->is_mutable = spreader->counter->is_counter = true;
+    return (Stmt){STMT_LET, .var = spreader->counter,
+                  .value = place(frame->lowering, frame->scope, spreader->first)};
 }
 
 /* Puts the counter's start after what the loops from `from` on hoisted, and just before them. */
@@ -344,6 +351,21 @@ static void insert_start(Context *ctx, Block *block, int from, Stmt start)
     for (int i = block->count - 1; i > from; i--)
         block->items[i] = block->items[i - 1];
     block->items[from] = added;
+}
+
+/* For a condition that the loop does not change. */
+static void fast_loop_if(const Spreader *spreader, const Interior *interior, Expr *condition)
+{
+    const Frame *frame = &spreader->frame;
+    if (expr_is_int(condition, true)) {
+        fast_loop(spreader, frame, interior, spreader->spread.tiles);
+        return;
+    }
+    Stmt fast = {STMT_IF, .value = place_condition(spreader, frame, condition)};
+    Frame chosen = frame_within(frame, &fast.body);
+    fast_loop(spreader, &chosen, interior, spreader->spread.tiles);
+    emit(frame, fast);
+    memory_changes_in(frame->lowering, frame->scope, spreader->writes);
 }
 
 static void emit_loops(Spreader *spreader)
@@ -391,8 +413,10 @@ static void emit_loops(Spreader *spreader)
         memory_changes_in(frame->lowering, frame->scope, spreader->writes);
     }
     Expr *begun = for_all_copies(spreader, interior.begun);
-    if (expr_is_int(begun, true))
-        fast_loop(spreader, frame, &interior, spread.tiles);
+    if (!expr_uses(begun, spreader->counter)) {
+        fast_loop_if(spreader, &interior, begun);
+        begun = expr_bool(ctx, true);
+    }
     /* Masks cost more than a short row's arithmetic, so a simple body also gets a loop of whole
      * vectors. */
     bool is_whole = is_plain && divides(spreader, spread.width);

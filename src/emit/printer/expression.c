@@ -199,6 +199,12 @@ static const char *node_text(Printer *printer, Expr *expr, Form form)
         return constant_text(printer, expr, (LiteralStyle){0});
     case OP_VAR:
         return printer_var_name(printer, expr->var);
+    case OP_ELEMENT:
+        return format_text(printer->ctx, "%s[%s]", plain_text(printer, expr->args[0]),
+                           plain_text(printer, expr->args[1]));
+    case OP_TRANSPOSE:
+        return apply_transpose(printer, site, plain_text(printer, expr->args[0]),
+                               plain_text(printer, expr->args[1]));
     case OP_CALL:
         return function_call_text(printer, expr);
     case OP_READ:
@@ -251,7 +257,7 @@ static bool always_evaluates(const Expr *root, const Expr *operand)
 /* Every worker must reach a shuffle, so one is named wherever && or ?: might skip it. */
 static bool deserves_name(const Scope *scope, const Expr *expr, const char *text)
 {
-    if (!scope->out || expr->op == OP_VAR || expr->op == OP_ADDRESS)
+    if (!scope->out || expr->op == OP_VAR || expr->op == OP_ELEMENT || expr->op == OP_ADDRESS)
         return false;
     bool is_shared = map_get(&scope->reached, expr) == expr;
     if (expr->op == OP_SHUFFLE)

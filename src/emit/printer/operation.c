@@ -292,3 +292,31 @@ const char *apply_fold(Printer *printer, const char *combine, Site site, const c
     Row row = {ROW_BODY, fold_pattern(printer, combine, site)};
     return call_text(printer->ctx, operation_helper(printer, &operation, &row), 1, &vector);
 }
+
+/* Each round exchanges runs of lanes, half as long as the last round's. */
+static const char *transpose_pattern(Printer *printer, int lanes)
+{
+    Context *ctx = printer->ctx;
+    Text body = {ctx};
+    const char *from = "rows";
+    for (int run = lanes / 2; run > 0; run /= 2) {
+        const char *to = run > 1 ? format_text(ctx, "by%d", run) : "columns";
+        if (run > 1)
+            text_format(&body, "    $V %s[$n];\n", to);
+        const char *pair = format_text(ctx, "(%s[k & ~%d], %s[k | %d])", from, run, from, run);
+        text_format(&body, "    KILN_UNROLL for (int k = 0; k < $n; k++)\n");
+        text_format(&body, "        %s[k] = k & %d ? @odds%d%s : @evens%d%s;\n", to, run, run, pair,
+                    run, pair);
+        from = to;
+    }
+    return text_string(&body);
+}
+
+const char *apply_transpose(Printer *printer, Site site, const char *rows, const char *columns)
+{
+    Operation operation = describe(printer, "transpose", site);
+    Row row = {ROW_BODY, transpose_pattern(printer, site.lanes)};
+    const char *args[] = {rows, columns};
+    return call_text(printer->ctx, operation_helper(printer, &operation, &row), COUNT_OF(args),
+                     args);
+}

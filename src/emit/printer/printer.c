@@ -51,6 +51,12 @@ void printer_share_helpers(Printer *printer, Printer *plain)
     printer->plain = plain;
 }
 
+void printer_define_parts_by(Printer *printer, PartDefiner *definer, void *data)
+{
+    printer->define_part = definer;
+    printer->part_data = data;
+}
+
 void printer_reserve_global(Printer *printer, const char *name)
 {
     map_put_named(printer->lasting, &printer->globals, name, printer);

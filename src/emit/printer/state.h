@@ -22,13 +22,20 @@ typedef struct Dialect {
     const char *plain;  /* and any other */
 } Dialect;
 
+/* Once its loops have ended, a later loop over an index of that name uses it again. */
+typedef struct Counter {
+    const Var *var;
+    bool is_busy;
+} Counter;
+
 /* The function being printed. */
 typedef struct Scope {
-    Map names;       /* of variables and tensors */
-    Map in_use;      /* by name */
-    Names declared;  /* in order, so that a block's can be released */
-    Map mask_forms;  /* of the variables that hold wide masks */
-    Form usual_mask; /* for a mask that may as well have either width */
+    Map names;              /* of variables and tensors */
+    Map in_use;             /* by name */
+    Names declared;         /* in order, so that a block's can be released */
+    Map mask_forms;         /* of the variables that hold wide masks */
+    LIST(Counter) counters; /* those in scope, the latest last */
+    Form usual_mask;        /* for a mask that may as well have either width */
     Form result;
 
     /* The statement being printed, whose shared or long parts get lines of their own. */
@@ -49,6 +56,8 @@ struct Printer {
     Map ever_declared; /* names of variables, which helpers must avoid */
     Helpers helpers;
     Names headers;
+    PartDefiner *define_part;
+    void *part_data;
     Printer *plain; /* of the same C file's portable section, or NULL */
 
     /* The rest starts afresh with each printer_work_in(). */
@@ -88,6 +97,7 @@ const char *apply(Printer *printer, const char *name, Site site, const char *con
     apply(printer, operation, site, (const char *const[]){__VA_ARGS__})
 bool can_apply(Printer *printer, const char *operation, Site site);
 const char *apply_fold(Printer *printer, const char *combine, Site site, const char *vector);
+const char *apply_transpose(Printer *printer, Site site, const char *rows, const char *columns);
 
 /* pattern.c */
 typedef struct Pattern {

@@ -1,26 +1,32 @@
 /* Prints statements. */
 #include "emit/printer/state.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* The names that a block declares are free again after it. */
 static void print_nested(Printer *printer, Text *out, Block block, int depth, int declared)
 {
     Scope *scope = printer->scope;
+    int counters = scope->counters.count;
     print_block(printer, out, block, depth + 1);
+    scope->counters.count = counters;
     while (scope->declared.count > declared)
         map_put_named(printer->ctx, &scope->in_use, scope->declared.items[--scope->declared.count],
                       NULL);
 }
 
-static bool is_one_line(Block block, const char *text)
+/* Whether it is one statement, with no line before it and no braces of its own. */
+static bool needs_no_braces(Block block, const char *text)
 {
-    const char *newline = strchr(text, '\n');
-    return block.count == 1 && block.items[0]->kind != STMT_LET &&
-           block.items[0]->kind != STMT_COMMENT && newline && !newline[1];
+    if (block.count != 1 || block.items[0]->kind == STMT_LET ||
+        block.items[0]->kind == STMT_COMMENT)
+        return false;
+    const char *end = strstr(text, ";\n");
+    return end && !end[2];
 }
 
-/* A body that turns out to be one line is printed again, without the braces. */
+/* A body that turns out to need no braces is printed again without them. */
 static void print_compound(Printer *printer, Text *out, int depth, const char *head, Block block,
                            int declared)
 {
@@ -28,7 +34,7 @@ static void print_compound(Printer *printer, Text *out, int depth, const char *h
     print_line(out, depth, "%s {", head);
     size_t body = out->length;
     print_nested(printer, out, block, depth, declared);
-    if (!is_one_line(block, out->bytes + body)) {
+    if (!needs_no_braces(block, out->bytes + body)) {
         print_line(out, depth, "}");
         return;
     }
@@ -46,9 +52,31 @@ static const char *statement_value(Printer *printer, Text *out, int depth, const
     return form_text(printer, value, form);
 }
 
+/* Gives `var` the name of a counter whose loops have ended, if there is one. Gives that counter's
+ * number, or -1. */
+static int take_counter(Printer *printer, const Var *var)
+{
+    Scope *scope = printer->scope;
+    EACH (counter, scope->counters) {
+        if (counter->is_busy || counter->var->type != var->type ||
+            !same_text(counter->var->name, var->name))
+            continue;
+        counter->is_busy = true;
+        map_put(printer->ctx, &scope->names, var, (void *)printer_var_name(printer, counter->var));
+        return (int)(counter - scope->counters.items);
+    }
+    return -1;
+}
+
 static void print_let(Printer *printer, Text *out, const Stmt *stmt, int depth)
 {
     const Var *var = stmt->var;
+    if (var->length) {
+        const char *type = type_text(printer, (Site){var->type, var->lanes});
+        print_line(out, depth, "%s %s[%d];", type, declare_var(printer, var, var->type),
+                   var->length);
+        return;
+    }
     Expr *value = expr_splat(printer->ctx, stmt->value, var->lanes);
     Form form = natural_form(printer, value);
     const char *text = statement_value(printer, out, depth, var->name, value, form);
@@ -77,8 +105,9 @@ static void print_set(Printer *printer, Text *out, const Stmt *stmt, int depth)
     Expr *value = expr_splat(printer->ctx, stmt->value, var->lanes);
     const char *text =
         statement_value(printer, out, depth, var->name, value, form_of_var(printer, var));
-    print_line(out, depth, "%s;",
-               assignment_text(printer->ctx, printer_var_name(printer, var), text));
+    const char *target =
+        stmt->target ? print_expr(printer, stmt->target) : printer_var_name(printer, var);
+    print_line(out, depth, "%s;", assignment_text(printer->ctx, target, text));
 }
 
 static void print_if(Printer *printer, Text *out, const Stmt *stmt, int depth)
@@ -138,11 +167,16 @@ static void print_for(Printer *printer, Text *out, const Stmt *stmt, int depth)
         end = name;
     }
     int declared = printer->scope->declared.count;
-    const char *index = declare_var(printer, range.index, range.index->type);
+    int counter = take_counter(printer, range.index);
+    const char *index = counter < 0 ? declare_var(printer, range.index, range.index->type)
+                                    : printer_var_name(printer, range.index);
     const char *head =
-        format_text(ctx, "for (%s %s = %s; %s < %s; %s)", type, index, start, index,
+        format_text(ctx, "%sfor (%s = %s; %s < %s; %s)", stmt->is_unrolled ? "KILN_UNROLL " : "",
+                    counter < 0 ? format_text(ctx, "%s %s", type, index) : index, start, index,
                     parenthesise(ctx, end, BINDS_SUM), step_text(printer, range.index, stmt->step));
     print_compound(printer, out, depth, head, stmt->body, declared);
+    if (counter >= 0)
+        printer->scope->counters.items[counter].is_busy = false;
 }
 
 static void print_loop(Printer *printer, Text *out, const Stmt *stmt, int depth)
@@ -154,6 +188,92 @@ static void print_loop(Printer *printer, Text *out, const Stmt *stmt, int depth)
         head = format_text(printer->ctx, "for (; %s; %s)", head,
                            step_text(printer, stmt->var, stmt->step));
     print_compound(printer, out, depth, head, stmt->body, printer->scope->declared.count);
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+    return (*(const Var *const *)a)->id - (*(const Var *const *)b)->id;
+}
+
+/* Declares a part's parameter, and gives its argument in the `caller`. Arrays and the variables
+ * that the part sets are passed by address. */
+static const char *pass_variable(Printer *printer, Scope *caller, const Uses *uses, const Var *var,
+                                 Names *parameters)
+{
+    Context *ctx = printer->ctx;
+    Scope *own = printer->scope;
+    printer->scope = caller;
+    Form form = form_of_var(printer, var);
+    const char *argument = printer_var_name(printer, var);
+    printer->scope = own;
+
+    bool is_set = map_get(&uses->written, var);
+    const char *type = type_text(printer, (Site){form, var->lanes});
+    const char *name = declare_var(printer, var, form);
+    PUSH(ctx, *parameters,
+         format_text(ctx, "%s%s %s%s", var->length && !is_set ? "const " : "", type,
+                     var->length || is_set ? "*" : "", name));
+    if (var->length || !is_set)
+        return argument;
+    map_put(ctx, &own->names, var, format_text(ctx, "*%s", name));
+    return *argument == '*' ? argument + 1 : format_text(ctx, "&%s", argument);
+}
+
+/* The most turns of an unrolled nest that is inside at least `depth` other loops. */
+static int64_t unrolled_turns(Block block, int depth)
+{
+    int64_t most = depth <= 0;
+    EACH (item, block) {
+        const Stmt *stmt = *item;
+        bool loops = stmt->kind == STMT_LOOP || (stmt->kind == STMT_FOR && !stmt->is_unrolled);
+        int64_t turns = unrolled_turns(stmt->body, depth - loops);
+        turns *= stmt->is_unrolled ? stmt->ranges.items[0].end->low : 1;
+        most = turns > most ? turns : most;
+    }
+    return most;
+}
+
+/* A compiler finds registers for a large tile more surely in a function of its own, and a profiler
+ * then shows it. One tile alone is too short to repay a call. Vectors and changing variables would
+ * have to pass through memory. */
+static bool is_worth_calling(const Stmt *part, const Uses *uses)
+{
+    enum { LARGE_TILE = 8, DEEP_NEST = 3 };
+    EACH (var, uses->vars)
+        if ((*var)->lanes > 1 || map_get(&uses->written, *var))
+            return false;
+    return unrolled_turns(part->body, DEEP_NEST) >= LARGE_TILE;
+}
+
+/* Its buffers come first, then its values from the outermost in. */
+static void print_part(Printer *printer, Text *out, const Stmt *stmt, int depth)
+{
+    Context *ctx = printer->ctx;
+    Scope *caller = printer->scope;
+    Uses uses = block_uses(ctx, stmt->body);
+    if (uses.vars.count)
+        qsort((void *)uses.vars.items, (size_t)uses.vars.count, sizeof(Var *), compare_ages);
+    Names arguments = {0}, parameters = {0};
+    EACH (tensor, uses.tensors)
+        PUSH(ctx, arguments, printer_tensor_name(printer, *tensor));
+
+    printer_begin_function(printer);
+    EACH (tensor, uses.tensors)
+        PUSH(ctx, parameters,
+             format_text(ctx, "%s%s *%s%s", uses_for_writing(&uses, *tensor) ? "" : "const ",
+                         printer_element_type(printer, (*tensor)->type),
+                         (*tensor)->role == ROLE_LOCAL ? "__restrict " : "",
+                         printer_tensor_name(printer, *tensor)));
+    EACH (var, uses.vars)
+        PUSH(ctx, arguments, pass_variable(printer, caller, &uses, *var, &parameters));
+    Text body = {ctx};
+    print_block(printer, &body, stmt->body, 1);
+    printer->scope = caller;
+
+    PartText part = {stmt->text, join_names(ctx, parameters, ", "), text_string(&body),
+                     is_worth_calling(stmt, &uses)};
+    const char *name = printer->define_part(printer->part_data, part);
+    print_line(out, depth, "%s;", call_text(ctx, name, arguments.count, arguments.items));
 }
 
 static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int depth)
@@ -183,6 +303,9 @@ static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int d
         print_line(out, depth, "%s;",
                    statement_value(printer, out, depth, NULL, stmt->value, TYPE_BOOL));
         break;
+    case STMT_PART:
+        print_part(printer, out, stmt, depth);
+        break;
     case STMT_BREAK:
         print_line(out, depth, "break;");
         break;
@@ -209,8 +332,31 @@ static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int d
     }
 }
 
+/* Prints a counter's start, and the statements up to `end`, which step it. */
+static void print_counted(Printer *printer, Text *out, Block block, int at, int end, int depth)
+{
+    Scope *scope = printer->scope;
+    const Stmt *start = block.items[at];
+    int counter = take_counter(printer, start->var);
+    if (counter < 0) {
+        print_let(printer, out, start, depth);
+        counter = scope->counters.count;
+        PUSH(printer->ctx, scope->counters, (Counter){start->var, true});
+    } else {
+        print_set(printer, out, start, depth);
+    }
+    while (++at < end)
+        print_statement(printer, out, block.items[at], depth);
+    scope->counters.items[counter].is_busy = false;
+}
+
 void print_block(Printer *printer, Text *out, Block block, int depth)
 {
-    EACH (stmt, block)
-        print_statement(printer, out, *stmt, depth);
+    for (int at = 0, end; at < block.count; at = end) {
+        end = counter_end(block, at);
+        if (end > at + 1)
+            print_counted(printer, out, block, at, end, depth);
+        else
+            print_statement(printer, out, block.items[at], depth);
+    }
 }

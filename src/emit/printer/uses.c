@@ -1,5 +1,6 @@
 /* What a pass needs from outside itself. */
 #include "emit/printer/state.h"
+#include "lower/readable.h"
 
 Pass printer_prepare(Printer *printer, const Pass *pass)
 {
@@ -9,10 +10,12 @@ Pass printer_prepare(Printer *printer, const Pass *pass)
     pruned.setup = blocks[0];
     pruned.body = blocks[1];
     pruned.finish = blocks[2];
+    if (printer->target == TARGET_C && printer->define_part)
+        make_readable(printer->ctx, &pruned);
     return pruned;
 }
 
-static void note_effects(Context *ctx, Block block, Map *declared, Uses *uses)
+static void note_effects(Context *ctx, Block block, Map *declared, Exprs *set, Uses *uses)
 {
     EACH (item, block) {
         const Stmt *stmt = *item;
@@ -22,32 +25,45 @@ static void note_effects(Context *ctx, Block block, Map *declared, Uses *uses)
             map_put(ctx, declared, range->index, range->index);
         if (stmt->kind == STMT_WRITE)
             map_add(ctx, &uses->written, stmt->target->tensor);
-        note_effects(ctx, stmt->body, declared, uses);
-        note_effects(ctx, stmt->otherwise, declared, uses);
+        if (stmt->kind == STMT_SET && map_add(ctx, &uses->written, stmt->var))
+            PUSH(ctx, *set, expr_var(ctx, stmt->var));
+        note_effects(ctx, stmt->body, declared, set, uses);
+        note_effects(ctx, stmt->otherwise, declared, set, uses);
     }
 }
 
-Uses pass_uses(Context *ctx, const Pass *pass)
+static Uses uses_of(Context *ctx, const Block *blocks, int count)
 {
     Uses uses = {0};
     Map declared = {0};
     Map seen = {0};
     Exprs nodes = {0};
-    Block blocks[] = {pass->setup, pass->body, pass->finish};
-    for (int i = 0; i < COUNT_OF(blocks); i++) {
-        note_effects(ctx, blocks[i], &declared, &uses);
+    for (int i = 0; i < count; i++) {
+        note_effects(ctx, blocks[i], &declared, &nodes, &uses);
         block_collect(ctx, blocks[i], &seen, &nodes);
     }
     EACH (item, nodes) {
         const Expr *node = *item;
-        if (node->op == OP_VAR && !map_get(&declared, node->var))
-            map_add(ctx, &uses.used, node->var);
+        if (node->op == OP_VAR && !map_get(&declared, node->var) &&
+            map_add(ctx, &uses.used, node->var))
+            PUSH(ctx, uses.vars, node->var);
         if (node->tensor && map_add(ctx, &uses.used, node->tensor))
             PUSH(ctx, uses.tensors, node->tensor);
     }
     map_clear(ctx, &declared);
     map_clear(ctx, &seen);
     return uses;
+}
+
+Uses pass_uses(Context *ctx, const Pass *pass)
+{
+    Block blocks[] = {pass->setup, pass->body, pass->finish};
+    return uses_of(ctx, blocks, COUNT_OF(blocks));
+}
+
+Uses block_uses(Context *ctx, Block block)
+{
+    return uses_of(ctx, &block, 1);
 }
 
 bool uses_var(const Uses *uses, const Var *var)

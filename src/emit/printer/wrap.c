@@ -8,6 +8,9 @@
 
 enum { LINE_WIDTH = 100, INDENT = 4, DEEPEST_INDENT = 72 };
 
+/* Limits on trying both ways to break inside brackets, which doubles the work at each level. */
+enum { DEEPEST_TRIAL = 3, WIDEST_TRIAL = 8 * LINE_WIDTH };
+
 typedef struct Span {
     const char *start, *end;
 } Span;
@@ -17,6 +20,7 @@ typedef struct Page {
     int column;
     int margin; /* where the current line's text began */
     int lines;
+    int trials; /* of both ways to break inside brackets, that enclose this point */
 } Page;
 
 static int width_of(Span span)
@@ -99,6 +103,28 @@ static void lay_out_pieces(Page *page, Span span, Precedence precedence, int ind
     }
 }
 
+/* How many lines a group's inside takes, on this line or from the next. */
+static int lines_taken(const Page *page, Span inside, int reserve, bool breaks_first)
+{
+    Text scrap = {page->out->ctx};
+    Page trial = {&scrap, page->column, page->margin, .trials = page->trials + 1};
+    if (breaks_first)
+        new_line(&trial, page->margin + INDENT);
+    lay_out(&trial, inside, trial.column, reserve);
+    return trial.lines;
+}
+
+/* Operands line up after the bracket, unless they then overflow or take more lines. */
+static bool breaks_after_bracket(const Page *page, Span inside, int reserve)
+{
+    if (page->column <= page->margin + 2 * INDENT)
+        return false;
+    if (page->column + widest_piece(inside, reserve) > LINE_WIDTH)
+        return true;
+    return page->trials < DEEPEST_TRIAL && width_of(inside) <= WIDEST_TRIAL &&
+           lines_taken(page, inside, reserve, true) < lines_taken(page, inside, reserve, false);
+}
+
 static void lay_out_brackets(Page *page, Span span, int reserve)
 {
     Span group = {span.start, span.start};
@@ -116,8 +142,7 @@ static void lay_out_brackets(Page *page, Span span, int reserve)
     Span tail = {inside.end, span.end};
     reserve += width_of(tail);
     put(page, (Span){span.start, inside.start});
-    bool fits_aligned = page->column + widest_piece(inside, reserve) <= LINE_WIDTH;
-    if (!fits_aligned && page->column > page->margin + 2 * INDENT)
+    if (breaks_after_bracket(page, inside, reserve))
         new_line(page, page->margin + INDENT);
     lay_out(page, inside, page->column, reserve);
     put(page, tail);

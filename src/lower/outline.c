@@ -1,0 +1,227 @@
+/* Chooses the parts of a pass that print as functions of their own: the loops that the scheduler
+ * has named, such as a micro-kernel, and then the longest others until every function is short. */
+#include "lower/readable.h"
+
+/* In lines, as estimated here. */
+enum { LONGEST_FUNCTION = 120, SHORTEST_PART = 8, CALL_LINES = 2, LINES_A_LEVEL = 6 };
+
+/* The statements from `start` up to `end`: the loops that share one counter, or any other one
+ * statement that has a body. */
+typedef struct Group {
+    int start, end;
+    int lines;
+} Group;
+
+static int characters(const Expr *expr)
+{
+    enum { NAME = 6, OPERATOR = 3, INTRINSIC = 19, MOST_NODES = 200 };
+    if (!expr || !expr->count || expr->tree_size > MOST_NODES)
+        return !expr ? 0 : expr->count ? MOST_NODES * INTRINSIC : NAME;
+    bool is_call = expr->lanes > 1 || expr->op == OP_CALL || expr->op == OP_FOLD ||
+                   expr->op == OP_MIN || expr->op == OP_MAX || expr->op == OP_MAD;
+    int count = is_call && expr->op != OP_ELEMENT ? INTRINSIC : OPERATOR;
+    for (int i = 0; i < expr->count; i++)
+        count += characters(expr->args[i]);
+    return count;
+}
+
+static int block_lines(Block block);
+
+static int stmt_lines(const Stmt *stmt)
+{
+    enum { CHARACTERS_A_LINE = 56 };
+    if (stmt->kind == STMT_PART)
+        return CALL_LINES;
+    int own = 1 + (characters(stmt->target) + characters(stmt->value)) / CHARACTERS_A_LINE;
+    return own + (stmt->body.count > 0) + block_lines(stmt->body) + block_lines(stmt->otherwise);
+}
+
+static int block_lines(Block block)
+{
+    int lines = 0;
+    EACH (stmt, block)
+        lines += stmt_lines(*stmt);
+    return lines;
+}
+
+static Block slice(Block block, int start, int end)
+{
+    return (Block){block.items + start, end - start, end - start};
+}
+
+/* Whether it leaves or steps a loop that began outside. A function could do neither. */
+static bool is_tied(Block block, bool is_in_loop, const Var *counter)
+{
+    EACH (item, block) {
+        const Stmt *stmt = *item;
+        bool loops = stmt->kind == STMT_LOOP || stmt->kind == STMT_FOR;
+        if ((stmt->kind == STMT_BREAK && !is_in_loop) || (counter && stmt->var == counter) ||
+            is_tied(stmt->body, is_in_loop || loops, counter) ||
+            is_tied(stmt->otherwise, is_in_loop, counter))
+            return true;
+    }
+    return false;
+}
+
+static const char *last_result(Block block)
+{
+    const char *name = NULL;
+    for (int i = block.count - 1; i >= 0 && !name; i--) {
+        const Stmt *stmt = block.items[i];
+        name = stmt->kind == STMT_WRITE ? stmt->target->tensor->name
+               : stmt->kind == STMT_SET ? stmt->var->name
+                                        : last_result(stmt->body);
+    }
+    return name;
+}
+
+static Stmt *part_of(Context *ctx, Block body, const char *name)
+{
+    const char *result = last_result(body);
+    Stmt *part = NEW(ctx, Stmt);
+    *part = (Stmt){STMT_PART, .text = name};
+    if (!name)
+        part->text = format_text(ctx, "compute_%s", result ? result : "part");
+    EACH (stmt, body)
+        PUSH(ctx, part->body, *stmt);
+    return part;
+}
+
+/* Whether a declaration, or a rolled one, concerns nothing that `later` mentions. */
+static bool is_only_before(const Stmt *stmt, const Map *later, Context *ctx)
+{
+    while (stmt->is_unrolled)
+        stmt = stmt->body.items[stmt->body.count - 1];
+    bool declares = stmt->kind == STMT_LET || (stmt->kind == STMT_SET && stmt->target);
+    return declares && !map_get(later, expr_var(ctx, stmt->var)) && !map_get(later, stmt->var);
+}
+
+static void note_set_variables(Context *ctx, Block block, Map *set)
+{
+    EACH (stmt, block) {
+        if ((*stmt)->var)
+            map_add(ctx, set, (*stmt)->var);
+        note_set_variables(ctx, (*stmt)->body, set);
+        note_set_variables(ctx, (*stmt)->otherwise, set);
+    }
+}
+
+/* Makes a part of a group, with the declarations before it that only it needs. Declarations inside
+ * the group that are needed later go first. Gives the part's place in the block. */
+static int make_part(Context *ctx, Block *block, Group group, const char *name)
+{
+    Map later = {0};
+    Block rest = slice(*block, group.end, block->count);
+    block_collect(ctx, rest, &later, &(Exprs){0});
+    note_set_variables(ctx, rest, &later);
+    for (int i = group.start; i < group.end; i++)
+        if (block->items[i]->kind == STMT_LET && !is_only_before(block->items[i], &later, ctx))
+            return -1;
+    while (group.start > 0 && is_only_before(block->items[group.start - 1], &later, ctx))
+        group.start--;
+    block->items[group.start] = part_of(ctx, slice(*block, group.start, group.end), name);
+    for (int i = 0; i < rest.count; i++)
+        block->items[group.start + 1 + i] = rest.items[i];
+    block->count = group.start + 1 + rest.count;
+    map_clear(ctx, &later);
+    return group.start;
+}
+
+static Group group_at(Block block, int start)
+{
+    Group group = {start, counter_end(block, start)};
+    group.lines = block_lines(slice(block, group.start, group.end));
+    return group;
+}
+
+/* The name that the scheduler gave a statement stands on each loop that it became. */
+static const char *given_name(Block block, Group group)
+{
+    const Stmt *last = block.items[group.end - 1];
+    return last->body.count && last->kind != STMT_PART ? last->text : NULL;
+}
+
+static void outline_named(Context *ctx, Block *block)
+{
+    for (int at = 0; at < block->count;) {
+        Group group = group_at(*block, at);
+        const char *name = given_name(*block, group);
+        int place = name ? make_part(ctx, block, group, name) : -1;
+        for (int i = group.start; place < 0 && i < group.end; i++)
+            outline_named(ctx, &block->items[i]->body);
+        at = place < 0 ? group.end : place + 1;
+    }
+}
+
+/* Where loops are too long together, their bodies become parts. */
+static void outline_bodies(Context *ctx, Block loops, const Var *counter)
+{
+    EACH (item, loops) {
+        Stmt *stmt = *item;
+        if (stmt->kind == STMT_PART || block_lines(stmt->body) < SHORTEST_PART)
+            continue;
+        if (is_tied(stmt->body, false, counter)) {
+            outline_bodies(ctx, stmt->body, counter);
+            continue;
+        }
+        Stmt *part = part_of(ctx, stmt->body, NULL);
+        stmt->body = (Block){0};
+        PUSH(ctx, stmt->body, part);
+    }
+}
+
+/* Of those that have not been tried; it is empty if none is worth a function. */
+static Group longest_group(Block block, const Map *tried)
+{
+    Group longest = {.lines = SHORTEST_PART};
+    for (int at = 0; at < block.count;) {
+        Group group = group_at(block, at);
+        const Stmt *last = block.items[group.end - 1];
+        if (last->body.count && group.lines > longest.lines && !map_get(tried, last))
+            longest = group;
+        at = group.end;
+    }
+    return longest;
+}
+
+/* `counter` is that of the loops which this block may be one branch of. */
+static void shorten_block(Context *ctx, Block *block, int budget, const Var *counter)
+{
+    if (budget < LONGEST_FUNCTION / 2)
+        budget = LONGEST_FUNCTION / 2;
+    for (int at = 0; at < block->count;) {
+        Group group = group_at(*block, at);
+        const Var *own = group.end > at + 1 ? block->items[at]->var : counter;
+        for (; at < group.end; at++) {
+            Stmt *stmt = block->items[at];
+            shorten_block(ctx, &stmt->body,
+                          stmt->kind == STMT_PART ? LONGEST_FUNCTION : budget - LINES_A_LEVEL, own);
+        }
+    }
+    Map tried = {0};
+    while (block_lines(*block) > budget) {
+        Group group = longest_group(*block, &tried);
+        if (group.start == group.end)
+            return;
+        map_add(ctx, &tried, block->items[group.end - 1]);
+        Block loops = slice(*block, group.start, group.end);
+        const Var *own = loops.count > 1 ? loops.items[0]->var : counter;
+        if (group.lines > LONGEST_FUNCTION || is_tied(loops, false, counter) ||
+            make_part(ctx, block, group, NULL) < 0)
+            outline_bodies(ctx, loops, own);
+    }
+}
+
+void make_readable(Context *ctx, Pass *pass)
+{
+    Block blocks[] = {pass->setup, call_transpositions(ctx, pass->body), pass->finish};
+    prune_blocks(ctx, blocks, COUNT_OF(blocks));
+    roll_copies(ctx, blocks, COUNT_OF(blocks));
+    prune_blocks(ctx, blocks, COUNT_OF(blocks));
+    pass->setup = blocks[0];
+    pass->body = blocks[1];
+    pass->finish = blocks[2];
+    fold_single_uses(ctx, &pass->body);
+    outline_named(ctx, &pass->body);
+    shorten_block(ctx, &pass->body, LONGEST_FUNCTION - block_lines(pass->setup), NULL);
+}

@@ -1,5 +1,7 @@
 /* Files, literals, and the npy and safetensors formats. The bytes here are written by hand. */
 #include "support/support.h"
+#include "tensor/array_file.h"
+#include "tensor/formats.h"
 
 #include <string.h>
 #include <sys/stat.h>

@@ -1,5 +1,6 @@
 /* The ARGs of a command: their values, and what they say of a kernel's types and shapes. */
 #include "cli/cli.h"
+#include "tensor/array_file.h"
 #include "transform/transform.h"
 
 #include <ctype.h>

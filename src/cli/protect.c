@@ -1,5 +1,6 @@
 /* What a command may not replace: its inputs, its other outputs, and files that are not its own. */
 #include "cli/protect.h"
+#include "tensor/array_file.h"
 
 #include <ctype.h>
 #include <string.h>

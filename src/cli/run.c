@@ -4,6 +4,7 @@
 
 #include "cli/cli.h"
 #include "interp/interp.h"
+#include "tensor/array_file.h"
 #include "transform/transform.h"
 
 static bool is_result(const Kernel *kernel, const Tensor *tensor)

@@ -1,5 +1,5 @@
 /* The tests that an entry point makes of its arguments, in arithmetic that cannot overflow. */
-#include "emit/unit.h"
+#include "emit/checks.h"
 
 typedef struct Checker {
     Context *ctx;

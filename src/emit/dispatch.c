@@ -1,6 +1,11 @@
 /* The host functions of one routine in one section: one for each plan, and the chooser that picks
  * among them by device, sizes and alignment. */
-#include "emit/unit.h"
+#include "emit/dispatch.h"
+
+#include "emit/checks.h"
+#include "emit/gather.h"
+#include "emit/pass.h"
+#include "emit/signature.h"
 
 #include <string.h>
 
@@ -143,34 +148,6 @@ static const char *candidates_text(Dispatcher *dispatcher, Candidates candidates
         print_line(&out, depth + !is_last, "return %s(args);", candidate->function);
     }
     return text_string(&out);
-}
-
-static int device_number(Unit *unit, DeviceKey device)
-{
-    if (device.key)
-        device_number(unit, (DeviceKey){NULL, device.family});
-    for (int i = 0; i < unit->devices.count; i++) {
-        DeviceKey known = unit->devices.items[i];
-        bool same_key =
-            known.key && device.key ? same_text(known.key, device.key) : known.key == device.key;
-        if (same_key && same_text(known.family, device.family))
-            return i + 1;
-    }
-    PUSH(unit->lasting, unit->devices, device);
-    return unit->devices.count;
-}
-
-const char *device_rows(Unit *unit)
-{
-    Context *ctx = unit->ctx;
-    Text rows = {ctx};
-    for (int i = 0; i < unit->devices.count; i++) {
-        DeviceKey device = unit->devices.items[i];
-        const char *key = device.key ? device.key : format_text(ctx, "%s/", device.family);
-        text_format(&rows, "    {%s, %d}, /* %d */\n", string_literal(ctx, key, strlen(key)),
-                    device_number(unit, (DeviceKey){NULL, device.family}), i + 1);
-    }
-    return text_string(&rows);
 }
 
 /* As the generated code takes it: a magnitude, and at least 1. No size means the threads. */

@@ -1,5 +1,11 @@
 /* The C target: a section for each instruction set, in which a pass is a task for threads. */
-#include "emit/unit.h"
+#include "emit/checks.h"
+#include "emit/dispatch.h"
+#include "emit/files.h"
+#include "emit/fixed_text.h"
+#include "emit/header.h"
+#include "emit/pass.h"
+#include "emit/signature.h"
 
 /* A worker thread's stack may be small. */
 enum { STACK_LOCAL_BYTES = 64 << 10, STACK_SCRATCH_BYTES = 4 << 10 };

@@ -1,5 +1,11 @@
 /* The CUDA target: a kernel for each pass, and launchers in plain C++. */
-#include "emit/unit.h"
+#include "emit/checks.h"
+#include "emit/dispatch.h"
+#include "emit/files.h"
+#include "emit/fixed_text.h"
+#include "emit/header.h"
+#include "emit/pass.h"
+#include "emit/signature.h"
 
 #include <string.h>
 

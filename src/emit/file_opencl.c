@@ -1,6 +1,13 @@
 /* The OpenCL target: a program of kernels, and the host file that holds and launches it. */
 #include "base/template.h"
-#include "emit/unit.h"
+#include "emit/checks.h"
+#include "emit/dispatch.h"
+#include "emit/files.h"
+#include "emit/fixed_text.h"
+#include "emit/header.h"
+#include "emit/pass.h"
+#include "emit/signature.h"
+#include "emit/turns.h"
 
 #include <string.h>
 

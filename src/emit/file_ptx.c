@@ -1,6 +1,10 @@
 /* The PTX target: the CUDA kernels under plain names, and JSON that says how to launch them. */
 #include "base/json.h"
-#include "emit/unit.h"
+#include "emit/checks.h"
+#include "emit/files.h"
+#include "emit/gather.h"
+#include "emit/header.h"
+#include "emit/pass.h"
 #include "ir/print.h"
 
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 /* The text that generated files take from templates/, and only as far as their code needs it. */
+#include "emit/fixed_text.h"
+
 #include "base/template.h"
-#include "emit/unit.h"
 
 #include <string.h>
 

@@ -1,5 +1,6 @@
 /* Checks a request for files, and hands it to each target's writer. */
-#include "emit/unit.h"
+#include "emit/dispatch.h"
+#include "emit/files.h"
 
 #include <string.h>
 #include <strings.h>

@@ -1,5 +1,10 @@
 /* What people read first: each file's banner, and the header. */
-#include "emit/unit.h"
+#include "emit/header.h"
+
+#include "emit/checks.h"
+#include "emit/fixed_text.h"
+#include "emit/record.h"
+#include "emit/signature.h"
 #include "ir/print.h"
 #include "schedule/schedule.h"
 

@@ -1,4 +1,5 @@
 library_sources += files(
+  'arguments.c',
   'checks.c',
   'device_key.c',
   'dispatch.c',
@@ -14,7 +15,7 @@ library_sources += files(
   'printer/expression.c',
   'printer/function.c',
   'printer/helpers.c',
-  'printer/memory.c',
+  'printer/names.c',
   'printer/operation.c',
   'printer/pattern.c',
   'printer/printer.c',
@@ -24,6 +25,7 @@ library_sources += files(
   'printer/table.c',
   'printer/uses.c',
   'printer/wrap.c',
+  'printer/write.c',
   'record.c',
   'signature.c',
   'torch.c',

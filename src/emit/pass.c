@@ -1,5 +1,5 @@
 /* The parts of a pass's function that are alike on every target. */
-#include "emit/unit.h"
+#include "emit/pass.h"
 
 /* Rows may be padded, and C has no empty array. */
 static int64_t local_elements(const Tensor *local)

@@ -92,6 +92,10 @@ void print_line(Text *out, int depth, const char *format, ...) PRINTF_LIKE(3);
 /* `text`, which may have several lines, made safe to stand inside a block comment. */
 const char *comment_text(Context *ctx, const char *text);
 
+const char *declaration(Context *ctx, const char *type, const char *name);
+const char *string_literal(Context *ctx, const char *text, size_t length);
+const char *pointer_type(Context *ctx, const char *element, bool is_written);
+
 /* Whether C, C++ or libc keeps `name` for itself, so that no function may have it. */
 bool name_is_reserved(const char *name);
 

@@ -1,6 +1,6 @@
 /* A checked kernel's entry point. The kernel writes its record as a small output, which the entry
  * point provides, waits for and turns into the caller's `kiln_check`. */
-#include "emit/unit.h"
+#include "emit/record.h"
 
 #include <string.h>
 

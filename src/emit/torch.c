@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "base/template.h"
-#include "emit/unit.h"
+#include "emit/checks.h"
+#include "emit/files.h"
+#include "emit/header.h"
 #include "ir/assignment.h"
 #include "ir/print.h"
 #include "transform/transform.h"

@@ -1,6 +1,6 @@
 /* An upper bound on the turns that one worker's loops take, for drivers that limit them. It may be
  * far too high, since it only decides which calls are watched. */
-#include "emit/unit.h"
+#include "emit/turns.h"
 
 #include <math.h>
 

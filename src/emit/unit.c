@@ -143,34 +143,32 @@ const char *unit_define(Unit *unit, const Routine *owner, Text *out, Definition 
     return name;
 }
 
-const char *declaration(Context *ctx, const char *type, const char *name)
+int device_number(Unit *unit, DeviceKey device)
 {
-    return format_text(ctx, "%s%s%s", type, type[strlen(type) - 1] == '*' ? "" : " ", name);
-}
-
-const char *pointer_type(Context *ctx, const char *element, bool is_written)
-{
-    return format_text(ctx, "%s%s *", is_written ? "" : "const ", element);
-}
-
-const char *string_literal(Context *ctx, const char *text, size_t length)
-{
-    Text out = {ctx};
-    text_add(&out, "\"");
-    for (size_t i = 0; i < length; i++) {
-        unsigned char c = (unsigned char)text[i];
-        bool starts_trigraph = c == '?' && i > 0 && text[i - 1] == '?';
-        if (c == '\n')
-            text_add(&out, "\\n");
-        else if (c == '"' || c == '\\' || starts_trigraph)
-            text_format(&out, "\\%c", c);
-        else if (c < ' ' || c > '~')
-            text_format(&out, "\\%03o", c);
-        else
-            text_add_bytes(&out, text + i, 1);
+    if (device.key)
+        device_number(unit, (DeviceKey){NULL, device.family});
+    for (int i = 0; i < unit->devices.count; i++) {
+        DeviceKey known = unit->devices.items[i];
+        bool same_key =
+            known.key && device.key ? same_text(known.key, device.key) : known.key == device.key;
+        if (same_key && same_text(known.family, device.family))
+            return i + 1;
     }
-    text_add(&out, "\"");
-    return text_string(&out);
+    PUSH(unit->lasting, unit->devices, device);
+    return unit->devices.count;
+}
+
+const char *device_rows(Unit *unit)
+{
+    Context *ctx = unit->ctx;
+    Text rows = {ctx};
+    for (int i = 0; i < unit->devices.count; i++) {
+        DeviceKey device = unit->devices.items[i];
+        const char *key = device.key ? device.key : format_text(ctx, "%s/", device.family);
+        text_format(&rows, "    {%s, %d}, /* %d */\n", string_literal(ctx, key, strlen(key)),
+                    device_number(unit, (DeviceKey){NULL, device.family}), i + 1);
+    }
+    return text_string(&rows);
 }
 
 const char *function_name(Context *ctx, const Section *section, const Routine *routine,

@@ -2,7 +2,9 @@
  * OpenCL those for CPUs and for small devices. */
 #include "emit/variants.h"
 
-#include "emit/unit.h"
+#include "emit/pass.h"
+
+#include "emit/gather.h"
 #include "ir/machine.h"
 #include "lower/lower.h"
 

@@ -1,5 +1,10 @@
 /* Statements, made ready once and then run: in full, or for one element of their target. */
-#include "interp/state.h"
+#include "interp/action.h"
+
+#include "interp/doubt.h"
+#include "interp/layer.h"
+#include "interp/scope.h"
+#include "interp/steps.h"
 #include "ir/access.h"
 #include "lang/lang.h"
 
@@ -245,7 +250,7 @@ static const Estimate *run_action(Interp *interp, Action *action)
     }
 }
 
-const Actions *routine_of(Interp *interp, const Function *function)
+static const Actions *routine_of(Interp *interp, const Function *function)
 {
     Actions *routine = map_get(&interp->routines, function);
     if (!routine) {
@@ -256,7 +261,7 @@ const Actions *routine_of(Interp *interp, const Function *function)
     return routine;
 }
 
-Estimate routine_run(Interp *interp, const Actions *routine)
+static Estimate routine_run(Interp *interp, const Actions *routine)
 {
     const Estimate *returned = run_block(interp, routine);
     return returned ? *returned : estimate_exact((Value){0});
@@ -356,7 +361,7 @@ static bool enter_loops(Interp *interp, Action *action, const int64_t *at)
     return true;
 }
 
-bool action_element(Interp *interp, Action *action, const int64_t *at, Estimate *estimate)
+static bool action_element(Interp *interp, Action *action, const int64_t *at, Estimate *estimate)
 {
     const Tensor *tensor = action->layer->tensor;
     if (!enter_loops(interp, action, at))
@@ -378,10 +383,11 @@ bool action_element(Interp *interp, Action *action, const int64_t *at, Estimate 
 static void start_assignment(Interp *interp, const Stmt *stmt)
 {
     Action *action = prepare(interp, stmt);
-    action->layer = layer_push(interp, stmt->target->tensor);
+    action->layer = layer_push(interp, action->layer);
     action->reads_target = false; /* its loads see the layer below */
     if (interp->body.count <= MAX_LAZY_STATEMENTS && find_inverses(interp, action)) {
         action->layer->source = action;
+        action->layer->element_of = action_element;
         scope_run(interp, action->outside);
     } else {
         run_action(interp, action);
@@ -423,7 +429,7 @@ static void start_grid(Interp *interp, const Stmt *grid, bool is_last)
         const Tensor *tensor = (*write)->target->tensor;
         if (map_get(&pushed, tensor))
             continue;
-        Layer *layer = layer_push(interp, tensor);
+        Layer *layer = layer_push(interp, layer_top(interp, tensor));
         layer->is_partial = is_sampled;
         map_put(interp->ctx, &pushed, tensor, layer);
     }
@@ -442,6 +448,8 @@ static void check_tunes(Interp *interp)
 
 void run_kernel(Interp *interp)
 {
+    interp->routine_of = routine_of;
+    interp->routine_run = routine_run;
     Block body = interp->body = kernel_verbatim(interp->ctx, interp->arguments->kernel)->body;
     check_tunes(interp);
     for (int i = 0; i < body.count; i++) {

@@ -2,7 +2,7 @@
  *
  * i32(10 * exp(x)) may be 26 or 27, and a correct kernel may go on with either. Each outcome is
  * followed, and the result allows what any of them gives, and nothing else. */
-#include "interp/state.h"
+#include "interp/doubt.h"
 
 /* Past these, any result is allowed. */
 enum { MOST_DECISIONS = 24, MOST_PATHS = 256, MOST_OUTCOMES = 64, MOST_CELLS = 1 << 24 };

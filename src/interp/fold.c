@@ -1,62 +1,18 @@
 /* Reductions. One that would be repeated for the same values of its indices is remembered. */
-#include <limits.h>
+#include "interp/fold.h"
 
-#include "interp/state.h"
+#include "interp/doubt.h"
+#include "interp/scope.h"
+#include <limits.h>
 
 typedef struct Memory {
     Estimate result;
     uint64_t run; /* of the statement, which is as long as the result holds */
 } Memory;
 
-struct Fold {
-    const Expr *expr;
-    Scope *scope;
-    const Estimate *start, *end;
-
-    /* A float sum of sums or of products is one sum, which a kernel may take in any order. */
-    Fold *inner;
-    const Estimate *term, *factor;
-
-    /* The same for the present index; where that may be past the end, they allow for no term. */
-    Estimate present[2];
-
-    const Scope *statement;
-    LIST(const Estimate *) keys; /* its free indices, if it is worth remembering */
-    Map memories;
-};
-
-static bool is_float_sum(const Expr *expr)
+bool is_float_sum(const Expr *expr)
 {
     return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM && type_is_float(expr->type);
-}
-
-static Fold *plain_fold(Interp *interp, Scope *outer, const Expr *expr)
-{
-    Fold *fold = NEW(interp->ctx, Fold);
-    *fold =
-        (Fold){expr, scope_new(interp, outer, expr->var), scope_add(interp, outer, expr->args[1]),
-               scope_add(interp, outer, expr->args[2])};
-    const Expr *body = expr->args[0]->op == OP_NAMED ? expr->args[0]->args[0] : expr->args[0];
-    if (is_float_sum(expr) && is_float_sum(body)) {
-        fold->inner = plain_fold(interp, fold->scope, body);
-    } else if (is_float_sum(expr) && body->op == OP_MUL) {
-        fold->term = scope_add(interp, fold->scope, body->args[0]);
-        fold->factor = scope_add(interp, fold->scope, body->args[1]);
-    } else {
-        fold->term = scope_add(interp, fold->scope, body);
-    }
-    return fold;
-}
-
-Fold *fold_new(Interp *interp, Scope *scope, const Expr *expr)
-{
-    Fold *fold = plain_fold(interp, scope, expr);
-    for (fold->statement = scope; fold->statement->outer; fold->statement = fold->statement->outer)
-        if (expr_uses(expr, fold->statement->index))
-            PUSH(interp->ctx, fold->keys, fold->statement->slot);
-    if (fold->keys.count == scope->full_depth)
-        fold->keys.count = 0;
-    return fold;
 }
 
 /* Gives whether the term is in doubt, as it is inside another that is. */

@@ -2,7 +2,9 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "interp/state.h"
+#include "interp/action.h"
+#include "interp/layer.h"
+#include "interp/steps.h"
 
 /* Mistakes gather at the edges, where tiles are ragged. */
 enum { EDGE_LENGTH = 4 };

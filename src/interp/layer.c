@@ -1,7 +1,8 @@
 /* The contents of tensors, as sparse layers of estimates over the caller's memory. */
-#include <math.h>
+#include "interp/layer.h"
 
-#include "interp/state.h"
+#include "interp/doubt.h"
+#include <math.h>
 
 enum { PAGE_CELLS = 64 };
 
@@ -13,46 +14,20 @@ typedef struct Cell {
     bool is_contested; /* by several programs, of which any may come last */
 } Cell;
 
-/* Scratch is dense, so only its dimensions are needed. */
-static Buffer scratch_layout(Interp *interp, const Tensor *tensor)
+Layer *layer_bottom(Interp *interp, const Tensor *tensor, Buffer buffer)
 {
-    Buffer buffer = {0};
-    for (int d = 0; d < tensor->rank; d++) {
-        int64_t dim = evaluate_once(interp, tensor->dims[d]).integer;
-        buffer.dims[d] = dim > 0 ? dim : 0;
-    }
-    if (!shape_bytes(tensor->type, tensor->rank, buffer.dims, &buffer.bytes))
-        fail(interp->ctx, tensor->position, "'%s' is too large", tensor->name);
-    for (int d = 0; d < tensor->rank; d++)
-        buffer.strides[d] = shape_count(tensor->rank - d - 1, buffer.dims + d + 1);
-    return buffer;
-}
-
-Layer *layer_top(Interp *interp, const Tensor *tensor)
-{
-    /* A parameter of the verbatim kernel is the compiler's of that name. */
-    if (tensor_is_param(tensor))
-        tensor = arguments_find(interp->arguments, tensor->name)->tensor;
-    Layer *layer = map_get(&interp->layers, tensor);
-    if (layer)
-        return layer;
-    layer = NEW(interp->ctx, Layer);
+    Layer *layer = NEW(interp->ctx, Layer);
     int64_t bytes = type_info[tensor->type].bytes;
-    layer->tensor = tensor;
-    if (tensor_is_param(tensor)) {
-        layer->buffer = arguments_find(interp->arguments, tensor->name)->buffer;
-        layer->lowest = (layer->buffer.start - layer->buffer.data) / bytes;
-    } else {
-        layer->buffer = scratch_layout(interp, tensor);
-    }
-    layer->span = (int64_t)layer->buffer.bytes / bytes;
+    *layer = (Layer){tensor, buffer, .span = (int64_t)buffer.bytes / bytes};
+    if (tensor_is_param(tensor))
+        layer->lowest = (buffer.start - buffer.data) / bytes;
     map_put(interp->ctx, &interp->layers, tensor, layer);
     return layer;
 }
 
-Layer *layer_push(Interp *interp, const Tensor *tensor)
+Layer *layer_push(Interp *interp, Layer *below)
 {
-    Layer *below = layer_top(interp, tensor), *layer = NEW(interp->ctx, Layer);
+    Layer *layer = NEW(interp->ctx, Layer);
     *layer = (Layer){below->tensor, below->buffer, below, NULL, below->lowest, below->span};
     map_put(interp->ctx, &interp->layers, below->tensor, layer);
     return layer;
@@ -125,7 +100,7 @@ static bool read_own(Interp *interp, Layer *layer, const int64_t *at, int64_t of
         *estimate = cell_estimate(interp, layer, cell);
         return true;
     }
-    if (!layer->source || !action_element(interp, layer->source, at, estimate))
+    if (!layer->source || !layer->element_of(interp, layer->source, at, estimate))
         return false;
     if (keep)
         *make_cell(interp, layer, offset) = (Cell){*estimate, .written = 1};

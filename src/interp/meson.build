@@ -7,5 +7,6 @@ library_sources += files(
   'interp.c',
   'known.c',
   'layer.c',
+  'scope.c',
   'steps.c',
 )

@@ -1,8 +1,11 @@
 /* Expressions as flat lists of steps, each in the outermost loop that has its indices. */
-#include "interp/known.h"
-#include "interp/state.h"
+#include "interp/steps.h"
 
-typedef struct Step Step;
+#include "interp/doubt.h"
+#include "interp/fold.h"
+#include "interp/known.h"
+#include "interp/layer.h"
+#include "interp/scope.h"
 
 typedef struct Call {
     Interp *interp;
@@ -10,18 +13,6 @@ typedef struct Call {
     const Actions *routine;
     Estimate **params;
 } Call;
-
-struct Step {
-    Estimate (*run)(Interp *interp, const Step *step);
-    const Expr *expr;
-    const Estimate **operands;
-    Estimate result;
-    union {
-        Layer *layer;
-        Fold *fold;
-        Call *call;
-    };
-};
 
 static Value given_value(const Interp *interp, const Var *var)
 {
@@ -79,7 +70,7 @@ static Estimate run_one_path(Interp *interp, const void *data)
     const Step *step = data;
     for (int i = 0; i < step->expr->count; i++)
         *step->call->params[i] = *step->operands[i];
-    return routine_run(interp, step->call->routine);
+    return interp->routine_run(interp, step->call->routine);
 }
 
 static Estimate run_call(Interp *interp, const Step *step)
@@ -95,7 +86,7 @@ static Value run_body_untracked(void *data, const Value *arguments)
     call->interp->leeway = (Leeway){0};
     for (int i = 0; i < function->params.count; i++)
         *call->params[i] = estimate_exact(arguments[i]);
-    Value result = routine_run(call->interp, call->routine).value;
+    Value result = call->interp->routine_run(call->interp, call->routine).value;
     call->interp->leeway = leeway;
     return result;
 }
@@ -110,19 +101,11 @@ static Call *call_new(Interp *interp, const Function *function)
     Call *call = NEW(interp->ctx, Call);
     *call = (Call){interp,
                    {known_function(function), function, run_body_untracked, call},
-                   routine_of(interp, function),
+                   interp->routine_of(interp, function),
                    NEW_ARRAY(interp->ctx, Estimate *, function->params.count)};
     for (int i = 0; i < function->params.count; i++)
         call->params[i] = variable_slot(interp, function->params.items[i]);
     return call;
-}
-
-Scope *scope_new(Interp *interp, Scope *outer, const Var *index)
-{
-    Scope *scope = NEW(interp->ctx, Scope);
-    int depth = outer ? outer->depth + 1 : 0;
-    *scope = (Scope){outer, index, NEW(interp->ctx, Estimate), depth, depth};
-    return scope;
 }
 
 static const Estimate **add_operands(Interp *interp, Scope *scope, const Expr *expr)
@@ -131,6 +114,64 @@ static const Estimate **add_operands(Interp *interp, Scope *scope, const Expr *e
     for (int i = 0; i < expr->count; i++)
         operands[i] = scope_add(interp, scope, expr->args[i]);
     return operands;
+}
+
+static Fold *plain_fold(Interp *interp, Scope *outer, const Expr *expr)
+{
+    Fold *fold = NEW(interp->ctx, Fold);
+    *fold =
+        (Fold){expr, scope_new(interp, outer, expr->var), scope_add(interp, outer, expr->args[1]),
+               scope_add(interp, outer, expr->args[2])};
+    const Expr *body = expr->args[0]->op == OP_NAMED ? expr->args[0]->args[0] : expr->args[0];
+    if (is_float_sum(expr) && is_float_sum(body)) {
+        fold->inner = plain_fold(interp, fold->scope, body);
+    } else if (is_float_sum(expr) && body->op == OP_MUL) {
+        fold->term = scope_add(interp, fold->scope, body->args[0]);
+        fold->factor = scope_add(interp, fold->scope, body->args[1]);
+    } else {
+        fold->term = scope_add(interp, fold->scope, body);
+    }
+    return fold;
+}
+
+/* For an OP_REDUCE that is placed in `scope`. */
+static Fold *fold_new(Interp *interp, Scope *scope, const Expr *expr)
+{
+    Fold *fold = plain_fold(interp, scope, expr);
+    for (fold->statement = scope; fold->statement->outer; fold->statement = fold->statement->outer)
+        if (expr_uses(expr, fold->statement->index))
+            PUSH(interp->ctx, fold->keys, fold->statement->slot);
+    if (fold->keys.count == scope->full_depth)
+        fold->keys.count = 0;
+    return fold;
+}
+
+/* Scratch is dense, so only its dimensions are needed. */
+static Buffer scratch_layout(Interp *interp, const Tensor *tensor)
+{
+    Buffer buffer = {0};
+    for (int d = 0; d < tensor->rank; d++) {
+        int64_t dim = evaluate_once(interp, tensor->dims[d]).integer;
+        buffer.dims[d] = dim > 0 ? dim : 0;
+    }
+    if (!shape_bytes(tensor->type, tensor->rank, buffer.dims, &buffer.bytes))
+        fail(interp->ctx, tensor->position, "'%s' is too large", tensor->name);
+    for (int d = 0; d < tensor->rank; d++)
+        buffer.strides[d] = shape_count(tensor->rank - d - 1, buffer.dims + d + 1);
+    return buffer;
+}
+
+Layer *layer_top(Interp *interp, const Tensor *tensor)
+{
+    /* A parameter of the verbatim kernel is the compiler's of that name. */
+    const Argument *argument =
+        tensor_is_param(tensor) ? arguments_find(interp->arguments, tensor->name) : NULL;
+    tensor = argument ? argument->tensor : tensor;
+    Layer *layer = map_get(&interp->layers, tensor);
+    if (layer)
+        return layer;
+    return layer_bottom(interp, tensor,
+                        argument ? argument->buffer : scratch_layout(interp, tensor));
 }
 
 static Step make_step(Interp *interp, Scope *scope, const Expr *expr)
@@ -175,15 +216,6 @@ const Estimate *scope_add(Interp *interp, Scope *scope, const Expr *expr)
     }
     map_put(interp->ctx, &scope->results, expr, step);
     return &step->result;
-}
-
-void scope_run(Interp *interp, Scope *scope)
-{
-    scope->runs++;
-    for (int i = 0; i < scope->steps.count; i++) {
-        Step *step = scope->steps.items[i];
-        step->result = step->run(interp, step);
-    }
 }
 
 Value evaluate_once(Interp *interp, const Expr *expr)

@@ -40,7 +40,13 @@ typedef struct Buffer {
 } Buffer;
 
 /* In elements from `data`. */
-int64_t buffer_offset(const Buffer *buffer, int rank, const int64_t *subscripts);
+static inline int64_t buffer_offset(const Buffer *buffer, int rank, const int64_t *subscripts)
+{
+    int64_t offset = 0;
+    for (int d = 0; d < rank; d++)
+        offset += subscripts[d] * buffer->strides[d];
+    return offset;
+}
 
 /* False only if no two elements share memory. */
 bool buffer_may_overlap(const Buffer *buffer, int rank);

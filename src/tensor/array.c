@@ -1,4 +1,4 @@
-/* Arrays in memory: their elements, conversion, and the choice of a file format. */
+/* Arrays in memory: their shapes, elements and conversion. */
 #include "tensor/array.h"
 
 #include <inttypes.h>
@@ -168,47 +168,4 @@ Array array_convert(Context *ctx, const Array *array, Type type)
                     cast_value(value, type_info[array->type].compute, part_type(type)));
     }
     return result;
-}
-
-/* By what the file holds, since a pipe has no extension. If it is neither format, the one that its
- * name suggests says why. */
-static Array array_decode(Context *ctx, File file, const char *name, const char *wanted)
-{
-    static const char pointer[] = "version https://git-lfs";
-    if (file.length >= strlen(pointer) && memcmp(file.bytes, pointer, strlen(pointer)) == 0)
-        fail_with_note(ctx, NOWHERE, "`git lfs pull` fetches it",
-                       "%s is a Git LFS pointer, not the data itself", file.path);
-    bool is_named_so = file_has_extension(file.path, ".safetensors");
-    if (name || (!is_npy(file) && (is_named_so || is_safetensors(file))))
-        return safetensors_decode(ctx, file, name, wanted);
-    return npy_decode(ctx, file);
-}
-
-const char *array_path_of(Context *ctx, const char *value)
-{
-    static const char marker[] = ".safetensors:";
-    const char *found = file_exists(value) ? NULL : strcasestr(value, marker);
-    return found ? copy_text(ctx, value, (size_t)(found - value) + strlen(marker) - 1) : value;
-}
-
-Array array_load(Context *ctx, const char *value, const char *wanted)
-{
-    const char *path = array_path_of(ctx, value);
-    const char *name = path == value ? NULL : value + strlen(path) + 1;
-    return array_decode(ctx, file_map(ctx, path), name, wanted);
-}
-
-void arrays_save(Context *ctx, const char *path, Arrays arrays)
-{
-    File file;
-    if (file_has_extension(path, ".safetensors"))
-        file = safetensors_encode(ctx, path, arrays);
-    else if (!file_has_extension(path, ".npy"))
-        fail(ctx, NOWHERE, "%s: the name must end in .npy or .safetensors", path);
-    else if (arrays.count != 1)
-        fail_with_note(ctx, NOWHERE, "a .safetensors file holds any number, by name",
-                       "%s: an npy file holds one array, but there are %d", path, arrays.count);
-    else
-        file = npy_encode(ctx, path, &arrays.items[0]);
-    file_write(ctx, path, file.bytes, file.length);
 }

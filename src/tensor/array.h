@@ -1,4 +1,4 @@
-/* Arrays in memory: their elements, their text, and npy and safetensors files. */
+/* Arrays in memory: their elements and their text. */
 #ifndef KILN_TENSOR_ARRAY_H
 #define KILN_TENSOR_ARRAY_H
 
@@ -71,30 +71,5 @@ const char *array_text(Context *ctx, const Array *array);
 /* {"dtype": "f32", "shape": [2], "data": [1.0, "nan"]}. JSON lacks "nan", "inf" and "-inf", so they
  * are strings; a complex number is [re, im]. Read as doubles, the floats are exact. */
 const char *array_json(Context *ctx, const Array *array);
-
-/* From "file.npy", "file.safetensors:tensor", or "file.safetensors" if that has only one tensor or
- * one called `wanted` (which may be NULL). */
-Array array_load(Context *ctx, const char *value, const char *wanted);
-
-/* The file that array_load() reads. */
-const char *array_path_of(Context *ctx, const char *value);
-
-/* By the extension: any number of named arrays as safetensors, or exactly one as npy. */
-void arrays_save(Context *ctx, const char *path, Arrays arrays);
-
-/* Whether the file starts as that format does. */
-bool is_npy(File file);
-bool is_safetensors(File file);
-
-/* NumPy has no bf16 or fp8. They are written as a structured type with one field, named for the
- * type, of unsigned integers: [('bf16', '<u2')]. That is read too, as is the bare '<V2' in which
- * ml_dtypes saves bf16. */
-Array npy_decode(Context *ctx, File file);
-File npy_encode(Context *ctx, const char *path, const Array *array);
-
-/* `name` must be in the file, unless it is NULL: then `wanted` chooses, as in array_load(). The
- * format has no c128. */
-Array safetensors_decode(Context *ctx, File file, const char *name, const char *wanted);
-File safetensors_encode(Context *ctx, const char *path, Arrays arrays);
 
 #endif

@@ -15,14 +15,6 @@ enum {
     POISON_BYTE = 0x7b /* huge as well, and not a NaN, which many results rightly are */
 };
 
-int64_t buffer_offset(const Buffer *buffer, int rank, const int64_t *subscripts)
-{
-    int64_t offset = 0;
-    for (int d = 0; d < rank; d++)
-        offset += subscripts[d] * buffer->strides[d];
-    return offset;
-}
-
 /* Elements are apart if each stride steps over everything that the smaller ones reach. */
 bool buffer_may_overlap(const Buffer *buffer, int rank)
 {

@@ -1,6 +1,7 @@
 library_sources += files(
   'arguments.c',
   'array.c',
+  'array_file.c',
   'buffer.c',
   'fill.c',
   'literal.c',

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "tensor/array.h"
+#include "tensor/formats.h"
 
 static const char magic[] = "\x93NUMPY";
 enum { MAGIC_BYTES = 6, VERSION_BYTES = 2, DATA_ALIGNMENT = 64 };

@@ -5,7 +5,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
-#include "tensor/array.h"
+#include "tensor/formats.h"
 
 enum { MAX_HEADER_BYTES = 100000000, DATA_ALIGNMENT = 8, NAMES_SHOWN = 8 };
 

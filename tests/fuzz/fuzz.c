@@ -1,5 +1,6 @@
 /* libFuzzer's entry point, and what counts as a finding besides a sanitizer's report. */
 #include "fuzz.h"
+#include "tensor/formats.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 /* Fuzzes the npy reader. */
 #include "fuzz.h"
+#include "tensor/formats.h"
 
 void fuzz_read(Context *ctx, File input)
 {

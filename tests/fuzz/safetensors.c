@@ -1,5 +1,6 @@
 /* Fuzzes the safetensors reader, with a tensor named and with none. */
 #include "fuzz.h"
+#include "tensor/formats.h"
 
 void fuzz_read(Context *ctx, File input)
 {

@@ -1,6 +1,8 @@
 /* Picks the cheapest operation of the tables for a primitive, from its operands and their bounds.
  */
-#include "emit/printer/state.h"
+#include "emit/printer/choice.h"
+
+#include "ir/kernel.h"
 
 #include <math.h>
 

@@ -1,12 +1,29 @@
 /* Prints expressions, gives each mask a width, and names the parts of a long statement. */
-#include "emit/printer/state.h"
+#include "emit/printer/expression.h"
+
+#include "emit/printer/choice.h"
+#include "emit/printer/function.h"
+#include "emit/printer/names.h"
+#include "emit/printer/operation.h"
+#include "emit/printer/pattern.h"
 
 #include <string.h>
+
+#include "ir/access.h"
 
 /* The lengths of text at which a part gets a name: if it is used again, and in any case. */
 enum { SHARED_PART = 24, LONG_PART = 110 };
 
 enum { NARROW = 1, WIDE = 2 };
+
+enum { MOST_UNIFORM = 32 };
+
+static const char *const read_operations[] = {
+    [ACCESS_SCALAR] = "load",          [ACCESS_CONTIGUOUS] = "load",
+    [ACCESS_ALIGNED] = "load_aligned", [ACCESS_STRIDED] = "load_strided",
+    [ACCESS_GATHERED] = "gather",      [ACCESS_PAIRS] = "load_pairs",
+    [ACCESS_WORDS] = "load_words",
+};
 
 typedef struct Part {
     const char *name;
@@ -23,6 +40,21 @@ static Expr *cheapest(Context *ctx, Expr *expr)
 static bool is_logic(const Expr *expr)
 {
     return expr->type == TYPE_BOOL && expr->op >= OP_AND && expr->op <= OP_NOT;
+}
+
+/* A mask that a function gives is as wide as its first parameter. */
+Form function_result_form(Printer *printer, const Function *function, int lanes)
+{
+    if (function->result != TYPE_BOOL || function->params.count == 0)
+        return function->result;
+    return mask_form_for(printer, function->params.items[0]->type, lanes);
+}
+
+/* And those that it takes are as wide as its result. */
+Form parameter_form(Printer *printer, const Function *function, int index, int lanes)
+{
+    Type type = function->params.items[index]->type;
+    return type == TYPE_BOOL ? mask_form_for(printer, function->result, lanes) : (Form)type;
 }
 
 static int width_of(Form form)
@@ -188,6 +220,128 @@ static const char *intrinsic_text(Printer *printer, Expr *expr)
     for (int i = 0; i < expr->count; i++)
         args[i] = plain_text(printer, expr->args[i]);
     return apply(printer, expr->name, (Site){expr->stored, expr->detail}, args);
+}
+
+Access access_of(const Expr *read)
+{
+    return read->lanes == 1 ? ACCESS_SCALAR : (Access)read->detail;
+}
+
+bool is_punned(const Expr *read)
+{
+    return read->stored != read->tensor->type && type_is_float(read->tensor->type) &&
+           !type_is_narrow(read->tensor->type);
+}
+
+static Site site_of(Printer *printer, const Expr *read)
+{
+    const Tensor *tensor = read->tensor;
+    Site site = {read->op == OP_READ && !is_punned(read) ? read->stored : tensor->type,
+                 read->lanes};
+    if (printer->target == TARGET_OPENCL)
+        site.space = tensor->role == ROLE_LOCAL ? "local" : "global";
+    return site;
+}
+
+/* A difference stays in parentheses, so that no pointer on the way lies outside the tensor. */
+static const char *pointer_text(Printer *printer, const Expr *read, Expr *offset, bool is_written)
+{
+    Context *ctx = printer->ctx;
+    Site site = site_of(printer, read);
+    const char *base = printer_tensor_name(printer, read->tensor);
+    const char *element = macro_text(printer, 'E', site);
+    if (!same_text(element, printer_element_type(printer, read->tensor->type)))
+        base = format_text(ctx, "(%s%s%s *)%s", is_written ? "" : "const ",
+                           macro_text(printer, 'P', site), element, base);
+    if (!offset || expr_is_int(offset, 0))
+        return base;
+    const char *text = index_text(printer, offset);
+    bool may_go_back = strchr(text, '-');
+    return format_text(ctx, "%s + %s", base,
+                       parenthesise(ctx, text, may_go_back ? BINDS_PRODUCT : BINDS_SUM));
+}
+
+const char *access_text(Printer *printer, const char *operation, Expr *read, const char *value)
+{
+    Context *ctx = printer->ctx;
+    Expr *offset = read->args[0];
+    Expr *mask = read->args[2];
+    const char *args[4];
+    int count = 1;
+    if (access_of(read) == ACCESS_GATHERED) {
+        args[0] = pointer_text(printer, read, NULL, value);
+        Expr *offsets = expr_splat(ctx, expr_convert(ctx, TYPE_I64, offset), read->lanes);
+        args[count++] = plain_text(printer, offsets);
+    } else {
+        args[0] = pointer_text(printer, read, offset, value);
+    }
+    if (access_of(read) == ACCESS_STRIDED && is_close_step(read->args[1]))
+        operation = value ? "store_spaced" : "load_spaced";
+    if (access_of(read) == ACCESS_STRIDED)
+        args[count++] = index_text(printer, read->args[1]);
+    if (read->lanes > 1 && !expr_is_int(mask, true)) {
+        operation = format_text(ctx, "%s_masked", operation);
+        args[count++] = plain_text(printer, expr_splat(ctx, mask, read->lanes));
+    }
+    args[count] = value;
+    return apply(printer, operation, site_of(printer, read), args);
+}
+
+static const char *read_text(Printer *printer, Expr *read)
+{
+    Context *ctx = printer->ctx;
+    const char *text = access_text(printer, read_operations[access_of(read)], read, NULL);
+    if (is_punned(read))
+        text = APPLY(printer, format_text(ctx, "as_%s", type_name(read->type)),
+                     ((Site){read->tensor->type, read->lanes}), text);
+    if (read->lanes > 1 || expr_is_int(read->args[2], true))
+        return text;
+    const char *mask = plain_text(printer, read->args[2]);
+    return APPLY(printer, "select", ((Site){read->type, 1}), mask, text,
+                 plain_text(printer, expr_number(ctx, read->type, 0)));
+}
+
+static const char *address_text(Printer *printer, Expr *address)
+{
+    return pointer_text(printer, address, address->args[0], true);
+}
+
+static const char *misaligned_text(Printer *printer, Expr *expr)
+{
+    return APPLY(printer, "misaligned", site_of(printer, expr),
+                 pointer_text(printer, expr, expr->args[0], false),
+                 format_text(printer->ctx, "%d", expr->detail));
+}
+
+const char *prefetch_text(Printer *printer, Expr *read)
+{
+    return APPLY(printer, "prefetch", site_of(printer, read),
+                 pointer_text(printer, read, read->args[0], false));
+}
+
+/* An integer that is the same in all lanes may count a loop, so it is passed as a scalar. */
+static const char *function_call_text(Printer *printer, Expr *call)
+{
+    Context *ctx = printer->ctx;
+    Function *function = call->function;
+    const char **args = NEW_ARRAY(ctx, const char *, call->count);
+    unsigned uniform = 0;
+    for (int i = 0; i < call->count; i++) {
+        Expr *arg = call->args[i];
+        if (arg->op == OP_SPLAT && type_is_integer(arg->type) && i < MOST_UNIFORM) {
+            uniform |= 1u << i;
+            arg = arg->args[0];
+        }
+        args[i] = form_text(printer, arg, parameter_form(printer, function, i, arg->lanes));
+    }
+    if (function->is_library && call->count == 1 && !uniform) {
+        const char *operation = format_text(ctx, "_%s", function->name);
+        Site site = {call->args[0]->type, call->lanes};
+        if (can_apply(printer, operation, site))
+            return apply(printer, operation, site, args);
+    }
+    return call_text(ctx, printer->function_helper(printer, function, call->lanes, uniform),
+                     call->count, args);
 }
 
 /* `form` is the one that form_towards() gave. */

@@ -1,5 +1,10 @@
 /* Prints the functions that a kernel calls, once for each lane count. */
-#include "emit/printer/state.h"
+#include "emit/printer/function.h"
+
+#include "emit/printer/expression.h"
+#include "emit/printer/names.h"
+#include "emit/printer/operation.h"
+#include "emit/printer/pattern.h"
 #include "lower/vectorise.h"
 
 #include <string.h>
@@ -8,7 +13,7 @@
  * for in its callers otherwise. */
 enum { INLINE_LIMIT = 300, CALL_COST = 20 };
 
-enum { LONGEST_QUOTED_SOURCE = 94, MOST_UNIFORM = 32 };
+enum { LONGEST_QUOTED_SOURCE = 94 };
 
 static int inlined_cost(Printer *printer, const Function *function)
 {
@@ -24,21 +29,6 @@ static int inlined_cost(Printer *printer, const Function *function)
     }
     map_put(printer->ctx, &printer->costs, function, cost);
     return *cost;
-}
-
-/* A mask that a function gives is as wide as its first parameter. */
-Form function_result_form(Printer *printer, const Function *function, int lanes)
-{
-    if (function->result != TYPE_BOOL || function->params.count == 0)
-        return function->result;
-    return mask_form_for(printer, function->params.items[0]->type, lanes);
-}
-
-/* And those that it takes are as wide as its result. */
-static Form parameter_form(Printer *printer, const Function *function, int index, int lanes)
-{
-    Type type = function->params.items[index]->type;
-    return type == TYPE_BOOL ? mask_form_for(printer, function->result, lanes) : (Form)type;
 }
 
 static const char *parameters_text(Printer *printer, const Function *function)
@@ -170,29 +160,4 @@ const char *function_helper(Printer *printer, Function *function, int lanes, uns
     printer->scope = caller;
     map_put_named(printer->ctx, &printer->functions, key, (void *)name);
     return name;
-}
-
-/* An integer that is the same in all lanes may count a loop, so it is passed as a scalar. */
-const char *function_call_text(Printer *printer, Expr *call)
-{
-    Context *ctx = printer->ctx;
-    Function *function = call->function;
-    const char **args = NEW_ARRAY(ctx, const char *, call->count);
-    unsigned uniform = 0;
-    for (int i = 0; i < call->count; i++) {
-        Expr *arg = call->args[i];
-        if (arg->op == OP_SPLAT && type_is_integer(arg->type) && i < MOST_UNIFORM) {
-            uniform |= 1u << i;
-            arg = arg->args[0];
-        }
-        args[i] = form_text(printer, arg, parameter_form(printer, function, i, arg->lanes));
-    }
-    if (function->is_library && call->count == 1 && !uniform) {
-        const char *operation = format_text(ctx, "_%s", function->name);
-        Site site = {call->args[0]->type, call->lanes};
-        if (can_apply(printer, operation, site))
-            return apply(printer, operation, site, args);
-    }
-    return call_text(ctx, function_helper(printer, function, call->lanes, uniform), call->count,
-                     args);
 }

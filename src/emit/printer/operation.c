@@ -1,6 +1,10 @@
 /* The legaliser: finds a way to do each operation in a dialect. That is a row of a table printed in
  * place, a helper made from a row, a function of the library, or the scalar operation in a loop. */
-#include "emit/printer/state.h"
+#include "emit/printer/operation.h"
+
+#include "emit/printer/function.h"
+#include "emit/printer/names.h"
+#include "emit/printer/pattern.h"
 #include "lang/lang.h"
 
 #include <ctype.h>
@@ -212,7 +216,7 @@ static const char *library_helper(Printer *printer, const Operation *operation, 
     for (int i = 0; i < operation->count; i++)
         types[i] = (Type)operation->slots[i].form;
     Function *function = library_function(printer->ctx, row->text, operation->count, types);
-    name = function_helper(printer, function, site.lanes, 0);
+    name = printer->function_helper(printer, function, site.lanes, 0);
     helpers_note(&printer->helpers, key, name);
     return name;
 }

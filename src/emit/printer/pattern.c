@@ -1,5 +1,8 @@
-/* Expands the text of a table's row: its parameters, $macros and @operations. */
-#include "emit/printer/state.h"
+/* Expands the text of a table's row: its parameters, $macros such as types, and @operations. */
+#include "emit/printer/pattern.h"
+
+#include "emit/printer/names.h"
+#include "emit/printer/operation.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -42,6 +45,44 @@ static Site read_site(Printer *printer, const Pattern *pattern, const char **tex
     site.form = related_form(printer, pattern, word);
     site.space = same_text(word, "own") ? NULL : site.space;
     return site;
+}
+
+static const char *struct_type(Printer *printer, Site site)
+{
+    const char *key = format_text(printer->ctx, "struct %d %d", site.form, site.lanes);
+    const char *name = helpers_find(&printer->helpers, key);
+    if (name)
+        return name;
+    name = helper_name(printer, type_suffix(printer, site.form, site.lanes), site.lanes, "");
+    const char *text = is_pair(printer, site)
+                           ? format_text(printer->ctx, "typedef struct {\n    %s lo, hi;\n} %s;\n",
+                                         macro_text(printer, 'R', site), name)
+                           : format_text(printer->ctx, "struct %s {\n    %s lane[%d];\n};\n", name,
+                                         macro_text(printer, 'S', site), site.lanes);
+    helpers_add(&printer->helpers, key, name, text);
+    return name;
+}
+
+const char *type_text(Printer *printer, Site site)
+{
+    if (site.form != FORM_WIDE_MASK)
+        site.form = type_info[site.form].compute;
+    if (site.lanes == 1)
+        return macro_text(printer, 'S', site);
+    if (printer->dialect->layout == LAYOUT_ARRAYS || is_pair(printer, site))
+        return struct_type(printer, site);
+    return macro_text(printer, 'R', site);
+}
+
+const char *printer_scalar_type(Printer *printer, Type type)
+{
+    return type_text(printer, (Site){type, 1});
+}
+
+const char *printer_element_type(Printer *printer, Type stored)
+{
+    Type part = type_info[stored].kind == KIND_COMPLEX ? type_info[stored].compute : stored;
+    return macro_text(printer, 'E', (Site){part, 1});
 }
 
 const char *macro_text(Printer *printer, char letter, Site site)
@@ -87,17 +128,22 @@ static const char *for_lanes(Printer *printer, const Pattern *pattern, const cha
     return join_names(printer->ctx, items, separator);
 }
 
+static const char *register_of(Printer *printer, Site site, const char *lanes)
+{
+    return printer->apply(printer, "set", site, &lanes);
+}
+
 static const char *vector_of_lanes(Printer *printer, const Pattern *pattern, Site site,
                                    const char *text)
 {
     site.form = type_info[site.form].compute;
     if (!is_pair(printer, site))
-        return APPLY(printer, "set", site, for_lanes(printer, pattern, text, 0, site.lanes, ", "));
+        return register_of(printer, site, for_lanes(printer, pattern, text, 0, site.lanes, ", "));
     const char *halves[2];
     for (int i = 0, count = site.lanes / 2; i < 2; i++)
         halves[i] =
-            APPLY(printer, "set", site, for_lanes(printer, pattern, text, i * count, count, ", "));
-    return apply(printer, "join", site, halves);
+            register_of(printer, site, for_lanes(printer, pattern, text, i * count, count, ", "));
+    return printer->apply(printer, "join", site, halves);
 }
 
 /* "x + i + 1" gives "x[i + 1]". */
@@ -135,7 +181,7 @@ static const char *expand_call(Printer *printer, const Pattern *pattern, const c
             expand(printer, pattern, copy_text(printer->ctx, inside, (size_t)(end - inside)));
         inside = end + strspn(end, ", ");
     }
-    return apply(printer, name, site, args);
+    return printer->apply(printer, name, site, args);
 }
 
 /* Each of these three adds what `text` starts with, and gives the rest. */

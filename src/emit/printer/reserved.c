@@ -1,6 +1,8 @@
 /* The names that the targets' languages and libraries keep for themselves. */
+#include "emit/printer/reserved.h"
+
 #include "base/template.h"
-#include "emit/printer/state.h"
+#include "emit/printer.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,5 +1,9 @@
 /* Prints statements. */
-#include "emit/printer/state.h"
+#include "emit/printer/expression.h"
+#include "emit/printer/names.h"
+#include "emit/printer/operation.h"
+#include "emit/printer/pattern.h"
+#include "emit/printer/write.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -134,6 +138,22 @@ static void print_if(Printer *printer, Text *out, const Stmt *stmt, int depth)
         print_nested(printer, out, rest, depth, declared);
     }
     print_line(out, depth, "}");
+}
+
+/* A scalar has no masked store, so its mask becomes an `if`. */
+static void print_store(Printer *printer, Text *out, const Stmt *stmt, int depth)
+{
+    Context *ctx = printer->ctx;
+    Expr *target = stmt->target;
+    if (target->lanes > 1 || expr_is_int(target->args[2], true)) {
+        print_write(printer, out, stmt, depth);
+        return;
+    }
+    Stmt write = *stmt, guard = {STMT_IF, .value = target->args[2]};
+    write.target = expr_rebuild(ctx, target,
+                                (Expr *[]){target->args[0], target->args[1], expr_bool(ctx, true)});
+    block_add(ctx, &guard.body, write);
+    print_if(printer, out, &guard, depth);
 }
 
 static const char *step_text(Printer *printer, const Var *var, Expr *step)
@@ -310,7 +330,7 @@ static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int d
         print_line(out, depth, "break;");
         break;
     case STMT_WRITE:
-        print_write(printer, out, stmt, depth);
+        print_store(printer, out, stmt, depth);
         break;
     case STMT_PREFETCH:
         begin_statement(printer, NULL, 0, NULL, NULL, NULL);

@@ -235,3 +235,33 @@ const char *comment_text(Context *ctx, const char *text)
     }
     return text_string(&safe);
 }
+
+const char *declaration(Context *ctx, const char *type, const char *name)
+{
+    return format_text(ctx, "%s%s%s", type, type[strlen(type) - 1] == '*' ? "" : " ", name);
+}
+
+const char *pointer_type(Context *ctx, const char *element, bool is_written)
+{
+    return format_text(ctx, "%s%s *", is_written ? "" : "const ", element);
+}
+
+const char *string_literal(Context *ctx, const char *text, size_t length)
+{
+    Text out = {ctx};
+    text_add(&out, "\"");
+    for (size_t i = 0; i < length; i++) {
+        unsigned char c = (unsigned char)text[i];
+        bool starts_trigraph = c == '?' && i > 0 && text[i - 1] == '?';
+        if (c == '\n')
+            text_add(&out, "\\n");
+        else if (c == '"' || c == '\\' || starts_trigraph)
+            text_format(&out, "\\%c", c);
+        else if (c < ' ' || c > '~')
+            text_format(&out, "\\%03o", c);
+        else
+            text_add_bytes(&out, text + i, 1);
+    }
+    text_add(&out, "\"");
+    return text_string(&out);
+}

@@ -1,0 +1,39 @@
+/* The parts of a pass's function that are alike on every target. */
+#ifndef KILN_EMIT_PASS_H
+#define KILN_EMIT_PASS_H
+
+#include "emit/unit.h"
+
+/* Defines the functions of a plan's passes. A pass that repeats another shares its function. */
+Launches add_passes(Unit *unit, Section *section, Routine *routine, const Plan *plan);
+
+int64_t local_bytes(const Tensor *local);
+int64_t total_bytes(Tensors locals);
+int scratch_slot(const Plan *plan, const Tensor *tensor); /* -1 for a parameter */
+
+/* A pass whose function is being printed. */
+typedef struct Draft {
+    Printer *printer;
+    Pass pass; /* as it will print */
+    Uses uses;
+    Tensors locals; /* that it uses */
+    Launch launch;  /* with no name yet */
+} Draft;
+
+/* Begins a function of the section's printer. */
+Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Pass *lowered);
+
+/* A scalar or a pointer, in C or CUDA. */
+const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input);
+
+/* Of an array for a local or for scratch: "float sums[64]". */
+const char *array_declaration(Context *ctx, Printer *printer, const Tensor *tensor);
+
+/* The target's words for a worker's number and for its programs. No step means a step of 1. */
+typedef struct Geometry {
+    const char *worker, *first, *end, *step;
+} Geometry;
+
+void add_program_loop(Text *out, const Draft *draft, Geometry geometry);
+
+#endif

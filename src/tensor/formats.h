@@ -1,0 +1,23 @@
+/* The npy and safetensors formats. */
+#ifndef KILN_TENSOR_FORMATS_H
+#define KILN_TENSOR_FORMATS_H
+
+#include "base/file.h"
+#include "tensor/array.h"
+
+/* Whether the file starts as that format does. */
+bool is_npy(File file);
+bool is_safetensors(File file);
+
+/* NumPy has no bf16 or fp8. They are written as a structured type with one field, named for the
+ * type, of unsigned integers: [('bf16', '<u2')]. That is read too, as is the bare '<V2' in which
+ * ml_dtypes saves bf16. */
+Array npy_decode(Context *ctx, File file);
+File npy_encode(Context *ctx, const char *path, const Array *array);
+
+/* `name` must be in the file, unless it is NULL: then `wanted` chooses, as in array_load(). The
+ * format has no c128. */
+Array safetensors_decode(Context *ctx, File file, const char *name, const char *wanted);
+File safetensors_encode(Context *ctx, const char *path, Arrays arrays);
+
+#endif

@@ -203,12 +203,6 @@ static inline int kiln_x86_level(void)
 #define KILN_UNROLL
 #endif
 
-#ifdef __GNUC__
-#define KILN_NOINLINE static __attribute__((noinline))
-#else
-#define KILN_NOINLINE static
-#endif
-
 /* Define both to supply scratch memory yourself. Any alignment will do. */
 #ifndef KILN_MALLOC
 #include <stdlib.h>
@@ -377,18 +371,6 @@ KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
     return a < b ? a : b;
 }
 
-KILN_INLINE int64_t neg_i64x1(int64_t a)
-{
-    return (int64_t)(0 - (uint64_t)a);
-}
-
-KILN_INLINE int64_t floordiv_i64x1(int64_t a, int64_t b)
-{
-    if (b == 0 || b == -1)
-        return b == 0 ? 0 : neg_i64x1(a);
-    return a / b - (a % b != 0 && (a < 0) != (b < 0));
-}
-
 /* ---- AVX2 ------------------------------------------------------------------------------------ */
 
 #ifdef KILN_X86
@@ -425,32 +407,67 @@ KILN_INLINE KILN_AVX2 __m256 first_lanes_m32x8(int64_t count)
     return lt_i32x8(_mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7), _mm256_set1_epi32(clamped));
 }
 
-KILN_INLINE KILN_AVX2 void matmul_f32_avx2_compute_totals(
-    const float *a, const float *__restrict b_panel, float *__restrict totals, int64_t depth,
-    bool is_first, int64_t slot, int64_t prefetches, bool is_later, int64_t j_end,
-    const int64_t *a_at_tile_values)
+KILN_INLINE KILN_AVX2 void matmul_f32_avx2_pack_b_panel(float *__restrict b_panel, const float *b,
+                                                        int64_t N, int64_t depth, int64_t panel,
+                                                        int64_t width, int64_t b_at_k_block)
 {
-    int64_t j = prefetches * 16;
-    for (; j + 16 <= j_end; j += 16) {
-        __m256 sum[12];
-        KILN_UNROLL for (int64_t u = 0; u < 12; u++)
-            sum[u] = _mm256_set1_ps(0.0f);
-        for (int64_t k = 0; k < depth; k++)
-            KILN_UNROLL for (int64_t u = 0; u < 6; u++)
-                KILN_UNROLL for (int64_t v = 0; v < 2; v++)
-                    sum[2 * u + v] = _mm256_fmadd_ps(_mm256_set1_ps(a[k + a_at_tile_values[u]]),
-                                                     _mm256_loadu_ps(b_panel + j + k * 16 + 8 * v),
-                                                     sum[2 * u + v]);
-        if (is_first)
-            KILN_UNROLL for (int64_t u = 0; u < 12; u++)
-                _mm256_storeu_ps(totals + slot * 96 + j + 8 * u, sum[u]);
-        if (is_later)
-            KILN_UNROLL for (int64_t u = 0; u < 12; u++)
-                _mm256_storeu_ps(
-                    totals + slot * 96 + j + 8 * u,
-                    _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j + 8 * u), sum[u]));
+    if (width == 16) {
+        for (int64_t k = 0; k < depth; k++) {
+            const int64_t b_at_k = b_at_k_block + panel * 16 + k * N;
+            KILN_UNROLL for (int64_t u = 0; u < 2; u++)
+                _mm256_storeu_ps(b_panel + k * 16 + 8 * u, _mm256_loadu_ps(b + b_at_k + 8 * u));
+        }
+    } else {
+        for (int64_t j = 0; j < width; j += 8) {
+            const int64_t b_at_j = b_at_k_block + panel * 16 + j;
+            const __m256 live = first_lanes_m32x8(width - j);
+            for (int64_t k = 0; k < depth; k++)
+                _mm256_storeu_ps(b_panel + j + k * 16, load_masked_f32x8(b + b_at_j + k * N, live));
+        }
     }
-    for (; j + 8 <= j_end; j += 8) {
+}
+
+KILN_INLINE KILN_AVX2 void matmul_f32_avx2_micro_kernel(
+    const float *b, const float *a, const float *__restrict b_panel, float *__restrict totals,
+    int64_t K, int64_t N, int64_t rows, int64_t block_k, int64_t depth, bool is_first,
+    int64_t next_k, int64_t next_j, int64_t tile, int64_t slot, int64_t pace, bool prefetches,
+    int64_t a_at_k_block)
+{
+    __m256 sum[12];
+    KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+        sum[u] = _mm256_set1_ps(0.0f);
+    int64_t a_at_tile_values[6];
+    KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+        a_at_tile_values[u] = min_i64x1(tile * 6 + u, rows - 1) * K + a_at_k_block;
+    for (int64_t k = 0; k < depth; k++) {
+        if (prefetches)
+            __builtin_prefetch(b + next_k * N + next_j + (((tile * block_k + k) * pace) >> 16) * N +
+                               15);
+        KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+            KILN_UNROLL for (int64_t v = 0; v < 2; v++)
+                sum[2 * u + v] = _mm256_fmadd_ps(_mm256_set1_ps(a[k + a_at_tile_values[u]]),
+                                                 _mm256_loadu_ps(b_panel + k * 16 + 8 * v),
+                                                 sum[2 * u + v]);
+    }
+    if (is_first) {
+        KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+            _mm256_storeu_ps(totals + slot * 96 + 8 * u, sum[u]);
+    } else {
+        KILN_UNROLL for (int64_t u = 0; u < 12; u++)
+            _mm256_storeu_ps(totals + slot * 96 + 8 * u,
+                             _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + 8 * u), sum[u]));
+    }
+}
+
+KILN_INLINE KILN_AVX2 void matmul_f32_avx2_micro_kernel_edge(
+    const float *__restrict b_panel, const float *a, float *__restrict totals, int64_t K,
+    int64_t rows, int64_t depth, bool is_first, int64_t tile, int64_t slot, int64_t a_at_k_block,
+    int64_t j_end)
+{
+    int64_t a_at_tile_values[6];
+    KILN_UNROLL for (int64_t u = 0; u < 6; u++)
+        a_at_tile_values[u] = min_i64x1(tile * 6 + u, rows - 1) * K + a_at_k_block;
+    for (int64_t j = 0; j + 8 <= j_end; j += 8) {
         __m256 sum[6];
         KILN_UNROLL for (int64_t u = 0; u < 6; u++)
             sum[u] = _mm256_set1_ps(0.0f);
@@ -460,103 +477,61 @@ KILN_INLINE KILN_AVX2 void matmul_f32_avx2_compute_totals(
                 sum[u] =
                     _mm256_fmadd_ps(_mm256_set1_ps(a[k + a_at_tile_values[u]]), b_panel0, sum[u]);
         }
-        if (is_first)
+        if (is_first) {
             KILN_UNROLL for (int64_t u = 0; u < 6; u++)
                 _mm256_storeu_ps(totals + slot * 96 + j + 16 * u, sum[u]);
-        if (is_later)
+        } else {
             KILN_UNROLL for (int64_t u = 0; u < 6; u++)
                 _mm256_storeu_ps(
                     totals + slot * 96 + j + 16 * u,
                     _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j + 16 * u), sum[u]));
+        }
     }
 }
 
-KILN_NOINLINE KILN_AVX2 void matmul_f32_avx2_compute_y(
-    const float *b, const float *a, const float *__restrict b_panel, float *__restrict totals,
-    float *y, int64_t K, int64_t N, int64_t j_tile, int64_t block_m, int64_t rows, bool M_in_range,
-    int64_t block_n, int64_t columns, int64_t stretches, int64_t block_k, int64_t stretch,
-    int64_t depth, bool is_first, bool is_last, int64_t panel, int64_t width,
-    int64_t stretch_chosen, int64_t tile_end, int64_t pace, bool is_later, int64_t a_at_stretch,
-    bool ends_run, bool is_first_run, int64_t y_offset)
+KILN_INLINE KILN_AVX2 void matmul_f32_avx2_end_run(float *__restrict totals, bool is_last,
+                                                   int64_t slot, int64_t j_end, bool is_first_run)
 {
-    const bool has_more =
-        j_tile * block_n + panel * 16 + (M_in_range ? 64LL : 16LL) < j_tile * block_n + columns;
-    const int64_t next_k = has_more ? stretch * block_k : stretch_chosen;
-    const int64_t j_tile_offset = j_tile * block_n + panel * 16 + (M_in_range ? 64LL : 16LL);
-    const int64_t next_j = has_more || is_last ? j_tile_offset : j_tile_offset - columns;
-    const int64_t panel_offset = panel * ((block_m + 5) / 6);
-    const int64_t prefetches = (int64_t)(N * K > 65536 && width == 16);
-    const bool N_in_range = N * K > 65536 && width == 16;
-    const int64_t j_end = ((width + 7) >> 3) * 8;
-    for (int64_t tile = 0; tile < tile_end; tile++) {
-        const int64_t slot = stretches > 1 ? panel_offset + tile : 0;
-        int64_t a_at_tile_values[6];
-        KILN_UNROLL for (int64_t u = 0; u < 6; u++)
-            a_at_tile_values[u] = min_i64x1(tile * 6 + u, rows - 1) * K + a_at_stretch;
-        if (N_in_range) {
-            __m256 sum[12];
-            KILN_UNROLL for (int64_t u = 0; u < 12; u++)
-                sum[u] = _mm256_set1_ps(0.0f);
-            for (int64_t k = 0; k < depth; k++) {
-                __builtin_prefetch(b + next_k * N + next_j +
-                                   (((tile * block_k + k) * pace) >> 16) * N + 15);
-                KILN_UNROLL for (int64_t u = 0; u < 6; u++)
-                    KILN_UNROLL for (int64_t v = 0; v < 2; v++)
-                        sum[2 * u + v] = _mm256_fmadd_ps(_mm256_set1_ps(a[k + a_at_tile_values[u]]),
-                                                         _mm256_loadu_ps(b_panel + k * 16 + 8 * v),
-                                                         sum[2 * u + v]);
-            }
-            if (is_first)
-                KILN_UNROLL for (int64_t u = 0; u < 12; u++)
-                    _mm256_storeu_ps(totals + slot * 96 + 8 * u, sum[u]);
-            if (is_later)
-                KILN_UNROLL for (int64_t u = 0; u < 12; u++)
-                    _mm256_storeu_ps(
-                        totals + slot * 96 + 8 * u,
-                        _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + 8 * u), sum[u]));
+    for (int64_t i = 0; i < 6; i++) {
+        const int64_t totals_at_i = slot * 96 + i * 16;
+        for (int64_t j = 0; j < j_end; j += 8) {
+            const __m256 before = _mm256_andnot_ps(
+                splat_m32x8(is_first_run), _mm256_loadu_ps(totals + totals_at_i + j + 36864));
+            const __m256 sum = _mm256_add_ps(before, _mm256_loadu_ps(totals + totals_at_i + j));
+            const __m256 lost = _mm256_sub_ps(_mm256_loadu_ps(totals + totals_at_i + j),
+                                              _mm256_sub_ps(sum, before));
+            _mm256_storeu_ps(totals + totals_at_i + j + 36864, sum);
+            _mm256_storeu_ps(
+                totals + totals_at_i + j,
+                _mm256_blendv_ps(
+                    _mm256_and_ps(
+                        _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY), _CMP_LT_OQ), lost),
+                    sum, splat_m32x8(is_last)));
         }
-        matmul_f32_avx2_compute_totals(a, b_panel, totals, depth, is_first, slot, prefetches,
-                                       is_later, j_end, a_at_tile_values);
-        if (ends_run) {
-            for (int64_t i = 0; i < 6; i++) {
-                const int64_t totals_at_i = slot * 96 + i * 16;
-                for (int64_t j = 0; j < j_end; j += 8) {
-                    const __m256 before = _mm256_andnot_ps(
-                        splat_m32x8(is_first_run),
-                        _mm256_loadu_ps(totals + totals_at_i + j + 36864));
-                    const __m256 sum =
-                        _mm256_add_ps(before, _mm256_loadu_ps(totals + totals_at_i + j));
-                    const __m256 lost = _mm256_sub_ps(_mm256_loadu_ps(totals + totals_at_i + j),
-                                                      _mm256_sub_ps(sum, before));
-                    _mm256_storeu_ps(totals + totals_at_i + j + 36864, sum);
-                    _mm256_storeu_ps(
-                        totals + totals_at_i + j,
-                        _mm256_blendv_ps(
-                            _mm256_and_ps(
-                                _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY),
-                                              _CMP_LT_OQ),
-                                lost),
-                            sum, splat_m32x8(is_last)));
-                }
-            }
-        }
-        const int64_t height = min_i64x1(rows - tile * 6, 6);
-        const int64_t y_at_tile = y_offset + panel * 16 + tile * N * 6;
-        if (is_last) {
-            for (int64_t i = 0; i < height; i++) {
-                const int64_t totals_at_i = slot * 96 + i * 16;
-                int64_t j = 0;
-                for (; j + 16 <= width; j += 16)
-                    KILN_UNROLL for (int64_t u = 0; u < 2; u++)
-                        _mm256_storeu_ps(y + i * N + j + y_at_tile + 8 * u,
-                                         _mm256_loadu_ps(totals + j + totals_at_i + 8 * u));
-                for (; j + 8 <= width; j += 8)
-                    _mm256_storeu_ps(y + y_at_tile + i * N + j,
-                                     _mm256_loadu_ps(totals + totals_at_i + j));
-                for (; j < width; j += 8)
-                    store_masked_f32x8(y + y_at_tile + i * N + j, first_lanes_m32x8(width - j),
-                                       _mm256_loadu_ps(totals + totals_at_i + j));
-            }
+    }
+}
+
+KILN_INLINE KILN_AVX2 void matmul_f32_avx2_epilogue(
+    float *y, const float *__restrict totals, int64_t N, int64_t rows, int64_t panel, int64_t width,
+    int64_t tile, int64_t slot, int64_t y_offset)
+{
+    const int64_t height = min_i64x1(rows - tile * 6, 6);
+    const int64_t y_at_tile = y_offset + panel * 16 + tile * N * 6;
+    for (int64_t i = 0; i < height; i++) {
+        if (width == 16) {
+            const int64_t totals_at_i = slot * 96 + i * 16;
+            KILN_UNROLL for (int64_t u = 0; u < 2; u++)
+                _mm256_storeu_ps(y + i * N + y_at_tile + 8 * u,
+                                 _mm256_loadu_ps(totals + totals_at_i + 8 * u));
+        } else {
+            const int64_t totals_at_i = slot * 96 + i * 16;
+            int64_t j = 0;
+            for (; j + 8 <= width; j += 8)
+                _mm256_storeu_ps(y + y_at_tile + i * N + j,
+                                 _mm256_loadu_ps(totals + totals_at_i + j));
+            for (; j < width; j += 8)
+                store_masked_f32x8(y + y_at_tile + i * N + j, first_lanes_m32x8(width - j),
+                                   _mm256_loadu_ps(totals + totals_at_i + j));
         }
     }
 }
@@ -568,62 +543,72 @@ static KILN_AVX2 void matmul_f32_avx2_y(const float *a, const float *b, float *y
 {
     float *__restrict b_panel = (float *)(void *)(workspace + 0);
     float *__restrict totals = (float *)(void *)(workspace + 32768);
-    const int64_t j_tile_count = M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
+    const int64_t j_block_count = M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
         (K > 262144 ? (N + 95) / 96 : (N + 191) / 192);
-    const int64_t i_tile_count = (M + 257) / 258;
-    const int64_t block_m_part = max_i64x1(i_tile_count, 1);
+    const int64_t i_block_count = (M + 257) / 258;
+    const bool is_thin = M <= 36 && N > 192 && K <= 32768;
+    const int64_t block_m_part = max_i64x1(i_block_count, 1);
     const int64_t block_m = min_i64x1(((M + 5) / 6 + (block_m_part - 1)) / block_m_part * 6, 258);
-    const bool M_in_range = M <= 36 && N > 192 && K <= 32768;
-    const int64_t block_n_part = max_i64x1(j_tile_count, 1);
+    const int64_t block_n_part = max_i64x1(j_block_count, 1);
     const int64_t block_n = min_i64x1(((N + 15) / 16 + (block_n_part - 1)) / block_n_part * 16,
-                                      M_in_range ? 1024 : (K > 262144 ? 96LL : 192LL));
-    const int64_t stretches = max_i64x1(M_in_range ? (K + 15) / 16 : (K + 511) / 512, 1);
+                                      is_thin ? 1024 : (K > 262144 ? 96LL : 192LL));
+    const int64_t k_blocks = max_i64x1(is_thin ? (K + 15) / 16 : (K + 511) / 512, 1);
     const int64_t block_k =
-        min_i64x1(((K + 15) / 16 + (stretches - 1)) / stretches * 16, M_in_range ? 16LL : 512LL);
-    const int64_t block_m_blocks = (max_i64x1(block_m, 1) + 5) / 6;
-    const int64_t pace = 65536 / block_m_blocks;
-    const bool is_long = (M_in_range ? 16LL : 512LL) * 512 < K;
+        min_i64x1(((K + 15) / 16 + (k_blocks - 1)) / k_blocks * 16, is_thin ? 16LL : 512LL);
+    const int64_t tiles = (max_i64x1(block_m, 1) + 5) / 6;
+    const int64_t pace = 65536 / tiles;
+    const bool is_long = (is_thin ? 16LL : 512LL) * 512 < K;
     for (int64_t program = first; program < last; program++) {
-        const int64_t above_j_tile = program / j_tile_count;
-        const int64_t i_tile = above_j_tile % i_tile_count;
-        const int64_t j_tile = program % j_tile_count;
-        const int64_t rows = min_i64x1(M - i_tile * block_m, block_m);
-        const int64_t columns = min_i64x1(N - j_tile * block_n, block_n);
-        const int64_t panel_end = (columns + 15) >> 4;
-        const int64_t tile_end = floordiv_i64x1(rows + 5, 6);
-        const int64_t y_offset = i_tile * N * block_m + j_tile * block_n;
-        for (int64_t stretch = 0; stretch < stretches; stretch++) {
-            const int64_t depth = min_i64x1(K - stretch * block_k, block_k);
-            const bool is_first = stretch == 0;
-            const bool is_last = stretch + 1 == stretches;
-            const int64_t b_at_stretch = j_tile * block_n + stretch * N * block_k;
-            const int64_t stretch_chosen = is_last ? 0 : stretch * block_k + depth;
-            const bool is_later = !is_first;
-            const int64_t a_at_stretch = i_tile * K * block_m + stretch * block_k;
-            const bool ends_run = is_long && (stretch % 512 == 511 || is_last);
-            const bool is_first_run = stretch < 512;
+        const int64_t above_j_block = program / j_block_count;
+        const int64_t i_block = above_j_block % i_block_count;
+        const int64_t j_block = program % j_block_count;
+        const int64_t rows = min_i64x1(M - i_block * block_m, block_m);
+        const int64_t columns = min_i64x1(N - j_block * block_n, block_n);
+        const int64_t panel_end = (columns + 15) / 16;
+        const int64_t tile_end = (rows + 5) / 6;
+        const int64_t y_offset = i_block * N * block_m + j_block * block_n;
+        for (int64_t k_block = 0; k_block < k_blocks; k_block++) {
+            const int64_t depth = min_i64x1(K - k_block * block_k, block_k);
+            const bool is_first = k_block == 0;
+            const bool is_last = k_block + 1 == k_blocks;
+            const int64_t b_at_k_block = j_block * block_n + k_block * N * block_k;
+            const int64_t k_later = is_last ? 0 : k_block * block_k + depth;
+            const int64_t a_at_k_block = i_block * K * block_m + k_block * block_k;
+            const bool ends_run = is_long && (k_block % 512 == 511 || is_last);
+            const bool is_first_run = k_block < 512;
             for (int64_t panel = 0; panel < panel_end; panel++) {
                 const int64_t width = min_i64x1(columns - panel * 16, 16);
-                int64_t j = 0;
-                for (; j + 16 <= width; j += 16) {
-                    const int64_t b_at_j = b_at_stretch + panel * 16 + j;
-                    for (int64_t k = 0; k < depth; k++)
-                        KILN_UNROLL for (int64_t u = 0; u < 2; u++)
-                            _mm256_storeu_ps(b_panel + j + k * 16 + 8 * u,
-                                             _mm256_loadu_ps(b + k * N + b_at_j + 8 * u));
+                matmul_f32_avx2_pack_b_panel(b_panel, b, N, depth, panel, width, b_at_k_block);
+                const int64_t j_ahead = j_block * block_n + panel * 16 + (is_thin ? 64LL : 16LL);
+                const bool has_more = j_ahead < j_block * block_n + columns;
+                const int64_t next_k = has_more ? k_block * block_k : k_later;
+                const int64_t next_j = has_more || is_last ? j_ahead : j_ahead - columns;
+                const int64_t panel_offset = panel * ((block_m + 5) / 6);
+                const bool prefetches = N * K > 65536 && width == 16;
+                const bool is_whole = (width + 7) / 8 * 8 == 16;
+                const int64_t j_end = (width + 7) / 8 * 8;
+                for (int64_t tile = 0; tile < tile_end; tile++) {
+                    const int64_t slot = k_blocks > 1 ? panel_offset + tile : 0;
+                    if (is_whole) {
+                        if (prefetches)
+                            matmul_f32_avx2_micro_kernel(b, a, b_panel, totals, K, N, rows, block_k,
+                                                         depth, is_first, next_k, next_j, tile,
+                                                         slot, pace, true, a_at_k_block);
+                        else
+                            matmul_f32_avx2_micro_kernel(b, a, b_panel, totals, K, N, rows, block_k,
+                                                         depth, is_first, next_k, next_j, tile,
+                                                         slot, pace, false, a_at_k_block);
+                    } else {
+                        matmul_f32_avx2_micro_kernel_edge(b_panel, a, totals, K, rows, depth,
+                                                          is_first, tile, slot, a_at_k_block,
+                                                          j_end);
+                    }
+                    if (ends_run)
+                        matmul_f32_avx2_end_run(totals, is_last, slot, j_end, is_first_run);
+                    if (is_last)
+                        matmul_f32_avx2_epilogue(y, totals, N, rows, panel, width, tile, slot,
+                                                 y_offset);
                 }
-                for (; j < width; j += 8) {
-                    const int64_t b_at_j = b_at_stretch + panel * 16 + j;
-                    const __m256 live = first_lanes_m32x8(width - j);
-                    for (int64_t k = 0; k < depth; k++)
-                        _mm256_storeu_ps(b_panel + j + k * 16,
-                                         load_masked_f32x8(b + b_at_j + k * N, live));
-                }
-                matmul_f32_avx2_compute_y(b, a, b_panel, totals, y, K, N, j_tile, block_m, rows,
-                                          M_in_range, block_n, columns, stretches, block_k, stretch,
-                                          depth, is_first, is_last, panel, width, stretch_chosen,
-                                          tile_end, pace, is_later, a_at_stretch, ends_run,
-                                          is_first_run, y_offset);
             }
         }
     }

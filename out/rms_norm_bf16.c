@@ -463,14 +463,16 @@ static void rms_norm_bf16_neon_y(const uint16_t *x, const uint16_t *weight, floa
                                  int64_t M, int64_t N, int64_t first, int64_t last)
 {
     KILN_ALIGNED float totals[16];
+    const int64_t i_tile_count = (M + 255) / 256;
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
-        const int64_t M_capped = min_i64x1(M, program * 256 + 256);
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - i_tile * 256, 256), 0) + 15) / 16;
+        const int64_t M_capped = min_i64x1(M, i_tile * 256 + 256);
         for (int64_t batch = 0; batch < batch_end; batch++) {
-            const int64_t i_end = min_i64x1(M_capped, program * 256 + batch * 16 + 16);
-            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+            const int64_t i_end = min_i64x1(M_capped, i_tile * 256 + batch * 16 + 16);
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
                 float32x4_t sum = vdupq_n_f32(0.0f);
                 int64_t j = 0;
                 for (; j + 4 <= j_end; j += 4) {
@@ -483,11 +485,11 @@ static void rms_norm_bf16_neon_y(const uint16_t *x, const uint16_t *weight, floa
                     sum = vaddq_f32(sum, vbslq_f32(live, vmulq_f32(x0, x0), vdupq_n_f32(0)));
                 }
                 const float total = fold_add_f32x4(sum);
-                totals[i - program * 256 - batch * 16] = total;
+                totals[i - i_tile * 256 - batch * 16] = total;
             }
-            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
                 const float scale =
-                    rsqrt_bf16x1_neon(totals[i - program * 256 - batch * 16] / N_f32 + eps);
+                    rsqrt_bf16x1_neon(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 4 <= j_end; j += 4)
                     store_bf16x4(
@@ -513,16 +515,18 @@ static void rms_norm_bf16_neon_y_task(void *context, int64_t first, int64_t last
     rms_norm_bf16_neon_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first, last);
 }
 
-/* split=1,short=0,across=0,block=16384,width=4,rows=1,tiles=4,prefetch=1 */
+/* split=1,short=1,width=4 */
 static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, float eps,
                                    uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
 {
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 4095) / 4096;
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
-        for (int64_t i = program * i_tile_length; i < i_end; i++) {
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t i_end = min_i64x1(M, i_tile * i_tile_length + i_tile_length);
+        for (int64_t i = i_tile * i_tile_length; i < i_end; i++) {
             float32x4_t running = vdupq_n_f32(0.0f);
             float32x4_t sum[4];
             sum[0] = vdupq_n_f32(0.0f);
@@ -600,26 +604,12 @@ static void rms_norm_bf16_neon_y_2_task(void *context, int64_t first, int64_t la
 static int rms_norm_bf16_neon_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    kiln_run((M + 255) / 256, rms_norm_bf16_neon_y_task, args);
-    return KILN_OK;
-}
-
-static int rms_norm_bf16_neon_plan_2(rms_norm_bf16_args *args)
-{
-    const int64_t M = args->M;
     const int64_t N = args->N;
     const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
-    const int64_t y_programs = (M + (y_programs_part - 1)) / y_programs_part;
+    const int64_t y_programs = (int64_t)(N > 128) * ((M + (y_programs_part - 1)) / y_programs_part);
+    kiln_run((int64_t)(N <= 128) * ((M + 255) / 256), rms_norm_bf16_neon_y_task, args);
     kiln_run(y_programs, rms_norm_bf16_neon_y_2_task, args);
     return KILN_OK;
-}
-
-static int rms_norm_bf16_neon_choose(rms_norm_bf16_args *args)
-{
-    const int64_t N = args->N;
-    if (N <= 128)
-        return rms_norm_bf16_neon_plan(args);
-    return rms_norm_bf16_neon_plan_2(args);
 }
 
 #endif /* KILN_ARM */
@@ -728,14 +718,16 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y(const uint16_t *x, const uint16_t *we
                                            int64_t last)
 {
     KILN_ALIGNED float totals[16];
+    const int64_t i_tile_count = (M + 255) / 256;
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
-        const int64_t M_capped = min_i64x1(M, program * 256 + 256);
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - i_tile * 256, 256), 0) + 15) / 16;
+        const int64_t M_capped = min_i64x1(M, i_tile * 256 + 256);
         for (int64_t batch = 0; batch < batch_end; batch++) {
-            const int64_t i_end = min_i64x1(M_capped, program * 256 + batch * 16 + 16);
-            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+            const int64_t i_end = min_i64x1(M_capped, i_tile * 256 + batch * 16 + 16);
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
                 __m256 sum = _mm256_set1_ps(0.0f);
                 int64_t j = 0;
                 for (; j + 8 <= j_end; j += 8) {
@@ -748,11 +740,11 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y(const uint16_t *x, const uint16_t *we
                     sum = _mm256_add_ps(sum, _mm256_and_ps(live, _mm256_mul_ps(x0, x0)));
                 }
                 const float total = fold_add_f32x8(sum);
-                totals[i - program * 256 - batch * 16] = total;
+                totals[i - i_tile * 256 - batch * 16] = total;
             }
-            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
                 const float scale =
-                    rsqrt_bf16x1_avx2(totals[i - program * 256 - batch * 16] / N_f32 + eps);
+                    rsqrt_bf16x1_avx2(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 8 <= j_end; j += 8)
                     store_bf16x8(
@@ -780,17 +772,19 @@ static void rms_norm_bf16_avx2_y_task(void *context, int64_t first, int64_t last
     rms_norm_bf16_avx2_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first, last);
 }
 
-/* split=1,short=0,across=0,block=16384,width=8,rows=1,tiles=4,prefetch=1,stream=0 */
+/* split=1,short=1,width=8 */
 static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *weight, float eps,
                                              uint16_t *y, int64_t M, int64_t N, int64_t first,
                                              int64_t last)
 {
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 8191) / 8192;
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
-        for (int64_t i = program * i_tile_length; i < i_end; i++) {
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t i_end = min_i64x1(M, i_tile * i_tile_length + i_tile_length);
+        for (int64_t i = i_tile * i_tile_length; i < i_end; i++) {
             __m256 running = _mm256_set1_ps(0.0f);
             __m256 sum[4];
             sum[0] = _mm256_set1_ps(0.0f);
@@ -870,26 +864,12 @@ static void rms_norm_bf16_avx2_y_2_task(void *context, int64_t first, int64_t la
 static int rms_norm_bf16_avx2_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    kiln_run((M + 255) / 256, rms_norm_bf16_avx2_y_task, args);
-    return KILN_OK;
-}
-
-static int rms_norm_bf16_avx2_plan_2(rms_norm_bf16_args *args)
-{
-    const int64_t M = args->M;
     const int64_t N = args->N;
     const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
-    const int64_t y_programs = (M + (y_programs_part - 1)) / y_programs_part;
+    const int64_t y_programs = (int64_t)(N > 128) * ((M + (y_programs_part - 1)) / y_programs_part);
+    kiln_run((int64_t)(N <= 128) * ((M + 255) / 256), rms_norm_bf16_avx2_y_task, args);
     kiln_run(y_programs, rms_norm_bf16_avx2_y_2_task, args);
     return KILN_OK;
-}
-
-static int rms_norm_bf16_avx2_choose(rms_norm_bf16_args *args)
-{
-    const int64_t N = args->N;
-    if (N <= 128)
-        return rms_norm_bf16_avx2_plan(args);
-    return rms_norm_bf16_avx2_plan_2(args);
 }
 
 #endif /* KILN_X86 */
@@ -986,14 +966,16 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y(const uint16_t *x, const uint16_t
                                                int64_t last)
 {
     KILN_ALIGNED float totals[16];
+    const int64_t i_tile_count = (M + 255) / 256;
     const int64_t j_end = min_i64x1(N, 128);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t batch_end = (max_i64x1(min_i64x1(M - program * 256, 256), 0) + 15) / 16;
-        const int64_t M_capped = min_i64x1(M, program * 256 + 256);
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - i_tile * 256, 256), 0) + 15) / 16;
+        const int64_t M_capped = min_i64x1(M, i_tile * 256 + 256);
         for (int64_t batch = 0; batch < batch_end; batch++) {
-            const int64_t i_end = min_i64x1(M_capped, program * 256 + batch * 16 + 16);
-            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+            const int64_t i_end = min_i64x1(M_capped, i_tile * 256 + batch * 16 + 16);
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
                 __m512 sum = _mm512_set1_ps(0.0f);
                 int64_t j = 0;
                 for (; j + 16 <= j_end; j += 16) {
@@ -1006,11 +988,11 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y(const uint16_t *x, const uint16_t
                     sum = _mm512_add_ps(sum, _mm512_maskz_mov_ps(live, _mm512_mul_ps(x0, x0)));
                 }
                 const float total = fold_add_f32x16(sum);
-                totals[i - program * 256 - batch * 16] = total;
+                totals[i - i_tile * 256 - batch * 16] = total;
             }
-            for (int64_t i = program * 256 + batch * 16; i < i_end; i++) {
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
                 const float scale =
-                    rsqrt_bf16x1_avx512(totals[i - program * 256 - batch * 16] / N_f32 + eps);
+                    rsqrt_bf16x1_avx512(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 16 <= j_end; j += 16)
                     store_bf16x16(
@@ -1039,17 +1021,19 @@ static void rms_norm_bf16_avx512_y_task(void *context, int64_t first, int64_t la
                            last);
 }
 
-/* split=1,short=0,across=0,block=16384,width=16,rows=1,tiles=4,prefetch=1,stream=0 */
+/* split=1,short=1,width=16 */
 static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16_t *weight,
                                                  float eps, uint16_t *y, int64_t M, int64_t N,
                                                  int64_t first, int64_t last)
 {
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 16383) / 16384;
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
-        const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
-        for (int64_t i = program * i_tile_length; i < i_end; i++) {
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t i_end = min_i64x1(M, i_tile * i_tile_length + i_tile_length);
+        for (int64_t i = i_tile * i_tile_length; i < i_end; i++) {
             __m512 running = _mm512_set1_ps(0.0f);
             __m512 sum[4];
             sum[0] = _mm512_set1_ps(0.0f);
@@ -1134,26 +1118,12 @@ static void rms_norm_bf16_avx512_y_2_task(void *context, int64_t first, int64_t 
 static int rms_norm_bf16_avx512_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    kiln_run((M + 255) / 256, rms_norm_bf16_avx512_y_task, args);
-    return KILN_OK;
-}
-
-static int rms_norm_bf16_avx512_plan_2(rms_norm_bf16_args *args)
-{
-    const int64_t M = args->M;
     const int64_t N = args->N;
     const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
-    const int64_t y_programs = (M + (y_programs_part - 1)) / y_programs_part;
+    const int64_t y_programs = (int64_t)(N > 128) * ((M + (y_programs_part - 1)) / y_programs_part);
+    kiln_run((int64_t)(N <= 128) * ((M + 255) / 256), rms_norm_bf16_avx512_y_task, args);
     kiln_run(y_programs, rms_norm_bf16_avx512_y_2_task, args);
     return KILN_OK;
-}
-
-static int rms_norm_bf16_avx512_choose(rms_norm_bf16_args *args)
-{
-    const int64_t N = args->N;
-    if (N <= 128)
-        return rms_norm_bf16_avx512_plan(args);
-    return rms_norm_bf16_avx512_plan_2(args);
 }
 
 #endif /* KILN_X86 */
@@ -1164,12 +1134,12 @@ static int rms_norm_bf16_dispatch(rms_norm_bf16_args *args)
 {
 #if defined(KILN_X86)
     if (kiln_has_avx512())
-        return rms_norm_bf16_avx512_choose(args);
+        return rms_norm_bf16_avx512_plan(args);
     if (kiln_has_avx2())
-        return rms_norm_bf16_avx2_choose(args);
+        return rms_norm_bf16_avx2_plan(args);
 #elif defined(KILN_ARM)
     if (kiln_has_neon())
-        return rms_norm_bf16_neon_choose(args);
+        return rms_norm_bf16_neon_plan(args);
 #endif
     if (kiln_has_portable())
         return rms_norm_bf16_portable_plan(args);

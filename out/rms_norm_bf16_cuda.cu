@@ -349,11 +349,12 @@ static __device__ __forceinline__ void store_aligned_masked_bf16x8(uint16_t *p, 
 
 /* split=1,block=256,width=8,keep=1,hold=4096 */
 static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t N,
-                       int64_t programs)
+rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
+                       int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
+    const int32_t M_32_ = (int32_t)M;
     const int32_t N_32_ = (int32_t)N;
     const boolx8 live = first_lanes_boolx8(N_32_ - worker * 8);
     const boolx8 live_2 = first_lanes_boolx8(N_32_ - worker * 8 - 2048);
@@ -361,7 +362,8 @@ rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *weight, float eps, uin
     const f32x8 weight0 = load_aligned_masked_bf16x8(weight + worker * 8, live);
     const f32x8 weight1 = load_aligned_masked_bf16x8(weight + worker * 8 + 2048, live_2);
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int64_t x_offset = (int64_t)program * N_32_ + worker * 8;
+        const int32_t i = program % M_32_;
+        const int64_t x_offset = (int64_t)(worker * 8) + (int64_t)i * N_32_;
         const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset, live);
         const f32x8 x1 = load_aligned_masked_bf16x8(x + x_offset + 2048, live_2);
         float total = fold_add_f32x8(
@@ -390,57 +392,20 @@ rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *weight, float eps, uin
 /* split=1,block=256,width=8,keep=1,hold=4096 */
 static __global__ void __launch_bounds__(256, 1)
 rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
-                         int64_t N, int64_t programs)
-{
-    __shared__ __align__(64) float exchange[8];
-    const int32_t worker = threadIdx.x;
-    const boolx8 live = first_lanes_boolx8(N - worker * 8);
-    const boolx8 live_2 = first_lanes_boolx8(N - worker * 8 - 2048);
-    const float N_f32 = (float)N;
-    const f32x8 weight0 = load_masked_bf16x8(weight + worker * 8, live);
-    const f32x8 weight1 = load_masked_bf16x8(weight + worker * 8 + 2048, live_2);
-    for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int64_t x_offset = program * N + worker * 8;
-        const f32x8 x0 = load_masked_bf16x8(x + x_offset, live);
-        const f32x8 x1 = load_masked_bf16x8(x + x_offset + 2048, live_2);
-        float total = fold_add_f32x8(
-            add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0)), keep_f32x8(live_2, mul_f32x8(x1, x1))));
-        total += __shfl_xor_sync(0xffffffff, total, 16);
-        total += __shfl_xor_sync(0xffffffff, total, 8);
-        total += __shfl_xor_sync(0xffffffff, total, 4);
-        total += __shfl_xor_sync(0xffffffff, total, 2);
-        total += __shfl_xor_sync(0xffffffff, total, 1);
-        if (worker % 32 == 0)
-            exchange[worker / 32] = total;
-        __syncthreads();
-        total = exchange[0];
-        for (int32_t other = 1; other < 8; other++)
-            total += exchange[other];
-        __syncthreads();
-        const float scale0 = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
-        store_masked_bf16x8(y + x_offset, live,
-                            mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
-        store_masked_bf16x8(y + x_offset + 2048, live_2,
-                            mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
-        __syncthreads();
-    }
-}
-
-/* split=1,block=256,width=8,keep=0,rows=4,tiles=2 */
-static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
                          int64_t M, int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
     const int32_t M_32_ = (int32_t)M;
     const int32_t N_32_ = (int32_t)N;
+    const int32_t i_tile_count = (M_32_ + 3) / 4;
     const int32_t block_end = (N_32_ + 262143) / 262144;
     const float N_f32 = (float)N_32_;
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int32_t i_tile = program % i_tile_count;
         f32x8 running = splat_f32x8(0.0f);
         f32x8 sum0 = splat_f32x8(0.0f);
-        const int64_t x_offset = (int64_t)min_i32(program * 4 + worker / 64, M_32_ - 1) * N_32_;
+        const int64_t x_offset = (int64_t)min_i32(worker / 64 + i_tile * 4, M_32_ - 1) * N_32_;
         for (int32_t block = 0; block < block_end; block++) {
             f32x8 sum1 = splat_f32x8(0.0f);
             const int32_t j_end = min_i32(N_32_, block * 262144 + 262144);
@@ -477,14 +442,14 @@ rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, u
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
         const float scale = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
-        const bool program_in_range = program * 4 + worker / 64 < M_32_;
+        const bool i_tile_in_range = i_tile * 4 + worker / 64 < M_32_;
         int32_t j = worker % 64 * 8;
         for (; j + 520 <= N_32_; j += 1024) {
             const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
             const f32x8 weight0 = load_aligned_bf16x8(weight + j);
             const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 512);
             const f32x8 weight1 = load_aligned_bf16x8(weight + j + 512);
-            if (program_in_range) {
+            if (i_tile_in_range) {
                 store_aligned_bf16x8(y + x_offset + j,
                                      mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
                 store_aligned_bf16x8(y + x_offset + j + 512,
@@ -495,7 +460,7 @@ rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, u
             const boolx8 live = first_lanes_boolx8(N_32_ - j);
             const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, live);
             const f32x8 weight0 = load_aligned_masked_bf16x8(weight + j, live);
-            if (program_in_range)
+            if (i_tile_in_range)
                 store_aligned_masked_bf16x8(y + x_offset + j, live,
                                             mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
         }
@@ -503,19 +468,61 @@ rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, u
     }
 }
 
-/* split=1,block=256,width=8,keep=0,rows=4,tiles=2 */
+/* split=1,block=256,width=8,keep=1,hold=4096 */
+static __global__ void __launch_bounds__(256, 1)
+rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
+                         int64_t M, int64_t N, int64_t programs)
+{
+    __shared__ __align__(64) float exchange[8];
+    const int32_t worker = threadIdx.x;
+    const boolx8 live = first_lanes_boolx8(N - worker * 8);
+    const boolx8 live_2 = first_lanes_boolx8(N - worker * 8 - 2048);
+    const float N_f32 = (float)N;
+    const f32x8 weight0 = load_masked_bf16x8(weight + worker * 8, live);
+    const f32x8 weight1 = load_masked_bf16x8(weight + worker * 8 + 2048, live_2);
+    for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int64_t i = program % M;
+        const int64_t x_offset = (int64_t)(worker * 8) + i * N;
+        const f32x8 x0 = load_masked_bf16x8(x + x_offset, live);
+        const f32x8 x1 = load_masked_bf16x8(x + x_offset + 2048, live_2);
+        float total = fold_add_f32x8(
+            add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0)), keep_f32x8(live_2, mul_f32x8(x1, x1))));
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
+        if (worker % 32 == 0)
+            exchange[worker / 32] = total;
+        __syncthreads();
+        total = exchange[0];
+        for (int32_t other = 1; other < 8; other++)
+            total += exchange[other];
+        __syncthreads();
+        const float scale0 = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
+        store_masked_bf16x8(y + x_offset, live,
+                            mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
+        store_masked_bf16x8(y + x_offset + 2048, live_2,
+                            mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
+        __syncthreads();
+    }
+}
+
+/* split=1,block=256,width=8,keep=1,hold=4096 */
 static __global__ void __launch_bounds__(256, 1)
 rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
                          int64_t M, int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
+    const int64_t i_tile_count = (M + 3) / 4;
     const int64_t block_end = (N + 262143) / 262144;
     const float N_f32 = (float)N;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int64_t i_tile = program % i_tile_count;
         f32x8 running = splat_f32x8(0.0f);
         f32x8 sum0 = splat_f32x8(0.0f);
-        const int64_t x_offset = min_i64(program * 4 + worker / 64, M - 1) * N;
+        const int64_t x_offset = min_i64((int64_t)(worker / 64) + i_tile * 4, M - 1) * N;
         for (int64_t block = 0; block < block_end; block++) {
             f32x8 sum1 = splat_f32x8(0.0f);
             const int64_t j_end = min_i64(N, block * 262144 + 262144);
@@ -552,14 +559,14 @@ rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, u
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
         const float scale = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
-        const bool program_in_range = program * 4 + worker / 64 < M;
+        const bool i_tile_in_range = i_tile * 4 + worker / 64 < M;
         int64_t j = (int64_t)(worker % 64 * 8);
         for (; j + 520 <= N; j += 1024) {
             const f32x8 x0 = load_bf16x8(x + x_offset + j);
             const f32x8 weight0 = load_bf16x8(weight + j);
             const f32x8 x1 = load_bf16x8(x + x_offset + j + 512);
             const f32x8 weight1 = load_bf16x8(weight + j + 512);
-            if (program_in_range) {
+            if (i_tile_in_range) {
                 store_bf16x8(y + x_offset + j,
                              mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
                 store_bf16x8(y + x_offset + j + 512,
@@ -570,7 +577,7 @@ rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, u
             const boolx8 live = first_lanes_boolx8(N - j);
             const f32x8 x0 = load_masked_bf16x8(x + x_offset + j, live);
             const f32x8 weight0 = load_masked_bf16x8(weight + j, live);
-            if (program_in_range)
+            if (i_tile_in_range)
                 store_masked_bf16x8(y + x_offset + j, live,
                                     mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
         }
@@ -593,48 +600,39 @@ typedef struct {
 static int rms_norm_bf16_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    return kiln_status(
-        kiln_launch(rms_norm_bf16_y_kernel, M, 256, args->stream, args->x, args->weight, args->eps,
-                    args->y, args->N));
+    const int64_t N = args->N;
+    int status = kiln_status(
+        kiln_launch(rms_norm_bf16_y_kernel, (int64_t)(N > 1024 && N <= 4096) * M, 256, args->stream,
+                    args->x, args->weight, args->eps, args->y, args->M, args->N));
+    if (!status &&
+        kiln_launch(rms_norm_bf16_y_kernel_2, (int64_t)!(N > 1024 && N <= 4096) * ((M + 3) / 4),
+                    256, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N))
+        status = KILN_DEVICE_ERROR;
+    return status;
 }
 
 static int rms_norm_bf16_plan_2(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
-    return kiln_status(
-        kiln_launch(rms_norm_bf16_y_kernel_2, M, 256, args->stream, args->x, args->weight,
-                    args->eps, args->y, args->N));
-}
-
-static int rms_norm_bf16_plan_3(rms_norm_bf16_args *args)
-{
-    const int64_t M = args->M;
-    return kiln_status(
-        kiln_launch(rms_norm_bf16_y_kernel_3, (M + 3) / 4, 256, args->stream, args->x, args->weight,
-                    args->eps, args->y, args->M, args->N));
-}
-
-static int rms_norm_bf16_plan_4(rms_norm_bf16_args *args)
-{
-    const int64_t M = args->M;
-    return kiln_status(
-        kiln_launch(rms_norm_bf16_y_kernel_4, (M + 3) / 4, 256, args->stream, args->x, args->weight,
-                    args->eps, args->y, args->M, args->N));
+    const int64_t N = args->N;
+    int status = kiln_status(
+        kiln_launch(rms_norm_bf16_y_kernel_3, (int64_t)(N > 1024 && N <= 4096) * M, 256,
+                    args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N));
+    if (!status &&
+        kiln_launch(rms_norm_bf16_y_kernel_4, (int64_t)!(N > 1024 && N <= 4096) * ((M + 3) / 4),
+                    256, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N))
+        status = KILN_DEVICE_ERROR;
+    return status;
 }
 
 static int rms_norm_bf16_choose(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     const int64_t N = args->N;
-    if ((N > 1024 && N <= 4096 && N % 8 == 0 && M <= 1073741824) && (uintptr_t)args->x % 16 == 0 &&
-        (uintptr_t)args->weight % 16 == 0 && (uintptr_t)args->y % 16 == 0)
-        return rms_norm_bf16_plan(args);
-    if (N > 1024 && N <= 4096)
-        return rms_norm_bf16_plan_2(args);
     if ((N % 8 == 0 && M <= 1073741824 && N <= 1073741824) && (uintptr_t)args->x % 16 == 0 &&
         (uintptr_t)args->weight % 16 == 0 && (uintptr_t)args->y % 16 == 0)
-        return rms_norm_bf16_plan_3(args);
-    return rms_norm_bf16_plan_4(args);
+        return rms_norm_bf16_plan(args);
+    return rms_norm_bf16_plan_2(args);
 }
 
 /* ---- Entry points ---------------------------------------------------------------------------- */

@@ -7,6 +7,7 @@ quick_tests = [
   'printer',
   'dispatch',
   'gallery',
+  'readable',
   'generated',
   'opencl_host',
   'cli',

@@ -237,6 +237,15 @@ static void listing_variants_keeps_no_attempt(void **state)
     assert_contains(output_of(confined("variants gather_rows --vjp --check")), "width=");
 }
 
+static void generating_keeps_no_export_and_no_launch(void **state)
+{
+    (void)state;
+    write_source("`40 export e# = linear with N = 6#\n`");
+    output_of(confined("gen k.kiln --name exports -o generated"));
+    write_source(KERNEL("t0[i] = x[i]\n`200 t@[i] = t#[i] / sum(j: t#[j])\n`y[i] = t200[i]"));
+    output_of(confined("gen k.kiln --name launches -o generated"));
+}
+
 /* Were a function shown twice, the text would not load. */
 static void a_function_is_shown_once(void **state)
 {
@@ -259,6 +268,7 @@ int main(void)
         cmocka_unit_test(every_command_refuses),
         cmocka_unit_test(what_is_within_the_limits_works),
         cmocka_unit_test(listing_variants_keeps_no_attempt),
+        cmocka_unit_test(generating_keeps_no_export_and_no_launch),
         cmocka_unit_test(a_function_is_shown_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -171,8 +171,9 @@ typedef struct Var {
     int matrix_terms;
     Exprs ahead; /* VAR_INDEX, in Block IR: loads whose memory each step of its loop prefetches */
     Position position;
-    int length;      /* Loop IR: of an array of such values; otherwise 0 */
-    bool is_counter; /* Loop IR: the STMT_LOOPs that follow its declaration step it */
+    int length;       /* Loop IR: of an array of such values; otherwise 0 */
+    Expr *ahead_when; /* NULL, or a condition without which nothing of `ahead` is prefetched */
+    bool is_counter;  /* Loop IR: the STMT_LOOPs that follow its declaration step it */
 } Var;
 
 typedef LIST(Var *) Vars;

@@ -199,9 +199,8 @@ static bool lower_as_branch(const Frame *frame, const Stmt *nest)
     rest.ranges.items[0] = range;
     Stmt branch = {STMT_IF, .value = place(lowering, frame->scope,
                                            translate(frame, frame->copies.items[0], condition))};
-    Frame inner = frame_within(frame, &branch.body);
     Exprs writes = block_accesses(ctx, nest->body).writes;
-    memory_changes_in(lowering, inner.scope, writes);
+    Frame inner = branch_within(frame, &branch.body, writes);
     lower_nest(&inner, &rest);
     emit(frame, branch);
     memory_changes_in(lowering, frame->scope, writes);

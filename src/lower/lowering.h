@@ -15,6 +15,7 @@ typedef struct Scope {
     int depth;
     Block *block;     /* NULL in a loop's condition, where nothing can be declared */
     const Var *index; /* of the loop whose body it is, or NULL */
+    bool is_branch;   /* of an `if` that stands for a loop: see branch_within() */
     Map names;        /* expression -> the variable declared here that holds it */
     Map homes;        /* expression -> the outermost scope that can compute it, as seen from here */
     Map stems;        /* by name: how many variables here are numbered after it */
@@ -68,6 +69,7 @@ typedef struct Frame {
     Exprs assumed;
     const Tensor *target; /* of the assignment whose value this is, once its reductions are done */
     bool is_edge;         /* in the last loop over a range, which takes whatever is left */
+    bool is_partial;      /* in what does a range of one step when that is not whole */
     bool diverges;        /* in a loop that some workers may leave before others */
     bool streams;         /* in a loop whose streaming store is aligned */
 } Frame;
@@ -116,6 +118,10 @@ void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data
 Copy *copy_new(Context *ctx, Frame *frame, Copy *parent);
 Frame frame_without_copies(const Frame *frame);
 Frame frame_within(const Frame *frame, Block *block);
+
+/* The same for a branch in which an index may be a constant. No variable then ties a read or a
+ * division to the branch, so none is hoisted out of it. `writes` are those that it will have. */
+Frame branch_within(const Frame *frame, Block *block, Exprs writes);
 
 /* The same for the blocks of `length` that cover a range; in there, the present one. */
 void spread_blocks(Frame *frame, Range range, int64_t length, Visit visit, void *data);

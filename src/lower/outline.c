@@ -2,6 +2,8 @@
  * has named, such as a micro-kernel, and then the longest others until every function is short. */
 #include "lower/readable.h"
 
+#include "ir/access.h"
+
 /* In lines, as estimated here. */
 enum { LONGEST_FUNCTION = 120, SHORTEST_PART = 8, CALL_LINES = 2, LINES_A_LEVEL = 6 };
 
@@ -141,14 +143,48 @@ static const char *given_name(Block block, Group group)
     return last->body.count && last->kind != STMT_PART ? last->text : NULL;
 }
 
+static void enclose(Context *ctx, Block *block, const char *name)
+{
+    Stmt *part = part_of(ctx, *block, name);
+    *block = (Block){0};
+    PUSH(ctx, *block, part);
+}
+
+/* A part that is one `if`, after declarations which its test does not need, changes places with it.
+ * A long `else` is the edge of what the first branch does, and becomes a second part. */
+static void move_test_out(Context *ctx, Stmt **place)
+{
+    enum { SHORTEST_EDGE = 16 };
+    const Stmt *part = *place;
+    Block lets = slice(part->body, 0, part->body.count - 1);
+    Stmt *branch = part->body.items[lets.count];
+    if (branch->kind != STMT_IF || branch->value->reads ||
+        uses_results(ctx, block_of(ctx, branch->value), lets))
+        return;
+    if (branch->otherwise.count) {
+        if (lets.count || block_lines(branch->otherwise) < SHORTEST_EDGE)
+            return;
+        enclose(ctx, &branch->otherwise, format_text(ctx, "%s_edge", part->text));
+    }
+    EACH (stmt, branch->body)
+        PUSH(ctx, lets, *stmt);
+    branch->body = lets;
+    enclose(ctx, &branch->body, part->text);
+    *place = branch;
+}
+
 static void outline_named(Context *ctx, Block *block)
 {
     for (int at = 0; at < block->count;) {
         Group group = group_at(*block, at);
         const char *name = given_name(*block, group);
         int place = name ? make_part(ctx, block, group, name) : -1;
-        for (int i = group.start; place < 0 && i < group.end; i++)
+        if (place >= 0)
+            move_test_out(ctx, &block->items[place]);
+        for (int i = group.start; place < 0 && i < group.end; i++) {
             outline_named(ctx, &block->items[i]->body);
+            outline_named(ctx, &block->items[i]->otherwise);
+        }
         at = place < 0 ? group.end : place + 1;
     }
 }
@@ -160,13 +196,13 @@ static void outline_bodies(Context *ctx, Block loops, const Var *counter)
         Stmt *stmt = *item;
         if (stmt->kind == STMT_PART || block_lines(stmt->body) < SHORTEST_PART)
             continue;
-        if (is_tied(stmt->body, false, counter)) {
+        if (is_tied(stmt->body, false, counter))
             outline_bodies(ctx, stmt->body, counter);
-            continue;
-        }
-        Stmt *part = part_of(ctx, stmt->body, NULL);
-        stmt->body = (Block){0};
-        PUSH(ctx, stmt->body, part);
+        else
+            enclose(ctx, &stmt->body, NULL);
+        if (block_lines(stmt->otherwise) >= SHORTEST_PART &&
+            !is_tied(stmt->otherwise, false, counter))
+            enclose(ctx, &stmt->otherwise, NULL);
     }
 }
 
@@ -196,6 +232,7 @@ static void shorten_block(Context *ctx, Block *block, int budget, const Var *cou
             Stmt *stmt = block->items[at];
             shorten_block(ctx, &stmt->body,
                           stmt->kind == STMT_PART ? LONGEST_FUNCTION : budget - LINES_A_LEVEL, own);
+            shorten_block(ctx, &stmt->otherwise, budget - LINES_A_LEVEL, own);
         }
     }
     Map tried = {0};

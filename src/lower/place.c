@@ -89,6 +89,19 @@ void memory_changes_in(Lowering *lowering, Scope *scope, Exprs writes)
         memory_changes(lowering, scope, (*write)->tensor);
 }
 
+static bool divides_by_variable(const Expr *expr)
+{
+    return expr->op >= OP_FLOORDIV && expr->op <= OP_REM && expr->args[1]->op != OP_CONST;
+}
+
+/* It may be unsafe outside, or there is no loop to leave and it has no name there yet. */
+static bool stays_in_branch(const Expr *expr, const Scope *branch, const Scope *home)
+{
+    if (!expr->count || map_get(&home->names, expr))
+        return false;
+    return expr->op == OP_READ || divides_by_variable(expr) || home == branch->parent;
+}
+
 static Scope *home_of(Placer *placer, Expr *expr)
 {
     Lowering *lowering = placer->lowering;
@@ -102,6 +115,9 @@ static Scope *home_of(Placer *placer, Expr *expr)
         Scope *inner = home_of(placer, expr->args[i]);
         home = inner->depth > home->depth ? inner : home;
     }
+    for (Scope *scope = placer->scope; scope->depth > home->depth; scope = scope->parent)
+        if (scope->is_branch && stays_in_branch(expr, scope, home))
+            home = scope;
     map_put(lowering->ctx, &placer->scope->homes, expr, home);
     return home;
 }
@@ -135,8 +151,8 @@ static bool is_plain_index(const Expr *expr)
 /* A test of sizes or indices, or a bound on one, which any compiler hoists and shares by itself. */
 static bool is_cheap_scalar(const Expr *expr)
 {
-    bool divides = expr->op >= OP_FLOORDIV && expr->op <= OP_REM && expr->args[1]->op != OP_CONST;
-    if (expr->lanes > 1 || expr->reads || divides || !(expr->is_index || expr->type == TYPE_BOOL))
+    if (expr->lanes > 1 || expr->reads || divides_by_variable(expr) ||
+        !(expr->is_index || expr->type == TYPE_BOOL))
         return false;
     for (int i = 0; i < expr->count; i++)
         if (!is_cheap_scalar(expr->args[i]))

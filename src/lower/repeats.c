@@ -52,6 +52,7 @@ static void add_var(Encoder *encoder, const Var *var)
               var->is_short, var->matrix_terms, var->ahead.count);
     EACH (load, var->ahead)
         add_expr(encoder, *load);
+    add_expr(encoder, var->ahead_when);
 }
 
 static void add_tensor(Encoder *encoder, const Tensor *tensor)

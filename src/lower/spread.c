@@ -47,6 +47,15 @@ Frame frame_within(const Frame *frame, Block *block)
     return inner;
 }
 
+Frame branch_within(const Frame *frame, Block *block, Exprs writes)
+{
+    Frame inner = frame_within(frame, block);
+    inner.scope->is_branch = true;
+    inner.scope->index = frame->scope->index;
+    memory_changes_in(frame->lowering, inner.scope, writes);
+    return inner;
+}
+
 /* Gives a copy the index `at`, or a vector from there on, of which `count` are in range. A scalar
  * that may be out of range repeats the last index instead, so that its loads need no mask. */
 static void bind_index(const Spreader *spreader, Copy *copy, Expr *at, Expr *count)
@@ -157,6 +166,9 @@ static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *co
     if (map_get(seen, offset) == load)
         return;
     map_put(ctx, seen, offset, (void *)load);
+    Expr *wanted = spreader->range.index->ahead_when;
+    wanted = wanted ? place(frame->lowering, frame->scope, translate(frame, &first, wanted))
+                    : expr_bool(ctx, true);
     for (int at = 0; at < spread_span(spreader->spread);
          at += LINE_BYTES / type_info[load->stored].bytes) {
         Expr *line = index_simplify(ctx, expr_add(ctx, offset, expr_int(ctx, at)));
@@ -164,7 +176,7 @@ static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *co
                         expr_bool(ctx, true)};
         Expr read = {
             OP_READ, load->type, 1, 3, args, ACCESS_SCALAR, load->stored, .tensor = load->tensor};
-        emit(frame, (Stmt){STMT_PREFETCH, .target = expr_make(ctx, read)});
+        emit_if(frame, wanted, (Stmt){STMT_PREFETCH, .target = expr_make(ctx, read)});
     }
 }
 
@@ -194,7 +206,7 @@ static Exprs upcoming_reads(const Spreader *spreader)
 
 static void prefetch(const Spreader *spreader, const Frame *frame, int tiles)
 {
-    if (tiles < spreader->spread.tiles)
+    if (tiles < spreader->spread.tiles || frame->is_partial)
         return;
     Map seen = {0};
     Exprs loads = frame->streams ? upcoming_reads(spreader) : spreader->range.index->ahead;
@@ -253,14 +265,21 @@ static bool divides(const Spreader *spreader, int64_t factor)
     return index_is_multiple(ctx, range_extent(ctx, spreader->range), factor);
 }
 
-/* A sum rounds differently under a mask, so only a loop of plain assignments may drop one. */
+/* Whether the body is statements, and not the terms of a reduction. */
+static bool only_assigns(const Spreader *spreader)
+{
+    EACH (stmt, spreader->body)
+        if ((*stmt)->kind == STMT_RETURN)
+            return false;
+    return spreader->body.count > 0;
+}
+
+/* A sum rounds differently under a mask, so its loop keeps one even where every lane is live. */
 static bool needs_lane_mask(const Spreader *spreader, const Expr *past)
 {
-    bool only_assigns = spreader->body.count > 0;
-    EACH (stmt, spreader->body)
-        only_assigns &= (*stmt)->kind != STMT_RETURN;
-    return spreader->spread.width > 1 &&
-           !(only_assigns && expr_is_int(past, 0) && divides(spreader, spreader->spread.width));
+    int width = spreader->spread.width;
+    return width > 1 &&
+           !(only_assigns(spreader) && expr_is_int(past, 0) && divides(spreader, width));
 }
 
 /* Where the interior does not begin with the range, the edge loop goes around the fast one. */
@@ -368,6 +387,74 @@ static void fast_loop_if(const Spreader *spreader, const Interior *interior, Exp
     memory_changes_in(frame->lowering, frame->scope, spreader->writes);
 }
 
+/* The loops that share one counter: whole steps, then whole vectors, then the edge. */
+static void counted_loops(Spreader *spreader, const Interior *interior, bool has_whole_steps)
+{
+    Frame *frame = &spreader->frame;
+    Context *ctx = frame->lowering->ctx;
+    Spread spread = spreader->spread;
+    const Stmt *store = streaming_store(spreader);
+    bool is_plain = interior->assumed.count == 0;
+    Stmt start = start_counter(spreader);
+    int from = frame->scope->block->count;
+    if (store) {
+        Stmt choice = {STMT_IF};
+        streaming_loops(*spreader, store, &choice);
+        if (expr_is_int(choice.value, true)) {
+            EACH (stmt, choice.body)
+                emit(frame, **stmt);
+            insert_start(ctx, frame->scope->block, from, start);
+            return;
+        }
+        emit(frame, choice);
+        memory_changes_in(frame->lowering, frame->scope, spreader->writes);
+    }
+    Expr *begun = for_all_copies(spreader, interior->begun);
+    if (!expr_uses(begun, spreader->counter)) {
+        if (has_whole_steps)
+            fast_loop_if(spreader, interior, begun);
+        begun = expr_bool(ctx, true);
+    }
+    /* Masks cost more than a short row's arithmetic, so a simple body also gets a loop of whole
+     * vectors. */
+    bool is_whole = is_plain && divides(spreader, spread.width);
+    bool wants_middle =
+        is_plain && spread.tiles > 1 && spread.workers == 1 && !has_inner_loops(spreader->body);
+    frame->is_edge = is_whole;
+    if (is_whole || (wants_middle && spread.width > 1))
+        fast_loop(spreader, frame, interior, 1);
+    if (!is_whole)
+        edge_loop(spreader, interior, begun, expr_int(ctx, 0));
+    insert_start(ctx, frame->scope->block, from, start);
+}
+
+static bool is_one_step_at_most(const Spreader *spreader)
+{
+    Lowering *lowering = spreader->frame.lowering;
+    return lowering->pass->workers == 1 && spreader->spread.tiles > 1 && only_assigns(spreader) &&
+           range_extent(lowering->ctx, spreader->range)->high == spread_span(spreader->spread);
+}
+
+/* The loop over whole steps would turn once at most, so it is an `if`. */
+static void whole_step_or_loops(Spreader *spreader, const Interior *interior)
+{
+    Frame outer = spreader->frame;
+    Lowering *lowering = outer.lowering;
+    Context *ctx = lowering->ctx;
+    Expr *extent = index_simplify(ctx, expr_sub(ctx, spreader->end, spreader->first));
+    Expr *is_whole = expr_binary(ctx, OP_EQ, extent, expr_int(ctx, spread_span(spreader->spread)));
+    if (is_whole->tree_size > 1)
+        is_whole = expr_named(ctx, "is_whole", is_whole);
+    Stmt choice = {STMT_IF, .value = place(lowering, outer.scope, is_whole)};
+    visit_step(spreader, branch_within(&outer, &choice.body, spreader->writes), spreader->first,
+               spreader->spread.tiles, NULL);
+    spreader->frame = branch_within(&outer, &choice.otherwise, spreader->writes);
+    spreader->frame.is_partial = true;
+    counted_loops(spreader, interior, false);
+    emit(&outer, choice);
+    memory_changes_in(lowering, outer.scope, spreader->writes);
+}
+
 static void emit_loops(Spreader *spreader)
 {
     Frame *frame = &spreader->frame;
@@ -398,36 +485,10 @@ static void emit_loops(Spreader *spreader)
         return;
     }
 
-    Stmt start = start_counter(spreader);
-    int from = frame->scope->block->count;
-    if (store) {
-        Stmt choice = {STMT_IF};
-        streaming_loops(*spreader, store, &choice);
-        if (expr_is_int(choice.value, true)) {
-            EACH (stmt, choice.body)
-                emit(frame, **stmt);
-            insert_start(ctx, frame->scope->block, from, start);
-            return;
-        }
-        emit(frame, choice);
-        memory_changes_in(frame->lowering, frame->scope, spreader->writes);
-    }
-    Expr *begun = for_all_copies(spreader, interior.begun);
-    if (!expr_uses(begun, spreader->counter)) {
-        fast_loop_if(spreader, &interior, begun);
-        begun = expr_bool(ctx, true);
-    }
-    /* Masks cost more than a short row's arithmetic, so a simple body also gets a loop of whole
-     * vectors. */
-    bool is_whole = is_plain && divides(spreader, spread.width);
-    bool wants_middle =
-        is_plain && spread.tiles > 1 && spread.workers == 1 && !has_inner_loops(spreader->body);
-    frame->is_edge = is_whole;
-    if (is_whole || (wants_middle && spread.width > 1))
-        fast_loop(spreader, frame, &interior, 1);
-    if (!is_whole)
-        edge_loop(spreader, &interior, begun, expr_int(ctx, 0));
-    insert_start(ctx, frame->scope->block, from, start);
+    if (is_plain && !store && is_one_step_at_most(spreader))
+        whole_step_or_loops(spreader, &interior);
+    else
+        counted_loops(spreader, &interior, true);
 }
 
 /* Whether one step is better done as loops after all, which drop its tests where they are not

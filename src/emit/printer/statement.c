@@ -174,6 +174,27 @@ static bool is_steady(Context *ctx, Expr *expr)
     return !expr->reads && expr_find(ctx, expr, OP_CALL).count == 0;
 }
 
+/* With no `end`, the loop has a condition of its own. */
+static void print_counted_for(Printer *printer, Text *out, int depth, const Stmt *loop,
+                              const Var *var, const char *start, const char *end)
+{
+    Context *ctx = printer->ctx;
+    int declared = printer->scope->declared.count;
+    int counter = take_counter(printer, var);
+    const char *name =
+        counter < 0 ? declare_var(printer, var, var->type) : printer_var_name(printer, var);
+    const char *first =
+        counter < 0 ? declaration(ctx, printer_scalar_type(printer, var->type), name) : name;
+    const char *test =
+        end ? format_text(ctx, "%s < %s", name, end) : print_expr(printer, loop->value);
+    const char *head =
+        format_text(ctx, "%sfor (%s = %s; %s; %s)", loop->is_unrolled ? "KILN_UNROLL " : "", first,
+                    start, test, step_text(printer, var, loop->step));
+    print_compound(printer, out, depth, head, loop->body, declared);
+    if (counter >= 0)
+        printer->scope->counters.items[counter].is_busy = false;
+}
+
 static void print_for(Printer *printer, Text *out, const Stmt *stmt, int depth)
 {
     Context *ctx = printer->ctx;
@@ -186,17 +207,16 @@ static void print_for(Printer *printer, Text *out, const Stmt *stmt, int depth)
         print_line(out, depth, "const %s %s = %s;", type, name, end);
         end = name;
     }
-    int declared = printer->scope->declared.count;
-    int counter = take_counter(printer, range.index);
-    const char *index = counter < 0 ? declare_var(printer, range.index, range.index->type)
-                                    : printer_var_name(printer, range.index);
-    const char *head =
-        format_text(ctx, "%sfor (%s = %s; %s < %s; %s)", stmt->is_unrolled ? "KILN_UNROLL " : "",
-                    counter < 0 ? format_text(ctx, "%s %s", type, index) : index, start, index,
-                    parenthesise(ctx, end, BINDS_SUM), step_text(printer, range.index, stmt->step));
-    print_compound(printer, out, depth, head, stmt->body, declared);
-    if (counter >= 0)
-        printer->scope->counters.items[counter].is_busy = false;
+    print_counted_for(printer, out, depth, stmt, range.index, start,
+                      parenthesise(ctx, end, BINDS_SUM));
+}
+
+/* A counter that one loop alone steps is declared by that loop. */
+static void print_only_loop(Printer *printer, Text *out, const Stmt *start, const Stmt *loop,
+                            int depth)
+{
+    const char *first = statement_value(printer, out, depth, NULL, start->value, TYPE_BOOL);
+    print_counted_for(printer, out, depth, loop, start->var, first, NULL);
 }
 
 static void print_loop(Printer *printer, Text *out, const Stmt *stmt, int depth)
@@ -265,6 +285,29 @@ static bool is_worth_calling(const Stmt *part, const Uses *uses)
     return unrolled_turns(part->body, DEEP_NEST) >= LARGE_TILE;
 }
 
+static bool only_prefetches(Block block)
+{
+    EACH (stmt, block)
+        if ((*stmt)->is_unrolled ? !only_prefetches((*stmt)->body) : (*stmt)->kind != STMT_PREFETCH)
+            return false;
+    return true;
+}
+
+/* A variable from outside that turns a part's prefetching on, or NULL. The caller tests it, and
+ * passes a constant, so that each inlined copy's loop has no test. */
+static const Var *prefetch_flag(Block block, const Uses *uses)
+{
+    const Var *flag = NULL;
+    for (int i = 0; i < block.count && !flag; i++) {
+        const Stmt *stmt = block.items[i];
+        bool prefetches = stmt->kind == STMT_IF && stmt->value->op == OP_VAR &&
+                          !stmt->value->var->is_mutable && uses_var(uses, stmt->value->var) &&
+                          only_prefetches(stmt->body);
+        flag = prefetches ? stmt->value->var : prefetch_flag(stmt->body, uses);
+    }
+    return flag;
+}
+
 /* Its buffers come first, then its values from the outermost in. */
 static void print_part(Printer *printer, Text *out, const Stmt *stmt, int depth)
 {
@@ -293,7 +336,20 @@ static void print_part(Printer *printer, Text *out, const Stmt *stmt, int depth)
     PartText part = {stmt->text, join_names(ctx, parameters, ", "), text_string(&body),
                      is_worth_calling(stmt, &uses)};
     const char *name = printer->define_part(printer->part_data, part);
-    print_line(out, depth, "%s;", call_text(ctx, name, arguments.count, arguments.items));
+    const Var *flag = part.is_called ? NULL : prefetch_flag(stmt->body, &uses);
+    if (!flag) {
+        print_line(out, depth, "%s;", call_text(ctx, name, arguments.count, arguments.items));
+        return;
+    }
+    const char **argument = arguments.items + uses.tensors.count;
+    for (int i = 0; uses.vars.items[i] != flag; i++)
+        argument++;
+    print_line(out, depth, "if (%s)", *argument);
+    *argument = "true";
+    print_line(out, depth + 1, "%s;", call_text(ctx, name, arguments.count, arguments.items));
+    print_line(out, depth, "else");
+    *argument = "false";
+    print_line(out, depth + 1, "%s;", call_text(ctx, name, arguments.count, arguments.items));
 }
 
 static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int depth)
@@ -374,7 +430,9 @@ void print_block(Printer *printer, Text *out, Block block, int depth)
 {
     for (int at = 0, end; at < block.count; at = end) {
         end = counter_end(block, at);
-        if (end > at + 1)
+        if (end == at + 2 && block.items[at + 1]->kind == STMT_LOOP)
+            print_only_loop(printer, out, block.items[at], block.items[at + 1], depth);
+        else if (end > at + 1)
             print_counted(printer, out, block, at, end, depth);
         else
             print_statement(printer, out, block.items[at], depth);

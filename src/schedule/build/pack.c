@@ -60,17 +60,23 @@ static Expr *carry_digits(Rewriter *rewriter, Expr *expr)
     return expr->op == OP_REM ? rest : expr_add(ctx, carried, rest);
 }
 
-/* An operand at `at` along its axis, and `deep` into the stretch. */
+/* An operand at `at` along its axis, and `deep` into the K-block. */
 static Expr *operand_at(const Panels *tiler, Expr *operand, Var *axis, Expr *at, Expr *deep)
 {
     Context *ctx = tiler->s->ctx;
     operand = with_indices(ctx, operand, axis, at, tiler->depth,
-                           expr_add(ctx, tiler->stretch.start, deep));
+                           expr_add(ctx, tiler->k_block.start, deep));
     return axis == tiler->column ? rewrite(&(Rewriter){ctx, carry_digits}, operand) : operand;
 }
 
-/* Gives the operand at the block's `row` and the stretch's `depth`. A copy keeps its own order. */
-static Expr *copy_rows(const Panels *tiler, Block *block, Expr *operand)
+/* Has the statement just added print as a function. */
+static void name_packing(Context *ctx, const Block *block, const Tensor *local)
+{
+    block->items[block->count - 1]->text = format_text(ctx, "pack_%s", local->name);
+}
+
+/* Gives the operand at the block's `row` and the K-block's `depth`. A copy keeps its own order. */
+static Expr *pack_rows(const Panels *tiler, Block *block, Expr *operand)
 {
     Context *ctx = tiler->s->ctx;
     Expr *row = expr_var(ctx, tiler->row);
@@ -84,7 +90,7 @@ static Expr *copy_rows(const Panels *tiler, Block *block, Expr *operand)
     int64_t dims[2];
     Expr *place[2];
     ranges[turn] = range_to(ctx, tiler->row->name, tiler->rows.length, in_order);
-    ranges[!turn] = range_to(ctx, tiler->depth->name, tiler->stretch.length, in_order);
+    ranges[!turn] = range_to(ctx, tiler->depth->name, tiler->k_block.length, in_order);
     ranges[1].index->spread = (Spread){1, 2, tiler->lanes.width};
     dims[turn] = tiler->m.length->high;
     dims[!turn] = tiler->k.length->high;
@@ -99,12 +105,13 @@ static Expr *copy_rows(const Panels *tiler, Block *block, Expr *operand)
     assign_add(ctx, block, (Ranges){ranges, 2, 2},
                with_indices(ctx, copy, tiler->row, i, tiler->depth, k),
                with_indices(ctx, source, tiler->row, i, tiler->depth, k));
+    name_packing(ctx, block, local);
     return copy;
 }
 
-/* Gives the operand at the panel's `column` and the stretch's `depth`. The last vector is stored
+/* Gives the operand at the panel's `column` and the K-block's `depth`. The last vector is stored
  * whole, so that the tile needs no masks. */
-static Expr *copy_panel(const Panels *tiler, Block *block, Expr *operand)
+static Expr *pack_panel(const Panels *tiler, Block *block, Expr *operand)
 {
     Context *ctx = tiler->s->ctx;
     Tensor *local = local_new(ctx, name_after(ctx, operand, "panel"), operand->type, 2,
@@ -114,7 +121,7 @@ static Expr *copy_panel(const Panels *tiler, Block *block, Expr *operand)
     Range column = range_to(ctx, tiler->column->name, tiler->panel.length, tiler->lanes);
     Range phase = range_to(ctx, "phase", period, in_order);
     Range depth = range_to(ctx, tiler->depth->name,
-                           divided(ctx, tiler->stretch.length, period->low), in_order);
+                           divided(ctx, tiler->k_block.length, period->low), in_order);
     if (runs_along(ctx, operand, tiler->depth, tiler->column)) {
         column.index->spread.tiles = 1;
         if (can_transpose(tiler->s->machine, operand->type) && period->low == 1)
@@ -127,37 +134,40 @@ static Expr *copy_panel(const Panels *tiler, Block *block, Expr *operand)
                      2 + (period->low > 1), 3};
     assign_add(ctx, block, ranges, expr_load(ctx, local, (Expr *[]){k, j}, 0),
                operand_at(tiler, operand, tiler->column, expr_add(ctx, tiler->panel.start, j), k));
+    name_packing(ctx, block, local);
     return expr_load(ctx, local,
                      (Expr *[]){expr_var(ctx, tiler->depth), expr_var(ctx, tiler->column)}, 0);
 }
 
 /* Products that share an operand share its copy. */
-void copy_operands(Panels *tiler, Block *block, bool is_left)
+void pack_operands(Panels *tiler, Block *block, bool is_left)
 {
     for (int i = 0; i < tiler->count; i++) {
         Expr *operand = operand_of(tiler, i, is_left);
         if (!map_get(&tiler->copies, operand))
             map_put(tiler->s->ctx, &tiler->copies, operand,
-                    (is_left ? copy_rows : copy_panel)(tiler, block, operand));
+                    (is_left ? pack_rows : pack_panel)(tiler, block, operand));
     }
 }
 
-/* After a stretch's last panel comes the next stretch, and after the last of those, the next
+/* After a K-block's last panel comes the next K-block, and after the last of those, the next
  * program. */
 void find_next_panel(Panels *tiler, Block *block)
 {
     Context *ctx = tiler->s->ctx;
     int64_t span = spread_span(tiler->lanes);
-    Expr *column = expr_add(
-        ctx, tiler->panel.start,
-        expr_select(ctx, tiler->is_thin, expr_int(ctx, THIN_LEAD * span), expr_int(ctx, span)));
+    Expr *lead =
+        expr_select(ctx, tiler->is_thin, expr_int(ctx, THIN_LEAD * span), expr_int(ctx, span));
+    Expr *column = named_in(ctx, block, format_text(ctx, "%s_ahead", tiler->column->name),
+                            expr_add(ctx, tiler->panel.start, lead));
     Expr *has_more = named_in(
         ctx, block, "has_more",
         expr_less(ctx, column, expr_add(ctx, tiler->columns.start, tiler->columns.length)));
     Expr *later = expr_select(ctx, tiler->is_last, expr_int(ctx, 0),
-                              expr_add(ctx, tiler->stretch.start, tiler->stretch.length));
+                              expr_add(ctx, tiler->k_block.start, tiler->k_block.length));
+    later = named_in(ctx, block, format_text(ctx, "%s_later", tiler->depth->name), later);
     tiler->next_depth = named_in(ctx, block, format_text(ctx, "next_%s", tiler->depth->name),
-                                 expr_select(ctx, has_more, tiler->stretch.start, later));
+                                 expr_select(ctx, has_more, tiler->k_block.start, later));
     tiler->next_column =
         named_in(ctx, block, format_text(ctx, "next_%s", tiler->column->name),
                  expr_select(ctx, expr_binary(ctx, OP_OR, has_more, tiler->is_last), column,
@@ -184,29 +194,30 @@ static void add_hints(const Panels *tiler, Block *block, Expr *load, Expr *done,
     Context *ctx = tiler->s->ctx;
     int64_t span = spread_span(tiler->lanes);
     int64_t line = smaller_of(LINE_BYTES / type_info[load->stored].bytes, span);
-    bool is_turned = !is_contiguous(ctx, load, tiler->column);
-    Expr *tiles =
-        expr_ceil_div(ctx, at_least(ctx, tiler->m.length, 1), expr_int(ctx, tiler->tile_m));
+    bool is_transposed = !is_contiguous(ctx, load, tiler->column);
+    Expr *tiles = named_in(
+        ctx, block, "tiles",
+        expr_ceil_div(ctx, at_least(ctx, tiler->m.length, 1), expr_int(ctx, tiler->tile_m)));
     Expr *whole = expr_int(ctx, 1 << FRACTION_BITS);
     Expr *speed =
         named_in(ctx, block, "speed",
                  at_most(ctx, expr_ceil_div(ctx, expr_int(ctx, span), tiles), expr_int(ctx, line)));
-    Expr *pace = is_turned ? expr_binary(ctx, OP_QUOT, expr_mul(ctx, speed, whole),
-                                         at_least(ctx, tiler->k.length, 1))
-                           : expr_binary(ctx, OP_QUOT, whole, tiles);
+    Expr *pace = is_transposed ? expr_binary(ctx, OP_QUOT, expr_mul(ctx, speed, whole),
+                                             at_least(ctx, tiler->k.length, 1))
+                               : expr_binary(ctx, OP_QUOT, whole, tiles);
     Expr *run = expr_binary(ctx, OP_SHR, expr_mul(ctx, done, named_in(ctx, block, "pace", pace)),
                             expr_int(ctx, FRACTION_BITS));
     Expr *ahead = with_indices(
         ctx, load, tiler->column, expr_add(ctx, tiler->next_column, expr_var(ctx, tiler->column)),
         tiler->depth, expr_add(ctx, tiler->next_depth, expr_var(ctx, tiler->depth)));
-    if (is_turned) {
+    if (is_transposed) {
         Expr *gap = named_in(ctx, block, "gap",
                              expr_sub(ctx, load_step(ctx, load, tiler->column), tiler->k.length));
         PUSH(ctx, *hints,
              with_indices(ctx, ahead, tiler->column, expr_int(ctx, 0), tiler->depth,
                           expr_add(ctx, expr_mul(ctx, done, speed), expr_mul(ctx, run, gap))));
     }
-    for (int64_t at = 0; !is_turned && at < span; at += line)
+    for (int64_t at = 0; !is_transposed && at < span; at += line)
         PUSH(ctx, *hints,
              with_indices(ctx, ahead, tiler->column, expr_int(ctx, smaller_of(at + line, span) - 1),
                           tiler->depth, run));

@@ -30,7 +30,12 @@ static Span part_of(Context *ctx, Block *block, const char *name, Span whole, Ex
     if (length->op != OP_CONST || length->low < 1 ||
         !index_is_multiple(ctx, whole.length, length->low))
         length = at_most(ctx, expr_sub(ctx, whole.length, before), length);
-    return (Span){expr_add(ctx, whole.start, before), named_in(ctx, block, name, length)};
+    if (!length->count)
+        return (Span){expr_add(ctx, whole.start, before), length};
+    Var *var = var_holding(ctx, name, length);
+    var->low = var->low < 0 ? 0 : var->low; /* no part starts past the end */
+    block_add(ctx, block, (Stmt){STMT_LET, .var = var, .value = length});
+    return (Span){expr_add(ctx, whole.start, before), expr_var(ctx, var)};
 }
 
 static void store_if(Context *ctx, Block *block, Expr *condition, Stmt store)
@@ -39,7 +44,7 @@ static void store_if(Context *ctx, Block *block, Expr *condition, Stmt store)
         block_add(ctx, &block_add(ctx, block, (Stmt){STMT_IF, .value = condition})->body, store);
 }
 
-/* Adds one stretch of a product to `total`, a load in the tile's row and column. Rows past the edge
+/* Adds one K-block of a product to `total`, a load in the tile's row and column. Rows past the edge
  * repeat the last one, so that every tile has all its rows. */
 static void multiply(const Panels *tiler, Block *block, int number, Expr *total, Range columns,
                      Range depth)
@@ -65,9 +70,8 @@ static void multiply(const Panels *tiler, Block *block, int number, Expr *total,
                   .value = part};
     store_if(ctx, &body, tiler->is_first, store);
     store.mode = STORE_ADD;
-    store_if(ctx, &body, named_in(ctx, block, "is_later", expr_unary(ctx, OP_NOT, tiler->is_first)),
-             store);
-    nest_add(ctx, block, (Ranges){(Range[]){rows, columns}, 2, 2}, body);
+    store_if(ctx, &body, expr_not(ctx, tiler->is_first), store);
+    nest_add(ctx, block, (Ranges){(Range[]){rows, columns}, 2, 2}, body)->text = "micro_kernel";
 }
 
 /* The panel's width, in whole vectors. */
@@ -82,26 +86,19 @@ static Expr *padded_width(const Panels *tiler)
 static void multiply_panel(const Panels *tiler, Block *block, int number, Expr *total)
 {
     Context *ctx = tiler->s->ctx;
-    Range depth = range_to(ctx, tiler->depth->name, tiler->stretch.length, in_order);
+    Range depth = range_to(ctx, tiler->depth->name, tiler->k_block.length, in_order);
     prefetch_next_panel(tiler, block, number, depth.index);
-    Expr *start = expr_int(ctx, 0);
     if (depth.index->ahead.count) {
-        Expr *span = expr_int(ctx, spread_span(tiler->lanes));
-        Expr *hints =
-            expr_and(ctx, tiler->is_large, expr_binary(ctx, OP_EQ, tiler->panel.length, span));
-        start = expr_mul(
-            ctx, named_in(ctx, block, "prefetches", expr_convert(ctx, TYPE_I64, hints)), span);
-        multiply(tiler, block, number, total,
-                 range_to(ctx, tiler->column->name, start, tiler->lanes), depth);
+        Expr *is_whole =
+            expr_binary(ctx, OP_EQ, tiler->panel.length, expr_int(ctx, spread_span(tiler->lanes)));
+        depth.index->ahead_when =
+            named_in(ctx, block, "prefetches", expr_and(ctx, tiler->is_large, is_whole));
     }
-    Range rest = range_to(ctx, tiler->column->name, padded_width(tiler), tiler->lanes);
-    rest.start = start;
-    if (!index_equal(ctx, rest.start, rest.end))
-        multiply(tiler, block, number, total, rest,
-                 range_to(ctx, depth.index->name, depth.end, in_order));
+    multiply(tiler, block, number, total,
+             range_to(ctx, tiler->column->name, padded_width(tiler), tiler->lanes), depth);
 }
 
-/* After each run of stretches, a long sum's tile moves to a second one, in the upper half of the
+/* After each run of K-blocks, a long sum's tile moves to a second one, in the upper half of the
  * same local. The last run leaves the whole sum where the epilogue expects it. */
 static void end_run(const Panels *tiler, Block *block, Expr *tile)
 {
@@ -123,7 +120,9 @@ static void end_run(const Panels *tiler, Block *block, Expr *tile)
     place[0] = expr_add(ctx, place[0], expr_int(ctx, tiler->most_tiles / 2));
     Expr *total = expr_load(ctx, tile->tensor, place, 0);
     Expr *is_first = named_in(ctx, block, "is_first_run", expr_less(ctx, tiler->number, run));
-    Block *body = &nest_add(ctx, block, (Ranges){ranges, 2, 2}, (Block){0})->body;
+    Stmt *nest = nest_add(ctx, block, (Ranges){ranges, 2, 2}, (Block){0});
+    nest->text = "end_run";
+    Block *body = &nest->body;
     Expr *before = named_in(ctx, body, "before",
                             expr_select(ctx, is_first, expr_number(ctx, total->type, 0), total));
     move_to_total(ctx, body, total, before, part, tiler->is_last);
@@ -145,19 +144,19 @@ static void add_epilogue(const Panels *tiler, Block *block, Exprs totals, Block 
         body.items[n]->value = with_indices(ctx, totals.items[n], tiler->row, i, tiler->column, j);
     body = substitute_in(ctx, body, tiler->row, expr_add(ctx, rows.start, i));
     body = substitute_in(ctx, body, tiler->column, expr_add(ctx, tiler->panel.start, j));
-    nest_add(ctx, block, (Ranges){ranges, 2, 2}, body);
+    nest_add(ctx, block, (Ranges){ranges, 2, 2}, body)->text = "epilogue";
 }
 
-/* With only one stretch, every tile's totals pass through the same place. */
-static void add_stretch(Panels *tiler, Block *block, Block body)
+/* With only one K-block, every tile's totals pass through the same place. */
+static void add_k_block(Panels *tiler, Block *block, Block body)
 {
     Context *ctx = tiler->s->ctx;
     int64_t span = spread_span(tiler->lanes);
-    copy_operands(tiler, block, true);
+    pack_operands(tiler, block, true);
     Expr *panel = enter_loop(ctx, &block, "panel",
                              expr_ceil_div(ctx, tiler->columns.length, expr_int(ctx, span)));
     tiler->panel = part_of(ctx, block, "width", tiler->columns, panel, expr_int(ctx, span));
-    copy_operands(tiler, block, false);
+    pack_operands(tiler, block, false);
     find_next_panel(tiler, block);
     Expr *height = expr_int(ctx, tiler->tile_m);
     Expr *tile = tiler->tile =
@@ -186,15 +185,15 @@ static Span span_of(Context *ctx, Expr *end)
     return (Span){expr_int(ctx, 0), at_least(ctx, end, 0)};
 }
 
-/* The stretches are cut in whole periods. An empty sum still has one, which gives zeros. */
-static void add_stretches(Panels *tiler, Block *block, Block body)
+/* The K-blocks are cut in whole periods. An empty sum still has one, which gives zeros. */
+static void add_k_blocks(Panels *tiler, Block *block, Block body)
 {
     Context *ctx = tiler->s->ctx;
     Range outer = tiler->products->outer;
     Expr *zero = expr_int(ctx, 0);
     Expr *period = expr_int(ctx, tiler->products->period);
     Span whole = span_of(ctx, periods_in(ctx, tiler->products));
-    Expr *count = named_in(ctx, block, "stretches", at_least(ctx, tiler->k.count, 1));
+    Expr *count = named_in(ctx, block, "k_blocks", at_least(ctx, tiler->k.count, 1));
     Expr *length = named_in(ctx, block, "block_k", tiler->k.length);
     tiler->k = (Cut){count, expr_mul(ctx, length, period)};
     Expr *before = zero;
@@ -203,15 +202,15 @@ static void add_stretches(Panels *tiler, Block *block, Block body)
         before = expr_mul(ctx, expr_var(ctx, outer.index), count);
         block = &nest_add(ctx, block, (Ranges){&outer, 1, 1}, (Block){0})->body;
     }
-    Expr *number = enter_loop(ctx, &block, "stretch", count);
+    Expr *number = enter_loop(ctx, &block, "k_block", count);
     Span part = part_of(ctx, block, "depth", whole, number, length);
-    tiler->stretch = (Span){expr_mul(ctx, part.start, period), expr_mul(ctx, part.length, period)};
+    tiler->k_block = (Span){expr_mul(ctx, part.start, period), expr_mul(ctx, part.length, period)};
     number = tiler->number = expr_add(ctx, before, number);
     tiler->is_first = named_in(ctx, block, "is_first", expr_binary(ctx, OP_EQ, number, zero));
     tiler->is_last =
         named_in(ctx, block, "is_last",
                  expr_binary(ctx, OP_EQ, expr_add(ctx, number, expr_int(ctx, 1)), tiler->k.count));
-    add_stretch(tiler, block, body);
+    add_k_block(tiler, block, body);
 }
 
 /* `most` is a choice among constants, which are cheaper to divide by than its value. */
@@ -238,7 +237,7 @@ static Expr *either(Context *ctx, Expr *condition, int64_t if_true, int64_t if_f
     return expr_select(ctx, condition, expr_int(ctx, if_true), expr_int(ctx, if_false));
 }
 
-/* Whether stretches of up to `most` periods are too many to add up in a row. */
+/* Whether K-blocks of up to `most` periods are too many to add up in a row. */
 static Expr *is_long_with(const Panels *tiler, Expr *most)
 {
     Context *ctx = tiler->s->ctx;
@@ -252,8 +251,8 @@ static Expr *is_long_with(const Panels *tiler, Expr *most)
     Expr *chain = expr_int(ctx, LONGEST_CHAIN);
     if (!first->outer.index)
         return expr_less(ctx, expr_mul(ctx, most, chain), periods);
-    Expr *stretches = at_least(ctx, parts_in(ctx, at_least(ctx, periods, 0), most), 1);
-    return expr_less(ctx, chain, expr_mul(ctx, first->outer.end, stretches));
+    Expr *k_blocks = at_least(ctx, parts_in(ctx, at_least(ctx, periods, 0), most), 1);
+    return expr_less(ctx, chain, expr_mul(ctx, first->outer.end, k_blocks));
 }
 
 /* A long sum holds each tile twice, so its blocks are half the usual size, unless they are thin. */
@@ -295,7 +294,7 @@ static Span block_along(Context *ctx, Stmt *launch, Range axis, Cut *cut, const 
                         const char *name)
 {
     Expr *number =
-        grid_index(ctx, launch, format_text(ctx, "%s_tile", axis.index->name), cut->count);
+        grid_index(ctx, launch, format_text(ctx, "%s_block", axis.index->name), cut->count);
     cut->length = named_in(ctx, &launch->body, setting, cut->length);
     return part_of(ctx, &launch->body, name, span_of(ctx, axis.end), number, cut->length);
 }
@@ -316,8 +315,9 @@ void build_panels(Scheduler *s, const Schedule *schedule, Stmt *launch)
                     .is_thin = product->is_thin,
                     .is_large = product->prefetches};
     cut_into_blocks(&tiler, product);
+    tiler.is_thin = named_in(ctx, &launch->body, "is_thin", tiler.is_thin);
     grid_batches(ctx, launch, schedule);
     tiler.rows = block_along(ctx, launch, first->row, &tiler.m, "block_m", "rows");
     tiler.columns = block_along(ctx, launch, first->column, &tiler.n, "block_n", "columns");
-    add_stretches(&tiler, &launch->body, block_rewrite(&(Rewriter){ctx}, schedule->body));
+    add_k_blocks(&tiler, &launch->body, block_rewrite(&(Rewriter){ctx}, schedule->body));
 }

@@ -24,13 +24,13 @@ typedef struct Panels {
     Cut m, n, k;
     int64_t most_tiles;             /* in a block */
     Expr *is_thin;                  /* whether the blocks are those for a few rows */
-    Expr *is_long;                  /* whether there are too many stretches to add up in a row */
+    Expr *is_long;                  /* whether there are too many K-blocks to add up in a row */
     Expr *is_large;                 /* whether the right operand is worth prefetching */
     Expr *tile;                     /* its number in the block */
-    Span rows, columns, stretch;    /* of the program, and of the present turn */
+    Span rows, columns, k_block;    /* of the program, and of the present turn */
     Span panel;                     /* of the columns */
-    Expr *number;                   /* of the stretch */
-    Expr *is_first, *is_last;       /* stretch */
+    Expr *number;                   /* of the K-block */
+    Expr *is_first, *is_last;       /* K-block */
     Expr *next_column, *next_depth; /* where the next panel starts */
     Map copies;                     /* operand -> the load of its copy, in the three indices */
 } Panels;
@@ -42,7 +42,7 @@ Expr *with_indices(Context *ctx, Expr *expr, Var *first, Expr *at, Var *second, 
 
 Expr *periods_in(Context *ctx, const Contraction *product);
 Expr *operand_of(const Panels *tiler, int number, bool is_left);
-void copy_operands(Panels *tiler, Block *block, bool is_left);
+void pack_operands(Panels *tiler, Block *block, bool is_left);
 void find_next_panel(Panels *tiler, Block *block);
 void prefetch_next_panel(const Panels *tiler, Block *block, int number, Var *depth);
 

@@ -303,9 +303,9 @@ KILN_INLINE bool kiln_reserve(kiln_workspaces *all)
 {
     if (!all->count)
         return true;
-    const int64_t threads = all->count > 1 ? (int64_t)(KILN_THREAD_COUNT) : 1;
-    if (threads < all->count)
-        all->count = threads > 1 ? threads : 1;
+    const int64_t kiln_threads = all->count > 1 ? (int64_t)(KILN_THREAD_COUNT) : 1;
+    if (kiln_threads < all->count)
+        all->count = kiln_threads > 1 ? kiln_threads : 1;
     const int64_t bytes = all->count == 1 ? all->bytes : kiln_mul(all->count, all->bytes);
     void *start;
     all->block = kiln_allocate(&bytes, 1, &start);

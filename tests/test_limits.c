@@ -242,7 +242,8 @@ static void generating_keeps_no_export_and_no_launch(void **state)
     (void)state;
     write_source("`40 export e# = linear with N = 6#\n`");
     output_of(confined("gen k.kiln --name exports -o generated"));
-    write_source(KERNEL("t0[i] = x[i]\n`200 t@[i] = t#[i] / sum(j: t#[j])\n`y[i] = t200[i]"));
+    write_source(
+        KERNEL("t0[i] = x[i]\n`300 t@[i < N] = sum(j: t#[j] * (i + #.5))\n`y[i] = t300[i]"));
     output_of(confined("gen k.kiln --name launches -o generated"));
 }
 

@@ -122,7 +122,7 @@ static Launch add_function(Unit *unit, Section *section, Routine *routine, const
 
     Definition definition = {
         .name = function_name(ctx, section, routine, lowered->name),
-        .comment = config_text(ctx, plan->config),
+        .comment = pass_settings(ctx, plan, lowered),
         .head = format_text(ctx, "static %svoid ", section_info[section->machine.isa].attribute),
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),

@@ -47,7 +47,7 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
     const char *linkage = unit->backend->target == TARGET_PTX ? "extern \"C\"" : "static";
     Definition definition = {
         .name = function_name(ctx, section, routine, format_text(ctx, "%s_kernel", lowered->name)),
-        .comment = config_text(ctx, plan->config),
+        .comment = pass_settings(ctx, plan, lowered),
         .head = format_text(ctx, "%s __global__ void __launch_bounds__(%d, 1)\n", linkage,
                             draft.pass.workers),
         .parameters = join_names(ctx, parameters, ", "),

@@ -81,7 +81,7 @@ static const char *kernel_guard(Context *ctx, const Plan *plan, const Pass *pass
     long long bytes = 0;
     EACH (local, locals)
         bytes += (local_bytes(*local) + LOCAL_ALIGNMENT - 1) / LOCAL_ALIGNMENT * LOCAL_ALIGNMENT;
-    if (plan->is_for_cpu)
+    if (plan->machine.is_cpu)
         PUSH(ctx, tests, "KILN_IS_CPU");
     if (shuffles)
         PUSH(ctx, tests, "defined(KILN_HAS_SUBGROUPS)");
@@ -114,7 +114,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
 
     Definition definition = {
         .name = function_name(ctx, section, routine, format_text(ctx, "%s_kernel", lowered->name)),
-        .comment = config_text(ctx, plan->config),
+        .comment = pass_settings(ctx, plan, lowered),
         .head = format_text(ctx, "__kernel __attribute__((reqd_work_group_size(%d, 1, 1)))\nvoid ",
                             draft.pass.workers),
         .parameters = join_names(ctx, parameters, ", "),
@@ -126,7 +126,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     if (section->passes.length > before)
         PUSH(unit->lasting, unit->kernels,
              (DeviceKernel){draft.launch.name, routine, draft.pass.workers, subgroup,
-                            plan->is_for_cpu});
+                            plan->machine.is_cpu});
     return draft.launch;
 }
 

@@ -1,6 +1,10 @@
 /* The parts of a pass's function that are alike on every target. */
 #include "emit/pass.h"
 
+#include "lower/lower.h"
+
+#include <string.h>
+
 /* Rows may be padded, and C has no empty array. */
 static int64_t local_elements(const Tensor *local)
 {
@@ -76,6 +80,17 @@ const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Par
                        printer_tensor_name(printer, input.tensor));
 }
 
+const char *pass_settings(Context *ctx, const Plan *plan, const Pass *pass)
+{
+    size_t length = strlen(pass->name);
+    Config own = {0};
+    EACH (setting, plan->config)
+        if (!strchr(setting->name, '.') ||
+            (strncmp(setting->name, pass->name, length) == 0 && setting->name[length] == '.'))
+            PUSH(ctx, own, *setting);
+    return config_text(ctx, own);
+}
+
 const char *array_declaration(Context *ctx, Printer *printer, const Tensor *tensor)
 {
     return format_text(ctx, "%s %s[%lld]", printer_element_type(printer, tensor->type),
@@ -120,8 +135,11 @@ static void print_pass(Unit *unit, void *data)
 {
     Printing *printing = data;
     Launch *launch = &printing->launch;
+    const Pass *pass = launch->pass;
+    Pass lowered = lowered_pass(unit->ctx, printing->routine->kernel, printing->plan, pass);
     *launch = unit->backend->add_pass(unit, printing->section, printing->routine, printing->plan,
-                                      launch->pass);
+                                      &lowered);
+    launch->pass = pass;
     Params inputs = {0};
     EACH (input, launch->inputs)
         PUSH(printing->outer, inputs, *input);

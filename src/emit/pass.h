@@ -26,6 +26,9 @@ Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, c
 /* A scalar or a pointer, in C or CUDA. */
 const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input);
 
+/* The plan's settings, less those of other passes. */
+const char *pass_settings(Context *ctx, const Plan *plan, const Pass *pass);
+
 /* Of an array for a local or for scratch: "float sums[64]". */
 const char *array_declaration(Context *ctx, Printer *printer, const Tensor *tensor);
 

@@ -21,7 +21,7 @@ typedef struct Attempt {
 static void lower_attempt(Context *ctx, void *data)
 {
     Attempt *attempt = data;
-    attempt->plans = lower_kernel(ctx, attempt->kernel, attempt->machine, attempt->config);
+    attempt->plans = plan_kernel(ctx, attempt->kernel, attempt->machine, attempt->config);
 }
 
 /* No plans where the configuration does not suit the machine. */
@@ -44,7 +44,7 @@ static Plans first_plans(Unit *unit, const Section *section, Routine *routine)
     Config pinned = routine->entry->config;
     unsigned isas = unit->set->isas ? unit->set->isas : ~0U;
     if (!pinned.count || section->machine.target != TARGET_C || is_known_machine(unit, section))
-        return lower_kernel(ctx, routine->kernel, &section->machine, pinned);
+        return plan_kernel(ctx, routine->kernel, &section->machine, pinned);
 
     Plans plans = try_lowering(ctx, routine->kernel, &section->machine, pinned);
     if (plans.count)
@@ -52,9 +52,9 @@ static Plans first_plans(Unit *unit, const Section *section, Routine *routine)
     for (Isa isa = 0; isa < ISA_COUNT; isa++) {
         Machine other = machine_default(TARGET_C, isa);
         if (isas >> isa & 1 && try_lowering(ctx, routine->kernel, &other, pinned).count)
-            return lower_kernel(ctx, routine->kernel, &section->machine, (Config){0});
+            return plan_kernel(ctx, routine->kernel, &section->machine, (Config){0});
     }
-    return lower_kernel(ctx, routine->kernel, &section->machine, pinned);
+    return plan_kernel(ctx, routine->kernel, &section->machine, pinned);
 }
 
 /* On a device without subgroups, the same schedule runs through local memory. */
@@ -139,7 +139,7 @@ Machine shipped_machine(Context *ctx, const Kernel *kernel, const Machine *devic
         if (plans_fit(assumption->plans, device))
             return assumption->machine;
     /* If the scheduler objects to the device too, it has the more exact reason. */
-    lower_kernel(ctx, kernel, device, pinned);
+    plan_kernel(ctx, kernel, device, pinned);
     if (pinned.count)
         fail_with_note(ctx, NOWHERE, "kiln variants lists those that it can run",
                        "this device is too small for %s with the other settings' defaults",
@@ -197,7 +197,7 @@ static void add_opencl_defaults(Unit *unit, const Section *section, const Kernel
     Assumptions cpu = assume_opencl(ctx, kernel, true, pinned);
     Plans plans =
         gpu.count ? gpu.items[0].plans
-                  : lower_kernel(ctx, kernel, &section->machine, cpu.count ? (Config){0} : pinned);
+                  : plan_kernel(ctx, kernel, &section->machine, cpu.count ? (Config){0} : pinned);
     const Machine *machine = gpu.count ? &gpu.items[0].machine : &section->machine;
     add_variant(ctx, variants, with_plain_twin(unit, section, kernel, machine, plans));
 

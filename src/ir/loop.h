@@ -28,8 +28,11 @@ typedef struct Pass {
     Block finish;    /* once for each thread, after them */
     Tensors scratch; /* of the plan's, those that it uses */
 
-    /* 0, or 1 + the number of an earlier pass that does the same to other scratch. This is then a
-     * copy of it, but for its `name` and for `scratch`, which replaces that pass's item by item. */
+    /* Its Block IR, while it has no variables or statements of its own. */
+    Stmt *grid;
+
+    /* 0, or 1 + the number of an earlier pass that does the same to other scratch, item by item.
+     * This one is then never lowered. */
     int repeats;
 } Pass;
 
@@ -37,7 +40,7 @@ typedef struct Pass {
 typedef struct Plan {
     Config config; /* every setting, defaults included */
     Expr *when;    /* of sizes and scalars: whether the plan can run; often a constant `true` */
-    bool is_for_cpu;
+    Machine machine;
     Tensors aligned; /* it also needs these to start at a multiple of 16 bytes */
     Tensors scratch; /* dense and uninitialised; they live for the whole call */
     Map slots;       /* from each of those to an int, its number */

@@ -357,14 +357,13 @@ static int widest_vector(Context *ctx, const Pass *pass)
 }
 
 /* The grid's indices are the digits of the program's number. */
-static Expr *bind_grid(Frame *frame, const Stmt *grid)
+static void bind_grid(Frame *frame, const Stmt *grid)
 {
     Lowering *lowering = frame->lowering;
     Context *ctx = lowering->ctx;
     Copy *copy = copy_new(ctx, frame, NULL);
     Expr **digits = NEW_ARRAY(ctx, Expr *, grid->ranges.count);
     Expr *rest = expr_var(ctx, lowering->pass->program);
-    Expr *programs = expr_int(ctx, 1);
     for (int i = grid->ranges.count - 1; i >= 0; i--) {
         const Range *range = &grid->ranges.items[i];
         Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
@@ -376,7 +375,6 @@ static Expr *bind_grid(Frame *frame, const Stmt *grid)
         rest = expr_binary(ctx, OP_QUOT, rest, count);
         if (i > 1)
             map_put(ctx, &lowering->hints, rest, format_text(ctx, "above_%s", range->index->name));
-        programs = expr_mul(ctx, count, programs);
     }
     place_all(lowering, frame->scope, (Exprs){digits, grid->ranges.count, 0});
     for (int i = 0; i < grid->ranges.count; i++) {
@@ -388,13 +386,29 @@ static Expr *bind_grid(Frame *frame, const Stmt *grid)
         if (i == 0)
             lowering->pass->slowest = (Range){value->var, NULL, grid->ranges.items[0].end};
     }
-    return programs;
 }
 
-static Pass lower_pass(Lowering lowering, Stmt *grid)
+/* All of a pass but its statements. */
+static Pass unlowered_pass(Context *ctx, Stmt *grid)
+{
+    Pass pass = {launch_name(ctx, grid),
+                 expr_int(ctx, 1),
+                 .workers = grid->workers,
+                 .locals = own_tensors(ctx, grid, true),
+                 .scratch = own_tensors(ctx, grid, false),
+                 .grid = grid};
+    for (int i = grid->ranges.count - 1; i >= 0; i--) {
+        Expr *count = expr_binary(ctx, OP_MAX, grid->ranges.items[i].end, expr_int(ctx, 0));
+        pass.programs = expr_mul(ctx, count, pass.programs);
+    }
+    return pass;
+}
+
+static Pass lower_pass(Lowering lowering, Pass pass)
 {
     Context *ctx = lowering.ctx;
-    Pass pass = {.workers = grid->workers, .locals = own_tensors(ctx, grid, true)};
+    Stmt *grid = pass.grid;
+    pass.grid = NULL;
     pass.program = var_new(ctx, VAR_INDEX, "program", TYPE_I64);
     pass.worker = var_new(ctx, VAR_INDEX, "worker", TYPE_I64);
     pass.program->low = pass.worker->low = 0;
@@ -406,7 +420,7 @@ static Pass lower_pass(Lowering lowering, Stmt *grid)
     frame.rank = pass.workers > 1 ? expr_var(ctx, pass.worker) : expr_int(ctx, 0);
     scope_own(&lowering, frame.scope, pass.program);
     memory_changes_in(&lowering, frame.scope, stmt_accesses(ctx, grid).writes);
-    pass.programs = bind_grid(&frame, grid);
+    bind_grid(&frame, grid);
     lower_block(&frame, grid->body);
     pass.width = widest_vector(ctx, &pass);
     return pass;
@@ -422,24 +436,28 @@ static void add_scratch(Context *ctx, Plan *plan, Tensors scratch)
     }
 }
 
-static Plan lower_schedule(Context *ctx, const Scheduled *schedule, const Machine *machine,
-                           bool may_align, Map *guarded)
+static Plan unlowered_plan(Context *ctx, const Scheduled *schedule, const Machine *machine)
 {
-    Plan plan = {schedule->config, schedule->when, machine->is_cpu};
+    Plan plan = {schedule->config, schedule->when, *machine};
     Repeats repeats = {0};
-    Map asked = {0};
-    Lowering lowering = {
-        ctx, machine, &plan, .may_align = may_align, .asked = &asked, .guarded = guarded};
     EACH (grid, schedule->kernel.body) {
-        Tensors scratch = own_tensors(ctx, *grid, false);
-        int earlier = find_repeat(ctx, &repeats, *grid, scratch);
-        Pass pass = earlier ? plan.passes.items[earlier - 1] : lower_pass(lowering, *grid);
-        pass.name = launch_name(ctx, *grid);
-        pass.scratch = scratch;
-        pass.repeats = earlier;
-        add_scratch(ctx, &plan, scratch);
+        Pass pass = unlowered_pass(ctx, *grid);
+        pass.repeats = find_repeat(ctx, &repeats, *grid, pass.scratch);
+        add_scratch(ctx, &plan, pass.scratch);
         PUSH(ctx, plan.passes, pass);
     }
+    return plan;
+}
+
+static Plan lower_plan(Context *ctx, Plan plan, bool may_align, Map *guarded)
+{
+    Map asked = {0};
+    Lowering lowering = {
+        ctx, &plan.machine, &plan, .may_align = may_align, .asked = &asked, .guarded = guarded};
+    plan.passes.items = duplicate(ctx, plan.passes.items, (size_t)plan.passes.count * sizeof(Pass));
+    EACH (pass, plan.passes)
+        if (!pass->repeats)
+            *pass = lower_pass(lowering, *pass);
     return plan;
 }
 
@@ -474,13 +492,37 @@ Plans lower_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, C
     Map guarded = {0};
     Schedules schedules = schedule_kernel(ctx, kernel, machine, config);
     EACH (schedule, schedules) {
-        Plan plan = lower_schedule(ctx, schedule, machine, true, &guarded);
+        Plan unlowered = unlowered_plan(ctx, schedule, machine);
+        Plan plan = lower_plan(ctx, unlowered, true, &guarded);
         bool has_twin = plan.aligned.count || plan.when != schedule->when;
         add_plan(ctx, &plans, kernel, machine, plan, true, has_twin);
         if (has_twin)
-            add_plan(ctx, &plans, kernel, machine,
-                     lower_schedule(ctx, schedule, machine, false, &guarded), false, false);
+            add_plan(ctx, &plans, kernel, machine, lower_plan(ctx, unlowered, false, &guarded),
+                     false, false);
     }
     verify_plans(ctx, kernel, plans);
     return plans;
+}
+
+/* C asks for no alignment and shortens no index, so its plans do not depend on their statements. */
+Plans plan_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
+{
+    if (machine->target != TARGET_C)
+        return lower_kernel(ctx, kernel, machine, config);
+    Plans plans = {0};
+    Schedules schedules = schedule_kernel(ctx, kernel, machine, config);
+    EACH (schedule, schedules)
+        PUSH(ctx, plans, unlowered_plan(ctx, schedule, machine));
+    return plans;
+}
+
+Pass lowered_pass(Context *ctx, const Kernel *kernel, const Plan *plan, const Pass *pass)
+{
+    if (!pass->grid)
+        return *pass;
+    Plan alone = {plan->config, plan->when, plan->machine};
+    PUSH(ctx, alone.passes, *pass);
+    alone = lower_plan(ctx, alone, false, &(Map){0});
+    verify_plans(ctx, kernel, (Plans){&alone, 1, 1});
+    return alone.passes.items[0];
 }

@@ -222,14 +222,8 @@ Plan shorten_plan(Context *ctx, const Kernel *kernel, const Plan *plan, bool may
     Plan result = *plan;
     result.passes.items = NULL;
     result.passes.count = result.passes.capacity = 0;
-    EACH (pass, plan->passes) {
-        Pass shorter = pass->repeats ? result.passes.items[pass->repeats - 1]
-                                     : shorten_pass(ctx, pass, assumed);
-        shorter.name = pass->name;
-        shorter.scratch = pass->scratch;
-        shorter.repeats = pass->repeats;
-        PUSH(ctx, result.passes, shorter);
-    }
+    EACH (pass, plan->passes)
+        PUSH(ctx, result.passes, pass->repeats ? *pass : shorten_pass(ctx, pass, assumed));
     EACH (size, assumed)
         result.when = index_also(ctx, result.when,
                                  expr_binary(ctx, OP_LE, *size, expr_int(ctx, LARGEST_SIZE)));

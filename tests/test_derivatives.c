@@ -707,8 +707,13 @@ int main(void)
         cmocka_unit_test(what_has_no_derivative_is_an_error_at_its_place),
         cmocka_unit_test(plain_subscripts_need_no_scatter),
         cmocka_unit_test(derivatives_have_their_known_values),
+#ifdef __SANITIZE_ADDRESS__ /* the others' time goes to compilers, which it does not watch */
+        ON_DEVICE(derivatives_have_their_known_values, sim),
+        ON_DEVICE(the_largest_sum_gets_the_gradient, cpu),
+#else
         ON_EVERY_DEVICE(derivatives_have_their_known_values),
         ON_EVERY_DEVICE(the_largest_sum_gets_the_gradient),
+#endif
         cmocka_unit_test(a_long_product_has_a_gradient),
         cmocka_unit_test(gradients_of_products_are_products),
         ON_DEVICE(compiled_derivatives_match_the_interpreter, cpu),

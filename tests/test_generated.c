@@ -53,10 +53,10 @@ static void arrays_shorter_than_a_vector_raise_no_warning(void **state)
 {
     (void)state;
     need_tool("aarch64-linux-gnu-gcc");
-    output_of(KILN("gen", "-e",
-                   "kernel brief(a: f32[7, 7], b: f32[3, 7], inout y: f16[3], c: f64[3, 3]) { "
-                   "t[i, j] = b[i, j] + a[j, j]; y[i] = sum(j: c[i, j]) + sum(j, k: t[j, k]) }",
-                   "-o", "."));
+    const char *source =
+        "kernel brief(a: f32[7, 7], b: f32[3, 7], inout y: f16[3], c: f64[3, 3]) { "
+        "t[i, j] = b[i, j] + a[j, j]; y[i] = sum(j: c[i, j]) + sum(j, k: t[j, k]) }";
+    output_of(KILN("gen", "-e", source, "-o", "."));
     output_of(CAPTURE("aarch64-linux-gnu-gcc", "-O2", STRICT, "-c", "brief.c"));
 }
 
@@ -163,10 +163,9 @@ static void shares_work_among_openmp_threads(void **state)
 {
     (void)state;
     need_tool("gcc");
-    output_of(KILN("gen", "-e",
-                   "kernel total(x: f32[N], inout y: f32[1]) { grid p < cdiv(N, 16) { "
-                   "view v = x[p * 16 :+ 16]; y[0] += sum(i: v[i]) } }",
-                   "-o", "."));
+    const char *source = "kernel total(x: f32[N], inout y: f32[1]) { grid p < cdiv(N, 16) { "
+                         "view v = x[p * 16 :+ 16]; y[0] += sum(i: v[i]) } }";
+    output_of(KILN("gen", "-e", source, "-o", "."));
     output_of(CAPTURE("gcc", "-std=c99", "-O1", STRICT, "-fopenmp", "-I.", fixture("openmp.c"),
                       "set.c", "total.c", "-lm"));
     output_of(CAPTURE("./a.out"));

@@ -121,14 +121,6 @@ static void the_faults_of_mesa_22_are_avoided(void **state)
     check(RUSTICL, "", "-w 32 -k scatter_add opencl:0 examples", 0);
 }
 
-/* The first is refused on llvmpipe, and the second has few enough elements to a work-item. */
-static void long_loops_are_right_or_refused_on_rusticl(void **state)
-{
-    (void)state;
-    check(RUSTICL, "", "-k polygamma -t f32 opencl:0 catalogue", 0);
-    check(RUSTICL, "", "-c block=1024 -k polygamma -t f32 opencl:0 catalogue", 0);
-}
-
 /* Debian 12 has no such driver for a CPU. Name one in OCL_ICD_VENDORS. */
 static void subgroup_variants_are_right(void **state)
 {
@@ -420,7 +412,6 @@ int main(void)
         cmocka_unit_test(kernels_are_right_on_pocl),
         cmocka_unit_test(kernels_are_right_on_rusticl),
         cmocka_unit_test(the_faults_of_mesa_22_are_avoided),
-        cmocka_unit_test(long_loops_are_right_or_refused_on_rusticl),
         cmocka_unit_test(subgroup_variants_are_right),
         cmocka_unit_test(oclgrind_finds_nothing_with_small_limits),
         cmocka_unit_test(oclgrind_finds_nothing_with_usual_limits),

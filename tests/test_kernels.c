@@ -34,7 +34,8 @@ static void kernels_agree_with_the_interpreter(void **state)
         EACH (source, cases) {
             const char *key =
                 format_text(ctx, "%s %s %s", source->name, source->bindings, device_label(*device));
-            PUSH(ctx, *(variants || is_sampled(key, VARIED_SHARE) ? &varied : &plain), *source);
+            KernelCases *list = variants || is_sampled(key, VARIED_SHARE) ? &varied : &plain;
+            PUSH(ctx, *list, *source);
         }
         assert_string_equal(check_kernels(ctx, &(Rig){*device}, plain), "");
         assert_string_equal(check_kernels(ctx, &(Rig){*device, more}, varied), "");

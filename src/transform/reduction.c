@@ -31,14 +31,16 @@ bool depends_on_order(const Expr *reduction)
 
 /* The product with this factor left out. As a product again, it has derivatives of every order,
  * at zeros too. others.c gives it a faster form once they have all been taken. */
-static Expr *other_factors(Context *ctx, Expr *product, Ranges own)
+static Expr *other_factors(Context *ctx, Expr *product)
 {
     Terms others = terms_of(ctx, with_fresh_indices(ctx, product));
     Expr *is_own = expr_bool(ctx, true);
-    for (int r = 0; r < own.count; r++)
-        is_own = expr_and(ctx, is_own,
-                          expr_binary(ctx, OP_EQ, expr_var(ctx, others.ranges.items[r].index),
-                                      expr_var(ctx, own.items[r].index)));
+    Expr *level = product;
+    EACH (other, others.ranges) {
+        Expr *own = expr_var(ctx, reduction_range(level).index);
+        is_own = expr_and(ctx, is_own, expr_binary(ctx, OP_EQ, expr_var(ctx, other->index), own));
+        level = level->args[0];
+    }
     Expr *factor = expr_select(ctx, is_own, expr_number(ctx, product->type, 1), others.body);
     return reduce_over(ctx, REDUCE_PROD, others.ranges, factor);
 }
@@ -91,7 +93,6 @@ Link reduction_link(Context *ctx, Expr *reduction)
     if (reduction->detail == REDUCE_SUM)
         return (Link){terms.body, .ranges = terms.ranges};
     if (reduction->detail == REDUCE_PROD)
-        return (Link){terms.body, other_factors(ctx, reduction, terms.ranges),
-                      .ranges = terms.ranges};
+        return (Link){terms.body, other_factors(ctx, reduction), .ranges = terms.ranges};
     return extreme_link(ctx, reduction, terms);
 }

@@ -129,7 +129,7 @@ static void add_output(Inventor *inventor, Store unused)
 static void add_channels(Inventor *inventor, Store unused)
 {
     Context *ctx = inventor->ctx;
-    const char *subscripts[MAX_DIMS];
+    const char *subscripts[MAX_DIMS] = {0};
     Store store = invent_target(inventor, "y", subscripts);
     int channels = 2 + roll(inventor, 3);
     Text dims = {ctx}, place = {ctx};

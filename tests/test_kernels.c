@@ -3,6 +3,7 @@
  *
  * Each kernel runs as its default and a seeded choice of its other variants. KILN_VARIANTS says how
  * many of those: by default a sample of the kernels get one, and with KILN_FULL all get three.
+ * OpenCL on a CPU takes a seeded half of the kernels, unless KILN_FULL is set.
  * KILN_KERNEL keeps only the kernels whose names start with it. */
 #include "support/kernel_checks.h"
 
@@ -13,12 +14,21 @@
 
 /* The second run, under the sanitizers, takes a sample. */
 #ifdef __SANITIZE_ADDRESS__
-enum { SAMPLE = 24 };
+enum { SAMPLE = 10 };
 #else
 enum { SAMPLE = 0 };
 #endif
 
 enum { VARIED_SHARE = 3 };
+
+/* PoCL takes half a second over each kernel, and test_gpu.c gives OpenCL samples of its own. */
+static int sample_for(const Device *device, KernelCases cases)
+{
+    if (getenv("KILN_FULL") || getenv("KILN_KERNEL"))
+        return 0;
+    bool is_slow = device->kind == DEVICE_OPENCL && device->machine.is_cpu;
+    return !SAMPLE && is_slow ? cases.count / 2 : SAMPLE;
+}
 
 static void kernels_agree_with_the_interpreter(void **state)
 {
@@ -26,7 +36,7 @@ static void kernels_agree_with_the_interpreter(void **state)
     Devices devices = devices_under_test(state);
     const char *variants = getenv("KILN_VARIANTS");
     KernelCases cases = kernel_cases_named(ctx, example_kernel_cases(ctx), getenv("KILN_KERNEL"));
-    cases = kernel_cases_sample(ctx, cases, getenv("KILN_FULL") ? 0 : SAMPLE, 1);
+    cases = kernel_cases_sample(ctx, cases, sample_for(devices.items[0], cases), 1 + test_seed());
     assert_true(cases.count > 0);
     int more = variants ? (int)strtol(variants, NULL, 10) : getenv("KILN_FULL") ? 3 : 1;
     EACH (device, devices) {

@@ -70,7 +70,8 @@ static void nvcc_accepts_every_case(void **state)
     need_tool("nvcc");
     Rig rig = rig_with_cases(TARGET_CUDA, 0, 4);
     put_file("cases.cu", rig_source(&rig));
-    output_of(CAPTURE("nvcc", "-arch=sm_80", "-Werror", "all-warnings", "-ptx", "cases.cu"));
+    output_of(CAPTURE("nvcc", "-arch=sm_80", "-Werror", "all-warnings", "-ptx", "-Xcicc", "-O0",
+                      "cases.cu"));
 }
 
 int main(void)

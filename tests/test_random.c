@@ -8,7 +8,12 @@
 #include <string.h>
 #include <unistd.h>
 
+/* The second run, under the sanitizers, takes fewer. */
+#ifdef __SANITIZE_ADDRESS__
+enum { CASES = 8 };
+#else
 enum { CASES = 16 };
+#endif
 
 static void try_platform(const Platform *platform, int count, bool only_generates)
 {

@@ -126,9 +126,7 @@ int main(void)
         cmocka_unit_test(portable_c_computes_every_case),
         cmocka_unit_test(avx2_computes_every_case),
         cmocka_unit_test(cuda_computes_every_case),
-#ifndef __SANITIZE_ADDRESS__ /* its time goes to the driver's compiler */
         cmocka_unit_test(opencl_computes_every_case),
-#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

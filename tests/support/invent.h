@@ -27,6 +27,10 @@ typedef struct Invention {
  * their tensor, and integers that wrap. */
 Invention invent(Context *ctx, Random *random);
 
+/* invent_stages.c */
+Invention invent_stencils(Context *ctx, Random *random);
+Invention invent_products(Context *ctx, Random *random);
+
 Request invention_request(Context *ctx, const Invention *invention);
 
 #endif

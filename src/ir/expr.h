@@ -125,9 +125,13 @@ typedef enum Access {
     ACCESS_ALIGNED,    /* the same, at a multiple of the vector's size or of 16 bytes if less */
     ACCESS_STRIDED,    /* offset + lane * step */
     ACCESS_GATHERED,   /* the offset is a vector */
-    ACCESS_WORDS, /* the bytes of as many narrow elements as fill an i32 vector; never masked */
-    ACCESS_PAIRS  /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
+    ACCESS_INDEXED,    /* offset + step, which is a vector of i32; only a load */
+    ACCESS_NEARBY, /* the same, not masked, from a tensor that may be read NEARBY_REACH further */
+    ACCESS_WORDS,  /* the bytes of as many narrow elements as fill an i32 vector; never masked */
+    ACCESS_PAIRS   /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
 } Access;
+
+enum { NEARBY_REACH = 64 };
 
 /* The `detail` of an i64 sum, difference or product. kiln's own arithmetic stays within the sizes
  * of tensors, but a user's may overflow on purpose, as a hash of an index does. */

@@ -29,7 +29,9 @@ struct Tensor {
     int rank;
     Expr *dims[MAX_RANK];    /* i64, of sizes and integer scalars */
     Expr *strides[MAX_RANK]; /* in elements of `type` */
-    bool is_padded;  /* a local that is one row, with room for a whole vector past its end */
+    bool is_padded; /* a local that is one row, with room for a whole vector past its end */
+    bool
+        has_slack; /* a local whose rows have NEARBY_REACH elements more than any subscript needs */
     bool is_private; /* a local of Block IR whose elements each stay with one worker */
     Position position;
 };

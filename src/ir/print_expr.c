@@ -277,12 +277,13 @@ static void write_load(Writer *writer, const Expr *load)
 
 static void write_read(Writer *writer, const Expr *read)
 {
-    static const char *const accesses[] = {"",          " contiguous", " aligned", " by ",
-                                           " gathered", " words",      " pairs"};
+    static const char *const accesses[] = {"",          " contiguous", " aligned",      " by ",
+                                           " gathered", " plus ",      " plus nearby ", " words",
+                                           " pairs"};
     text_format(&writer->text, "%s[", writer_name(writer, read->tensor, read->tensor->name));
     write_expr(writer, read->args[0]);
     add(writer, accesses[read->detail]);
-    if (read->detail == ACCESS_STRIDED)
+    if (read->detail == ACCESS_STRIDED || read->args[1]->lanes > 1)
         write_expr(writer, read->args[1]);
     if (!expr_is_int(read->args[2], true)) {
         add(writer, " if ");

@@ -475,6 +475,56 @@ bool lower_with_reductions(Frame *frame, const Stmt *nest, Exprs reductions, con
     return true;
 }
 
+/* Leaves the reduction over `range` in the variable `result`. */
+static void reduce_into(Frame branch, Expr *node, Range range, Expr *result)
+{
+    Context *ctx = branch.lowering->ctx;
+    Copy *parent = branch.copies.items[0];
+    branch.copies = (Copies){0};
+    Copy *copy = copy_new(ctx, &branch, parent);
+    Reducer reducer = {&branch, range, range.index->spread.width, range.index->spread.tiles};
+    add_member(&reducer, node);
+    reduce_and_finish(&reducer, "part");
+    emit_set(&branch, result, map_get(&copy->values, node));
+}
+
+/* A range that is loaded, as a sparse row's is, is mostly short and inside its tensors. One test of
+ * that spares it the tests of each step, and the blocks of a long sum. False if there are none. */
+static bool reduce_ragged(Frame *frame, Expr *node, const char *name)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    Range range = reduction_range(node);
+    if (!range.end->reads || !expr_is_int(range.start, 0) || frame->copies.count > 1 ||
+        frame->lane.index || frame->interior || lowering->pass->workers > 1 ||
+        node->args[0]->reduces)
+        return false;
+    Range brief = {index_new(ctx, range.index->name, range.end), range.start,
+                   expr_binary(ctx, OP_MIN, range.end, expr_int(ctx, LONGEST_CHAIN))};
+    brief.index->spread = (Spread){1, 1, range.index->spread.width};
+    Expr *term = expr_substitute(ctx, node->args[0], range.index, expr_var(ctx, brief.index));
+    Interior interior = find_interior(frame, brief, block_of(ctx, term), 1);
+    if (!interior.assumed.count || range_is_one_step(ctx, brief))
+        return false;
+    Expr *last = expr_sub(ctx, brief.end, expr_int(ctx, 1));
+    Expr *is_plain =
+        expr_and(ctx, expr_binary(ctx, OP_LE, range.end, expr_int(ctx, LONGEST_CHAIN)),
+                 expr_and(ctx, expr_substitute(ctx, interior.begun, brief.index, range.start),
+                          expr_substitute(ctx, interior.ongoing, brief.index, last)));
+    Stmt choice = {STMT_IF, .value = values_of_copies(frame, is_plain).items[0]};
+    Expr *result = declare(lowering, frame->scope, name ? name : "total",
+                           expr_number(ctx, node->type, 0), true);
+    Frame plain = frame_within(frame, &choice.body);
+    plain.interior = brief.index;
+    plain.assumed = interior.assumed;
+    reduce_into(plain, node, brief, result);
+    reduce_into(frame_within(frame, &choice.otherwise), node, range, result);
+    emit(frame, choice);
+    map_put(ctx, &frame->copies.items[0]->values, node,
+            declare(lowering, frame->scope, "reduced", result, false));
+    return true;
+}
+
 static bool is_done(const Frame *frame, const Expr *node)
 {
     const Copy *copy = frame->copies.items[0];
@@ -517,6 +567,8 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name)
             search(frame, node, name);
             continue;
         }
+        if (nodes.count == 1 && reduce_ragged(frame, node, name))
+            continue;
         Spread spread = node->var->spread;
         int lanes = frame->lane.index ? frame->lane.index->spread.width : spread.width;
         Reducer reducer = {frame, reduction_range(node), lanes, spread.tiles};

@@ -74,19 +74,73 @@ static Expr *compare_lanes(Translator *translator, Expr *comparison, bool is_sub
     return is_below ? below : expr_unary(ctx, OP_NOT, below);
 }
 
+/* The i32 vector that an i64 one only widens, or NULL. */
+static Expr *before_widening(Expr *vector)
+{
+    vector = unnamed(vector);
+    bool widens = vector->lanes > 1 && vector->op == OP_CONVERT && vector->type == TYPE_I64 &&
+                  vector->args[0]->type == TYPE_I32;
+    return widens ? vector->args[0] : NULL;
+}
+
+/* On a CPU, 0 <= x and x < size is one unsigned comparison of a loaded x, in its own width. Gives
+ * NULL for any other two checks. */
+static Expr *both_ends(Translator *translator, const Expr *lower, const Expr *upper)
+{
+    const Frame *frame = translator->frame;
+    Context *ctx = frame->lowering->ctx;
+    if (lower->op != OP_LE || !expr_is_int(lower->args[0], 0) || upper->op != OP_LT ||
+        upper->args[0] != lower->args[1] || upper->args[0]->op != OP_CONVERT ||
+        upper->args[1]->low < 0 || !frame->lowering->machine->is_cpu)
+        return NULL;
+    Expr *x = value_of(translator, upper->args[0]), *size = value_of(translator, upper->args[1]);
+    if (!before_widening(x))
+        return expr_less(ctx, expr_convert(ctx, TYPE_U64, x), expr_convert(ctx, TYPE_U64, size));
+    size = expr_binary(ctx, OP_MIN, size, expr_int(ctx, INT64_C(1) << 31));
+    return expr_less(ctx, expr_convert(ctx, TYPE_U32, before_widening(x)),
+                     expr_convert(ctx, TYPE_U32, size));
+}
+
 static Expr *guard_of(Translator *translator, Expr *load)
 {
     Context *ctx = translator->frame->lowering->ctx;
     Expr *scalars = expr_bool(ctx, true);
     Expr *vectors = scalars;
     Exprs checks = load_checks(translator->frame, load);
-    EACH (check, checks) {
-        Expr *test = compare_lanes(translator, *check, true);
-        test = test ? test : value_of(translator, *check);
+    for (int i = 0; i < checks.count; i++) {
+        Expr *test = i + 1 < checks.count
+                         ? both_ends(translator, checks.items[i], checks.items[i + 1])
+                         : NULL;
+        if (test)
+            i++;
+        else if (!(test = compare_lanes(translator, checks.items[i], true)))
+            test = value_of(translator, checks.items[i]);
         Expr **part = test->lanes > 1 ? &vectors : &scalars;
         *part = expr_and(ctx, *part, test);
     }
     return expr_and(ctx, vectors, scalars);
+}
+
+/* Whether the offset is a scalar plus a vector of i32, which are then its offset and step. */
+static bool is_indexed(Translator *translator, const Expr *load, Expr **offset, Expr **step)
+{
+    const Lowering *lowering = translator->frame->lowering;
+    Context *ctx = lowering->ctx;
+    if (!machine_has(lowering->machine, CAN_SHUFFLE) || type_info[load->stored].bytes != 4)
+        return false;
+    Exprs terms = index_terms(ctx, load_offset(ctx, load));
+    Expr *base = expr_int(ctx, 0), *indices = NULL;
+    EACH (term, terms) {
+        Expr *value = value_of(translator, *term);
+        if (value->lanes == 1)
+            base = expr_add(ctx, base, value);
+        else if (indices || !(indices = before_widening(value)))
+            return false;
+    }
+    *offset = index_simplify(ctx, base);
+    *step = indices;
+    /* A base that is out of range would make a pointer that C does not allow. */
+    return indices && !(load->detail && base->low < 0);
 }
 
 /* Sets the offset and step of a read, and gives how its lanes lie. */
@@ -134,6 +188,13 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
     Context *ctx = frame->lowering->ctx;
     Expr *args[3];
     Access access = locate(translator, load, &args[0], &args[1]);
+    Expr *parts[2];
+    if (access == ACCESS_GATHERED && !is_target &&
+        is_indexed(translator, load, &parts[0], &parts[1])) {
+        access = ACCESS_INDEXED;
+        args[0] = parts[0];
+        args[1] = parts[1];
+    }
     Expr *mask = guard_of(translator, load);
     if (!is_target)
         mask = expr_and(ctx, mask, may_read(translator, load->tensor));
@@ -146,6 +207,8 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
     else if (!load->tensor->is_padded || access != ACCESS_CONTIGUOUS)
         mask = expr_and(ctx, translator->copy->mask, mask);
     args[2] = expr_is_int(mask, true) ? expr_bool(ctx, true) : expr_splat(ctx, mask, lanes);
+    if (access == ACCESS_INDEXED && load->tensor->has_slack && expr_is_int(mask, true))
+        access = ACCESS_NEARBY;
     Expr read = {OP_READ, load->type,  lanes,        3,
                  args,    (int)access, load->stored, .tensor = load->tensor};
     if (load->tensor->is_private)

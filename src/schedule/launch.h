@@ -103,9 +103,10 @@ typedef struct Stage {
 
 typedef struct Pipeline {
     LIST(Stage) stages;
-    int rolling;     /* the axis that a program steps along, with line buffers; or -1 */
-    int band;        /* the positions on it that one step takes */
-    bool prefetches; /* the input rows of the next step */
+    int rolling;        /* the axis that a program steps along, with line buffers; or -1 */
+    int band;           /* the positions on it that one step takes */
+    bool prefetches;    /* the input rows of the next step */
+    int64_t table_room; /* for what the result's loop computes alike in every row; or 0 */
 } Pipeline;
 
 typedef LIST(struct Schedule) ScheduleList;

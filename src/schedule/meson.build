@@ -7,6 +7,7 @@ library_sources += files(
   'build/build.c',
   'build/contract.c',
   'build/kept_rows.c',
+  'build/line_buffers.c',
   'build/map.c',
   'build/overhang.c',
   'build/pack.c',

@@ -34,6 +34,8 @@ static int64_t offset_of(Evaluator *e, const Expr *read, int lane)
     int64_t offset = evaluate(e, read->args[0], lane).integer;
     if (read->detail == ACCESS_GATHERED)
         return offset;
+    if (read->detail == ACCESS_INDEXED || read->detail == ACCESS_NEARBY)
+        return offset + evaluate(e, read->args[1], lane).integer;
     return offset +
            lane * (read->detail == ACCESS_STRIDED ? evaluate(e, read->args[1], 0).integer : 1);
 }

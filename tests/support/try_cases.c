@@ -20,7 +20,7 @@ typedef enum News { NEWS_BEGUN, NEWS_CONFIG, NEWS_COMPARED, NEWS_FAULT } News;
 typedef struct Message {
     News news;
     int test, run; /* or ALL */
-    char text[2048];
+    char text[1 << 15];
 } Message;
 
 typedef struct Batch {
@@ -42,7 +42,7 @@ static void tell(const Batch *batch, News news, const char *text)
 {
     Message message = {news, batch->test, batch->run};
     strncpy(message.text, text, sizeof message.text - 1);
-    channel_send(batch->channel, &message, sizeof message);
+    channel_send(batch->channel, &message, offsetof(Message, text) + strlen(message.text) + 1);
 }
 
 /* False if the step failed. */

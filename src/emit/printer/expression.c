@@ -22,7 +22,8 @@ static const char *const read_operations[] = {
     [ACCESS_SCALAR] = "load",          [ACCESS_CONTIGUOUS] = "load",
     [ACCESS_ALIGNED] = "load_aligned", [ACCESS_STRIDED] = "load_strided",
     [ACCESS_GATHERED] = "gather",      [ACCESS_PAIRS] = "load_pairs",
-    [ACCESS_WORDS] = "load_words",
+    [ACCESS_WORDS] = "load_words",     [ACCESS_INDEXED] = "load_indexed",
+    [ACCESS_NEARBY] = "load_nearby",
 };
 
 typedef struct Part {
@@ -279,6 +280,8 @@ const char *access_text(Printer *printer, const char *operation, Expr *read, con
         operation = value ? "store_spaced" : "load_spaced";
     if (access_of(read) == ACCESS_STRIDED)
         args[count++] = index_text(printer, read->args[1]);
+    else if (access_of(read) == ACCESS_INDEXED || access_of(read) == ACCESS_NEARBY)
+        args[count++] = plain_text(printer, read->args[1]);
     if (read->lanes > 1 && !expr_is_int(mask, true)) {
         operation = format_text(ctx, "%s_masked", operation);
         args[count++] = plain_text(printer, expr_splat(ctx, mask, read->lanes));

@@ -7,86 +7,7 @@
  *             compute the band, and prefetch the inputs of the next
  *
  * The first band of a strip fills the buffers, and each later one replaces their oldest rows. */
-#include "schedule/build/build.h"
-
-/* The rows of a buffer start on cache lines, and do not share their sets. */
-enum { ROW_STEP = 16 };
-
-/* Where a stage's elements lie, along each of its axes. */
-typedef struct Buffer {
-    const Stage *stage;
-    const Expr *result;
-    Expr **starts; /* the first position that the buffer holds; NULL where it rolls */
-    Tensor *local;
-} Buffer;
-
-typedef struct Piper {
-    Context *ctx;
-    const Schedule *schedule;
-    Range *tiles;   /* of each axis: what is in hand at once */
-    Expr *is_first; /* band of the strip */
-    Map buffers;    /* by tensor */
-} Piper;
-
-static bool rolls(const Piper *piper, Region region)
-{
-    return region.axis >= 0 && region.axis == piper->schedule->pipeline.rolling;
-}
-
-/* A subscript of -1 reads 0, as one outside the temporary does. */
-static Expr *only_if(Context *ctx, Expr *a, Expr *b, Expr *subscript)
-{
-    return expr_select(ctx, expr_less(ctx, a, b), subscript, expr_int(ctx, -1));
-}
-
-static Expr *in_buffer(Rewriter *rewriter, Expr *expr)
-{
-    Context *ctx = rewriter->ctx;
-    const Piper *piper = rewriter->data;
-    const Buffer *buffer = expr->op == OP_LOAD ? map_get(&piper->buffers, expr->tensor) : NULL;
-    if (!buffer)
-        return expr;
-    const Stage *stage = buffer->stage;
-    Expr *subscripts[MAX_RANK];
-    int checked = 0;
-    for (int a = 0; a < stage->axes.count; a++) {
-        int d = axis_position(buffer->result, stage->axes.items[a].index);
-        Expr *at = expr->args[d];
-        subscripts[a] = buffer->starts[a]
-                            ? index_simplify(ctx, expr_sub(ctx, at, buffer->starts[a]))
-                            : expr_binary(ctx, OP_MOD, at, buffer->local->dims[a]);
-        if (!(expr->detail >> d & 1))
-            continue;
-        checked |= 1 << a;
-        subscripts[a] = only_if(ctx, at, expr->tensor->dims[d], subscripts[a]);
-        if (stage->regions[a].axis >= 0)
-            subscripts[a] = only_if(ctx, expr_int(ctx, -1), at, subscripts[a]);
-    }
-    return expr_load(ctx, buffer->local, subscripts, checked);
-}
-
-static void add_buffers(Piper *piper, const Stage *stage)
-{
-    Context *ctx = piper->ctx;
-    int count = stage->axes.count, lane = long_axis(stage->axes);
-    Expr **starts = NEW_ARRAY(ctx, Expr *, count);
-    int64_t *dims = duplicate(ctx, stage->extents, (size_t)count * sizeof(int64_t));
-    dims[lane] = round_up(dims[lane], 2 * ROW_STEP) + ROW_STEP;
-    for (int a = 0; a < count; a++) {
-        Region region = stage->regions[a];
-        if (region.axis < 0)
-            starts[a] = expr_int(ctx, 0);
-        else if (!rolls(piper, region))
-            starts[a] = region_start(ctx, region, piper->tiles[region.axis].start);
-    }
-    EACH (result, stage->results) {
-        const Tensor *tensor = (*result)->tensor;
-        Buffer buffer = {stage, *result, starts,
-                         local_new(ctx, format_text(ctx, "%s_rows", tensor->name), tensor->type,
-                                   count, dims, 0)};
-        map_put(ctx, &piper->buffers, tensor, duplicate(ctx, &buffer, sizeof buffer));
-    }
-}
+#include "schedule/build/pipeline.h"
 
 /* The part of one of a stage's axes that is computed in this step. */
 static Range needed_part(const Piper *piper, Range axis, Region region)
@@ -112,7 +33,6 @@ static Range needed_part(const Piper *piper, Range axis, Region region)
 static void add_loops(const Piper *piper, Block *out, Ranges ranges, int lane, int row, Block body)
 {
     Context *ctx = piper->ctx;
-    body = move_accesses(&(Rewriter){ctx, in_buffer, (void *)piper}, body);
     Range lanes = ranges.items[lane];
     Spread spread = lanes.index->spread;
     if (lane == ranges.count - 2 && merge_ranges(ctx, &body, lanes, ranges.items[lane + 1], &lanes))
@@ -176,22 +96,19 @@ static Range enter_band(Piper *piper, Block **block, Range strip)
     return (Range){strip.index, top, bottom};
 }
 
-/* Gives the block for one step along the rolling axis. */
-static Block *add_programs(Piper *piper, Stmt *launch)
+static void add_programs(Piper *piper, Stmt *launch)
 {
     Context *ctx = piper->ctx;
     const Schedule *schedule = piper->schedule;
     for (int a = 0; a < schedule->axes.count; a++) {
-        Range tile = grid_tile(ctx, launch, schedule->axes.items[a], schedule->lengths[a]);
-        if (expr_is_int(schedule->lengths[a], 1))
-            tile.end = expr_add(ctx, tile.start, schedule->lengths[a]);
+        Range tile = schedule->axes.items[a];
+        Expr *length = schedule->lengths[a];
+        if (length != at_least(ctx, tile.end, 1))
+            tile = grid_tile(ctx, launch, tile, length);
+        if (expr_is_int(length, 1) && tile.end != schedule->axes.items[a].end)
+            tile.end = expr_add(ctx, tile.start, length);
         piper->tiles[a] = named_tile(ctx, &launch->body, tile);
     }
-    Block *step = &launch->body;
-    int rolling = schedule->pipeline.rolling;
-    if (rolling >= 0)
-        piper->tiles[rolling] = enter_band(piper, &step, piper->tiles[rolling]);
-    return step;
 }
 
 /* Whether two loads differ only by constant shifts along the axes. `is_later` then says whether the
@@ -261,7 +178,7 @@ static void add_stage(Piper *piper, Block *step, const Stage *stage)
         PUSH(piper->ctx, parts, needed_part(piper, stage->axes.items[a], stage->regions[a]));
         row = rolls(piper, stage->regions[a]) ? a : row;
     }
-    add_loops(piper, step, parts, long_axis(stage->axes), row, stage->body);
+    add_loops(piper, step, parts, long_axis(stage->axes), row, in_buffers(piper, stage->body));
     if (piper->schedule->pipeline.prefetches)
         prefetch_inputs(piper, stage);
 }
@@ -271,9 +188,19 @@ void build_pipeline(Scheduler *s, const Schedule *schedule, Stmt *launch)
     Context *ctx = s->ctx;
     int count = schedule->axes.count;
     Piper piper = {ctx, schedule, NEW_ARRAY(ctx, Range, count)};
-    Block *step = add_programs(&piper, launch);
+    add_programs(&piper, launch);
+    Block bands = {0}, *step = &bands;
+    int rolling = schedule->pipeline.rolling, lane = long_axis(schedule->axes);
+    if (rolling >= 0)
+        piper.tiles[rolling] = enter_band(&piper, &step, piper.tiles[rolling]);
     EACH (stage, schedule->pipeline.stages)
         add_stage(&piper, step, stage);
-    add_loops(&piper, step, (Ranges){piper.tiles, count, count}, long_axis(schedule->axes),
-              schedule->pipeline.rolling, schedule->body);
+    Block body = in_buffers(&piper, schedule->body);
+    if (schedule->pipeline.table_room)
+        body = with_tables(&piper, body, piper.tiles[lane]);
+    add_loops(&piper, step, (Ranges){piper.tiles, count, count}, lane, rolling, body);
+    EACH (stmt, piper.setup)
+        PUSH(ctx, launch->body, *stmt);
+    EACH (stmt, bands)
+        PUSH(ctx, launch->body, *stmt);
 }

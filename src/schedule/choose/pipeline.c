@@ -6,7 +6,7 @@
 enum { BUFFER_BYTES = 256 << 10, WIDEST_TILE = 4096, MIDDLE_TILE = 32 };
 
 /* The elements of a row that is needed whole, and whose length is open. */
-enum { WHOLE_ROW = 1 << 16 };
+enum { WHOLE_ROW = 1 << 14 };
 
 /* In instructions. More expensive bodies have enough work in flight with fewer vectors. */
 enum { LIGHT_STAGE = 24, HEAVY_STAGE = 120 };
@@ -142,7 +142,8 @@ static int64_t *choose_tiles(Chooser *c, const Group *root, Schedule *schedule)
     }
     Expr *end = root->axes.items[lane].end;
     if (needs_whole_rows(root)) {
-        counts[lane] = 0;
+        for (int a = lane; a < root->axes.count; a++)
+            counts[a] = 0;
         lengths[lane] = at_least(ctx, end, 1);
     } else {
         counts[lane] = smaller_of(choose_tile_width(c, root, counts, lane), end->high);
@@ -177,15 +178,55 @@ static Stage stage_of(Chooser *c, const Group *group, const int64_t *counts)
     return (Stage){group->axes, regions, extents, block_accesses(ctx, body).writes, body};
 }
 
+/* The lanes run along the channels too, so that stores are contiguous and the elements that
+ * neighbouring lanes gather lie close together. */
+static void merge_channels(Context *ctx, Schedule *schedule)
+{
+    Range *lane = &schedule->axes.items[schedule->axes.count - 2], channels = lane[1];
+    Range both = range_to(ctx, lane->index->name,
+                          expr_mul(ctx, at_least(ctx, lane->end, 0), channels.end), in_order);
+    Expr *at = expr_var(ctx, both.index);
+    Rewriter rewriter = {ctx};
+    map_put(ctx, &rewriter.done, expr_var(ctx, lane->index),
+            expr_binary(ctx, OP_FLOORDIV, at, channels.end));
+    map_put(ctx, &rewriter.done, expr_var(ctx, channels.index),
+            expr_binary(ctx, OP_MOD, at, channels.end));
+    schedule->body = block_rewrite(&rewriter, schedule->body);
+    schedule->lengths[lane - schedule->axes.items] = at_least(ctx, both.end, 1);
+    *lane = both;
+    schedule->axes.count--;
+}
+
+/* Where the result gathers from whole rows, the subscripts and weights are the same in each. */
+static void choose_tables(Chooser *c, const Group *group, Schedule *schedule)
+{
+    if (!needs_whole_rows(group) || schedule->pipeline.rolling < 0 || !has_vectors(c->s) ||
+        !CHOOSE(c, "tables", "what is the same in every row is computed once for a strip", 1, 0))
+        return;
+    int lane = long_axis(schedule->axes);
+    Range last = schedule->axes.items[schedule->axes.count - 1];
+    int64_t room = WHOLE_ROW;
+    if (lane == schedule->axes.count - 2 && last.end->op == OP_CONST && last.end->low > 0) {
+        merge_channels(c->ctx, schedule);
+        room *= last.end->low;
+    }
+    Expr *end = schedule->axes.items[lane].end;
+    schedule->pipeline.table_room = smaller_of(room, end->high);
+    assume(c, ASSUME_FUSED, is_at_most(c->ctx, end, room));
+}
+
 void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule)
 {
     Context *ctx = c->ctx;
     schedule->form = FORM_PIPELINE;
     schedule->axes = group->axes;
+    schedule->axes.items =
+        duplicate(ctx, group->axes.items, (size_t)group->axes.count * sizeof(Range));
     schedule->body = group_body(c->s, group);
     int64_t *counts = choose_tiles(c, group, schedule);
     if (buffer_bytes(c, group, counts) > (double)c->machine->local_bytes / 2)
         assume(c, ASSUME_FUSED, expr_bool(ctx, false));
+    choose_tables(c, group, schedule);
     int width = choose_vector_width(c, schedule->body);
     int tiles = schedule->pipeline.band > 1
                     ? 1
@@ -197,8 +238,8 @@ void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule)
         PUSH(ctx, schedule->pipeline.stages, stage);
     }
     deal_stage(c, schedule->axes, schedule->body, tiles, width);
-    int lane = long_axis(group->axes);
-    if (lane == group->axes.count - 1)
-        offer_streaming(c, schedule->body, group->axes.items[lane],
-                        (Ranges){group->axes.items, lane, lane});
+    Ranges axes = schedule->axes;
+    int lane = long_axis(axes);
+    if (lane == axes.count - 1)
+        offer_streaming(c, schedule->body, axes.items[lane], (Ranges){axes.items, lane, lane});
 }

@@ -56,6 +56,30 @@ static bool rows_share_loads(Context *ctx, Ranges axes, Block body)
     return false;
 }
 
+/* Whether a reduction over a loaded range gathers, as the row of a sparse matrix does. */
+static bool is_sparse(Context *ctx, Block body)
+{
+    Exprs nodes = block_nodes(ctx, body);
+    EACH (node, nodes) {
+        Exprs loads = (*node)->op == OP_REDUCE && (*node)->args[2]->reads
+                          ? expr_find(ctx, (*node)->args[0], OP_LOAD)
+                          : (Exprs){0};
+        EACH (load, loads)
+            if (!load_step(ctx, *load, (*node)->var) && expr_find(ctx, *load, OP_LOAD).count > 1)
+                return true;
+    }
+    return false;
+}
+
+static int choose_row_width(Chooser *c, Block body)
+{
+    const int *widths = machine_processor(c->machine)->widths;
+    if (has_vectors(c->s) && is_sparse(c->ctx, body))
+        CHOOSE(c, "width", "a sparse row seldom fills a vector, and a gather saves little", 1,
+               widths[0], widths[1]);
+    return choose_width(c, body);
+}
+
 static int choose_rows_together(Chooser *c, const Schedule *schedule, bool shares)
 {
     Ranges axes = schedule->axes;
@@ -81,7 +105,7 @@ static void rows_on_cpu(Chooser *c, const Group *group, Schedule *schedule)
     Block body = schedule->body;
     schedule->kept = choose_kept_rows(c, group, body, 1, INT64_MAX);
     int64_t block = axes.count ? choose_block(c, -1) : 1;
-    int width = choose_width(c, body);
+    int width = choose_row_width(c, body);
     bool shares = axes.count && rows_share_loads(ctx, axes, body);
     int rows = choose_rows_together(c, schedule, shares);
     int64_t most = has_wide_values(ctx, body) ? 2 : 4;

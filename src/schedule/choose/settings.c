@@ -43,6 +43,7 @@ static const SettingInfo settings[] = {
     {"place", PLACE_INLINED, PLACE_LAUNCH},
     {"chain", 0, 4096},
     {"band", 1, 8},
+    {"tables", 0, 1},
 };
 
 static bool is_among(Integers values, int64_t value)

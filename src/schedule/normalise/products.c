@@ -149,8 +149,9 @@ static Expr *guarded_product(Context *ctx, const Grouping *grouping, Exprs facto
     return nan_if(ctx, is_lost, product);
 }
 
-static Expr *plain_product(Context *ctx, Expr *product, Exprs factors)
+static Expr *plain_product(Context *ctx, Exprs factors)
 {
+    Expr *product = NULL;
     EACH (factor, factors)
         product = !product ? *factor
                   : product->type == TYPE_I64
@@ -172,6 +173,12 @@ static Expr *written_pair(Context *ctx, const Grouping *grouping, Expr *term)
     return NULL;
 }
 
+/* A sum that comes to zero is +0, whatever the sign of its scale. */
+static Expr *scaled(Context *ctx, Expr *total, Expr *scale)
+{
+    return expr_add(ctx, expr_mul(ctx, total, scale), expr_number(ctx, total->type, 0));
+}
+
 /* Terms that underflow do no harm to a total that is far above them, or that is not scaled up. */
 static Expr *float_sum(Context *ctx, const Grouping *grouping, Expr *sum)
 {
@@ -181,20 +188,22 @@ static Expr *float_sum(Context *ctx, const Grouping *grouping, Expr *sum)
                             pair ? pair
                                  : expr_mul(ctx, guarded_product(ctx, grouping, sides[LEFT]),
                                             guarded_product(ctx, grouping, sides[RIGHT])));
-    if (!sides[OUTSIDE].count || (pair && sides[OUTSIDE].count == 1))
-        return plain_product(ctx, total, sides[OUTSIDE]);
+    if (!sides[OUTSIDE].count)
+        return total;
+    if (pair && sides[OUTSIDE].count == 1)
+        return scaled(ctx, total, sides[OUTSIDE].items[0]);
     Expr *scale = guarded_product(ctx, grouping, sides[OUTSIDE]);
     double tiny = ldexp(sum->type == TYPE_F64 ? DBL_MIN : FLT_MIN, 32);
     Expr *is_lost =
         expr_and(ctx, expr_not(ctx, is_beyond(ctx, total, tiny)), is_beyond(ctx, scale, 1));
-    return nan_if(ctx, is_lost, expr_mul(ctx, total, scale));
+    return nan_if(ctx, is_lost, scaled(ctx, total, scale));
 }
 
 /* Integers wrap, so their factors regroup freely below the conversion to the sum's type. */
 static Expr *integer_sum(Context *ctx, const Grouping *grouping, Expr *sum)
 {
-    Expr *product = expr_mul(ctx, plain_product(ctx, NULL, grouping->sides[LEFT]),
-                             plain_product(ctx, NULL, grouping->sides[RIGHT]));
+    Expr *product = expr_mul(ctx, plain_product(ctx, grouping->sides[LEFT]),
+                             plain_product(ctx, grouping->sides[RIGHT]));
     return with_term(ctx, sum, expr_convert(ctx, sum->type, product));
 }
 

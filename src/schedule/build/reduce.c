@@ -3,11 +3,6 @@
 
 #include "ir/long_sum.h"
 
-enum { MOST_SWEEPS = 1024 };
-
-/* Up to this length, a sweep's own sum needs no carry between its blocks. */
-enum { LONGEST_SWEEP = LONGEST_CHAIN / 2 * (LONGEST_CHAIN / 2) };
-
 /*     for each few rows                 one program each
  *         a team of workers for each row goes through the body
  *
@@ -86,49 +81,53 @@ void build_row_batches(Scheduler *s, const Schedule *schedule, Stmt *launch)
     nest_add(ctx, &launch->body, ranges, batches);
 }
 
-static Range column_copy(Context *ctx, Range column, Spread lanes, Rewriter *rename)
+/* Adds a loop that does `body` for each of the program's columns. */
+static void add_for_columns(Context *ctx, Block *out, Range column, Spread lanes, Block body)
 {
-    Range copy = range_new(ctx, column.index->name, column.start, column.end);
-    copy.index->spread = lanes;
-    *rename = (Rewriter){ctx};
-    map_put(ctx, &rename->done, expr_var(ctx, column.index), expr_var(ctx, copy.index));
-    return copy;
+    Range own = range_new(ctx, column.index->name, column.start, column.end);
+    own.index->spread = lanes;
+    nest_add(ctx, out, (Ranges){&own, 1, 1}, substitute_in(ctx, body, column.index, expr_var(ctx, own.index)));
 }
 
-/* Adds the loops that leave the reduction in a local, and gives the load of its result. The sweeps
- * grow with a very long column, so that their number, and with it the rounding error, stays small.
- */
+/* Gives the present column's element of a new row of accumulators. */
+static Expr *add_accumulators(Context *ctx, const Sweep *sweep, Block *out, const char *name,
+                              const Expr *reduction, Range column)
+{
+    Type type = reduction->type;
+    Expr *place = expr_sub(ctx, expr_var(ctx, column.index), column.start);
+    Expr *element = expr_load(ctx, local_new(ctx, name, type, 1, &sweep->columns, 0), &place, 0);
+    Block body = {0};
+    block_add(ctx, &body, (Stmt){STMT_ASSIGN, .target = element,
+                                 .value = expr_const(ctx, type, reduction_identity((Reduction)reduction->detail, type))});
+    add_for_columns(ctx, out, column, (Spread){1, 1, sweep->lanes.width}, body);
+    return element;
+}
+
+/* Adds the loops that leave the reduction in a local, and gives the load of its result. */
 static Expr *add_sweeps(Context *ctx, const Sweep *sweep, Block *out, const Stmt *let, Range column)
 {
     Expr *whole = let->value;
     Reduction kind = (Reduction)whole->detail;
-    Expr *place = expr_sub(ctx, expr_var(ctx, column.index), column.start);
-    Expr *result = expr_load(
-        ctx,
-        local_new(ctx, format_text(ctx, "%ss", let->var->name), whole->type, 1, &sweep->columns, 0),
-        &place, 0);
-    Rewriter rename;
-    Range own = column_copy(ctx, column, sweep->lanes, &rename);
-    assign_add(ctx, out, (Ranges){&own, 1, 1}, rewrite(&rename, result),
-               expr_const(ctx, whole->type, reduction_identity(kind, whole->type)));
-
-    Expr *extent =
-        expr_binary(ctx, OP_MAX, range_extent(ctx, reduction_range(whole)), expr_int(ctx, 0));
-    bool is_inexact = kind == REDUCE_SUM && type_is_float(whole->type);
-    Expr *length =
-        expr_ceil_div(ctx, extent, expr_int(ctx, is_inexact ? LONGEST_CHAIN : MOST_SWEEPS));
-    length = expr_binary(ctx, OP_MAX, length, expr_int(ctx, sweep->rows));
-    length = expr_binary(ctx, OP_MIN, length, expr_int(ctx, LONGEST_SWEEP));
-    Range sweeps = range_new(ctx, "sweep", expr_int(ctx, 0), expr_ceil_div(ctx, extent, length));
-    Expr *start = expr_add(ctx, whole->args[1], expr_mul(ctx, expr_var(ctx, sweeps.index), length));
-    Expr *end = expr_binary(ctx, OP_MIN, whole->args[2], expr_add(ctx, start, length));
-    Expr *part = expr_reduce(ctx, kind, whole->var, start, end, whole->args[0]);
-    own = column_copy(ctx, column, sweep->lanes, &rename);
-    Stmt *loop = block_add(ctx, out, (Stmt){STMT_FOR});
-    PUSH(ctx, loop->ranges, sweeps);
-    assign_add(ctx, &loop->body, (Ranges){&own, 1, 1}, rewrite(&rename, result),
-               rewrite(&rename, expr_binary(ctx, reduction_info[kind].combine, result, part)));
-    return result;
+    Expr counted = *whole;
+    counted.args = (Expr *[]){NULL, NULL, range_extent(ctx, reduction_range(whole))};
+    const char *name = let->var->name;
+    Expr *total = add_accumulators(ctx, sweep, out, format_text(ctx, "%ss", name), whole, column);
+    Expr *part = is_long_sum(&counted)
+                     ? add_accumulators(ctx, sweep, out, format_text(ctx, "%s_parts", name), whole, column)
+                     : total;
+    SumLoops loops = add_sum_loops(ctx, out, &counted, sweep->rows);
+    Expr *rows = expr_int(ctx, sweep->rows);
+    Expr *start = expr_add(ctx, whole->args[1], expr_mul(ctx, loops.number, rows));
+    Expr *terms = expr_reduce(ctx, kind, whole->var, start, at_most(ctx, whole->args[2], expr_add(ctx, start, rows)), whole->args[0]);
+    Block adding = {0}, moving = {0};
+    block_add(ctx, &adding, (Stmt){STMT_ASSIGN, .target = part,
+                                   .value = expr_binary(ctx, reduction_info[kind].combine, part, terms)});
+    add_for_columns(ctx, loops.body, column, sweep->lanes, adding);
+    if (loops.after_run) {
+        move_to_total(ctx, &moving, total, total, part, expr_bool(ctx, false));
+        add_for_columns(ctx, loops.after_run, column, (Spread){1, 1, sweep->lanes.width}, moving);
+    }
+    return total;
 }
 
 /*     for each tile of columns          one program each

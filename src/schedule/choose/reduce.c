@@ -2,7 +2,7 @@
  * to the loops inside. Down columns, a CPU's program keeps a row of accumulators. */
 #include "schedule/choose/choose.h"
 
-enum { ROWS_IN_A_SWEEP = 8, MOST_SWEPT = 2, ASSUMED_LENGTH = 256 };
+enum { ROWS_IN_A_SWEEP = 4, SHORTEST_COLUMN = 64, MOST_SWEPT = 2, ASSUMED_LENGTH = 256 };
 
 /* On a GPU: the elements of a row that one worker holds, and of a program's kept temporary. */
 enum { MOST_HELD = 32, LONGEST_KEPT = 4096 };
@@ -234,7 +234,7 @@ static bool runs_down_columns(Context *ctx, const Stmt *stmt, Var *lane)
 {
     Expr *value = stmt->value;
     if (!is_named_reduction(stmt) || is_position(value) || uses_variables(ctx, value) ||
-        range_extent(ctx, reduction_range(value))->high < 8 * ROWS_IN_A_SWEEP ||
+        range_extent(ctx, reduction_range(value))->high < SHORTEST_COLUMN ||
         value->args[0]->reduces)
         return false;
     Exprs reads = expr_find(ctx, value, OP_LOAD);
@@ -265,14 +265,13 @@ bool choose_columns(Chooser *c, Schedule *schedule)
         return false;
     Sweep *sweep = &schedule->sweep;
     sweep->columns =
-        smaller_of(CHOOSE(c, "columns", "threads share out the columns", 512, 2048, 4096),
+        smaller_of(CHOOSE(c, "columns", "threads share out the columns", 1024, 512, 4096),
                    smaller_of(lane.end->high, 4096));
     int width = choose_width(c, body);
-    int tiles = (int)(has_wide_values(ctx, body) ? CHOOSE(c, "tiles", latency, 4, 2)
-                                                 : CHOOSE(c, "tiles", latency, 8, 4, 2));
+    int tiles = (int)CHOOSE(c, "tiles", latency, 4, 2, has_wide_values(ctx, body) ? -1 : 8);
     sweep->lanes = (Spread){1, tiles, width};
     sweep->rows =
-        CHOOSE(c, "sweep", "as many streams as the hardware follows well", ROWS_IN_A_SWEEP, 2);
+        CHOOSE(c, "sweep", "as many streams as the hardware follows well", ROWS_IN_A_SWEEP, 8, 2);
     Block rest = {0};
     for (int i = 0; i < body.count; i++) {
         bool is_swept = sweep->statements.count < MOST_SWEPT &&

@@ -141,6 +141,16 @@ static void an_illegal_winner_is_left_out(void **state)
     assert_refused(KILN("gen", "neg", "--db", "old.jsonl", "-o", "old", "--strict"), 1, "stale");
 }
 
+static void a_winner_whose_settings_mean_nothing_is_left_out(void **state)
+{
+    (void)state;
+    PUT_RECORDS("old.jsonl", {"block=4096,sweep=2", 10, "winner"});
+    Captured run = KILN("gen", "neg", "--db", "old.jsonl", "-o", "old");
+    assert_refused(run, 0, "sweep no longer means anything");
+    assert_contains(run.err, "run kiln tune again");
+    assert_contains(get_file("old/neg_f32.c"), "untuned");
+}
+
 static void records_of_other_bindings_and_targets_are_not_used(void **state)
 {
     (void)state;
@@ -206,6 +216,7 @@ int main(void)
         ON_DEVICE(device_narrows_the_records, cpu),
         cmocka_unit_test(the_thread_count_never_changes_the_bits),
         cmocka_unit_test(an_illegal_winner_is_left_out),
+        cmocka_unit_test(a_winner_whose_settings_mean_nothing_is_left_out),
         cmocka_unit_test(records_of_other_bindings_and_targets_are_not_used),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "tune/combine.h"
 #include "tune/guide.h"
 #include "tune/timing.h"
 
@@ -180,6 +181,28 @@ static void the_guide_offers_all_that_is_left_and_no_failure(void **state)
     assert_int_equal(guide_suggest(test_context(), variants, 8).count, 3);
 }
 
+static const char *combination_of(const char *const *configs, int count, int standard)
+{
+    Context *ctx = test_context();
+    Variants ranked = {0};
+    for (int i = 0; i < count; i++)
+        PUSH(ctx, ranked, variant_new(ctx, config_parse(ctx, configs[i])));
+    ranked.items[standard]->is_default = true;
+    return config_text(ctx, combined_config(ctx, ranked));
+}
+
+static void the_gains_of_stages_are_put_together(void **state)
+{
+    (void)state;
+    static const char *const staged[] = {
+        "t.tiles=2,t2.tiles=4,y.rows=1", "t.tiles=8,t2.tiles=4,y.rows=1",
+        "t.tiles=4,t2.tiles=1,y.rows=1", "t.tiles=4,t2.tiles=4,y.rows=1",
+        "t.tiles=4,t2.tiles=4,y.rows=2"};
+    assert_string_equal(combination_of(staged, COUNT_OF(staged), 3), "t.tiles=2,t2.tiles=1");
+    static const char *const bare[] = {"tiles=2,rows=1", "tiles=4,rows=2", "tiles=4,rows=1"};
+    assert_string_equal(combination_of(bare, COUNT_OF(bare), 2), "");
+}
+
 int main(void)
 {
     support_start();
@@ -192,6 +215,7 @@ int main(void)
         cmocka_unit_test(what_is_hoisted_shared_or_unread_is_counted_as_it_is_done),
         cmocka_unit_test(sizes_that_are_not_given_are_made_up),
         cmocka_unit_test(checked_sizes_are_ragged_unless_that_is_forbidden),
+        cmocka_unit_test(the_gains_of_stages_are_put_together),
         cmocka_unit_test(the_guide_finds_the_best_in_a_fifth_of_the_space),
         cmocka_unit_test(the_guide_offers_all_that_is_left_and_no_failure),
     };

@@ -15,7 +15,7 @@
 typedef struct Code {
     bool is_legal;
     uint64_t hash;
-    const char *objection; /* why it is not legal */
+    const char *objection; /* why it is not legal, or has a setting that means nothing */
 } Code;
 
 /* From the best to the worst. */
@@ -39,6 +39,27 @@ typedef struct Finder {
     Map codes;
 } Finder;
 
+static bool has_setting(Config config, const char *name)
+{
+    EACH (setting, config) {
+        const char *dot = strrchr(setting->name, '.');
+        if (same_text(setting->name, name) || (dot && same_text(dot + 1, name)))
+            return true;
+    }
+    return false;
+}
+
+/* A setting that the kernel no longer asks for was measured in a schedule of another form. */
+static const char *find_obsolete(Context *ctx, const Kernel *kernel, const Machine *machine,
+                                 Config config)
+{
+    Config asked = variant_complete(ctx, kernel, machine, config);
+    EACH (setting, config)
+        if (!has_setting(asked, setting->name))
+            return format_text(ctx, "%s no longer means anything here", setting->name);
+    return NULL;
+}
+
 static const Code *current_code(Context *ctx, Finder *finder, const Kernel *kernel,
                                 const Machine *machine, const char *config)
 {
@@ -51,9 +72,10 @@ static const Code *current_code(Context *ctx, Finder *finder, const Kernel *kern
     if (code)
         return code;
     code = NEW(ctx, Code);
-    code->is_legal = variant_code(ctx, kernel, machine, config_parse(ctx, config), &code->hash);
-    if (!code->is_legal)
-        code->objection = format_text(ctx, "%s", ctx->error.message);
+    Config settings = config_parse(ctx, config);
+    code->is_legal = variant_code(ctx, kernel, machine, settings, &code->hash);
+    code->objection = code->is_legal ? find_obsolete(ctx, kernel, machine, settings)
+                                     : format_text(ctx, "%s", ctx->error.message);
     map_put_named(ctx, &finder->codes, key, code);
     return code;
 }
@@ -63,11 +85,11 @@ static void warn_stale(Context *ctx, Finder *finder, const Won *won)
     const Problem *problem = won->problem;
     const char *config = won->winner->config;
     const Code *code = current_code(ctx, finder, finder->kernel, &won->machine, config);
-    const char *effect = code->is_legal ? "its code has changed since it was measured"
-                                        : format_text(ctx,
-                                                      "it is no longer legal (%s), so it is "
-                                                      "left out",
-                                                      code->objection);
+    const char *effect = !code->objection ? "its code has changed since it was measured"
+                                          : format_text(ctx,
+                                                        "it is no longer legal (%s), so it is "
+                                                        "left out",
+                                                        code->objection);
     PUSH(ctx, finder->tuning->warnings,
          format_text(ctx, "the record of %s on %s at %s (%s) is stale: %s; run kiln tune again",
                      problem_kernel_text(ctx, problem), problem->device.name,
@@ -89,7 +111,7 @@ static void find_winner(Context *ctx, Finder *finder, const Kernel *kernel, Won 
             return;
         }
         bool is_later = candidate->stage == STAGE_WINNER && candidate->time > won->winner->time;
-        if (code->is_legal && (won->standing == ILLEGAL || is_later)) {
+        if (!code->objection && (won->standing == ILLEGAL || is_later)) {
             won->winner = candidate;
             won->standing = STALE;
         }

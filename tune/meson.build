@@ -3,6 +3,7 @@ tune_sources = files(
   'chart.c',
   'checks.c',
   'choices.c',
+  'combine.c',
   'database.c',
   'exchange.c',
   'flops.c',

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "schedule/schedule.h"
+#include "tune/combine.h"
 #include "tune/guide.h"
 #include "tune/ledger.h"
 #include "tune/timing.h"
@@ -278,6 +279,25 @@ static void explore(Context *ctx, Searcher *searcher)
     }
 }
 
+static void try_combination(Context *ctx, Searcher *searcher)
+{
+    const Task *task = searcher->ledger.task;
+    Config config = combined_config(ctx, ranking(ctx, searcher));
+    uint64_t code;
+    if (!config.count || searcher->search->shards > 1 ||
+        !variant_code(ctx, task->kernel, &task->device->machine, config, &code))
+        return;
+    Variant *variant =
+        variant_new(ctx, variant_complete(ctx, task->kernel, &task->device->machine, config));
+    EACH (known, searcher->variants)
+        if (same_text((*known)->text, variant->text))
+            return;
+    PUSH(ctx, searcher->variants, variant);
+    searcher->progress.total++;
+    searcher->rig->deadline = INFINITY;
+    run_round(ctx, searcher, (Variants){&variant, 1, 1});
+}
+
 /* The title changes hands only for a clear gain. Before the first race, the default holds it. */
 static const Variant *name_winner(Variants timed)
 {
@@ -349,6 +369,8 @@ static void run_search(Context *ctx, void *data)
         return;
     start_rig(ctx, searcher);
     explore(ctx, searcher);
+    if (progress->timed)
+        try_combination(ctx, searcher);
     if (progress->timed || progress->failed || !is_decided)
         race(ctx, searcher);
 }

@@ -78,7 +78,9 @@ Block substitute_in(Context *ctx, Block block, Var *var, Expr *value)
 {
     Rewriter rewriter = {ctx};
     map_put(ctx, &rewriter.done, expr_var(ctx, var), value);
-    return block_rewrite(&rewriter, block);
+    block = block_rewrite(&rewriter, block);
+    map_clear(ctx, &rewriter.done);
+    return block;
 }
 
 static void retarget(Rewriter *rewriter, Block body)

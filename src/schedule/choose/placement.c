@@ -9,10 +9,13 @@
 #include "ir/verify.h"
 
 /* In instructions that inlining would repeat for each element. */
-enum { CHEAP = 8, WORTH_A_LAUNCH = 300, WORTH_TRYING = 3000 };
+enum { CHEAP = 8, WORTH_A_LAUNCH = 300, WORTH_INHERITING = 24, WORTH_TRYING = 3000 };
 
 /* In instructions for one element of a row that many rows read. */
 enum { WORTH_A_TABLE = 40 };
+
+/* Of fusion. Each may leave more temporaries without a place, which then stay in memory. */
+enum { MOST_ROUNDS = 4 };
 
 enum { LEAST_BYTES_FOR_PIPELINES = 16 << 10, LEAST_BYTES_FOR_CHAINS = 8 << 20 };
 
@@ -90,13 +93,15 @@ static bool is_inlined(void *data, const Producer *producer)
         return true;
     double by_loads = producer->cost * (producer->loads - 1);
     double repeated = c->may_overlap ? by_loads : repeated_cost(producer);
-    bool is_affordable = repeated <= WORTH_A_LAUNCH;
+    /* In a series of temporaries that are computed again, each would repeat all before it. */
+    bool is_affordable =
+        repeated <= WORTH_A_LAUNCH && (c->may_overlap || producer->inherited <= WORTH_INHERITING);
     Place place = PLACE_TILE;
     if (!c->may_overlap && (producer->is_shifted || is_table(producer)))
         place = choose_place(placer, producer);
     else if (is_affordable && (producer->is_shifted || repeated <= CHEAP))
         place = PLACE_INLINED;
-    if (place == PLACE_TILE && map_get(&placer->recomputed, producer->tensor))
+    if (place == PLACE_TILE && is_affordable && map_get(&placer->recomputed, producer->tensor))
         place = PLACE_INLINED;
     return note_place(c, producer->tensor, place,
                       is_affordable && (producer->is_shifted || producer->saves_memory));
@@ -236,8 +241,8 @@ bool choose_groups(Chooser *c, const Kernel *kernel, Groups *groups)
     if (!prepare_statements(c->s, kernel, tunes, &block))
         return false;
     block = normalised(&placer, after_step(&placer, "preparing", block));
-    do
+    *groups = grouped(&placer, block);
+    for (int round = 1; has_regrets(&placer, *groups) && round < MOST_ROUNDS; round++)
         *groups = grouped(&placer, block);
-    while (has_regrets(&placer, *groups));
     return true;
 }

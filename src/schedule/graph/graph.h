@@ -9,6 +9,7 @@
 typedef struct Producer {
     Tensor *tensor;
     int cost;          /* of one element, in instructions */
+    int inherited;     /* the part of that which is other temporaries' that are inlined in it */
     int loads;         /* in the source */
     double reads;      /* of each element, with the trips of a window's loops */
     bool is_shifted;   /* read at subscripts that are not plain indices */
@@ -47,7 +48,7 @@ typedef struct Group {
 } Group;
 
 /* group.c */
-Group group_copy(Rewriter *rewriter, const Group *group); /* rewritten, with indices of its own */
+Group group_copy(Rewriter *rewriter, const Group *group); /* with indices of its own */
 Groups group_members(Context *ctx, const Group *group);   /* the inner groups, then itself alone */
 Group group_with_inlined(Scheduler *s, const Group *group, const Map *tensors);
 const Tensor *group_result(const Group *group);

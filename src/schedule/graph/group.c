@@ -18,6 +18,7 @@ Group group_copy(Rewriter *rewriter, const Group *group)
         PUSH(ctx, copy.axes, own);
     }
     copy.statements = with_own_indices(rewriter, group->statements);
+    map_clear(ctx, &rewriter->done);
     copy.accesses = block_accesses(ctx, copy.statements);
     copy.inner = (Groups){0};
     EACH (inner, group->inner)

@@ -125,7 +125,7 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
     Scheduler *s = inliner->s;
     Tensor *tensor = stmt->target->tensor;
     Usage *usage = usage_of(inliner, tensor);
-    usage->cost = expr_cost(s, stmt->value);
+    int own_cost = usage->cost = expr_cost(s, stmt->value);
     usage->expires = INT32_MAX;
     usage->may_hang = calls_users_loop(s->ctx, stmt->value);
     /* Inlining cannot save memory where a reduction's result, as large, would take its place. */
@@ -148,9 +148,8 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
         return;
     /* An inlined reader may take a sample past the last read, but not past the last statement. */
     usage->sampled = usage->expires >= inliner->last ? stmt : NULL;
-    Producer producer = {tensor,       usage->cost,       usage->loads,
-                         usage->reads, usage->is_shifted, usage->is_broadcast,
-                         saves_memory};
+    Producer producer = {tensor,       usage->cost,       usage->cost - own_cost, usage->loads,
+                         usage->reads, usage->is_shifted, usage->is_broadcast,    saves_memory};
     usage->formula = inliner->policy(inliner->data, &producer) ? stmt : NULL;
 }
 
@@ -185,6 +184,7 @@ static Expr *expand(Rewriter *outer, Expr *expr)
     value = rewrite(&rewriter, with_checked_loads(ctx, formula->value, unsafe));
     value = expr_select(ctx, in_range(ctx, expr), value, expr_number(ctx, expr->type, 0));
     value = expr_named(ctx, expr->tensor->name, value);
+    map_clear(ctx, &rewriter.done);
     map_put(ctx, &inliner->expanded, expr, value);
     return value;
 }

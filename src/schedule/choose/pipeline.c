@@ -9,7 +9,7 @@ enum { BUFFER_BYTES = 256 << 10, WIDEST_TILE = 4096, MIDDLE_TILE = 32 };
 enum { WHOLE_ROW = 1 << 14 };
 
 /* In instructions. More expensive bodies have enough work in flight with fewer vectors. */
-enum { LIGHT_STAGE = 24, HEAVY_STAGE = 120 };
+enum { LIGHT_STAGE = 24, HEAVY_STAGE = 120, SMALL_BAND_STAGE = 72 };
 
 enum { WIDEST_VECTOR = 16 };
 
@@ -107,11 +107,30 @@ static int64_t choose_tile_width(Chooser *c, const Group *root, int64_t *counts,
                   usual >= 8 * WIDEST_VECTOR ? usual / 8 : -1);
 }
 
+/* Of the most expensive stage, with the result's channels unrolled. */
+static int64_t highest_cost(Chooser *c, const Group *root)
+{
+    Groups members = group_members(c->ctx, root);
+    int64_t highest = 0;
+    EACH (member, members) {
+        int64_t cost = 0;
+        EACH (stmt, member->statements)
+            cost += expr_cost(c->s, (*stmt)->value);
+        EACH (axis, member->axes)
+            cost *= axis->end->high <= MOST_CHANNELS ? axis->end->high : 1;
+        highest = cost > highest ? cost : highest;
+    }
+    return highest;
+}
+
 static int choose_band(Chooser *c, const Group *root, int rolling)
 {
     if (!has_halo_on(root, rolling) || rolling != long_axis(root->axes) - 1 || !has_vectors(c->s))
         return 1;
-    return (int)CHOOSE(c, "band", "rows that are computed together share their loads", 4, 2, 1, 6);
+    int64_t cost = highest_cost(c, root);
+    int64_t usual = cost <= SMALL_BAND_STAGE ? 4 : cost <= 4 * SMALL_BAND_STAGE ? 2 : 1;
+    return (int)CHOOSE(c, "band", "rows that are computed together share their loads, if they fit the registers",
+                       usual, 4, 2, 1, usual == 4 ? 6 : -1);
 }
 
 /* Gives how many positions of each axis are in hand at once. */

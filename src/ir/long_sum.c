@@ -41,7 +41,8 @@ void move_to_total(Context *ctx, Block *body, Expr *total, Expr *before, Expr *p
 
 bool is_long_sum(const Expr *sum)
 {
-    return sum->detail == REDUCE_SUM && type_is_float(sum->type) && sum->args[2]->high > LONGEST_CHAIN;
+    return sum->detail == REDUCE_SUM && type_is_float(sum->type) &&
+           sum->args[2]->high > LONGEST_CHAIN;
 }
 
 Expr *blocks_of_sum(Context *ctx, const Expr *sum, int64_t length)

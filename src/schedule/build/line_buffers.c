@@ -120,8 +120,9 @@ void add_buffers(Piper *piper, const Stage *stage)
         buffer.zero *= a >= buffer.whole ? dims[a] : 1;
     }
     bool is_whole = buffer.whole < count;
-    dims[lane] =
-        round_up(is_whole ? buffer.zero + NEARBY_REACH : dims[lane], 2 * ROW_STEP) + ROW_STEP;
+    if (piper->schedule->workers == 1)
+        dims[lane] =
+            round_up(is_whole ? buffer.zero + NEARBY_REACH : dims[lane], 2 * ROW_STEP) + ROW_STEP;
     EACH (result, stage->results) {
         const Tensor *tensor = (*result)->tensor;
         buffer.result = *result;

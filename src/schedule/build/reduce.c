@@ -86,7 +86,8 @@ static void add_for_columns(Context *ctx, Block *out, Range column, Spread lanes
 {
     Range own = range_new(ctx, column.index->name, column.start, column.end);
     own.index->spread = lanes;
-    nest_add(ctx, out, (Ranges){&own, 1, 1}, substitute_in(ctx, body, column.index, expr_var(ctx, own.index)));
+    nest_add(ctx, out, (Ranges){&own, 1, 1},
+             substitute_in(ctx, body, column.index, expr_var(ctx, own.index)));
 }
 
 /* Gives the present column's element of a new row of accumulators. */
@@ -97,8 +98,10 @@ static Expr *add_accumulators(Context *ctx, const Sweep *sweep, Block *out, cons
     Expr *place = expr_sub(ctx, expr_var(ctx, column.index), column.start);
     Expr *element = expr_load(ctx, local_new(ctx, name, type, 1, &sweep->columns, 0), &place, 0);
     Block body = {0};
-    block_add(ctx, &body, (Stmt){STMT_ASSIGN, .target = element,
-                                 .value = expr_const(ctx, type, reduction_identity((Reduction)reduction->detail, type))});
+    block_add(ctx, &body,
+              (Stmt){STMT_ASSIGN, .target = element,
+                     .value = expr_const(ctx, type,
+                                         reduction_identity((Reduction)reduction->detail, type))});
     add_for_columns(ctx, out, column, (Spread){1, 1, sweep->lanes.width}, body);
     return element;
 }
@@ -112,16 +115,20 @@ static Expr *add_sweeps(Context *ctx, const Sweep *sweep, Block *out, const Stmt
     counted.args = (Expr *[]){NULL, NULL, range_extent(ctx, reduction_range(whole))};
     const char *name = let->var->name;
     Expr *total = add_accumulators(ctx, sweep, out, format_text(ctx, "%ss", name), whole, column);
-    Expr *part = is_long_sum(&counted)
-                     ? add_accumulators(ctx, sweep, out, format_text(ctx, "%s_parts", name), whole, column)
-                     : total;
+    Expr *part =
+        is_long_sum(&counted)
+            ? add_accumulators(ctx, sweep, out, format_text(ctx, "%s_parts", name), whole, column)
+            : total;
     SumLoops loops = add_sum_loops(ctx, out, &counted, sweep->rows);
     Expr *rows = expr_int(ctx, sweep->rows);
     Expr *start = expr_add(ctx, whole->args[1], expr_mul(ctx, loops.number, rows));
-    Expr *terms = expr_reduce(ctx, kind, whole->var, start, at_most(ctx, whole->args[2], expr_add(ctx, start, rows)), whole->args[0]);
+    Expr *terms =
+        expr_reduce(ctx, kind, whole->var, start,
+                    at_most(ctx, whole->args[2], expr_add(ctx, start, rows)), whole->args[0]);
     Block adding = {0}, moving = {0};
-    block_add(ctx, &adding, (Stmt){STMT_ASSIGN, .target = part,
-                                   .value = expr_binary(ctx, reduction_info[kind].combine, part, terms)});
+    block_add(ctx, &adding,
+              (Stmt){STMT_ASSIGN, .target = part,
+                     .value = expr_binary(ctx, reduction_info[kind].combine, part, terms)});
     add_for_columns(ctx, loops.body, column, sweep->lanes, adding);
     if (loops.after_run) {
         move_to_total(ctx, &moving, total, total, part, expr_bool(ctx, false));

@@ -1,5 +1,5 @@
-/* The tiles of a pipeline. A program steps down a strip of rows, and each stage keeps only the rows
- * that are still needed, in a line buffer as wide as the tile and its halo. */
+/* The tiles of a pipeline. A CPU's program steps down a strip of rows, and each stage keeps only
+ * the rows that are still needed, in a line buffer as wide as the tile and its halo. */
 #include "schedule/choose/choose.h"
 
 /* Line buffers should stay well inside the second cache. */
@@ -12,6 +12,9 @@ enum { WHOLE_ROW = 1 << 14 };
 enum { LIGHT_STAGE = 24, HEAVY_STAGE = 120, SMALL_BAND_STAGE = 72 };
 
 enum { WIDEST_VECTOR = 16 };
+
+/* A GPU's tile. A warp goes along each of its rows. */
+enum { GPU_TILE_WIDTH = 64, GPU_TILE_HEIGHT = 16, GPU_TILE_DEPTH = 4, GPU_LINE = 1024 };
 
 static bool has_halo_on(const Group *root, int axis)
 {
@@ -129,8 +132,9 @@ static int choose_band(Chooser *c, const Group *root, int rolling)
         return 1;
     int64_t cost = highest_cost(c, root);
     int64_t usual = cost <= SMALL_BAND_STAGE ? 4 : cost <= 4 * SMALL_BAND_STAGE ? 2 : 1;
-    return (int)CHOOSE(c, "band", "rows that are computed together share their loads, if they fit the registers",
-                       usual, 4, 2, 1, usual == 4 ? 6 : -1);
+    return (int)CHOOSE(
+        c, "band", "rows that are computed together share their loads, if they fit the registers",
+        usual, 4, 2, 1, usual == 4 ? 6 : -1);
 }
 
 /* Gives how many positions of each axis are in hand at once. */
@@ -169,6 +173,46 @@ static int64_t *choose_tiles(Chooser *c, const Group *root, Schedule *schedule)
         lengths[lane] = expr_int(ctx, counts[lane]);
     }
     return counts;
+}
+
+/* A GPU's program holds a whole tile of each stage in shared memory. */
+static int64_t *choose_gpu_tiles(Chooser *c, const Group *root, Schedule *schedule)
+{
+    static const char reason[] = "the halo is a small part of a tile that fits in shared memory";
+    int lane = long_axis(root->axes);
+    int64_t *counts = NEW_ARRAY(c->ctx, int64_t, root->axes.count);
+    bool has_rows = false;
+    schedule->workers = choose_workers(c);
+    schedule->pipeline = (Pipeline){.rolling = -1, .band = 1};
+    schedule->lengths = NEW_ARRAY(c->ctx, Expr *, root->axes.count);
+    for (int a = root->axes.count - 1; a >= 0; a--) {
+        int64_t most = root->axes.items[a].end->high;
+        if (a == lane)
+            counts[a] = CHOOSE(c, "columns", reason, lane ? GPU_TILE_WIDTH : GPU_LINE,
+                               GPU_TILE_WIDTH / 2, 2 * GPU_TILE_WIDTH);
+        else if (most <= MOST_CHANNELS)
+            counts[a] = a > lane || has_halo_on(root, a) || !is_followed_by_all(root, a) ? most : 1;
+        else if (has_rows)
+            counts[a] = has_halo_on(root, a) ? GPU_TILE_DEPTH : 1;
+        else
+            counts[a] = CHOOSE(c, "rows", reason, GPU_TILE_HEIGHT, GPU_TILE_HEIGHT / 4,
+                               2 * GPU_TILE_HEIGHT);
+        has_rows |= a < lane && most > MOST_CHANNELS;
+        counts[a] = most < 1 ? 1 : smaller_of(counts[a], most);
+        schedule->lengths[a] = expr_int(c->ctx, counts[a]);
+    }
+    return counts;
+}
+
+/* The workers go along the lanes' axis, and down the long one before it. */
+static void deal_to_workers(Chooser *c, Ranges axes, Block body, int workers)
+{
+    int lane = long_axis(axes), row = long_axis((Ranges){axes.items, lane, lane});
+    int along = row < 0 ? workers : (int)smaller_of(workers, WARP);
+    axes.items[lane].index->spread.workers = along;
+    if (row >= 0)
+        axes.items[row].index->spread.workers = workers / along;
+    spread_inside(c->s, body, (Style){1, 0, 1, axes.items[lane].index});
 }
 
 /* `most` is the setting, which a more expensive body takes less of. */
@@ -234,14 +278,20 @@ static void choose_tables(Chooser *c, const Group *group, Schedule *schedule)
     assume(c, ASSUME_FUSED, is_at_most(c->ctx, end, room));
 }
 
-void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule)
+static void choose_for_gpu(Chooser *c, const Group *group, Schedule *schedule)
+{
+    int64_t *counts = choose_gpu_tiles(c, group, schedule);
+    EACH (inner, group->inner) {
+        Stage stage = stage_of(c, inner, counts);
+        deal_to_workers(c, stage.axes, stage.body, schedule->workers);
+        PUSH(c->ctx, schedule->pipeline.stages, stage);
+    }
+    deal_to_workers(c, schedule->axes, schedule->body, schedule->workers);
+}
+
+static void choose_for_cpu(Chooser *c, const Group *group, Schedule *schedule)
 {
     Context *ctx = c->ctx;
-    schedule->form = FORM_PIPELINE;
-    schedule->axes = group->axes;
-    schedule->axes.items =
-        duplicate(ctx, group->axes.items, (size_t)group->axes.count * sizeof(Range));
-    schedule->body = group_body(c->s, group);
     int64_t *counts = choose_tiles(c, group, schedule);
     if (buffer_bytes(c, group, counts) > (double)c->machine->local_bytes / 2)
         assume(c, ASSUME_FUSED, expr_bool(ctx, false));
@@ -261,4 +311,14 @@ void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule)
     int lane = long_axis(axes);
     if (lane == axes.count - 1)
         offer_streaming(c, schedule->body, axes.items[lane], (Ranges){axes.items, lane, lane});
+}
+
+void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule)
+{
+    schedule->form = FORM_PIPELINE;
+    schedule->axes = group->axes;
+    schedule->axes.items =
+        duplicate(c->ctx, group->axes.items, (size_t)group->axes.count * sizeof(Range));
+    schedule->body = group_body(c->s, group);
+    (c->s->is_gpu ? choose_for_gpu : choose_for_cpu)(c, group, schedule);
 }

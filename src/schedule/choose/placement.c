@@ -9,7 +9,13 @@
 #include "ir/verify.h"
 
 /* In instructions that inlining would repeat for each element. */
-enum { CHEAP = 8, WORTH_A_LAUNCH = 300, WORTH_INHERITING = 24, WORTH_TRYING = 3000 };
+enum {
+    CHEAP = 8,
+    WORTH_A_BARRIER = 48,
+    WORTH_A_LAUNCH = 300,
+    WORTH_INHERITING = 24,
+    WORTH_TRYING = 3000
+};
 
 /* In instructions for one element of a row that many rows read. */
 enum { WORTH_A_TABLE = 40 };
@@ -28,7 +34,7 @@ typedef struct Placer {
 
 static bool has_pipelines(const Chooser *c)
 {
-    return !c->s->is_gpu && !c->may_overlap && c->machine->local_bytes >= LEAST_BYTES_FOR_PIPELINES;
+    return !c->may_overlap && c->machine->local_bytes >= LEAST_BYTES_FOR_PIPELINES;
 }
 
 static double repeated_cost(const Producer *producer)
@@ -69,14 +75,16 @@ static Place choose_place(Placer *placer, const Producer *producer)
     int64_t inlined = repeated <= WORTH_TRYING ? PLACE_INLINED : -1;
     int64_t values[] = {PLACE_LAUNCH, inlined, -1};
     const char *reason = "it is too expensive to compute again for each read";
-    if (!is_table(producer) && has_pipelines(c)) {
+    bool has_tiles = has_pipelines(c) && !is_table(producer);
+    if (has_tiles && (!c->s->is_gpu || repeated > WORTH_A_BARRIER)) {
         values[0] = PLACE_TILE;
         values[2] = PLACE_LAUNCH;
         reason = "each element is read several times, by neighbours";
     } else if (!is_table(producer) && repeated <= WORTH_A_LAUNCH) {
         values[0] = PLACE_INLINED;
         values[1] = PLACE_LAUNCH;
-        reason = "computing it again costs less than a trip through memory";
+        values[2] = has_tiles ? PLACE_TILE : -1;
+        reason = "computing it again costs less than storing it";
     }
     Place place = (Place)choose_for(c, producer->tensor->name, "place", reason,
                                     (Integers){values, COUNT_OF(values), 0});
@@ -205,7 +213,7 @@ static Groups grouped(Placer *placer, Block block)
     Groups groups = fuse(s, block, fusion);
     if (fusion.has_pipelines)
         groups = form_pipelines(s, groups, &placer->apart);
-    if (fusion.has_pipelines && c->machine->local_bytes >= LEAST_BYTES_FOR_CHAINS)
+    if (fusion.has_pipelines && !s->is_gpu && c->machine->local_bytes >= LEAST_BYTES_FOR_CHAINS)
         groups = form_chains(s, groups);
     return groups;
 }

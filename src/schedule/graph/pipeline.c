@@ -6,11 +6,15 @@
 enum { MOST_STAGES = 16, FURTHEST_BACK = 32, LARGEST_HALO = 48, LARGEST_LANE_HALO = 1024 };
 enum { LARGEST_SCALE = 8 };
 
+/* A GPU's tiles are smaller, and so take this fraction of those halos and stages. */
+enum { GPU_SHARE = 4 };
+
 typedef struct Former {
     Context *ctx;
     Groups groups;
     Lifetimes lifetimes;
     const Map *apart;
+    bool is_gpu;
     Map taken; /* the groups that have become stages */
 
     /* Of the pipeline in hand. */
@@ -67,14 +71,16 @@ static bool add_needs(const Former *former, const Group *group, const Group *rea
     return is_read;
 }
 
-static bool is_narrow(Region region, bool is_lane)
+static bool is_narrow(const Former *former, Region region, bool is_lane)
 {
-    return region.scale <= LARGEST_SCALE * region.divisor &&
-           region_extent(region, 1) <= (is_lane ? LARGEST_LANE_HALO : LARGEST_HALO);
+    int64_t halo = is_lane ? LARGEST_LANE_HALO : LARGEST_HALO;
+    if (former->is_gpu)
+        return region.scale <= 2 * region.divisor && region_extent(region, 1) <= halo / GPU_SHARE;
+    return region.scale <= LARGEST_SCALE * region.divisor && region_extent(region, 1) <= halo;
 }
 
 /* Each long axis of the root must be followed by one axis of the stage, and the lanes by its lanes.
- * Only those may instead be needed whole, as the row that a gather reads is. */
+ * On a CPU, those may instead be needed whole, as the row that a gather reads is. */
 static bool settle_regions(const Former *former, const Group *group, Region *regions)
 {
     Ranges axes = former->root->axes;
@@ -84,11 +90,12 @@ static bool settle_regions(const Former *former, const Group *group, Region *reg
         Region *region = &regions[a];
         bool is_lane = a == own_lane;
         bool follows = region->axis >= 0 && (region->axis == lane) == is_lane &&
-                       is_narrow(*region, is_lane) && (is_lane || !(followed >> region->axis & 1));
+                       is_narrow(former, *region, is_lane) &&
+                       (is_lane || !(followed >> region->axis & 1));
         if (follows)
             followed |= 1U << region->axis;
         else if (group->axes.items[a].end->high <= MOST_CHANNELS ||
-                 (is_lane && region->axis == REGION_WHOLE && lane > 0))
+                 (is_lane && region->axis == REGION_WHOLE && lane > 0 && !former->is_gpu))
             *region = (Region){REGION_WHOLE, .divisor = 1};
         else
             return false;
@@ -144,8 +151,9 @@ static Groups stages_of(Former *former, const Group *root)
     for (int a = 0; a < root->axes.count; a++)
         regions[a] = region_along(a);
     add_member(former, root, regions);
+    int most = MOST_STAGES / (former->is_gpu ? GPU_SHARE : 1);
     int furthest = (int)smaller_of(root - former->groups.items, FURTHEST_BACK);
-    for (int back = 1; back <= furthest && former->stages.count < MOST_STAGES; back++)
+    for (int back = 1; back <= furthest && former->stages.count < most; back++)
         try_stage(former, root - back);
     Groups stages = {0};
     if (!has_halo(former->stages))
@@ -161,7 +169,7 @@ static Groups stages_of(Former *former, const Group *root)
 Groups form_pipelines(Scheduler *s, Groups groups, const Map *apart)
 {
     Context *ctx = s->ctx;
-    Former former = {ctx, groups, lifetimes_of(ctx, groups), apart};
+    Former former = {ctx, groups, lifetimes_of(ctx, groups), apart, s->is_gpu};
     for (int i = groups.count - 1; i > 0; i--)
         if (!map_get(&former.taken, &groups.items[i]) && is_stencil(ctx, &groups.items[i]))
             groups.items[i].inner = stages_of(&former, &groups.items[i]);

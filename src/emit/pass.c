@@ -174,7 +174,7 @@ Launches add_passes(Unit *unit, Section *section, Routine *routine, const Plan *
     Launches functions = {0}, launches = {0};
     EACH (pass, plan->passes) {
         Printing printing = {ctx, section, routine, plan, {pass}};
-        if (pass->repeats)
+        if (pass->repeats && functions.items)
             printing.launch = repeated(ctx, &functions.items[pass->repeats - 1], pass);
         else
             unit_scoped(unit, print_pass, &printing);

@@ -292,7 +292,7 @@ Expr *fold(Context *ctx, const Expr *expr)
     if (a->type == TYPE_BOOL)
         return fold_logic(ctx, expr->op, a, b);
     value = fold_integers(ctx, expr, a, b);
-    return value ? value : fold_wrapping(ctx, expr, a, b);
+    return value || !a || !b ? value : fold_wrapping(ctx, expr, a, b);
 }
 
 Expr *fold_verbatim(Context *ctx, const Expr *expr)

@@ -18,7 +18,8 @@ typedef enum Capability {
     NEEDS_ALIGNED_VECTORS = 1 << 8, /* a wide access is at a multiple of 16 bytes */
     PREFERS_SHORT_INDICES = 1 << 9, /* 32-bit indices are worth a plan of their own */
     PREFERS_HELD_ROWS = 1 << 10,    /* a row of open length is worth holding in registers */
-    HAS_OPTIONAL_SUBGROUPS = 1 << 11
+    HAS_OPTIONAL_SUBGROUPS = 1 << 11,
+    HAS_AMPLE_REGISTERS = 1 << 12 /* a worker may have over 128 */
 } Capability;
 
 /* Who holds the operands of one multiply instruction. */

@@ -305,6 +305,7 @@ void lower_block(Frame *frame, Block block)
         /* What is inside a statement is ordered by the barriers inside it, and not against itself.
          * A loop's first statements also follow its last. */
         Accesses accesses = stmt_accesses(ctx, block.items[i]);
+        settle_before_reduction(frame, block.items[i]);
         synchronise(frame, accesses);
         Accesses pending = frame->lowering->unsynced;
         if (block.items[i]->kind != STMT_FOR)
@@ -409,6 +410,7 @@ static Pass lower_pass(Lowering lowering, Pass pass)
     Context *ctx = lowering.ctx;
     Stmt *grid = pass.grid;
     pass.grid = NULL;
+    pass.locals.capacity = pass.locals.count; /* a plan and its twin share the list */
     pass.program = var_new(ctx, VAR_INDEX, "program", TYPE_I64);
     pass.worker = var_new(ctx, VAR_INDEX, "worker", TYPE_I64);
     pass.program->low = pass.worker->low = 0;

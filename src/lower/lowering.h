@@ -166,6 +166,7 @@ Plan shorten_plan(Context *ctx, const Kernel *kernel, const Plan *plan, bool may
 /* team.c: what only several workers need. */
 Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name);
 void synchronise(Frame *frame, Accesses next);
+void settle_before_reduction(Frame *frame, const Stmt *stmt);
 Expr *private_variable(const Frame *frame, const Expr *read);
 Access wide_access(const Frame *frame, const Expr *load);
 

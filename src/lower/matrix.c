@@ -1,4 +1,4 @@
-/* A sum that schedule/tile_matrix.c has marked, as products of 16 x 16 fragments on tensor cores.
+/* A sum that the scheduler has marked, as products of 16 x 16 fragments on tensor cores.
  *
  * Of any fragment, a worker holds a pair of columns in each quarter: top left, bottom left, top
  * right, bottom right. The frame's copies are its tiles of rows, each with its tiles of columns, so

@@ -1,4 +1,5 @@
 library_sources += files(
+  'accumulate.c',
   'copy.c',
   'guard.c',
   'lower.c',

@@ -46,6 +46,15 @@ static int shuffling_group(const Lowering *lowering)
     return group ? group : 1;
 }
 
+/* PoCL 3.1 loses one worker's store if a loop that the workers share comes before the next
+ * barrier. A reduction through memory has several barriers already, so one more costs little. */
+void settle_before_reduction(Frame *frame, const Stmt *stmt)
+{
+    if (stmt->value && stmt->value->reduces && frame->lowering->unsynced.writes.count &&
+        !frame->diverges && shuffling_group(frame->lowering) == 1)
+        barrier(frame);
+}
+
 static Expr *exchange_slot(const Frame *frame, Type type, Expr *offset)
 {
     Lowering *lowering = frame->lowering;

@@ -49,8 +49,9 @@ static void choose_shared_tiles(Chooser *c, Schedule *schedule)
     bool is_heavy =
         product->sums.count > 1 || type_info[product->sums.items[0].sum->type].bytes == 8;
     int along = (int)smaller_of(workers, 16);
+    int tiles = (machine_has(c->s->machine, HAS_AMPLE_REGISTERS) ? 8 : 4) / (is_heavy ? 2 : 1);
     product->rows =
-        (Spread){workers / along, (int)CHOOSE(c, "tile_m", registers, is_heavy ? 4 : 8, 4, 2), 1};
+        (Spread){workers / along, (int)CHOOSE(c, "tile_m", registers, tiles, 8, 4, 2), 1};
     product->columns = (Spread){along, (int)CHOOSE(c, "tile_n", registers, 1, 2), 4};
     product->block =
         (Blocking){spread_span(product->rows), spread_span(product->columns),

@@ -196,15 +196,26 @@ char *copy_text(Context *ctx, const char *text, size_t length)
     return length ? memcpy(copy, text, length) : copy;
 }
 
+/* Most texts are short, and are formatted only once. */
+char *format_list(Context *ctx, const char *format, va_list arguments)
+{
+    char brief[256];
+    va_list again;
+    va_copy(again, arguments);
+    size_t length = (size_t)vsnprintf(brief, sizeof brief, format, again);
+    va_end(again);
+    if (length < sizeof brief)
+        return copy_text(ctx, brief, length);
+    char *text = allocate(ctx, 1, length + 1);
+    vsnprintf(text, length + 1, format, arguments);
+    return text;
+}
+
 char *format_text(Context *ctx, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    size_t size = (size_t)vsnprintf(NULL, 0, format, arguments) + 1;
-    va_end(arguments);
-    char *text = allocate(ctx, 1, size);
-    va_start(arguments, format);
-    vsnprintf(text, size, format, arguments);
+    char *text = format_list(ctx, format, arguments);
     va_end(arguments);
     return text;
 }

@@ -7,6 +7,7 @@
 #define KILN_BASE_CONTEXT_H
 
 #include <setjmp.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -77,6 +78,7 @@ void *duplicate(Context *ctx, const void *data, size_t size);
 
 char *copy_text(Context *ctx, const char *text, size_t length);
 char *format_text(Context *ctx, const char *format, ...) PRINTF_LIKE(2);
+char *format_list(Context *ctx, const char *format, va_list arguments);
 bool same_text(const char *a, const char *b);
 
 /* A growing array; all zeros is an empty one. */

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-enum { LEAST_CAPACITY = 8 };
+enum { LEAST_CAPACITY = 16 };
 
 typedef struct Slot {
     const void *key;

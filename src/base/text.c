@@ -92,8 +92,10 @@ Names split_text(Context *ctx, const char *text, char separator)
 const char *join_names(Context *ctx, Names names, const char *separator)
 {
     Text text = {ctx};
-    for (int i = 0; i < names.count; i++)
-        text_format(&text, "%s%s", i ? separator : "", names.items[i]);
+    for (int i = 0; i < names.count; i++) {
+        text_add(&text, i ? separator : "");
+        text_add(&text, names.items[i]);
+    }
     return text_string(&text);
 }
 

@@ -4,8 +4,8 @@
  * scalar conditions. Its vectors all have one lane count, the pass's `width`. What is worth a name
  * has a STMT_LET already, so expressions print as trees.
  *
- * Just before it is printed as C, a pass also gains STMT_PART and arrays. An array's STMT_LET has
- * no value, and a STMT_SET of one has an OP_ELEMENT as its `target`. */
+ * Just before it is printed as C, a pass also gains STMT_PART and arrays. A STMT_LET may then have
+ * no value, and a STMT_SET of an array has an OP_ELEMENT as its `target`. */
 #ifndef KILN_IR_LOOP_H
 #define KILN_IR_LOOP_H
 

@@ -127,6 +127,17 @@ Frame branch_within(const Frame *frame, Block *block, Exprs writes);
 void spread_blocks(Frame *frame, Range range, int64_t length, Visit visit, void *data);
 Range present_block(const Frame *frame, Range range, int64_t length);
 
+/* prefetch.c. A whole step of a loop over `index`, which starts `at` that value. */
+typedef struct LoopStep {
+    const Frame *frame;
+    Var *index;
+    Spread spread;
+    Block body;
+    Expr *at;
+} LoopStep;
+
+void prefetch_for(const LoopStep *step);
+
 /* reduce.c: computes the reductions in `exprs`, so that translate() finds their values. */
 void lower_reductions(Frame *frame, Exprs exprs, const char *name);
 /* Does a nest and the `reductions` of what it stores in one loop; false if they do not fit. */

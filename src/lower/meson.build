@@ -7,6 +7,7 @@ library_sources += files(
   'outline.c',
   'place.c',
   'position.c',
+  'prefetch.c',
   'reduce.c',
   'repeats.c',
   'roll.c',

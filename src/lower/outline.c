@@ -2,10 +2,19 @@
  * has named, such as a micro-kernel, and then the longest others until every function is short. */
 #include "lower/readable.h"
 
+#include "base/text.h"
 #include "ir/access.h"
 
+#include <string.h>
+
 /* In lines, as estimated here. */
-enum { LONGEST_FUNCTION = 120, SHORTEST_PART = 8, CALL_LINES = 2, LINES_A_LEVEL = 6 };
+enum {
+    LONGEST_FUNCTION = 120,
+    LONGEST_RUN = 100,
+    SHORTEST_PART = 8,
+    CALL_LINES = 2,
+    LINES_A_LEVEL = 6
+};
 
 /* The statements from `start` up to `end`: the loops that share one counter, or any other one
  * statement that has a body. */
@@ -16,12 +25,15 @@ typedef struct Group {
 
 static int characters(const Expr *expr)
 {
-    enum { NAME = 6, OPERATOR = 3, INTRINSIC = 19, MOST_NODES = 200 };
-    if (!expr || !expr->count || expr->tree_size > MOST_NODES)
-        return !expr ? 0 : expr->count ? MOST_NODES * INTRINSIC : NAME;
+    enum { NUMBER = 3, OPERATOR = 3, INTRINSIC = 19, MOST_NODES = 200 };
+    if (!expr || expr->tree_size > MOST_NODES)
+        return expr ? MOST_NODES * INTRINSIC : 0;
+    if (!expr->count)
+        return expr->var ? (int)strlen(expr->var->name) + 1 : NUMBER;
     bool is_call = expr->lanes > 1 || expr->op == OP_CALL || expr->op == OP_FOLD ||
                    expr->op == OP_MIN || expr->op == OP_MAX || expr->op == OP_MAD;
     int count = is_call && expr->op != OP_ELEMENT ? INTRINSIC : OPERATOR;
+    count += expr->tensor ? (int)strlen(expr->tensor->name) : 0;
     for (int i = 0; i < expr->count; i++)
         count += characters(expr->args[i]);
     return count;
@@ -31,10 +43,12 @@ static int block_lines(Block block);
 
 static int stmt_lines(const Stmt *stmt)
 {
-    enum { CHARACTERS_A_LINE = 56 };
+    enum { CHARACTERS_A_LINE = 64, DECLARATION = 24 };
     if (stmt->kind == STMT_PART)
         return CALL_LINES;
-    int own = 1 + (characters(stmt->target) + characters(stmt->value)) / CHARACTERS_A_LINE;
+    int width = characters(stmt->target) + characters(stmt->value) +
+                (stmt->kind == STMT_LET ? DECLARATION : 0);
+    int own = 1 + width / CHARACTERS_A_LINE;
     return own + (stmt->body.count > 0) + block_lines(stmt->body) + block_lines(stmt->otherwise);
 }
 
@@ -65,25 +79,38 @@ static bool is_tied(Block block, bool is_in_loop, const Var *counter)
     return false;
 }
 
-static const char *last_result(Block block)
+static void list_results(Context *ctx, Block block, Names *tensors, const char **variable)
 {
-    const char *name = NULL;
-    for (int i = block.count - 1; i >= 0 && !name; i--) {
-        const Stmt *stmt = block.items[i];
-        name = stmt->kind == STMT_WRITE ? stmt->target->tensor->name
-               : stmt->kind == STMT_SET ? stmt->var->name
-                                        : last_result(stmt->body);
+    EACH (item, block) {
+        const Stmt *stmt = *item;
+        if (stmt->kind == STMT_WRITE)
+            names_add_once(ctx, tensors, stmt->target->tensor->name);
+        else if (stmt->kind == STMT_SET)
+            *variable = stmt->var->name;
+        list_results(ctx, stmt->body, tensors, variable);
+        list_results(ctx, stmt->otherwise, tensors, variable);
     }
-    return name;
+}
+
+/* After the last tensor that it writes, or else the last variable. A loop that writes many is named
+ * after its index. */
+static const char *part_name(Context *ctx, Block body)
+{
+    enum { MANY = 3 };
+    Names tensors = {0};
+    const char *variable = "values";
+    list_results(ctx, body, &tensors, &variable);
+    const Stmt *last = body.items[body.count - 1];
+    if (tensors.count >= MANY && last->kind == STMT_FOR)
+        return format_text(ctx, "loop_over_%s", last->ranges.items[0].index->name);
+    return format_text(ctx, "compute_%s",
+                       tensors.count ? tensors.items[tensors.count - 1] : variable);
 }
 
 static Stmt *part_of(Context *ctx, Block body, const char *name)
 {
-    const char *result = last_result(body);
     Stmt *part = NEW(ctx, Stmt);
-    *part = (Stmt){STMT_PART, .text = name};
-    if (!name)
-        part->text = format_text(ctx, "compute_%s", result ? result : "part");
+    *part = (Stmt){STMT_PART, .text = name ? name : part_name(ctx, body)};
     EACH (stmt, body)
         PUSH(ctx, part->body, *stmt);
     return part;
@@ -98,13 +125,13 @@ static bool is_only_before(const Stmt *stmt, const Map *later, Context *ctx)
     return declares && !map_get(later, expr_var(ctx, stmt->var)) && !map_get(later, stmt->var);
 }
 
-static void note_set_variables(Context *ctx, Block block, Map *set)
+static void note_set_variables(Context *ctx, Block block, Map *set, void *note)
 {
     EACH (stmt, block) {
         if ((*stmt)->var)
-            map_add(ctx, set, (*stmt)->var);
-        note_set_variables(ctx, (*stmt)->body, set);
-        note_set_variables(ctx, (*stmt)->otherwise, set);
+            map_put(ctx, set, (*stmt)->var, note);
+        note_set_variables(ctx, (*stmt)->body, set, note);
+        note_set_variables(ctx, (*stmt)->otherwise, set, note);
     }
 }
 
@@ -115,7 +142,7 @@ static int make_part(Context *ctx, Block *block, Group group, const char *name)
     Map later = {0};
     Block rest = slice(*block, group.end, block->count);
     block_collect(ctx, rest, &later, &(Exprs){0});
-    note_set_variables(ctx, rest, &later);
+    note_set_variables(ctx, rest, &later, block);
     for (int i = group.start; i < group.end; i++)
         if (block->items[i]->kind == STMT_LET && !is_only_before(block->items[i], &later, ctx))
             return -1;
@@ -177,14 +204,14 @@ static void outline_named(Context *ctx, Block *block)
 {
     for (int at = 0; at < block->count;) {
         Group group = group_at(*block, at);
+        for (int i = group.start; i < group.end; i++) {
+            outline_named(ctx, &block->items[i]->body);
+            outline_named(ctx, &block->items[i]->otherwise);
+        }
         const char *name = given_name(*block, group);
         int place = name ? make_part(ctx, block, group, name) : -1;
         if (place >= 0)
             move_test_out(ctx, &block->items[place]);
-        for (int i = group.start; place < 0 && i < group.end; i++) {
-            outline_named(ctx, &block->items[i]->body);
-            outline_named(ctx, &block->items[i]->otherwise);
-        }
         at = place < 0 ? group.end : place + 1;
     }
 }
@@ -220,6 +247,61 @@ static Group longest_group(Block block, const Map *tried)
     return longest;
 }
 
+/* Maps each variable to the place in the block of the last statement that mentions it. */
+static Map last_mentions(Context *ctx, Block block)
+{
+    Map last = {0};
+    for (int i = 0; i < block.count; i++) {
+        Exprs nodes = block_nodes(ctx, slice(block, i, i + 1));
+        note_set_variables(ctx, slice(block, i, i + 1), &last, block.items + i);
+        EACH (node, nodes)
+            if ((*node)->op == OP_VAR)
+                map_put(ctx, &last, (*node)->var, block.items + i);
+    }
+    return last;
+}
+
+/* What a run declares for later statements is declared before it, and set through a pointer. */
+static void add_run(Context *ctx, Block *out, Block run, const Map *last)
+{
+    Block body = {0};
+    EACH (item, run) {
+        Stmt *stmt = *item;
+        if (stmt->kind == STMT_LET && (Stmt **)map_get(last, stmt->var) >= run.items + run.count) {
+            stmt->var->is_mutable = true;
+            block_add(ctx, out, (Stmt){STMT_LET, .var = stmt->var});
+            stmt->kind = STMT_SET;
+        }
+        if (stmt->kind != STMT_SET || stmt->value)
+            PUSH(ctx, body, stmt);
+    }
+    PUSH(ctx, *out, part_of(ctx, body, NULL));
+}
+
+/* The last resort, for a block that is long with no long loop in it. */
+static void cut_into_runs(Context *ctx, Block *block, const Var *counter)
+{
+    Map last = last_mentions(ctx, *block);
+    Block out = {0};
+    for (int start = 0, end = 0; start < block->count; start = end) {
+        int lines = 0;
+        for (Group next; end < block->count; end = next.end) {
+            next = group_at(*block, end);
+            if (lines + next.lines > LONGEST_RUN ||
+                is_tied(slice(*block, end, next.end), false, counter))
+                break;
+            lines += next.lines;
+        }
+        end = end > start ? end : counter_end(*block, start);
+        if (lines >= LONGEST_RUN / 2)
+            add_run(ctx, &out, slice(*block, start, end), &last);
+        for (int i = start; lines < LONGEST_RUN / 2 && i < end; i++)
+            PUSH(ctx, out, block->items[i]);
+    }
+    *block = out;
+    map_clear(ctx, &last);
+}
+
 /* `counter` is that of the loops which this block may be one branch of. */
 static void shorten_block(Context *ctx, Block *block, int budget, const Var *counter)
 {
@@ -239,7 +321,7 @@ static void shorten_block(Context *ctx, Block *block, int budget, const Var *cou
     while (block_lines(*block) > budget) {
         Group group = longest_group(*block, &tried);
         if (group.start == group.end)
-            return;
+            break;
         map_add(ctx, &tried, block->items[group.end - 1]);
         Block loops = slice(*block, group.start, group.end);
         const Var *own = loops.count > 1 ? loops.items[0]->var : counter;
@@ -247,11 +329,13 @@ static void shorten_block(Context *ctx, Block *block, int budget, const Var *cou
             make_part(ctx, block, group, NULL) < 0)
             outline_bodies(ctx, loops, own);
     }
+    if (block_lines(*block) > LONGEST_FUNCTION)
+        cut_into_runs(ctx, block, counter);
 }
 
 void make_readable(Context *ctx, Pass *pass)
 {
-    Block blocks[] = {pass->setup, call_transpositions(ctx, pass->body), pass->finish};
+    Block blocks[] = {pass->setup, gather_squares(ctx, pass->body), pass->finish};
     prune_blocks(ctx, blocks, COUNT_OF(blocks));
     roll_copies(ctx, blocks, COUNT_OF(blocks));
     prune_blocks(ctx, blocks, COUNT_OF(blocks));

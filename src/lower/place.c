@@ -53,6 +53,8 @@ void emit_if(const Frame *frame, Expr *condition, Stmt stmt)
 {
     Context *ctx = frame->lowering->ctx;
     Block *block = frame->scope->block;
+    if (expr_is_int(condition, false))
+        return;
     if (!expr_is_int(condition, true)) {
         Stmt *last = block->count ? block->items[block->count - 1] : NULL;
         bool may_join = last && last->kind == STMT_IF && !last->text && !condition->reads;
@@ -270,6 +272,8 @@ static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
         shape.args[i] = place_within(placer, expr->args[i], home, true);
     }
     placer->addressed = outer;
+    if (expr->op == OP_READ && !expr->tensor->is_private && expr_is_int(shape.args[2], false))
+        return expr_splat(ctx, expr_number(ctx, expr->type, 0), expr->lanes);
     /* A private element is a variable, and its read only marks the time. */
     return expr->op == OP_READ && expr->tensor->is_private ? shape.args[0] : expr_make(ctx, shape);
 }

@@ -10,7 +10,7 @@
 void make_readable(Context *ctx, Pass *pass);
 
 /* squares.c: leaves the exchanges that it replaces to be pruned. */
-Block call_transpositions(Context *ctx, Block block);
+Block gather_squares(Context *ctx, Block block);
 
 /* roll.c: the blocks run in turn, and may share variables. Also declares the arrays. */
 void roll_copies(Context *ctx, Block *blocks, int count);

@@ -193,19 +193,55 @@ static bool is_movable(Roller *roller, const Window *window, const Stmt *let)
     return true;
 }
 
+static void note_user(Context *ctx, Map *users, const Stmt *stmt, void *user)
+{
+    Exprs nodes = nodes_of(ctx, stmt);
+    EACH (node, nodes) {
+        const void *known = (*node)->op == OP_VAR ? map_get(users, (*node)->var) : user;
+        if (known != user)
+            map_put(ctx, users, (*node)->var, known ? users : user);
+    }
+}
+
+/* Maps each variable to the first member of the one turn that needs it, or else to the table. */
+static void find_users(Context *ctx, const Window *window, Map *users)
+{
+    for (int i = 0; i < window->members.count; i++)
+        note_user(ctx, users, window->members.items[i],
+                  window->members.items[i - i % window->period]);
+    for (int i = window->passengers.count - 1; i >= 0; i--) {
+        void *user = map_get(users, window->passengers.items[i]->var);
+        note_user(ctx, users, window->passengers.items[i], user ? user : users);
+    }
+}
+
+/* A compiler merges the turns' equal reads only if they are plain, and no store comes between. */
+static bool may_repeat(const Window *window, const Expr *value)
+{
+    if (value->op != OP_READ)
+        return value->lanes == 1 && !value->reads && value->op != OP_CALL;
+    for (int p = 0; p < window->period; p++)
+        if (window->members.items[p]->kind == STMT_WRITE)
+            return false;
+    return value->detail <= ACCESS_ALIGNED && expr_is_int(value->args[2], true);
+}
+
 static Map movable_passengers(Roller *roller, const Window *window)
 {
     Context *ctx = roller->ctx;
-    Map uses = {0}, movable = {0};
+    Map uses = {0}, users = {0}, movable = {0};
     count_uses(ctx, &uses, window->members);
     count_uses(ctx, &uses, window->passengers);
-    EACH (let, window->passengers) {
-        const Var *var = (*let)->var;
-        if (*tally(ctx, &uses, var) == *tally(ctx, &roller->uses, var) &&
-            is_movable(roller, window, *let))
-            map_add(ctx, &movable, var);
+    find_users(ctx, window, &users);
+    EACH (item, window->passengers) {
+        const Stmt *let = *item;
+        if (let->value && *tally(ctx, &uses, let->var) == *tally(ctx, &roller->uses, let->var) &&
+            (map_get(&users, let->var) != &users || may_repeat(window, let->value)) &&
+            is_movable(roller, window, let))
+            map_add(ctx, &movable, let->var);
     }
     map_clear(ctx, &uses);
+    map_clear(ctx, &users);
     return movable;
 }
 
@@ -286,14 +322,8 @@ static bool try_loops(Trial *trial, int depth)
     Roller *roller = trial->roller;
     Context *ctx = roller->ctx;
     const Window *window = trial->window;
-    Matcher matcher = {ctx,
-                       &roller->declared,
-                       &roller->elements,
-                       &trial->movable,
-                       true,
+    Matcher matcher = {ctx, &roller->declared, &roller->elements, &trial->movable,
                        .count = window->members.count / window->period};
-    for (int p = 0; p < window->period; p++)
-        matcher.may_share_reads &= window->members.items[p]->kind != STMT_WRITE;
     for (int d = 0; d < depth; d++) {
         Var *counter = var_new(ctx, VAR_SIZE, names[d], TYPE_I64);
         counter->low = 0;

@@ -150,69 +150,13 @@ static Expr *for_all_copies(const Spreader *spreader, Expr *condition)
     return all;
 }
 
-/* One hint for each cache line that a whole step of the range would cover. */
-static void prefetch_step(const Spreader *spreader, const Frame *frame, Copy *copy,
-                          const Expr *load, Map *seen)
+/* A step in which every lane is in range. */
+static void whole_step(const Spreader *spreader, Frame frame, Expr *at, int tiles)
 {
-    Context *ctx = frame->lowering->ctx;
-    Expr *offset = expr_substitute(ctx, load_offset(ctx, load), spreader->range.index,
-                                   expr_var(ctx, spreader->counter));
-    /* Under an outer index's lanes, the first lane speaks for all. */
-    Copy first = {copy};
-    if (frame->lane.index && frame->lane.index != spreader->range.index)
-        map_put(ctx, &first.values, expr_var(ctx, frame->lane.index), copy->base);
-    first.mask = first.stores = expr_bool(ctx, true);
-    offset = translate(frame, &first, offset);
-    if (map_get(seen, offset) == load)
-        return;
-    map_put(ctx, seen, offset, (void *)load);
-    Expr *wanted = spreader->range.index->ahead_when;
-    wanted = wanted ? place(frame->lowering, frame->scope, translate(frame, &first, wanted))
-                    : expr_bool(ctx, true);
-    for (int at = 0; at < spread_span(spreader->spread);
-         at += LINE_BYTES / type_info[load->stored].bytes) {
-        Expr *line = index_simplify(ctx, expr_add(ctx, offset, expr_int(ctx, at)));
-        Expr *args[] = {place(frame->lowering, frame->scope, line), expr_int(ctx, 0),
-                        expr_bool(ctx, true)};
-        Expr read = {
-            OP_READ, load->type, 1, 3, args, ACCESS_SCALAR, load->stored, .tensor = load->tensor};
-        emit_if(frame, wanted, (Stmt){STMT_PREFETCH, .target = expr_make(ctx, read)});
-    }
-}
-
-/* A loop that streams has its inputs in memory too. Gives each run of them, some way ahead. */
-static Exprs upcoming_reads(const Spreader *spreader)
-{
-    enum { DISTANCE_BYTES = 2048 };
-    Context *ctx = spreader->frame.lowering->ctx;
-    Var *index = spreader->range.index;
-    Exprs reads = block_accesses(ctx, spreader->body).reads;
-    Exprs upcoming = {0};
-    for (int i = 0; i < reads.count; i++) {
-        Expr *read = reads.items[i];
-        bool is_new = tensor_is_param(read->tensor) && is_contiguous(ctx, read, index) &&
-                      expr_find(ctx, read, OP_LOAD).count == 1 && !uses_variables(ctx, read);
-        EACH (other, upcoming) {
-            Expr *gap = expr_sub(ctx, load_offset(ctx, *other), load_offset(ctx, read));
-            is_new &= (*other)->tensor != read->tensor || index_simplify(ctx, gap)->op != OP_CONST;
-        }
-        Expr *distance = expr_int(ctx, DISTANCE_BYTES / type_info[read->stored].bytes);
-        if (is_new)
-            PUSH(ctx, upcoming,
-                 expr_substitute(ctx, read, index, expr_add(ctx, expr_var(ctx, index), distance)));
-    }
-    return upcoming;
-}
-
-static void prefetch(const Spreader *spreader, const Frame *frame, int tiles)
-{
-    if (tiles < spreader->spread.tiles || frame->is_partial)
-        return;
-    Map seen = {0};
-    Exprs loads = frame->streams ? upcoming_reads(spreader) : spreader->range.index->ahead;
-    EACH (load, loads)
-        EACH (copy, frame->copies)
-            prefetch_step(spreader, frame, *copy, *load, &seen);
+    if (tiles == spreader->spread.tiles && !frame.is_partial)
+        prefetch_for(
+            &(LoopStep){&frame, spreader->range.index, spreader->spread, spreader->body, at});
+    visit_step(spreader, frame, at, tiles, NULL);
 }
 
 static void fast_loop(const Spreader *spreader, const Frame *outer, const Interior *interior,
@@ -233,8 +177,7 @@ static void fast_loop(const Spreader *spreader, const Frame *outer, const Interi
         inner.interior = spreader->range.index;
         inner.assumed = interior->assumed;
     }
-    prefetch(spreader, &inner, tiles);
-    visit_step(spreader, inner, counter, tiles, NULL);
+    whole_step(spreader, inner, counter, tiles);
     emit_loop(spreader, outer, loop);
 }
 
@@ -347,8 +290,7 @@ static void only_loop(const Spreader *spreader, int tiles)
          (Range){spreader->counter, first, place_condition(spreader, outer, spreader->end)});
     Frame inner = enter_iteration(spreader, outer, &loop.body);
     inner.is_edge = true;
-    prefetch(spreader, &inner, tiles);
-    visit_step(spreader, inner, expr_var(ctx, spreader->counter), tiles, NULL);
+    whole_step(spreader, inner, expr_var(ctx, spreader->counter), tiles);
     emit(outer, loop);
     memory_changes_in(lowering, outer->scope, spreader->writes);
 }
@@ -446,13 +388,43 @@ static void whole_step_or_loops(Spreader *spreader, const Interior *interior)
     if (is_whole->tree_size > 1)
         is_whole = expr_named(ctx, "is_whole", is_whole);
     Stmt choice = {STMT_IF, .value = place(lowering, outer.scope, is_whole)};
-    visit_step(spreader, branch_within(&outer, &choice.body, spreader->writes), spreader->first,
-               spreader->spread.tiles, NULL);
+    whole_step(spreader, branch_within(&outer, &choice.body, spreader->writes), spreader->first,
+               spreader->spread.tiles);
     spreader->frame = branch_within(&outer, &choice.otherwise, spreader->writes);
     spreader->frame.is_partial = true;
     counted_loops(spreader, interior, false);
     emit(&outer, choice);
     memory_changes_in(lowering, outer.scope, spreader->writes);
+}
+
+/* Whether the range is whole steps, and either all of them need their tests or none does. */
+static bool is_all_or_nothing(const Spreader *spreader, const Interior *interior)
+{
+    return spreader->frame.lowering->pass->workers == 1 && only_assigns(spreader) &&
+           expr_is_int(interior->ongoing, true) &&
+           !expr_uses(interior->begun, spreader->range.index) &&
+           divides(spreader, spread_span(spreader->spread));
+}
+
+static void tested_or_not(const Spreader *spreader, const Interior *interior)
+{
+    const Frame *outer = &spreader->frame;
+    Lowering *lowering = outer->lowering;
+    Stmt choice = {
+        STMT_IF, .value = place(lowering, outer->scope, for_all_copies(spreader, interior->begun))};
+    Spreader branch = *spreader;
+    branch.frame = branch_within(outer, &choice.body, spreader->writes);
+    branch.frame.interior = spreader->range.index;
+    branch.frame.assumed = interior->assumed;
+    if (range_is_one_step(lowering->ctx, spreader->range))
+        whole_step(&branch, branch.frame, spreader->first, spreader->spread.tiles);
+    else
+        only_loop(&branch, spreader->spread.tiles);
+    branch.frame = branch_within(outer, &choice.otherwise, spreader->writes);
+    map_put(lowering->ctx, &branch.frame.scope->names, is_inside, expr_bool(lowering->ctx, false));
+    only_loop(&branch, 1);
+    emit(outer, choice);
+    memory_changes_in(lowering, outer->scope, spreader->writes);
 }
 
 static void emit_loops(Spreader *spreader)
@@ -487,6 +459,8 @@ static void emit_loops(Spreader *spreader)
 
     if (is_plain && !store && is_one_step_at_most(spreader))
         whole_step_or_loops(spreader, &interior);
+    else if (!is_plain && !store && is_all_or_nothing(spreader, &interior))
+        tested_or_not(spreader, &interior);
     else
         counted_loops(spreader, &interior, true);
 }

@@ -1,6 +1,9 @@
-/* Finds the rounds of exchanges that transpose a square of vectors, and makes them one call:
+/* Finds the rounds of exchanges that work on as many vectors as lanes, and puts those in arrays. A
+ * transposition becomes one call. Folding each vector into one lane becomes a list of statements
+ * for each round, which roll.c makes a loop:
  *
- *     rows[0] = ..., rows[1] = ...;  transpose(rows, columns);  ... columns[0], columns[1] ... */
+ *     square[0] = ..., square[1] = ...         by2[0] = add(evens(a, b), odds(a, b)), by2[1] = ...
+ *     transpose(square, transposed)            by4[0] = add(evens(by2[0], by2[1]), odds(...)) */
 #include "lower/readable.h"
 
 #include <string.h>
@@ -61,12 +64,9 @@ static Var *add_transposition(const Finder *finder, Expr *const *values)
     return columns;
 }
 
-static Expr *as_column(Rewriter *rewriter, Expr *expr)
+static Expr *as_column(Finder *finder, Expr *expr)
 {
-    Finder *finder = rewriter->data;
     Context *ctx = finder->ctx;
-    if ((expr->op != OP_EVENS && expr->op != OP_ODDS) || expr->lanes < 4)
-        return expr;
     int number = column_number(finder, expr);
     Expr **rows = NEW_ARRAY(ctx, Expr *, expr->lanes);
     /* Undoing an interleaving has the same rounds, on two vectors. */
@@ -82,11 +82,64 @@ static Expr *as_column(Rewriter *rewriter, Expr *expr)
     return expr_element(ctx, square->columns, expr_int(ctx, number));
 }
 
-Block call_transpositions(Context *ctx, Block block)
+/* A round combines the even runs of two vectors with their odd runs. Those of the first round,
+ * which has runs of one lane, are the `vectors`. */
+static bool find_folded(const Finder *finder, Expr *expr, Op combine, int run, Expr **vectors)
+{
+    if (run == 0) {
+        *vectors = expr;
+        return expr->op == OP_VAR;
+    }
+    const Expr *round = definition(finder, expr);
+    if (round->op != combine)
+        return false;
+    const Expr *evens = definition(finder, round->args[0]),
+               *odds = definition(finder, round->args[1]);
+    return evens->op == OP_EVENS && odds->op == OP_ODDS && evens->detail == run &&
+           odds->detail == run && evens->args[0] == odds->args[0] &&
+           evens->args[1] == odds->args[1] &&
+           find_folded(finder, evens->args[0], combine, run / 2, vectors) &&
+           find_folded(finder, evens->args[1], combine, run / 2, vectors + run);
+}
+
+static Expr *folded_pair(Context *ctx, Op combine, int run, Expr **pair)
+{
+    Expr evens = {OP_EVENS, pair[0]->type, pair[0]->lanes, 2, pair, run}, odds = evens;
+    odds.op = OP_ODDS;
+    return expr_binary(ctx, combine, expr_make(ctx, evens), expr_make(ctx, odds));
+}
+
+static Expr *as_rounds(const Finder *finder, Expr *expr)
+{
+    Context *ctx = finder->ctx;
+    Expr **vectors = NEW_ARRAY(ctx, Expr *, expr->lanes);
+    if (!find_folded(finder, expr, expr->op, expr->lanes / 2, vectors))
+        return expr;
+    for (int run = 1; run < expr->lanes / 2; run *= 2) {
+        Var *array = var_array(ctx, format_text(ctx, "by%d", 2 * run), expr, expr->lanes / run / 2);
+        for (ptrdiff_t i = 0; i < array->length; i++) {
+            Expr *value = folded_pair(ctx, expr->op, run, vectors + 2 * i);
+            vectors[i] = expr_element(ctx, array, expr_int(ctx, i));
+            block_add(ctx, finder->out,
+                      (Stmt){STMT_SET, .var = array, .target = vectors[i], .value = value});
+        }
+    }
+    return folded_pair(ctx, expr->op, expr->lanes / 2, vectors);
+}
+
+static Expr *with_arrays(Rewriter *rewriter, Expr *expr)
+{
+    if ((expr->op == OP_EVENS || expr->op == OP_ODDS) && expr->lanes >= 4)
+        return as_column(rewriter->data, expr);
+    bool may_fold = expr->count == 2 && expr->op < OP_EQ && expr->op != OP_CALL && expr->lanes >= 8;
+    return may_fold ? as_rounds(rewriter->data, expr) : expr;
+}
+
+Block gather_squares(Context *ctx, Block block)
 {
     Block out = {0};
     Finder finder = {ctx, .out = &out};
-    Rewriter rewriter = {ctx, as_column, &finder};
+    Rewriter rewriter = {ctx, with_arrays, &finder};
     EACH (item, block) {
         Stmt stmt = **item;
         bool has_value = stmt.kind == STMT_LET || stmt.kind == STMT_SET || stmt.kind == STMT_WRITE;
@@ -94,8 +147,13 @@ Block call_transpositions(Context *ctx, Block block)
             stmt.value = rewrite(&rewriter, stmt.value);
         if (stmt.kind == STMT_LET && !stmt.var->is_mutable)
             map_put(ctx, &finder.values, stmt.var, stmt.value);
-        stmt.body = call_transpositions(ctx, stmt.body);
-        stmt.otherwise = call_transpositions(ctx, stmt.otherwise);
+        if (stmt.kind != STMT_LET && stmt.kind != STMT_WRITE) {
+            /* What was computed from a variable may now be out of date. */
+            map_clear(ctx, &finder.values);
+            map_clear(ctx, &rewriter.done);
+        }
+        stmt.body = gather_squares(ctx, stmt.body);
+        stmt.otherwise = gather_squares(ctx, stmt.otherwise);
         block_add(ctx, &out, stmt);
     }
     map_clear(ctx, &rewriter.done);

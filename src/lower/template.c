@@ -26,6 +26,9 @@ static Expr *affine_template(Matcher *matcher, Expr *const *list)
         const Range *loop = &matcher->loops.items[d];
         int span = stride * (int)loop->end->low;
         Expr *step = index_simplify(ctx, expr_sub(ctx, list[stride], list[0]));
+        /* Any two items differ by something, but only a constant or a size is a step. */
+        if (step->indices.count)
+            return NULL;
         for (int i = stride; i < span; i++)
             if (!index_equal(ctx, list[i], expr_add(ctx, list[i - stride], step)))
                 return NULL;
@@ -126,7 +129,7 @@ static bool may_be_element(const Matcher *matcher, const Var *var, const Var *fi
            (var->kind == VAR_LOCAL) == (first->kind == VAR_LOCAL);
 }
 
-/* What is named after a tensor or an offset must not take that one's own name. */
+/* What is named after a tensor, an offset or an operation must not take that one's own name. */
 static const char *name_of_all(const Matcher *matcher, const Var *first, const char *ending)
 {
     Context *ctx = matcher->ctx;
@@ -135,7 +138,9 @@ static const char *name_of_all(const Matcher *matcher, const Var *first, const c
     EACH (read, reads)
         if (same_text((*read)->tensor->name, stem))
             return format_text(ctx, "%s_%s", stem, ending);
-    return first->kind == VAR_LOCAL ? stem : format_text(ctx, "%s_%s", stem, ending);
+    bool is_own =
+        first->kind == VAR_LOCAL && !same_text(stem, op_info[value_of(matcher, first)->op].name);
+    return is_own ? stem : format_text(ctx, "%s_%s", stem, ending);
 }
 
 /* Gives the variables their places in the order in which the list first has them. */
@@ -178,21 +183,10 @@ static Expr *element_template(Matcher *matcher, Expr *const *list)
     return position ? expr_element(matcher->ctx, first->array, position) : NULL;
 }
 
-/* A compiler merges the turns' equal reads only if they are plain, and no store comes between. */
-static bool may_move(const Matcher *matcher, Expr *const *list, int number)
+static bool may_move(const Matcher *matcher, const Expr *item)
 {
-    const Var *var = list[number]->var;
-    if (list[number]->op != OP_VAR || !map_get(matcher->movable, var) ||
-        map_get(matcher->elements, var))
-        return false;
-    const Expr *value = value_of(matcher, var);
-    bool is_plain = value->op == OP_READ && value->detail <= ACCESS_ALIGNED &&
-                    expr_is_int(value->args[2], true);
-    bool may_repeat = is_plain ? matcher->may_share_reads : value->lanes == 1 && !value->reads;
-    for (int i = 0; i < matcher->count && !may_repeat; i++)
-        if (i != number && list[i] == list[number])
-            return false;
-    return true;
+    return item->op == OP_VAR && map_get(matcher->movable, item->var) &&
+           !map_get(matcher->elements, item->var);
 }
 
 /* Declares, inside the loops, what the list's variables were. NULL if some must stay outside. */
@@ -201,7 +195,7 @@ static Expr **moved_values(Matcher *matcher, Expr *const *list)
     Expr **values = new_list(matcher);
     int variables = 0, moves = 0;
     for (int i = 0; i < matcher->count; i++) {
-        bool is_moved = may_move(matcher, list, i);
+        bool is_moved = may_move(matcher, list[i]);
         values[i] = is_moved ? value_of(matcher, list[i]->var) : list[i];
         variables += list[i]->op == OP_VAR;
         moves += is_moved;

@@ -16,12 +16,11 @@ typedef struct Element {
 
 typedef struct Matcher {
     Context *ctx;
-    const Map *declared;  /* the variables that may become elements, to their STMT_LETs */
-    Map *elements;        /* those that have, to an Element */
-    const Map *movable;   /* the variables whose values may be computed inside the loops instead */
-    bool may_share_reads; /* even where several turns then repeat one read */
-    Ranges loops;         /* outermost first; each starts at 0 and has a constant end */
-    int count;            /* of their turns, and so of each list */
+    const Map *declared; /* the variables that may become elements, to their STMT_LETs */
+    Map *elements;       /* those that have, to an Element */
+    const Map *movable;  /* the variables whose values may be computed inside the loops instead */
+    Ranges loops;        /* outermost first; each starts at 0 and has a constant end */
+    int count;           /* of their turns, and so of each list */
 
     Block lets;   /* what each turn must declare first */
     Map moved;    /* the variables that those stand for */

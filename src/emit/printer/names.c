@@ -47,7 +47,9 @@ const char *declare_name(Printer *printer, const char *wanted)
     char *name = format_text(printer->ctx, "%s", wanted);
     for (char *c = name; *c; c++)
         *c = isalnum((unsigned char)*c) ? *c : '_';
-    return take_name(printer, local_name(printer->ctx, name));
+    /* What has been a variable's name is no keyword, and looking through those is slow. */
+    bool is_known = map_get_named(&printer->ever_declared, name);
+    return take_name(printer, is_known ? name : local_name(printer->ctx, name));
 }
 
 const char *declare_var(Printer *printer, const Var *var, Form form)

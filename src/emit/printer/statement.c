@@ -56,29 +56,36 @@ static const char *statement_value(Printer *printer, Text *out, int depth, const
     return form_text(printer, value, form);
 }
 
-/* Gives `var` the name of a counter whose loops have ended, if there is one. Gives that counter's
- * number, or -1. */
+/* The number of a counter like `var` whose loops have ended, or -1. */
+static int spare_counter(const Scope *scope, const Var *var)
+{
+    EACH (counter, scope->counters)
+        if (!counter->is_busy && counter->var->type == var->type &&
+            same_text(counter->var->name, var->name))
+            return (int)(counter - scope->counters.items);
+    return -1;
+}
+
+/* The same, and `var` then stands for that counter. */
 static int take_counter(Printer *printer, const Var *var)
 {
     Scope *scope = printer->scope;
-    EACH (counter, scope->counters) {
-        if (counter->is_busy || counter->var->type != var->type ||
-            !same_text(counter->var->name, var->name))
-            continue;
+    int number = spare_counter(scope, var);
+    if (number >= 0) {
+        Counter *counter = &scope->counters.items[number];
         counter->is_busy = true;
         map_put(printer->ctx, &scope->names, var, (void *)printer_var_name(printer, counter->var));
-        return (int)(counter - scope->counters.items);
     }
-    return -1;
+    return number;
 }
 
 static void print_let(Printer *printer, Text *out, const Stmt *stmt, int depth)
 {
     const Var *var = stmt->var;
-    if (var->length) {
+    if (!stmt->value) {
         const char *type = type_text(printer, (Site){var->type, var->lanes});
-        print_line(out, depth, "%s %s[%d];", type, declare_var(printer, var, var->type),
-                   var->length);
+        print_line(out, depth, "%s %s%s;", type, declare_var(printer, var, var->type),
+                   var->length ? format_text(printer->ctx, "[%d]", var->length) : "");
         return;
     }
     Expr *value = expr_splat(printer->ctx, stmt->value, var->lanes);
@@ -211,9 +218,9 @@ static void print_for(Printer *printer, Text *out, const Stmt *stmt, int depth)
                       parenthesise(ctx, end, BINDS_SUM));
 }
 
-/* A counter that one loop alone steps is declared by that loop. */
-static void print_only_loop(Printer *printer, Text *out, const Stmt *start, const Stmt *loop,
-                            int depth)
+/* The loop starts its counter, and declares it unless it is an earlier one. */
+static void print_first_loop(Printer *printer, Text *out, const Stmt *start, const Stmt *loop,
+                             int depth)
 {
     const char *first = statement_value(printer, out, depth, NULL, start->value, TYPE_BOOL);
     print_counted_for(printer, out, depth, loop, start->var, first, NULL);
@@ -413,12 +420,14 @@ static void print_counted(Printer *printer, Text *out, Block block, int at, int 
 {
     Scope *scope = printer->scope;
     const Stmt *start = block.items[at];
+    if (spare_counter(scope, start->var) >= 0 && block.items[at + 1]->kind == STMT_LOOP)
+        print_first_loop(printer, out, start, block.items[++at], depth);
     int counter = take_counter(printer, start->var);
     if (counter < 0) {
         print_let(printer, out, start, depth);
         counter = scope->counters.count;
         PUSH(printer->ctx, scope->counters, (Counter){start->var, true});
-    } else {
+    } else if (block.items[at] == start) {
         print_set(printer, out, start, depth);
     }
     while (++at < end)
@@ -431,7 +440,7 @@ void print_block(Printer *printer, Text *out, Block block, int depth)
     for (int at = 0, end; at < block.count; at = end) {
         end = counter_end(block, at);
         if (end == at + 2 && block.items[at + 1]->kind == STMT_LOOP)
-            print_only_loop(printer, out, block.items[at], block.items[at + 1], depth);
+            print_first_loop(printer, out, block.items[at], block.items[at + 1], depth);
         else if (end > at + 1)
             print_counted(printer, out, block, at, end, depth);
         else

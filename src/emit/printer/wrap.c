@@ -3,12 +3,11 @@
 #include "emit/printer/syntax.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
 
 enum { LINE_WIDTH = 100, INDENT = 4, DEEPEST_INDENT = 72 };
 
-/* Limits on trying both ways to break inside brackets, which doubles the work at each level. */
+/* Limits on trying each way to break inside brackets, which multiplies the work at each level. */
 enum { DEEPEST_TRIAL = 3, WIDEST_TRIAL = 8 * LINE_WIDTH };
 
 typedef struct Span {
@@ -16,11 +15,11 @@ typedef struct Span {
 } Span;
 
 typedef struct Page {
-    Text *out;
+    Text *out; /* NULL in a trial, which only counts lines */
     int column;
     int margin; /* where the current line's text began */
     int lines;
-    int trials; /* of both ways to break inside brackets, that enclose this point */
+    int trials; /* of the ways to break inside brackets, that enclose this point */
 } Page;
 
 static int width_of(Span span)
@@ -30,16 +29,19 @@ static int width_of(Span span)
 
 static void put(Page *page, Span span)
 {
-    text_add_bytes(page->out, span.start, (size_t)width_of(span));
+    if (page->out)
+        text_add_bytes(page->out, span.start, (size_t)width_of(span));
     page->column += width_of(span);
 }
 
 static void new_line(Page *page, int indent)
 {
-    while (page->out->length && page->out->bytes[page->out->length - 1] == ' ')
-        page->out->length--;
     page->column = page->margin = indent < DEEPEST_INDENT ? indent : DEEPEST_INDENT;
     page->lines++;
+    if (!page->out)
+        return;
+    while (page->out->length && page->out->bytes[page->out->length - 1] == ' ')
+        page->out->length--;
     text_format(page->out, "\n%*s", page->column, "");
 }
 
@@ -103,26 +105,66 @@ static void lay_out_pieces(Page *page, Span span, Precedence precedence, int ind
     }
 }
 
-/* How many lines a group's inside takes, on this line or from the next. */
-static int lines_taken(const Page *page, Span inside, int reserve, bool breaks_first)
+/* How the inside of brackets is broken:
+ *
+ *     store(y + i,               store(                      store(y + i, add(
+ *           add(a, b));              y + i, add(a, b));          a, b));                 */
+typedef enum Way { WAY_ALIGNED, WAY_BELOW, WAY_HANGING, WAY_COUNT } Way;
+
+static Span last_operand(Span inside)
 {
-    Text scrap = {page->out->ctx};
-    Page trial = {&scrap, page->column, page->margin, .trials = page->trials + 1};
-    if (breaks_first)
-        new_line(&trial, page->margin + INDENT);
-    lay_out(&trial, inside, trial.column, reserve);
-    return trial.lines;
+    int separator;
+    for (Span piece = first_piece(inside, BINDS_LIST, &separator); separator;
+         piece = first_piece(inside, BINDS_LIST, &separator))
+        inside.start = piece.end + separator;
+    return inside;
 }
 
-/* Operands line up after the bracket, unless they then overflow or take more lines. */
-static bool breaks_after_bracket(const Page *page, Span inside, int reserve)
+static bool is_possible(const Page *page, Span inside, int reserve, Way way)
 {
-    if (page->column <= page->margin + 2 * INDENT)
-        return false;
-    if (page->column + widest_piece(inside, reserve) > LINE_WIDTH)
-        return true;
-    return page->trials < DEEPEST_TRIAL && width_of(inside) <= WIDEST_TRIAL &&
-           lines_taken(page, inside, reserve, true) < lines_taken(page, inside, reserve, false);
+    bool is_near_margin = page->column <= page->margin + 2 * INDENT;
+    if (way == WAY_ALIGNED)
+        return is_near_margin || page->column + widest_piece(inside, reserve) <= LINE_WIDTH;
+    if (way == WAY_BELOW)
+        return !is_near_margin;
+    Span last = last_operand(inside);
+    const char *bracket = memchr(last.start, '(', (size_t)width_of(last));
+    return bracket && bracket > last.start && skip_unit(bracket) == last.end &&
+           loosest_in(last) == BINDS_ATOM && page->column + (bracket - inside.start) < LINE_WIDTH;
+}
+
+static void lay_out_inside(Page *page, Span inside, int reserve, Way way)
+{
+    if (way == WAY_BELOW)
+        new_line(page, page->margin + INDENT);
+    if (way == WAY_HANGING) {
+        Span last = last_operand(inside);
+        put(page, (Span){inside.start, last.start});
+        inside = last;
+    }
+    lay_out(page, inside, page->column, reserve);
+}
+
+/* The first of the ways that take the fewest lines. */
+static Way best_way(const Page *page, Span inside, int reserve)
+{
+    Way best = WAY_COUNT;
+    int fewest = 0;
+    for (Way way = 0; way < WAY_COUNT; way++) {
+        if (!is_possible(page, inside, reserve, way))
+            continue;
+        if (page->trials >= DEEPEST_TRIAL || width_of(inside) > WIDEST_TRIAL)
+            return way;
+        Page trial = {NULL, page->column, page->margin, .trials = page->trials + 1};
+        lay_out_inside(&trial, inside, reserve, way);
+        if (best == WAY_COUNT || trial.lines < fewest) {
+            best = way;
+            fewest = trial.lines;
+        }
+        if (fewest <= 1)
+            break;
+    }
+    return best;
 }
 
 static void lay_out_brackets(Page *page, Span span, int reserve)
@@ -142,9 +184,7 @@ static void lay_out_brackets(Page *page, Span span, int reserve)
     Span tail = {inside.end, span.end};
     reserve += width_of(tail);
     put(page, (Span){span.start, inside.start});
-    if (breaks_after_bracket(page, inside, reserve))
-        new_line(page, page->margin + INDENT);
-    lay_out(page, inside, page->column, reserve);
+    lay_out_inside(page, inside, reserve, best_way(page, inside, reserve));
     put(page, tail);
 }
 
@@ -166,12 +206,9 @@ void print_line(Text *out, int depth, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    size_t length = (size_t)vsnprintf(NULL, 0, format, arguments);
+    const char *line = format_list(out->ctx, format, arguments);
     va_end(arguments);
-    char *line = allocate(out->ctx, 1, length + 1);
-    va_start(arguments, format);
-    vsnprintf(line, length + 1, format, arguments);
-    va_end(arguments);
+    size_t length = strlen(line);
 
     Page page = {out, depth * INDENT, depth * INDENT};
     text_format(out, "%*s", length ? page.column : 0, "");

@@ -410,8 +410,8 @@ static void tested_or_not(const Spreader *spreader, const Interior *interior)
 {
     const Frame *outer = &spreader->frame;
     Lowering *lowering = outer->lowering;
-    Stmt choice = {
-        STMT_IF, .value = place(lowering, outer->scope, for_all_copies(spreader, interior->begun))};
+    Expr *is_inside = for_all_copies(spreader, interior->begun);
+    Stmt choice = {STMT_IF, .value = place(lowering, outer->scope, is_inside)};
     Spreader branch = *spreader;
     branch.frame = branch_within(outer, &choice.body, spreader->writes);
     branch.frame.interior = spreader->range.index;

@@ -16,6 +16,16 @@ static Expr **new_list(const Matcher *matcher)
     return NEW_ARRAY(matcher->ctx, Expr *, matcher->count);
 }
 
+/* Any two items differ by something, so theirs must be a polynomial of the kernel's own sizes. */
+static bool is_stride(const Matcher *matcher, Expr *step)
+{
+    Exprs factors = index_factors(matcher->ctx, step);
+    EACH (factor, factors)
+        if ((*factor)->op != OP_VAR || map_get(matcher->declared, (*factor)->var))
+            return false;
+    return true;
+}
+
 /* The first item plus a step for each loop, if that gives every item. */
 static Expr *affine_template(Matcher *matcher, Expr *const *list)
 {
@@ -26,8 +36,7 @@ static Expr *affine_template(Matcher *matcher, Expr *const *list)
         const Range *loop = &matcher->loops.items[d];
         int span = stride * (int)loop->end->low;
         Expr *step = index_simplify(ctx, expr_sub(ctx, list[stride], list[0]));
-        /* Any two items differ by something, but only a constant or a size is a step. */
-        if (step->indices.count)
+        if (step->indices.count || (loop->end->low == 2 && !is_stride(matcher, step)))
             return NULL;
         for (int i = stride; i < span; i++)
             if (!index_equal(ctx, list[i], expr_add(ctx, list[i - stride], step)))
@@ -225,6 +234,31 @@ static Expr *moved_template(Matcher *matcher, Expr *const *list, Expr *const *va
     return solution.template;
 }
 
+static Expr *without_name(Rewriter *rewriter, Expr *expr)
+{
+    Matcher *matcher = rewriter->data;
+    if (!expr->is_index || !may_move(matcher, expr))
+        return expr;
+    map_add(matcher->ctx, &matcher->moved, expr->var);
+    return rewrite(rewriter, value_of(matcher, expr->var));
+}
+
+/* Where a long offset has a name in some items only, they are alike once it is spelled out. */
+static Expr *index_template(Matcher *matcher, Expr *const *list)
+{
+    Expr *template = affine_template(matcher, list);
+    if (template)
+        return template;
+    Expr **spelled = new_list(matcher);
+    Rewriter rewriter = {matcher->ctx, without_name, matcher};
+    bool differs = false;
+    for (int i = 0; i < matcher->count; i++) {
+        spelled[i] = rewrite(&rewriter, list[i]);
+        differs |= spelled[i] != list[i];
+    }
+    return differs ? affine_template(matcher, spelled) : NULL;
+}
+
 Expr *find_template(Matcher *matcher, Expr *const *list)
 {
     bool are_equal = true, are_indices = true, are_variables = true, has_sums = false;
@@ -242,7 +276,7 @@ Expr *find_template(Matcher *matcher, Expr *const *list)
     Expr **values = moved_values(matcher, list);
     if (are_variables)
         return values ? moved_template(matcher, list, values) : element_template(matcher, list);
-    Expr *template = are_indices ? affine_template(matcher, list) : NULL;
+    Expr *template = are_indices ? index_template(matcher, list) : NULL;
     if (template)
         return template;
     matcher->misfits |= are_indices;

@@ -63,10 +63,29 @@ static void check_lengths(const char *text, int most_lines)
 static void files_and_functions_are_short(void **state)
 {
     (void)state;
-    check_lengths(generated("export e = matmul\n"), 1900);
-    check_lengths(generated("export e = linear with T = bf16\n"), 3000);
-    check_lengths(generated("export e = attention with D = 64\n"), 2400);
+    check_lengths(generated("export e = matmul\n"), 2000);
+    check_lengths(generated("export e = linear with T = bf16\n"), 3100);
+    check_lengths(generated("export e = attention with D = 64\n"), 2300);
     check_lengths(generated(common_manifest()), 14500);
+    check_lengths(generated("export e = causal_attention with D = 64\n"), 4000);
+}
+
+/* Each statement's value is used twice, so it has a line of its own. */
+static void a_long_formula_is_cut_into_functions(void **state)
+{
+    (void)state;
+    enum { STEPS = 200 };
+    Text source = {test_context()};
+    text_add(&source, "kernel k(x: i32[N]) -> (y: i32[N]) {\nt0[i] = x[i]\n");
+    uint32_t expected = 3;
+    for (int i = 0; i < STEPS; i++) {
+        text_format(&source, "t%d[i] = t%d[i] * t%d[i] + %d\n", i + 1, i, i, i);
+        expected = expected * expected + (uint32_t)i;
+    }
+    text_format(&source, "y[i] = t%d[i]\n}\nexport e = k\n", STEPS);
+    check_lengths(generated(text_string(&source)), 100 * STEPS);
+    assert_contains(output_of(KILN("run", "k.kiln:e", "[3]")),
+                    format_text(test_context(), "[%d]", (int32_t)expected));
 }
 
 static void a_product_is_pack_micro_kernel_and_epilogue(void **state)
@@ -179,6 +198,7 @@ int main(void)
     support_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(files_and_functions_are_short),
+        cmocka_unit_test(a_long_formula_is_cut_into_functions),
         cmocka_unit_test(a_product_is_pack_micro_kernel_and_epilogue),
         cmocka_unit_test(functions_are_named_after_what_they_write),
         cmocka_unit_test(no_name_is_a_mere_count),

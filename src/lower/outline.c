@@ -337,7 +337,9 @@ void make_readable(Context *ctx, Pass *pass)
 {
     Block blocks[] = {pass->setup, gather_squares(ctx, pass->body), pass->finish};
     prune_blocks(ctx, blocks, COUNT_OF(blocks));
-    roll_copies(ctx, blocks, COUNT_OF(blocks));
+    /* Scalar code is for the compiler to make vectors of, which it does less well from loops. */
+    if (pass->width > 1)
+        roll_copies(ctx, blocks, COUNT_OF(blocks));
     prune_blocks(ctx, blocks, COUNT_OF(blocks));
     pass->setup = blocks[0];
     pass->body = blocks[1];

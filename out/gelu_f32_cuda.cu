@@ -301,25 +301,22 @@ typedef struct {
 static int gelu_f32_plan(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    return kiln_status(
-        kiln_launch(gelu_f32_y_kernel, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
-                    args->N));
+    return kiln_status(kiln_launch(gelu_f32_y_kernel, (N + 2047) / 2048, 256, args->stream, args->x,
+                                   args->y, args->N));
 }
 
 static int gelu_f32_plan_2(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    return kiln_status(
-        kiln_launch(gelu_f32_y_kernel_2, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
-                    args->N));
+    return kiln_status(kiln_launch(gelu_f32_y_kernel_2, (N + 2047) / 2048, 256, args->stream,
+                                   args->x, args->y, args->N));
 }
 
 static int gelu_f32_plan_3(gelu_f32_args *args)
 {
     const int64_t N = args->N;
-    return kiln_status(
-        kiln_launch(gelu_f32_y_kernel_3, (N + 2047) / 2048, 256, args->stream, args->x, args->y,
-                    args->N));
+    return kiln_status(kiln_launch(gelu_f32_y_kernel_3, (N + 2047) / 2048, 256, args->stream,
+                                   args->x, args->y, args->N));
 }
 
 static int gelu_f32_choose(gelu_f32_args *args)

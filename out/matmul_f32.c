@@ -482,9 +482,8 @@ KILN_INLINE KILN_AVX2 void matmul_f32_avx2_micro_kernel_edge(
                 _mm256_storeu_ps(totals + slot * 96 + j + 16 * u, sum[u]);
         } else {
             KILN_UNROLL for (int64_t u = 0; u < 6; u++)
-                _mm256_storeu_ps(
-                    totals + slot * 96 + j + 16 * u,
-                    _mm256_add_ps(_mm256_loadu_ps(totals + slot * 96 + j + 16 * u), sum[u]));
+                _mm256_storeu_ps(totals + slot * 96 + j + 16 * u, _mm256_add_ps(
+                    _mm256_loadu_ps(totals + slot * 96 + j + 16 * u), sum[u]));
         }
     }
 }
@@ -501,12 +500,10 @@ KILN_INLINE KILN_AVX2 void matmul_f32_avx2_end_run(float *__restrict totals, boo
             const __m256 lost = _mm256_sub_ps(_mm256_loadu_ps(totals + totals_at_i + j),
                                               _mm256_sub_ps(sum, before));
             _mm256_storeu_ps(totals + totals_at_i + j + 36864, sum);
-            _mm256_storeu_ps(
-                totals + totals_at_i + j,
-                _mm256_blendv_ps(
-                    _mm256_and_ps(
-                        _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY), _CMP_LT_OQ), lost),
-                    sum, splat_m32x8(is_last)));
+            _mm256_storeu_ps(totals + totals_at_i + j, _mm256_blendv_ps(
+                _mm256_and_ps(_mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY), _CMP_LT_OQ),
+                              lost),
+                sum, splat_m32x8(is_last)));
         }
     }
 }
@@ -626,79 +623,87 @@ static void matmul_f32_avx2_y_task(void *context, int64_t first, int64_t last)
 static KILN_AVX2 void matmul_f32_avx2_y_2(const float *a, const float *b, float *y, int64_t M,
                                           int64_t K, int64_t N, int64_t first, int64_t last)
 {
-    KILN_ALIGNED float totals[512];
-    const int64_t N_blocks = (max_i64x1(N, 1) + 511) / 512;
+    KILN_ALIGNED float total_parts[1024];
+    KILN_ALIGNED float totals[1024];
+    const int64_t N_blocks = (max_i64x1(N, 1) + 1023) / 1024;
     const int64_t j_tile_length = min_i64x1(
-        max_i64x1(((max_i64x1(N, 1) + 127) / 128 + (N_blocks - 1)) / N_blocks, 1) * 128, 512);
+        max_i64x1(((max_i64x1(N, 1) + 127) / 128 + (N_blocks - 1)) / N_blocks, 1) * 128, 1024);
     const int64_t j_tile_count = (N + (j_tile_length - 1)) / j_tile_length;
     const int64_t N_capped = min_i64x1(
-        128 * max_i64x1(((max_i64x1(N, 1) + 127) / 128 + N_blocks - 1) / N_blocks, 1), 512);
-    const int64_t K_capped = min_i64x1(max_i64x1((K + 511) / 512, 8), 65536);
-    const int64_t sweep_end = (K + K_capped - 1) / K_capped;
+        128 * max_i64x1(((max_i64x1(N, 1) + 127) / 128 + N_blocks - 1) / N_blocks, 1), 1024);
+    const int64_t k_run_end = ((K + 3) / 4 + 127) / 128;
     for (int64_t program = first; program < last; program++) {
         const int64_t above_i = program / M;
         const int64_t j_tile = above_i % j_tile_count;
         const int64_t i = program % M;
         const int64_t j_end = min_i64x1(N, j_tile * N_capped + N_capped);
         int64_t j = j_tile * N_capped;
-        for (; j + 64 <= j_end; j += 64)
-            KILN_UNROLL for (int64_t u = 0; u < 8; u++)
-                _mm256_storeu_ps(totals + (j + 8 * u - j_tile * N_capped), _mm256_set1_ps(0.0f));
         for (; j + 8 <= j_end; j += 8)
             _mm256_storeu_ps(totals + (j - j_tile * N_capped), _mm256_set1_ps(0.0f));
         for (; j < j_end; j += 8)
             store_masked_f32x8(totals + (j - j_tile * N_capped), first_lanes_m32x8(j_end - j),
                                _mm256_set1_ps(0.0f));
-        for (int64_t sweep = 0; sweep < sweep_end; sweep++) {
-            const int64_t block_end =
-                (max_i64x1(min_i64x1(K - sweep * K_capped, K_capped), 0) + 255) / 256;
-            const int64_t K_capped_2 = min_i64x1(K, sweep * K_capped + K_capped);
-            j = j_tile * N_capped;
-            for (; j + 64 <= j_end; j += 64) {
-                __m256 running[8];
-                KILN_UNROLL for (int64_t u = 0; u < 8; u++)
-                    running[u] = _mm256_set1_ps(0.0f);
-                for (int64_t block = 0; block < block_end; block++) {
-                    __m256 sum[8];
-                    KILN_UNROLL for (int64_t u = 0; u < 8; u++)
+        for (j = j_tile * N_capped; j + 8 <= j_end; j += 8)
+            _mm256_storeu_ps(total_parts + (j - j_tile * N_capped), _mm256_set1_ps(0.0f));
+        for (; j < j_end; j += 8)
+            store_masked_f32x8(total_parts + (j - j_tile * N_capped), first_lanes_m32x8(j_end - j),
+                               _mm256_set1_ps(0.0f));
+        for (int64_t k_run = 0; k_run < k_run_end; k_run++) {
+            const int64_t k_tile_end = min_i64x1((K + 3) / 4, k_run * 128 + 128);
+            for (int64_t k_tile = k_run * 128; k_tile < k_tile_end; k_tile++) {
+                const int64_t k_end = min_i64x1(K, k_tile * 4 + 4);
+                for (j = j_tile * N_capped; j + 32 <= j_end; j += 32) {
+                    __m256 sum[4];
+                    KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                         sum[u] = _mm256_set1_ps(0.0f);
-                    const int64_t k_end =
-                        min_i64x1(K_capped_2, sweep * K_capped + block * 256 + 256);
-                    for (int64_t k = sweep * K_capped + block * 256; k < k_end; k++) {
+                    for (int64_t k = k_tile * 4; k < k_end; k++) {
                         const float a0 = a[i * K + k];
-                        KILN_UNROLL for (int64_t u = 0; u < 8; u++)
+                        KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                             sum[u] = _mm256_fmadd_ps(
                                 _mm256_set1_ps(a0), _mm256_loadu_ps(b + j + k * N + 8 * u), sum[u]);
                     }
-                    KILN_UNROLL for (int64_t u = 0; u < 8; u++)
-                        running[u] = _mm256_add_ps(running[u], sum[u]);
+                    KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                        _mm256_storeu_ps(
+                            total_parts + (j + 8 * u - j_tile * N_capped),
+                            _mm256_add_ps(
+                                _mm256_loadu_ps(total_parts + (j + 8 * u - j_tile * N_capped)),
+                                sum[u]));
                 }
-                KILN_UNROLL for (int64_t u = 0; u < 8; u++)
-                    _mm256_storeu_ps(
-                        totals + (j + 8 * u - j_tile * N_capped),
-                        _mm256_add_ps(_mm256_loadu_ps(totals + (j + 8 * u - j_tile * N_capped)),
-                                      running[u]));
-            }
-            for (; j < j_end; j += 8) {
-                __m256 running = _mm256_set1_ps(0.0f);
-                const __m256 live = first_lanes_m32x8(j_end - j);
-                for (int64_t block = 0; block < block_end; block++) {
+                for (; j < j_end; j += 8) {
                     __m256 sum = _mm256_set1_ps(0.0f);
-                    const int64_t k_end =
-                        min_i64x1(K_capped_2, sweep * K_capped + block * 256 + 256);
-                    for (int64_t k = sweep * K_capped + block * 256; k < k_end; k++)
+                    const __m256 live = first_lanes_m32x8(j_end - j);
+                    for (int64_t k = k_tile * 4; k < k_end; k++)
                         sum = _mm256_fmadd_ps(_mm256_set1_ps(a[i * K + k]),
                                               load_masked_f32x8(b + j + k * N, live), sum);
-                    running = _mm256_add_ps(running, sum);
+                    store_masked_f32x8(total_parts + (j - j_tile * N_capped), live, _mm256_add_ps(
+                        load_masked_f32x8(total_parts + (j - j_tile * N_capped), live), sum));
                 }
-                store_masked_f32x8(
-                    totals + (j - j_tile * N_capped), live,
-                    _mm256_add_ps(load_masked_f32x8(totals + (j - j_tile * N_capped), live),
-                                  running));
+            }
+            for (j = j_tile * N_capped; j + 8 <= j_end; j += 8) {
+                const __m256 sum = _mm256_add_ps(
+                    _mm256_loadu_ps(totals + (j - j_tile * N_capped)),
+                    _mm256_loadu_ps(total_parts + (j - j_tile * N_capped)));
+                const __m256 lost = _mm256_sub_ps(
+                    _mm256_loadu_ps(total_parts + (j - j_tile * N_capped)),
+                    _mm256_sub_ps(sum, _mm256_loadu_ps(totals + (j - j_tile * N_capped))));
+                _mm256_storeu_ps(totals + (j - j_tile * N_capped), sum);
+                _mm256_storeu_ps(total_parts + (j - j_tile * N_capped), _mm256_and_ps(
+                    _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY), _CMP_LT_OQ), lost));
+            }
+            for (; j < j_end; j += 8) {
+                const __m256 live = first_lanes_m32x8(j_end - j);
+                const __m256 sum = _mm256_add_ps(
+                    load_masked_f32x8(totals + (j - j_tile * N_capped), live),
+                    load_masked_f32x8(total_parts + (j - j_tile * N_capped), live));
+                const __m256 lost = _mm256_sub_ps(
+                    load_masked_f32x8(total_parts + (j - j_tile * N_capped), live),
+                    _mm256_sub_ps(sum, load_masked_f32x8(totals + (j - j_tile * N_capped), live)));
+                store_masked_f32x8(totals + (j - j_tile * N_capped), live, sum);
+                store_masked_f32x8(total_parts + (j - j_tile * N_capped), live, _mm256_and_ps(
+                    _mm256_cmp_ps(abs_f32x8(lost), _mm256_set1_ps(INFINITY), _CMP_LT_OQ), lost));
             }
         }
-        j = j_tile * N_capped;
-        for (; j + 8 <= j_end; j += 8)
+        for (j = j_tile * N_capped; j + 8 <= j_end; j += 8)
             _mm256_storeu_ps(y + i * N + j, _mm256_loadu_ps(totals + (j - j_tile * N_capped)));
         for (; j < j_end; j += 8) {
             const __m256 live = first_lanes_m32x8(j_end - j);
@@ -723,12 +728,12 @@ static int matmul_f32_avx2_plan(matmul_f32_args *args)
         (M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
          (K > 262144 ? (N + 95) / 96 : (N + 191) / 192));
     const int64_t y_programs = (int64_t)(M > 2) * y_programs_part;
-    const int64_t y_programs_part_2 = (max_i64x1(N, 1) + 511) / 512;
+    const int64_t y_programs_part_2 = (max_i64x1(N, 1) + 1023) / 1024;
     const int64_t y_programs_part_3 = min_i64x1(
         max_i64x1(((max_i64x1(N, 1) + 127) / 128 + (y_programs_part_2 - 1)) / y_programs_part_2,
                   1) *
             128,
-        512);
+        1024);
     const int64_t y_programs_2 =
         (int64_t)(M <= 2) * ((N + (y_programs_part_3 - 1)) / y_programs_part_3 * M);
     kiln_need(&args->kiln_work, y_programs, 327680);

@@ -307,42 +307,49 @@ static void rms_norm_bf16_portable_y(const uint16_t *x, const uint16_t *weight, 
         const int64_t i_end = min_i64x1(M, program * i_tile_length + i_tile_length);
         for (int64_t i = program * i_tile_length; i < i_end; i++) {
             float running = 0.0f;
-            float sum[4];
-            sum[0] = 0.0f;
+            float sum0 = 0.0f;
             for (int64_t block = 0; block < block_end; block++) {
-                KILN_UNROLL for (int64_t u = 0; u < 3; u++)
-                    sum[u + 1] = 0.0f;
+                float sum1 = 0.0f;
+                float sum2 = 0.0f;
+                float sum3 = 0.0f;
                 const int64_t j_end = min_i64x1(N, block * 1024 + 1024);
                 int64_t j = block * 1024;
                 for (; j + 4 <= j_end; j += 4) {
-                    KILN_UNROLL for (int64_t u = 0; u < 4; u++) {
-                        const float x_value = decode_bf16x1((uint32_t)x[i * N + j + u]);
-                        sum[u] = x_value * x_value + sum[u];
-                    }
+                    const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
+                    sum0 = x0 * x0 + sum0;
+                    const float x1 = decode_bf16x1((uint32_t)x[i * N + j + 1]);
+                    sum1 = x1 * x1 + sum1;
+                    const float x2 = decode_bf16x1((uint32_t)x[i * N + j + 2]);
+                    sum2 = x2 * x2 + sum2;
+                    const float x3 = decode_bf16x1((uint32_t)x[i * N + j + 3]);
+                    sum3 = x3 * x3 + sum3;
                 }
                 for (; j < j_end; j++) {
                     const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
-                    sum[0] = x0 * x0 + sum[0];
+                    sum0 = x0 * x0 + sum0;
                 }
-                const float part = sum[0] + sum[1] + (sum[2] + sum[3]);
+                const float part = sum0 + sum1 + (sum2 + sum3);
                 if (block * 1024 + 1024 < N) {
                     const float lost = part - (running + part - running);
-                    sum[0] = fabsf(lost) < INFINITY ? lost : 0.0f;
+                    sum0 = fabsf(lost) < INFINITY ? lost : 0.0f;
                 }
                 running += part;
             }
             const float scale = rsqrt_bf16x1(running / N_f32 + eps);
             int64_t j = 0;
             for (; j + 4 <= N; j += 4) {
-                float x_values[4];
-                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    x_values[u] = decode_bf16x1((uint32_t)x[i * N + j + u]);
-                float weight_values[4];
-                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    weight_values[u] = decode_bf16x1((uint32_t)weight[j + u]);
-                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    y[i * N + j + u] =
-                        (uint16_t)encode_bf16_f32x1(x_values[u] * scale * weight_values[u]);
+                const float x0 = decode_bf16x1((uint32_t)x[i * N + j]);
+                const float weight0 = decode_bf16x1((uint32_t)weight[j]);
+                const float x1 = decode_bf16x1((uint32_t)x[i * N + j + 1]);
+                const float weight1 = decode_bf16x1((uint32_t)weight[j + 1]);
+                const float x2 = decode_bf16x1((uint32_t)x[i * N + j + 2]);
+                const float weight2 = decode_bf16x1((uint32_t)weight[j + 2]);
+                const float x3 = decode_bf16x1((uint32_t)x[i * N + j + 3]);
+                const float weight3 = decode_bf16x1((uint32_t)weight[j + 3]);
+                y[i * N + j] = (uint16_t)encode_bf16_f32x1(x0 * scale * weight0);
+                y[i * N + j + 1] = (uint16_t)encode_bf16_f32x1(x1 * scale * weight1);
+                y[i * N + j + 2] = (uint16_t)encode_bf16_f32x1(x2 * scale * weight2);
+                y[i * N + j + 3] = (uint16_t)encode_bf16_f32x1(x3 * scale * weight3);
             }
             for (; j < N; j++)
                 y[i * N + j] = (uint16_t)encode_bf16_f32x1(decode_bf16x1((uint32_t)x[i * N + j]) *
@@ -492,17 +499,14 @@ static void rms_norm_bf16_neon_y(const uint16_t *x, const uint16_t *weight, floa
                     rsqrt_bf16x1_neon(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 4 <= j_end; j += 4)
-                    store_bf16x4(
-                        y + i * N + j,
-                        vmulq_f32(vmulq_f32(load_bf16x4(x + i * N + j), vdupq_n_f32(scale)),
-                                  load_bf16x4(weight + j)));
+                    store_bf16x4(y + i * N + j, vmulq_f32(
+                        vmulq_f32(load_bf16x4(x + i * N + j), vdupq_n_f32(scale)),
+                        load_bf16x4(weight + j)));
                 for (; j < j_end; j += 4) {
                     const uint32x4_t live = first_lanes_m32x4(j_end - j);
-                    store_masked_bf16x4(
-                        y + i * N + j, live,
-                        vmulq_f32(
-                            vmulq_f32(load_masked_bf16x4(x + i * N + j, live), vdupq_n_f32(scale)),
-                            load_masked_bf16x4(weight + j, live)));
+                    store_masked_bf16x4(y + i * N + j, live, vmulq_f32(
+                        vmulq_f32(load_masked_bf16x4(x + i * N + j, live), vdupq_n_f32(scale)),
+                        load_masked_bf16x4(weight + j, live)));
                 }
             }
         }
@@ -573,22 +577,18 @@ static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, fl
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     weight_values[u] = load_bf16x4(weight + j + 4 * u);
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    store_bf16x4(
-                        y + i * N + j + 4 * u,
-                        vmulq_f32(vmulq_f32(x_values[u], vdupq_n_f32(scale)), weight_values[u]));
+                    store_bf16x4(y + i * N + j + 4 * u, vmulq_f32(
+                        vmulq_f32(x_values[u], vdupq_n_f32(scale)), weight_values[u]));
             }
             for (; j + 4 <= N; j += 4)
-                store_bf16x4(
-                    y + i * N + j,
-                    vmulq_f32(vmulq_f32(load_bf16x4(x + i * N + j), vdupq_n_f32(scale)),
-                              load_bf16x4(weight + j)));
+                store_bf16x4(y + i * N + j, vmulq_f32(
+                    vmulq_f32(load_bf16x4(x + i * N + j), vdupq_n_f32(scale)),
+                    load_bf16x4(weight + j)));
             for (; j < N; j += 4) {
                 const uint32x4_t live = first_lanes_m32x4(N - j);
-                store_masked_bf16x4(
-                    y + i * N + j, live,
-                    vmulq_f32(
-                        vmulq_f32(load_masked_bf16x4(x + i * N + j, live), vdupq_n_f32(scale)),
-                        load_masked_bf16x4(weight + j, live)));
+                store_masked_bf16x4(y + i * N + j, live, vmulq_f32(
+                    vmulq_f32(load_masked_bf16x4(x + i * N + j, live), vdupq_n_f32(scale)),
+                    load_masked_bf16x4(weight + j, live)));
             }
         }
     }
@@ -747,19 +747,15 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y(const uint16_t *x, const uint16_t *we
                     rsqrt_bf16x1_avx2(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 8 <= j_end; j += 8)
-                    store_bf16x8(
-                        y + i * N + j,
-                        _mm256_mul_ps(
-                            _mm256_mul_ps(load_bf16x8(x + i * N + j), _mm256_set1_ps(scale)),
-                            load_bf16x8(weight + j)));
+                    store_bf16x8(y + i * N + j, _mm256_mul_ps(
+                        _mm256_mul_ps(load_bf16x8(x + i * N + j), _mm256_set1_ps(scale)),
+                        load_bf16x8(weight + j)));
                 for (; j < j_end; j += 8) {
                     const __m256 live = first_lanes_m32x8(j_end - j);
-                    store_masked_bf16x8(
-                        y + i * N + j, live,
-                        _mm256_mul_ps(
-                            _mm256_mul_ps(load_masked_bf16x8(x + i * N + j, live),
-                                          _mm256_set1_ps(scale)),
-                            load_masked_bf16x8(weight + j, live)));
+                    store_masked_bf16x8(y + i * N + j, live, _mm256_mul_ps(
+                        _mm256_mul_ps(load_masked_bf16x8(x + i * N + j, live),
+                                      _mm256_set1_ps(scale)),
+                        load_masked_bf16x8(weight + j, live)));
                 }
             }
         }
@@ -831,24 +827,18 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     weight_values[u] = load_bf16x8(weight + j + 8 * u);
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    store_bf16x8(
-                        y + i * N + j + 8 * u,
-                        _mm256_mul_ps(_mm256_mul_ps(x_values[u], _mm256_set1_ps(scale)),
-                                      weight_values[u]));
+                    store_bf16x8(y + i * N + j + 8 * u, _mm256_mul_ps(
+                        _mm256_mul_ps(x_values[u], _mm256_set1_ps(scale)), weight_values[u]));
             }
             for (; j + 8 <= N; j += 8)
-                store_bf16x8(
-                    y + i * N + j,
-                    _mm256_mul_ps(_mm256_mul_ps(load_bf16x8(x + i * N + j), _mm256_set1_ps(scale)),
-                                  load_bf16x8(weight + j)));
+                store_bf16x8(y + i * N + j, _mm256_mul_ps(
+                    _mm256_mul_ps(load_bf16x8(x + i * N + j), _mm256_set1_ps(scale)),
+                    load_bf16x8(weight + j)));
             for (; j < N; j += 8) {
                 const __m256 live = first_lanes_m32x8(N - j);
-                store_masked_bf16x8(
-                    y + i * N + j, live,
-                    _mm256_mul_ps(
-                        _mm256_mul_ps(load_masked_bf16x8(x + i * N + j, live),
-                                      _mm256_set1_ps(scale)),
-                        load_masked_bf16x8(weight + j, live)));
+                store_masked_bf16x8(y + i * N + j, live, _mm256_mul_ps(
+                    _mm256_mul_ps(load_masked_bf16x8(x + i * N + j, live), _mm256_set1_ps(scale)),
+                    load_masked_bf16x8(weight + j, live)));
             }
         }
     }
@@ -995,19 +985,15 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y(const uint16_t *x, const uint16_t
                     rsqrt_bf16x1_avx512(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 16 <= j_end; j += 16)
-                    store_bf16x16(
-                        y + i * N + j,
-                        _mm512_mul_ps(
-                            _mm512_mul_ps(load_bf16x16(x + i * N + j), _mm512_set1_ps(scale)),
-                            load_bf16x16(weight + j)));
+                    store_bf16x16(y + i * N + j, _mm512_mul_ps(
+                        _mm512_mul_ps(load_bf16x16(x + i * N + j), _mm512_set1_ps(scale)),
+                        load_bf16x16(weight + j)));
                 for (; j < j_end; j += 16) {
                     const __mmask16 live = first_lanes_m32x16(j_end - j);
-                    store_masked_bf16x16(
-                        y + i * N + j, live,
-                        _mm512_mul_ps(
-                            _mm512_mul_ps(load_masked_bf16x16(x + i * N + j, live),
-                                          _mm512_set1_ps(scale)),
-                            load_masked_bf16x16(weight + j, live)));
+                    store_masked_bf16x16(y + i * N + j, live, _mm512_mul_ps(
+                        _mm512_mul_ps(load_masked_bf16x16(x + i * N + j, live),
+                                      _mm512_set1_ps(scale)),
+                        load_masked_bf16x16(weight + j, live)));
                 }
             }
         }
@@ -1085,24 +1071,18 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     weight_values[u] = load_bf16x16(weight + j + 16 * u);
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    store_bf16x16(
-                        y + i * N + j + 16 * u,
-                        _mm512_mul_ps(_mm512_mul_ps(x_values[u], _mm512_set1_ps(scale)),
-                                      weight_values[u]));
+                    store_bf16x16(y + i * N + j + 16 * u, _mm512_mul_ps(
+                        _mm512_mul_ps(x_values[u], _mm512_set1_ps(scale)), weight_values[u]));
             }
             for (; j + 16 <= N; j += 16)
-                store_bf16x16(
-                    y + i * N + j,
-                    _mm512_mul_ps(_mm512_mul_ps(load_bf16x16(x + i * N + j), _mm512_set1_ps(scale)),
-                                  load_bf16x16(weight + j)));
+                store_bf16x16(y + i * N + j, _mm512_mul_ps(
+                    _mm512_mul_ps(load_bf16x16(x + i * N + j), _mm512_set1_ps(scale)),
+                    load_bf16x16(weight + j)));
             for (; j < N; j += 16) {
                 const __mmask16 live = first_lanes_m32x16(N - j);
-                store_masked_bf16x16(
-                    y + i * N + j, live,
-                    _mm512_mul_ps(
-                        _mm512_mul_ps(load_masked_bf16x16(x + i * N + j, live),
-                                      _mm512_set1_ps(scale)),
-                        load_masked_bf16x16(weight + j, live)));
+                store_masked_bf16x16(y + i * N + j, live, _mm512_mul_ps(
+                    _mm512_mul_ps(load_masked_bf16x16(x + i * N + j, live), _mm512_set1_ps(scale)),
+                    load_masked_bf16x16(weight + j, live)));
             }
         }
     }

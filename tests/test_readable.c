@@ -43,7 +43,7 @@ static int occurrences(const char *text, const char *part)
     return count;
 }
 
-/* A function ends at a brace in the first column, and starts after an empty line. */
+/* A function ends at a brace in the first column, and starts after an empty line or a directive. */
 static void check_lengths(const char *text, int most_lines)
 {
     const char *start = text;
@@ -52,7 +52,7 @@ static void check_lengths(const char *text, int most_lines)
         length++;
         if (*line == '}' && length > LONGEST_FUNCTION)
             fail_test("this function has %d lines:\n%.300s", length, start);
-        if (*line == '\n') {
+        if (*line == '\n' || *line == '#') {
             start = line;
             length = 0;
         }

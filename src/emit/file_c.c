@@ -99,6 +99,12 @@ static const char *define_part(void *data, PartText part)
     return unit_define(owner->unit, NULL, &section->passes, definition);
 }
 
+/* Scratch never is, or gcc would warn wherever it cannot see that something has written it. */
+static bool is_const(const Uses *uses, const Tensor *tensor)
+{
+    return tensor_is_param(tensor) && !uses_for_writing(uses, tensor);
+}
+
 /* The function takes its buffers and sizes, and runs the programs from `first` to `last`. */
 static Launch add_function(Unit *unit, Section *section, Routine *routine, const Plan *plan,
                            const Pass *lowered)
@@ -111,7 +117,9 @@ static Launch add_function(Unit *unit, Section *section, Routine *routine, const
 
     Names parameters = {0};
     EACH (input, draft.launch.inputs)
-        PUSH(ctx, parameters, parameter_text(ctx, printer, &draft.uses, *input));
+        PUSH(ctx, parameters,
+             parameter_text(ctx, printer, *input,
+                            input->tensor && !is_const(&draft.uses, input->tensor)));
     Text body = {ctx};
     add_locals(&body, printer, draft.locals, &parameters);
     const char *first = printer_fresh_name(printer, "first");
@@ -318,14 +326,15 @@ static void add_section(Text *out, const Section *section, const char *helpers)
     if (info->guard)
         text_format(out, "#ifdef %s\n", info->guard);
     add_template(out, format_text(out->ctx, "c/%s.h", isa_names[isa]), NULL);
-    text_format(out, "%s%s%s", helpers, text_string(&section->passes),
-                text_string(&section->plans));
+    text_add(out, helpers);
+    text_add(out, text_string(&section->passes));
+    text_add(out, text_string(&section->plans));
     if (info->guard)
         text_format(out, "#endif /* %s */\n\n", info->guard);
 }
 
 /* Every section's host code may call the helpers of plain C, so that section comes first. */
-static const char *sections_text(Unit *unit, Section *const *sections)
+static const char *code_text(Unit *unit, Section *const *sections, const Text *entries)
 {
     Text out = {unit->ctx};
     EACH (routine, unit->routines)
@@ -335,6 +344,7 @@ static const char *sections_text(Unit *unit, Section *const *sections)
     for (int isa = ISA_COUNT - 1; isa >= 0; isa--)
         if (sections[isa])
             add_section(&out, sections[isa], printer_helpers(sections[isa]->printer));
+    text_add(&out, text_string(entries));
     return text_string(&out);
 }
 
@@ -356,11 +366,10 @@ void add_c_files(Unit *unit, GeneratedFiles *files)
         add_entry_point(unit, &entries, routine,
                         add_isa_dispatch(unit, &entries, routine, functions));
     }
-    const char *code =
-        format_text(ctx, "%s%s", sections_text(unit, sections), text_string(&entries));
+    const char *code = code_text(unit, sections, &entries);
 
     GeneratedFile header = header_file(unit, "", "");
-    Text text = {ctx};
+    Text text = begin_file(unit, ".c");
     add_template(&text, "c/strict.h", NULL);
     add_host_prologue(unit, &text, header.name, support, code);
     text_add(&text, code);

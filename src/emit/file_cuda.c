@@ -32,7 +32,9 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
 
     Names parameters = {0};
     EACH (input, draft.launch.inputs)
-        PUSH(ctx, parameters, parameter_text(ctx, printer, &draft.uses, *input));
+        PUSH(ctx, parameters,
+             parameter_text(ctx, printer, *input,
+                            input->tensor && uses_for_writing(&draft.uses, input->tensor)));
     const char *programs = printer_fresh_name(printer, "programs");
     PUSH(ctx, parameters, declaration(ctx, "int64_t", programs));
 
@@ -146,7 +148,7 @@ void add_cuda_files(Unit *unit, GeneratedFiles *files)
 
     GeneratedFile header = header_file(unit, "\n#include <cuda_runtime_api.h>\n",
                                        template_block(ctx, "cuda/declarations.h", NULL));
-    Text text = {ctx};
+    Text text = begin_file(unit, ".cu");
     add_host_prologue(unit, &text, header.name, support, text_string(&code));
     text_add(&text, text_string(&code));
     PUSH(ctx, *files, header);

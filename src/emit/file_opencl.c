@@ -298,10 +298,11 @@ void add_opencl_files(Unit *unit, GeneratedFiles *files)
     GeneratedFile header =
         header_file(unit, format_text(ctx, "\n%s", template_text(ctx, "opencl/include.h")),
                     template_block(ctx, "opencl/declarations.h", fills));
-    Text text = {ctx};
+    Text text = begin_file(unit, ".c"), source = begin_file(unit, ".cl");
+    text_add(&source, text_string(&program));
     add_host_prologue(unit, &text, header.name, support, text_string(&code));
     text_add(&text, text_string(&code));
     PUSH(ctx, *files, header);
     PUSH(ctx, *files, finished_file(unit, ".c", &text));
-    PUSH(ctx, *files, finished_file(unit, ".cl", &program));
+    PUSH(ctx, *files, finished_file(unit, ".cl", &source));
 }

@@ -82,17 +82,19 @@ const char *file_name(Unit *unit, const char *extension)
                        is_kernels ? "" : target_suffix(unit->backend->target), extension);
 }
 
-GeneratedFile finished_file(Unit *unit, const char *extension, const Text *text)
+Text begin_file(Unit *unit, const char *extension)
 {
-    const char *name = file_name(unit, extension);
     Text out = {unit->ctx};
-    add_comment(&out, banner_text(unit, name));
-    size_t length = text->length;
-    while (length && text->bytes[length - 1] == '\n')
-        length--;
-    text_add_bytes(&out, text->bytes, length);
-    text_add(&out, "\n");
-    return (GeneratedFile){name, text_string(&out), unit->backend->target};
+    add_comment(&out, banner_text(unit, file_name(unit, extension)));
+    return out;
+}
+
+GeneratedFile finished_file(Unit *unit, const char *extension, Text *text)
+{
+    while (text->bytes[text->length - 1] == '\n')
+        text->length--;
+    text_add(text, "\n");
+    return (GeneratedFile){file_name(unit, extension), text_string(text), unit->backend->target};
 }
 
 static const char *list_text(Context *ctx, Expr *const *exprs, int count)
@@ -173,9 +175,8 @@ static const char *guard_name(Unit *unit)
 
 GeneratedFile header_file(Unit *unit, const char *includes, const char *declarations)
 {
-    Context *ctx = unit->ctx;
     const char *guard = guard_name(unit);
-    Text out = {ctx};
+    Text out = begin_file(unit, ".h");
     text_format(&out, "#ifndef %s\n#define %s\n\n#include <stdint.h>\n%s\n", guard, guard,
                 includes);
     add_template(&out, "c/status.h", NULL);

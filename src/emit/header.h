@@ -8,8 +8,9 @@ const char *banner_text(Unit *unit, const char *name);
 void add_prefixed(Text *out, const char *prefix, const char *text); /* each line */
 const char *file_name(Unit *unit, const char *extension);
 
-/* A banner, then `text`. */
-GeneratedFile finished_file(Unit *unit, const char *extension, const Text *text);
+/* A file's text starts as its banner. */
+Text begin_file(Unit *unit, const char *extension);
+GeneratedFile finished_file(Unit *unit, const char *extension, Text *text);
 GeneratedFile header_file(Unit *unit, const char *includes, const char *declarations);
 
 #endif

@@ -70,13 +70,13 @@ Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, c
     return draft;
 }
 
-const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input)
+const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_written)
 {
     if (input.scalar)
         return declaration(ctx, printer_scalar_type(printer, input.scalar->type),
                            printer_var_name(printer, input.scalar));
     const char *element = printer_element_type(printer, input.tensor->type);
-    return declaration(ctx, pointer_type(ctx, element, uses_for_writing(uses, input.tensor)),
+    return declaration(ctx, pointer_type(ctx, element, is_written),
                        printer_tensor_name(printer, input.tensor));
 }
 

@@ -24,7 +24,7 @@ typedef struct Draft {
 Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Pass *lowered);
 
 /* A scalar or a pointer, in C or CUDA. */
-const char *parameter_text(Context *ctx, Printer *printer, const Uses *uses, Param input);
+const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_written);
 
 /* The plan's settings, less those of other passes. */
 const char *pass_settings(Context *ctx, const Plan *plan, const Pass *pass);

@@ -100,8 +100,8 @@ static const char *part_name(Context *ctx, Block body)
     Names tensors = {0};
     const char *variable = "values";
     list_results(ctx, body, &tensors, &variable);
-    const Stmt *last = body.items[body.count - 1];
-    if (tensors.count >= MANY && last->kind == STMT_FOR)
+    const Stmt *last = body.count ? body.items[body.count - 1] : NULL;
+    if (tensors.count >= MANY && last && last->kind == STMT_FOR)
         return format_text(ctx, "loop_over_%s", last->ranges.items[0].index->name);
     return format_text(ctx, "compute_%s",
                        tensors.count ? tensors.items[tensors.count - 1] : variable);
@@ -183,6 +183,8 @@ static void move_test_out(Context *ctx, Stmt **place)
 {
     enum { SHORTEST_EDGE = 16 };
     const Stmt *part = *place;
+    if (!part->body.count)
+        return;
     Block lets = slice(part->body, 0, part->body.count - 1);
     Stmt *branch = part->body.items[lets.count];
     if (branch->kind != STMT_IF || branch->value->reads ||

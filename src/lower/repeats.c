@@ -60,7 +60,8 @@ static void add_tensor(Encoder *encoder, const Tensor *tensor)
     if (!is_new(encoder, tensor))
         return;
     ADD_WORDS(encoder, tensor_is_param(tensor) ? (intptr_t)tensor : 0, tensor->role, tensor->type,
-              tensor->declared, tensor->rank, tensor->is_padded, tensor->is_private);
+              tensor->declared, tensor->rank, tensor->is_padded, tensor->has_slack,
+              tensor->is_private);
     for (int d = 0; d < tensor->rank; d++) {
         add_expr(encoder, tensor->dims[d]);
         add_expr(encoder, tensor->strides[d]);

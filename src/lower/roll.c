@@ -284,7 +284,8 @@ static Block in_loops(Context *ctx, Ranges loops, Block body)
 static void add_reversed(Context *ctx, Block *out, const Matcher *matcher, const Window *window)
 {
     Block loop = in_loops(ctx, matcher->loops, matcher->lets);
-    PUSH(ctx, *out, loop.items[0]);
+    EACH (stmt, loop)
+        PUSH(ctx, *out, *stmt);
     Map needed = {0};
     count_uses(ctx, &needed, loop);
     for (int i = window->passengers.count - 1; i >= 0; i--) {
@@ -361,8 +362,7 @@ static bool try_extents(Trial *trial, int turns, int next, int depth)
     return false;
 }
 
-/* Replaces the end of `block` by a loop, and gives how many statements now follow the passengers:
- * 1, or 0 if it cannot. */
+/* Replaces the end of `block` by its passengers and a loop; false if it cannot. */
 static bool roll_end(Roller *roller, Block *block, int period)
 {
     Window window = gather(roller, *block, period, MOST_STATEMENTS);
@@ -386,6 +386,21 @@ static bool roll_end(Roller *roller, Block *block, int period)
     return true;
 }
 
+static bool roll_any_period(Roller *roller, Block *block)
+{
+    for (int period = 1; period <= LONGEST_PERIOD; period++)
+        if (roll_end(roller, block, period))
+            return true;
+    return false;
+}
+
+/* A long run of statements that only look alike is tried less and less often. */
+static bool is_worth_trying(int misses)
+{
+    enum { PATIENCE = 8 };
+    return misses < PATIENCE || (misses & (misses - 1)) == 0;
+}
+
 /* With `only_sets`, inner blocks go first, in their own order. Accumulators thus get their places
  * from the loop that adds to all of them. */
 static void roll_block(Roller *roller, Block *block, bool only_sets)
@@ -395,15 +410,17 @@ static void roll_block(Roller *roller, Block *block, bool only_sets)
         roll_block(roller, &block->items[i]->otherwise, true);
     }
     Block done = {0};
+    int misses = 0;
     while (block->count) {
         Stmt *last = block->items[block->count - 1];
         if (!only_sets && !last->is_unrolled) {
             roll_block(roller, &last->body, false);
             roll_block(roller, &last->otherwise, false);
         }
-        bool may_roll = is_member(roller, last, last) && (!only_sets || last->kind == STMT_SET);
-        for (int period = 1; may_roll && period <= LONGEST_PERIOD; period++)
-            may_roll = !roll_end(roller, block, period);
+        if (is_member(roller, last, last) && (!only_sets || last->kind == STMT_SET))
+            misses = is_worth_trying(misses) && roll_any_period(roller, block) ? 0 : misses + 1;
+        else if (last->kind != STMT_LET)
+            misses = 0;
         Stmt *finished = block->items[--block->count];
         PUSH(roller->ctx, done, finished);
     }

@@ -315,6 +315,41 @@ static const Var *prefetch_flag(Block block, const Uses *uses)
     return flag;
 }
 
+/* Among the part's arguments, or -1. */
+static int flag_position(const Stmt *part, const Uses *uses, bool is_called)
+{
+    const Var *flag = is_called ? NULL : prefetch_flag(part->body, uses);
+    for (int i = 0; i < uses->vars.count; i++)
+        if (uses->vars.items[i] == flag)
+            return uses->tensors.count + i;
+    return -1;
+}
+
+static void print_call(Text *out, int depth, const char *name, Names arguments, int flag)
+{
+    if (flag < 0) {
+        print_line(out, depth, "%s;", call_text(out->ctx, name, arguments.count, arguments.items));
+        return;
+    }
+    print_line(out, depth, "if (%s)", arguments.items[flag]);
+    arguments.items[flag] = "true";
+    print_call(out, depth + 1, name, arguments, -1);
+    print_line(out, depth, "else");
+    arguments.items[flag] = "false";
+    print_call(out, depth + 1, name, arguments, -1);
+}
+
+/* In a call, gcc warns of const memory that it has not seen written. */
+static const char *buffer_parameter(Printer *printer, const Uses *uses, const Tensor *tensor,
+                                    bool is_called)
+{
+    bool is_const = !uses_for_writing(uses, tensor) && (tensor_is_param(tensor) || !is_called);
+    return format_text(printer->ctx, "%s%s *%s%s", is_const ? "const " : "",
+                       printer_element_type(printer, tensor->type),
+                       tensor->role == ROLE_LOCAL ? "__restrict " : "",
+                       printer_tensor_name(printer, tensor));
+}
+
 /* Its buffers come first, then its values from the outermost in. */
 static void print_part(Printer *printer, Text *out, const Stmt *stmt, int depth)
 {
@@ -328,35 +363,18 @@ static void print_part(Printer *printer, Text *out, const Stmt *stmt, int depth)
         PUSH(ctx, arguments, printer_tensor_name(printer, *tensor));
 
     printer_begin_function(printer);
+    bool is_called = is_worth_calling(stmt, &uses);
     EACH (tensor, uses.tensors)
-        PUSH(ctx, parameters,
-             format_text(ctx, "%s%s *%s%s", uses_for_writing(&uses, *tensor) ? "" : "const ",
-                         printer_element_type(printer, (*tensor)->type),
-                         (*tensor)->role == ROLE_LOCAL ? "__restrict " : "",
-                         printer_tensor_name(printer, *tensor)));
+        PUSH(ctx, parameters, buffer_parameter(printer, &uses, *tensor, is_called));
     EACH (var, uses.vars)
         PUSH(ctx, arguments, pass_variable(printer, caller, &uses, *var, &parameters));
     Text body = {ctx};
     print_block(printer, &body, stmt->body, 1);
     printer->scope = caller;
 
-    PartText part = {stmt->text, join_names(ctx, parameters, ", "), text_string(&body),
-                     is_worth_calling(stmt, &uses)};
+    PartText part = {stmt->text, join_names(ctx, parameters, ", "), text_string(&body), is_called};
     const char *name = printer->define_part(printer->part_data, part);
-    const Var *flag = part.is_called ? NULL : prefetch_flag(stmt->body, &uses);
-    if (!flag) {
-        print_line(out, depth, "%s;", call_text(ctx, name, arguments.count, arguments.items));
-        return;
-    }
-    const char **argument = arguments.items + uses.tensors.count;
-    for (int i = 0; uses.vars.items[i] != flag; i++)
-        argument++;
-    print_line(out, depth, "if (%s)", *argument);
-    *argument = "true";
-    print_line(out, depth + 1, "%s;", call_text(ctx, name, arguments.count, arguments.items));
-    print_line(out, depth, "else");
-    *argument = "false";
-    print_line(out, depth + 1, "%s;", call_text(ctx, name, arguments.count, arguments.items));
+    print_call(out, depth, name, arguments, flag_position(stmt, &uses, is_called));
 }
 
 static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int depth)

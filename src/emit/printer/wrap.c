@@ -60,6 +60,7 @@ static Precedence loosest_in(Span span)
 static Span first_piece(Span span, Precedence precedence, int *separator)
 {
     const char *c = span.start;
+    *separator = 0;
     while (c < span.end && (precedence == BINDS_ATOM || separator_at(c, separator) != precedence))
         c = skip_unit(c);
     if (c >= span.end)

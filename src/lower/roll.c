@@ -10,7 +10,7 @@
  * of variables has become an array by the time that its declarations are reached. */
 #include "lower/readable.h"
 
-#include "ir/index.h"
+#include "ir/access.h"
 #include "lower/template.h"
 
 enum { MOST_STATEMENTS = 128, LONGEST_PERIOD = 4, DEEPEST_NEST = 3 };
@@ -233,12 +233,20 @@ static Map movable_passengers(Roller *roller, const Window *window)
     count_uses(ctx, &uses, window->members);
     count_uses(ctx, &uses, window->passengers);
     find_users(ctx, window, &users);
+    Block held = {0};
     EACH (item, window->passengers) {
-        const Stmt *let = *item;
-        if (let->value && *tally(ctx, &uses, let->var) == *tally(ctx, &roller->uses, let->var) &&
-            (map_get(&users, let->var) != &users || may_repeat(window, let->value)) &&
-            is_movable(roller, window, let))
+        Stmt *let = *item;
+        bool is_shared = map_get(&users, let->var) == &users;
+        /* What follows from a read that must stay before the stores stays with it. Otherwise all
+         * the turns' reads would come first, and need a register each. */
+        if (!is_movable(roller, window, let) ||
+            (held.count && uses_results(ctx, (Block){item, 1, 1}, held))) {
+            if (!is_shared && !let->var->is_mutable)
+                PUSH(ctx, held, let);
+        } else if (*tally(ctx, &uses, let->var) == *tally(ctx, &roller->uses, let->var) &&
+                   (!is_shared || may_repeat(window, let->value))) {
             map_add(ctx, &movable, let->var);
+        }
     }
     map_clear(ctx, &uses);
     map_clear(ctx, &users);

@@ -60,6 +60,18 @@ static void arrays_shorter_than_a_vector_raise_no_warning(void **state)
     output_of(CAPTURE("aarch64-linux-gnu-gcc", "-O2", STRICT, "-c", "brief.c"));
 }
 
+/* Its store has subscripts to test, and shares its one step with a reduction. */
+static void a_reduction_of_one_step_stays_out_of_loops(void **state)
+{
+    (void)state;
+    need_tool("valgrind");
+    put_file("half.kiln", "kernel half(a: f32[M, 8], b: f32[8, 4]) -> (y: f32[M, 4]) {\n"
+                          "    y[i, j] = sum(k < 4: a[i, k] * b[k, j])\n"
+                          "}\n");
+    output_of(CAPTURE("valgrind", "-q", "--error-exitcode=1", kiln_path(), "gen", "half.kiln",
+                      "--vjp", "--isa", "neon", "--name", "halved", "-o", "."));
+}
+
 static void refuses_fast_math(void **state)
 {
     (void)state;
@@ -384,6 +396,7 @@ int main(void)
         cmocka_unit_test(refuses_sizes_without_overflowing),
         cmocka_unit_test(runs_on_arm),
         cmocka_unit_test(arrays_shorter_than_a_vector_raise_no_warning),
+        cmocka_unit_test(a_reduction_of_one_step_stays_out_of_loops),
         cmocka_unit_test(refuses_fast_math),
         SAME_BITS("with_x87", "portable", "gcc -O2 -mfpmath=387 -fno-signed-zeros", "gcc"),
         SAME_BITS("with_x87_in_c++", "portable", "g++ -xc++ -O2 -mfpmath=387", "gcc"),

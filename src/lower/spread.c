@@ -466,7 +466,7 @@ static void emit_loops(Spreader *spreader)
 }
 
 /* Whether one step is better done as loops after all, which drop its tests where they are not
- * needed. */
+ * needed. A reduction of one step has no variables to carry out of a loop. */
 static bool gains_by_splitting(const Spreader *spreader)
 {
     const Frame *frame = &spreader->frame;
@@ -478,7 +478,7 @@ static bool gains_by_splitting(const Spreader *spreader)
         if ((*load)->tensor->is_private)
             return false;
     return frame->lowering->pass->workers == 1 && spread.width > 1 && accesses.writes.count &&
-           divides(spreader, spread_span(spread)) &&
+           only_assigns(spreader) && divides(spreader, spread_span(spread)) &&
            find_interior(frame, spreader->range, spreader->body, spread_span(spread))
                    .assumed.count > 0;
 }

@@ -140,6 +140,22 @@ static void describe_param(Text *out, const Routine *routine, Param param, int w
     text_add(out, "\n");
 }
 
+typedef struct InPlaceQuery {
+    Context *outer;
+    const Kernel *kernel;
+    InPlace answer;
+} InPlaceQuery;
+
+/* The answer takes most of the work of scheduling, of which nothing need be kept. */
+static void find_in_place(Context *ctx, void *data)
+{
+    InPlaceQuery *query = data;
+    InPlace found = schedule_in_place(ctx, query->kernel);
+    query->answer.output = found.output;
+    EACH (input, found.inputs)
+        PUSH(query->outer, query->answer.inputs, *input);
+}
+
 static void add_prototype(Text *out, const Routine *routine)
 {
     Context *ctx = out->ctx;
@@ -149,10 +165,11 @@ static void add_prototype(Text *out, const Routine *routine)
         width = length > width ? length : width;
     }
     Text comment = {ctx};
-    InPlace in_place = schedule_in_place(ctx, routine->kernel);
+    InPlaceQuery in_place = {ctx, routine->kernel};
+    expr_scoped(ctx, find_in_place, &in_place);
     EACH (param, routine->kernel->params)
         if (!param->tensor || param->tensor != routine->kernel->record)
-            describe_param(&comment, routine, *param, width, in_place);
+            describe_param(&comment, routine, *param, width, in_place.answer);
     Requirements requirements = entry_requirements(ctx, routine->kernel);
     EACH (requirement, requirements)
         text_format(&comment, "requires %s\n", expr_text(ctx, requirement->condition));

@@ -182,8 +182,12 @@ static const char *operation_helper(Printer *printer, const Operation *operation
         operation->count ? expand(printer, &pattern, operation->parameters) : "(void)";
     name = helper_name(printer, stem, site.lanes, ending);
     const char *signature = format_text(ctx, "%s %s%s", type, name, parameters);
-    helpers_add(&printer->helpers, key, name,
-                helper_text(printer, printer->dialect->forced, signature, body));
+    /* PoCL 3.1 gives each work-group its own __local array only in the kernel's own body, and the
+     * optimiser may have moved the array's name into a helper that it did not inline. */
+    const char *prefix = same_text(ending, "_local")
+                             ? "static inline __attribute__((always_inline))"
+                             : printer->dialect->forced;
+    helpers_add(&printer->helpers, key, name, helper_text(printer, prefix, signature, body));
     return name;
 }
 

@@ -247,3 +247,9 @@ const char *vacant_name(Context *ctx, const char *wanted, const char *joint, con
     }
     return numbered(ctx, wanted, joint, vacant);
 }
+
+const char *position_text(Context *ctx, Position position)
+{
+    return format_text(ctx, "%s:%d:%d", position.source->name, position_line(position),
+                       position_column(position));
+}

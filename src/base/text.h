@@ -48,6 +48,7 @@ const char *suggestion(Context *ctx, const char *name, Names candidates);
 /* Counted from 1. A column counts characters, not bytes. */
 int position_line(Position position);
 int position_column(Position position);
+const char *position_text(Context *ctx, Position position); /* "file:line:column" */
 
 /* "file:line:column: error: ..." with the line, a caret and the note; ends in a newline. */
 const char *diagnostic_text(Context *ctx, const Diagnostic *diagnostic);

@@ -228,6 +228,15 @@ bool uses_variables(Context *ctx, Expr *expr)
     return false;
 }
 
+bool uses_turns(Context *ctx, Expr *expr)
+{
+    Exprs vars = expr->count || expr->var ? expr_find(ctx, expr, OP_VAR) : (Exprs){0};
+    EACH (var, vars)
+        if ((*var)->var->is_turn)
+            return true;
+    return false;
+}
+
 bool is_known_on_entry(Context *ctx, Expr *expr)
 {
     return expr->indices.count == 0 && !expr->reads && !expr->reduces && !uses_variables(ctx, expr);

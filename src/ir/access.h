@@ -34,6 +34,7 @@ bool is_contiguous(Context *ctx, const Expr *load, Var *index);
 bool is_close_step(const Expr *step);
 
 /* Whether a STMT_LET's variable is in it; and whether it follows from sizes and scalars alone. */
+bool uses_turns(Context *ctx, Expr *expr);
 bool uses_variables(Context *ctx, Expr *expr);
 bool is_known_on_entry(Context *ctx, Expr *expr);
 

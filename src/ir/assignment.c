@@ -14,6 +14,11 @@ bool is_fixed(Context *ctx, Range range)
     return expr_is_int(range.start, 0) && is_known_on_entry(ctx, range.end);
 }
 
+bool has_one_size(Context *ctx, Range range)
+{
+    return is_fixed(ctx, range) && !uses_turns(ctx, range.end);
+}
+
 Expr *tensor_over(Context *ctx, const char *name, Role role, Type type, Ranges ranges)
 {
     Expr **dims = NEW_ARRAY(ctx, Expr *, ranges.count);

@@ -10,7 +10,10 @@ int axis_position(const Expr *load, const Var *axis);
 /* Whether a range is the same wherever it stands, and known before the kernel runs. */
 bool is_fixed(Context *ctx, Range range);
 
-/* A new tensor with an element for each point of fixed ranges, and the load of that element. */
+/* Whether it is also the same in every turn of the host's loops, as the size of scratch must be. */
+bool has_one_size(Context *ctx, Range range);
+
+/* A new tensor with an element for each point of such ranges, and the load of that element. */
 Expr *tensor_over(Context *ctx, const char *name, Role role, Type type, Ranges ranges);
 
 /* Whether an assignment sets each element of its tensor exactly once. */

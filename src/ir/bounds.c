@@ -105,8 +105,11 @@ static Interval of_exact(const Expr *expr)
         return (Interval){expr->var->low, expr->var->high};
     case OP_LOAD:
     case OP_READ:
-        return expr->op == OP_READ && expr->detail >= ACCESS_WORDS ? anything
-                                                                   : of_type(expr->stored);
+        if (expr->op == OP_READ && expr->detail >= ACCESS_WORDS)
+            return anything;
+        return expr->tensor->values && expr->stored == expr->tensor->type
+                   ? (Interval){expr->tensor->low, expr->tensor->high}
+                   : of_type(expr->stored);
     case OP_ENCODE:
         return of_type(type_info[expr->stored].raw);
     case OP_REDUCE:
@@ -218,7 +221,8 @@ static bool has_bounds(const Expr *expr)
 {
     if (type_is_float(expr->type) || expr->type == TYPE_U64)
         return false;
-    return !expr->is_verbatim || expr->op == OP_SELECT || expr->op == OP_CONVERT;
+    return !expr->is_verbatim || expr->op == OP_SELECT || expr->op == OP_CONVERT ||
+           (expr->op == OP_LOAD && expr->tensor->values);
 }
 
 void set_bounds(Expr *expr)

@@ -73,8 +73,10 @@ typedef enum Op {
     OP_SHUFFLE,     /* the scalar of the worker whose number is this one's xor `detail` (< 32) */
     OP_MISALIGNED, /* how many elements `tensor` + offset is past a multiple of `detail` elements */
     /* For 32-bit vectors of C. The first two cut their operands into runs of `detail` lanes. */
-    OP_EVENS,     /* a's run 0, b's run 0, a's run 2, b's run 2... */
-    OP_ODDS,      /* a's run 1, b's run 1, a's run 3, b's run 3... */
+    OP_EVENS, /* a's run 0, b's run 0, a's run 2, b's run 2... */
+    OP_ODDS,  /* a's run 1, b's run 1, a's run 3, b's run 3... */
+    OP_SCAN,  /* each lane of a with all below it, by the primitive `detail`, whose identity is b */
+    OP_LAST_LANE, /* the highest lane's value in every lane */
     OP_DOT_PAIRS, /* of two ACCESS_PAIRS reads: the sum of each lane's two products, as i32 */
     /* For C, once its unrolled copies are loops again. */
     OP_ELEMENT,   /* of an array, which is a variable with a `length`, at a position */
@@ -177,6 +179,7 @@ typedef struct Var {
     Position position;
     int length;       /* Loop IR: of an array of such values; otherwise 0 */
     Expr *ahead_when; /* NULL, or a condition without which nothing of `ahead` is prefetched */
+    bool is_turn;     /* VAR_SIZE: the index of a loop on the host, so the same for one launch */
     bool is_counter;  /* Loop IR: the STMT_LOOPs that follow its declaration step it */
 } Var;
 

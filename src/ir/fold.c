@@ -273,8 +273,27 @@ static Expr *fold_unary(Context *ctx, const Expr *expr, Expr *x)
     }
 }
 
+static Expr *fold_table(Context *ctx, const Expr *load)
+{
+    const Tensor *table = load->tensor;
+    if (!table->values || load->stored != table->type)
+        return NULL;
+    int64_t offset = 0;
+    for (int d = 0; d < load->count; d++) {
+        if (load->args[d]->op != OP_CONST)
+            return NULL;
+        int64_t at = load->args[d]->value.integer, length = table->dims[d]->value.integer;
+        if (at < 0 || at >= length)
+            return expr_number(ctx, load->type, 0);
+        offset = offset * length + at;
+    }
+    return expr_const(ctx, load->type, table->values[offset]);
+}
+
 Expr *fold(Context *ctx, const Expr *expr)
 {
+    if (expr->op == OP_LOAD)
+        return fold_table(ctx, expr);
     bool is_arithmetic = expr->op >= OP_ADD && expr->op <= OP_DECODE;
     Expr *value = is_arithmetic ? fold_constants(ctx, expr) : NULL;
     if (value)
@@ -297,6 +316,8 @@ Expr *fold(Context *ctx, const Expr *expr)
 
 Expr *fold_verbatim(Context *ctx, const Expr *expr)
 {
+    if (expr->op == OP_LOAD)
+        return fold_table(ctx, expr);
     if (expr->op < OP_ADD || expr->op > OP_DECODE)
         return NULL;
     Expr *value = fold_constants(ctx, expr);

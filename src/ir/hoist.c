@@ -1,6 +1,7 @@
 /* Gives reductions statements of their own, over just the indices that they use, so that each is
  * computed once and fusion can see it. Two that differ only in their indices' names become one. */
 #include "ir/assignment.h"
+#include "ir/scan.h"
 
 static const char *const result_names[REDUCE_COUNT] = {
     [REDUCE_SUM] = "total",       [REDUCE_PROD] = "product", [REDUCE_MAX] = "peak",
@@ -107,7 +108,7 @@ static bool should_hoist(const Hoister *hoister, Expr *reduction, Ranges around,
         Range range = around.items[i];
         if (!expr_uses(reduction, range.index))
             continue;
-        if (!is_fixed(ctx, range) || (hoister->role == ROLE_LOCAL && range.end->op != OP_CONST))
+        if (!has_one_size(ctx, range) || (hoister->role == ROLE_LOCAL && range.end->op != OP_CONST))
             return false;
         is_inner |= i >= own_count;
         PUSH(ctx, *used, range);
@@ -116,7 +117,10 @@ static bool should_hoist(const Hoister *hoister, Expr *reduction, Ranges around,
         return false;
     if (used->count < around.count)
         return true;
-    return !is_inner && hoister->role != ROLE_LOCAL;
+    bool is_scan = false;
+    EACH (range, *used)
+        is_scan |= as_scan(ctx, reduction, *range).term != NULL;
+    return (!is_inner || is_scan) && hoister->role != ROLE_LOCAL;
 }
 
 static Expr *hoist_in(Hoister *hoister, Expr *expr, Ranges around, int own_count)

@@ -300,3 +300,13 @@ bool index_is_multiple(Context *ctx, Expr *expr, int64_t factor)
             return false;
     return true;
 }
+
+Expr *index_divided(Context *ctx, Expr *expr, int64_t factor)
+{
+    if (!index_is_multiple(ctx, expr, factor))
+        return expr_binary(ctx, OP_FLOORDIV, expr, expr_int(ctx, factor));
+    Polynomial quotient = {0};
+    EACH (term, *polynomial_of(ctx, expr))
+        PUSH(ctx, quotient, (Term){(uint64_t)((int64_t)term->coefficient / factor), term->factors});
+    return build(ctx, &quotient);
+}

@@ -22,6 +22,9 @@ int64_t index_constant(Context *ctx, Expr *expr);
 /* Whether `expr` is always a multiple of `factor`, going by its coefficients. */
 bool index_is_multiple(Context *ctx, Expr *expr, int64_t factor);
 
+/* `expr` // `factor`, which stays a polynomial where it is such a multiple. */
+Expr *index_divided(Context *ctx, Expr *expr, int64_t factor);
+
 /* Whether each term of `expr` is at most `scale` times some term of `product`, if no factor is 0.
  */
 bool index_is_bounded_by(Context *ctx, Expr *expr, Expr *product, double scale);

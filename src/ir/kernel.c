@@ -18,6 +18,51 @@ Tensor *tensor_new(Context *ctx, const char *name, Role role, Type type, int ran
     return tensor;
 }
 
+int64_t table_length(const Tensor *table)
+{
+    int64_t length = 1;
+    for (int d = 0; d < table->rank; d++)
+        length *= table->dims[d]->value.integer;
+    return length;
+}
+
+/* Its bounds include 0, which a subscript out of range reads. */
+Tensor *table_new(Context *ctx, const char *name, Type type, int rank, Expr **dims,
+                  const Value *values)
+{
+    Tensor *table = tensor_new(ctx, name, ROLE_INPUT, type, rank, dims);
+    table->values = values;
+    for (int64_t i = table_length(table) - 1; i >= 0; i--) {
+        table->low = values[i].integer < table->low ? values[i].integer : table->low;
+        table->high = values[i].integer > table->high ? values[i].integer : table->high;
+    }
+    return table;
+}
+
+/* C pads a struct to a multiple of each field's size, so a field's strides are whole elements. */
+static Tensor *field_tensor(Context *ctx, Tensor *whole, const StructField *field)
+{
+    int outer = whole->rank - 1;
+    Expr *dims[MAX_RANK + MAX_SOURCE_RANK];
+    for (int d = 0; d < outer + field->rank; d++)
+        dims[d] = d < outer ? whole->dims[d] : expr_int(ctx, field->dims[d - outer]);
+    Tensor *tensor = tensor_new(ctx, format_text(ctx, "%s_%s", whole->name, field->name),
+                                whole->role, field->type, outer + field->rank, dims);
+    for (int d = 0; d < outer; d++)
+        tensor->strides[d] = index_divided(ctx, whole->strides[d], type_info[field->type].bytes);
+    tensor->whole = whole;
+    tensor->field = field;
+    tensor->position = whole->position;
+    return tensor;
+}
+
+void tensor_add_fields(Context *ctx, Tensor *whole)
+{
+    whole->fields = NEW_ARRAY(ctx, Tensor *, whole->layout->fields.count);
+    for (int i = 0; i < whole->layout->fields.count; i++)
+        whole->fields[i] = field_tensor(ctx, whole, &whole->layout->fields.items[i]);
+}
+
 bool tensor_is_dense(Context *ctx, const Tensor *tensor)
 {
     Expr *stride = expr_int(ctx, 1);

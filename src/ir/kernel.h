@@ -1,7 +1,9 @@
 /* Statements, functions and kernels.
  *
- * Tensor IR is a kernel whose body is STMT_ASSIGN, STMT_ASSERT and, for a block kernel, STMT_GRID.
- * Block IR is a kernel whose body is all STMT_GRID, one for each pass, with STMT_NEST inside.
+ * Tensor IR is a kernel whose body is STMT_ASSIGN, STMT_ASSERT, STMT_GRID for a block kernel, and
+ * STMT_FOR around more of those. Such a loop's end follows from sizes and outer loops' indices.
+ * Block IR is a kernel whose body is a STMT_GRID for each launch, with STMT_NEST inside. A STMT_FOR
+ * around launches is a loop on the host, and its index is a VAR_SIZE that `is_turn`.
  * Loop IR is in loop.h. */
 #ifndef KILN_IR_KERNEL_H
 #define KILN_IR_KERNEL_H
@@ -21,6 +23,21 @@ typedef enum Role {
     ROLE_LOCAL /* one for each program of a grid; its sizes are constants or `tune` constants */
 } Role;
 
+/* A user's `struct`, laid out as C does. */
+typedef struct StructField {
+    const char *name;
+    Type type;
+    int rank;
+    int64_t dims[MAX_SOURCE_RANK];
+    int64_t offset; /* in bytes */
+} StructField;
+
+typedef struct StructType {
+    const char *name;
+    LIST(StructField) fields;
+    int64_t bytes;
+} StructType;
+
 struct Tensor {
     const char *name;
     Role role;
@@ -34,15 +51,33 @@ struct Tensor {
         has_slack; /* a local whose rows have NEARBY_REACH elements more than any subscript needs */
     bool is_private; /* a local of Block IR whose elements each stay with one worker */
     Position position;
+
+    /* A `const` table is a dense input that is no parameter. Functions may load from it too. */
+    const Value *values;
+    int64_t low, high; /* of a table of integers */
+
+    /* A parameter of structs is u8, with their size as its last dimension. Nothing loads from it:
+     * each field is a strided tensor with the same role, inside the memory of its `whole`. */
+    const StructType *layout;
+    Tensor **fields;
+    Tensor *whole;
+    const StructField *field;
 };
 
 typedef LIST(Tensor *) Tensors;
 
 /* Dense and row-major. */
 Tensor *tensor_new(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims);
+Tensor *table_new(Context *ctx, const char *name, Type type, int rank, Expr **dims,
+                  const Value *values);
+
+/* Makes the `fields` of a tensor whose `layout`, dimensions and strides are set. */
+void tensor_add_fields(Context *ctx, Tensor *whole);
+
 bool tensor_is_dense(Context *ctx, const Tensor *tensor);
 bool tensor_is_param(const Tensor *tensor);
 Expr *tensor_elements(Context *ctx, const Tensor *tensor);
+int64_t table_length(const Tensor *table);
 
 /* start <= index < end. In Tensor IR the start is 0. The bounds may use earlier indices, and loads.
  * Each index variable belongs to one range or reduction. */
@@ -128,6 +163,9 @@ void block_collect(Context *ctx, Block block, Map *seen, Exprs *nodes);
 /* The nodes of a block; and with those of every function that it reaches. */
 Exprs block_nodes(Context *ctx, Block block);
 Exprs block_collect_deep(Context *ctx, Block block);
+
+/* The `const` tables that a block and its functions read. */
+Tensors block_tables(Context *ctx, Block block);
 
 /* In Loop IR: the end of the statements from `at` on that step the counter which that one declares.
  * Gives at + 1 for any other statement. */

@@ -1,6 +1,7 @@
 /* Statements, functions, kernels and plans as text. */
 #include "ir/print.h"
 
+#include "ir/index.h"
 #include "ir/print_expr.h"
 
 enum { INDENT = 4 };
@@ -37,9 +38,27 @@ static void write_list(Writer *writer, int count, Expr *const *exprs)
     add(writer, "]");
 }
 
+static void write_structs(Writer *writer, const Tensor *tensor)
+{
+    text_format(&writer->text, "%s: %s", writer_name(writer, tensor, tensor->name),
+                naming_get(writer->ctx, &writer->globals, tensor->layout, tensor->layout->name));
+    write_list(writer, tensor->rank - 1, tensor->dims);
+    if (tensor_is_dense(writer->ctx, tensor))
+        return;
+    Expr *strides[MAX_RANK];
+    for (int d = 0; d < tensor->rank - 1; d++)
+        strides[d] = index_divided(writer->ctx, tensor->strides[d], tensor->layout->bytes);
+    add(writer, " strides ");
+    write_list(writer, tensor->rank - 1, strides);
+}
+
 /* A complex tensor is shown as its pairs, which is the same memory. */
 static void write_tensor(Writer *writer, const Tensor *tensor)
 {
+    if (tensor->layout) {
+        write_structs(writer, tensor);
+        return;
+    }
     text_format(&writer->text, "%s: %s", writer_name(writer, tensor, tensor->name),
                 type_name(tensor->type));
     if (has_brackets(tensor))
@@ -106,16 +125,14 @@ static void write_assignment(Writer *writer, const Stmt *stmt)
 {
     const Tensor *tensor = stmt->target->tensor;
     bool has_ranges = target_has_ranges(stmt);
-    add(writer, writer_name(writer, tensor, tensor->name));
-    add(writer, has_brackets(tensor) ? "[" : "");
     for (int d = 0; d < tensor->rank; d++) {
-        add(writer, d ? ", " : "");
+        write_before_subscript(writer, tensor, d);
         if (has_ranges && own_range(stmt, d))
             write_range(writer, own_range(stmt, d));
         else
             write_subscript(writer, stmt->target, d);
     }
-    add(writer, has_brackets(tensor) ? "]" : "");
+    write_before_subscript(writer, tensor, tensor->rank);
     add(writer, store_operators[stmt->mode]);
     write_expr(writer, stmt->value);
     if (!has_ranges)
@@ -343,6 +360,59 @@ static void write_kernel(Writer *writer, const Kernel *kernel)
     add(writer, "}\n");
 }
 
+static void write_layout(Writer *writer, const StructType *layout)
+{
+    text_format(&writer->text, "struct %s {",
+                naming_get(writer->ctx, &writer->globals, layout, layout->name));
+    EACH (field, layout->fields) {
+        text_format(&writer->text, "%s %s: %s", field == layout->fields.items ? "" : ",",
+                    field->name, type_name(field->type));
+        for (int d = 0; d < field->rank; d++)
+            text_format(&writer->text, "%s%lld", d ? ", " : "[", (long long)field->dims[d]);
+        add(writer, field->rank ? "]" : "");
+    }
+    add(writer, " }\n\n");
+}
+
+/* Gives the values after those that it has written. */
+static const Value *write_values(Writer *writer, const Tensor *table, int d, const Value *values)
+{
+    enum { VALUES_A_LINE = 8 };
+    if (d == table->rank) {
+        add(writer, value_text(writer->ctx, *values, table->type));
+        return values + 1;
+    }
+    add(writer, "[");
+    for (int64_t i = 0; i < table->dims[d]->value.integer; i++) {
+        if (i)
+            add(writer, d + 1 < table->rank || i % VALUES_A_LINE == 0 ? ",\n    " : ", ");
+        values = write_values(writer, table, d + 1, values);
+    }
+    add(writer, "]");
+    return values;
+}
+
+/* The structs and tables that the writer has not written yet. */
+static void write_globals(Writer *writer, const Kernel *kernel)
+{
+    Context *ctx = writer->ctx;
+    EACH (param, kernel->params)
+        if (param->tensor && param->tensor->layout &&
+            map_add(ctx, &writer->declared, param->tensor->layout))
+            write_layout(writer, param->tensor->layout);
+    Tensors tables = block_tables(ctx, kernel->body);
+    EACH (table, tables) {
+        if (!map_add(ctx, &writer->declared, *table))
+            continue;
+        text_format(&writer->text, "const %s: %s", writer_tensor_name(writer, *table),
+                    type_name((*table)->type));
+        write_list(writer, (*table)->rank, (*table)->dims);
+        add(writer, " = ");
+        write_values(writer, *table, 0, (*table)->values);
+        add(writer, "\n\n");
+    }
+}
+
 /* The kernel, after those of its functions that the writer has not written yet. */
 static void write_source(Writer *writer, const Kernel *kernel)
 {
@@ -356,6 +426,7 @@ static void write_source(Writer *writer, const Kernel *kernel)
     write_kernel(writer, &live);
     const char *definition = text_string(&writer->text);
     writer->text = before;
+    write_globals(writer, &live);
     for (int i = 0; i < writer->functions.count; i++)
         write_function(writer, writer->functions.items[i]);
     add(writer, definition);

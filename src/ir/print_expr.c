@@ -222,7 +222,7 @@ static void write_call(Writer *writer, const Expr *expr)
                 : expr->op == OP_INTRINSIC ? expr->name
                                            : op_info[expr->op].name);
     add(writer, "(");
-    if (expr->op == OP_FOLD)
+    if (expr->op == OP_FOLD || expr->op == OP_SCAN)
         text_format(&writer->text, "%s, ", op_info[expr->detail].name);
     if (expr->op == OP_MISALIGNED || expr->op == OP_ADDRESS)
         text_format(&writer->text, "%s, ", writer_name(writer, expr->tensor, expr->tensor->name));
@@ -253,6 +253,34 @@ void write_subscript(Writer *writer, const Expr *load, int d)
     add(writer, is_checked && !writer->is_source ? "?" : "");
 }
 
+/* A table keeps one name for the whole text, which no kernel's own tensor may hide. */
+const char *writer_tensor_name(Writer *writer, const Tensor *tensor)
+{
+    if (!tensor->values)
+        return writer_name(writer, tensor, tensor->name);
+    const char *known = map_get(&writer->globals.names, tensor);
+    const char *name = known ? known
+                             : vacant_name(writer->ctx, tensor->name, "_", &writer->globals.owners,
+                                           &writer->values.owners);
+    return naming_get(writer->ctx, &writer->globals, tensor, name);
+}
+
+void write_before_subscript(Writer *writer, const Tensor *tensor, int d)
+{
+    int outer = tensor->whole ? tensor->whole->rank - 1 : tensor->rank;
+    if (d == 0) {
+        add(writer, writer_tensor_name(writer, tensor->whole ? tensor->whole : tensor));
+        add(writer, has_brackets(tensor) ? "[" : "");
+    }
+    if (d == outer) {
+        add(writer, has_brackets(tensor) ? "]" : "");
+        if (tensor->whole)
+            text_format(&writer->text, ".%s%s", tensor->field->name, d < tensor->rank ? "[" : "");
+    } else if (d > 0) {
+        add(writer, d < tensor->rank ? ", " : "]");
+    }
+}
+
 static void write_load(Writer *writer, const Expr *load)
 {
     const Tensor *tensor = load->tensor;
@@ -262,15 +290,11 @@ static void write_load(Writer *writer, const Expr *load)
         text_format(&writer->text, "%s(", type_name(load->type));
     if (is_raw)
         text_format(&writer->text, "bitcast(%s, ", type_name(load->stored));
-    add(writer, writer_name(writer, tensor, tensor->name));
-    if (has_brackets(tensor)) {
-        add(writer, "[");
-        for (int d = 0; d < load->count; d++) {
-            add(writer, d ? ", " : "");
-            write_subscript(writer, load, d);
-        }
-        add(writer, "]");
+    for (int d = 0; d < load->count; d++) {
+        write_before_subscript(writer, tensor, d);
+        write_subscript(writer, load, d);
     }
+    write_before_subscript(writer, tensor, load->count);
     add(writer, is_raw ? ")" : "");
     add(writer, widens ? ")" : "");
 }

@@ -18,6 +18,8 @@ typedef struct Writer {
     int guards;    /* how many grids and branches of `where` are open */
     Naming values; /* variables and tensors */
     Naming callees;
+    Naming globals; /* structs and tables */
+    Map declared;   /* those of them that have been written */
     Map uses;    /* the large nodes of this statement; those that it has twice map to themselves */
     Map defined; /* the named nodes that this statement has spelled out */
     LIST(const Function *) functions; /* called so far, and to be printed too */
@@ -40,6 +42,11 @@ void write_untyped(Writer *writer, const Expr *expr);
 
 /* Scalar scratch has none. */
 bool has_brackets(const Tensor *tensor);
+
+const char *writer_tensor_name(Writer *writer, const Tensor *tensor);
+
+/* What comes before subscript `d` of an access, the name too; or, at the rank, after the last. */
+void write_before_subscript(Writer *writer, const Tensor *tensor, int d);
 
 /* Of an OP_LOAD. */
 void write_subscript(Writer *writer, const Expr *load, int d);

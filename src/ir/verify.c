@@ -296,23 +296,34 @@ void verify_tensor_ir(Context *ctx, const Kernel *kernel, const char *stage)
     verify_block(&verifier, kernel->body);
 }
 
+static void verify_launches(Verifier *verifier, Block launches, const Machine *machine)
+{
+    int outer = verifier->scope.count;
+    EACH (item, launches) {
+        const Stmt *stmt = *item;
+        bool is_grid = stmt->kind == STMT_GRID;
+        expect_of(verifier, is_grid || stmt->kind == STMT_FOR, stmt,
+                  "a statement outside any grid");
+        expect_of(verifier,
+                  !is_grid || (stmt->workers > 0 && stmt->workers <= machine->max_workers), stmt,
+                  "more workers than the machine has");
+        verifier->team = stmt->workers;
+        EACH (range, stmt->ranges)
+            verify_range(verifier, range);
+        if (is_grid)
+            verify_block(verifier, stmt->body);
+        else
+            verify_launches(verifier, stmt->body, machine);
+        leave_scope(verifier, outer);
+    }
+}
+
 void verify_block_ir(Context *ctx, const Kernel *kernel, const Machine *machine)
 {
     if (!ctx->verifies)
         return;
     Verifier verifier = kernel_verifier(ctx, kernel, "scheduling", BLOCK_IR);
-    int outer = verifier.scope.count;
-    EACH (item, kernel->body) {
-        const Stmt *grid = *item;
-        expect_of(&verifier, grid->kind == STMT_GRID, grid, "a statement outside any grid");
-        expect_of(&verifier, grid->workers > 0 && grid->workers <= machine->max_workers, grid,
-                  "more workers than the machine has");
-        verifier.team = grid->workers;
-        EACH (range, grid->ranges)
-            verify_range(&verifier, range);
-        verify_block(&verifier, grid->body);
-        leave_scope(&verifier, outer);
-    }
+    verify_launches(&verifier, kernel->body, machine);
 }
 
 static void verify_pass(Verifier *verifier, const Pass *pass)

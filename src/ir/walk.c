@@ -163,6 +163,18 @@ Exprs block_collect_deep(Context *ctx, Block block)
     return nodes;
 }
 
+Tensors block_tables(Context *ctx, Block block)
+{
+    Tensors tables = {0};
+    Map seen = {0};
+    Exprs nodes = block_collect_deep(ctx, block);
+    EACH (node, nodes)
+        if ((*node)->tensor && (*node)->tensor->values && map_add(ctx, &seen, (*node)->tensor))
+            PUSH(ctx, tables, (*node)->tensor);
+    map_clear(ctx, &seen);
+    return tables;
+}
+
 static Expr *rename_reduction(Rewriter *rewriter, Expr *expr)
 {
     if (expr->op != OP_REDUCE)

@@ -1,6 +1,6 @@
 /* Reading and writing tensors: views, and what keeps each subscript in range. */
 #include "ir/print.h"
-#include "lang/elaborate.h"
+#include "lang/cover.h"
 
 Tensor *tensor_of_type(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims)
 {
@@ -19,12 +19,39 @@ Tensor *tensor_of_type(Context *ctx, const char *name, Role role, Type type, int
 View *view_of_tensor(Context *ctx, Tensor *tensor)
 {
     View *view = NEW(ctx, View);
-    int rank = tensor->rank - (kind_of(tensor->declared) == KIND_COMPLEX);
-    *view = (View){tensor->name, tensor->declared, rank, .tensor = tensor};
+    int rank = tensor->rank - (kind_of(tensor->declared) == KIND_COMPLEX || tensor->layout);
+    *view =
+        (View){tensor->name, tensor->declared, rank, .tensor = tensor, .layout = tensor->layout};
     view->is_written = tensor->role == ROLE_INPUT || tensor->role == ROLE_INOUT;
     for (int d = 0; d < rank; d++)
         view->extents[d] = tensor->dims[d];
+    if (view->layout)
+        add_field_views(ctx, view);
     return view;
+}
+
+View *view_within(Context *ctx, View *parent, const char *name)
+{
+    View *view = NEW(ctx, View);
+    *view = (View){name,
+                   parent->type,
+                   parent->rank,
+                   .tensor = parent->tensor,
+                   .parent = parent,
+                   .is_weak = parent->is_weak,
+                   .layout = parent->layout};
+    for (int d = 0; d < parent->rank; d++) {
+        Span span = natural_span(ctx, parent, d);
+        bool is_all = !parent->cover && !parent->starts[d];
+        view->extents[d] = span.length ? span.length : parent->extents[d];
+        view->windows[d] = (Window){is_all ? NULL : span.start, view->extents[d]};
+    }
+    return view;
+}
+
+Span view_span(Context *ctx, const View *view, int d)
+{
+    return (Span){view->starts[d] ? view->starts[d] : expr_int(ctx, 0), view->extents[d]};
 }
 
 View *view_root(View *view)
@@ -34,28 +61,42 @@ View *view_root(View *view)
     return view;
 }
 
-Symbol *tensor_symbol(const Elaborator *el, const Node *access)
+Symbol *tensor_symbol(Elaborator *el, const Node *access)
 {
     Symbol *symbol =
         access->kind == NODE_INDEX ? symbol_find(el, SPACE_TENSORS, access->name) : NULL;
     if (!symbol && access->args.count == 0)
         symbol = symbol_find(el, SPACE_VALUES, access->name);
+    if (!symbol && access->kind == NODE_INDEX)
+        symbol = constant_symbol(el, SPACE_TENSORS, access->name, access->position);
     return symbol && symbol->view ? symbol : NULL;
+}
+
+static void check_rank(Context *ctx, const Node *access, int rank, int given)
+{
+    if (rank != given)
+        fail(ctx, access->position, "'%s' has rank %d, but is given %d subscript%s", access->name,
+             rank, given, given == 1 ? "" : "s");
 }
 
 View *view_need(Elaborator *el, const Node *access)
 {
     Context *ctx = el->ctx;
     const Symbol *symbol = tensor_symbol(el, access);
-    if (!symbol && symbol_find(el, SPACE_VALUES, access->name))
-        fail(ctx, access->position, "'%s' is a scalar, and takes no subscripts", access->name);
+    if (!symbol && (symbol_find(el, SPACE_VALUES, access->name) ||
+                    is_constant_name(el->definition, access->name)))
+        fail(ctx, access->position, "'%s' is a scalar, and %s", access->name,
+             access->field ? "has no fields" : "takes no subscripts");
     if (!symbol)
         fail_with_note(ctx, access->position, suggest_symbol(el, SPACE_TENSORS, access->name),
                        "unknown tensor '%s'", access->name);
-    if (symbol->view->rank != access->args.count)
-        fail(ctx, access->position, "'%s' has rank %d, but is given %d subscript%s", access->name,
-             symbol->view->rank, access->args.count, access->args.count == 1 ? "" : "s");
-    return symbol->view;
+    const Node *field = access->field;
+    View *view = field ? view_of_field(el, symbol->view, field) : symbol->view;
+    int inner = field ? field->args.count : 0;
+    check_rank(ctx, access, symbol->view->rank, access->args.count - inner);
+    if (field)
+        check_rank(ctx, field, view->rank - symbol->view->rank, inner);
+    return view;
 }
 
 /* The ranges of the indices that `subscripts` mention, and those that their ends do. A load may be
@@ -119,12 +160,13 @@ static Expr *nothing_runs(Elaborator *el, Ranges used, bool *only_used)
 }
 
 /* Adds the test on entry for an affine subscript; true if nothing more is needed. */
-static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, Expr *extent,
+static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, const View *view, int d,
                           const Node *access)
 {
     Context *ctx = el->ctx;
+    Expr *extent = view->extents[d];
     if (el->guards > 0 || el->in_grid || subscript->reads || subscript->reduces ||
-        expr_is_verbatim(ctx))
+        expr_is_verbatim(ctx) || (!el->kernel && subscript->op != OP_CONST))
         return false;
     bool only_used;
     Expr *waiver = nothing_runs(el, used, &only_used);
@@ -137,12 +179,17 @@ static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, Expr *ex
     Expr *inside = expr_and(ctx, from_zero, expr_less(ctx, high, extent));
     const char *fix = subscript->high < 0
                           ? "subscripts do not count from the end: write it like x[N - 1]"
-                          : "guard it with where(), or narrow the range: i < n";
-    if (index_prove(ctx, &el->facts, expr_not(ctx, inside)))
+                          : "guard it with where(), narrow the range (i < n), or declare an edge";
+    if (index_prove(ctx, &el->facts, expr_not(ctx, inside))) {
+        if (may_cover_instead(el, view, subscript))
+            return false;
         fail_with_note(ctx, access->position, fix,
                        "%s is out of range: a subscript runs from %s to %s in a dimension of %s",
                        node_text(ctx, access), expr_text(ctx, low), expr_text(ctx, high),
                        expr_text(ctx, extent));
+    }
+    if (!el->kernel)
+        return false;
     Expr *test = expr_binary(ctx, OP_OR, waiver, inside);
     count_operations(el, map_get(&el->required, test) ? 0 : test->tree_size, access->position);
     add_requirement(el, test, format_text(ctx, "%s stays in range", node_text(ctx, access)),
@@ -150,26 +197,6 @@ static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, Expr *ex
     EACH (range, used)
         only_used &= range->end->is_exact;
     return only_used && subscript->is_exact;
-}
-
-/* Turns subscripts of a view into those of its parent, with -1 for what lies outside the view. */
-static void step_to_parent(Elaborator *el, const View *view, Expr **subscripts)
-{
-    Context *ctx = el->ctx;
-    Ranges used = ranges_used(el, subscripts, view->rank);
-    int own = view->rank;
-    for (int d = view->parent->rank - 1; d >= 0; d--) {
-        Window window = view->windows[d];
-        Expr *offset = window.length ? subscripts[--own] : NULL;
-        if (!offset || !window.start) {
-            subscripts[d] = offset ? offset : window.start;
-            continue;
-        }
-        subscripts[d] = expr_add(ctx, window.start, offset);
-        if (!is_inside(el, used, offset, window.length))
-            subscripts[d] = expr_select(ctx, expr_within(ctx, offset, window.length), subscripts[d],
-                                        expr_int(ctx, -1));
-    }
 }
 
 static Expr *load_at(Context *ctx, Tensor *tensor, Expr **subscripts, int checked,
@@ -181,44 +208,138 @@ static Expr *load_at(Context *ctx, Tensor *tensor, Expr **subscripts, int checke
     return load;
 }
 
-/* From the dimensions of a view that a window has cut, as bits, to those of its parent. */
-static int cut_in_parent(const View *view, int cut)
+/* One subscript on its way from a view to the root. */
+typedef struct Subscript {
+    Expr *value;
+    Exprs inside;  /* the windows that it may be outside: it is -1 unless all of these hold */
+    bool is_cut;   /* a window or an edge lets it reach past the end on purpose */
+    bool is_edged; /* it is never tested on entry */
+    bool is_proven;
+} Subscript;
+
+static Ranges ranges_of(Elaborator *el, const Subscript *subscripts, int count)
 {
-    int in_parent = 0;
-    for (int d = 0, own = 0; d < view->parent->rank; d++)
-        if (view->windows[d].length)
-            in_parent |= ((cut >> own++ & 1) || view->windows[d].start) << d;
-    return in_parent;
+    Expr *values[MAX_RANK];
+    for (int d = 0; d < count; d++)
+        values[d] = subscripts[d].value;
+    return ranges_used(el, values, count);
+}
+
+static void step_to_parent(Elaborator *el, const View *view, Subscript *subscripts)
+{
+    Context *ctx = el->ctx;
+    Ranges used = ranges_of(el, subscripts, view->rank);
+    for (int d = view->parent->rank - 1, own = view->rank; d >= 0; d--) {
+        Window window = view->windows[d];
+        Subscript next = window.length
+                             ? subscripts[--own]
+                             : (Subscript){window.start, .is_proven = view->proven >> d & 1};
+        if (window.length && window.start) {
+            if (!is_inside(el, used, next.value, window.length))
+                PUSH(ctx, next.inside, expr_within(ctx, next.value, window.length));
+            next.value = expr_add(ctx, window.start, next.value);
+            next.is_cut = true;
+        }
+        subscripts[d] = next;
+    }
+}
+
+/* Makes the subscripts count from 0, and applies the view's edge to those that may pass it. */
+static void enter_view(Elaborator *el, const View *view, Subscript *subscripts)
+{
+    Context *ctx = el->ctx;
+    int outer = view->rank - (view->tensor->field ? view->tensor->field->rank : 0);
+    for (int d = 0; d < view->rank; d++) {
+        Subscript *own = &subscripts[d];
+        if (view->starts[d])
+            own->value = user_arithmetic(el, OP_SUB, own->value, view->starts[d]);
+        if (own->value->is_index && (view->starts[d] || view->edge))
+            own->value = index_simplify(ctx, own->value);
+        if (!view->edge || d >= outer ||
+            is_inside(el, ranges_of(el, own, 1), own->value, view->extents[d]))
+            continue;
+        own->value = edge_subscript(ctx, view->edge, own->value, view->extents[d]);
+        own->is_cut = own->is_edged = true;
+    }
+}
+
+static const View *walk_to_root(Elaborator *el, const View *view, Subscript *subscripts)
+{
+    for (const View *named = view;; view = view->parent) {
+        Expr *values[MAX_RANK];
+        bool is_guarded = el->guards > 0 || el->in_grid;
+        for (int d = 0; d < view->rank; d++) {
+            values[d] = subscripts[d].value;
+            is_guarded |= subscripts[d].inside.count > 0;
+        }
+        note_access(el, view, values, view == named, is_guarded);
+        enter_view(el, view, subscripts);
+        if (!view->parent)
+            return view;
+        step_to_parent(el, view, subscripts);
+    }
+}
+
+int locate(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access)
+{
+    Context *ctx = el->ctx;
+    Subscript walked[MAX_RANK] = {0};
+    for (int d = 0; d < view->rank; d++)
+        walked[d].value = subscripts[d];
+    view = walk_to_root(el, view, walked);
+    for (int d = 0; d < view->rank; d++) {
+        subscripts[d] = walked[d].value;
+        EACH (inside, walked[d].inside)
+            subscripts[d] = expr_select(ctx, *inside, subscripts[d], expr_int(ctx, -1));
+    }
+    Ranges used = ranges_used(el, subscripts, view->rank);
+    bool marks_cuts = el->request && request_has_transform(el->request, TRANSFORM_CHECK);
+    int checked = 0;
+    for (int d = 0; d < view->rank; d++) {
+        /* What is known to be in range does not wrap. */
+        Expr *plain = as_polynomial(ctx, subscripts[d]);
+        if (walked[d].is_proven || is_inside(el, used, plain, view->extents[d]) ||
+            (!walked[d].is_edged && test_on_entry(el, used, plain, view, d, access)))
+            subscripts[d] = plain;
+        else
+            checked |= (1 | (marks_cuts && walked[d].is_cut) << OVERHANG_SHIFT) << d;
+    }
+    return checked;
 }
 
 Term view_element(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access)
 {
     Context *ctx = el->ctx;
-    int cut = 0;
-    for (; view->parent; view = view->parent) {
-        step_to_parent(el, view, subscripts);
-        cut = cut_in_parent(view, cut);
-    }
-    Ranges used = ranges_used(el, subscripts, view->rank);
-    int checked = 0;
-    for (int d = 0; d < view->rank; d++) {
-        /* What is known to be in range does not wrap. */
-        Expr *plain = as_polynomial(ctx, subscripts[d]);
-        if (is_inside(el, used, plain, view->extents[d]) ||
-            test_on_entry(el, used, plain, view->extents[d], access))
-            subscripts[d] = plain;
-        else
-            checked |= 1 << d;
-    }
-    if (request_has_transform(el->request, TRANSFORM_CHECK))
-        checked |= (checked & cut) << OVERHANG_SHIFT;
-    subscripts[view->rank] = expr_int(ctx, 0);
+    if (view->layout)
+        fail_whole_struct(el, view, access);
+    int checked = locate(el, view, subscripts, access);
+    const View *root = view_root((View *)view);
+    subscripts[root->rank] = expr_int(ctx, 0);
     Term term =
-        term_of(view->type, load_at(ctx, view->tensor, subscripts, checked, access->position));
-    subscripts[view->rank] = expr_int(ctx, 1);
-    if (kind_of(view->type) == KIND_COMPLEX)
-        term.im = load_at(ctx, view->tensor, subscripts, checked, access->position);
-    return term;
+        term_of(root->type, load_at(ctx, root->tensor, subscripts, checked, access->position));
+    subscripts[root->rank] = expr_int(ctx, 1);
+    if (kind_of(root->type) == KIND_COMPLEX)
+        term.im = load_at(ctx, root->tensor, subscripts, checked, access->position);
+    term.is_weak = root->is_weak;
+    return view->type == root->type && view->is_weak == root->is_weak
+               ? term
+               : term_retype(el, term, view->type, access->position);
+}
+
+/* For a load that came out of a function, where less was known of its subscripts. */
+Expr *without_needless_checks(Elaborator *el, Expr *load)
+{
+    Context *ctx = el->ctx;
+    Ranges used = ranges_used(el, load->args, load->count);
+    Expr *subscripts[MAX_RANK];
+    int checked = load->detail;
+    for (int d = 0; d < load->count; d++) {
+        Expr *plain = as_polynomial(ctx, load->args[d]);
+        bool is_needless = is_inside(el, used, plain, load->tensor->dims[d]);
+        subscripts[d] = is_needless ? plain : load->args[d];
+        checked &= is_needless ? ~(1 << d | 1 << (d + OVERHANG_SHIFT)) : ~0;
+    }
+    return load_at(ctx, load->tensor, subscripts, checked, load->position);
 }
 
 Expr *elaborate_index(Elaborator *el, const Node *node, const char *what)
@@ -231,17 +352,34 @@ Expr *elaborate_index(Elaborator *el, const Node *node, const char *what)
     return plain->is_index || is_fixed_on_entry(el->ctx, plain) ? expanded : expr;
 }
 
-Term elaborate_element(Elaborator *el, const View *view, const Node *access)
+static bool has_shifted_index(const Elaborator *el, const Expr *expr)
 {
-    Expr *subscripts[MAX_RANK] = {0};
+    EACH (index, expr->indices) {
+        const Symbol *symbol = symbol_find(el, SPACE_VALUES, (*index)->name);
+        if (symbol && symbol->start && !expr_is_int(symbol->start, 0))
+            return true;
+    }
+    return false;
+}
+
+void elaborate_subscripts(Elaborator *el, const Node *access, Expr *subscripts[MAX_RANK])
+{
     el->subscripts++;
-    for (int d = 0; d < view->rank; d++) {
+    for (int d = 0; d < access->args.count; d++) {
         const Node *node = access->args.items[d];
         subscripts[d] = node->kind == NODE_BINDER
                             ? symbol_find(el, SPACE_VALUES, node->name)->term.re
                             : elaborate_index(el, node, "a subscript");
+        if (subscripts[d]->is_index && has_shifted_index(el, subscripts[d]))
+            subscripts[d] = index_simplify(el->ctx, subscripts[d]);
     }
     el->subscripts--;
+}
+
+Term elaborate_element(Elaborator *el, const View *view, const Node *access)
+{
+    Expr *subscripts[MAX_RANK] = {0};
+    elaborate_subscripts(el, access, subscripts);
     return view_element(el, view, subscripts, access);
 }
 

@@ -1,6 +1,6 @@
 /* A kernel's assignments. */
 #include "ir/access.h"
-#include "lang/elaborate.h"
+#include "lang/cover.h"
 
 enum { LARGEST_SHORTHAND = 40 };
 
@@ -11,6 +11,7 @@ typedef struct Assignment {
     int part; /* which of several values, or -1 */
     View *view;
     Nodes indices, users;
+    const Cover *cover; /* of a new temporary */
 
     /* From the latest elaboration. A complex assignment becomes several statements, and is
      * elaborated afresh for each so that they share no index variable. */
@@ -34,7 +35,10 @@ static void open_assignment(Assignment *assignment)
 {
     Elaborator *el = assignment->el;
     const Statement *statement = assignment->statement;
-    assignment->ranges = open_ranges(el, assignment->indices, assignment->users);
+    el->target_ranges = assignment->ranges =
+        assignment->cover
+            ? open_cover(el, assignment->cover, assignment->indices, assignment->users)
+            : open_ranges(el, assignment->indices, assignment->users);
     if (assignment->part >= 0) {
         Terms values = elaborate_several(el, statement->value);
         check_tuple(el, statement, values);
@@ -54,7 +58,7 @@ static Term value_to_store(const Assignment *assignment)
     Elaborator *el = assignment->el;
     const View *view = assignment->view;
     Position position = assignment->target->position;
-    if (tensor_is_param(view->tensor))
+    if (tensor_is_param(view->tensor) || view_root(assignment->view)->is_result)
         return assignment->statement->update
                    ? term_retype(el, assignment->value, view->type, position)
                    : term_for_store(el, assignment->value, view->type, position);
@@ -88,7 +92,8 @@ static Expr *element_at_indices(const Assignment *assignment, const View *view)
 {
     Expr *indices[MAX_RANK];
     for (int d = 0; d < assignment->ranges.count; d++)
-        indices[d] = expr_var(assignment->el->ctx, assignment->ranges.items[d].index);
+        indices[d] =
+            symbol_find(assignment->el, SPACE_VALUES, assignment->indices.items[d]->name)->term.re;
     return view_element(assignment->el, view, indices, assignment->target).re;
 }
 
@@ -121,15 +126,31 @@ static void store(Assignment *assignment)
     }
 }
 
+void refuse_read_only(Elaborator *el, const View *view, const Node *target)
+{
+    const Tensor *tensor = view->tensor;
+    if (tensor && tensor->values)
+        fail(el->ctx, target->position, "'%s' is a constant, and cannot be written", target->name);
+    const char *input = tensor && tensor->role == ROLE_INPUT
+                            ? (tensor->whole ? tensor->whole : tensor)->name
+                            : NULL;
+    while (view && !view->is_read_only)
+        view = view->parent;
+    input = view ? view->name : input;
+    if (input)
+        fail_with_note(el->ctx, target->position,
+                       format_text(el->ctx, "declare it 'inout %s'", input),
+                       "'%s' is an input, and cannot be written", input);
+}
+
 static void assign_existing(Assignment *assignment)
 {
     Elaborator *el = assignment->el;
     const Node *target = assignment->target;
     View *view = assignment->view = view_need(el, target);
-    if (view->tensor->role == ROLE_INPUT)
-        fail_with_note(el->ctx, target->position,
-                       format_text(el->ctx, "declare it 'inout %s'", view->tensor->name),
-                       "'%s' is an input, and cannot be written", view->tensor->name);
+    refuse_read_only(el, view, target);
+    if (view->layout)
+        fail_whole_struct(el, view, target);
     if (assignment->statement->update && view->type == TYPE_BOOL)
         fail_with_note(el->ctx, target->position, "write it with '=' and 'or'",
                        "'+=' cannot take bool");
@@ -162,6 +183,8 @@ static void check_new_target(const Assignment *assignment)
         fail_with_note(el->ctx, target->position,
                        format_text(el->ctx, "write %s[] or %s[i, ...]", target->name, target->name),
                        "the tensor '%s' needs subscripts", target->name);
+    if (target->field)
+        view_need(el, target);
     if (assignment->statement->update) {
         const char *slip = suggest_symbol(el, SPACE_TENSORS, target->name);
         fail_with_note(el->ctx, target->position, slip ? slip : "set it with '=' first",
@@ -189,13 +212,22 @@ static void assign_new(Assignment *assignment)
     const Node *target = assignment->target;
     check_new_target(assignment);
     PUSH(el->ctx, assignment->users, assignment->statement->value);
+    int number = assignment->indices.count ? number_temporary(el) : 0;
+    Cover *cover = find_cover(el, number, assignment->indices, assignment->users);
+    assignment->cover = cover;
     open_assignment(assignment);
+    if (!cover && (cover = cover_if_leaving(el, number, assignment->indices, assignment->users))) {
+        close_ranges(el, assignment->ranges);
+        assignment->cover = cover;
+        open_assignment(assignment);
+    }
     if (is_shorthand(assignment)) {
         declare_temporary(el, SPACE_VALUES, NULL, target)->term = assignment->value;
         return;
     }
     Type type = term_settle(el, assignment->value).type;
     assignment->view = temporary_over(el, target, type, assignment->ranges, assignment->users);
+    describe_temporary(el, assignment->view, number, cover, assignment->indices, assignment->users);
     store(assignment);
     declare_temporary(el, target->kind == NODE_NAME ? SPACE_VALUES : SPACE_TENSORS,
                       assignment->view, target);
@@ -205,10 +237,15 @@ static void assign_target(Elaborator *el, const Statement *statement, Node *targ
 {
     Assignment assignment = {el, statement, target, part,
                              .indices = free_indices(el, statement->items, target)};
+    el->target = target;
+    forget_offsets(el);
     if (tensor_symbol(el, target))
         assign_existing(&assignment);
     else
         assign_new(&assignment);
+    check_offsets(el);
+    el->target = NULL;
+    el->target_ranges = (Ranges){0};
 }
 
 static bool mentions(const Node *node, const char *name)
@@ -239,6 +276,11 @@ void elaborate_assignment(Elaborator *el, const Statement *statement)
                        "a kernel's statements use '=' or '+=', not '%s='",
                        token_spellings[statement->update]);
     count_operations(el, 1, statement->position);
+    if (called_kernel(el, statement->value) && !statement->update && !statement->items.count &&
+        statement->annotation.form == FORM_NONE) {
+        elaborate_kernel_call(el, statement->value, statement->target);
+        return;
+    }
     el->right_side = statement->value;
     if (statement->target->kind == NODE_TUPLE)
         assign_tuple(el, statement);

@@ -92,32 +92,36 @@ Term binding_literal(Context *ctx, const Binding *binding)
     return term;
 }
 
-static bool holds_integer(Type type, const Expr *number)
+bool number_fits_integer(Value value, Type own, Type type)
 {
-    Value value = number->value;
     Value highest = type_highest(type);
-    if (number->type == TYPE_F64)
+    if (own == TYPE_F64)
         return value.real == trunc(value.real) && value.real >= (double)type_lowest(type).integer &&
                value.real < (double)highest.bits + 1;
-    if (number->type == TYPE_I64 && value.integer < 0)
+    if (type_info[own].is_signed && value.integer < 0)
         return value.integer >= type_lowest(type).integer;
     return value.bits <= highest.bits;
 }
 
 /* A number just past the largest may still round to it. */
-static bool holds_real(Context *ctx, Type type, Expr *number)
+bool number_fits_real(double number, Type type)
 {
-    double magnitude = fabs(expr_convert(ctx, TYPE_F64, number)->value.real);
+    double magnitude = fabs(number);
     double largest = type_info[type].largest;
     double half_step = ldexp(1, ilogb(largest) - type_info[type].fraction_bits - 1);
     return !isfinite(magnitude) || magnitude - largest < half_step;
+}
+
+static bool holds_real(Context *ctx, Type type, Expr *number)
+{
+    return number_fits_real(expr_convert(ctx, TYPE_F64, number)->value.real, type);
 }
 
 Term binding_value(Elaborator *el, const Binding *binding, Type type)
 {
     Context *ctx = el->ctx;
     Term term = binding_literal(ctx, binding);
-    if (kind_of(type) <= KIND_INTEGER && !holds_integer(type, term.re))
+    if (kind_of(type) <= KIND_INTEGER && !number_fits_integer(term.re->value, term.re->type, type))
         fail(ctx, binding->position,
              "%s = %s does not fit in %s, which holds the integers from %" PRId64 " to %" PRIu64,
              binding->name, binding->value, type_name(type), type_lowest(type).integer,
@@ -188,6 +192,8 @@ View *declare_tensor(Elaborator *el, Tensor *tensor, Position position)
     if (overflows)
         fail(ctx, position, "'%s' would have more than 2^63 bytes", tensor->name);
     tensor->position = position;
+    if (tensor->layout)
+        tensor_add_fields(ctx, tensor);
     PUSH(ctx, el->kernel->params, (Param){.tensor = tensor});
     return view_of_tensor(ctx, tensor);
 }

@@ -44,7 +44,7 @@ static Term elaborate_where(Elaborator *el, const Builtin *builtin, const Node *
     return select_terms(el, condition, a, b, call->position);
 }
 
-static Annotation type_argument(Elaborator *el, const Node *node)
+Annotation type_argument(Elaborator *el, const Node *node)
 {
     if (node->kind != NODE_NAME)
         fail(el->ctx, node->position, "expected a type");

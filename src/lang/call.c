@@ -135,6 +135,18 @@ static const Specialisation *specialise(Elaborator *el, const Match *match, Posi
     return found;
 }
 
+/* For a call with a struct, whose place is part of the function. */
+static const Specialisation *specialise_once(Elaborator *el, const Match *match, Position position)
+{
+    carry_literals(el, match->arguments);
+    Elaborator callee = enter_callee(el, match->definition, match->arguments);
+    check_call_depth(&callee, (Functions){0}, position);
+    refuse_recursion(&callee, position);
+    const Specialisation *made = make_specialisation(&callee, position);
+    leave_callee(&callee, made->assumed);
+    return made;
+}
+
 /* What a function gives for these arguments, if its body is only declarations and a `return`. */
 static Expr *expand_call(Rewriter *rewriter, const Function *function, Expr **args)
 {
@@ -210,14 +222,21 @@ Terms call_function(Elaborator *el, const Definition *first, Terms given, Positi
 {
     Context *ctx = el->ctx;
     Match match = match_overload(el, first, given, position);
-    const Specialisation *found = specialise(el, &match, position);
+    bool takes_struct = false;
+    EACH (argument, match.arguments)
+        takes_struct |= argument->view != NULL;
+    const Specialisation *found =
+        takes_struct ? specialise_once(el, &match, position) : specialise(el, &match, position);
     Expr **args = NEW_ARRAY(ctx, Expr *, 2 * match.arguments.count);
     int count = 0;
     EACH (argument, match.arguments) {
-        args[count++] = argument->re;
+        if (!argument->view)
+            args[count++] = argument->re;
         if (argument->im)
             args[count++] = argument->im;
     }
+    if (takes_struct)
+        return expand_function(el, found, args);
     Terms results = {0};
     Function **part = found->parts.items;
     EACH (declared, found->results) {

@@ -26,7 +26,7 @@ static Term pass_term(Elaborator *el, Piece *piece, Term term)
 {
     if (term_is_literal(term))
         return term;
-    if (term.re->op == OP_SELECT)
+    if (term.re->op == OP_SELECT || term.re->reads)
         term = term_settle(el, term);
     Term variable = term_variable(el->ctx, VAR_LOCAL, "term", term.type, false);
     variable.is_weak = term.is_weak;
@@ -67,6 +67,8 @@ static Term apply_piece(Elaborator *el, Term left, Node *const *operands, int co
 Term elaborate_chain(Elaborator *el, const Node *node)
 {
     Node *const *operands = node->args.items;
+    if (node->args.count > 2 && operands[2]->joiner == TOKEN_LESS)
+        fail_chained(el->ctx, (Position){node->position.source, operands[2]->joiner_offset});
     Term result = elaborate(el, operands[0]);
     for (int i = 1, left = node->args.count - 1, step; left > 0; i += step, left -= step) {
         bool is_cut = left > SHORT_CHAIN && result.re->depth > DEEPEST_UNCUT;

@@ -11,9 +11,15 @@ typedef struct Term {
     Type type;
     Expr *re, *im;
     bool is_weak;
+    struct View *view; /* only as an argument: one struct, and the rest means nothing */
 } Term;
 
 typedef LIST(Term) Terms;
+
+/* The values of an index, or the subscripts of a dimension. */
+typedef struct Span {
+    Expr *start, *length;
+} Span;
 
 /* Where a view lies along one dimension of its parent. */
 typedef struct Window {
@@ -30,13 +36,25 @@ typedef struct Region {
 /* Anything that takes subscripts: a whole tensor, or part of another view. */
 typedef struct View {
     const char *name;
-    Type type;
+    Type type; /* wider than its parent's, if that is the argument of a call */
     int rank;
     Expr *extents[MAX_RANK];
+    Expr *starts[MAX_RANK]; /* the first subscripts; NULL is 0 */
     Tensor *tensor;
     struct View *parent;
     Window windows[MAX_RANK];
-    bool is_written;      /* this and the next are kept for whole tensors only */
+    int proven; /* a bit for each of the parent's dimensions whose window is sure to be inside */
+    Edge edge;
+    bool is_weak;      /* a table with no stated type */
+    bool is_read_only; /* an input of a kernel that is being called */
+    const StructType *layout;
+
+    /* The rest is kept for whole tensors only. */
+    struct View **fields;
+    struct Cover *cover; /* of a temporary that is as large as its readers need */
+    int number;          /* of a temporary that could be: see cover.c */
+    bool is_result;      /* of a call: it is stored as a parameter is */
+    bool is_written;
     LIST(Region) regions; /* of an output: all that has been written; none if that is not known */
 } View;
 
@@ -47,7 +65,8 @@ typedef struct Symbol {
     const char *name;
     Space space;
     Term term;
-    View *view; /* a tensor, or the rank-0 one that holds a value */
+    Expr *start; /* of an index */
+    View *view;  /* a tensor, or the rank-0 one that holds a value */
     bool is_temporary, is_used;
     Position position;
     struct Symbol *hidden; /* by this one */
@@ -91,7 +110,13 @@ typedef struct Elaborator {
     Map required;
     int guards, subscripts; /* how many branches of `where`, and brackets, are open */
     bool in_grid;
+    int loops;              /* how many `for` are open outside any grid */
     const Node *right_side; /* of the statement in hand */
+    const Node *target;
+    Ranges target_ranges;
+    struct Survey *survey;  /* belongs to cover.c */
+    Definitions open_calls; /* of kernels, the outermost first */
+    const char *prefix;     /* of the temporaries of a kernel that is being called */
     Bindings wanted_hints;
 } Elaborator;
 
@@ -148,6 +173,7 @@ Term elaborate_chain(Elaborator *el, const Node *node);
 /* builtin.c: false if the call is of something else. */
 bool elaborate_builtin(Elaborator *el, const Node *call, Term *result);
 bool elaborate_cast(Elaborator *el, const Node *call, Term *result);
+Annotation type_argument(Elaborator *el, const Node *node);
 void add_builtin_names(Context *ctx, Names *names);
 
 /* overload.c. An argument that is left out has no expression. */
@@ -167,6 +193,29 @@ Term call_library(Elaborator *el, const char *name, const Term *given, int count
                   Position position);
 Expr *expand_calls(Context *ctx, Expr *expr);
 
+/* inline_call.c: a function that takes a struct is written out where it is called. */
+Terms expand_function(Elaborator *el, const Specialisation *made, Expr **args);
+
+/* kernel_call.c. `target` is NULL where there is none. */
+const Definition *called_kernel(Elaborator *el, const Node *node); /* or NULL */
+void elaborate_kernel_call(Elaborator *el, const Node *call, Node *target);
+
+/* constant.c: NULL if there is none of that name. */
+Symbol *constant_symbol(Elaborator *el, Space space, const char *name, Position position);
+bool is_constant_name(const Definition *user, const char *name);
+Expr *table_load_as(Context *ctx, Expr *load, Type type);
+
+/* structs.c */
+const StructType *annotation_layout(Context *ctx, const Module *module, Annotation annotation,
+                                    Position position); /* NULL for any other type */
+void add_field_views(Context *ctx, View *view);
+View *view_of_field(Elaborator *el, View *view, const Node *field);
+_Noreturn void fail_whole_struct(Elaborator *el, const View *view, const Node *access);
+Term elaborate_argument(Elaborator *el, const Node *node); /* a struct, or any value */
+
+/* edge.c: the subscript that stands for one which may be past the edge. */
+Expr *edge_subscript(Context *ctx, Edge edge, Expr *subscript, Expr *extent);
+
 /* function.c: fills in the results, parts and size. */
 void elaborate_function(Elaborator *el, Specialisation *specialisation);
 void check_tuple(Elaborator *el, const Statement *statement, Terms values);
@@ -175,10 +224,17 @@ void check_tuple(Elaborator *el, const Statement *statement, Terms values);
 Tensor *tensor_of_type(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims);
 View *view_of_tensor(Context *ctx, Tensor *tensor);
 View *view_root(View *view);
-Symbol *tensor_symbol(const Elaborator *el, const Node *access);
+View *view_within(Context *ctx, View *parent, const char *name); /* all of it */
+Span view_span(Context *ctx, const View *view, int d);
+Symbol *tensor_symbol(Elaborator *el, const Node *access);
 View *view_need(Elaborator *el, const Node *access);
+
+/* Turns subscripts of a view into those of its root, and gives the `checked` bits of the load. */
+int locate(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access);
 Term view_element(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access);
+Expr *without_needless_checks(Elaborator *el, Expr *load);
 Expr *elaborate_index(Elaborator *el, const Node *node, const char *what);
+void elaborate_subscripts(Elaborator *el, const Node *access, Expr *subscripts[MAX_RANK]);
 Term elaborate_element(Elaborator *el, const View *view, const Node *access);
 Term elaborate_load(Elaborator *el, const Node *access);
 
@@ -194,14 +250,21 @@ Expr *with_bounded_products(Elaborator *el, Expr *expr);
 Expr *as_polynomial(Context *ctx, Expr *expr);
 
 /* written.c: what outputs hold so far. */
+Facts at_large_sizes(const Elaborator *el);
 void note_written(Elaborator *el, View *view, Expr *element);
+bool has_been_written(View *view); /* some field of it, if it is of structs */
 void refuse_unwritten(Elaborator *el, View *view, const Node *access);
 void refuse_unwritten_element(Elaborator *el, const View *view, Expr *element, const Node *access);
 
+/* races.c */
+void refuse_races(Elaborator *el, const Stmt *grid);
+
 /* range.c */
-Expr *inferred_extent(Elaborator *el, const char *index, Nodes users); /* NULL if none gives it */
-Expr *range_end(Elaborator *el, const Node *index, Nodes users);
-Range open_range(Elaborator *el, const char *name, Expr *end, Position position);
+Span inferred_span(Elaborator *el, const char *index, Nodes users); /* no length if none gives it */
+Span index_span(Elaborator *el, const Node *index, Nodes users);
+Expr *index_at(Elaborator *el, Span span, Expr *position);
+Range open_range(Elaborator *el, const char *name, Span span, Position position);
+Span open_span(Elaborator *el, const Range *range); /* of one whose name is in scope */
 void check_indices(Elaborator *el, Nodes indices);
 Ranges open_ranges(Elaborator *el, Nodes indices, Nodes users);
 Ranges open_box(Elaborator *el, int rank, Expr *const *extents, Expr *indices[MAX_RANK]);
@@ -213,24 +276,32 @@ Nodes free_indices(Elaborator *el, Nodes given, Node *node);
 /* reduction.c */
 Term elaborate_reduction(Elaborator *el, const Node *node);
 bool is_reduction_name(const char *name);
+bool is_scan_name(const char *name);
 
 /* assign.c */
 void elaborate_assignment(Elaborator *el, const Statement *statement);
 Stmt *emit_store(Elaborator *el, Ranges ranges, Expr *target, Expr *value, Position position);
+void refuse_read_only(Elaborator *el, const View *view, const Node *target);
 void refuse_taken_name(Elaborator *el, Space space, const Node *name);
 
 /* temporary.c */
 View *new_temporary(Elaborator *el, const Node *name, Type type, int rank, Expr **extents);
 View *temporary_over(Elaborator *el, const Node *name, Type type, Ranges ranges, Nodes users);
+Term hold_value(Elaborator *el, Term value, const char *name, Position position);
+void copy_view(Elaborator *el, View *to, View *from, const Node *name);
 void fill_view(Elaborator *el, View *view, const Node *value, const Node *name);
 Symbol *declare_temporary(Elaborator *el, Space space, View *view, const Node *name);
 
 /* statement.c */
+void elaborate_statements(Elaborator *el, Statements statements);
+View *elaborate_slice(Elaborator *el, const Node *access, const char *name);
 void elaborate_kernel_body(Elaborator *el);
 
 /* binding.c */
 Type binding_type(Context *ctx, const Binding *binding);
 Term binding_literal(Context *ctx, const Binding *binding);
+bool number_fits_integer(Value value, Type own, Type type); /* `own` is f64, or an integer */
+bool number_fits_real(double number, Type type);
 Term binding_value(Elaborator *el, const Binding *binding, Type type);
 Term declare_size(Elaborator *el, const char *name, bool is_stride, Position position);
 Term new_scalar(Elaborator *el, const Node *name, Type type); /* its value, if it is bound */
@@ -248,6 +319,8 @@ typedef LIST(SizeName) SizeNames;
 
 Parameters signature_parameters(Context *ctx, const Definition *definition); /* and outputs */
 SizeNames signature_sizes(Context *ctx, const Definition *kernel);
+void add_tune_names(Context *ctx, Statements statements, Names *names);
+Names definition_settings(Context *ctx, const Definition *kernel); /* types, sizes and `tune`s */
 Expr *elaborate_size(Elaborator *el, const Node *node, const char *what);
 void elaborate_signature(Elaborator *el);
 

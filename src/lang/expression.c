@@ -151,6 +151,9 @@ static _Noreturn void fail_unknown_name(Elaborator *el, const Node *node)
     Context *ctx = el->ctx;
     const char *name = node->name;
     const Symbol *tensor = symbol_find(el, SPACE_TENSORS, name);
+    tensor = tensor ? tensor : constant_symbol(el, SPACE_TENSORS, name, node->position);
+    if (tensor && tensor->view->layout && tensor->view->rank == 0)
+        fail_whole_struct(el, tensor->view, node);
     if (tensor && el->subscripts == 0)
         fail_with_note(
             ctx, node->position,
@@ -172,6 +175,7 @@ static _Noreturn void fail_unknown_name(Elaborator *el, const Node *node)
 static Term elaborate_name(Elaborator *el, const Node *node)
 {
     Symbol *symbol = symbol_find(el, SPACE_VALUES, node->name);
+    symbol = symbol ? symbol : constant_symbol(el, SPACE_VALUES, node->name, node->position);
     if (symbol) {
         symbol->is_used = true;
         return symbol->view ? elaborate_load(el, node) : symbol->term;
@@ -179,6 +183,8 @@ static Term elaborate_name(Elaborator *el, const Node *node)
     if (same_text(node->name, "inf") || same_text(node->name, "nan"))
         return term_literal(el->ctx, TYPE_F64,
                             (Value){.real = node->name[0] == 'i' ? INFINITY : NAN});
+    if (same_text(node->name, "pi"))
+        return term_literal(el->ctx, TYPE_F64, (Value){.real = M_PI});
     if (same_text(node->name, "true") || same_text(node->name, "false"))
         return term_of(TYPE_BOOL, expr_bool(el->ctx, node->name[0] == 't'));
     fail_unknown_name(el, node);
@@ -222,7 +228,7 @@ static Terms elaborate_arguments(Elaborator *el, const Definition *function, con
         const Node *argument = call->args.items[i];
         bool is_keyword = argument->kind == NODE_KEYWORD;
         int index = is_keyword ? keyword_index(el, function, argument) : i;
-        Term term = elaborate(el, is_keyword ? argument->args.items[0] : argument);
+        Term term = elaborate_argument(el, is_keyword ? argument->args.items[0] : argument);
         while (given.count <= index)
             PUSH(el->ctx, given, (Term){0});
         if (given.items[index].re)
@@ -249,8 +255,10 @@ static Terms elaborate_call(Elaborator *el, const Node *call)
     if (function && !function->is_kernel)
         return call_function(el, function, elaborate_arguments(el, function, call), call->position);
     if (function)
-        fail_with_note(el->ctx, call->position, "write its statements here, or use functions",
-                       "'%s' is a kernel, and only functions can be called", call->name);
+        fail_with_note(el->ctx, call->position,
+                       format_text(el->ctx, "in a kernel, write t = %s(x), and then read t[i, ...]",
+                                   call->name),
+                       "'%s' is a kernel, so its call must be a statement of its own", call->name);
     if (!elaborate_cast(el, call, &result))
         fail_unknown_function(el, call);
     return one_term(el->ctx, result);
@@ -307,7 +315,11 @@ static Term elaborate_node(Elaborator *el, const Node *node)
         return elaborate_reduction(el, node);
     case NODE_SLICE:
         fail_with_note(el->ctx, node->position, "use an index, as in x[i]",
-                       "a slice belongs in a 'view'");
+                       "a slice belongs in a 'view', or in the call of a kernel");
+    case NODE_LIST:
+        fail_with_note(el->ctx, node->position,
+                       "give its values, as in const TAPS = [1, 2, 1], or else a formula",
+                       "only a constant with no indices can be a list");
     default:
         fail(el->ctx, node->position, "expected a value");
     }

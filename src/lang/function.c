@@ -106,7 +106,7 @@ static void assign(Elaborator *el, const Statement *statement)
 }
 
 /* Each of these gives whether every path through it returns. */
-static bool elaborate_statements(Body *body, Statements statements);
+static bool elaborate_sequence(Body *body, Statements statements);
 
 /* Also gives what `kept` name at the end of the block. */
 static bool elaborate_block(Body *body, Statements statements, Block *block, Nodes kept,
@@ -116,7 +116,7 @@ static bool elaborate_block(Body *body, Statements statements, Block *block, Nod
     Block *outer = el->block;
     int symbols = el->symbols.count;
     el->block = block;
-    bool returns = elaborate_statements(body, statements);
+    bool returns = elaborate_sequence(body, statements);
     for (int i = 0; i < kept.count && !returns; i++)
         PUSH(el->ctx, *values, elaborate(el, kept.items[i]));
     scope_close(el, symbols);
@@ -160,8 +160,8 @@ static bool elaborate_if(Body *body, const Statement *statement)
     Elaborator *el = body->el;
     Stmt stmt = {STMT_IF, statement->position, .value = branch_condition(el, statement)};
     if (stmt.value->op == OP_CONST)
-        return elaborate_statements(body, stmt.value->value.bits ? statement->body
-                                                                 : statement->otherwise);
+        return elaborate_sequence(body,
+                                  stmt.value->value.bits ? statement->body : statement->otherwise);
     Nodes merged = statement->merged;
     Terms values[2] = {0};
     bool returns = elaborate_block(body, statement->body, &stmt.body, merged, &values[0]);
@@ -185,12 +185,15 @@ static void elaborate_for(Body *body, const Statement *statement)
 {
     Elaborator *el = body->el;
     const Node *binder = statement->items.items[0];
-    Expr *end = elaborate_integer(el, binder->args.items[0], "the end of a range");
-    bool is_small = end->low >= INT32_MIN && end->high <= INT32_MAX;
-    if (uses_mutable(el->ctx, end))
-        end = hold(el, "count", term_of(TYPE_I64, end), false, binder->position).re;
+    Span span = index_span(el, binder, (Nodes){0});
+    bool is_small = span.length->low >= INT32_MIN && span.length->high <= INT32_MAX &&
+                    expr_is_int(span.start, 0);
+    if (uses_mutable(el->ctx, span.start))
+        span.start = hold(el, "first", term_of(TYPE_I64, span.start), false, binder->position).re;
+    if (uses_mutable(el->ctx, span.length))
+        span.length = hold(el, "count", term_of(TYPE_I64, span.length), false, binder->position).re;
     Stmt stmt = {STMT_FOR, statement->position};
-    Range range = open_range(el, binder->name, end, binder->position);
+    Range range = open_range(el, binder->name, span, binder->position);
     PUSH(el->ctx, stmt.ranges, range);
     Term *counter = &symbol_find(el, SPACE_VALUES, binder->name)->term;
     if (is_small)
@@ -253,7 +256,7 @@ static bool elaborate_statement(Body *body, const Statement *statement)
     }
 }
 
-static bool elaborate_statements(Body *body, Statements statements)
+static bool elaborate_sequence(Body *body, Statements statements)
 {
     bool returns = false;
     body->el->depth++;
@@ -269,6 +272,10 @@ static Vars declare_parameters(Elaborator *el)
     for (int i = 0; i < el->arguments.count; i++) {
         const Node *name = el->definition->params.items[i].name;
         Term argument = el->arguments.items[i];
+        if (argument.view) {
+            symbol_add(el, SPACE_TENSORS, name->name, name->position)->view = argument.view;
+            continue;
+        }
         bool is_changed = name->is_reassigned && !argument.is_weak;
         Term term = term_variable(el->ctx, VAR_LOCAL, name->name, argument.type, is_changed);
         term.is_weak = argument.is_weak;
@@ -363,7 +370,7 @@ void elaborate_function(Elaborator *el, Specialisation *specialisation)
     Body body = {el};
     el->block = &whole.body;
     whole.params = declare_parameters(el);
-    if (!elaborate_statements(&body, definition->body))
+    if (!elaborate_sequence(&body, definition->body))
         fail(el->ctx, (Position){definition->position.source, definition->end - 1},
              "'%s' can reach its end without a 'return'", definition->name);
     el->block = NULL;

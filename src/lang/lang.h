@@ -8,8 +8,13 @@
 /* One file's definitions and exports. The catalogue is in scope in every module. */
 typedef struct Module Module;
 
-/* The source must outlive the context. Only syntax is checked here. */
+/* The source must outlive the context. Only syntax is checked here. What it imports is read from
+ * files, relative to the directory in its name. */
 const Module *module_load(Context *ctx, const Source *source);
+
+typedef LIST(const Source *) Sources;
+Sources module_imports(const Module *module); /* however indirect; each is named by its path */
+
 const Module *module_catalogue(Context *ctx);
 
 /* A public function (with all its overloads), kernel or alias. No text is NULL but `alias_of`. */

@@ -15,7 +15,7 @@ const char *const token_spellings[TOKEN_COUNT] = {
     [TOKEN_AMPERSAND] = "&",     [TOKEN_SHIFT_LEFT] = "<<",   [TOKEN_SHIFT_RIGHT] = ">>",
     [TOKEN_PLUS] = "+",          [TOKEN_MINUS] = "-",         [TOKEN_STAR] = "*",
     [TOKEN_SLASH] = "/",         [TOKEN_DOUBLE_SLASH] = "//", [TOKEN_PERCENT] = "%",
-    [TOKEN_POWER] = "**",
+    [TOKEN_POWER] = "**",        [TOKEN_DOT] = ".",
 };
 
 /* What people bring from other languages, and paste from documents and web pages. */

@@ -21,6 +21,7 @@ typedef enum TokenKind {
     /* A statement goes on after any of the rest. */
     TOKEN_COMMA,
     TOKEN_COLON,
+    TOKEN_DOT,
     TOKEN_SLICE,
     TOKEN_ARROW,
     TOKEN_ASSIGN,

@@ -44,10 +44,11 @@ static Term sample_term(const Written *written, int number, bool is_imaginary)
     Expr *exists = expr_bool(ctx, true);
     el->guards++;
     EACH (index, written->indices) {
-        Expr *end = range_end(el, *index, written->users);
+        Span span = index_span(el, *index, written->users);
+        Expr *end = span.length;
         exists = expr_and(ctx, exists, expr_less(ctx, expr_int(ctx, 0), end));
         Expr *position = sample_position(ctx, end, number++ % SAMPLES);
-        symbol_add_value(el, (*index)->name, term_of(TYPE_I64, position));
+        symbol_add_value(el, (*index)->name, term_of(TYPE_I64, index_at(el, span, position)));
     }
     Term term = part_of(elaborate_term(written), is_imaginary);
     el->guards--;

@@ -13,7 +13,7 @@ static const Module *parse_catalogue(Context *ctx)
     catalogue->catalogue = catalogue;
     for (const Source *source = templates; source->name; source++)
         if (strncmp(source->name, LIBRARY_FOLDER, strlen(LIBRARY_FOLDER)) == 0)
-            parse_source(ctx, catalogue, source);
+            parse_source(ctx, catalogue, source, NULL);
     return catalogue;
 }
 
@@ -32,12 +32,26 @@ const Module *module_catalogue(Context *ctx)
     return library_of(ctx, NULL)->catalogue;
 }
 
-const Module *module_load(Context *ctx, const Source *source)
+/* Only the library's functions have overloads. */
+void module_add(Context *ctx, Module *module, Section section, Definition *definition,
+                Position position)
 {
-    Module *module = NEW(ctx, Module);
-    module->catalogue = module_catalogue(ctx);
-    parse_source(ctx, module, source);
-    return module;
+    Definition *last = map_get_named(&module->by_name[section], definition->name);
+    if (!last) {
+        map_put_named(ctx, &module->by_name[section], definition->name, definition);
+        PUSH(ctx, module->named[section], definition);
+    }
+    if (!last || last == definition)
+        return;
+    if (last->position.source != position.source && !module_is_library(module))
+        fail_with_note(ctx, position, "rename one of them", "'%s' is already defined, at %s",
+                       definition->name, position_text(ctx, last->position));
+    if (!module_is_library(module) || section != SECTION_CODE || last->is_kernel || last->alias_of)
+        fail(ctx, position, "'%s' is already defined, on line %d", definition->name,
+             position_line(last->position));
+    while (last->next)
+        last = last->next;
+    last->next = definition;
 }
 
 Requests module_exports(const Module *module)
@@ -55,13 +69,20 @@ static bool is_private(const Definition *definition)
     return module_is_library(definition->module) && definition->name[0] == '_';
 }
 
+const Definition *module_find_in(const Module *module, Section section, const char *name)
+{
+    const Definition *own = map_get_named(&module->by_name[section], name);
+    return own || name[0] == '_' ? own : map_get_named(&module->catalogue->by_name[section], name);
+}
+
+/* The context's own catalogue stands for any other. */
 static const Definition *find_as_named(Context *ctx, const Module *module, const char *name)
 {
     const Module *catalogue = library_of(ctx, module)->catalogue;
-    if (module_is_library(module))
-        return map_get_named(&catalogue->by_name, name);
-    const Definition *own = map_get_named(&module->by_name, name);
-    return own || name[0] == '_' ? own : map_get_named(&catalogue->by_name, name);
+    const Definition *own =
+        module_is_library(module) ? NULL : map_get_named(&module->by_name[SECTION_CODE], name);
+    bool is_hidden = name[0] == '_' && !module_is_library(module);
+    return own || is_hidden ? own : module_find_in(catalogue, SECTION_CODE, name);
 }
 
 const Definition *module_find(Context *ctx, const Module *module, const char *name)
@@ -73,7 +94,7 @@ const Definition *module_find(Context *ctx, const Module *module, const char *na
 Names module_names(Context *ctx, const Module *module)
 {
     Names names = module_is_library(module) ? (Names){0} : module_names(ctx, module->catalogue);
-    EACH (definition, module->definitions)
+    EACH (definition, module->named[SECTION_CODE])
         if (!is_private(*definition))
             PUSH(ctx, names, (*definition)->name);
     return names;
@@ -96,10 +117,10 @@ static void reach_callees(Context *ctx, const Definition *definition, int depth,
     if (!definition || map_get(seen, definition) || depth > MAX_NESTING)
         return;
     map_put(ctx, seen, definition, seen);
-    if (!module_is_library(definition->module))
-        EACH (name, definition->calls)
-            reach_callees(ctx, map_get_named(&definition->module->by_name, *name), depth + 1, seen,
-                          found);
+    for (int section = SECTION_COUNT - 1; section >= 0; section--)
+        EACH (name, definition->mentions[section])
+            reach_callees(ctx, map_get_named(&definition->module->by_name[section], *name),
+                          depth + 1, seen, found);
     PUSH(ctx, *found, definition);
 }
 
@@ -195,7 +216,8 @@ Entries module_entries(Context *ctx, const Module *module)
     EACH (item, module->definitions) {
         const Definition *definition = *item;
         read_comments(ctx, definition, &entry);
-        if (is_private(definition) || map_get_named(&module->by_name, definition->name) != *item)
+        if (is_private(definition) ||
+            map_get_named(&module->by_name[SECTION_CODE], definition->name) != *item)
             continue;
         describe(ctx, definition, &entry);
         PUSH(ctx, entries, entry);

@@ -73,6 +73,12 @@ static bool fit_parameter(const Attempt *attempt, int index, Type *type)
 {
     Annotation annotation = attempt->definition->params.items[index].annotation;
     *type = annotation.form == FORM_CONCRETE ? annotation.type : TYPE_COUNT;
+    const View *view = given_at(attempt->given, index).view;
+    if (view || annotation.form == FORM_STRUCT)
+        return view &&
+               (annotation.form == FORM_NONE ||
+                view->layout == annotation_layout(attempt->el->ctx, attempt->definition->module,
+                                                  annotation, attempt->definition->position));
     if (annotation.form == FORM_NONE || is_fixed(attempt, index))
         return true;
     Terms group = group_of(attempt, index);
@@ -108,7 +114,7 @@ static Type *fit_overload(const Attempt *attempt)
     Type *types = NEW_ARRAY(attempt->el->ctx, Type, definition->params.count);
     for (int i = 0; i < definition->params.count; i++) {
         int leader = group_leader(attempt, i);
-        if (leader < i)
+        if (leader < i && !given_at(attempt->given, i).view)
             types[i] = types[leader];
         else if (!fit_parameter(attempt, i, &types[i]))
             return NULL;

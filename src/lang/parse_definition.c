@@ -7,7 +7,7 @@ const char *const transform_names[TRANSFORM_COUNT] = {"jvp", "vjp", "batch", "ch
 
 static void check_function_parameter(Context *ctx, const Parameter *parameter)
 {
-    if (parameter->is_tensor || parameter->role == ROLE_INOUT)
+    if (parameter->is_tensor || parameter->role == ROLE_INOUT || parameter->edge)
         fail_with_note(ctx, parameter->name->position, "to take tensors, write a kernel",
                        "a function's parameters and results are scalars");
 }
@@ -23,6 +23,13 @@ static void check_kernel_parameter(Context *ctx, const Parameter *parameter)
             ctx, position,
             format_text(ctx, "for one value, write %s: %s[]", name, parameter->annotation.name),
             "'%s' is written, so it must be a tensor", name);
+    if (parameter->edge && (parameter->role != ROLE_INPUT || !parameter->is_tensor))
+        fail(ctx, position, "only an input tensor can have an edge, and '%s' is not one", name);
+    if (parameter->annotation.form == FORM_STRUCT && !parameter->is_tensor)
+        fail_with_note(
+            ctx, position,
+            format_text(ctx, "for one of them, write %s: %s[]", name, parameter->annotation.name),
+            "'%s' is a struct, so it must be a tensor", name);
     if (parameter->is_tensor && parameter->fallback)
         fail(ctx, parameter->fallback->position, "a tensor cannot have a default");
 }
@@ -78,23 +85,7 @@ static void parse_body(Parser *parser, Definition *definition)
     parse_statement_end(parser);
 }
 
-static void add_definition(Parser *parser, Definition *definition, const Node *name)
-{
-    Module *module = parser->module;
-    Definition *last = map_get_named(&module->by_name, name->name);
-    if (last && (!module_is_library(module) || last->is_kernel || last->alias_of))
-        fail(parser->ctx, name->position, "'%s' is already defined, on line %d", name->name,
-             position_line(last->position));
-    while (last && last->next)
-        last = last->next;
-    if (last)
-        last->next = definition;
-    else
-        map_put_named(parser->ctx, &module->by_name, name->name, definition);
-    PUSH(parser->ctx, module->definitions, definition);
-}
-
-static Definition *start_definition(Parser *parser)
+Definition *start_definition(Parser *parser, Section section)
 {
     Definition *definition = NEW(parser->ctx, Definition);
     definition->module = parser->module;
@@ -103,13 +94,14 @@ static Definition *start_definition(Parser *parser)
     definition->is_kernel = parser_is_word(parser, parser_advance(parser), "kernel");
     const Node *name = parse_name(parser);
     definition->name = name->name;
-    add_definition(parser, definition, name);
+    module_add(parser->ctx, parser->module, section, definition, name->position);
+    PUSH(parser->ctx, parser->module->definitions, definition);
     return parser->definition = definition;
 }
 
 static void parse_definition(Parser *parser)
 {
-    Definition *definition = start_definition(parser);
+    Definition *definition = start_definition(parser, SECTION_CODE);
     parse_signature(parser, definition);
     parse_body(parser, definition);
     definition->end = parser->last_end;
@@ -118,7 +110,7 @@ static void parse_definition(Parser *parser)
 
 static void parse_alias(Parser *parser)
 {
-    Definition *definition = start_definition(parser);
+    Definition *definition = start_definition(parser, SECTION_CODE);
     parser_expect(parser, TOKEN_ASSIGN);
     definition->alias_of = parse_name(parser)->name;
     definition->end = parser->last_end;
@@ -252,13 +244,15 @@ static void parse_export(Parser *parser, Map *exported)
     PUSH(parser->ctx, parser->module->exports, request);
 }
 
-void parse_source(Context *ctx, Module *module, const Source *source)
+void parse_source(Context *ctx, Module *module, const Source *source, Importer *importer)
 {
     if (source->length > MAX_SOURCE_BYTES)
         fail(ctx, NOWHERE, "%s is too long: source is limited to 1 MiB", source->name);
     if (!module_is_library(module))
         source = plain_source(ctx, source);
     Parser parser = parser_start(ctx, module, source);
+    if (importer)
+        look_ahead(&parser, importer);
     Map exported = {0};
     while (parser.token.kind != TOKEN_END) {
         Token token = parser.token;
@@ -268,9 +262,15 @@ void parse_source(Context *ctx, Module *module, const Source *source)
             parse_definition(&parser);
         else if (parser_is_word(&parser, token, "export"))
             parse_export(&parser, &exported);
+        else if (parser_is_word(&parser, token, "const"))
+            parse_constant(&parser);
+        else if (parser_is_word(&parser, token, "struct"))
+            parse_struct(&parser);
+        else if (parser_is_word(&parser, token, "import"))
+            parse_import(&parser);
         else if (parser_is_word(&parser, token, "alias") && module_is_library(module))
             parse_alias(&parser);
         else
-            parser_fail(&parser, "'fn', 'kernel' or 'export'");
+            parser_fail(&parser, "'fn', 'kernel', 'const', 'struct', 'import' or 'export'");
     }
 }

@@ -12,6 +12,15 @@ static TypeChange parse_type_change(Parser *parser)
     return CHANGE_NONE;
 }
 
+/* The library's files are one scope, and a struct may be in one that has not been read yet. */
+static bool is_struct(const Parser *parser, Annotation annotation)
+{
+    if (module_is_library(parser->module))
+        return annotation.form == FORM_NONE;
+    return names_have(parser->structs, annotation.name) ||
+           module_find_in(parser->module, SECTION_STRUCTS, annotation.name);
+}
+
 static Annotation parse_annotation(Parser *parser)
 {
     TypeChange change = parse_type_change(parser);
@@ -21,6 +30,10 @@ static Annotation parse_annotation(Parser *parser)
         parser_fail(parser, "a type");
     const Node *name = parse_name(parser);
     Annotation annotation = annotation_named(name->name, module_is_library(parser->module));
+    if (is_struct(parser, annotation)) {
+        annotation.form = FORM_STRUCT;
+        note_mention(parser, SECTION_STRUCTS, name->name);
+    }
     if (annotation.form == FORM_NONE)
         fail_unknown_type(parser->ctx, name->position, name->name);
     if (annotation.form == FORM_VARIABLE)
@@ -49,6 +62,15 @@ static void parse_shape(Parser *parser, Parameter *parameter)
              name->name, parameter->dims.count, parameter->strides.count);
 }
 
+static Edge parse_edge(Parser *parser)
+{
+    static const char *const names[EDGE_COUNT] = {NULL, "clamp", "mirror", "wrap", "zero"};
+    for (Edge edge = EDGE_CLAMP; edge < EDGE_COUNT; edge++)
+        if (parser_accept_word(parser, names[edge]))
+            return edge;
+    parser_fail(parser, "'clamp', 'mirror', 'wrap' or 'zero'");
+}
+
 Parameter parse_declaration(Parser *parser, Node *name)
 {
     Parameter parameter = {.name = name};
@@ -56,22 +78,17 @@ Parameter parse_declaration(Parser *parser, Node *name)
         parameter.annotation = parse_annotation(parser);
         if (parser_accept(parser, TOKEN_OPEN_BRACKET))
             parse_shape(parser, &parameter);
+        if (parser_accept_word(parser, "edge"))
+            parameter.edge = parse_edge(parser);
     }
     if (parser_accept(parser, TOKEN_ASSIGN))
-        parameter.fallback = parse_expression(parser);
+        parameter.fallback = parse_table(parser);
     return parameter;
 }
 
 static void parse_range(Parser *parser, Statement *statement)
 {
-    Node *binder = parse_name(parser);
-    if (!parser_accept(parser, TOKEN_LESS))
-        fail_with_note(parser->ctx, parser_position(parser),
-                       format_text(parser->ctx, "write %s < n", binder->name),
-                       "expected '<' and the end of the range");
-    Node *end = parse_expression(parser);
-    binder->kind = NODE_BINDER;
-    PUSH(parser->ctx, binder->args, end);
+    Node *binder = parse_binder(parser);
     PUSH(parser->ctx, statement->items, binder);
 }
 
@@ -130,7 +147,7 @@ static void parse_while(Parser *parser, Statement *statement)
     statement->body = parse_block(parser);
 }
 
-static const char *parse_string(Parser *parser)
+const char *parse_string(Parser *parser)
 {
     if (parser->token.kind != TOKEN_STRING)
         parser_fail(parser, "a text in double quotes");
@@ -180,8 +197,9 @@ static void parse_local(Parser *parser, Statement *statement)
     if (local->annotation.form == FORM_NONE)
         fail(parser->ctx, local->name->position, "a local needs a type, as in %s: f32[16] = 0",
              local->name->name);
-    if (local->strides.count)
-        fail(parser->ctx, local->name->position, "a local cannot have strides");
+    if (local->strides.count || local->edge)
+        fail(parser->ctx, local->name->position, "a local cannot have %s",
+             local->edge ? "an edge" : "strides");
     statement->local = local;
 }
 
@@ -209,6 +227,11 @@ static void check_target(Parser *parser, const Node *target)
 static void parse_assignment(Parser *parser, Statement *statement)
 {
     statement->target = parse_expression(parser);
+    if (statement->target->kind == NODE_CALL && parser->definition->is_kernel &&
+        parser->token.kind != TOKEN_ASSIGN && parser->token.kind != TOKEN_UPDATE) {
+        *statement = (Statement){STATEMENT_CALL, statement->position, .value = statement->target};
+        return;
+    }
     if (statement->target->kind == NODE_NAME && parser_accept(parser, TOKEN_COLON))
         statement->annotation = parse_annotation(parser);
     if (parser->token.kind == TOKEN_UPDATE && statement->annotation.form == FORM_NONE)
@@ -246,12 +269,12 @@ static void refuse_foreign_keyword(const Parser *parser)
         {"break", "end the loop through its condition, or 'return'"},
         {"continue", "put the rest of the loop under an 'if'"},
         {"let", "leave it out"},
-        {"const", "leave it out"},
+        {"const", "leave it out, or move it to the top level"},
     };
     for (int i = 0; i < COUNT_OF(words); i++)
         if (parser_is_word(parser, parser->token, words[i][0]))
-            fail_with_note(parser->ctx, parser_position(parser), words[i][1], "there is no '%s'",
-                           words[i][0]);
+            fail_with_note(parser->ctx, parser_position(parser), words[i][1],
+                           "there is no '%s' statement", words[i][0]);
 }
 
 /* A tensor may be called `grid` or `local`, so a keyword is one only if it is not assigned to. */
@@ -259,9 +282,9 @@ static StatementKind parse_keyword(Parser *parser)
 {
     TokenKind next = parser->ahead.kind;
     if (next == TOKEN_ASSIGN || next == TOKEN_UPDATE || next == TOKEN_OPEN_BRACKET ||
-        next == TOKEN_COLON)
+        next == TOKEN_COLON || next == TOKEN_DOT)
         return STATEMENT_ASSIGN;
-    for (StatementKind kind = STATEMENT_IF; kind < STATEMENT_COUNT; kind++)
+    for (StatementKind kind = STATEMENT_IF; kind < STATEMENT_CALL; kind++)
         if (parser_accept_word(parser, forms[kind].keyword))
             return kind;
     refuse_foreign_keyword(parser);

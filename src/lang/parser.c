@@ -200,16 +200,20 @@ Nodes parse_list(Parser *parser, TokenKind close)
 
 bool make_binder(Context *ctx, Node *node)
 {
-    Nodes end = {0};
-    if (node->kind == NODE_CHAIN && node->args.items[1]->joiner == TOKEN_LESS &&
-        node->args.items[0]->kind == NODE_NAME) {
-        node->name = node->args.items[0]->name;
-        PUSH(ctx, end, node->args.items[1]);
+    Nodes bounds = {0};
+    if (node->kind == NODE_CHAIN) {
+        Node *const *last = node->args.items + node->args.count - 1;
+        if (last[0]->joiner != TOKEN_LESS || last[-1]->kind != NODE_NAME)
+            return false;
+        node->name = last[-1]->name;
+        PUSH(ctx, bounds, last[0]);
+        if (node->args.count == 3)
+            PUSH(ctx, bounds, last[-2]);
     } else if (node->kind != NODE_NAME) {
         return false;
     }
     node->kind = NODE_BINDER;
-    node->args = end;
+    node->args = bounds;
     return true;
 }
 
@@ -219,7 +223,8 @@ static void parse_reduction_body(Parser *parser, Node *node)
     node->kind = NODE_REDUCE;
     EACH (index, node->args)
         if (!make_binder(parser->ctx, *index))
-            fail(parser->ctx, (*index)->position, "expected an index, such as 'j' or 'j < n'");
+            fail(parser->ctx, (*index)->position,
+                 "expected an index, such as 'j', 'j < n' or 'm <= j < n'");
     add_operand(parser, node, parse_expression(parser));
     parser_expect(parser, TOKEN_CLOSE_PAREN);
 }
@@ -235,10 +240,16 @@ static Node *parse_argument(Parser *parser)
     return finish_node(parser, node);
 }
 
+void note_mention(Parser *parser, Section section, const char *name)
+{
+    if (!module_is_library(parser->module))
+        PUSH(parser->ctx, parser->definition->mentions[section], name);
+}
+
 static void note_call(Parser *parser, const Node *call)
 {
     const char *name = call->name;
-    PUSH(parser->ctx, parser->definition->calls, name);
+    note_mention(parser, SECTION_CODE, name);
     if (same_text(name, "bitcast") && call->args.count && call->args.items[0]->kind == NODE_NAME)
         name = call->args.items[0]->name;
     if (isupper((unsigned char)name[0]) && annotation_named(name, false).form == FORM_VARIABLE)
@@ -276,23 +287,39 @@ static Node *parse_subscript(Parser *parser)
     return finish_node(parser, slice);
 }
 
+static void parse_subscripts(Parser *parser, Node *node)
+{
+    node->kind = NODE_INDEX;
+    if (!parser_accept(parser, TOKEN_OPEN_BRACKET))
+        return;
+    parser_enter(parser);
+    while (parser_has_item(parser, node->args.count, TOKEN_CLOSE_BRACKET))
+        add_operand(parser, node, parse_subscript(parser));
+    parser_leave(parser);
+    if (parser->token.kind == TOKEN_OPEN_BRACKET)
+        fail_with_note(parser->ctx, parser_position(parser),
+                       "subscripts share one pair of brackets: x[i, j]", "unexpected '['");
+}
+
 static Node *parse_reference(Parser *parser)
 {
     Node *node = parse_name(parser);
-    if (parser->token.kind != TOKEN_OPEN_PAREN && parser->token.kind != TOKEN_OPEN_BRACKET)
-        return node;
-    parser_enter(parser);
-    if (parser_advance(parser).kind == TOKEN_OPEN_PAREN) {
+    if (parser_accept(parser, TOKEN_OPEN_PAREN)) {
+        parser_enter(parser);
         parse_call(parser, node);
-    } else {
-        node->kind = NODE_INDEX;
-        while (parser_has_item(parser, node->args.count, TOKEN_CLOSE_BRACKET))
-            add_operand(parser, node, parse_subscript(parser));
+        parser_leave(parser);
+        return finish_node(parser, node);
     }
-    parser_leave(parser);
-    if (node->kind == NODE_INDEX && parser->token.kind == TOKEN_OPEN_BRACKET)
-        fail_with_note(parser->ctx, parser_position(parser),
-                       "subscripts share one pair of brackets: x[i, j]", "unexpected '['");
+    note_mention(parser, SECTION_CONSTANTS, node->name);
+    if (parser->token.kind == TOKEN_OPEN_BRACKET || parser->token.kind == TOKEN_DOT)
+        parse_subscripts(parser, node);
+    if (parser_accept(parser, TOKEN_DOT)) {
+        Node *field = parse_name(parser);
+        parse_subscripts(parser, field);
+        EACH (subscript, field->args)
+            add_operand(parser, node, *subscript);
+        node->field = finish_node(parser, field);
+    }
     return finish_node(parser, node);
 }
 
@@ -342,12 +369,29 @@ static Node *parse_operand(Parser *parser, Precedence loosest)
         if (loosest > PRECEDENCE_NOT)
             fail(parser->ctx, parser_position(parser), "'not' needs parentheses here");
         return parse_prefix(parser, PRECEDENCE_NOT);
+    case TOKEN_OPEN_BRACKET:
+        fail_with_note(parser->ctx, parser_position(parser),
+                       "name it at the top level: const TAPS = [1, 2, 1]",
+                       "a table cannot be part of an expression");
     case TOKEN_PLUS:
         fail_with_note(parser->ctx, parser_position(parser), "leave it out",
                        "there is no unary '+'");
     default:
         parser_fail(parser, "an expression");
     }
+}
+
+void fail_chained(Context *ctx, Position position)
+{
+    fail_with_note(ctx, position, "write a < b and b < c; only a range is written m <= i < n",
+                   "comparisons cannot be chained");
+}
+
+static bool ends_range(const Parser *parser, const Node *chain)
+{
+    const Node *index = chain->args.items[1];
+    return chain->args.count == 2 && index->kind == NODE_NAME &&
+           index->joiner == TOKEN_LESS_EQUAL && parser->token.kind == TOKEN_LESS;
 }
 
 /* A chain is flat, so that a long sum is not deep. */
@@ -358,9 +402,8 @@ static Node *parse_chain(Parser *parser, Node *first, Position start)
     chain->position = start;
     add_operand(parser, chain, first);
     while (precedences[parser->token.kind] == precedence) {
-        if (precedence == PRECEDENCE_COMPARE && chain->args.count > 1)
-            fail_with_note(parser->ctx, parser_position(parser), "write a < b and b < c",
-                           "comparisons cannot be chained");
+        if (precedence == PRECEDENCE_COMPARE && chain->args.count > 1 && !ends_range(parser, chain))
+            fail_chained(parser->ctx, parser_position(parser));
         Token joiner = parser_advance(parser);
         Node *operand = precedence == PRECEDENCE_POWER ? parse_nested(parser, PRECEDENCE_SIGN)
                                                        : parse_operators(parser, precedence + 1);
@@ -387,4 +430,40 @@ Node *parse_expression(Parser *parser)
         fail_with_note(parser->ctx, parser_position(parser), "write where(condition, a, b)",
                        "'if' cannot be part of an expression");
     return node;
+}
+
+Node *parse_binder(Parser *parser)
+{
+    Node *start = NULL;
+    bool is_index = parser->token.kind == TOKEN_NAME && parser->ahead.kind == TOKEN_LESS;
+    Node *binder = is_index ? parse_name(parser) : parse_operators(parser, PRECEDENCE_BAR);
+    if (parser_accept(parser, TOKEN_LESS_EQUAL)) {
+        start = binder;
+        binder = parser->ahead.kind == TOKEN_LESS ? parse_name(parser) : start;
+    }
+    if (binder == start || binder->kind != NODE_NAME || !parser_accept(parser, TOKEN_LESS)) {
+        const char *name = binder->kind == NODE_NAME ? binder->name : "i";
+        fail_with_note(parser->ctx, parser_position(parser),
+                       format_text(parser->ctx, "write %s < n, or m <= %s < n", name, name),
+                       "expected '<' and the end of the range");
+    }
+    binder->kind = NODE_BINDER;
+    add_operand(parser, binder, parse_expression(parser));
+    if (start)
+        add_operand(parser, binder, start);
+    return binder;
+}
+
+/* Only the size of the file limits its length. */
+Node *parse_table(Parser *parser)
+{
+    if (parser->token.kind != TOKEN_OPEN_BRACKET)
+        return parse_expression(parser);
+    Node *list = start_node(parser, NODE_LIST);
+    parser_advance(parser);
+    parser_enter(parser);
+    while (parser_has_item(parser, list->args.count > 0, TOKEN_CLOSE_BRACKET))
+        add_operand(parser, list, parse_table(parser));
+    parser_leave(parser);
+    return finish_node(parser, list);
 }

@@ -12,6 +12,7 @@ typedef struct Parser {
     Token token, ahead;
     int last_end; /* of the token before */
     int depth;
+    Names structs; /* that this file defines, further on too */
 } Parser;
 
 Parser parser_start(Context *ctx, Module *module, const Source *source);
@@ -40,13 +41,33 @@ Node *parse_expression(Parser *parser);
 /* After the opening bracket, up to and with the closing one. */
 Nodes parse_list(Parser *parser, TokenKind close);
 
-/* Turns `i` or `i < n` into a binder; false if the node is neither. */
+/* `i < n` or `m <= i < n`, where nothing else may stand. */
+Node *parse_binder(Parser *parser);
+
+/* A table's values in brackets, or else an expression. */
+Node *parse_table(Parser *parser);
+
+void note_mention(Parser *parser, Section section, const char *name);
+const char *parse_string(Parser *parser);
+
+/* Turns `i`, `i < n` or `m <= i < n` into a binder; false if the node is none of them. */
 bool make_binder(Context *ctx, Node *node);
 
-/* `: TYPE[dims] strides [...] = default`, each part of which may be missing. */
+/* `: TYPE[dims] strides [...] edge clamp = default`, each part of which may be missing. */
 Parameter parse_declaration(Parser *parser, Node *name);
 
 Statements parse_block(Parser *parser);
 void parse_statement_end(Parser *parser);
+
+/* Takes the keyword and the name. */
+Definition *start_definition(Parser *parser, Section section);
+
+/* parse_global.c */
+void parse_constant(Parser *parser);
+void parse_struct(Parser *parser);
+void parse_import(Parser *parser);
+
+/* Reads the file's imports and finds its structs, which definitions above them may use. */
+void look_ahead(Parser *parser, Importer *importer);
 
 #endif

@@ -1,23 +1,29 @@
 /* Index variables, and the ranges that they run over. */
 #include "ir/print.h"
-#include "lang/elaborate.h"
-
-/* A dimension that an index subscripts alone. */
-typedef struct Use {
-    const Node *access;
-    const Node *subscript;
-    Expr *extent;
-} Use;
+#include "lang/cover.h"
 
 typedef struct Search {
     Elaborator *el;
     const char *index;
-    LIST(Use) uses[2]; /* outside any branch of `where`, and inside one */
+    Uses uses[STRENGTH_COUNT];
 } Search;
 
 static bool is_called(const Node *node, const char *name)
 {
     return (node->kind == NODE_NAME || node->kind == NODE_BINDER) && same_text(node->name, name);
+}
+
+static void add_use(Search *search, const Node *access, int d, bool is_guarded)
+{
+    Context *ctx = search->el->ctx;
+    const View *view = view_need(search->el, access);
+    bool is_field = access->field && d >= access->args.count - access->field->args.count;
+    bool is_target = access == search->el->target;
+    Strength strength = !is_target && !is_field && view_is_elastic(view) ? USE_ELASTIC
+                        : is_guarded                                     ? USE_GUARDED
+                                                                         : USE_PLAIN;
+    Span span = is_target ? view_span(ctx, view, d) : natural_span(ctx, view, d);
+    PUSH(ctx, search->uses[strength], (Use){access, access->args.items[d], view, d, span});
 }
 
 static void find_uses(Search *search, const Node *node, bool is_guarded)
@@ -26,70 +32,140 @@ static void find_uses(Search *search, const Node *node, bool is_guarded)
     for (int i = 0; i < node->args.count; i++) {
         const Node *arg = node->args.items[i];
         bool is_index = is_called(arg, search->index);
-        if (is_index && node->kind == NODE_INDEX) {
-            Expr *extent = view_need(search->el, node)->extents[i];
-            PUSH(search->el->ctx, search->uses[is_guarded], (Use){node, arg, extent});
-        }
+        if (is_index && node->kind == NODE_INDEX)
+            add_use(search, node, i, is_guarded);
         find_uses(search, arg, is_guarded || (is_where && i > 0));
-        if (is_index && node->kind == NODE_REDUCE)
+        if (is_index && node->kind == NODE_REDUCE && !is_scan_name(node->name))
             return; /* the rest speaks of another index of that name */
     }
 }
 
-static void check_agreement(Elaborator *el, const char *index, const Use *first, const Use *other)
-{
-    Context *ctx = el->ctx;
-    Facts claims = {.conditions = el->facts.conditions, .are_tested = true};
-    if (expr_is_verbatim(ctx) || index_equal(ctx, first->extent, other->extent) ||
-        index_prove(ctx, &claims, expr_binary(ctx, OP_EQ, first->extent, other->extent)))
-        return;
-    const char *one = expr_text(ctx, first->extent);
-    const char *another = expr_text(ctx, other->extent);
-    fail_with_note(ctx, other->subscript->position,
-                   format_text(ctx, "if that is meant, give its range, as in %s < %s", index, one),
-                   "index '%s' runs over %s in '%s', but over %s in '%s'", index, one,
-                   first->access->name, another, other->access->name);
-}
-
-Expr *inferred_extent(Elaborator *el, const char *index, Nodes users)
+void uses_of(Elaborator *el, const char *index, Nodes users, Uses uses[STRENGTH_COUNT])
 {
     Search search = {el, index};
     EACH (user, users)
         find_uses(&search, *user, false);
-    int counted = search.uses[0].count == 0;
-    const Use *first = search.uses[counted].items;
-    EACH (use, search.uses[counted])
-        check_agreement(el, index, first, use);
-    return first ? first->extent : NULL;
+    for (int i = 0; i < STRENGTH_COUNT; i++)
+        uses[i] = search.uses[i];
 }
 
-Expr *range_end(Elaborator *el, const Node *index, Nodes users)
+static bool are_equal(Elaborator *el, Expr *a, Expr *b)
+{
+    Facts claims = {.conditions = el->facts.conditions, .are_tested = true};
+    return index_equal(el->ctx, a, b) ||
+           index_prove(el->ctx, &claims, expr_binary(el->ctx, OP_EQ, a, b));
+}
+
+bool spans_agree(Elaborator *el, Span a, Span b)
+{
+    return expr_is_verbatim(el->ctx) ||
+           (are_equal(el, a.length, b.length) && are_equal(el, a.start, b.start));
+}
+
+static const char *range_text(Context *ctx, const char *index, Span span)
+{
+    const char *end = expr_text(ctx, index_simplify(ctx, expr_add(ctx, span.start, span.length)));
+    if (expr_is_int(span.start, 0))
+        return index ? format_text(ctx, "%s < %s", index, expr_text(ctx, span.length))
+                     : expr_text(ctx, span.length);
+    return format_text(ctx, index ? "%s <= %s < %s" : "%s %s %s", expr_text(ctx, span.start),
+                       index ? index : "up to", end);
+}
+
+void fail_disagreement(Context *ctx, const Use *first, const Use *other)
+{
+    const char *index = other->subscript->name;
+    fail_with_note(ctx, other->subscript->position,
+                   format_text(ctx, "if that is meant, give its range, as in %s",
+                               range_text(ctx, index, first->span)),
+                   "index '%s' runs over %s in '%s', but over %s in '%s'", index,
+                   range_text(ctx, NULL, first->span), first->access->name,
+                   range_text(ctx, NULL, other->span), other->access->name);
+}
+
+/* The target's dimension wins over others that the statement's offsets may explain. */
+Span inferred_span(Elaborator *el, const char *index, Nodes users)
+{
+    Uses uses[STRENGTH_COUNT];
+    uses_of(el, index, users, uses);
+    Uses counted = uses[uses[USE_PLAIN].count ? USE_PLAIN : USE_GUARDED];
+    const Use *first = counted.items;
+    if (!first) {
+        EACH (use, uses[USE_ELASTIC])
+            if (use->span.length)
+                return use->span;
+        return (Span){0};
+    }
+    bool is_targets = first->access == el->target;
+    EACH (use, counted) {
+        if (spans_agree(el, first->span, use->span))
+            continue;
+        if (!is_targets)
+            fail_disagreement(el->ctx, first, use);
+        note_disagreement(el, first, use);
+    }
+    EACH (use, uses[USE_ELASTIC])
+        if (is_targets)
+            note_disagreement(el, first, use);
+    return first->span;
+}
+
+static Span given_span(Elaborator *el, Nodes bounds)
 {
     Context *ctx = el->ctx;
+    Span span = {expr_int(ctx, 0), elaborate_index(el, bounds.items[0], "the end of a range")};
+    if (bounds.count > 1) {
+        span.start = elaborate_index(el, bounds.items[1], "the start of a range");
+        /* The difference of any two loaded numbers could wrap. */
+        if (!expr_simplified(ctx, span.start)->is_index ||
+            !expr_simplified(ctx, span.length)->is_index)
+            span.length = expr_binary(ctx, OP_MAX, span.length, span.start);
+        span.length = expr_sub(ctx, span.length, span.start);
+        span.length = span.length->is_index ? index_simplify(ctx, span.length) : span.length;
+    }
     /* A loop of 2^63 turns would never end. */
+    span.length = el->kernel ? as_polynomial(ctx, span.length) : span.length;
+    return span;
+}
+
+Span index_span(Elaborator *el, const Node *index, Nodes users)
+{
+    Context *ctx = el->ctx;
     if (index->args.count)
-        return as_polynomial(ctx, elaborate_index(el, index->args.items[0], "the end of a range"));
-    Expr *end = inferred_extent(el, index->name, users);
-    if (end)
-        return end;
+        return given_span(el, index->args);
+    Span span = inferred_span(el, index->name, users);
+    if (span.length)
+        return span;
     const char *note = index->name[1] ? suggest_symbol(el, SPACE_VALUES, index->name) : NULL;
     fail_with_note(
         ctx, index->position, note ? note : format_text(ctx, "give it, as in %s < n", index->name),
         "'%s' has no range, since it is the whole subscript of no dimension", index->name);
 }
 
-Range open_range(Elaborator *el, const char *name, Expr *end, Position position)
+/* An index variable counts from 0, whatever the source's does. */
+Expr *index_at(Elaborator *el, Span span, Expr *position)
 {
-    counted_in_full(el, end, position);
+    return expr_is_int(span.start, 0) ? position : expr_add(el->ctx, position, span.start);
+}
+
+Range open_range(Elaborator *el, const char *name, Span span, Position position)
+{
+    counted_in_full(el, span.length, position);
     Var *index = var_new(el->ctx, VAR_INDEX, name, TYPE_I64);
     index->low = 0;
-    int64_t most = expr_simplified(el->ctx, end)->high;
+    int64_t most = expr_simplified(el->ctx, span.length)->high;
     index->high = most > 0 ? most - 1 : 0;
     index->position = position;
-    Range range = {index, expr_int(el->ctx, 0), end};
+    Range range = {index, expr_int(el->ctx, 0), span.length};
     PUSH(el->ctx, el->facts.ranges, range);
-    symbol_add_value(el, name, term_of(TYPE_I64, expr_var(el->ctx, index)));
+    Term value = term_of(TYPE_I64, index_at(el, span, expr_var(el->ctx, index)));
+    symbol_add_value(el, name, value)->start = span.start;
     return range;
+}
+
+Span open_span(Elaborator *el, const Range *range)
+{
+    return (Span){symbol_find(el, SPACE_VALUES, range->index->name)->start, range->end};
 }
 
 void check_indices(Elaborator *el, Nodes indices)
@@ -111,7 +187,7 @@ Ranges open_ranges(Elaborator *el, Nodes indices, Nodes users)
     check_indices(el, indices);
     EACH (index, indices) {
         Range range =
-            open_range(el, (*index)->name, range_end(el, *index, users), (*index)->position);
+            open_range(el, (*index)->name, index_span(el, *index, users), (*index)->position);
         PUSH(el->ctx, ranges, range);
     }
     return ranges;
@@ -123,7 +199,7 @@ Ranges open_box(Elaborator *el, int rank, Expr *const *extents, Expr *indices[MA
     static const char *const names[MAX_SOURCE_RANK] = {"i", "j", "k", "l", "m", "n", "o", "p"};
     Ranges ranges = {0};
     for (int d = 0; d < rank; d++) {
-        Range range = open_range(el, "", extents[d], NOWHERE);
+        Range range = open_range(el, "", (Span){expr_int(el->ctx, 0), extents[d]}, NOWHERE);
         range.index->name = names[d];
         indices[d] = expr_var(el->ctx, range.index);
         PUSH(el->ctx, ranges, range);
@@ -145,6 +221,10 @@ static void add_free_index(Elaborator *el, Node *node, Nodes *found)
     for (int i = 0; i < COUNT_OF(constants); i++)
         if (same_text(node->name, constants[i]))
             return;
+    if (node->kind == NODE_NAME &&
+        !constant_symbol(el, SPACE_TENSORS, node->name, node->position) &&
+        is_constant_name(el->definition, node->name))
+        return;
     EACH (known, *found) {
         if (same_text((*known)->name, node->name) && !((*known)->args.count && node->args.count)) {
             *known = node->args.count ? node : *known;

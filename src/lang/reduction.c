@@ -13,8 +13,35 @@ Term elaborate_term(const Written *written)
     return body;
 }
 
+/* A scan is a reduction over all values of the target's index up to the present one. */
+static Ranges open_prefix(const Written *written)
+{
+    Elaborator *el = written->el;
+    Context *ctx = el->ctx;
+    const Node *index = written->indices.items[0];
+    const Symbol *symbol = symbol_find(el, SPACE_VALUES, index->name);
+    EACH (range, el->target_ranges) {
+        if (written->indices.count > 1 || index->args.count ||
+            !same_text(range->index->name, index->name) || !symbol || !symbol->start)
+            continue;
+        Var *along = symbol->term.re->indices.items[symbol->term.re->indices.count - 1];
+        Span span = {symbol->start, expr_add(ctx, expr_var(ctx, along), expr_int(ctx, 1))};
+        Ranges ranges = {0};
+        PUSH(ctx, ranges, open_range(el, index->name, span, index->position));
+        ranges.items[0].index->high = along->high;
+        return ranges;
+    }
+    fail_with_note(ctx, index->position,
+                   format_text(ctx, "write y[i, %s] = %s(%s: x[i, %s])", index->name,
+                               written->reducer->name, index->name, index->name),
+                   "'%s' runs along one index of its statement's target, named with no range",
+                   written->reducer->name);
+}
+
 Ranges open_indices(const Written *written)
 {
+    if (written->reducer->is_scan)
+        return open_prefix(written);
     return open_ranges(written->el, written->indices, written->users);
 }
 
@@ -115,7 +142,7 @@ static Term elaborate_extreme(const Written *written)
     bool may_be_empty = false;
     EACH (range, ranges) {
         require_elements(written, range->end);
-        may_be_empty |= !is_fixed_on_entry(ctx, range->end);
+        may_be_empty |= !is_fixed_on_entry(ctx, range->end) && !written->reducer->is_scan;
     }
     if (may_be_empty && type_is_integer(body.type) && type_is_narrow(body.type)) {
         /* What an empty range gives must be the extreme of the narrow type, not of i32. */
@@ -135,9 +162,16 @@ static Ranges open_flattened(const Written *written)
     Ranges separate = open_indices(written);
     if (separate.count == 1)
         return separate;
-    if (depends_on_another(separate))
+    bool is_ragged = depends_on_another(separate);
+    EACH (range, separate)
+        EACH (other, separate)
+            is_ragged |= expr_uses(open_span(el, range).start, other->index);
+    if (is_ragged)
         fail(ctx, written->position, "the ranges of '%s' cannot depend on each other",
              written->reducer->name);
+    Span spans[MAX_RANK];
+    for (int i = 0; i < separate.count; i++)
+        spans[i] = open_span(el, &separate.items[i]);
     close_ranges(el, separate);
     Expr *count = expr_int(ctx, 1);
     EACH (range, separate)
@@ -147,7 +181,8 @@ static Ranges open_flattened(const Written *written)
     for (int i = separate.count - 1; i >= 0; i--) {
         Expr *length = expr_binary(ctx, OP_MAX, separate.items[i].end, expr_int(ctx, 1));
         Expr *index = i ? expr_binary(ctx, OP_MOD, rest[0], length) : rest[0];
-        symbol_add_value(el, separate.items[i].index->name, term_of(TYPE_I64, index));
+        symbol_add_value(el, separate.items[i].index->name,
+                         term_of(TYPE_I64, index_at(el, spans[i], index)));
         rest[0] = expr_binary(ctx, OP_FLOORDIV, rest[0], length);
     }
     return flat;
@@ -158,6 +193,8 @@ static Term elaborate_position(const Written *written)
     Elaborator *el = written->el;
     int symbols = el->symbols.count;
     Ranges ranges = open_flattened(written);
+    Span span =
+        written->indices.count == 1 ? open_span(el, ranges.items) : (Span){expr_int(el->ctx, 0)};
     int operations = el->operations;
     Term body = elaborate_term(written);
     /* It takes two passes, and so does each reduction inside it for both of those. */
@@ -166,7 +203,8 @@ static Term elaborate_position(const Written *written)
         body = term_convert(el, body, TYPE_I32, written->position);
     scope_close(el, symbols + 1);
     require_elements(written, ranges.items[0].end);
-    return term_of(TYPE_I64, reduce_and_close(el, written->reducer->reduction, ranges, body.re));
+    Expr *position = reduce_and_close(el, written->reducer->reduction, ranges, body.re);
+    return term_of(TYPE_I64, index_at(el, span, position));
 }
 
 static const Reducer reducers[] = {
@@ -181,6 +219,10 @@ static const Reducer reducers[] = {
     {"argmin", elaborate_position, REDUCE_ARGMIN, BOOLS | REALS},
     {"mean", elaborate_mean, REDUCE_SUM, BOOLS | REALS | COMPLEXES},
     {"var", elaborate_variance, REDUCE_SUM, BOOLS | REALS},
+    {"cumsum", elaborate_total, REDUCE_SUM, BOOLS | REALS | COMPLEXES, true},
+    {"cumprod", elaborate_total, REDUCE_PROD, BOOLS | REALS, true},
+    {"cummax", elaborate_extreme, REDUCE_MAX, BOOLS | REALS, true},
+    {"cummin", elaborate_extreme, REDUCE_MIN, BOOLS | REALS, true},
     {"_mean_rest", elaborate_mean_rest, REDUCE_SUM, FLOATS},
 };
 
@@ -200,6 +242,11 @@ static const Reducer *find_reducer(const char *name, bool sees_private)
 bool is_reduction_name(const char *name)
 {
     return find_reducer(name, false) != NULL;
+}
+
+bool is_scan_name(const char *name)
+{
+    return is_reduction_name(name) && find_reducer(name, false)->is_scan;
 }
 
 Term elaborate_reduction(Elaborator *el, const Node *node)

@@ -19,6 +19,7 @@ struct Reducer {
     Term (*elaborate)(const Written *written);
     Reduction reduction;
     unsigned kinds;
+    bool is_scan;
 };
 
 /* reduction.c */

@@ -1,7 +1,7 @@
 /* From a request to a kernel: checking what it names, and elaborating its definition. */
 #include "base/text.h"
 #include "ir/verify.h"
-#include "lang/elaborate.h"
+#include "lang/cover.h"
 
 static const Definition *definition_of(Context *ctx, const Request *request)
 {
@@ -18,6 +18,10 @@ static Declared describe_parameter(Context *ctx, const Request *request,
         parameter->name->name, parameter->is_tensor,
         parameter->role,       annotation.form == FORM_VARIABLE ? annotation.name : NULL,
         annotation.type,       parameter->dims.count};
+    if (annotation.form == FORM_STRUCT) {
+        declared.type = TYPE_U8;
+        declared.rank++;
+    }
     if (!definition->is_kernel && is_operand(request, parameter)) {
         declared.is_tensor = true;
         declared.rank = -1;
@@ -56,21 +60,11 @@ static Names type_variables(Context *ctx, const Definition *definition)
     for (int i = reach.count - 1; i >= 0; i--) {
         const Definition *user = reach.items[i];
         EACH (name, user->type_variables)
-            if ((user == definition || !is_bound_by_argument(user, *name)) &&
+            if ((user == definition || (!user->is_kernel && !is_bound_by_argument(user, *name))) &&
                 !module_find(ctx, user->module, *name))
                 names_add_once(ctx, &names, *name);
     }
     return names;
-}
-
-static void add_tune_names(Context *ctx, Statements statements, Names *names)
-{
-    EACH (statement, statements) {
-        if ((*statement)->kind == STATEMENT_TUNE)
-            PUSH(ctx, *names, (*statement)->target->name);
-        add_tune_names(ctx, (*statement)->body, names);
-        add_tune_names(ctx, (*statement)->otherwise, names);
-    }
 }
 
 static Names own_names(Context *ctx, const Request *request, const Definition *definition)
@@ -176,10 +170,18 @@ static const char *default_name(Elaborator *el)
 
 static const char *whole_source(Context *ctx, const Definition *definition)
 {
+    enum { LONGEST_ECHOED_TABLE = 400 };
     Definitions reach = definition_reach(ctx, definition);
     Names sources = {0};
-    EACH (item, reach)
-        PUSH(ctx, sources, source_text(ctx, (*item)->position, (*item)->end));
+    EACH (item, reach) {
+        const Definition *part = *item;
+        const Node *value = part->params.count ? part->params.items[0].fallback : NULL;
+        bool is_long = value && value->kind == NODE_LIST &&
+                       value->end - value->position.offset > LONGEST_ECHOED_TABLE;
+        const char *text =
+            source_text(ctx, part->position, is_long ? value->position.offset : part->end);
+        PUSH(ctx, sources, is_long ? format_text(ctx, "%s[...]", text) : text);
+    }
     return join_names(ctx, sources, "\n");
 }
 
@@ -199,9 +201,10 @@ static Request with_bindings(Context *ctx, const Request *request, Bindings more
 typedef struct Origin {
     Request request;
     const Kernel *kernel;
+    Covers covers;
 } Origin;
 
-static Kernel *elaborate_request(Context *ctx, const Request *request)
+static Elaborator elaborate_once(Context *ctx, const Request *request, Survey *survey)
 {
     const Definition *definition = definition_of(ctx, request);
     Kernel *kernel = NEW(ctx, Kernel);
@@ -210,7 +213,8 @@ static Kernel *elaborate_request(Context *ctx, const Request *request)
                      request,
                      .assumed.real = TYPE_F32,
                      .block = &kernel->body,
-                     .kernel = kernel};
+                     .kernel = kernel,
+                     .survey = survey};
     kernel->position = definition->position;
     kernel->source = whole_source(ctx, definition);
     if (definition->is_kernel) {
@@ -219,12 +223,36 @@ static Kernel *elaborate_request(Context *ctx, const Request *request)
     } else {
         elaborate_pointwise(&el);
     }
+    return el;
+}
+
+/* Surveys the kernel, and elaborates it again if some temporary follows its readers. */
+static Elaborator elaborate_with_covers(Context *ctx, const Request *request, Survey *survey)
+{
+    Elaborator el = elaborate_once(ctx, request, survey);
+    if (survey->covers.count && !survey->restarts && !el.wanted_hints.count) {
+        solve_covers(&el);
+        *survey = (Survey){true, survey->covers, survey->widened};
+        el = elaborate_once(ctx, request, survey);
+    }
+    if (!survey->restarts)
+        return el;
+    *survey = (Survey){.widened = survey->widened};
+    return elaborate_with_covers(ctx, request, survey);
+}
+
+static Kernel *elaborate_request(Context *ctx, const Request *request)
+{
+    Survey survey = {0};
+    Elaborator el = elaborate_with_covers(ctx, request, &survey);
+    const Definition *definition = el.definition;
+    Kernel *kernel = el.kernel;
     if (el.wanted_hints.count) {
         Request hinted = with_bindings(ctx, request, el.wanted_hints);
         return elaborate_request(ctx, &hinted);
     }
     check_bulk(ctx, block_bulk(ctx, kernel->body), definition->name, definition->position);
-    Origin origin = {with_bindings(ctx, request, (Bindings){0}), kernel};
+    Origin origin = {with_bindings(ctx, request, (Bindings){0}), kernel, survey.covers};
     kernel->origin = duplicate(ctx, &origin, sizeof origin);
     kernel->name = request->export_name ? request->export_name : default_name(&el);
     return kernel;
@@ -304,5 +332,8 @@ const Kernel *kernel_verbatim(Context *ctx, const Kernel *kernel)
     if (!kernel->origin || kernel->origin->kernel != kernel)
         return kernel;
     expr_set_verbatim(ctx, true);
-    return elaborate_request(ctx, &kernel->origin->request);
+    Survey survey = {true, kernel->origin->covers};
+    Kernel *verbatim = elaborate_once(ctx, &kernel->origin->request, &survey).kernel;
+    verbatim->name = kernel->name;
+    return verbatim;
 }

@@ -33,6 +33,9 @@ const char *suggest_symbol(const Elaborator *el, Space space, const char *name)
     EACH (symbol, el->symbols)
         if ((*symbol)->space == space)
             PUSH(el->ctx, names, (*symbol)->name);
+    EACH (constant, el->definition->module->named[SECTION_CONSTANTS])
+        if (!in_library(el) && !same_text((*constant)->name, name))
+            PUSH(el->ctx, names, (*constant)->name);
     return suggest_name(el->ctx, name, names);
 }
 
@@ -95,6 +98,9 @@ Type annotation_type(Elaborator *el, Annotation annotation)
 {
     if (annotation.form == FORM_CONCRETE)
         return annotation.type;
+    if (annotation.form == FORM_STRUCT)
+        fail(el->ctx, el->definition->position, "'%s' is a struct, so only a parameter can be one",
+             annotation.name);
     const TypeBinding *own = find_type(el->types, annotation.name);
     return changed_type(annotation.change, own ? own->type : requested_type(el, annotation.name));
 }

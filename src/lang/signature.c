@@ -3,6 +3,7 @@
 
 typedef struct SizeSearch {
     Context *ctx;
+    const Definition *kernel;
     Map seen; /* parameters and sizes */
     Map in_dimensions;
     SizeNames found;
@@ -23,7 +24,7 @@ static void find_sizes(SizeSearch *search, Nodes nodes, bool is_dimension)
     EACH (item, nodes) {
         Node *node = *item;
         find_sizes(search, node->args, is_dimension);
-        if (node->kind != NODE_NAME)
+        if (node->kind != NODE_NAME || is_constant_name(search->kernel, node->name))
             continue;
         if (is_dimension)
             map_put_named(search->ctx, &search->in_dimensions, node->name, node);
@@ -36,7 +37,7 @@ static void find_sizes(SizeSearch *search, Nodes nodes, bool is_dimension)
 
 SizeNames signature_sizes(Context *ctx, const Definition *kernel)
 {
-    SizeSearch search = {ctx};
+    SizeSearch search = {ctx, kernel};
     Parameters parameters = signature_parameters(ctx, kernel);
     EACH (parameter, parameters)
         map_put_named(ctx, &search.seen, parameter->name->name, parameter->name);
@@ -47,6 +48,28 @@ SizeNames signature_sizes(Context *ctx, const Definition *kernel)
     EACH (size, search.found)
         size->is_stride = !map_get_named(&search.in_dimensions, size->name->name);
     return search.found;
+}
+
+void add_tune_names(Context *ctx, Statements statements, Names *names)
+{
+    EACH (statement, statements) {
+        if ((*statement)->kind == STATEMENT_TUNE)
+            PUSH(ctx, *names, (*statement)->target->name);
+        add_tune_names(ctx, (*statement)->body, names);
+        add_tune_names(ctx, (*statement)->otherwise, names);
+    }
+}
+
+Names definition_settings(Context *ctx, const Definition *kernel)
+{
+    Names names = {0};
+    EACH (name, kernel->type_variables)
+        names_add_once(ctx, &names, *name);
+    SizeNames sizes = signature_sizes(ctx, kernel);
+    EACH (size, sizes)
+        PUSH(ctx, names, size->name->name);
+    add_tune_names(ctx, kernel->body, &names);
+    return names;
 }
 
 Expr *elaborate_size(Elaborator *el, const Node *node, const char *what)
@@ -62,18 +85,28 @@ static void elaborate_tensor(Elaborator *el, const Parameter *parameter)
 {
     Context *ctx = el->ctx;
     const Node *name = parameter->name;
-    Type type = annotation_type(el, parameter->annotation);
+    const StructType *layout =
+        annotation_layout(ctx, el->definition->module, parameter->annotation, name->position);
+    Type type = layout ? TYPE_U8 : annotation_type(el, parameter->annotation);
+    int rank = parameter->dims.count;
     Expr *dims[MAX_RANK];
-    for (int d = 0; d < parameter->dims.count; d++)
+    for (int d = 0; d < rank; d++)
         dims[d] = elaborate_size(el, parameter->dims.items[d], "a dimension");
+    Expr *parts = dims[rank] = expr_int(ctx, layout                          ? layout->bytes
+                                             : kind_of(type) == KIND_COMPLEX ? 2
+                                                                             : 1);
+    for (int i = 0; layout && i < layout->fields.count; i++)
+        if (rank + layout->fields.items[i].rank > MAX_SOURCE_RANK)
+            fail(ctx, name->position, "rank is limited to %d, with a field's", MAX_SOURCE_RANK);
     Tensor *tensor =
-        tensor_of_type(ctx, name->name, parameter->role, type, parameter->dims.count, dims);
-    Expr *parts = expr_int(ctx, kind_of(type) == KIND_COMPLEX ? 2 : 1);
+        tensor_of_type(ctx, name->name, parameter->role, type, rank + (layout != NULL), dims);
+    tensor->layout = layout;
     for (int d = 0; d < parameter->strides.count; d++)
         tensor->strides[d] =
             expr_mul(ctx, parts, elaborate_size(el, parameter->strides.items[d], "a stride"));
-    symbol_add(el, SPACE_TENSORS, name->name, name->position)->view =
-        declare_tensor(el, tensor, name->position);
+    View *view = declare_tensor(el, tensor, name->position);
+    view->edge = parameter->edge;
+    symbol_add(el, SPACE_TENSORS, name->name, name->position)->view = view;
 }
 
 static void elaborate_scalar(Elaborator *el, const Parameter *parameter)
@@ -106,6 +139,8 @@ void elaborate_signature(Elaborator *el)
 {
     Parameters parameters = signature_parameters(el->ctx, el->definition);
     EACH (parameter, parameters) {
+        if (parameter->annotation.form == FORM_STRUCT)
+            continue;
         Type type = annotation_type(el, parameter->annotation);
         note_operand_type(el, type);
         if (!parameter->is_tensor)

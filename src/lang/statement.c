@@ -1,7 +1,7 @@
 /* A kernel's statements other than assignments: conditions, and the parts of block kernels. */
-#include "lang/elaborate.h"
+#include <string.h>
 
-static void elaborate_statements(Elaborator *el, Statements statements);
+#include "lang/elaborate.h"
 
 static void need_grid(Elaborator *el, const Statement *statement, const char *keyword, bool inside)
 {
@@ -53,6 +53,24 @@ static Var *tune_variable(Elaborator *el, const Statement *statement)
     return var;
 }
 
+/* Kernels that are called may each have one of this name. They share it if its choices agree. */
+static Var *shared_tune(Elaborator *el, Var *var)
+{
+    Map taken = {0};
+    EACH (known, el->kernel->tunes) {
+        Integers choices = (*known)->choices;
+        if (same_text((*known)->name, var->name) && choices.count == var->choices.count &&
+            !memcmp(choices.items, var->choices.items, (size_t)choices.count * sizeof(int64_t)))
+            return *known;
+        map_put_named(el->ctx, &taken, (*known)->name, *known);
+    }
+    EACH (size, el->kernel->sizes)
+        map_put_named(el->ctx, &taken, (*size)->name, *size);
+    var->name = vacant_name(el->ctx, var->name, "_", &taken, NULL);
+    PUSH(el->ctx, el->kernel->tunes, var);
+    return var;
+}
+
 static void elaborate_tune(Elaborator *el, const Statement *statement)
 {
     const char *name = statement->target->name;
@@ -63,8 +81,7 @@ static void elaborate_tune(Elaborator *el, const Statement *statement)
         symbol_add_value(el, name, binding_value(el, binding, TYPE_I64));
         return;
     }
-    Var *var = tune_variable(el, statement);
-    PUSH(el->ctx, el->kernel->tunes, var);
+    Var *var = shared_tune(el, tune_variable(el, statement));
     symbol_add_value(el, name, term_of(TYPE_I64, expr_var(el->ctx, var)));
 }
 
@@ -77,6 +94,8 @@ static Expr *capture(Elaborator *el, Expr *value, const char *name, Position pos
         can_change |= (*load)->tensor->role != ROLE_INPUT;
     if (!can_change)
         return value;
+    if (!el->in_grid)
+        return hold_value(el, term_of(TYPE_I64, value), name, position).re;
     Var *var = var_new(el->ctx, VAR_LOCAL, name, TYPE_I64);
     block_add(el->ctx, el->block, (Stmt){STMT_LET, position, .var = var, .value = value});
     return expr_var(el->ctx, var);
@@ -105,33 +124,55 @@ static void elaborate_grid(Elaborator *el, const Statement *statement)
     EACH (item, statement->items) {
         const Node *index = *item;
         refuse_taken_name(el, SPACE_VALUES, index);
-        Expr *end = need_fixed(el, range_end(el, index, (Nodes){0}), index, "the size of a grid");
-        PUSH(el->ctx, stmt.ranges, open_range(el, index->name, end, index->position));
+        Span span = index_span(el, index, (Nodes){0});
+        span.start = need_fixed(el, span.start, index, "the size of a grid");
+        span.length = need_fixed(el, span.length, index, "the size of a grid");
+        PUSH(el->ctx, stmt.ranges, open_range(el, index->name, span, index->position));
     }
     el->in_grid = true;
     elaborate_loop_body(el, stmt, statement->body);
     el->in_grid = false;
+    refuse_races(el, el->block->items[el->block->count - 1]);
+}
+
+/* The host may have to run such a loop, and it cannot see a device's memory. */
+static Expr *need_known_turns(Elaborator *el, Expr *bound, const Node *index)
+{
+    Context *ctx = el->ctx;
+    bound = with_bounded_products(el, expand_calls(ctx, bound));
+    Expr *at_first = bound;
+    EACH (outer, el->facts.ranges)
+        at_first = expr_substitute(ctx, at_first, outer->index, expr_int(ctx, 0));
+    if (bound->reads || !is_fixed_on_entry(ctx, expr_simplified(ctx, at_first)))
+        fail_with_note(ctx, index->position,
+                       "loop to the most that it can be, and use where(); or loop inside a 'grid'",
+                       "the range of this 'for' must follow from sizes, scalars and outer loops");
+    return bound;
 }
 
 static void elaborate_for(Elaborator *el, const Statement *statement)
 {
     const Node *index = statement->items.items[0];
-    if (!el->in_grid)
-        fail_with_note(el->ctx, statement->position,
-                       "a statement already holds for every value of its indices",
-                       "'for' belongs inside a 'grid', or in a function");
     refuse_taken_name(el, SPACE_VALUES, index);
-    Expr *end = capture(el, range_end(el, index, (Nodes){0}),
-                        format_text(el->ctx, "%s_end", index->name), index->position);
+    Span span = index_span(el, index, (Nodes){0});
+    if (el->in_grid)
+        span = (Span){
+            capture(el, span.start, format_text(el->ctx, "%s_start", index->name), index->position),
+            capture(el, span.length, format_text(el->ctx, "%s_end", index->name), index->position)};
+    else
+        span = (Span){need_known_turns(el, span.start, index),
+                      need_known_turns(el, span.length, index)};
     Stmt stmt = {STMT_FOR, statement->position};
-    PUSH(el->ctx, stmt.ranges, open_range(el, index->name, end, index->position));
+    PUSH(el->ctx, stmt.ranges, open_range(el, index->name, span, index->position));
+    el->loops += !el->in_grid;
     elaborate_loop_body(el, stmt, statement->body);
+    el->loops -= !el->in_grid;
 }
 
-static Window elaborate_window(Elaborator *el, const Node *node, const char *name, Expr *extent)
+static Window elaborate_window(Elaborator *el, const Node *node, const char *name, Window all)
 {
     if (node->kind == NODE_SLICE && node->args.count == 0)
-        return (Window){NULL, extent};
+        return all;
     const Node *start = node->kind == NODE_SLICE ? node->args.items[0] : node;
     Window window = {capture(el, elaborate_index(el, start, "a view's start"),
                              format_text(el->ctx, "%s_start", name), node->position)};
@@ -141,26 +182,43 @@ static Window elaborate_window(Elaborator *el, const Node *node, const char *nam
     return window;
 }
 
-static void elaborate_view(Elaborator *el, const Statement *statement)
+View *elaborate_slice(Elaborator *el, const Node *access, const char *name)
 {
-    const Node *name = statement->target;
-    need_grid(el, statement, "view", true);
-    refuse_taken_name(el, SPACE_TENSORS, name);
-    View *parent = view_need(el, statement->value);
-    tensor_symbol(el, statement->value)->is_used = true;
-    View *view = NEW(el->ctx, View);
-    *view = (View){name->name, parent->type, .tensor = parent->tensor, .parent = parent};
+    View *parent = view_need(el, access);
+    tensor_symbol(el, access)->is_used = true;
+    View *view = view_within(el->ctx, parent, name);
+    view->rank = 0;
     for (int d = 0; d < parent->rank; d++) {
-        view->windows[d] =
-            elaborate_window(el, statement->value->args.items[d], name->name, parent->extents[d]);
+        view->windows[d] = elaborate_window(el, access->args.items[d], name, view->windows[d]);
         if (view->windows[d].length)
             view->extents[view->rank++] = view->windows[d].length;
     }
     int depth = 0;
     for (; parent; parent = parent->parent)
         if (++depth > MAX_NESTING)
-            fail(el->ctx, name->position, "nesting of views is limited to %d deep", MAX_NESTING);
+            fail(el->ctx, access->position, "nesting of views is limited to %d deep", MAX_NESTING);
+    return view;
+}
+
+static void elaborate_view(Elaborator *el, const Statement *statement)
+{
+    const Node *name = statement->target;
+    need_grid(el, statement, "view", true);
+    refuse_taken_name(el, SPACE_TENSORS, name);
+    View *view = elaborate_slice(el, statement->value, name->name);
     symbol_add(el, SPACE_TENSORS, name->name, name->position)->view = view;
+}
+
+static void elaborate_call(Elaborator *el, const Statement *statement)
+{
+    if (called_kernel(el, statement->value)) {
+        elaborate_kernel_call(el, statement->value, NULL);
+        return;
+    }
+    if (!module_find(el->ctx, el->definition->module, statement->value->name))
+        elaborate(el, statement->value);
+    fail_with_note(el->ctx, statement->position, "assign it: y[i] = f(x[i])",
+                   "the value of this function is not used");
 }
 
 static void elaborate_local(Elaborator *el, const Statement *statement)
@@ -192,10 +250,10 @@ static void (*const elaborators[STATEMENT_COUNT])(Elaborator *, const Statement 
     [STATEMENT_FOR] = elaborate_for,           [STATEMENT_REQUIRE] = elaborate_require,
     [STATEMENT_ASSERT] = elaborate_assert,     [STATEMENT_TUNE] = elaborate_tune,
     [STATEMENT_GRID] = elaborate_grid,         [STATEMENT_VIEW] = elaborate_view,
-    [STATEMENT_LOCAL] = elaborate_local,
+    [STATEMENT_LOCAL] = elaborate_local,       [STATEMENT_CALL] = elaborate_call,
 };
 
-static void elaborate_statements(Elaborator *el, Statements statements)
+void elaborate_statements(Elaborator *el, Statements statements)
 {
     EACH (statement, statements)
         elaborators[(*statement)->kind](el, *statement);
@@ -209,7 +267,7 @@ void elaborate_kernel_body(Elaborator *el)
     bool writes = false;
     EACH (param, el->kernel->params) {
         const Tensor *tensor = param->tensor;
-        if (tensor && !symbol_find(el, SPACE_TENSORS, tensor->name)->view->is_written)
+        if (tensor && !has_been_written(symbol_find(el, SPACE_TENSORS, tensor->name)->view))
             fail(el->ctx, tensor->position, "the output '%s' is never written", tensor->name);
         writes |= tensor && tensor->role != ROLE_INPUT;
     }

@@ -6,7 +6,8 @@
 #include "lang/lang.h"
 #include "lang/lexer.h"
 
-enum { MAX_SOURCE_BYTES = 1 << 20 };
+enum { MAX_SOURCE_BYTES = 1 << 20, MAX_TABLE_LENGTH = 1 << 20 };
+enum { MAX_IMPORT_DEPTH = 64, MAX_CALL_DEPTH = 64 };
 
 typedef struct Node Node;
 typedef LIST(Node *) Nodes;
@@ -18,11 +19,12 @@ typedef enum NodeKind {
     NODE_CHAIN,   /* operands of one precedence, from left to right; see `joiner` */
     NODE_CALL,    /* `name` and the arguments */
     NODE_KEYWORD, /* the argument `name` = operand */
-    NODE_INDEX,   /* `name` and the subscripts */
+    NODE_INDEX,   /* `name` and the subscripts; see `field` */
     NODE_REDUCE,  /* `name`, the binders and, last, the body */
-    NODE_BINDER,  /* the index `name`, and the end of its range if that is given */
+    NODE_BINDER,  /* the index `name`, then the end of its range and its start, if given */
     NODE_SLICE,   /* a start and a length, or neither */
-    NODE_TUPLE
+    NODE_TUPLE,
+    NODE_LIST /* of a table: its values, or its rows */
 } NodeKind;
 
 struct Node {
@@ -36,6 +38,7 @@ struct Node {
     TokenKind prefix;
     TokenKind joiner; /* in a chain: the operator before this operand */
     int joiner_offset;
+    const Node *field; /* in w[r].qs[k]: qs[k]. Its subscripts are also the last of this node's */
 
     /* A name that is assigned to; see mark_locals(). */
     bool declares, is_reassigned;
@@ -51,7 +54,7 @@ enum {
     REALS = INTEGERS | FLOATS
 };
 
-typedef enum TypeForm { FORM_NONE, FORM_CONCRETE, FORM_CLASS, FORM_VARIABLE } TypeForm;
+typedef enum TypeForm { FORM_NONE, FORM_CONCRETE, FORM_CLASS, FORM_VARIABLE, FORM_STRUCT } TypeForm;
 
 /* What the library may do to a type variable: _total(T), _part(T), _pair(T). */
 typedef enum TypeChange { CHANGE_NONE, CHANGE_TOTAL, CHANGE_PART, CHANGE_PAIR } TypeChange;
@@ -64,13 +67,17 @@ typedef struct Annotation {
     TypeChange change;
 } Annotation;
 
-/* A parameter, an output, a named result or a `local`. */
+/* What a read past the edge of an input gives. */
+typedef enum Edge { EDGE_NONE, EDGE_CLAMP, EDGE_MIRROR, EDGE_WRAP, EDGE_ZERO, EDGE_COUNT } Edge;
+
+/* A parameter, an output, a named result, a `local`, a field or a constant. */
 typedef struct Parameter {
     Node *name;
     Annotation annotation;
     bool is_tensor;
     Role role;
     Nodes dims, strides;
+    Edge edge;
     Node *fallback;
 } Parameter;
 
@@ -91,6 +98,7 @@ typedef enum StatementKind {
     STATEMENT_GRID,    /* `items` are binders; `body` */
     STATEMENT_VIEW,    /* `target`, `value` */
     STATEMENT_LOCAL,   /* `local` */
+    STATEMENT_CALL,    /* `value`, a kernel with no outputs */
     STATEMENT_COUNT
 } StatementKind;
 
@@ -107,6 +115,10 @@ struct Statement {
     const char *text;
 };
 
+/* Each has names of its own. */
+typedef enum Section { SECTION_CODE, SECTION_CONSTANTS, SECTION_STRUCTS, SECTION_COUNT } Section;
+
+/* A struct's `params` are its fields. A constant has one, whose default is its value. */
 typedef struct Definition {
     const Module *module;
     const char *name;
@@ -114,29 +126,49 @@ typedef struct Definition {
     bool is_kernel;
     Parameters params, results;
     Statements body;
-    struct Definition *next; /* overload */
-    Names calls;             /* every name that it calls */
-    Names type_variables;    /* every name that it uses as one may be used */
+    struct Definition *next;       /* overload */
+    Nodes indices;                 /* of a table that a formula gives */
+    Names mentions[SECTION_COUNT]; /* outside the library: the names that may be others' */
+    Names type_variables;          /* every name that it uses as one may be used */
     Position position;
     int signature_end, end;
     Position comments; /* where the comments and blank lines before it begin */
 } Definition;
 
+typedef LIST(const Definition *) Definitions;
+
 struct Module {
     const Module *catalogue;
-    LIST(Definition *) definitions; /* in the order written, overloads too */
-    Map by_name;                    /* the first overload */
+    LIST(Definition *) definitions;   /* its own, in the order written, overloads too */
+    Map by_name[SECTION_COUNT];       /* the first overload; with all that it imports */
+    Definitions named[SECTION_COUNT]; /* the same, in order */
+    Sources imports;                  /* however indirect */
     Requests exports;
 };
 
-/* Adds the source's definitions and exports to the module. */
-void parse_source(Context *ctx, Module *module, const Source *source);
+/* The files of one load. */
+typedef struct Importer {
+    Map loaded; /* from a file's real path to its Module */
+    LIST(struct OpenFile) open;
+} Importer;
+
+/* Adds the source's definitions and exports to the module. The catalogue has no `importer`. */
+void parse_source(Context *ctx, Module *module, const Source *source, Importer *importer);
+
+/* Makes the definitions of the file at `path`, relative to the one that says so, the module's. */
+void import_file(Context *ctx, Importer *importer, Module *module, const char *path,
+                 Position position);
+
+/* Fails, with both positions, if the name is another definition's. */
+void module_add(Context *ctx, Module *module, Section section, Definition *definition,
+                Position position);
 
 /* Works out which assignments declare a name, and which names are assigned again. */
 void mark_locals(Context *ctx, Definition *definition);
 
 /* A type, a class (in the library) or a type variable; FORM_NONE if `name` can be none of them. */
 Annotation annotation_named(const char *name, bool in_library);
+_Noreturn void fail_chained(Context *ctx, Position position);
 _Noreturn void fail_unknown_type(Context *ctx, Position position, const char *name);
 
 /* An unsigned decimal or hexadecimal number, as i64 or else u64 if it is an integer, or f64. */
@@ -148,14 +180,14 @@ const char *node_text(Context *ctx, const Node *node);
 
 /* What `name` means in the module or, failing that, in the catalogue, through any alias. */
 const Definition *module_find(Context *ctx, const Module *module, const char *name);
+const Definition *module_find_in(const Module *module, Section section, const char *name);
 const Definition *module_need(Context *ctx, const Module *module, const char *name,
                               Position position);
 bool module_is_library(const Module *module);
 Names module_names(Context *ctx, const Module *module);
 const char *definition_heading(Context *ctx, const char *name, const Definition *definition);
 
-/* The definition's overloads and the functions of its own file that they reach, callees first. */
-typedef LIST(const Definition *) Definitions;
+/* The definition's overloads, and all that they reach outside the catalogue, callees first. */
 Definitions definition_reach(Context *ctx, const Definition *definition);
 
 /* Whether a function's parameter has the same concrete type in every overload. */
@@ -166,7 +198,9 @@ const char *suggest_name(Context *ctx, const char *name, Names candidates);
 
 struct Library {
     const Module *catalogue;
-    Map specialisations; /* of each definition */
+    Map specialisations; /* of each function */
+    Map globals;         /* the Symbol of each constant, and the StructType of each struct */
+    Map retyped;         /* from a table with no stated type to its copy in each type */
 };
 
 /* The context's own. It adopts the catalogue of `module`, if given, rather than parse another. */

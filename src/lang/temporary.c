@@ -1,5 +1,5 @@
 /* Temporaries and locals: their sizes, and their first values. */
-#include "lang/elaborate.h"
+#include "lang/cover.h"
 
 /* Asks for the kernel to be elaborated again with the request's hints bound, if that would do. */
 static void need_constant(Elaborator *el, Expr *extent, const Node *name)
@@ -8,7 +8,7 @@ static void need_constant(Elaborator *el, Expr *extent, const Node *name)
     Exprs variables = expr_find(ctx, extent, OP_VAR);
     EACH (variable, variables) {
         const Var *var = (*variable)->var;
-        if (var->kind == VAR_TUNE)
+        if (var->kind == VAR_TUNE || is_placeholder(el, var))
             continue;
         const Binding *hint = find_binding(el->request->hints, var->name);
         if (!hint)
@@ -34,7 +34,9 @@ View *new_temporary(Elaborator *el, const Node *name, Type type, int rank, Expr 
         dims[d] = is_length ? extents[d] : expr_binary(ctx, OP_MAX, extents[d], zero);
     }
     Role role = el->in_grid ? ROLE_LOCAL : ROLE_TEMPORARY;
-    View *view = view_of_tensor(ctx, tensor_of_type(ctx, name->name, role, type, rank, dims));
+    const char *own = el->prefix ? format_text(ctx, "%s_%s", el->prefix, name->name) : name->name;
+    View *view = view_of_tensor(ctx, tensor_of_type(ctx, own, role, type, rank, dims));
+    view->name = name->name;
     view->tensor->position = name->position;
     view->type = type;
     for (int d = 0; d < rank; d++)
@@ -42,67 +44,117 @@ View *new_temporary(Elaborator *el, const Node *name, Type type, int rank, Expr 
     return view;
 }
 
-/* A NULL value is zero. */
-void fill_view(Elaborator *el, View *view, const Node *value, const Node *name)
+static Term box_element(Elaborator *el, const View *view, Expr *const *indices, const Node *name)
+{
+    Expr *subscripts[MAX_RANK];
+    for (int d = 0; d < view->rank; d++)
+        subscripts[d] = index_at(el, view_span(el->ctx, view, d), indices[d]);
+    return view_element(el, view, subscripts, name);
+}
+
+/* Every element gets that of `from`, or else `value`, or else zero. */
+static void store_all(Elaborator *el, View *view, const View *from, const Node *value,
+                      const Node *name)
 {
     for (int half = 0; half <= (kind_of(view->type) == KIND_COMPLEX); half++) {
         Term term = value ? elaborate(el, value) : term_of(TYPE_BOOL, expr_bool(el->ctx, false));
-        term = term_convert(el, term, view->type, name->position);
         Expr *indices[MAX_RANK];
         Ranges ranges = open_box(el, view->rank, view->extents, indices);
-        Term place = view_element(el, view, indices, name);
+        term = from ? term_for_store(el, box_element(el, from, indices, name), view->type,
+                                     name->position)
+                    : term_convert(el, term, view->type, name->position);
+        Term place = box_element(el, view, indices, name);
+        note_written(el, view, place.re);
         close_ranges(el, ranges);
         emit_store(el, ranges, half ? place.im : place.re, half ? term.im : term.re,
                    name->position);
     }
-    view->is_written = true;
 }
 
-/* The most that `end` can be over the open ranges, or NULL. It gives a temporary its shape, which
- * must be the same in a verbatim context. */
-static Expr *greatest_end(Elaborator *el, Expr *end)
+void fill_view(Elaborator *el, View *view, const Node *value, const Node *name)
+{
+    store_all(el, view, NULL, value, name);
+}
+
+void copy_view(Elaborator *el, View *to, View *from, const Node *name)
+{
+    for (int i = 0; to->layout && i < to->layout->fields.count; i++) {
+        Node field = {.name = to->layout->fields.items[i].name};
+        copy_view(el, view_of_field(el, to, &field), view_of_field(el, from, &field), name);
+    }
+    if (!to->layout)
+        store_all(el, to, from, NULL, name);
+}
+
+/* Keeps a value that later statements could change, or that is too costly to work out again. */
+Term hold_value(Elaborator *el, Term value, const char *name, Position position)
+{
+    Node node = {NODE_NAME, .name = name, .position = position, .end = position.offset};
+    value = term_settle(el, value);
+    Term held = box_element(el, new_temporary(el, &node, value.type, 0, NULL), NULL, &node);
+    emit_store(el, (Ranges){0}, held.re, value.re, position);
+    if (held.im)
+        emit_store(el, (Ranges){0}, held.im, value.im, position);
+    return held;
+}
+
+/* The most or the least that `end` can be over the open ranges, or NULL. It gives a temporary its
+ * shape, which must be the same in a verbatim context. */
+static Expr *extreme_end(Elaborator *el, Expr *end, bool greatest)
 {
     Context *ctx = el->ctx;
     Ranges ranges = {0};
     EACH (range, el->facts.ranges)
         PUSH(ctx, ranges, (Range){range->index, range->start, expr_simplified(ctx, range->end)});
+    end = expr_simplified(ctx, end);
     bool was_verbatim = expr_set_verbatim(ctx, false);
-    end = index_extreme(ctx, as_polynomial(ctx, end), ranges, true);
+    end = index_extreme(ctx, as_polynomial(ctx, end), ranges, greatest);
     expr_set_verbatim(ctx, was_verbatim);
-    return end;
+    return end && is_fixed_on_entry(ctx, end) ? end : NULL;
 }
 
 /* The most that a range which is not the same everywhere can need. */
-static Expr *longest_extent(Elaborator *el, const Range *range, Nodes users)
+static Span widest_span(Elaborator *el, const Range *range, Span span, Nodes users)
 {
     Context *ctx = el->ctx;
     Expr *end = expr_simplified(ctx, range->end);
-    for (int i = 0; end->op == OP_MIN && i < 2; i++)
+    bool has_start = is_fixed_on_entry(ctx, expr_simplified(ctx, span.start));
+    for (int i = 0; has_start && end->op == OP_MIN && i < 2; i++)
         if (is_fixed_on_entry(ctx, end->args[i]))
-            return end->args[i];
-    Expr *extent = greatest_end(el, end);
-    if (!extent || !is_fixed_on_entry(ctx, extent))
-        extent = inferred_extent(el, range->index->name, users);
-    if (!extent)
+            return (Span){span.start, end->args[i]};
+    Expr *first = extreme_end(el, span.start, false);
+    Expr *last = first ? extreme_end(el, index_at(el, span, end), true) : NULL;
+    if (last && first->op == OP_CONST && first->low > 0 && !has_start)
+        first = expr_int(ctx, 0);
+    Span widest = last ? (Span){first, expr_is_int(first, 0) ? last : expr_sub(ctx, last, first)}
+                       : inferred_span(el, range->index->name, users);
+    if (!widest.length)
         fail_with_note(ctx, range->index->position,
                        format_text(ctx, "limit it, as in %s < minimum(n, N)", range->index->name),
                        "a temporary's size cannot depend on data, but the range of '%s' does",
                        range->index->name);
-    return extent;
+    return widest;
 }
 
 /* A temporary with an element for each value of the open `ranges`. Any others are zero. */
 View *temporary_over(Elaborator *el, const Node *name, Type type, Ranges ranges, Nodes users)
 {
-    Expr *extents[MAX_RANK];
+    Context *ctx = el->ctx;
+    Expr *starts[MAX_RANK], *extents[MAX_RANK];
     bool is_ragged = false;
     for (int d = 0; d < ranges.count; d++) {
         const Range *range = &ranges.items[d];
-        bool is_fixed = is_fixed_on_entry(el->ctx, expr_simplified(el->ctx, range->end));
-        extents[d] = is_fixed ? range->end : longest_extent(el, range, users);
+        Span span = open_span(el, range);
+        bool is_fixed = is_fixed_on_entry(ctx, expr_simplified(ctx, span.start)) &&
+                        is_fixed_on_entry(ctx, expr_simplified(ctx, span.length));
+        span = is_fixed ? span : widest_span(el, range, span, users);
+        starts[d] = expr_is_int(span.start, 0) ? NULL : span.start;
+        extents[d] = span.length;
         is_ragged |= !is_fixed;
     }
     View *view = new_temporary(el, name, type, ranges.count, extents);
+    for (int d = 0; d < ranges.count; d++)
+        view->starts[d] = starts[d];
     if (is_ragged)
         fill_view(el, view, NULL, name);
     return view;

@@ -47,7 +47,10 @@ const char *terms_text(Context *ctx, Terms terms)
     Names names = {0};
     EACH (term, terms)
         if (term->re)
-            PUSH(ctx, names, term->is_weak ? "a literal" : type_name(term->type));
+            PUSH(ctx, names,
+                 term->view      ? term->view->layout->name
+                 : term->is_weak ? "a literal"
+                                 : type_name(term->type));
     return join_names(ctx, names, ", ");
 }
 
@@ -115,9 +118,13 @@ Type promote(Elaborator *el, const Term *terms, int count)
     return type;
 }
 
-/* A choice between literals stays a choice between constants. */
+/* A choice between literals stays a choice between constants, and a table is converted whole. */
 static Expr *convert_weak(Context *ctx, Type type, Expr *x)
 {
+    if (x->op == OP_LOAD && x->tensor->values)
+        return table_load_as(ctx, x, type);
+    if (x->op == OP_NEG && x->reads && type_is_float(type) && type_is_float(x->type))
+        return expr_unary(ctx, OP_NEG, convert_weak(ctx, type, x->args[0]));
     if (x->op != OP_SELECT)
         return expr_convert(ctx, type, x);
     Expr *if_true = convert_weak(ctx, type, x->args[1]);
@@ -164,7 +171,8 @@ static void check_literal(Elaborator *el, Term literal, Type type, Position posi
 
 Term term_convert(Elaborator *el, Term term, Type type, Position position)
 {
-    if (term_is_literal(term) && type_is_integer(type))
+    bool is_table = term.is_weak && term.re->op == OP_LOAD && type_is_integer(term.type);
+    if ((term_is_literal(term) || is_table) && type_is_integer(type))
         check_literal(el, term, type, position);
     return term_retype(el, term, type, position);
 }

@@ -19,10 +19,20 @@ void note_written(Elaborator *el, View *view, Expr *element)
     PUSH(el->ctx, view->regions, (Region){element, ranges});
 }
 
+bool has_been_written(View *view)
+{
+    view = view_root(view);
+    for (int i = 0; view->layout && i < view->layout->fields.count; i++)
+        if (view->fields[i]->is_written)
+            return true;
+    return view->is_written;
+}
+
+/* In a branch of `where`, a loop may read what only its later statements write. */
 void refuse_unwritten(Elaborator *el, View *view, const Node *access)
 {
     const View *root = view_root(view);
-    if (!root->is_written)
+    if (!has_been_written(view) && !(el->loops && el->guards))
         fail_with_note(el->ctx, access->position,
                        root->tensor->role == ROLE_OUTPUT
                            ? "set it with '=' first, or make it an 'inout' parameter"
@@ -30,7 +40,7 @@ void refuse_unwritten(Elaborator *el, View *view, const Node *access)
                        "'%s' is read before it is written", root->name);
 }
 
-static Facts at_large_sizes(const Elaborator *el)
+Facts at_large_sizes(const Elaborator *el)
 {
     Context *ctx = el->ctx;
     Facts facts = {.conditions = el->facts.conditions};
@@ -71,7 +81,8 @@ static bool misses(Context *ctx, const Facts *large, const Region *region, const
 typedef enum Place { FIRST, SECOND, LAST, PLACE_COUNT } Place;
 
 /* The element that is read with the index `varied` at `place`, and the others at their first
- * values; or with all there, if it is -1. NULL unless that read is sure to happen. */
+ * values; or with all there, if it is -1. A loop is in its first turn, since a later one may read
+ * what has yet to be elaborated. NULL unless that read is sure to happen. */
 static Expr *element_at(const Elaborator *el, const Facts *large, Expr *element, int varied,
                         Place place)
 {
@@ -80,7 +91,7 @@ static Expr *element_at(const Elaborator *el, const Facts *large, Expr *element,
     for (int i = 0; i < el->facts.ranges.count; i++) {
         const Range *range = &el->facts.ranges.items[i];
         Expr *end = rewrite(&fixed, range->end);
-        Place own = varied < 0 || varied == i ? place : FIRST;
+        Place own = i >= el->loops && (varied < 0 || varied == i) ? place : FIRST;
         Expr *value = own == LAST ? expr_sub(ctx, end, expr_int(ctx, 1)) : expr_int(ctx, own);
         if (!index_prove(ctx, large, expr_within(ctx, value, end)))
             return NULL;
@@ -113,8 +124,8 @@ void refuse_unwritten_element(Elaborator *el, const View *view, Expr *element, c
             if (is_unwritten(el, &large, view, element_at(el, &large, element, varied, place)))
                 fail_with_note(ctx, access->position,
                                "a statement reads all that it needs before it writes; write a "
-                               "running sum as sum(k < i + 1: x[k]), and any other recurrence as "
-                               "a 'for' inside a 'grid'",
+                               "running sum as cumsum(i: x[i]), and any other recurrence as "
+                               "for 1 <= i < N { ... }",
                                "%s reads elements of '%s' that nothing has written",
                                node_text(ctx, access), view->name);
         }

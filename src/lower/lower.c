@@ -228,6 +228,8 @@ static void lower_nest(Frame *frame, void *data)
         body = (Block){0};
         block_add(ctx, &body, inner);
     }
+    if (nest->kind == STMT_NEST && lower_scans(frame, range, body))
+        return;
     Expr *point = turning_point(frame, range, body);
     if (point) {
         spread_range(frame,

@@ -146,6 +146,9 @@ bool lower_with_reductions(Frame *frame, const Stmt *nest, Exprs reductions, con
 Expr *combine_all(Context *ctx, Op combine, Expr **tiles, Spread spread);
 const char *numbered(Context *ctx, const char *name, int number, int count);
 
+/* scan.c: does a nest whose one statement has scans along its range; false if it has none. */
+bool lower_scans(Frame *frame, Range range, Block body);
+
 /* position.c */
 void lower_position(Frame *frame, Expr *node);
 

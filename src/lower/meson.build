@@ -11,6 +11,7 @@ library_sources += files(
   'reduce.c',
   'repeats.c',
   'roll.c',
+  'scan.c',
   'shorten.c',
   'single_use.c',
   'spread.c',

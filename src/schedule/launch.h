@@ -17,6 +17,8 @@ typedef enum Form {
     FORM_DOTS,         /* a product of few rows, with its operands in place */
     FORM_SHARED_TILES, /* a product on a GPU */
     FORM_TENSOR_CORES,
+    FORM_RECURRENCE, /* each point of the axes goes through all the turns of a loop */
+    FORM_SCAN,
     FORM_GRID, /* a user's block kernel */
     FORM_PIPELINE,
     FORM_CHAIN,
@@ -123,6 +125,7 @@ typedef struct Schedule {
     uint64_t hash;    /* of its group */
     Form form;
     Expr *when; /* the sizes that it serves */
+    const HostLoop *loop;
     Choices choices;
     Tensors results; /* in a launch's last schedule: what later launches may read */
 
@@ -132,7 +135,7 @@ typedef struct Schedule {
     Block body;     /* for one point of the axes */
     KeptRows kept;
     int64_t rows; /* that a program has in hand at once, where they keep rows or have teams */
-    bool turns_inside_out; /* the body's one nest goes outside the tile's loops, if it can */
+    bool turns_inside_out; /* the body's one loop goes outside the tile's loops, if it can */
     bool swaps_programs;   /* the last two axes, in the order in which programs run */
     Spread square[2];      /* FORM_TRANSPOSE: of its rows and columns */
     Sweep sweep;

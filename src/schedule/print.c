@@ -17,6 +17,8 @@ static const char *const form_names[FORM_COUNT] = {
     [FORM_DOTS] = "dot products in place",
     [FORM_SHARED_TILES] = "product through shared memory",
     [FORM_TENSOR_CORES] = "product on tensor cores",
+    [FORM_RECURRENCE] = "recurrence",
+    [FORM_SCAN] = "scan",
     [FORM_GRID] = "block kernel",
     [FORM_PIPELINE] = "pipeline",
     [FORM_CHAIN] = "chain, a block of rows at a time",
@@ -120,6 +122,9 @@ static void add_schedule(Page *page, const Schedule *schedule)
                 page->depth ? "link" : "launch", schedule->name, form_names[schedule->form],
                 schedule->hash);
     page->depth++;
+    for (const HostLoop *loop = schedule->loop; loop; loop = loop->outer)
+        text_format(new_line(page), "once for each %s < %s, on the host", loop->range.index->name,
+                    expr_text(ctx, loop->range.end));
     if (!expr_is_int(schedule->when, true))
         text_format(new_line(page), "when %s", expr_text(ctx, schedule->when));
     for (int a = 0; a < schedule->axes.count; a++)

@@ -14,7 +14,8 @@ static Chooser chooser_new(Context *ctx, const Machine *machine, Config config, 
 
 static bool same_layout(Context *ctx, const Tensor *a, const Tensor *b)
 {
-    bool same = a->rank == b->rank && type_info[a->type].bytes == type_info[b->type].bytes;
+    bool same = a->rank == b->rank && !a->layout && !b->layout &&
+                type_info[a->type].bytes == type_info[b->type].bytes;
     for (int d = 0; d < a->rank && same; d++)
         same = index_equal(ctx, a->dims[d], b->dims[d]) &&
                index_equal(ctx, a->strides[d], b->strides[d]);
@@ -40,6 +41,7 @@ InPlace schedule_in_place(Context *ctx, const Kernel *kernel)
 {
     Machine machine = machine_default(TARGET_C, ISA_PORTABLE);
     Chooser c = chooser_new(ctx, &machine, (Config){0}, true);
+    c.s->ignores_scans = true;
     Groups groups = {0};
     Map unsafe = {0}, recomputed = {0};
     choose_groups(&c, kernel, &groups);
@@ -163,7 +165,7 @@ Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *mac
 {
     Attempt attempt = attempt_that_fits(ctx, kernel, machine, config);
     Scheduled scheduled = {*kernel, chosen_config(&attempt.chooser), expr_bool(ctx, true)};
-    scheduled.kernel.body = attempt.launches;
+    scheduled.kernel.body = in_host_loops(ctx, attempt.schedules, attempt.launches);
     verify_block_ir(ctx, &scheduled.kernel, machine);
     Schedules schedules = {0};
     PUSH(ctx, schedules, scheduled);

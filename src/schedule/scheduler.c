@@ -6,6 +6,18 @@ Scheduler *scheduler_new(Context *ctx, const Machine *machine)
     return duplicate(ctx, &(Scheduler){ctx, machine, machine_is_gpu(machine)}, sizeof(Scheduler));
 }
 
+bool is_transient(const Scheduler *s, const Tensor *tensor)
+{
+    return tensor->role == ROLE_TEMPORARY && !map_get(&s->carried, tensor);
+}
+
+int scan_position(const Scheduler *s, const Stmt *stmt)
+{
+    return stmt->kind != STMT_ASSIGN || s->ignores_scans
+               ? -1
+               : scanned_range(s->ctx, stmt->value, stmt->ranges);
+}
+
 bool has_vectors(const Scheduler *s)
 {
     return machine_processor(s->machine)->vector_bits > 0;

@@ -6,12 +6,15 @@
 #define KILN_SCHEDULE_SCHEDULER_H
 
 #include "ir/assignment.h"
+#include "ir/scan.h"
 
 typedef struct Scheduler {
     Context *ctx;
     const Machine *machine;
     bool is_gpu; /* a program has several workers */
     Map costs;   /* function -> its cost */
+    Map carried; /* the temporaries whose values pass into, out of or round a loop */
+    bool ignores_scans;
 } Scheduler;
 
 /* A dimension of at most this many elements, such as a pixel's colours, is unrolled. */
@@ -20,6 +23,13 @@ enum { MOST_CHANNELS = 4 };
 static const Spread in_order = {1, 1, 1};
 
 Scheduler *scheduler_new(Context *ctx, const Machine *machine);
+
+/* Whether all that is done with the tensor is in the statements in hand, so that it need not exist.
+ */
+bool is_transient(const Scheduler *s, const Tensor *tensor);
+
+/* The position of the range that an assignment scans along, or -1. */
+int scan_position(const Scheduler *s, const Stmt *stmt);
 
 /* Whether the machine's vectors are written with intrinsics. */
 bool has_vectors(const Scheduler *s);

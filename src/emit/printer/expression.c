@@ -212,7 +212,7 @@ static const char *shuffled_text(Printer *printer, Expr *expr)
         operation = format_text(printer->ctx, "%s%d", operation, expr->detail);
     const char *first = plain_text(printer, expr->args[0]);
     return APPLY(printer, operation, ((Site){expr->type, expr->lanes}), first,
-                 plain_text(printer, expr->args[1]));
+                 expr->count > 1 ? plain_text(printer, expr->args[1]) : NULL);
 }
 
 static const char *intrinsic_text(Printer *printer, Expr *expr)
@@ -384,8 +384,13 @@ static const char *node_text(Printer *printer, Expr *expr, Form form)
         return across_lanes_text(printer, expr);
     case OP_EVENS:
     case OP_ODDS:
+    case OP_LAST_LANE:
     case OP_DOT_PAIRS:
         return shuffled_text(printer, expr);
+    case OP_SCAN:
+        return apply_scan(printer, op_info[expr->detail].name, site,
+                          (const char *const[]){plain_text(printer, expr->args[0]),
+                                                plain_text(printer, expr->args[1])});
     case OP_SHUFFLE:
         return APPLY(printer, "shuffle", site, plain_text(printer, expr->args[0]),
                      format_text(printer->ctx, "%d", expr->detail));

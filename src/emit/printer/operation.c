@@ -328,3 +328,16 @@ const char *apply_transpose(Printer *printer, Site site, const char *rows, const
     return call_text(printer->ctx, operation_helper(printer, &operation, &row), COUNT_OF(args),
                      args);
 }
+
+const char *apply_scan(Printer *printer, const char *combine, Site site,
+                       const char *const operands[2])
+{
+    Text body = {printer->ctx};
+    for (int distance = 1; distance < site.lanes; distance *= 2)
+        text_format(&body, "    a = @%s(@shift_lanes%d(a, b), a);\n", combine, distance);
+    text_add(&body, "    return a;\n");
+    Operation operation = describe(printer, "shift_lanes1", site);
+    operation.name = format_text(printer->ctx, "scan_%s", combine);
+    Row row = {ROW_BODY, text_string(&body)};
+    return call_text(printer->ctx, operation_helper(printer, &operation, &row), 2, operands);
+}

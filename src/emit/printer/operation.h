@@ -8,6 +8,8 @@ const char *apply(Printer *printer, const char *name, Site site, const char *con
 #define APPLY(printer, operation, site, ...) \
     apply(printer, operation, site, (const char *const[]){__VA_ARGS__})
 bool can_apply(Printer *printer, const char *operation, Site site);
+const char *apply_scan(Printer *printer, const char *combine, Site site,
+                       const char *const operands[2]);
 const char *apply_fold(Printer *printer, const char *combine, Site site, const char *vector);
 const char *apply_transpose(Printer *printer, Site site, const char *rows, const char *columns);
 

@@ -106,11 +106,39 @@ static bool is_plain_sum(Scheduler *s, Block body, Var *lane)
            expr_cost(s, sums.items[0]) <= CHEAP_SUM && !wants_own_lanes(s, sums.items[0], lane);
 }
 
+/* One worker takes a scan's range in order. The lanes may go along it, unless they would regroup a
+ * product, which could then overflow. */
+static bool spread_scan(Scheduler *s, Stmt *nest, Style style)
+{
+    Context *ctx = s->ctx;
+    const Stmt *only = nest->body.count == 1 ? nest->body.items[0] : NULL;
+    int along =
+        only && only->kind == STMT_ASSIGN ? scanned_range(ctx, only->value, nest->ranges) : -1;
+    for (int i = along + 1; along >= 0 && i < nest->ranges.count; i++)
+        along = expr_uses(nest->ranges.items[i].end, nest->ranges.items[along].index) ? -1 : along;
+    if (along < 0)
+        return false;
+    move_last(nest->ranges, along);
+    Range range = nest->ranges.items[nest->ranges.count - 1];
+    Exprs reductions = expr_find(ctx, only->value, OP_REDUCE);
+    bool has_lanes = !s->is_gpu && !style.lane && only->mode == STORE_SET &&
+                     plain_scans(ctx, only->value, range).count == reductions.count;
+    EACH (scan, reductions)
+        has_lanes &= (*scan)->type != TYPE_BOOL &&
+                     !((*scan)->detail == REDUCE_PROD && type_is_float((*scan)->type));
+    deal(s, range, 1, has_lanes ? style.tiles : 0, has_lanes ? style.width : 1);
+    if (nest->ranges.count > 1 && style.team > 1 && !may_race(ctx, nest))
+        deal(s, nest->ranges.items[nest->ranges.count - 2], style.team, 0, 1);
+    return true;
+}
+
 static void spread_nest(Scheduler *s, Stmt *nest, Style style)
 {
     Context *ctx = s->ctx;
     EACH (range, nest->ranges)
         spread_reductions(s, range->end, (Style){1, 0, 1});
+    if (spread_scan(s, nest, style))
+        return;
     if (nest->ranges.count == 0 || style.lane) {
         spread_inside(s, nest->body, style);
         return;

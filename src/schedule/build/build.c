@@ -39,6 +39,8 @@ static void (*const builders[FORM_COUNT])(Scheduler *, const Schedule *, Stmt *)
     [FORM_DOTS] = build_dots,
     [FORM_SHARED_TILES] = build_shared_tiles,
     [FORM_TENSOR_CORES] = build_tensor_cores,
+    [FORM_RECURRENCE] = build_loops,
+    [FORM_SCAN] = build_loops,
     [FORM_GRID] = build_user_grid,
     [FORM_PIPELINE] = build_pipeline,
     [FORM_CHAIN] = build_chain,
@@ -53,4 +55,28 @@ Stmt *build_launch(Scheduler *s, const Schedule *schedule)
     grid_index(ctx, launch, "runs", expr_convert(ctx, TYPE_I64, schedule->when));
     builders[schedule->form](s, schedule, launch);
     return launch;
+}
+
+/* The body of the loop, which is added where it stands if it is not the latest there. */
+static Block *body_of(Context *ctx, Block *plan, const HostLoop *loop)
+{
+    if (!loop)
+        return plan;
+    Block *around = body_of(ctx, plan, loop->outer);
+    Stmt *last = around->count ? around->items[around->count - 1] : NULL;
+    if (!last || last->kind != STMT_FOR || last->ranges.items[0].index != loop->range.index) {
+        last = block_add(ctx, around, (Stmt){STMT_FOR});
+        PUSH(ctx, last->ranges, loop->range);
+    }
+    return &last->body;
+}
+
+Block in_host_loops(Context *ctx, ScheduleList schedules, Block launches)
+{
+    Block plan = {0};
+    for (int i = 0; i < launches.count; i++) {
+        Block *block = body_of(ctx, &plan, schedules.items[i].loop);
+        PUSH(ctx, *block, launches.items[i]);
+    }
+    return plan;
 }

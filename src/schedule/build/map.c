@@ -32,7 +32,7 @@ void build_loops(Scheduler *s, const Schedule *schedule, Stmt *launch)
     }
     Block along = {0};
     nest_add(ctx, &along, ranges, body.items[0]->body);
-    nest_add(ctx, &launch->body, body.items[0]->ranges, along);
+    nest_add(ctx, &launch->body, body.items[0]->ranges, along)->kind = body.items[0]->kind;
 }
 
 /* A program's square of a transposition, by row and then column. */

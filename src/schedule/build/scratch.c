@@ -61,7 +61,8 @@ void shrink_scratch(Context *ctx, ScheduleList schedules, Block launches)
     Map always = always_written(ctx, schedules);
     EACH (tensor, tensors) {
         Expr *when = map_get(&uses, *tensor);
-        if (map_get(&always, *tensor) || expr_is_int(when, true) || (*tensor)->rank == 0)
+        if (map_get(&always, *tensor) || expr_is_int(when, true) || (*tensor)->rank == 0 ||
+            uses_turns(ctx, when))
             continue;
         Tensor *copy = duplicate(ctx, *tensor, sizeof(Tensor));
         copy->dims[0] = expr_select(ctx, when, copy->dims[0], expr_int(ctx, 0));

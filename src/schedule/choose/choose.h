@@ -107,6 +107,17 @@ void choose_user_grid(Chooser *c, const Stmt *grid, Schedule *schedule);
 void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule);
 void choose_chain(Chooser *c, const Group *group, Schedule *schedule);
 
+/* in_order.c */
+void choose_recurrence(Chooser *c, Schedule *schedule);
+void choose_scan(Chooser *c, Schedule *schedule);
+
+/* loops.c: gives each scan a form that suits the machine. */
+Block choose_scans(Chooser *c, Block block);
+bool choose_to_nest_scans(Chooser *c, Block block);
+
+/* Whether the host should run a loop that could be this recurrence. */
+bool choose_host_loop(Chooser *c, const Group *recurrence);
+
 /* short.c. Whether rows are assumed to be short; `lane` is then the axis whose rows are folded
  * together, or -1 for choose_short_rows(). */
 bool assume_short_rows(Chooser *c, const Group *group, Schedule *schedule, int *lane);

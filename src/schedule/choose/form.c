@@ -54,7 +54,11 @@ Schedule choose_form(Chooser *c, const Group *group)
     }
     schedule.body = group_body(c->s, group);
     coalesce_ranges(c->ctx, &schedule.axes, &schedule.body);
-    if (!choose_product(c, &schedule))
+    if (group->statements.items[0]->kind == STMT_FOR)
+        choose_recurrence(c, &schedule);
+    else if (scan_position(c->s, group->statements.items[0]) >= 0)
+        choose_scan(c, &schedule);
+    else if (!choose_product(c, &schedule))
         choose_loops(c, group, &schedule);
     return schedule;
 }

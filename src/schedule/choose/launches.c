@@ -50,7 +50,9 @@ static Schedule choose_without_scratch(Chooser *c, Group group)
     for (;;) {
         Schedule schedule = choose_one(c, &group);
         Map homeless = homeless_temporaries(c, &group, &schedule);
-        Group inlined = homeless.count ? group_with_inlined(c->s, &group, &homeless) : group;
+        Group inlined = homeless.count && schedule.form != FORM_RECURRENCE
+                            ? group_with_inlined(c->s, &group, &homeless)
+                            : group;
         if (inlined.statements.count == group.statements.count)
             return schedule;
         group = inlined;
@@ -110,8 +112,11 @@ ScheduleList choose_schedules(Chooser *c, Groups groups)
     ScheduleList schedules = {0};
     Names names = launch_names(c->ctx, groups);
     for (int i = 0; i < groups.count; i++) {
+        int first = schedules.count;
         c->stage = names.items[i];
         add_schedules(c, &schedules, &groups.items[i], expr_bool(c->ctx, true), MODE_OFFERS);
+        for (int k = first; k < schedules.count; k++)
+            schedules.items[k].loop = groups.items[i].loop;
         schedules.items[schedules.count - 1].results = results_of(c->ctx, &groups.items[i]);
     }
     return schedules;

@@ -28,8 +28,9 @@ enum { LEAST_BYTES_FOR_PIPELINES = 16 << 10, LEAST_BYTES_FOR_CHAINS = 8 << 20 };
 typedef struct Placer {
     Chooser *c;
     const Kernel *kernel;
-    Map recomputed; /* found no place in a tile */
-    Map apart;      /* have launches of their own by choice */
+    const HostLoop *loop; /* whose body this is, or NULL */
+    Map recomputed;       /* found no place in a tile */
+    Map apart;            /* have launches of their own by choice */
 } Placer;
 
 static bool has_pipelines(const Chooser *c)
@@ -120,6 +121,11 @@ static Block after_step(const Placer *placer, const char *step, Block body)
 {
     Kernel staged = *placer->kernel;
     staged.body = body;
+    for (const HostLoop *loop = placer->loop; loop; loop = loop->outer) {
+        Stmt around = {STMT_FOR, .ranges = {(Range *)&loop->range, 1, 1}, .body = staged.body};
+        staged.body = (Block){0};
+        block_add(placer->c->ctx, &staged.body, around);
+    }
     verify_tensor_ir(placer->c->ctx, &staged, step);
     return body;
 }
@@ -199,15 +205,27 @@ static Block normalised(Placer *placer, Block block)
     return block;
 }
 
+static Block without_hazards(Placer *placer, Block block)
+{
+    Chooser *c = placer->c;
+    Scheduler *s = c->s;
+    if (!c->may_overlap)
+        block = join_scans(s, block, choose_to_nest_scans(c, block));
+    block = keep_parts_together(s, block, ROLE_TEMPORARY);
+    block = after_step(placer, "removing hazards", remove_hazards(s, block, ROLE_TEMPORARY));
+    block = after_step(placer, "scanning", choose_scans(c, block));
+    coalesce_reductions(s->ctx, block);
+    note_carried(s, block);
+    return block;
+}
+
 static Groups grouped(Placer *placer, Block block)
 {
     Chooser *c = placer->c;
     Scheduler *s = c->s;
     block = inline_temporaries(s, block, is_inlined, placer);
     block = after_step(placer, "inlining", tabulate_operands(s, block));
-    block = keep_parts_together(s, block, ROLE_TEMPORARY);
-    block = after_step(placer, "removing hazards", remove_hazards(s, block, ROLE_TEMPORARY));
-    coalesce_reductions(s->ctx, block);
+    block = without_hazards(placer, block);
     Fusion fusion = {.has_pipelines = has_pipelines(c)};
     block = after_step(placer, "splitting", split_reductions(c, block, &fusion));
     Groups groups = fuse(s, block, fusion);
@@ -237,6 +255,62 @@ static bool has_regrets(Placer *placer, Groups groups)
     return regrets;
 }
 
+static Placer inside(const Placer *placer, const Stmt *loop)
+{
+    HostLoop own = {loop->ranges.items[0], placer->loop};
+    return (Placer){placer->c, placer->kernel, duplicate(placer->c->ctx, &own, sizeof own)};
+}
+
+/* The loop with turns, and with statements that one launch can do in order. NULL if it has a grid.
+ */
+static Stmt *as_one_launch(const Placer *outer, const Stmt *original)
+{
+    Context *ctx = outer->c->ctx;
+    Stmt loop = with_turn(ctx, original);
+    Placer placer = inside(outer, &loop);
+    loop.body = without_hazards(&placer, normalised(&placer, loop.body));
+    EACH (stmt, loop.body) {
+        *stmt = (*stmt)->kind == STMT_FOR ? as_one_launch(&placer, *stmt) : *stmt;
+        if (!*stmt || (*stmt)->kind == STMT_GRID)
+            return NULL;
+    }
+    return duplicate(ctx, &loop, sizeof loop);
+}
+
+static void add_groups(Placer *placer, Block block, Groups *out);
+
+static void add_loop(const Placer *placer, const Stmt *original, Groups *out)
+{
+    Chooser *c = placer->c;
+    Stmt *whole = as_one_launch(placer, original);
+    Group recurrence = whole ? recurrence_of(c->s, whole) : (Group){0};
+    recurrence.loop = placer->loop;
+    if (whole && !recurrence.accesses.writes.count)
+        return;
+    if (whole && !choose_host_loop(c, &recurrence)) {
+        PUSH(c->ctx, *out, recurrence);
+        return;
+    }
+    Stmt loop = with_turn(c->ctx, original);
+    Placer inner = inside(placer, &loop);
+    add_groups(&inner, loop.body, out);
+}
+
+static void add_groups(Placer *placer, Block block, Groups *out)
+{
+    block = normalised(placer, block);
+    Groups groups = grouped(placer, block);
+    for (int round = 1; has_regrets(placer, groups) && round < MOST_ROUNDS; round++)
+        groups = grouped(placer, block);
+    EACH (group, groups) {
+        group->loop = placer->loop;
+        if (group->statements.items[0]->kind == STMT_FOR)
+            add_loop(placer, group->statements.items[0], out);
+        else
+            PUSH(placer->c->ctx, *out, *group);
+    }
+}
+
 bool choose_groups(Chooser *c, const Kernel *kernel, Groups *groups)
 {
     Config tunes = {0};
@@ -248,9 +322,7 @@ bool choose_groups(Chooser *c, const Kernel *kernel, Groups *groups)
     Block block;
     if (!prepare_statements(c->s, kernel, tunes, &block))
         return false;
-    block = normalised(&placer, after_step(&placer, "preparing", block));
-    *groups = grouped(&placer, block);
-    for (int round = 1; has_regrets(&placer, *groups) && round < MOST_ROUNDS; round++)
-        *groups = grouped(&placer, block);
+    *groups = (Groups){0};
+    add_groups(&placer, after_step(&placer, "preparing", block), groups);
     return true;
 }

@@ -75,9 +75,33 @@ static void join_reductions(Context *ctx, Block body)
     }
 }
 
+/* Nothing is forwarded into a loop or out of it. */
+static Block loops_body(Scheduler *s, const Group *group, Block statements)
+{
+    Context *ctx = s->ctx;
+    Block body = {0};
+    for (int i = 0; i < statements.count;) {
+        Group run = *group;
+        run.statements = (Block){statements.items + i};
+        while (i < statements.count && statements.items[i]->kind != STMT_FOR)
+            run.statements.count = ++i - (int)(run.statements.items - statements.items);
+        Block straight = run.statements.count ? group_body(s, &run) : (Block){0};
+        EACH (stmt, straight)
+            PUSH(ctx, body, *stmt);
+        if (i < statements.count) {
+            Stmt loop = *statements.items[i++];
+            loop.body = loops_body(s, group, loop.body);
+            block_add(ctx, &body, loop);
+        }
+    }
+    return body;
+}
+
 Block group_body(Scheduler *s, const Group *group)
 {
     Context *ctx = s->ctx;
+    if (group->statements.items[0]->kind == STMT_FOR)
+        return loops_body(s, group, group->statements);
     Block body = {0};
     Map latest = {0};
     for (int i = 0; i < group->statements.count; i++) {
@@ -91,7 +115,7 @@ Block group_body(Scheduler *s, const Group *group)
             add_element(s, group, i, *stmt, &body, &latest);
             continue;
         }
-        if (are_fixed(ctx, ranges))
+        if (are_fixed(ctx, ranges) && scanned_range(ctx, stmt->value, ranges) < 0)
             coalesce_ranges(ctx, &ranges, &one);
         nest_add(ctx, &body, ranges, one);
     }

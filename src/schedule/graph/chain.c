@@ -40,14 +40,15 @@ static bool can_be_link(Context *ctx, const Group *group, const Group *first, in
 
 /* Whether all but the last write only temporaries of the chain's own, and all keep to their rows.
  */
-static bool is_chain(Context *ctx, Groups links, const Lifetimes *lifetimes, int shared)
+static bool is_chain(Scheduler *s, Groups links, const Lifetimes *lifetimes, int shared)
 {
+    Context *ctx = s->ctx;
     const Group *last = &links.items[links.count - 1];
     Map written = {0};
     EACH (link, links) {
         EACH (write, link->accesses.writes) {
             const Tensor *tensor = (*write)->tensor;
-            if (link != last && (tensor_is_param(tensor) ||
+            if (link != last && (!is_transient(s, tensor) ||
                                  (const Group *)map_get(&lifetimes->first, tensor) < links.items ||
                                  (const Group *)map_get(&lifetimes->last, tensor) > last))
                 return false;
@@ -64,8 +65,9 @@ static bool is_chain(Context *ctx, Groups links, const Lifetimes *lifetimes, int
 }
 
 /* The number of groups in the shortest chain that `rest` starts with, or 1. */
-static int chain_length(Context *ctx, Groups rest, const Lifetimes *lifetimes)
+static int chain_length(Scheduler *s, Groups rest, const Lifetimes *lifetimes)
 {
+    Context *ctx = s->ctx;
     int shared = rest.items[0].axes.count - 1;
     if (shared < 1 || !is_product_of_rows(ctx, rest.items, shared))
         return 1;
@@ -77,7 +79,7 @@ static int chain_length(Context *ctx, Groups rest, const Lifetimes *lifetimes)
         for (const Group *link = rest.items; link < last; link++)
             is_fed |= accesses_conflict(&link->accesses, &last->accesses);
         if (last->is_sealed && is_fed &&
-            is_chain(ctx, (Groups){rest.items, count, count}, lifetimes, shared))
+            is_chain(s, (Groups){rest.items, count, count}, lifetimes, shared))
             return count;
     }
     return 1;
@@ -89,7 +91,7 @@ Groups form_chains(Scheduler *s, Groups groups)
     Lifetimes lifetimes = lifetimes_of(ctx, groups);
     Groups launches = {0};
     for (int i = 0, count; i < groups.count; i += count) {
-        count = chain_length(ctx, (Groups){groups.items + i, groups.count - i, 0}, &lifetimes);
+        count = chain_length(s, (Groups){groups.items + i, groups.count - i, 0}, &lifetimes);
         Group last = groups.items[i + count - 1];
         if (count > 1) {
             last.inner = (Groups){groups.items + i, count - 1, count - 1};

@@ -87,9 +87,10 @@ static Group group_of(Scheduler *s, Stmt *stmt)
         bool is_atomic = can_add_atomically(s, stmt);
         own->mode = is_atomic ? STORE_ATOMIC : stmt->mode;
         own->ranges = (Ranges){0};
+        int scanned = scan_position(s, stmt);
         bool is_racy_set = s->is_gpu && stmt->mode == STORE_SET;
         EACH (range, stmt->ranges) {
-            bool is_axis = is_fixed(ctx, *range) &&
+            bool is_axis = is_fixed(ctx, *range) && range - stmt->ranges.items != scanned &&
                            (is_atomic || is_racy_set || determines(ctx, stmt, range->index));
             PUSH(ctx, *(is_axis ? &group.axes : &own->ranges), *range);
         }
@@ -182,9 +183,10 @@ static void join(Context *ctx, Group *group, Stmt *stmt, const Range **matches)
     note_accesses(ctx, group, joined);
 }
 
-static bool is_closed(Context *ctx, const Stmt *stmt)
+static bool is_closed(const Scheduler *s, const Stmt *stmt)
 {
-    return stmt->kind != STMT_ASSIGN || stmt->mode != STORE_SET || is_scatter(ctx, stmt);
+    return stmt->kind != STMT_ASSIGN || stmt->mode != STORE_SET || is_scatter(s->ctx, stmt) ||
+           scan_position(s, stmt) >= 0;
 }
 
 /* Whether the two would do better as stages of a pipeline, which gives up no axis. */
@@ -223,8 +225,9 @@ static bool try_join(Scheduler *s, Group *group, Stmt *stmt, const Accesses *acc
     return true;
 }
 
-static void find_own_temporaries(Context *ctx, Groups groups)
+static void find_own_temporaries(const Scheduler *s, Groups groups)
 {
+    Context *ctx = s->ctx;
     Map owners = {0};
     for (int round = 0; round < 2; round++) {
         EACH (group, groups) {
@@ -235,7 +238,7 @@ static void find_own_temporaries(Context *ctx, Groups groups)
                 if (round == 0)
                     map_put(ctx, &owners, tensor,
                             !owner || owner == group ? (void *)group : (void *)tensor);
-                else if (owner == group && tensor->role == ROLE_TEMPORARY)
+                else if (owner == group && is_transient(s, tensor))
                     map_put(ctx, &group->own, tensor, tensor);
             }
         }
@@ -248,7 +251,7 @@ Groups fuse(Scheduler *s, Block block, Fusion fusion)
     Groups groups = {0};
     EACH (stmt, block) {
         Accesses accesses = stmt_accesses(ctx, *stmt);
-        bool is_alone = is_closed(ctx, *stmt);
+        bool is_alone = is_closed(s, *stmt);
         bool has_joined = false;
         for (int back = 1; !is_alone && back <= groups.count && back <= FURTHEST_BACK; back++) {
             Group *group = &groups.items[groups.count - back];
@@ -263,6 +266,6 @@ Groups fuse(Scheduler *s, Block block, Fusion fusion)
             PUSH(ctx, groups, group);
         }
     }
-    find_own_temporaries(ctx, groups);
+    find_own_temporaries(s, groups);
     return groups;
 }

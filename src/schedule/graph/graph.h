@@ -31,13 +31,19 @@ void split_reduction(Context *ctx, Block *out, const Stmt *stmt, int64_t chunks,
 
 typedef LIST(struct Group) Groups;
 
+/* A loop on the host, around launches. */
+typedef struct HostLoop {
+    Range range;
+    const struct HostLoop *outer;
+} HostLoop;
+
 /* Statements that run as one launch: for each value of the axes, in order. */
 typedef struct Group {
     Ranges axes;
     Block statements; /* with their other ranges */
     Accesses accesses;
     bool is_sealed; /* takes no statement that would cost it an axis */
-    bool is_closed; /* takes none at all: a scatter or a grid */
+    bool is_closed; /* takes none at all: a scatter, a scan, a grid or a loop */
     Map own;        /* the temporaries that no other group touches */
 
     /* Earlier groups that run inside this one's tiles: the stages of a pipeline, each with a region
@@ -45,6 +51,8 @@ typedef struct Group {
     Groups inner;
     const Region *regions;
     int shared_axes;
+
+    const HostLoop *loop; /* the innermost that it is in, or NULL */
 } Group;
 
 /* group.c */
@@ -85,6 +93,28 @@ Groups form_chains(Scheduler *s, Groups groups);
 
 /* The temporaries that pass between a chain's groups, or that hold a row within one. */
 Tensors chain_temporaries(Context *ctx, const Group *chain);
+
+/* recurrence.c. A copy of a `for` whose index is a turn, so that its body can be scheduled as a
+ * kernel's is; and the temporaries that such a body may not do away with. */
+Stmt with_turn(Context *ctx, const Stmt *loop);
+void note_carried(Scheduler *s, Block block);
+
+/* One group for a whole loop with turns, whose axes are the indices along which no turn reads
+ * another's elements. Its one statement is the loop. */
+Group recurrence_of(Scheduler *s, Stmt *loop);
+
+/* scans.c: moves each scan into the statement that reads it; and, if `nests`, into another scan. */
+Block join_scans(Scheduler *s, Block block, bool nests);
+
+/* The position of the range along which the statement's one reduction is a scan of any kind, or -1.
+ * The statement is then changed so that it is a plain one. */
+int straighten_scan(Scheduler *s, Stmt *stmt);
+
+/* Adds a `for` along the scan, whose body takes all of the other ranges at once. */
+void add_scan_as_loop(Scheduler *s, Block *out, const Stmt *stmt, int along);
+
+/* Adds statements that scan chunks at once, and the chunks' totals in the same way. */
+void add_scan_in_chunks(Scheduler *s, Block *out, const Stmt *stmt, int along, int levels);
 
 /* body.c: a group's statements as Block IR, for one value of its axes. */
 Block group_body(Scheduler *s, const Group *group);

@@ -46,6 +46,8 @@ static void add_expr(Hasher *hasher, Expr *expr)
             add_expr(hasher, expr->tensor->strides[d]);
         }
     }
+    if (expr->tensor && expr->tensor->values)
+        add_number(hasher, table_length(expr->tensor));
     if (expr->function && add_identity(hasher, expr->function))
         add_block(hasher, expr->function->body);
     for (int i = 0; i < expr->count; i++)

@@ -8,7 +8,7 @@
 static Stmt *sole_last_write(Groups groups)
 {
     const Group *last_group = groups.count ? &groups.items[groups.count - 1] : NULL;
-    if (!last_group || last_group->is_closed)
+    if (!last_group || last_group->is_closed || last_group->loop)
         return NULL;
     Stmt *last = last_group->statements.items[last_group->statements.count - 1];
     int writes = 0;

@@ -113,11 +113,10 @@ static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
     }
 }
 
-static bool defines_all(Context *ctx, const Stmt *stmt)
+static bool defines_all(const Scheduler *s, const Stmt *stmt)
 {
-    return stmt->kind == STMT_ASSIGN && stmt->target->tensor->role == ROLE_TEMPORARY &&
-           !type_is_narrow(stmt->target->stored) && !stmt->value->reduces &&
-           sets_every_element(ctx, stmt);
+    return stmt->kind == STMT_ASSIGN && is_transient(s, stmt->target->tensor) &&
+           !stmt->value->reduces && sets_every_element(s->ctx, stmt);
 }
 
 static void decide(Inliner *inliner, Stmt *stmt, int number)
@@ -182,6 +181,7 @@ static Expr *expand(Rewriter *outer, Expr *expr)
             PUSH(ctx, unsafe, formula->target->args[d]->var);
     }
     value = rewrite(&rewriter, with_checked_loads(ctx, formula->value, unsafe));
+    value = expr_narrow(ctx, expr->stored, value);
     value = expr_select(ctx, in_range(ctx, expr), value, expr_number(ctx, expr->type, 0));
     value = expr_named(ctx, expr->tensor->name, value);
     map_clear(ctx, &rewriter.done);
@@ -197,7 +197,7 @@ Block inline_temporaries(Scheduler *s, Block block, InlinePolicy policy, void *d
     Block remaining = {0};
     for (int i = 0; i < block.count; i++) {
         Stmt *stmt = block.items[i];
-        bool is_candidate = defines_all(s->ctx, stmt);
+        bool is_candidate = defines_all(s, stmt);
         if (is_candidate)
             decide(&inliner, stmt, i);
         if (!is_candidate || !usage_of(&inliner, stmt->target->tensor)->formula)

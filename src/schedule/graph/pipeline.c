@@ -10,6 +10,7 @@ enum { LARGEST_SCALE = 8 };
 enum { GPU_SHARE = 4 };
 
 typedef struct Former {
+    const Scheduler *s;
     Context *ctx;
     Groups groups;
     Lifetimes lifetimes;
@@ -24,12 +25,12 @@ typedef struct Former {
     Map members;
 } Former;
 
-static bool is_defined_by_axes(Context *ctx, const Group *group, const Stmt *stmt)
+static bool is_defined_by_axes(const Scheduler *s, const Group *group, const Stmt *stmt)
 {
     Stmt whole = *stmt;
     whole.ranges = group->axes;
-    return stmt->ranges.count == 0 && stmt->target->tensor->role == ROLE_TEMPORARY &&
-           sets_every_element(ctx, &whole);
+    return stmt->ranges.count == 0 && is_transient(s, stmt->target->tensor) &&
+           sets_every_element(s->ctx, &whole);
 }
 
 /* Whether the group can run as late as the root, and nothing else needs what it writes. */
@@ -37,7 +38,7 @@ static bool can_move(const Former *former, const Group *group)
 {
     EACH (stmt, group->statements) {
         const Tensor *tensor = (*stmt)->target->tensor;
-        if (!is_defined_by_axes(former->ctx, group, *stmt) || map_get(former->apart, tensor) ||
+        if (!is_defined_by_axes(former->s, group, *stmt) || map_get(former->apart, tensor) ||
             map_get(&former->lifetimes.first, tensor) != group ||
             (const Group *)map_get(&former->lifetimes.last, tensor) > former->root)
             return false;
@@ -169,7 +170,7 @@ static Groups stages_of(Former *former, const Group *root)
 Groups form_pipelines(Scheduler *s, Groups groups, const Map *apart)
 {
     Context *ctx = s->ctx;
-    Former former = {ctx, groups, lifetimes_of(ctx, groups), apart, s->is_gpu};
+    Former former = {s, ctx, groups, lifetimes_of(ctx, groups), apart, s->is_gpu};
     for (int i = groups.count - 1; i > 0; i--)
         if (!map_get(&former.taken, &groups.items[i]) && is_stencil(ctx, &groups.items[i]))
             groups.items[i].inner = stages_of(&former, &groups.items[i]);

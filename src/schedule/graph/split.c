@@ -14,11 +14,11 @@ static bool can_split(Scheduler *s, const Stmt *stmt)
 {
     Contraction product;
     if (stmt->kind != STMT_ASSIGN || stmt->value->op != OP_REDUCE || is_position(stmt->value) ||
-        stmt->ranges.count >= MAX_RANK - 1 || !is_fixed(s->ctx, reduction_range(stmt->value)) ||
+        stmt->ranges.count >= MAX_RANK - 1 || !has_one_size(s->ctx, reduction_range(stmt->value)) ||
         is_scatter(s->ctx, stmt) || find_contraction(s->ctx, stmt->ranges, stmt->value, &product))
         return false;
     EACH (range, stmt->ranges)
-        if (!is_fixed(s->ctx, *range))
+        if (!has_one_size(s->ctx, *range))
             return false;
     return true;
 }

@@ -18,11 +18,26 @@ static Exprs subscript_and_range_reads(Context *ctx, const Stmt *stmt)
     return stmt_accesses(ctx, &without_value).reads;
 }
 
+/* Whether the two are sure to differ in some subscript that is the same all through the statement,
+ * as y[t, c] and y[t - 1, c] do. */
+static bool are_apart(Context *ctx, const Expr *a, const Expr *b)
+{
+    for (int d = 0; d < a->count; d++) {
+        if (a->args[d]->indices.count || !a->args[d]->is_index || !b->args[d]->is_index ||
+            a->args[d]->reads || expr_is_int(a->tensor->strides[d], 0))
+            continue;
+        const Expr *gap = index_simplify(ctx, expr_sub(ctx, a->args[d], b->args[d]));
+        if (gap->op == OP_CONST && gap->low != 0 && uses_turns(ctx, a->args[d]))
+            return true;
+    }
+    return false;
+}
+
 static bool reads_other_elements(Context *ctx, const Stmt *stmt)
 {
     Exprs reads = expr_find(ctx, stmt->value, OP_LOAD);
     EACH (read, reads) {
-        if ((*read)->tensor != stmt->target->tensor)
+        if ((*read)->tensor != stmt->target->tensor || are_apart(ctx, *read, stmt->target))
             continue;
         if (is_scatter(ctx, stmt) || load_offset(ctx, *read) != load_offset(ctx, stmt->target))
             return true;
@@ -65,7 +80,7 @@ static Stmt read_from_snapshot(Context *ctx, Block *out, Stmt *stmt, Role role)
 static bool has_room_for_values(Context *ctx, const Stmt *stmt, Role role)
 {
     EACH (range, stmt->ranges)
-        if (!is_fixed(ctx, *range) || (role == ROLE_LOCAL && range->end->op != OP_CONST))
+        if (!has_one_size(ctx, *range) || (role == ROLE_LOCAL && range->end->op != OP_CONST))
             return false;
     return stmt->ranges.count <= MAX_RANK;
 }

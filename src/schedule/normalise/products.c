@@ -52,7 +52,7 @@ static Expr *with_longest_innermost(Context *ctx, Ranges ranges, Expr *sum)
     int longest = 0;
     for (Expr *inner = sum; is_sum(inner); inner = inner->args[0]) {
         PUSH(ctx, sums, reduction_range(inner));
-        if (!is_fixed(ctx, reduction_range(inner)))
+        if (!has_one_size(ctx, reduction_range(inner)))
             return sum;
         longest = inner->args[2]->high >= sums.items[longest].end->high ? sums.count - 1 : longest;
     }

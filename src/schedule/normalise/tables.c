@@ -22,7 +22,8 @@ static Expr *tabulated(Scheduler *s, Block *out, const Contraction *product, boo
     Range other = is_left ? product->column : product->row;
     Range depth = reduction_range(product->sum);
     if (operand->reads || operand->indices.count != 2 || other.end->high <= MOST_CHANNELS ||
-        !is_fixed(ctx, own) || (double)own.end->high * (double)depth.end->high > LARGEST_TABLE ||
+        !has_one_size(ctx, own) || !has_one_size(ctx, depth) ||
+        (double)own.end->high * (double)depth.end->high > LARGEST_TABLE ||
         expr_cost(s, operand) <= CHEAP_OPERAND)
         return operand;
     Range sides[] = {is_left ? own : depth, is_left ? depth : own};

@@ -1,0 +1,49 @@
+#include "ir/scan.h"
+
+static Expr *simplify_indices(Rewriter *rewriter, Expr *expr)
+{
+    return expr->is_index ? index_simplify(rewriter->ctx, expr) : expr;
+}
+
+Scan as_scan(Context *ctx, Expr *reduction, Range along)
+{
+    Var *index = along.index;
+    Expr *at = expr_var(ctx, index), *term = reduction->args[0], *step, *rest;
+    if (reduction->detail >= REDUCE_ARGMAX || !expr_is_int(reduction->args[1], 0) ||
+        !expr_is_int(along.start, 0) || !expr_uses(reduction->args[2], index) ||
+        !reduction->args[2]->is_index || !index_split(ctx, reduction->args[2], index, &step, &rest))
+        return (Scan){0};
+    bool is_reversed = expr_is_int(step, -1);
+    if (is_reversed) {
+        rest = index_simplify(ctx, expr_add(ctx, expr_sub(ctx, rest, along.end), expr_int(ctx, 1)));
+        Expr *offset = expr_sub(ctx, expr_var(ctx, reduction->var), at);
+        term = expr_rewrite(ctx, expr_substitute(ctx, term, reduction->var, offset),
+                            simplify_indices, NULL);
+    }
+    if ((!is_reversed && !expr_is_int(step, 1)) || expr_uses(term, index) ||
+        (!expr_is_int(rest, 0) && !expr_is_int(rest, 1)))
+        return (Scan){0};
+    return (Scan){expr_substitute(ctx, term, reduction->var, at), is_reversed,
+                  expr_is_int(rest, 0)};
+}
+
+Exprs plain_scans(Context *ctx, Expr *value, Range along)
+{
+    Exprs reductions = {0}, scans = {0};
+    if (value->reduces && expr_uses(value, along.index))
+        outer_reductions(ctx, value, &(Map){0}, &reductions);
+    EACH (reduction, reductions) {
+        Scan scan = as_scan(ctx, *reduction, along);
+        if (scan.term && !scan.is_reversed && !scan.is_exclusive)
+            PUSH(ctx, scans, *reduction);
+    }
+    return scans;
+}
+
+int scanned_range(Context *ctx, Expr *value, Ranges ranges)
+{
+    for (int i = 0; i < ranges.count; i++)
+        if (plain_scans(ctx, value, ranges.items[i]).count)
+            return i;
+    return -1;
+}

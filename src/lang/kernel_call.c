@@ -1,0 +1,428 @@
+/* The call of a kernel. The callee's statements are elaborated in the caller's place, with its
+ * tensors as views of the arguments, so the scheduler sees no call. */
+#include "lang/kernel_call.h"
+
+#include <inttypes.h>
+
+#include "lang/cover.h"
+
+const Definition *called_kernel(Elaborator *el, const Node *node)
+{
+    const Definition *found =
+        node->kind == NODE_CALL ? module_find(el->ctx, el->definition->module, node->name) : NULL;
+    return found && found->is_kernel ? found : NULL;
+}
+
+static const char *heading_of(const Call *call)
+{
+    return definition_heading(call->el->ctx, call->callee->name, call->callee);
+}
+
+static View *whole_tensor(Elaborator *el, const Node *name)
+{
+    Symbol *symbol = symbol_find(el, SPACE_TENSORS, name->name);
+    symbol = symbol ? symbol : symbol_find(el, SPACE_VALUES, name->name);
+    symbol = symbol ? symbol : constant_symbol(el, SPACE_TENSORS, name->name, name->position);
+    if (!symbol || !symbol->view)
+        return NULL;
+    symbol->is_used = true;
+    for (int d = 0; d < symbol->view->rank; d++)
+        if (!natural_span(el->ctx, symbol->view, d).length)
+            fail_with_note(el->ctx, name->position, "give its indices ranges, as in t[i < n] = ...",
+                           "'%s' has no shape of its own", name->name);
+    return view_within(el->ctx, symbol->view, name->name);
+}
+
+static View *tensor_for(const Call *call, const Slot *slot)
+{
+    Elaborator *el = call->el;
+    Context *ctx = el->ctx;
+    const Node *node = slot->node;
+    const Parameter *parameter = slot->parameter;
+    View *view = node->kind == NODE_INDEX  ? elaborate_slice(el, node, node->name)
+                 : node->kind == NODE_NAME ? whole_tensor(el, node)
+                                           : NULL;
+    if (!view && node->kind == NODE_NAME && !symbol_find(el, SPACE_VALUES, node->name))
+        fail_with_note(ctx, node->position, suggest_symbol(el, SPACE_TENSORS, node->name),
+                       "unknown tensor '%s'", node->name);
+    if (!view)
+        fail_with_note(ctx, node->position, "give it a name first: t[i, ...] = ...",
+                       "'%s' of '%s' must be a tensor, or a slice of one", parameter->name->name,
+                       call->callee->name);
+    if (view->rank != parameter->dims.count)
+        fail_with_note(ctx, node->position, heading_of(call),
+                       "'%s' has rank %d, but '%s' of '%s' has rank %d", node_text(ctx, node),
+                       view->rank, parameter->name->name, call->callee->name,
+                       parameter->dims.count);
+    for (int d = 0; d < view->rank; d++)
+        view->extents[d] = need_fixed(el, view->extents[d], node, "the shape of an argument");
+    if (parameter->role != ROLE_OUTPUT)
+        refuse_unwritten(el, view, node);
+    if (parameter->role != ROLE_INPUT)
+        refuse_read_only(el, view, node);
+    return view;
+}
+
+static void take_argument(Call *call, Slot *slot, const Node *node)
+{
+    Elaborator *el = call->el;
+    if (slot->node)
+        fail(el->ctx, node->position, "this argument of '%s' is given twice", call->callee->name);
+    slot->node = node;
+    if (slot->parameter->is_tensor) {
+        slot->given = tensor_for(call, slot);
+        return;
+    }
+    slot->scalar = elaborate(el, node);
+    if (slot->scalar.re->reads || slot->scalar.re->reduces)
+        slot->scalar = hold_value(el, slot->scalar, slot->parameter->name->name, node->position);
+}
+
+/* A size, a type variable or a `tune` constant. */
+static void take_setting(Call *call, const Node *keyword)
+{
+    Elaborator *el = call->el;
+    Context *ctx = el->ctx;
+    const Node *value = keyword->args.items[0];
+    Names names = definition_settings(ctx, call->callee), tunes = {0};
+    add_tune_names(ctx, call->callee->body, &tunes);
+    if (!names_have(names, keyword->name)) {
+        const char *note = suggest_name(ctx, keyword->name, names);
+        fail_with_note(ctx, keyword->position, note ? note : heading_of(call),
+                       "'%s' has no parameter, size or type variable '%s'", call->callee->name,
+                       keyword->name);
+    }
+    Binding binding = {keyword->name, .position = keyword->position};
+    if (names_have(call->callee->type_variables, keyword->name)) {
+        binding.value = type_name(annotation_type(el, type_argument(el, value)));
+    } else if (names_have(tunes, keyword->name)) {
+        const Expr *choice = expr_simplified(ctx, elaborate_integer(el, value, "a choice"));
+        if (choice->op != OP_CONST)
+            fail(ctx, value->position, "a choice must be a constant");
+        binding.value = format_text(ctx, "%" PRId64, choice->low);
+    } else {
+        Expr *size = elaborate_size(el, value, "a size");
+        if (expr_simplified(ctx, size)->high < 0)
+            fail(ctx, value->position, "a size cannot be negative");
+        PUSH(ctx, call->sizes, (NamedSize){keyword->name, size});
+        return;
+    }
+    PUSH(ctx, call->request.bindings, binding);
+}
+
+static void take_arguments(Call *call)
+{
+    Context *ctx = call->el->ctx;
+    int count = call->callee->params.count;
+    for (int i = 0; i < call->node->args.count; i++) {
+        const Node *argument = call->node->args.items[i];
+        bool is_keyword = argument->kind == NODE_KEYWORD;
+        int at = is_keyword ? 0 : i;
+        while (is_keyword && at < count &&
+               !same_text(call->slots.items[at].parameter->name->name, argument->name))
+            at++;
+        if (at < count)
+            take_argument(call, &call->slots.items[at],
+                          is_keyword ? argument->args.items[0] : argument);
+        else if (is_keyword)
+            take_setting(call, argument);
+        else
+            fail(ctx, argument->position, "too many arguments for %s", heading_of(call));
+    }
+    for (int i = 0; i < count; i++) {
+        const Slot *slot = &call->slots.items[i];
+        if (!slot->node && !slot->parameter->fallback)
+            fail_with_note(ctx, call->node->position, heading_of(call),
+                           "this call of '%s' leaves out '%s'", call->callee->name,
+                           slot->parameter->name->name);
+    }
+}
+
+static void take_targets(Call *call, Node *target)
+{
+    Elaborator *el = call->el;
+    Nodes targets = !target                      ? (Nodes){0}
+                    : target->kind == NODE_TUPLE ? target->args
+                                                 : (Nodes){&target, 1};
+    int outputs = call->callee->results.count;
+    if (targets.count != outputs)
+        fail_with_note(el->ctx, call->node->position, heading_of(call),
+                       "'%s' has %d output%s, but is assigned to %d", call->callee->name, outputs,
+                       outputs == 1 ? "" : "s", targets.count);
+    for (int i = 0; i < outputs; i++) {
+        Slot *slot = &call->slots.items[call->callee->params.count + i];
+        const Node *node = slot->node = targets.items[i];
+        const Symbol *value = symbol_find(el, SPACE_VALUES, node->name);
+        EACH (subscript, node->args)
+            if ((*subscript)->kind == NODE_BINDER ||
+                ((*subscript)->kind == NODE_NAME &&
+                 !symbol_find(el, SPACE_VALUES, (*subscript)->name) &&
+                 !is_constant_name(el->definition, (*subscript)->name)))
+                fail_with_note(el->ctx, (*subscript)->position,
+                               format_text(el->ctx, "write %s = %s(...), or a slice: %s[0, :]",
+                                           node->name, call->callee->name, node->name),
+                               "a kernel gives a whole tensor, so its target takes no index");
+        if (node->kind == NODE_INDEX || symbol_find(el, SPACE_TENSORS, node->name) ||
+            (value && value->view))
+            slot->given = tensor_for(call, slot);
+        else if (value && !slot->parameter->dims.count)
+            fail(el->ctx, node->position, "cannot assign to '%s'", node->name);
+    }
+}
+
+static bool share_memory(View *a, View *b)
+{
+    const Tensor *one = view_root(a)->tensor, *other = view_root(b)->tensor;
+    return one == other || one->whole == other || one == other->whole;
+}
+
+/* Whether the slot's memory is also that of another slot, of this role. */
+static bool is_shared(const Call *call, const Slot *slot, Role role)
+{
+    EACH (other, call->slots)
+        if (other != slot && other->given && other->parameter->role == role &&
+            share_memory(other->given, slot->given))
+            return true;
+    return false;
+}
+
+/* Unlike other temporaries, it rounds what is stored. One of structs is a tensor for each field. */
+static View *new_result(Elaborator *el, const Node *name, Type type, const StructType *layout,
+                        int rank, Expr **dims)
+{
+    View *view = new_temporary(el, name, type, rank, dims);
+    view->is_result = true;
+    view->layout = layout;
+    if (type_is_narrow(type))
+        view->tensor->type = view->tensor->declared = type;
+    view->fields = layout ? NEW_ARRAY(el->ctx, View *, layout->fields.count) : NULL;
+    for (int i = 0; layout && i < layout->fields.count; i++) {
+        const StructField *field = &layout->fields.items[i];
+        Node part = *name;
+        part.name = format_text(el->ctx, "%s_%s", name->name, field->name);
+        if (rank + field->rank > MAX_SOURCE_RANK)
+            fail(el->ctx, name->position, "rank is limited to %d, with a field's", MAX_SOURCE_RANK);
+        for (int d = 0; d < field->rank; d++)
+            dims[rank + d] = expr_int(el->ctx, field->dims[d]);
+        view->fields[i] = new_result(el, &part, field->type, NULL, rank + field->rank, dims);
+    }
+    return view;
+}
+
+/* An input may be of a type that promotes to the one declared, and a target of any real one. */
+static void check_type(const Call *call, const Slot *slot, Type type, const StructType *layout)
+{
+    Context *ctx = call->el->ctx;
+    const View *given = slot->given;
+    Role role = slot->parameter->role;
+    bool promotes = given->is_weak ? kind_of(given->type) <= kind_of(type)
+                                   : type_promote(given->type, type) == type;
+    if (given->layout == layout &&
+        (layout || role == ROLE_OUTPUT || (role == ROLE_INPUT ? promotes : given->type == type)))
+        return;
+    fail_with_note(
+        ctx, slot->node->position, heading_of(call), "'%s' holds %s, but '%s' of '%s' is %s",
+        node_text(ctx, slot->node), given->layout ? given->layout->name : type_name(given->type),
+        slot->parameter->name->name, call->callee->name, layout ? layout->name : type_name(type));
+}
+
+static bool has_edge(const View *view)
+{
+    return view && (view->edge || has_edge(view->parent));
+}
+
+/* The callee takes its inputs to stay as they are, and its outputs to be apart from them. */
+static View *memory_for(const Call *call, Slot *slot, Type type, const StructType *layout,
+                        Expr **dims)
+{
+    Elaborator *el = call->el;
+    View *given = slot->given;
+    Role role = slot->parameter->role;
+    if (given)
+        check_type(call, slot, type, layout);
+    if (given &&
+        (role == ROLE_INOUT ||
+         (!is_shared(call, slot, ROLE_INOUT) &&
+          (role == ROLE_INPUT || (!is_shared(call, slot, ROLE_INPUT) && given->type == type &&
+                                  (!type_is_narrow(type) || given->tensor->type == type))))))
+        return given;
+    Node name = *slot->node;
+    name.name = given ? format_text(el->ctx, "%s_%s", role == ROLE_INPUT ? "old" : "new", name.name)
+                      : name.name;
+    View *temporary = new_result(el, &name, type, layout, slot->parameter->dims.count, dims);
+    if (role == ROLE_INPUT)
+        copy_view(el, temporary, given, slot->node);
+    else
+        slot->result = temporary;
+    return temporary;
+}
+
+static void declare_slot(const Call *call, Slot *slot)
+{
+    Elaborator *el = call->el;
+    const Parameter *parameter = slot->parameter;
+    const Node *name = parameter->name;
+    const StructType *layout =
+        annotation_layout(el->ctx, call->callee->module, parameter->annotation, name->position);
+    Type type = layout ? TYPE_U8 : annotation_type(el, parameter->annotation);
+    Expr *dims[MAX_RANK];
+    agree_on_shape(call, slot, dims);
+    View *memory = memory_for(call, slot, type, layout, dims);
+    View *view = view_within(el->ctx, memory, name->name);
+    for (int d = 0; d < view->rank; d++) {
+        view->extents[d] = dims[d];
+        view->windows[d] = (Window){has_edge(memory) ? expr_int(el->ctx, 0) : NULL, dims[d]};
+    }
+    view->type = type;
+    view->edge = parameter->edge;
+    view->is_weak = false;
+    view->is_read_only = parameter->role == ROLE_INPUT;
+    symbol_add(el, SPACE_TENSORS, name->name, name->position)->view = view;
+}
+
+static bool writes_all(Context *ctx, Block block, const Tensor *tensor)
+{
+    EACH (item, block) {
+        const Stmt *stmt = *item;
+        if (stmt->kind != STMT_ASSIGN || stmt->target->tensor != tensor)
+            continue;
+        bool is_all = stmt->ranges.count >= tensor->rank;
+        for (int d = 0; is_all && d < tensor->rank; d++) {
+            Expr *length = expr_binary(ctx, OP_MAX, stmt->ranges.items[d].end, expr_int(ctx, 0));
+            is_all = stmt->target->args[d] == expr_var(ctx, stmt->ranges.items[d].index) &&
+                     (index_equal(ctx, stmt->ranges.items[d].end, tensor->dims[d]) ||
+                      length == tensor->dims[d]);
+        }
+        return is_all;
+    }
+    return false;
+}
+
+/* What the callee leaves unwritten stays as it was, or is zero. The catalogue leaves nothing. */
+static void give_first_values(Elaborator *el, View *result, View *given, Block body,
+                              const Node *name)
+{
+    for (int i = 0; result->layout && i < result->layout->fields.count; i++) {
+        Node field = {.name = result->layout->fields.items[i].name};
+        give_first_values(el, result->fields[i], given ? view_of_field(el, given, &field) : NULL,
+                          body, name);
+    }
+    if (result->layout || writes_all(el->ctx, body, result->tensor))
+        return;
+    if (given && has_been_written(given))
+        copy_view(el, result, given, name);
+    else
+        fill_view(el, result, NULL, name);
+}
+
+static void elaborate_body(Context *ctx, void *data)
+{
+    (void)ctx;
+    Elaborator *el = data;
+    elaborate_statements(el, el->definition->body);
+    scope_close(el, 0);
+}
+
+/* A failure inside the catalogue is reported where the user's source called it. */
+static Block callee_statements(const Call *call, bool is_users_call)
+{
+    Elaborator *el = call->el;
+    Context *ctx = el->ctx;
+    Block body = {0}, *outer = el->block;
+    el->block = &body;
+    if (!in_library(el) || !is_users_call)
+        elaborate_body(ctx, el);
+    else if (!context_try(ctx, elaborate_body, el))
+        fail_with_note(
+            ctx, call->node->position,
+            ctx->error.note[0] ? format_text(ctx, "%s", ctx->error.note) : heading_of(call),
+            "in '%s': %s", call->callee->name, format_text(ctx, "%s", ctx->error.message));
+    el->block = outer;
+    return body;
+}
+
+/* In a scope of the callee's own. What is known of sizes and ranges carries over. */
+static Block elaborate_callee(Call *call)
+{
+    Elaborator *el = call->el;
+    Context *ctx = el->ctx;
+    const Elaborator caller = *el;
+    el->definition = call->callee;
+    el->request = &call->request;
+    el->assumed = (Assumptions){.real = TYPE_F32};
+    el->visible[SPACE_VALUES] = el->visible[SPACE_TENSORS] = (Map){0};
+    el->symbols.items = NULL;
+    el->symbols.count = el->symbols.capacity = 0;
+    PUSH(ctx, el->open_calls, caller.definition);
+    declare_sizes_and_scalars(call);
+    EACH (slot, call->slots)
+        if (slot->parameter->is_tensor)
+            declare_slot(call, slot);
+    const Slot *last = call->slots.items + call->callee->params.count;
+    el->prefix = call->callee->results.count ? last->node->name : call->callee->name;
+    Block body = callee_statements(call, !module_is_library(caller.definition->module));
+    el->open_calls.count--;
+    el->definition = caller.definition;
+    el->request = caller.request;
+    el->assumed = caller.assumed;
+    el->visible[SPACE_VALUES] = caller.visible[SPACE_VALUES];
+    el->visible[SPACE_TENSORS] = caller.visible[SPACE_TENSORS];
+    el->symbols = caller.symbols;
+    el->prefix = caller.prefix;
+    return body;
+}
+
+static void refuse_cycle(const Call *call)
+{
+    Elaborator *el = call->el;
+    Names cycle = {0};
+    for (int i = 0; i <= el->open_calls.count; i++) {
+        const Definition *open =
+            i < el->open_calls.count ? el->open_calls.items[i] : el->definition;
+        if (cycle.count || open == call->callee)
+            PUSH(el->ctx, cycle, open->name);
+    }
+    if (cycle.count)
+        fail_with_note(el->ctx, call->node->position, "kernels cannot recurse; use 'for'",
+                       "a cycle of calls: %s -> %s", join_names(el->ctx, cycle, " -> "),
+                       call->callee->name);
+    if (el->open_calls.count >= MAX_CALL_DEPTH)
+        fail(el->ctx, call->node->position, "calls of kernels are limited to %d deep",
+             MAX_CALL_DEPTH);
+}
+
+void elaborate_kernel_call(Elaborator *el, const Node *node, Node *target)
+{
+    Context *ctx = el->ctx;
+    Call call = {el, node, called_kernel(el, node), .request = *el->request};
+    call.request.bindings = (Bindings){0};
+    refuse_cycle(&call);
+    count_operations(el, 1, node->position);
+    Parameters parameters = signature_parameters(ctx, call.callee);
+    EACH (parameter, parameters)
+        PUSH(ctx, call.slots, (Slot){parameter});
+    take_arguments(&call);
+    take_targets(&call, target);
+    infer_types(&call);
+    Block body = elaborate_callee(&call);
+    EACH (slot, call.slots) {
+        const Node *name = slot->parameter->name;
+        if (slot->parameter->role == ROLE_OUTPUT &&
+            !has_been_written(slot->result ? slot->result : slot->given))
+            fail(ctx, name->position, "the output '%s' is never written", name->name);
+        if (slot->result && !module_is_library(call.callee->module))
+            give_first_values(el, slot->result, slot->given, body, slot->node);
+    }
+    EACH (stmt, body)
+        PUSH(ctx, *el->block, *stmt);
+    /* One of several results may go unused. */
+    EACH (slot, call.slots) {
+        if (slot->result && slot->given)
+            copy_view(el, slot->given, slot->result, slot->node);
+        else if (slot->result)
+            declare_temporary(
+                el, slot->result->rank || slot->result->layout ? SPACE_TENSORS : SPACE_VALUES,
+                slot->result, slot->node)
+                ->is_used = call.callee->results.count > 1;
+    }
+}

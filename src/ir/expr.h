@@ -171,6 +171,7 @@ typedef struct Var {
     int64_t low, high; /* integers: bounds that always hold; set them before the first use */
     Expr *fallback;    /* VAR_SCALAR: its default, or NULL */
     Integers choices;  /* VAR_TUNE: the first is the default */
+    int gpu_choice;    /* VAR_TUNE: the number of the one that is the default on a GPU */
     Spread spread;     /* VAR_INDEX, in Block IR */
     bool is_short;     /* VAR_INDEX, in Block IR: its range is not empty, and one step covers it */
     /* VAR_INDEX of a sum for tensor cores: how many narrow terms make up its left operand. */

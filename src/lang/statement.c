@@ -39,7 +39,11 @@ static Var *tune_variable(Elaborator *el, const Statement *statement)
     var->low = INT64_MAX;
     var->high = INT64_MIN;
     EACH (node, statement->items) {
-        const Expr *choice = expr_simplified(el->ctx, elaborate_index(el, *node, "a choice"));
+        bool is_for_gpus =
+            in_library(el) && (*node)->kind == NODE_CALL && same_text((*node)->name, "_on_gpu");
+        var->gpu_choice = is_for_gpus ? var->choices.count : var->gpu_choice;
+        const Expr *choice = expr_simplified(
+            el->ctx, elaborate_index(el, is_for_gpus ? (*node)->args.items[0] : *node, "a choice"));
         if (choice->op != OP_CONST || !choice->is_index)
             fail(el->ctx, (*node)->position, "a choice must be a constant of at most 2^24");
         bool is_new = true;

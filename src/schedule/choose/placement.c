@@ -311,13 +311,22 @@ static void add_groups(Placer *placer, Block block, Groups *out)
     }
 }
 
+static int64_t choose_tune(Chooser *c, const Var *tune)
+{
+    Integers values = {0};
+    int usual = c->s->is_gpu ? tune->gpu_choice : 0;
+    PUSH(c->ctx, values, tune->choices.items[usual]);
+    EACH (choice, tune->choices)
+        PUSH(c->ctx, values, *choice);
+    return choose_for(c, NULL, tune->name,
+                      usual ? "the kernel names it for GPUs" : "the kernel lists it first", values);
+}
+
 bool choose_groups(Chooser *c, const Kernel *kernel, Groups *groups)
 {
     Config tunes = {0};
     EACH (tune, kernel->tunes)
-        PUSH(c->ctx, tunes,
-             (Setting){(*tune)->name, choose_for(c, NULL, (*tune)->name,
-                                                 "the kernel lists it first", (*tune)->choices)});
+        PUSH(c->ctx, tunes, (Setting){(*tune)->name, choose_tune(c, *tune)});
     Placer placer = {c, kernel};
     Block block;
     if (!prepare_statements(c->s, kernel, tunes, &block))

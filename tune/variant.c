@@ -44,7 +44,7 @@ bool variant_code(Context *ctx, const Kernel *kernel, const Machine *machine, Co
 
 Config variant_complete(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
 {
-    return schedule_kernel(ctx, kernel, machine, config).items[0].config;
+    return schedule_kernel(ctx, kernel, machine, config).config;
 }
 
 Config variant_shipped(Context *ctx, const Kernel *kernel, const Machine *machine, Config pinned)

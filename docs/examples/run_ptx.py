@@ -56,6 +56,25 @@ def allocate(size: int) -> int:
     return address.value
 
 
+def run(module: ctypes.c_void_p, steps: list[Json], values: Json, types: Json) -> None:
+    """Each step is a launch, or a loop around more steps."""
+    for step in steps:
+        if "for" in step:
+            for turn in range(evaluate(step["start"], values), evaluate(step["end"], values)):
+                run(module, step["launches"], values | {step["for"]: turn}, types)
+            continue
+        programs = evaluate(step["programs"], values)
+        if programs <= 0:
+            continue
+        kernel = ctypes.c_void_p()
+        call("cuModuleGetFunction", ctypes.byref(kernel), module, step["kernel"].encode())
+        arguments = [types.get(name, ctypes.c_uint64)(values[name]) for name in step["arguments"]]
+        arguments.append(ctypes.c_int64(programs))
+        pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
+        grid = min(programs, MOST_BLOCKS)
+        call("cuLaunchKernel", kernel, grid, 1, 1, step["block"], 1, 1, 0, None, pointers, None)
+
+
 def launch(module: ctypes.c_void_p, entry: Json, values: Json) -> None:
     """Runs the default variant. `values` has each scalar and size, and each tensor's address."""
     for requirement in entry["requires"]:
@@ -68,19 +87,7 @@ def launch(module: ctypes.c_void_p, entry: Json, values: Json) -> None:
     )
     scratch = {t["name"]: allocate(count_of(t, values) * t["bytes"]) for t in plan["scratch"]}
     types = {a["name"]: SCALARS[a["type"]] for a in entry["arguments"] if "shape" not in a}
-    known = values | scratch
-
-    for step in plan["launches"]:
-        programs = evaluate(step["programs"], values)
-        if programs <= 0:
-            continue
-        kernel = ctypes.c_void_p()
-        call("cuModuleGetFunction", ctypes.byref(kernel), module, step["kernel"].encode())
-        arguments = [types.get(name, ctypes.c_uint64)(known[name]) for name in step["arguments"]]
-        arguments.append(ctypes.c_int64(programs))
-        pointers = (ctypes.c_void_p * len(arguments))(*map(ctypes.addressof, arguments))
-        grid = min(programs, MOST_BLOCKS)
-        call("cuLaunchKernel", kernel, grid, 1, 1, step["block"], 1, 1, 0, None, pointers, None)
+    run(module, plan["launches"], values | scratch, types)
 
     call("cuCtxSynchronize")
     for address in scratch.values():

@@ -51,15 +51,9 @@ static const char *chosen_text(Context *ctx, const Options *options, const Kerne
 static const char *block_text(Context *ctx, const Options *options, const Kernel *kernel)
 {
     Machine machine = shown_machine(ctx, options, kernel);
-    Schedules schedules = schedule_kernel(ctx, kernel, &machine, options->config);
-    Text text = {ctx};
-    EACH (scheduled, schedules) {
-        text_format(&text, "%s# %s", text.length ? "\n" : "", config_text(ctx, scheduled->config));
-        if (!expr_is_int(scheduled->when, 1))
-            text_format(&text, " when %s", expr_text(ctx, scheduled->when));
-        text_format(&text, "\n%s", kernel_block_text(ctx, &scheduled->kernel));
-    }
-    return text_string(&text);
+    Scheduled scheduled = schedule_kernel(ctx, kernel, &machine, options->config);
+    return format_text(ctx, "# %s\n%s", config_text(ctx, scheduled.config),
+                       kernel_block_text(ctx, &scheduled.kernel));
 }
 
 static const char *loop_text(Context *ctx, const Options *options, const Kernel *kernel)

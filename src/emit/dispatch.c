@@ -78,8 +78,13 @@ static Candidate add_plan(Dispatcher *dispatcher, const Plan *plan)
     Routine *routine = dispatcher->routine;
     Launches launches = add_passes(unit, dispatcher->section, routine, plan);
     Exprs sizes = {0};
-    EACH (pass, plan->passes)
+    EACH (pass, plan->passes) {
         PUSH(ctx, sizes, pass->programs);
+        for (int depth = 0; depth < pass->loops.count; depth++) {
+            PUSH(ctx, sizes, pass_loop(pass, depth).start);
+            PUSH(ctx, sizes, pass_loop(pass, depth).end);
+        }
+    }
     EACH (scratch, plan->scratch)
         PUSH(ctx, sizes, scratch_elements(ctx, *scratch));
     Text body = begin_host_function(dispatcher, sizes);

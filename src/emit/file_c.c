@@ -6,6 +6,7 @@
 #include "emit/header.h"
 #include "emit/pass.h"
 #include "emit/signature.h"
+#include "ir/access.h"
 
 /* A worker thread's stack may be small. */
 enum { STACK_LOCAL_BYTES = 64 << 10, STACK_SCRATCH_BYTES = 4 << 10 };
@@ -141,8 +142,10 @@ static Launch add_function(Unit *unit, Section *section, Routine *routine, const
 }
 
 static const char *argument_text(Context *ctx, const Routine *routine, const Plan *plan,
-                                 Param input)
+                                 const Pass *pass, Param input)
 {
+    if (input.scalar && input.scalar->is_turn)
+        return format_text(ctx, "args->kiln_turn[%d]", turn_depth(pass, input.scalar));
     int slot = scratch_slot(plan, input.tensor);
     if (slot < 0)
         return field_text(ctx, routine, input);
@@ -157,7 +160,7 @@ static const char *add_task(Unit *unit, Section *section, Routine *routine, cons
     Context *ctx = unit->ctx;
     Names values = {0};
     EACH (input, launch->inputs)
-        PUSH(ctx, values, argument_text(ctx, routine, plan, *input));
+        PUSH(ctx, values, argument_text(ctx, routine, plan, launch->pass, *input));
     if (launch->workspace_bytes)
         PUSH(ctx, values, "workspace");
     Text body = {ctx};
@@ -215,13 +218,15 @@ static const char *add_scratch(Unit *unit, Text *out, const Plan *plan, const ch
     return block;
 }
 
-/* Allocates the workspaces at `work`, and frees the scratch `block` if it cannot. */
+/* Allocates the workspaces at `work`, and frees the scratch `block` if it cannot. A launch whose
+ * count of programs is NULL, since it changes with the turn, may occupy every thread. */
 static void add_workspaces(Text *out, Launches launches, const char *const *programs,
                            const char *work, const char *block)
 {
     for (int i = 0; i < launches.count; i++)
         if (launches.items[i].workspace_bytes)
-            print_line(out, 1, "kiln_need(%s, %s, %lld);", work, programs[i],
+            print_line(out, 1, "kiln_need(%s, %s, %lld);", work,
+                       programs[i] ? programs[i] : "INT64_MAX",
                        (long long)launches.items[i].workspace_bytes);
     print_line(out, 1, "if (!kiln_reserve(%s))%s", work, block ? " {" : "");
     if (block)
@@ -230,7 +235,7 @@ static void add_workspaces(Text *out, Launches launches, const char *const *prog
 }
 
 /* A count that is long, or that the workspaces need too, is declared first. */
-static const char *programs_text(Unit *unit, Text *out, const Launch *launch)
+static const char *programs_text(Unit *unit, Text *out, const Launch *launch, int depth)
 {
     enum { LONGEST_INLINE = 6 };
     Context *ctx = unit->ctx;
@@ -240,35 +245,55 @@ static const char *programs_text(Unit *unit, Text *out, const Launch *launch)
     Var *var = var_holding(ctx, format_text(ctx, "%s_programs", launch->pass->name), programs);
     Block block = {0};
     block_add(ctx, &block, (Stmt){STMT_LET, .var = var, .value = programs});
-    print_block(unit->host, out, block, 1);
+    print_block(unit->host, out, block, depth);
     return printer_var_name(unit->host, var);
+}
+
+/* `fields` reaches into the struct that `context` points at. */
+typedef struct Caller {
+    const char *context, *fields;
+} Caller;
+
+static void add_run(Unit *unit, Text *out, Routine *routine, const Plan *plan, Caller caller,
+                    const Launch *launch, const char *programs)
+{
+    const Pass *pass = launch->pass;
+    int at = (int)(pass - plan->passes.items);
+    int depth = open_loops(unit, out, plan, at, (LoopStyle){.fields = caller.fields});
+    if (pass->loops.count > routine->turn_slots)
+        routine->turn_slots = pass->loops.count;
+    programs = programs ? programs : programs_text(unit, out, launch, depth);
+    print_line(out, depth, "kiln_run(%s, %s, %s);", programs, launch->name, caller.context);
+    close_loops(out, plan, at);
 }
 
 /* Whatever can fail comes before the first launch. */
 static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, Launches launches)
 {
     Context *ctx = unit->ctx;
-    const char *context = "args", *work = "&args->kiln_work", *block = NULL;
+    Caller caller = {"args", "args->"};
+    const char *block = NULL;
     if (plan->scratch.count) {
         /* A copy, so that the caller's struct never points at memory that is gone. */
         const char *call = printer_fresh_name(unit->host, "call");
         print_line(out, 1, "%s %s = *args;", routine->args_type, call);
         block = add_scratch(unit, out, plan, call);
-        context = format_text(ctx, "&%s", call);
-        work = format_text(ctx, "&%s.kiln_work", call);
+        caller = (Caller){format_text(ctx, "&%s", call), format_text(ctx, "%s.", call)};
         if (plan->scratch.count > routine->scratch_slots)
             routine->scratch_slots = plan->scratch.count;
     }
+    const char *work = format_text(ctx, "&%skiln_work", caller.fields);
     const char **programs = NEW_ARRAY(ctx, const char *, launches.count);
     bool has_workspaces = false;
     EACH (launch, launches) {
-        programs[launch - launches.items] = programs_text(unit, out, launch);
+        if (!uses_turns(ctx, launch->pass->programs))
+            programs[launch - launches.items] = programs_text(unit, out, launch, 1);
         has_workspaces |= launch->workspace_bytes > 0;
     }
     if (has_workspaces)
         add_workspaces(out, launches, programs, work, block);
     for (int i = 0; i < launches.count; i++)
-        print_line(out, 1, "kiln_run(%s, %s, %s);", programs[i], launches.items[i].name, context);
+        add_run(unit, out, routine, plan, caller, &launches.items[i], programs[i]);
     if (!launches.count)
         text_add(out, "    (void)args;\n");
     if (has_workspaces)

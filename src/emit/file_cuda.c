@@ -68,7 +68,9 @@ static const char *launch_text(Unit *unit, const Routine *routine, const Plan *p
                 print_expr(unit->host, launch->pass->programs), launch->pass->workers);
     EACH (input, launch->inputs) {
         int slot = scratch_slot(plan, input->tensor);
-        if (slot < 0)
+        if (input->scalar && input->scalar->is_turn)
+            text_format(&call, ", %s", printer_var_name(unit->host, input->scalar));
+        else if (slot < 0)
             text_format(&call, ", %s", field_text(ctx, routine, *input));
         else
             text_format(&call, ", (%s *)%s[%d]", type_info[input->tensor->type].c_name, scratch,
@@ -97,17 +99,24 @@ static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *pl
                    bytes, plan->scratch.count, scratch, block);
         text_format(out, "    if (%s)\n        return kiln_status(%s);\n", error, error);
     }
-    const char *first = launch_text(unit, routine, plan, launches.items, scratch);
-    if (launches.count == 1 && !plan->scratch.count) {
-        print_line(out, 1, "return kiln_status(%s);", first);
+    bool starts_in_loop = launches.items[0].pass->loops.count;
+    const char *start =
+        starts_in_loop ? "KILN_OK"
+                       : format_text(unit->ctx, "kiln_status(%s)",
+                                     launch_text(unit, routine, plan, launches.items, scratch));
+    if (launches.count == 1 && !plan->scratch.count && !starts_in_loop) {
+        print_line(out, 1, "return %s;", start);
         return;
     }
     const char *status = printer_fresh_name(host, "status");
-    print_line(out, 1, "int %s = kiln_status(%s);", status, first);
-    for (int i = 1; i < launches.count; i++) {
-        print_line(out, 1, "if (!%s && %s)", status,
+    print_line(out, 1, "int %s = %s;", status, start);
+    LoopStyle style = {format_text(unit->ctx, "!%s", status)};
+    for (int i = !starts_in_loop; i < launches.count; i++) {
+        int depth = open_loops(unit, out, plan, i, style);
+        print_line(out, depth, "if (!%s && %s)", status,
                    launch_text(unit, routine, plan, &launches.items[i], scratch));
-        print_line(out, 2, "%s = KILN_DEVICE_ERROR;", status);
+        print_line(out, depth + 1, "%s = KILN_DEVICE_ERROR;", status);
+        close_loops(out, plan, i);
     }
     if (plan->scratch.count)
         print_line(out, 1, "return kiln_free(%s, args->stream, %s);", block, status);

@@ -134,8 +134,14 @@ static void add_launch(Unit *unit, Text *out, const Routine *routine, const Plan
                        const Launch *launch, const char *chain)
 {
     Context *ctx = unit->ctx;
+    int at = (int)(launch->pass - plan->passes.items);
+    int depth = open_loops(unit, out, plan, at, (LoopStyle){format_text(ctx, "!%s.error", chain)});
     Names values = {0};
     EACH (input, launch->inputs) {
+        if (input->scalar && input->scalar->is_turn) {
+            PUSH(ctx, values, printer_var_name(unit->host, input->scalar));
+            continue;
+        }
         if (scratch_slot(plan, input->tensor) >= 0) {
             PUSH(ctx, values, printer_tensor_name(unit->host, input->tensor));
             continue;
@@ -148,10 +154,11 @@ static void add_launch(Unit *unit, Text *out, const Routine *routine, const Plan
         *value = format_text(ctx, "KILN_ARGUMENT(%s)", *value);
     const char *array = values.count ? printer_fresh_name(unit->host, "arguments") : "NULL";
     if (values.count)
-        print_line(out, 1, "const kiln_argument %s[] = {%s};", array,
+        print_line(out, depth, "const kiln_argument %s[] = {%s};", array,
                    join_names(ctx, values, ", "));
-    print_line(out, 1, "kiln_launch(&%s, %s, %s, %s, %d);", chain, launch->name,
+    print_line(out, depth, "kiln_launch(&%s, %s, %s, %s, %d);", chain, launch->name,
                print_expr(unit->host, launch->pass->programs), array, values.count);
+    close_loops(out, plan, at);
 }
 
 /* Host code for whether a worker's loops might reach a driver's limit. */

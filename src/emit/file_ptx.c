@@ -58,6 +58,63 @@ static const char *tensor_name(Context *ctx, const Plan *plan, const Tensor *ten
     return slot < 0 ? tensor->name : format_text(ctx, "scratch.%d", slot);
 }
 
+/* Formulas are Python, and a loop's own name may be a keyword there, or a parameter's. */
+static Expr *renamed_turn(Context *ctx, const Routine *routine, Var *turn, int depth)
+{
+    Map taken = {0};
+    EACH (field, routine->fields)
+        map_put_named(ctx, &taken, field->tensor ? field->tensor->name : field->var->name, field);
+    Var *var = duplicate(ctx, turn, sizeof *turn);
+    var->id = ++ctx->next_id;
+    var->name = vacant_name(ctx, format_text(ctx, "turn%d", depth), "_", &taken, NULL);
+    return expr_var(ctx, var);
+}
+
+/* Gives the list of the loop's own launches. `turns` gains its name. */
+static json_t *add_loop(Rewriter *turns, json_t *array, const Routine *routine, const Pass *pass,
+                        int depth)
+{
+    Context *ctx = turns->ctx;
+    Range loop = pass_loop(pass, depth);
+    Expr *turn = renamed_turn(ctx, routine, loop.index, depth);
+    map_put(ctx, &turns->done, expr_var(ctx, loop.index), turn);
+    json_t *item = json_pack("{ss ss ss}", "for", turn->var->name, "start",
+                             expr_text(ctx, rewrite(turns, loop.start)), "end",
+                             expr_text(ctx, rewrite(turns, loop.end)));
+    return add_array(append(array, item), "launches");
+}
+
+static void add_launch(Rewriter *turns, json_t *array, const Plan *plan, const Launch *launch)
+{
+    Context *ctx = turns->ctx;
+    const char *programs = expr_text(ctx, rewrite(turns, launch->pass->programs));
+    json_t *item = append(array, json_pack("{ss si ss}", "kernel", launch->name, "block",
+                                           launch->pass->workers, "programs", programs));
+    json_t *arguments = add_array(item, "arguments");
+    EACH (input, launch->inputs)
+        append(arguments,
+               json_string(input->scalar ? rewrite(turns, expr_var(ctx, input->scalar))->var->name
+                                         : tensor_name(ctx, plan, input->tensor)));
+}
+
+static void add_launches(Context *ctx, json_t *object, const Routine *routine, const Plan *plan,
+                         Launches launches)
+{
+    LIST(json_t *) open = {0}; /* the plan's list, then those of the loops */
+    json_t *outermost = add_array(object, "launches");
+    PUSH(ctx, open, outermost);
+    Rewriter turns = {ctx};
+    for (int at = 0; at < launches.count; at++) {
+        const Pass *pass = launches.items[at].pass;
+        open.count = 1 + loops_kept(plan, at);
+        for (int depth = open.count - 1; depth < pass->loops.count; depth++) {
+            json_t *inner = add_loop(&turns, open.items[depth], routine, pass, depth);
+            PUSH(ctx, open, inner);
+        }
+        add_launch(&turns, open.items[open.count - 1], plan, &launches.items[at]);
+    }
+}
+
 static void add_plan(Unit *unit, Section *section, Routine *routine, const Plan *plan,
                      json_t *plans)
 {
@@ -70,19 +127,7 @@ static void add_plan(Unit *unit, Section *section, Routine *routine, const Plan 
     json_t *scratch = add_array(object, "scratch");
     EACH (tensor, plan->scratch)
         add_tensor(ctx, scratch, *tensor, tensor_name(ctx, plan, *tensor));
-
-    json_t *array = add_array(object, "launches");
-    Launches launches = add_passes(unit, section, routine, plan);
-    EACH (launch, launches) {
-        const Pass *pass = launch->pass;
-        json_t *item =
-            append(array, json_pack("{ss si ss}", "kernel", launch->name, "block", pass->workers,
-                                    "programs", expr_text(ctx, pass->programs)));
-        json_t *arguments = add_array(item, "arguments");
-        EACH (input, launch->inputs)
-            append(arguments, json_string(input->scalar ? input->scalar->name
-                                                        : tensor_name(ctx, plan, input->tensor)));
-    }
+    add_launches(ctx, object, routine, plan, add_passes(unit, section, routine, plan));
 }
 
 static void add_choice(Context *ctx, json_t *array, const Tuned *tuned)

@@ -1,6 +1,7 @@
 /* The parts of a pass's function that are alike on every target. */
 #include "emit/pass.h"
 
+#include "emit/printer/syntax.h"
 #include "lower/lower.h"
 
 #include <string.h>
@@ -53,6 +54,9 @@ static Params pass_inputs(Context *ctx, const Kernel *kernel, const Pass *pass, 
     EACH (size, kernel->sizes)
         if (uses_var(uses, *size))
             PUSH(ctx, inputs, (Param){.scalar = *size});
+    for (int depth = 0; depth < pass->loops.count; depth++)
+        if (uses_var(uses, pass_loop(pass, depth).index))
+            PUSH(ctx, inputs, (Param){.scalar = pass_loop(pass, depth).index});
     EACH (scratch, pass->scratch)
         if (uses_tensor(uses, *scratch))
             PUSH(ctx, inputs, (Param){.tensor = *scratch});
@@ -184,4 +188,27 @@ Launches add_passes(Unit *unit, Section *section, Routine *routine, const Plan *
         PUSH(ctx, launches, printing.launch);
     }
     return launches;
+}
+
+int open_loops(Unit *unit, Text *out, const Plan *plan, int at, LoopStyle style)
+{
+    const char *condition = style.condition;
+    const Pass *pass = &plan->passes.items[at];
+    for (int depth = loops_kept(plan, at); depth < pass->loops.count; depth++) {
+        Range loop = pass_loop(pass, depth);
+        const char *turn = printer_var_name(unit->host, loop.index);
+        const char *start = print_expr(unit->host, loop.start);
+        const char *end = parenthesise(unit->ctx, print_expr(unit->host, loop.end), BINDS_SUM);
+        print_line(out, 1 + depth, "for (int64_t %s = %s; %s < %s%s%s; %s++) {", turn, start, turn,
+                   end, condition ? " && " : "", condition ? condition : "", turn);
+        if (style.fields)
+            print_line(out, 2 + depth, "%skiln_turn[%d] = %s;", style.fields, depth, turn);
+    }
+    return 1 + pass->loops.count;
+}
+
+void close_loops(Text *out, const Plan *plan, int at)
+{
+    for (int depth = plan->passes.items[at].loops.count; depth > loops_kept(plan, at + 1); depth--)
+        print_line(out, depth, "}");
 }

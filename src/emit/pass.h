@@ -39,4 +39,14 @@ typedef struct Geometry {
 
 void add_program_loop(Text *out, const Draft *draft, Geometry geometry);
 
+typedef struct LoopStyle {
+    const char *condition; /* NULL, or what must also hold for a loop to go on */
+    const char *fields;    /* C: "args->", to store each turn where tasks find it */
+} LoopStyle;
+
+/* The host's loops that begin before a plan's pass number `at`, and those that end after it. The
+ * first gives the depth of the pass's own lines. */
+int open_loops(Unit *unit, Text *out, const Plan *plan, int at, LoopStyle style);
+void close_loops(Text *out, const Plan *plan, int at);
+
 #endif

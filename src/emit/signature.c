@@ -36,6 +36,8 @@ void add_args_struct(Text *out, const Routine *routine)
     }
     if (routine->scratch_slots)
         text_format(out, "    void *kiln_scratch[%d];\n", routine->scratch_slots);
+    if (routine->turn_slots)
+        text_format(out, "    int64_t kiln_turn[%d];\n", routine->turn_slots);
     if (routine->has_workspaces)
         text_add(out, "    kiln_workspaces kiln_work;\n");
     text_format(out, "} %s;\n\n", routine->args_type);
@@ -55,6 +57,8 @@ static const char *args_initializer(Context *ctx, const Routine *routine, Target
     }
     if (routine->scratch_slots)
         PUSH(ctx, values, "{NULL}");
+    if (routine->turn_slots)
+        PUSH(ctx, values, "{0}");
     if (routine->has_workspaces)
         PUSH(ctx, values, "{NULL, NULL, 0, 0}");
     return join_names(ctx, values, ", ");

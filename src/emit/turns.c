@@ -26,7 +26,7 @@ static void define(Counter *counter, const Var *var, Expr *value)
 
 static double var_magnitude(Counter *counter, const Var *var)
 {
-    if (var->kind == VAR_SIZE && var->low >= 0)
+    if (var->kind == VAR_SIZE && var->low >= 0 && !var->is_turn)
         return counter->size;
     const Expr *value = map_get(&counter->values, var);
     return value && !var->is_mutable ? magnitude(counter, value) : INFINITY;
@@ -172,6 +172,8 @@ static double block_turns(Counter *counter, Block block)
 static bool takes_few_turns(Context *ctx, const Pass *pass, int64_t size)
 {
     Counter counter = {ctx, (double)size};
+    for (int depth = 0; depth < pass->loops.count; depth++)
+        define(&counter, pass_loop(pass, depth).index, pass_loop(pass, depth).end);
     define(&counter, pass->program, pass->programs);
     double turns = block_turns(&counter, pass->setup);
     turns += fmax(magnitude(&counter, pass->programs), 1) * (block_turns(&counter, pass->body) + 2);

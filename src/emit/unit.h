@@ -17,6 +17,7 @@ typedef struct Routine {
     const char *args_type; /* the struct of its arguments */
     Fields fields;         /* of that struct */
     int scratch_slots;     /* C: the struct also has `kiln_scratch` of this length, if any */
+    int turn_slots;        /* C: and `kiln_turn`, for the host's loops around a launch */
     bool has_workspaces;   /* C: and `kiln_work`, for tasks with large locals */
     Names records;         /* the tuning that it uses, for the banner */
 } Routine;
@@ -34,7 +35,7 @@ typedef struct Unit Unit;
 typedef struct Launch {
     const Pass *pass;
     const char *name;        /* of the function to run */
-    Params inputs;           /* parameters in the signature's order, then scratch */
+    Params inputs;           /* parameters in the signature's order, then turns and scratch */
     int64_t workspace_bytes; /* C: that each task borrows; 0 if its locals are on the stack */
 } Launch;
 

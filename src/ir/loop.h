@@ -16,7 +16,7 @@
  * the share that it is given, a GPU block by the size of the grid. Passes run one after another. */
 typedef struct Pass {
     const char *name; /* of what it computes */
-    Expr *programs;   /* of sizes and scalars; 0 means that there is nothing to do */
+    Expr *programs;   /* of sizes, scalars and turns; 0 means that there is nothing to do */
     Var *program;
     Range slowest; /* the leading digit of the program's number, if the body declares one */
     int workers;   /* of a program; 1 on a CPU */
@@ -28,6 +28,11 @@ typedef struct Pass {
     Block finish;    /* once for each thread, after them */
     Tensors scratch; /* of the plan's, those that it uses */
 
+    /* The STMT_FORs of Block IR that the host runs around it, outermost first. Their turns reach
+     * `programs` and the blocks. Neighbouring passes that share a loop take their turns together.
+     */
+    Block loops;
+
     /* Its Block IR, while it has no variables or statements of its own. */
     Stmt *grid;
 
@@ -35,6 +40,12 @@ typedef struct Pass {
      * This one is then never lowered. */
     int repeats;
 } Pass;
+
+/* The range of the loop around a pass at `depth`, from 0 for the outermost. */
+Range pass_loop(const Pass *pass, int depth);
+
+/* The depth of the loop whose turn `var` is, or -1. */
+int turn_depth(const Pass *pass, const Var *var);
 
 /* One schedule of a kernel for one machine. */
 typedef struct Plan {
@@ -46,6 +57,9 @@ typedef struct Plan {
     Map slots;       /* from each of those to an int, its number */
     LIST(Pass) passes;
 } Plan;
+
+/* How many loops stay open from the pass before number `at` to that one; `at` may be the count. */
+int loops_kept(const Plan *plan, int at);
 
 /* Tried in order; the last can always run. */
 typedef LIST(Plan) Plans;

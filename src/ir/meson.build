@@ -10,6 +10,7 @@ library_sources += files(
   'index.c',
   'kernel.c',
   'long_sum.c',
+  'loop.c',
   'machine.c',
   'op.c',
   'print.c',

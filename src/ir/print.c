@@ -467,7 +467,7 @@ static void write_phase(Writer *writer, const char *name, Block block)
 
 static void write_pass(Writer *writer, const Pass *pass)
 {
-    start_line(writer, "pass ");
+    start_line(writer, "launch ");
     text_format(&writer->text, "%s < ", var_name(writer, pass->program));
     write_expr(writer, pass->programs);
     if (pass->workers > 1)
@@ -484,12 +484,28 @@ static void write_pass(Writer *writer, const Pass *pass)
 
 static void write_repeat(Writer *writer, const Pass *pass)
 {
-    start_line(writer, "pass ");
+    start_line(writer, "launch ");
     text_format(&writer->text, "number %d again", pass->repeats);
     EACH (tensor, pass->scratch)
         text_format(&writer->text, "%s%s", tensor == pass->scratch.items ? ", on " : ", ",
                     writer_name(writer, *tensor, (*tensor)->name));
     add(writer, "\n");
+}
+
+static void write_in_loops(Writer *writer, const Plan *plan, int at)
+{
+    const Pass *pass = &plan->passes.items[at];
+    for (int depth = loops_kept(plan, at); depth < pass->loops.count; depth++) {
+        start_line(writer, "for");
+        write_ranges(writer, " ", pass->loops.items[depth]->ranges);
+        add(writer, " {\n");
+        writer->indent++;
+    }
+    (pass->repeats ? write_repeat : write_pass)(writer, pass);
+    for (int depth = pass->loops.count; depth > loops_kept(plan, at + 1); depth--) {
+        writer->indent--;
+        start_line(writer, "}\n");
+    }
 }
 
 static void write_plan(Writer *writer, const Plan *plan)
@@ -505,12 +521,8 @@ static void write_plan(Writer *writer, const Plan *plan)
     add(writer, " {\n");
     writer->indent++;
     declare(writer, "scratch ", plan->scratch);
-    EACH (pass, plan->passes) {
-        if (pass->repeats)
-            write_repeat(writer, pass);
-        else
-            write_pass(writer, pass);
-    }
+    for (int at = 0; at < plan->passes.count; at++)
+        write_in_loops(writer, plan, at);
     writer->indent--;
     add(writer, "}\n");
 }

@@ -330,6 +330,8 @@ static void verify_pass(Verifier *verifier, const Pass *pass)
 {
     int outer = verifier->scope.count;
     verifier->width = 1;
+    EACH (loop, pass->loops)
+        verify_range(verifier, (*loop)->ranges.items);
     verify_root(verifier, pass->programs);
     verifier->width = pass->width;
     if (pass->worker)
@@ -348,7 +350,10 @@ void verify_plans(Context *ctx, const Kernel *kernel, Plans plans)
         return;
     Verifier verifier = kernel_verifier(ctx, kernel, "lowering", LOOP_IR);
     EACH (plan, plans) {
+        verifier.width = 1;
         verify_root(&verifier, plan->when);
+        EACH (scratch, plan->scratch)
+            verify_root(&verifier, tensor_elements(ctx, *scratch));
         EACH (pass, plan->passes)
             if (!pass->repeats)
                 verify_pass(&verifier, pass);

@@ -440,16 +440,30 @@ static void add_scratch(Context *ctx, Plan *plan, Tensors scratch)
     }
 }
 
-static Plan unlowered_plan(Context *ctx, const Scheduled *schedule, const Machine *machine)
+static void add_launches(Context *ctx, Plan *plan, Repeats *repeats, Block launches, Block loops)
 {
-    Plan plan = {schedule->config, schedule->when, *machine};
-    Repeats repeats = {0};
-    EACH (grid, schedule->kernel.body) {
-        Pass pass = unlowered_pass(ctx, *grid);
-        pass.repeats = find_repeat(ctx, &repeats, *grid, pass.scratch);
-        add_scratch(ctx, &plan, pass.scratch);
-        PUSH(ctx, plan.passes, pass);
+    loops.capacity = loops.count; /* each inner loop extends a copy */
+    EACH (stmt, launches) {
+        if ((*stmt)->kind == STMT_FOR) {
+            Block inner = loops;
+            PUSH(ctx, inner, *stmt);
+            add_launches(ctx, plan, repeats, (*stmt)->body, inner);
+            continue;
+        }
+        Pass pass = unlowered_pass(ctx, *stmt);
+        pass.loops = loops;
+        pass.repeats = find_repeat(ctx, repeats, *stmt, pass.scratch);
+        add_scratch(ctx, plan, pass.scratch);
+        PUSH(ctx, plan->passes, pass);
     }
+}
+
+static Plan unlowered_plan(Context *ctx, const Kernel *kernel, const Machine *machine,
+                           Config config)
+{
+    Scheduled scheduled = schedule_kernel(ctx, kernel, machine, config);
+    Plan plan = {scheduled.config, expr_bool(ctx, true), *machine};
+    add_launches(ctx, &plan, &(Repeats){0}, scheduled.kernel.body, (Block){0});
     return plan;
 }
 
@@ -494,16 +508,13 @@ Plans lower_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, C
 {
     Plans plans = {0};
     Map guarded = {0};
-    Schedules schedules = schedule_kernel(ctx, kernel, machine, config);
-    EACH (schedule, schedules) {
-        Plan unlowered = unlowered_plan(ctx, schedule, machine);
-        Plan plan = lower_plan(ctx, unlowered, true, &guarded);
-        bool has_twin = plan.aligned.count || plan.when != schedule->when;
-        add_plan(ctx, &plans, kernel, machine, plan, true, has_twin);
-        if (has_twin)
-            add_plan(ctx, &plans, kernel, machine, lower_plan(ctx, unlowered, false, &guarded),
-                     false, false);
-    }
+    Plan unlowered = unlowered_plan(ctx, kernel, machine, config);
+    Plan plan = lower_plan(ctx, unlowered, true, &guarded);
+    bool has_twin = plan.aligned.count || plan.when != unlowered.when;
+    add_plan(ctx, &plans, kernel, machine, plan, true, has_twin);
+    if (has_twin)
+        add_plan(ctx, &plans, kernel, machine, lower_plan(ctx, unlowered, false, &guarded), false,
+                 false);
     verify_plans(ctx, kernel, plans);
     return plans;
 }
@@ -514,9 +525,8 @@ Plans plan_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Co
     if (machine->target != TARGET_C)
         return lower_kernel(ctx, kernel, machine, config);
     Plans plans = {0};
-    Schedules schedules = schedule_kernel(ctx, kernel, machine, config);
-    EACH (schedule, schedules)
-        PUSH(ctx, plans, unlowered_plan(ctx, schedule, machine));
+    Plan plan = unlowered_plan(ctx, kernel, machine, config);
+    PUSH(ctx, plans, plan);
     return plans;
 }
 

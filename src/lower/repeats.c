@@ -42,6 +42,8 @@ static bool is_new(Encoder *encoder, const void *thing)
 
 static void add_expr(Encoder *encoder, const Expr *expr);
 
+/* Sizes, scalars and turns are known by who they are, and so are parameters, their fields and
+ * tables in the next function. */
 static void add_var(Encoder *encoder, const Var *var)
 {
     if (!is_new(encoder, var))

@@ -145,6 +145,17 @@ static void shorten_block(Shortener *shortener, Block *out, Block block)
     }
 }
 
+/* Gives a size or a turn a copy in 32 bits. */
+static void declare_short(Shortener *shortener, Block *setup, Var *old, int64_t high)
+{
+    Context *ctx = shortener->rewriter.ctx;
+    Var *var = replace_var(shortener, old, TYPE_I32, old->low, high);
+    var->name = format_text(ctx, "%s_32", var->name);
+    block_add(
+        ctx, setup,
+        (Stmt){STMT_LET, .var = var, .value = expr_convert(ctx, TYPE_I32, expr_var(ctx, old))});
+}
+
 /* `assumed` holds the sizes, and perhaps the count of programs, that are at most LARGEST_SIZE. */
 static Pass try_shortening(Shortener *shortener, Exprs assumed, const Map *used)
 {
@@ -153,13 +164,14 @@ static Pass try_shortening(Shortener *shortener, Exprs assumed, const Map *used)
     Pass pass = *old;
     pass.setup = pass.body = pass.finish = (Block){0};
     bool has_few_programs = exprs_have(assumed, old->programs);
-    EACH (size, assumed) {
-        if ((*size)->op != OP_VAR || !map_get(used, *size))
-            continue;
-        Var *var = replace_var(shortener, (*size)->var, TYPE_I32, (*size)->low, LARGEST_SIZE);
-        var->name = format_text(ctx, "%s_32", var->name);
-        block_add(ctx, &pass.setup,
-                  (Stmt){STMT_LET, .var = var, .value = expr_convert(ctx, TYPE_I32, *size)});
+    EACH (size, assumed)
+        if ((*size)->op == OP_VAR && map_get(used, *size))
+            declare_short(shortener, &pass.setup, (*size)->var, LARGEST_SIZE);
+    for (int depth = 0; depth < old->loops.count; depth++) {
+        Range loop = pass_loop(old, depth);
+        int64_t end = shortened(shortener, loop.end)->high;
+        if (end > 0 && end <= LARGEST_COUNTER && map_get(used, expr_var(ctx, loop.index)))
+            declare_short(shortener, &pass.setup, loop.index, end - 1);
     }
     int64_t programs = shortened(shortener, old->programs)->high;
     programs = has_few_programs && programs > LARGEST_SIZE ? LARGEST_SIZE : programs;
@@ -178,6 +190,9 @@ static void note_nodes(Context *ctx, const Pass *pass, Map *used)
     block_collect(ctx, pass->setup, used, &nodes);
     block_collect(ctx, pass->body, used, &nodes);
     expr_collect(ctx, pass->programs, used, &nodes);
+    for (int depth = pass->loops.count - 1; depth >= 0; depth--)
+        if (map_get(used, expr_var(ctx, pass_loop(pass, depth).index)))
+            expr_collect(ctx, pass_loop(pass, depth).end, used, &nodes);
 }
 
 /* Each counter is taken to fit, and the pass is done again without those that may not. */
@@ -211,7 +226,7 @@ static Exprs worth_assuming(Context *ctx, const Kernel *kernel, const Plan *plan
             PUSH(ctx, assumed, expr_var(ctx, *size));
     EACH (pass, plan->passes)
         if (!pass->repeats && shorten_pass(ctx, pass, assumed).program->type == TYPE_I64 &&
-            !exprs_have(assumed, pass->programs))
+            !exprs_have(assumed, pass->programs) && !uses_turns(ctx, pass->programs))
             PUSH(ctx, assumed, pass->programs);
     return assumed;
 }

@@ -162,7 +162,7 @@ static Expr *multiple_when(Context *ctx, Expr *term, int count)
     Rewriter drop_varying = {ctx};
     Exprs factors = index_factors(ctx, term);
     EACH (factor, factors)
-        if (!is_known_on_entry(ctx, *factor))
+        if (!is_known_on_entry(ctx, *factor) || uses_turns(ctx, *factor))
             map_put(ctx, &drop_varying.done, *factor, expr_int(ctx, 1));
     Expr *rest = expr_binary(ctx, OP_MOD, rewrite(&drop_varying, term), expr_int(ctx, count));
     return expr_binary(ctx, OP_EQ, rest, expr_int(ctx, 0));

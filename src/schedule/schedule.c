@@ -161,13 +161,11 @@ Attempt attempt_that_fits(Context *ctx, const Kernel *kernel, const Machine *mac
     return best;
 }
 
-Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
+Scheduled schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
 {
     Attempt attempt = attempt_that_fits(ctx, kernel, machine, config);
-    Scheduled scheduled = {*kernel, chosen_config(&attempt.chooser), expr_bool(ctx, true)};
+    Scheduled scheduled = {*kernel, chosen_config(&attempt.chooser)};
     scheduled.kernel.body = in_host_loops(ctx, attempt.schedules, attempt.launches);
     verify_block_ir(ctx, &scheduled.kernel, machine);
-    Schedules schedules = {0};
-    PUSH(ctx, schedules, scheduled);
-    return schedules;
+    return scheduled;
 }

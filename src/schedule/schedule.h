@@ -16,15 +16,11 @@ Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *
 typedef struct Scheduled {
     Kernel kernel;
     Config config; /* every setting, defaults included */
-    Expr *when;    /* of sizes and scalars: whether this schedule can run */
 } Scheduled;
 
-typedef LIST(Scheduled) Schedules;
-
-/* The schedule that `config` asks for, then those to fall back on where its `when` is false; the
- * last can always run. An empty configuration gives the default, which always fits the machine.
- * Fails on a setting that is unknown or illegal, or that does not fit. */
-Schedules schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *machine,
+/* The schedule that `config` asks for. An empty configuration gives the default, which always fits
+ * the machine. Fails on a setting that is unknown or illegal, or that does not fit. */
+Scheduled schedule_kernel(Context *ctx, const Kernel *kernel, const Machine *machine,
                           Config config);
 
 /* The same schedule for a reader, with the reason for each default. */

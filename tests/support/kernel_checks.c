@@ -84,9 +84,8 @@ static Configs some_variants(Context *ctx, const Rig *rig, EntryPoint entry)
     const Machine *machine = &rig->device->machine;
     Configs chosen = {0};
     PUSH(ctx, chosen,
-         rig->has_no_fallback
-             ? schedule_kernel(ctx, entry.kernel, machine, entry.config).items->config
-             : entry.config);
+         rig->has_no_fallback ? schedule_kernel(ctx, entry.kernel, machine, entry.config).config
+                              : entry.config);
     Configs all = rig->variants ? schedule_variants(ctx, entry.kernel, machine) : chosen;
     Random random = {hash_bytes(HASH_SEED, entry.name, strlen(entry.name)) + test_seed()};
     for (int left = all.count - 1; left > 0 && chosen.count <= rig->variants; left--) {

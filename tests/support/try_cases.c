@@ -107,7 +107,7 @@ static void add_entries(Context *ctx, void *data)
     for (int twin = 0; twin <= batch->has_twin[batch->test]; twin++) {
         /* A whole configuration gets no fallback for a smaller OpenCL device. */
         Config config = twin ? (Config){0} : test->config;
-        config = schedule_kernel(ctx, kernel, &device->machine, config).items->config;
+        config = schedule_kernel(ctx, kernel, &device->machine, config).config;
         const char *name = format_text(ctx, "case%d", batch->entries.count);
         PUSH(ctx, batch->entries, (EntryPoint){kernel, name, NULL, config});
     }

@@ -27,6 +27,8 @@ static void note_effects(Context *ctx, Block block, Map *declared, Exprs *set, U
             map_add(ctx, &uses->written, stmt->target->tensor);
         if (stmt->kind == STMT_SET && map_add(ctx, &uses->written, stmt->var))
             PUSH(ctx, *set, expr_var(ctx, stmt->var));
+        if (stmt->kind == STMT_CALL && stmt->value->op == OP_TRANSPOSE)
+            map_add(ctx, &uses->written, stmt->value->args[1]->var);
         note_effects(ctx, stmt->body, declared, set, uses);
         note_effects(ctx, stmt->otherwise, declared, set, uses);
     }

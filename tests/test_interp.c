@@ -84,6 +84,27 @@ static void kernels_give_their_values(void **state)
         {TILED_SUM, "x=[[1,2],[3,4],[5,6]]", "[5.0,9.0,13.0]"},
         {"kernel k(a: u8[A], b: u8[A + 2 * B]) -> (y: i64[B]) { y[i] = A }", "a=[0] b=[0,0,0,0,0]",
          "[1,1]"},
+        {UNARY "{ for t < N { y[t] = where(t > 0, y[t - 1], 0) * 0.5 + x[t] } }", "x=[1,2,3]",
+         "[1.0,2.5,4.25]"},
+        {"kernel k(inout y: i32[N]) { for a < 2 { for b < a + 1 { y[i] = y[N - 1 - i] + i } } }",
+         "y=[10,20]", "[21,12]"},
+        {"kernel k(inout y: f32[N]) { for t < 3 { grid p < N { y[p] = y[p] * 2 + t } } }",
+         "y=[1,2]", "[12.0,20.0]"},
+        {"const T: i8[3] = [5, -6, 7]; fn f(n) = T[n]; kernel k(x: i32[N]) -> (y: i32[N]) "
+         "{ y[i] = f(x[i]) }",
+         "x=[2,1,3]", "[7,-6,0]"},
+        {"struct S { a: u8, b: i16[2] }; kernel k(x: S[N]) -> (y: i32[N]) "
+         "{ y[i] = x[i].a * x[i].b[1] }",
+         "x=[[2,9,9,9,1,1],[3,9,9,9,255,255]]", "[514,-3]"},
+        {"struct S { a: u8, b: i16 }; kernel k(inout y: S[N]) { y[i].b = y[i].a * 256 + 1 }",
+         "y=[[2,9,0,0]]", "[[2,9,1,2]]"},
+        {"kernel twice(x: f32[N]) -> (z: u8[N]) { z[i] = i32(x[i]) * 2 }; " UNARY
+         "{ t = twice(x); y[i] = t[i] }",
+         "x=[1,200]", "[2.0,144.0]"},
+        {"kernel k(x: i32[N] edge mirror) -> (y: i32[N]) { y[i] = x[i - 2] }", "x=[1,2,3]",
+         "[3,2,1]"},
+        {"kernel k(x: f32[M, N]) -> (y: i64[M, N]) { (v, y) = sort(x) }", "x=[[3,nan,-1,3,0]]",
+         "[[2,4,0,3,1]]"},
     };
     for (int i = 0; i < COUNT_OF(examples); i++) {
         Arguments *call =
@@ -201,6 +222,9 @@ static void the_comparison_is_as_tight_as_the_language(void **state)
         {"kernel k(x: f32[N], at: i32[N], inout y: f32[2]) { y[at[i]] = x[i] }",
          "x=[1,2,3] at=[0,0,1] y=[9,9]", "[1,3]", "[3,3]"},
         {"kernel k(inout y: f32[N]) { y[i < 1] += 1 }", "y=[1,2]", "[2,2]", "[2,3]"},
+        {"kernel k(inout y: f32[N]) { for t < 4 { y[i] += 1 } }", "y=[16777216]", "[16777216]",
+         "[16777220]"},
+        {UNARY "{ for t < 2 { grid p < N { y[p] = x[p] + t } } }", "x=[1]", "[2]", "[1]"},
         /* exp(0) may be a little below 1, so ONE is 0 or 1, and nothing else. */
         {UNARY "{ y[i] = x[" ONE "] }", "x=[0,1,2]", "[0,1,1]", "[0,1,2]"},
         {UNARY "{ y[i] = x[10 * " ONE " // 5 - 1] }", "x=[0,1,2]", "[0,1,1]", "[0,1,2]"},
@@ -269,6 +293,86 @@ static void a_dropped_term_is_caught(void **state)
         multiply(call, 20, 1025, 33, 1);
         assert_contains(reference_mismatch(ctx, reference, call), ", 32] is ");
     }
+}
+
+/* Each would take 10^10 steps if every element were added up afresh. */
+static void scans_take_linear_time(void **state)
+{
+    (void)state;
+    enum { LENGTH = 100000 };
+    Context *ctx = test_context();
+    const char *source = "kernel k(x: i32[N, 2]) -> (y: i32[N, 2], z: i32[N, 2]) { "
+                         "y[i, c] = cumsum(i: x[i, c]); z[i, c] = sum(i + 1 <= k < N: x[k, c]) }";
+    Arguments *call = call_of(ctx, source, "N=100000", (Setup){.fill = FILL_PLAIN});
+    Reference *reference = reference_new(ctx, call, (ReferenceOptions){0});
+    const int32_t *x = (int32_t *)floats(call, "x");
+    int32_t *y = (int32_t *)floats(call, "y"), *z = (int32_t *)floats(call, "z");
+    for (int i = 0; i < 2 * LENGTH; i++)
+        y[i] = x[i] + (i < 2 ? 0 : y[i - 2]);
+    for (int i = 2 * LENGTH - 3; i >= 0; i--)
+        z[i] = x[i + 2] + z[i + 2];
+    assert_null(reference_mismatch(ctx, reference, call));
+    z[777]++;
+    assert_contains(reference_mismatch(ctx, reference, call), "z[388, 1] is");
+}
+
+/* In f32, in blocks of 256. The total so far is not carried into block `lost`. */
+static void scan_in_blocks(const Arguments *call, int length, int lost)
+{
+    const float *x = floats(call, "x");
+    float *y = floats(call, "y"), carry = 0, own = 0;
+    for (int i = 0; i < length; i++) {
+        if (i % 256 == 0) {
+            carry = i / 256 == lost ? 0 : carry + own;
+            own = 0;
+        }
+        own += x[i];
+        y[i] = carry + own;
+    }
+}
+
+static void a_lost_carry_is_caught(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    Arguments *call =
+        call_of(ctx, UNARY "{ y[i] = cumsum(i: x[i]) }", "N=100000", (Setup){.fill = FILL_PLAIN});
+    Reference *reference = reference_new(ctx, call, (ReferenceOptions){.samples = 64});
+    scan_in_blocks(call, 100000, -1);
+    assert_null(reference_mismatch(ctx, reference, call));
+    scan_in_blocks(call, 100000, 300);
+    assert_non_null(reference_mismatch(ctx, reference, call));
+}
+
+/* The filter is stable, but the width of an interval more than doubles in each turn. */
+static void a_long_recurrence_is_still_checked(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    const char *source = UNARY "{ y[i < 2] = 0; for 2 <= t < N { "
+                               "y[t] = exp(x[t]) + 1.8 * y[t - 1] - 0.9 * y[t - 2] } }";
+    Arguments *call = call_of(ctx, source, "N=2000", (Setup){.fill = FILL_PLAIN});
+    Reference *reference = reference_new(ctx, call, (ReferenceOptions){0});
+    float *x = floats(call, "x"), *y = floats(call, "y");
+    for (int t = 2; t < 2000; t++) {
+        float rounded_up = nextafterf(expf(x[t]), INFINITY);
+        y[t] = rounded_up + 1.8F * y[t - 1] - 0.9F * y[t - 2];
+    }
+    assert_null(reference_mismatch(ctx, reference, call));
+    y[1999] += 0.05F;
+    assert_contains(reference_mismatch(ctx, reference, call), "y[1999] is");
+}
+
+static void made_up_structs_have_values_of_their_fields(void **state)
+{
+    (void)state;
+    const char *source =
+        "const L[n < 16] = n; struct B { d: f16, q: u8[2] }; kernel k(x: B[N]) -> "
+        "(y: f32[2]) { y[0] = max(i: abs(x[i].d)); y[1] = max(i: L[x[i].q[1] >> 4]) }";
+    Arguments *call = call_of(test_context(), source, "N=500", (Setup){.fill = FILL_PLAIN});
+    interp_run(test_context(), call, (Config){0});
+    assert_true(floats(call, "y")[0] > 1 && floats(call, "y")[0] <= 2);
+    assert_true(floats(call, "y")[1] == 15);
 }
 
 /* Working out all of the temporary would take 10^12 steps. */
@@ -387,6 +491,10 @@ int main(void)
         cmocka_unit_test(the_comparison_is_as_tight_as_the_language),
         cmocka_unit_test(a_flushing_device_may_lose_subnormals),
         cmocka_unit_test(a_dropped_term_is_caught),
+        cmocka_unit_test(scans_take_linear_time),
+        cmocka_unit_test(a_lost_carry_is_caught),
+        cmocka_unit_test(a_long_recurrence_is_still_checked),
+        cmocka_unit_test(made_up_structs_have_values_of_their_fields),
         cmocka_unit_test(a_sample_needs_only_its_own_temporaries),
         cmocka_unit_test(a_sample_of_programs_checks_what_they_wrote),
         cmocka_unit_test(the_reference_stays_sharp_on_random_kernels),

@@ -170,6 +170,8 @@ static const Estimate *write_element(Interp *interp, Action *action)
 
 static void run_assignment(Interp *interp, Action *action)
 {
+    if (!interp->in_grid)
+        interp->launch_start = interp->program_start = interp->clock;
     interp->clock++;
     action->writes.count = 0;
     visit_points(interp, action, 0, write_element);
@@ -225,6 +227,16 @@ static const Estimate *run_program(Interp *interp, Action *action)
     return NULL;
 }
 
+static void run_grid(Interp *interp, Action *action)
+{
+    action->program = action->programs = 0;
+    visit_points(interp, action, 0, count_program);
+    interp->launch_start = interp->clock;
+    interp->in_grid = true;
+    visit_points(interp, action, 0, run_program);
+    interp->in_grid = false;
+}
+
 static const Estimate *run_action(Interp *interp, Action *action)
 {
     scope_run(interp, action->outside);
@@ -233,8 +245,8 @@ static const Estimate *run_action(Interp *interp, Action *action)
         run_assignment(interp, action);
         return NULL;
     case STMT_GRID:
-        visit_points(interp, action, 0, count_program);
-        return visit_points(interp, action, 0, run_program);
+        run_grid(interp, action);
+        return NULL;
     case STMT_FOR:
         return visit_points(interp, action, 0, run_body);
     case STMT_IF:
@@ -416,13 +428,14 @@ static bool is_private(Context *ctx, const Stmt *grid, const Stmt *write)
     return write->mode == STORE_SET;
 }
 
-static void start_grid(Interp *interp, const Stmt *grid, bool is_last)
+/* A grid or a loop, whose statements all write into the same layers. */
+static void start_nest(Interp *interp, const Stmt *nest, bool is_last)
 {
     Block writes = {0};
-    find_shared_writes(interp->ctx, grid->body, &writes);
-    bool is_sampled = is_last && interp->samples > 0;
+    find_shared_writes(interp->ctx, nest->body, &writes);
+    bool is_sampled = nest->kind == STMT_GRID && is_last && interp->samples > 0;
     EACH (write, writes)
-        is_sampled &= is_private(interp->ctx, grid, *write);
+        is_sampled &= is_private(interp->ctx, nest, *write);
 
     Map pushed = {0};
     EACH (write, writes) {
@@ -431,9 +444,10 @@ static void start_grid(Interp *interp, const Stmt *grid, bool is_last)
             continue;
         Layer *layer = layer_push(interp, layer_top(interp, tensor));
         layer->is_partial = is_sampled;
+        layer->is_carried = nest->kind == STMT_FOR;
         map_put(interp->ctx, &pushed, tensor, layer);
     }
-    Action *action = prepare(interp, grid);
+    Action *action = prepare(interp, nest);
     action->is_sampled = is_sampled;
     run_action(interp, action);
 }
@@ -456,8 +470,8 @@ void run_kernel(Interp *interp)
         const Stmt *stmt = body.items[i];
         if (stmt->kind == STMT_ASSIGN)
             start_assignment(interp, stmt);
-        else if (stmt->kind == STMT_GRID)
-            start_grid(interp, stmt, i == body.count - 1);
+        else if (stmt->kind == STMT_GRID || stmt->kind == STMT_FOR)
+            start_nest(interp, stmt, i == body.count - 1);
         else if (stmt->kind != STMT_ASSERT)
             run_action(interp, prepare(interp, stmt));
     }

@@ -1,9 +1,29 @@
-/* Reductions. One that would be repeated for the same values of its indices is remembered. */
+/* Reductions. One that would be repeated for the same values of its indices is remembered, and
+ * so is each result along a scan, which then takes linear time. */
 #include "interp/fold.h"
 
 #include "interp/doubt.h"
 #include "interp/scope.h"
+#include "ir/scan.h"
 #include <limits.h>
+
+/* A scan this short is added up afresh for each element, as it is written. */
+enum { SHORT_SCAN = 32 };
+
+/* What the terms so far come to. */
+typedef struct Tally {
+    Sum sum;
+    Product product;
+    Estimate best, position;
+    bool is_followed;
+} Tally;
+
+/* One scan, for some values of the other indices. */
+typedef struct Line {
+    Tally tally;
+    LIST(Estimate) results; /* of its first term, its first two... */
+    uint64_t run;
+} Line;
 
 typedef struct Memory {
     Estimate result;
@@ -35,38 +55,20 @@ static bool enter(Interp *interp, Fold *fold, int64_t index, bool is_in_doubt)
     return is_in_doubt;
 }
 
-static void add_terms(Interp *interp, Fold *fold, Sum *sum, bool is_in_doubt, bool *is_followed)
+static void add_term(Interp *interp, Fold *fold, int64_t index, Tally *tally, bool is_in_doubt)
 {
     /* Interval arithmetic knows a square by its factors being one estimate. */
     const Estimate *term = &fold->present[0], *factor = term + (fold->factor != fold->term);
-    int64_t end = furthest_end(fold->end, is_followed);
-    for (int64_t i = fold->start->value.integer; i < end; i++) {
-        bool may_be_absent = enter(interp, fold, i, is_in_doubt);
-        if (fold->inner)
-            add_terms(interp, fold->inner, sum, may_be_absent, is_followed);
-        else if (fold->factor)
-            sum_add_product(sum, term, factor, fold->expr->type, interp->leeway);
-        else
-            sum_add(sum, term, interp->leeway);
+    is_in_doubt = enter(interp, fold, index, is_in_doubt);
+    if (fold->inner) {
+        int64_t end = furthest_end(fold->inner->end, &tally->is_followed);
+        for (int64_t i = fold->inner->start->value.integer; i < end; i++)
+            add_term(interp, fold->inner, i, tally, is_in_doubt);
+    } else if (fold->factor) {
+        sum_add_product(&tally->sum, term, factor, fold->expr->type, interp->leeway);
+    } else {
+        sum_add(&tally->sum, term, interp->leeway);
     }
-}
-
-static Estimate float_sum(Interp *interp, Fold *fold, bool *is_followed)
-{
-    Sum sum = {0};
-    add_terms(interp, fold, &sum, false, is_followed);
-    return sum_estimate(&sum, fold->expr->type, interp->leeway);
-}
-
-static Estimate float_product(Interp *interp, Fold *fold, bool *is_followed)
-{
-    Product product = product_start();
-    int64_t end = furthest_end(fold->end, is_followed);
-    for (int64_t i = fold->start->value.integer; i < end; i++) {
-        enter(interp, fold, i, false);
-        product_multiply(&product, fold->present);
-    }
-    return product_estimate(&product, fold->expr->type, interp->leeway);
 }
 
 /* Whether `term` takes the lead: it is further, or it is the first NaN. */
@@ -80,49 +82,66 @@ static Estimate overtakes(const Fold *fold, const Estimate *best, Leeway leeway)
     return estimate_binary(OP_LT, TYPE_BOOL, &stays, &is_open, leeway);
 }
 
-/* The reductions whose order makes no difference. */
-static Estimate orderless(Interp *interp, Fold *fold, bool *is_followed)
+static bool is_float_product(const Expr *expr)
 {
-    Reduction reduction = (Reduction)fold->expr->detail;
-    Type type = fold->expr->args[0]->type;
-    bool wants_position = reduction == REDUCE_ARGMAX || reduction == REDUCE_ARGMIN;
-    Estimate best = estimate_exact(reduction_identity(reduction, type));
-    Estimate position = estimate_exact((Value){0});
-    int64_t end = furthest_end(fold->end, is_followed);
-    for (int64_t i = fold->start->value.integer; i < end; i++) {
-        enter(interp, fold, i, false);
-        if (wants_position) {
-            Estimate leads = overtakes(fold, &best, interp->leeway);
-            position = estimate_select(&leads, fold->scope->slot, &position, TYPE_I64);
-        }
-        best = estimate_binary(reduction_info[reduction].combine, type, &best, fold->present,
-                               interp->leeway);
+    return expr->detail == REDUCE_PROD && type_is_float(expr->type);
+}
+
+static Tally tally_start(const Expr *expr)
+{
+    Value none = reduction_identity((Reduction)expr->detail, expr->args[0]->type);
+    return (Tally){{0}, product_start(), estimate_exact(none), estimate_exact((Value){0}), true};
+}
+
+/* But for float sums and products, the order of the terms makes no difference. */
+static void tally_add(Interp *interp, Fold *fold, int64_t index, Tally *tally)
+{
+    const Expr *expr = fold->expr;
+    if (is_float_sum(expr)) {
+        add_term(interp, fold, index, tally, false);
+        return;
     }
-    return wants_position ? position : best;
+    enter(interp, fold, index, false);
+    if (is_float_product(expr)) {
+        product_multiply(&tally->product, fold->present);
+        return;
+    }
+    if (is_position(expr)) {
+        Estimate leads = overtakes(fold, &tally->best, interp->leeway);
+        tally->position = estimate_select(&leads, fold->scope->slot, &tally->position, TYPE_I64);
+    }
+    tally->best = estimate_binary(reduction_info[expr->detail].combine, expr->args[0]->type,
+                                  &tally->best, fold->present, interp->leeway);
+}
+
+static Estimate tally_result(const Interp *interp, const Expr *expr, const Tally *tally)
+{
+    Estimate result = is_position(expr) ? tally->position : tally->best;
+    if (is_float_sum(expr))
+        result = sum_estimate(&tally->sum, expr->type, interp->leeway);
+    else if (is_float_product(expr))
+        result = product_estimate(&tally->product, expr->type, interp->leeway);
+    return tally->is_followed ? result : estimate_unknown(result.value, expr->type);
 }
 
 static Estimate compute(Interp *interp, Fold *fold)
 {
-    const Expr *expr = fold->expr;
-    bool is_float_product = expr->detail == REDUCE_PROD && type_is_float(expr->type);
-    bool is_followed = true;
-    Estimate result = is_float_sum(expr) ? float_sum(interp, fold, &is_followed)
-                      : is_float_product ? float_product(interp, fold, &is_followed)
-                                         : orderless(interp, fold, &is_followed);
-    return is_followed ? result : estimate_unknown(result.value, expr->type);
+    Tally tally = tally_start(fold->expr);
+    int64_t end = furthest_end(fold->end, &tally.is_followed);
+    for (int64_t i = fold->start->value.integer; i < end; i++)
+        tally_add(interp, fold, i, &tally);
+    return tally_result(interp, fold->expr, &tally);
 }
 
-/* The free indices packed into what a Map takes as a key, or NULL if they do not fit. */
-static const void *memory_key(const Fold *fold)
+/* Indices packed into what a Map takes as a key, or NULL if they do not fit. */
+static const void *packed_key(Keys keys)
 {
-    if (fold->keys.count == 0)
-        return NULL;
-    int bits = (int)(sizeof(uintptr_t) * CHAR_BIT - 1) / fold->keys.count;
+    int bits = (int)(sizeof(uintptr_t) * CHAR_BIT - 1) / (keys.count ? keys.count : 1);
     union {
         uintptr_t packed;
         const void *key;
     } pun = {1};
-    EACH (index, fold->keys) {
+    EACH (index, keys) {
         if ((*index)->value.bits >> bits)
             return NULL;
         pun.packed = pun.packed << bits | (*index)->value.bits;
@@ -130,17 +149,84 @@ static const void *memory_key(const Fold *fold)
     return pun.key;
 }
 
+static void *entry_at(Context *ctx, Map *map, const void *key, size_t size)
+{
+    void *entry = map_get(map, key);
+    if (!entry) {
+        entry = allocate(ctx, 1, size);
+        map_put(ctx, map, key, entry);
+    }
+    return entry;
+}
+
+/* Takes the scan's line as far as the present end, if it has not been there yet. */
+static Estimate scan(Interp *interp, Fold *fold, const void *key)
+{
+    Line *line = entry_at(interp->ctx, &fold->lines, key, sizeof *line);
+    if (line->run != fold->statement->runs) {
+        line->tally = tally_start(fold->expr);
+        line->results.count = 0;
+        line->run = fold->statement->runs;
+    }
+    int64_t end = fold->end->value.integer;
+    for (int64_t i = line->results.count; i < end; i++) {
+        tally_add(interp, fold, fold->is_reversed ? end - 1 - i : i, &line->tally);
+        PUSH(interp->ctx, line->results, tally_result(interp, fold->expr, &line->tally));
+    }
+    return line->results.items[end - 1];
+}
+
 Estimate fold_run(Interp *interp, Fold *fold)
 {
-    const void *key = memory_key(fold);
+    int64_t end = fold->end->value.integer;
+    bool is_long_scan =
+        fold->is_scan && fold->end->is_exact && end > SHORT_SCAN && end < INT_MAX / 2;
+    const void *key = is_long_scan ? packed_key(fold->line_keys) : NULL;
+    if (key)
+        return scan(interp, fold, key);
+    key = fold->keys.count ? packed_key(fold->keys) : NULL;
     if (!key)
         return compute(interp, fold);
-    Memory *memory = map_get(&fold->memories, key);
-    if (!memory) {
-        memory = NEW(interp->ctx, Memory);
-        map_put(interp->ctx, &fold->memories, key, memory);
-    }
+    Memory *memory = entry_at(interp->ctx, &fold->memories, key, sizeof *memory);
     if (memory->run != fold->statement->runs)
         *memory = (Memory){compute(interp, fold), fold->statement->runs};
     return memory->result;
+}
+
+/* Whether it is reduce(k < n - index: e[index + k]), which only the simplified form shows. */
+static bool scans_from_end(Context *ctx, const Expr *reduction, const Var *index)
+{
+    Expr *simple = expr_simplified(ctx, (Expr *)reduction);
+    if (simple->op != OP_REDUCE || !simple->args[2]->is_index)
+        return false;
+    bool was_verbatim = expr_set_verbatim(ctx, false);
+    Expr *end = index_simplify(ctx, expr_add(ctx, simple->args[2], expr_var(ctx, (Var *)index)));
+    Range along = {(Var *)index, expr_int(ctx, 0), end};
+    bool is_reversed = as_scan(ctx, simple, along).is_reversed;
+    expr_set_verbatim(ctx, was_verbatim);
+    return is_reversed;
+}
+
+void fold_plan(Interp *interp, Fold *fold, const Scope *scope)
+{
+    Context *ctx = interp->ctx;
+    const Expr *expr = fold->expr;
+    const Scope *around = scope;
+    for (; around->outer; around = around->outer) {
+        if (!expr_uses(expr, around->index))
+            continue;
+        PUSH(ctx, fold->keys, around->slot);
+        bool moves_terms = expr_uses(expr->args[0], around->index);
+        if (!fold->is_scan && expr_is_int(expr->args[1], 0) &&
+            expr_uses(expr->args[2], around->index) &&
+            (!moves_terms || scans_from_end(ctx, expr, around->index))) {
+            fold->is_scan = true;
+            fold->is_reversed = moves_terms;
+        } else {
+            PUSH(ctx, fold->line_keys, around->slot);
+        }
+    }
+    fold->statement = around;
+    if (fold->keys.count == scope->full_depth)
+        fold->keys.count = 0;
 }

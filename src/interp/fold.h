@@ -4,6 +4,8 @@
 
 #include "interp/scope.h"
 
+typedef LIST(const Estimate *) Keys;
+
 typedef struct Fold {
     const Expr *expr;
     Scope *scope;
@@ -17,11 +19,19 @@ typedef struct Fold {
     Estimate present[2];
 
     const Scope *statement;
-    LIST(const Estimate *) keys; /* its free indices, if it is worth remembering */
+    Keys keys; /* its free indices, if it is worth remembering */
     Map memories;
+
+    /* A scan has the same terms whatever the index that it runs along is, only more or fewer. */
+    bool is_scan, is_reversed;
+    Keys line_keys; /* its other free indices */
+    Map lines;
 } Fold;
 
 bool is_float_sum(const Expr *expr);
+
+/* Decides what is remembered of a fold that is placed in `scope`. */
+void fold_plan(Interp *interp, Fold *fold, const Scope *scope);
 Estimate fold_run(Interp *interp, Fold *fold);
 
 #endif

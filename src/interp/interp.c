@@ -3,32 +3,24 @@
 
 #include "base/text.h"
 #include "interp/action.h"
+#include "interp/drift.h"
 #include "interp/layer.h"
 #include "interp/steps.h"
+#include "ir/access.h"
+#include "tensor/parts.h"
 
 /* Mistakes gather at the edges, where tiles are ragged. */
 enum { EDGE_LENGTH = 4 };
 
-typedef struct Expected {
-    int64_t element; /* in row-major order */
-    Estimate estimate;
-} Expected;
-
-/* For one parameter. */
-typedef struct Expectation {
-    Expected *elements;
-    int64_t count;
-    Array input; /* a copy of what must not change; without data if that goes unchecked */
-} Expectation;
-
 struct Reference {
-    Expectation *params;
+    Expectation *parts; /* as arguments_parts() lists them */
 };
 
 typedef struct Job {
     const Arguments *arguments;
     ReferenceOptions options;
     Reference *reference;
+    Probe probe;
 } Job;
 
 static int64_t element_count(const Argument *argument)
@@ -46,12 +38,20 @@ static void run_and_store(Context *ctx, void *data)
     results.params =
         duplicate(ctx, results.params, (size_t)results.kernel->params.count * sizeof(Argument));
     EACH_ARGUMENT (result, &results) {
+        Buffer *buffer = &result->buffer;
+        if (!argument_is_written(result) || !buffer->bytes)
+            continue;
+        char *start = duplicate(ctx, buffer->start, buffer->bytes);
+        buffer->data = start + (buffer->data - buffer->start);
+        buffer->start = start;
+    }
+    Parts parts = arguments_parts(ctx, &results);
+    EACH (result, parts) {
         if (!argument_is_written(result))
             continue;
         const Tensor *tensor = result->tensor;
-        Buffer *buffer = &result->buffer;
+        const Buffer *buffer = &result->buffer;
         Layer *layer = layer_top(&interp, tensor);
-        buffer->data = (char *)allocate(ctx, 1, buffer->bytes) + (buffer->data - buffer->start);
         int64_t count = element_count(result), at[MAX_RANK] = {0};
         for (int64_t i = 0; i < count; i++, shape_step(tensor->rank, buffer->dims, at))
             element_set(buffer->data, tensor->type, buffer_offset(buffer, tensor->rank, at),
@@ -121,47 +121,86 @@ static void fill_expectation(Interp *interp, const Argument *argument, Expectati
     }
 }
 
-static bool stores_narrow_floats(const Arguments *arguments)
+static bool stores_narrow_floats(Context *ctx, const Kernel *kernel)
 {
-    EACH_ARGUMENT (argument, arguments)
-        if (argument_is_written(argument) && type_is_float(argument->tensor->type) &&
-            type_is_narrow(argument->tensor->type))
+    Exprs writes = block_accesses(ctx, kernel->body).writes;
+    EACH (write, writes)
+        if (type_is_float((*write)->tensor->type) && type_is_narrow((*write)->tensor->type))
             return true;
     return false;
+}
+
+static void probe_expectation(Interp *interp, const Argument *argument, Expectation *expectation)
+{
+    Layer *layer = layer_top(interp, argument->tensor);
+    for (int64_t i = 0; type_is_float(argument->tensor->type) && i < expectation->count; i++) {
+        int64_t at[MAX_RANK];
+        find_subscripts(argument, expectation->elements[i].element, at);
+        Estimate probed = layer_read(interp, layer, at, layer->tensor->type, false);
+        if (interp->is_lost)
+            probed = estimate_unknown(probed.value, TYPE_F64);
+        note_drift(&expectation->elements[i], &probed);
+    }
 }
 
 static void fill_reference(Context *ctx, void *data)
 {
     const Job *job = data;
     const Arguments *arguments = job->arguments;
-    Leeway leeway = {true, job->options.flushes, stores_narrow_floats(arguments)};
-    Interp interp = {
-        ctx, arguments, job->options.config, leeway, job->options.samples, {job->options.seed}};
+    ReferenceOptions options = job->options;
+    Leeway leeway = {true, options.flushes, stores_narrow_floats(ctx, arguments->kernel)};
+    Interp interp = {ctx,
+                     arguments,
+                     options.config,
+                     leeway,
+                     job->probe ? 0 : options.samples,
+                     {options.seed},
+                     job->probe};
     run_kernel(&interp);
-    Expectation *expectations = job->reference->params;
-    for (int i = 0; i < arguments->kernel->params.count; i++)
-        if (argument_is_written(&arguments->params[i]))
-            fill_expectation(&interp, &arguments->params[i], &expectations[i]);
-    for (int i = 0; interp.is_lost && i < arguments->kernel->params.count; i++)
+    Expectation *expectations = job->reference->parts;
+    Parts parts = arguments_parts(ctx, arguments);
+    for (int i = 0; i < parts.count; i++)
+        if (argument_is_written(&parts.items[i]))
+            (job->probe ? probe_expectation : fill_expectation)(&interp, &parts.items[i],
+                                                                &expectations[i]);
+    for (int i = 0; interp.is_lost && !job->probe && i < parts.count; i++)
         expectations[i].count = 0;
+}
+
+static bool needs_probes(const Job *job, Parts parts)
+{
+    bool has_loop = false, is_wide = false;
+    EACH (stmt, job->arguments->kernel->body)
+        has_loop |= (*stmt)->kind == STMT_FOR;
+    for (int i = 0; has_loop && i < parts.count; i++)
+        is_wide |= is_too_wide(&job->reference->parts[i], parts.items[i].tensor->type);
+    return is_wide;
 }
 
 Reference *reference_new(Context *ctx, const Arguments *arguments, ReferenceOptions options)
 {
     Job job = {arguments, options, NEW(ctx, Reference)};
-    job.reference->params = NEW_ARRAY(ctx, Expectation, arguments->kernel->params.count);
-    EACH_ARGUMENT (argument, arguments) {
-        Expectation *expectation = &job.reference->params[argument - arguments->params];
-        if (argument_is_written(argument)) {
-            int64_t all = element_count(argument);
+    Parts parts = arguments_parts(ctx, arguments);
+    job.reference->parts = NEW_ARRAY(ctx, Expectation, parts.count);
+    EACH (part, parts) {
+        Expectation *expectation = &job.reference->parts[part - parts.items];
+        if (argument_is_written(part)) {
+            int64_t all = element_count(part);
             expectation->count =
                 options.samples > 0 && options.samples < all ? options.samples : all;
             expectation->elements = NEW_ARRAY(ctx, Expected, expectation->count);
-        } else if (argument->tensor && options.samples == 0) {
-            expectation->input = arguments_read(ctx, argument);
+        } else if (options.samples == 0) {
+            expectation->input = arguments_read(ctx, part);
         }
     }
     context_scoped(ctx, fill_reference, &job);
+    if (!needs_probes(&job, parts))
+        return job.reference;
+    for (job.probe = PROBE_LOW; job.probe < PROBE_COUNT; job.probe++)
+        context_scoped(ctx, fill_reference, &job);
+    for (int i = 0; i < parts.count; i++)
+        if (type_is_float(parts.items[i].tensor->type))
+            narrow_to_drift(&job.reference->parts[i], parts.items[i].tensor->type);
     return job.reference;
 }
 
@@ -208,8 +247,9 @@ static const char *compare_elements(Context *ctx, const Argument *argument,
 
 const char *reference_mismatch(Context *ctx, const Reference *reference, const Arguments *result)
 {
-    EACH_ARGUMENT (argument, result) {
-        const Expectation *expectation = &reference->params[argument - result->params];
+    Parts parts = arguments_parts(ctx, result);
+    EACH (argument, parts) {
+        const Expectation *expectation = &reference->parts[argument - parts.items];
         const Array *input = &expectation->input;
         if (input->data &&
             memcmp(arguments_read(ctx, argument).data, input->data, array_bytes(input)) != 0)

@@ -2,6 +2,7 @@
 #include "interp/layer.h"
 
 #include "interp/doubt.h"
+#include "interp/drift.h"
 #include <math.h>
 
 enum { PAGE_CELLS = 64 };
@@ -120,6 +121,8 @@ Estimate layer_read(Interp *interp, Layer *layer, const int64_t *at, Type stored
         layer = layer->below;
         is_unknown |= layer && layer->is_unknown;
     }
+    if (layer && layer->is_carried && interp->probe)
+        estimate = probe_point(interp->probe, &estimate, layer->tensor->type, offset);
     if (layer)
         estimate = estimate_reinterpret(&estimate, layer->tensor->type, stored, interp->leeway);
     else if (memory)
@@ -159,8 +162,8 @@ static void set_cell(Interp *interp, const Layer *layer, Cell *cell, const Estim
 {
     Type stored = layer->tensor->type;
     Estimate narrowed = estimate_narrow(estimate, stored);
-    cell->is_contested |=
-        !is_local(layer) && cell->written && cell->written <= interp->program_start;
+    cell->is_contested = !is_local(layer) && cell->written > interp->launch_start &&
+                         (cell->is_contested || cell->written <= interp->program_start);
     if (interp->leeway.is_tracked && (cell->is_contested || cell->written == interp->clock)) {
         Estimate rival = cell_estimate(interp, layer, cell);
         narrowed = estimate_either(&narrowed, &rival, type_info[stored].compute);
@@ -175,6 +178,7 @@ static void start_adding(Interp *interp, Layer *layer, Cell *cell, const int64_t
     Estimate old = layer_read(interp, layer, at, stored, false);
     cell->estimate = estimate_flushed(&old, type_info[stored].compute, interp->leeway);
     cell->is_adding = true;
+    cell->is_contested &= cell->written > interp->launch_start;
     if (!type_is_float(stored))
         return;
     if (!cell->sum)
@@ -183,14 +187,15 @@ static void start_adding(Interp *interp, Layer *layer, Cell *cell, const int64_t
     sum_add(cell->sum, &cell->estimate, interp->leeway);
 }
 
-/* A statement rounds its total once. Outside locals the sum goes on from one statement to the next,
- * since other programs' terms may come in any order. */
+/* A statement rounds its total once. Outside locals the sum goes on from one statement of a grid to
+ * the next, since other programs' terms may come in any order. */
 static void add_to_cell(Interp *interp, Layer *layer, Cell *cell, const int64_t *at,
                         const Estimate *term)
 {
     Type stored = layer->tensor->type;
     bool is_new_statement = cell->written != interp->clock;
-    if (!cell->is_adding || (is_new_statement && is_local(layer))) {
+    if (!cell->is_adding || cell->written <= interp->launch_start ||
+        (is_new_statement && is_local(layer))) {
         start_adding(interp, layer, cell, at);
     } else if (is_new_statement && cell->sum) {
         cell->sum->total = cell_estimate(interp, layer, cell).value.real;

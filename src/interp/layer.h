@@ -16,6 +16,7 @@ typedef struct Layer {
     /* What that writes to an element; false if it writes nothing there. */
     bool (*element_of)(Interp *interp, Action *source, const int64_t *at, Estimate *estimate);
     bool is_unknown; /* something was written, and there is no telling where */
+    bool is_carried; /* a loop outside any grid writes it */
     bool is_partial; /* only a sample of its grid's programs ran */
 } Layer;
 

@@ -2,6 +2,7 @@ library_sources += files(
   'accumulate.c',
   'action.c',
   'doubt.c',
+  'drift.c',
   'estimate.c',
   'fold.c',
   'interp.c',

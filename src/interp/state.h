@@ -4,7 +4,8 @@
  * outermost loop that it can be. A statement at the top of a kernel puts a new layer over its
  * target (layer.c), so that it reads only what came before it. Where its subscripts can be
  * inverted, the layer stays empty and each element is worked out when it is first read (action.c).
- * That is what makes checking a sample of a large result cheap. */
+ * That is what makes checking a sample of a large result cheap. A grid or a `for` runs in full, in
+ * one new layer for each tensor that it writes. */
 #ifndef KILN_INTERP_STATE_H
 #define KILN_INTERP_STATE_H
 
@@ -15,6 +16,16 @@
 typedef struct Action Action;
 typedef LIST(Action *) Actions;
 
+/* Which point of an interval a loop carries on with; see drift.c. */
+typedef enum Probe {
+    PROBE_NONE,
+    PROBE_LOW,
+    PROBE_HIGH,
+    PROBE_MIXED,
+    PROBE_REMIXED,
+    PROBE_COUNT
+} Probe;
+
 typedef struct Interp {
     Context *ctx;
     const Arguments *arguments;
@@ -22,12 +33,15 @@ typedef struct Interp {
     Leeway leeway;
     int samples;
     Random random;
+    Probe probe;
     Block body;     /* of the kernel, as written */
     Map slots;      /* Var to Estimate, for all but the indices of assignments and reductions */
     Map layers;     /* Tensor to its top Layer */
     Map routines;   /* Function to its Actions */
     uint64_t clock; /* counts the assignments run */
-    uint64_t program_start; /* the clock when this program of a grid began */
+    uint64_t launch_start;  /* the clock when this grid, or statement outside any, began */
+    uint64_t program_start; /* and when this program of it did */
+    bool in_grid;
     int64_t shared_stores;  /* counts the elements written, but for locals */
     struct Path *path;      /* through the function that is running, or NULL */
     int64_t doubtful_cells; /* counts the elements that subscripts in doubt have reached */

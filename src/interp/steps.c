@@ -6,6 +6,7 @@
 #include "interp/known.h"
 #include "interp/layer.h"
 #include "interp/scope.h"
+#include "tensor/parts.h"
 
 typedef struct Call {
     Interp *interp;
@@ -138,11 +139,7 @@ static Fold *plain_fold(Interp *interp, Scope *outer, const Expr *expr)
 static Fold *fold_new(Interp *interp, Scope *scope, const Expr *expr)
 {
     Fold *fold = plain_fold(interp, scope, expr);
-    for (fold->statement = scope; fold->statement->outer; fold->statement = fold->statement->outer)
-        if (expr_uses(expr, fold->statement->index))
-            PUSH(interp->ctx, fold->keys, fold->statement->slot);
-    if (fold->keys.count == scope->full_depth)
-        fold->keys.count = 0;
+    fold_plan(interp, fold, scope);
     return fold;
 }
 
@@ -161,17 +158,33 @@ static Buffer scratch_layout(Interp *interp, const Tensor *tensor)
     return buffer;
 }
 
+static Buffer table_memory(Interp *interp, const Tensor *table)
+{
+    Buffer buffer = scratch_layout(interp, table);
+    buffer.start = buffer.data = allocate(interp->ctx, 1, buffer.bytes);
+    for (int64_t i = table_length(table) - 1; i >= 0; i--)
+        element_set(buffer.data, table->type, i, table->values[i]);
+    return buffer;
+}
+
+/* A parameter of the verbatim kernel is the compiler's of that name. */
+static Argument argument_for(Interp *interp, const Tensor *tensor)
+{
+    const Tensor *whole = tensor->whole ? tensor->whole : tensor;
+    Parts parts = argument_parts(interp->ctx, arguments_find(interp->arguments, whole->name));
+    return parts.items[tensor->whole ? tensor->field - whole->layout->fields.items : 0];
+}
+
 Layer *layer_top(Interp *interp, const Tensor *tensor)
 {
-    /* A parameter of the verbatim kernel is the compiler's of that name. */
-    const Argument *argument =
-        tensor_is_param(tensor) ? arguments_find(interp->arguments, tensor->name) : NULL;
-    tensor = argument ? argument->tensor : tensor;
-    Layer *layer = map_get(&interp->layers, tensor);
+    bool is_given = tensor_is_param(tensor) && !tensor->values;
+    Argument argument = is_given ? argument_for(interp, tensor) : (Argument){tensor};
+    Layer *layer = map_get(&interp->layers, argument.tensor);
     if (layer)
         return layer;
-    return layer_bottom(interp, tensor,
-                        argument ? argument->buffer : scratch_layout(interp, tensor));
+    if (!is_given)
+        argument.buffer = (tensor->values ? table_memory : scratch_layout)(interp, tensor);
+    return layer_bottom(interp, argument.tensor, argument.buffer);
 }
 
 static Step make_step(Interp *interp, Scope *scope, const Expr *expr)

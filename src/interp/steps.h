@@ -13,7 +13,7 @@ Estimate *variable_slot(Interp *interp, const Var *var);
 /* Of an expression with no free index. */
 Value evaluate_once(Interp *interp, const Expr *expr);
 
-/* Scratch gets its bottom layer when it is first asked for. */
+/* A tensor gets its bottom layer when it is first asked for. */
 Layer *layer_top(Interp *interp, const Tensor *tensor);
 
 #endif

@@ -6,6 +6,7 @@
 
 #include "base/random.h"
 #include "ir/access.h"
+#include "tensor/parts.h"
 
 enum { SMALL_INTEGER = 100, FEW_ITERATIONS = 12 };
 
@@ -41,7 +42,8 @@ static int64_t largest_dimension(const Arguments *arguments)
     return largest;
 }
 
-/* The shortest dimension that `tensor` subscripts, those of locals aside; or 0. */
+/* The shortest dimension that `tensor` subscripts, or 0. Those of locals do not count, nor does a
+ * table's where any value is in range, as in LEVELS[q & 15]. */
 static int64_t subscripted_dimension(Context *ctx, const Arguments *arguments, Exprs nodes,
                                      const Tensor *tensor)
 {
@@ -49,7 +51,8 @@ static int64_t subscripted_dimension(Context *ctx, const Arguments *arguments, E
     EACH (node, nodes) {
         const Expr *load = *node;
         for (int d = 0; load->op == OP_LOAD && d < load->count; d++) {
-            if (load->tensor->role == ROLE_LOCAL ||
+            bool is_checked = load->detail >> d & 1;
+            if (load->tensor->role == ROLE_LOCAL || (load->tensor->values && !is_checked) ||
                 !touches(expr_find(ctx, load->args[d], OP_LOAD), tensor))
                 continue;
             int64_t dim = arguments_evaluate(arguments, load->tensor->dims[d]).integer;
@@ -74,6 +77,10 @@ static void choose_integers(Context *ctx, const Arguments *arguments, const Tens
         recipe->high = dimension - 1;
     } else if (recipe->counts) {
         recipe->high = has_loaded_range ? largest_dimension(arguments) : FEW_ITERATIONS;
+    } else if (tensor->field && type_info[tensor->type].bytes == 1) {
+        /* A struct's bytes hold packed fields, of which every bit counts. */
+        recipe->low = type_lowest(tensor->type).integer;
+        recipe->high = type_highest(tensor->type).integer;
     } else {
         recipe->high = SMALL_INTEGER;
         recipe->low = type_info[tensor->type].is_signed ? -SMALL_INTEGER : 0;
@@ -136,7 +143,8 @@ static int64_t special_rarity(Context *ctx, const Arguments *arguments)
     return 4;
 }
 
-void fill_made_up(Context *ctx, const Arguments *arguments, const Argument *argument, Setup setup)
+static void fill_part(Context *ctx, const Arguments *arguments, const Argument *argument,
+                      Setup setup)
 {
     const Tensor *tensor = argument->tensor;
     const Buffer *buffer = &argument->buffer;
@@ -151,4 +159,11 @@ void fill_made_up(Context *ctx, const Arguments *arguments, const Argument *argu
     for (int64_t i = 0; i < count; i++, shape_step(tensor->rank, buffer->dims, subscripts))
         element_set(buffer->data, tensor->type, buffer_offset(buffer, tensor->rank, subscripts),
                     make_up(&recipe, &random));
+}
+
+void fill_made_up(Context *ctx, const Arguments *arguments, const Argument *argument, Setup setup)
+{
+    Parts parts = argument_parts(ctx, argument);
+    EACH (part, parts)
+        fill_part(ctx, arguments, part, setup);
 }

@@ -6,5 +6,6 @@ library_sources += files(
   'fill.c',
   'literal.c',
   'npy.c',
+  'parts.c',
   'safetensors.c',
 )

@@ -83,6 +83,8 @@ def wait_until_idle() -> None:
 
 def take_sample(runner: Runner, threads: int) -> float:
     """On one core the process's own clock leaves out the time that other programs take."""
+    if runner.contender.own_time:
+        return runner.contender.own_time(runner.calls)
     clock = time.process_time_ns if threads == 1 else time.perf_counter_ns
     if threads > 1:
         wait_until_idle()

@@ -6,6 +6,7 @@ SUITES = (
     "products",
     "spellings",
     "pipelines",
+    "language",
     "gradients",
     "backend",
     "gpt2",

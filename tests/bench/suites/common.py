@@ -15,6 +15,7 @@ ENGINE_KERNELS = (ROOT / "docs/examples/kernels.kiln").read_text()
 SCIENCE_KERNELS = (ROOT / "docs/examples/science.kiln").read_text()
 SPELLINGS = (ROOT / "tests/bench/kernels/spellings.kiln").read_text()
 PIPELINES = (ROOT / "tests/bench/kernels/pipelines.kiln").read_text()
+LANGUAGE = (ROOT / "tests/bench/kernels/language.kiln").read_text()
 
 
 def for_types(dtypes: Sequence[str], peer: Peer) -> Peer:

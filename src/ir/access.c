@@ -64,19 +64,23 @@ bool accesses_conflict(const Accesses *a, const Accesses *b)
     return false;
 }
 
-/* Whether the two subscripts are one number's quotient and remainder by the length of a row, as a
- * flattened index gives. A divisor kept above 0 is that length in any tensor with elements. */
-static bool are_digits(Context *ctx, const Tensor *tensor, int d, const Expr *high, const Expr *low)
+/* Whether subscripts of the dimensions `d` and `e` are one number's quotient and remainder by what
+ * lies between them, as a flattened index gives. A divisor kept above 0 is that length in any
+ * tensor with elements. */
+static bool are_digits(Context *ctx, const Tensor *tensor, int d, int e, const Expr *high,
+                       const Expr *low)
 {
     if ((high->op != OP_QUOT && high->op != OP_FLOORDIV) ||
         (low->op != OP_REM && low->op != OP_MOD) || high->args[0] != low->args[0] ||
         high->args[1] != low->args[1])
         return false;
-    Expr *divisor = low->args[1];
+    Expr *divisor = low->args[1], *length = expr_int(ctx, 1);
     if (divisor->op == OP_MAX && divisor->args[1]->high <= 1)
         divisor = divisor->args[0];
-    return index_equal(ctx, divisor, tensor->dims[d]) &&
-           index_equal(ctx, tensor->strides[d - 1], expr_mul(ctx, divisor, tensor->strides[d]));
+    for (int between = d + 1; between <= e; between++)
+        length = expr_mul(ctx, length, tensor->dims[between]);
+    return index_equal(ctx, divisor, length) &&
+           index_equal(ctx, tensor->strides[d], expr_mul(ctx, divisor, tensor->strides[e]));
 }
 
 Expr *unguarded_subscript(Context *ctx, const Expr *load, int d, Exprs *guards)
@@ -98,8 +102,12 @@ Expr *load_offset(Context *ctx, const Expr *load)
     Expr *offset = expr_int(ctx, 0);
     for (int d = 0; d < load->count; d++) {
         Expr *subscript = unguarded_subscript(ctx, load, d, NULL);
-        while (d + 1 < load->count && are_digits(ctx, tensor, d + 1, subscript, load->args[d + 1]))
-            subscript = load->args[++d]->args[0];
+        for (int e = d + 1; e < load->count; e++) {
+            if (are_digits(ctx, tensor, d, e, subscript, load->args[e]))
+                subscript = load->args[d = e]->args[0];
+            else if (!expr_is_int(load->args[e], 0))
+                break;
+        }
         offset = expr_add(ctx, offset, expr_mul(ctx, subscript, tensor->strides[d]));
     }
     return index_simplify(ctx, offset);

@@ -1,6 +1,8 @@
 /* Questions about an assignment over ranges, and pieces for making new ones. */
 #include "ir/assignment.h"
 
+#include <stdlib.h>
+
 int axis_position(const Expr *load, const Var *axis)
 {
     for (int d = 0; d < load->count; d++)
@@ -50,7 +52,7 @@ bool sets_every_element(Context *ctx, const Stmt *stmt)
 static bool shows_index(Context *ctx, const Stmt *stmt, Expr *subscript, const Var *index)
 {
     Range ranges[2];
-    int64_t steps[2];
+    Expr *steps[2];
     int count = 0;
     EACH (range, stmt->ranges) {
         Expr *step;
@@ -58,15 +60,25 @@ static bool shows_index(Context *ctx, const Stmt *stmt, Expr *subscript, const V
         if (!expr_uses(subscript, range->index))
             continue;
         if (count == 2 || !index_split(ctx, subscript, range->index, &step, &rest) ||
-            step->op != OP_CONST || !step->is_index || step->low == 0)
+            !step->is_index)
             return false;
         ranges[count] = *range;
-        steps[count++] = step->low < 0 ? -step->low : step->low;
+        steps[count++] = step;
     }
     if (!expr_uses(subscript, index) || count < 2)
-        return count == 1 && ranges[0].index == index;
-    int inner = steps[1] < steps[0];
-    return ranges[inner].end->high <= steps[!inner] / steps[inner];
+        return count == 1 && ranges[0].index == index && steps[0]->op == OP_CONST && steps[0]->low;
+    for (int inner = 0; inner < 2; inner++) {
+        const Expr *small = steps[inner], *large = steps[!inner];
+        if (small->op != OP_CONST || small->low == 0)
+            continue;
+        if (large->op == OP_CONST && large->low &&
+            ranges[inner].end->high <= llabs(large->low) / llabs(small->low))
+            return true;
+        if (small->low == 1 && index_equal(ctx, steps[!inner], ranges[inner].end) &&
+            is_fixed(ctx, ranges[inner]))
+            return true;
+    }
+    return false;
 }
 
 bool determines(Context *ctx, const Stmt *stmt, const Var *index)

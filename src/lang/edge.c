@@ -13,8 +13,8 @@ static Expr *mirrored(Context *ctx, Expr *subscript, Expr *extent, Expr *last)
     Expr *period = index_simplify(ctx, expr_mul(ctx, expr_int(ctx, 2), last));
     Expr *turn = expr_binary(ctx, OP_MOD, subscript, period);
     Expr *far = expr_binary(ctx, OP_MIN, turn, expr_sub(ctx, period, turn));
-    return expr_select(ctx, expr_within(ctx, subscript, extent), subscript,
-                       clamped(ctx, far, last));
+    return clamped(ctx, expr_select(ctx, expr_within(ctx, subscript, extent), subscript, far),
+                   last);
 }
 
 Expr *edge_subscript(Context *ctx, Edge edge, Expr *subscript, Expr *extent)

@@ -21,6 +21,18 @@ static Facts facts_for(const Frame *frame, Expr *load)
     return facts;
 }
 
+/* A subscript that is clamped or wrapped into its dimension is in range unless that is empty. */
+static Expr *weakest_test(Context *ctx, Facts facts, Expr *test, Expr *length)
+{
+    Op op = test->op == OP_LT || test->op == OP_LE ? test->args[test->op == OP_LE]->op : OP_CONST;
+    if (op != OP_MAX && op != OP_MIN && op != OP_MOD && op != OP_REM)
+        return test;
+    Expr *has_some = expr_less(ctx, expr_int(ctx, 0), length);
+    facts.conditions.capacity = facts.conditions.count;
+    PUSH(ctx, facts.conditions, has_some);
+    return index_prove(ctx, &facts, test) ? has_some : test;
+}
+
 Exprs load_checks(const Frame *frame, Expr *load)
 {
     Context *ctx = frame->lowering->ctx;
@@ -39,7 +51,7 @@ Exprs load_checks(const Frame *frame, Expr *load)
         PUSH(ctx, tests, expr_less(ctx, subscript, load->tensor->dims[d]));
         EACH (test, tests)
             if (!index_prove(ctx, &facts, *test))
-                PUSH(ctx, checks, *test);
+                PUSH(ctx, checks, weakest_test(ctx, facts, *test, load->tensor->dims[d]));
     }
     return checks;
 }
@@ -207,10 +219,30 @@ static bool is_masking(const Expr *expr, const Var *index)
            condition->args[0]->is_index && condition->args[1]->is_index;
 }
 
+/* where(0 <= s and s < n, s, elsewhere), as a mirrored edge has. */
+static Expr *bend_of_choice(Context *ctx, const Expr *choice, const Var *index, Exprs *conditions)
+{
+    Expr *test = choice->args[0], *moving = choice->args[1];
+    Expr *parts[] = {test->op == OP_AND ? test->args[0] : test,
+                     test->op == OP_AND ? test->args[1] : test};
+    if (!moving->is_index || !expr_uses(moving, index) || choice->args[2]->op == OP_CONST)
+        return NULL;
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        if (!margin_of(ctx, parts[i]) ||
+            (parts[i]->args[0] != moving && parts[i]->args[1] != moving) ||
+            !parts[i]->args[0]->is_index || !parts[i]->args[1]->is_index)
+            return NULL;
+    for (int i = 0; i < COUNT_OF(parts); i++)
+        PUSH(ctx, *conditions, parts[i]);
+    return index_simplify(ctx, moving);
+}
+
 /* A clamp or a wrap around an edge is mostly its operand that moves with the index. Gives that,
  * and adds the conditions for it; else NULL. */
 static Expr *bend_of(Context *ctx, Expr *expr, const Var *index, Exprs *conditions)
 {
+    if (expr->op == OP_SELECT)
+        return bend_of_choice(ctx, expr, index, conditions);
     bool wraps = expr->op == OP_MOD || expr->op == OP_REM;
     if ((!wraps && expr->op != OP_MIN && expr->op != OP_MAX) || expr->type != TYPE_I64 ||
         !expr->args[0]->is_index || !expr->args[1]->is_index)
@@ -240,6 +272,12 @@ Expr *without_bend(const Frame *frame, Expr *expr)
     return straight;
 }
 
+/* The innermost loop drops the tests that do not move with the lanes. */
+static bool is_left_to(const Var *innermost, const Expr *check, const Var *lane)
+{
+    return innermost && !expr_uses(check, lane);
+}
+
 Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach)
 {
     Context *ctx = frame->lowering->ctx;
@@ -249,6 +287,11 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
     Inside inside = {.writes = accesses.writes};
     note_statements(ctx, body, &inside);
     Exprs nodes = block_nodes(ctx, body);
+    bool ends_in_nest = body.count == 1 && body.items[0]->kind == STMT_NEST &&
+                        body.items[0]->ranges.count && !has_inner_loops(body.items[0]->body) &&
+                        frame->lowering->pass->workers == 1;
+    const Var *innermost =
+        ends_in_nest ? body.items[0]->ranges.items[body.items[0]->ranges.count - 1].index : NULL;
     for (int i = nodes.count - 1; i >= 0; i--)
         if (nodes.items[i]->op == OP_REDUCE)
             PUSH(ctx, inside.ranges, reduction_range(nodes.items[i]));
@@ -263,7 +306,9 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
             PUSH(ctx, checks, (*node)->args[0]);
         }
         EACH (check, checks) {
-            Expr *worst = worst_case(ctx, &inside, *check);
+            Expr *worst = is_left_to(innermost, *check, range.index)
+                              ? NULL
+                              : worst_case(ctx, &inside, *check);
             Facts so_far = {frame->ranges, assumed};
             if (!worst || exprs_have(assumed, *check) ||
                 index_prove(ctx, &so_far, expr_unary(ctx, OP_NOT, *check)))

@@ -436,7 +436,10 @@ static void emit_loops(Spreader *spreader)
     spreader->counter->low = 0;
     const Stmt *store = streaming_store(spreader);
     Interior interior = {.begun = expr_bool(ctx, true), .ongoing = expr_bool(ctx, true)};
-    if (spread.width > 1)
+    /* A loop along which an outer index's vectors move has edges too. */
+    if (spread.width > 1 ||
+        (frame->lane.index && only_assigns(spreader) && frame->lowering->pass->workers == 1 &&
+         !has_inner_loops(spreader->body)))
         interior =
             find_interior(frame, spreader->range, spreader->body, reach_of(spread, spread.tiles));
     bool is_plain = interior.assumed.count == 0;

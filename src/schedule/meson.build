@@ -55,6 +55,7 @@ library_sources += files(
   'normalise/coalesce.c',
   'normalise/collisions.c',
   'normalise/complex_scatter.c',
+  'normalise/convolutions.c',
   'normalise/hazard.c',
   'normalise/prepare.c',
   'normalise/products.c',

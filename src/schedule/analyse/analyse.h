@@ -33,6 +33,9 @@ typedef struct Contraction {
      * around it. */
     int64_t period;
     Range outer;
+    /* Or they are one, and the left operand is a load that each step moves by this much from where
+     * it is at the first; else NULL. */
+    Expr *offset;
 } Contraction;
 
 typedef LIST(Contraction) Contractions;
@@ -40,6 +43,7 @@ typedef LIST(Contraction) Contractions;
 /* contraction.c */
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
 bool find_nested_contraction(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
+Expr *merged_sums(Context *ctx, Expr *sum);
 Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Expr *left,
                       Expr *right);
 const char *name_after(Context *ctx, Expr *operand, const char *suffix);
@@ -48,6 +52,7 @@ bool runs_along(Context *ctx, Expr *operand, Var *index, const Var *other);
 
 /* A left operand is read a scalar at a time, so it needs no copy if its rows are ready as they
  * lie. */
+bool is_plain_load(Context *ctx, Expr *operand); /* unchecked, affine and not narrow */
 bool is_read_in_place(Context *ctx, Expr *left, Var *depth);
 
 /* fragments.c: products for tensor cores. A warp's part of a result lies as those want it: its

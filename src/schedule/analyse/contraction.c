@@ -70,8 +70,44 @@ static Expr *merged(Context *ctx, const Expr *sum)
     return expr_reduce(ctx, REDUCE_SUM, both.index, zero, both.end, term);
 }
 
-/* Nested sums, as a convolution has, are merged if the left operand runs through them all.
- * Otherwise the innermost stays apart. */
+Expr *merged_sums(Context *ctx, Expr *sum)
+{
+    while (is_fixed_sum(ctx, sum) && is_fixed_sum(ctx, sum->args[0]))
+        sum = merged(ctx, sum);
+    return sum;
+}
+
+bool is_plain_load(Context *ctx, Expr *operand)
+{
+    operand = unnamed(operand);
+    if (operand->op != OP_LOAD || operand->stored != operand->type || operand->detail)
+        return false;
+    EACH (index, operand->indices) {
+        const Expr *step = load_step(ctx, operand, *index);
+        if (!step || step->indices.count)
+            return false;
+    }
+    return true;
+}
+
+/* How far the sum's index moves a load from where it starts, if that is the same everywhere. */
+static Expr *offset_of_step(Context *ctx, Expr *left, Var *depth)
+{
+    left = unnamed(left);
+    if (left->op != OP_LOAD || left->stored != left->type || left->detail || !left->count ||
+        !expr_is_int(left->tensor->strides[left->count - 1], 1))
+        return NULL;
+    Expr *first = expr_substitute(ctx, left, depth, expr_int(ctx, 0));
+    Expr *offset =
+        index_simplify(ctx, expr_sub(ctx, load_offset(ctx, left), load_offset(ctx, first)));
+    return first->op == OP_LOAD && offset->is_index && !offset->reads &&
+                   offset->indices.count == 1 && expr_uses(offset, depth)
+               ? offset
+               : NULL;
+}
+
+/* Nested sums, as a convolution has, are merged if the left operand runs through them all, or can
+ * be read in place by a table of offsets. Otherwise the innermost stays apart. */
 bool find_nested_contraction(Context *ctx, Ranges axes, Expr *sum, Contraction *found)
 {
     Expr *last = NULL;
@@ -91,6 +127,11 @@ bool find_nested_contraction(Context *ctx, Ranges axes, Expr *sum, Contraction *
         found->period = period ? period : 1;
         return true;
     }
+    found->offset = runs_along(ctx, found->right, found->column.index, sum->var)
+                        ? offset_of_step(ctx, found->left, sum->var)
+                        : NULL;
+    if (found->offset)
+        return true;
     if (!find_contraction(ctx, axes, last->args[0], found))
         return false;
     found->outer = reduction_range(last);

@@ -75,12 +75,37 @@ static void name_packing(Context *ctx, const Block *block, const Tensor *local)
     block->items[block->count - 1]->text = format_text(ctx, "pack_%s", local->name);
 }
 
+/* The load `source` stays in place, and a table says where each step of the K-block takes it. */
+static Expr *by_offsets(const Panels *tiler, Block *block, Expr *source, const Contraction *product)
+{
+    Context *ctx = tiler->s->ctx;
+    Tensor *table =
+        local_new(ctx, name_after(ctx, source, "offsets"), TYPE_I64, 1, &tiler->k.length->high, 0);
+    Range depth = range_to(ctx, tiler->depth->name, tiler->k_block.length, in_order);
+    Expr *k = expr_var(ctx, depth.index), *present = expr_var(ctx, tiler->depth);
+    assign_add(ctx, block, (Ranges){&depth, 1, 1}, expr_load(ctx, table, &k, 0),
+               expr_substitute(ctx, product->offset, product->sum->var,
+                               expr_add(ctx, tiler->k_block.start, k)));
+    Expr *subscripts[MAX_RANK];
+    for (int d = 0; d < source->count; d++)
+        subscripts[d] = source->args[d];
+    subscripts[source->count - 1] =
+        expr_add(ctx, subscripts[source->count - 1], expr_load(ctx, table, &present, 0));
+    return expr_rebuild(ctx, source, subscripts);
+}
+
 /* Gives the operand at the block's `row` and the K-block's `depth`. A copy keeps its own order. */
-static Expr *pack_rows(const Panels *tiler, Block *block, Expr *operand)
+static Expr *pack_rows(const Panels *tiler, Block *block, Expr *operand, const Contraction *product)
 {
     Context *ctx = tiler->s->ctx;
     Expr *row = expr_var(ctx, tiler->row);
     Expr *depth = expr_var(ctx, tiler->depth);
+    if (product->offset)
+        return by_offsets(tiler, block,
+                          with_indices(ctx, unnamed(operand), tiler->row,
+                                       expr_add(ctx, tiler->rows.start, row), tiler->depth,
+                                       expr_int(ctx, 0)),
+                          product);
     Expr *source =
         operand_at(tiler, operand, tiler->row, expr_add(ctx, tiler->rows.start, row), depth);
     if (is_read_in_place(ctx, operand, tiler->depth))
@@ -146,7 +171,8 @@ void pack_operands(Panels *tiler, Block *block, bool is_left)
         Expr *operand = operand_of(tiler, i, is_left);
         if (!map_get(&tiler->copies, operand))
             map_put(tiler->s->ctx, &tiler->copies, operand,
-                    (is_left ? pack_rows : pack_panel)(tiler, block, operand));
+                    is_left ? pack_rows(tiler, block, operand, &tiler->products[i])
+                            : pack_panel(tiler, block, operand));
     }
 }
 

@@ -4,6 +4,8 @@
 /* Bodies more expensive than these have enough work in flight without being unrolled as far. */
 enum { LIGHT_BODY = 40, HEAVY_BODY = 200, EXPENSIVE_ON_A_GPU = 100 };
 
+enum { MOST_COMPARED = 64, MOST_CHANNELS_AT_ONCE = 2048 };
+
 static void move_before_last(Ranges axes, int position)
 {
     Range moved = axes.items[position];
@@ -141,6 +143,48 @@ static void transpose_on_cpu(Chooser *c, Schedule *schedule)
     schedule->lengths = last_lengths(c->ctx, axes, edge, edge);
 }
 
+/* Whether two loads of one tensor are a constant apart in a subscript that has the index. */
+static bool has_window_along(Context *ctx, Exprs loads, const Var *index)
+{
+    for (int i = 1; i < loads.count && i <= MOST_COMPARED; i++) {
+        const Expr *load = loads.items[i];
+        for (int j = 0; j < i; j++)
+            for (int d = 0; loads.items[j]->tensor == load->tensor && d < load->count; d++)
+                if (expr_uses(load->args[d], index) && load->args[d] != loads.items[j]->args[d] &&
+                    !index_equal(ctx, load->args[d], loads.items[j]->args[d]))
+                    return true;
+    }
+    return false;
+}
+
+/* A window over the two axes before the channels, as a depthwise convolution has: a vector of
+ * channels then slides along a row, with its weights in registers. */
+static bool choose_sliding(Chooser *c, Schedule *schedule)
+{
+    Context *ctx = c->ctx;
+    Ranges axes = schedule->axes;
+    if (axes.count < 3 || !has_vectors(c->s) || has_inner_loops(schedule->body))
+        return false;
+    Range lane = axes.items[axes.count - 1], row = axes.items[axes.count - 2];
+    Exprs reads = block_accesses(ctx, schedule->body).reads;
+    if (lane.end->high <= MOST_CHANNELS || has_window_along(ctx, reads, lane.index) ||
+        !has_window_along(ctx, reads, row.index) ||
+        !has_window_along(ctx, reads, axes.items[axes.count - 3].index) ||
+        !CHOOSE(c, "slide", "weights stay in registers, and only a row's ends are tested", 1, 0))
+        return false;
+    int64_t length =
+        CHOOSE(c, "columns", "the rows of a window stay in the first cache", 128, 32, 512);
+    int registers = machine_processor(c->machine)->registers;
+    row.index->spread.tiles =
+        (int)CHOOSE(c, "tiles", "neighbouring pixels share their loads", registers / 16, 1, 2, 4);
+    lane.index->spread.width = choose_width(c, schedule->body);
+    axes.items[axes.count - 2] = lane;
+    axes.items[axes.count - 1] = row;
+    schedule->lengths = last_lengths(ctx, axes, MOST_CHANNELS_AT_ONCE, length);
+    schedule->lengths[axes.count - 1] = even_length(ctx, row.end, length, 1);
+    return true;
+}
+
 static void map_on_cpu(Chooser *c, Schedule *schedule)
 {
     Context *ctx = c->ctx;
@@ -233,6 +277,8 @@ void choose_map(Chooser *c, Schedule *schedule)
         return;
     }
     bool transposes = !has_inner_loops(body) && find_transposition(c->ctx, axes, body);
+    if (!transposes && choose_sliding(c, schedule))
+        return;
     if (c->s->is_gpu)
         (transposes ? transpose_on_gpu : map_on_gpu)(c, schedule);
     else

@@ -41,7 +41,8 @@ static Blocking choose_blocking(Chooser *c, const Contraction *first)
     int64_t by_cache = smaller_of(c->machine->cache_bytes[1] / 2 / (block.k * bytes), 1024);
     block.m = is_cramped ? CHOOSE(c, "block_m", high, 192, 96, 48, 24)
                          : CHOOSE(c, "block_m", high, 256, 128, 512, by_cache < 24 ? -1 : by_cache);
-    int64_t usual = is_read_in_place(c->ctx, first->left, first->sum->var) ? 192 : 384;
+    int64_t usual =
+        first->offset || is_read_in_place(c->ctx, first->left, first->sum->var) ? 192 : 384;
     block.n = CHOOSE(c, "block_n", "wider where the left operand is packed too", usual, usual / 2,
                      is_cramped ? usual / 4 : 2 * usual);
     return block;

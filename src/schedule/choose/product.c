@@ -133,7 +133,44 @@ static bool choose_packing(Chooser *c, const Contraction *product, Expr *is_larg
                   must_pack || c->is_nested ? -1 : 0);
 }
 
-bool choose_product(Chooser *c, Schedule *schedule)
+/* The axes that only the left operand follows become one, as a convolution's pixels do, so that a
+ * packed operand serves them all and no tile stops at the end of a short row. */
+static void merge_rows(Chooser *c, Schedule *schedule, const Contraction *product)
+{
+    Context *ctx = c->ctx;
+    Ranges rows = {0}, axes = {0};
+    Expr *count = expr_int(ctx, 1);
+    bool has_window = false;
+    Exprs loads = expr_find(ctx, product->left, OP_LOAD);
+    EACH (load, loads)
+        for (int d = 0; d < (*load)->count; d++)
+            has_window |= (*load)->args[d]->op != OP_VAR && (*load)->args[d]->indices.count;
+    EACH (axis, schedule->axes) {
+        if (expr_uses(product->left, axis->index) && !expr_uses(product->right, axis->index)) {
+            PUSH(ctx, rows, *axis);
+            count = expr_mul(ctx, count, at_least(ctx, axis->end, 0));
+        }
+    }
+    if (rows.count < 2 || !has_window || c->is_nested ||
+        is_contiguous_in(ctx, product->left, product->row.index))
+        return;
+    Range all = range_new(ctx, "pixel", expr_int(ctx, 0), count);
+    Rewriter digits = {ctx};
+    Expr *rest = expr_var(ctx, all.index);
+    for (int i = rows.count - 1; i >= 0; i--) {
+        Expr *length = at_least(ctx, rows.items[i].end, 1);
+        map_put(ctx, &digits.done, expr_var(ctx, rows.items[i].index),
+                i ? expr_binary(ctx, OP_REM, rest, length) : rest);
+        rest = expr_binary(ctx, OP_QUOT, rest, length);
+    }
+    EACH (axis, schedule->axes)
+        if (axis->index == product->row.index || !map_get(&digits.done, expr_var(ctx, axis->index)))
+            PUSH(ctx, axes, axis->index == product->row.index ? all : *axis);
+    schedule->axes = axes;
+    schedule->body = block_rewrite(&digits, schedule->body);
+}
+
+static bool choose_product_form(Chooser *c, Schedule *schedule)
 {
     Block ordered = schedule->body;
     Contractions sums = find_products(c, schedule->axes, &ordered);
@@ -156,5 +193,19 @@ bool choose_product(Chooser *c, Schedule *schedule)
         choose_panels(c, schedule);
     else if (!choose_tensor_cores(c, schedule))
         choose_shared_tiles(c, schedule);
+    return true;
+}
+
+bool choose_product(Chooser *c, Schedule *schedule)
+{
+    Block body = schedule->body;
+    Contractions sums = find_products(c, schedule->axes, &body);
+    Schedule trial = *schedule;
+    if (!sums.count)
+        return false;
+    merge_rows(c, &trial, sums.items);
+    if (!choose_product_form(c, &trial))
+        return false;
+    *schedule = trial;
     return true;
 }

@@ -60,7 +60,8 @@ static bool can_follow(Context *ctx, const Group *group, Range axis, const Acces
 static bool is_contraction(Context *ctx, const Stmt *stmt)
 {
     Contraction product;
-    return stmt->kind == STMT_ASSIGN && find_contraction(ctx, stmt->ranges, stmt->value, &product);
+    return stmt->kind == STMT_ASSIGN &&
+           find_nested_contraction(ctx, stmt->ranges, stmt->value, &product);
 }
 
 static void note_accesses(Context *ctx, Group *group, Stmt *stmt)
@@ -122,7 +123,8 @@ static bool are_twin_products(Context *ctx, const Group *group, const Stmt *stmt
 {
     const Stmt *first = group->statements.items[0];
     return group->is_sealed && !has_chunks(first) && is_contraction(ctx, stmt) &&
-           first->value->args[2] == stmt->value->args[2];
+           first->value->args[2] == stmt->value->args[2] && !first->value->args[0]->reduces &&
+           !stmt->value->args[0]->reduces;
 }
 
 /* So do the chunks of two reductions of one length, which then read memory once. */

@@ -13,7 +13,7 @@ typedef struct Usage {
     int loads, last_read;
     double reads; /* of each element */
     bool is_broadcast;
-    bool is_pinned;      /* read by a grid, or by its raw bits */
+    bool is_pinned;      /* read by a grid, a loop or a convolution, or by its raw bits */
     bool is_reduced;     /* written by a reduction */
     bool is_shifted;     /* read at subscripts that are not plain indices */
     bool is_overrun;     /* read at subscripts that may be out of range */
@@ -91,6 +91,20 @@ static bool is_broadcast(const Stmt *stmt, const Expr *read)
     return is_repeated && is_along && used == read->indices.count;
 }
 
+/* The load that a CPU's product reads in place through a window, or NULL. */
+static const Expr *window_of_product(Scheduler *s, const Stmt *stmt)
+{
+    Contraction product;
+    if (s->is_gpu || stmt->kind != STMT_ASSIGN ||
+        !find_nested_contraction(s->ctx, stmt->ranges, stmt->value, &product))
+        return NULL;
+    const Expr *left = unnamed(product.left);
+    for (int d = 0; left->op == OP_LOAD && d < left->count; d++)
+        if (left->args[d]->indices.count > 1)
+            return left;
+    return NULL;
+}
+
 static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
 {
     Context *ctx = inliner->s->ctx;
@@ -100,6 +114,9 @@ static void note_accesses(Inliner *inliner, Stmt *stmt, int number)
         PUSH(ctx, usage->writes, number);
         usage->is_reduced |= stmt->value && stmt->value->reduces;
     }
+    const Expr *window = window_of_product(inliner->s, stmt);
+    if (window)
+        usage_of(inliner, window->tensor)->is_pinned = true;
     EACH (read, accesses.reads) {
         Usage *usage = usage_of(inliner, (*read)->tensor);
         usage->loads += !is_sample(*read);

@@ -15,6 +15,9 @@ void order_collisions(Scheduler *s, Block block);
 /* windows.c: writes out the terms of small reductions over a window. */
 void unroll_windows(Scheduler *s, Block block);
 
+/* convolutions.c: pads the input of a product with a window, or makes its sums one. */
+Block normalise_convolutions(Scheduler *s, Block block);
+
 /* products.c: orders nested sums, and groups their factors, so that a product is seen as one. */
 Block normalise_products(Scheduler *s, Block block);
 

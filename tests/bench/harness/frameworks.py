@@ -6,6 +6,7 @@ it is a form with `out`, writes there: to a tensor, or a tuple if the kernel has
 
 import functools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 from torch._inductor.cpu_vec_isa import pick_vec_isa
 
+from harness import numpy_child
 from harness.problem import Contender, Peer, Problem, as_tuple
 
 Function = Callable[..., Any]
@@ -87,6 +89,18 @@ def eager_out(function: Function) -> Peer:
 
 def numpy_out(function: Function) -> Peer:
     return writing("NumPy", function, to_numpy)
+
+
+def without_avx512(name: str, function: Function) -> Peer:
+    """A form in NumPy that allocates its results. Another process must be able to import it."""
+
+    def contenders(problem: Problem) -> list[Contender]:
+        inputs = [to_numpy(value) for value in problem.inputs(problem.arguments())]
+        timed = functools.partial(numpy_child.timed, function, inputs)
+        call = returning(name, lambda: timed(1)[1])
+        return [replace(call, own_time=lambda calls: timed(calls)[0])]
+
+    return contenders
 
 
 def onednn(function: Function) -> Peer:

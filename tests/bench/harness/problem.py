@@ -38,7 +38,7 @@ class Contender:
     name: str
     repeat: Callable[[int], object]  # makes that many calls, and waits for them
     results: Callable[[], Sequence[torch.Tensor]] | None  # of the last call; a yardstick has none
-    own_time: Callable[[int], float] | None = None  # nanoseconds a call, by the peer's own profiler
+    own_time: Callable[[int], float] | None = None  # nanoseconds a call, by the peer's own clock
 
 
 def uniform(low: float, high: float) -> Fill:

@@ -31,6 +31,7 @@ library_deps = [
   dependency('threads'),
   dependency('hwloc'),
   dependency('jansson'),
+  dependency('libzip'),
   dependency('OpenCL'),
 ]
 

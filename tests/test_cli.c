@@ -85,7 +85,7 @@ static void wrong_usage_exits_2_and_says_why(void **state)
         {"kiln run clamp -D min=0 1 min=2", "'min' is bound to 0"},
         {"kiln run relu 1 -t c,opencl", "one target"},
         {"kiln run relu 1 --threads 0", "from 1 to"},
-        {"kiln run relu 1 -o no.txt", "FILE.npy or FILE.safetensors"},
+        {"kiln run relu 1 -o no.txt", "FILE.npy, FILE.npz or FILE.safetensors"},
         {"kiln run frexp 1 -o no.npy", "writes mantissa, exponent"},
         {"kiln bench relu --size N=1.5", "N must be a whole number"},
         {"kiln bench relu --size N=1,N=2", "gives N twice"},

@@ -251,6 +251,79 @@ static void an_array_is_known_by_what_it_holds(void **state)
     assert_refused(INTERPRET("neg", "lfs.safetensors:w"), 1, "lfs.safetensors is a Git LFS");
 }
 
+/* NumPy wrote these; see make.py beside them. */
+static const char *archive(const char *value)
+{
+    return FORMAT("%s/%s", source_path("tests/data/arrays"), value);
+}
+
+static void an_npz_file_gives_the_array_named(void **state)
+{
+    (void)state;
+    static const char *const files[] = {"stored.npz", "compressed.npz", "zip64.npz"};
+    static const char *const names[] = {"", ":x", ":layers/0.weight", ":größe:0"};
+    const char *expected = negated(matrix);
+    for (int i = 0; i < COUNT_OF(files); i++)
+        for (int j = 0; j < COUNT_OF(names); j++)
+            assert_string_equal(negated(archive(FORMAT("%s%s", files[i], names[j]))), expected);
+    assert_string_equal(negated(archive("unnamed.npz")), expected);
+    assert_string_equal(negated(archive("pickled.npz:x")), expected);
+    assert_string_equal(
+        output_of(SHELL(FORMAT("cat '%s' | kiln run -t interp neg /dev/stdin --json",
+                               archive("compressed.npz")))),
+        expected);
+
+    output_of(INTERPRET("frexp", "[8,0.75]", "-o", "both.npz"));
+    assert_string_equal(output_of(INTERPRET("neg", "both.npz:exponent")), "[-4, 0]\n");
+    assert_refused(INTERPRET("neg", "both.npz:mantissa", "-o", "both.npz"), 2, "both.npz");
+}
+
+static void a_bad_npz_file_is_explained(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"stored.npz:bias", "no array 'bias'\nnote: it holds x, layers/0.weight, größe:0, other"},
+        {"stored.npz:ohter", "did you mean 'other'?"},
+        {"pickled.npz:ragged", "pickled.npz:ragged: it holds pickled Python objects"},
+        {"empty.npz", "holds no array"},
+        {"checkpoint.npz", "holds no npy file"},
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        assert_refused(INTERPRET("neg", archive(cases[i][0])), 1, cases[i][1]);
+    assert_refused(INTERPRET("-e", "fn f(a) = a", archive("stored.npz")), 1, "holds 4 arrays");
+
+    File file = file_read(test_context(), archive("stored.npz"), SIZE_MAX);
+    file_write(test_context(), "cut.npz", file.bytes, file.length - 30);
+    assert_refused(INTERPRET("neg", "cut.npz:x"), 1, "may be cut short");
+    *(char *)memmem(file.bytes, file.length, "\4\0\5\0\6\0", 6) = 9;
+    file_write(test_context(), "changed.npz", file.bytes, file.length);
+    assert_refused(INTERPRET("neg", "changed.npz:x"), 1, "changed.npz:x is damaged: CRC");
+    put_file("text.npz", "1, 2, 3");
+    assert_refused(INTERPRET("neg", "text.npz:x"), 1, "this is not an npz file");
+}
+
+static void structs_are_given_and_printed_as_bytes(void **state)
+{
+    (void)state;
+    static const char swap[] = "struct Pair { a: u8, b: u16 }\n"
+                               "kernel swap(x: Pair[N]) -> (y: Pair[N]) {\n"
+                               "    y[i].a = x[i].b >> 8; y[i].b = x[i].a\n"
+                               "}";
+    assert_string_equal(output_of(INTERPRET("-e", swap, "[[1,0,2,3]]")), "[[3, 0, 1, 0]]\n");
+    assert_refused(INTERPRET("-e", swap, "[[1,2,3]]"), 1,
+                   "'x' is a tensor of Pair, but it was given u8[1, 3]\n"
+                   "note: give its bytes: u8 of rank 2, with 4 as the last dimension");
+    assert_refused(INTERPRET("-e", swap, archive("stored.npz")), 1, "it was given i16[2, 3]");
+}
+
+static void a_size_that_nothing_settles_is_named(void **state)
+{
+    (void)state;
+    assert_refused(INTERPRET("topk", "[[1,3,2]]"), 1, "nothing settles the size K");
+    assert_refused(INTERPRET("conv2d", "[[[[1,2]]]]", "[[[[3,4]]]]", "[0,0]"), 1,
+                   "with C = 2, groups = 1 it must be [1, 1, 2, 2]");
+}
+
 /* ---- Exports ---- */
 
 static const char *reversed_keys(const char *line)
@@ -486,6 +559,10 @@ int main(void)
         cmocka_unit_test(arrays_give_what_their_literals_give),
         cmocka_unit_test(many_empty_rows_are_not_spelled_out),
         cmocka_unit_test(an_array_is_known_by_what_it_holds),
+        cmocka_unit_test(an_npz_file_gives_the_array_named),
+        cmocka_unit_test(a_bad_npz_file_is_explained),
+        cmocka_unit_test(structs_are_given_and_printed_as_bytes),
+        cmocka_unit_test(a_size_that_nothing_settles_is_named),
         cmocka_unit_test(every_way_of_saving_an_export_gives_the_same_code),
         cmocka_unit_test(an_ambiguous_export_is_refused),
         cmocka_unit_test(a_name_stays_text_in_sql_and_on_a_terminal),

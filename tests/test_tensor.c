@@ -1,4 +1,4 @@
-/* Files, literals, and the npy and safetensors formats. The bytes here are written by hand. */
+/* Files, literals, and the formats of arrays. The bytes here are written by hand. */
 #include "support/support.h"
 #include "tensor/array_file.h"
 #include "tensor/formats.h"
@@ -248,7 +248,7 @@ static void damaged_files_are_refused(void **state)
         {4, NPY("'<f4'", "False", "()"), BYTES("abcd"), "version 4"},
         {1, NPY("'<f4'", "False", "(2,)"), BYTES("abcd"), "f32[2] takes 8 bytes, but 4 follow"},
         {1, NPY("'<f4'", "False", "()") "a", BYTES("bcde"), "after the dictionary"},
-        {1, NPY("'|O'", "False", "()"), BYTES(""), "no type for the dtype '|O'"},
+        {1, NPY("'|O'", "False", "()"), BYTES(""), "pickled Python objects"},
         {1, NPY("[('a', '<f4')]", "False", "()"), BYTES("abcd"), "structured"},
         {1, NPY("'|V1'", "False", "()"), BYTES("a"), "which 8-bit type"},
         {1, NPY("'<f4'", "False", "(-1,)"), BYTES(""), "expected a dimension"},
@@ -292,7 +292,7 @@ static void every_truncation_is_refused(void **state)
     }
 }
 
-static void every_type_survives_both_formats(void **state)
+static void every_type_survives_every_format(void **state)
 {
     (void)state;
     Context *ctx = test_context();
@@ -302,6 +302,9 @@ static void every_type_survives_both_formats(void **state)
         array.name = type_name(type);
         arrays_save(ctx, "a b/one.npy", (Arrays){&array, 1});
         Array loaded = array_load(ctx, "a b/one.npy", NULL);
+        assert_string_equal(compact(&loaded), compact(&array));
+        arrays_save(ctx, "one.npz", (Arrays){&array, 1});
+        loaded = array_load(ctx, format_text(ctx, "one.npz:%s", array.name), NULL);
         assert_string_equal(compact(&loaded), compact(&array));
         if (type != TYPE_C128)
             PUSH(ctx, arrays, array);
@@ -372,7 +375,7 @@ int main(void)
         cmocka_unit_test(files_are_read_as_people_save_them),
         cmocka_unit_test(damaged_files_are_refused),
         cmocka_unit_test(every_truncation_is_refused),
-        cmocka_unit_test(every_type_survives_both_formats),
+        cmocka_unit_test(every_type_survives_every_format),
         cmocka_unit_test(a_failed_write_changes_nothing),
         cmocka_unit_test(writing_keeps_links_and_modes),
         cmocka_unit_test(reading_stops_past_the_limit),

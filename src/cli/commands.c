@@ -41,7 +41,7 @@ const char what_help[] =
     "WHAT is an op of the catalogue, FILE.kiln, FILE.kiln:NAME, or -e 'SOURCE'.\n";
 const char input_help[] =
     "ARG is VALUE, in the order of the parameters, or NAME=VALUE. A value is a number,\n"
-    "a list such as [[1,nan],[-inf,0]], FILE.npy, or FILE.safetensors[:TENSOR].\n";
+    "a list such as [[1,nan],[-inf,0]], FILE.npy, FILE.npz[:NAME] or FILE.safetensors[:NAME].\n";
 
 Names command_names(Context *ctx)
 {

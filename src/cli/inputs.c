@@ -37,10 +37,10 @@ const char *input_value(const char *word)
 }
 
 /* After the first WHAT, a word that is neither a name nor a .kiln file can only be an ARG. */
-static bool is_input(const char *word, bool has_what)
+static bool is_input(Context *ctx, const char *word, bool has_what)
 {
     return array_is_literal(word) || name_length(word) || file_has_extension(word, ".npy") ||
-           file_has_extension(word, ".safetensors") || strcasestr(word, ".safetensors:") ||
+           array_file_has_names(array_path_of(ctx, word)) ||
            (has_what && !is_identifier(word) && !strcasestr(word, ".kiln"));
 }
 
@@ -48,7 +48,8 @@ void separate_inputs(Context *ctx, Options *options)
 {
     Names whats = {0};
     EACH (word, options->words) {
-        Names *list = is_input(*word, whats.count || options->source) ? &options->inputs : &whats;
+        Names *list =
+            is_input(ctx, *word, whats.count || options->source) ? &options->inputs : &whats;
         PUSH(ctx, *list, *word);
     }
     options->words = whats;

@@ -15,17 +15,19 @@ static bool is_result(const Kernel *kernel, const Tensor *tensor)
 /* Before the work, which may be long. */
 static void check_destination(Context *ctx, const char *path, const Kernel *kernel)
 {
-    if (file_has_extension(path, ".safetensors"))
+    if (array_file_has_names(path))
         return;
     if (!file_has_extension(path, ".npy"))
-        fail_usage(ctx, "-o takes FILE.npy or FILE.safetensors, not '%s'", path);
+        fail_usage(ctx, "-o takes FILE.npy, FILE.npz or FILE.safetensors, not '%s'", path);
     Names written = {0};
     EACH (param, kernel->params)
         if (is_result(kernel, param->tensor))
             PUSH(ctx, written, param->tensor->name);
     if (written.count > 1)
-        fail_usage(ctx, "an npy file holds one array, but %s writes %s; use -o FILE.safetensors",
-                   kernel->name, join_names(ctx, written, ", "));
+        fail_usage(
+            ctx,
+            "an npy file holds one array, but %s writes %s; use -o FILE.npz or FILE.safetensors",
+            kernel->name, join_names(ctx, written, ", "));
 }
 
 static Arrays read_outputs(Context *ctx, const Job *job, const Arguments *arguments)

@@ -99,6 +99,20 @@ static Value single_value(Context *ctx, const char *name, const Array *array, Ty
     return element_get(converted.data, converted.type, 0);
 }
 
+static void check_structs(Context *ctx, const Tensor *tensor, const Array *array)
+{
+    const StructType *layout = tensor->layout;
+    if (array->type == TYPE_U8 && array->rank == tensor->rank &&
+        array->dims[array->rank - 1] == layout->bytes)
+        return;
+    fail_with_note(
+        ctx, NOWHERE,
+        format_text(ctx, "give its bytes: u8 of rank %d, with %" PRId64 " as the last dimension",
+                    tensor->rank, layout->bytes),
+        "'%s' is a tensor of %s, but it was given %s%s", tensor->name, layout->name,
+        type_name(array->type), shape_text(ctx, array->rank, array->dims));
+}
+
 void arguments_give(Context *ctx, Arguments *arguments, const char *name, const Array *array)
 {
     Argument *argument = arguments_find(arguments, name);
@@ -112,6 +126,8 @@ void arguments_give(Context *ctx, Arguments *arguments, const char *name, const 
         argument->value = single_value(ctx, name, array, argument->scalar->declared);
         return;
     }
+    if (argument->tensor->layout)
+        check_structs(ctx, argument->tensor, array);
     if (array->rank != argument_rank(argument))
         fail(ctx, NOWHERE, "'%s' has rank %d, but it was given the shape %s", name,
              argument_rank(argument), shape_text(ctx, array->rank, array->dims));

@@ -8,7 +8,7 @@
 /* Dense and row-major, in the machine's byte order. The data of an array from a file may be
  * read-only and unaligned. */
 typedef struct Array {
-    const char *name; /* in a safetensors file; else NULL */
+    const char *name; /* in an npz or safetensors file; else NULL */
     Type type;        /* complex ones too */
     int rank;
     int64_t dims[MAX_RANK];

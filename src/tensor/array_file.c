@@ -5,7 +5,7 @@
 
 #include "tensor/formats.h"
 
-/* By what the file holds, since a pipe has no extension. If it is neither format, the one that its
+/* By what the file holds, since a pipe has no extension. If it is of no format, the one that its
  * name suggests says why. */
 static Array array_decode(Context *ctx, File file, const char *name, const char *wanted)
 {
@@ -13,17 +13,28 @@ static Array array_decode(Context *ctx, File file, const char *name, const char 
     if (file.length >= strlen(pointer) && memcmp(file.bytes, pointer, strlen(pointer)) == 0)
         fail_with_note(ctx, NOWHERE, "`git lfs pull` fetches it",
                        "%s is a Git LFS pointer, not the data itself", file.path);
-    bool is_named_so = file_has_extension(file.path, ".safetensors");
-    if (name || (!is_npy(file) && (is_named_so || is_safetensors(file))))
+    bool is_known = is_npz(file) || is_safetensors(file) || (is_npy(file) && !name);
+    if (is_known ? is_npz(file) : file_has_extension(file.path, ".npz"))
+        return npz_decode(ctx, file, name, wanted);
+    if (name || (!is_npy(file) && (is_known || file_has_extension(file.path, ".safetensors"))))
         return safetensors_decode(ctx, file, name, wanted);
     return npy_decode(ctx, file);
 }
 
+bool array_file_has_names(const char *path)
+{
+    return file_has_extension(path, ".npz") || file_has_extension(path, ".safetensors");
+}
+
 const char *array_path_of(Context *ctx, const char *value)
 {
-    static const char marker[] = ".safetensors:";
-    const char *found = file_exists(value) ? NULL : strcasestr(value, marker);
-    return found ? copy_text(ctx, value, (size_t)(found - value) + strlen(marker) - 1) : value;
+    const char *colon = file_exists(value) ? NULL : strchr(value, ':');
+    for (; colon; colon = strchr(colon + 1, ':')) {
+        const char *path = copy_text(ctx, value, (size_t)(colon - value));
+        if (array_file_has_names(path))
+            return path;
+    }
+    return value;
 }
 
 Array array_load(Context *ctx, const char *value, const char *wanted)
@@ -38,10 +49,12 @@ void arrays_save(Context *ctx, const char *path, Arrays arrays)
     File file;
     if (file_has_extension(path, ".safetensors"))
         file = safetensors_encode(ctx, path, arrays);
+    else if (file_has_extension(path, ".npz"))
+        file = npz_encode(ctx, path, arrays);
     else if (!file_has_extension(path, ".npy"))
-        fail(ctx, NOWHERE, "%s: the name must end in .npy or .safetensors", path);
+        fail(ctx, NOWHERE, "%s: the name must end in .npy, .npz or .safetensors", path);
     else if (arrays.count != 1)
-        fail_with_note(ctx, NOWHERE, "a .safetensors file holds any number, by name",
+        fail_with_note(ctx, NOWHERE, "an .npz or .safetensors file holds any number, by name",
                        "%s: an npy file holds one array, but there are %d", path, arrays.count);
     else
         file = npy_encode(ctx, path, &arrays.items[0]);

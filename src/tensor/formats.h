@@ -1,4 +1,4 @@
-/* The npy and safetensors formats. */
+/* The npy, npz and safetensors formats. */
 #ifndef KILN_TENSOR_FORMATS_H
 #define KILN_TENSOR_FORMATS_H
 
@@ -7,6 +7,7 @@
 
 /* Whether the file starts as that format does. */
 bool is_npy(File file);
+bool is_npz(File file);
 bool is_safetensors(File file);
 
 /* NumPy has no bf16 or fp8. They are written as a structured type with one field, named for the
@@ -15,8 +16,16 @@ bool is_safetensors(File file);
 Array npy_decode(Context *ctx, File file);
 File npy_encode(Context *ctx, const char *path, const Array *array);
 
-/* `name` must be in the file, unless it is NULL: then `wanted` chooses, as in array_load(). The
- * format has no c128. */
+/* One of a file's `names`, which are those of a `noun` such as "tensor". `name` must be among them,
+ * unless it is NULL: then `wanted` chooses, as in array_load(). */
+const char *choose_name(Context *ctx, const char *path, const char *noun, Names names,
+                        const char *name, const char *wanted);
+
+/* `name` and `wanted` are as above, here and below. */
+Array npz_decode(Context *ctx, File file, const char *name, const char *wanted);
+File npz_encode(Context *ctx, const char *path, Arrays arrays);
+
+/* The format has no c128. */
 Array safetensors_decode(Context *ctx, File file, const char *name, const char *wanted);
 File safetensors_encode(Context *ctx, const char *path, Arrays arrays);
 

@@ -5,7 +5,9 @@ library_sources += files(
   'buffer.c',
   'fill.c',
   'literal.c',
+  'names.c',
   'npy.c',
+  'npz.c',
   'parts.c',
   'safetensors.c',
 )

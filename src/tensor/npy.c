@@ -100,6 +100,10 @@ static Type read_code(Reader *reader)
         return TYPE_BF16;
     if (same_text(code, "f1"))
         return TYPE_F8E5M2;
+    if (same_text(code, "O"))
+        fail_with_note(reader->ctx, NOWHERE, "save an array of numbers, with rows of one length",
+                       "%s: it holds pickled Python objects, which kiln does not read",
+                       reader->path);
     if (same_text(code, "V1"))
         fail_with_note(reader->ctx, NOWHERE, "save it as safetensors, which names the format",
                        "%s: the dtype '%s' does not say which 8-bit type it is", reader->path,
@@ -191,8 +195,6 @@ bool is_npy(File file)
 
 static void find_header(Reader *reader, File file)
 {
-    if (file.length >= 2 && memcmp(file.bytes, "PK", 2) == 0)
-        refuse(reader, "this is a zip archive (npz or a PyTorch pickle), not an npy file");
     if (!is_npy(file))
         refuse(reader, file.length ? "this is not an npy file" : "the file is empty");
     int version = (unsigned char)file.bytes[MAGIC_BYTES];

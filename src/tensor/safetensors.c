@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "tensor/formats.h"
 
-enum { MAX_HEADER_BYTES = 100000000, DATA_ALIGNMENT = 8, NAMES_SHOWN = 8 };
+enum { MAX_HEADER_BYTES = 100000000, DATA_ALIGNMENT = 8 };
 
 static const char metadata_key[] = "__metadata__";
 
@@ -57,36 +57,6 @@ static Names tensor_names(Context *ctx, json_t *header)
     for (void *at = json_object_iter(header); at; at = json_object_iter_next(header, at))
         PUSH(ctx, names, json_object_iter_key(at));
     return names;
-}
-
-static const char *list_some(Context *ctx, Names names)
-{
-    int others = names.count - NAMES_SHOWN;
-    if (others <= 0)
-        return format_text(ctx, "it holds %s", join_names(ctx, names, ", "));
-    names.count = NAMES_SHOWN;
-    return format_text(ctx, "it holds %s and %d more", join_names(ctx, names, ", "), others);
-}
-
-static const char *choose_tensor(Context *ctx, const char *path, json_t *header, const char *name,
-                                 const char *wanted)
-{
-    const char *first_choice = name ? name : wanted;
-    if (first_choice && json_object_get(header, first_choice))
-        return first_choice;
-    Names names = tensor_names(ctx, header);
-    if (names.count == 0)
-        fail(ctx, NOWHERE, "%s holds no tensor", path);
-    if (name) {
-        const char *near = nearest_name(name, names);
-        const char *note =
-            near ? format_text(ctx, "did you mean '%s'?", near) : list_some(ctx, names);
-        fail_with_note(ctx, NOWHERE, note, "%s has no tensor '%s'", path, name);
-    }
-    if (names.count > 1)
-        fail_with_note(ctx, NOWHERE, list_some(ctx, names),
-                       "%s holds %d tensors: choose one as %s:NAME", path, names.count, path);
-    return names.items[0];
 }
 
 /* How many natural numbers the list has, or -1 if it is anything else or too long. */
@@ -169,7 +139,8 @@ static void check_coverage(Context *ctx, File file, json_t *header)
 Array safetensors_decode(Context *ctx, File file, const char *name, const char *wanted)
 {
     json_t *header = read_header(ctx, &file);
-    Array array = {.name = choose_tensor(ctx, file.path, header, name, wanted)};
+    Array array = {
+        .name = choose_name(ctx, file.path, "tensor", tensor_names(ctx, header), name, wanted)};
     const json_t *entry = json_object_get(header, array.name);
     const char *subject = subject_of(ctx, file, array.name);
 
@@ -217,8 +188,8 @@ static Text write_header(Context *ctx, const char *path, Arrays arrays)
     text_add(&header, "{");
     EACH (array, arrays) {
         if (!dtypes[array->type])
-            fail_with_note(ctx, NOWHERE, "an npy file can", "%s: safetensors cannot hold %s", path,
-                           type_name(array->type));
+            fail_with_note(ctx, NOWHERE, "an npy or npz file can", "%s: safetensors cannot hold %s",
+                           path, type_name(array->type));
         text_format(&header, "%s%s: {\"dtype\": \"%s\", \"shape\": %s, ",
                     array == arrays.items ? "" : ", ", quoted(ctx, path, array->name),
                     dtypes[array->type], shape_text(ctx, array->rank, array->dims));

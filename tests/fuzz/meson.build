@@ -2,6 +2,7 @@
 readers = {
   'source': ['source.c', 'words.c'],
   'npy': ['npy.c'],
+  'npz': ['npz.c'],
   'safetensors': ['safetensors.c'],
   'jsonl': ['jsonl.c'],
 }

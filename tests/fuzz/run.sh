@@ -23,6 +23,11 @@ seed_arrays() {
 
 seed_npy() { seed_arrays npy; }
 
+seed_npz() {
+    seed_arrays npz
+    cp "$root"/tests/data/arrays/*.npz seeds/
+}
+
 seed_safetensors() {
     seed_arrays safetensors
     kiln run frexp '[8,0.75]' -t interp -o seeds/two.safetensors

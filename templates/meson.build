@@ -80,6 +80,7 @@ template_names = [
   'opencl/record.h',
   'opencl/subgroups.cl',
   'opencl/subgroups.h',
+  'opencl/tables.h',
   'report/head.html',
   'sim/atomic',
   'sim/block.h',

@@ -69,6 +69,30 @@ static void files_are_those_of_the_command(void **state)
                         format_text(test_context(), "kiln %s\n", kiln_version()));
 }
 
+static void imports_are_read_from_files(void **state)
+{
+    (void)state;
+    static const char source[] = "import \"parts/half.kiln\"\nfn quarter(x) = half(half(x))\n";
+    output_of(CAPTURE("mkdir", "-p", "lib/parts"));
+    put_file("lib/parts/half.kiln", "import \"../factor.kiln\"\nfn half(x) = x * FACTOR\n");
+    put_file("lib/factor.kiln", "const FACTOR = 0.5\n");
+    const kiln_result *named = generate(source, WORDS("lib/main.kiln"));
+    assert_contains(kiln_error(generate(source, NULL), NULL, NULL), "parts/half.kiln");
+    put_file("lib/main.kiln", source);
+    assert_same_as_command(named, WORDS("lib/main.kiln"));
+
+    const char *banner = kiln_file_text(named, 0);
+    assert_contains(banner, " *     const FACTOR = 0.5\n");
+    assert_contains(banner,
+                    "imports:\n *\n *     lib/parts/../factor.kiln\n *     lib/parts/half.kiln\n");
+    output_of(run_gen(WORDS("lib/main.kiln", "--depfile", "main.d")));
+    assert_contains(get_file("main.d"),
+                    ": lib/main.kiln lib/parts/../factor.kiln lib/parts/half.kiln\n");
+    output_of(CAPTURE("sh", "-c", "\"$0\" gen \"$PWD/lib/main.kiln\" -o . --depfile main.d",
+                      kiln_path()));
+    assert_contains(get_file("main.d"), "/lib/factor.kiln /");
+}
+
 static void source_stands_for_the_named_file_or_for_e(void **state)
 {
     (void)state;
@@ -186,6 +210,7 @@ int main(void)
     support_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(files_are_those_of_the_command),
+        cmocka_unit_test(imports_are_read_from_files),
         cmocka_unit_test(source_stands_for_the_named_file_or_for_e),
         cmocka_unit_test(an_error_has_its_position_and_the_words_of_the_command),
         cmocka_unit_test(what_the_library_cannot_do_is_refused),

@@ -154,6 +154,43 @@ static void the_example_launches_what_the_json_says(void **state)
         "allocate 4000\nallocate 4000\nlaunch 4096 1000 8192 4\nlaunch 4096 1000 8192 4\n");
 }
 
+/* The loop's name is a keyword of Python, and the count of programs depends on the turn. */
+static void the_example_runs_loops_of_launches(void **state)
+{
+    (void)state;
+    need_tool("nvcc");
+    need_tool("python3");
+    output_of(CAPTURE("cc", "-shared", "-fPIC", source_path("tests/data/generated/driver.c"), "-o",
+                      "libcuda.so.1"));
+    put_file("steps.kiln", "kernel steps(inout h: f32[N]) {\n"
+                           "    for pass < N // 100 {\n"
+                           "        grid p < pass { h[p] = h[pass] }\n"
+                           "    }\n"
+                           "}\n");
+    output_of(KILN("gen", "steps.kiln", "-t", "ptx", "-o", "."));
+    const char *example = source_path("docs/examples/run_ptx.py");
+    assert_contains(
+        output_of(CAPTURE("env", "LD_LIBRARY_PATH=.", "python3", example, "steps", "N=400")),
+        "allocate 1600\nlaunch 4096 1 1\nlaunch 4096 2 2\nlaunch 4096 3 3\nh = ");
+}
+
+static void nvcc_takes_tables_and_structs(void **state)
+{
+    (void)state;
+    need_tool("nvcc");
+    put_file("unpack.kiln", "const LEVELS: i8[4] = [-3, -1, 1, 3]\n"
+                            "const EDGES = [nan, inf, -inf, 0.5]\n"
+                            "const HALVES: f16[n < 8] = n / 2\n"
+                            "struct Pack { scale: f16, qs: u8[14] }\n"
+                            "fn level(q) = LEVELS[q & 3] * EDGES[q >> 2]\n"
+                            "kernel unpack(w: Pack[N]) -> (y: f32[N, 8]) {\n"
+                            "    y[n, k] = w[n].scale * level(w[n].qs[k]) + HALVES[k]\n"
+                            "}\n");
+    output_of(KILN("gen", "unpack.kiln", "-t", "cuda,ptx", "-o", "."));
+    assert_contains(get_file("unpack.ptx"), "LEVELS[4] = {253, 255, 1, 3};");
+    output_of(CAPTURE("nvcc", "-Werror", "all-warnings", "-c", "unpack_cuda.cu"));
+}
+
 #define FOR_ARCH(test, arch)                       \
     {                                              \
 #test "_for_" arch, test, NULL, NULL, arch \
@@ -174,6 +211,8 @@ int main(void)
         cmocka_unit_test(the_version_is_the_oldest_that_serves),
         cmocka_unit_test(fast_math_changes_nothing_or_stops_the_build),
         cmocka_unit_test(the_example_launches_what_the_json_says),
+        cmocka_unit_test(the_example_runs_loops_of_launches),
+        cmocka_unit_test(nvcc_takes_tables_and_structs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,11 +28,15 @@ const char *kiln_version(void);
  * but not the target ptx, which needs nvcc. No tuning records are read.
  *
  * `source`, unless NULL, is the text of the .kiln file that the arguments name, which then need not
- * exist. If they name no file, it is the value of -e. */
+ * exist. If they name no file, it is the value of -e.
+ *
+ * An `import` in it reads a file, relative to the named file or else to the working directory. An
+ * error may quote that file, so keep a stranger's source from reaching files that are private. */
 kiln_result *kiln_generate(const char *source, const char *const *arguments);
 
 /* NULL after success; otherwise what the command would print. `line` and `column` may be NULL. They
- * count from 1, and are 0 where no place in the source is to blame. */
+ * count from 1, and are 0 where no place in the source is to blame. The message names the file that
+ * they are in, which may be an imported one. */
 const char *kiln_error(const kiln_result *result, int *line, int *column);
 
 /* The name, with no directory, and the text of the files in turn; NULL past the last. */

@@ -156,6 +156,30 @@ static Bundles named_bundle(Context *ctx, Bundles bundles, const char *name)
     return named;
 }
 
+Names bundle_imports(Context *ctx, const Bundle *bundle)
+{
+    Names paths = {0};
+    EACH (job, bundle->jobs) {
+        Sources imports = module_imports(job->request.module);
+        EACH (source, imports)
+            names_add_once(ctx, &paths, path_relative(ctx, (*source)->name));
+    }
+    return paths;
+}
+
+Names bundle_inputs(Context *ctx, const Bundle *bundle)
+{
+    Names paths = {0}, imports = bundle_imports(ctx, bundle);
+    bool is_absolute = false;
+    EACH (path, bundle->paths) {
+        is_absolute |= (*path)[0] == '/';
+        names_add_once(ctx, &paths, *path);
+    }
+    EACH (path, imports)
+        names_add_once(ctx, &paths, is_absolute ? path_resolve(ctx, *path) : *path);
+    return paths;
+}
+
 void hint_at_size(Context *ctx, Request *request, Config sizes)
 {
     Bindings own = request->hints;

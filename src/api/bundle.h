@@ -48,6 +48,13 @@ Bundles bundles_bind(Context *ctx, const Options *options, Bundles bundles);
 /* Makes the kernel of each job that has none yet, and completes the names and words. */
 void bundles_instantiate(Context *ctx, const Options *options, Bundles bundles);
 
+/* The files that the bundle's sources import, as paths from the working directory. */
+Names bundle_imports(Context *ctx, const Bundle *bundle);
+
+/* Its source files, then those. A build tool may read the list in another directory, so the imports
+ * are absolute paths if a source was given as one. */
+Names bundle_inputs(Context *ctx, const Bundle *bundle);
+
 /* Lets a block kernel bind those of the sizes that its locals need. */
 void hint_at_size(Context *ctx, Request *request, Config sizes);
 

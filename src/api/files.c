@@ -23,6 +23,7 @@ static GeneratedFiles generate_bundle(Context *ctx, const Options *options, cons
         .name = bundle->name,
         .command = remaking_command(ctx, options, bundle),
         .targets = options->targets,
+        .imports = bundle_imports(ctx, bundle),
         .isas = options->isas,
         .arch = options->arch,
         .compile_ptx = services.compile_ptx,

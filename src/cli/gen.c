@@ -12,9 +12,11 @@
 static Names input_paths(Context *ctx, Bundles bundles, const Tuning *tuning)
 {
     Names paths = {0};
-    EACH (bundle, bundles)
-        EACH (path, bundle->paths)
+    EACH (bundle, bundles) {
+        Names inputs = bundle_inputs(ctx, bundle);
+        EACH (path, inputs)
             names_add_once(ctx, &paths, *path);
+    }
     if (tuning->path)
         PUSH(ctx, paths, tuning->path);
     return paths;

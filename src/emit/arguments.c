@@ -39,8 +39,8 @@ static void add_tensor(Context *ctx, Fields *arguments, Printer *printer, const 
     const char *name = printer_tensor_name(printer, tensor);
     if (target != TARGET_OPENCL) {
         bool is_written = tensor->role != ROLE_INPUT;
-        const char *type = pointer_type(ctx, type_info[tensor->type].c_name, is_written);
-        PUSH(ctx, *arguments, (Field){type, name, tensor});
+        const char *element = tensor->layout ? "void" : type_info[tensor->type].c_name;
+        PUSH(ctx, *arguments, (Field){pointer_type(ctx, element, is_written), name, tensor});
         return;
     }
     const char *offset = printer_fresh_name(printer, format_text(ctx, "%s_offset", name));

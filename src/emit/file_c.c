@@ -6,6 +6,7 @@
 #include "emit/header.h"
 #include "emit/pass.h"
 #include "emit/signature.h"
+#include "emit/tables.h"
 #include "ir/access.h"
 
 /* A worker thread's stack may be small. */
@@ -114,7 +115,7 @@ static Launch add_function(Unit *unit, Section *section, Routine *routine, const
     Printer *printer = section->printer;
     PartOwner owner = {unit, section, routine};
     printer_define_parts_by(printer, define_part, &owner);
-    Draft draft = begin_pass(ctx, section, routine, lowered);
+    Draft draft = begin_pass(unit, section, routine, lowered);
 
     Names parameters = {0};
     EACH (input, draft.launch.inputs)
@@ -122,6 +123,7 @@ static Launch add_function(Unit *unit, Section *section, Routine *routine, const
              parameter_text(ctx, printer, *input,
                             input->tensor && !is_const(&draft.uses, input->tensor)));
     Text body = {ctx};
+    add_field_pointers(&body, &draft, "");
     add_locals(&body, printer, draft.locals, &parameters);
     const char *first = printer_fresh_name(printer, "first");
     const char *last = printer_fresh_name(printer, "last");
@@ -362,6 +364,7 @@ static void add_section(Text *out, const Section *section, const char *helpers)
 static const char *code_text(Unit *unit, Section *const *sections, const Text *entries)
 {
     Text out = {unit->ctx};
+    text_add(&out, tables_text(unit, unit->host, "static const"));
     EACH (routine, unit->routines)
         add_args_struct(&out, routine);
     if (!sections[ISA_PORTABLE])

@@ -6,6 +6,7 @@
 #include "emit/header.h"
 #include "emit/pass.h"
 #include "emit/signature.h"
+#include "emit/tables.h"
 
 #include <string.h>
 
@@ -28,7 +29,7 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
-    Draft draft = begin_pass(ctx, section, routine, lowered);
+    Draft draft = begin_pass(unit, section, routine, lowered);
 
     Names parameters = {0};
     EACH (input, draft.launch.inputs)
@@ -39,6 +40,7 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
     PUSH(ctx, parameters, declaration(ctx, "int64_t", programs));
 
     Text body = {ctx};
+    add_field_pointers(&body, &draft, "");
     EACH (local, draft.locals)
         print_line(&body, 1, "__shared__ __align__(64) %s;",
                    array_declaration(ctx, printer, *local));
@@ -127,13 +129,16 @@ static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *pl
 const Backend cuda_backend = {TARGET_CUDA, add_cuda_kernel,    add_launches,
                               NULL,        pointer_conditions, "kiln_this_device()"};
 
-const char *cuda_device_code(Context *ctx, const Section *section)
+const char *cuda_device_code(Unit *unit, const Section *section)
 {
+    Context *ctx = unit->ctx;
     Text out = {ctx};
     Names headers = printer_headers(section->printer);
     EACH (header, headers)
         text_format(&out, "#include <%s>\n", *header);
     text_add(&out, headers.count ? "\n" : "");
+    /* Not __constant__, which serves a warp's differing addresses one at a time. */
+    text_add(&out, tables_text(unit, section->printer, "static __device__ __align__(16) const"));
     const char *helpers = printer_helpers(section->printer);
     for (int i = 0; i < COUNT_OF(instructions); i++)
         if (strstr(helpers, instructions[i].symbol))
@@ -152,7 +157,7 @@ void add_cuda_files(Unit *unit, GeneratedFiles *files)
 
     Text code = {ctx};
     add_heading(&code, "Kernels");
-    text_add(&code, cuda_device_code(ctx, section));
+    text_add(&code, cuda_device_code(unit, section));
     text_add(&code, launchers_text(unit, section, callees));
 
     GeneratedFile header = header_file(unit, "\n#include <cuda_runtime_api.h>\n",

@@ -7,6 +7,7 @@
 #include "emit/header.h"
 #include "emit/pass.h"
 #include "emit/signature.h"
+#include "emit/tables.h"
 #include "emit/turns.h"
 
 #include <string.h>
@@ -46,7 +47,7 @@ static void add_input(Printer *printer, Names *parameters, Text *body, const Use
     const char *element = printer_element_type(printer, input.tensor->type);
     const char *type = pointer_type(ctx, element, uses_for_writing(uses, input.tensor));
     PUSH(ctx, *parameters, format_text(ctx, "__global %s%s", type, name));
-    if (tensor_is_param(input.tensor)) {
+    if (tensor_is_param(input.tensor) && !input.tensor->values) {
         const char *offset = printer_fresh_name(printer, format_text(ctx, "%s_offset", name));
         PUSH(ctx, *parameters, declaration(ctx, "ulong", offset));
         print_line(body, 1, "%s += %s;", name, offset);
@@ -95,12 +96,13 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
 {
     Context *ctx = unit->ctx;
     Printer *printer = section->printer;
-    Draft draft = begin_pass(ctx, section, routine, lowered);
+    Draft draft = begin_pass(unit, section, routine, lowered);
 
     Names parameters = {0};
     Text body = {ctx};
     EACH (input, draft.launch.inputs)
         add_input(printer, &parameters, &body, &draft.uses, *input);
+    add_field_pointers(&body, &draft, "__global ");
     const char *programs = printer_fresh_name(printer, "programs");
     PUSH(ctx, parameters, format_text(ctx, "long %s KILN_CUT_PARAMETER", programs));
     EACH (local, draft.locals)
@@ -130,6 +132,25 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     return draft.launch;
 }
 
+/* The host's names for what a kernel takes for one input. */
+static void add_values(Unit *unit, Names *values, const Routine *routine, const Plan *plan,
+                       Param input)
+{
+    Context *ctx = unit->ctx;
+    if (input.scalar && input.scalar->is_turn) {
+        PUSH(ctx, *values, printer_var_name(unit->host, input.scalar));
+    } else if (input.tensor && input.tensor->values) {
+        int number = table_buffer_number(unit, input.tensor);
+        PUSH(ctx, *values, format_text(ctx, "args->program->tables[%d]", number));
+    } else if (scratch_slot(plan, input.tensor) >= 0) {
+        PUSH(ctx, *values, printer_tensor_name(unit->host, input.tensor));
+    } else {
+        const Field *field = routine_field(ctx, routine, input);
+        for (int i = 0; i < (input.tensor ? 2 : 1); i++)
+            PUSH(ctx, *values, format_text(ctx, "args->%s", field[i].name));
+    }
+}
+
 static void add_launch(Unit *unit, Text *out, const Routine *routine, const Plan *plan,
                        const Launch *launch, const char *chain)
 {
@@ -137,19 +158,8 @@ static void add_launch(Unit *unit, Text *out, const Routine *routine, const Plan
     int at = (int)(launch->pass - plan->passes.items);
     int depth = open_loops(unit, out, plan, at, (LoopStyle){format_text(ctx, "!%s.error", chain)});
     Names values = {0};
-    EACH (input, launch->inputs) {
-        if (input->scalar && input->scalar->is_turn) {
-            PUSH(ctx, values, printer_var_name(unit->host, input->scalar));
-            continue;
-        }
-        if (scratch_slot(plan, input->tensor) >= 0) {
-            PUSH(ctx, values, printer_tensor_name(unit->host, input->tensor));
-            continue;
-        }
-        const Field *field = routine_field(ctx, routine, *input);
-        for (int i = 0; i < (input->tensor ? 2 : 1); i++)
-            PUSH(ctx, values, format_text(ctx, "args->%s", field[i].name));
-    }
+    EACH (input, launch->inputs)
+        add_values(unit, &values, routine, plan, *input);
     EACH (value, values)
         *value = format_text(ctx, "KILN_ARGUMENT(%s)", *value);
     const char *array = values.count ? printer_fresh_name(unit->host, "arguments") : "NULL";
@@ -230,7 +240,8 @@ static void add_program(Unit *unit, Section *section, Text *out, const char **ca
         const char *helpers = printer_helpers(section->printer);
         if (with_f64)
             text_add(out, "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n\n");
-        text_format(out, "%s%s", helpers, text_string(&section->passes) + passes_shown);
+        text_format(out, "%s%s%s", tables_text(unit, section->printer, "__constant"), helpers,
+                    text_string(&section->passes) + passes_shown);
         if (with_f64)
             text_add(out, "#endif /* cl_khr_fp64 */\n");
     }
@@ -265,19 +276,33 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
     }
     const char *identify = "    program->device = kiln_identify(device, program->is_cpu);\n";
     bool shuffles = uses_subgroups(unit);
+    int tables = unit->table_buffers.count;
     const char *fills[] = {
-        "@LANGUAGE@", shuffles ? "kiln_language(device)" : "\"-cl-std=CL1.2\"",
-        "@SHUFFLES@", shuffles ? " &&\n        kiln_can_shuffle(kernel, number, device)" : "",
-        "@SET@",      unit->set->name,
-        "@NUMBERS@",  text_string(&numbers),
-        "@KERNELS@",  text_string(&rows),
-        "@IDENTIFY@", unit->devices.count ? identify : "",
+        "@LANGUAGE@",
+        shuffles ? "kiln_language(device)" : "\"-cl-std=CL1.2\"",
+        "@SHUFFLES@",
+        shuffles ? " &&\n        kiln_can_shuffle(kernel, number, device)" : "",
+        "@SET@",
+        unit->set->name,
+        "@NUMBERS@",
+        text_string(&numbers),
+        "@KERNELS@",
+        text_string(&rows),
+        "@IDENTIFY@",
+        unit->devices.count ? identify : "",
+        "@TABLE_FIELD@",
+        tables ? format_text(ctx, "    cl_mem tables[%d];\n", tables) : "",
+        "@UPLOAD_TABLES@",
+        tables ? "    if (!error)\n        error = kiln_upload_tables(program);\n" : "",
+        "@RELEASE_TABLES@",
+        tables ? "    kiln_release_tables(program);\n" : "",
         NULL};
     add_heading(out, "The program");
     add_template(out, "opencl/program.h", fills);
     add_embedded(unit, out, source);
     if (shuffles)
         add_template(out, "opencl/subgroups.h", NULL);
+    add_table_buffers(unit, out);
     add_template(out, "opencl/loops.h", NULL);
     add_template(out, "opencl/build.h", fills);
     add_template(out, "opencl/launch.h", NULL);

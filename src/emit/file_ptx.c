@@ -222,7 +222,7 @@ void add_ptx_files(Unit *unit, GeneratedFiles *files)
 
     const char *name = file_name(unit, ".ptx");
     const char *source = format_text(ctx, "#include <math.h>\n#include <stdint.h>\n%s",
-                                     cuda_device_code(ctx, section));
+                                     cuda_device_code(unit, section));
     Text banner = {ctx};
     add_prefixed(&banner, "//", banner_text(unit, name));
     /* ptxas takes only ASCII, even in comments. */

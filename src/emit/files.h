@@ -13,6 +13,6 @@ void add_opencl_files(Unit *unit, GeneratedFiles *files);
 /* PTX is made of these two. The second gives a section's includes, helpers and kernels. */
 Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Plan *plan,
                        const Pass *lowered);
-const char *cuda_device_code(Context *ctx, const Section *section);
+const char *cuda_device_code(Unit *unit, const Section *section);
 
 #endif

@@ -1,6 +1,7 @@
 /* Checks a request for files, and hands it to each target's writer. */
 #include "emit/dispatch.h"
 #include "emit/files.h"
+#include "emit/tables.h"
 
 #include <string.h>
 #include <strings.h>
@@ -59,8 +60,8 @@ uint64_t generate_hash(Context *ctx, const Kernel *kernel, const Machine *machin
     Unit *unit = unit_new(ctx, &set, writers[machine->target].backend);
     Section *section = unit_section(unit, machine->isa);
     add_routine(unit, section, unit->routines.items);
-    const char *code =
-        format_text(ctx, "%s%s%s%s", printer_helpers(unit->host), printer_helpers(section->printer),
-                    text_string(&section->passes), text_string(&section->plans));
+    const char *code = format_text(ctx, "%s%s%s%s%s", tables_text(unit, section->printer, ""),
+                                   printer_helpers(unit->host), printer_helpers(section->printer),
+                                   text_string(&section->passes), text_string(&section->plans));
     return hash_bytes(HASH_SEED, code, strlen(code));
 }

@@ -40,6 +40,8 @@ typedef struct FileSet {
     unsigned isas;    /* bit `Isa` for each; none means all */
     int arch;         /* CUDA and PTX: 75, 80, 90...; 0 for the default */
 
+    Names imports; /* the paths of the files that the kernels' source imports */
+
     /* To build for one known device. Its target's entries take their default or pinned variant
      * from this machine and not from machine_default(), and get no fallback for other devices. */
     const Machine *machine;

@@ -5,6 +5,7 @@
 #include "emit/fixed_text.h"
 #include "emit/record.h"
 #include "emit/signature.h"
+#include "ir/index.h"
 #include "ir/print.h"
 #include "schedule/schedule.h"
 
@@ -47,6 +48,12 @@ const char *banner_text(Unit *unit, const char *name)
             continue;
         map_put_named(unit->ctx, &shown, source, routine);
         add_indented(&out, "    ", source);
+        text_add(&out, "\n");
+    }
+    if (unit->set->imports.count) {
+        text_add(&out, "The source imports:\n\n");
+        EACH (path, unit->set->imports)
+            add_indented(&out, "    ", *path);
         text_add(&out, "\n");
     }
     if (unit->set->command) {
@@ -105,8 +112,23 @@ static const char *list_text(Context *ctx, Expr *const *exprs, int count)
     return format_text(ctx, "[%s]", join_names(ctx, parts, ", "));
 }
 
+static const char *structs_text(Context *ctx, const Tensor *tensor)
+{
+    int rank = tensor->rank - 1;
+    const char *text =
+        format_text(ctx, "%s%s", tensor->layout->name, list_text(ctx, tensor->dims, rank));
+    if (tensor_is_dense(ctx, tensor))
+        return text;
+    Expr *strides[MAX_RANK];
+    for (int d = 0; d < rank; d++)
+        strides[d] = index_divided(ctx, tensor->strides[d], tensor->layout->bytes);
+    return format_text(ctx, "%s with strides %s", text, list_text(ctx, strides, rank));
+}
+
 static const char *layout_text(Context *ctx, const Tensor *tensor)
 {
+    if (tensor->layout)
+        return structs_text(ctx, tensor);
     bool is_complex = type_info[tensor->declared].kind == KIND_COMPLEX;
     Text out = {ctx};
     if (is_complex)
@@ -180,6 +202,50 @@ static void add_prototype(Text *out, const Routine *routine)
                               public_arguments(ctx, routine->kernel, routine->fields)));
 }
 
+int struct_alignment(const StructType *layout)
+{
+    int most = 1;
+    EACH (field, layout->fields)
+        most = type_info[field->type].bytes > most ? type_info[field->type].bytes : most;
+    return most;
+}
+
+static const char *struct_comment(Context *ctx, const StructType *layout, Target target)
+{
+    Text fields = {ctx};
+    EACH (field, layout->fields) {
+        text_format(&fields, "%8lld  %s: %s", (long long)field->offset, field->name,
+                    type_name(field->type));
+        for (int d = 0; d < field->rank; d++)
+            text_format(&fields, "%s%lld", d ? ", " : "[", (long long)field->dims[d]);
+        text_add(&fields, field->rank ? "]\n" : "\n");
+    }
+    const char *unit =
+        target == TARGET_OPENCL ? "The offset of a tensor of these is in bytes.\n" : "";
+    return format_text(
+        ctx, "struct %s has %lld bytes and an alignment of %d. Its fields, by offset:\n%s%s",
+        layout->name, (long long)layout->bytes, struct_alignment(layout), text_string(&fields),
+        unit);
+}
+
+static void add_struct_comments(Unit *unit, Text *out)
+{
+    Map shown = {0};
+    EACH (routine, unit->routines) {
+        EACH (param, routine->kernel->params) {
+            if (!param->tensor || !param->tensor->layout)
+                continue;
+            const char *text =
+                struct_comment(unit->ctx, param->tensor->layout, unit->backend->target);
+            if (map_get_named(&shown, text))
+                continue;
+            map_put_named(unit->ctx, &shown, text, routine);
+            add_comment(out, text);
+            text_add(out, "\n");
+        }
+    }
+}
+
 /* Sets in two directories may share a name, but not an entry point. The names keep their case,
  * since they may differ in nothing else. */
 static const char *guard_name(Unit *unit)
@@ -206,6 +272,7 @@ GeneratedFile header_file(Unit *unit, const char *includes, const char *declarat
     text_add(
         &out,
         "/* A tensor that is written may share no element with another, except as noted. */\n\n");
+    add_struct_comments(unit, &out);
     EACH (routine, unit->routines) {
         add_prototype(&out, routine);
         if (unit->set->thunks)

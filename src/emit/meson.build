@@ -28,6 +28,7 @@ library_sources += files(
   'printer/write.c',
   'record.c',
   'signature.c',
+  'tables.c',
   'torch.c',
   'turns.c',
   'unit.c',

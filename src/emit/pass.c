@@ -2,6 +2,7 @@
 #include "emit/pass.h"
 
 #include "emit/printer/syntax.h"
+#include "emit/tables.h"
 #include "lower/lower.h"
 
 #include <string.h>
@@ -45,8 +46,10 @@ int scratch_slot(const Plan *plan, const Tensor *tensor)
     return slot ? *slot : -1;
 }
 
-static Params pass_inputs(Context *ctx, const Kernel *kernel, const Pass *pass, const Uses *uses)
+static Params pass_inputs(const Unit *unit, const Kernel *kernel, const Pass *pass,
+                          const Uses *uses)
 {
+    Context *ctx = unit->ctx;
     Params inputs = {0};
     EACH (param, kernel->params)
         if (param->tensor ? uses_tensor(uses, param->tensor) : uses_var(uses, param->scalar))
@@ -57,20 +60,25 @@ static Params pass_inputs(Context *ctx, const Kernel *kernel, const Pass *pass, 
     for (int depth = 0; depth < pass->loops.count; depth++)
         if (uses_var(uses, pass_loop(pass, depth).index))
             PUSH(ctx, inputs, (Param){.scalar = pass_loop(pass, depth).index});
+    EACH (table, uses->tables)
+        if (is_table_buffer(unit, *table))
+            PUSH(ctx, inputs, (Param){.tensor = *table});
     EACH (scratch, pass->scratch)
         if (uses_tensor(uses, *scratch))
             PUSH(ctx, inputs, (Param){.tensor = *scratch});
     return inputs;
 }
 
-Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Pass *lowered)
+Draft begin_pass(const Unit *unit, const Section *section, const Routine *routine,
+                 const Pass *lowered)
 {
+    Context *ctx = unit->ctx;
     printer_begin_function(section->printer);
     Draft draft = {section->printer, printer_prepare(section->printer, lowered)};
     draft.uses = pass_uses(ctx, &draft.pass);
     draft.locals = used_locals(ctx, &draft.pass, &draft.uses);
     draft.launch =
-        (Launch){lowered, .inputs = pass_inputs(ctx, routine->kernel, lowered, &draft.uses)};
+        (Launch){lowered, .inputs = pass_inputs(unit, routine->kernel, lowered, &draft.uses)};
     return draft;
 }
 
@@ -79,9 +87,27 @@ const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_
     if (input.scalar)
         return declaration(ctx, printer_scalar_type(printer, input.scalar->type),
                            printer_var_name(printer, input.scalar));
-    const char *element = printer_element_type(printer, input.tensor->type);
+    const char *element =
+        input.tensor->layout ? "void" : printer_element_type(printer, input.tensor->type);
     return declaration(ctx, pointer_type(ctx, element, is_written),
                        printer_tensor_name(printer, input.tensor));
+}
+
+void add_field_pointers(Text *out, const Draft *draft, const char *space)
+{
+    Context *ctx = out->ctx;
+    EACH (item, draft->uses.tensors) {
+        const Tensor *field = *item;
+        if (!field->whole)
+            continue;
+        const char *element = printer_element_type(draft->printer, field->type);
+        const char *type = format_text(
+            ctx, "%s%s", space, pointer_type(ctx, element, uses_for_writing(&draft->uses, field)));
+        long long offset = field->field->offset / type_info[field->type].bytes;
+        print_line(out, 1, "%s%s = (%s)%s%s;", type, printer_tensor_name(draft->printer, field),
+                   type, printer_tensor_name(draft->printer, field->whole),
+                   offset ? format_text(ctx, " + %lld", offset) : "");
+    }
 }
 
 const char *pass_settings(Context *ctx, const Plan *plan, const Pass *pass)

@@ -21,10 +21,14 @@ typedef struct Draft {
 } Draft;
 
 /* Begins a function of the section's printer. */
-Draft begin_pass(Context *ctx, const Section *section, const Routine *routine, const Pass *lowered);
+Draft begin_pass(const Unit *unit, const Section *section, const Routine *routine,
+                 const Pass *lowered);
 
 /* A scalar or a pointer, in C or CUDA. */
 const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_written);
+
+/* Declares a pointer for each field of a struct that the pass uses. `space` starts their types. */
+void add_field_pointers(Text *out, const Draft *draft, const char *space);
 
 /* The plan's settings, less those of other passes. */
 const char *pass_settings(Context *ctx, const Plan *plan, const Pass *pass);

@@ -6,7 +6,7 @@
  *           KILN_UNROLL (before a `for`).
  *   CUDA    <math.h> <stdint.h>, and the headers that printer_headers() lists.
  *   OpenCL  the fp64 pragma where it is needed; ROLE_LOCAL tensors in __local memory, and all
- *           others in __global memory. */
+ *           others in __global memory, but for tables in __constant memory. */
 #ifndef KILN_EMIT_PRINTER_H
 #define KILN_EMIT_PRINTER_H
 
@@ -38,6 +38,14 @@ typedef struct PartText {
 typedef const char *PartDefiner(void *data, PartText part);
 void printer_define_parts_by(Printer *printer, PartDefiner *definer, void *data);
 
+/* Needed to print a read of a `const` table that is no parameter. The definer adds the table to the
+ * file, with zeros after it up to `length` elements, and gives its name. */
+typedef const char *TableDefiner(void *data, const Tensor *table, int64_t length);
+void printer_define_tables_by(Printer *printer, TableDefiner *definer, void *data);
+
+/* Whether a helper or a variable has had the name. */
+bool printer_has_name(const Printer *printer, const char *name);
+
 /* Keeps helpers and variables from taking a name that the file defines. It is not copied. */
 void printer_reserve_global(Printer *printer, const char *name);
 
@@ -57,10 +65,11 @@ const char *printer_element_type(Printer *printer, Type stored);
 
 /* What a pass, or a part of one, takes from outside itself. */
 typedef struct Uses {
-    Tensors tensors; /* in order of first use */
+    Tensors tensors; /* in order of first use, but for the next */
+    Tensors tables;
     Vars vars;   /* the same; a pass's `program` and `worker` are among them, if they are used */
-    Map used;    /* both of those */
-    Map written; /* tensors that it stores to, and variables that it sets */
+    Map used;    /* all of those, and the tensors of structs that have a field among them */
+    Map written; /* likewise: tensors that it stores to, and variables that it sets */
 } Uses;
 
 /* The pass as it will print, with no unused variables. Print the blocks of the result. */

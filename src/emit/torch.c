@@ -326,6 +326,8 @@ static const char *tensor_text(Binder *binder, Param param)
                 tuple_text(ctx, shape));
     if (!tensor_is_dense(ctx, tensor))
         text_format(&out, ", lambda v: %s", tuple_text(ctx, strides));
+    if (tensor->layout)
+        text_format(&out, ", alignment=%d", struct_alignment(tensor->layout));
     text_add(&out, must_start_at_zero(binder, tensor) ? ", starts_at_zero=True)" : ")");
     return text_string(&out);
 }

@@ -1,6 +1,8 @@
 /* What the targets' writers share: a file's names, its sections, and functions printed once. */
 #include "emit/unit.h"
 
+#include "emit/tables.h"
+
 #include <string.h>
 
 static void reserve(Unit *unit, const char *name)
@@ -11,7 +13,7 @@ static void reserve(Unit *unit, const char *name)
         printer_reserve_global(*printer, name);
 }
 
-static const char *unique_global(Unit *unit, const char *wanted)
+const char *unique_global(Unit *unit, const char *wanted)
 {
     const char *name =
         vacant_name(unit->ctx, variable_name(unit->ctx, wanted), "_", &unit->taken, NULL);
@@ -25,6 +27,7 @@ static Printer *add_printer(Unit *unit, Target target, Isa isa)
     Printer *printer = printer_new(unit->ctx, target, isa);
     EACH (name, unit->globals)
         printer_reserve_global(printer, *name);
+    printer_define_tables_by(printer, define_table, unit);
     PUSH(unit->ctx, unit->printers, printer);
     return printer;
 }

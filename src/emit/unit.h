@@ -30,12 +30,13 @@ typedef struct Section {
 } Section;
 
 typedef struct Unit Unit;
+typedef struct FileTable FileTable;
 
 /* One pass as defined. */
 typedef struct Launch {
     const Pass *pass;
-    const char *name;        /* of the function to run */
-    Params inputs;           /* parameters in the signature's order, then turns and scratch */
+    const char *name; /* of the function to run */
+    Params inputs;    /* parameters in the signature's order, then turns, tables and scratch */
     int64_t workspace_bytes; /* C: that each task borrows; 0 if its locals are on the stack */
 } Launch;
 
@@ -82,12 +83,16 @@ struct Unit {
     Map functions; /* from the text of each function so far to its name */
     LIST(Routine) routines;
     LIST(DeviceKernel) kernels;
+    LIST(FileTable *) tables, table_buffers;
     LIST(DeviceKey) devices; /* as numbered in the file, from 1; a family's own row has no key */
     int most_sizes;          /* that any table of choices tells apart */
 };
 
 Unit *unit_new(Context *ctx, const FileSet *set, const Backend *backend);
 Section *unit_section(Unit *unit, Isa isa);
+
+/* Takes a name like `wanted` for the whole file. */
+const char *unique_global(Unit *unit, const char *wanted);
 
 /* Runs `body` with the unit and its printers in a context of its own, which is then destroyed. */
 void unit_scoped(Unit *unit, void (*body)(Unit *unit, void *data), void *data);

@@ -129,6 +129,7 @@ typedef enum Access {
     ACCESS_GATHERED,   /* the offset is a vector */
     ACCESS_INDEXED,    /* offset + step, which is a vector of i32; only a load */
     ACCESS_NEARBY, /* the same, not masked, from a tensor that may be read NEARBY_REACH further */
+    ACCESS_LOOKUP, /* the same, from a small table in registers; a stray index gives any entry */
     ACCESS_WORDS,  /* the bytes of as many narrow elements as fill an i32 vector; never masked */
     ACCESS_PAIRS   /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
 } Access;

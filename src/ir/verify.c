@@ -122,7 +122,9 @@ static void verify_types(const Verifier *verifier, const Expr *expr)
 
 static void verify_level_and_lanes(const Verifier *verifier, const Expr *expr)
 {
-    bool is_early = expr->op == OP_LOAD || expr->op == OP_REDUCE, is_late = expr->op >= OP_READ;
+    /* A function's loads are lowered only as it is printed. */
+    bool is_early = (expr->op == OP_LOAD && !verifier->function) || expr->op == OP_REDUCE;
+    bool is_late = expr->op >= OP_READ;
     expect(verifier, verifier->level == LOOP_IR ? !is_early : !is_late, expr,
            "a node of another level");
     expect(verifier, expr->lanes == 1 || expr->lanes == verifier->width || !verifier->width, expr,
@@ -137,6 +139,8 @@ static void verify_level_and_lanes(const Verifier *verifier, const Expr *expr)
 static void verify_load(const Verifier *verifier, const Expr *load)
 {
     const Tensor *tensor = load->tensor;
+    expect(verifier, !verifier->function || tensor->values, load, "a tensor in a function");
+    expect(verifier, !tensor->layout, load, "a whole struct");
     expect(verifier, load->count == tensor->rank, load, "subscripts of another rank");
     expect(verifier, load->stored == tensor->type || load->stored == type_info[tensor->type].raw,
            load, "an element of another type");

@@ -16,6 +16,7 @@ library_sources += files(
   'single_use.c',
   'spread.c',
   'squares.c',
+  'table.c',
   'team.c',
   'template.c',
   'transpose.c',

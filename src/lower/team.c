@@ -180,6 +180,12 @@ Access wide_access(const Frame *frame, const Expr *load)
     count = frame->lane.index->spread.width < count ? frame->lane.index->spread.width : count;
     Expr *first =
         expr_substitute(ctx, load_offset(ctx, load), frame->lane.index, frame->lane.start);
+    Tensor *tensor = load->tensor;
+    if (tensor->whole) {
+        int64_t offset = tensor->field->offset / type_info[tensor->type].bytes;
+        first = expr_add(ctx, first, expr_int(ctx, offset));
+        tensor = tensor->whole;
+    }
     Exprs terms = index_terms(ctx, first);
     Exprs conditions = {0};
     EACH (term, terms) {
@@ -189,7 +195,7 @@ Access wide_access(const Frame *frame, const Expr *load)
         if (!expr_is_int(condition, true))
             PUSH(ctx, conditions, condition);
     }
-    bool is_param = tensor_is_param(load->tensor);
+    bool is_param = tensor_is_param(tensor) && !tensor->values;
     if (!lowering->may_align)
         return is_param || conditions.count ? ACCESS_CONTIGUOUS : ACCESS_ALIGNED;
     EACH (condition, conditions) {
@@ -197,8 +203,7 @@ Access wide_access(const Frame *frame, const Expr *load)
             lowering->plan->when = expr_and(ctx, lowering->plan->when, *condition);
         map_put(ctx, lowering->asked, *condition, *condition);
     }
-    if (is_param && !map_get(lowering->asked, load->tensor))
-        PUSH(ctx, lowering->plan->aligned, load->tensor);
-    map_put(ctx, lowering->asked, load->tensor, load->tensor);
+    if (map_add(ctx, lowering->asked, tensor) && is_param)
+        PUSH(ctx, lowering->plan->aligned, tensor);
     return ACCESS_ALIGNED;
 }

@@ -1,6 +1,7 @@
 /* Block IR's expressions as one copy sees them: indices become values, and loads become reads that
  * are uniform, contiguous, strided or gathered. */
 #include "lower/lowering.h"
+#include "lower/table.h"
 #include "lower/vectorise.h"
 
 typedef struct Translator {
@@ -188,6 +189,10 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
     Context *ctx = frame->lowering->ctx;
     Expr *args[3];
     Access access = locate(translator, load, &args[0], &args[1]);
+    if (access == ACCESS_GATHERED && load->tensor->values &&
+        machine_has(frame->lowering->machine, CAN_SHUFFLE))
+        return table_entries(ctx, load, args[0],
+                             expr_and(ctx, translator->copy->mask, guard_of(translator, load)));
     Expr *parts[2];
     if (access == ACCESS_GATHERED && !is_target &&
         is_indexed(translator, load, &parts[0], &parts[1])) {

@@ -2,6 +2,8 @@
  * both ways are taken under masks, and a costly way is skipped if no lane takes it. */
 #include "lower/vectorise.h"
 
+#include "lower/table.h"
+
 /* In simple instructions: a branch up to this cost is cheaper to run than to test for. The test
  * for a rare one is never mispredicted. */
 enum { CHEAP_BRANCH = 12, CHEAP_RARE_BRANCH = 4, LOOP_COST = 1000 };
@@ -15,6 +17,7 @@ typedef struct Vectoriser {
     Context *ctx;
     Map *guarded;
     int lanes;
+    bool can_shuffle;
     Map locals;
     bool has_changed;
     Map renamed;        /* the nodes of the old variables, to those of the new */
@@ -185,6 +188,8 @@ static Expr *convert_node(Rewriter *rewriter, Expr *expr)
     Expr *renamed = map_get(&v->renamed, expr);
     if (renamed)
         return renamed;
+    if (expr->op == OP_LOAD)
+        return table_read(v->ctx, expr, v->can_shuffle);
     return expr->lanes > 1 ? call_where(v->ctx, v->guarded, expr, conversion->live) : expr;
 }
 
@@ -423,9 +428,9 @@ static void convert_block(Vectoriser *v, Place place, Block block)
 }
 
 Function *vectorise_function(Context *ctx, Map *guarded, const Function *function, int lanes,
-                             unsigned uniform)
+                             unsigned uniform, bool can_shuffle)
 {
-    Vectoriser v = {ctx, guarded, lanes, .function = function};
+    Vectoriser v = {ctx, guarded, lanes, can_shuffle, .function = function};
     for (int i = 0; i < function->params.count; i++)
         local_of(&v, function->params.items[i])->varies = !(i < 32 && uniform >> i & 1);
     do {

@@ -5,9 +5,10 @@
 #include "ir/kernel.h"
 
 /* The parameters have `lanes` lanes, but for those whose bit is set in `uniform`, and so has the
- * result. The body's conditions are scalars. `guarded` is as for call_where(). */
+ * result. The body's conditions are scalars, and its loads from tables are reads. `guarded` is as
+ * for call_where(). */
 Function *vectorise_function(Context *ctx, Map *guarded, const Function *function, int lanes,
-                             unsigned uniform);
+                             unsigned uniform, bool can_shuffle);
 
 /* `call`, with no promise for the lanes outside `mask`, whose arguments then cannot keep a loop
  * going. A function with no such loop is called as it was. `guarded` remembers the functions that

@@ -139,7 +139,7 @@ int @SET@_cl_create(cl_context context, cl_device_id device, @SET@_cl_program **
         kiln_log_line(program, "this driver cuts long loops short,", "which fails such calls");
     if (!error)
         error = kiln_build(program, device, &limits);
-    for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)
+@UPLOAD_TABLES@    for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)
         error = kiln_load_kernel(program, i, device, &limits);
     if (error) {
         char number[16];
@@ -156,7 +156,7 @@ void @SET@_cl_release(@SET@_cl_program *program)
     for (int i = 0; i < KILN_KERNEL_COUNT; i++)
         if (program->kernels[i])
             clReleaseKernel(program->kernels[i]);
-    if (program->built)
+@RELEASE_TABLES@    if (program->built)
         clReleaseProgram(program->built);
     KILN_LOCK_DESTROY(&program->lock);
     free(program->log);

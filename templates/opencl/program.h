@@ -33,7 +33,7 @@ struct @SET@_cl_program {
     cl_context context; /* kept alive by `built` */
     cl_program built;
     cl_kernel kernels[KILN_KERNEL_COUNT]; /* NULL where the device cannot run one */
-    kiln_lock lock;
+@TABLE_FIELD@    kiln_lock lock;
     char *log;
     bool is_cpu, cuts_loops;
     int device; /* among those that were tuned */

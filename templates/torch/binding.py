@@ -37,6 +37,7 @@ class _Tensor(typing.NamedTuple):
     shape: typing.Callable[[_Values], _Integers]
     strides: typing.Callable[[_Values], _Integers] | None = None  # None: dense
     starts_at_zero: bool = False  # an output that the kernel may not write all of
+    alignment: int = 1  # in bytes, of the structs that a tensor of bytes holds
 
 
 class _Scalar(typing.NamedTuple):
@@ -279,7 +280,7 @@ class _Copy:
 
 
 def _needs_copy(param: _Tensor, tensors: list[_Tensor], values: _Values) -> bool:
-    if not _fits(param, values):
+    if not _fits(param, values) or values[param.name].data_ptr() % param.alignment:
         return True
     return param.role == "inout" and any(
         other is not param and _overlap(values[param.name], values[other.name]) for other in tensors

@@ -319,6 +319,28 @@ static void add_across_lanes(Builder *b, Type type)
               across(b, OP_FIRST_TRUE, 0, expr_binary(ctx, OP_OR, rare, last)));
 }
 
+/* Floats are small integers here, so that their sums and products are exact. */
+static void add_scans(Builder *b, Type type)
+{
+    static const Reduction reductions[] = {REDUCE_SUM, REDUCE_PROD, REDUCE_MAX, REDUCE_MIN};
+    Context *ctx = b->ctx;
+    int lanes = b->rig->lanes;
+    Expr *x = input(b, type, 0);
+    Expr *small = expr_sub(ctx, expr_and(ctx, input(b, TYPE_I16, 2), expr_number(ctx, TYPE_I32, 3)),
+                           expr_number(ctx, TYPE_I32, 1));
+    for (int i = 0; i < COUNT_OF(reductions); i++) {
+        Op combine = reduction_info[reductions[i]].combine;
+        bool rounds = type_is_float(type) && (combine == OP_ADD || combine == OP_MUL);
+        Expr *identity = expr_const(ctx, type, reduction_identity(reductions[i], type));
+        Expr *args[] = {rounds ? expr_convert(ctx, type, small) : x,
+                        expr_splat(ctx, identity, lanes)};
+        add_value(b, format_text(ctx, "scan by %s", op_info[combine].name), type,
+                  expr_make(ctx, (Expr){OP_SCAN, type, lanes, 2, args, (int)combine}))
+            ->has_free_zero_sign = true;
+    }
+    add_value(b, "last lane", type, expr_make(ctx, (Expr){OP_LAST_LANE, type, lanes, 1, &x}));
+}
+
 /* Each count of live lanes comes up, and some far out of range. */
 static Expr *some_lanes(Builder *b)
 {
@@ -379,6 +401,45 @@ static void add_accesses(Builder *b, Type stored)
     add_write(b, format_text(ctx, "stream of %s", type_name(stored)), target, value, STORE_STREAM);
 }
 
+/* Indices from 0 to `limit` - 1, a power of two. */
+static Expr *indices_below(Builder *b, int limit)
+{
+    return expr_and(b->ctx, input(b, TYPE_U8, 1), expr_number(b->ctx, TYPE_I32, limit - 1));
+}
+
+/* Nearby indices keep within one window, spread over two, or stray too far for any. */
+static void add_indexed_loads(Builder *b, Type stored)
+{
+    Context *ctx = b->ctx;
+    Tensor *tensor = b->inputs[stored][0];
+    add_value(b, "indexed load", stored,
+              read_of(b, tensor, ACCESS_INDEXED, b->row, indices_below(b, 256), NULL));
+    if (type_info[stored].bytes != 4)
+        return;
+    Expr *mask = input(b, TYPE_BOOL, 1);
+    Expr *far = expr_select(ctx, mask, indices_below(b, 256), expr_number(ctx, TYPE_I32, 1 << 30));
+    add_value(b, "masked indexed load", stored,
+              read_of(b, tensor, ACCESS_INDEXED, b->row, far, mask));
+    for (int step = 1; step <= 9; step *= 3) {
+        Expr *steps = expr_mul(ctx, iota(b, TYPE_I32), expr_number(ctx, TYPE_I32, step));
+        add_value(b, format_text(ctx, "nearby load, %d apart,", step), stored,
+                  read_of(b, tensor, ACCESS_NEARBY, b->row,
+                          expr_add(ctx, steps, indices_below(b, 8)), NULL));
+    }
+}
+
+static void add_lookups(Builder *b, Type stored)
+{
+    for (int length = b->rig->lanes; length <= 4 * b->rig->lanes; length *= 2) {
+        Tensor *table = rig_tensor(b->rig, "table", stored, length);
+        for (int i = 0; i < length; i++)
+            rig_put_bits(b->rig, b->rig->memory, table, i, random_bits(&b->random, stored));
+        add_value(
+            b, format_text(b->ctx, "lookup in %d", length), stored,
+            read_of(b, table, ACCESS_LOOKUP, expr_int(b->ctx, 0), indices_below(b, length), NULL));
+    }
+}
+
 /* Many lanes add to each element. */
 static void add_sums(Builder *b, Type stored)
 {
@@ -430,5 +491,16 @@ void add_cases(Rig *rig)
     for (Type stored = 0; stored < (Type)STORED_TYPES; stored++) {
         add_accesses(&b, stored);
         add_sums(&b, stored);
+    }
+
+    /* Only C has shuffles by a vector of indices, and CUDA scans one element at a time. */
+    for (Type type = TYPE_I32; type < (Type)COMPUTE_TYPES; type++)
+        if (rig->lanes > 1 && rig->target != TARGET_CUDA)
+            add_scans(&b, type);
+    for (Type stored = 0; stored < (Type)STORED_TYPES; stored++) {
+        if (rig->lanes > 1 && rig->target == TARGET_C)
+            add_indexed_loads(&b, stored);
+        if (rig->lanes > 1 && rig->target == TARGET_C && type_info[stored].bytes <= 4)
+            add_lookups(&b, stored);
     }
 }

@@ -34,7 +34,7 @@ static int64_t offset_of(Evaluator *e, const Expr *read, int lane)
     int64_t offset = evaluate(e, read->args[0], lane).integer;
     if (read->detail == ACCESS_GATHERED)
         return offset;
-    if (read->detail == ACCESS_INDEXED || read->detail == ACCESS_NEARBY)
+    if (read->detail >= ACCESS_INDEXED && read->detail <= ACCESS_LOOKUP)
         return offset + evaluate(e, read->args[1], lane).integer;
     return offset +
            lane * (read->detail == ACCESS_STRIDED ? evaluate(e, read->args[1], 0).integer : 1);
@@ -94,6 +94,15 @@ static Value across_lanes(Evaluator *e, const Expr *expr)
     return items[0];
 }
 
+/* The cases scan only values that give the same result in any order. */
+static Value scanned(Evaluator *e, const Expr *scan, int lane)
+{
+    Value total = evaluate(e, scan->args[0], 0);
+    for (int k = 1; k <= lane; k++)
+        total = combine((Op)scan->detail, scan->type, total, evaluate(e, scan->args[0], k));
+    return total;
+}
+
 static void misread_as_bochs(const Expr *expr, Value *operands)
 {
     if (expr->op == OP_CONVERT && expr->type == TYPE_U64 && type_is_float(expr->args[0]->type) &&
@@ -122,6 +131,10 @@ static Value evaluate(Evaluator *e, const Expr *expr, int lane)
     case OP_FIRST_TRUE:
     case OP_FOLD:
         return across_lanes(e, expr);
+    case OP_SCAN:
+        return scanned(e, expr, lane);
+    case OP_LAST_LANE:
+        return evaluate(e, expr->args[0], expr->lanes - 1);
     case OP_READ:
         if (!evaluate(e, expr->args[2], lane).bits)
             return (Value){.bits = 0};

@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "ir/access.h"
+#include "lower/table.h"
 
 /* The lengths of text at which a part gets a name: if it is used again, and in any case. */
 enum { SHARED_PART = 24, LONG_PART = 110 };
@@ -23,7 +24,7 @@ static const char *const read_operations[] = {
     [ACCESS_ALIGNED] = "load_aligned", [ACCESS_STRIDED] = "load_strided",
     [ACCESS_GATHERED] = "gather",      [ACCESS_PAIRS] = "load_pairs",
     [ACCESS_WORDS] = "load_words",     [ACCESS_INDEXED] = "load_indexed",
-    [ACCESS_NEARBY] = "load_nearby",
+    [ACCESS_NEARBY] = "load_nearby",   [ACCESS_LOOKUP] = "look_up",
 };
 
 typedef struct Part {
@@ -234,13 +235,31 @@ bool is_punned(const Expr *read)
            !type_is_narrow(read->tensor->type);
 }
 
+/* A table is one of the file's arrays, unless the function has it as a parameter. */
+static bool is_in_file(const Printer *printer, const Tensor *tensor)
+{
+    return tensor->values && !map_get(&printer->scope->names, tensor);
+}
+
+static const char *base_text(Printer *printer, const Expr *read)
+{
+    const Tensor *tensor = read->tensor;
+    if (!is_in_file(printer, tensor))
+        return printer_tensor_name(printer, tensor);
+    bool is_lookup = read->op == OP_READ && access_of(read) == ACCESS_LOOKUP;
+    int length = is_lookup ? table_vectors(tensor, read->lanes) * read->lanes : 0;
+    return printer->define_table(printer->table_data, tensor, length);
+}
+
 static Site site_of(Printer *printer, const Expr *read)
 {
     const Tensor *tensor = read->tensor;
     Site site = {read->op == OP_READ && !is_punned(read) ? read->stored : tensor->type,
                  read->lanes};
     if (printer->target == TARGET_OPENCL)
-        site.space = tensor->role == ROLE_LOCAL ? "local" : "global";
+        site.space = tensor->role == ROLE_LOCAL    ? "local"
+                     : is_in_file(printer, tensor) ? "constant"
+                                                   : "global";
     return site;
 }
 
@@ -249,7 +268,7 @@ static const char *pointer_text(Printer *printer, const Expr *read, Expr *offset
 {
     Context *ctx = printer->ctx;
     Site site = site_of(printer, read);
-    const char *base = printer_tensor_name(printer, read->tensor);
+    const char *base = base_text(printer, read);
     const char *element = macro_text(printer, 'E', site);
     if (!same_text(element, printer_element_type(printer, read->tensor->type)))
         base = format_text(ctx, "(%s%s%s *)%s", is_written ? "" : "const ",
@@ -278,9 +297,11 @@ const char *access_text(Printer *printer, const char *operation, Expr *read, con
     }
     if (access_of(read) == ACCESS_STRIDED && is_close_step(read->args[1]))
         operation = value ? "store_spaced" : "load_spaced";
+    if (access_of(read) == ACCESS_LOOKUP)
+        operation = format_text(ctx, "%s%d", operation, table_vectors(read->tensor, read->lanes));
     if (access_of(read) == ACCESS_STRIDED)
         args[count++] = index_text(printer, read->args[1]);
-    else if (access_of(read) == ACCESS_INDEXED || access_of(read) == ACCESS_NEARBY)
+    else if (access_of(read) >= ACCESS_INDEXED && access_of(read) <= ACCESS_LOOKUP)
         args[count++] = plain_text(printer, read->args[1]);
     if (read->lanes > 1 && !expr_is_int(mask, true)) {
         operation = format_text(ctx, "%s_masked", operation);

@@ -5,6 +5,7 @@
 #include "emit/printer/names.h"
 #include "emit/printer/operation.h"
 #include "emit/printer/pattern.h"
+#include "lower/table.h"
 #include "lower/vectorise.h"
 
 #include <string.h>
@@ -76,7 +77,7 @@ static void return_directly(Block *body)
 static const char *body_text(Printer *printer, const Function *function)
 {
     Text text = {printer->ctx};
-    Block body = block_pruned(printer->ctx, function->body);
+    Block body = block_pruned(printer->ctx, with_table_reads(printer->ctx, function->body));
     return_directly(&body);
     Map used = {0};
     Exprs nodes = {0};
@@ -124,7 +125,8 @@ static const char *print_function(Printer *printer, Function *scalar, int lanes,
     bool is_loop = lanes > 1 && dialect->layout == LAYOUT_ARRAYS;
     const Function *function = scalar;
     if (lanes > 1)
-        function = vectorise_function(ctx, &printer->guarded, scalar, lanes, uniform);
+        function = vectorise_function(ctx, &printer->guarded, scalar, lanes, uniform,
+                                      printer->dialect->layout == LAYOUT_REGISTERS);
     scope->result = function_result_form(printer, function, lanes);
     scope->usual_mask = mask_form_for(printer, scope->result, lanes);
     if (is_loop) {

@@ -11,6 +11,11 @@ void printer_reserve_global(Printer *printer, const char *name)
     map_put_named(printer->lasting, &printer->globals, name, printer);
 }
 
+bool printer_has_name(const Printer *printer, const char *name)
+{
+    return map_get_named(&printer->globals, name) || map_get_named(&printer->ever_declared, name);
+}
+
 void printer_begin_function(Printer *printer)
 {
     printer->scope = NEW(printer->ctx, Scope);

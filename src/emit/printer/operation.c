@@ -167,7 +167,7 @@ static const char *operation_helper(Printer *printer, const Operation *operation
     const char *ending = site.is_half ? "_half" : "";
     if (printer->target == TARGET_OPENCL && takes_pointer(operation) &&
         !same_text(site.space, "global"))
-        ending = site.space ? "_local" : "_private";
+        ending = format_text(ctx, "_%s", site.space ? site.space : "private");
     const char *stem = format_text(ctx, "%s_%s", operation->name + (*operation->name == '_'),
                                    type_suffix(printer, site.form, site.lanes));
     const char *key = format_text(ctx, "%s %d%s", stem, site.lanes, ending);

@@ -57,6 +57,12 @@ void printer_define_parts_by(Printer *printer, PartDefiner *definer, void *data)
     printer->part_data = data;
 }
 
+void printer_define_tables_by(Printer *printer, TableDefiner *definer, void *data)
+{
+    printer->define_table = definer;
+    printer->table_data = data;
+}
+
 const char *printer_helpers(Printer *printer)
 {
     return helpers_take(&printer->helpers);

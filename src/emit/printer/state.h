@@ -67,6 +67,8 @@ struct Printer {
     Names headers;
     PartDefiner *define_part;
     void *part_data;
+    TableDefiner *define_table;
+    void *table_data;
     Printer *plain; /* of the same C file's portable section, or NULL */
 
     /* A table's rows apply operations, and expressions call functions, whose bodies have

@@ -25,6 +25,8 @@ static void note_effects(Context *ctx, Block block, Map *declared, Exprs *set, U
             map_put(ctx, declared, range->index, range->index);
         if (stmt->kind == STMT_WRITE)
             map_add(ctx, &uses->written, stmt->target->tensor);
+        if (stmt->kind == STMT_WRITE && stmt->target->tensor->whole)
+            map_add(ctx, &uses->written, stmt->target->tensor->whole);
         if (stmt->kind == STMT_SET && map_add(ctx, &uses->written, stmt->var))
             PUSH(ctx, *set, expr_var(ctx, stmt->var));
         if (stmt->kind == STMT_CALL && stmt->value->op == OP_TRANSPOSE)
@@ -32,6 +34,15 @@ static void note_effects(Context *ctx, Block block, Map *declared, Exprs *set, U
         note_effects(ctx, stmt->body, declared, set, uses);
         note_effects(ctx, stmt->otherwise, declared, set, uses);
     }
+}
+
+static void note_tensor(Context *ctx, Uses *uses, Tensor *tensor)
+{
+    Tensors *list = tensor->values ? &uses->tables : &uses->tensors;
+    if (map_add(ctx, &uses->used, tensor))
+        PUSH(ctx, *list, tensor);
+    if (tensor->whole)
+        map_add(ctx, &uses->used, tensor->whole);
 }
 
 static Uses uses_of(Context *ctx, const Block *blocks, int count)
@@ -49,8 +60,8 @@ static Uses uses_of(Context *ctx, const Block *blocks, int count)
         if (node->op == OP_VAR && !map_get(&declared, node->var) &&
             map_add(ctx, &uses.used, node->var))
             PUSH(ctx, uses.vars, node->var);
-        if (node->tensor && map_add(ctx, &uses.used, node->tensor))
-            PUSH(ctx, uses.tensors, node->tensor);
+        if (node->tensor)
+            note_tensor(ctx, &uses, node->tensor);
     }
     map_clear(ctx, &declared);
     map_clear(ctx, &seen);

@@ -96,6 +96,28 @@ Expr *unguarded_subscript(Context *ctx, const Expr *load, int d, Exprs *guards)
     return subscript;
 }
 
+static Expr *without_edge(Expr *subscript, const Expr *length)
+{
+    Op op = subscript->op;
+    Expr *const *args = subscript->args;
+    if (!subscript->is_index)
+        return subscript;
+    if ((op == OP_MIN || op == OP_MAX) && (!args[0]->indices.count || !args[1]->indices.count))
+        return without_edge(args[!args[0]->indices.count], length);
+    if ((op == OP_MOD || op == OP_REM) && args[1] == length &&
+        (args[0]->op == OP_ADD || args[0]->op == OP_SUB))
+        return args[0];
+    return op == OP_SELECT && args[2]->op == OP_MIN ? args[1] : subscript;
+}
+
+Expr *away_from_edges(Context *ctx, const Expr *load)
+{
+    Expr *subscripts[MAX_RANK];
+    for (int d = 0; d < load->count; d++)
+        subscripts[d] = without_edge(load->args[d], load->tensor->dims[d]);
+    return expr_rebuild(ctx, (Expr *)load, subscripts);
+}
+
 Expr *load_offset(Context *ctx, const Expr *load)
 {
     const Tensor *tensor = load->tensor;

@@ -22,6 +22,10 @@ bool accesses_conflict(const Accesses *a, const Accesses *b);
  * appends such conditions to `guards`, which may be NULL. */
 Expr *unguarded_subscript(Context *ctx, const Expr *load, int d, Exprs *guards);
 
+/* The load as it is away from the edges, with no clamp, wrap or mirror in its subscripts. It may be
+ * out of range, so it serves only for costs and hints. */
+Expr *away_from_edges(Context *ctx, const Expr *load);
+
 /* In elements from the tensor's start. */
 Expr *load_offset(Context *ctx, const Expr *load);
 

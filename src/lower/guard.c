@@ -272,6 +272,58 @@ Expr *without_bend(const Frame *frame, Expr *expr)
     return straight;
 }
 
+static Expr *with_subscript(Context *ctx, const Expr *load, int d, Expr *subscript)
+{
+    Expr *subscripts[MAX_RANK];
+    for (int e = 0; e < load->count; e++)
+        subscripts[e] = e == d ? subscript : load->args[e];
+    return expr_rebuild(ctx, load_checked(ctx, load, load->detail | 1 << d), subscripts);
+}
+
+/* What a clamp holds, if it is nothing but minima and maxima against what the index leaves alone.
+ */
+static Expr *inside_clamp(Expr *subscript, const Var *index)
+{
+    if ((subscript->op != OP_MIN && subscript->op != OP_MAX) || !subscript->is_index)
+        return subscript;
+    bool is_second = expr_uses(subscript->args[1], index);
+    return is_second && expr_uses(subscript->args[0], index)
+               ? subscript
+               : inside_clamp(subscript->args[is_second], index);
+}
+
+Expr *clamped_in_pieces(const Frame *frame, Expr *load)
+{
+    Context *ctx = frame->lowering->ctx;
+    Var *lane = frame->lane.index;
+    int d = load->count - 1;
+    if (!lane || d < 0 || load->tensor->role != ROLE_INPUT || load->tensor->values ||
+        frame->lowering->pass->workers > 1 || !expr_uses(load->args[d], lane))
+        return load;
+    Expr *moving = inside_clamp(load->args[d], lane);
+    Expr *value = with_subscript(ctx, load, d, moving);
+    if (moving == load->args[d] || !is_contiguous(ctx, value, lane))
+        return load;
+    /* Past each limit, the whole clamp gives what it does at that limit. */
+    Exprs clamps = {0};
+    for (Expr *clamp = load->args[d]; clamp != moving;
+         clamp = clamp->args[expr_uses(clamp->args[1], lane)])
+        PUSH(ctx, clamps, clamp);
+    if (clamps.count > 2 || (clamps.count == 2 && clamps.items[0]->op == clamps.items[1]->op))
+        return load;
+    EACH (item, clamps) {
+        const Expr *clamp = *item;
+        Expr *limit = clamp->args[!expr_uses(clamp->args[1], lane)];
+        Rewriter at_limit = {ctx};
+        map_put(ctx, &at_limit.done, moving, limit);
+        value = expr_select(ctx,
+                            clamp->op == OP_MAX ? expr_less(ctx, moving, limit)
+                                                : expr_less(ctx, limit, moving),
+                            with_subscript(ctx, load, d, rewrite(&at_limit, load->args[d])), value);
+    }
+    return value;
+}
+
 /* The innermost loop drops the tests that do not move with the lanes. */
 static bool is_left_to(const Var *innermost, const Expr *check, const Var *lane)
 {

@@ -110,6 +110,9 @@ typedef struct Interior {
 
 /* A subscript that clamps or wraps, as it is in the frame's interior; NULL for anything else. */
 Expr *without_bend(const Frame *frame, Expr *expr);
+/* An input whose clamped subscript has the lanes, as a masked load and the values at its edges, in
+ * place of a gather. Any other load is given as it is. */
+Expr *clamped_in_pieces(const Frame *frame, Expr *load);
 Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach);
 
 /* spread.c: runs `visit` in loops that cover a range. `body` is what it will lower. */

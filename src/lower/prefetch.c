@@ -39,9 +39,10 @@ static Exprs upcoming_reads(const LoopStep *step)
     Exprs reads = block_accesses(ctx, step->body).reads;
     Exprs upcoming = {0};
     for (int i = 0; i < reads.count; i++) {
-        Expr *read = reads.items[i];
-        bool is_new = tensor_is_param(read->tensor) && is_contiguous(ctx, read, index) &&
-                      expr_find(ctx, read, OP_LOAD).count == 1 && !uses_variables(ctx, read);
+        Expr *read = away_from_edges(ctx, reads.items[i]);
+        bool is_new = read->op == OP_LOAD && tensor_is_param(read->tensor) &&
+                      is_contiguous(ctx, read, index) && expr_find(ctx, read, OP_LOAD).count == 1 &&
+                      !uses_variables(ctx, read);
         EACH (other, upcoming) {
             Expr *gap = expr_sub(ctx, load_offset(ctx, *other), load_offset(ctx, read));
             is_new &= (*other)->tensor != read->tensor || index_simplify(ctx, gap)->op != OP_CONST;

@@ -17,6 +17,8 @@ static Expr *decide_comparison(Rewriter *rewriter, Expr *expr)
     Expr *unbent = frame->interior ? without_bend(frame, expr) : NULL;
     if (unbent)
         return unbent;
+    if (expr->op == OP_LOAD)
+        return clamped_in_pieces(frame, expr);
     bool is_order = expr->op == OP_LT || expr->op == OP_LE;
     if (!is_order || !expr->args[0]->is_index || !expr->args[1]->is_index)
         return expr;

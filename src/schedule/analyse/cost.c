@@ -91,7 +91,7 @@ bool has_wide_values(Context *ctx, Block body)
 
 static double access_cost(Scheduler *s, const Expr *load, Var *lane)
 {
-    const Expr *step = lane ? load_step(s->ctx, load, lane) : NULL;
+    const Expr *step = lane ? load_step(s->ctx, away_from_edges(s->ctx, load), lane) : NULL;
     if (!lane || (step && (expr_is_int(step, 0) || expr_is_int(step, 1))))
         return 1;
     if (step && is_close_step(step) && has_vectors(s))

@@ -158,13 +158,14 @@ static void prefetch_inputs(const Piper *piper, const Stage *stage)
     Var *row = schedule->axes.items[schedule->pipeline.rolling].index;
     Exprs reads = block_accesses(ctx, stage->body).reads;
     EACH (read, reads) {
-        Expr *hint = rewrite(&next, *read);
+        Expr *hint = rewrite(&next, away_from_edges(ctx, *read));
         int followed = 0;
         EACH (axis, schedule->axes)
             followed += expr_uses(hint, axis->index);
-        if (tensor_is_param(hint->tensor) && followed == hint->indices.count &&
-            expr_uses(hint, row) && is_contiguous(ctx, hint, lane) &&
-            expr_find(ctx, hint, OP_LOAD).count == 1 && !uses_variables(ctx, hint))
+        if (hint->op == OP_LOAD && tensor_is_param(hint->tensor) &&
+            followed == hint->indices.count && expr_uses(hint, row) &&
+            is_contiguous(ctx, hint, lane) && expr_find(ctx, hint, OP_LOAD).count == 1 &&
+            !uses_variables(ctx, hint))
             add_hint(ctx, &lane->ahead, hint);
     }
 }

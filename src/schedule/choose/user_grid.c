@@ -69,6 +69,21 @@ static GridStep choose_staged(const Dealer *dealer, const Contraction *product, 
     return STEP_STAGED;
 }
 
+/* On a CPU, a range of one element is no loop, and would waste the lanes. */
+static Stmt without_single_ranges(Context *ctx, Stmt stmt)
+{
+    Ranges ranges = stmt.ranges;
+    stmt.ranges = (Ranges){0};
+    EACH (range, ranges)
+        if (!expr_is_int(range->end, 1))
+            PUSH(ctx, stmt.ranges, *range);
+    EACH (range, ranges)
+        if (expr_is_int(range->end, 1))
+            stmt = *substitute_in(ctx, (Block){&(Stmt *){&stmt}, 1, 1}, range->index, range->start)
+                        .items[0];
+    return stmt;
+}
+
 /* A plain assignment becomes a nest that is dealt out already. */
 static void add_plain(const Dealer *dealer, Block *out, const Stmt *stmt,
                       const Contraction *product)
@@ -105,6 +120,7 @@ static void add_assignment(const Dealer *dealer, Block *out, Stmt stmt, bool is_
         if (!is_product || !is_worth_staging(dealer, &stmt, &product) ||
             !CHOOSE(c, "pack", "each staged element is used many times", 1,
                     c->s->is_gpu ? 0 : -1)) {
+            stmt = is_product || c->s->is_gpu ? stmt : without_single_ranges(ctx, stmt);
             add_plain(dealer, out, &stmt, is_product ? &product : NULL);
             return;
         }

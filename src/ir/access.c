@@ -107,7 +107,10 @@ static Expr *without_edge(Expr *subscript, const Expr *length)
     if ((op == OP_MOD || op == OP_REM) && args[1] == length &&
         (args[0]->op == OP_ADD || args[0]->op == OP_SUB))
         return args[0];
-    return op == OP_SELECT && args[2]->op == OP_MIN ? args[1] : subscript;
+    const Expr *test = op != OP_SELECT ? NULL : args[0]->op == OP_AND ? args[0]->args[1] : args[0];
+    bool is_tested =
+        test && test->count == 2 && (test->args[0] == args[1] || test->args[1] == args[1]);
+    return is_tested && args[2]->indices.count ? args[1] : subscript;
 }
 
 Expr *away_from_edges(Context *ctx, const Expr *load)

@@ -214,7 +214,7 @@ _Noreturn void fail_whole_struct(Elaborator *el, const View *view, const Node *a
 Term elaborate_argument(Elaborator *el, const Node *node); /* a struct, or any value */
 
 /* edge.c: the subscript that stands for one which may be past the edge. */
-Expr *edge_subscript(Context *ctx, Edge edge, Expr *subscript, Expr *extent);
+Expr *edge_subscript(Elaborator *el, Edge edge, Expr *subscript, Expr *extent);
 
 /* function.c: fills in the results, parts and size. */
 void elaborate_function(Elaborator *el, Specialisation *specialisation);

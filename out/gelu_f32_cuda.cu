@@ -227,9 +227,9 @@ static __global__ void __launch_bounds__(256, 1)
 gelu_f32_y_kernel(const float *x, float *y, int64_t N, int64_t programs)
 {
     const int32_t worker = threadIdx.x;
-    const int32_t N_32_ = (int32_t)N;
+    const int32_t N32 = (int32_t)N;
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int32_t i_end = min_i32(N_32_, program * 2048 + 2048);
+        const int32_t i_end = min_i32(N32, program * 2048 + 2048);
         int32_t i = program * 2048 + worker * 4;
         for (; i + 1028 <= i_end; i += 2048) {
             const f32x4 x0 = load_aligned_f32x4(x + i);

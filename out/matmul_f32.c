@@ -538,7 +538,7 @@ static KILN_AVX2 void matmul_f32_avx2_y(const float *a, const float *b, float *y
                                         int64_t K, int64_t N, char *workspace, int64_t first,
                                         int64_t last)
 {
-    float *__restrict b_panel = (float *)(void *)(workspace + 0);
+    float *__restrict b_panel = (float *)(void *)workspace;
     float *__restrict totals = (float *)(void *)(workspace + 32768);
     const int64_t j_block_count = M <= 36 && N > 192 && K <= 32768 ? (N + 1023) / 1024 :
         (K > 262144 ? (N + 95) / 96 : (N + 191) / 192);

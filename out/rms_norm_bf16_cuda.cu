@@ -354,16 +354,16 @@ rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *weight, float eps, uin
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
-    const int32_t M_32_ = (int32_t)M;
-    const int32_t N_32_ = (int32_t)N;
-    const boolx8 live = first_lanes_boolx8(N_32_ - worker * 8);
-    const boolx8 live_2 = first_lanes_boolx8(N_32_ - worker * 8 - 2048);
-    const float N_f32 = (float)N_32_;
+    const int32_t M32 = (int32_t)M;
+    const int32_t N32 = (int32_t)N;
+    const boolx8 live = first_lanes_boolx8(N32 - worker * 8);
+    const boolx8 live_2 = first_lanes_boolx8(N32 - worker * 8 - 2048);
+    const float N_f32 = (float)N32;
     const f32x8 weight0 = load_aligned_masked_bf16x8(weight + worker * 8, live);
     const f32x8 weight1 = load_aligned_masked_bf16x8(weight + worker * 8 + 2048, live_2);
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int32_t i = program % M_32_;
-        const int64_t x_offset = (int64_t)(worker * 8) + (int64_t)i * N_32_;
+        const int32_t i = program % M32;
+        const int64_t x_offset = (int64_t)(worker * 8) + (int64_t)i * N32;
         const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset, live);
         const f32x8 x1 = load_aligned_masked_bf16x8(x + x_offset + 2048, live_2);
         float total = fold_add_f32x8(
@@ -396,19 +396,19 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, u
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
-    const int32_t M_32_ = (int32_t)M;
-    const int32_t N_32_ = (int32_t)N;
-    const int32_t i_tile_count = (M_32_ + 3) / 4;
-    const int32_t block_end = (N_32_ + 262143) / 262144;
-    const float N_f32 = (float)N_32_;
+    const int32_t M32 = (int32_t)M;
+    const int32_t N32 = (int32_t)N;
+    const int32_t i_tile_count = (M32 + 3) / 4;
+    const int32_t block_end = (N32 + 262143) / 262144;
+    const float N_f32 = (float)N32;
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
         const int32_t i_tile = program % i_tile_count;
         f32x8 running = splat_f32x8(0.0f);
         f32x8 sum0 = splat_f32x8(0.0f);
-        const int64_t x_offset = (int64_t)min_i32(worker / 64 + i_tile * 4, M_32_ - 1) * N_32_;
+        const int64_t x_offset = (int64_t)min_i32(worker / 64 + i_tile * 4, M32 - 1) * N32;
         for (int32_t block = 0; block < block_end; block++) {
             f32x8 sum1 = splat_f32x8(0.0f);
-            const int32_t j_end = min_i32(N_32_, block * 262144 + 262144);
+            const int32_t j_end = min_i32(N32, block * 262144 + 262144);
             int32_t j = worker % 64 * 8 + block * 262144;
             for (; j + 520 <= j_end; j += 1024) {
                 const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
@@ -422,7 +422,7 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, u
                 sum0 = add_f32x8(sum0, keep_f32x8(live, mul_f32x8(x0, x0)));
             }
             const f32x8 part = add_f32x8(sum0, sum1);
-            if (block * 262144 + 262144 < N_32_) {
+            if (block * 262144 + 262144 < N32) {
                 const f32x8 lost = sub_f32x8(part, sub_f32x8(add_f32x8(running, part), running));
                 sum0 = keep_f32x8(lt_f32x8(abs_f32x8(lost), splat_f32x8(INFINITY)), lost);
             }
@@ -442,9 +442,9 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, u
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
         const float scale = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
-        const bool i_tile_in_range = i_tile * 4 + worker / 64 < M_32_;
+        const bool i_tile_in_range = i_tile * 4 + worker / 64 < M32;
         int32_t j = worker % 64 * 8;
-        for (; j + 520 <= N_32_; j += 1024) {
+        for (; j + 520 <= N32; j += 1024) {
             const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
             const f32x8 weight0 = load_aligned_bf16x8(weight + j);
             const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 512);
@@ -456,8 +456,8 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, u
                                      mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
             }
         }
-        for (; j < N_32_; j += 512) {
-            const boolx8 live = first_lanes_boolx8(N_32_ - j);
+        for (; j < N32; j += 512) {
+            const boolx8 live = first_lanes_boolx8(N32 - j);
             const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, live);
             const f32x8 weight0 = load_aligned_masked_bf16x8(weight + j, live);
             if (i_tile_in_range)

@@ -1,6 +1,8 @@
 /* The files under out/ are what kiln generates today. KILN_UPDATE=1 rewrites them. */
 #include "support/support.h"
 
+#include "tensor/array.h"
+
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -10,6 +12,7 @@ static const struct Exhibit {
     {"gelu", "c,cuda,opencl", "--dtype", "f32"},
     {"rms_norm", "c,cuda", "--dtype", "bf16"},
     {"matmul", "c", "--isa", "avx2"},
+    {"docs/examples/unsharp.kiln", "c", "--isa", "avx2"},
 };
 
 static void the_gallery_is_current(void **state)
@@ -28,9 +31,24 @@ static void the_gallery_is_current(void **state)
     }
 }
 
+/* With a clamped edge, the grey row 1, 2 blurs to 1.3125, 1.6875. */
+static void the_pipeline_sharpens(void **state)
+{
+    (void)state;
+    const char *text = output_of(
+        KILN("run", source_path("docs/examples/unsharp.kiln"), "[[[1,2]],[[1,2]],[[1,2]]]"));
+    Array y = array_parse(test_context(), text, TYPE_F32);
+    assert_int_equal(array_count(&y), 6);
+    for (int i = 0; i < 6; i++)
+        assert_float_equal(array_number(&y, i), i % 2 ? 2.3125 : 0.6875, 1e-5);
+}
+
 int main(void)
 {
     support_start();
-    const struct CMUnitTest tests[] = {cmocka_unit_test(the_gallery_is_current)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_gallery_is_current),
+        cmocka_unit_test(the_pipeline_sharpens),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

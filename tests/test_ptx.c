@@ -163,15 +163,17 @@ static void the_example_runs_loops_of_launches(void **state)
     output_of(CAPTURE("cc", "-shared", "-fPIC", source_path("tests/data/generated/driver.c"), "-o",
                       "libcuda.so.1"));
     put_file("steps.kiln", "kernel steps(inout h: f32[N]) {\n"
-                           "    for pass < N // 100 {\n"
-                           "        grid p < pass { h[p] = h[pass] }\n"
-                           "    }\n"
+                           "    for pass < 3 { h[i < 512 * pass] += h[N - 1 - i] }\n"
                            "}\n");
-    output_of(KILN("gen", "steps.kiln", "-t", "ptx", "-o", "."));
+    output_of(
+        KILN("gen", "steps.kiln", "-t", "ptx", "--config", "block=64,width=4,tiles=1", "-o", "."));
     const char *example = source_path("docs/examples/run_ptx.py");
-    assert_contains(
-        output_of(CAPTURE("env", "LD_LIBRARY_PATH=.", "python3", example, "steps", "N=400")),
-        "allocate 1600\nlaunch 4096 1 1\nlaunch 4096 2 2\nlaunch 4096 3 3\nh = ");
+    const char *launches =
+        output_of(CAPTURE("env", "LD_LIBRARY_PATH=.", "python3", example, "steps", "N=400"));
+    /* Each turn copies h, then adds to it with 256 elements a program. The first adds to none. */
+    assert_contains(launches, "launch 4096 400 8192 2\n"
+                              "launch 4096 400 8192 2\nlaunch 4096 400 1 8192 2\n"
+                              "launch 4096 400 8192 2\nlaunch 4096 400 2 8192 4\nh = ");
 }
 
 static void nvcc_takes_tables_and_structs(void **state)
@@ -180,11 +182,11 @@ static void nvcc_takes_tables_and_structs(void **state)
     need_tool("nvcc");
     put_file("unpack.kiln", "const LEVELS: i8[4] = [-3, -1, 1, 3]\n"
                             "const EDGES = [nan, inf, -inf, 0.5]\n"
-                            "const HALVES: f16[n < 8] = n / 2\n"
+                            "const HALVES[n < 8]: f16 = n / 2\n"
                             "struct Pack { scale: f16, qs: u8[14] }\n"
                             "fn level(q) = LEVELS[q & 3] * EDGES[q >> 2]\n"
                             "kernel unpack(w: Pack[N]) -> (y: f32[N, 8]) {\n"
-                            "    y[n, k] = w[n].scale * level(w[n].qs[k]) + HALVES[k]\n"
+                            "    y[n, k < 8] = w[n].scale * level(w[n].qs[k]) + HALVES[k]\n"
                             "}\n");
     output_of(KILN("gen", "unpack.kiln", "-t", "cuda,ptx", "-o", "."));
     assert_contains(get_file("unpack.ptx"), "LEVELS[4] = {253, 255, 1, 3};");

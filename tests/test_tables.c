@@ -101,12 +101,13 @@ static void check_sample(Context *ctx, const Device *device, Call call, EntryPoi
     }
 }
 
-/* Two subscripts that stray one at a time; a loop that only some lanes go on with; and a table of
- * two dimensions that is read along its rows. */
+/* Two subscripts that stray one at a time; a loop that only some lanes go on with; a table that is
+ * read along its rows; and a range that the host works out from it. */
 static const char grid_source[] =
     "const GRID: i32[3, 5] = [[1, 2, 3, 4, 5], [11, 12, 13, 14, 15], [21, 22, 23, 24, 25]]\n"
     "fn first_few(n) { total = 0; for k < n & 3 { total += GRID[k, 4] }; return total }\n"
-    "kernel look(q: i32[N]) -> (y: i32[N], z: i32[N], rows: i32[N, 5]) {\n"
+    "kernel look(q: i32[N]) -> (y: i32[N], z: i32[N], rows: i32[N, 5], few: i32[N]) {\n"
+    "    few[i < first_few(N)] = 7\n"
     "    y[i] = GRID[q[i] // 7, q[i] % 7 - 1]\n"
     "    z[i] = first_few(q[i])\n"
     "    rows[i, j] = GRID[i % 3, j]\n"
@@ -120,6 +121,10 @@ static void check_grid(Context *ctx, const Device *device, Call call, EntryPoint
     Array y = arguments_read(ctx, &arguments->params[1]);
     Array z = arguments_read(ctx, &arguments->params[2]);
     Array rows = arguments_read(ctx, &arguments->params[3]);
+    Array few = arguments_read(ctx, &arguments->params[4]);
+    for (int i = 0; i < sums[q.dims[0] & 3]; i++)
+        expect_element(device, &few, i, 7, entry.name);
+    assert_true(array_number(&few, sums[q.dims[0] & 3]) != 7);
     for (int i = 0; i < q.dims[0]; i++) {
         int at = (int)array_number(&q, i);
         bool is_inside = at >= 0 && at < 21 && at % 7 >= 1 && at % 7 <= 5;

@@ -74,8 +74,9 @@ static void add_locals(Text *out, Printer *printer, Tensors locals, Names *param
     long long offset = 0;
     EACH (local, locals) {
         const char *type = printer_element_type(printer, (*local)->type);
-        print_line(out, 1, "%s *__restrict %s = (%s *)(void *)(%s + %lld);", type,
-                   printer_tensor_name(printer, *local), type, workspace, offset);
+        print_line(out, 1, "%s *__restrict %s = (%s *)(void *)%s;", type,
+                   printer_tensor_name(printer, *local), type,
+                   offset ? format_text(out->ctx, "(%s + %lld)", workspace, offset) : workspace);
         offset += padded_bytes(*local);
     }
 }

@@ -4,6 +4,7 @@
 #include "emit/checks.h"
 #include "emit/fixed_text.h"
 #include "emit/record.h"
+#include "emit/tables.h"
 
 const Field *routine_field(Context *ctx, const Routine *routine, Param param)
 {
@@ -115,6 +116,7 @@ const char *launchers_text(Unit *unit, const Section *section, const char *const
     for (int i = 0; i < unit->routines.count; i++)
         add_entry_point(unit, &entries, &unit->routines.items[i], callees[i]);
     add_heading(&out, "Launchers");
+    text_add(&out, tables_text(unit, unit->host, "static const"));
     text_add(&out, printer_helpers(unit->host));
     EACH (routine, unit->routines)
         add_args_struct(&out, routine);

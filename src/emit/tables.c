@@ -15,7 +15,11 @@ enum { LARGEST_CONSTANT_BYTES = (64 << 10) / 8 };
 
 enum { COLUMNS = 100, SHORTEST_OWN_LINE = 4 };
 
+/* On a GPU target, the host cannot read the kernels' arrays, and has its own. */
+typedef enum Reader { READER_KERNELS, READER_HOST, READER_BUFFER } Reader;
+
 struct FileTable {
+    Reader reader;
     const char *name;
     const char *about; /* "TAPS: f32[5]" */
     Type type;
@@ -23,7 +27,7 @@ struct FileTable {
     int64_t count;  /* of those */
     int64_t length; /* of the array, which may be more */
     int64_t row;    /* the values that start a new line; 0 if the lines are just filled */
-    bool is_defined, is_printed;
+    bool is_printed;
     int buffer; /* OpenCL: 1 + its number among the buffers, or 0 */
 };
 
@@ -60,19 +64,20 @@ static const char *array_name(Unit *unit, const Tensor *table)
     return unique_global(unit, name);
 }
 
-static FileTable *file_table(Unit *unit, const Tensor *table)
+static FileTable *file_table(Unit *unit, const Tensor *table, Reader reader)
 {
     const char *about = about_text(unit->ctx, table);
     int64_t count = table_length(table);
     size_t bytes = (size_t)count * sizeof(Value);
     EACH (known, unit->tables)
-        if (same_text((*known)->about, about) &&
+        if ((*known)->reader == reader && same_text((*known)->about, about) &&
             memcmp((const void *)(*known)->values, (const void *)table->values, bytes) == 0)
             return *known;
 
     int64_t row = table->rank > 1 ? table->dims[table->rank - 1]->value.integer : 0;
     FileTable *added = NEW(unit->lasting, FileTable);
     *added = (FileTable){
+        .reader = reader,
         .name = array_name(unit, table),
         .about = copy_text(unit->lasting, about, strlen(about)),
         .type = table->type,
@@ -87,10 +92,15 @@ static FileTable *file_table(Unit *unit, const Tensor *table)
 
 const char *define_table(void *unit, const Tensor *table, int64_t length)
 {
-    FileTable *array = file_table(unit, table);
-    array->is_defined = true;
+    FileTable *array = file_table(unit, table, READER_KERNELS);
     array->length = length > array->length ? length : array->length;
     return array->name;
+}
+
+const char *define_host_table(void *unit, const Tensor *table, int64_t length)
+{
+    (void)length; /* only vectors read past a table's end */
+    return file_table(unit, table, READER_HOST)->name;
 }
 
 static bool is_held_as_bits(Type type)
@@ -138,12 +148,15 @@ static void add_array(Text *out, Printer *printer, const char *qualifiers, const
 
 const char *tables_text(Unit *unit, Printer *printer, const char *qualifiers)
 {
+    Target target = unit->backend->target;
+    bool is_host = printer == unit->host && target != TARGET_C;
     Text out = {unit->ctx};
     EACH (item, unit->tables) {
         FileTable *array = *item;
-        if (array->is_defined && !array->is_printed)
-            add_array(&out, printer, qualifiers, array, unit->backend->target == TARGET_OPENCL);
-        array->is_printed = array->is_defined;
+        if (array->is_printed || array->reader != (is_host ? READER_HOST : READER_KERNELS))
+            continue;
+        add_array(&out, printer, qualifiers, array, target == TARGET_OPENCL && !is_host);
+        array->is_printed = true;
     }
     return text_string(&out);
 }
@@ -156,7 +169,7 @@ bool is_table_buffer(const Unit *unit, const Tensor *table)
 
 int table_buffer_number(Unit *unit, const Tensor *table)
 {
-    FileTable *array = file_table(unit, table);
+    FileTable *array = file_table(unit, table, READER_BUFFER);
     if (!array->buffer) {
         PUSH(unit->lasting, unit->table_buffers, array);
         array->buffer = unit->table_buffers.count;

@@ -4,11 +4,13 @@
 
 #include "emit/unit.h"
 
-/* A TableDefiner, whose data is the unit. */
+/* TableDefiners, whose data is the unit. The second is for the host code of a GPU target, where a
+ * function may work out a count of programs. */
 const char *define_table(void *unit, const Tensor *table, int64_t length);
+const char *define_host_table(void *unit, const Tensor *table, int64_t length);
 
-/* The arrays that have been defined since the last call, each followed by an empty line.
- * `qualifiers` come before an array's type, which is as `printer` has it. */
+/* The arrays that `printer` has needed since the last call, each followed by an empty line. The
+ * sections of a C file share theirs. `qualifiers` come before an array's type. */
 const char *tables_text(Unit *unit, Printer *printer, const char *qualifiers);
 
 /* OpenCL promises little constant memory, so a launch takes a large table as a buffer. */

@@ -27,7 +27,8 @@ static Printer *add_printer(Unit *unit, Target target, Isa isa)
     Printer *printer = printer_new(unit->ctx, target, isa);
     EACH (name, unit->globals)
         printer_reserve_global(printer, *name);
-    printer_define_tables_by(printer, define_table, unit);
+    bool is_gpu_host = target == TARGET_C && unit->backend->target != TARGET_C;
+    printer_define_tables_by(printer, is_gpu_host ? define_host_table : define_table, unit);
     PUSH(unit->ctx, unit->printers, printer);
     return printer;
 }

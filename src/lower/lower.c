@@ -49,6 +49,17 @@ void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, S
     emit_if(frame, place(lowering, frame->scope, condition), write);
 }
 
+/* One fence at the end completes all of a thread's streaming stores. */
+static void fence_when(Lowering *lowering, Expr *condition)
+{
+    Block *finish = &lowering->pass->finish;
+    EACH (stmt, *finish)
+        if ((*stmt)->kind == STMT_FENCE ||
+            ((*stmt)->kind == STMT_IF && (*stmt)->value == condition))
+            return;
+    emit_if(&(Frame){lowering, scope_open(lowering, NULL, finish)}, condition, (Stmt){STMT_FENCE});
+}
+
 static void lower_assign(Frame *frame, const Stmt *stmt)
 {
     Context *ctx = frame->lowering->ctx;
@@ -79,9 +90,7 @@ static void lower_assign(Frame *frame, const Stmt *stmt)
     }
     memory_changes(frame->lowering, frame->scope, tensor);
     if (mode == STORE_STREAM)
-        emit_if(&(Frame){frame->lowering,
-                         scope_open(frame->lowering, NULL, &frame->lowering->pass->finish)},
-                stmt->step, (Stmt){STMT_FENCE});
+        fence_when(frame->lowering, stmt->step);
 }
 
 /* The reductions of the next few declarations run in one loop, if none needs another's result. */

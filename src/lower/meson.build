@@ -5,6 +5,7 @@ library_sources += files(
   'lower.c',
   'matrix.c',
   'outline.c',
+  'part_names.c',
   'place.c',
   'position.c',
   'prefetch.c',

@@ -79,38 +79,11 @@ static bool is_tied(Block block, bool is_in_loop, const Var *counter)
     return false;
 }
 
-static void list_results(Context *ctx, Block block, Names *tensors, const char **variable)
-{
-    EACH (item, block) {
-        const Stmt *stmt = *item;
-        if (stmt->kind == STMT_WRITE)
-            names_add_once(ctx, tensors, stmt->target->tensor->name);
-        else if (stmt->kind == STMT_SET)
-            *variable = stmt->var->name;
-        list_results(ctx, stmt->body, tensors, variable);
-        list_results(ctx, stmt->otherwise, tensors, variable);
-    }
-}
-
-/* After the last tensor that it writes, or else the last variable. A loop that writes many is named
- * after its index. */
-static const char *part_name(Context *ctx, Block body)
-{
-    enum { MANY = 3 };
-    Names tensors = {0};
-    const char *variable = "values";
-    list_results(ctx, body, &tensors, &variable);
-    const Stmt *last = body.count ? body.items[body.count - 1] : NULL;
-    if (tensors.count >= MANY && last && last->kind == STMT_FOR)
-        return format_text(ctx, "loop_over_%s", last->ranges.items[0].index->name);
-    return format_text(ctx, "compute_%s",
-                       tensors.count ? tensors.items[tensors.count - 1] : variable);
-}
-
+/* One with no name gets it from name_parts(). */
 static Stmt *part_of(Context *ctx, Block body, const char *name)
 {
     Stmt *part = NEW(ctx, Stmt);
-    *part = (Stmt){STMT_PART, .text = name ? name : part_name(ctx, body)};
+    *part = (Stmt){STMT_PART, .text = name};
     EACH (stmt, body)
         PUSH(ctx, part->body, *stmt);
     return part;
@@ -349,4 +322,5 @@ void make_readable(Context *ctx, Pass *pass)
     fold_single_uses(ctx, &pass->body);
     outline_named(ctx, &pass->body);
     shorten_block(ctx, &pass->body, LONGEST_FUNCTION - block_lines(pass->setup), NULL);
+    name_parts(ctx, pass->body);
 }

@@ -226,6 +226,14 @@ static const char *described(Context *ctx, const Expr *expr)
     return subject ? format_text(ctx, "%s_%s", subject, role) : role;
 }
 
+/* taps[4] is called taps4, whichever element comes first. */
+static const char *read_name(Context *ctx, Scope *scope, const Expr *read)
+{
+    if (read->lanes == 1 && read->args[0]->op == OP_CONST && read->args[0]->low >= 0)
+        return format_text(ctx, "%s%lld", read->tensor->name, (long long)read->args[0]->low);
+    return next_name(ctx, scope, read->tensor->name);
+}
+
 static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
 {
     Context *ctx = placer->lowering->ctx;
@@ -236,8 +244,10 @@ static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
     if (source->op == OP_NAMED)
         return placer->is_several && home == placer->scope ? next_name(ctx, home, source->name)
                                                            : source->name;
-    if (source->op == OP_READ || source->op == OP_CALL)
-        return next_name(ctx, home, source->tensor ? source->tensor->name : source->function->name);
+    if (source->op == OP_READ)
+        return read_name(ctx, home, source);
+    if (source->op == OP_CALL)
+        return next_name(ctx, home, source->function->name);
     if (is_plain_index(placed) && placer->addressed)
         return home->index
                    ? format_text(ctx, "%s_at_%s", placer->addressed->name, home->index->name)
@@ -248,7 +258,7 @@ static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
     while (origin->op == OP_SPLAT || origin->op == OP_CONVERT)
         origin = origin->args[0];
     if (origin->op == OP_READ)
-        return next_name(ctx, home, origin->tensor->name);
+        return read_name(ctx, home, origin);
     if (origin->op == OP_VAR)
         return format_text(ctx, "%s_%s", origin->var->name,
                            placed->op == OP_SPLAT ? "lanes" : type_name(placed->type));

@@ -15,6 +15,9 @@ Block gather_squares(Context *ctx, Block block);
 /* roll.c: the blocks run in turn, and may share variables. Also declares the arrays. */
 void roll_copies(Context *ctx, Block *blocks, int count);
 
+/* part_names.c: names each STMT_PART that has no name. */
+void name_parts(Context *ctx, Block block);
+
 /* single_use.c */
 void fold_single_uses(Context *ctx, Block *block);
 

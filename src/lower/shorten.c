@@ -4,6 +4,9 @@
  * widening. A product of two sizes never fits, so offsets into large tensors keep their 64 bits. */
 #include "lower/lowering.h"
 
+#include <ctype.h>
+#include <string.h>
+
 /* What a size is assumed not to exceed; and a loop's counter, which may overshoot its end. */
 enum { LARGEST_SIZE = 1 << 30, LARGEST_COUNTER = 3 << 29 };
 
@@ -150,7 +153,8 @@ static void declare_short(Shortener *shortener, Block *setup, Var *old, int64_t 
 {
     Context *ctx = shortener->rewriter.ctx;
     Var *var = replace_var(shortener, old, TYPE_I32, old->low, high);
-    var->name = format_text(ctx, "%s_32", var->name);
+    var->name = format_text(ctx, "%s%s32", var->name,
+                            isalpha((unsigned char)var->name[strlen(var->name) - 1]) ? "" : "_i");
     block_add(
         ctx, setup,
         (Stmt){STMT_LET, .var = var, .value = expr_convert(ctx, TYPE_I32, expr_var(ctx, old))});

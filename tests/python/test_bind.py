@@ -37,7 +37,10 @@ kernel mark(at: i64[N], value: i32 = 1) -> (y: i32[SLOTS]) {
     y[at[i]] = value
 }
 kernel count_from(start: u64) -> (y: u64[N]) { y[i] = start + u64(i) }
+struct Pack { scale: f32, q: i8[4] }
+kernel unpack(w: Pack[N]) -> (y: f32[N, 4]) { y[n, k] = w[n].scale * w[n].q[k] }
 
+export unpack_f32 = unpack
 export leaky_f32 = leaky with T = f32
 export squared_c64 = squared with T = c64
 export norm_f64 = norm with T = f64
@@ -335,3 +338,13 @@ def test_what_cannot_be_bound_is_refused(directory, tmp_path):
     assert "needs c or cuda" in generate(tmp_path, "neg", "-t", "opencl").stderr
     assert "is a check kernel" in generate(tmp_path, "neg", "--check").stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_structs_are_bytes_at_any_address(k):
+    scales, q = torch.tensor([[0.5], [2.0], [-1.0]]), torch.arange(-6, 6).reshape(3, 4)
+    packed = torch.cat([scales.view(torch.uint8), q.to(torch.int8).view(torch.uint8)], dim=1)
+    shifted = torch.cat([packed.new_zeros(1), packed.flatten()])[1:].view(3, 8)
+    assert_close(k.unpack_f32(packed), scales * q)
+    assert_close(k.unpack_f32(shifted), scales * q)
+    with pytest.raises(ValueError, match="must have shape"):
+        k.unpack_f32(packed[:, :7])

@@ -2,6 +2,7 @@
 #include "random_cases.h"
 
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/process.h"
@@ -20,7 +21,7 @@ typedef enum News { NEWS_BEGUN, NEWS_CONFIG, NEWS_COMPARED, NEWS_FAULT } News;
 typedef struct Message {
     News news;
     int test, run; /* or ALL */
-    char text[1 << 15];
+    char text[];
 } Message;
 
 typedef struct Batch {
@@ -40,9 +41,13 @@ typedef struct Batch {
 
 static void tell(const Batch *batch, News news, const char *text)
 {
-    Message message = {news, batch->test, batch->run};
-    strncpy(message.text, text, sizeof message.text - 1);
-    channel_send(batch->channel, &message, offsetof(Message, text) + strlen(message.text) + 1);
+    size_t length = strlen(text) + 1, size = sizeof(Message) + length;
+    Message *message = malloc(size);
+    assert_non_null(message);
+    *message = (Message){news, batch->test, batch->run};
+    memcpy(message->text, text, length);
+    channel_send(batch->channel, message, size);
+    free(message);
 }
 
 /* False if the step failed. */

@@ -14,6 +14,7 @@ quick_tests = [
   'tables',
   'structs',
   'cli',
+  'debugging',
   'cases',
   'variants',
   'interp',

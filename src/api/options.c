@@ -221,6 +221,13 @@ static void take_transform(const OptionUse *use)
     PUSH(use->ctx, use->options->transforms, transform);
 }
 
+static void take_shown(const OptionUse *use)
+{
+    Names names = split_text(use->ctx, use->value, ',');
+    EACH (name, names)
+        names_add_once(use->ctx, &use->options->shown, *name);
+}
+
 static void take_budget(const OptionUse *use)
 {
     char *end;
@@ -282,6 +289,10 @@ static const Option option_table[] = {
      framework_choices},
     {"--format", NULL, "FORMAT", "of an export: jsonl (the default) or t4", CHOICE(format),
      format_choices},
+    {"--show", NULL, "NAME,...", "also give a temporary, as if it were an output; may be repeated",
+     take_shown},
+    {"--first-nan", NULL, NULL, "say where the first NaN is made, and exit 3 if there is any",
+     FLAG(first_nan)},
     {"--json", NULL, NULL, "print JSON", FLAG(json)},
 };
 

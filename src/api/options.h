@@ -25,7 +25,8 @@ typedef struct Options {
     double budget; /* seconds */
     int threads;
     int shard, shards; /* --shard I/N, where 0 <= I < N */
-    bool json, diff, strict;
+    Names shown;       /* the temporaries of --show */
+    bool json, diff, strict, first_nan;
 } Options;
 
 typedef struct OptionUse OptionUse;

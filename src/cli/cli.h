@@ -43,6 +43,9 @@ const char *records_path(Context *ctx, const Options *options);
  * reads the database afresh, prints what it wrote unless `quiet`, and gives the exit code. */
 int generate_bundles(Context *ctx, const Options *options, Bundles bundles, bool quiet);
 
+/* What `kiln run --first-nan` does. It gives the exit code. */
+int report_first_nan(Context *ctx, const Options *options);
+
 /* Whether colour and progress may be shown there. */
 bool is_terminal(FILE *stream);
 

@@ -4,6 +4,7 @@ cli_sources = files(
   'db.c',
   'depfile.c',
   'devices.c',
+  'first_nan.c',
   'gen.c',
   'inputs.c',
   'ops.c',

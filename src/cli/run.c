@@ -47,6 +47,33 @@ static Arrays read_outputs(Context *ctx, const Job *job, const Arguments *argume
     return outputs;
 }
 
+/* Of a shown temporary whose subscripts do not start at 0: "[-2, 0]". NULL for any other output. */
+static const char *start_text(Context *ctx, const Job *job, const Arguments *arguments,
+                              const Array *output)
+{
+    int64_t starts[MAX_RANK] = {0};
+    bool is_moved = false;
+    int rank = arguments_find(arguments, output->name)->tensor->rank;
+    EACH (temporary, job->kernel->temporaries) {
+        if (!job->request.shown.count || !same_text(temporary->tensor->name, output->name))
+            continue;
+        for (int d = 0; d < output->rank; d++) {
+            starts[d] = arguments_start(arguments, temporary, rank, d);
+            is_moved |= starts[d] != 0;
+        }
+    }
+    return is_moved ? shape_text(ctx, output->rank, starts) : NULL;
+}
+
+static void note_starts(Context *ctx, const Job *job, const Arguments *arguments, Arrays outputs)
+{
+    EACH (output, outputs) {
+        const char *start = start_text(ctx, job, arguments, output);
+        if (start)
+            fprintf(stderr, "kiln: note: '%s' starts at %s%s\n", output->name, output->name, start);
+    }
+}
+
 static void print_outputs(Context *ctx, Arrays outputs)
 {
     EACH (output, outputs) {
@@ -56,16 +83,24 @@ static void print_outputs(Context *ctx, Arrays outputs)
     }
 }
 
-static void print_outputs_json(Context *ctx, Arrays outputs)
+static void print_outputs_json(Context *ctx, const Job *job, const Arguments *arguments,
+                               Arrays outputs)
 {
     Names members = {0};
-    EACH (output, outputs)
-        PUSH(ctx, members, format_text(ctx, "\"%s\": %s", output->name, array_json(ctx, output)));
+    EACH (output, outputs) {
+        const char *start = start_text(ctx, job, arguments, output);
+        const char *after_brace = array_json(ctx, output) + 1;
+        PUSH(ctx, members,
+             format_text(ctx, "\"%s\": {%s%s", output->name,
+                         start ? format_text(ctx, "\"start\": %s, ", start) : "", after_brace));
+    }
     printf("{%s}\n", join_names(ctx, members, ", "));
 }
 
 int command_run(Context *ctx, const Options *options)
 {
+    if (options->first_nan)
+        return report_first_nan(ctx, options);
     bool interprets = options->interprets && !options->targets;
     const Device *device = interprets ? NULL : chosen_device(ctx, options);
     Job job = resolve_job(ctx, options);
@@ -84,10 +119,12 @@ int command_run(Context *ctx, const Options *options)
         check_verdict(ctx, job.kernel, arguments_record(arguments));
 
     Arrays outputs = read_outputs(ctx, &job, arguments);
+    if (options->output || !options->json)
+        note_starts(ctx, &job, arguments, outputs);
     if (options->output)
         arrays_save(ctx, options->output, outputs);
     else if (options->json)
-        print_outputs_json(ctx, outputs);
+        print_outputs_json(ctx, &job, arguments, outputs);
     else
         print_outputs(ctx, outputs);
     return 0;

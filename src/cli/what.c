@@ -38,7 +38,8 @@ Job resolve_job(Context *ctx, const Options *options)
     if (bundles.count > 1 || bundles.items[0].jobs.count > 1)
         refuse_several(ctx, bundles);
     bundles = bundles_bind(ctx, options, bundles);
-    const Job *job = bundles.items[0].jobs.items;
+    Job *job = bundles.items[0].jobs.items;
+    job->request.shown = options->shown;
     instantiate(ctx, options, bundles);
     return *job;
 }

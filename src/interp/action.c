@@ -44,7 +44,8 @@ struct Action {
     Actions body, otherwise;
 
     /* Assignments. */
-    Layer *layer;
+    Layer *layer, *layer_read;
+    Scope *inside;
     const Estimate *subscripts[MAX_RANK];
     bool reads_target;
     int doubts; /* how many of the indices may be past the ends of their ranges */
@@ -88,7 +89,7 @@ static Action *prepare(Interp *interp, const Stmt *stmt)
 {
     Action *action = NEW(interp->ctx, Action);
     action->stmt = stmt;
-    Scope *inside = prepare_loops(interp, action);
+    Scope *inside = action->inside = prepare_loops(interp, action);
     if (stmt->value)
         action->value = scope_add(interp, inside, stmt->value);
     if (stmt->var)
@@ -96,7 +97,7 @@ static Action *prepare(Interp *interp, const Stmt *stmt)
     if (stmt->kind == STMT_ASSIGN) {
         for (int d = 0; d < stmt->target->count; d++)
             action->subscripts[d] = scope_add(interp, inside, stmt->target->args[d]);
-        action->layer = layer_top(interp, stmt->target->tensor);
+        action->layer = action->layer_read = layer_top(interp, stmt->target->tensor);
         action->reads_target = reads_target(interp->ctx, *stmt);
     }
     action->body = prepare_block(interp, stmt->body);
@@ -160,6 +161,9 @@ static const Estimate *write_element(Interp *interp, Action *action)
     layer->is_unknown |= reach.count < 0;
     for (int64_t i = 0; i < reach.count; i++) {
         reach_element(&reach, i, write.at);
+        if (interp->watch)
+            interp->watch(interp, &(Store){action->stmt, action->inside, layer, action->layer_read,
+                                           write.at, &write.estimate});
         if (action->reads_target)
             PUSH(interp->ctx, action->writes, write);
         else
@@ -397,7 +401,8 @@ static void start_assignment(Interp *interp, const Stmt *stmt)
     Action *action = prepare(interp, stmt);
     action->layer = layer_push(interp, action->layer);
     action->reads_target = false; /* its loads see the layer below */
-    if (interp->body.count <= MAX_LAZY_STATEMENTS && find_inverses(interp, action)) {
+    if (!interp->watch && interp->body.count <= MAX_LAZY_STATEMENTS &&
+        find_inverses(interp, action)) {
         action->layer->source = action;
         action->layer->element_of = action_element;
         scope_run(interp, action->outside);

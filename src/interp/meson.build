@@ -4,10 +4,12 @@ library_sources += files(
   'doubt.c',
   'drift.c',
   'estimate.c',
+  'first_nan.c',
   'fold.c',
   'interp.c',
   'known.c',
   'layer.c',
   'scope.c',
   'steps.c',
+  'trace.c',
 )

@@ -26,6 +26,16 @@ typedef enum Probe {
     PROBE_COUNT
 } Probe;
 
+/* One element that an assignment is about to write, or add to. */
+typedef struct Store {
+    const Stmt *stmt;
+    const struct Scope *scope; /* of its innermost index */
+    struct Layer *written;
+    struct Layer *read; /* what its own loads of the target see */
+    const int64_t *at;
+    const Estimate *value;
+} Store;
+
 typedef struct Interp {
     Context *ctx;
     const Arguments *arguments;
@@ -51,6 +61,9 @@ typedef struct Interp {
      * second is for once the slots of the function's parameters are set, which it may change. */
     const Actions *(*routine_of)(struct Interp *interp, const Function *function);
     Estimate (*routine_run)(struct Interp *interp, const Actions *routine);
+
+    /* If this is set, every statement runs in full and in order, and it is told of each store. */
+    void (*watch)(struct Interp *interp, const Store *store);
 } Interp;
 
 #endif

@@ -183,6 +183,7 @@ typedef struct Var {
     Expr *ahead_when; /* NULL, or a condition without which nothing of `ahead` is prefetched */
     bool is_turn;     /* VAR_SIZE: the index of a loop on the host, so the same for one launch */
     bool is_counter;  /* Loop IR: the STMT_LOOPs that follow its declaration step it */
+    Expr *start;      /* VAR_INDEX, for messages: what the source's index is when this is 0 */
 } Var;
 
 typedef LIST(Var *) Vars;

@@ -245,6 +245,20 @@ typedef struct CheckSite {
 
 typedef LIST(CheckSite) CheckSites;
 
+/* A name that a kernel's source declares for a temporary, for debugging. One of structs has one of
+ * these for each field. */
+typedef struct Temporary {
+    const char *name;        /* RESULT_name, if a kernel that is called declares it */
+    Tensor *tensor;          /* NULL for a literal or for index arithmetic, which is never stored */
+    Expr *value, *imaginary; /* of such a one */
+    Expr *starts[MAX_RANK];  /* the source's subscripts of its first element; NULL is 0 */
+    const Var *loop;         /* the index of the innermost `for` around it, or NULL */
+    bool in_grid;
+    Position position;
+} Temporary;
+
+typedef LIST(Temporary) Temporaries;
+
 typedef struct Kernel {
     const char *name;
     const char *source; /* the definition as written, with the user's functions that it calls */
@@ -258,6 +272,7 @@ typedef struct Kernel {
     const char *derivation;      /* "batch(vjp(k))", or NULL if it is not transformed */
     Tensor *record;              /* if it is checked: its last output, of RECORD_LENGTH i64 */
     CheckSites sites;
+    Temporaries temporaries;
 } Kernel;
 
 #endif

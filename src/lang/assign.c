@@ -222,7 +222,7 @@ static void assign_new(Assignment *assignment)
         open_assignment(assignment);
     }
     if (is_shorthand(assignment)) {
-        declare_temporary(el, SPACE_VALUES, NULL, target)->term = assignment->value;
+        declare_shorthand(el, assignment->value, target);
         return;
     }
     Type type = term_settle(el, assignment->value).type;

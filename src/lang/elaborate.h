@@ -291,6 +291,7 @@ Term hold_value(Elaborator *el, Term value, const char *name, Position position)
 void copy_view(Elaborator *el, View *to, View *from, const Node *name);
 void fill_view(Elaborator *el, View *view, const Node *value, const Node *name);
 Symbol *declare_temporary(Elaborator *el, Space space, View *view, const Node *name);
+void declare_shorthand(Elaborator *el, Term value, const Node *name); /* that is never stored */
 
 /* statement.c */
 void elaborate_statements(Elaborator *el, Statements statements);

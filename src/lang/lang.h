@@ -89,6 +89,7 @@ typedef struct Request {
     Transforms transforms; /* the innermost first */
     Configs sizes;         /* to tune at: one for each group after `at` */
     Position position;
+    Names shown; /* temporaries to give as outputs, before any other transformation */
 } Request;
 
 typedef LIST(Request) Requests;

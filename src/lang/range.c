@@ -156,6 +156,7 @@ Range open_range(Elaborator *el, const char *name, Span span, Position position)
     int64_t most = expr_simplified(el->ctx, span.length)->high;
     index->high = most > 0 ? most - 1 : 0;
     index->position = position;
+    index->start = span.start;
     Range range = {index, expr_int(el->ctx, 0), span.length};
     PUSH(el->ctx, el->facts.ranges, range);
     Term value = term_of(TYPE_I64, index_at(el, span, expr_var(el->ctx, index)));

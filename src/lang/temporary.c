@@ -160,10 +160,40 @@ View *temporary_over(Elaborator *el, const Node *name, Type type, Ranges ranges,
     return view;
 }
 
+static void list_temporary(Elaborator *el, const Node *name, const View *view, Term value)
+{
+    Context *ctx = el->ctx;
+    for (int i = 0; view && view->layout && i < view->layout->fields.count; i++)
+        list_temporary(el, name, view->fields[i], value);
+    if (view && view->layout)
+        return;
+    Ranges open = el->facts.ranges;
+    Temporary temporary = {el->prefix ? format_text(ctx, "%s_%s", el->prefix, name->name)
+                                      : name->name,
+                           view ? view->tensor : NULL,
+                           value.re,
+                           value.im,
+                           .loop = open.count ? open.items[open.count - 1].index : NULL,
+                           .in_grid = el->in_grid,
+                           .position = name->position};
+    for (int d = 0; view && d < view->rank; d++)
+        temporary.starts[d] = view->starts[d];
+    PUSH(ctx, el->kernel->temporaries, temporary);
+}
+
 Symbol *declare_temporary(Elaborator *el, Space space, View *view, const Node *name)
 {
     Symbol *symbol = symbol_add(el, space, name->name, name->position);
     symbol->view = view;
     symbol->is_temporary = true;
+    list_temporary(el, name, view, (Term){0});
     return symbol;
+}
+
+void declare_shorthand(Elaborator *el, Term value, const Node *name)
+{
+    Symbol *symbol = symbol_add(el, SPACE_VALUES, name->name, name->position);
+    symbol->term = value;
+    symbol->is_temporary = true;
+    list_temporary(el, name, NULL, value);
 }

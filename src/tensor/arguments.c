@@ -184,6 +184,13 @@ Value arguments_evaluate(const Arguments *arguments, const Expr *expr)
     return op_evaluate(expr, operands);
 }
 
+int64_t arguments_start(const Arguments *arguments, const Temporary *temporary, int rank, int d)
+{
+    int own = d - (rank - temporary->tensor->rank);
+    const Expr *start = own >= 0 ? temporary->starts[own] : NULL;
+    return start ? arguments_evaluate(arguments, start).integer : 0;
+}
+
 /* " with M = 2, N = 3", for the variables of `expr`. */
 static const char *settings_text(Context *ctx, const Arguments *arguments, Expr *expr)
 {

@@ -111,6 +111,10 @@ void arguments_restore(const Arguments *arguments, const Arguments *original);
 Value arguments_value(const Arguments *arguments, const Var *var);
 Value arguments_evaluate(const Arguments *arguments, const Expr *expr);
 
+/* The source's first subscript along dimension `d` of a temporary, which now has `rank` dimensions:
+ * batches come before its own. */
+int64_t arguments_start(const Arguments *arguments, const Temporary *temporary, int rank, int d);
+
 /* A tensor's contents, in its logical shape and declared type, under its name. */
 Array arguments_read(Context *ctx, const Argument *argument);
 

@@ -59,10 +59,21 @@ static void check_size(Context *ctx, const Kernel *kernel, const char *name, Pos
     check_parameter_count(ctx, kernel->params.count, position);
 }
 
+static Kernel *with_shown(Context *ctx, const Request *request, Kernel *kernel)
+{
+    if (!request->shown.count)
+        return kernel;
+    if (request_has_transform(request, TRANSFORM_VJP))
+        fail_usage(ctx, "--show does not go with vjp, which gives no value of the forward kernel");
+    kernel = transform_show(ctx, kernel, request->shown);
+    verify_tensor_ir(ctx, kernel, "show");
+    return kernel;
+}
+
 /* `check` goes last wherever it is written: a call has one record, which covers all of it. */
 Kernel *transform_request(Context *ctx, const Request *request)
 {
-    Kernel *kernel = request_instantiate(ctx, request);
+    Kernel *kernel = with_shown(ctx, request, request_instantiate(ctx, request));
     const char *name = kernel->name;
     Names sizes = request_batch_sizes(ctx, request);
     int batches = 0;

@@ -12,6 +12,7 @@ library_sources += files(
   'partial.c',
   'reduction.c',
   'retry.c',
+  'show.c',
   'signature.c',
   'tangent.c',
   'versions.c',

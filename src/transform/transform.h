@@ -20,6 +20,9 @@ bool batch_covers(Names operands, const char *name, Role role);
  * to a last output, the kernel's `record`. */
 Kernel *transform_check(Context *ctx, const Kernel *kernel);
 
+/* Adds an output with the last value of each temporary named. Those become the `temporaries`. */
+Kernel *transform_show(Context *ctx, const Kernel *kernel, Names names);
+
 /* Fails, saying what went wrong and where, unless the record that a call left is empty. */
 void check_verdict(Context *ctx, const Kernel *kernel, const int64_t *record);
 

@@ -40,7 +40,7 @@ static void the_pipeline_sharpens(void **state)
     Array y = array_parse(test_context(), text, TYPE_F32);
     assert_int_equal(array_count(&y), 6);
     for (int i = 0; i < 6; i++)
-        assert_float_equal(array_number(&y, i), i % 2 ? 2.3125 : 0.6875, 1e-5);
+        assert_float_equal(array_number(&y, i), (i % 2 ? 2.3125 : 0.6875), 1e-5);
 }
 
 int main(void)

@@ -84,6 +84,12 @@ import('pkgconfig').generate(
 subdir('tune')
 subdir('src/cli')
 install_data('tune/slurm.sh')
+install_subdir('editors/textmate', install_dir: get_option('datadir') / 'kiln')
+install_subdir(
+  'editors/vim',
+  install_dir: get_option('datadir') / 'vim/vimfiles',
+  strip_directory: true,
+)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 mpfr = cc.find_library('mpfr', has_headers: 'mpfr.h', required: get_option('tests'))

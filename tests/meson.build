@@ -46,6 +46,7 @@ slow_tests = [
   'sections',
   'ptx',
   'gpu',
+  'editors',
   'examples',
   'install',
 ]

@@ -86,7 +86,13 @@ static void exactly_these_files_are_installed(void **state)
                         "./share/bash-completion/completions/kiln.bash\n"
                         "./share/fish/vendor_completions.d/kiln.fish\n"
                         "./share/kiln/slurm.sh\n"
+                        "./share/kiln/textmate/kiln.tmLanguage.json\n"
+                        "./share/kiln/textmate/language-configuration.json\n"
+                        "./share/kiln/textmate/package.json\n"
                         "./share/man/man1/kiln.1\n"
+                        "./share/vim/vimfiles/ftdetect/kiln.vim\n"
+                        "./share/vim/vimfiles/ftplugin/kiln.vim\n"
+                        "./share/vim/vimfiles/syntax/kiln.vim\n"
                         "./share/zsh/site-functions/_kiln\n");
     assert_lacks(get_file("compile_commands.json"), "tests/");
     assert_lacks(get_file("compile_commands.json"), "-Werror");

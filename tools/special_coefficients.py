@@ -24,11 +24,12 @@ class Format:
     name: str
     bits: int
     digits: int  # that identify a value
+    row: int  # values on a line
     tolerance: float
     depth: int  # e^-depth rounds to 0
 
 
-FORMATS = [Format("f32", 24, 9, 2**-21, 104), Format("f64", 53, 17, 2**-43, 746)]
+FORMATS = [Format("f32", 24, 9, 6, 2**-21, 104), Format("f64", 53, 17, 4, 2**-43, 746)]
 
 
 @dataclass(frozen=True)
@@ -266,12 +267,12 @@ def print_fit(fit: Fit, form: Format) -> None:
     points = grid(fit)
     polynomial = [rounded(c, form) for c in shortest(points, fit.first, form.tolerance)]
     worst = mp.log(max(map(abs, errors(polynomial, points))), 2)
-    top, second, *rest = (literal(c, form) for c in polynomial)
-    print(f"fn {fit.name}({fit.variable}: {form.name}) {{  # error 2^{float(worst):.1f}")
-    print(f"    p = _mad({fit.variable}, {top}, {second})")
-    for coefficient in rest:
-        print(f"    p = _mad(p, {fit.variable}, {coefficient})")
-    print("    return p\n}")
+    values = [literal(c, form) for c in polynomial]
+    rows = (", ".join(values[k : k + form.row]) for k in range(0, len(values), form.row))
+    table = f"{fit.name}_{form.name}".upper()
+    body = f"_horner({fit.variable}, {table})"
+    print(f"fn {fit.name}({fit.variable}: {form.name}) = {body}  # error 2^{float(worst):.1f}")
+    print(f"const {table} = [\n    " + ",\n    ".join(rows) + "]")
 
 
 def main() -> None:

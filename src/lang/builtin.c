@@ -194,6 +194,40 @@ static Term elaborate_like(Elaborator *el, const Builtin *builtin, const Node *c
     return term_retype(el, argument(el, call, 1), type, call->position);
 }
 
+/* A polynomial in x, from a table with the highest power first. Each step is a statement of the
+ * function that it is in: p = _mad(p, x, c). */
+static Term elaborate_horner(Elaborator *el, const Builtin *builtin, const Node *call)
+{
+    Context *ctx = el->ctx;
+    Term x = argument(el, call, 0);
+    const Node *name = call->args.items[1];
+    const Symbol *symbol = name->kind == NODE_NAME
+                               ? constant_symbol(el, SPACE_TENSORS, name->name, name->position)
+                               : NULL;
+    const Tensor *table = symbol ? symbol->view->tensor : NULL;
+    if (!table || table_length(table) < 2 || el->kernel || !el->block || !type_is_float(x.type))
+        fail(ctx, call->position, "'%s' belongs in a function, and takes a float and a table",
+             builtin->name);
+    Term p = term_variable(ctx, VAR_LOCAL, "p", x.type, table_length(table) > 2);
+    Expr *factors[2] = {x.re};
+    for (int i = 0; i < table_length(table); i++) {
+        Term literal = term_literal(ctx, table->type, table->values[i]);
+        Expr *coefficient = term_convert(el, literal, x.type, call->position).re;
+        if (i == 0) {
+            factors[1] = coefficient;
+            continue;
+        }
+        Expr *args[] = {factors[0], factors[1], coefficient};
+        Expr *step = expr_make(ctx, (Expr){builtin->op, x.re->type, .count = 3, .args = args});
+        block_add(
+            ctx, el->block,
+            (Stmt){i == 1 ? STMT_LET : STMT_SET, call->position, .var = p.re->var, .value = step});
+        factors[0] = p.re;
+        factors[1] = x.re;
+    }
+    return p;
+}
+
 static const Builtin builtins[] = {
     {"where", 3, elaborate_where},
     {"bitcast", 2, elaborate_bitcast},
@@ -209,6 +243,7 @@ static const Builtin builtins[] = {
     {"_trunc", 1, elaborate_primitive, OP_TRUNC, FLOATS},
     {"_round", 1, elaborate_primitive, OP_ROUND, FLOATS},
     {"_mulhi", 2, elaborate_primitive, OP_MULHI, INTEGERS},
+    {"_horner", 2, elaborate_horner, OP_MAD},
     {"_complex", 2, elaborate_complex, .kinds = FLOATS},
     {"_re", 1, elaborate_part},
     {"_im", 1, elaborate_part},

@@ -270,8 +270,8 @@ def print_fit(fit: Fit, form: Format) -> None:
     values = [literal(c, form) for c in polynomial]
     rows = (", ".join(values[k : k + form.row]) for k in range(0, len(values), form.row))
     table = f"{fit.name}_{form.name}".upper()
-    body = f"_horner({fit.variable}, {table})"
-    print(f"fn {fit.name}({fit.variable}: {form.name}) = {body}  # error 2^{float(worst):.1f}")
+    print(f"fn {fit.name}({fit.variable}: {form.name}) =  # error 2^{float(worst):.1f}")
+    print(f"    _horner({fit.variable}, {table})")
     print(f"const {table} = [\n    " + ",\n    ".join(rows) + "]")
 
 

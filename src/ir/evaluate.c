@@ -1,6 +1,6 @@
 #include "ir/evaluate.h"
 
-enum { MOST_STEPS = 1 << 30, MOST_OPERANDS = 3 };
+enum { MOST_STEPS = 250000000, MOST_OPERANDS = 3 };
 
 static Value *place_of(Evaluator *evaluator, const Var *var)
 {
@@ -20,8 +20,9 @@ void evaluator_set(Evaluator *evaluator, const Var *var, Value value)
 static void count_step(Evaluator *evaluator)
 {
     if (++evaluator->steps > MOST_STEPS)
-        fail(evaluator->ctx, evaluator->position, "working out '%s' is limited to %d operations",
-             evaluator->name, MOST_STEPS);
+        fail_with_note(evaluator->ctx, evaluator->position, "pass its values as a tensor",
+                       "'%s' takes too long: working out constants is limited to 250,000,000 steps",
+                       evaluator->name);
 }
 
 static bool run_block(Evaluator *evaluator, Block block, Value *result);

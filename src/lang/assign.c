@@ -173,12 +173,23 @@ static bool is_all_indices(const Node *target, Nodes indices)
     return target->args.count == indices.count;
 }
 
+/* A misspelt kernel is the likelier slip in y = f(x), and so is y += k(x). */
+static void refuse_unless_function(Elaborator *el, const Node *call)
+{
+    const Definition *found = module_find(el->ctx, el->definition->module, call->name);
+    if (!found || found->is_kernel)
+        elaborate(el, call);
+}
+
 static void check_new_target(const Assignment *assignment)
 {
     Elaborator *el = assignment->el;
     const Node *target = assignment->target;
     if (target->args.count == 0 && symbol_find(el, SPACE_VALUES, target->name))
         fail(el->ctx, target->position, "cannot assign to '%s'", target->name);
+    const Node *value = assignment->statement->value;
+    if (symbol_find(el, SPACE_TENSORS, target->name) && value->kind == NODE_CALL)
+        refuse_unless_function(el, value);
     if (symbol_find(el, SPACE_TENSORS, target->name))
         fail_with_note(el->ctx, target->position,
                        format_text(el->ctx, "write %s[] or %s[i, ...]", target->name, target->name),
@@ -190,10 +201,16 @@ static void check_new_target(const Assignment *assignment)
         fail_with_note(el->ctx, target->position, slip ? slip : "set it with '=' first",
                        "'%s' is read before it is written", target->name);
     }
-    if (!is_all_indices(target, assignment->indices))
-        fail_with_note(el->ctx, target->position, suggest_symbol(el, SPACE_TENSORS, target->name),
-                       "'%s' is a new temporary, so its subscripts must be the statement's indices",
-                       target->name);
+    if (is_all_indices(target, assignment->indices))
+        return;
+    const char *slip = suggest_symbol(el, SPACE_TENSORS, target->name);
+    fail_with_note(
+        el->ctx, target->position,
+        slip
+            ? slip
+            : format_text(el->ctx, "to write it a part at a time, declare it first: local %s: T[N]",
+                          target->name),
+        "'%s' is a new temporary, so its subscripts must be the statement's indices", target->name);
 }
 
 /* Literals and short index arithmetic stay visible to the proofs that need them. */
@@ -269,6 +286,15 @@ static void assign_tuple(Elaborator *el, const Statement *statement)
     }
 }
 
+/* Any other use of a kernel's name is refused as part of an expression, as y[i] = k(x[i]) is. */
+static bool is_kernel_call(Elaborator *el, const Statement *statement)
+{
+    return called_kernel(el, statement->value) && !statement->update && !statement->items.count &&
+           statement->annotation.form == FORM_NONE &&
+           !(free_indices(el, (Nodes){0}, statement->target).count &&
+             free_indices(el, (Nodes){0}, statement->value).count);
+}
+
 void elaborate_assignment(Elaborator *el, const Statement *statement)
 {
     if (statement->update && statement->update != TOKEN_PLUS)
@@ -276,8 +302,7 @@ void elaborate_assignment(Elaborator *el, const Statement *statement)
                        "a kernel's statements use '=' or '+=', not '%s='",
                        token_spellings[statement->update]);
     count_operations(el, 1, statement->position);
-    if (called_kernel(el, statement->value) && !statement->update && !statement->items.count &&
-        statement->annotation.form == FORM_NONE) {
+    if (is_kernel_call(el, statement)) {
         elaborate_kernel_call(el, statement->value, statement->target);
         return;
     }

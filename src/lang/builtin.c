@@ -279,7 +279,9 @@ bool elaborate_builtin(Elaborator *el, const Node *call, Term *result)
 /* Exp(x) is more likely a slip than a cast, unless something else makes Exp a type. */
 static bool is_type_variable(const Elaborator *el, const char *name)
 {
-    if (symbol_find(el, SPACE_VALUES, name) || symbol_find(el, SPACE_TENSORS, name))
+    if (symbol_find(el, SPACE_VALUES, name) || symbol_find(el, SPACE_TENSORS, name) ||
+        is_constant_name(el->definition, name) ||
+        module_find_in(el->definition->module, SECTION_STRUCTS, name))
         return false;
     EACH (binding, el->types)
         if (same_text(binding->name, name))

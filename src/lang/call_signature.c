@@ -177,8 +177,7 @@ void agree_on_shape(const Call *call, const Slot *slot, Expr *dims[MAX_RANK])
             continue;
         const char *given = node_text(ctx, slot->node);
         if ((!dims[d]->count && !extent->count) || index_prove(ctx, &facts, expr_not(ctx, equal)))
-            fail_with_note(ctx, slot->node->position,
-                           definition_heading(ctx, call->callee->name, call->callee),
+            fail_with_note(ctx, slot->node->position, call_heading(call),
                            "dimension %d of '%s' is %s, but '%s' needs %s there", d + 1, given,
                            expr_text(ctx, extent), call->callee->name, expr_text(ctx, dims[d]));
         require_for_call(

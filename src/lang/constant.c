@@ -5,38 +5,26 @@
 #include "ir/evaluate.h"
 #include "lang/elaborate.h"
 
+/* A formula, or one item of a list. */
+typedef struct Item {
+    const Node *node;
+    Expr *value;
+} Item;
+
 typedef struct Constant {
     Elaborator *el;
     const Parameter *declared;
     Evaluator evaluator;
     int rank;
-    int64_t starts[MAX_RANK], dims[MAX_RANK];
-    LIST(Value) values;
-    LIST(Type) types; /* of each value as it was worked out */
-    Nodes origins;    /* and where it was written */
+    int64_t starts[MAX_RANK], dims[MAX_RANK], length;
+    Ranges ranges; /* of a formula's indices */
+    LIST(Item) items;
 } Constant;
-
-static Expr *elaborate_real(Constant *constant, const Node *node)
-{
-    constant->el->operations = 0;
-    Term term = elaborate(constant->el, node);
-    if (term.im)
-        fail(constant->el->ctx, node->position, "a constant must be real");
-    return term.re;
-}
 
 static int64_t integer_of(Constant *constant, const Node *node, const char *what)
 {
     return evaluate_constant(&constant->evaluator, elaborate_integer(constant->el, node, what))
         .integer;
-}
-
-static void add_value(Constant *constant, const Expr *expr, const Node *node)
-{
-    Context *ctx = constant->el->ctx;
-    PUSH(ctx, constant->values, evaluate_constant(&constant->evaluator, expr));
-    PUSH(ctx, constant->types, expr->type);
-    PUSH(ctx, constant->origins, (Node *)node);
 }
 
 static void add_dimension(Constant *constant, const Node *node, int64_t start, int64_t end)
@@ -46,45 +34,30 @@ static void add_dimension(Constant *constant, const Node *node, int64_t start, i
         fail(ctx, node->position, "rank is limited to %d", MAX_SOURCE_RANK);
     if (end <= start)
         fail(ctx, node->position, "a table cannot be empty");
-    double length = (double)end - (double)start;
-    for (int d = 0; d < constant->rank; d++)
-        length *= (double)constant->dims[d];
-    if (length > MAX_TABLE_LENGTH)
+    if (((double)end - (double)start) * (double)constant->length > MAX_TABLE_LENGTH)
         fail_with_note(ctx, node->position, "pass a larger one as a tensor",
-                       "a table is limited to %d elements", MAX_TABLE_LENGTH);
+                       "a table is limited to 1Mi elements");
     constant->starts[constant->rank] = start;
     constant->dims[constant->rank++] = end - start;
+    constant->length *= end - start;
 }
 
-static void add_list(Constant *constant, const Node *node, int d)
+static void add_items(Constant *constant, const Node *node)
 {
-    Context *ctx = constant->el->ctx;
-    if ((node->kind == NODE_LIST) != (d < constant->rank))
-        fail(ctx, node->position, "this table is ragged: its first item here is a %s",
-             d < constant->rank ? "row" : "number");
-    if (d == constant->rank) {
-        add_value(constant, elaborate_real(constant, node), node);
+    Elaborator *el = constant->el;
+    if (node->kind == NODE_LIST) {
+        EACH (item, node->args)
+            add_items(constant, *item);
         return;
     }
-    if (node->args.count != constant->dims[d])
-        fail_with_note(ctx, node->position, "pad it with zeros, or mend the first",
-                       "this table is ragged: the first row has %" PRId64 " items, and this has %d",
-                       constant->dims[d], node->args.count);
-    EACH (item, node->args)
-        add_list(constant, *item, d + 1);
+    el->operations = 0;
+    Term term = elaborate(el, node);
+    if (term.im)
+        fail(el->ctx, node->position, "a constant must be real");
+    PUSH(el->ctx, constant->items, (Item){node, term.re});
 }
 
-static void add_each(Constant *constant, Ranges ranges, int d, const Expr *formula)
-{
-    if (d == constant->rank)
-        add_value(constant, formula, constant->declared->fallback);
-    for (int64_t i = 0; d < constant->rank && i < constant->dims[d]; i++) {
-        evaluator_set(&constant->evaluator, ranges.items[d].index, (Value){.integer = i});
-        add_each(constant, ranges, d + 1, formula);
-    }
-}
-
-static void add_formula(Constant *constant)
+static void open_indices(Constant *constant)
 {
     Elaborator *el = constant->el;
     Nodes indices = el->definition->indices;
@@ -96,8 +69,7 @@ static void add_formula(Constant *constant)
         add_dimension(constant, *index, start,
                       integer_of(constant, bounds.items[0], "the end of a range"));
     }
-    Ranges ranges = open_ranges(el, indices, (Nodes){0});
-    add_each(constant, ranges, 0, elaborate_real(constant, constant->declared->fallback));
+    el->target_ranges = constant->ranges = open_ranges(el, indices, (Nodes){0});
 }
 
 static const char *shape_of(Context *ctx, int rank, const int64_t *dims)
@@ -128,18 +100,20 @@ static void check_stated_shape(Constant *constant)
 static Type literal_type(const Constant *constant)
 {
     Type common = TYPE_BOOL;
-    EACH (type, constant->types)
-        common = type_promote(common, type_is_float(*type) ? TYPE_F64
-                                      : *type == TYPE_BOOL ? TYPE_BOOL
-                                                           : type_promote(*type, TYPE_I64));
+    EACH (item, constant->items) {
+        Type own = item->value->type;
+        if (own != TYPE_BOOL)
+            common =
+                type_promote(common, type_promote(own, type_is_float(own) ? TYPE_F64 : TYPE_I64));
+    }
     return common;
 }
 
-static Value stored_as(const Constant *constant, int i, Type type)
+static Value stored_as(Constant *constant, const Item *item, Type type)
 {
     Context *ctx = constant->el->ctx;
-    Type own = constant->types.items[i];
-    Value value = constant->values.items[i];
+    Type own = item->value->type;
+    Value value = evaluate_constant(&constant->evaluator, item->value);
     Value real = value_convert(value, own, TYPE_F64);
     bool is_exact = !type_is_float(own) && type_info[type].compute == type;
     Value stored = type_is_float(type) && !is_exact
@@ -149,10 +123,32 @@ static Value stored_as(const Constant *constant, int i, Type type)
                     ? number_fits_real(real.real, type)
                     : number_fits_integer(value, type_is_float(own) ? TYPE_F64 : own, type);
     if (!fits && constant->declared->annotation.form != FORM_NONE)
-        fail_with_note(ctx, constant->origins.items[i]->position,
+        fail_with_note(ctx, item->node->position,
                        type_is_integer(type) && real.real != trunc(real.real) ? "round it" : NULL,
                        "%s does not fit in %s", value_text(ctx, value, own), type_name(type));
     return stored;
+}
+
+static Value *all_values(Constant *constant, Type type)
+{
+    Context *ctx = constant->el->ctx;
+    struct Library *library = library_of(ctx, NULL);
+    if (library->table_elements + constant->length > MAX_TABLES_LENGTH)
+        fail_with_note(ctx, constant->declared->name->position, "pass some of them as tensors",
+                       "tables are limited to 4Mi elements in all");
+    Value *values = NEW_ARRAY(ctx, Value, constant->length);
+    constant->evaluator.steps += library->constant_steps;
+    for (int64_t i = 0; i < constant->length; i++) {
+        int64_t rest = i;
+        for (int d = constant->ranges.count - 1; d >= 0; rest /= constant->dims[d--])
+            evaluator_set(&constant->evaluator, constant->ranges.items[d].index,
+                          (Value){.integer = rest % constant->dims[d]});
+        values[i] =
+            stored_as(constant, &constant->items.items[constant->ranges.count ? 0 : i], type);
+    }
+    library->table_elements += constant->length;
+    library->constant_steps = constant->evaluator.steps;
+    return values;
 }
 
 static void define(Constant *constant, Symbol *symbol)
@@ -163,9 +159,7 @@ static void define(Constant *constant, Symbol *symbol)
     if (kind_of(type) == KIND_COMPLEX)
         fail(ctx, constant->declared->name->position, "a constant must be real");
     bool is_weak = !stated.form && type != TYPE_BOOL;
-    Value *values = constant->values.items;
-    for (int i = 0; i < constant->values.count; i++)
-        values[i] = stored_as(constant, i, type);
+    Value *values = all_values(constant, type);
     if (constant->rank == 0) {
         symbol->term =
             (Term){type, expr_const(ctx, type_info[type].compute, values[0]), .is_weak = is_weak};
@@ -200,14 +194,11 @@ static Symbol *work_out(Elaborator *user, const Definition *definition, Position
                      .calls = user->calls + 1,
                      .kernel = NEW(ctx, Kernel)};
     const Parameter *declared = definition->params.items;
-    Constant constant = {&el, declared, {ctx, definition->name, definition->position}};
-    if (definition->indices.count) {
-        add_formula(&constant);
-    } else {
-        for (const Node *row = declared->fallback; row->kind == NODE_LIST; row = row->args.items[0])
-            add_dimension(&constant, row, 0, row->args.count);
-        add_list(&constant, declared->fallback, 0);
-    }
+    Constant constant = {&el, declared, {ctx, definition->name, definition->position}, .length = 1};
+    open_indices(&constant);
+    for (const Node *row = declared->fallback; row->kind == NODE_LIST; row = row->args.items[0])
+        add_dimension(&constant, row, 0, row->args.count);
+    add_items(&constant, declared->fallback);
     check_stated_shape(&constant);
     Symbol *symbol = NEW(ctx, Symbol);
     *symbol = (Symbol){definition->name, SPACE_VALUES, .position = definition->position};

@@ -1,6 +1,9 @@
 /* Decides which temporaries follow their readers, and notes what a survey learns of them. */
 #include "lang/cover.h"
 
+/* Each elaborates the whole kernel. */
+enum { MOST_ATTEMPTS = 16 };
+
 bool view_is_elastic(const View *view)
 {
     return view->edge || view->cover;
@@ -34,6 +37,29 @@ void note_access(Elaborator *el, const View *view, Expr **subscripts, bool is_na
         PUSH(el->ctx, survey->reaches, reach);
 }
 
+static bool is_widened(const Survey *survey, int number)
+{
+    return number < survey->widened.count && survey->widened.items[number];
+}
+
+/* The temporaries that it is made from, element for element, would be left next. */
+static void widen(Context *ctx, Survey *survey, const View *first)
+{
+    LIST(const View *) pending = {0};
+    PUSH(ctx, pending, first);
+    while (pending.count) {
+        const View *view = pending.items[--pending.count];
+        if (is_widened(survey, view->number))
+            continue;
+        while (survey->widened.count <= view->number)
+            PUSH(ctx, survey->widened, false);
+        survey->widened.items[view->number] = true;
+        EACH (source, view->sources)
+            PUSH(ctx, pending, *source);
+    }
+    survey->restarts = true;
+}
+
 bool may_cover_instead(Elaborator *el, const View *view, Expr *subscript)
 {
     Survey *survey = el->survey;
@@ -42,10 +68,9 @@ bool may_cover_instead(Elaborator *el, const View *view, Expr *subscript)
     for (int d = 0; survey->may_leave && d < el->target_ranges.count; d++)
         survey->leaves |= el->target->args.items[d]->kind == NODE_NAME &&
                           expr_uses(subscript, el->target_ranges.items[d].index);
-    if (survey->leaves || !view->number)
+    if (survey->leaves || !view->number || survey->attempts == MOST_ATTEMPTS)
         return survey->leaves;
-    PUSH(el->ctx, survey->widened, view->number);
-    survey->restarts = true;
+    widen(el->ctx, survey, view);
     return true;
 }
 
@@ -187,9 +212,7 @@ Cover *find_cover(Elaborator *el, int number, Nodes indices, Nodes users)
     if (survey->is_final || !number)
         return solved_cover(el, number, indices.count);
     check_indices(el, indices);
-    bool needs_one = reads_elastic(el, users.items[0]);
-    EACH (widened, survey->widened)
-        needs_one |= *widened == number;
+    bool needs_one = is_widened(survey, number) || reads_elastic(el, users.items[0]);
     EACH (index, indices)
         needs_one = needs_one || (!(*index)->args.count && !has_one_range(el, *index, users));
     survey->may_leave = !needs_one && loose_indices(indices, users);
@@ -286,20 +309,23 @@ static void describe_dimension(Elaborator *el, Cover *cover, int d, Nodes users)
 }
 
 /* Covering more would only leave a tensor that some index subscripts alone. */
-static bool could_be_wider(Elaborator *el, Nodes indices, Nodes users)
+static bool could_be_wider(Elaborator *el, View *view, Nodes indices, Nodes users)
 {
     int loose = loose_indices(indices, users);
+    bool could = false;
     for (int d = 0; d < indices.count; d++) {
+        if (!(loose >> d & 1))
+            continue;
         Uses uses[STRENGTH_COUNT];
-        bool is_free = loose >> d & 1;
-        if (is_free)
-            uses_of(el, indices.items[d]->name, users, uses);
+        uses_of(el, indices.items[d]->name, users, uses);
+        bool is_free = true;
+        EACH (use, uses[USE_PLAIN])
+            is_free &= use->view->number != 0;
         for (int i = 0; is_free && i < uses[USE_PLAIN].count; i++)
-            is_free = uses[USE_PLAIN].items[i].view->number != 0;
-        if (is_free)
-            return true;
+            PUSH(el->ctx, view->sources, uses[USE_PLAIN].items[i].view);
+        could |= is_free;
     }
-    return false;
+    return could;
 }
 
 void describe_temporary(Elaborator *el, View *view, int number, Cover *cover, Nodes indices,
@@ -307,7 +333,7 @@ void describe_temporary(Elaborator *el, View *view, int number, Cover *cover, No
 {
     view->cover = cover;
     if (!cover)
-        view->number = could_be_wider(el, indices, users) ? number : 0;
+        view->number = could_be_wider(el, view, indices, users) ? number : 0;
     if (!cover || el->survey->is_final)
         return;
     for (int d = 0; d < indices.count; d++)

@@ -55,8 +55,9 @@ typedef struct Disagreement {
 typedef struct Survey {
     bool is_final; /* `covers` are solved, and may be another context's */
     Covers covers;
-    Integers widened; /* temporaries that a reader was found to leave */
-    bool restarts;    /* that list has grown */
+    Integers widened; /* at each temporary's number: whether a reader was found to leave it */
+    int attempts;     /* how often that has grown */
+    bool restarts;    /* it has grown in this one */
     int temporaries;
     Map placeholders;
 

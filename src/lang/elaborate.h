@@ -1,134 +1,8 @@
-/* What the parts of the elaborator share. It turns syntax into IR and checks types as it goes. */
+/* The parts of the elaborator, which turns syntax into IR and checks types as it goes. */
 #ifndef KILN_LANG_ELABORATE_H
 #define KILN_LANG_ELABORATE_H
 
-#include "ir/index.h"
-#include "lang/syntax.h"
-
-/* A value as the language sees it. `type` may be narrow or complex; the expressions have its
- * compute type. A weak term comes from a literal, and takes the type of what it meets. */
-typedef struct Term {
-    Type type;
-    Expr *re, *im;
-    bool is_weak;
-    struct View *view; /* only as an argument: one struct, and the rest means nothing */
-} Term;
-
-typedef LIST(Term) Terms;
-
-/* The values of an index, or the subscripts of a dimension. */
-typedef struct Span {
-    Expr *start, *length;
-} Span;
-
-/* Where a view lies along one dimension of its parent. */
-typedef struct Window {
-    Expr *start;  /* NULL: it covers the whole dimension */
-    Expr *length; /* NULL: it is one position, and the view has no such dimension */
-} Window;
-
-/* The elements of a tensor that an access reaches as its indices run over their ranges. */
-typedef struct Region {
-    Expr *element;
-    Ranges ranges;
-} Region;
-
-/* Anything that takes subscripts: a whole tensor, or part of another view. */
-typedef struct View {
-    const char *name;
-    Type type; /* wider than its parent's, if that is the argument of a call */
-    int rank;
-    Expr *extents[MAX_RANK];
-    Expr *starts[MAX_RANK]; /* the first subscripts; NULL is 0 */
-    Tensor *tensor;
-    struct View *parent;
-    Window windows[MAX_RANK];
-    int proven; /* a bit for each of the parent's dimensions whose window is sure to be inside */
-    Edge edge;
-    bool is_weak;      /* a table with no stated type */
-    bool is_read_only; /* an input of a kernel that is being called */
-    const StructType *layout;
-
-    /* The rest is kept for whole tensors only. */
-    struct View **fields;
-    struct Cover *cover; /* of a temporary that is as large as its readers need */
-    int number;          /* of a temporary that could be: see cover.c */
-    bool is_result;      /* of a call: it is stored as a parameter is */
-    bool is_written;
-    LIST(Region) regions; /* of an output: all that has been written; none if that is not known */
-} View;
-
-/* Values and tensors are looked up apart, so an index may share a tensor's name. */
-typedef enum Space { SPACE_VALUES, SPACE_TENSORS, SPACE_COUNT } Space;
-
-typedef struct Symbol {
-    const char *name;
-    Space space;
-    Term term;
-    Expr *start; /* of an index */
-    View *view;  /* a tensor, or the rank-0 one that holds a value */
-    bool is_temporary, is_used;
-    Position position;
-    struct Symbol *hidden; /* by this one */
-} Symbol;
-
-typedef struct TypeBinding {
-    const char *name;
-    Type type;
-} TypeBinding;
-
-typedef LIST(TypeBinding) TypeBindings;
-
-/* What a function's meaning took from its surroundings, beyond its arguments. */
-typedef struct Assumptions {
-    TypeBindings types;
-    bool uses_real;
-    Type real; /* what float literals and integer division give when nothing else decides */
-} Assumptions;
-
-/* Elaborates one kernel, or one specialisation of a function. */
-typedef struct Elaborator {
-    Context *ctx;
-    const Definition *definition;
-    const Request *request; /* binds the type variables that no parameter does; may be NULL */
-    struct Elaborator *caller;
-    Terms arguments;
-    TypeBindings types; /* bound by the arguments */
-    Assumptions assumed;
-    bool inherits_real;
-    Map visible[SPACE_COUNT];
-    LIST(Symbol *) symbols; /* in scope, the latest last */
-    Block *block;           /* being added to */
-    int depth, calls;       /* how many expressions and calls are open */
-    int operations; /* so far, with those of the user's functions that were specialised on the way
-                     */
-
-    /* Kernels only. */
-    Kernel *kernel;
-    Facts facts;
-    bool is_tested_on_entry; /* what is being elaborated is, for overflow too */
-    Map required;
-    int guards, subscripts; /* how many branches of `where`, and brackets, are open */
-    bool in_grid;
-    int loops;              /* how many `for` are open outside any grid */
-    const Node *right_side; /* of the statement in hand */
-    const Node *target;
-    Ranges target_ranges;
-    struct Survey *survey;  /* belongs to cover.c */
-    Definitions open_calls; /* of kernels, the outermost first */
-    const char *prefix;     /* of the temporaries of a kernel that is being called */
-    Bindings wanted_hints;
-} Elaborator;
-
-/* One definition for one list of argument types. */
-typedef struct Specialisation {
-    const Definition *definition;
-    Terms arguments; /* only their types and weakness count */
-    Assumptions assumed;
-    Terms results;   /* the same, but a weak one is the literal that the function always gives */
-    Functions parts; /* one for each real result, two for each complex one */
-    struct Specialisation *next;
-} Specialisation;
+#include "lang/elaborator.h"
 
 /* scope.c */
 bool in_library(const Elaborator *el);
@@ -220,7 +94,7 @@ Expr *edge_subscript(Elaborator *el, Edge edge, Expr *subscript, Expr *extent);
 void elaborate_function(Elaborator *el, Specialisation *specialisation);
 void check_tuple(Elaborator *el, const Statement *statement, Terms values);
 
-/* access.c. A tensor that is not a parameter gets the compute type. */
+/* view.c. A tensor that is not a parameter gets the compute type. */
 Tensor *tensor_of_type(Context *ctx, const char *name, Role role, Type type, int rank, Expr **dims);
 View *view_of_tensor(Context *ctx, Tensor *tensor);
 View *view_root(View *view);
@@ -228,8 +102,10 @@ View *view_within(Context *ctx, View *parent, const char *name); /* all of it */
 Span view_span(Context *ctx, const View *view, int d);
 Symbol *tensor_symbol(Elaborator *el, const Node *access);
 View *view_need(Elaborator *el, const Node *access);
+View *elaborate_slice(Elaborator *el, const Node *access, const char *name);
 
-/* Turns subscripts of a view into those of its root, and gives the `checked` bits of the load. */
+/* access.c. The first turns subscripts of a view into those of its root, and gives the `checked`
+ * bits of the load. */
 int locate(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access);
 Term view_element(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access);
 Expr *without_needless_checks(Elaborator *el, Expr *load);
@@ -251,13 +127,15 @@ Expr *as_polynomial(Context *ctx, Expr *expr);
 
 /* written.c: what outputs hold so far. */
 Facts at_large_sizes(const Elaborator *el);
+bool region_misses(Context *ctx, const Facts *large, const Region *region, const Expr *element,
+                   int rank);
 void note_written(Elaborator *el, View *view, Expr *element);
 bool has_been_written(View *view); /* some field of it, if it is of structs */
 void refuse_unwritten(Elaborator *el, View *view, const Node *access);
 void refuse_unwritten_element(Elaborator *el, const View *view, Expr *element, const Node *access);
 
 /* races.c */
-void refuse_races(Elaborator *el, const Stmt *grid);
+void refuse_races(Elaborator *el); /* once the whole kernel is known */
 
 /* range.c */
 Span inferred_span(Elaborator *el, const char *index, Nodes users); /* no length if none gives it */
@@ -288,6 +166,7 @@ void refuse_taken_name(Elaborator *el, Space space, const Node *name);
 View *new_temporary(Elaborator *el, const Node *name, Type type, int rank, Expr **extents);
 View *temporary_over(Elaborator *el, const Node *name, Type type, Ranges ranges, Nodes users);
 Term hold_value(Elaborator *el, Term value, const char *name, Position position);
+Expr *capture(Elaborator *el, Expr *value, const char *name, Position position);
 void copy_view(Elaborator *el, View *to, View *from, const Node *name);
 void fill_view(Elaborator *el, View *view, const Node *value, const Node *name);
 Symbol *declare_temporary(Elaborator *el, Space space, View *view, const Node *name);
@@ -295,7 +174,6 @@ void declare_shorthand(Elaborator *el, Term value, const Node *name); /* that is
 
 /* statement.c */
 void elaborate_statements(Elaborator *el, Statements statements);
-View *elaborate_slice(Elaborator *el, const Node *access, const char *name);
 void elaborate_kernel_body(Elaborator *el);
 
 /* binding.c */

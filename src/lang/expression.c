@@ -203,7 +203,8 @@ static _Noreturn void fail_unknown_function(Elaborator *el, const Node *call)
     }
     Names names = module_names(ctx, el->definition->module);
     add_builtin_names(ctx, &names);
-    const char *note = symbol_find(el, SPACE_TENSORS, name)
+    const char *note = symbol_find(el, SPACE_TENSORS, name) ||
+                               constant_symbol(el, SPACE_TENSORS, name, call->position)
                            ? format_text(ctx, "subscripts go in square brackets: %s[...]", name)
                            : suggest_name(ctx, name, names);
     fail_with_note(ctx, call->position, note, "unknown function '%s'", name);
@@ -254,7 +255,7 @@ static Terms elaborate_call(Elaborator *el, const Node *call)
         return one_term(el->ctx, result);
     if (function && !function->is_kernel)
         return call_function(el, function, elaborate_arguments(el, function, call), call->position);
-    if (function)
+    if (function && (is_users || !is_scan_name(call->name)))
         fail_with_note(el->ctx, call->position,
                        format_text(el->ctx, "in a kernel, write t = %s(x), and then read t[i, ...]",
                                    call->name),
@@ -317,9 +318,8 @@ static Term elaborate_node(Elaborator *el, const Node *node)
         fail_with_note(el->ctx, node->position, "use an index, as in x[i]",
                        "a slice belongs in a 'view', or in the call of a kernel");
     case NODE_LIST:
-        fail_with_note(el->ctx, node->position,
-                       "give its values, as in const TAPS = [1, 2, 1], or else a formula",
-                       "only a constant with no indices can be a list");
+        fail_with_note(el->ctx, node->position, "name it at the top level: const TAPS = [1, 2, 1]",
+                       "only a constant can be a list");
     default:
         fail(el->ctx, node->position, "expected a value");
     }

@@ -2,172 +2,16 @@
  * tensors as views of the arguments, so the scheduler sees no call. */
 #include "lang/kernel_call.h"
 
-#include <inttypes.h>
+#include <string.h>
 
-#include "lang/cover.h"
+/* What a call counts towards the limit, for the memory that its views take. */
+enum { OPERATIONS_A_PARAMETER = 5 };
 
 const Definition *called_kernel(Elaborator *el, const Node *node)
 {
     const Definition *found =
         node->kind == NODE_CALL ? module_find(el->ctx, el->definition->module, node->name) : NULL;
     return found && found->is_kernel ? found : NULL;
-}
-
-static const char *heading_of(const Call *call)
-{
-    return definition_heading(call->el->ctx, call->callee->name, call->callee);
-}
-
-static View *whole_tensor(Elaborator *el, const Node *name)
-{
-    Symbol *symbol = symbol_find(el, SPACE_TENSORS, name->name);
-    symbol = symbol ? symbol : symbol_find(el, SPACE_VALUES, name->name);
-    symbol = symbol ? symbol : constant_symbol(el, SPACE_TENSORS, name->name, name->position);
-    if (!symbol || !symbol->view)
-        return NULL;
-    symbol->is_used = true;
-    for (int d = 0; d < symbol->view->rank; d++)
-        if (!natural_span(el->ctx, symbol->view, d).length)
-            fail_with_note(el->ctx, name->position, "give its indices ranges, as in t[i < n] = ...",
-                           "'%s' has no shape of its own", name->name);
-    return view_within(el->ctx, symbol->view, name->name);
-}
-
-static View *tensor_for(const Call *call, const Slot *slot)
-{
-    Elaborator *el = call->el;
-    Context *ctx = el->ctx;
-    const Node *node = slot->node;
-    const Parameter *parameter = slot->parameter;
-    View *view = node->kind == NODE_INDEX  ? elaborate_slice(el, node, node->name)
-                 : node->kind == NODE_NAME ? whole_tensor(el, node)
-                                           : NULL;
-    if (!view && node->kind == NODE_NAME && !symbol_find(el, SPACE_VALUES, node->name))
-        fail_with_note(ctx, node->position, suggest_symbol(el, SPACE_TENSORS, node->name),
-                       "unknown tensor '%s'", node->name);
-    if (!view)
-        fail_with_note(ctx, node->position, "give it a name first: t[i, ...] = ...",
-                       "'%s' of '%s' must be a tensor, or a slice of one", parameter->name->name,
-                       call->callee->name);
-    if (view->rank != parameter->dims.count)
-        fail_with_note(ctx, node->position, heading_of(call),
-                       "'%s' has rank %d, but '%s' of '%s' has rank %d", node_text(ctx, node),
-                       view->rank, parameter->name->name, call->callee->name,
-                       parameter->dims.count);
-    for (int d = 0; d < view->rank; d++)
-        view->extents[d] = need_fixed(el, view->extents[d], node, "the shape of an argument");
-    if (parameter->role != ROLE_OUTPUT)
-        refuse_unwritten(el, view, node);
-    if (parameter->role != ROLE_INPUT)
-        refuse_read_only(el, view, node);
-    return view;
-}
-
-static void take_argument(Call *call, Slot *slot, const Node *node)
-{
-    Elaborator *el = call->el;
-    if (slot->node)
-        fail(el->ctx, node->position, "this argument of '%s' is given twice", call->callee->name);
-    slot->node = node;
-    if (slot->parameter->is_tensor) {
-        slot->given = tensor_for(call, slot);
-        return;
-    }
-    slot->scalar = elaborate(el, node);
-    if (slot->scalar.re->reads || slot->scalar.re->reduces)
-        slot->scalar = hold_value(el, slot->scalar, slot->parameter->name->name, node->position);
-}
-
-/* A size, a type variable or a `tune` constant. */
-static void take_setting(Call *call, const Node *keyword)
-{
-    Elaborator *el = call->el;
-    Context *ctx = el->ctx;
-    const Node *value = keyword->args.items[0];
-    Names names = definition_settings(ctx, call->callee), tunes = {0};
-    add_tune_names(ctx, call->callee->body, &tunes);
-    if (!names_have(names, keyword->name)) {
-        const char *note = suggest_name(ctx, keyword->name, names);
-        fail_with_note(ctx, keyword->position, note ? note : heading_of(call),
-                       "'%s' has no parameter, size or type variable '%s'", call->callee->name,
-                       keyword->name);
-    }
-    Binding binding = {keyword->name, .position = keyword->position};
-    if (names_have(call->callee->type_variables, keyword->name)) {
-        binding.value = type_name(annotation_type(el, type_argument(el, value)));
-    } else if (names_have(tunes, keyword->name)) {
-        const Expr *choice = expr_simplified(ctx, elaborate_integer(el, value, "a choice"));
-        if (choice->op != OP_CONST)
-            fail(ctx, value->position, "a choice must be a constant");
-        binding.value = format_text(ctx, "%" PRId64, choice->low);
-    } else {
-        Expr *size = elaborate_size(el, value, "a size");
-        if (expr_simplified(ctx, size)->high < 0)
-            fail(ctx, value->position, "a size cannot be negative");
-        PUSH(ctx, call->sizes, (NamedSize){keyword->name, size});
-        return;
-    }
-    PUSH(ctx, call->request.bindings, binding);
-}
-
-static void take_arguments(Call *call)
-{
-    Context *ctx = call->el->ctx;
-    int count = call->callee->params.count;
-    for (int i = 0; i < call->node->args.count; i++) {
-        const Node *argument = call->node->args.items[i];
-        bool is_keyword = argument->kind == NODE_KEYWORD;
-        int at = is_keyword ? 0 : i;
-        while (is_keyword && at < count &&
-               !same_text(call->slots.items[at].parameter->name->name, argument->name))
-            at++;
-        if (at < count)
-            take_argument(call, &call->slots.items[at],
-                          is_keyword ? argument->args.items[0] : argument);
-        else if (is_keyword)
-            take_setting(call, argument);
-        else
-            fail(ctx, argument->position, "too many arguments for %s", heading_of(call));
-    }
-    for (int i = 0; i < count; i++) {
-        const Slot *slot = &call->slots.items[i];
-        if (!slot->node && !slot->parameter->fallback)
-            fail_with_note(ctx, call->node->position, heading_of(call),
-                           "this call of '%s' leaves out '%s'", call->callee->name,
-                           slot->parameter->name->name);
-    }
-}
-
-static void take_targets(Call *call, Node *target)
-{
-    Elaborator *el = call->el;
-    Nodes targets = !target                      ? (Nodes){0}
-                    : target->kind == NODE_TUPLE ? target->args
-                                                 : (Nodes){&target, 1};
-    int outputs = call->callee->results.count;
-    if (targets.count != outputs)
-        fail_with_note(el->ctx, call->node->position, heading_of(call),
-                       "'%s' has %d output%s, but is assigned to %d", call->callee->name, outputs,
-                       outputs == 1 ? "" : "s", targets.count);
-    for (int i = 0; i < outputs; i++) {
-        Slot *slot = &call->slots.items[call->callee->params.count + i];
-        const Node *node = slot->node = targets.items[i];
-        const Symbol *value = symbol_find(el, SPACE_VALUES, node->name);
-        EACH (subscript, node->args)
-            if ((*subscript)->kind == NODE_BINDER ||
-                ((*subscript)->kind == NODE_NAME &&
-                 !symbol_find(el, SPACE_VALUES, (*subscript)->name) &&
-                 !is_constant_name(el->definition, (*subscript)->name)))
-                fail_with_note(el->ctx, (*subscript)->position,
-                               format_text(el->ctx, "write %s = %s(...), or a slice: %s[0, :]",
-                                           node->name, call->callee->name, node->name),
-                               "a kernel gives a whole tensor, so its target takes no index");
-        if (node->kind == NODE_INDEX || symbol_find(el, SPACE_TENSORS, node->name) ||
-            (value && value->view))
-            slot->given = tensor_for(call, slot);
-        else if (value && !slot->parameter->dims.count)
-            fail(el->ctx, node->position, "cannot assign to '%s'", node->name);
-    }
 }
 
 static bool share_memory(View *a, View *b)
@@ -221,7 +65,7 @@ static void check_type(const Call *call, const Slot *slot, Type type, const Stru
         (layout || role == ROLE_OUTPUT || (role == ROLE_INPUT ? promotes : given->type == type)))
         return;
     fail_with_note(
-        ctx, slot->node->position, heading_of(call), "'%s' holds %s, but '%s' of '%s' is %s",
+        ctx, slot->node->position, call_heading(call), "'%s' holds %s, but '%s' of '%s' is %s",
         node_text(ctx, slot->node), given->layout ? given->layout->name : type_name(given->type),
         slot->parameter->name->name, call->callee->name, layout ? layout->name : type_name(type));
 }
@@ -231,7 +75,18 @@ static bool has_edge(const View *view)
     return view && (view->edge || has_edge(view->parent));
 }
 
-/* The callee takes its inputs to stay as they are, and its outputs to be apart from them. */
+/* The callee takes its inputs to stay as they are, and its outputs to be apart from them and to
+ * round what is stored. */
+static bool can_use_directly(const Call *call, const Slot *slot, Type type)
+{
+    const View *given = slot->given;
+    Role role = slot->parameter->role;
+    if (role != ROLE_OUTPUT)
+        return role == ROLE_INOUT || !is_shared(call, slot, ROLE_INOUT);
+    return !is_shared(call, slot, ROLE_INOUT) && !is_shared(call, slot, ROLE_INPUT) &&
+           given->type == type && (!type_is_narrow(type) || given->tensor->type == type);
+}
+
 static View *memory_for(const Call *call, Slot *slot, Type type, const StructType *layout,
                         Expr **dims)
 {
@@ -240,11 +95,7 @@ static View *memory_for(const Call *call, Slot *slot, Type type, const StructTyp
     Role role = slot->parameter->role;
     if (given)
         check_type(call, slot, type, layout);
-    if (given &&
-        (role == ROLE_INOUT ||
-         (!is_shared(call, slot, ROLE_INOUT) &&
-          (role == ROLE_INPUT || (!is_shared(call, slot, ROLE_INPUT) && given->type == type &&
-                                  (!type_is_narrow(type) || given->tensor->type == type))))))
+    if (given && can_use_directly(call, slot, type))
         return given;
     Node name = *slot->node;
     name.name = given ? format_text(el->ctx, "%s_%s", role == ROLE_INPUT ? "old" : "new", name.name)
@@ -323,20 +174,32 @@ static void elaborate_body(Context *ctx, void *data)
     scope_close(el, 0);
 }
 
-/* A failure inside the catalogue is reported where the user's source called it. */
+/* A failure in the catalogue is shown at the call. One in a user's kernel says where that is. */
+static _Noreturn void fail_in_callee(const Call *call)
+{
+    Context *ctx = call->el->ctx;
+    const Diagnostic inner = ctx->error;
+    const char *name = call->callee->name;
+    if (module_is_library(call->callee->module))
+        fail_with_note(
+            ctx, call->node->position, inner.note[0] ? inner.note : call_heading(call), "%s%s",
+            strstr(inner.message, name) ? "" : format_text(ctx, "in '%s': ", name), inner.message);
+    fail_with_note(ctx, inner.position,
+                   format_text(ctx, "%s%s'%s' is called at %s", inner.note,
+                               inner.note[0] ? "; " : "", name,
+                               position_text(ctx, call->node->position)),
+                   "%s", inner.message);
+}
+
 static Block callee_statements(const Call *call, bool is_users_call)
 {
     Elaborator *el = call->el;
-    Context *ctx = el->ctx;
     Block body = {0}, *outer = el->block;
     el->block = &body;
-    if (!in_library(el) || !is_users_call)
-        elaborate_body(ctx, el);
-    else if (!context_try(ctx, elaborate_body, el))
-        fail_with_note(
-            ctx, call->node->position,
-            ctx->error.note[0] ? format_text(ctx, "%s", ctx->error.note) : heading_of(call),
-            "in '%s': %s", call->callee->name, format_text(ctx, "%s", ctx->error.message));
+    if (!is_users_call || (!in_library(el) && el->open_calls.count > 1))
+        elaborate_body(el->ctx, el);
+    else if (!context_try(el->ctx, elaborate_body, el))
+        fail_in_callee(call);
     el->block = outer;
     return body;
 }
@@ -359,7 +222,9 @@ static Block elaborate_callee(Call *call)
         if (slot->parameter->is_tensor)
             declare_slot(call, slot);
     const Slot *last = call->slots.items + call->callee->params.count;
-    el->prefix = call->callee->results.count ? last->node->name : call->callee->name;
+    /* In a grid, the catalogue's private kernels are a part of their caller. */
+    if (!el->in_grid || !module_is_library(caller.definition->module))
+        el->prefix = call->callee->results.count ? last->node->name : call->callee->name;
     Block body = callee_statements(call, !module_is_library(caller.definition->module));
     el->open_calls.count--;
     el->definition = caller.definition;
@@ -397,12 +262,11 @@ void elaborate_kernel_call(Elaborator *el, const Node *node, Node *target)
     Call call = {el, node, called_kernel(el, node), .request = *el->request};
     call.request.bindings = (Bindings){0};
     refuse_cycle(&call);
-    count_operations(el, 1, node->position);
     Parameters parameters = signature_parameters(ctx, call.callee);
+    count_operations(el, OPERATIONS_A_PARAMETER * (parameters.count + 1), node->position);
     EACH (parameter, parameters)
         PUSH(ctx, call.slots, (Slot){parameter});
-    take_arguments(&call);
-    take_targets(&call, target);
+    take_operands(&call, target);
     infer_types(&call);
     Block body = elaborate_callee(&call);
     EACH (slot, call.slots) {

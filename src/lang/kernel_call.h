@@ -1,4 +1,4 @@
-/* What the two halves of a kernel's call share. */
+/* What the parts of a kernel's call share. */
 #ifndef KILN_LANG_KERNEL_CALL_H
 #define KILN_LANG_KERNEL_CALL_H
 
@@ -23,10 +23,13 @@ typedef struct Call {
     const Node *node;
     const Definition *callee;
     LIST(Slot) slots;
-    Request
-        request; /* binds the callee's type variables, and the `tune` constants that are named */
+    Request request; /* binds the callee's type variables, and any `tune` that is named */
     LIST(NamedSize) sizes;
 } Call;
+
+/* call_arguments.c. `target` is NULL where there is none. */
+void take_operands(Call *call, Node *target);
+const char *call_heading(const Call *call);
 
 /* call_signature.c. The first is in the caller's scope, and the others are in the callee's. */
 void infer_types(Call *call);

@@ -5,6 +5,7 @@ library_sources += files(
   'broadcast.c',
   'builtin.c',
   'call.c',
+  'call_arguments.c',
   'call_signature.c',
   'chain.c',
   'constant.c',
@@ -40,6 +41,7 @@ library_sources += files(
   'structs.c',
   'temporary.c',
   'term.c',
+  'view.c',
   'wrapping.c',
   'written.c',
 )

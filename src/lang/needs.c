@@ -2,7 +2,7 @@
 #include "lang/cover.h"
 
 /* A subscript that is known only by its type or its table is covered if it has this few values. */
-enum { MOST_VALUES = 1 << 16, LARGEST_SUBSCRIPT = 200 };
+enum { MOST_VALUES = 1 << 16, LARGEST_SUBSCRIPT = 200, SHORT_BOUND = 16 };
 
 static Expr *by_bounds(Context *ctx, const Expr *expr, bool greatest)
 {
@@ -61,7 +61,12 @@ static Expr *extreme_of(Elaborator *el, Expr *a, Expr *b, bool greatest)
         return greatest ? b : a;
     if (index_prove(ctx, &facts, expr_binary(ctx, OP_LE, b, a)))
         return greatest ? a : b;
-    return expr_binary(ctx, greatest ? OP_MAX : OP_MIN, a, b);
+    /* What the two share is written once, or a bound would double with each stage before it. */
+    Op op = greatest ? OP_MAX : OP_MIN;
+    Expr *gap = index_simplify(ctx, expr_sub(ctx, a, b));
+    return b->tree_size > SHORT_BOUND && gap->tree_size < a->tree_size
+               ? expr_add(ctx, b, expr_binary(ctx, op, gap, expr_int(ctx, 0)))
+               : expr_binary(ctx, op, a, b);
 }
 
 Span spans_joined(Elaborator *el, Span a, Span b, bool intersects)
@@ -132,6 +137,8 @@ static Span needed_span(Elaborator *el, Rewriter *solved, const Cover *cover, in
         fail_with_note(
             el->ctx, index->position, format_text(el->ctx, "give it, as in %s < n", index->name),
             "'%s' has no range, and what reads this temporary does not give it one", index->name);
+    counted_in_full(el, all.start, index->position);
+    counted_in_full(el, all.length, index->position);
     return all;
 }
 

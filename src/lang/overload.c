@@ -197,7 +197,11 @@ static void add_defaults(Elaborator *el, Match *match, const Type *types)
             if (type != TYPE_COUNT)
                 *argument = term_convert(el, *argument, type, parameter->fallback->position);
         }
-        symbol_add_value(&scope, parameter->name->name, *argument);
+        if (argument->view)
+            symbol_add(&scope, SPACE_TENSORS, parameter->name->name, NOWHERE)->view =
+                argument->view;
+        else
+            symbol_add_value(&scope, parameter->name->name, *argument);
     }
     leave_callee(&scope, scope.assumed);
 }

@@ -10,6 +10,8 @@ static void check_function_parameter(Context *ctx, const Parameter *parameter)
     if (parameter->is_tensor || parameter->role == ROLE_INOUT || parameter->edge)
         fail_with_note(ctx, parameter->name->position, "to take tensors, write a kernel",
                        "a function's parameters and results are scalars");
+    if (parameter->role == ROLE_OUTPUT)
+        refuse_struct(ctx, parameter->annotation, parameter->name);
 }
 
 static void check_kernel_parameter(Context *ctx, const Parameter *parameter)

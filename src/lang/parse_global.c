@@ -1,6 +1,38 @@
 /* Parsing constants, structs and imports. */
 #include "lang/parser.h"
 
+/* Every row must have the shape of `first`. */
+static void check_rows(Context *ctx, const Node *row, const Node *first)
+{
+    if ((row->kind == NODE_LIST) != (first->kind == NODE_LIST))
+        fail(ctx, row->position, "this table is ragged: expected a %s, like its first item",
+             first->kind == NODE_LIST ? "row" : "number");
+    if (row->kind != NODE_LIST)
+        return;
+    if (row->args.count != first->args.count)
+        fail_with_note(ctx, row->position, "pad the shorter one with zeros",
+                       "this table is ragged: the first row has %d item%s, and this has %d",
+                       first->args.count, first->args.count == 1 ? "" : "s", row->args.count);
+    if (row->args.count == 0)
+        fail(ctx, row->position, "a table cannot be empty");
+    EACH (item, row->args)
+        check_rows(ctx, *item, first->args.items[0]);
+}
+
+static void check_constant(Context *ctx, const Definition *definition, const Parameter *value)
+{
+    Position position = value->name->position;
+    if (value->strides.count || value->edge)
+        fail(ctx, position, "a constant cannot have %s", value->edge ? "an edge" : "strides");
+    if (value->annotation.form != FORM_NONE && value->annotation.form != FORM_CONCRETE)
+        fail(ctx, position, "a constant's type must be a number type, such as f32, not '%s'",
+             value->annotation.name);
+    if (definition->indices.count && value->fallback->kind == NODE_LIST)
+        fail_with_note(ctx, value->fallback->position, "leave out the indices, or give a formula",
+                       "a table has either indices or a list of values");
+    check_rows(ctx, value->fallback, value->fallback);
+}
+
 void parse_constant(Parser *parser)
 {
     Context *ctx = parser->ctx;
@@ -11,17 +43,19 @@ void parse_constant(Parser *parser)
     name->name = definition->name;
     if (parser_accept(parser, TOKEN_OPEN_BRACKET))
         while (parser_has_item(parser, definition->indices.count, TOKEN_CLOSE_BRACKET)) {
+            if (parser->token.kind == TOKEN_NUMBER && parser->ahead.kind == TOKEN_CLOSE_BRACKET)
+                fail_with_note(ctx, parser_position(parser),
+                               format_text(ctx,
+                                           "write const %s = [...], or const %s: f32[4] = [...]",
+                                           name->name, name->name),
+                               "a table's size follows its type");
             Node *index = parse_binder(parser);
             PUSH(ctx, definition->indices, index);
         }
     Parameter value = parse_declaration(parser, name);
     if (!value.fallback)
         parser_fail(parser, "'=' and a value");
-    if (value.strides.count || value.edge)
-        fail(ctx, name->position, "a constant cannot have %s", value.edge ? "an edge" : "strides");
-    if (value.annotation.form != FORM_NONE && value.annotation.form != FORM_CONCRETE)
-        fail(ctx, name->position, "a constant's type must be a number type, such as f32, not '%s'",
-             value.annotation.name);
+    check_constant(ctx, definition, &value);
     PUSH(ctx, definition->params, value);
     definition->end = parser->last_end;
     parse_statement_end(parser);
@@ -32,6 +66,8 @@ static Parameter parse_field(Parser *parser, const Definition *definition)
     Context *ctx = parser->ctx;
     Parameter field = parse_declaration(parser, parse_name(parser));
     const Node *name = field.name;
+    if (definition->params.count == MAX_LIST_LENGTH)
+        fail(ctx, name->position, "a struct is limited to %d fields", MAX_LIST_LENGTH);
     EACH (earlier, definition->params)
         if (same_text(earlier->name->name, name->name))
             fail(ctx, name->position, "'%s' is declared twice", name->name);
@@ -97,7 +133,8 @@ static void skim(Context *ctx, void *data)
             PUSH(ctx, preview->imports, (Import){parse_string(parser), position});
         else if (braces == 0 && parser->token.kind == TOKEN_NAME &&
                  parser_is_word(parser, token, "struct"))
-            PUSH(ctx, parser->structs, source_text(ctx, position, parser->token.end));
+            map_put_named(ctx, &parser->structs, source_text(ctx, position, parser->token.end),
+                          data);
     }
 }
 

@@ -1,8 +1,10 @@
 /* Parsing declarations, statements and blocks. */
 #include "lang/parser.h"
 
-static const char *const change_names[] = {
-    [CHANGE_TOTAL] = "_total", [CHANGE_PART] = "_part", [CHANGE_PAIR] = "_pair"};
+static const char *const change_names[] = {[CHANGE_TOTAL] = "_total",
+                                           [CHANGE_PART] = "_part",
+                                           [CHANGE_PAIR] = "_pair",
+                                           [CHANGE_WIDE] = "_wide"};
 
 static TypeChange parse_type_change(Parser *parser)
 {
@@ -17,7 +19,7 @@ static bool is_struct(const Parser *parser, Annotation annotation)
 {
     if (module_is_library(parser->module))
         return annotation.form == FORM_NONE;
-    return names_have(parser->structs, annotation.name) ||
+    return map_get_named(&parser->structs, annotation.name) ||
            module_find_in(parser->module, SECTION_STRUCTS, annotation.name);
 }
 
@@ -84,6 +86,14 @@ Parameter parse_declaration(Parser *parser, Node *name)
     if (parser_accept(parser, TOKEN_ASSIGN))
         parameter.fallback = parse_table(parser);
     return parameter;
+}
+
+void refuse_struct(Context *ctx, Annotation annotation, const Node *name)
+{
+    if (annotation.form == FORM_STRUCT)
+        fail_with_note(ctx, name->position, "keep each field under a name of its own",
+                       "'%s' cannot be a struct: only a parameter or a kernel's output can",
+                       name->name);
 }
 
 static void parse_range(Parser *parser, Statement *statement)
@@ -200,6 +210,7 @@ static void parse_local(Parser *parser, Statement *statement)
     if (local->strides.count || local->edge)
         fail(parser->ctx, local->name->position, "a local cannot have %s",
              local->edge ? "an edge" : "strides");
+    refuse_struct(parser->ctx, local->annotation, local->name);
     statement->local = local;
 }
 
@@ -234,6 +245,7 @@ static void parse_assignment(Parser *parser, Statement *statement)
     }
     if (statement->target->kind == NODE_NAME && parser_accept(parser, TOKEN_COLON))
         statement->annotation = parse_annotation(parser);
+    refuse_struct(parser->ctx, statement->annotation, statement->target);
     if (parser->token.kind == TOKEN_UPDATE && statement->annotation.form == FORM_NONE)
         statement->update = parser_advance(parser).update;
     else

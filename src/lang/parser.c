@@ -4,9 +4,6 @@
 #include <ctype.h>
 #include <string.h>
 
-/* Of parameters, arguments and the like, which are matched pair by pair. */
-enum { LONGEST_LIST = 1024 };
-
 /* Python's, loosest first. */
 typedef enum Precedence {
     PRECEDENCE_NONE,
@@ -125,8 +122,9 @@ bool parser_has_item(Parser *parser, int items_so_far, TokenKind close)
         return false;
     if (!is_separated)
         parser_fail(parser, format_text(parser->ctx, "',' or '%s'", token_spellings[close]));
-    if (items_so_far == LONGEST_LIST)
-        fail(parser->ctx, parser_position(parser), "a list is limited to %d items", LONGEST_LIST);
+    if (items_so_far == MAX_LIST_LENGTH)
+        fail(parser->ctx, parser_position(parser), "a list is limited to %d items",
+             MAX_LIST_LENGTH);
     return true;
 }
 

@@ -12,7 +12,7 @@ typedef struct Parser {
     Token token, ahead;
     int last_end; /* of the token before */
     int depth;
-    Names structs; /* that this file defines, further on too */
+    Map structs; /* the names of those that this file defines, further on too */
 } Parser;
 
 Parser parser_start(Context *ctx, Module *module, const Source *source);
@@ -55,6 +55,7 @@ bool make_binder(Context *ctx, Node *node);
 
 /* `: TYPE[dims] strides [...] edge clamp = default`, each part of which may be missing. */
 Parameter parse_declaration(Parser *parser, Node *name);
+void refuse_struct(Context *ctx, Annotation annotation, const Node *name);
 
 Statements parse_block(Parser *parser);
 void parse_statement_end(Parser *parser);

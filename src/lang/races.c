@@ -2,6 +2,9 @@
  * tries the first two programs along each index, at large sizes. */
 #include "lang/elaborate.h"
 
+/* Each takes a search of the whole kernel. */
+enum { MOST_HIDDEN = 64 };
+
 typedef struct Probe {
     Elaborator *el;
     Facts large;
@@ -9,6 +12,7 @@ typedef struct Probe {
     Ranges ranges; /* that are open, the grid's first */
     int programs;  /* how many of them are the grid's */
     Map varying;   /* the locals and variables that depend on `along` */
+    int hidden;    /* how many races a later statement has hidden */
 } Probe;
 
 /* What one statement does in one program, at one value of its indices. */
@@ -59,7 +63,8 @@ static Write write_at(const Probe *probe, const Stmt *stmt, int program, int var
     return (Write){element, rewrite(&fixed, stmt->value)};
 }
 
-static bool races(const Probe *probe, const Stmt *stmt)
+/* An element that the first two programs are sure to write with different values, or NULL. */
+static Expr *contested_element(const Probe *probe, const Stmt *stmt)
 {
     Context *ctx = probe->el->ctx;
     bool is_hidden = uses_any(ctx, NULL, stmt->value, false);
@@ -68,52 +73,103 @@ static bool races(const Probe *probe, const Stmt *stmt)
     Exprs loads = expr_find(ctx, stmt->value, OP_LOAD);
     EACH (load, loads)
         if ((*load)->tensor == stmt->target->tensor)
-            return false;
+            return NULL;
     if (!second.element || (moves && is_hidden))
-        return false;
+        return NULL;
     for (int i = 2 * probe->programs - 1; i < 2 * probe->ranges.count; i++) {
         Write first = write_at(probe, stmt, 0, i < 2 * probe->programs ? -1 : i / 2, i % 2);
         if (first.element == second.element &&
             (first.value != second.value || uses_any(ctx, &probe->varying, stmt->value, true)))
+            return first.element;
+    }
+    return NULL;
+}
+
+/* Whether a statement after `stmt` may set the element again, which hides who wrote it first. */
+static bool may_set_again(const Probe *probe, Block block, const Stmt *stmt, const Expr *element,
+                          Ranges open, bool *is_after)
+{
+    Context *ctx = probe->el->ctx;
+    EACH (item, block) {
+        const Stmt *other = *item;
+        bool is_set = *is_after && other->target && other->target->tensor == element->tensor &&
+                      other->mode == STORE_SET;
+        Ranges ranges = open;
+        ranges.capacity = ranges.count;
+        for (int i = 0; (is_set || other->body.count) && i < other->ranges.count; i++)
+            PUSH(ctx, ranges, other->ranges.items[i]);
+        if ((is_set && !region_misses(ctx, &probe->large, &(Region){other->target, ranges}, element,
+                                      element->count)) ||
+            may_set_again(probe, other->body, stmt, element, ranges, is_after))
             return true;
+        *is_after |= other == stmt;
     }
     return false;
 }
 
-static void probe_block(Probe *probe, Block block)
+static void refuse_race(Probe *probe, const Stmt *stmt)
+{
+    Expr *element = contested_element(probe, stmt);
+    if (!element)
+        return;
+    probe->hidden++;
+    if (!may_set_again(probe, probe->el->kernel->body, stmt, element, (Ranges){0}, &(bool){false}))
+        fail_with_note(probe->el->ctx, stmt->position,
+                       "give each its own elements, or add with '+='",
+                       "programs with different '%s' write one element of '%s' with different "
+                       "values",
+                       probe->along->name, element->tensor->name);
+}
+
+/* A local stops counting as varying once any of it is set to what may be the same everywhere. */
+static void note_variation(Probe *probe, const Stmt *stmt, void *owner)
 {
     Context *ctx = probe->el->ctx;
+    bool varies =
+        expr_uses(stmt->value, probe->along) || uses_any(ctx, &probe->varying, stmt->value, true);
+    if (varies || stmt->mode == STORE_SET)
+        map_put(ctx, &probe->varying, owner, varies ? owner : NULL);
+}
+
+static void probe_block(Probe *probe, Block block)
+{
     EACH (item, block) {
         const Stmt *stmt = *item;
         int outer = probe->ranges.count;
         EACH (range, stmt->ranges)
-            PUSH(ctx, probe->ranges, *range);
+            PUSH(probe->el->ctx, probe->ranges, *range);
         Tensor *tensor = stmt->target ? stmt->target->tensor : NULL;
-        if (tensor && tensor->role != ROLE_LOCAL && stmt->mode == STORE_SET && races(probe, stmt))
-            fail_with_note(ctx, stmt->position, "give each its own elements, or add with '+='",
-                           "programs with different '%s' write one element of '%s' with different "
-                           "values",
-                           probe->along->name, tensor->name);
-        if (stmt->value && (tensor || stmt->var) &&
-            (expr_uses(stmt->value, probe->along) ||
-             uses_any(ctx, &probe->varying, stmt->value, true)))
-            map_add(ctx, &probe->varying, tensor ? (void *)tensor : stmt->var);
+        if (tensor && tensor->role != ROLE_LOCAL && stmt->mode == STORE_SET &&
+            probe->hidden < MOST_HIDDEN)
+            refuse_race(probe, stmt);
+        if (stmt->value && (tensor || stmt->var))
+            note_variation(probe, stmt, tensor ? (void *)tensor : stmt->var);
         probe_block(probe, stmt->body);
         probe->ranges.count = outer;
     }
 }
 
-void refuse_races(Elaborator *el, const Stmt *grid)
+static void probe_grids(Probe *probe, Block block)
 {
-    if (expr_is_verbatim(el->ctx) || in_library(el))
-        return;
-    EACH (along, grid->ranges) {
-        Probe probe = {el, at_large_sizes(el), along->index};
-        EACH (range, el->facts.ranges)
-            PUSH(el->ctx, probe.ranges, *range);
-        EACH (range, grid->ranges)
-            PUSH(el->ctx, probe.ranges, *range);
-        probe.programs = probe.ranges.count;
-        probe_block(&probe, grid->body);
+    EACH (item, block) {
+        const Stmt *stmt = *item;
+        int outer = probe->ranges.count;
+        for (int i = 0; stmt->body.count && i < stmt->ranges.count; i++)
+            PUSH(probe->el->ctx, probe->ranges, stmt->ranges.items[i]);
+        for (int i = 0; stmt->kind == STMT_GRID && i < stmt->ranges.count; i++) {
+            probe->along = stmt->ranges.items[i].index;
+            probe->programs = probe->ranges.count;
+            probe->varying = (Map){0};
+            probe_block(probe, stmt->body);
+        }
+        if (stmt->kind == STMT_FOR)
+            probe_grids(probe, stmt->body);
+        probe->ranges.count = outer;
     }
+}
+
+void refuse_races(Elaborator *el)
+{
+    if (el->has_users_grid && !expr_is_verbatim(el->ctx))
+        probe_grids(&(Probe){el, at_large_sizes(el)}, el->kernel->body);
 }

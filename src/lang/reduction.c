@@ -31,11 +31,11 @@ static Ranges open_prefix(const Written *written)
         ranges.items[0].index->high = along->high;
         return ranges;
     }
-    fail_with_note(ctx, index->position,
-                   format_text(ctx, "write y[i, %s] = %s(%s: x[i, %s])", index->name,
-                               written->reducer->name, index->name, index->name),
-                   "'%s' runs along one index of its statement's target, named with no range",
-                   written->reducer->name);
+    fail_with_note(
+        ctx, index->position,
+        format_text(ctx, "write it like y[i, j] = %s(j: x[i, j])", written->reducer->name),
+        "'%s' runs along one index of its statement's target, named with no range",
+        written->reducer->name);
 }
 
 Ranges open_indices(const Written *written)

@@ -27,7 +27,8 @@ static Declared describe_parameter(Context *ctx, const Request *request,
         declared.rank = -1;
     }
     for (int d = 0; d < parameter->dims.count; d++)
-        if (parameter->dims.items[d]->kind == NODE_NAME)
+        if (parameter->dims.items[d]->kind == NODE_NAME &&
+            !is_constant_name(definition, parameter->dims.items[d]->name))
             declared.sizes[d] = parameter->dims.items[d]->name;
     declared.fallback = parameter->fallback ? node_text(ctx, parameter->fallback) : NULL;
     return declared;
@@ -204,6 +205,14 @@ typedef struct Origin {
     Covers covers;
 } Origin;
 
+static void refuse_struct_operands(Context *ctx, const Definition *function)
+{
+    EACH (parameter, function->params)
+        if (parameter->annotation.form == FORM_STRUCT)
+            fail_with_note(ctx, parameter->name->position, "call it from a kernel",
+                           "'%s' takes a struct, so it cannot be an op by itself", function->name);
+}
+
 static Elaborator elaborate_once(Context *ctx, const Request *request, Survey *survey)
 {
     const Definition *definition = definition_of(ctx, request);
@@ -221,6 +230,7 @@ static Elaborator elaborate_once(Context *ctx, const Request *request, Survey *s
         elaborate_signature(&el);
         elaborate_kernel_body(&el);
     } else {
+        refuse_struct_operands(ctx, definition);
         elaborate_pointwise(&el);
     }
     return el;
@@ -232,12 +242,12 @@ static Elaborator elaborate_with_covers(Context *ctx, const Request *request, Su
     Elaborator el = elaborate_once(ctx, request, survey);
     if (survey->covers.count && !survey->restarts && !el.wanted_hints.count) {
         solve_covers(&el);
-        *survey = (Survey){true, survey->covers, survey->widened};
+        *survey = (Survey){true, survey->covers, survey->widened, survey->attempts};
         el = elaborate_once(ctx, request, survey);
     }
     if (!survey->restarts)
         return el;
-    *survey = (Survey){.widened = survey->widened};
+    *survey = (Survey){.widened = survey->widened, .attempts = survey->attempts + 1};
     return elaborate_with_covers(ctx, request, survey);
 }
 

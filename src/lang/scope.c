@@ -89,6 +89,8 @@ static Type changed_type(TypeChange change, Type type)
         return kind_of(type) == KIND_COMPLEX ? type_info[type].compute : type;
     case CHANGE_PAIR:
         return complex_of(type);
+    case CHANGE_WIDE:
+        return type_is_narrow(type) ? type_info[type].compute : type;
     default:
         return type;
     }
@@ -98,9 +100,6 @@ Type annotation_type(Elaborator *el, Annotation annotation)
 {
     if (annotation.form == FORM_CONCRETE)
         return annotation.type;
-    if (annotation.form == FORM_STRUCT)
-        fail(el->ctx, el->definition->position, "'%s' is a struct, so only a parameter can be one",
-             annotation.name);
     const TypeBinding *own = find_type(el->types, annotation.name);
     return changed_type(annotation.change, own ? own->type : requested_type(el, annotation.name));
 }

@@ -89,22 +89,6 @@ static void elaborate_tune(Elaborator *el, const Statement *statement)
     symbol_add_value(el, name, term_of(TYPE_I64, expr_var(el->ctx, var)));
 }
 
-/* Gives a name to a value that later statements could change. */
-static Expr *capture(Elaborator *el, Expr *value, const char *name, Position position)
-{
-    Exprs loads = expr_find(el->ctx, value, OP_LOAD);
-    bool can_change = value->reduces;
-    EACH (load, loads)
-        can_change |= (*load)->tensor->role != ROLE_INPUT;
-    if (!can_change)
-        return value;
-    if (!el->in_grid)
-        return hold_value(el, term_of(TYPE_I64, value), name, position).re;
-    Var *var = var_new(el->ctx, VAR_LOCAL, name, TYPE_I64);
-    block_add(el->ctx, el->block, (Stmt){STMT_LET, position, .var = var, .value = value});
-    return expr_var(el->ctx, var);
-}
-
 static void elaborate_loop_body(Elaborator *el, Stmt stmt, Statements statements)
 {
     Block *outer = el->block;
@@ -136,7 +120,7 @@ static void elaborate_grid(Elaborator *el, const Statement *statement)
     el->in_grid = true;
     elaborate_loop_body(el, stmt, statement->body);
     el->in_grid = false;
-    refuse_races(el, el->block->items[el->block->count - 1]);
+    el->has_users_grid |= !in_library(el);
 }
 
 /* The host may have to run such a loop, and it cannot see a device's memory. */
@@ -171,37 +155,6 @@ static void elaborate_for(Elaborator *el, const Statement *statement)
     el->loops += !el->in_grid;
     elaborate_loop_body(el, stmt, statement->body);
     el->loops -= !el->in_grid;
-}
-
-static Window elaborate_window(Elaborator *el, const Node *node, const char *name, Window all)
-{
-    if (node->kind == NODE_SLICE && node->args.count == 0)
-        return all;
-    const Node *start = node->kind == NODE_SLICE ? node->args.items[0] : node;
-    Window window = {capture(el, elaborate_index(el, start, "a view's start"),
-                             format_text(el->ctx, "%s_start", name), node->position)};
-    if (node->kind == NODE_SLICE)
-        window.length = capture(el, elaborate_index(el, node->args.items[1], "a view's length"),
-                                format_text(el->ctx, "%s_length", name), node->position);
-    return window;
-}
-
-View *elaborate_slice(Elaborator *el, const Node *access, const char *name)
-{
-    View *parent = view_need(el, access);
-    tensor_symbol(el, access)->is_used = true;
-    View *view = view_within(el->ctx, parent, name);
-    view->rank = 0;
-    for (int d = 0; d < parent->rank; d++) {
-        view->windows[d] = elaborate_window(el, access->args.items[d], name, view->windows[d]);
-        if (view->windows[d].length)
-            view->extents[view->rank++] = view->windows[d].length;
-    }
-    int depth = 0;
-    for (; parent; parent = parent->parent)
-        if (++depth > MAX_NESTING)
-            fail(el->ctx, access->position, "nesting of views is limited to %d deep", MAX_NESTING);
-    return view;
 }
 
 static void elaborate_view(Elaborator *el, const Statement *statement)
@@ -259,8 +212,14 @@ static void (*const elaborators[STATEMENT_COUNT])(Elaborator *, const Statement 
 
 void elaborate_statements(Elaborator *el, Statements statements)
 {
-    EACH (statement, statements)
+    el->blocks++;
+    EACH (statement, statements) {
+        if (el->blocks > MAX_NESTING + 2)
+            fail(el->ctx, (*statement)->position,
+                 "nesting is limited to %d deep, through calls too", MAX_NESTING);
         elaborators[(*statement)->kind](el, *statement);
+    }
+    el->blocks--;
 }
 
 void elaborate_kernel_body(Elaborator *el)
@@ -268,6 +227,7 @@ void elaborate_kernel_body(Elaborator *el)
     int symbols = el->symbols.count;
     elaborate_statements(el, el->definition->body);
     scope_close(el, symbols);
+    refuse_races(el);
     bool writes = false;
     EACH (param, el->kernel->params) {
         const Tensor *tensor = param->tensor;

@@ -95,8 +95,8 @@ View *view_of_field(Elaborator *el, View *view, const Node *field)
 {
     Context *ctx = el->ctx;
     if (!view->layout)
-        fail(ctx, field->position, "'%s' holds %s, which has no fields", view->name,
-             type_name(view->type));
+        fail_with_note(ctx, field->position, "its type must be the name of a struct",
+                       "'%s' holds %s, which has no fields", view->name, type_name(view->type));
     Names names = field_names(ctx, view->layout);
     for (int i = 0; i < names.count; i++)
         if (same_text(names.items[i], field->name))

@@ -6,7 +6,8 @@
 #include "lang/lang.h"
 #include "lang/lexer.h"
 
-enum { MAX_SOURCE_BYTES = 1 << 20, MAX_TABLE_LENGTH = 1 << 20 };
+enum { MAX_SOURCE_BYTES = 1 << 20, MAX_TABLE_LENGTH = 1 << 20, MAX_TABLES_LENGTH = 1 << 22 };
+enum { MAX_LIST_LENGTH = 1024 }; /* of parameters, fields and the like, matched pair by pair */
 enum { MAX_IMPORT_DEPTH = 64, MAX_CALL_DEPTH = 64 };
 
 typedef struct Node Node;
@@ -56,8 +57,14 @@ enum {
 
 typedef enum TypeForm { FORM_NONE, FORM_CONCRETE, FORM_CLASS, FORM_VARIABLE, FORM_STRUCT } TypeForm;
 
-/* What the library may do to a type variable: _total(T), _part(T), _pair(T). */
-typedef enum TypeChange { CHANGE_NONE, CHANGE_TOTAL, CHANGE_PART, CHANGE_PAIR } TypeChange;
+/* What the library may do to a type variable: _total(T), _part(T), _pair(T), _wide(T). */
+typedef enum TypeChange {
+    CHANGE_NONE,
+    CHANGE_TOTAL,
+    CHANGE_PART,
+    CHANGE_PAIR,
+    CHANGE_WIDE
+} TypeChange;
 
 typedef struct Annotation {
     TypeForm form;
@@ -201,6 +208,7 @@ struct Library {
     Map specialisations; /* of each function */
     Map globals;         /* the Symbol of each constant, and the StructType of each struct */
     Map retyped;         /* from a table with no stated type to its copy in each type */
+    int64_t table_elements, constant_steps; /* so far */
 };
 
 /* The context's own. It adopts the catalogue of `module`, if given, rather than parse another. */

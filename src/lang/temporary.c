@@ -98,6 +98,22 @@ Term hold_value(Elaborator *el, Term value, const char *name, Position position)
     return held;
 }
 
+/* Gives a name to a value that later statements could change. */
+Expr *capture(Elaborator *el, Expr *value, const char *name, Position position)
+{
+    Exprs loads = expr_find(el->ctx, value, OP_LOAD);
+    bool can_change = value->reduces;
+    EACH (load, loads)
+        can_change |= (*load)->tensor->role != ROLE_INPUT;
+    if (!can_change)
+        return value;
+    if (!el->in_grid)
+        return hold_value(el, term_of(TYPE_I64, value), name, position).re;
+    Var *var = var_new(el->ctx, VAR_LOCAL, name, TYPE_I64);
+    block_add(el->ctx, el->block, (Stmt){STMT_LET, position, .var = var, .value = value});
+    return expr_var(el->ctx, var);
+}
+
 /* The most or the least that `end` can be over the open ranges, or NULL. It gives a temporary its
  * shape, which must be the same in a verbatim context. */
 static Expr *extreme_end(Elaborator *el, Expr *end, bool greatest)

@@ -65,7 +65,7 @@ static bool steps_over(Context *ctx, Expr *subscript, Expr *at)
     return false;
 }
 
-static bool misses(Context *ctx, const Facts *large, const Region *region, const Expr *element,
+bool region_misses(Context *ctx, const Facts *large, const Region *region, const Expr *element,
                    int rank)
 {
     Facts facts = {region->ranges, large->conditions};
@@ -107,7 +107,7 @@ static Expr *element_at(const Elaborator *el, const Facts *large, Expr *element,
 static bool is_unwritten(const Elaborator *el, const Facts *large, const View *view, Expr *element)
 {
     EACH (region, view->regions)
-        if (!element || !misses(el->ctx, large, region, element, view->rank))
+        if (!element || !region_misses(el->ctx, large, region, element, view->rank))
             return false;
     return true;
 }

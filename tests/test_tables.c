@@ -211,13 +211,27 @@ static void a_small_table_is_looked_up_by_a_shuffle(void **state)
     }
 }
 
+/* The shift's count is an index, which makes the subscript i64. */
+static void a_lookup_by_nibbles_keeps_to_32_bits(void **state)
+{
+    (void)state;
+    put_file("nibble.kiln", "const SQUARES[n < 16]: u8 = n * n\n"
+                            "kernel nibble(q: u8[N]) -> (y: u8[2, N]) {\n"
+                            "    y[h, i] = SQUARES[(q[i] >> 4 * h) & 15]\n"
+                            "}\n");
+    output_of(KILN("gen", "nibble.kiln", "--isa", "avx2", "-o", "."));
+    assert_lacks(get_file("nibble.c"), "i64x8");
+    const char *text = output_of(KILN("run", "nibble.kiln", "[33,250,7]"));
+    assert_contains(text, "[1, 100, 49]");
+    assert_contains(text, "[4, 225, 0]");
+}
+
 static void opencl_takes_a_large_table_as_a_buffer(void **state)
 {
     (void)state;
-    output_of(KILN("gen", "-e",
-                   "const RAMP[n < 20000] = n / 8\n"
-                   "kernel ramp(q: i32[N]) -> (y: f32[N]) { y[i] = RAMP[q[i]] }",
-                   "-t", "opencl", "-o", "."));
+    put_file("ramp.kiln", "const RAMP[n < 20000] = n / 8\n"
+                          "kernel ramp(q: i32[N]) -> (y: f32[N]) { y[i] = RAMP[q[i]] }\n");
+    output_of(KILN("gen", "ramp.kiln", "-t", "opencl", "-o", "."));
     assert_lacks(get_file("ramp.cl"), "__constant");
     assert_contains(get_file("ramp.cl"), "__global const float *RAMP");
     assert_contains(get_file("ramp_cl.c"), "[20000] = {\n    0.0f, 0.125f, 0.25f,");
@@ -229,6 +243,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_table_is_printed_once_under_its_name),
         cmocka_unit_test(a_small_table_is_looked_up_by_a_shuffle),
+        cmocka_unit_test(a_lookup_by_nibbles_keeps_to_32_bits),
         cmocka_unit_test(opencl_takes_a_large_table_as_a_buffer),
         ON_EVERY_DEVICE(tables_give_their_entries_or_zero),
     };

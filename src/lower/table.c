@@ -41,6 +41,16 @@ static int64_t binary_modulus(const Expr *expr)
     return is_power && divisor == expr->args[1]->high ? divisor : 0;
 }
 
+/* A count that shifts an i32 as `count` shifts the same value in 64 bits. */
+static Expr *short_count(Context *ctx, Expr *count)
+{
+    if (fits_word(count))
+        return count;
+    Expr *is_short =
+        expr_less(ctx, expr_convert(ctx, TYPE_U64, count), expr_number(ctx, TYPE_U64, 32));
+    return expr_select(ctx, is_short, count, expr_int(ctx, 31));
+}
+
 /* The low 32 bits of an i64, with as little 64-bit arithmetic as can be. */
 static Expr *low_word(Context *ctx, Expr *expr, int depth)
 {
@@ -52,6 +62,9 @@ static Expr *low_word(Context *ctx, Expr *expr, int depth)
     if (modulus)
         return expr_and(ctx, low_word(ctx, expr->args[0], depth - 1),
                         expr_number(ctx, TYPE_I32, (double)(modulus - 1)));
+    if (expr->op == OP_SHR && fits_word(expr->args[0]))
+        return expr_binary(ctx, OP_SHR, low_word(ctx, expr->args[0], depth - 1),
+                           low_word(ctx, short_count(ctx, expr->args[1]), depth - 1));
     if (!works_on_words(expr))
         return expr_convert(ctx, TYPE_I32, expr);
     return expr_binary(ctx, expr->op, low_word(ctx, expr->args[0], depth - 1),

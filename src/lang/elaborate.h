@@ -166,7 +166,7 @@ void refuse_taken_name(Elaborator *el, Space space, const Node *name);
 View *new_temporary(Elaborator *el, const Node *name, Type type, int rank, Expr **extents);
 View *temporary_over(Elaborator *el, const Node *name, Type type, Ranges ranges, Nodes users);
 Term hold_value(Elaborator *el, Term value, const char *name, Position position);
-Expr *capture(Elaborator *el, Expr *value, const char *name, Position position);
+Expr *captured(Elaborator *el, Expr *value, const char *name, Position position);
 void copy_view(Elaborator *el, View *to, View *from, const Node *name);
 void fill_view(Elaborator *el, View *view, const Node *value, const Node *name);
 Symbol *declare_temporary(Elaborator *el, Space space, View *view, const Node *name);

@@ -144,9 +144,10 @@ static void elaborate_for(Elaborator *el, const Statement *statement)
     refuse_taken_name(el, SPACE_VALUES, index);
     Span span = index_span(el, index, (Nodes){0});
     if (el->in_grid)
-        span = (Span){
-            capture(el, span.start, format_text(el->ctx, "%s_start", index->name), index->position),
-            capture(el, span.length, format_text(el->ctx, "%s_end", index->name), index->position)};
+        span = (Span){captured(el, span.start, format_text(el->ctx, "%s_start", index->name),
+                               index->position),
+                      captured(el, span.length, format_text(el->ctx, "%s_end", index->name),
+                               index->position)};
     else
         span = (Span){need_known_turns(el, span.start, index),
                       need_known_turns(el, span.length, index)};

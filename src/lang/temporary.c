@@ -99,7 +99,7 @@ Term hold_value(Elaborator *el, Term value, const char *name, Position position)
 }
 
 /* Gives a name to a value that later statements could change. */
-Expr *capture(Elaborator *el, Expr *value, const char *name, Position position)
+Expr *captured(Elaborator *el, Expr *value, const char *name, Position position)
 {
     Exprs loads = expr_find(el->ctx, value, OP_LOAD);
     bool can_change = value->reduces;

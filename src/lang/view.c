@@ -103,11 +103,11 @@ static Window elaborate_window(Elaborator *el, const Node *node, const char *nam
     if (node->kind == NODE_SLICE && node->args.count == 0)
         return all;
     const Node *start = node->kind == NODE_SLICE ? node->args.items[0] : node;
-    Window window = {capture(el, elaborate_index(el, start, "a view's start"),
-                             format_text(el->ctx, "%s_start", name), node->position)};
+    Window window = {captured(el, elaborate_index(el, start, "a view's start"),
+                              format_text(el->ctx, "%s_start", name), node->position)};
     if (node->kind == NODE_SLICE)
-        window.length = capture(el, elaborate_index(el, node->args.items[1], "a view's length"),
-                                format_text(el->ctx, "%s_length", name), node->position);
+        window.length = captured(el, elaborate_index(el, node->args.items[1], "a view's length"),
+                                 format_text(el->ctx, "%s_length", name), node->position);
     return window;
 }
 

@@ -4,8 +4,11 @@
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
 
-# One seed for each definition of the examples and the catalogue, and each kernel of the cases.
+# One seed for each definition of the examples and the catalogue, and each kernel of the cases. The
+# paragraphs of source.seeds are programs of several definitions, some of which import.
 seed_source() {
+    cp -r "$root/tests/fuzz/imports" .
+    awk -v RS= '{ file = "seeds/program" NR; print >file; close(file) }' "$root/tests/fuzz/source.seeds"
     cat "$root"/{docs/examples,tests/data,tests/data/generated}/*.kiln \
         "$root"/templates/library/{activation,indexing,pointwise,products,reductions,select}.kiln |
         awk '/^(fn|kernel|export) / { close(file); file = "seeds/" ++n } n && /^[^#]/ { print >file }'

@@ -9,7 +9,7 @@
 #include "lower/lower.h"
 #include "transform/transform.h"
 
-enum { MOST_REQUESTS = 3, GENERATED_ONE_IN = 4 };
+enum { MOST_REQUESTS = 3, GENERATED_ONE_IN = 4, SHOWN_ONE_IN = 4 };
 
 /* The input's hash seeds every choice, so that a finding can be run again. */
 typedef struct Attempt {
@@ -28,12 +28,28 @@ static void generate_somewhere(Context *ctx, const Kernel *kernel, Random *rando
     generate_files(ctx, &(FileSet){"fuzzed", "kiln gen", {&entry, 1, 1}, 1U << target, 1U << isa});
 }
 
+static void elaborate_verbatim(Context *ctx, void *kernel)
+{
+    kernel_verbatim(ctx, kernel);
+}
+
+static const Kernel *with_one_shown(Context *ctx, const Kernel *kernel, Request request,
+                                    Random *random)
+{
+    int64_t chosen = random_below(random, kernel->temporaries.count);
+    PUSH(ctx, request.shown, kernel->temporaries.items[chosen].name);
+    return transform_request(ctx, &request);
+}
+
 static void compile(Context *ctx, void *data)
 {
     Attempt *attempt = data;
     transform_parameters(ctx, &attempt->request);
     const Kernel *kernel = transform_request(ctx, &attempt->request);
     kernel_source_text(ctx, kernel);
+    context_scoped(ctx, elaborate_verbatim, (void *)kernel);
+    if (kernel->temporaries.count && random_below(attempt->random, SHOWN_ONE_IN) == 0)
+        kernel = with_one_shown(ctx, kernel, attempt->request, attempt->random);
     if (random_below(attempt->random, GENERATED_ONE_IN) == 0)
         generate_somewhere(ctx, kernel, attempt->random);
 }
@@ -51,10 +67,26 @@ static Request request_for(Context *ctx, const Module *module, const char *name,
     return request;
 }
 
+/* An input may import only from the directory that run.sh sets up. A path is quoted and on one
+ * line, and it takes a slash or two dots to leave the directory. */
+static bool may_import_elsewhere(File input)
+{
+    bool is_after_quote = false;
+    for (size_t i = 0; i < input.length; i++) {
+        char c = input.bytes[i];
+        if (is_after_quote && (c == '/' || (c == '.' && input.bytes[i - 1] == '.')))
+            return true;
+        is_after_quote = c == '"' || (is_after_quote && c != '\n');
+    }
+    return false;
+}
+
 void fuzz_read(Context *ctx, File input)
 {
+    if (may_import_elsewhere(input))
+        return;
     Source *source = NEW(ctx, Source);
-    *source = (Source){input.path, copy_text(ctx, input.bytes, input.length), input.length};
+    *source = (Source){"imports/input", copy_text(ctx, input.bytes, input.length), input.length};
     fuzz_catalogue(ctx);
     const Module *module = module_load(ctx, source);
     Entries entries = module_entries(ctx, module);

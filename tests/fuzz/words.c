@@ -15,10 +15,12 @@ static const char *const kinds[] = {
     "= += -= *=",
     "0 1 2 3 7 8 33 64 4096 -1 0.5 1e30 inf nan true 2147483648 9223372036854775807",
     "T U f64 f32 f16 bf16 f8e4m3 f8e5m2 i8 i16 i32 i64 u8 u16 u32 u64 bool c64 c128",
-    "sum prod max min any all xor_sum argmax argmin mean var",
+    "sum prod max min any all xor_sum argmax argmin mean var cumsum cumprod cummax cummin",
     "abs exp log sqrt rsqrt square sign floor sigmoid isnan frexp f16 i32 u8 c64",
     "maximum minimum cdiv pow copysign nextafter atan2 ldexp",
     "jvp vjp batch check",
+    "clamp mirror wrap zero",
+    "for grid",
 };
 
 typedef struct Word {

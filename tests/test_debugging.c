@@ -209,7 +209,8 @@ static void any_kernel_can_be_searched(void **state)
         "kernel k(w: Block[N], a: f32) -> (y: f32[N]) { y[i] = w[i].d * a }";
     assert_contains(finding(RUN(fields, "[[0,0],[0,126]]", "1", "--first-nan")), ": w.d[1]\n");
     assert_contains(finding(RUN(fields, "[[0,0]]", "nan", "--first-nan")), "holds one: a\n");
-    assert_contains(finding(KILN("run", "log", "[[1,1,1],[1,1,-1]]", "--first-nan")), "in y[1, 2]");
+    assert_string_equal(finding(KILN("run", "log", "[[1,1,1],[1,1,-1]]", "--first-nan")),
+                        "the first NaN is made in y[1, 2], by log(-1.0)\n");
     assert_contains(finding(KILN("run", "softmax", "[[0,1],[-inf,-inf]]", "--first-nan")),
                     "by -inf - -inf");
     assert_contains(finding(KILN("run", "sqrt", "--vjp", "[1,-1]", "[1,1]", "--first-nan")),

@@ -83,12 +83,11 @@ static json_t *finding_json(Context *ctx, const FirstNan *found)
                      found->operation);
 }
 
-/* A function's operands go through its kernel flat, by an index that the user never wrote. */
+/* A function's operands go through its kernel flat. */
 static void unflatten(FirstNan *found, const Array *like)
 {
     int64_t flat = found->subscripts[0];
     found->rank = like->rank;
-    found->indices.count = 0;
     for (int d = like->rank - 1; d >= 0; flat /= like->dims[d--])
         found->subscripts[d] = flat % like->dims[d];
 }
@@ -112,6 +111,11 @@ int report_first_nan(Context *ctx, const Options *options)
     Arguments *arguments = job_arguments(ctx, &job);
     arguments_complete(ctx, arguments, (Setup){0});
     FirstNan found = interp_first_nan(ctx, arguments, options->config);
+    /* A function has no statement or indices that the user wrote. */
+    if (!module_entry(ctx, job.request.module, job.request.name).is_kernel) {
+        found.position = NOWHERE;
+        found.indices.count = 0;
+    }
     if (job.like && !found.is_scalar && found.rank == 1)
         unflatten(&found, job.like);
     if (options->json)

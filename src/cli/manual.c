@@ -25,6 +25,7 @@ static const Item statuses[] = {
     {"0", "Success."},
     {"1", "The work failed, or gen --diff found a difference."},
     {"2", "The command line is wrong."},
+    {"3", "run --first-nan found a NaN."},
     {0},
 };
 

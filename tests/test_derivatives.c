@@ -142,12 +142,20 @@ static void compare_products(Context *ctx, Trial *trial, const Map *pushed, cons
     EACH (param, trial->kernel->params) {
         if (!is_float(param))
             continue;
-        const Array *dot = array_of(ctx, pushed, param, "_dot");
-        for (int64_t i = 0; i < part_count(dot); i++) {
-            double gradient = array_number(array_of(ctx, pulled, param, "_grad"), i);
-            double term = array_number(dot, i) * gradient;
-            gap += param->tensor->role == ROLE_INPUT ? term : -term;
-            scale += fabs(term);
+        for (int is_result = 0; is_result < 2; is_result++) {
+            if (param->tensor->role == (is_result ? ROLE_INPUT : ROLE_OUTPUT))
+                continue;
+            const Array *dot = array_of(ctx, is_result ? pushed : &trial->values, param, "_dot");
+            const Array *gradient =
+                array_of(ctx, is_result ? &trial->values : pulled, param, "_grad");
+            /* The vjp of an `inout` kernel has taken the first name already. */
+            if (!is_result && array_of(ctx, pulled, param, "_grad2"))
+                gradient = array_of(ctx, pulled, param, "_grad2");
+            for (int64_t i = 0; i < part_count(dot); i++) {
+                double term = array_number(dot, i) * array_number(gradient, i);
+                gap += is_result ? -term : term;
+                scale += fabs(term);
+            }
         }
     }
     if (fabs(gap) > 1e-9 * (1 + scale))
@@ -155,16 +163,23 @@ static void compare_products(Context *ctx, Trial *trial, const Map *pushed, cons
     trial->products += isfinite(scale);
 }
 
+static bool has_grid_of_floats(Block block, bool in_grid)
+{
+    EACH (stmt, block) {
+        const Tensor *target = (*stmt)->target ? (*stmt)->target->tensor : NULL;
+        if ((in_grid && target && target->role != ROLE_LOCAL && type_is_float(target->type)) ||
+            has_grid_of_floats((*stmt)->body, in_grid || (*stmt)->kind == STMT_GRID))
+            return true;
+    }
+    return false;
+}
+
 static bool suits_vjp(const Kernel *kernel)
 {
     bool suits = false;
     EACH (param, kernel->params)
-        suits |= is_float(param) && param->tensor->role == ROLE_INPUT;
-    EACH (param, kernel->params)
-        suits &= !param->tensor || param->tensor->role != ROLE_INOUT;
-    EACH (stmt, kernel->body)
-        suits &= (*stmt)->kind == STMT_ASSIGN;
-    return suits;
+        suits |= is_float(param) && param->tensor->role != ROLE_OUTPUT;
+    return suits && !has_grid_of_floats(kernel->body, false);
 }
 
 static const Kernel *well_formed(Context *ctx, Kernel *kernel)
@@ -240,8 +255,15 @@ static const Kernel *wide_kernel(Context *ctx, Request request)
 static const char *special_bindings(const char *name)
 {
     static const char *const table[][2] = {
-        {"polynomial", "n=5"}, {"polygamma", "n=2"}, {"gammainc", "a=2.5"}, {"zeta", "x=2.5"},
-        {"ldexp", "b=3"},      {"attention", "D=4"}, {"cast", "U=f64"},
+        {"cached_attention", "D=4 G=1 length=3"},
+        {"polynomial", "n=5"},
+        {"polygamma", "n=2"},
+        {"gammainc", "a=2.5"},
+        {"zeta", "x=2.5"},
+        {"ldexp", "b=3"},
+        {"attention", "D=4"},
+        {"cast", "U=f64"},
+        {"topk", "K=2"},
     };
     for (int i = 0; i < COUNT_OF(table); i++)
         if (strstr(name, table[i][0]))
@@ -311,6 +333,41 @@ static const char *const written_kernels[] = {
     "fn f(a, b) -> (s, p) { return (a + b, a * b) }\n"
     "fn f_derivative(a, b) = (1, 1, b, a)\n"
     "export k = f",
+
+    /* Loops. */
+    VECTOR("y[0] = x[0]; for 1 <= t < N { y[t] = y[t - 1] * sin(x[t] - y[t - 1]) }"),
+    VECTOR("y[i] = x[i]; for t < 3 { s[i] = sin(y[N - 1 - i]); y[i] += s[i] * y[i] * x[t] }"),
+    VECTOR("y[i] = 0; for t < N { y[t] = sin(x[t] - sum(k < t: x[k] * y[k])) }"),
+    VECTOR("y[i] = x[i]; for t < N { y[i < N - t] = cos(y[i]) * y[i + t] }"),
+    VECTOR("y[i] = x[i]; for t < 3 { y[i < N >> t] = cos(y[i] + max(j: y[j] * x[j])) }"),
+    VECTOR("y[i] = x[i]; for a < N { for b < a { y[b] = sin(y[a] * y[b]) }; y[a] += x[a] * y[0] }"),
+    VECTOR("y[i] = x[i]; for t < 2 { y[i] = sin(cumsum(i: y[i] * x[i])) + cummax(i: y[i]) }"),
+    VECTOR("y[i] = x[i]; for t < 3 { y[argmax(j: y[j])] = sin(y[t]) - 3 }"),
+    VECTOR("y[i] = x[i]; for t < 3 { y[(i + t) // 2] = y[i] * x[i] for i < N }"),
+    VECTOR("p[i < N] = i; y[i] = x[i]; for t < 3 { p[i] = (2 * p[i] + 1) % N; y[i] = sin(y[p[i]]) "
+           "* x[i] }"),
+    "kernel k(x: T[M, N]) -> (y: T[M, N]) { for i < M { for j < N { y[i, j] = x[i, j] * "
+    "cos(where(i > 0, y[i - 1, j], 0) + 2 * where(j > 0, y[i, j - 1], 0)) } } }",
+    "kernel k(inout h: T[M, N], gain: T[L, N], w: T[L, N, N]) { for l < L { normed = rms_norm(h, "
+    "gain[l, :]); mixed = matmul(normed, w[l, :, :]); h[i, j] += gelu(mixed[i, j]) } }",
+    "kernel k(inout h: T[M, N]) { for l < 2 { (v, at) = sort(h); h[i, j] = sin(v[i, j]) * j + h[i, "
+    "j] } }",
+    "kernel k(inout a: T[N], inout b: T[N], inout c: T[N]) { a[i] = a[i] * b[N - 1 - i]; b[0] = "
+    "a[1] }",
+
+    /* Scans. */
+    VECTOR("y[i] = cumsum(i: sin(x[i])) * sum(k < i: x[k] * x[k]) + cumprod(i: x[i])"),
+    VECTOR("y[i] = sum(i <= k < N: exp(x[k])) * sum(i + 1 <= k < N: x[k] * x[k - 1])"),
+    VECTOR("y[i] = prod(i + 1 <= k < N: x[k]) * min(i <= k < N: x[k]) + cummin(i: cos(x[i]))"),
+    "kernel k(x: T[M, N]) -> (y: T[M, N]) { y[i, j] = sum(a < i + 1, b < j + 1: sin(x[a, b])) }",
+
+    /* Edges, tables and structs. */
+    "kernel k(a: T[N] edge clamp, b: T[N] edge mirror, c: T[N] edge wrap, d: T[N] edge zero) -> "
+    "(y: T[N]) { y[i] = sum(-7 <= u < 3: a[i + u] * b[i - u] + c[i + 2 * u] * d[i + u]) }",
+    "const W = [0.5, -2, 3]\nfn f(v, n) = sin(v * W[n % 3])\n" VECTOR(
+        "y[i] = f(x[i], i) * W[i % 2]"),
+    "struct S { d: f16, q: i8[2] }\n"
+    "kernel k(x: T[N], w: S[N]) -> (y: T[N]) { y[i] = sin(x[i] * w[i].d) * w[i].q[1] }",
 };
 
 static void statements_of_every_form_have_derivatives(void **state)
@@ -415,7 +472,10 @@ static void what_has_no_derivative_is_an_error_at_its_place(void **state)
         {"fn f(a, x) = 2 * gammainc(a, x)",
          ":1:18: error: cannot differentiate 'gammainc' with respect to 'a'"},
         {"fn f(x) = x > 0", "gives no floats"},
-        {"kernel k(inout x: T[N]) { x[i] = 2 * x[i] }", "the inout tensor 'x'"},
+        {"struct S { d: f32 }\nkernel k(x: T[N]) -> (y: S[N]) { y[i].d = x[i] }",
+         "gives no floats"},
+        {"struct S { d: f32 }\nkernel k(x: S[N]) -> (y: T[N]) { y[i] = x[i].d }",
+         "needs a float tensor"},
         {VECTOR("grid p < N { y[p] = x[p] }"), ":1:34: error: vjp cannot take a block kernel"},
         {"fn g_derivative(a, b) = a\nfn g(a, b) = a * b", "must give 2 partial derivatives, not 1"},
     };
@@ -433,6 +493,21 @@ static void plain_subscripts_need_no_scatter(void **state)
     assert_lacks(output_of(KILN("show", "linear", "--vjp")), "where");
 }
 
+static void a_tape_holds_only_what_is_lost_and_needed(void **state)
+{
+    (void)state;
+    static const char *const without[] = {
+        VECTOR("y[0] = x[0]; for 1 <= t < N { y[t] = tanh(y[t - 1] * x[t]) }"),
+        VECTOR("y[i] = 0; for t < N { y[i] = 0.5 * y[i] + sin(x[t]) }"),
+        VECTOR("y[i] = 0; for t < N { y[t] = x[t] - sum(k < t: x[k] * y[k]) }"),
+        VECTOR("y[i] = cumprod(i: x[i]) + cummax(i: x[i])"),
+    };
+    for (int i = 0; i < COUNT_OF(without); i++)
+        assert_lacks(output_of(KILN("show", "-e", without[i], "--vjp")), "_tape");
+    const char *source = VECTOR("y[i] = 1; for t < 4 { y[i < 2] = y[i] * x[t] }");
+    assert_contains(output_of(KILN("show", "-e", source, "--vjp")), "local y_tape: f32[4, 2]");
+}
+
 /* A derivative at one point. The results are worked out by hand, or by mpmath where they are
  * transcendental. */
 typedef struct Point {
@@ -444,6 +519,9 @@ typedef struct Point {
 #define GRID(body) "kernel k(x: T[M, N]) -> (y: T[1]) { " body " }"
 #define RAGGED(body) "kernel k(x: T[M, N], n: i64[M]) -> (y: T[M]) { " body " }"
 #define SCORES(body) "kernel k(x: T[M, K], w: T[N, K], n: i64[M]) -> (y: T[M]) { " body " }"
+#define THROUGH_STRUCT                                                                             \
+    "struct S { d: f32 }\nkernel k(x: T[N]) -> (y: T[N], s: S[N]) { s[i].d = x[i]; y[i] = s[i].d " \
+    "* x[i] }"
 #define PRODUCT "kernel k(x: T[N]) -> (y: T[]) { y[] = prod(j: x[j]) }"
 
 static const Point points[] = {
@@ -490,6 +568,22 @@ static const Point points[] = {
      "_ [1e-30]"},
     {"vjp jvp", PRODUCT, "[1e-30,1e-20,3] [1,0,0] 1 0", "_ [0,3,1e-20]"},
     {"vjp vjp vjp", PRODUCT, "[0,0,0,7] 1 [1,0,0,0] [0,1,0,0] 0", "[0,0,7,0] _ _"},
+
+    /* Scans and loops. */
+    {"vjp", "cumsum", "[[5,6,7]] [[1,10,100]]", "[[111,110,100]]"},
+    {"vjp", VECTOR("y[i] = cumprod(i: x[i])"), "[2,0,3,0,5] [1,1,1,1,1]", "[1,8,0,0,0]"},
+    {"vjp", VECTOR("y[i] = cummax(i: x[i])"), "[-inf,-inf,2,1,2,2] [2,4,1,1,2,3]", "[4,2,4,0,2,1]"},
+    {"jvp", VECTOR("y[i] = cummin(i: x[i])"), "[3,3,4,nan,0] [2,4,nan,1,1]",
+     "[3,3,3,nan,nan] [2,3,3,nan,nan]"},
+    {"vjp", VECTOR("y[0] = x[0]; for 1 <= t < N { y[t] = y[t - 1] * x[t] }"), "[2,3,4] [0,1,1]",
+     "[15,10,6]"},
+    {"vjp", "sort", "[[3,1,2]] [[10,20,30]]", "[[30,10,20]]"},
+    {"vjp", "kernel k(x: T[N] edge mirror) -> (y: T[N]) { y[i] = x[i - 2] + x[i + 1] }",
+     "[0,0,0] [1,10,100]", "[100,111,11]"},
+
+    /* A struct holds constants. */
+    {"vjp", THROUGH_STRUCT, "[3] [1]", "[3]"},
+    {"jvp", THROUGH_STRUCT, "[3] [1]", "[9] [3] _"},
 };
 
 static Kernel *derivative_of(Context *ctx, const char *source, const char *transforms)
@@ -645,6 +739,39 @@ static void a_long_product_has_a_gradient(void **state)
     assert_true(array_number(&gradient, 1) == 0);
 }
 
+/* A term for each pair of elements would be 10^9. Each x is 1, so every term ties. */
+static void derivatives_of_scans_take_linear_time(void **state)
+{
+    (void)state;
+    enum { LENGTH = 40000 };
+    static const struct {
+        const char *source;
+        double last_tangent, last_gradient;
+    } scans[] = {
+        {VECTOR("y[i] = cumsum(i: x[i] * x[i])"), 2 * LENGTH, 2},
+        {VECTOR("y[i] = sum(k < i: x[k])"), LENGTH - 1, 0},
+        {VECTOR("y[i] = sum(i <= k < N: x[k])"), 1, LENGTH},
+        {VECTOR("y[i] = cumprod(i: x[i])"), LENGTH, 1},
+        {VECTOR("y[i] = cummax(i: x[i])"), 1, 1.0 / LENGTH},
+    };
+    Context *ctx = test_context();
+    Array ones = array_new(ctx, TYPE_F32, 1, (int64_t[]){LENGTH});
+    for (int i = 0; i < LENGTH; i++)
+        ((float *)ones.data)[i] = 1;
+    for (int i = 0; i < 2 * COUNT_OF(scans); i++) {
+        bool is_vjp = i % 2;
+        Arguments *arguments =
+            arguments_new(ctx, derivative_of(ctx, scans[i / 2].source, is_vjp ? "vjp" : "jvp"));
+        arguments_give(ctx, arguments, "x", &ones);
+        arguments_give(ctx, arguments, is_vjp ? "y_grad" : "x_dot", &ones);
+        arguments_complete(ctx, arguments, (Setup){0});
+        interp_run(ctx, arguments, (Config){0});
+        assert_true(is_close(element_of(arguments, is_vjp ? "x_grad" : "y_dot", LENGTH - 1),
+                             is_vjp ? scans[i / 2].last_gradient : scans[i / 2].last_tangent,
+                             1e-3));
+    }
+}
+
 /* A product is packed into panels. */
 static void gradients_of_products_are_products(void **state)
 {
@@ -652,6 +779,8 @@ static void gradients_of_products_are_products(void **state)
     static const char *const sources[] = {
         "kernel k(x: T[M, K], w: T[K, N]) -> (y: T[M, N]) { y[i, j] = sum(k: x[i, k] * w[k, j]) }",
         SCORES("t[i, j] = sum(k: x[i, k] * w[j, k]); y[i] = sum(j < n[i]: t[i, j])"),
+        "kernel k(x: T[L, M, N], w: T[N, N]) -> (y: T[M, N]) { y[i, j] = 0; "
+        "for l < L { y[i, j] += sum(k: x[l, i, k] * w[k, j]) } }",
     };
     for (int i = 0; i < COUNT_OF(sources); i++)
         assert_contains(output_of(KILN("show", "-e", sources[i], "--vjp", "--stage", "block")),
@@ -706,6 +835,8 @@ int main(void)
         cmocka_unit_test(a_product_has_second_derivatives_at_zeros),
         cmocka_unit_test(what_has_no_derivative_is_an_error_at_its_place),
         cmocka_unit_test(plain_subscripts_need_no_scatter),
+        cmocka_unit_test(a_tape_holds_only_what_is_lost_and_needed),
+        cmocka_unit_test(derivatives_of_scans_take_linear_time),
         cmocka_unit_test(derivatives_have_their_known_values),
 #ifdef __SANITIZE_ADDRESS__ /* the others' time goes to compilers, which it does not watch */
         ON_DEVICE(derivatives_have_their_known_values, sim),

@@ -31,9 +31,21 @@ static const char faulty[] =
     "}\n"
     "kernel ragged(lengths: i64[M], ids: i64[M, K], inout bins: i32[N]) {\n"
     "    bins[ids[i, k]] += 1 for i < M, k < lengths[i]\n"
+    "}\n"
+    "kernel turns(x: i32[N] edge zero, starts: i32[M + 1]) -> (y: i32[N], z: i32[M]) {\n"
+    "    y[i] = x[i + 3] + x[where(i > 1, i - 9, -1)]\n"
+    "    for 2 <= t < N { y[i] += 9 // (x[t] - i) for t <= i < N }\n"
+    "    z[i] = sum(starts[i] <= k < starts[i + 1]: y[k])\n"
+    "}\n"
+    "const LEVELS = [3, 5, 7]; struct Pair { q: u8[2] }\n"
+    "fn level(n) = LEVELS[n] + LEVELS[n + 1]\n"
+    "fn outer(n) { if n > 9 { return 0 }; return level(n) }\n"
+    "kernel looks(w: Pair[N], at: i32[N]) -> (y: i32[N]) { y[i] = outer(w[i].q[at[i]]) }\n"
+    "kernel again(at: i32[N], inout y: i32[N]) {\n"
+    "    for t < 3 { grid p < N { y[p] += 60 // (at[p] - t) } }\n"
     "}\n";
 
-static const char *const faulty_names[] = {"take", "tiles", "ragged"};
+static const char *const faulty_names[] = {"take", "tiles", "ragged", "turns", "looks", "again"};
 
 static const struct Trial {
     int kernel;
@@ -71,6 +83,22 @@ static const struct Trial {
      {"[3]", "[[0,1]]", "[0,0]"},
      19,
      "subscript 1 of 'ids' is out of range: it is 2, in a dimension of 2, at i = 0, k = 2"},
+    {3, {"[9,9,9,9]", "[0,4]"}},
+    {3, {"[0,1,4,3,9]", "[0,0]"}, 23, "integer division by zero, from 'x', at t = 2, i = 4"},
+    {3,
+     {"[9,9,9]", "[0,2,5]"},
+     24,
+     "subscript 0 of 'y' is out of range: it is 3, in a dimension of 3, at i = 1, k = 3"},
+    {4, {"[[1,200]]", "[1]"}},
+    {4,
+     {"[[1,0],[0,2]]", "[0,1]"},
+     29,
+     "subscript 0 of 'LEVELS' is out of range in 'outer': it is 3, in a dimension of 3, at i = 1"},
+    {4,
+     {"[[1,0]]", "[2]"},
+     29,
+     "subscript 0 of 'w.q' is out of range: it is 2, in a dimension of 2, at i = 0"},
+    {5, {"[2,1,9,1]", "[0,0,0,0]"}, 31, "integer division by zero, from 'at', at t = 1, p = 1"},
 };
 
 static Kernel *checked_kernel(Context *ctx, const char *name)
@@ -353,6 +381,17 @@ static void run_takes_the_transformed_arguments(void **state)
                          "view xt = x[2 * p :+ 2]; view yt = y[2 * p :+ 2]; yt[i] = xt[at[p]] } }";
     assert_refused(INTERPRET("--check", "-e", beyond, "[1,2,3]", "[2,0,0]"), 1,
                    "subscript 0 of 'x' is outside its view");
+    const char *ragged = "kernel k(at: i32[M + 1], x: f32[N]) -> (y: f32[M]) { y[i] = sum(at[i] <= "
+                         "k < at[i + 1]: x[k]) }";
+    assert_refused(INTERPRET("--batch", "--check", "-e", ragged, "[[0,1],[1,3]]", "[[1,2],[3,4]]"),
+                   1, "at batch = 1, i = 0, k = 2");
+    const char *sliced =
+        "kernel next(x: f32[N] edge zero) -> (y: f32[N]) { y[i] = x[i + 1] }\n"
+        "kernel k(x: f32[4]) -> (y: f32[2]) { y = next(x[1 :+ 2]) }\nexport e = check(k)";
+    assert_string_equal(output_of(INTERPRET("-e", sliced, "[1,2,3,4]")), "[3.0, 0.0]\n");
+    assert_contains(output_of(INTERPRET("sort", "--check", "--config",
+                                        "DIGIT_BITS=4,RUN=32,LANES=128", "[[3,1,2]]")),
+                    "[[1.0, 2.0, 3.0]]");
     assert_refused(INTERPRET("remainder", "--dtype", "i32", "--check", "[1,2]", "[3,0]"), 1,
                    "integer division by zero");
     assert_refused(INTERPRET("add", "--batch=c", "[1]", "[1]"), 1, "no tensor called 'c'");

@@ -193,16 +193,18 @@ Estimate fold_run(Interp *interp, Fold *fold)
     return memory->result;
 }
 
-/* Whether it is reduce(k < n - index: e[index + k]), which only the simplified form shows. */
+/* Whether it is reduce(k < n - index: e[index + k]), which only the simplified form shows. That is
+ * built afresh even if the kernel is not verbatim, since its nodes may be another context's. */
 static bool scans_from_end(Context *ctx, const Expr *reduction, const Var *index)
 {
+    bool was_verbatim = expr_set_verbatim(ctx, true), is_reversed = false;
     Expr *simple = expr_simplified(ctx, (Expr *)reduction);
-    if (simple->op != OP_REDUCE || !simple->args[2]->is_index)
-        return false;
-    bool was_verbatim = expr_set_verbatim(ctx, false);
-    Expr *end = index_simplify(ctx, expr_add(ctx, simple->args[2], expr_var(ctx, (Var *)index)));
-    Range along = {(Var *)index, expr_int(ctx, 0), end};
-    bool is_reversed = as_scan(ctx, simple, along).is_reversed;
+    expr_set_verbatim(ctx, false);
+    if (simple->op == OP_REDUCE && simple->args[2]->is_index) {
+        Expr *end = expr_add(ctx, simple->args[2], expr_var(ctx, (Var *)index));
+        Range along = {(Var *)index, expr_int(ctx, 0), index_simplify(ctx, end)};
+        is_reversed = as_scan(ctx, simple, along).is_reversed;
+    }
     expr_set_verbatim(ctx, was_verbatim);
     return is_reversed;
 }

@@ -152,7 +152,7 @@ void add_afresh(Context *ctx, Block *block, Stmt stmt)
     Ranges ranges = {0};
     EACH (range, stmt.ranges) {
         Expr *end = rewrite(&rename, with_fresh_indices(ctx, range->end));
-        Range fresh = range_new(ctx, range->index->name, range->start, end);
+        Range fresh = range_like(ctx, *range, end);
         map_put(ctx, &rename.done, expr_var(ctx, range->index), expr_var(ctx, fresh.index));
         PUSH(ctx, ranges, fresh);
     }

@@ -89,7 +89,7 @@ static Expr *hoist(Hoister *hoister, Expr *reduction, Ranges used)
         ctx, &own, (Stmt){STMT_ASSIGN, reduction->position, .target = load, .value = reduction});
     Rewriter rename = {ctx};
     EACH (range, used) {
-        Range fresh = range_new(ctx, range->index->name, range->start, range->end);
+        Range fresh = range_like(ctx, *range, range->end);
         map_put(ctx, &rename.done, expr_var(ctx, range->index), expr_var(ctx, fresh.index));
         PUSH(ctx, stmt->ranges, fresh);
     }

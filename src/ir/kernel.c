@@ -113,3 +113,10 @@ Range range_new(Context *ctx, const char *name, Expr *start, Expr *end)
 {
     return (Range){index_new(ctx, name, end), start, end};
 }
+
+Range range_like(Context *ctx, Range range, Expr *end)
+{
+    Range like = range_new(ctx, range.index->name, range.start, end);
+    like.index->start = range.index->start;
+    return like;
+}

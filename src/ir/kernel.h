@@ -91,6 +91,9 @@ typedef LIST(Range) Ranges;
 Var *index_new(Context *ctx, const char *name, const Expr *end);
 Range range_new(Context *ctx, const char *name, Expr *start, Expr *end);
 
+/* Another index that stands for the same one of the source, with this end. */
+Range range_like(Context *ctx, Range range, Expr *end);
+
 /* A copy in which each reduction has an index of its own. */
 Expr *with_fresh_indices(Context *ctx, Expr *expr);
 
@@ -204,8 +207,7 @@ struct Function {
     Bulk bulk;                     /* of the body; set before the first call is built */
     Function *cheaper;             /* serves where the result only reaches narrow stores; or NULL */
     struct Specialisation *origin; /* belongs to lang/ */
-    Function **partials;           /* this and the next belong to transform/ */
-    Function *watcher;
+    Function **partials;           /* belongs to transform/ */
     Position position;
 };
 

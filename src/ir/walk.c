@@ -180,7 +180,7 @@ static Expr *rename_reduction(Rewriter *rewriter, Expr *expr)
     if (expr->op != OP_REDUCE)
         return expr;
     Context *ctx = rewriter->ctx;
-    Var *index = index_new(ctx, expr->var->name, expr->args[2]);
+    Var *index = range_like(ctx, (Range){expr->var, expr->args[1]}, expr->args[2]).index;
     Expr *body = expr_substitute(ctx, expr->args[0], expr->var, expr_var(ctx, index));
     return expr_reduce(ctx, (Reduction)expr->detail, index, expr->args[1], expr->args[2], body);
 }

@@ -183,6 +183,15 @@ static const View *walk_to_root(Elaborator *el, const View *view, Subscript *sub
     }
 }
 
+/* To `check`, where(c, x, -1) is outside its view. Past an edge, -2 reads the same and is no fault.
+ */
+static Expr *never_outside_view(Context *ctx, Expr *subscript)
+{
+    return subscript->op == OP_SELECT && expr_is_int(subscript->args[2], -1)
+               ? expr_select(ctx, subscript->args[0], subscript->args[1], expr_int(ctx, -2))
+               : subscript;
+}
+
 int locate(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const Node *access)
 {
     Context *ctx = el->ctx;
@@ -190,13 +199,15 @@ int locate(Elaborator *el, const View *view, Expr *subscripts[MAX_RANK], const N
     for (int d = 0; d < view->rank; d++)
         walked[d].value = subscripts[d];
     view = walk_to_root(el, view, walked);
+    bool marks_cuts = el->request && request_has_transform(el->request, TRANSFORM_CHECK);
     for (int d = 0; d < view->rank; d++) {
         subscripts[d] = walked[d].value;
         EACH (inside, walked[d].inside)
             subscripts[d] = expr_select(ctx, *inside, subscripts[d], expr_int(ctx, -1));
+        if (marks_cuts && walked[d].is_edged)
+            subscripts[d] = never_outside_view(ctx, subscripts[d]);
     }
     Ranges used = ranges_used(el, subscripts, view->rank);
-    bool marks_cuts = el->request && request_has_transform(el->request, TRANSFORM_CHECK);
     int checked = 0;
     for (int d = 0; d < view->rank; d++) {
         /* What is known to be in range does not wrap. */

@@ -24,7 +24,9 @@ static void set_strides(Context *ctx, Tensor *batched, const Tensor *tensor)
     if (tensor->strides[0]->op == OP_VAR && same_text(tensor->strides[0]->var->name, stride->name))
         stride->name = format_text(ctx, "%s%d", stride->name, batched->rank);
     stride->low = INT64_MIN;
-    Expr *parts = expr_int(ctx, tensor->declared == tensor->type ? 1 : 2);
+    Expr *parts = expr_int(ctx, tensor->layout                     ? tensor->layout->bytes
+                                : tensor->declared == tensor->type ? 1
+                                                                   : 2);
     batched->strides[0] = expr_mul(ctx, parts, expr_var(ctx, stride));
     for (int d = 0; d < tensor->rank; d++)
         batched->strides[d + 1] = tensor->strides[d];
@@ -33,7 +35,7 @@ static void set_strides(Context *ctx, Tensor *batched, const Tensor *tensor)
 static Tensor *add_dimension(Batcher *batcher, const Tensor *tensor)
 {
     Context *ctx = batcher->ctx;
-    if (tensor->rank - (tensor->declared != tensor->type) >= MAX_SOURCE_RANK)
+    if (tensor->rank - (tensor->layout || tensor->declared != tensor->type) >= MAX_SOURCE_RANK)
         fail(ctx, tensor->position, "'%s' cannot be batched: rank is limited to %d", tensor->name,
              MAX_SOURCE_RANK);
     Expr *dims[MAX_RANK] = {batcher->size};
@@ -46,6 +48,11 @@ static Tensor *add_dimension(Batcher *batcher, const Tensor *tensor)
     if (!tensor_is_dense(ctx, tensor))
         set_strides(ctx, batched, tensor);
     map_put(ctx, &batcher->batched, tensor, batched);
+    batched->layout = tensor->layout;
+    if (batched->layout)
+        tensor_add_fields(ctx, batched);
+    for (int i = 0; batched->layout && i < batched->layout->fields.count; i++)
+        map_put(ctx, &batcher->batched, tensor->fields[i], batched->fields[i]);
     return batched;
 }
 
@@ -58,15 +65,13 @@ static bool is_batched(const Batcher *batcher, Stmt *stmt)
     return false;
 }
 
-/* A later write can batch a temporary that an earlier statement reads, so this repeats. A grid is
- * batched as a whole, and its locals are each program's own already. */
+/* A grid is batched as a whole, and its locals are each program's own already. */
 static void batch_temporaries(Batcher *batcher, Block body)
 {
-    for (int known = -1; known != batcher->batched.count;) {
-        known = batcher->batched.count;
-        EACH (stmt, body) {
-            if (!is_batched(batcher, *stmt))
-                continue;
+    EACH (stmt, body) {
+        if ((*stmt)->kind == STMT_FOR) {
+            batch_temporaries(batcher, (*stmt)->body);
+        } else if (is_batched(batcher, *stmt)) {
             Exprs writes = stmt_accesses(batcher->ctx, *stmt).writes;
             EACH (write, writes)
                 if ((*write)->tensor->role == ROLE_TEMPORARY &&
@@ -107,6 +112,20 @@ static Stmt *batch_statement(Batcher *batcher, Stmt *stmt)
     EACH (range, own)
         PUSH(ctx, copy->ranges, *range);
     return copy;
+}
+
+/* The whole batch takes each turn of a loop together. */
+static Block batch_block(Batcher *batcher, Block block)
+{
+    Context *ctx = batcher->ctx;
+    Block out = {0};
+    EACH (stmt, block) {
+        if ((*stmt)->kind == STMT_FOR)
+            block_add(ctx, &out, **stmt)->body = batch_block(batcher, (*stmt)->body);
+        else
+            PUSH(ctx, out, is_batched(batcher, *stmt) ? batch_statement(batcher, *stmt) : *stmt);
+    }
+    return out;
 }
 
 typedef struct SizeList {
@@ -164,10 +183,11 @@ Kernel *transform_batch(Context *ctx, const Kernel *kernel, Names operands, Expr
         PUSH(ctx, result->params, gains ? (Param){add_dimension(&batcher, tensor)} : *param);
     }
     result->sizes = sizes_of(ctx, result->params, kernel->sizes);
-    batch_temporaries(&batcher, kernel->body);
-    result->body = (Block){0};
-    EACH (stmt, kernel->body)
-        PUSH(ctx, result->body,
-             is_batched(&batcher, *stmt) ? batch_statement(&batcher, *stmt) : *stmt);
+    /* A later write can batch a temporary that an earlier statement reads, so this repeats. */
+    for (int known = -1; known != batcher.batched.count;) {
+        known = batcher.batched.count;
+        batch_temporaries(&batcher, kernel->body);
+    }
+    result->body = batch_block(&batcher, kernel->body);
     return result;
 }

@@ -3,9 +3,11 @@
  * The search settles one index at a time: the least that has a fault anywhere under it. Only the
  * first of these steps does any work if there is none. A program of a grid keeps a record of its
  * own, and afterwards the same search finds the first program that has one. */
+#include "transform/extent.h"
 #include "transform/faults.h"
 #include "transform/transform.h"
 
+#include "base/template.h"
 #include "base/text.h"
 
 typedef struct Checker {
@@ -148,6 +150,55 @@ static CheckSite *add_site(const Checker *checker, CheckSite site)
     return &sites->items[sites->count - 1];
 }
 
+/* An index's `start` is as the front end left it, but transformations replace indices and tensors.
+ * Their names stay, and whatever the start loads, the range's end loads too. */
+typedef struct Origin {
+    Ranges outer;
+    Exprs loads; /* of the end */
+    bool is_lost;
+} Origin;
+
+static Expr *load_renewed(Context *ctx, Origin *origin, Expr *load)
+{
+    EACH (other, origin->loads) {
+        int batches = (*other)->count - load->count;
+        if (!same_text((*other)->tensor->name, load->tensor->name) || batches < 0)
+            continue;
+        Expr *subscripts[MAX_RANK];
+        for (int d = 0; d < (*other)->count; d++)
+            subscripts[d] = d < batches ? (*other)->args[d] : load->args[d - batches];
+        return expr_load(ctx, (*other)->tensor, subscripts, (1 << (*other)->count) - 1);
+    }
+    origin->is_lost |= !load->tensor->values;
+    return load;
+}
+
+static Expr *renew(Rewriter *rewriter, Expr *expr)
+{
+    Origin *origin = rewriter->data;
+    if (expr->op == OP_LOAD)
+        return load_renewed(rewriter->ctx, origin, expr);
+    if (expr->op != OP_VAR || expr->var->kind != VAR_INDEX)
+        return expr;
+    for (int d = origin->outer.count - 1; d >= 0; d--)
+        if (same_text(origin->outer.items[d].index->name, expr->var->name))
+            return expr_var(rewriter->ctx, origin->outer.items[d].index);
+    origin->is_lost = true;
+    return expr;
+}
+
+/* The IR counts every index from 0. */
+static Expr *index_as_written(Context *ctx, Ranges ranges, int d)
+{
+    Range range = ranges.items[d];
+    Expr *index = expr_var(ctx, range.index);
+    if (!range.index->start)
+        return index;
+    Origin origin = {{ranges.items, d, d}, expr_find(ctx, range.end, OP_LOAD)};
+    Expr *start = expr_rewrite(ctx, range.index->start, renew, &origin);
+    return origin.is_lost ? index : expr_add(ctx, index, start);
+}
+
 static void add_check(const Checker *checker, const Fault *fault)
 {
     Context *ctx = checker->ctx;
@@ -158,12 +209,10 @@ static void add_check(const Checker *checker, const Fault *fault)
     PUSH(ctx, values, expr_int(ctx, checker->kernel->sites.count));
     PUSH(ctx, values, with_fresh_indices(ctx, rewrite(&there, fault->value)));
     PUSH(ctx, values, fault->limit);
-    const Ranges nests[] = {checker->loops, fault->ranges};
-    for (int i = 0; i < COUNT_OF(nests); i++) {
-        for (int d = 0; d < nests[i].count && values.count < RECORD_LENGTH; d++) {
-            PUSH(ctx, site->indices, nests[i].items[d].index->name);
-            PUSH(ctx, values, rewrite(&there, expr_var(ctx, nests[i].items[d].index)));
-        }
+    Ranges all = ranges_joined(ctx, checker->loops, fault->ranges);
+    for (int d = 0; d < all.count && values.count < RECORD_LENGTH; d++) {
+        PUSH(ctx, site->indices, all.items[d].index->name);
+        PUSH(ctx, values, with_fresh_indices(ctx, rewrite(&there, index_as_written(ctx, all, d))));
     }
     Range fields = all_fields(ctx);
     Expr *value = expr_int(ctx, 0);
@@ -182,11 +231,7 @@ static Checker inside(const Checker *outer, Stmt *copy)
     Checker inner = *outer;
     copy->body = (Block){0};
     inner.out = &copy->body;
-    inner.loops = (Ranges){0};
-    EACH (range, outer->loops)
-        PUSH(outer->ctx, inner.loops, *range);
-    EACH (range, copy->ranges)
-        PUSH(outer->ctx, inner.loops, *range);
+    inner.loops = ranges_joined(outer->ctx, outer->loops, copy->ranges);
     return inner;
 }
 
@@ -235,6 +280,18 @@ static void add_grid(const Checker *checker, const Stmt *original)
                  rewrite(&there, program_field(ctx, records, grid, expr_var(ctx, fields.index))));
 }
 
+/* The catalogue's grids send their idle lanes past the ends of their own scratch. */
+static bool is_catalogues_padding(const Checker *checker, const Fault *fault)
+{
+    const Source *source = checker->position.source;
+    if (!source || checker->record->role != ROLE_LOCAL || !fault->is_in_scratch)
+        return false;
+    for (const Source *file = templates; file->name; file++)
+        if (file->text == source->text)
+            return true;
+    return false;
+}
+
 static void add_checked(Checker checker, Block block)
 {
     EACH (item, block) {
@@ -242,7 +299,8 @@ static void add_checked(Checker checker, Block block)
         checker.position = stmt->position;
         Faults faults = statement_faults(checker.finder, stmt);
         EACH (fault, faults)
-            add_check(&checker, fault);
+            if (!is_catalogues_padding(&checker, fault))
+                add_check(&checker, fault);
         if (stmt->kind == STMT_GRID)
             add_grid(&checker, stmt);
         else if (stmt->kind == STMT_FOR)

@@ -51,6 +51,23 @@ Expr *same_element(Context *ctx, const Expr *load, Tensor *tensor)
     return expr_load(ctx, tensor, load->args, load->detail);
 }
 
+Tensor *temporary_like(Context *ctx, Tensor *tensor, const char *suffix, Type type)
+{
+    const char *name = format_text(ctx, "%s_%s", tensor->name, suffix);
+    return tensor_new(ctx, name, ROLE_TEMPORARY, type, tensor->rank, tensor->dims);
+}
+
+Tensors written_tensors(Context *ctx, Stmt *stmt)
+{
+    Tensors tensors = {0};
+    Map seen = {0};
+    Exprs writes = stmt_accesses(ctx, stmt).writes;
+    EACH (write, writes)
+        if ((*write)->tensor->role != ROLE_LOCAL && map_add(ctx, &seen, (*write)->tensor))
+            PUSH(ctx, tensors, (*write)->tensor);
+    return tensors;
+}
+
 Stmt zero_fill(Context *ctx, Tensor *tensor)
 {
     static const char *const names[MAX_RANK] = {"i", "j", "k", "l", "m", "n",
@@ -63,6 +80,13 @@ Stmt zero_fill(Context *ctx, Tensor *tensor)
     }
     stmt.target = expr_load(ctx, tensor, subscripts, 0);
     stmt.value = expr_number(ctx, stmt.target->type, 0);
+    return stmt;
+}
+
+Stmt whole_copy(Context *ctx, Tensor *tensor, Tensor *from)
+{
+    Stmt stmt = zero_fill(ctx, tensor);
+    stmt.value = same_element(ctx, stmt.target, from);
     return stmt;
 }
 

@@ -152,7 +152,8 @@ static Block store_in_block(Context *ctx, Block block, Comparisons which, Role r
     Block out = {0};
     EACH (item, block) {
         Stmt stmt = **item;
-        stmt.body = store_in_block(ctx, stmt.body, which, ROLE_LOCAL);
+        stmt.body =
+            store_in_block(ctx, stmt.body, which, stmt.kind == STMT_GRID ? ROLE_LOCAL : role);
         if (stmt.kind == STMT_ASSIGN && stmt.value->reduces) {
             Storer storer = {ctx, role, stmt.position, compared_in(ctx, stmt.value, which), &out};
             stmt.value = store_in(&storer, stmt.value, stmt.ranges);

@@ -4,12 +4,14 @@
 
 #include "ir/assignment.h"
 #include "ir/retry.h"
+#include "ir/scan.h"
 #include "transform/transform.h"
 
 /* Differentiates one kernel, or one function by one of its parameters. */
 typedef struct Deriver {
     Context *ctx;
     Map active;        /* the tensors and variables that vary */
+    Map constants;     /* tensors that never do, whatever is written to them */
     Map varying;       /* what varies() found for each node */
     Map links;         /* and links_of() */
     Map reaches;       /* how deep each node would be with its calls expanded */
@@ -42,7 +44,8 @@ void check_parameter_count(Context *ctx, int count, Position position);
 
 /* partial.c */
 
-/* Makes active whatever `block` works out from what is active already. */
+/* A struct has no derivative, so what is written to one stops varying.
+ * Makes active whatever else `block` works out from what is active already. */
 void spread_activity(Deriver *deriver, Block block);
 
 /* Whether a float follows something active, or an integer holds the bits of such a float. */
@@ -93,6 +96,14 @@ typedef enum Comparisons { COMPARISONS_IN_REDUCTIONS, COMPARISONS_ALL } Comparis
 
 Block with_compared_sums_stored(Context *ctx, Block block, Comparisons which);
 
+/* scans.c */
+
+/* Makes loops of the running products and extremes that vary, whose derivatives are then linear. */
+Block with_scans_as_loops(Context *ctx, const Kernel *kernel, Block block);
+
+/* The position of the range along which a reduction is a scan, or -1. The ranges must be fixed. */
+int scan_among(Context *ctx, Expr *reduction, Ranges ranges, Scan *scan);
+
 /* others.c and retry.c: faster forms, for a kernel that will not be differentiated again. */
 
 Block with_linear_products(Context *ctx, Block block);
@@ -123,15 +134,25 @@ Expr *library_call(Context *ctx, const char *name, int count, Expr **args);
 /* The same element of another tensor. */
 Expr *same_element(Context *ctx, const Expr *load, Tensor *tensor);
 
+/* Scratch of the same shape, called NAME_suffix. */
+Tensor *temporary_like(Context *ctx, Tensor *tensor, const char *suffix, Type type);
+
+/* The tensors that a statement writes, but for a grid's locals. */
+Tensors written_tensors(Context *ctx, Stmt *stmt);
+
 /* An assignment of zero to every element. */
 Stmt zero_fill(Context *ctx, Tensor *tensor);
+
+/* And of each element of `from`, which has the same shape. */
+Stmt whole_copy(Context *ctx, Tensor *tensor, Tensor *from);
 
 /* Makes expressions load what the assignment has stored, where they would work that out again. */
 Rewriter reuse_of_stored(Context *ctx, const Stmt *stmt);
 
 /* versions.c */
 
-/* What one assignment leaves in its tensor, as a tensor that nothing else writes. */
+/* What one assignment leaves in its tensor, as a tensor that nothing else writes. A loop or a
+ * grid works in place, on versions that are copied for it just before. */
 typedef struct Version {
     Stmt *stmt;
     Tensor *before; /* the version whose elements it starts from, or NULL */
@@ -141,10 +162,12 @@ typedef struct History {
     Block forward;
     LIST(Version) versions;
     Map latest; /* of each tensor that the kernel writes */
+    Map fields; /* the versions of structs' fields */
 } History;
 
-/* A whole-tensor kernel's statements, over temporaries that keep every value ever written. */
-History history_of(Context *ctx, Block block);
+/* A kernel's statements, over temporaries that keep the values from before each. `initial` has the
+ * tensor that stands for each `inout` one at the start. */
+History history_of(Context *ctx, Block block, Map initial);
 
 /* gather.c */
 

@@ -2,6 +2,8 @@
  * under. */
 #include "transform/faults.h"
 
+#include "ir/access.h"
+
 /* A value that is shared among branches is visited once for each way to reach it. */
 enum { MOST_VISITS = 20000 };
 
@@ -11,6 +13,15 @@ typedef struct Search {
     Faults found;
     int visits;
 } Search;
+
+/* Takes the same steps as a function, and looks for one kind of fault in them. It gives 0 if there
+ * is none; else the first subscript that is out of range, or true for a division. */
+typedef struct Watcher {
+    Function *function;
+    Fault fault; /* the first of that kind in the source */
+} Watcher;
+
+typedef LIST(Watcher) Watchers;
 
 /* Where an expression stands. */
 typedef struct Place {
@@ -95,20 +106,26 @@ static void add_fault(Search *search, const Place *place, Fault fault)
 }
 
 /* A view may reach past its tensor, but a subscript may not reach past the view. The front end
- * turns such a one into -1. */
+ * turns such a one into -1, and one past a declared edge never. */
 static void add_subscript_fault(Search *search, const Place *place, const Expr *load, int d)
 {
     Context *ctx = search->finder->ctx;
-    const char *name = load->tensor->name;
+    const Tensor *tensor = load->tensor, *whole = tensor->whole ? tensor->whole : tensor;
+    int in_field = tensor->field ? d - (whole->rank - 1) : -1, number = in_field < 0 ? d : in_field;
+    const char *name =
+        in_field < 0 ? whole->name : format_text(ctx, "%s.%s", whole->name, tensor->field->name);
     Expr *subscript = load->args[d];
     Fault fault = {{SITE_SUBSCRIPT, .tensor = name, .type = TYPE_I64},
-                   .limit = load->tensor->dims[d]};
+                   .limit = tensor->dims[d],
+                   .dimension = &tensor->dims[d],
+                   .is_in_scratch = !tensor_is_param(tensor)};
     if (!may_overhang(load, d)) {
-        fault.site.text = format_text(ctx, "subscript %d of '%s' is out of range", d, name);
+        fault.site.text = format_text(ctx, "subscript %d of '%s' is out of range", number, name);
         fault.happens = expr_not(ctx, is_within(ctx, load, d));
         fault.value = subscript;
     } else if (subscript->op == OP_SELECT && expr_is_int(subscript->args[2], -1)) {
-        fault.site.text = format_text(ctx, "subscript %d of '%s' is outside its view", d, name);
+        fault.site.text =
+            format_text(ctx, "subscript %d of '%s' is outside its view", number, name);
         fault.happens = expr_not(ctx, subscript->args[0]);
         fault.value = subscript->args[1];
     } else {
@@ -118,7 +135,23 @@ static void add_subscript_fault(Search *search, const Place *place, const Expr *
     add_fault(search, place, fault);
 }
 
-static Function *watcher_of(FaultFinder *finder, Function *function);
+static Watchers watchers_of(FaultFinder *finder, const Function *function);
+
+static void add_call_faults(Search *search, const Place *place, const Expr *call)
+{
+    Context *ctx = search->finder->ctx;
+    Watchers watchers = watchers_of(search->finder, call->function);
+    EACH (watcher, watchers) {
+        Fault fault = watcher->fault;
+        Expr *found = expr_call(ctx, watcher->function, call->args);
+        fault.value = fault.dimension ? found : NULL;
+        fault.happens =
+            expr_and(ctx, is_on_tensors(ctx, found), expr_convert(ctx, TYPE_BOOL, found));
+        fault.cause = fault.cause ? fault.cause : fault.site.text;
+        fault.site.text = format_text(ctx, "%s in '%s'", fault.cause, call->function->name);
+        add_fault(search, place, fault);
+    }
+}
 
 static void add_own_faults(Search *search, const Place *place, Expr *expr)
 {
@@ -126,16 +159,14 @@ static void add_own_faults(Search *search, const Place *place, Expr *expr)
     for (int d = 0; expr->op == OP_LOAD && d < expr->count; d++)
         if (expr->detail >> d & 1)
             add_subscript_fault(search, place, expr, d);
+    if (expr->op == OP_CALL && is_risky_function(search->finder, expr->function))
+        add_call_faults(search, place, expr);
     Fault fault = {{SITE_DIVISION, "integer division by zero", .type = TYPE_I64},
                    .happens = divides_by_zero(ctx, expr)};
-    if (expr->op == OP_CALL && is_risky_function(search->finder, expr->function)) {
-        fault.site.text = format_text(ctx, "%s in '%s'", fault.site.text, expr->function->name);
-        fault.happens = expr_call(ctx, watcher_of(search->finder, expr->function), expr->args);
-    }
     if (expr_is_int(fault.happens, false))
         return;
     Exprs loads = expr_find(ctx, fault.happens, OP_LOAD);
-    if (loads.count && expr->op != OP_CALL)
+    if (loads.count)
         fault.site.tensor = loads.items[loads.count - 1]->tensor->name;
     fault.happens = expr_and(ctx, is_on_tensors(ctx, fault.happens), fault.happens);
     add_fault(search, place, fault);
@@ -163,7 +194,7 @@ static void visit_reduction(Search *search, Place *place, const Expr *reduction)
 {
     Context *ctx = search->finder->ctx;
     visit(search, place, reduction->args[2]);
-    Range range = range_new(ctx, reduction->var->name, reduction->args[1], reduction->args[2]);
+    Range range = range_like(ctx, reduction_range(reduction), reduction->args[2]);
     Place inner = inside_range(ctx, place, range);
     visit(search, &inner,
           expr_substitute(ctx, reduction->args[0], reduction->var, expr_var(ctx, range.index)));
@@ -261,55 +292,102 @@ Faults statement_faults(FaultFinder *finder, const Stmt *stmt)
 
 /* ---- Functions ---- */
 
-static void add_watch(FaultFinder *finder, Block *out, const Stmt *stmt, Var *flag)
+/* One watcher's body. */
+typedef struct Watch {
+    FaultFinder *finder;
+    Expr *const *dimension;
+    Var *found;
+} Watch;
+
+static void add_watch(const Watch *watch, Block *out, const Stmt *stmt)
 {
-    Context *ctx = finder->ctx;
-    Faults faults = statement_faults(finder, stmt);
-    Expr *value = expr_var(ctx, flag);
-    EACH (fault, faults)
-        value = expr_binary(ctx, OP_OR, value, fault->happens);
-    if (faults.count)
-        block_add(ctx, out, (Stmt){STMT_SET, stmt->position, .var = flag, .value = value});
+    Context *ctx = watch->finder->ctx;
+    Faults faults = statement_faults(watch->finder, stmt);
+    Expr *before = expr_var(ctx, watch->found), *value = before;
+    EACH (fault, faults) {
+        if (fault->dimension != watch->dimension)
+            continue;
+        Expr *is_first =
+            expr_and(ctx, expr_not(ctx, expr_convert(ctx, TYPE_BOOL, value)), fault->happens);
+        value = fault->dimension ? expr_select(ctx, is_first, fault->value, value)
+                                 : expr_binary(ctx, OP_OR, value, fault->happens);
+    }
+    if (value != before)
+        block_add(ctx, out, (Stmt){STMT_SET, stmt->position, .var = watch->found, .value = value});
 }
 
-static void add_watched(FaultFinder *finder, Block *out, Block block, Var *flag)
+static void add_watched(const Watch *watch, Block *out, Block block)
 {
+    Context *ctx = watch->finder->ctx;
     EACH (item, block) {
         Stmt stmt = **item;
-        add_watch(finder, out, *item, flag);
+        add_watch(watch, out, *item);
         stmt.body = stmt.otherwise = (Block){0};
-        add_watched(finder, &stmt.body, (*item)->body, flag);
-        add_watched(finder, &stmt.otherwise, (*item)->otherwise, flag);
+        add_watched(watch, &stmt.body, (*item)->body);
+        add_watched(watch, &stmt.otherwise, (*item)->otherwise);
         if (stmt.kind == STMT_WHILE)
-            add_watch(finder, &stmt.body, *item, flag);
+            add_watch(watch, &stmt.body, *item);
         if (stmt.kind == STMT_RETURN)
-            stmt.value = expr_var(finder->ctx, flag);
-        block_add(finder->ctx, out, stmt);
+            stmt.value = expr_var(ctx, watch->found);
+        block_add(ctx, out, stmt);
     }
 }
 
-/* Takes the same steps as `function`, and gives whether any of them divided by zero. */
-static Function *watcher_of(FaultFinder *finder, Function *function)
+static Function *watcher_new(FaultFinder *finder, const Function *function, const Fault *fault)
 {
     Context *ctx = finder->ctx;
-    if (function->watcher)
-        return function->watcher;
     Function *watcher = NEW(ctx, Function);
     *watcher = (Function){
-        .name = format_text(ctx, "%s_fails", function->name),
+        .name = format_text(ctx, "%s_%s", function->name, fault->dimension ? "strays" : "fails"),
         .part = function->part,
         .suffix = function->suffix,
-        .source = format_text(ctx, "# whether %s divides by zero", function->name),
+        .source =
+            fault->dimension
+                ? format_text(ctx, "# the first subscript of %s that %s has out of range, or 0",
+                              fault->site.tensor, function->name)
+                : format_text(ctx, "# whether %s divides by zero", function->name),
         .params = function->params,
-        .result = TYPE_BOOL,
+        .result = fault->dimension ? TYPE_I64 : TYPE_BOOL,
         .position = function->position,
     };
-    Var *flag = var_new(ctx, VAR_LOCAL, "fails", TYPE_BOOL);
-    flag->is_mutable = true;
+    Watch watch = {finder, fault->dimension,
+                   var_new(ctx, VAR_LOCAL, fault->dimension ? "stray" : "fails", watcher->result)};
+    watch.found->is_mutable = true;
     block_add(ctx, &watcher->body,
-              (Stmt){STMT_LET, function->position, .var = flag, .value = expr_bool(ctx, false)});
-    add_watched(finder, &watcher->body, function->body, flag);
+              (Stmt){STMT_LET, function->position, .var = watch.found,
+                     .value = expr_number(ctx, watcher->result, 0)});
+    add_watched(&watch, &watcher->body, function->body);
     watcher->body = block_pruned(ctx, watcher->body);
     watcher->bulk = block_bulk(ctx, watcher->body);
-    return function->watcher = watcher;
+    return watcher;
+}
+
+static void add_watchers(FaultFinder *finder, const Function *function, Block block,
+                         Watchers *watchers)
+{
+    EACH (stmt, block) {
+        Faults faults = statement_faults(finder, *stmt);
+        EACH (fault, faults) {
+            bool is_watched = false;
+            EACH (watcher, *watchers)
+                is_watched |= watcher->fault.dimension == fault->dimension;
+            fault->site.tensor = fault->dimension ? fault->site.tensor : NULL;
+            if (!is_watched)
+                PUSH(finder->ctx, *watchers,
+                     (Watcher){watcher_new(finder, function, fault), *fault});
+        }
+        add_watchers(finder, function, (*stmt)->body, watchers);
+        add_watchers(finder, function, (*stmt)->otherwise, watchers);
+    }
+}
+
+static Watchers watchers_of(FaultFinder *finder, const Function *function)
+{
+    Watchers *watchers = map_get(&finder->watchers, function);
+    if (!watchers) {
+        watchers = NEW(finder->ctx, Watchers);
+        add_watchers(finder, function, function->body, watchers);
+        map_put(finder->ctx, &finder->watchers, function, watchers);
+    }
+    return *watchers;
 }

@@ -7,10 +7,13 @@
 enum { MOST_SITES = 256 };
 
 typedef struct Fault {
-    CheckSite site;      /* less its position and indices, which are the statement's */
-    Ranges ranges;       /* the statement's, then those of the reductions around it */
-    Expr *happens;       /* bool */
-    Expr *value, *limit; /* i64, for the record */
+    CheckSite site;         /* less its position and indices, which are the statement's */
+    Ranges ranges;          /* the statement's, then those of the reductions around it */
+    Expr *happens;          /* bool */
+    Expr *value, *limit;    /* i64, for the record */
+    Expr *const *dimension; /* that is subscripted, or NULL */
+    bool is_in_scratch;     /* that dimension is no parameter's or table's */
+    const char *cause;      /* of one in a function: the text without the function's name */
 } Fault;
 
 typedef LIST(Fault) Faults;
@@ -18,7 +21,8 @@ typedef LIST(Fault) Faults;
 /* Start one as `{ctx}`, and keep it for a whole kernel. */
 typedef struct FaultFinder {
     Context *ctx;
-    Map risky; /* a node or a function -> whether anything in it can go wrong */
+    Map risky;    /* a node or a function -> whether anything in it can go wrong */
+    Map watchers; /* a function -> its Watchers */
 } FaultFinder;
 
 /* Operands first, and without those of its body. */

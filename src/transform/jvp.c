@@ -18,7 +18,8 @@ Kernel *transform_jvp(Context *ctx, const Kernel *kernel)
         map_put(ctx, &tangents, param->tensor, tangent);
         map_put(ctx, &deriver.active, param->tensor, param->tensor);
     }
-    Block body = with_compared_sums_stored(ctx, kernel->body, COMPARISONS_IN_REDUCTIONS);
+    Block body = with_scans_as_loops(ctx, kernel, kernel->body);
+    body = with_compared_sums_stored(ctx, body, COMPARISONS_IN_REDUCTIONS);
     spread_activity(&deriver, body);
     result->body = block_pruned(ctx, with_tangents(&deriver, body, tangents));
     return result;

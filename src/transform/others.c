@@ -106,7 +106,7 @@ static Block linear_block(Context *ctx, Block block, Role role)
     EACH (item, block) {
         Block own = {0};
         Stmt *stmt = block_add(ctx, &own, **item);
-        stmt->body = linear_block(ctx, stmt->body, ROLE_LOCAL);
+        stmt->body = linear_block(ctx, stmt->body, stmt->kind == STMT_GRID ? ROLE_LOCAL : role);
         if (stmt->kind == STMT_ASSIGN && stmt->value->reduces)
             stmt->value = linear_value(ctx, stmt);
         if (stmt->value != (*item)->value)

@@ -184,19 +184,44 @@ static void note_repeats(Retrier *retrier, Exprs accesses)
             map_add(retrier->ctx, &retrier->shared, (*access)->tensor);
 }
 
+/* A range that is emptied unless there is a NaN is no longer a scan's. */
+static bool has_scan(Context *ctx, const Stmt *stmt)
+{
+    Exprs reductions = expr_find(ctx, stmt->value, OP_REDUCE);
+    EACH (reduction, reductions)
+        if (scan_among(ctx, *reduction, stmt->ranges, &(Scan){0}) >= 0)
+            return true;
+    return false;
+}
+
+/* In a loop, only products are worth the launches that a test of rows takes. */
+static Block retried_block(Retrier *retrier, Block block, bool in_loop)
+{
+    Context *ctx = retrier->ctx;
+    Block outer = retrier->out;
+    retrier->out = (Block){0};
+    EACH (item, block) {
+        Stmt stmt = **item;
+        bool can_retry = is_over_a_box(ctx, &stmt) && !has_scan(ctx, &stmt);
+        if (stmt.kind == STMT_FOR)
+            stmt.body = retried_block(retrier, stmt.body, true);
+        if (can_retry && stmt.ranges.count && sums_outer_product(ctx, stmt.value))
+            add_product(retrier, stmt);
+        else if (can_retry && !in_loop)
+            add_rows(retrier, stmt);
+        else
+            block_add(ctx, &retrier->out, stmt);
+    }
+    Block own = retrier->out;
+    retrier->out = outer;
+    return own;
+}
+
 Block with_plain_arithmetic_first(Context *ctx, Block block)
 {
     Retrier retrier = {ctx};
     Accesses accesses = block_accesses(ctx, block);
     note_repeats(&retrier, accesses.reads);
     note_repeats(&retrier, accesses.writes);
-    EACH (stmt, block) {
-        if (!is_over_a_box(ctx, *stmt))
-            PUSH(ctx, retrier.out, *stmt);
-        else if ((*stmt)->ranges.count && sums_outer_product(ctx, (*stmt)->value))
-            add_product(&retrier, **stmt);
-        else
-            add_rows(&retrier, **stmt);
-    }
-    return block_pruned(ctx, retrier.out);
+    return block_pruned(ctx, retried_block(&retrier, block, false));
 }

@@ -44,15 +44,20 @@ static Declareds jvp_parameters(Context *ctx, const Request *request, Declareds 
 static Declareds vjp_parameters(Context *ctx, const Request *request, Declareds before)
 {
     Declareds after = {0};
-    EACH (declared, before)
-        if (declared->role != ROLE_OUTPUT)
-            PUSH(ctx, after, *declared);
+    EACH (declared, before) {
+        if (declared->role == ROLE_OUTPUT)
+            continue;
+        PUSH(ctx, after, *declared);
+        after.items[after.count - 1].role = ROLE_INPUT;
+    }
     Map taken = declared_names(ctx, after);
+    EACH (declared, before) {
+        Role role = declared->role == ROLE_INOUT ? ROLE_INOUT : ROLE_INPUT;
+        if (declared->role != ROLE_INPUT && has_derivative(request, declared))
+            PUSH(ctx, after, derived(ctx, *declared, "grad", role, &taken));
+    }
     EACH (declared, before)
-        if (declared->role == ROLE_OUTPUT && has_derivative(request, declared))
-            PUSH(ctx, after, derived(ctx, *declared, "grad", ROLE_INPUT, &taken));
-    EACH (declared, before)
-        if (declared->role != ROLE_OUTPUT && has_derivative(request, declared))
+        if (declared->role == ROLE_INPUT && has_derivative(request, declared))
             PUSH(ctx, after, derived(ctx, *declared, "grad", ROLE_OUTPUT, &taken));
     return after;
 }

@@ -13,6 +13,8 @@ static Tensor *tangent_tensor(Pusher *pusher, const Tensor *tensor)
     Tensor *tangent = map_get(&pusher->tangents, tensor);
     if (!tangent) {
         tangent = companion_of(pusher->ctx, tensor, "dot", &(Map){0});
+        if (type_is_narrow(tensor->type))
+            tangent->type = tangent->declared = type_info[tensor->type].compute;
         map_put(pusher->ctx, &pusher->tangents, tensor, tangent);
     }
     return tangent;
@@ -175,7 +177,7 @@ static Function *derive_function(Context *ctx, const Function *function, Var *by
                                    : format_text(ctx, "by_%s", by->name);
     derived->body = block_pruned(ctx, body);
     derived->bulk = block_bulk(ctx, derived->body);
-    derived->cheaper = derived->watcher = NULL;
+    derived->cheaper = NULL;
     derived->origin = NULL;
     derived->partials = NULL;
     check_bulk(ctx, derived->bulk, format_text(ctx, "%s_%s", derived->name, derived->part),

@@ -8,7 +8,8 @@
 /* Each float tensor `x`, input or output, is followed by its tangent `x_dot`. */
 Kernel *transform_jvp(Context *ctx, const Kernel *kernel);
 
-/* Takes the inputs, then `y_grad` for each float output; gives `x_grad` for each float input. */
+/* Takes the inputs, then `y_grad` for each float output; gives `x_grad` for each float input.
+ * An `inout` tensor becomes an input, and its gradient is `inout`. */
 Kernel *transform_vjp(Context *ctx, const Kernel *kernel);
 
 /* Gives a leading dimension of extent `size` to the tensors named (all, if none is) and to those

@@ -18,6 +18,8 @@ static void record_assignment(Context *ctx, History *history, Stmt stmt)
     Tensor *original = stmt.target->tensor;
     Tensor *tensor = new_version(ctx, original);
     Version version = {0};
+    if (original->whole)
+        map_add(ctx, &history->fields, tensor);
     if (!sets_every_element(ctx, &stmt)) {
         Stmt start = zero_fill(ctx, tensor);
         version.before = map_get(&history->latest, original);
@@ -31,17 +33,38 @@ static void record_assignment(Context *ctx, History *history, Stmt stmt)
     map_put(ctx, &history->latest, original, tensor);
 }
 
-History history_of(Context *ctx, Block block)
+static Stmt *with_latest(Context *ctx, History *history, Stmt *stmt)
 {
-    History history = {0};
+    Rewriter rewriter = {ctx, read_latest, &history->latest};
+    Block one = {&stmt, 1, 1};
+    one = stmt->body.count ? block_rewrite_accesses(&rewriter, one) : block_rewrite(&rewriter, one);
+    map_clear(ctx, &rewriter.done);
+    return one.items[0];
+}
+
+static void record_nest(Context *ctx, History *history, Stmt *nest)
+{
+    Tensors written = written_tensors(ctx, nest);
+    EACH (tensor, written) {
+        Tensor *before = map_get(&history->latest, *tensor);
+        record_assignment(ctx, history,
+                          before ? whole_copy(ctx, *tensor, before) : zero_fill(ctx, *tensor));
+    }
+    Version version = {with_latest(ctx, history, nest)};
+    PUSH(ctx, history->forward, version.stmt);
+    PUSH(ctx, history->versions, version);
+}
+
+History history_of(Context *ctx, Block block, Map initial)
+{
+    History history = {.latest = initial};
     EACH (item, block) {
-        Rewriter rewriter = {ctx, read_latest, &history.latest};
-        Stmt *stmt = block_rewrite(&rewriter, (Block){item, 1, 1}).items[0];
-        map_clear(ctx, &rewriter.done);
-        if (stmt->kind == STMT_ASSIGN)
-            record_assignment(ctx, &history, *stmt);
+        if ((*item)->body.count)
+            record_nest(ctx, &history, *item);
+        else if ((*item)->kind == STMT_ASSIGN)
+            record_assignment(ctx, &history, *with_latest(ctx, &history, *item));
         else
-            PUSH(ctx, history.forward, stmt);
+            PUSH(ctx, history.forward, with_latest(ctx, &history, *item));
     }
     return history;
 }

@@ -1,217 +1,205 @@
 /* vjp: reverse mode. The statements are taken from last to first. Each adds up the gradient of what
  * it wrote, and hands a share of that to every element that it read. */
-#include "transform/derivative.h"
+#include "transform/pull.h"
 
-typedef struct Puller {
+typedef struct Backward {
     Context *ctx;
-    Deriver deriver;
-    Block body;
+    Puller puller;
     Map shares;     /* of each input and version */
-    Map seeds;      /* an output's last version -> its `_grad` parameter */
+    Map seeds;      /* a version -> a tensor that holds its gradient, less those shares */
     int operations; /* of the statements that write outputs */
-    Rewriter reuse; /* for the statement in hand */
-} Puller;
+} Backward;
 
-/* The gradient of a node. Where `guard` fails, the node is in an untaken branch and `value` may be
- * anything; it is replaced by zero only at a load, after every factor has been applied. */
-typedef struct Adjoint {
-    Expr *value, *guard;
-} Adjoint;
-
-static Shares *shares_of(Puller *puller, const Tensor *tensor)
+static Shares *shares_of(Backward *back, const Tensor *tensor)
 {
-    if (!map_get(&puller->shares, tensor))
-        map_put(puller->ctx, &puller->shares, tensor, NEW(puller->ctx, Shares));
-    return map_get(&puller->shares, tensor);
+    if (!map_get(&back->shares, tensor))
+        map_put(back->ctx, &back->shares, tensor, NEW(back->ctx, Shares));
+    return map_get(&back->shares, tensor);
 }
 
-static void add_share(Puller *puller, Share share)
+static void add_share(Backward *back, Share share)
 {
     if (share.guard && expr_is_int(share.guard, true))
         share.guard = NULL;
-    Shares *shares = shares_of(puller, share.element->tensor);
-    PUSH(puller->ctx, *shares, share);
+    Shares *shares = shares_of(back, share.element->tensor);
+    PUSH(back->ctx, *shares, share);
 }
 
-static Expr *both(Context *ctx, Expr *a, Expr *b)
+static void add_whole_share(Backward *back, Tensor *tensor, Tensor *gradient)
 {
-    return a && b ? expr_and(ctx, a, b) : a ? a : b;
+    Stmt all = whole_copy(back->ctx, tensor, gradient);
+    add_share(back, (Share){all.ranges, all.target, all.value});
 }
 
-static Adjoint adjoint_sum(Context *ctx, Adjoint a, Adjoint b)
+static Tensor *new_gradient(Context *ctx, Tensor *tensor)
 {
-    if (a.guard == b.guard)
-        return (Adjoint){change_sum(ctx, a.value, b.value), a.guard};
-    if (a.guard && b.guard && a.guard == expr_not(ctx, b.guard))
-        return (Adjoint){expr_select(ctx, a.guard, a.value, b.value)};
-    return (Adjoint){
-        change_sum(ctx, change_where(ctx, a.guard, a.value), change_where(ctx, b.guard, b.value)),
-        a.guard && b.guard ? expr_binary(ctx, OP_OR, a.guard, b.guard) : NULL};
+    return temporary_like(ctx, tensor, "grad", type_info[tensor->type].compute);
 }
 
-static Adjoint along_link(Context *ctx, const Link *link, Adjoint adjoint)
-{
-    Expr *value = link_scale(ctx, link, adjoint.value, link->operand->type);
-    if (link->guards)
-        return (Adjoint){value, both(ctx, adjoint.guard, link->when)};
-    return (Adjoint){change_where(ctx, link->when, value), adjoint.guard};
-}
-
-/* Lists the nodes that links reach, operands first, without entering reductions. */
-static void order_nodes(Puller *puller, Expr *node, Map *adjoints, Exprs *order)
-{
-    if (map_get(adjoints, node))
-        return;
-    map_put(puller->ctx, adjoints, node, NEW(puller->ctx, Adjoint));
-    Links links = node->op == OP_REDUCE ? (Links){0} : links_of(&puller->deriver, node);
-    EACH (link, links)
-        order_nodes(puller, link->operand, adjoints, order);
-    PUSH(puller->ctx, *order, node);
-}
-
-static void pull_expression(Puller *puller, Ranges ranges, Expr *root, Adjoint seed);
-
-static void pull_reduction(Puller *puller, Ranges ranges, Expr *reduction, Adjoint adjoint)
-{
-    Links links = links_of(&puller->deriver, reduction);
-    ranges.capacity = ranges.count;
-    EACH (link, links) {
-        EACH (range, link->ranges)
-            PUSH(puller->ctx, ranges, *range);
-        pull_expression(puller, ranges, link->operand, along_link(puller->ctx, link, adjoint));
-    }
-}
-
-static void pull_expression(Puller *puller, Ranges ranges, Expr *root, Adjoint seed)
-{
-    Context *ctx = puller->ctx;
-    Map adjoints = {0};
-    Exprs order = {0};
-    order_nodes(puller, root, &adjoints, &order);
-    *(Adjoint *)map_get(&adjoints, root) = seed;
-    for (int i = order.count - 1; i >= 0; i--) {
-        Expr *node = order.items[i];
-        Adjoint own = *(Adjoint *)map_get(&adjoints, node);
-        if (node->op == OP_REDUCE) {
-            pull_reduction(puller, ranges, node, own);
-            continue;
-        }
-        if (node->op == OP_LOAD)
-            add_share(puller, (Share){ranges, node, rewrite(&puller->reuse, own.value),
-                                      own.guard ? rewrite(&puller->reuse, own.guard) : NULL});
-        Links links = links_of(&puller->deriver, node);
-        EACH (link, links) {
-            Adjoint *theirs = map_get(&adjoints, link->operand);
-            Adjoint more = along_link(ctx, link, own);
-            *theirs = theirs->value ? adjoint_sum(ctx, *theirs, more) : more;
-        }
-    }
-    map_clear(ctx, &adjoints);
-}
-
-static Tensor *temporary_like(Context *ctx, Tensor *tensor, const char *suffix, Type type)
-{
-    const char *name = format_text(ctx, "%s_%s", tensor->name, suffix);
-    return tensor_new(ctx, name, ROLE_TEMPORARY, type, tensor->rank, tensor->dims);
-}
-
-/* The gradient of a whole version, or NULL if it is zero. An element that nothing reads gets zero,
+/* The gradient of a whole version, in scratch of its own. An element that nothing reads gets zero,
  * which the chain rule passes on as zero whatever the element held. */
-static Tensor *settle_gradient(Puller *puller, Tensor *version)
+static Tensor *add_up_gradient(Backward *back, Tensor *version)
 {
-    Context *ctx = puller->ctx;
-    Tensor *seed = map_get(&puller->seeds, version);
-    Shares *shares = shares_of(puller, version);
-    if (shares->count == 0)
-        return seed;
-    if (seed) {
-        Stmt all = zero_fill(ctx, version);
-        add_share(puller, (Share){all.ranges, all.target, same_element(ctx, all.target, seed)});
-    }
-    Tensor *gradient = temporary_like(ctx, version, "grad", type_info[version->type].compute);
-    add_up_shares(ctx, &puller->body, gradient, *shares);
+    Tensor *seed = map_get(&back->seeds, version), *gradient = new_gradient(back->ctx, version);
+    if (seed)
+        add_whole_share(back, version, seed);
+    add_up_shares(back->ctx, &back->puller.body, gradient, *shares_of(back, version));
     return gradient;
 }
 
-/* Whether a write is the one that lasts, found by doing it again with its indices as the values. */
-static Expr *write_lasts(Puller *puller, Stmt *stmt)
-{
-    Context *ctx = puller->ctx;
-    Expr *lasts = in_range(ctx, stmt->target);
-    EACH (range, stmt->ranges) {
-        if (stmt->mode != STORE_SET || determines(ctx, stmt, range->index))
-            continue;
-        Tensor *writers = temporary_like(ctx, stmt->target->tensor, "writer", TYPE_I64);
-        Stmt mark = *stmt;
-        mark.target = same_element(ctx, stmt->target, writers);
-        mark.value = expr_var(ctx, range->index);
-        block_add(ctx, &puller->body, zero_fill(ctx, writers));
-        add_afresh(ctx, &puller->body, mark);
-        lasts = expr_and(ctx, lasts, expr_binary(ctx, OP_EQ, mark.target, mark.value));
-    }
-    return expr_is_int(lasts, true) ? NULL : lasts;
-}
-
 /* Whether the assignment leaves this element of the version before it alone. */
-static Expr *is_left_alone(Puller *puller, const Stmt *stmt, const Expr *element)
+static Expr *is_left_alone(Backward *back, const Stmt *stmt, const Expr *element)
 {
-    Context *ctx = puller->ctx;
+    Context *ctx = back->ctx;
     Share write = {stmt->ranges, stmt->target, expr_number(ctx, TYPE_F32, 1)};
     Tensor *writes = temporary_like(ctx, element->tensor, "writes", TYPE_F32);
-    add_up_shares(ctx, &puller->body, writes, (Shares){&write, 1, 1});
+    add_up_shares(ctx, &back->puller.body, writes, (Shares){&write, 1, 1});
     return expr_not(ctx, expr_convert(ctx, TYPE_BOOL, same_element(ctx, element, writes)));
 }
 
 /* The elements that an assignment leaves alone, or adds to, pass their gradient back. */
-static void pull_earlier_version(Puller *puller, Version version, Tensor *gradient)
+static void pull_earlier_version(Backward *back, Version version, Tensor *gradient)
 {
-    Stmt all = zero_fill(puller->ctx, version.before);
-    Share share = {all.ranges, all.target, same_element(puller->ctx, all.target, gradient)};
+    Stmt all = whole_copy(back->ctx, version.before, gradient);
+    Share share = {all.ranges, all.target, all.value};
     if (version.stmt->mode == STORE_SET)
-        share.guard = is_left_alone(puller, version.stmt, all.target);
-    add_share(puller, share);
+        share.guard = is_left_alone(back, version.stmt, all.target);
+    add_share(back, share);
 }
 
-static void pull_version(Puller *puller, Version version)
+static bool has_gradient(const Backward *back, const Tensor *tensor)
 {
+    return type_is_float(tensor->type) && map_get(&back->puller.deriver.active, tensor);
+}
+
+static void pull_version(Backward *back, Version version)
+{
+    Context *ctx = back->ctx;
+    Puller *puller = &back->puller;
     Stmt *stmt = version.stmt;
-    Tensor *gradient = settle_gradient(puller, stmt->target->tensor);
+    Tensor *tensor = stmt->target->tensor;
+    Tensor *gradient = shares_of(back, tensor)->count ? add_up_gradient(back, tensor)
+                                                      : map_get(&back->seeds, tensor);
     if (!gradient)
         return;
-    map_clear(puller->ctx, &puller->reuse.done);
-    puller->reuse = reuse_of_stored(puller->ctx, stmt);
-    puller->deriver.position = stmt->position;
-    if (version.before && map_get(&puller->deriver.active, version.before))
-        pull_earlier_version(puller, version, gradient);
-    if (varies(&puller->deriver, stmt->value)) {
-        Adjoint seed = {same_element(puller->ctx, stmt->target, gradient),
-                        write_lasts(puller, stmt)};
-        pull_expression(puller, stmt->ranges, stmt->value, seed);
+    if (version.before && has_gradient(back, version.before))
+        pull_earlier_version(back, version, gradient);
+    puller->reuse = reuse_of_stored(ctx, stmt);
+    Shares shares = pull_assignment(puller, stmt, same_element(ctx, stmt->target, gradient));
+    map_clear(ctx, &puller->reuse.done);
+    EACH (share, shares)
+        add_share(back, *share);
+}
+
+/* What the reversed loop leaves as the gradient of a tensor that it writes belongs to the copy that
+ * was made for the loop. Of one that it only reads, it is one more share. */
+static void pull_loop(Backward *back, Stmt *loop)
+{
+    Context *ctx = back->ctx;
+    Map gradients = {0};
+    Tensors written = written_tensors(ctx, loop);
+    EACH (tensor, written) {
+        if (!has_gradient(back, *tensor))
+            continue;
+        Tensor *gradient = add_up_gradient(back, *tensor);
+        shares_of(back, *tensor)->count = 0;
+        map_put(ctx, &back->seeds, *tensor, gradient);
+        map_put(ctx, &gradients, *tensor, gradient);
+    }
+    if (gradients.count == 0)
+        return;
+    Exprs reads = stmt_accesses(ctx, loop).reads;
+    EACH (read, reads) {
+        Tensor *tensor = (*read)->tensor;
+        if (!has_gradient(back, tensor) || tensor->role == ROLE_LOCAL ||
+            map_get(&gradients, tensor))
+            continue;
+        Tensor *gradient = new_gradient(ctx, tensor);
+        block_add(ctx, &back->puller.body, zero_fill(ctx, gradient));
+        add_whole_share(back, tensor, gradient);
+        map_put(ctx, &gradients, tensor, gradient);
+    }
+    add_reversed_loop(&back->puller, loop, &gradients);
+}
+
+static void refuse_varying_grids(const Backward *back, Block block)
+{
+    EACH (stmt, block) {
+        if ((*stmt)->kind != STMT_GRID) {
+            refuse_varying_grids(back, (*stmt)->body);
+            continue;
+        }
+        Tensors written = written_tensors(back->ctx, *stmt);
+        EACH (tensor, written)
+            if (has_gradient(back, *tensor))
+                fail_with_note(
+                    back->ctx, (*stmt)->position, "write it over whole tensors, or use jvp",
+                    "vjp cannot take a block kernel whose grid writes '%s', which has a gradient",
+                    (*tensor)->name);
     }
 }
 
-static bool is_float_tensor(const Param *param, Role role)
+static Block with_reductions_hoisted(Context *ctx, Block block)
 {
-    return param->tensor && param->tensor->role == role && type_is_float(param->tensor->type);
+    Block out = hoist_reductions(ctx, block, ROLE_TEMPORARY);
+    EACH (stmt, out)
+        if ((*stmt)->kind == STMT_FOR)
+            (*stmt)->body = with_reductions_hoisted(ctx, (*stmt)->body);
+    return out;
 }
 
-static void refuse_unsuitable(Context *ctx, const Kernel *kernel)
+static bool is_float_tensor(const Param *param)
 {
-    bool has_float_input = false;
+    return param->tensor && type_is_float(param->tensor->type);
+}
+
+/* The input that holds what an `inout` tensor does before the call. */
+static Tensor *as_input(Context *ctx, const Tensor *inout, Map *initial)
+{
+    Tensor *input = duplicate(ctx, inout, sizeof *inout);
+    input->role = ROLE_INPUT;
+    map_put(ctx, initial, inout, input);
+    if (input->layout)
+        tensor_add_fields(ctx, input);
+    for (int i = 0; input->layout && i < input->layout->fields.count; i++)
+        map_put(ctx, initial, inout->fields[i], input->fields[i]);
+    return input;
+}
+
+/* They keep their places among the parameters, since outputs come last. */
+static Params inputs_of(Context *ctx, const Kernel *kernel, Map *initial)
+{
+    Params inputs = {0};
+    bool has_float = false;
     EACH (param, kernel->params) {
-        has_float_input |= is_float_tensor(param, ROLE_INPUT);
-        if (param->tensor && param->tensor->role == ROLE_INOUT)
-            fail_with_note(ctx, param->tensor->position, "make it an input and an output",
-                           "vjp cannot take a kernel with the inout tensor '%s'",
-                           param->tensor->name);
+        Role role = param->tensor ? param->tensor->role : ROLE_INPUT;
+        if (role == ROLE_OUTPUT)
+            continue;
+        has_float |= is_float_tensor(param);
+        PUSH(ctx, inputs,
+             role == ROLE_INOUT ? (Param){as_input(ctx, param->tensor, initial)} : *param);
     }
-    EACH (stmt, kernel->body)
-        if ((*stmt)->kind != STMT_ASSIGN && (*stmt)->kind != STMT_ASSERT)
-            fail_with_note(ctx, (*stmt)->position, "write it over whole tensors, or use jvp",
-                           "vjp cannot take a block kernel");
-    require_float_result(ctx, kernel);
-    if (!has_float_input)
+    if (!has_float)
         fail(ctx, kernel->position, "vjp needs a float tensor among the inputs");
+    return inputs;
+}
+
+/* The parameter with the gradient of a result. That of an `inout` one is overwritten in the end, so
+ * shares read a copy. */
+static Tensor *add_seed(Backward *back, const History *history, Tensor *result, Map *taken)
+{
+    Context *ctx = back->ctx;
+    Tensor *seed = companion_of(ctx, result, "grad", taken);
+    Tensor *last = map_get(&history->latest, result);
+    if (result->role == ROLE_OUTPUT) {
+        seed->role = ROLE_INPUT;
+        map_put(ctx, &back->seeds, last ? last : result, seed);
+        return seed;
+    }
+    Tensor *copy = temporary_like(ctx, seed, "in", type_info[seed->type].compute);
+    block_add(ctx, &back->puller.body, whole_copy(ctx, copy, seed));
+    add_whole_share(back, last, copy);
+    return seed;
 }
 
 /* Dense, since an input's own elements may overlap. */
@@ -225,48 +213,65 @@ static Tensor *gradient_output(Context *ctx, Tensor *input, Map *taken)
 }
 
 /* What writes an output is never pruned, so too much of that can be refused at once. */
-static void add_output(Puller *puller, const Kernel *kernel, Tensor *gradient, const Tensor *input)
+static void add_output(Backward *back, const Kernel *kernel, Tensor *gradient, const Tensor *input)
 {
-    Context *ctx = puller->ctx;
-    int before = puller->body.count;
-    add_up_shares(ctx, &puller->body, gradient, *shares_of(puller, input));
-    Block added = {puller->body.items + before, puller->body.count - before};
-    puller->operations += block_bulk(ctx, added).operations;
-    check_bulk(ctx, (Bulk){puller->operations}, kernel->name, kernel->position);
+    Context *ctx = back->ctx;
+    Block *body = &back->puller.body;
+    int before = body->count;
+    add_up_shares(ctx, body, gradient, *shares_of(back, input));
+    back->operations +=
+        block_bulk(ctx, (Block){body->items + before, body->count - before}).operations;
+    check_bulk(ctx, (Bulk){back->operations}, kernel->name, kernel->position);
+}
+
+static void pull_history(Backward *back, const History *history, Params inputs)
+{
+    Deriver *deriver = &back->puller.deriver;
+    EACH (input, inputs)
+        if (is_float_tensor(input))
+            map_put(back->ctx, &deriver->active, input->tensor, input->tensor);
+    deriver->constants = history->fields;
+    spread_activity(deriver, history->forward);
+    refuse_varying_grids(back, history->forward);
+    for (int v = history->versions.count - 1; v >= 0; v--) {
+        Version version = history->versions.items[v];
+        if (version.stmt->kind == STMT_ASSIGN)
+            pull_version(back, version);
+        else if (version.stmt->kind == STMT_FOR)
+            pull_loop(back, version.stmt);
+    }
 }
 
 Kernel *transform_vjp(Context *ctx, const Kernel *kernel)
 {
-    refuse_unsuitable(ctx, kernel);
-    Block body = hoist_reductions(ctx, kernel->body, ROLE_TEMPORARY);
-    History history = history_of(ctx, with_compared_sums_stored(ctx, body, COMPARISONS_ALL));
-    Puller puller = {ctx, {ctx}, history.forward};
+    require_float_result(ctx, kernel);
+    Map initial = {0}, inouts = {0}, taken = signature_names(ctx, kernel, false);
+    Params inputs = inputs_of(ctx, kernel, &initial);
+    Block body = with_scans_as_loops(ctx, kernel, with_reductions_hoisted(ctx, kernel->body));
+    History history =
+        history_of(ctx, with_compared_sums_stored(ctx, body, COMPARISONS_ALL), initial);
+    Backward back = {ctx, {ctx, {ctx}, history.forward}};
     Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
-    Map taken = signature_names(ctx, kernel, false);
-    result->params = (Params){0};
+    result->params = (Params){inputs.items, inputs.count, inputs.count};
     EACH (param, kernel->params) {
-        if (is_float_tensor(param, ROLE_INPUT))
-            map_put(ctx, &puller.deriver.active, param->tensor, param->tensor);
-        if (!param->tensor || param->tensor->role == ROLE_INPUT) {
-            PUSH(ctx, result->params, *param);
-        } else if (is_float_tensor(param, ROLE_OUTPUT)) {
-            Tensor *seed = companion_of(ctx, param->tensor, "grad", &taken);
-            Tensor *last = map_get(&history.latest, param->tensor);
-            seed->role = ROLE_INPUT;
-            PUSH(ctx, result->params, (Param){seed});
-            map_put(ctx, &puller.seeds, last ? last : param->tensor, seed);
-        }
-    }
-    spread_activity(&puller.deriver, history.forward);
-    for (int v = history.versions.count - 1; v >= 0; v--)
-        pull_version(&puller, history.versions.items[v]);
-    EACH (param, kernel->params) {
-        if (!is_float_tensor(param, ROLE_INPUT))
+        if (!is_float_tensor(param) || param->tensor->role == ROLE_INPUT)
             continue;
-        Tensor *gradient = gradient_output(ctx, param->tensor, &taken);
-        PUSH(ctx, result->params, (Param){gradient});
-        add_output(&puller, kernel, gradient, param->tensor);
+        Tensor *seed = add_seed(&back, &history, param->tensor, &taken);
+        PUSH(ctx, result->params, (Param){seed});
+        if (seed->role == ROLE_INOUT)
+            map_put(ctx, &inouts, inputs.items[param - kernel->params.items].tensor, seed);
     }
-    result->body = block_pruned(ctx, puller.body);
+    pull_history(&back, &history, inputs);
+    EACH (input, inputs) {
+        if (!is_float_tensor(input))
+            continue;
+        Tensor *gradient = map_get(&inouts, input->tensor);
+        if (!gradient) {
+            gradient = gradient_output(ctx, input->tensor, &taken);
+            PUSH(ctx, result->params, (Param){gradient});
+        }
+        add_output(&back, kernel, gradient, input->tensor);
+    }
+    result->body = block_pruned(ctx, back.puller.body);
     return result;
 }

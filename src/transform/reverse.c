@@ -1,0 +1,174 @@
+/* Takes a loop backwards, in place. Each statement, last to first, is undone from its tape, takes
+ * the gradient of what it wrote, and adds its shares:
+ *
+ *     for t < S {
+ *         h_tape[t, c] = h[c]
+ *         h[c] = h[c] * x[t, c]
+ *     }
+ *     for t from S - 1 down to 0 {
+ *         h[c] = h_tape[t, c]
+ *         change[c] = h_grad[c]
+ *         h_grad[c] = 0
+ *         h_grad[c] += change[c] * x[t, c]
+ *         x_grad[t, c] += change[c] * h[c]
+ *     }
+ *
+ * A tensor has a tape only if the loop overwrites what it has read of it. One that no share reads
+ * is pruned afterwards. */
+#include "transform/extent.h"
+#include "transform/pull.h"
+
+typedef struct Reverser {
+    Context *ctx;
+    Puller *puller;
+    const Map *gradients;
+    Map overwritten;
+} Reverser;
+
+static void assign(const Reverser *reverser, Position position, Ranges ranges, Expr *target,
+                   Expr *value, StoreMode mode)
+{
+    add_afresh(
+        reverser->ctx, &reverser->puller->body,
+        (Stmt){STMT_ASSIGN, position, ranges, .target = target, .value = value, .mode = mode});
+}
+
+/* The indices that do not pick the element are summed over, so that a product stays a product. */
+static void add_to_gradient(const Reverser *reverser, Position position, const Share *share)
+{
+    Context *ctx = reverser->ctx;
+    Expr *value = change_where(ctx, share->guard, share->value);
+    Exprs users = {0};
+    PUSH(ctx, users, share->element);
+    Ranges kept = {0};
+    for (int r = share->ranges.count - 1; r >= 0; r--) {
+        Range range = share->ranges.items[r];
+        bool is_used = false;
+        EACH (user, users)
+            is_used |= expr_uses(*user, range.index);
+        if (is_used) {
+            PUSH(ctx, users, range.end);
+            kept = ranges_joined(ctx, (Ranges){&range, 1, 1}, kept);
+        } else {
+            value = reduce_over(ctx, REDUCE_SUM, (Ranges){&range, 1, 1},
+                                with_fresh_indices(ctx, value));
+        }
+    }
+    Tensor *gradient = map_get(reverser->gradients, share->element->tensor);
+    assign(reverser, position, kept, same_element(ctx, share->element, gradient), value, STORE_ADD);
+}
+
+static bool reads_own_target(Context *ctx, Stmt stmt)
+{
+    stmt.mode = STORE_SET;
+    return touches(stmt_accesses(ctx, &stmt).reads, stmt.target->tensor);
+}
+
+/* What a statement overwrites has no gradient from later ones. If the statement reads its own
+ * target, that must be cleared before any share is added to it. */
+static void reverse_assignment(const Reverser *reverser, Stmt *stmt, Ranges loops)
+{
+    Context *ctx = reverser->ctx;
+    Puller *puller = reverser->puller;
+    Tensor *gradient = map_get(reverser->gradients, stmt->target->tensor);
+    if (!gradient)
+        return;
+    Expr *own = same_element(ctx, stmt->target, gradient), *change = own;
+    Expr *zero = expr_number(ctx, own->type, 0);
+    bool feeds_itself = reads_own_target(ctx, *stmt);
+    if (feeds_itself) {
+        Saved saved = add_saved(ctx, &puller->body, stmt, gradient, loops, false);
+        change = saved.element == own ? saved.copy : same_element(ctx, own, saved.copy->tensor);
+    }
+    if (feeds_itself && stmt->mode == STORE_SET)
+        assign(reverser, stmt->position, stmt->ranges, own, zero, STORE_SET);
+    Shares shares = pull_assignment(puller, stmt, change);
+    EACH (share, shares)
+        add_to_gradient(reverser, stmt->position, share);
+    if (!feeds_itself && stmt->mode == STORE_SET)
+        assign(reverser, stmt->position, stmt->ranges, own, zero, STORE_SET);
+}
+
+static Expr *simplify_indices(Rewriter *rewriter, Expr *expr)
+{
+    return expr->is_index ? index_simplify(rewriter->ctx, expr) : expr;
+}
+
+static void reverse_loop(const Reverser *reverser, Stmt *loop, Ranges outer);
+
+/* Adds the statement's tapes to `forward`, and its reverse to the puller's body. */
+static void reverse_statement(const Reverser *reverser, Stmt *stmt, Ranges loops, Block *forward)
+{
+    Context *ctx = reverser->ctx;
+    if (stmt->kind == STMT_FOR) {
+        reverse_loop(reverser, stmt, loops);
+        return;
+    }
+    Tensors written = written_tensors(ctx, stmt);
+    EACH (tensor, written) {
+        if (!map_get(&reverser->overwritten, *tensor))
+            continue;
+        Saved saved = add_saved(ctx, forward, stmt, *tensor, loops, true);
+        assign(reverser, stmt->position, saved.ranges, saved.element, saved.copy, STORE_SET);
+    }
+    if (stmt->kind == STMT_ASSIGN)
+        reverse_assignment(reverser, stmt, loops);
+}
+
+/* The body is built in terms of the forward loop's index, which is then replaced. */
+static void reverse_loop(const Reverser *reverser, Stmt *loop, Ranges outer)
+{
+    Context *ctx = reverser->ctx;
+    Puller *puller = reverser->puller;
+    Ranges loops = ranges_joined(ctx, outer, loop->ranges);
+    Block around = puller->body, body = loop->body;
+    Block *tapes = NEW_ARRAY(ctx, Block, body.count);
+    puller->body = loop->body = (Block){0};
+    for (int i = body.count - 1; i >= 0; i--)
+        reverse_statement(reverser, body.items[i], loops, &tapes[i]);
+    for (int i = 0; i < body.count; i++) {
+        EACH (tape, tapes[i])
+            PUSH(ctx, loop->body, *tape);
+        PUSH(ctx, loop->body, body.items[i]);
+    }
+
+    Range turns = loop->ranges.items[0];
+    Range back =
+        range_new(ctx, format_text(ctx, "%s_back", turns.index->name), turns.start, turns.end);
+    Expr *last = expr_sub(ctx, turns.end, expr_int(ctx, 1));
+    Rewriter rewriter = {ctx, simplify_indices};
+    map_put(ctx, &rewriter.done, expr_var(ctx, turns.index),
+            simplify_indices(&rewriter, expr_sub(ctx, last, expr_var(ctx, back.index))));
+    Stmt reversed = {STMT_FOR, loop->position, .body = block_rewrite(&rewriter, puller->body)};
+    PUSH(ctx, reversed.ranges, back);
+    puller->body = around;
+    block_add(ctx, &puller->body, reversed);
+}
+
+static Expr *move_access(Rewriter *rewriter, Expr *expr)
+{
+    Tensor *moved = expr->op == OP_LOAD ? map_get(rewriter->data, expr->tensor) : NULL;
+    return moved ? load_moved(rewriter->ctx, expr, moved) : expr;
+}
+
+/* What is undone is a copy, since shares from later statements still read the loop's results. */
+void add_reversed_loop(Puller *puller, Stmt *loop, const Map *gradients)
+{
+    Context *ctx = puller->ctx;
+    Reverser reverser = {ctx, puller, gradients, overwritten_tensors(ctx, loop)};
+    Map undone = {0};
+    Tensors written = written_tensors(ctx, loop);
+    EACH (tensor, written) {
+        if (!map_get(&reverser.overwritten, *tensor))
+            continue;
+        Tensor *copy = temporary_like(ctx, *tensor, "then", (*tensor)->type);
+        block_add(ctx, &puller->body, whole_copy(ctx, copy, *tensor));
+        map_put(ctx, &undone, *tensor, copy);
+    }
+    puller->reuse = (Rewriter){ctx};
+    reverse_loop(&reverser, loop, (Ranges){0});
+    Stmt **reversed = &puller->body.items[puller->body.count - 1];
+    *reversed =
+        block_rewrite_accesses(&(Rewriter){ctx, move_access, &undone}, (Block){reversed, 1, 1})
+            .items[0];
+}

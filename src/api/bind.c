@@ -39,6 +39,14 @@ static bool has_input(const Kernel *kernel)
     return false;
 }
 
+static bool has_inout(const Kernel *kernel)
+{
+    EACH (param, kernel->params)
+        if (param->tensor && param->tensor->role == ROLE_INOUT)
+            return true;
+    return false;
+}
+
 static bool is_flat(Context *ctx, const Job *job)
 {
     const Request *request = &job->request;
@@ -70,6 +78,11 @@ static void add_ops(Derivation *derivation, const Job *job)
         fail(ctx, job->request.position, "'%s' is a check kernel, which --bind cannot take",
              job->kernel->name);
     TorchOp op = {.kernel = job->kernel, .is_public = true, .is_flat = is_flat(ctx, job)};
+    if (has_inout(job->kernel)) {
+        op.note = "No autograd: PyTorch takes no formula for an op that changes an argument";
+        add_with_batch(derivation, job, op, NULL);
+        return;
+    }
     Job vjp = derive(derivation, job, TRANSFORM_VJP, true);
     const char *batch_vjp = NULL;
     if (vjp.kernel) {

@@ -1,5 +1,5 @@
 /* What programs mean: they are run by the interpreter, and their Tensor IR is looked into. */
-#include "support/language.h"
+#include "support/runs.h"
 
 #include "interp/interp.h"
 #include "ir/print.h"
@@ -9,45 +9,6 @@
 #define MAP(output, formula) "kernel k(x: T[N]) -> (y: " output "[N]) { y[i] = " formula " }"
 #define FOLD(output, formula) "kernel k(x: T[N]) -> (y: " output "[]) { y[] = " formula " }"
 #define FOLD2(output, formula) "kernel k(x: T[M, N]) -> (y: " output "[]) { y[] = " formula " }"
-
-/* Arguments and outputs are literals, with spaces between them. */
-typedef struct Run {
-    const char *source, *bindings, *arguments, *outputs;
-} Run;
-
-static void check_run(const Run *run, const Kernel *kernel)
-{
-    Context *ctx = test_context();
-    Arguments *arguments = arguments_new(ctx, kernel);
-    Names given = split_words(run->arguments);
-    for (int i = 0; i < given.count; i++) {
-        const Argument *argument = &arguments->params[i];
-        Type type = argument->tensor ? argument->tensor->declared : argument->scalar->declared;
-        Array array = array_parse(ctx, given.items[i], type);
-        arguments_give(ctx, arguments, argument_name(argument),
-                       duplicate(ctx, &array, sizeof array));
-    }
-    arguments_complete(ctx, arguments, (Setup){0});
-    interp_run(ctx, arguments, (Config){0});
-    Names expected = split_words(run->outputs);
-    int outputs = 0;
-    EACH_ARGUMENT (argument, arguments) {
-        if (!argument_is_written(argument))
-            continue;
-        assert_true(outputs < expected.count);
-        Array got = arguments_read(ctx, argument);
-        Array wanted = array_parse(ctx, expected.items[outputs++], got.type);
-        if (!same_text(array_text(ctx, &got), array_text(ctx, &wanted)))
-            fail_test("%s\ngave %s, not %s", run->source, array_text(ctx, &got), run->outputs);
-    }
-    assert_int_equal(outputs, expected.count);
-}
-
-static void check_runs(const Run *runs, int count)
-{
-    for (int i = 0; i < count; i++)
-        check_run(&runs[i], instantiate_text(test_context(), runs[i].source, runs[i].bindings));
-}
 
 static void operators_are_pythons(void **state)
 {
@@ -224,7 +185,8 @@ static void a_sum_may_be_as_long_as_the_limit_allows(void **state)
     text_add(&text, "fn f(x) = 1");
     for (int i = 0; i < 45000; i++)
         text_add(&text, " + x - 1");
-    check_runs(&(Run){text_string(&text), "T=i32", "[3]", "[90001]"}, 1);
+    Run run = {text_string(&text), "T=i32", "[3]", "[90001]"};
+    check_run(&run, instantiate_text(test_context(), run.source, run.bindings));
 }
 
 static const char *signature_of(const char *source, const char *bindings)

@@ -8,6 +8,9 @@
 #define KERNEL(body) "kernel k(x: T[N], p: i64[N]) -> (y: T[N]) {\n" body "\n}\n"
 #define VALUE(value) KERNEL("y[i] = " value)
 #define DOUBLING(levels, base) "fn f0(x) = " base "\n`" levels " fn f@(x) = f#(f#(x))\n`"
+#define CALLING(levels, body) \
+    "kernel k0(inout y: T[N]) { y[i] += 1 }\n`" levels " kernel k@(inout y: T[N]) { " body " }\n`"
+#define OF_STRUCTS(value) "kernel k(x: S[N]) -> (y: T[N]) { y[i] = " value " }"
 
 static const char too_long[] = "source is limited to 1 MiB";
 static const char too_deep[] = "is limited to 200";
@@ -96,6 +99,10 @@ static void every_construct_that_nests_ends_at_200(void **state)
         "fn f0(x) = x\n`30000 fn f@(x) = f#(x)\n`",
         "fn f0(x) = x\n`300 fn f@(x) = f#(x)\n`" VALUE("`301 f#(x[i]) + `0"),
         "export e = `100000 check(`neg",
+        "const A = `300 [`",
+        "const A0 = 1\n`300 const A@ = A#\n`" VALUE("A300"),
+        "kernel g(inout y: T[N]) { `150 for t# < 1 { `y[i] = 1`150 }` }\n" KERNEL(
+            "y[i] = 0; `150 for t# < 1 { `g(y)`150 }`"),
     };
     check_refusals(patterns, COUNT_OF(patterns), too_deep);
 }
@@ -133,9 +140,31 @@ static void operations_end_at_100000(void **state)
         KERNEL("t0[i] = x[i]\n`30000 t@[i]=t#[i]*3+x[i]\n`y[i] = t30000[i]"),
         KERNEL("require `100 (`N`100 ) ** 2` > 0\ny[i] = x[i]"),
         "kernel k(x: T[`100 (`M`100 ) ** 2`]) -> (y: T[]) { y[] = 0 }",
+        CALLING("60", "k#(y); k#(y)"),
+        "struct S { a: u8 }\nfn f0(s) = s.a\n`60 fn f@(s) = f#(s) + f#(s)\n`" OF_STRUCTS(
+            "f60(x[i])"),
         "fn f(x) { while `100 (`x`100 ) ** 2` > 1 { x = x / 2 }; return x }",
     };
     check_refusals(patterns, COUNT_OF(patterns), too_large);
+}
+
+static void tables_structs_and_calls_have_limits(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"const A[n < 1025, m < 1024] = n\n" VALUE("A[0, 0]"), "limited to 1Mi elements"},
+        {"`5 const A#[n < 1 << 20] = n\n`" VALUE("`5 A#[0] + `0"),
+         "limited to 4Mi elements in all"},
+        {"struct S {\n`1025 a#: u8\n`}", "limited to 1024 fields"},
+        {"struct S { a: u8[1 << 40, 1 << 40] }\n" OF_STRUCTS("0"), "limited to 16 MiB"},
+        {CALLING("65", "k#(y)"), "limited to 64 deep"},
+#ifndef __SANITIZE_ADDRESS__
+        {"fn f(x) { while x > 0 { }; return x }\nconst A = f(true)\n" VALUE("A"),
+         "250,000,000 steps"},
+#endif
+    };
+    for (int i = 0; i < COUNT_OF(cases); i++)
+        check_refusal(cases[i][0], "gen k.kiln -o out", cases[i][1]);
 }
 
 /* Each level calls the next with two lists of types, so no two calls share a specialisation. */
@@ -212,6 +241,10 @@ static void what_is_within_the_limits_works(void **state)
         {"fn f0(x) = x\n`198 fn f@(x) = f#(x) + 1\n`", "[1]", "[199.0]"},
         {"fn f(x) = x`30000 + 1`", "[1]", "[30001.0]"},
         {KERNEL("t0[i] = x[i]\n`3000 t@[i] = t#[i] + 1\n`y[i] = t3000[i]"), "[1] [0]", "[3001.0]"},
+        {CALLING("64", "k#(y)"), "[1]", "[2.0]"},
+        {KERNEL("t0[i] = where(i > 0, x[i], 1)\n`1000 t@[i] = t#[i] + 1\n`y[i] = t1000[i - 1]"),
+         "[1] [0]", "[1001.0]"},
+        {"const A = [`70000 #, `]\n" VALUE("A[p[i]]"), "[1] [69999]", "[69999.0]"},
         {"fn f(x) = x`20000 + x`\nexport e = vjp(f)", "[1] [1]", "[20001.0]"},
         {DOUBLING("11", "2 * x - x") "export e = vjp(f11)", "[1] [3]", "[3.0]"},
     };
@@ -264,6 +297,7 @@ int main(void)
         cmocka_unit_test(every_construct_that_nests_ends_at_200),
         cmocka_unit_test(rank_ends_at_eight),
         cmocka_unit_test(operations_end_at_100000),
+        cmocka_unit_test(tables_structs_and_calls_have_limits),
         cmocka_unit_test(specialisations_count_as_operations),
         cmocka_unit_test(transformations_keep_to_the_limits),
         cmocka_unit_test(every_command_refuses),

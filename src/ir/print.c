@@ -121,7 +121,7 @@ static bool target_has_ranges(const Stmt *stmt)
     return found == stmt->ranges.count;
 }
 
-static void write_assignment(Writer *writer, const Stmt *stmt)
+static void write_plain_assignment(Writer *writer, const Stmt *stmt, const char *cast)
 {
     const Tensor *tensor = stmt->target->tensor;
     bool has_ranges = target_has_ranges(stmt);
@@ -134,9 +134,29 @@ static void write_assignment(Writer *writer, const Stmt *stmt)
     }
     write_before_subscript(writer, tensor, tensor->rank);
     add(writer, store_operators[stmt->mode]);
+    if (cast)
+        text_format(&writer->text, "%s(", cast);
     write_expr(writer, stmt->value);
+    add(writer, cast ? ")" : "");
     if (!has_ranges)
         write_ranges(writer, " for ", stmt->ranges);
+}
+
+/* A call's result is narrowed when it is stored. In source a `local` is not, so it gets a cast. */
+static void write_assignment(Writer *writer, const Stmt *stmt)
+{
+    const Tensor *tensor = stmt->target->tensor;
+    bool narrows = writer->is_source && type_is_narrow(tensor->type) &&
+                   (tensor->role == ROLE_TEMPORARY || tensor->role == ROLE_LOCAL);
+    Stmt last = *stmt;
+    if (narrows && stmt->mode == STORE_ADD) {
+        write_plain_assignment(writer, stmt, NULL);
+        add(writer, "\n");
+        start_line(writer, "");
+        last.mode = STORE_SET;
+        last.value = stmt->target;
+    }
+    write_plain_assignment(writer, &last, narrows ? type_name(tensor->type) : NULL);
 }
 
 static void write_assertion(Writer *writer, const Stmt *stmt)

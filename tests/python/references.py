@@ -10,12 +10,16 @@ from scipy import ndimage, signal, sparse, spatial, special
 CASES = {}
 
 
-def case(file, name=None):
-    """Registers a case of a file's kernel, or the catalogue's, by default under its own name."""
+def case(file, name=None, label=None):
+    """Registers a case of a file's kernel, or the catalogue's, by default under its own name.
+
+    A label tells apart the cases of one name.
+    """
 
     def register(function):
         kernel = name or function.__name__
-        CASES[kernel] = (f"{file}:{kernel}" if file else kernel, function)
+        what = f"{file}:{kernel}" if file else kernel
+        CASES[f"{kernel}_{label}" if label else kernel] = (what, function)
         return function
 
     return register
@@ -45,6 +49,14 @@ def root_mean_square(x, eps):
 def attend(q, k, v, scale, visible=True):
     scores = np.where(visible, scale * wide(q) @ k.swapaxes(-1, -2), -np.inf)
     return special.softmax(scores, -1) @ v
+
+
+def over_cache(q, k, v, length):
+    heads, queries, _ = q.shape
+    keys, values = (np.repeat(cache[:, :length], heads // len(k), 0) for cache in (k, v))
+    y = attend(q, keys, values, 0.25, np.tri(queries, length, length - queries, dtype=bool))
+    k[:, length:] = v[:, length:] = np.nan
+    return {"q": q, "k": k, "v": v, "length": length, "scale": 0.25}, {"y": y}
 
 
 # ---- kernels.kiln ----
@@ -423,3 +435,106 @@ def causal_attention(rng):
     q, (k, v) = normal(rng, 2, 37, 16), normal(rng, 2, 2, 71, 16)
     y = attend(q, k, v, 0.25, np.tri(37, 71, 71 - 37, dtype=bool))
     return {"q": q, "k": k, "v": v, "scale": 0.25}, {"y": y}
+
+
+@catalogue
+def cached_attention(rng):
+    """Decodes two tokens, with five query heads to a group and NaN past the length."""
+    q, (k, v) = normal(rng, 10, 2, 16), normal(rng, 2, 2, 90, 16)
+    return over_cache(q, k, v, 71)
+
+
+@case(None, "cached_attention", "prefill")
+def cached_attention_prefill(rng):
+    q, (k, v) = normal(rng, 4, 101, 16), normal(rng, 2, 2, 150, 16)
+    return over_cache(q, k, v, 131)
+
+
+def convolve(x, weight, stride, padding, dilation, groups):
+    padded = np.pad(wide(x), [(0, 0), (padding, padding), (padding, padding), (0, 0)])
+    reach = [dilation * (taps - 1) + 1 for taps in weight.shape[:2]]
+    windows = sliding_window_view(padded, reach, (1, 2))
+    windows = windows[:, ::stride, ::stride, :, ::dilation, ::dilation]
+    parts = zip(np.split(windows, groups, 3), np.split(weight, groups, 3), strict=True)
+    return np.concatenate([np.einsum("nijcuv,uvcf->nijf", a, b) for a, b in parts], -1)
+
+
+def convolution_case(rng, taps, channels, filters, **options):
+    x, bias = normal(rng, 2, 9, 12, channels), normal(rng, filters)
+    weight = normal(rng, *taps, channels // options["groups"], filters) / 4
+    y = convolve(x, weight, **options) + bias
+    return {"x": x, "weight": weight, "bias": bias, **options}, {"y": y}
+
+
+@case(None, "conv2d", "padded")
+def padded_conv2d(rng):
+    return convolution_case(rng, (3, 3), 5, 19, stride=1, padding=1, dilation=1, groups=1)
+
+
+@case(None, "conv2d", "grouped")
+def grouped_conv2d(rng):
+    return convolution_case(rng, (3, 2), 6, 21, stride=2, padding=3, dilation=2, groups=3)
+
+
+@catalogue
+def depthwise_conv2d(rng):
+    x, weight, bias = normal(rng, 2, 9, 12, 19), normal(rng, 3, 2, 19), normal(rng, 19)
+    options = {"stride": 2, "padding": 2, "dilation": 3}
+    y = convolve(x, weight[:, :, None], groups=19, **options) + bias
+    return {"x": x, "weight": weight, "bias": bias, **options}, {"y": y}
+
+
+def pooling_case(rng, pool, outside):
+    x = normal(rng, 2, 9, 12, 19) - 2
+    padded = np.pad(wide(x), [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=outside)
+    y = pool(sliding_window_view(padded, (3, 3), (1, 2))[:, ::2, ::2], (-2, -1))
+    return {"x": x, "size": 3, "stride": 2, "padding": 1}, {"y": y}
+
+
+@case(None, "max_pool2d", "channels_last")
+def max_pool2d_channels_last(rng):
+    return pooling_case(rng, np.max, -np.inf)
+
+
+@catalogue
+def avg_pool2d(rng):
+    return pooling_case(rng, np.mean, 0)
+
+
+@catalogue
+def cumsum(rng):
+    x = int8(rng, 3, 1077)
+    return {"x": x}, {"y": np.cumsum(x, -1, np.int64)}
+
+
+@catalogue
+def sort(rng):
+    x = np.round(normal(rng, 3, 1077) * 20)
+    ids = np.argsort(x, kind="stable")
+    return {"x": x}, {"values": np.take_along_axis(x, ids, -1), "ids": ids}
+
+
+@catalogue
+def topk(rng):
+    x = int8(rng, 3, 5077)
+    ids = np.argsort(-wide(x), kind="stable")[:, :40]
+    return {"x": x, "-DK": 40}, {"values": np.take_along_axis(x, ids, -1), "ids": ids}
+
+
+def rotary_case(rng, first, second):
+    x, start, base = normal(rng, 3, 5, 38), 1_000_000, 500_000
+    angle = np.arange(start, start + 3)[:, None] * base ** (-np.arange(19) / 19)
+    turned = (x[..., first] + 1j * x[..., second]) * np.exp(1j * angle)[:, None]
+    y = np.empty(x.shape)
+    y[..., first], y[..., second] = turned.real, turned.imag
+    return {"x": x, "start": start, "base": base}, {"y": y}
+
+
+@catalogue
+def rotary(rng):
+    return rotary_case(rng, np.s_[:19], np.s_[19:])
+
+
+@catalogue
+def rotary_interleaved(rng):
+    return rotary_case(rng, np.s_[0::2], np.s_[1::2])

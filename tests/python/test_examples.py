@@ -19,7 +19,8 @@ from safetensors.numpy import load_file
 
 EXAMPLES = Path(__file__).parents[2] / "docs" / "examples"
 TARGETS = {"c": ["-t", "c"], "opencl": ["-t", "opencl"], "sim": ["-t", "cuda", "--device", "sim"]}
-GROUPS = {"Reductions", "Normalisations", "Indexing", "Products"}
+GROUPS = {"Reductions", "Normalisations", "Indexing", "Products", "Scans", "Sorting"}
+GROUPS |= {"Convolution and pooling"}
 TOLERANCES = {"float16": 0, "float32": 2e-5, "float64": 1e-13}
 EXPORT_SIZES = {
     "eng_add_norm": "M=2",
@@ -70,8 +71,9 @@ def has_opencl():
 
 def test_no_kernel_is_left_out():
     catalogue = {op["name"] for op in json.loads(kiln("ops", "--json")) if op["group"] in GROUPS}
-    examples = names_after("kernel", "kernels.kiln") | names_after("kernel", "science.kiln")
-    assert set(CASES) == catalogue | examples
+    files = "kernels.kiln", "science.kiln"
+    examples = {f"{file}:{name}" for file in files for name in names_after("kernel", file)}
+    assert {what for what, _ in CASES.values()} == catalogue | examples
     assert set(EXPORT_SIZES) == names_after("export", "kernels.kiln")
 
 

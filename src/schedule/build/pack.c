@@ -75,23 +75,33 @@ static void name_packing(Context *ctx, const Block *block, const Tensor *local)
     block->items[block->count - 1]->text = format_text(ctx, "pack_%s", local->name);
 }
 
-/* The load `source` stays in place, and a table says where each step of the K-block takes it. */
-static Expr *by_offsets(const Panels *tiler, Block *block, Expr *source, const Contraction *product)
+/* Gives the element, at `index`, of a new table of `value` for each of a span's positions. */
+static Expr *tabulated(Context *ctx, Block *block, const char *name, Var *index, Expr *value,
+                       Span span, int64_t room)
+{
+    Tensor *table = local_new(ctx, name, TYPE_I64, 1, &room, 0);
+    Range range = range_to(ctx, index->name, span.length, in_order);
+    Expr *at = expr_var(ctx, range.index), *present = expr_var(ctx, index);
+    assign_add(ctx, block, (Ranges){&range, 1, 1}, expr_load(ctx, table, &at, 0),
+               expr_substitute(ctx, value, index, expr_add(ctx, span.start, at)));
+    return expr_load(ctx, table, &present, 0);
+}
+
+/* The operand stays in place. Tables say where each row starts, and how far each step takes it. */
+static Expr *by_offsets(const Panels *tiler, Block *block, Expr *load, const Contraction *product)
 {
     Context *ctx = tiler->s->ctx;
-    Tensor *table =
-        local_new(ctx, name_after(ctx, source, "offsets"), TYPE_I64, 1, &tiler->k.length->high, 0);
-    Range depth = range_to(ctx, tiler->depth->name, tiler->k_block.length, in_order);
-    Expr *k = expr_var(ctx, depth.index), *present = expr_var(ctx, tiler->depth);
-    assign_add(ctx, block, (Ranges){&depth, 1, 1}, expr_load(ctx, table, &k, 0),
-               expr_substitute(ctx, product->offset, product->sum->var,
-                               expr_add(ctx, tiler->k_block.start, k)));
+    Expr *start = load_offset(ctx, expr_substitute(ctx, load, tiler->depth, expr_int(ctx, 0)));
+    Expr *step =
+        expr_substitute(ctx, product->offset, product->sum->var, expr_var(ctx, tiler->depth));
+    start = tabulated(ctx, block, name_after(ctx, load, "rows"), tiler->row, start, tiler->rows,
+                      tiler->m.length->high);
+    step = tabulated(ctx, block, name_after(ctx, load, "steps"), tiler->depth, step, tiler->k_block,
+                     tiler->k.length->high);
     Expr *subscripts[MAX_RANK];
-    for (int d = 0; d < source->count; d++)
-        subscripts[d] = source->args[d];
-    subscripts[source->count - 1] =
-        expr_add(ctx, subscripts[source->count - 1], expr_load(ctx, table, &present, 0));
-    return expr_rebuild(ctx, source, subscripts);
+    for (int d = 0; d < load->count; d++)
+        subscripts[d] = d + 1 < load->count ? expr_int(ctx, 0) : expr_add(ctx, start, step);
+    return expr_rebuild(ctx, load, subscripts);
 }
 
 /* Gives the operand at the block's `row` and the K-block's `depth`. A copy keeps its own order. */
@@ -101,11 +111,7 @@ static Expr *pack_rows(const Panels *tiler, Block *block, Expr *operand, const C
     Expr *row = expr_var(ctx, tiler->row);
     Expr *depth = expr_var(ctx, tiler->depth);
     if (product->offset)
-        return by_offsets(tiler, block,
-                          with_indices(ctx, unnamed(operand), tiler->row,
-                                       expr_add(ctx, tiler->rows.start, row), tiler->depth,
-                                       expr_int(ctx, 0)),
-                          product);
+        return by_offsets(tiler, block, unnamed(operand), product);
     Expr *source =
         operand_at(tiler, operand, tiler->row, expr_add(ctx, tiler->rows.start, row), depth);
     if (is_read_in_place(ctx, operand, tiler->depth))

@@ -26,6 +26,7 @@ quick_tests = [
   'process',
   'records',
   'schedules',
+  'in_order',
   'search',
   'simulator',
   'tensor',

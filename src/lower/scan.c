@@ -55,9 +55,9 @@ static void add_to_total(const Frame *frame, const Running *running, int parent,
         return;
     }
     Expr *lost = running->lost[parent];
+    part = hold(frame, "gain", expr_add(ctx, part, lost));
     Expr *sum = hold(frame, "sum", expr_add(ctx, total, part));
-    Expr *error = hold(frame, "error", rounded_away(ctx, total, part, sum));
-    emit_set(frame, lost, expr_add(ctx, lost, carry_of(ctx, error)));
+    emit_set(frame, lost, carry_of(ctx, hold(frame, "error", rounded_away(ctx, total, part, sum))));
     emit_set(frame, total, sum);
 }
 

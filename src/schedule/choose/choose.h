@@ -15,9 +15,10 @@ typedef enum Assumption {
     ASSUME_ANYTHING = (1 << 5) - 1
 } Assumption;
 
-/* A launch's first schedule offers its settings to the tuner. Those for other sizes follow what was
- * asked for, or are so unlike the first that they take their defaults. */
-typedef enum Mode { MODE_OFFERS, MODE_FOLLOWS, MODE_DEFAULTS } Mode;
+/* A launch's first schedule offers its settings to the tuner, and the one for rows that are not
+ * short adds its own. Those for other sizes follow what was asked for, or are so unlike the first
+ * that they take their defaults. */
+typedef enum Mode { MODE_OFFERS, MODE_ADDS, MODE_FOLLOWS, MODE_DEFAULTS } Mode;
 
 typedef enum Place { PLACE_INLINED, PLACE_TILE, PLACE_LAUNCH } Place;
 

@@ -6,7 +6,6 @@ static void begin_schedule(Chooser *c)
 {
     c->made = 0;
     c->assumed = expr_bool(c->ctx, true);
-    c->is_idle = false;
     c->choices = (Choices){0};
 }
 
@@ -68,6 +67,13 @@ static Tensors results_of(Context *ctx, const Group *group)
     return results;
 }
 
+static Mode mode_without(Mode mode, Assumption given_up)
+{
+    if (given_up == ASSUME_LARGE || mode == MODE_DEFAULTS)
+        return MODE_DEFAULTS;
+    return given_up == ASSUME_SHORT ? MODE_ADDS : MODE_FOLLOWS;
+}
+
 static void add_schedules(Chooser *c, ScheduleList *out, const Group *group, Expr *when, Mode mode);
 
 /* For sizes at which a pipeline's or a chain's groups are launches of their own. */
@@ -86,6 +92,7 @@ static void add_schedules(Chooser *c, ScheduleList *out, const Group *group, Exp
     Context *ctx = c->ctx;
     uint64_t hash = group_hash(ctx, group);
     c->mode = mode;
+    c->is_idle = false;
     c->allowed = mode == MODE_DEFAULTS ? ASSUME_LARGE : ASSUME_ANYTHING;
     note_stage(c, c->stage);
     for (;;) {
@@ -103,7 +110,8 @@ static void add_schedules(Chooser *c, ScheduleList *out, const Group *group, Exp
             return;
         }
         c->allowed = first == ASSUME_LARGE ? 0 : c->allowed & ~first;
-        c->mode = first == ASSUME_LARGE || c->mode == MODE_DEFAULTS ? MODE_DEFAULTS : MODE_FOLLOWS;
+        c->mode = mode_without(c->mode, first);
+        c->is_idle = holds_when_tuning(c, expr_not(ctx, when));
     }
 }
 

@@ -224,8 +224,10 @@ int64_t choose(Chooser *c, const char *name, const char *reason, const int64_t *
         if (same_text(made->name, name))
             return made->value;
     Choice choice = {c->stage, name, reason};
-    choice = c->mode == MODE_OFFERS ? offer(c, choice, (Integers){(int64_t *)values, count, count})
-                                    : follow(c, choice, values[0]);
+    bool is_new = c->mode == MODE_ADDS && !find_offered(c, qualified_name(c->ctx, &choice));
+    choice = c->mode == MODE_OFFERS || is_new
+                 ? offer(c, choice, (Integers){(int64_t *)values, count, count})
+                 : follow(c, choice, values[0]);
     PUSH(c->ctx, c->choices, choice);
     return choice.value;
 }

@@ -536,6 +536,21 @@ static void a_sum_of_one_value_is_lowered_soundly(void **state)
     verify_plans(ctx, kernel, lower_kernel(ctx, kernel, &machine, (Config){0}));
 }
 
+/* The test of each lane's row became the condition of a branch around the packing loop. */
+static void a_product_of_gathered_rows_is_lowered_soundly(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    const Kernel *kernel =
+        instantiate_text(ctx,
+                         "kernel k(x: T[M, K], w: T[V, K], ids: i32[N]) -> (y: T[M, N]) {\n"
+                         "    y[i, j] = sum(k: x[i, k] * w[ids[j], k])\n"
+                         "}",
+                         "");
+    Machine machine = machine_default(TARGET_C, ISA_AVX512);
+    verify_plans(ctx, kernel, lower_kernel(ctx, kernel, &machine, (Config){0}));
+}
+
 /* A row was kept in a local, and then every use took it from a register. */
 static void a_local_that_is_never_read_is_left_out(void **state)
 {
@@ -574,6 +589,7 @@ int main(void)
         cmocka_unit_test(text_stays_text_in_ptx),
         cmocka_unit_test(text_stays_text_in_python_and_json),
         cmocka_unit_test(a_sum_of_one_value_is_lowered_soundly),
+        cmocka_unit_test(a_product_of_gathered_rows_is_lowered_soundly),
         cmocka_unit_test(a_local_that_is_never_read_is_left_out),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

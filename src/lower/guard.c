@@ -330,6 +330,13 @@ static bool is_left_to(const Var *innermost, const Expr *check, const Var *lane)
     return innermost && !expr_uses(check, lane);
 }
 
+/* With the lanes on an outer index, such a test is a mask, and cannot choose between loops. */
+static bool differs_by_lane(const Frame *frame, Range range, const Expr *test)
+{
+    const Var *lane = frame->lane.index;
+    return lane && lane != range.index && expr_uses(test, lane);
+}
+
 Interior find_interior(const Frame *frame, Range range, Block body, int64_t reach)
 {
     Context *ctx = frame->lowering->ctx;
@@ -362,7 +369,7 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
                               ? NULL
                               : worst_case(ctx, &inside, *check);
             Facts so_far = {frame->ranges, assumed};
-            if (!worst || exprs_have(assumed, *check) ||
+            if (!worst || differs_by_lane(frame, range, worst) || exprs_have(assumed, *check) ||
                 index_prove(ctx, &so_far, expr_unary(ctx, OP_NOT, *check)))
                 continue;
             if (assume(ctx, &bounds, range.index, worst, reach))

@@ -1,4 +1,5 @@
 /* Tensors and blocks. */
+#include <assert.h>
 #include <string.h>
 
 #include "ir/index.h"
@@ -7,6 +8,7 @@ Tensor *tensor_new(Context *ctx, const char *name, Role role, Type type, int ran
 {
     if (rank > MAX_RANK)
         fail(ctx, NOWHERE, "'%s' would have rank %d, and the limit is %d", name, rank, MAX_RANK);
+    assert(rank >= 0);
     Tensor *tensor = NEW(ctx, Tensor);
     *tensor = (Tensor){name, role, type, type, rank};
     Expr *stride = expr_int(ctx, 1);
@@ -32,6 +34,7 @@ Tensor *table_new(Context *ctx, const char *name, Type type, int rank, Expr **di
 {
     Tensor *table = tensor_new(ctx, name, ROLE_INPUT, type, rank, dims);
     table->values = values;
+    assert(!rank || table->dims[0]);
     for (int64_t i = table_length(table) - 1; i >= 0; i--) {
         table->low = values[i].integer < table->low ? values[i].integer : table->low;
         table->high = values[i].integer > table->high ? values[i].integer : table->high;

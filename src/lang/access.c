@@ -2,6 +2,8 @@
 #include "ir/print.h"
 #include "lang/cover.h"
 
+#include <assert.h>
+
 /* The ranges of the indices that `subscripts` mention, and those that their ends do. A load may be
  * moved out of any other range, so nothing can rest on that one's not being empty. */
 static Ranges ranges_used(Elaborator *el, Expr **subscripts, int count)
@@ -294,6 +296,7 @@ Term elaborate_element(Elaborator *el, const View *view, const Node *access)
 {
     Expr *subscripts[MAX_RANK] = {0};
     elaborate_subscripts(el, access, subscripts);
+    assert(access->args.count == view->rank);
     return view_element(el, view, subscripts, access);
 }
 

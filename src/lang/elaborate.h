@@ -72,7 +72,7 @@ Terms expand_function(Elaborator *el, const Specialisation *made, Expr **args);
 
 /* kernel_call.c. `target` is NULL where there is none. */
 const Definition *called_kernel(Elaborator *el, const Node *node); /* or NULL */
-void elaborate_kernel_call(Elaborator *el, const Node *call, Node *target);
+void elaborate_kernel_call(Elaborator *el, const Node *node, Node *target);
 
 /* constant.c: NULL if there is none of that name. */
 Symbol *constant_symbol(Elaborator *el, Space space, const char *name, Position position);

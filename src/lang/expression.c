@@ -1,6 +1,7 @@
 /* Elaborating names, operators and calls. */
 #include "lang/elaborate.h"
 
+#include <assert.h>
 #include <math.h>
 
 /* Each level of nesting may hold one operator of every precedence. */
@@ -230,6 +231,7 @@ static Terms elaborate_arguments(Elaborator *el, const Definition *function, con
         bool is_keyword = argument->kind == NODE_KEYWORD;
         int index = is_keyword ? keyword_index(el, function, argument) : i;
         Term term = elaborate_argument(el, is_keyword ? argument->args.items[0] : argument);
+        assert(index >= 0);
         while (given.count <= index)
             PUSH(el->ctx, given, (Term){0});
         if (given.items[index].re)

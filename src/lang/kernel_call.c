@@ -2,6 +2,7 @@
  * tensors as views of the arguments, so the scheduler sees no call. */
 #include "lang/kernel_call.h"
 
+#include <assert.h>
 #include <string.h>
 
 /* What a call counts towards the limit, for the memory that its views take. */
@@ -240,6 +241,7 @@ static Block elaborate_callee(Call *call)
 static void refuse_cycle(const Call *call)
 {
     Elaborator *el = call->el;
+    assert(call->callee);
     Names cycle = {0};
     for (int i = 0; i <= el->open_calls.count; i++) {
         const Definition *open =

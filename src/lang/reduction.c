@@ -2,6 +2,8 @@
  * variable belongs to one reduction. */
 #include "lang/reduction.h"
 
+#include <assert.h>
+
 Term elaborate_term(const Written *written)
 {
     Elaborator *el = written->el;
@@ -169,6 +171,7 @@ static Ranges open_flattened(const Written *written)
     if (is_ragged)
         fail(ctx, written->position, "the ranges of '%s' cannot depend on each other",
              written->reducer->name);
+    assert(separate.count > 1 && separate.count <= MAX_RANK);
     Span spans[MAX_RANK];
     for (int i = 0; i < separate.count; i++)
         spans[i] = open_span(el, &separate.items[i]);

@@ -1,6 +1,8 @@
 /* The tests that keep subscripts in range, and the part of a loop that can do without them. */
 #include "lower/lowering.h"
 
+#include <assert.h>
+
 /* A remainder by less is a pattern that repeats, and no edge. */
 enum { LONGEST_PERIOD = 64 };
 
@@ -300,6 +302,7 @@ Expr *clamped_in_pieces(const Frame *frame, Expr *load)
     if (!lane || d < 0 || load->tensor->role != ROLE_INPUT || load->tensor->values ||
         frame->lowering->pass->workers > 1 || !expr_uses(load->args[d], lane))
         return load;
+    assert(d < MAX_RANK);
     Expr *moving = inside_clamp(load->args[d], lane);
     Expr *value = with_subscript(ctx, load, d, moving);
     if (moving == load->args[d] || !is_contiguous(ctx, value, lane))

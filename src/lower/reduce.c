@@ -2,6 +2,8 @@
 #include "ir/long_sum.h"
 #include "lower/accumulate.h"
 
+#include <assert.h>
+
 /* The fast loop only skips the steps with no hit; the edge loop then finds the position. */
 static void search_step(Frame *frame, void *data)
 {
@@ -68,6 +70,7 @@ static void reduce_each_lane(Frame *frame, Copy *parent, Expr *node)
 {
     Context *ctx = frame->lowering->ctx;
     int lanes = frame->lane.index->spread.width;
+    assert(parent);
     Frame inner = frame_without_copies(frame);
     inner.lane = (Range){0};
     inner.rows = NULL;

@@ -9,6 +9,8 @@
  * The first band of a strip fills the buffers, and each later one replaces their oldest rows. */
 #include "schedule/build/pipeline.h"
 
+#include <assert.h>
+
 /* The part of one of a stage's axes that is computed in this step. */
 static Range needed_part(const Piper *piper, Range axis, Region region)
 {
@@ -179,6 +181,7 @@ static void add_stage(Piper *piper, Block *step, const Stage *stage)
         PUSH(piper->ctx, parts, needed_part(piper, stage->axes.items[a], stage->regions[a]));
         row = rolls(piper, stage->regions[a]) ? a : row;
     }
+    assert(parts.count);
     add_loops(piper, step, parts, long_axis(stage->axes), row, in_buffers(piper, stage->body));
     if (piper->schedule->pipeline.prefetches)
         prefetch_inputs(piper, stage);

@@ -2,6 +2,8 @@
  * not serve. Only one of them runs in any call. */
 #include "schedule/choose/choose.h"
 
+#include <assert.h>
+
 static void begin_schedule(Chooser *c)
 {
     c->made = 0;
@@ -125,6 +127,7 @@ ScheduleList choose_schedules(Chooser *c, Groups groups)
         add_schedules(c, &schedules, &groups.items[i], expr_bool(c->ctx, true), MODE_OFFERS);
         for (int k = first; k < schedules.count; k++)
             schedules.items[k].loop = groups.items[i].loop;
+        assert(schedules.count > first);
         schedules.items[schedules.count - 1].results = results_of(c->ctx, &groups.items[i]);
     }
     return schedules;

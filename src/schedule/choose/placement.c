@@ -8,6 +8,8 @@
 #include "base/text.h"
 #include "ir/verify.h"
 
+#include <assert.h>
+
 /* In instructions that inlining would repeat for each element. */
 enum {
     CHEAP = 8,
@@ -150,6 +152,7 @@ static Map unsplit_stages(Chooser *c, Block block)
 {
     Groups groups = fuse(c->s, block, (Fusion){0});
     Names names = launch_names(c->ctx, groups);
+    assert(names.count == groups.count && (names.items || !names.count));
     Map stages = {0};
     for (int i = 0; i < groups.count; i++)
         EACH (write, groups.items[i].accesses.writes)

@@ -3,6 +3,8 @@
 #include "ir/long_sum.h"
 #include "schedule/graph/graph.h"
 
+#include <assert.h>
+
 enum { CHUNK = 32 };
 
 static Expr *sole_reduction(Context *ctx, const Stmt *stmt)
@@ -255,6 +257,7 @@ void add_scan_in_chunks(Scheduler *s, Block *out, const Stmt *stmt, int along, i
     Range within = range_new(ctx, range.index->name, zero,
                              at_most(ctx, length, expr_sub(ctx, range.end, first)));
     Ranges ranges = without(ctx, stmt->ranges, -1);
+    assert(ranges.items);
     ranges.items[along] = chunks;
 
     Expr *totals = row_named(ctx, stmt, "chunks", scan->type, ranges);

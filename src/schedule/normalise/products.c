@@ -11,6 +11,7 @@
  * range, the new form gives NaN, and a row with a NaN is computed again as it was written. */
 #include "schedule/normalise/normalise.h"
 
+#include <assert.h>
 #include <float.h>
 #include <math.h>
 
@@ -56,6 +57,7 @@ static Expr *with_longest_innermost(Context *ctx, Ranges ranges, Expr *sum)
             return sum;
         longest = inner->args[2]->high >= sums.items[longest].end->high ? sums.count - 1 : longest;
     }
+    assert(sums.count);
     Expr *moved = term_of(sum);
     for (int i = sums.count; i >= 0; i--) {
         Range range = sums.items[i == sums.count ? longest : i];
@@ -146,6 +148,7 @@ static Expr *guarded_product(Context *ctx, const Grouping *grouping, Exprs facto
                          expr_and(ctx, is_not_zero(ctx, product), is_not_zero(ctx, *factor))));
         product = next;
     }
+    assert(product);
     return nan_if(ctx, is_lost, product);
 }
 

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "schedule/schedule.h"
 #include "support/language.h"
 
 static const char file[] = "tests/data/stages.kiln";
@@ -90,6 +91,27 @@ static void the_variants_of_launches_add(void **state)
                            "    y[i] = exp(x[i]); z[i] = sum(k: a[i, k])\n}");
     assert_int_equal(count_variants("parts.kiln:both"),
                      count_variants("parts.kiln:map") + count_variants("parts.kiln:sums") - 1);
+}
+
+/* Some placements here would break the header's promise that y may be x, and give way to others. */
+static void every_variant_can_be_asked_for(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    const Kernel *kernel = instantiate_text(
+        ctx,
+        "kernel k(x: f32[M, 3]) -> (y: f32[M, 3]) { "
+        "a[i < M, c < 3] = sin(sum(u < 3: x[minimum(2 * i + u, M), c]) + sum(u < 3: x[(i + u) * 5 "
+        "% 7, 0])); "
+        "b[i < M, c < 3] = a[(i + 1) // 2, c] - a[(i + 2) * 5 % 7, c]; "
+        "y[i, c] = b[clamp(i - 2, 0, M - 1), c] - sum(u < 2: b[(i + u - 2) // 2, c]) }",
+        "");
+    Machine machine = machine_default(TARGET_C, ISA_PORTABLE);
+    Configs variants = schedule_variants(ctx, kernel, &machine);
+    EACH (config, variants)
+        assert_string_equal(
+            config_text(ctx, schedule_kernel(ctx, kernel, &machine, *config).config),
+            config_text(ctx, *config));
 }
 
 static void products_are_found_in_any_spelling(void **state)
@@ -217,6 +239,7 @@ int main(void)
         cmocka_unit_test(a_setting_belongs_to_its_stage),
         cmocka_unit_test(a_launch_does_not_depend_on_its_neighbours),
         cmocka_unit_test(the_variants_of_launches_add),
+        cmocka_unit_test(every_variant_can_be_asked_for),
         cmocka_unit_test(products_are_found_in_any_spelling),
         cmocka_unit_test(regrouping_changes_only_rounding),
         cmocka_unit_test(a_pipeline_keeps_the_promise_of_a_call_in_place),

@@ -102,8 +102,10 @@ Attempt attempt_config(Context *ctx, const Kernel *kernel, const Machine *machin
         return attempt;
     }
     if (breaks_promise(ctx, kernel, groups)) {
+        Choices earlier = c->offered;
         *c = chooser_new(ctx, machine, config, true);
         choose_groups(c, kernel, &groups);
+        keep_departures(c, earlier);
     }
     c->sizes = sizes;
     attempt.schedules = choose_schedules(c, groups);

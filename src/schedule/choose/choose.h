@@ -65,6 +65,10 @@ int64_t choose(Chooser *c, const char *name, const char *reason, const int64_t *
 int64_t choose_for(Chooser *c, const char *stage, const char *name, const char *reason,
                    Integers values);
 
+/* Offers again, as their only values, those of a discarded attempt's settings that were not the
+ * defaults. They led to this attempt, so its configuration must have them. */
+void keep_departures(Chooser *c, Choices earlier);
+
 void check_settings(Context *ctx, const Kernel *kernel, Config config);
 void note_stage(Chooser *c, const char *stage);
 void check_stages(const Chooser *c, const Kernel *kernel);

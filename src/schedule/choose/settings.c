@@ -207,6 +207,14 @@ int64_t choose_for(Chooser *c, const char *stage, const char *name, const char *
     return offer(c, (Choice){stage, name, reason, .shapes_graph = true}, values).value;
 }
 
+void keep_departures(Chooser *c, Choices earlier)
+{
+    EACH (choice, earlier)
+        if (choice->value != choice->values.items[0])
+            choose_for(c, choice->stage, choice->name, choice->reason,
+                       (Integers){&choice->value, 1, 1});
+}
+
 /* A value that is only the first schedule's default says nothing about those for other sizes. */
 static Choice follow(Chooser *c, Choice choice, int64_t usual)
 {

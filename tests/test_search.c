@@ -82,6 +82,20 @@ static void work_is_counted_as_a_person_would(void **state)
                 "V=1000,N=8,M=2", 2 * 4 * 16 + 8 * 2, 0);
 }
 
+static void scans_loops_and_structs_are_counted_so_too(void **state)
+{
+    (void)state;
+    assert_work("kernel k(x: f32[M, N]) -> (y: f32[M, N]) { y[i, j] = cumsum(j: x[i, j]) }",
+                "M=3,N=100", 2 * 4 * 300, 300);
+    assert_work("kernel k(x: f32[N]) -> (y: f32[N]) { y[j] = sum(j <= k < N: 3 * x[k]) }", "N=100",
+                2 * 4 * 100, 2 * 100);
+    assert_work("kernel k(inout y: f32[N]) { for t < 5 { y[i] = y[i] * y[i] + 1 } }", "N=10",
+                2 * 4 * 10, 5 * 2 * 10);
+    assert_work("const W = [1.5, 2.5]; struct S { d: f16, unused: u8[30], q: i8[2] }; "
+                "kernel k(x: S[N]) -> (y: f32[N, 2]) { y[i, j] = x[i].d * x[i].q[j] + W[j] }",
+                "N=10", 10 * (2 + 2 + 8), 2 * 20);
+}
+
 #define OF_A_MATRIX "kernel k(x: f32[M, N], w: f32[N], s: f32 = 2) -> (y: f32[M, N]) {"
 
 static void what_is_hoisted_shared_or_unread_is_counted_as_it_is_done(void **state)
@@ -212,6 +226,7 @@ int main(void)
         cmocka_unit_test(only_a_clear_gain_beats_the_incumbent),
         cmocka_unit_test(buffers_rotate_only_past_the_caches),
         cmocka_unit_test(work_is_counted_as_a_person_would),
+        cmocka_unit_test(scans_loops_and_structs_are_counted_so_too),
         cmocka_unit_test(what_is_hoisted_shared_or_unread_is_counted_as_it_is_done),
         cmocka_unit_test(sizes_that_are_not_given_are_made_up),
         cmocka_unit_test(checked_sizes_are_ragged_unless_that_is_forbidden),

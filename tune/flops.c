@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "ir/scan.h"
 #include "tune/typical.h"
 
 /* Each `for` doubles the passes over its body, so only the outer ones are revisited. */
@@ -52,6 +53,7 @@ typedef struct Counter {
     int depth;
     uint64_t ordered; /* the loops that carry variables and locals from one turn to the next */
     bool is_narrow;   /* the statement's result is stored as a narrow float */
+    Map carried;      /* the tensors that the outermost loop in hand writes */
     Map contents;     /* by tensor */
     LIST(Operation) operations;
     LIST(Read) reads;
@@ -150,11 +152,27 @@ static Numbered number_load(Counter *counter, Frame *frame, Map *seen, const Exp
     }
     value.values = fmin(value.values, elements);
     PUSH(counter->ctx, counter->reads, (Read){contents, value.values});
-    return tensor->role == ROLE_LOCAL ? varied(counter, value, counter->ordered) : value;
+    bool changes = tensor->role == ROLE_LOCAL || map_get(&counter->carried, tensor);
+    return changes ? varied(counter, value, counter->ordered) : value;
+}
+
+/* It takes one more term for each value of the index that it runs along. */
+static Numbered number_scan(Counter *counter, Frame *frame, const Expr *expr, Numbered along)
+{
+    typical_enter(&counter->typical, reduction_range(expr));
+    remember(counter, &frame->vars, expr->var, along);
+    Numbered total = combined(counter, along, number(counter, frame, &(Map){0}, expr->args[0]));
+    total.hash = hash_word(hash_word(total.hash, OP_REDUCE), (uint64_t)expr->detail);
+    count_operation(counter, reduction_info[expr->detail].combine, expr->type, total);
+    return total;
 }
 
 static Numbered number_reduction(Counter *counter, Frame *frame, Map *seen, const Expr *expr)
 {
+    const Var *index = scan_index(counter->ctx, expr, &(bool){false});
+    const Numbered *along = index ? map_get(&frame->vars, index) : NULL;
+    if (along && !(along->loops & counter->ordered))
+        return number_scan(counter, frame, expr, *along);
     Numbered bounds = combined(counter, number(counter, frame, seen, expr->args[1]),
                                number(counter, frame, seen, expr->args[2]));
     uint64_t loop = open_loop(counter, frame, (Range){expr->var, expr->args[1], expr->args[2]});
@@ -350,6 +368,7 @@ double distinct_flops(Context *ctx, const Arguments *arguments)
         if (stmt->kind == STMT_ASSERT)
             continue;
         Step step = {NULL, 0, counter.operations.count, counter.reads.count};
+        counter.carried = written_in_loop(ctx, *item);
         step.elements = count_statement(&counter, &frame, stmt);
         if (stmt->target && stmt->mode == STORE_SET && stmt->target->tensor->role == ROLE_TEMPORARY)
             step.temporary = contents_of(&counter, stmt->target->tensor);

@@ -3,9 +3,11 @@
 
 #include <math.h>
 
+#include "ir/access.h"
+
 enum { MEAN_SAMPLES = 4096, UNKNOWN_VALUE = 16 };
 
-int parameter_index(const Typical *typical, const Tensor *tensor)
+static int parameter_index(const Typical *typical, const Tensor *tensor)
 {
     Params params = typical->arguments->kernel->params;
     for (int i = 0; i < params.count; i++)
@@ -89,6 +91,15 @@ double typical_enter(Typical *typical, Range range)
     double end = as_double(typical_value(typical, range.end), range.end->type);
     typical_assume(typical, range.index, from_double((start + end) / 2, range.index->type));
     return fmax(0, end - start);
+}
+
+Map written_in_loop(Context *ctx, Stmt *stmt)
+{
+    Map written = {0};
+    Exprs writes = stmt->kind == STMT_FOR ? stmt_accesses(ctx, stmt).writes : (Exprs){0};
+    EACH (write, writes)
+        map_add(ctx, &written, (*write)->tensor);
+    return written;
 }
 
 Typical typical_new(Context *ctx, const Arguments *arguments)

@@ -22,7 +22,8 @@ void typical_assume(Typical *typical, const void *key, Value value);
 /* The range's length. Inner bounds that depend on its index are then taken at its middle. */
 double typical_enter(Typical *typical, Range range);
 
-/* -1 for a tensor that is not a parameter. */
-int parameter_index(const Typical *typical, const Tensor *tensor);
+/* The tensors that a statement of a kernel's body writes if it is a loop, which change by the turn.
+ */
+Map written_in_loop(Context *ctx, Stmt *stmt);
 
 #endif

@@ -193,40 +193,20 @@ Estimate fold_run(Interp *interp, Fold *fold)
     return memory->result;
 }
 
-/* Whether it is reduce(k < n - index: e[index + k]), which only the simplified form shows. That is
- * built afresh even if the kernel is not verbatim, since its nodes may be another context's. */
-static bool scans_from_end(Context *ctx, const Expr *reduction, const Var *index)
-{
-    bool was_verbatim = expr_set_verbatim(ctx, true), is_reversed = false;
-    Expr *simple = expr_simplified(ctx, (Expr *)reduction);
-    expr_set_verbatim(ctx, false);
-    if (simple->op == OP_REDUCE && simple->args[2]->is_index) {
-        Expr *end = expr_add(ctx, simple->args[2], expr_var(ctx, (Var *)index));
-        Range along = {(Var *)index, expr_int(ctx, 0), index_simplify(ctx, end)};
-        is_reversed = as_scan(ctx, simple, along).is_reversed;
-    }
-    expr_set_verbatim(ctx, was_verbatim);
-    return is_reversed;
-}
-
 void fold_plan(Interp *interp, Fold *fold, const Scope *scope)
 {
     Context *ctx = interp->ctx;
     const Expr *expr = fold->expr;
+    const Var *along = scan_index(ctx, expr, &fold->is_reversed);
     const Scope *around = scope;
     for (; around->outer; around = around->outer) {
         if (!expr_uses(expr, around->index))
             continue;
         PUSH(ctx, fold->keys, around->slot);
-        bool moves_terms = expr_uses(expr->args[0], around->index);
-        if (!fold->is_scan && expr_is_int(expr->args[1], 0) &&
-            expr_uses(expr->args[2], around->index) &&
-            (!moves_terms || scans_from_end(ctx, expr, around->index))) {
+        if (around->index == along)
             fold->is_scan = true;
-            fold->is_reversed = moves_terms;
-        } else {
+        else
             PUSH(ctx, fold->line_keys, around->slot);
-        }
     }
     fold->statement = around;
     if (fold->keys.count == scope->full_depth)

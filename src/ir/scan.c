@@ -47,3 +47,30 @@ int scanned_range(Context *ctx, Expr *value, Ranges ranges)
             return i;
     return -1;
 }
+
+/* Whether it is reduce(k < n - index: e[index + k]), which only the simplified form shows. That is
+ * built afresh even if the kernel is not verbatim, since its nodes may be another context's. */
+static bool scans_from_end(Context *ctx, const Expr *reduction, const Var *index)
+{
+    bool was_verbatim = expr_set_verbatim(ctx, true), is_reversed = false;
+    Expr *simple = expr_simplified(ctx, (Expr *)reduction);
+    expr_set_verbatim(ctx, false);
+    if (simple->op == OP_REDUCE && simple->args[2]->is_index) {
+        Expr *end = expr_add(ctx, simple->args[2], expr_var(ctx, (Var *)index));
+        Range along = {(Var *)index, expr_int(ctx, 0), index_simplify(ctx, end)};
+        is_reversed = as_scan(ctx, simple, along).is_reversed;
+    }
+    expr_set_verbatim(ctx, was_verbatim);
+    return is_reversed;
+}
+
+const Var *scan_index(Context *ctx, const Expr *reduction, bool *is_reversed)
+{
+    Vars indices = expr_is_int(reduction->args[1], 0) ? reduction->args[2]->indices : (Vars){0};
+    for (int i = indices.count - 1; i >= 0; i--) {
+        *is_reversed = expr_uses(reduction->args[0], indices.items[i]);
+        if (!*is_reversed || scans_from_end(ctx, reduction, indices.items[i]))
+            return indices.items[i];
+    }
+    return NULL;
+}

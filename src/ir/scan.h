@@ -15,6 +15,10 @@ typedef struct Scan {
  * fewer. */
 Scan as_scan(Context *ctx, Expr *reduction, Range along);
 
+/* An index that changes only how many terms a reduction takes, from its first or from its last; or
+ * NULL. It serves verbatim expressions too. */
+const Var *scan_index(Context *ctx, const Expr *reduction, bool *is_reversed);
+
 /* The outermost reductions of `value` that are scans from the start, with each position's term. */
 Exprs plain_scans(Context *ctx, Expr *value, Range along);
 

@@ -86,6 +86,7 @@ support = static_library(
   'support/runs.c',
   'support/invent.c',
   'support/invent_access.c',
+  'support/invent_forms.c',
   'support/invent_grid.c',
   'support/invent_stages.c',
   'support/invent_value.c',

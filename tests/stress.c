@@ -8,22 +8,25 @@
 #include <time.h>
 
 #include "base/process.h"
+#include "base/text.h"
 #include "support/sections.h"
 
-enum { WRONG = 1, MISUSED = 2, BATCH = 12 };
+enum { WRONG = 1, MISUSED = 2, BATCH = 12, MOST_SKIPPED = 20000 };
 
 static const char usage[] =
     "usage: stress [OPTION...] SECONDS\n"
     "  -p NAME     only the platforms whose names start so; may be repeated\n"
     "  -s SEED     of the first kernel; the default is KILN_SEED, or else from the clock\n"
     "  -1          only that kernel\n"
+    "  -w TEXT     only the kernels whose source or transformations have this text; may be "
+    "repeated\n"
     "  -g          only generate and verify, which tries many more\n"
     "  -k SECONDS  for shrinking each failure; the default is 120\n";
 
 typedef LIST(Platform) Platforms;
 
 typedef struct Job {
-    Names wanted;
+    Names wanted, texts;
     uint64_t seed;
     int batch;
     bool only_generates;
@@ -86,12 +89,29 @@ static Platforms wanted_platforms(Context *ctx, Names wanted)
     return chosen;
 }
 
+static RandomCase next_case(Context *ctx, Job *job)
+{
+    for (int tries = 0; tries < MOST_SKIPPED; tries++) {
+        RandomCase test = random_case(ctx, job->seed++);
+        Text text = {ctx};
+        text_add(&text, test.invention.source);
+        EACH (transform, test.transforms)
+            text_format(&text, " --%s", transform_names[transform->kind]);
+        bool is_wanted = true;
+        EACH (part, job->texts)
+            is_wanted &= strstr(text_string(&text), *part) != NULL;
+        if (is_wanted)
+            return test;
+    }
+    fail_test("none of %d kernels has every text that -w gives", MOST_SKIPPED);
+}
+
 static void try_batch(Context *ctx, void *data)
 {
     Job *job = data;
     RandomCase cases[BATCH];
     for (int i = 0; i < job->batch; i++)
-        cases[i] = random_case(ctx, job->seed++);
+        cases[i] = next_case(ctx, job);
     try_cases(ctx, job->platform, cases, job->batch, job->only_generates);
     for (int i = 0; i < job->batch; i++) {
         *job->kernels += cases[i].comparisons > 0;
@@ -107,9 +127,11 @@ static void try_batch(Context *ctx, void *data)
 
 static bool read_options(Context *ctx, int count, char **words, Job *job)
 {
-    for (int letter; (letter = getopt(count, words, "p:s:1gk:")) != -1;) {
+    for (int letter; (letter = getopt(count, words, "p:s:w:1gk:")) != -1;) {
         if (letter == 'p')
             PUSH(ctx, job->wanted, optarg);
+        else if (letter == 'w')
+            PUSH(ctx, job->texts, optarg);
         else if (letter == 's')
             job->seed = strtoull(optarg, NULL, 10);
         else if (letter == '1')

@@ -405,7 +405,7 @@ typedef struct Tally {
 static void try_invention(Context *ctx, void *data)
 {
     Tally *tally = data;
-    Invention invention = invent(ctx, &(Random){tally->seed});
+    Invention invention = (tally->seed > 400 ? invent_forms : invent)(ctx, &(Random){tally->seed});
     invention.source = in_f64(ctx, invention.source);
     EACH (binding, invention.bindings)
         binding->value = in_f64(ctx, binding->value);
@@ -424,7 +424,7 @@ static void random_kernels_have_derivatives(void **state)
 {
     (void)state;
     Tally tally = {0};
-    for (tally.seed = 1; tally.seed <= 400; tally.seed++)
+    for (tally.seed = 1; tally.seed <= 520; tally.seed++)
         context_scoped(test_context(), try_invention, &tally);
     assert_int_equal(tally.wrong, 0);
     assert_true(tally.slopes > 100 && tally.products > 50);
@@ -581,9 +581,9 @@ static const Point points[] = {
     {"vjp", "kernel k(x: T[N] edge mirror) -> (y: T[N]) { y[i] = x[i - 2] + x[i + 1] }",
      "[0,0,0] [1,10,100]", "[100,111,11]"},
 
-    /* A struct holds constants. */
-    {"vjp", THROUGH_STRUCT, "[3] [1]", "[3]"},
-    {"jvp", THROUGH_STRUCT, "[3] [1]", "[9] [3] _"},
+    /* What is written to a struct and read back still varies. */
+    {"vjp", THROUGH_STRUCT, "[3] [1]", "[6]"},
+    {"jvp", THROUGH_STRUCT, "[3] [1]", "[9] [6] _"},
 };
 
 static Kernel *derivative_of(Context *ctx, const char *source, const char *transforms)

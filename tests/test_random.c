@@ -78,6 +78,28 @@ static void the_cases_reach_what_users_do(void **state)
         assert_true(transformed[kind] > SEEDS / 50);
 }
 
+static void instantiate_invention(Context *ctx, void *invention)
+{
+    Request request = invention_request(ctx, invention);
+    request_instantiate(ctx, &request);
+}
+
+/* A case that the language refuses counts as no failure, so a stale pattern would go unseen. */
+static void every_pattern_is_valid_source(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    int refused = 0;
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        Invention invention = invent_forms(ctx, &(Random){seed});
+        if (context_try(ctx, instantiate_invention, &invention))
+            continue;
+        print_error("%s: %s\n", ctx->error.message, invention.source);
+        refused++;
+    }
+    assert_int_equal(refused, 0);
+}
+
 /* This compiler turns every subtraction of floats into an addition. */
 static void a_failure_shrinks_to_its_cause(void **state)
 {
@@ -114,6 +136,7 @@ int main(void)
         ON_EVERY_DEVICE(variants_are_well_formed),
         ON_EVERY_DEVICE(results_agree_with_the_interpreter),
         cmocka_unit_test(the_cases_reach_what_users_do),
+        cmocka_unit_test(every_pattern_is_valid_source),
         cmocka_unit_test(a_failure_shrinks_to_its_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

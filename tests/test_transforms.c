@@ -263,7 +263,7 @@ static Request batched_request(Context *ctx, Request request, uint64_t seed)
 static void compare_with_loop(Context *ctx, void *data)
 {
     uint64_t seed = *(const uint64_t *)data;
-    Invention invention = invent(ctx, &(Random){seed});
+    Invention invention = (seed < 100 ? invent : invent_forms)(ctx, &(Random){seed});
     Request request = invention_request(ctx, &invention);
     const Kernel *plain = transform_request(ctx, &request);
     request = batched_request(ctx, request, seed);
@@ -295,7 +295,7 @@ static void compare_with_loop(Context *ctx, void *data)
 static void a_batch_is_the_kernel_in_a_loop(void **state)
 {
     (void)state;
-    for (uint64_t seed = 0; seed < 100; seed++)
+    for (uint64_t seed = 0; seed < 160; seed++)
         context_scoped(test_context(), compare_with_loop, &seed);
 }
 

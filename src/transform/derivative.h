@@ -11,7 +11,6 @@
 typedef struct Deriver {
     Context *ctx;
     Map active;        /* the tensors and variables that vary */
-    Map constants;     /* tensors that never do, whatever is written to them */
     Map varying;       /* what varies() found for each node */
     Map links;         /* and links_of() */
     Map reaches;       /* how deep each node would be with its calls expanded */
@@ -44,8 +43,7 @@ void check_parameter_count(Context *ctx, int count, Position position);
 
 /* partial.c */
 
-/* A struct has no derivative, so what is written to one stops varying.
- * Makes active whatever else `block` works out from what is active already. */
+/* Makes active whatever `block` works out from what is active already. */
 void spread_activity(Deriver *deriver, Block block);
 
 /* Whether a float follows something active, or an integer holds the bits of such a float. */
@@ -162,7 +160,6 @@ typedef struct History {
     Block forward;
     LIST(Version) versions;
     Map latest; /* of each tensor that the kernel writes */
-    Map fields; /* the versions of structs' fields */
 } History;
 
 /* A kernel's statements, over temporaries that keep the values from before each. `initial` has the

@@ -55,9 +55,7 @@ static void activate_targets(Deriver *deriver, Block block)
     EACH (item, block) {
         const Stmt *stmt = *item;
         void *target = stmt->target ? (void *)stmt->target->tensor : (void *)stmt->var;
-        bool is_constant =
-            stmt->target && (stmt->target->tensor->whole || map_get(&deriver->constants, target));
-        if (target && !is_constant && varies(deriver, stmt->value))
+        if (target && varies(deriver, stmt->value))
             map_put(deriver->ctx, &deriver->active, target, target);
         activate_targets(deriver, stmt->body);
         activate_targets(deriver, stmt->otherwise);

@@ -18,8 +18,6 @@ static void record_assignment(Context *ctx, History *history, Stmt stmt)
     Tensor *original = stmt.target->tensor;
     Tensor *tensor = new_version(ctx, original);
     Version version = {0};
-    if (original->whole)
-        map_add(ctx, &history->fields, tensor);
     if (!sets_every_element(ctx, &stmt)) {
         Stmt start = zero_fill(ctx, tensor);
         version.before = map_get(&history->latest, original);

@@ -230,7 +230,6 @@ static void pull_history(Backward *back, const History *history, Params inputs)
     EACH (input, inputs)
         if (is_float_tensor(input))
             map_put(back->ctx, &deriver->active, input->tensor, input->tensor);
-    deriver->constants = history->fields;
     spread_activity(deriver, history->forward);
     refuse_varying_grids(back, history->forward);
     for (int v = history->versions.count - 1; v >= 0; v--) {

@@ -212,6 +212,13 @@ Invention invent(Context *ctx, Random *random)
     return family < 3 ? invent_function(ctx, random) : invent_kernel(ctx, random);
 }
 
+Invention invent_forms(Context *ctx, Random *random)
+{
+    Inventor inventor = inventor_new(ctx, random);
+    inventor.invention.constants = (Config){0};
+    return finish(&inventor, invent_form_kernel(&inventor));
+}
+
 Request invention_request(Context *ctx, const Invention *invention)
 {
     Source *source = NEW(ctx, Source);

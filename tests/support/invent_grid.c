@@ -1,8 +1,7 @@
 /* Random block kernels. */
 #include "inventor.h"
 
-/* A float made of these elements of tiles. */
-static const char *invent_from(Inventor *inventor, const char *first, const char *second)
+const char *invent_from(Inventor *inventor, const char *first, const char *second)
 {
     Context *ctx = inventor->ctx;
     const Store leaves[MAX_OPERANDS] = {

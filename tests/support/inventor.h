@@ -62,7 +62,11 @@ const char *invent_anchored(Inventor *inventor, Kind kind, int needed, int budge
 const char *invent_access(Inventor *inventor, Kind kind);
 const char *new_scalar_of(Inventor *inventor, Type type);
 
-/* invent_grid.c */
+/* invent_forms.c */
+const char *invent_form_kernel(Inventor *inventor);
+
+/* invent_grid.c. The first gives a float made of these two. */
+const char *invent_from(Inventor *inventor, const char *first, const char *second);
 const char *invent_block_kernel(Inventor *inventor);
 
 /* A form with its marks filled in: see invent_value.c. */

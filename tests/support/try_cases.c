@@ -11,6 +11,7 @@
 #include "kernel_checks.h"
 #include "schedule/schedule.h"
 #include "sections.h"
+#include "tensor/parts.h"
 #include "transform/transform.h"
 
 /* For each step: one compilation, or one call and its reference. */
@@ -75,12 +76,20 @@ static void instantiate(Context *ctx, void *data)
     instance->kernel = transform_request(ctx, &instance->request);
 }
 
+static bool has_scatter_or_grid(Context *ctx, Block block)
+{
+    EACH (stmt, block)
+        if ((*stmt)->kind == STMT_FOR ? has_scatter_or_grid(ctx, (*stmt)->body)
+                                      : (*stmt)->kind != STMT_ASSIGN || is_scatter(ctx, *stmt))
+            return true;
+    return false;
+}
+
 /* Whether no setting may change a bit of its results. */
 static bool is_order_free(Context *ctx, const Kernel *kernel)
 {
-    EACH (stmt, kernel->body)
-        if ((*stmt)->kind != STMT_ASSIGN || is_scatter(ctx, *stmt))
-            return false;
+    if (has_scatter_or_grid(ctx, kernel->body))
+        return false;
     Exprs nodes = block_nodes(ctx, kernel->body);
     EACH (node, nodes)
         if ((*node)->op == OP_REDUCE && (*node)->detail <= REDUCE_PROD &&
@@ -179,12 +188,12 @@ static Trial prepare_trial(Context *ctx, const Batch *batch, int test, int numbe
 
 static void compare_twins(Context *ctx, const Trial *trial)
 {
-    EACH_ARGUMENT (argument, trial->arguments) {
+    Parts parts = arguments_parts(ctx, trial->arguments), twins = arguments_parts(ctx, trial->twin);
+    EACH (argument, parts) {
         if (!argument_is_written(argument))
             continue;
         Array own = arguments_read(ctx, argument);
-        Array other =
-            arguments_read(ctx, &trial->twin->params[argument - trial->arguments->params]);
+        Array other = arguments_read(ctx, &twins.items[argument - parts.items]);
         for (int64_t i = 0; i < array_count(&own); i++) {
             double a = array_number(&own, i), b = array_number(&other, i);
             if (a != b && !(isnan(a) && isnan(b)))

@@ -247,10 +247,11 @@ static void grow_singly(Context *ctx, Attempt *chosen, Vars vars, double steps)
     }
 }
 
-Arguments *task_ragged_arguments(Context *ctx, const Task *task, double steps, Setup setup)
+static Arguments *ragged_arguments(Context *ctx, const Task *task, Arrays inputs, double steps,
+                                   Setup setup)
 {
     Attempt attempt = {task->kernel, .setup = setup};
-    EACH (input, task->inputs) {
+    EACH (input, inputs) {
         const Argument *argument = arguments_find(arguments_new(ctx, task->kernel), input->name);
         if (argument && argument->scalar)
             PUSH(ctx, attempt.inputs, *input);
@@ -270,4 +271,15 @@ Arguments *task_ragged_arguments(Context *ctx, const Task *task, double steps, S
     if (chosen.arguments)
         grow_singly(ctx, &chosen, vars, steps);
     return chosen.arguments;
+}
+
+/* The user's scalars are kept unless they force every size to be large, as a cache's length does.
+ */
+Arguments *task_ragged_arguments(Context *ctx, const Task *task, double steps, Setup setup)
+{
+    Arguments *given = ragged_arguments(ctx, task, task->inputs, steps, setup);
+    if (!given || span_bytes(given) <= USUAL_BYTES)
+        return given;
+    Arguments *other = ragged_arguments(ctx, task, (Arrays){0}, steps, setup);
+    return other && 2 * span_bytes(other) < span_bytes(given) ? other : given;
 }

@@ -10,6 +10,7 @@
 #define CORNERS "tests/data/corners.kiln"
 #define LAYOUTS "tests/data/products.kiln"
 #define SHAPES "tests/data/shapes.kiln"
+#define FORMS "tests/data/forms.kiln"
 #define ROWS "M=5,N=77", "M=1,N=1", "M=0,N=3", "M=19,N=3", "M=3,N=131", "M=2,N=20011"
 #define PRODUCTS "M=13,N=37,K=19", "M=1,N=131,K=67", "M=7,N=5,K=0", "M=0,N=9,K=9", "M=9,N=1,K=33"
 #define HEADS "H=2,S=37,L=71", "H=1,S=101,L=5", "H=1,S=1,L=1", "H=1,S=3,L=0"
@@ -52,6 +53,8 @@ static const KernelCase cases[] = {
     {NULL, "bmm", "T=f16", {"B=3,M=9,N=17,K=11", "B=2,M=1,N=70,K=70"}},
     {NULL, "attention", "T=f32 D=24", {HEADS}},
     {NULL, "causal_attention", "T=f16 D=32", {HEADS}},
+    {NULL, "cached_attention", "T=f32 D=24 length=70", {"H=6,G=1,S=1,L=71", "H=2,G=2,S=101,L=70"}},
+    {NULL, "rotary_interleaved", "T=bf16 start=100000", {"S=3,H=5,D=19"}},
     {CORNERS, "widened", "", {"N=131"}},
     {ENGINE, "add_rms_norm", "T=bf16", {"M=5,N=77,ldx=90", "M=2,N=1,ldx=1"}},
     {ENGINE, "kv_store", "T=f32 U=bf16", {"S=5,H=3,D=19,SLOTS=9,ldx=60"}},
@@ -65,6 +68,12 @@ static const KernelCase cases[] = {
     {ENGINE, "concat", "T=f16", {"M=3,A=70,B=45", "M=2,A=0,B=3"}},
     {ENGINE, "heat_step", "T=f64", {"H=5,W=77,ld=80", "H=1,W=2,ld=2"}},
     {ENGINE, "histogram", "low=-1 high=1", {"N=777,BINS=13"}},
+    {FORMS, "dequantise", "", {"R=3,NB=5", "R=1,NB=0"}},
+    {FORMS, "quantise", "", {"NB=19"}},
+    {FORMS, "harris", "", {"H=5,W=37", "H=0,W=1"}},
+    {FORMS, "pyramid", "", {"H=7,W=37", "H=1,W=1", "H=0,W=3"}},
+    {FORMS, "layers", "T=f16", {"L=3,M=5,N=19", "L=0,M=1,N=1"}},
+    {FORMS, "smooth_totals", "", {"S=37,C=19", "S=1,C=1"}},
     {SCIENCE, "fir", "", {"N=77,K=9", "N=3,K=300"}},
     {SCIENCE, "frames", "hop=7", {"L=100,W=37,F=13"}},
     {SCIENCE, "overlap_add", "hop=7", {"L=130,W=37,F=13"}},

@@ -27,7 +27,7 @@ static _Alignas(4096) struct {
 } model;
 
 static _Alignas(64) float keys[LAYERS][CONTEXT * WIDTH], values[LAYERS][CONTEXT * WIDTH];
-static _Alignas(64) float x[WIDTH], normal[WIDTH], qkv[3 * WIDTH], attended[WIDTH], hidden[HIDDEN];
+static _Alignas(64) float x[WIDTH];
 
 static void read_part(int layer, const char *name, float *weight, float *bias, int rows,
                       int columns)
@@ -62,21 +62,16 @@ void feed(int64_t token, int64_t position)
     MUST(embed(token, position, model.tokens, model.positions, x));
     for (int i = 0; i < LAYERS; i++) {
         const Layer *layer = &model.layers[i];
-        MUST(normalise(x, layer->ln_1.weight, layer->ln_1.bias, normal));
-        MUST(project_qkv(normal, layer->qkv, layer->qkv_bias, qkv));
-        MUST(attend(qkv, keys[i], values[i], attended, position + 1));
-        MUST(add_attended(attended, layer->out, layer->out_bias, x));
-        MUST(normalise(x, layer->ln_2.weight, layer->ln_2.bias, normal));
-        MUST(expand(normal, layer->up, layer->up_bias, hidden));
-        MUST(add_expanded(hidden, layer->down, layer->down_bias, x));
+        MUST(attend(x, &layer->ln_1, layer->qkv, layer->qkv_bias, layer->out, layer->out_bias,
+                    keys[i], values[i], position + 1));
+        MUST(feed_forward(x, &layer->ln_2, layer->up, layer->up_bias, layer->down,
+                          layer->down_bias));
     }
 }
 
 int64_t predict(float logits[VOCABULARY])
 {
     int64_t token;
-    MUST(normalise(x, model.ln_f.weight, model.ln_f.bias, normal));
-    MUST(unembed(normal, model.tokens, logits));
-    MUST(pick_best(logits, &token));
+    MUST(unembed(x, &model.ln_f, model.tokens, logits, &token));
     return token;
 }

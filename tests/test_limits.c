@@ -159,7 +159,7 @@ static void tables_structs_and_calls_have_limits(void **state)
         {"struct S { a: u8[1 << 40, 1 << 40] }\n" OF_STRUCTS("0"), "limited to 16 MiB"},
         {CALLING("65", "k#(y)"), "limited to 64 deep"},
 #ifndef __SANITIZE_ADDRESS__
-        {"fn f(x) { while x > 0 { }; return x }\nconst A = f(true)\n" VALUE("A"),
+        {"fn f(x) { while x > 0 { x = abs(x) }; return x }\nconst A = f(1.5)\n" VALUE("A"),
          "250,000,000 steps"},
 #endif
     };

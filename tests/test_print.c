@@ -1,5 +1,5 @@
 /* Printed Tensor IR parses again and means what it did; and the verifier refuses faulty IR. */
-#include "support/support.h"
+#include "support/language.h"
 
 #include <string.h>
 
@@ -79,9 +79,10 @@ static void round_trip_entry(Context *ctx, void *name)
     if (types.count == 0)
         assert_round_trip(ctx, (Request){catalogue, name});
     EACH (type, types) {
-        Binding bindings[] = {{"T", type_name(*type)}}, hints[] = {{"D", "4"}};
-        assert_round_trip(
-            ctx, (Request){catalogue, name, .bindings = {bindings, 1}, .hints = {hints, 1}});
+        Request request = request_of_text(ctx, name, catalogue_bindings(name));
+        PUSH(ctx, request.bindings, (Binding){"T", type_name(*type)});
+        PUSH(ctx, request.hints, (Binding){"D", "4"});
+        assert_round_trip(ctx, request);
     }
 }
 
@@ -102,6 +103,11 @@ static void the_examples_survive_printing(void **state)
     assert_true(exports.count > 0);
     EACH (request, exports)
         assert_round_trip(test_context(), *request);
+    const Module *forms = load(test_context(), get_file(source_path("tests/data/forms.kiln")));
+    Entries entries = module_entries(test_context(), forms);
+    EACH (entry, entries)
+        if (entry->is_kernel)
+            assert_round_trip(test_context(), (Request){forms, entry->name});
 }
 
 static void round_trip_inventions(Context *ctx, void *random)

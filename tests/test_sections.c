@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "interp/interp.h"
-#include "lang/lang.h"
+#include "support/language.h"
 
 /* Shorter than any vector; a few vectors and a tail; several unrolled turns and a tail. Inputs at
  * the longest are full of special values. */
@@ -96,6 +96,7 @@ static const Kernel *catalogue_kernel(Context *ctx, const char *name, Type type)
 {
     Attempt attempt = {{module_catalogue(ctx), name}};
     Request *request = &attempt.request;
+    add_bindings(ctx, request, catalogue_bindings(name));
     if (request_can_bind(ctx, request, "T"))
         PUSH(ctx, request->bindings, (Binding){"T", type_name(type)});
     else if (type != TYPE_F32)

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "lang/lang.h"
+#include "language.h"
 
 #define ENGINE "docs/examples/kernels.kiln"
 #define SCIENCE "docs/examples/science.kiln"
@@ -176,8 +176,9 @@ KernelCases catalogue_kernel_cases(Context *ctx)
             continue;
         Types types = module_entry_types(ctx, module_catalogue(ctx), entry->name);
         for (int i = 0; i < (types.count ? types.count : 1); i++) {
-            const char *binding =
-                types.count ? format_text(ctx, "T=%s", type_name(types.items[i])) : "";
+            const char *binding = catalogue_bindings(entry->name);
+            if (types.count)
+                binding = format_text(ctx, "T=%s %s", type_name(types.items[i]), binding);
             PUSH(ctx, list, (KernelCase){NULL, entry->name, binding, {""}});
         }
     }

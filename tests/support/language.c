@@ -27,15 +27,36 @@ static Request last_request(Context *ctx, const char *text)
     return (Request){module, entries.items[entries.count - 1].name};
 }
 
+const char *catalogue_bindings(const char *name)
+{
+    static const char *const table[][2] = {
+        {"cached_attention", "G=1 length=1"},
+        {"conv2d", "KH=3 KW=2 padding=1"},
+        {"depthwise_conv2d", "KH=3 KW=2 padding=1"},
+        {"max_pool2d", "padding=1"},
+        {"avg_pool2d", "padding=1"},
+        {"topk", "K=1"},
+    };
+    for (int i = 0; i < COUNT_OF(table); i++)
+        if (same_text(name, table[i][0]))
+            return table[i][1];
+    return "";
+}
+
+void add_bindings(Context *ctx, Request *request, const char *bindings)
+{
+    Names words = split_words(bindings);
+    EACH (word, words) {
+        size_t length = strcspn(*word, "=");
+        PUSH(ctx, request->bindings, (Binding){copy_text(ctx, *word, length), *word + length + 1});
+    }
+}
+
 Request request_of_text(Context *ctx, const char *source, const char *bindings)
 {
     Request request =
         strchr(source, ' ') ? last_request(ctx, source) : (Request){module_catalogue(ctx), source};
-    Names words = split_words(bindings);
-    EACH (word, words) {
-        size_t length = strcspn(*word, "=");
-        PUSH(ctx, request.bindings, (Binding){copy_text(ctx, *word, length), *word + length + 1});
-    }
+    add_bindings(ctx, &request, bindings);
     return request;
 }
 

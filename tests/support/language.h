@@ -14,6 +14,10 @@ Names split_words(const char *text);
  * meant. `bindings` are as in "T=f16 N=4". */
 Request request_of_text(Context *ctx, const char *source, const char *bindings);
 
+/* What a catalogue entry needs bound to take any sizes of 1 or more; usually nothing. */
+const char *catalogue_bindings(const char *name);
+void add_bindings(Context *ctx, Request *request, const char *bindings);
+
 /* Also verifies the kernel. */
 Kernel *instantiate_text(Context *ctx, const char *source, const char *bindings);
 

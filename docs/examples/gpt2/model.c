@@ -27,7 +27,7 @@ static _Alignas(4096) struct {
 } model;
 
 static _Alignas(64) float keys[LAYERS][CONTEXT * WIDTH], values[LAYERS][CONTEXT * WIDTH];
-static _Alignas(64) float x[WIDTH];
+static _Alignas(64) float x[WIDTH], hidden[HIDDEN];
 
 static void read_part(int layer, const char *name, float *weight, float *bias, int rows,
                       int columns)
@@ -64,8 +64,8 @@ void feed(int64_t token, int64_t position)
         const Layer *layer = &model.layers[i];
         MUST(attend(x, &layer->ln_1, layer->qkv, layer->qkv_bias, layer->out, layer->out_bias,
                     keys[i], values[i], position + 1));
-        MUST(feed_forward(x, &layer->ln_2, layer->up, layer->up_bias, layer->down,
-                          layer->down_bias));
+        MUST(feed_forward(x, &layer->ln_2, layer->up, layer->up_bias, layer->down, layer->down_bias,
+                          hidden));
     }
 }
 

@@ -74,7 +74,7 @@ SCALARS = {
 }
 
 # What an op cannot be generated without, by a part of its signature.
-OTHER_BINDINGS = {"U[N]": "U = i32", "k: T[H, L, D]": "D = 64"}
+OTHER_BINDINGS = {"U[N]": "U = i32", "q: T[H, S, D]": "D = 64"}
 
 POSITIVE = uniform(0.1, 10)
 WITHIN_ONE = uniform(-0.99, 0.99)

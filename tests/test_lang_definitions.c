@@ -208,6 +208,34 @@ static void kernels_call_kernels(void **state)
          "[[1,2],[3,4]] 1", "[6,8]"},
         {SCALE "kernel k(x: T[V, N], at: i32[]) -> (y: T[N]) { y = scale(x[at[], :]) }", "",
          "[[1,2],[3,4]] 2", "[0,0]"},
+        {"kernel g(inout a: T[N], by: T) { a[0] = 0; a[i] += by }\n"
+         "kernel k(inout x: T[N]) { g(x, x[0]) }",
+         "", "[3,4]", "[3,7]"},
+        {"kernel g(inout a: T[N]) { a[0] = 1; a[1] = 1 }\n"
+         "kernel k(inout x: i32[M, N]) { g(x[x[0, 0], :]) }",
+         "", "[[0,5],[7,7]]", "[[1,1],[7,7]]"},
+        {"kernel g(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] / 2 }\n"
+         "kernel k(x: u8[N]) -> (y: u8[N]) { y = g(x) }",
+         "", "[3]", "[1]"},
+        {"kernel g(x: T[N]) -> (y: U[N]) { y[i] = x[i] }\n"
+         "kernel k(x: f32[N]) -> (y: i8[N]) { y = g(x) }",
+         "", "[300]", "[127]"},
+        {"kernel g(x: T[N]) -> (y: f32[N]) { y[i] = x[i] }\n"
+         "kernel k(x: u8[N]) -> (y: f32[N]) { t[i] = x[i] + 100; y = g(t) }",
+         "", "[200]", "[300]"},
+        {"kernel g(x: T[N]) -> (y: T[N]) { y[i] = x[i] }\n"
+         "kernel k(x: u8[N]) -> (y: f32[N]) { t[i] = x[i] + 100; y = g(t) }",
+         "", "[200]", "[44]"},
+        {"kernel g(x: T[N]) -> (y: T[N]) { y[i] = x[i] + i }\n"
+         "kernel k(x: T[N]) -> (y: T[N]) { t[1 <= i < N + 1] = x[i - 1]; y = g(t) }",
+         "", "[5,6]", "[5,7]"},
+        {"kernel k(x: T[B, H, W, C], w: T[3, 3, C, F], b: T[F]) -> (y: T[B, H, W, F]) { y = "
+         "conv2d(x, w, b, padding = 1) }",
+         "", "[[[[1]]]] [[[[0]],[[0]],[[0]]],[[[0]],[[2]],[[0]]],[[[0]],[[0]],[[0]]]] [1]",
+         "[[[[3]]]]"},
+        {"kernel k(q: T[2, 1, 1], c: T[1, L, 1], n: i32) -> (y: T[2, 1, 1]) { y = "
+         "cached_attention(q, c, c, n, 0) }",
+         "", "[[[1]],[[2]]] [[[2],[4],[nan]]] 2", "[[[3]],[[3]]]"},
     };
     check_runs(runs, COUNT_OF(runs));
 }

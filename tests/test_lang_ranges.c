@@ -92,6 +92,40 @@ static void edges_give_what_numpy_pads_with(void **state)
         {"kernel k(x: T[N] edge clamp, at: i32[N]) -> (y: T[N]) { t[i] = 2 * x[i]; y[i] = t[at[i]] "
          "}",
          "", "[1,2] [1,0]", "[4,2]"},
+        {"kernel k(x: T[N] edge clamp) -> (y: T[N]) { tune B in {2, 4}; grid p < cdiv(N, B) { view "
+         "v = y[p * B :+ B]; t[i] = 2 * x[B * p + i]; v[i] = t[i - 1] + t[i + 1] } }",
+         "", "[1,2,4]", "[6,10,12]"},
+        {"kernel k(x: T[N] edge clamp) -> (y: T[N]) { t[i] = x[i]; for r < 2 { t[i] = t[i] + 1 }; "
+         "y[i] = t[i - 1] }",
+         "", "[1,2,4]", "[3,3,4]"},
+        {"kernel k(x: T[N] edge clamp) -> (y: T[N], z: T[]) { t[i] = x[i]; y[i] = t[i - 1]; z[] = "
+         "sum(i: t[i]) }",
+         "", "[1,2,4]", "[1,1,2] 7"},
+        {"kernel k(x: T[N] edge clamp, g: T[N]) -> (y: T[N]) { t[i] = x[i + 1] * g[i]; y[i] = "
+         "where(i > 0, t[i - 1], 0) }",
+         "", "[1,2,4] [1,1,2]", "[0,2,4]"},
+        {"kernel k(x: T[N] edge clamp) -> (y: T[N]) { t[i] = x[i + 1]; u[i] = cumsum(i: t[i]); "
+         "y[i] = u[i] }",
+         "", "[1,2,4]", "[2,6,10]"},
+        {"kernel k(x: T[N] edge clamp) -> (y: T[N]) { t[i] = x[i]; y[i] = t[N - 1 - i] + t[-i] }",
+         "", "[1,2,4]", "[5,3,2]"},
+        {"kernel k(x: T[N] edge clamp) -> (y: T[N]) { t[i] = x[i]; y[i] = t[abs(i - 4)] }", "",
+         "[1,2,4]", "[4,4,4]"},
+        {"kernel k(x: T[N] edge clamp, r: i32) -> (y: T[N]) { t[i] = x[i]; y[i] = sum(-r <= u < r "
+         "+ 1: t[i + u]) }",
+         "", "[1,2,4] 1", "[4,7,10]"},
+        {"kernel k(x: T[N] edge clamp, r: i64) -> (y: T[N]) { t[i] = x[i]; y[i] = sum(u < 3: t[i + "
+         "u * r - r]) }",
+         "", "[1,2,4] 2", "[6,7,9]"},
+        {"const AT = [-2, 0, 1]\n"
+         "kernel k(x: T[N] edge clamp) -> (y: T[N]) { t[i] = x[i]; y[i] = sum(u: t[i + AT[u]]) }",
+         "", "[1,2,4]", "[4,7,9]"},
+        {"fn left(i) = i - 1\n"
+         "kernel k(x: T[N] edge clamp) -> (y: T[N]) { t[i] = x[i]; y[i] = t[left(i)] }",
+         "", "[1,2,4]", "[1,1,2]"},
+        {"kernel k(x: T[N] edge clamp) -> (y: T[N]) { t[i] = x[i]; y[i] = t[where(i > 1, i + 1, i "
+         "- 1)] }",
+         "", "[1,2,4]", "[1,1,4]"},
     };
     check_runs(runs, COUNT_OF(runs));
 }
@@ -160,6 +194,17 @@ static void ranges_follow_from_outputs_and_readers(void **state)
          "u[i] = t[i + a] + t[i + b]; v[i] = u[i + a] + u[i + b]; w[i] = v[i + a] + v[i + b]; y[i] "
          "= w[i + a] + w[i + b] }",
          "", "[1,0,0,0] 1 -1", "[0,10,0,5]"},
+        {"kernel k(x: T[3, N + 2], w: T[3]) -> (y: T[3, N]) { g[i] = x[0, i] + x[1, i]; b[i] = "
+         "sum(u: w[u] * g[i + u]); r[i] = g[i + 1] - b[i]; y[c, i] = r[i] * x[c, i + 1] }",
+         "", "[[1,2,3],[1,1,1],[0,2,0]] [1,0,1]", "[[-6],[-3],[-6]]"},
+        {"kernel k(x: T[N]) -> (y: T[N - 1], z: T[N]) { d[i] = x[i + 1] - x[i]; y[i] = d[i]; z[i] "
+         "= where(i < N - 1, d[i], 0) }",
+         "", "[1,2,4]", "[1,2] [1,2,0]"},
+        {"kernel k(x: T[N]) -> (y: T[N // 2]) { a[i] = x[2 * i] + x[2 * i + 1]; y[i] = a[i] }", "",
+         "[1,2,4]", "[3]"},
+        {"kernel k(x: T[M, N + K - 1], w: T[K]) -> (y: T[M, N]) { a[r, i] = sum(u: w[u] * x[r, i + "
+         "u]); y[r, i] = a[r, i] }",
+         "", "[[1,2,4]] [1,1]", "[[3,6]]"},
     };
     check_runs(runs, COUNT_OF(runs));
 }

@@ -86,7 +86,8 @@ static bool test_on_entry(Elaborator *el, Ranges used, Expr *subscript, const Vi
                           ? "subscripts do not count from the end: write it like x[N - 1]"
                           : "guard it with where(), narrow the range (i < n), or declare an edge";
     if (index_prove(ctx, &el->facts, expr_not(ctx, inside))) {
-        if (may_cover_instead(el, view, subscript))
+        /* An error waits until the sizes that it would name are known. */
+        if (may_cover_instead(el, view, subscript) || !is_settled(el, expr_add(ctx, high, extent)))
             return false;
         fail_with_note(ctx, access->position, fix,
                        "%s is out of range: a subscript runs from %s to %s in a dimension of %s",

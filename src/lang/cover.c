@@ -20,6 +20,15 @@ bool is_placeholder(const Elaborator *el, const Var *var)
     return el->survey && map_get(&el->survey->placeholders, var);
 }
 
+bool is_settled(Elaborator *el, Expr *expr)
+{
+    Exprs variables = expr_find(el->ctx, expr, OP_VAR);
+    EACH (variable, variables)
+        if (is_placeholder(el, (*variable)->var))
+            return false;
+    return true;
+}
+
 void note_access(Elaborator *el, const View *view, Expr **subscripts, bool is_named,
                  bool is_guarded)
 {
@@ -253,12 +262,9 @@ static Span staying_inside(Elaborator *el, const Cover *cover, int d, const Reac
         return (Span){0};
     Expr *low = extreme_over(ctx, rest, reach->ranges, false);
     Expr *high = extreme_over(ctx, rest, reach->ranges, true);
-    if (!low || !high || !is_fixed_on_entry(ctx, expr_add(ctx, low, high)))
+    if (!low || !high || !is_fixed_on_entry(ctx, expr_add(ctx, low, high)) ||
+        !is_settled(el, expr_add(ctx, low, high)))
         return (Span){0};
-    Exprs variables = expr_find(ctx, expr_add(ctx, low, high), OP_VAR);
-    EACH (variable, variables)
-        if (is_placeholder(el, (*variable)->var))
-            return (Span){0};
     Expr *start = index_simplify(ctx, expr_sub(ctx, bounds.start, low));
     Expr *end = index_simplify(ctx, expr_sub(ctx, span_end(ctx, bounds), high));
     return span_between(ctx, expr_ceil_div(ctx, start, step), expr_ceil_div(ctx, end, step));

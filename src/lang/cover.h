@@ -76,6 +76,7 @@ _Noreturn void fail_disagreement(Context *ctx, const Use *first, const Use *othe
 bool view_is_elastic(const View *view);
 Span natural_span(Context *ctx, const View *view, int d);
 bool is_placeholder(const Elaborator *el, const Var *var);
+bool is_settled(Elaborator *el, Expr *expr); /* it has no placeholder */
 void note_access(Elaborator *el, const View *view, Expr **subscripts, bool is_named,
                  bool is_guarded);
 

@@ -31,15 +31,41 @@ static Expr *by_operands(Context *ctx, Expr *expr, Ranges ranges, bool greatest)
                            : NULL;
 }
 
+/* For a value that is one of two. */
+static Expr *by_choices(Context *ctx, Expr *a, Expr *b, Ranges ranges, bool greatest)
+{
+    a = extreme_over(ctx, a, ranges, greatest);
+    b = a ? extreme_over(ctx, b, ranges, greatest) : NULL;
+    return b ? expr_binary(ctx, greatest ? OP_MAX : OP_MIN, a, b) : NULL;
+}
+
+static Expr *by_parts(Context *ctx, Expr *expr, Ranges ranges, bool greatest)
+{
+    Expr **args = expr->args;
+    switch (expr->op) {
+    case OP_LOAD:
+    case OP_CALL:
+        return NULL;
+    case OP_SELECT:
+        return by_choices(ctx, args[1], args[2], ranges, greatest);
+    case OP_NEG: {
+        Expr *opposite = extreme_over(ctx, args[0], ranges, !greatest);
+        return opposite ? expr_unary(ctx, OP_NEG, opposite) : NULL;
+    }
+    case OP_ABS:
+        return greatest ? by_choices(ctx, args[0], expr_unary(ctx, OP_NEG, args[0]), ranges, true)
+                        : expr_int(ctx, 0);
+    default:
+        return expr->count == 2 ? by_operands(ctx, expr, ranges, greatest) : NULL;
+    }
+}
+
 Expr *extreme_over(Context *ctx, Expr *expr, Ranges ranges, bool greatest)
 {
     Expr *extreme = index_extreme(ctx, expr, ranges, greatest);
     if (extreme && is_fixed_on_entry(ctx, extreme))
         return extreme;
-    extreme = expr->count == 2 && expr->op != OP_LOAD && expr->op != OP_CALL &&
-                      expr->tree_size <= LARGEST_SUBSCRIPT
-                  ? by_operands(ctx, expr, ranges, greatest)
-                  : NULL;
+    extreme = expr->tree_size <= LARGEST_SUBSCRIPT ? by_parts(ctx, expr, ranges, greatest) : NULL;
     return extreme ? index_simplify(ctx, extreme) : by_bounds(ctx, expr, greatest);
 }
 
@@ -86,15 +112,6 @@ static bool mentions_own(Context *ctx, const Cover *cover, Expr *expr)
             exprs_have(variables, cover->spans[d].length))
             return true;
     return false;
-}
-
-static bool is_settled(Elaborator *el, Expr *expr)
-{
-    Exprs variables = expr_find(el->ctx, expr, OP_VAR);
-    EACH (variable, variables)
-        if (is_placeholder(el, (*variable)->var))
-            return false;
-    return true;
 }
 
 /* What one reader needs of dimension `d`. The statements that write the temporary need nothing, and

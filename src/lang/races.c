@@ -11,7 +11,7 @@ typedef struct Probe {
     Var *along;
     Ranges ranges; /* that are open, the grid's first */
     int programs;  /* how many of them are the grid's */
-    Map varying;   /* the locals and variables that depend on `along` */
+    Map varying;   /* the locals that are sure to depend on `along` */
     int hidden;    /* how many races a later statement has hidden */
 } Probe;
 
@@ -63,6 +63,34 @@ static Write write_at(const Probe *probe, const Stmt *stmt, int program, int var
     return (Write){element, rewrite(&fixed, stmt->value)};
 }
 
+/* Loads, constants and variables, less what is only in a subscript. */
+static void find_leaves(Context *ctx, Expr *expr, Map *seen, Exprs *leaves)
+{
+    if (!map_add(ctx, seen, expr))
+        return;
+    if (expr->op == OP_LOAD || expr->count == 0)
+        PUSH(ctx, *leaves, expr);
+    for (int i = 0; expr->op != OP_LOAD && i < expr->count; i++)
+        find_leaves(ctx, expr->args[i], seen, leaves);
+}
+
+/* Not if they may be the same terms in another order, as x[p] + x[1 - p] is in each program, or a
+ * reduction that each starts elsewhere and takes round with `%`. */
+static bool differ(Context *ctx, Expr *a, Expr *b)
+{
+    if (a == b ||
+        (b->reduces && (expr_find(ctx, b, OP_MOD).count || expr_find(ctx, b, OP_REM).count)))
+        return false;
+    Map seen[2] = {0};
+    Exprs leaves[2] = {0};
+    find_leaves(ctx, a, &seen[0], &leaves[0]);
+    find_leaves(ctx, b, &seen[1], &leaves[1]);
+    EACH (leaf, leaves[0])
+        if (!map_get(&seen[1], *leaf))
+            return true;
+    return leaves[0].count != leaves[1].count;
+}
+
 /* An element that the first two programs are sure to write with different values, or NULL. */
 static Expr *contested_element(const Probe *probe, const Stmt *stmt)
 {
@@ -78,8 +106,8 @@ static Expr *contested_element(const Probe *probe, const Stmt *stmt)
         return NULL;
     for (int i = 2 * probe->programs - 1; i < 2 * probe->ranges.count; i++) {
         Write first = write_at(probe, stmt, 0, i < 2 * probe->programs ? -1 : i / 2, i % 2);
-        if (first.element == second.element &&
-            (first.value != second.value || uses_any(ctx, &probe->varying, stmt->value, true)))
+        if (first.element == second.element && (differ(ctx, first.value, second.value) ||
+                                                uses_any(ctx, &probe->varying, stmt->value, true)))
             return first.element;
     }
     return NULL;
@@ -121,14 +149,32 @@ static void refuse_race(Probe *probe, const Stmt *stmt)
                        probe->along->name, element->tensor->name);
 }
 
-/* A local stops counting as varying once any of it is set to what may be the same everywhere. */
-static void note_variation(Probe *probe, const Stmt *stmt, void *owner)
+/* At the first values of the statement's indices, and at the last of each. */
+static bool varies_throughout(const Probe *probe, const Stmt *stmt)
 {
     Context *ctx = probe->el->ctx;
-    bool varies =
-        expr_uses(stmt->value, probe->along) || uses_any(ctx, &probe->varying, stmt->value, true);
+    int own = probe->ranges.count - stmt->ranges.count;
+    if (stmt->ranges.count != stmt->target->count)
+        return false;
+    if (uses_any(ctx, &probe->varying, stmt->value, true))
+        return true;
+    if (!expr_uses(stmt->value, probe->along))
+        return false;
+    for (int i = own - 1; i < probe->ranges.count; i++) {
+        Write first = write_at(probe, stmt, 0, i < own ? -1 : i, true);
+        Write second = write_at(probe, stmt, 1, i < own ? -1 : i, true);
+        if (!first.value || !second.value || !differ(ctx, first.value, second.value))
+            return false;
+    }
+    return true;
+}
+
+/* A local stops counting as varying once any of it is set to what may be the same everywhere. */
+static void note_variation(Probe *probe, const Stmt *stmt, Tensor *local)
+{
+    bool varies = varies_throughout(probe, stmt);
     if (varies || stmt->mode == STORE_SET)
-        map_put(ctx, &probe->varying, owner, varies ? owner : NULL);
+        map_put(probe->el->ctx, &probe->varying, local, varies ? local : NULL);
 }
 
 static void probe_block(Probe *probe, Block block)
@@ -142,8 +188,8 @@ static void probe_block(Probe *probe, Block block)
         if (tensor && tensor->role != ROLE_LOCAL && stmt->mode == STORE_SET &&
             probe->hidden < MOST_HIDDEN)
             refuse_race(probe, stmt);
-        if (stmt->value && (tensor || stmt->var))
-            note_variation(probe, stmt, tensor ? (void *)tensor : stmt->var);
+        if (tensor && tensor->role == ROLE_LOCAL)
+            note_variation(probe, stmt, tensor);
         probe_block(probe, stmt->body);
         probe->ranges.count = outer;
     }

@@ -37,6 +37,8 @@ static void each_takes_the_form_that_suits_it(void **state)
         {"diffuse", "once for each t < M, on the host", 2},
         {"guarded_convolution", "for pixel < M * N", 3},
         {"depthwise", "slide=1", 1},
+        {"coloured_edges", "for c < 3 * N", 2},
+        {"state_space", "once for each t < M, on the host", 2},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const char *schedule = shown(cases[i].kernel, "schedule", "c");
@@ -89,6 +91,11 @@ static const KernelCase in_order[] = {
     {file, "strided_convolution", "", {"M=5,N=8,C=3,K=9"}},
     {file, "depthwise", "", {"M=1,N=1,C=1", "M=4,N=7,C=19"}},
     {file, "edges", "", {"M=1,N=1", "M=3,N=70"}},
+    {file, "coloured_edges", "", {"M=1,N=1", "M=2,N=4", "M=3,N=41"}},
+    {file, "coloured_edges", "", {"M=2,N=41"}, "block=16"},
+    {file, "coloured_blur", "", {"M=1,N=1", "M=2,N=3", "M=9,N=41"}},
+    {file, "coloured_blur", "", {"M=3,N=70"}, "columns=16"},
+    {file, "state_space", "", {"M=5,N=19"}},
 };
 
 static void they_agree_with_the_interpreter(void **state)

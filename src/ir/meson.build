@@ -3,6 +3,7 @@ library_sources += files(
   'assignment.c',
   'bounds.c',
   'bulk.c',
+  'edges.c',
   'evaluate.c',
   'expr.c',
   'fold.c',

@@ -1,6 +1,7 @@
 /* Block IR to Loop IR: statements, passes and plans. */
 #include "lower/lower.h"
 
+#include "ir/edges.h"
 #include "ir/verify.h"
 #include "lower/lowering.h"
 #include "lower/repeats.h"

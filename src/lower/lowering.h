@@ -97,9 +97,6 @@ Expr *first_lanes(Context *ctx, Expr *count, int lanes);
 
 /* guard.c: the tests that keep subscripts in range. */
 Exprs load_checks(const Frame *frame, Expr *load);
-bool lane_threshold(Context *ctx, Expr *comparison, Var *index, Expr **threshold, bool *is_below);
-/* The same for a comparison that stands alone, and so must be right however its operands wrap. */
-bool exact_threshold(Context *ctx, Expr *comparison, Var *index, Expr **threshold, bool *is_below);
 
 /* Where a loop's loads need no tests: conditions on its index, taken as a step's first value. */
 typedef struct Interior {

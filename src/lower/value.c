@@ -1,5 +1,6 @@
 /* Block IR's expressions as one copy sees them: indices become values, and loads become reads that
  * are uniform, contiguous, strided or gathered. */
+#include "ir/edges.h"
 #include "lower/lowering.h"
 #include "lower/table.h"
 #include "lower/vectorise.h"

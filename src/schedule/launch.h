@@ -133,6 +133,8 @@ typedef struct Schedule {
     Ranges axes;    /* outermost first */
     Expr **lengths; /* of a program's tile on each axis; NULL is 1 */
     Block body;     /* for one point of the axes */
+    Range interior; /* if it has an index: the part of the last axis that the body is for */
+    Block border;   /* then the rest of that axis, for one point of the others */
     KeptRows kept;
     int64_t rows; /* that a program has in hand at once, where they keep rows or have teams */
     bool turns_inside_out; /* the body's one loop goes outside the tile's loops, if it can */

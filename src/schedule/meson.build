@@ -52,6 +52,7 @@ library_sources += files(
   'graph/recurrence.c',
   'graph/scans.c',
   'graph/split.c',
+  'normalise/borders.c',
   'normalise/coalesce.c',
   'normalise/collisions.c',
   'normalise/complex_scatter.c',

@@ -14,6 +14,21 @@ static bool is_independent(Context *ctx, Block body, Ranges ranges)
     return true;
 }
 
+/* A row's first tile also does its border, after the interior has brought that into the cache. */
+static Block split_border(Context *ctx, const Schedule *schedule, Ranges ranges)
+{
+    Range *tile = &ranges.items[ranges.count - 1];
+    Ranges rows = {ranges.items, ranges.count - 1, ranges.count - 1};
+    Expr *is_first = expr_less(ctx, tile->start, expr_int(ctx, 1));
+    PUSH(ctx, rows,
+         range_new(ctx, "first_tile", expr_int(ctx, 0), expr_convert(ctx, TYPE_I64, is_first)));
+    Block border = {0};
+    nest_add(ctx, &border, rows, schedule->border);
+    tile->start = expr_binary(ctx, OP_MAX, tile->start, schedule->interior.start);
+    tile->end = at_most(ctx, tile->end, schedule->interior.end);
+    return with_own_indices(&(Rewriter){ctx}, border);
+}
+
 void build_loops(Scheduler *s, const Schedule *schedule, Stmt *launch)
 {
     Context *ctx = s->ctx;
@@ -25,6 +40,12 @@ void build_loops(Scheduler *s, const Schedule *schedule, Stmt *launch)
         Range before = last[-1];
         last[-1] = *last;
         *last = before;
+    }
+    if (schedule->border.count) {
+        Block border = split_border(ctx, schedule, ranges);
+        nest_add(ctx, &launch->body, ranges, body);
+        PUSH(ctx, launch->body, border.items[0]);
+        return;
     }
     if (!schedule->turns_inside_out || !is_independent(ctx, body, ranges)) {
         nest_add(ctx, &launch->body, ranges, body);

@@ -37,7 +37,11 @@ static void add_loops(const Piper *piper, Block *out, Ranges ranges, int lane, i
     Context *ctx = piper->ctx;
     Range lanes = ranges.items[lane];
     Spread spread = lanes.index->spread;
-    if (lane == ranges.count - 2 && merge_ranges(ctx, &body, lanes, ranges.items[lane + 1], &lanes))
+    Block border = {0};
+    if (lane == ranges.count - 2 &&
+        (merge_ranges(ctx, &body, lanes, ranges.items[lane + 1], &lanes) ||
+         (spread.workers == 1 &&
+          merge_inside_border(ctx, &body, lanes, ranges.items[lane + 1], &lanes, &border))))
         ranges.count--;
     lanes.index->spread = spread;
     Ranges loops = {0}, channels = {0};
@@ -66,6 +70,11 @@ static void add_loops(const Piper *piper, Block *out, Ranges ranges, int lane, i
         PUSH(ctx, loops, *range);
     PUSH(ctx, loops, lanes);
     nest_add(ctx, out, loops, body);
+    if (border.count) {
+        Block rows = {0};
+        nest_add(ctx, &rows, (Ranges){ranges.items, lane, lane}, border);
+        PUSH(ctx, *out, with_own_indices(&(Rewriter){ctx}, rows).items[0]);
+    }
 }
 
 static Range named_tile(Context *ctx, Block *block, Range tile)

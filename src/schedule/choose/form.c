@@ -30,8 +30,31 @@ static void choose_along(Chooser *c, const Group *group, Schedule *schedule, int
         choose_map(c, schedule);
 }
 
+/* The last axis still spans the whole row, so that every row has a program. */
+static bool merge_channels(Context *ctx, Schedule *schedule)
+{
+    Ranges axes = schedule->axes;
+    if (axes.count < 2)
+        return false;
+    Range pixels = axes.items[axes.count - 2], channels = axes.items[axes.count - 1];
+    if (!merge_inside_border(ctx, &schedule->body, pixels, channels, &schedule->interior,
+                             &schedule->border))
+        return false;
+    Expr *length = index_simplify(ctx, expr_mul(ctx, at_least(ctx, pixels.end, 0), channels.end));
+    Range row = range_new(ctx, channels.index->name, expr_int(ctx, 0), length);
+    schedule->body =
+        substitute_in(ctx, schedule->body, schedule->interior.index, expr_var(ctx, row.index));
+    schedule->axes = (Ranges){axes.items, axes.count - 2, axes.count - 2};
+    PUSH(ctx, schedule->axes, row);
+    return true;
+}
+
 static void choose_loops(Chooser *c, const Group *group, Schedule *schedule)
 {
+    if (has_vectors(c->s) && may_reorder(group) && merge_channels(c->ctx, schedule)) {
+        choose_map(c, schedule);
+        return;
+    }
     if (!group->is_closed)
         split_indices(c, &schedule->axes, &schedule->body);
     int lane = best_lane(c->s, schedule->axes, schedule->body);

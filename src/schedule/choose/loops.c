@@ -57,7 +57,8 @@ bool choose_to_nest_scans(Chooser *c, Block block)
 
 typedef struct Turn {
     bool has_product, has_scan;
-    int64_t points; /* of its largest statement, beyond the axes */
+    bool along_axes, along_own; /* which loops the turn's stores lie along */
+    int64_t points;             /* of its largest statement, beyond the axes */
 } Turn;
 
 static void survey_turn(Chooser *c, Ranges axes, Block body, Turn *turn)
@@ -74,6 +75,10 @@ static void survey_turn(Chooser *c, Ranges axes, Block body, Turn *turn)
             PUSH(ctx, all, *range);
             points = smaller_of(points * smaller_of(range->end->high, INT32_MAX), INT32_MAX);
         }
+        for (int i = 0; i < all.count; i++)
+            if (all.items[i].end->high > MOST_CHANNELS &&
+                is_contiguous(ctx, stmt->target, all.items[i].index))
+                *(i < axes.count ? &turn->along_axes : &turn->along_own) = true;
         Contraction product;
         turn->has_product |=
             find_contraction(ctx, all, stmt->value, &product) && points > SMALL_PRODUCT;
@@ -90,10 +95,12 @@ bool choose_host_loop(Chooser *c, const Group *recurrence)
         return false;
     bool is_serial = long_axis(recurrence->axes) < 0 && turn.points > SMALL_TURN &&
                      (c->s->is_gpu || !turn.has_scan);
-    bool on_host = turn.has_product || is_serial;
+    bool is_mixed = !c->s->is_gpu && turn.along_axes && turn.along_own;
+    bool on_host = turn.has_product || is_serial || is_mixed;
     const char *reason = turn.has_product ? "a turn has a matrix product"
                          : is_serial      ? "the only work to share out is within a turn"
-                                          : "one launch keeps what a turn leaves in the caches";
+                         : is_mixed ? "a turn's statements want their lanes on different loops"
+                                    : "one launch keeps what a turn leaves in the caches";
     return choose_for(c, group_result(recurrence)->name, "host", reason,
                       (Integers){(int64_t[]){on_host, !on_host}, 2, 0});
 }

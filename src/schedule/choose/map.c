@@ -276,8 +276,9 @@ void choose_map(Chooser *c, Schedule *schedule)
         spread_inside(c->s, body, (Style){1, 0, 1});
         return;
     }
-    bool transposes = !has_inner_loops(body) && find_transposition(c->ctx, axes, body);
-    if (!transposes && choose_sliding(c, schedule))
+    bool may_swap = !schedule->border.count;
+    bool transposes = may_swap && !has_inner_loops(body) && find_transposition(c->ctx, axes, body);
+    if (may_swap && !transposes && choose_sliding(c, schedule))
         return;
     if (c->s->is_gpu)
         (transposes ? transpose_on_gpu : map_on_gpu)(c, schedule);

@@ -38,4 +38,8 @@ void coalesce_ranges(Context *ctx, Ranges *ranges, Block *body);
 /* The same for any `outer` and a fixed `inner`; false if they do not merge. */
 bool merge_ranges(Context *ctx, Block *body, Range outer, Range inner, Range *merged);
 
+/* borders.c: the same for the pixels whose windows pass no edge. `border` does the others. */
+bool merge_inside_border(Context *ctx, Block *body, Range pixels, Range channels, Range *merged,
+                         Block *border);
+
 #endif

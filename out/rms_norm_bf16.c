@@ -465,7 +465,7 @@ KILN_INLINE void store_masked_bf16x4(uint16_t *p, uint32x4_t live, float32x4_t a
             p[k] = items[k];
 }
 
-/* split=1,short=1,width=4 */
+/* split=1,short=1,width=4,across=0,block=16384,rows=1,tiles=4,prefetch=1 */
 static void rms_norm_bf16_neon_y(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
                                  int64_t M, int64_t N, int64_t first, int64_t last)
 {
@@ -519,7 +519,7 @@ static void rms_norm_bf16_neon_y_task(void *context, int64_t first, int64_t last
     rms_norm_bf16_neon_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first, last);
 }
 
-/* split=1,short=1,width=4 */
+/* split=1,short=1,width=4,across=0,block=16384,rows=1,tiles=4,prefetch=1 */
 static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, float eps,
                                    uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
 {
@@ -712,7 +712,7 @@ KILN_INLINE KILN_AVX2 void store_masked_bf16x8(uint16_t *p, __m256 live, __m256 
             p[k] = items[k];
 }
 
-/* split=1,short=1,width=8 */
+/* split=1,short=1,width=8,across=0,block=16384,rows=1,tiles=4,prefetch=1,stream=0 */
 static KILN_AVX2 void rms_norm_bf16_avx2_y(const uint16_t *x, const uint16_t *weight, float eps,
                                            uint16_t *y, int64_t M, int64_t N, int64_t first,
                                            int64_t last)
@@ -768,7 +768,7 @@ static void rms_norm_bf16_avx2_y_task(void *context, int64_t first, int64_t last
     rms_norm_bf16_avx2_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first, last);
 }
 
-/* split=1,short=1,width=8 */
+/* split=1,short=1,width=8,across=0,block=16384,rows=1,tiles=4,prefetch=1,stream=0 */
 static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *weight, float eps,
                                              uint16_t *y, int64_t M, int64_t N, int64_t first,
                                              int64_t last)
@@ -950,7 +950,7 @@ KILN_INLINE KILN_AVX512 void store_masked_bf16x16(uint16_t *p, __mmask16 live, _
     _mm256_mask_storeu_epi16(p, live, pack_bf16x16(a));
 }
 
-/* split=1,short=1,width=16 */
+/* split=1,short=1,width=16,across=0,block=16384,rows=1,tiles=4,prefetch=1,stream=0 */
 static KILN_AVX512 void rms_norm_bf16_avx512_y(const uint16_t *x, const uint16_t *weight, float eps,
                                                uint16_t *y, int64_t M, int64_t N, int64_t first,
                                                int64_t last)
@@ -1007,7 +1007,7 @@ static void rms_norm_bf16_avx512_y_task(void *context, int64_t first, int64_t la
                            last);
 }
 
-/* split=1,short=1,width=16 */
+/* split=1,short=1,width=16,across=0,block=16384,rows=1,tiles=4,prefetch=1,stream=0 */
 static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16_t *weight,
                                                  float eps, uint16_t *y, int64_t M, int64_t N,
                                                  int64_t first, int64_t last)

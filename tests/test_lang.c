@@ -162,6 +162,24 @@ static void statements_follow_their_ranges(void **state)
     check_runs(runs, COUNT_OF(runs));
 }
 
+static void sorting_is_stable_and_nan_is_the_largest(void **state)
+{
+    (void)state;
+    static const Run runs[] = {
+        {"sort", "", "[[nan,0.0,inf,-0.0,-inf,nan,0.0]]",
+         "[[-inf,0.0,-0.0,0.0,inf,nan,nan]] [[4,1,3,6,2,0,5]]"},
+        {"sort", "T=f8e4m3", "[[2,-448,nan,-2]]", "[[-448,-2,2,nan]] [[1,3,0,2]]"},
+        {"sort", "T=i8", "[[127,-128,0,-1]]", "[[-128,-1,0,127]] [[1,3,2,0]]"},
+        {"sort", "T=u64", "[[18446744073709551615,1]]", "[[1,18446744073709551615]] [[1,0]]"},
+        {"sort", "T=bool", "[[true,false,true]]", "[[false,true,true]] [[1,0,2]]"},
+        {"sort", "", "[[]]", "[[]] [[]]"},
+        {"topk", "T=f64 K=5", "[[-0.0,nan,0.0,-inf,1]]", "[[nan,1,-0.0,0.0,-inf]] [[1,4,0,2,3]]"},
+        {"topk", "T=u8 K=2", "[[0,0,0]]", "[[0,0]] [[0,1]]"},
+        {"topk", "K=0", "[[1,2]]", "[[]] [[]]"},
+    };
+    check_runs(runs, COUNT_OF(runs));
+}
+
 static void operands_broadcast(void **state)
 {
     (void)state;
@@ -369,6 +387,7 @@ int main(void)
         cmocka_unit_test(complex_numbers_are_pairs),
         cmocka_unit_test(reductions_give_numpys_values),
         cmocka_unit_test(statements_follow_their_ranges),
+        cmocka_unit_test(sorting_is_stable_and_nan_is_the_largest),
         cmocka_unit_test(operands_broadcast),
         cmocka_unit_test(a_sum_may_be_as_long_as_the_limit_allows),
         cmocka_unit_test(signatures_keep_their_order),

@@ -1,10 +1,8 @@
 /* Parsing declarations, statements and blocks. */
 #include "lang/parser.h"
 
-static const char *const change_names[] = {[CHANGE_TOTAL] = "_total",
-                                           [CHANGE_PART] = "_part",
-                                           [CHANGE_PAIR] = "_pair",
-                                           [CHANGE_WIDE] = "_wide"};
+static const char *const change_names[] = {
+    [CHANGE_TOTAL] = "_total", [CHANGE_PART] = "_part", [CHANGE_PAIR] = "_pair"};
 
 static TypeChange parse_type_change(Parser *parser)
 {

@@ -89,8 +89,6 @@ static Type changed_type(TypeChange change, Type type)
         return kind_of(type) == KIND_COMPLEX ? type_info[type].compute : type;
     case CHANGE_PAIR:
         return complex_of(type);
-    case CHANGE_WIDE:
-        return type_is_narrow(type) ? type_info[type].compute : type;
     default:
         return type;
     }

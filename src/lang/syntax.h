@@ -57,14 +57,8 @@ enum {
 
 typedef enum TypeForm { FORM_NONE, FORM_CONCRETE, FORM_CLASS, FORM_VARIABLE, FORM_STRUCT } TypeForm;
 
-/* What the library may do to a type variable: _total(T), _part(T), _pair(T), _wide(T). */
-typedef enum TypeChange {
-    CHANGE_NONE,
-    CHANGE_TOTAL,
-    CHANGE_PART,
-    CHANGE_PAIR,
-    CHANGE_WIDE
-} TypeChange;
+/* What the library may do to a type variable: _total(T), _part(T), _pair(T). */
+typedef enum TypeChange { CHANGE_NONE, CHANGE_TOTAL, CHANGE_PART, CHANGE_PAIR } TypeChange;
 
 typedef struct Annotation {
     TypeForm form;

@@ -1,6 +1,8 @@
 /* Schedules whose body goes in order along one loop: recurrences and scans. */
 #include "schedule/choose/choose.h"
 
+enum { LONG_LOOP = 32 };
+
 /* Whether some turn has loops of its own, beyond those that are in order. */
 static bool has_nests(Block body)
 {
@@ -9,6 +11,17 @@ static bool has_nests(Block body)
                                       : has_inner_loops((Block){stmt, 1, 1}))
             return true;
     return false;
+}
+
+/* Whether a turn's own loops are long, and serve the lanes better than any axis. */
+static bool prefers_inner_lanes(Chooser *c, const Schedule *schedule)
+{
+    Ranges loops = innermost_loops(c->ctx, schedule->body);
+    bool is_long = false;
+    EACH (loop, loops)
+        is_long |= loop->end->high > LONG_LOOP;
+    return is_long && has_nests(schedule->body) &&
+           best_lane(c->s, schedule->axes, schedule->body) < 0;
 }
 
 /* Makes the axis along which the stores lie side by side the last. False if there is none. */
@@ -90,7 +103,8 @@ void choose_recurrence(Chooser *c, Schedule *schedule)
 {
     schedule->form = FORM_RECURRENCE;
     schedule->lengths = NEW_ARRAY(c->ctx, Expr *, schedule->axes.count);
-    bool has_lanes = long_axis(schedule->axes) >= 0 && find_lanes(c->ctx, schedule);
+    bool has_lanes = long_axis(schedule->axes) >= 0 && !prefers_inner_lanes(c, schedule) &&
+                     find_lanes(c->ctx, schedule);
     if (!has_lanes && has_nests(schedule->body))
         inner_lanes(c, schedule);
     else if (!schedule->axes.count)

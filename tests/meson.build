@@ -27,6 +27,7 @@ quick_tests = [
   'records',
   'schedules',
   'in_order',
+  'sorting',
   'search',
   'simulator',
   'tensor',
@@ -57,7 +58,7 @@ slow_tests = [
 
 # The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
 # and MPFR.
-unsanitized_tests = ['accuracy', 'cases', 'generated', 'simulator', 'tables', 'variants']
+unsanitized_tests = ['accuracy', 'cases', 'generated', 'simulator', 'sorting', 'tables', 'variants']
 
 # These start first, so that no core is left idle at the end.
 long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 'gpu']

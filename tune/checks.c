@@ -13,10 +13,15 @@
 static const double RAGGED_STEPS = 1e6, TINY_STEPS = 2e3, PROBE_SECONDS = 2;
 enum { SAMPLES = 256 };
 
+/* The interpreter cannot sample a loop, so past these it runs one once, or not at all. */
+static const double PROBED_STEPS = 2e7, LOOPED_STEPS = 1e9;
+
 typedef struct Case {
     Arguments *arguments;
     Setup setup;
     int samples;
+    double looped_steps; /* 0 if the kernel has no loop outside its grids */
+    bool is_too_long;    /* to interpret: only its inputs and guards are checked */
     Reference *shared;
     Map own;         /* references, by the values of the kernel's `tune` constants */
     Buffers buffers; /* in a child only */
@@ -38,8 +43,9 @@ static const char *reference_key(Context *ctx, const Kernel *kernel, Config conf
 
 static Reference *case_reference(Context *ctx, const Task *task, const Case *check, Config config)
 {
-    ReferenceOptions options = {config, check->samples, check->setup.seed, task->device->flushes};
-    return reference_new(ctx, check->arguments, options);
+    ReferenceOptions options = {config, check->samples, check->setup.seed, task->device->flushes,
+                                check->looped_steps > PROBED_STEPS};
+    return check->is_too_long ? NULL : reference_new(ctx, check->arguments, options);
 }
 
 /* The interpreter samples a block kernel by whole programs, which the smallest tiles keep short. */
@@ -62,6 +68,14 @@ static Config cheapest_variant(Context *ctx, const Task *task)
     return cheapest;
 }
 
+static double looped_steps(Context *ctx, const Arguments *arguments)
+{
+    EACH (stmt, arguments->kernel->body)
+        if ((*stmt)->kind == STMT_FOR)
+            return work_estimate(ctx, arguments).steps;
+    return 0;
+}
+
 static void add_small_case(Context *ctx, Checks *checks, double steps, Setup setup)
 {
     Arguments *arguments = task_ragged_arguments(ctx, checks->task, steps, setup);
@@ -70,7 +84,8 @@ static void add_small_case(Context *ctx, Checks *checks, double steps, Setup set
     /* Sizes that are bound may leave no call small. */
     bool is_small = work_estimate(ctx, arguments).steps <= 4 * RAGGED_STEPS;
     arguments_complete(ctx, arguments, setup);
-    PUSH(ctx, checks->cases, (Case){arguments, setup, is_small ? 0 : SAMPLES});
+    PUSH(ctx, checks->cases,
+         (Case){arguments, setup, is_small ? 0 : SAMPLES, looped_steps(ctx, arguments)});
 }
 
 static void add_small_cases(Context *ctx, Checks *checks, Fill fill)
@@ -104,6 +119,8 @@ Checks *checks_new(Context *ctx, const Task *task)
     }
     Case timed = {task_arguments(ctx, task), {GUARD_BYTES, 0, true, FILL_PLAIN, 4}, SAMPLES};
     arguments_complete(ctx, timed.arguments, timed.setup);
+    timed.looped_steps = looped_steps(ctx, timed.arguments);
+    timed.is_too_long = timed.looped_steps > LOOPED_STEPS && checks->cases.count > 0;
     PUSH(ctx, checks->cases, timed);
     EACH (check, checks->cases)
         check->shared = case_reference(ctx, task, check, checks->cheapest);
@@ -173,7 +190,9 @@ const char *checks_run(Context *ctx, Checks *checks, const Variant *variant, Cal
         resident_download(ctx, check->buffers.resident);
         const Arguments *result = check->buffers.arguments;
         const Reference *own = map_get_named(&check->own, key);
-        const char *fault = reference_mismatch(ctx, own ? own : check->shared, result);
+        const char *fault = check->is_too_long
+                                ? arguments_damage(ctx, result)
+                                : reference_mismatch(ctx, own ? own : check->shared, result);
         if (!fault && check->samples)
             fault = written_input(ctx, check->arguments, result);
         if (fault)

@@ -194,7 +194,7 @@ Reference *reference_new(Context *ctx, const Arguments *arguments, ReferenceOpti
         }
     }
     context_scoped(ctx, fill_reference, &job);
-    if (!needs_probes(&job, parts))
+    if (options.is_hurried || !needs_probes(&job, parts))
         return job.reference;
     for (job.probe = PROBE_LOW; job.probe < PROBE_COUNT; job.probe++)
         context_scoped(ctx, fill_reference, &job);

@@ -20,7 +20,8 @@ typedef struct ReferenceOptions {
     Config config;
     int samples; /* check about this many elements of each written tensor; 0 for all of them */
     uint64_t seed;
-    bool flushes; /* the device may flush subnormals, and round `/` and sqrt loosely */
+    bool flushes;    /* the device may flush subnormals, and round `/` and sqrt loosely */
+    bool is_hurried; /* a loop runs once, however wide it makes the intervals */
 } ReferenceOptions;
 
 /* From the arguments as they are before the call. It leaves them unchanged. */

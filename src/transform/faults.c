@@ -285,7 +285,7 @@ Faults statement_faults(FaultFinder *finder, const Stmt *stmt)
         visit(&search, &place, with_fresh_indices(ctx, stmt->value));
     if (stmt->target)
         visit(&search, &place, with_fresh_indices(ctx, stmt->target));
-    if (stmt->kind == STMT_ASSERT)
+    if (stmt->kind == STMT_ASSERT && stmt->value)
         add_assertion(&search, &place, stmt);
     return search.found;
 }

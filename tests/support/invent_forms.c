@@ -143,12 +143,12 @@ static const Pattern patterns[] = {
      "kernel invented(x: @T[N, M], inout y: @T[N, M]) { y[j, i] `=|+=` `sum|sum|prod|max`(@R: "
      "`x|x|y`[k, i]) }"},
 
-    /* The catalogue's. */
-    {{{1, 1}},
+    /* The catalogue's. Sorting has few rows, since each is many programs for the simulator. */
+    {{{3, 1}},
      "kernel invented(x: `@T|@T|@I`[M, N]) -> (y: @T[M, N], at: i64[M, N]) { "
      "`(v, at) = sort(x)|u = cumsum(x); (v, at) = sort(x); v[i, j] = u[i, j]`; y[i, j] = v[i, j] "
      "}"},
-    {{{1, 1}},
+    {{{3, 1}},
      "kernel invented(x: @T[M, N + 3]) -> (y: @T[M, 3], at: i64[M, 3]) { (y, at) = topk(x, K = 3) "
      "}"},
     {{{1, 1, 2}},

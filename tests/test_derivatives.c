@@ -491,6 +491,8 @@ static void plain_subscripts_need_no_scatter(void **state)
         assert_lacks(output_of(KILN("show", names[i], "--vjp")), "+=");
     assert_lacks(output_of(KILN("show", "silu_and_mul", "--vjp")), "where(j");
     assert_lacks(output_of(KILN("show", "linear", "--vjp")), "where");
+    const char *spread = "kernel k(x: T[V], at: i64[M]) -> (y: T[M, N]) { y[i, j] = x[at[i]] }";
+    assert_contains(output_of(KILN("show", "-e", spread, "--vjp")), "+= sum(j < N: y_grad[i, j])");
 }
 
 static void a_tape_holds_only_what_is_lost_and_needed(void **state)

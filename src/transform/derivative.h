@@ -177,6 +177,10 @@ typedef struct Share {
 
 typedef LIST(Share) Shares;
 
+/* Adds a `+=` of the share to `total`, which has the shape of its tensor. */
+void scatter_share(Context *ctx, Block *block, Tensor *total, const Share *share,
+                   Position position);
+
 /* Adds statements that set `total`, which has the shape of the shares' tensor, to their sum. */
 void add_up_shares(Context *ctx, Block *block, Tensor *total, Shares shares);
 

@@ -2,6 +2,7 @@
  * element gathers its own terms, so it is written once and the statement fuses like any other. The
  * other shares are scattered with `+=`. */
 #include "transform/derivative.h"
+#include "transform/extent.h"
 
 /* Each statement of a gradient that is cut up looks at every share. */
 enum { MOST_CUTS = 256 };
@@ -246,6 +247,31 @@ static void add_gathers(Context *ctx, Block *block, Tensor *total, Shares shares
     add_gather(ctx, block, whole, shares);
 }
 
+/* The indices that do not pick the element are summed over, so that a product stays a product. */
+void scatter_share(Context *ctx, Block *block, Tensor *total, const Share *share, Position position)
+{
+    Expr *value = guarded_value(ctx, share);
+    Exprs users = {0};
+    PUSH(ctx, users, share->element);
+    Ranges kept = {0};
+    for (int r = share->ranges.count - 1; r >= 0; r--) {
+        Range range = share->ranges.items[r];
+        bool is_used = false;
+        EACH (user, users)
+            is_used |= expr_uses(*user, range.index);
+        if (is_used) {
+            PUSH(ctx, users, range.end);
+            kept = ranges_joined(ctx, (Ranges){&range, 1, 1}, kept);
+        } else {
+            value = reduce_over(ctx, REDUCE_SUM, (Ranges){&range, 1, 1}, value);
+        }
+    }
+    add_afresh(ctx, block,
+               (Stmt){STMT_ASSIGN, position, kept,
+                      .target = same_element(ctx, share->element, total), .value = value,
+                      .mode = STORE_ADD});
+}
+
 void add_up_shares(Context *ctx, Block *block, Tensor *total, Shares shares)
 {
     Stmt whole = zero_fill(ctx, total);
@@ -261,10 +287,7 @@ void add_up_shares(Context *ctx, Block *block, Tensor *total, Shares shares)
                          total->dims);
     add_gathers(ctx, block, sum, gathered);
     EACH (share, scattered)
-        add_afresh(ctx, block,
-                   (Stmt){STMT_ASSIGN, share->element->position, share->ranges,
-                          .target = same_element(ctx, share->element, sum),
-                          .value = guarded_value(ctx, share), .mode = STORE_ADD});
+        scatter_share(ctx, block, sum, share, share->element->position);
     if (sum != total) {
         whole.value = same_element(ctx, whole.target, sum);
         block_add(ctx, block, whole);

@@ -26,36 +26,10 @@ typedef struct Reverser {
 } Reverser;
 
 static void assign(const Reverser *reverser, Position position, Ranges ranges, Expr *target,
-                   Expr *value, StoreMode mode)
+                   Expr *value)
 {
-    add_afresh(
-        reverser->ctx, &reverser->puller->body,
-        (Stmt){STMT_ASSIGN, position, ranges, .target = target, .value = value, .mode = mode});
-}
-
-/* The indices that do not pick the element are summed over, so that a product stays a product. */
-static void add_to_gradient(const Reverser *reverser, Position position, const Share *share)
-{
-    Context *ctx = reverser->ctx;
-    Expr *value = change_where(ctx, share->guard, share->value);
-    Exprs users = {0};
-    PUSH(ctx, users, share->element);
-    Ranges kept = {0};
-    for (int r = share->ranges.count - 1; r >= 0; r--) {
-        Range range = share->ranges.items[r];
-        bool is_used = false;
-        EACH (user, users)
-            is_used |= expr_uses(*user, range.index);
-        if (is_used) {
-            PUSH(ctx, users, range.end);
-            kept = ranges_joined(ctx, (Ranges){&range, 1, 1}, kept);
-        } else {
-            value = reduce_over(ctx, REDUCE_SUM, (Ranges){&range, 1, 1},
-                                with_fresh_indices(ctx, value));
-        }
-    }
-    Tensor *gradient = map_get(reverser->gradients, share->element->tensor);
-    assign(reverser, position, kept, same_element(ctx, share->element, gradient), value, STORE_ADD);
+    add_afresh(reverser->ctx, &reverser->puller->body,
+               (Stmt){STMT_ASSIGN, position, ranges, .target = target, .value = value});
 }
 
 static bool reads_own_target(Context *ctx, Stmt stmt)
@@ -81,12 +55,13 @@ static void reverse_assignment(const Reverser *reverser, Stmt *stmt, Ranges loop
         change = saved.element == own ? saved.copy : same_element(ctx, own, saved.copy->tensor);
     }
     if (feeds_itself && stmt->mode == STORE_SET)
-        assign(reverser, stmt->position, stmt->ranges, own, zero, STORE_SET);
+        assign(reverser, stmt->position, stmt->ranges, own, zero);
     Shares shares = pull_assignment(puller, stmt, change);
     EACH (share, shares)
-        add_to_gradient(reverser, stmt->position, share);
+        scatter_share(ctx, &puller->body, map_get(reverser->gradients, share->element->tensor),
+                      share, stmt->position);
     if (!feeds_itself && stmt->mode == STORE_SET)
-        assign(reverser, stmt->position, stmt->ranges, own, zero, STORE_SET);
+        assign(reverser, stmt->position, stmt->ranges, own, zero);
 }
 
 static Expr *simplify_indices(Rewriter *rewriter, Expr *expr)
@@ -109,7 +84,7 @@ static void reverse_statement(const Reverser *reverser, Stmt *stmt, Ranges loops
         if (!map_get(&reverser->overwritten, *tensor))
             continue;
         Saved saved = add_saved(ctx, forward, stmt, *tensor, loops, true);
-        assign(reverser, stmt->position, saved.ranges, saved.element, saved.copy, STORE_SET);
+        assign(reverser, stmt->position, saved.ranges, saved.element, saved.copy);
     }
     if (stmt->kind == STMT_ASSIGN)
         reverse_assignment(reverser, stmt, loops);

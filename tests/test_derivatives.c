@@ -491,6 +491,9 @@ static void plain_subscripts_need_no_scatter(void **state)
         assert_lacks(output_of(KILN("show", names[i], "--vjp")), "+=");
     assert_lacks(output_of(KILN("show", "silu_and_mul", "--vjp")), "where(j");
     assert_lacks(output_of(KILN("show", "linear", "--vjp")), "where");
+    const char *strided =
+        "kernel k(x: T[2 * N + 1]) -> (y: T[N]) { y[i] = sum(u < 3: x[2 * i + u]) }";
+    assert_lacks(output_of(KILN("show", "-e", strided, "--vjp")), "sum(");
     const char *spread = "kernel k(x: T[V], at: i64[M]) -> (y: T[M, N]) { y[i, j] = x[at[i]] }";
     assert_contains(output_of(KILN("show", "-e", spread, "--vjp")), "+= sum(j < N: y_grad[i, j])");
 }

@@ -7,6 +7,9 @@
 /* Each statement of a gradient that is cut up looks at every share. */
 enum { MOST_CUTS = 256 };
 
+/* An element may look through this many values of an index for those that reach it. */
+enum { LONGEST_SEARCH = 16 };
+
 /* Positions along one dimension. */
 typedef struct Stretch {
     Expr *start, *length;
@@ -50,11 +53,31 @@ static Expr *with_solved_indices(const Solution *solution, Expr *expr)
     return expr;
 }
 
+static bool moves_by_one(Context *ctx, Expr *subscript, Var *index, Expr **step, Expr **rest)
+{
+    return index_split(ctx, subscript, index, step, rest) &&
+           (expr_is_int(*step, 1) || expr_is_int(*step, -1));
+}
+
+/* Solving 2 * i + u for u would have every element look through every i, in quadratic time. */
+static bool needs_long_search(const Solution *solution, Expr *subscript)
+{
+    EACH (range, solution->share->ranges) {
+        Expr *step, *rest;
+        if (expr_uses(subscript, range->index) && range->end->high > LONGEST_SEARCH &&
+            !moves_by_one(solution->ctx, subscript, range->index, &step, &rest))
+            return true;
+    }
+    return false;
+}
+
 /* Solves subscript == position for the first index that moves it by one. */
 static bool solve_subscript(Solution *solution, Expr *subscript, Expr *position)
 {
     Context *ctx = solution->ctx;
     subscript = with_solved_indices(solution, subscript);
+    if (needs_long_search(solution, subscript))
+        return false;
     bool has_unknowns = false;
     for (int r = 0; r < solution->values.count; r++) {
         Var *index = solution->share->ranges.items[r].index;
@@ -62,8 +85,7 @@ static bool solve_subscript(Solution *solution, Expr *subscript, Expr *position)
         if (!expr_uses(subscript, index))
             continue;
         has_unknowns = true;
-        if (!index_split(ctx, subscript, index, &step, &rest) ||
-            !(expr_is_int(step, 1) || expr_is_int(step, -1)))
+        if (!moves_by_one(ctx, subscript, index, &step, &rest))
             continue;
         Expr *value = index_simplify(ctx, expr_mul(ctx, step, expr_sub(ctx, position, rest)));
         EACH (earlier, solution->values)

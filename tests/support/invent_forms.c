@@ -151,12 +151,12 @@ static const Pattern patterns[] = {
     {{{3, 1}},
      "kernel invented(x: @T[M, N + 3]) -> (y: @T[M, 3], at: i64[M, 3]) { (y, at) = topk(x, K = 3) "
      "}"},
-    {{{1, 1, 2}},
+    {{{2, 1, 2}},
      "kernel invented(x: @T[`1|2`, M + 2, N + 2, 2 * K], w: @T[3, 3, K, 2 * K], b: @T[2 * K]) -> "
      "(y: @T[2 * K]) { "
      "t = conv2d(x, w, b, stride = `1|2`, padding = `1|2`, dilation = `1|1|2`, groups = 2); "
      "y[f] = sum(n, i, j: t[n, i, j, f] * (i - 2 * j + n)) }"},
-    {{{1, 1, 2}},
+    {{{2, 1, 2}},
      "kernel invented(x: @T[1, M, N, K], w: @T[3, 3, K, K], d: @T[3, 3, K], b: @T[K]) -> (y: @T[1, "
      "M, N, K]) { "
      "t = `conv2d(x, w, b, padding = 1)|depthwise_conv2d(x, d, b, padding = 1)|"

@@ -38,6 +38,7 @@ static void each_takes_the_form_that_suits_it(void **state)
         {"guarded_convolution", "for pixel < M * N", 3},
         {"depthwise", "slide=1", 1},
         {"coloured_edges", "for c < 3 * N", 2},
+        {"wide_blur", "x_padded: on chip", 3},
         {"state_space", "once for each t < M, on the host", 2},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
@@ -95,6 +96,7 @@ static const KernelCase in_order[] = {
     {file, "coloured_edges", "", {"M=2,N=41"}, "block=16"},
     {file, "coloured_blur", "", {"M=1,N=1", "M=2,N=3", "M=9,N=41"}},
     {file, "coloured_blur", "", {"M=3,N=70"}, "columns=16"},
+    {file, "wide_blur", "", {"M=1,N=1,K=4", "M=5,N=40,K=7", "M=2,N=3,K=0", "M=0,N=3,K=2"}},
     {file, "state_space", "", {"M=5,N=19"}},
 };
 

@@ -162,15 +162,19 @@ static void assign_existing(Assignment *assignment)
     store(assignment);
 }
 
-static bool is_all_indices(const Node *target, Nodes indices)
+/* Puts the indices in the order of the target's subscripts. False unless each is one of them. */
+static bool order_as_target(Context *ctx, const Node *target, Nodes *indices)
 {
-    for (int d = 0; d < target->args.count && d < indices.count; d++) {
-        const Node *subscript = target->args.items[d];
-        if ((subscript->kind != NODE_NAME && subscript->kind != NODE_BINDER) ||
-            !same_text(subscript->name, indices.items[d]->name))
-            return false;
-    }
-    return target->args.count == indices.count;
+    Nodes ordered = {0};
+    Map taken = {0};
+    EACH (subscript, target->args)
+        EACH (index, *indices)
+            if (((*subscript)->kind == NODE_NAME || (*subscript)->kind == NODE_BINDER) &&
+                same_text((*subscript)->name, (*index)->name) && map_add(ctx, &taken, *index))
+                PUSH(ctx, ordered, *index);
+    bool is_whole = ordered.count == indices->count && ordered.count == target->args.count;
+    *indices = is_whole ? ordered : *indices;
+    return is_whole;
 }
 
 /* A misspelt kernel is the likelier slip in y = f(x), and so is y += k(x). */
@@ -181,7 +185,7 @@ static void refuse_unless_function(Elaborator *el, const Node *call)
         elaborate(el, call);
 }
 
-static void check_new_target(const Assignment *assignment)
+static void check_new_target(Assignment *assignment)
 {
     Elaborator *el = assignment->el;
     const Node *target = assignment->target;
@@ -201,7 +205,7 @@ static void check_new_target(const Assignment *assignment)
         fail_with_note(el->ctx, target->position, slip ? slip : "set it with '=' first",
                        "'%s' is read before it is written", target->name);
     }
-    if (is_all_indices(target, assignment->indices))
+    if (order_as_target(el->ctx, target, &assignment->indices))
         return;
     const char *slip = suggest_symbol(el, SPACE_TENSORS, target->name);
     fail_with_note(

@@ -191,14 +191,26 @@ static bool is_closed(const Scheduler *s, const Stmt *stmt)
            scan_position(s, stmt) >= 0;
 }
 
-/* Whether the two would do better as stages of a pipeline, which gives up no axis. */
-static bool suits_pipeline(Scheduler *s, const Group *group, Stmt *stmt, const Accesses *accesses)
+static bool reads_neighbours(const Group *group, const Accesses *accesses)
 {
     bool is_shifted = false;
     EACH (read, accesses->reads)
         for (int d = 0; d < (*read)->count && touches(group->accesses.writes, (*read)->tensor); d++)
             is_shifted |= (*read)->args[d]->op != OP_VAR && (*read)->args[d]->indices.count;
-    if (!is_shifted || !is_stencil(s->ctx, group))
+    return is_shifted;
+}
+
+/* A window down the columns would leave the programs only columns to share out and to walk. */
+static bool would_lose_rows(const Group *group, const Range **matches, const Accesses *accesses)
+{
+    int last = group->axes.count - 1;
+    return last > 0 && matches[last] && !matches[last - 1] && reads_neighbours(group, accesses);
+}
+
+/* Whether the two would do better as stages of a pipeline, which gives up no axis. */
+static bool suits_pipeline(Scheduler *s, const Group *group, Stmt *stmt, const Accesses *accesses)
+{
+    if (!reads_neighbours(group, accesses) || !is_stencil(s->ctx, group))
         return false;
     Group reader = group_of(s, stmt);
     return is_stencil(s->ctx, &reader);
@@ -218,6 +230,7 @@ static bool try_join(Scheduler *s, Group *group, Stmt *stmt, const Accesses *acc
         return false;
     if ((!keeps_axes || !is_flat) &&
         (group->is_sealed || wants_all || fusion.is_split || !is_needed ||
+         would_lose_rows(group, matches, accesses) ||
          (fusion.has_pipelines && suits_pipeline(s, group, stmt, accesses))))
         return false;
     /* A matrix product wants its operands whole, so it follows only other products' epilogues. */

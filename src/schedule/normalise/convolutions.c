@@ -162,6 +162,44 @@ static Expr *with_padded_input(Scheduler *s, Block *out, const Stmt *stmt, Expr 
     return rewrite(&rewriter, sum);
 }
 
+/* So that a copy is hardly larger than what is read of it. */
+static bool takes_short_steps(Context *ctx, Expr *load)
+{
+    Exprs positions = {0};
+    for (int d = 0; d < load->count; d++)
+        find_positions(ctx, load->args[d], &positions);
+    Expr *step, *rest;
+    EACH (position, positions)
+        EACH (index, (*position)->indices)
+            if (!index_split(ctx, *position, *index, &step, &rest) || step->low < -2 ||
+                step->high > 2)
+                return false;
+    return true;
+}
+
+/* Whether a window slides along the last subscript, past a mirrored or wrapped edge. Vectors at
+ * such an edge are gathered, which costs more for each term than copying the whole row does. */
+static bool gathers_at_edges(Context *ctx, Expr *load)
+{
+    Expr *last = load->count ? load->args[load->count - 1] : load;
+    return load->tensor->role == ROLE_INPUT && !load->tensor->values && last->indices.count > 1 &&
+           expr_find(ctx, last, OP_MOD).count && !last->reads && takes_short_steps(ctx, load);
+}
+
+static Expr *with_padded_edges(Context *ctx, Block *out, const Stmt *stmt, Expr *reduction)
+{
+    Ranges around = {stmt->ranges.items, stmt->ranges.count, stmt->ranges.count};
+    Expr *term = reduction;
+    for (; term->op == OP_REDUCE; term = term->args[0])
+        PUSH(ctx, around, reduction_range(term));
+    Rewriter rewriter = {ctx};
+    Exprs loads = term->reduces ? (Exprs){0} : expr_find(ctx, term, OP_LOAD);
+    EACH (load, loads)
+        if (gathers_at_edges(ctx, *load))
+            map_put(ctx, &rewriter.done, *load, padded(ctx, out, *load, around));
+    return rewrite(&rewriter, reduction);
+}
+
 /* A GPU's tiles are copied element by element, so its sums become one whatever their subscripts. */
 static Expr *as_one_sum(Context *ctx, const Stmt *stmt, Expr *sum)
 {
@@ -182,11 +220,15 @@ Block normalise_convolutions(Scheduler *s, Block block)
             Exprs reductions = {0};
             outer_reductions(ctx, stmt.value, &(Map){0}, &reductions);
             Rewriter rewriter = {ctx};
-            EACH (sum, reductions)
-                if (is_sum(*sum))
-                    map_put(ctx, &rewriter.done, *sum,
-                            s->is_gpu ? as_one_sum(ctx, &stmt, *sum)
-                                      : with_padded_input(s, &out, &stmt, *sum));
+            EACH (found, reductions) {
+                Expr *sum = *found;
+                if (is_sum(sum))
+                    sum = s->is_gpu ? as_one_sum(ctx, &stmt, sum)
+                                    : with_padded_input(s, &out, &stmt, sum);
+                if (sum == *found && has_vectors(s))
+                    sum = with_padded_edges(ctx, &out, &stmt, sum);
+                map_put(ctx, &rewriter.done, *found, sum);
+            }
             stmt.value = rewrite(&rewriter, stmt.value);
         }
         block_add(ctx, &out, stmt);

@@ -369,7 +369,9 @@ static void made_up_structs_have_values_of_their_fields(void **state)
     const char *source =
         "const L[n < 16] = n; struct B { d: f16, q: u8[2] }; kernel k(x: B[N]) -> "
         "(y: f32[2]) { y[0] = max(i: abs(x[i].d)); y[1] = max(i: L[x[i].q[1] >> 4]) }";
-    Arguments *call = call_of(test_context(), source, "N=500", (Setup){.fill = FILL_PLAIN});
+    Arguments *call =
+        call_of(test_context(), source, "N=500", (Setup){.misalign = 1, .fill = FILL_PLAIN});
+    assert_int_equal((uintptr_t)arguments_find(call, "x")->buffer.data % 64, 4);
     interp_run(test_context(), call, (Config){0});
     assert_true(floats(call, "y")[0] > 1 && floats(call, "y")[0] <= 2);
     assert_true(floats(call, "y")[1] == 15);

@@ -89,7 +89,9 @@ static void place(Context *ctx, Argument *argument, Setup setup)
 {
     Buffer *buffer = &argument->buffer;
     size_t origin = measure(ctx, argument);
-    size_t shift = (size_t)setup.misalign * (size_t)type_info[argument->tensor->declared].bytes;
+    const Tensor *tensor = argument->tensor;
+    int64_t element = tensor->layout ? tensor->layout->bytes : type_info[tensor->declared].bytes;
+    size_t shift = (size_t)setup.misalign * (size_t)element;
     size_t padding = (shift + ALIGNMENT - origin % ALIGNMENT) % ALIGNMENT;
     size_t guard = setup.guard == GUARD_NONE ? 0 : GUARD_LENGTH;
     Mapping pages = map_pages(ctx, argument->tensor->name, ALIGNMENT + 2 * guard + buffer->bytes);

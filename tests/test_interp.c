@@ -193,6 +193,12 @@ static void made_up_subscripts_suit_their_use(void **state)
     (void)state;
     assert_int_equal(count_outside(FILL_PLAIN), 0);
     assert_in_range(count_outside(FILL_SPECIAL), 20, 250);
+
+    const char *ragged =
+        "kernel k(at: i32[N]) -> (y: i64[]) { y[] = sum(i: sum(at[i] <= k < 0: 1)) }";
+    Arguments *call = call_of(test_context(), ragged, "N=500", (Setup){.fill = FILL_SPECIAL});
+    for (int i = 0; i < 500; i++)
+        assert_true(((const int32_t *)floats(call, "at"))[i] >= -1);
 }
 
 #define ONE "i64(exp(x[0]))"

@@ -98,7 +98,8 @@ static Value special_integer(const Recipe *recipe, Random *random)
         type_lowest(recipe->type),
         type_highest(recipe->type),
     };
-    return values[random_below(random, COUNT_OF(values) - (recipe->counts ? 1 : 0))];
+    /* The greatest would make an endless range as its end, and the least as its start. */
+    return values[random_below(random, COUNT_OF(values) - (recipe->counts ? 2 : 0))];
 }
 
 static Value special_float(Type type, Random *random)

@@ -51,11 +51,10 @@ typedef struct View {
 
     /* The rest is kept for whole tensors only. */
     struct View **fields;
-    struct Cover *cover; /* of a temporary that is as large as its readers need */
-    int number;          /* of a temporary that could be: see cover.c */
-    LIST(const struct View *)
-        sources;    /* of such a temporary: those that must be as large as it is */
-    bool is_result; /* of a call: it is stored as a parameter is */
+    struct Cover *cover;               /* of a temporary that is as large as its readers need */
+    int number;                        /* of a temporary that could be: see cover.c */
+    LIST(const struct View *) sources; /* of such a one: those that must be as large */
+    bool is_result;                    /* of a call: it is stored as a parameter is */
     bool is_written;
     LIST(Region) regions; /* of an output: all that has been written; none if that is not known */
 } View;

@@ -12,6 +12,7 @@ static void loops_run_in_order(void **state)
          "[1,3,7]"},
         {BODY("for t < N { y[N - 1 - t] = x[N - 1 - t] + where(t > 0, y[N - t], 0) }"), "",
          "[1,2,4]", "[7,6,4]"},
+        {BODY("for t < N { y[t] = x[t] - sum(k < t: x[k] * y[k]) }"), "", "[1,2,3]", "[1,1,0]"},
         {BODY("s = T(0); for t < N { s = s * 10 + x[t]; y[t] = s }"), "", "[1,2,3]", "[1,12,123]"},
         {BODY("n = 0; for t < N { n += t; y[t] = n }"), "", "[0,0,0]", "[0,1,3]"},
         {BODY("y[i] = x[i]; for t < 2 { y[i] = y[(i + 1) % N] }"), "", "[1,2,3]", "[3,1,2]"},
@@ -37,6 +38,9 @@ static void a_range_may_start_anywhere(void **state)
         {BODY("y[i] = 0; y[i + 1] = x[i + 1] for -1 <= i < 1"), "", "[1,2,4]", "[1,2,0]"},
         {BODY("t[-1 <= i < N] = i; y[i] = t[i - 1]"), "", "[0,0]", "[-1,0]"},
         {BODY("t[1 <= i < N] = x[i]; y[i] = sum(j: t[j] * j)"), "", "[1,2,4]", "[10,10,10]"},
+        {BODY("t[i] = x[N - 1 - i]; y[i] = where(i > 0, t[i - 1], 0) + where(i < N - 1, t[i + 1], "
+              "0)"),
+         "", "[1,2,4]", "[2,5,2]"},
         {MAP("sum(i <= j < N: x[j])"), "", "[1,2,4]", "[7,6,4]"},
         {MAP("sum(3 <= j < 1: 1)"), "", "[1]", "[0]"},
         {MAP("argmax(1 <= j < N: x[j])"), "", "[9,2,4]", "[2,2,2]"},

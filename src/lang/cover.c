@@ -248,7 +248,7 @@ Ranges open_cover(Elaborator *el, const Cover *cover, Nodes indices, Nodes users
 }
 
 /* The values of the target's index `d` for which dimension `e` of an access stays inside `bounds`.
- * It has no length unless the subscript rises with that index, and uses no other of the target. */
+ * It has no length unless the subscript moves with that index, and uses no other of the target. */
 static Span staying_inside(Elaborator *el, const Cover *cover, int d, const Reach *reach, int e,
                            Span bounds)
 {
@@ -258,7 +258,7 @@ static Span staying_inside(Elaborator *el, const Cover *cover, int d, const Reac
         expr_substitute(ctx, reach->subscripts[e], cover->spans[d].start->var, expr_int(ctx, 0));
     if (!bounds.length ||
         !index_split(ctx, subscript, el->target_ranges.items[d].index, &step, &rest) ||
-        step->op != OP_CONST || step->low < 1)
+        step->op != OP_CONST || step->low == 0)
         return (Span){0};
     Expr *low = extreme_over(ctx, rest, reach->ranges, false);
     Expr *high = extreme_over(ctx, rest, reach->ranges, true);
@@ -267,6 +267,12 @@ static Span staying_inside(Elaborator *el, const Cover *cover, int d, const Reac
         return (Span){0};
     Expr *start = index_simplify(ctx, expr_sub(ctx, bounds.start, low));
     Expr *end = index_simplify(ctx, expr_sub(ctx, span_end(ctx, bounds), high));
+    if (step->low < 0) {
+        Expr *one = expr_int(ctx, 1), *first = index_simplify(ctx, expr_sub(ctx, one, end));
+        end = index_simplify(ctx, expr_sub(ctx, one, start));
+        start = first;
+        step = expr_unary(ctx, OP_NEG, step);
+    }
     return span_between(ctx, expr_ceil_div(ctx, start, step), expr_ceil_div(ctx, end, step));
 }
 

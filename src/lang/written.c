@@ -28,11 +28,22 @@ bool has_been_written(View *view)
     return view->is_written;
 }
 
-/* In a branch of `where`, a loop may read what only its later statements write. */
+/* Whether a loop's first turn may skip the read, as that of sum(k < t: y[k]) does. */
+static bool may_wait_a_turn(const Elaborator *el)
+{
+    Ranges ranges = el->facts.ranges;
+    bool may_wait = el->loops && el->guards;
+    for (int loop = 0; loop < el->loops; loop++)
+        for (int i = loop + 1; i < ranges.count; i++)
+            may_wait |= expr_uses(ranges.items[i].end, ranges.items[loop].index);
+    return may_wait;
+}
+
+/* Such a read may be of what only the loop's later statements write. */
 void refuse_unwritten(Elaborator *el, View *view, const Node *access)
 {
     const View *root = view_root(view);
-    if (!has_been_written(view) && !(el->loops && el->guards))
+    if (!has_been_written(view) && !may_wait_a_turn(el))
         fail_with_note(el->ctx, access->position,
                        root->tensor->role == ROLE_OUTPUT
                            ? "set it with '=' first, or make it an 'inout' parameter"

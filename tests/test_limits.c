@@ -241,7 +241,7 @@ static void what_is_within_the_limits_works(void **state)
         {"fn f0(x) = x\n`198 fn f@(x) = f#(x) + 1\n`", "[1]", "[199.0]"},
         {"fn f(x) = x`30000 + 1`", "[1]", "[30001.0]"},
         {KERNEL("t0[i] = x[i]\n`3000 t@[i] = t#[i] + 1\n`y[i] = t3000[i]"), "[1] [0]", "[3001.0]"},
-        {CALLING("64", "k#(y)"), "[1]", "[2.0]"},
+        {CALLING("64", "k#(y)") "export e = k64", "[1]", "[2.0]"},
         {KERNEL("t0[i] = where(i > 0, x[i], 1)\n`1000 t@[i] = t#[i] + 1\n`y[i] = t1000[i - 1]"),
          "[1] [0]", "[1001.0]"},
         {"const A = [`70000 #, `]\n" VALUE("A[p[i]]"), "[1] [69999]", "[69999.0]"},

@@ -272,6 +272,14 @@ static double magnitude_of(const Term *term)
     return fabs((double)(int64_t)term->coefficient);
 }
 
+double index_weight(Context *ctx, Expr *expr)
+{
+    double weight = 0;
+    EACH (term, *polynomial_of(ctx, expr))
+        weight += magnitude_of(term);
+    return weight;
+}
+
 bool index_is_bounded_by(Context *ctx, Expr *expr, Expr *product, double scale)
 {
     EACH (term, *polynomial_of(ctx, expr)) {

@@ -29,6 +29,9 @@ Expr *index_divided(Context *ctx, Expr *expr, int64_t factor);
  */
 bool index_is_bounded_by(Context *ctx, Expr *expr, Expr *product, double scale);
 
+/* The sum of the magnitudes of its coefficients. */
+double index_weight(Context *ctx, Expr *expr);
+
 /* What is known at some point: the ranges of indices, outermost first, and true conditions. */
 typedef struct Facts {
     Ranges ranges;

@@ -36,6 +36,10 @@ static Expr *bound_product(Rewriter *rewriter, Expr *expr)
     Expr *plain = expr_binary(el->ctx, expr->op, expr->args[0], expr->args[1]);
     if (el->is_tested_on_entry)
         return plain;
+    /* A coefficient that has wrapped may look small. */
+    if (expr->op == OP_MUL &&
+        index_weight(el->ctx, expr->args[0]) * index_weight(el->ctx, expr->args[1]) > 0x1p62)
+        return expr;
     Exprs terms = index_terms(el->ctx, plain);
     EACH (term, terms)
         if (!fits_some_tensor(el, *term))

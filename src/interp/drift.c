@@ -9,17 +9,36 @@
 
 #include <math.h>
 
-enum { MARGIN = 32, SPARE_ULPS = 4, WIDEST_SHARE = 256 };
+enum { MARGIN = 32, SPARE_ULPS = 4, WIDEST_SHARE = 256, CHAOTIC_SHARE = 1024 };
 
 static bool is_bounded(const Estimate *estimate)
 {
     return !estimate->may_be_nan && isfinite(estimate->low.real) && isfinite(estimate->high.real);
 }
 
+static bool is_chaotic(double drift, double value, Type stored)
+{
+    return drift > fabs(value) * fmax(1.0 / CHAOTIC_SHARE, MARGIN * float_epsilon(stored));
+}
+
+/* Points may all miss a turn that blows a rounding error up. An interval of one ULP does not. */
+static Estimate nearest_neighbours(const Estimate *estimate, Type stored)
+{
+    double value = estimate->value.real, ulp = fabs(value) * float_epsilon(stored);
+    if (is_chaotic(estimate->high.real - estimate->low.real, value, stored))
+        return *estimate;
+    Hull hull = {type_info[stored].compute};
+    hull_add(&hull, float_rounded(fmax(value - ulp, estimate->low.real), hull.type));
+    hull_add(&hull, float_rounded(fmin(value + ulp, estimate->high.real), hull.type));
+    return hull_estimate(hull, estimate->value);
+}
+
 Estimate probe_point(Probe probe, const Estimate *estimate, Type stored, int64_t offset)
 {
     if (estimate->is_exact || !type_is_float(stored) || !is_bounded(estimate))
         return *estimate;
+    if (probe == PROBE_NEAR)
+        return nearest_neighbours(estimate, stored);
     /* Every load of one value makes the same choice. */
     Random random = {estimate->value.bits + (uint64_t)offset * PROBE_COUNT + probe};
     bool is_high = probe >= PROBE_MIXED ? random_below(&random, 2) : probe == PROBE_HIGH;
@@ -78,9 +97,13 @@ void narrow_to_drift(Expectation *expectation, Type stored)
         Estimate *estimate = &expected->estimate;
         if (!is_wide(estimate, typical, stored) || !isfinite(expected->drift))
             continue;
-        double value = estimate->value.real;
-        double radius = MARGIN * fmax(expected->drift, typical.drift) +
-                        SPARE_ULPS * float_epsilon(stored) * fmax(fabs(value), typical.size);
+        double value = estimate->value.real, size = fmax(fabs(value), typical.size);
+        double drift = fmax(expected->drift, typical.drift);
+        /* In a chaotic recurrence, where one probe lands says nothing of the next. */
+        if (expected->drift >
+            fabs(value) * fmax(1.0 / CHAOTIC_SHARE, MARGIN * float_epsilon(stored)))
+            continue;
+        double radius = MARGIN * drift + SPARE_ULPS * float_epsilon(stored) * size;
         Hull hull = {type_info[stored].compute};
         hull_add(&hull, float_rounded(fmax(value - radius, estimate->low.real), hull.type));
         hull_add(&hull, float_rounded(fmin(value + radius, estimate->high.real), hull.type));

@@ -21,6 +21,7 @@ typedef enum Probe {
     PROBE_NONE,
     PROBE_LOW,
     PROBE_HIGH,
+    PROBE_NEAR,
     PROBE_MIXED,
     PROBE_REMIXED,
     PROBE_COUNT

@@ -120,6 +120,32 @@ static __device__ __forceinline__ uint32_t encode_bf16(float a)
     return (uint32_t)__bfloat16_as_ushort(__float2bfloat16_rn(a));
 }
 
+static __device__ __forceinline__ uint32_t encode_pair_bf16(float a, float b)
+{
+#if KILN_ARCH >= 800
+    const __nv_bfloat162 pair = __floats2bfloat162_rn(a, b);
+    uint32_t bits;
+    memcpy(&bits, &pair, sizeof bits);
+    return bits;
+#else
+    /* There is no such instruction yet, and the intrinsic has branches. With the lowest bit kept
+    * copied to the lowest dropped, a tie carries only if it is odd. */
+    const float pair[] = {a, b};
+    uint32_t rounded[2];
+    for (int i = 0; i < 2; i++) {
+        uint32_t bits;
+#ifdef __CUDA_ARCH__
+        asm("shr.b32 %0, %1, 16; lop3.b32 %0, %1, %0, 1, 0xf0 | 0xcc & 0xaa;"
+            : "=r"(bits) : "f"(pair[i]));
+#else
+        bits = __float_as_uint(pair[i]) | (__float_as_uint(pair[i]) >> 16 & 1);
+#endif
+        rounded[i] = pair[i] != pair[i] ? 0x7fffffffu : bits + 0x7fffu;
+    }
+    return __byte_perm(rounded[0], rounded[1], 0x7632);
+#endif
+}
+
 struct f32x8 {
     float lane[8];
 };
@@ -132,18 +158,6 @@ static __device__ __forceinline__ int32_t min_i32(int32_t a, int32_t b)
 static __device__ __forceinline__ int64_t min_i64(int64_t a, int64_t b)
 {
     return a < b ? a : b;
-}
-
-static __device__ __forceinline__ uint32_t round_high_bf16(float a)
-{
-    /* With the lowest bit kept copied to the lowest dropped, a tie carries only if it is odd. */
-    uint32_t bits;
-#ifdef __CUDA_ARCH__
-    asm("shr.b32 %0, %1, 16; lop3.b32 %0, %1, %0, 1, 0xf0 | 0xcc & 0xaa;" : "=r"(bits) : "f"(a));
-#else
-    bits = __float_as_uint(a) | (__float_as_uint(a) >> 16 & 1);
-#endif
-    return a != a ? 0x7fffffffu : bits + 0x7fffu;
 }
 
 /* fn rsqrt(x: float) = 1 / _sqrt(x) */
@@ -177,19 +191,6 @@ static __device__ __forceinline__ bool all_boolx8(boolx8 mask)
     for (int k = 0; k < 8; k++)
         every = every && mask.lane[k];
     return every;
-}
-
-static __device__ __forceinline__ uint32_t encode_pair_bf16(float a, float b)
-{
-#if KILN_ARCH >= 800
-    const __nv_bfloat162 pair = __floats2bfloat162_rn(a, b);
-    uint32_t bits;
-    memcpy(&bits, &pair, sizeof bits);
-    return bits;
-#else
-    /* There is no such instruction yet, and the intrinsic has branches. */
-    return __byte_perm(round_high_bf16(a), round_high_bf16(b), 0x7632);
-#endif
 }
 
 static __device__ __forceinline__ boolx8 first_lanes_boolx8(int64_t count)
@@ -276,6 +277,19 @@ static __device__ __forceinline__ f32x8 splat_f32x8(float a)
     return result;
 }
 
+static __device__ __forceinline__ void store_aligned_bf16x8(uint16_t *p, f32x8 a)
+{
+    uint32_t pairs[8 / 2];
+#pragma unroll
+    for (int k = 0; k < 8 / 2; k++)
+        pairs[k] = encode_pair_bf16(a.lane[2 * k], a.lane[2 * k + 1]);
+    uint4 words[8 * sizeof(uint16_t) / sizeof(uint4)];
+    memcpy(words, pairs, sizeof words);
+#pragma unroll
+    for (unsigned k = 0; k < sizeof words / sizeof words[0]; k++)
+        ((uint4 *)p)[k] = words[k];
+}
+
 static __device__ __forceinline__ void store_bf16x8(uint16_t *p, f32x8 a)
 {
 #pragma unroll
@@ -323,19 +337,6 @@ static __device__ __forceinline__ float fold_add_f32x8(f32x8 a)
 static __device__ __forceinline__ f32x8 load_aligned_masked_bf16x8(const uint16_t *p, boolx8 live)
 {
     return all_boolx8(live) ? load_aligned_bf16x8(p) : load_masked_bf16x8(p, live);
-}
-
-static __device__ __forceinline__ void store_aligned_bf16x8(uint16_t *p, f32x8 a)
-{
-    uint32_t pairs[8 / 2];
-#pragma unroll
-    for (int k = 0; k < 8 / 2; k++)
-        pairs[k] = encode_pair_bf16(a.lane[2 * k], a.lane[2 * k + 1]);
-    uint4 words[8 * sizeof(uint16_t) / sizeof(uint4)];
-    memcpy(words, pairs, sizeof words);
-#pragma unroll
-    for (unsigned k = 0; k < sizeof words / sizeof words[0]; k++)
-        ((uint4 *)p)[k] = words[k];
 }
 
 static __device__ __forceinline__ void store_aligned_masked_bf16x8(uint16_t *p, boolx8 live,

@@ -369,6 +369,23 @@ static void a_long_recurrence_is_still_checked(void **state)
     assert_contains(reference_mismatch(ctx, reference, call), "y[1999] is");
 }
 
+/* One ULP in the first sine leaves nothing of the last. */
+static void a_chaotic_recurrence_may_end_anywhere(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    const char *source = UNARY "{ y[i] = sin(x[i]); for t < 3 { y[i] = sin(y[i] * 1e7) } }";
+    Arguments *call = call_of(ctx, source, "N=2000", (Setup){.fill = FILL_PLAIN});
+    Reference *reference = reference_new(ctx, call, (ReferenceOptions){0});
+    float *x = floats(call, "x"), *y = floats(call, "y");
+    for (int i = 0; i < 2000; i++) {
+        y[i] = nextafterf(sinf(x[i]), 0);
+        for (int t = 0; t < 3; t++)
+            y[i] = sinf(y[i] * 1e7F);
+    }
+    assert_null(reference_mismatch(ctx, reference, call));
+}
+
 static void made_up_structs_have_values_of_their_fields(void **state)
 {
     (void)state;
@@ -502,6 +519,7 @@ int main(void)
         cmocka_unit_test(scans_take_linear_time),
         cmocka_unit_test(a_lost_carry_is_caught),
         cmocka_unit_test(a_long_recurrence_is_still_checked),
+        cmocka_unit_test(a_chaotic_recurrence_may_end_anywhere),
         cmocka_unit_test(made_up_structs_have_values_of_their_fields),
         cmocka_unit_test(a_sample_needs_only_its_own_temporaries),
         cmocka_unit_test(a_sample_of_programs_checks_what_they_wrote),

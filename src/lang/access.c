@@ -165,7 +165,7 @@ static void enter_view(Elaborator *el, const View *view, Subscript *subscripts)
             is_inside(el, ranges_of(el, own, 1), own->value, view->extents[d]))
             continue;
         own->value = edge_subscript(el, view->edge, own->value, view->extents[d]);
-        own->is_cut = own->is_edged = true;
+        own->is_cut = own->is_edged = view->tensor->has_edge = true;
     }
 }
 

@@ -22,15 +22,16 @@ static bool same_layout(Context *ctx, const Tensor *a, const Tensor *b)
     return same;
 }
 
-/* The inputs that have the layout of `output`, and are not `unsafe`. */
+/* The inputs that have the layout of `output`, and are not `unsafe`. A promise for one with an
+ * edge would cost its stencils their pipeline. */
 static Tensors inputs_like_output(Context *ctx, const Kernel *kernel, const Tensor *output,
                                   const Map *unsafe)
 {
     Tensors inputs = {0};
     EACH (param, kernel->params) {
         Tensor *input = param->tensor;
-        if (output && input && input->role == ROLE_INPUT && !map_get(unsafe, input) &&
-            same_layout(ctx, output, input))
+        if (output && input && input->role == ROLE_INPUT && !input->has_edge &&
+            !map_get(unsafe, input) && same_layout(ctx, output, input))
             PUSH(ctx, inputs, input);
     }
     return inputs;

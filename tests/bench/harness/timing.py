@@ -19,6 +19,7 @@ from harness.tools import shared_object
 SAMPLE_NS = 500_000
 COLD_CALL_NS = 5_000_000  # a call this long is not helped by one before it
 SECONDS_EACH = 0.03
+WARMING_SAMPLES = 3
 LEAST_ROUNDS = 9
 QUALIFYING_ROUNDS = 3
 HOPELESS = 4  # times the fastest peer's time
@@ -95,8 +96,15 @@ def take_sample(runner: Runner, threads: int) -> float:
     return max(clock() - start, 1) / runner.calls
 
 
+def warm_time(runner: Runner, threads: int) -> float:
+    """A cold first sample would leave a contender fewer calls to warm up with in every round."""
+    first = take_sample(runner, threads)
+    more = WARMING_SAMPLES if first < COLD_CALL_NS else 0
+    return min([first, *(take_sample(runner, threads) for _ in range(more))])
+
+
 def calibrate(runner: Runner, threads: int) -> None:
-    while (each := take_sample(runner, threads)) * runner.calls < SAMPLE_NS / 2:
+    while (each := warm_time(runner, threads)) * runner.calls < SAMPLE_NS / 2:
         runner.calls = math.ceil(SAMPLE_NS / each)
 
 

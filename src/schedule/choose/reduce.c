@@ -108,6 +108,9 @@ static void rows_on_cpu(Chooser *c, const Group *group, Schedule *schedule)
     int width = choose_row_width(c, body);
     bool shares = axes.count && rows_share_loads(ctx, axes, body);
     int rows = choose_rows_together(c, schedule, shares);
+    if (width == 1 && is_sparse(ctx, body))
+        CHOOSE(c, "tiles", "each further loop over a short row ends in a branch that is missed", 1,
+               2, 4);
     int64_t most = has_wide_values(ctx, body) ? 2 : 4;
     int tiles = (int)(rows > 2 ? CHOOSE(c, "tiles", latency, most / 2, 1)
                                : CHOOSE(c, "tiles", latency, most, most / 2, 2 * most / rows));

@@ -70,6 +70,7 @@ def csr_matvec(rows: int, columns: int) -> Case:
         [in_scipy],
         dtype=None,
         source=PIPELINES,
+        effort=EFFORT,
         data=pattern,
         tuning_data=list(pattern),
     )

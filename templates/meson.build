@@ -61,6 +61,7 @@ template_names = [
   'library/pointwise.kiln',
   'library/polynomial.kiln',
   'library/products.kiln',
+  'library/quantised.kiln',
   'library/random.kiln',
   'library/reductions.kiln',
   'library/select.kiln',

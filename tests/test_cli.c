@@ -131,6 +131,7 @@ static void ops_lists_signatures_types_and_bounds(void **state)
     json_t *entry = json_array_get(json_of(KILN("ops", "bitwise_xor", "--json")), 0);
     assert_string_equal(text_at(entry, "signature"), "bitwise_xor(a, b)");
     assert_int_equal(json_array_size(json_object_get(entry, "types")), 9);
+    assert_contains(output_of(KILN("ops", "Q4_0")), "  struct Q4_0 { d: f16, qs: u8[16] }\n");
     assert_refused(KILN("ops", "sigmiod"), 1, "sigmoid");
 }
 

@@ -298,6 +298,9 @@ static void the_catalogue_has_first_and_second_derivatives(void **state)
     Entries entries = module_entries(ctx, module_catalogue(ctx));
     Survey survey = {0};
     EACH (entry, entries) {
+        /* Differences say nothing about a product that rounds its input. */
+        if (same_text(entry->group, "Block formats"))
+            continue;
         for (int is_complex = 0; is_complex < 2 && !entry->alias_of; is_complex++) {
             survey.source = entry->name;
             survey.bindings = format_text(ctx, "T=%s %s", is_complex ? "c128" : "f64",

@@ -50,10 +50,11 @@ static Types entry_types(Context *ctx, const Entry *entry)
 static json_t *entry_json(Context *ctx, const Entry *entry)
 {
     Names types = type_names(ctx, entry_types(ctx, entry));
-    return json_pack("{ss ss ss? ss so ss ss ss}", "name", entry->name, "kind",
+    return json_pack("{ss ss ss? ss so so ss ss ss}", "name", entry->name, "kind",
                      entry->is_kernel ? "kernel" : "function", "alias_of", entry->alias_of,
-                     "signature", entry->signature, "types", json_names(ctx, types), "group",
-                     entry->group, "bound", entry->bound, "description", entry->description);
+                     "signature", entry->signature, "types", json_names(ctx, types), "structs",
+                     json_names(ctx, entry->structs), "group", entry->group, "bound", entry->bound,
+                     "description", entry->description);
 }
 
 static void print_entry(Context *ctx, const Entry *entry)
@@ -96,6 +97,9 @@ static void print_entries(Context *ctx, Entries entries, bool describes)
         if (entry == entries.items || !same_heading(entry, entry - 1))
             printf("%s%s%s%s\n", entry == entries.items ? "" : "\n", entry->group,
                    entry->bound[0] ? ": " : "", entry->bound);
+        EACH (text, entry->structs)
+            if (entry == entries.items || !names_have(entry[-1].structs, *text))
+                printf("  %s\n", *text);
         print_entry(ctx, entry);
         if (describes && entry->description[0])
             printf("      %s\n", entry->description);

@@ -25,6 +25,7 @@ typedef struct Entry {
     const char *signature; /* "clamp(x, min = -inf, max = inf)" */
     const char *group, *bound, *description;
     const char *source;
+    Names structs; /* the definition, on one line, of each that a parameter holds */
 } Entry;
 
 typedef LIST(Entry) Entries;

@@ -194,6 +194,23 @@ const char *definition_heading(Context *ctx, const char *name, const Definition 
     return format_text(ctx, "%s(%s) -> (%s)", name, params, parameters_text(ctx, definition, true));
 }
 
+static Names struct_texts(Context *ctx, const Definition *definition)
+{
+    Names texts = {0};
+    EACH (parameter, definition->params) {
+        if (parameter->annotation.form != FORM_STRUCT)
+            continue;
+        const Definition *type =
+            module_find_in(definition->module, SECTION_STRUCTS, parameter->annotation.name);
+        Node whole = {.position = type->position, .end = type->end};
+        const char *text =
+            format_text(ctx, "struct %s %s", type->name, strchr(node_text(ctx, &whole), '{'));
+        if (!names_have(texts, text))
+            PUSH(ctx, texts, text);
+    }
+    return texts;
+}
+
 static void describe(Context *ctx, const Definition *definition, Entry *entry)
 {
     const Definition *meant = module_find(ctx, definition->module, definition->name);
@@ -207,6 +224,7 @@ static void describe(Context *ctx, const Definition *definition, Entry *entry)
     entry->is_kernel = meant->is_kernel;
     entry->signature = definition_heading(ctx, definition->name, meant);
     entry->source = join_names(ctx, sources, "\n");
+    entry->structs = struct_texts(ctx, meant);
 }
 
 Entries module_entries(Context *ctx, const Module *module)

@@ -13,6 +13,7 @@
 #define FORMS "tests/data/forms.kiln"
 #define ROWS "M=5,N=77", "M=1,N=1", "M=0,N=3", "M=19,N=3", "M=3,N=131", "M=2,N=20011"
 #define PRODUCTS "M=13,N=37,K=19", "M=1,N=131,K=67", "M=7,N=5,K=0", "M=0,N=9,K=9", "M=9,N=1,K=33"
+#define QUANTISED "M=1,NB=3,N=37", "M=11,NB=2,N=19", "M=2,NB=0,N=3"
 #define HEADS "H=2,S=37,L=71", "H=1,S=101,L=5", "H=1,S=1,L=1", "H=1,S=3,L=0"
 
 static const KernelCase cases[] = {
@@ -51,6 +52,11 @@ static const KernelCase cases[] = {
     {LAYOUTS, "conv_padded", "", {"C=3,O=9,H=4,W=21,U=3,V=2", "C=3,O=9,H=4,W=7,U=3,V=0"}},
     {NULL, "gated_linear", "T=bf16", {PRODUCTS}},
     {NULL, "bmm", "T=f16", {"B=3,M=9,N=17,K=11", "B=2,M=1,N=70,K=70"}},
+    {NULL, "dequantize_q5_0", "T=f16", {"NB=11"}},
+    {NULL, "dequantize_q6_k", "T=f32", {"NB=3"}},
+    {NULL, "linear_q4_0", "T=f32", {QUANTISED}},
+    {NULL, "linear_q5_k", "T=bf16", {QUANTISED}},
+    {NULL, "linear_mxfp4", "T=f16", {QUANTISED}},
     {NULL, "attention", "T=f32 D=24", {HEADS}},
     {NULL, "causal_attention", "T=f16 D=32", {HEADS}},
     {CORNERS, "widened", "", {"N=131"}},

@@ -31,6 +31,7 @@ quick_tests = [
   'search',
   'simulator',
   'tensor',
+  'gguf',
   'transforms',
   'tune',
   'print',

@@ -78,6 +78,9 @@ static void round_trip_entry(Context *ctx, void *name)
     Types types = module_entry_types(ctx, catalogue, name);
     if (types.count == 0)
         assert_round_trip(ctx, (Request){catalogue, name});
+    /* Blocks make for long sums, and their fields print the same whatever T is. */
+    if (types.count && module_entry(ctx, catalogue, name).structs.count)
+        types.count = 1;
     EACH (type, types) {
         Request request = request_of_text(ctx, name, catalogue_bindings(name));
         PUSH(ctx, request.bindings, (Binding){"T", type_name(*type)});

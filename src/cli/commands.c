@@ -42,7 +42,8 @@ const char what_help[] =
     "WHAT is an op of the catalogue, FILE.kiln, FILE.kiln:NAME, or -e 'SOURCE'.\n";
 const char input_help[] =
     "ARG is VALUE, in the order of the parameters, or NAME=VALUE. A value is a number,\n"
-    "a list such as [[1,nan],[-inf,0]], FILE.npy, FILE.npz[:NAME] or FILE.safetensors[:NAME].\n";
+    "a list such as [[1,nan],[-inf,0]], FILE.npy, FILE.npz[:NAME], FILE.safetensors[:NAME]\n"
+    "or FILE.gguf[:NAME].\n";
 
 Names command_names(Context *ctx)
 {

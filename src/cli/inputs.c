@@ -114,6 +114,22 @@ static Inputs name_inputs(Context *ctx, const Request *request, Declareds parame
     return inputs;
 }
 
+/* Blocks suit only structs, or plain bytes. A tensor of fewer dimensions takes the rows end to end.
+ */
+static void fit_blocks(Context *ctx, Input *input)
+{
+    const Declared *declared = input->declared;
+    Array *array = &input->array;
+    if (!declared || declared->type_variable || declared->type != TYPE_U8 || declared->rank < 2)
+        fail_with_note(ctx, NOWHERE, "a kernel such as dequantize_q4_0 makes numbers of blocks",
+                       "'%s' takes numbers, but %s holds blocks of %s", input->name, input->text,
+                       array->format);
+    while (array->rank > declared->rank) {
+        array->dims[1] *= array->dims[0];
+        memmove(array->dims, array->dims + 1, (size_t)--array->rank * sizeof *array->dims);
+    }
+}
+
 static void load_input(Context *ctx, const Request *request, Declareds parameters, Input *input)
 {
     EACH (declared, parameters)
@@ -130,6 +146,8 @@ static void load_input(Context *ctx, const Request *request, Declareds parameter
     input->is_literal = array_is_literal(input->text);
     input->array = input->is_literal ? array_parse(ctx, input->text, TYPE_COUNT)
                                      : array_load(ctx, input->text, input->name);
+    if (input->array.format)
+        fit_blocks(ctx, input);
 }
 
 static bool is_operand(const Input *input)

@@ -15,7 +15,7 @@ static bool is_result(const Kernel *kernel, const Tensor *tensor)
 /* Before the work, which may be long. */
 static void check_destination(Context *ctx, const char *path, const Kernel *kernel)
 {
-    if (array_file_has_names(path))
+    if (file_has_extension(path, ".npz") || file_has_extension(path, ".safetensors"))
         return;
     if (!file_has_extension(path, ".npy"))
         fail_usage(ctx, "-o takes FILE.npy, FILE.npz or FILE.safetensors, not '%s'", path);

@@ -4,8 +4,10 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <strings.h>
 
 #include "base/text.h"
+#include "tensor/formats.h"
 
 Arguments *arguments_new(Context *ctx, const Kernel *kernel)
 {
@@ -99,9 +101,25 @@ static Value single_value(Context *ctx, const char *name, const Array *array, Ty
     return element_get(converted.data, converted.type, 0);
 }
 
+/* Q4_0 and IQ4_NL have one size, so a struct that is named after a format takes only that. */
+static void check_format(Context *ctx, const Tensor *tensor, const Array *array)
+{
+    const StructType *layout = tensor->layout;
+    int64_t bytes = array->dims[array->rank - 1];
+    if (is_gguf_block_format(layout->name) && strcasecmp(layout->name, array->format) != 0)
+        fail(ctx, NOWHERE, "'%s' is a tensor of %s, but it was given one of %s", tensor->name,
+             layout->name, array->format);
+    if (bytes != layout->bytes)
+        fail(ctx, NOWHERE,
+             "'%s' is a tensor of %s, which has %" PRId64 " bytes, but a block of %s has %" PRId64,
+             tensor->name, layout->name, layout->bytes, array->format, bytes);
+}
+
 static void check_structs(Context *ctx, const Tensor *tensor, const Array *array)
 {
     const StructType *layout = tensor->layout;
+    if (array->format)
+        check_format(ctx, tensor, array);
     if (array->type == TYPE_U8 && array->rank == tensor->rank &&
         array->dims[array->rank - 1] == layout->bytes)
         return;

@@ -8,11 +8,12 @@
 /* Dense and row-major, in the machine's byte order. The data of an array from a file may be
  * read-only and unaligned. */
 typedef struct Array {
-    const char *name; /* in an npz or safetensors file; else NULL */
+    const char *name; /* in a file that holds several; else NULL */
     Type type;        /* complex ones too */
     int rank;
     int64_t dims[MAX_RANK];
     void *data;
+    const char *format; /* such as "Q4_0", if each row of bytes is a block from a GGUF file */
 } Array;
 
 typedef LIST(Array) Arrays;

@@ -14,6 +14,8 @@ static Array array_decode(Context *ctx, File file, const char *name, const char 
         fail_with_note(ctx, NOWHERE, "`git lfs pull` fetches it",
                        "%s is a Git LFS pointer, not the data itself", file.path);
     bool is_known = is_npz(file) || is_safetensors(file) || (is_npy(file) && !name);
+    if (is_gguf(file) || (!is_known && file_has_extension(file.path, ".gguf")))
+        return gguf_decode(ctx, file, name, wanted);
     if (is_known ? is_npz(file) : file_has_extension(file.path, ".npz"))
         return npz_decode(ctx, file, name, wanted);
     if (name || (!is_npy(file) && (is_known || file_has_extension(file.path, ".safetensors"))))
@@ -23,7 +25,8 @@ static Array array_decode(Context *ctx, File file, const char *name, const char 
 
 bool array_file_has_names(const char *path)
 {
-    return file_has_extension(path, ".npz") || file_has_extension(path, ".safetensors");
+    return file_has_extension(path, ".npz") || file_has_extension(path, ".safetensors") ||
+           file_has_extension(path, ".gguf");
 }
 
 const char *array_path_of(Context *ctx, const char *value)

@@ -4,8 +4,8 @@
 
 #include "tensor/array.h"
 
-/* From "file.npy", "file.npz:name" or "file.safetensors:name". The name may be left out if the file
- * has only one array, or one called `wanted` (which may be NULL). */
+/* From "file.npy", "file.npz:name", "file.safetensors:name" or "file.gguf:name". The name may be
+ * left out if the file has only one array, or one called `wanted` (which may be NULL). */
 Array array_load(Context *ctx, const char *value, const char *wanted);
 
 /* Whether the extension is that of a format which holds arrays by name. */

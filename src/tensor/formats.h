@@ -1,4 +1,4 @@
-/* The npy, npz and safetensors formats. */
+/* The npy, npz, safetensors and GGUF formats. */
 #ifndef KILN_TENSOR_FORMATS_H
 #define KILN_TENSOR_FORMATS_H
 
@@ -9,6 +9,7 @@
 bool is_npy(File file);
 bool is_npz(File file);
 bool is_safetensors(File file);
+bool is_gguf(File file);
 
 /* NumPy has no bf16 or fp8. They are written as a structured type with one field, named for the
  * type, of unsigned integers: [('bf16', '<u2')]. That is read too, as is the bare '<V2' in which
@@ -28,5 +29,11 @@ File npz_encode(Context *ctx, const char *path, Arrays arrays);
 /* The format has no c128. */
 Array safetensors_decode(Context *ctx, File file, const char *name, const char *wanted);
 File safetensors_encode(Context *ctx, const char *path, Arrays arrays);
+
+/* A tensor in a block format, of shape [N, K], becomes u8[N, blocks in K, bytes in a block]. */
+Array gguf_decode(Context *ctx, File file, const char *name, const char *wanted);
+
+/* Whether ggml has a block format of that name, in any case. */
+bool is_gguf_block_format(const char *name);
 
 #endif

@@ -4,6 +4,7 @@ library_sources += files(
   'array_file.c',
   'buffer.c',
   'fill.c',
+  'gguf.c',
   'literal.c',
   'names.c',
   'npy.c',

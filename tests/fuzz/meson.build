@@ -4,6 +4,7 @@ readers = {
   'npy': ['npy.c'],
   'npz': ['npz.c'],
   'safetensors': ['safetensors.c'],
+  'gguf': ['gguf.c'],
   'jsonl': ['jsonl.c'],
 }
 fuzz_common = static_library('fuzz', 'fuzz.c', dependencies: tune_dep)

@@ -36,6 +36,8 @@ seed_safetensors() {
     kiln run frexp '[8,0.75]' -t interp -o seeds/two.safetensors
 }
 
+seed_gguf() { cp "$root"/tests/data/arrays/*.gguf seeds/; }
+
 seed_jsonl() {
     sed 's/"gelu"/"neg"/' "$root/tests/data/version1.jsonl" | split -l 3 - seeds/
 }

@@ -1,8 +1,9 @@
-"""kiln reads what NumPy and safetensors write, and they read what it writes."""
+"""kiln reads what NumPy, safetensors and gguf write, and the first two read what it writes."""
 
 import json
 import subprocess
 
+import gguf
 import numpy as np
 import pytest
 import torch
@@ -117,3 +118,52 @@ def test_printed_floats_read_back_exactly(tmp_path, code, bits):
     printed = json.loads(copy(1, tmp_path / "x.npy"))
     np.testing.assert_array_equal(np.array(printed, code), x)
     assert json.loads(copy(1, tmp_path / "x.npy", "--json"))["y"]["data"] == x.tolist()
+
+
+def put_gguf(path, tensor, kind=None, **options):
+    writer = gguf.GGUFWriter(path, "test", **options)
+    writer.add_array("tokens", ["a", "b"])
+    writer.add_tensor("before", np.ones(3, np.float32))
+    writer.add_tensor("blk.0.w", tensor, raw_dtype=kind)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return f"{path}:blk.0.w"
+
+
+@pytest.mark.parametrize("code", ["i1", "i2", "i4", "i8", "f2", "f4", "f8"])
+def test_gguf_numbers(tmp_path, code):
+    x = sample((2, 3, 5), code)
+    copy(3, put_gguf(tmp_path / "x.gguf", x), "-o", tmp_path / "y.npy")
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), x, strict=True)
+
+
+# The package still gives Q8_1, which no file holds, the size that it had with f32 scales.
+@pytest.mark.parametrize(
+    "kind", [k for k, (n, _) in gguf.GGML_QUANT_SIZES.items() if n > 1 and k.name != "Q8_1"]
+)
+def test_gguf_blocks_of_every_format(tmp_path, kind):
+    size = gguf.GGML_QUANT_SIZES[kind][1]
+    blocks = sample((3, 2, size), "u1")
+    source = f"struct B {{ bytes: u8[{size}] }}\n"
+    source += f"kernel k(w: B[N, K]) -> (y: u8[N, K, {size}]) {{ y[i, b, k] = w[i, b].bytes[k] }}"
+    value = put_gguf(tmp_path / "x.gguf", blocks.reshape(3, -1), kind)
+    command = ["kiln", "run", "-t", "interp", "-e", source, value]
+    assert json.loads(subprocess.check_output(command)) == blocks.tolist()
+
+
+def test_a_gguf_matrix_is_dequantized_row_by_row(tmp_path):
+    kind = gguf.GGMLQuantizationType.Q5_0
+    blocks = gguf.quantize(sample((3, 64), "f4"), kind)
+    value = put_gguf(tmp_path / "x.gguf", blocks, kind)
+    command = ["kiln", "run", "-t", "interp", "dequantize_q5_0", value, "-o", tmp_path / "y.npy"]
+    subprocess.run(command, check=True)
+    expected = gguf.dequantize(blocks, kind).reshape(6, 32)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), expected, strict=True)
+
+
+def test_a_big_endian_gguf_file_is_refused(tmp_path):
+    value = put_gguf(tmp_path / "x.gguf", sample((3,), "f4"), endianess=gguf.GGUFEndian.BIG)
+    run = subprocess.run(["kiln", "run", "neg", value], capture_output=True, text=True, check=False)
+    assert "big-endian" in run.stderr

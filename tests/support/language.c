@@ -36,6 +36,9 @@ const char *catalogue_bindings(const char *name)
         {"max_pool2d", "padding=1"},
         {"avg_pool2d", "padding=1"},
         {"topk", "K=1"},
+        {"linear_q4_k", "NB=1"},
+        {"linear_q5_k", "NB=1"},
+        {"linear_q6_k", "NB=1"},
     };
     for (int i = 0; i < COUNT_OF(table); i++)
         if (same_text(name, table[i][0]))

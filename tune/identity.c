@@ -138,6 +138,8 @@ const char *identify_bindings(Context *ctx, const Request *request, const Kernel
     EACH (shape, request->shapes)
         PUSH(ctx, texts,
              format_text(ctx, "%s=[%s]", shape->operand, join_names(ctx, shape->dims, ",")));
+    EACH (packed, request->packs)
+        PUSH(ctx, texts, format_text(ctx, "%s=packed", packed->name));
     if (texts.count)
         qsort((void *)texts.items, (size_t)texts.count, sizeof *texts.items, compare_texts);
     return join_names(ctx, texts, ",");

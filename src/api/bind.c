@@ -77,6 +77,9 @@ static void add_ops(Derivation *derivation, const Job *job)
     if (request_has_transform(&job->request, TRANSFORM_CHECK))
         fail(ctx, job->request.position, "'%s' is a check kernel, which --bind cannot take",
              job->kernel->name);
+    EACH (packed, job->request.packs)
+        fail(ctx, packed->position, "'%s' packs '%s', which --bind torch cannot take",
+             job->kernel->name, packed->name);
     TorchOp op = {.kernel = job->kernel, .is_public = true, .is_flat = is_flat(ctx, job)};
     if (has_inout(job->kernel)) {
         op.note = "No autograd: PyTorch takes no formula for an op that changes an argument";

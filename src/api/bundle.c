@@ -197,11 +197,13 @@ static void apply_options(Context *ctx, const Options *options, Request *request
     request->bindings = (Bindings){0};
     request->shapes = (Shapes){0};
     request->transforms = (Transforms){0};
+    request->packs = (Mentions){0};
     APPEND(ctx, request->bindings, own.bindings);
     APPEND(ctx, request->shapes, own.shapes);
     APPEND(ctx, request->shapes, options->shapes);
     APPEND(ctx, request->transforms, own.transforms);
     APPEND(ctx, request->transforms, options->transforms);
+    APPEND(ctx, request->packs, own.packs);
     if (options->sizes.count)
         hint_at_size(ctx, request, options->sizes.items[0]);
 }
@@ -222,6 +224,37 @@ static void apply_binding(Context *ctx, Bundles bundles, Binding binding)
         PUSH(ctx, bundles.items[0].jobs.items[0].request.bindings, binding);
 }
 
+static bool has_parameter(Context *ctx, const Request *request, const char *name)
+{
+    Declareds parameters = request_parameters(ctx, request);
+    EACH (parameter, parameters)
+        if (same_text(parameter->name, name))
+            return true;
+    return false;
+}
+
+static void add_pack(Context *ctx, Request *request, const char *name)
+{
+    if (!request_packs(request, name))
+        PUSH(ctx, request->packs, (Mention){name});
+}
+
+/* So does --pack. */
+static void apply_pack(Context *ctx, Bundles bundles, const char *name)
+{
+    bool is_used = false;
+    EACH (bundle, bundles) {
+        EACH (job, bundle->jobs) {
+            if (has_parameter(ctx, &job->request, name)) {
+                add_pack(ctx, &job->request, name);
+                is_used = true;
+            }
+        }
+    }
+    if (!is_used)
+        add_pack(ctx, &bundles.items[0].jobs.items[0].request, name);
+}
+
 Bundles bundles_bind(Context *ctx, const Options *options, Bundles bundles)
 {
     if (options->name)
@@ -231,6 +264,8 @@ Bundles bundles_bind(Context *ctx, const Options *options, Bundles bundles)
             apply_options(ctx, options, &job->request);
     EACH (binding, options->bindings)
         apply_binding(ctx, bundles, *binding);
+    EACH (name, options->packs)
+        apply_pack(ctx, bundles, *name);
     return bundles;
 }
 
@@ -256,6 +291,8 @@ static const char *bindings_text(Context *ctx, const Request *request)
     EACH (shape, request->shapes)
         PUSH(ctx, parts,
              format_text(ctx, "%s = [%s]", shape->operand, join_names(ctx, shape->dims, ", ")));
+    EACH (packed, request->packs)
+        PUSH(ctx, parts, format_text(ctx, "%s packed", packed->name));
     return join_names(ctx, parts, ", ");
 }
 
@@ -287,6 +324,9 @@ static void spell_request(Context *ctx, Bundle *bundle, const Request *request)
         if (!shape->position.source)
             spell(ctx, bundle, "--shape", format_text(ctx, "%s=%s", shape->operand, dims));
     }
+    EACH (packed, request->packs)
+        if (!packed->position.source)
+            spell(ctx, bundle, "--pack", packed->name);
 }
 
 static bool has_size(const Kernel *kernel, const char *name)

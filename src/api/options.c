@@ -221,11 +221,11 @@ static void take_transform(const OptionUse *use)
     PUSH(use->ctx, use->options->transforms, transform);
 }
 
-static void take_shown(const OptionUse *use)
+static void take_names(const OptionUse *use)
 {
     Names names = split_text(use->ctx, use->value, ',');
     EACH (name, names)
-        names_add_once(use->ctx, &use->options->shown, *name);
+        names_add_once(use->ctx, field_of(use), *name);
 }
 
 static void take_budget(const OptionUse *use)
@@ -253,6 +253,7 @@ static void take_shard(const OptionUse *use)
 
 #define TEXT(field) take_text, offsetof(Options, field)
 #define CHOICE(field) take_choice, offsetof(Options, field)
+#define NAMES(field) take_names, offsetof(Options, field)
 #define FLAG(field) take_flag, offsetof(Options, field)
 
 static const Option option_table[] = {
@@ -272,6 +273,7 @@ static const Option option_table[] = {
     {"--batch", NULL, "[=NAME,...]", "add a leading dimension", take_transform, TRANSFORM_BATCH},
     {"--check", NULL, NULL, "report bad subscripts, division by zero and failed asserts",
      take_transform, TRANSFORM_CHECK},
+    {"--pack", NULL, "NAME,...", "inputs of a product that the caller packs once", NAMES(packs)},
     {"--config", NULL, "KEY=VALUE,...", "pin a variant from `kiln variants`", take_config},
     {"--name", NULL, "NAME", "of the entry point, or of files that hold several", TEXT(name)},
     {"--stage", NULL, "STAGE", "source (the default), tensor, schedule, block or loop",
@@ -290,7 +292,7 @@ static const Option option_table[] = {
     {"--format", NULL, "FORMAT", "of an export: jsonl (the default) or t4", CHOICE(format),
      format_choices},
     {"--show", NULL, "NAME,...", "also give a temporary, as if it were an output; may be repeated",
-     take_shown},
+     NAMES(shown)},
     {"--first-nan", NULL, NULL, "say where the first NaN is made, and exit 3 if there is any",
      FLAG(first_nan)},
     {"--json", NULL, NULL, "print JSON", FLAG(json)},

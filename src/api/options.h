@@ -20,6 +20,7 @@ typedef struct Options {
     Bindings bindings;
     Shapes shapes;
     Transforms transforms;
+    Names packs;
     Config config;
     Configs sizes; /* one for each --size */
     double budget; /* seconds */
@@ -43,7 +44,7 @@ typedef struct Option {
 typedef LIST(const Option *) OptionList;
 
 /* The options that say which kernel is meant, and for where. */
-#define KERNEL_OPTIONS "-e -D --dtype --shape --jvp --vjp --batch --check -t --isa "
+#define KERNEL_OPTIONS "-e -D --dtype --shape --jvp --vjp --batch --check --pack -t --isa "
 
 /* Those whose names are in `names`, with spaces between; all of them for NULL. */
 OptionList options_named(Context *ctx, const char *names);

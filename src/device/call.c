@@ -6,6 +6,7 @@
 #include "device/pool.h"
 #include "device/runtime.h"
 #include "emit/variants.h"
+#include "ir/packing.h"
 
 /* Device allocations are aligned to at least this. */
 enum { MIRROR_ALIGNMENT = 64 };
@@ -18,9 +19,18 @@ struct Resident {
     const Arguments *arguments;
     Mirror *mirrors; /* one for each parameter, or NULL where the device uses the host's memory */
     int64_t check[2 * RECORD_LENGTH]; /* room for a `kiln_check`, which begins as a record does */
+    Resident **packed; /* for each packed parameter, its memory as the one argument of a resident */
+    bool is_packed;    /* the first call fills those */
 };
 
 /* ---- Loading ---- */
+
+static Thunk thunk_named(Context *ctx, const Loaded *loaded, const char *entry)
+{
+    const char *suffix = runtime_of(loaded->binary->device->kind)->entry_suffix;
+    return (Thunk)library_routine(ctx, loaded->library,
+                                  format_text(ctx, "%s%s_call", entry, suffix));
+}
 
 Loaded *binary_load(Context *ctx, const Binary *binary)
 {
@@ -29,11 +39,8 @@ Loaded *binary_load(Context *ctx, const Binary *binary)
     loaded->binary = binary;
     loaded->library = library_open(ctx, binary);
     loaded->thunks = NEW_ARRAY(ctx, Thunk, binary->set.entries.count);
-    for (int i = 0; i < binary->set.entries.count; i++) {
-        const char *name =
-            format_text(ctx, "%s%s_call", binary->set.entries.items[i].name, runtime->entry_suffix);
-        loaded->thunks[i] = (Thunk)library_routine(ctx, loaded->library, name);
-    }
+    for (int i = 0; i < binary->set.entries.count; i++)
+        loaded->thunks[i] = thunk_named(ctx, loaded, binary->set.entries.items[i].name);
     runtime->load(ctx, loaded);
     return loaded;
 }
@@ -67,13 +74,32 @@ static Mirror mirror_for(Context *ctx, const Resident *resident, int param)
     return mirror_new(ctx, resident->device, &params[param]);
 }
 
+/* Where an input is guarded, its packed copy starts as poison and ends at a forbidden page. */
+static Resident *packed_memory(Context *ctx, const Resident *resident, const Argument *input)
+{
+    const PackedLayout *layout = packed_layout(input->tensor, resident->device->machine.target);
+    if (!layout)
+        return NULL;
+    Expr *bytes = expr_int(ctx, arguments_evaluate(resident->arguments, layout->bytes).integer);
+    Kernel *holder = NEW(ctx, Kernel);
+    PUSH(ctx, holder->params,
+         (Param){tensor_new(ctx, input->tensor->name, ROLE_OUTPUT, TYPE_U8, 1, &bytes)});
+    Arguments *memory = arguments_new(ctx, holder);
+    bool is_guarded = input->buffer.before || input->buffer.after;
+    arguments_complete(ctx, memory,
+                       (Setup){is_guarded ? GUARD_PAGE_AFTER : GUARD_NONE, .poison = is_guarded});
+    return resident_new(ctx, resident->device, memory);
+}
+
 Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments)
 {
+    int count = arguments->kernel->params.count;
     Resident *resident = NEW(ctx, Resident);
-    *resident = (Resident){device, arguments};
+    *resident = (Resident){device, arguments, .packed = NEW_ARRAY(ctx, Resident *, count)};
+    for (int i = 0; i < count; i++)
+        resident->packed[i] = packed_memory(ctx, resident, &arguments->params[i]);
     if (!runtime_of(device->kind)->allocate)
         return resident;
-    int count = arguments->kernel->params.count;
     resident->mirrors = NEW_ARRAY(ctx, Mirror, count);
     for (int i = 0; i < count; i++)
         if (arguments->params[i].tensor)
@@ -130,15 +156,28 @@ static void add_tensor(Context *ctx, Slots *slots, const Resident *resident, int
 }
 
 /* What a thunk takes: the address of each argument's value. */
+static void **frame_around(Context *ctx, const Loaded *loaded, Slots own)
+{
+    void **frame = NEW_ARRAY(ctx, void *, loaded->before.count + own.count + loaded->after.count);
+    int count = 0;
+    EACH (slot, loaded->before)
+        frame[count++] = slot;
+    EACH (slot, own)
+        frame[count++] = slot;
+    EACH (slot, loaded->after)
+        frame[count++] = slot;
+    return frame;
+}
+
 static void **frame_new(Context *ctx, const Loaded *loaded, Resident *resident)
 {
     const Arguments *arguments = resident->arguments;
     Slots slots = {0};
-    EACH (slot, loaded->before)
-        PUSH(ctx, slots, *slot);
     bool is_checked = arguments->kernel->record != NULL;
     for (int i = 0; i < arguments->kernel->params.count - is_checked; i++) {
-        if (arguments->params[i].tensor)
+        if (resident->packed[i])
+            add_tensor(ctx, &slots, resident->packed[i], 0);
+        else if (arguments->params[i].tensor)
             add_tensor(ctx, &slots, resident, i);
         else
             PUSH(ctx, slots, scalar_slot(&arguments->params[i]));
@@ -147,13 +186,23 @@ static void **frame_new(Context *ctx, const Loaded *loaded, Resident *resident)
         PUSH(ctx, slots, (Slot){.bits = (uint64_t)arguments->sizes[i]});
     if (is_checked)
         PUSH(ctx, slots, (Slot){.pointer = resident->check});
-    EACH (slot, loaded->after)
-        PUSH(ctx, slots, *slot);
+    return frame_around(ctx, loaded, slots);
+}
 
-    void **frame = NEW_ARRAY(ctx, void *, slots.count);
-    for (int i = 0; i < slots.count; i++)
-        frame[i] = &slots.items[i];
-    return frame;
+static void **packer_frame(Context *ctx, const Loaded *loaded, const Resident *resident, int param)
+{
+    const Arguments *arguments = resident->arguments;
+    const Kernel *packer =
+        packed_layout(arguments->params[param].tensor, resident->device->machine.target)->packer;
+    Slots slots = {0};
+    add_tensor(ctx, &slots, resident, param);
+    add_tensor(ctx, &slots, resident->packed[param], 0);
+    EACH (other, packer->params)
+        if (other->scalar)
+            PUSH(ctx, slots, scalar_slot(arguments_find(arguments, other->scalar->name)));
+    EACH (size, packer->sizes)
+        PUSH(ctx, slots, (Slot){.bits = arguments_value(arguments, *size).bits});
+    return frame_around(ctx, loaded, slots);
 }
 
 static _Noreturn void fail_call(Context *ctx, Call call, int status)
@@ -176,6 +225,7 @@ static _Noreturn void fail_call(Context *ctx, Call call, int status)
 
 typedef struct Calling {
     Call call;
+    Thunk thunk;
     void ***frames;
     int frame_count, next_frame;
 } Calling;
@@ -184,22 +234,41 @@ typedef struct Calling {
 static void call_once(Context *ctx, void *data)
 {
     Calling *calling = data;
-    int status =
-        calling->call.loaded->thunks[calling->call.entry](calling->frames[calling->next_frame]);
+    int status = calling->thunk(calling->frames[calling->next_frame]);
     if (status != STATUS_OK && status != STATUS_CHECK_FAILED)
         fail_call(ctx, calling->call, status);
     if (++calling->next_frame == calling->frame_count)
         calling->next_frame = 0;
 }
 
+/* Every variant reads the same layout, so the first that is called packs for all. */
+static void pack_once(Context *ctx, Call call, Resident *resident)
+{
+    const FileSet *set = &call.loaded->binary->set;
+    const Runtime *runtime = runtime_of(resident->device->kind);
+    for (int i = 0; !resident->is_packed && i < resident->arguments->kernel->params.count; i++) {
+        if (!resident->packed[i])
+            continue;
+        const char *name = packer_name(ctx, set, &set->entries.items[call.entry],
+                                       resident->arguments->params[i].tensor);
+        void **frame = packer_frame(ctx, call.loaded, resident, i);
+        Calling calling = {call, thunk_named(ctx, call.loaded, name), &frame, 1};
+        runtime->perform(ctx, resident->device, (Work){call_once, &calling, 1});
+    }
+    resident->is_packed = true;
+}
+
 static Work work_of(Context *ctx, Call call, Resident *const *residents, int count, int repeats)
 {
-    Calling *calling = NEW(ctx, Calling);
-    *calling = (Calling){call, NEW_ARRAY(ctx, void **, count), count};
-    for (int i = 0; i < count; i++)
-        calling->frames[i] = frame_new(ctx, call.loaded, residents[i]);
     if (call.loaded->binary->device->kind == DEVICE_CPU)
         pool_resize(ctx, call.threads);
+    Calling *calling = NEW(ctx, Calling);
+    *calling =
+        (Calling){call, call.loaded->thunks[call.entry], NEW_ARRAY(ctx, void **, count), count};
+    for (int i = 0; i < count; i++) {
+        pack_once(ctx, call, residents[i]);
+        calling->frames[i] = frame_new(ctx, call.loaded, residents[i]);
+    }
     return (Work){call_once, calling, repeats};
 }
 

@@ -89,7 +89,8 @@ typedef struct Loaded Loaded;
 Loaded *binary_load(Context *ctx, const Binary *binary);
 
 /* Completed arguments with their tensors, guard bytes and all, in the device's memory. The CPU and
- * the simulator use them where they are. Any entry of the same signature can be called on them. */
+ * the simulator use them where they are. Any entry of the same signature can be called on them.
+ * The first call packs the inputs that are to be packed, before any clock starts. */
 typedef struct Resident Resident;
 Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments); /* and uploads */
 

@@ -39,7 +39,7 @@ static void add_tensor(Context *ctx, Fields *arguments, Printer *printer, const 
     const char *name = printer_tensor_name(printer, tensor);
     if (target != TARGET_OPENCL) {
         bool is_written = tensor->role != ROLE_INPUT;
-        const char *element = tensor->layout ? "void" : type_info[tensor->type].c_name;
+        const char *element = tensor_is_untyped(tensor) ? "void" : type_info[tensor->type].c_name;
         PUSH(ctx, *arguments, (Field){pointer_type(ctx, element, is_written), name, tensor});
         return;
     }
@@ -80,11 +80,15 @@ Fields name_arguments(Context *ctx, Printer *printer, const Kernel *kernel, Targ
     return arguments;
 }
 
-const char *signature_text(Context *ctx, const char *name, Fields arguments)
+const char *parameters_text(Context *ctx, Fields arguments)
 {
     Names parts = {0};
     EACH (argument, arguments)
         PUSH(ctx, parts, declaration(ctx, argument->type, argument->name));
-    return format_text(ctx, "int %s(%s)", name,
-                       parts.count ? join_names(ctx, parts, ", ") : "void");
+    return parts.count ? join_names(ctx, parts, ", ") : "void";
+}
+
+const char *signature_text(Context *ctx, const char *name, Fields arguments)
+{
+    return format_text(ctx, "int %s(%s)", name, parameters_text(ctx, arguments));
 }

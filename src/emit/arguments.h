@@ -19,6 +19,7 @@ const char *target_suffix(Target target);
 /* Begins a function of `printer`, in which these are the names. */
 Fields name_arguments(Context *ctx, Printer *printer, const Kernel *kernel, Target target,
                       const char *set_name);
+const char *parameters_text(Context *ctx, Fields arguments);
 const char *signature_text(Context *ctx, const char *name, Fields arguments);
 
 #endif

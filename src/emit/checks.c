@@ -5,6 +5,7 @@ typedef struct Checker {
     Context *ctx;
     Printer *printer;
     Text *out;
+    const char *result;
     Map tested;  /* expressions whose arithmetic has been tested */
     Map shapes;  /* from an array's values to its name */
     Map bounded; /* tensors that fit if their one size is in bounds */
@@ -30,16 +31,16 @@ static const char *checked_text(Context *ctx, Printer *printer, Expr *expr)
     return format_text(ctx, "kiln_%s(%s, %s)", expr->op == OP_MUL ? "mul" : "add", a, b);
 }
 
-void add_refusal(Text *out, const char *condition)
+void add_refusal(Text *out, const char *condition, const char *result)
 {
     print_line(out, 1, "if (%s)", condition);
-    text_add(out, "        return KILN_BAD_ARGUMENT;\n");
+    print_line(out, 2, "return %s;", result);
 }
 
 static void refuse_any(Checker *checker, Names conditions)
 {
     if (conditions.count)
-        add_refusal(checker->out, join_names(checker->ctx, conditions, " || "));
+        add_refusal(checker->out, join_names(checker->ctx, conditions, " || "), checker->result);
 }
 
 /* A quotient or a comparison would hide an overflow in its operands, so those are tested first. */
@@ -189,17 +190,17 @@ Requirements entry_requirements(Context *ctx, const Kernel *kernel)
     return tested;
 }
 
-void add_checks(Unit *unit, Text *out, const Kernel *kernel)
+void add_checks(Unit *unit, Text *out, const Kernel *kernel, const char *result)
 {
     Context *ctx = unit->ctx;
-    Checker checker = {ctx, unit->host, out};
+    Checker checker = {ctx, unit->host, out, result};
     check_sizes(&checker, kernel);
     check_tensors(&checker, kernel);
     Requirements requirements = entry_requirements(ctx, kernel);
     EACH (requirement, requirements) {
         test_operands(&checker, &requirement->condition, 1);
-        add_refusal(out,
-                    format_text(ctx, "!%s", print_operand(unit->host, requirement->condition)));
+        add_refusal(out, format_text(ctx, "!%s", print_operand(unit->host, requirement->condition)),
+                    result);
     }
 }
 

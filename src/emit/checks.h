@@ -4,8 +4,9 @@
 
 #include "emit/unit.h"
 
-void add_checks(Unit *unit, Text *out, const Kernel *kernel);
-void add_refusal(Text *out, const char *condition);
+/* A test that fails returns `result`. */
+void add_checks(Unit *unit, Text *out, const Kernel *kernel, const char *result);
+void add_refusal(Text *out, const char *condition, const char *result);
 
 Expr *scratch_elements(Context *ctx, const Tensor *scratch);
 

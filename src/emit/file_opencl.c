@@ -44,7 +44,8 @@ static void add_input(Printer *printer, Names *parameters, Text *body, const Use
         return;
     }
     const char *name = printer_tensor_name(printer, input.tensor);
-    const char *element = printer_element_type(printer, input.tensor->type);
+    Type unit = input.tensor->packing ? TYPE_U8 : input.tensor->type;
+    const char *element = printer_element_type(printer, unit);
     const char *type = pointer_type(ctx, element, uses_for_writing(uses, input.tensor));
     PUSH(ctx, *parameters, format_text(ctx, "__global %s%s", type, name));
     if (tensor_is_param(input.tensor) && !input.tensor->values) {

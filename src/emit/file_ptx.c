@@ -31,7 +31,7 @@ static void add_formulas(Context *ctx, json_t *array, Expr *const *exprs, int co
         append(array, json_string(expr_text(ctx, exprs[i])));
 }
 
-static void add_tensor(Context *ctx, json_t *array, const Tensor *tensor, const char *name)
+static json_t *add_tensor(Context *ctx, json_t *array, const Tensor *tensor, const char *name)
 {
     static const char *const roles[] = {[ROLE_INPUT] = "input",
                                         [ROLE_OUTPUT] = "output",
@@ -42,6 +42,7 @@ static void add_tensor(Context *ctx, json_t *array, const Tensor *tensor, const 
     json_object_set_new(object, "bytes", json_integer(type_info[tensor->type].bytes));
     add_formulas(ctx, add_array(object, "shape"), tensor->dims, tensor->rank);
     add_formulas(ctx, add_array(object, "strides"), tensor->strides, tensor->rank);
+    return object;
 }
 
 static void add_scalar(json_t *array, const Var *var)
@@ -167,10 +168,15 @@ static void add_entry(Unit *unit, void *data)
     json_t *object = append(entry->list, json_pack("{ss}", "name", routine->name));
     json_t *arguments = add_array(object, "arguments");
     EACH (field, routine->fields) {
-        if (field->tensor)
-            add_tensor(ctx, arguments, field->tensor, field->tensor->name);
-        else
+        if (!field->tensor) {
             add_scalar(arguments, field->var);
+            continue;
+        }
+        json_t *tensor = add_tensor(ctx, arguments, field->tensor, field->tensor->name);
+        if (field->tensor->packing)
+            json_object_set_new(
+                tensor, "packer",
+                json_string(packer_name(ctx, unit->set, routine->entry, field->tensor)));
     }
     json_t *conditions = add_array(object, "requires");
     Requirements requirements = entry_requirements(ctx, routine->kernel);

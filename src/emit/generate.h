@@ -70,6 +70,11 @@ typedef LIST(GeneratedFile) GeneratedFiles;
  * where a failed create still gives a program, for its log, unless memory ran out. */
 GeneratedFiles generate_files(Context *ctx, const FileSet *set);
 
+/* What the files of a set with thunks call the packer of an input, less the target's suffix.
+ * Entries with one kernel share the first one's. */
+const char *packer_name(Context *ctx, const FileSet *set, const EntryPoint *entry,
+                        const Tensor *input);
+
 /* Of one variant's code, less banner, dispatch and the entry point's name. Fails if `config` is
  * not legal on `machine`. */
 uint64_t generate_hash(Context *ctx, const Kernel *kernel, const Machine *machine, Config config);

@@ -62,7 +62,8 @@ const char *banner_text(Unit *unit, const char *name)
         text_add(&out, "\n");
     }
     EACH (routine, unit->routines)
-        add_tuning(&out, routine);
+        if (!routine->fills)
+            add_tuning(&out, routine);
     return text_string(&out);
 }
 
@@ -157,6 +158,9 @@ static void describe_param(Text *out, const Routine *routine, Param param, int w
     text_format(out, "%-*s  %-5s  ", width, routine_field(ctx, routine, param)->name,
                 roles[tensor ? tensor->role : ROLE_INPUT]);
     text_add(out, tensor ? layout_text(ctx, tensor) : type_name(param.scalar->type));
+    if (tensor && tensor->packing)
+        text_format(out, ", as %s_%s_pack%s leaves it", routine->entry->name, tensor->name,
+                    routine->name + strlen(routine->entry->name));
     if (tensor == in_place.output)
         describe_in_place(out, routine, in_place.inputs);
     text_add(out, "\n");
@@ -178,6 +182,43 @@ static void find_in_place(Context *ctx, void *data)
         PUSH(query->outer, query->answer.inputs, *input);
 }
 
+static void add_requirements(Text *comment, const Kernel *kernel)
+{
+    Requirements requirements = entry_requirements(comment->ctx, kernel);
+    EACH (requirement, requirements)
+        text_format(comment, "requires %s\n", expr_text(comment->ctx, requirement->condition));
+}
+
+static void add_signature(Text *out, const Routine *routine)
+{
+    Context *ctx = out->ctx;
+    print_line(out, 0, "%s;",
+               signature_text(ctx, routine->name,
+                              public_arguments(ctx, routine->kernel, routine->fields)));
+}
+
+static void add_packer_prototypes(Text *out, const Routine *packer, Target target)
+{
+    Context *ctx = out->ctx;
+    const Param *params = packer->kernel->params.items;
+    const char *source = routine_field(ctx, packer, params[0])->name;
+    const char *packed = routine_field(ctx, packer, params[1])->name;
+    add_comment(
+        out, format_text(ctx, "The bytes that %s takes once packed, or -1 for bad sizes.", source));
+    print_line(out, 0, "%s;\n", size_signature(ctx, packer, packer->fields));
+
+    Text comment = {ctx};
+    int width = (int)(strlen(source) > strlen(packed) ? strlen(source) : strlen(packed));
+    describe_param(&comment, packer, params[0], width, (InPlace){0});
+    text_format(&comment, "%-*s  out    that many bytes, %s\n", width, packed,
+                target == TARGET_OPENCL ? "at an offset in bytes that is a multiple of 8"
+                                        : "aligned as malloc's are");
+    add_requirements(&comment, packer->kernel);
+    text_add(&comment, "The result may be moved. It suits only this file, so do not store it.\n");
+    add_comment(out, text_string(&comment));
+    add_signature(out, packer);
+}
+
 static void add_prototype(Text *out, const Routine *routine)
 {
     Context *ctx = out->ctx;
@@ -192,14 +233,10 @@ static void add_prototype(Text *out, const Routine *routine)
     EACH (param, routine->kernel->params)
         if (!param->tensor || param->tensor != routine->kernel->record)
             describe_param(&comment, routine, *param, width, in_place.answer);
-    Requirements requirements = entry_requirements(ctx, routine->kernel);
-    EACH (requirement, requirements)
-        text_format(&comment, "requires %s\n", expr_text(ctx, requirement->condition));
+    add_requirements(&comment, routine->kernel);
     if (comment.length)
         add_comment(out, text_string(&comment));
-    print_line(out, 0, "%s;",
-               signature_text(ctx, routine->name,
-                              public_arguments(ctx, routine->kernel, routine->fields)));
+    add_signature(out, routine);
 }
 
 int struct_alignment(const StructType *layout)
@@ -274,7 +311,10 @@ GeneratedFile header_file(Unit *unit, const char *includes, const char *declarat
         "/* A tensor that is written may share no element with another, except as noted. */\n\n");
     add_struct_comments(unit, &out);
     EACH (routine, unit->routines) {
-        add_prototype(&out, routine);
+        if (routine->fills)
+            add_packer_prototypes(&out, routine, unit->backend->target);
+        else
+            add_prototype(&out, routine);
         if (unit->set->thunks)
             text_format(&out, "int %s_call(void **arguments);\n", routine->name);
         text_add(&out, "\n");

@@ -87,8 +87,9 @@ const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_
     if (input.scalar)
         return declaration(ctx, printer_scalar_type(printer, input.scalar->type),
                            printer_var_name(printer, input.scalar));
-    const char *element =
-        input.tensor->layout ? "void" : printer_element_type(printer, input.tensor->type);
+    const char *element = tensor_is_untyped(input.tensor)
+                              ? "void"
+                              : printer_element_type(printer, input.tensor->type);
     return declaration(ctx, pointer_type(ctx, element, is_written),
                        printer_tensor_name(printer, input.tensor));
 }

@@ -27,7 +27,8 @@ Draft begin_pass(const Unit *unit, const Section *section, const Routine *routin
 /* A scalar or a pointer, in C or CUDA. */
 const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_written);
 
-/* Declares a pointer for each field of a struct that the pass uses. `space` starts their types. */
+/* Declares a pointer for each view, such as a field, that the pass uses. `space` starts their
+ * types. */
 void add_field_pointers(Text *out, const Draft *draft, const char *space);
 
 /* The plan's settings, less those of other passes. */

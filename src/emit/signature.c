@@ -50,8 +50,8 @@ static const char *args_initializer(Context *ctx, const Routine *routine, Target
     Names values = {0};
     EACH (argument, arguments) {
         /* Kernels see a complex tensor as its parts. */
-        bool counts_pairs =
-            argument->is_offset && type_info[argument->tensor->declared].kind == KIND_COMPLEX;
+        bool counts_pairs = argument->is_offset && !argument->tensor->packing &&
+                            type_info[argument->tensor->declared].kind == KIND_COMPLEX;
         const char *own = record_value(routine->kernel, target, argument);
         PUSH(ctx, values,
              own ? own : format_text(ctx, "%s%s", counts_pairs ? "2 * " : "", argument->name));
@@ -79,11 +79,34 @@ static void add_thunk(Text *out, const Routine *routine)
     text_add(out, "}\n\n");
 }
 
+/* It makes the packer's checks, which include that the bytes can be counted. */
+static void add_size_function(Unit *unit, Text *out, const Routine *packer)
+{
+    Fields arguments =
+        name_arguments(unit->ctx, unit->host, packer->kernel, TARGET_C, unit->set->name);
+    print_line(out, 0, "%s", size_signature(unit->ctx, packer, arguments));
+    text_add(out, "{\n");
+    add_checks(unit, out, packer->kernel, "-1");
+    print_line(out, 1, "return %s;", print_expr(unit->host, packer->fills->bytes));
+    text_add(out, "}\n\n");
+}
+
+const char *size_signature(Context *ctx, const Routine *packer, Fields arguments)
+{
+    Fields sizes = {0};
+    EACH (argument, arguments)
+        if (argument->var)
+            PUSH(ctx, sizes, *argument);
+    return format_text(ctx, "int64_t %s(%s)", packer->size_name, parameters_text(ctx, sizes));
+}
+
 void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *callee)
 {
     Context *ctx = unit->ctx;
     Target target = unit->backend->target;
     const Kernel *kernel = routine->kernel;
+    if (routine->fills)
+        add_size_function(unit, out, routine);
     Fields arguments = name_arguments(ctx, unit->host, kernel, target, unit->set->name);
     if (is_hidden(unit, routine))
         text_format(out, "#undef %s\n", routine->name);
@@ -91,8 +114,8 @@ void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *
                signature_text(ctx, routine->name, public_arguments(ctx, kernel, arguments)));
     text_add(out, "{\n");
     if (target == TARGET_OPENCL)
-        add_refusal(out, "!program");
-    add_checks(unit, out, kernel);
+        add_refusal(out, "!program", "KILN_BAD_ARGUMENT");
+    add_checks(unit, out, kernel, "KILN_BAD_ARGUMENT");
     if (kernel->record)
         add_record_opening(out, kernel, target);
 

@@ -13,6 +13,9 @@ void add_unpacking(Text *out, Printer *printer, const Routine *routine, Var *var
 void add_args_struct(Text *out, const Routine *routine);
 void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *callee);
 
+/* Of the function that gives the size of what a packer writes. `arguments` are the packer's. */
+const char *size_signature(Context *ctx, const Routine *packer, Fields arguments);
+
 /* A GPU file's host code from its plans on. `callees` has what add_routine() gave, by routine. */
 const char *launchers_text(Unit *unit, const Section *section, const char *const *callees);
 

@@ -49,8 +49,52 @@ static void reserve_public_names(Unit *unit)
         reserve(unit, format_text(ctx, "%s_cl_%s", unit->set->name, opencl_names[i]));
     EACH (routine, unit->routines) {
         reserve_public(unit, routine->name, routine->kernel->position);
+        if (routine->fills)
+            reserve_public(unit, routine->size_name, routine->kernel->position);
         if (unit->set->thunks)
             reserve_public(unit, format_text(ctx, "%s_call", routine->name), NOWHERE);
+    }
+}
+
+static const EntryPoint *owner_of_packers(const FileSet *set, const EntryPoint *entry)
+{
+    EACH (other, set->entries)
+        if (set->thunks && other->kernel == entry->kernel)
+            return other;
+    return entry;
+}
+
+const char *packer_name(Context *ctx, const FileSet *set, const EntryPoint *entry,
+                        const Tensor *input)
+{
+    return format_text(ctx, "%s_%s_pack", owner_of_packers(set, entry)->name, input->name);
+}
+
+static Routine routine_new(const Unit *unit, Printer *namer, const EntryPoint *entry)
+{
+    Target target = unit->backend->target;
+    return (Routine){
+        .entry = entry,
+        .kernel = entry->kernel,
+        .name = format_text(unit->ctx, "%s%s", entry->name, target_suffix(target)),
+        .fields = name_arguments(unit->ctx, namer, entry->kernel, target, unit->set->name),
+    };
+}
+
+static void add_packers(Unit *unit, Printer *namer, const EntryPoint *entry)
+{
+    Context *ctx = unit->ctx;
+    Target target = unit->backend->target;
+    EACH (param, entry->kernel->params) {
+        const PackedLayout *layout = packed_layout(param->tensor, target);
+        if (!layout)
+            continue;
+        EntryPoint packer = {layout->packer, packer_name(ctx, unit->set, entry, param->tensor)};
+        Routine routine = routine_new(unit, namer, duplicate(ctx, &packer, sizeof packer));
+        routine.fills = layout;
+        routine.size_name = format_text(ctx, "%s_%s_size%s", entry->name, param->tensor->name,
+                                        target_suffix(target));
+        PUSH(ctx, unit->routines, routine);
     }
 }
 
@@ -60,13 +104,9 @@ Unit *unit_new(Context *ctx, const FileSet *set, const Backend *backend)
     *unit = (Unit){.ctx = ctx, .lasting = ctx, .set = set, .backend = backend, .most_sizes = 1};
     Printer *namer = printer_new(ctx, TARGET_C, ISA_PORTABLE);
     EACH (entry, set->entries) {
-        Routine routine = {
-            .entry = entry,
-            .kernel = entry->kernel,
-            .name = format_text(ctx, "%s%s", entry->name, target_suffix(backend->target)),
-            .fields = name_arguments(ctx, namer, entry->kernel, backend->target, set->name),
-        };
-        PUSH(ctx, unit->routines, routine);
+        PUSH(ctx, unit->routines, routine_new(unit, namer, entry));
+        if (owner_of_packers(set, entry) == entry)
+            add_packers(unit, namer, entry);
     }
     reserve_public_names(unit);
     EACH (routine, unit->routines)

@@ -8,6 +8,7 @@
 
 #include "emit/arguments.h"
 #include "emit/generate.h"
+#include "ir/packing.h"
 
 /* An entry, in one target's files. */
 typedef struct Routine {
@@ -20,6 +21,10 @@ typedef struct Routine {
     int turn_slots;        /* C: and `kiln_turn`, for the host's loops around a launch */
     bool has_workspaces;   /* C: and `kiln_work`, for tasks with large locals */
     Names records;         /* the tuning that it uses, for the banner */
+
+    /* Of a packer, which follows the entry that it serves. */
+    const PackedLayout *fills;
+    const char *size_name;
 } Routine;
 
 /* An instruction set's part of a C file, or all of a GPU target's code. */

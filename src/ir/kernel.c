@@ -82,6 +82,11 @@ bool tensor_is_param(const Tensor *tensor)
     return tensor->role != ROLE_TEMPORARY && tensor->role != ROLE_LOCAL;
 }
 
+bool tensor_is_untyped(const Tensor *tensor)
+{
+    return tensor->layout || tensor->is_opaque;
+}
+
 Expr *tensor_elements(Context *ctx, const Tensor *tensor)
 {
     Expr *count = expr_int(ctx, 1);

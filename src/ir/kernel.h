@@ -38,6 +38,8 @@ typedef struct StructType {
     int64_t bytes;
 } StructType;
 
+typedef struct Packing Packing;
+
 struct Tensor {
     const char *name;
     Role role;
@@ -62,7 +64,12 @@ struct Tensor {
     const StructType *layout;
     Tensor **fields;
     Tensor *whole;
-    const StructField *field;
+    const StructField *field; /* of a view that is no struct's field, only its offset is set */
+
+    /* See packing.h. */
+    const Packing *packing; /* of an input that the caller packs */
+    bool is_opaque;         /* a `void *` in C, which the code reaches through views alone */
+    bool is_interleaved;    /* a view whose first and last subscripts are j // 16 and j % 16 */
 };
 
 typedef LIST(Tensor *) Tensors;
@@ -77,6 +84,7 @@ void tensor_add_fields(Context *ctx, Tensor *whole);
 
 bool tensor_is_dense(Context *ctx, const Tensor *tensor);
 bool tensor_is_param(const Tensor *tensor);
+bool tensor_is_untyped(const Tensor *tensor); /* its pointer is a `void *` */
 Expr *tensor_elements(Context *ctx, const Tensor *tensor);
 int64_t table_length(const Tensor *table);
 

@@ -14,6 +14,8 @@ library_sources += files(
   'loop.c',
   'machine.c',
   'op.c',
+  'packer.c',
+  'packing.c',
   'print.c',
   'print_expr.c',
   'prove.c',

@@ -267,14 +267,15 @@ const char *writer_tensor_name(Writer *writer, const Tensor *tensor)
 
 void write_before_subscript(Writer *writer, const Tensor *tensor, int d)
 {
-    int outer = tensor->whole ? tensor->whole->rank - 1 : tensor->rank;
+    bool is_field = tensor->whole && tensor->field->name;
+    int outer = is_field ? tensor->whole->rank - 1 : tensor->rank;
     if (d == 0) {
-        add(writer, writer_tensor_name(writer, tensor->whole ? tensor->whole : tensor));
+        add(writer, writer_tensor_name(writer, is_field ? tensor->whole : tensor));
         add(writer, has_brackets(tensor) ? "[" : "");
     }
     if (d == outer) {
         add(writer, has_brackets(tensor) ? "]" : "");
-        if (tensor->whole)
+        if (is_field)
             text_format(&writer->text, ".%s%s", tensor->field->name, d < tensor->rank ? "[" : "");
     } else if (d > 0) {
         add(writer, d < tensor->rank ? ", " : "]");

@@ -79,6 +79,14 @@ typedef struct Transform {
 
 typedef LIST(Transform) Transforms;
 
+/* A name, and where it was written. */
+typedef struct Mention {
+    const char *name;
+    Position position; /* NOWHERE on the command line */
+} Mention;
+
+typedef LIST(Mention) Mentions;
+
 /* What to make, from an export or from the command line. Only `module` and `name` are needed. */
 typedef struct Request {
     const Module *module;
@@ -90,7 +98,8 @@ typedef struct Request {
     Transforms transforms; /* the innermost first */
     Configs sizes;         /* to tune at: one for each group after `at` */
     Position position;
-    Names shown; /* temporaries to give as outputs, before any other transformation */
+    Names shown;    /* temporaries to give as outputs, before any other transformation */
+    Mentions packs; /* inputs to pack, after every transformation; each is named once */
 } Request;
 
 typedef LIST(Request) Requests;
@@ -121,6 +130,7 @@ Declareds request_parameters(Context *ctx, const Request *request);
 bool request_can_bind(Context *ctx, const Request *request, const char *name);
 
 bool request_has_transform(const Request *request, TransformKind kind);
+bool request_packs(const Request *request, const char *name);
 
 /* The size that each `batch` adds: BATCH, BATCH2 and so on, less any name that is taken. */
 Names request_batch_sizes(Context *ctx, const Request *request);

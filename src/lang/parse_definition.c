@@ -215,11 +215,42 @@ static bool has_next(Parser *parser, bool is_binding)
     return is_binding ? parser->ahead.kind == TOKEN_ASSIGN : parser->token.kind == TOKEN_OPEN_PAREN;
 }
 
-/* `with` and `at`, in either order. */
+static bool starts_clause(Parser *parser, Token token)
+{
+    return parser_is_word(parser, token, "with") || parser_is_word(parser, token, "at") ||
+           parser_is_word(parser, token, "pack");
+}
+
+/* After a comma that ends the list, a word begins another clause or a definition. */
+static bool has_next_name(Parser *parser)
+{
+    if (!parser_accept(parser, TOKEN_COMMA) || parser->token.kind != TOKEN_NAME)
+        return false;
+    TokenKind after = parser->ahead.kind;
+    return after == TOKEN_COMMA || after == TOKEN_NEWLINE || after == TOKEN_SEMICOLON ||
+           after == TOKEN_END || starts_clause(parser, parser->ahead);
+}
+
+static void parse_packs(Parser *parser, Request *request)
+{
+    parser_accept(parser, TOKEN_NEWLINE);
+    do {
+        const Node *name = parse_name(parser);
+        if (request_packs(request, name->name))
+            fail(parser->ctx, name->position, "'%s' is packed twice", name->name);
+        PUSH(parser->ctx, request->packs, (Mention){name->name, name->position});
+    } while (has_next_name(parser));
+}
+
+/* `with`, `at` and `pack`, in any order. */
 static void parse_clauses(Parser *parser, Request *request)
 {
     Map taken = {0};
     for (;;) {
+        if (parser_accept_word_below(parser, "pack")) {
+            parse_packs(parser, request);
+            continue;
+        }
         bool is_with = parser_accept_word_below(parser, "with");
         if (!is_with && !parser_accept_word_below(parser, "at"))
             return;
@@ -242,7 +273,7 @@ static void parse_export(Parser *parser, Map *exported)
     TokenKind next = parser->token.kind;
     bool starts_another = next == TOKEN_NAME && parser->ahead.kind == TOKEN_NAME;
     if (next != TOKEN_END && next != TOKEN_NEWLINE && next != TOKEN_SEMICOLON && !starts_another)
-        parser_fail(parser, "',', 'with', 'at' or the end of the export");
+        parser_fail(parser, "',', 'with', 'at', 'pack' or the end of the export");
     PUSH(parser->ctx, parser->module->exports, request);
 }
 

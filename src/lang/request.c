@@ -96,6 +96,14 @@ bool request_has_transform(const Request *request, TransformKind kind)
     return false;
 }
 
+bool request_packs(const Request *request, const char *name)
+{
+    EACH (packed, request->packs)
+        if (same_text(packed->name, name))
+            return true;
+    return false;
+}
+
 Names request_batch_sizes(Context *ctx, const Request *request)
 {
     const Definition *definition = definition_of(ctx, request);

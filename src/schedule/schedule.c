@@ -14,7 +14,7 @@ static Chooser chooser_new(Context *ctx, const Machine *machine, Config config, 
 
 static bool same_layout(Context *ctx, const Tensor *a, const Tensor *b)
 {
-    bool same = a->rank == b->rank && !a->layout && !b->layout &&
+    bool same = a->rank == b->rank && !tensor_is_untyped(a) && !tensor_is_untyped(b) &&
                 type_info[a->type].bytes == type_info[b->type].bytes;
     for (int d = 0; d < a->rank && same; d++)
         same = index_equal(ctx, a->dims[d], b->dims[d]) &&

@@ -103,5 +103,6 @@ Kernel *transform_request(Context *ctx, const Request *request)
         verify_tensor_ir(ctx, kernel, derivation);
     kernel->name = name;
     kernel->derivation = request->transforms.count ? derivation : NULL;
+    pack_inputs(ctx, kernel, request->packs);
     return kernel;
 }

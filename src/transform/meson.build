@@ -10,6 +10,7 @@ library_sources += files(
   'gather.c',
   'jvp.c',
   'others.c',
+  'pack.c',
   'partial.c',
   'pull.c',
   'reduction.c',

@@ -24,6 +24,9 @@ Kernel *transform_check(Context *ctx, const Kernel *kernel);
 /* Adds an output with the last value of each temporary named. Those become the `temporaries`. */
 Kernel *transform_show(Context *ctx, const Kernel *kernel, Names names);
 
+/* Marks these inputs as packed, in place: the kernel computes what it did. */
+void pack_inputs(Context *ctx, const Kernel *kernel, Mentions names);
+
 /* Fails, saying what went wrong and where, unless the record that a call left is empty. */
 void check_verdict(Context *ctx, const Kernel *kernel, const int64_t *record);
 

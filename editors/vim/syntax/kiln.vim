@@ -29,7 +29,7 @@ let s:operand = '\ze(\s+((and|or|for)>)@!(\w|\.\d|-\S)|\s*["({~])'
 execute 'syntax match kilnConditional /\v<(if|else)' . s:operand . '/'
 execute 'syntax match kilnRepeat /\v<(for|while|grid)' . s:operand . '/'
 execute 'syntax match kilnStatement /\v<(return|require|assert|tune|in|view|local)' . s:operand . '/'
-execute 'syntax match kilnStatement /\v<(with|at)' . s:operand . '/'
+execute 'syntax match kilnStatement /\v<(with|at|pack)' . s:operand . '/'
 unlet s:operand
 
 syntax match kilnModifier "\v<inout\ze\s+\h"

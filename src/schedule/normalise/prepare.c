@@ -1,6 +1,9 @@
 /* A kernel's statements as the scheduler wants them: its own copy, with `tune` constants bound,
- * trivial calls expanded, and an argmax that workers may share as a maximum and a search. */
+ * packed inputs read as they lie, trivial calls expanded, and an argmax that workers may share as a
+ * maximum and a search. */
 #include "schedule/normalise/normalise.h"
+
+#include "ir/packing.h"
 
 /* A call stays a call unless it only wraps a primitive, or is a little arithmetic on subscripts. */
 enum { LARGEST_WRAPPER = 1, LARGEST_INDEX_FUNCTION = 12, LARGEST_EXPANSION = 64 };
@@ -63,7 +66,7 @@ static Expr *retarget(Rewriter *rewriter, Expr *load)
     Preparer *preparer = rewriter->data;
     const Tensor *tensor = load->tensor;
     if (tensor_is_param(tensor))
-        return load;
+        return packed_load(ctx, load, preparer->machine->target);
     Tensor *copy = map_get(&preparer->locals, tensor);
     if (!copy) {
         Expr *dims[MAX_RANK];

@@ -104,6 +104,7 @@ static const char *const highlights[][3] = {
     {"view = grid - 1", "grid", ""},
     {"} else {", "else", "kilnConditional"},
     {"export e = vjp(k) with N = 4 at (M = 1)", "at", "kilnStatement"},
+    {"export e = k pack w", "pack", "kilnStatement"},
     {"export e = vjp(k) with N = 4 at (M = 1)", "vjp", "kilnTransform"},
 };
 

@@ -23,7 +23,8 @@ const char *kiln_version(void);
 /* `arguments` are the words after `kiln gen`, up to a NULL; NULL itself means none. They may hold
  * WHATs and the options
  *
- *     -e -t --isa --arch -D --dtype --shape --jvp --vjp --batch --check --config --name --bind
+ *     -e -t --isa --arch -D --dtype --shape --jvp --vjp --batch --check --pack --config --name
+ *     --bind
  *
  * but not the target ptx, which needs nvcc. No tuning records are read.
  *

@@ -203,8 +203,7 @@ static void add_packer_prototypes(Text *out, const Routine *packer, Target targe
     const Param *params = packer->kernel->params.items;
     const char *source = routine_field(ctx, packer, params[0])->name;
     const char *packed = routine_field(ctx, packer, params[1])->name;
-    add_comment(
-        out, format_text(ctx, "The bytes that %s takes once packed, or -1 for bad sizes.", source));
+    text_format(out, "/* The bytes that %s takes once packed, or -1 for bad sizes. */\n", source);
     print_line(out, 0, "%s;\n", size_signature(ctx, packer, packer->fields));
 
     Text comment = {ctx};

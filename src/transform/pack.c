@@ -119,13 +119,19 @@ static Search search_products(Context *ctx, const Kernel *kernel, const Tensor *
     return search;
 }
 
-static const char *packable_note(Context *ctx, const Kernel *kernel)
+Names packable_inputs(Context *ctx, const Kernel *kernel)
 {
     Names names = {0};
     EACH (param, kernel->params)
         if (param->tensor && param->tensor->role == ROLE_INPUT &&
             search_products(ctx, kernel, param->tensor).is_operand)
             PUSH(ctx, names, param->tensor->name);
+    return names;
+}
+
+static const char *packable_note(Context *ctx, const Kernel *kernel)
+{
+    Names names = packable_inputs(ctx, kernel);
     return names.count ? format_text(ctx, "it can pack %s", join_names(ctx, names, ", "))
                        : "a product is a sum such as sum(k: x[i, k] * w[j, k]), and it has none";
 }

@@ -26,6 +26,7 @@ Kernel *transform_show(Context *ctx, const Kernel *kernel, Names names);
 
 /* Marks these inputs as packed, in place: the kernel computes what it did. */
 void pack_inputs(Context *ctx, const Kernel *kernel, Mentions names);
+Names packable_inputs(Context *ctx, const Kernel *kernel);
 
 /* Fails, saying what went wrong and where, unless the record that a call left is empty. */
 void check_verdict(Context *ctx, const Kernel *kernel, const int64_t *record);

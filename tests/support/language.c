@@ -51,7 +51,11 @@ void add_bindings(Context *ctx, Request *request, const char *bindings)
     Names words = split_words(bindings);
     EACH (word, words) {
         size_t length = strcspn(*word, "=");
-        PUSH(ctx, request->bindings, (Binding){copy_text(ctx, *word, length), *word + length + 1});
+        Binding binding = {copy_text(ctx, *word, length), *word + length + 1};
+        if (same_text(binding.name, "pack"))
+            PUSH(ctx, request->packs, (Mention){binding.value});
+        else
+            PUSH(ctx, request->bindings, binding);
     }
 }
 

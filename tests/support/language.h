@@ -11,7 +11,7 @@
 Names split_words(const char *text);
 
 /* `source` is a catalogue entry's name, or source whose last export, or else last definition, is
- * meant. `bindings` are as in "T=f16 N=4". */
+ * meant. `bindings` are as in "T=f16 N=4", and "pack=w" packs w. */
 Request request_of_text(Context *ctx, const char *source, const char *bindings);
 
 /* What a catalogue entry needs bound to take any sizes of 1 or more; usually nothing. */

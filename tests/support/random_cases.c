@@ -89,6 +89,7 @@ RandomCase random_case(Context *ctx, uint64_t seed)
         Run run = choose_run(ctx, &random, &test.invention, fixed, i);
         PUSH(ctx, test.runs, run);
     }
+    test.packs = random_below(&random, 3) == 0;
     return test;
 }
 
@@ -123,6 +124,8 @@ const char *case_text(Context *ctx, const Platform *platform, const RandomCase *
         text_format(&text, " --%s", transform_names[transform->kind]);
     if (test->config.count)
         text_format(&text, " --config %s", config_text(ctx, test->config));
+    if (test->packs)
+        text_add(&text, "\n  with --pack for the last input of a product, if there is one");
     const Run *run = test->runs.items;
     text_format(&text, "\n  at %s, on %s data and %d thread%s", config_text(ctx, run->sizes),
                 run->setup.fill == FILL_PLAIN ? "plain" : "special", run->threads,

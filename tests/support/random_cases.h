@@ -26,6 +26,7 @@ typedef struct RandomCase {
     uint64_t variant; /* picks the configuration; 0 keeps `config` */
     Config config;
     LIST(Run) runs;
+    bool packs; /* the last input of a product, if it has one */
 
     /* From try_cases(), which also fills in `config`. */
     const char *fault; /* or NULL; `runs` is then only the one that failed, if that is known */

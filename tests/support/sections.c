@@ -11,6 +11,7 @@
 #include "base/temporary.h"
 #include "guest/job.h"
 #include "guest/pc.h"
+#include "ir/packing.h"
 
 enum { EMULATOR_SECONDS = 900, FLOPPY_BYTES = 1474560, BOCHS_BLOCK = 128 << 10 };
 
@@ -148,12 +149,58 @@ void need_section(Isa isa)
 
 /* ---- Jobs ---- */
 
+enum { MOST_PACKED = 2 };
+
+static int64_t packed_bytes(const Arguments *arguments, const Argument *argument)
+{
+    const PackedLayout *layout = packed_layout(argument->tensor, TARGET_C);
+    return layout ? arguments_evaluate(arguments, layout->bytes).integer : 0;
+}
+
 bool section_can_hold(const Arguments *arguments)
 {
     EACH_ARGUMENT (argument, arguments)
-        if (argument->buffer.before + argument->buffer.bytes > JOB_TENSOR_BYTES)
+        if (argument->buffer.before + argument->buffer.bytes > JOB_TENSOR_BYTES ||
+            packed_bytes(arguments, argument) > JOB_TENSOR_BYTES)
             return false;
     return arguments->kernel->params.count + arguments->kernel->sizes.count <= JOB_MAX_ARGUMENTS;
+}
+
+static int position_of(const Kernel *kernel, const Var *var)
+{
+    for (int i = 0; i < kernel->params.count; i++)
+        if (kernel->params.items[i].scalar == var)
+            return i;
+    int size = 0;
+    while (kernel->sizes.items[size] != var)
+        size++;
+    return kernel->params.count + size;
+}
+
+/* The guest packs each input that needs it, and then calls the entry. */
+static void add_guest_entry(Text *out, const FileSet *set, const EntryPoint *entry)
+{
+    const Kernel *kernel = entry->kernel;
+    text_format(out, "static int run_%s(void **a)\n{\n    int %s_call(void **);\n", entry->name,
+                entry->name);
+    for (int i = 0, rooms = 0; i < kernel->params.count; i++) {
+        const Tensor *input = kernel->params.items[i].tensor;
+        const PackedLayout *layout = packed_layout(input, TARGET_C);
+        if (!layout)
+            continue;
+        assert_in_range(rooms, 0, MOST_PACKED - 1);
+        const char *packer = packer_name(out->ctx, set, entry, input);
+        text_format(out, "    int %s_call(void **);\n    void *p%d = rooms[%d];\n", packer, i,
+                    rooms++);
+        text_format(out, "    %s_call((void *[]){a[%d], &p%d", packer, i, i);
+        EACH (param, layout->packer->params)
+            if (param->scalar)
+                text_format(out, ", a[%d]", position_of(kernel, param->scalar));
+        EACH (size, layout->packer->sizes)
+            text_format(out, ", a[%d]", position_of(kernel, *size));
+        text_format(out, "});\n    a[%d] = &p%d;\n", i, i);
+    }
+    text_format(out, "    return %s_call(a);\n}\n", entry->name);
 }
 
 static void write_sources(const Trip *trip, Isa isa, EntryPoints entries)
@@ -165,11 +212,15 @@ static void write_sources(const Trip *trip, Isa isa, EntryPoints entries)
         put_file(path_in(trip, file->name), file->text);
 
     Text table = {ctx};
+    text_format(&table, "extern char rooms[][%d];\n", JOB_TENSOR_BYTES);
     EACH (entry, entries)
-        text_format(&table, "int %s_call(void **);\n", entry->name);
+        add_guest_entry(&table, &set, entry);
+    if (strstr(text_string(&table), "= rooms["))
+        text_format(&table, "char rooms[%d][%d] __attribute__((aligned(16)));\n", MOST_PACKED,
+                    JOB_TENSOR_BYTES);
     text_add(&table, "int (*const job_entries[])(void **) = {\n");
     EACH (entry, entries)
-        text_format(&table, "    %s_call,\n", entry->name);
+        text_format(&table, "    run_%s,\n", entry->name);
     text_add(&table, "};\n");
     put_file(path_in(trip, "entries.c"), text_string(&table));
 }

@@ -110,6 +110,9 @@ static void add_entries(Context *ctx, void *data)
     if (!kernel || (!device->has_f64 && needs_f64(ctx, kernel)) ||
         (batch->platform->is_emulated && kernel->record))
         return;
+    Names packable = test->packs ? packable_inputs(ctx, kernel) : (Names){0};
+    if (packable.count)
+        pack_inputs(ctx, kernel, (Mentions){&(Mention){packable.items[packable.count - 1]}, 1, 1});
     if (test->variant) {
         Configs variants = schedule_variants(ctx, kernel, &device->machine);
         test->config = variants.items[test->variant % (uint64_t)variants.count];

@@ -1,6 +1,11 @@
-"""What the tests of kiln_torch share."""
+"""What the Python tests share."""
+
+import sys
+from pathlib import Path
 
 import pytest
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "bench"))  # for its harness
 
 
 @pytest.fixture(scope="session", autouse=True)

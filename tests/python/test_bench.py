@@ -1,13 +1,7 @@
 """The benchmark refuses wrong answers, and takes its ratios against the fastest peer."""
 
-import sys
-from pathlib import Path
-
 import pytest
 import torch
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "bench"))
-
 from harness.build import build
 from harness.frameworks import eager_out
 from harness.model import TUNED, UNTUNED, Case, Row

@@ -5,7 +5,7 @@ import subprocess
 
 import numpy as np
 import pytest
-from block_formats import FORMATS, SCALES, block_sizes, dequantize, random_blocks
+from harness.block_formats import FORMATS, SCALES, block_sizes, dequantize, random_blocks
 
 each_format = pytest.mark.parametrize("name", FORMATS)
 

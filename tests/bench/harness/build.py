@@ -20,16 +20,22 @@ DATABASE = RECORDS / "kiln.db"
 class Library:
     path: Path
     parameters: dict[str, list[Parameter]]  # by symbol
+    symbols: dict[str, str]  # by the name of a case
 
     @property
     def allocates(self) -> bool:
         return " malloc" in run("nm", "--dynamic", "--undefined-only", self.path)
 
 
-def export_line(case: Case) -> str:
+def exported(case: Case) -> str:
     bindings = {"T": case.dtype, **case.bindings} if case.dtype else case.bindings
     listed = ", ".join(f"{name} = {value}" for name, value in bindings.items())
-    return f"export {case.symbol} = {case.kernel}" + (f" with {listed}" if listed else "")
+    clauses = [f"with {listed}" if listed else "", f"pack {case.packed}" if case.packed else ""]
+    return " ".join(filter(None, [case.kernel, *clauses]))
+
+
+def export_line(case: Case) -> str:
+    return f"export {case.symbol} = {exported(case)}"
 
 
 def write_manifest(cases: Sequence[Case], name: str) -> Path:
@@ -52,8 +58,11 @@ def generate(manifest: Path, target: str, tuned: bool) -> Path:
 
 
 def build(cases: Sequence[Case], name: str, tuned: bool) -> Library:
-    """The cases agree on their target and threads."""
+    """The cases agree on their target and threads. Those that differ only in size share code."""
     target = cases[0].target
+    firsts: dict[str, Case] = {}
+    symbols = {case.name: firsts.setdefault(exported(case), case).symbol for case in cases}
+    cases = list(firsts.values())
     directory = generate(write_manifest(cases, name), target, tuned)
     header = (directory / f"{name}.h").read_text()
     parameters = {case.symbol: read_parameters(header, case.symbol) for case in cases}
@@ -63,7 +72,7 @@ def build(cases: Sequence[Case], name: str, tuned: bool) -> Library:
         repeaters = "".join(repeater(*entry) for entry in parameters.items())
         flags = ["-O2", "-fopenmp"] if cases[0].threads > 1 else ["-O2"]
         path = shared_object("cc", [directory / f"{name}.c", repeaters], flags)
-    return Library(path, parameters)
+    return Library(path, parameters, symbols)
 
 
 def save_tuning_data(case: Case, manifest: Path) -> list[str]:

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from harness.build import Library, build, measure_limit, tune
+from harness.build import Library, build, exported, measure_limit, tune
 from harness.frameworks import start_afresh
-from harness.model import ALL_CORES, TUNED, UNTUNED, Case, Figure, Reading, Row, Suite
+from harness.model import ALL_CORES, TUNED, UNTUNED, Case, Figure, Limit, Reading, Row, Suite
 from harness.native import c_contender
 from harness.opencl import opencl_contender
 from harness.problem import Problem
@@ -30,30 +30,38 @@ def load_suite(name: str) -> Suite:
     return importlib.import_module(f"suites.{name}").SUITE
 
 
-def time_case(suite: str, name: str, libraries: dict[str, Library]) -> dict[str, float]:
-    """Runs in a worker, which finds the case by name because functions cannot be sent there."""
+def time_case(suite: str, name: str, libraries: dict[str, Library]) -> tuple[dict, dict]:
+    """Gives times and errors. Runs in a worker, which finds the case by name because functions
+    cannot be sent there."""
     case = next(case for case in load_suite(suite).cases if case.name == name)
     start_afresh()
-    problem = Problem(case, libraries[UNTUNED].parameters[case.symbol])
+    problem = Problem(case, libraries[UNTUNED].parameters[libraries[UNTUNED].symbols[name]])
     contenders = [
-        CONTENDERS[case.target](label, library.path, case.symbol, problem)
+        CONTENDERS[case.target](label, library.path, library.symbols[name], problem)
         for label, library in libraries.items()
     ]
     contenders += [contender for peer in case.peers for contender in peer(problem)]
     for contender in contenders:
         problem.check(contender)
-    return race(contenders, case.threads)
+    errors = {entrant.name: problem.error(entrant) for entrant in contenders if case.shows_error}
+    contenders += case.yardstick.contenders(problem) if case.yardstick else []
+    return race(contenders, case.threads), errors
 
 
 def build_untuned(name: str, cases: Sequence[Case]) -> dict[Case, Future[Library]]:
     """Uses all cores, and is over before anything is timed."""
-    together = [case for case in cases if load_suite(name).one_file and not case.tuned]
+    files: dict[object, list[Case]] = {}
+    for case in cases:
+        code = exported(case), case.source, case.target, case.threads
+        files.setdefault(name if load_suite(name).one_file and not case.tuned else code, []).append(
+            case
+        )
+    libraries = {}
     with ThreadPoolExecutor(ALL_CORES) as pool:
-        shared = pool.submit(build, together, name, False) if together else None
-        return {
-            case: shared if case in together else pool.submit(build, [case], case.symbol, False)
-            for case in cases
-        }
+        for key, group in files.items():
+            library = pool.submit(build, group, name if key == name else group[0].symbol, False)
+            libraries |= dict.fromkeys(group, library)
+    return {case: libraries[case] for case in cases}
 
 
 @dataclass
@@ -81,11 +89,15 @@ class Comparison:
             if case.tuned and self.budget:
                 tune(case, self.budget * case.effort)
                 libraries[TUNED] = build([case], case.symbol, tuned=True)
-            times = in_worker(case.threads, time_case, suite, case.name, libraries)
-            limit = measure_limit(case) if case.has_limit else None
+            times, errors = in_worker(case.threads, time_case, suite, case.name, libraries)
+            if case.yardstick:
+                limit = Limit(case.yardstick.name, times.pop(case.yardstick.name))
+            else:
+                limit = measure_limit(case) if case.has_limit else None
         except Exception as error:  # one case's fault should not cost the others their rows
             return Row(case, failure=repr(error))
-        return Row(case, times, limit, any(library.allocates for library in libraries.values()))
+        allocates = any(library.allocates for library in libraries.values())
+        return Row(case, times, limit, allocates, errors=errors)
 
     def _read(self, figure: Figure) -> Reading:
         try:

@@ -15,6 +15,14 @@ UNTUNED = "kiln untuned"
 TUNED = "kiln tuned"
 
 
+@dataclass(frozen=True)
+class Yardstick:
+    """A limit that is raced like a peer. Its contenders have its name."""
+
+    name: str
+    contenders: "Peer"
+
+
 @dataclass(frozen=True, eq=False)
 class Case:
     """One kernel at one size.
@@ -35,11 +43,15 @@ class Case:
     data: Mapping[str, "Fill"] = field(default_factory=dict)  # by default, standard normal
     tuning_data: Sequence[str] = ()  # inputs that decide the work, which `kiln tune` must be given
     slack: float = 0  # an absolute error to allow, where a result can round either way
+    shows_error: bool = False  # whether to report how far each contender is from the formula
+    packed: str | None = None  # an input that is packed ahead of the call
+    is_cold: bool = False  # whether the packed input comes from memory, and not from a cache
     target: str = "c"
     threads: int = 1
     tuned: bool = True
     effort: float = 1  # times the run's tuning budget, for a kernel with many or slow variants
     has_limit: bool = True  # whether to measure the device's limits beside it
+    yardstick: Yardstick | None = None  # stands in for those limits
     against: Collection[str] | None = None  # the peers that its ratio counts; by default, all
     least_ratio: float | None = 1
     least_share: float | None = None
@@ -74,6 +86,11 @@ class Row:
     limit: Limit | None = None
     allocates: bool = False
     failure: str | None = None
+    errors: Mapping[str, float] = field(default_factory=dict)  # relative, by root mean square
+
+    @property
+    def error(self) -> float:
+        return self.errors.get(TUNED, self.errors[UNTUNED])
 
     @property
     def time(self) -> float:

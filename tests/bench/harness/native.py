@@ -1,11 +1,15 @@
 """Contenders in C. A loop in C makes their calls, so that Python's overhead is not in the time."""
 
 import ctypes
+import itertools
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from string import Template
 from typing import Any
+
+import torch
 
 from harness.problem import Contender, Peer, Problem
 from harness.signature import Parameter
@@ -79,10 +83,40 @@ def c_caller(
     return lambda calls: require_success(function(ctypes.c_int64(calls), *values), symbol)
 
 
-def c_contender(name: str, library: Path, symbol: str, problem: Problem) -> Contender:
+def in_rotation(callers: Sequence[Caller]) -> Caller:
+    """Each call goes to the next of them, with any options."""
+    if len(callers) == 1:
+        return callers[0]
+    turns = itertools.cycle(callers)
+
+    def repeat(calls: int, **options: Any) -> None:
+        for caller in itertools.islice(turns, calls):
+            caller(1, **options)
+
+    return repeat
+
+
+def packed_input(library: Path, symbol: str, problem: Problem) -> torch.Tensor:
     arguments = problem.arguments()
-    repeat = c_caller(library, symbol, problem.parameters, arguments)
-    return Contender(name, repeat, lambda: problem.results(arguments))
+    source = next(p for p in problem.parameters if p.name == problem.case.packed)
+    used = re.findall(r"\w+", source.shape)
+    sizes = [ctypes.c_int64(arguments[p.name]) for p in problem.parameters if p.name in used]
+    size, pack = (load(library)[f"{symbol}_{source.name}_{verb}"] for verb in ("size", "pack"))
+    size.restype = ctypes.c_int64
+    packed = torch.empty(size(*sizes), dtype=torch.uint8)
+    pointers = [c_value(source, tensor) for tensor in (arguments[source.name], packed)]
+    require_success(pack(*pointers, *sizes), f"packing for {symbol}")
+    return packed
+
+
+def c_contender(name: str, library: Path, symbol: str, problem: Problem) -> Contender:
+    calls = [problem.arguments()]
+    if problem.case.packed:
+        packed = packed_input(library, symbol, problem)
+        copies = (packed.clone() for _ in range(problem.copies_of(packed)))
+        calls = [calls[0] | {problem.case.packed: copy} for copy in copies]
+    callers = [c_caller(library, symbol, problem.parameters, arguments) for arguments in calls]
+    return Contender(name, in_rotation(callers), lambda: problem.results(calls[0]))
 
 
 def in_c(name: str, body: str, prelude: str = "", flags: Sequence[str] = ()) -> Peer:

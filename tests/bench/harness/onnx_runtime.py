@@ -6,20 +6,34 @@ convert to it and from it are not counted. Nor is the call from Python.
 """
 
 import json
+import os
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
 from harness.problem import Contender
 
 OPSET, IR_VERSION = 17, 8
 WARM_UP_CALLS, LEAST_CALLS = 3, 5
+CORES = os.sched_getaffinity(0)
+
+
+@contextmanager
+def on_cores(cores: set[int]) -> Iterator[None]:
+    """A race pins this thread, and a new session's threads would inherit its one core."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def model_of(
@@ -30,32 +44,34 @@ def model_of(
     graph = helper.make_graph(
         [helper.make_node(operator, inputs, ["y"], **attributes)],
         operator,
-        [helper.make_tensor_value_info("x", TensorProto.FLOAT, x.shape)],
-        [helper.make_tensor_value_info("y", TensorProto.FLOAT, None)],
+        [helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)],
+        [helper.make_empty_tensor_value_info("y")],
         constants,
     )
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
 
 
-def session_of(model: bytes, profile: Path | None = None) -> onnxruntime.InferenceSession:
+def session_of(
+    model: bytes, threads: int, profile: Path | None = None
+) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
     if profile:
         options.enable_profiling = True
         options.profile_file_prefix = str(profile)
     return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
-def node_nanoseconds(model: bytes, operator: str, x: np.ndarray, calls: int) -> float:
+def node_nanoseconds(model: bytes, threads: int, operator: str, x: np.ndarray, calls: int) -> float:
     """A session gives its profile only once, so each sample has its own.
 
     The profiler reads the wall clock, which also counts other programs' turns on the core. So the
     fastest call stands for the sample.
     """
-    with tempfile.TemporaryDirectory() as directory:
-        session = session_of(model, Path(directory, "profile"))
+    with tempfile.TemporaryDirectory() as directory, on_cores(CORES):
+        session = session_of(model, threads, Path(directory, "profile"))
         for _ in range(WARM_UP_CALLS + max(calls, LEAST_CALLS)):
             session.run(None, {"x": x})
         events = json.loads(Path(session.end_profiling()).read_text())
@@ -64,12 +80,19 @@ def node_nanoseconds(model: bytes, operator: str, x: np.ndarray, calls: int) -> 
 
 
 def node(
-    operator: str, image: torch.Tensor, weights: Sequence[torch.Tensor], **attributes: Any
+    operator: str,
+    data: torch.Tensor,
+    weights: Sequence[torch.Tensor],
+    threads: int = 1,
+    **attributes: Any,
 ) -> Contender:
-    """The image and the result are NHWC. The weights are as ONNX has them."""
-    x = image.permute(0, 3, 1, 2).contiguous().numpy()
+    """The data is a matrix, or images with their channels last, as the result is. The weights are
+    as ONNX has them."""
+    if data.dim() > 2:
+        data = data.reshape(-1, *data.shape[-3:])
+    x = data.movedim(-1, 1).contiguous().numpy()
     model = model_of(operator, x, [weight.numpy() for weight in weights], attributes)
-    session = session_of(model)
+    session = session_of(model, threads)
     latest = []
 
     def repeat(calls: int) -> None:
@@ -79,6 +102,6 @@ def node(
     return Contender(
         "ONNX Runtime",
         repeat,
-        lambda: [torch.from_numpy(y).permute(0, 2, 3, 1) for y in latest],
-        own_time=lambda calls: node_nanoseconds(model, operator, x, calls),
+        lambda: [torch.from_numpy(y).movedim(1, -1) for y in latest],
+        own_time=lambda calls: node_nanoseconds(model, threads, operator, x, calls),
     )

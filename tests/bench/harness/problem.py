@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -29,6 +30,7 @@ DTYPES = {
 # These tell a right formula from a wrong one. The tests hold kiln to its bounds.
 TOLERANCES = {"f64": 1e-10, "f32": 2e-4, "c64": 2e-4, "f16": 5e-3, "bf16": 4e-2}
 MOST_COMPARED = 1 << 20
+LEAST_COLD_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,13 @@ def sample(tensor: torch.Tensor) -> torch.Tensor:
 def typical_magnitude(values: torch.Tensor) -> float:
     magnitudes = values[values.isfinite() & (values != 0)].abs()
     return magnitudes.median().item() if len(magnitudes) else 0
+
+
+def cold_bytes() -> int:
+    """So many that a byte has left every cache before its turn comes again."""
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    caches = [1024 * int(size.read_text().strip().removesuffix("K")) for size in sizes]
+    return max(LEAST_COLD_BYTES, 4 * max(caches, default=0))
 
 
 def empty(case: Case, parameter: Parameter) -> torch.Tensor:
@@ -132,6 +141,15 @@ class Problem:
                     f"{contender.name} is wrong in {wrong.sum()} elements of {parameter.name}: "
                     f"{actual[wrong][0]:g} should be {expected[wrong][0]:g}"
                 )
+
+    def error(self, contender: Contender) -> float:
+        actual = torch.cat([sample(result) for result in contender.results()])
+        expected = torch.cat(self._expected)
+        return ((actual - expected).norm() / expected.norm()).item()
+
+    def copies_of(self, weights: torch.Tensor) -> int:
+        """How many a contender's calls must take in rotation."""
+        return cold_bytes() // weights.nbytes + 1 if self.case.is_cold else 1
 
     def _argument(self, parameter: Parameter) -> Any:
         if parameter.role == "out":

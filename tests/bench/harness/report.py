@@ -33,10 +33,14 @@ def row_cells(row: Row, contenders: Sequence[str]) -> list[str]:
     ]
 
 
+def error_cells(row: Row) -> list[str]:
+    return [row.case.name, f"{row.error:.4%}", f"{row.errors[row.rival]:.4%}"]
+
+
 def reading_cells(reading: Reading) -> list[str]:
     bounds = {"at least": reading.figure.least, "at most": reading.figure.most}
     target = ", ".join(f"{text} {bound:g}" for text, bound in bounds.items() if bound is not None)
-    value = reading.failure or f"{reading.value:.3g}"
+    value = reading.failure or f"{reading.value:.4g}"
     verdict = "MISSED" if not reading.is_met else "met" if target else ""
     return [reading.figure.name, value, target, verdict]
 
@@ -49,6 +53,9 @@ def markdown(outcome: Outcome) -> str:
         contenders.sort(key=lambda name: not name.startswith("kiln"))
         heading = ["Case", *contenders, "Ratio", "Share of limit", "Missed target"]
         parts.append(table(heading, (row_cells(row, contenders) for row in rows)))
+    if inexact := [row for row in rows if row.errors]:
+        heading = ["Error against f64", "kiln", "Fastest peer"]
+        parts.append(table(heading, map(error_cells, inexact)))
     compared = [row for row in rows if row.ratio and row.case.target == "c"]
     if len(compared) > 1:
         parts.append(f"Geometric mean of {len(compared)} ratios in C: {mean_ratio(compared):.2f}x.")
@@ -67,6 +74,7 @@ def row_json(row: Row) -> dict[str, Any]:
         "median_ns": row.times,
         "fastest_peer": row.rival,
         "ratio": row.ratio,
+        "errors": row.errors,
         "limit": row.limit and row.limit.kind,
         "share_of_limit": row.share,
         "missed": row.misses,

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 DESCRIPTION = re.compile(
     r"^.\* (?P<name>\w+) +(?P<role>in|out|inout) +(?P<type>\w+)"
@@ -38,6 +38,14 @@ class Parameter:
         return self.role in ("out", "inout")
 
 
+def as_bytes(header: str, parameter: Parameter) -> Parameter:
+    """A tensor of structs gains a dimension, for the bytes of one."""
+    struct = re.search(rf"struct {parameter.type} has (\d+) bytes", header)
+    if not struct:
+        return parameter
+    return replace(parameter, type="u8", shape=f"{parameter.shape} + [{struct[1]}]")
+
+
 def read_parameters(header: str, symbol: str) -> list[Parameter]:
     before, _, after = header.partition(f"\nint {symbol}(")
     comment = before[before.rindex("/*") :]
@@ -46,7 +54,7 @@ def read_parameters(header: str, symbol: str) -> list[Parameter]:
     for declaration in after[: after.index(")")].split(","):
         name = re.findall(r"\w+", declaration)[-1]
         fields = described.get(name, {"name": name})
-        parameters.append(Parameter(declaration=declaration.strip(), **fields))
+        parameters.append(as_bytes(header, Parameter(declaration=declaration.strip(), **fields)))
     return parameters
 
 

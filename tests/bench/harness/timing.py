@@ -138,6 +138,7 @@ def run_rounds(runners: Sequence[Runner], threads: int) -> None:
 
 def still_in_contention(runners: Sequence[Runner]) -> list[Runner]:
     """Only peers drop out, and only behind another peer, so no ratio rests on few samples."""
-    peers = [runner for runner in runners if not runner.contender.name.startswith("kiln")]
+    entrants = [runner for runner in runners if runner.contender.results]
+    peers = [runner for runner in entrants if not runner.contender.name.startswith("kiln")]
     slowest = max(HOPELESS * min((peer.median for peer in peers), default=0), COLD_CALL_NS)
     return [runner for runner in runners if runner not in peers or runner.median <= slowest]

@@ -4,6 +4,7 @@ SUITES = (
     "pointwise",
     "rows",
     "products",
+    "quant",
     "spellings",
     "pipelines",
     "language",

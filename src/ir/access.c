@@ -1,6 +1,8 @@
 /* Which elements statements touch, and how those move as an index does. */
 #include "ir/access.h"
 
+#include "ir/runs.h"
+
 static void gather(Context *ctx, Block block, Map *seen, Accesses *accesses)
 {
     Exprs *reads = &accesses->reads;
@@ -147,10 +149,36 @@ Expr *load_step(Context *ctx, const Expr *load, Var *index)
     return index_split(ctx, load_offset(ctx, load), index, &step, &rest) ? step : NULL;
 }
 
+Expr *interleaved_column(const Expr *load)
+{
+    if (load->op != OP_LOAD || !load->tensor->is_interleaved)
+        return NULL;
+    Expr *last = load->args[load->count - 1];
+    return last->op == OP_REM || last->op == OP_MOD ? last->args[0] : last;
+}
+
+bool reads_interleaved(Context *ctx, Expr *expr)
+{
+    Exprs loads = expr_find(ctx, expr, OP_LOAD);
+    EACH (load, loads)
+        if ((*load)->tensor->is_interleaved)
+            return true;
+    return false;
+}
+
+bool runs_across_group(Context *ctx, const Expr *load, Var *index)
+{
+    Expr *column = interleaved_column(load), *step, *rest;
+    for (int d = 1; column && d + 1 < load->count; d++)
+        if (expr_uses(load->args[d], index))
+            return false;
+    return column && index_split(ctx, column, index, &step, &rest) && expr_is_int(step, 1);
+}
+
 bool is_contiguous(Context *ctx, const Expr *load, Var *index)
 {
     const Expr *step = load_step(ctx, load, index);
-    return step && expr_is_int(step, 1);
+    return step ? expr_is_int(step, run_length(load)) : runs_across_group(ctx, load, index);
 }
 
 bool is_close_step(const Expr *step)

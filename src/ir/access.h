@@ -32,6 +32,12 @@ Expr *load_offset(Context *ctx, const Expr *load);
 /* How far a load moves as `index` goes up by one; NULL if that varies with the index. */
 Expr *load_step(Context *ctx, const Expr *load, Var *index);
 
+/* The column that a load from a packed operand takes, or NULL; and whether the index takes it from
+ * each column to the next, which is its neighbour within a group. */
+Expr *interleaved_column(const Expr *load);
+bool reads_interleaved(Context *ctx, Expr *expr);
+bool runs_across_group(Context *ctx, const Expr *load, Var *index);
+
 bool is_contiguous(Context *ctx, const Expr *load, Var *index);
 
 /* A constant so small that whole vectors and a few shuffles reach the lanes. */

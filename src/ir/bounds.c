@@ -114,6 +114,10 @@ static Interval of_exact(const Expr *expr)
         return of_type(type_info[expr->stored].raw);
     case OP_REDUCE:
         return of_reduction(expr);
+    case OP_DOT:
+        return expr->value.integer ? (Interval){expr->args[2]->low - expr->value.integer,
+                                                expr->args[2]->high + expr->value.integer}
+                                   : anything;
     case OP_IOTA:
         return (Interval){0, expr->lanes - 1};
     case OP_FIRST_TRUE:

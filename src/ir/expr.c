@@ -185,7 +185,7 @@ static void summarise(Context *ctx, Expr *expr)
 
 static bool is_lanewise(Op op)
 {
-    return (op >= OP_CALL && op <= OP_DECODE) || op == OP_NAMED;
+    return (op >= OP_CALL && op <= OP_DECODE) || (op >= OP_NAMED && op <= OP_LOOK_UP_BYTES);
 }
 
 static void splat_operands(Context *ctx, Expr *shape)

@@ -62,6 +62,10 @@ typedef enum Op {
     OP_REDUCE, /* body, start, end: reduction `detail` of the body as `var` runs over the range */
     OP_NAMED,  /* its operand, which the source calls `name` */
 
+    /* From the scheduler on. Both take i32 words that hold several narrow elements: see runs.h. */
+    OP_DOT,           /* a, b, total: the total plus the products of their elements */
+    OP_LOOK_UP_BYTES, /* each byte, which is below 16, becomes that entry of the table `tensor` */
+
     /* Loop IR. */
     OP_READ,        /* offset, step, mask: see Access */
     OP_SPLAT,       /* a scalar in every lane */
@@ -77,7 +81,6 @@ typedef enum Op {
     OP_ODDS,  /* a's run 1, b's run 1, a's run 3, b's run 3... */
     OP_SCAN,  /* each lane of a with all below it, by the primitive `detail`, whose identity is b */
     OP_LAST_LANE, /* the highest lane's value in every lane */
-    OP_DOT_PAIRS, /* of two ACCESS_PAIRS reads: the sum of each lane's two products, as i32 */
     /* For C, once its unrolled copies are loops again. */
     OP_ELEMENT,   /* of an array, which is a variable with a `length`, at a position */
     OP_TRANSPOSE, /* only a STMT_CALL's value: fills the second array with the first, transposed */
@@ -131,7 +134,8 @@ typedef enum Access {
     ACCESS_NEARBY, /* the same, not masked, from a tensor that may be read NEARBY_REACH further */
     ACCESS_LOOKUP, /* the same, from a small table in registers; a stray index gives any entry */
     ACCESS_WORDS,  /* the bytes of as many narrow elements as fill an i32 vector; never masked */
-    ACCESS_PAIRS   /* two neighbouring 8-bit integers a lane, for OP_DOT_PAIRS; never masked */
+    ACCESS_PAIRS,  /* two neighbouring 8-bit integers a lane, for OP_DOT; never masked */
+    ACCESS_QUADS   /* four neighbouring words for each four lanes, a step apart; never masked */
 } Access;
 
 enum { NEARBY_REACH = 64 };
@@ -197,7 +201,8 @@ struct Expr {
     int count;
     Expr **args;
     int detail;
-    Type stored; /* OP_LOAD, OP_READ: the tensor's type, or its `raw` type to get at the bits */
+    /* OP_LOAD, OP_READ: the tensor's type, its `raw` type to get at the bits, or i32 for a run. */
+    Type stored;
     Value value;
     Var *var;
     Tensor *tensor;

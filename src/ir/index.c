@@ -318,3 +318,41 @@ Expr *index_divided(Context *ctx, Expr *expr, int64_t factor)
         PUSH(ctx, quotient, (Term){(uint64_t)((int64_t)term->coefficient / factor), term->factors});
     return build(ctx, &quotient);
 }
+
+/* Of `unit` * x + c with 0 <= c < unit, where the unit divides the divisor: c carries nothing. */
+static Expr *without_low_digits(Context *ctx, Op op, Expr *dividend, int64_t divisor)
+{
+    int64_t low = index_constant(ctx, dividend), unit = divisor & -divisor;
+    Expr *high = index_simplify(ctx, expr_sub(ctx, dividend, expr_int(ctx, low)));
+    while (!index_is_multiple(ctx, high, unit))
+        unit /= 2;
+    if (unit == 1 || low < 0 || high->low < 0)
+        return expr_binary(ctx, op, dividend, expr_int(ctx, divisor));
+    high = expr_add(ctx, index_divided(ctx, high, unit), expr_int(ctx, low / unit));
+    high = expr_binary(ctx, op, high, expr_int(ctx, divisor / unit));
+    if (op == OP_QUOT)
+        return high;
+    return expr_add(ctx, expr_mul(ctx, high, expr_int(ctx, unit)), expr_int(ctx, low % unit));
+}
+
+Expr *carry_digits(Rewriter *rewriter, Expr *expr)
+{
+    Context *ctx = rewriter->ctx;
+    if ((expr->op != OP_QUOT && expr->op != OP_REM) || !expr->is_index ||
+        expr->args[1]->op != OP_CONST || expr->args[1]->low < 1)
+        return expr;
+    int64_t divisor = expr->args[1]->low;
+    Expr *rest = expr_int(ctx, 0);
+    Expr *carried = rest;
+    Exprs terms = index_terms(ctx, expr->args[0]);
+    EACH (term, terms) {
+        if (index_is_multiple(ctx, *term, divisor))
+            carried = expr_add(ctx, carried, index_divided(ctx, *term, divisor));
+        else
+            rest = expr_add(ctx, rest, *term);
+    }
+    if (rest->low < 0)
+        return expr;
+    rest = without_low_digits(ctx, expr->op, rest, divisor);
+    return expr->op == OP_REM ? rest : expr_add(ctx, carried, rest);
+}

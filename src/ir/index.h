@@ -25,6 +25,10 @@ bool index_is_multiple(Context *ctx, Expr *expr, int64_t factor);
 /* `expr` // `factor`, which stays a polynomial where it is such a multiple. */
 Expr *index_divided(Context *ctx, Expr *expr, int64_t factor);
 
+/* A visitor that takes the multiples of a constant divisor out of a quotient or a remainder, so
+ * that (32 * b + 5) // 4 is 8 * b + 1. */
+Expr *carry_digits(Rewriter *rewriter, Expr *expr);
+
 /* Whether each term of `expr` is at most `scale` times some term of `product`, if no factor is 0.
  */
 bool index_is_bounded_by(Context *ctx, Expr *expr, Expr *product, double scale);

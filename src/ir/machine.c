@@ -7,11 +7,49 @@ static const Multiply plain_multiplies[] = {
     {NULL},
 };
 
-static const Multiply vector_multiplies[] = {
+/* A dot instruction: each lane takes a run of `k` elements from each operand. */
+#define DOT(name, left, second, total, k) \
+    name, TYPE_##left, TYPE_##total, 1, 1, k, LAYOUT_RUNS, .right = TYPE_##second
+#define WITH(feature) .needs = 1U << FEATURE_##feature
+
+static const Multiply halves_u8_i8 = {DOT("dot_halves_u8_i8", U8, I8, I32, 4)};
+static const Multiply halves_i8_u8 = {DOT("dot_halves_i8_u8", I8, U8, I32, 4)};
+
+static const Multiply avx512_multiplies[] = {
     {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
     {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
-    {"dot_pairs", TYPE_I8, TYPE_I32, 1, 1, 2, LAYOUT_RUNS},
-    {"dot_pairs", TYPE_U8, TYPE_I32, 1, 1, 2, LAYOUT_RUNS},
+    {DOT("dot_i8_u8", I8, U8, I32, 4), WITH(AVX512VNNI)}, /* vpdpbusd */
+    {DOT("dot_u8_i8", U8, I8, I32, 4), WITH(AVX512VNNI)},
+    {DOT("dot_small_i8_u8", I8, U8, I32, 4), .in_halves = &halves_i8_u8}, /* vpmaddubsw */
+    {DOT("dot_small_u8_i8", U8, I8, I32, 4), .in_halves = &halves_u8_i8},
+    {DOT("dot_fused_i16", I16, I16, I32, 2), WITH(AVX512VNNI)}, /* vpdpwssd */
+    {DOT("dot_i16", I16, I16, I32, 2)},                         /* vpmaddwd */
+    {DOT("dot_bf16", BF16, BF16, F32, 2), WITH(AVX512BF16)},    /* vdpbf16ps */
+    {NULL},
+};
+
+static const Multiply avx2_multiplies[] = {
+    {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
+    {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
+    {DOT("dot_i8_u8", I8, U8, I32, 4), WITH(AVXVNNI)},
+    {DOT("dot_u8_i8", U8, I8, I32, 4), WITH(AVXVNNI)},
+    {DOT("dot_small_i8_u8", I8, U8, I32, 4), .in_halves = &halves_i8_u8},
+    {DOT("dot_small_u8_i8", U8, I8, I32, 4), .in_halves = &halves_u8_i8},
+    {DOT("dot_fused_i16", I16, I16, I32, 2), WITH(AVXVNNI)},
+    {DOT("dot_i16", I16, I16, I32, 2)},
+    {NULL},
+};
+
+static const Multiply neon_multiplies[] = {
+    {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
+    {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
+    {DOT("dot_i8", I8, I8, I32, 4), WITH(DOTPROD)}, /* sdot */
+    {DOT("dot_u8_i8", U8, I8, I32, 4), WITH(I8MM)}, /* usdot */
+    {DOT("dot_u8", U8, U8, I32, 4), WITH(DOTPROD)}, /* udot */
+    {DOT("dot_widening_i8", I8, I8, I32, 4)},       /* smull */
+    {DOT("dot_widening_u8", U8, U8, I32, 4)},       /* umull */
+    {DOT("dot_i16", I16, I16, I32, 2)},
+    {DOT("dot_bf16", BF16, BF16, F32, 2), WITH(ARMBF16)}, /* bfdot */
     {NULL},
 };
 
@@ -30,9 +68,9 @@ enum {
 };
 
 static const Processor sections[ISA_COUNT] = {
-    [ISA_AVX512] = {"avx512", 512, 32, {16, 8, 1}, true, IN_C | CAN_STREAM, vector_multiplies},
-    [ISA_AVX2] = {"avx2", 256, 16, {8, 1}, true, IN_C | CAN_STREAM, vector_multiplies},
-    [ISA_NEON] = {"neon", 128, 32, {4, 1}, true, IN_C, vector_multiplies},
+    [ISA_AVX512] = {"avx512", 512, 32, {16, 8, 1}, true, IN_C | CAN_STREAM, avx512_multiplies},
+    [ISA_AVX2] = {"avx2", 256, 16, {8, 1}, true, IN_C | CAN_STREAM, avx2_multiplies},
+    [ISA_NEON] = {"neon", 128, 32, {4, 1}, true, IN_C, neon_multiplies},
     [ISA_PORTABLE] = {"portable", 0, 16, {1}, true, IN_C, plain_multiplies},
 };
 
@@ -68,12 +106,21 @@ bool machine_has(const Machine *machine, Capability capability)
     return machine_processor(machine)->capabilities & capability;
 }
 
+const Multiply *machine_next_multiply(const Machine *machine, const Multiply *previous,
+                                      OperandLayout layout)
+{
+    const Multiply *row = previous ? previous + 1 : machine_processor(machine)->multiplies;
+    while (row->name && (row->layout != layout || (row->needs & machine->lacks)))
+        row++;
+    return row->name ? row : NULL;
+}
+
 const Multiply *machine_multiply(const Machine *machine, Type operand, OperandLayout layout)
 {
-    for (const Multiply *row = machine_processor(machine)->multiplies; row->name; row++)
-        if (row->operand == operand && row->layout == layout)
-            return row;
-    return NULL;
+    const Multiply *row = machine_next_multiply(machine, NULL, layout);
+    while (row && row->operand != operand)
+        row = machine_next_multiply(machine, row, layout);
+    return row;
 }
 
 bool machine_is_gpu(const Machine *machine)

@@ -38,6 +38,11 @@ typedef struct Multiply {
     int m, n, k;
     OperandLayout layout;
     MultiplyScope scope;
+    Type right;     /* LAYOUT_RUNS: of the second operand */
+    unsigned needs; /* the bit of a Feature, or 0 */
+    /* If it adds pairs of products in 16 bits, where they saturate: the instruction that leaves them
+     * there, and adds them to a total of two such halves. */
+    const struct Multiply *in_halves;
 } Multiply;
 
 enum { MOST_WIDTHS = 3 };
@@ -49,13 +54,16 @@ typedef struct Processor {
     int widths[MOST_WIDTHS]; /* a CPU's lane counts that are worth trying, the default first */
     bool has_fixed_widths;   /* and no others exist */
     unsigned capabilities;
-    const Multiply *multiplies; /* ends with a row that has no name */
+    const Multiply *multiplies; /* the fastest first; ends with a row that has no name */
 } Processor;
 
 const Processor *machine_processor(const Machine *machine);
 bool machine_has(const Machine *machine, Capability capability);
 
-/* The instruction that takes operands of this type in this layout, or NULL. */
+/* The first instruction of this layout that the machine has, after `previous` unless that is NULL;
+ * and the first that takes a left operand of this type. NULL if there is none. */
+const Multiply *machine_next_multiply(const Machine *machine, const Multiply *previous,
+                                      OperandLayout layout);
 const Multiply *machine_multiply(const Machine *machine, Type operand, OperandLayout layout);
 
 /* Whether a program has several workers. */

@@ -21,6 +21,7 @@ library_sources += files(
   'prove.c',
   'prune.c',
   'retry.c',
+  'runs.c',
   'scan.c',
   'target.c',
   'type.c',

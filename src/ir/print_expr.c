@@ -218,13 +218,13 @@ static void write_arguments(Writer *writer, const Expr *expr)
 
 static void write_call(Writer *writer, const Expr *expr)
 {
-    add(writer, expr->op == OP_CALL        ? writer_function_name(writer, expr->function)
-                : expr->op == OP_INTRINSIC ? expr->name
-                                           : op_info[expr->op].name);
+    add(writer, expr->op == OP_CALL ? writer_function_name(writer, expr->function)
+                : expr->name        ? expr->name
+                                    : op_info[expr->op].name);
     add(writer, "(");
     if (expr->op == OP_FOLD || expr->op == OP_SCAN)
         text_format(&writer->text, "%s, ", op_info[expr->detail].name);
-    if (expr->op == OP_MISALIGNED || expr->op == OP_ADDRESS)
+    if (expr->tensor)
         text_format(&writer->text, "%s, ", writer_name(writer, expr->tensor, expr->tensor->name));
     write_arguments(writer, expr);
     if (expr->op == OP_SHUFFLE || expr->op == OP_MISALIGNED)
@@ -303,12 +303,12 @@ static void write_load(Writer *writer, const Expr *load)
 static void write_read(Writer *writer, const Expr *read)
 {
     static const char *const accesses[] = {"",          " contiguous", " aligned",      " by ",
-                                           " gathered", " plus ",      " plus nearby ", " words",
-                                           " pairs"};
+                                           " gathered", " plus ",      " plus nearby ", " looked up by ", " words",
+                                           " pairs", " in fours by "};
     text_format(&writer->text, "%s[", writer_name(writer, read->tensor, read->tensor->name));
     write_expr(writer, read->args[0]);
     add(writer, accesses[read->detail]);
-    if (read->detail == ACCESS_STRIDED || read->args[1]->lanes > 1)
+    if (read->detail == ACCESS_STRIDED || read->detail == ACCESS_QUADS || read->args[1]->lanes > 1)
         write_expr(writer, read->args[1]);
     if (!expr_is_int(read->args[2], true)) {
         add(writer, " if ");

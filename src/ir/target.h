@@ -9,6 +9,26 @@ typedef enum Target { TARGET_C, TARGET_CUDA, TARGET_PTX, TARGET_OPENCL, TARGET_C
 /* The sections of a C file, best first. */
 typedef enum Isa { ISA_AVX512, ISA_AVX2, ISA_NEON, ISA_PORTABLE, ISA_COUNT } Isa;
 
+/* Instructions that only some processors of a section have. Within a section, a processor that has
+ * one of these has those before it. */
+typedef enum Feature {
+    FEATURE_AVXVNNI,
+    FEATURE_AVX512VNNI,
+    FEATURE_AVX512BF16,
+    FEATURE_DOTPROD,
+    FEATURE_I8MM,
+    FEATURE_ARMBF16,
+    FEATURE_COUNT
+} Feature;
+
+enum { ALL_FEATURES = (1 << FEATURE_COUNT) - 1 };
+
+extern const char *const feature_names[FEATURE_COUNT];
+extern const Isa feature_sections[FEATURE_COUNT];
+
+/* The last of a set that is not empty. */
+Feature highest_feature(unsigned features);
+
 extern const char *const target_names[TARGET_COUNT];
 extern const char *const isa_names[ISA_COUNT];
 
@@ -24,6 +44,7 @@ typedef struct Machine {
     int subgroup; /* workers that can shuffle: 32 on CUDA; 0 for none */
     bool is_cpu;  /* OpenCL on a CPU. Like the caches, it only steers the variants offered */
     int64_t cache_bytes[3]; /* of levels 1 to 3; 0 if unknown */
+    unsigned lacks;         /* C: bit `Feature` for each that may not be used */
 } Machine;
 
 /* What `gen` assumes with no device to ask. It does not depend on the host. */

@@ -2,6 +2,7 @@
 #include "ir/verify.h"
 
 #include "ir/print.h"
+#include "ir/runs.h"
 
 typedef enum IrLevel { TENSOR_IR, BLOCK_IR, LOOP_IR } IrLevel;
 
@@ -87,6 +88,8 @@ static Type operand_type(const Expr *expr, int i)
     case OP_ADDRESS:
     case OP_INTRINSIC:
         return TYPE_COUNT;
+    case OP_DOT:
+        return i < 2 ? TYPE_I32 : expr->type;
     case OP_ENCODE:
         return TYPE_F32;
     case OP_DECODE:
@@ -142,7 +145,9 @@ static void verify_load(const Verifier *verifier, const Expr *load)
     expect(verifier, !verifier->function || tensor->values, load, "a tensor in a function");
     expect(verifier, !tensor->layout, load, "a whole struct");
     expect(verifier, load->count == tensor->rank, load, "subscripts of another rank");
-    expect(verifier, load->stored == tensor->type || load->stored == type_info[tensor->type].raw,
+    expect(verifier,
+           load->stored == tensor->type || load->stored == type_info[tensor->type].raw ||
+               is_run(load),
            load, "an element of another type");
     for (int d = 0; d < tensor->rank && verifier->level == BLOCK_IR; d++)
         expect(verifier, tensor->role != ROLE_LOCAL || tensor->dims[d]->op == OP_CONST, load,

@@ -1,6 +1,7 @@
 #include "lower/accumulate.h"
 
 #include "ir/long_sum.h"
+#include "ir/runs.h"
 
 /* A long sum starts afresh after this many steps, so that rounding errors stay small. One that
  * is known to be at most twice as long does not. */
@@ -32,15 +33,14 @@ static bool is_product_sum(const Member *member, Expr *term)
     return is_inexact(member) && unnamed(term)->op == OP_MUL;
 }
 
-static Expr *as_pairs(const Lowering *lowering, Expr *factor)
+static Expr *as_pairs(Context *ctx, Expr *factor)
 {
     Expr read = *unnamed(factor);
     if (read.op != OP_READ || read.detail != ACCESS_CONTIGUOUS ||
-        !expr_is_int(read.args[2], true) ||
-        !machine_multiply(lowering->machine, read.stored, LAYOUT_RUNS))
+        !expr_is_int(read.args[2], true) || (read.stored != TYPE_I8 && read.stored != TYPE_U8))
         return NULL;
     read.detail = ACCESS_PAIRS;
-    return expr_make(lowering->ctx, read);
+    return expr_make(ctx, read);
 }
 
 /* Two neighbouring tiles of a product of bytes are one instruction. Gives NULL for any other term.
@@ -54,10 +54,27 @@ static Expr *dot_of_tiles(const Frame *frame, const Member *member, Copy *first,
         !next || next->parent != first->parent || !expr_is_int(next->mask, true) ||
         member->node->var->spread.width == 1)
         return NULL;
-    Expr *a = as_pairs(frame->lowering, translate(frame, first, unnamed(term)->args[0]));
-    Expr *b = as_pairs(frame->lowering, translate(frame, first, unnamed(term)->args[1]));
-    return a && b ? expr_make(ctx, (Expr){OP_DOT_PAIRS, TYPE_I32, a->lanes, 2, (Expr *[]){a, b}})
-                  : NULL;
+    Machine plain = *frame->lowering->machine;
+    plain.lacks = ALL_FEATURES;
+    const Multiply *multiply = machine_multiply(&plain, TYPE_I16, LAYOUT_RUNS);
+    Expr *a = as_pairs(ctx, translate(frame, first, unnamed(term)->args[0]));
+    Expr *b = as_pairs(ctx, translate(frame, first, unnamed(term)->args[1]));
+    return multiply && a && b ? expr_dot(ctx, multiply, a, b, expr_number(ctx, TYPE_I32, 0), 0)
+                              : NULL;
+}
+
+/* Places the operands of a chain of dots, and adds it to the total. NULL for any other value. */
+static Expr *add_dots(const Frame *frame, Expr *value, Expr *so_far, bool in_loop)
+{
+    Context *ctx = frame->lowering->ctx;
+    if (!dot_onto(ctx, value, so_far))
+        return NULL;
+    Expr *args[] = {value->args[0], value->args[1], so_far};
+    if (value->args[2]->op == OP_DOT)
+        args[2] = add_dots(frame, value->args[2], so_far, in_loop);
+    if (in_loop)
+        place_all(frame->lowering, frame->scope, (Exprs){args, 2, 0});
+    return expr_rebuild(ctx, value, args);
 }
 
 /* What the total `so_far`, which may be NULL, becomes with this copy's term. In a loop the total is
@@ -72,6 +89,10 @@ static Expr *add_term(const Frame *frame, const Member *member, Copy *copy, Expr
         return so_far;
     bool fuses = so_far && is_product_sum(member, term) && expr_is_int(copy->counts, true);
     Expr *value = dot ? dot : translate(frame, copy, fuses ? unnamed(term) : term);
+    bool is_whole = so_far && member->kind == REDUCE_SUM && expr_is_int(copy->counts, true);
+    Expr *dots = is_whole ? add_dots(frame, value, so_far, in_loop) : NULL;
+    if (dots)
+        return dots;
     if (fuses && value->op == OP_SPLAT)
         value = value->args[0];
     fuses = fuses && value->op == OP_MUL;

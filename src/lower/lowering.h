@@ -72,6 +72,7 @@ typedef struct Frame {
     bool is_partial;      /* in what does a range of one step when that is not whole */
     bool diverges;        /* in a loop that some workers may leave before others */
     bool streams;         /* in a loop whose streaming store is aligned */
+    bool is_realigned;    /* in a loop whose vectors start where that store's alignment says */
 } Frame;
 
 /* place.c: where each value is computed, and which get names. Nothing is placed twice. */

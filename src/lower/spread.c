@@ -265,7 +265,7 @@ static void streaming_loops(Spreader spreader, const Stmt *store, Stmt *choice)
     choice->value = place_condition(&spreader, &spreader.frame, store->step);
     spreader.frame = frame_within(&spreader.frame, &choice->body);
     emit(&spreader.frame, (Stmt){STMT_COMMENT, .text = "Aligned stores that bypass the caches."});
-    spreader.frame.streams = true;
+    spreader.frame.streams = spreader.frame.is_realigned = true;
     int bytes = spreader.spread.width * type_info[store->target->stored].bytes;
     spreader.spread.tiles = bytes < LINE_BYTES ? LINE_BYTES / bytes : 1;
     int64_t span = spread_span(spreader.spread);

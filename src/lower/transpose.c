@@ -1,6 +1,9 @@
 /* Where there are as many copies as lanes, the two can change places in registers. That turns
  * strided reads into contiguous ones, and many folds of one vector into one fold of many. */
+#include "ir/runs.h"
 #include "lower/lowering.h"
+
+enum { QUAD = 4 };
 
 static Expr *pick_runs(Context *ctx, bool odd, int run, Expr *a, Expr *b)
 {
@@ -8,14 +11,15 @@ static Expr *pick_runs(Context *ctx, bool odd, int run, Expr *a, Expr *b)
                      (Expr){odd ? OP_ODDS : OP_EVENS, a->type, a->lanes, 2, (Expr *[]){a, b}, run});
 }
 
-/* Vector `number` after the rounds that exchange runs of `run` lanes and longer. The copies all ask
- * for the same nodes, so each exchange is done once. */
-static Expr *exchanged(Context *ctx, Expr *const *vectors, int number, int run)
+/* Vector `number` of `count`, after the rounds that exchange runs of `run` lanes and longer. The
+ * copies all ask for the same nodes, so each exchange is done once. */
+static Expr *exchanged(Context *ctx, Expr *const *vectors, int count, int number, int run)
 {
-    if (run == vectors[0]->lanes)
+    if (run == count)
         return vectors[number];
-    Expr *low = exchanged(ctx, vectors, number & ~run, 2 * run);
-    return pick_runs(ctx, number & run, run, low, exchanged(ctx, vectors, number | run, 2 * run));
+    Expr *low = exchanged(ctx, vectors, count, number & ~run, 2 * run);
+    Expr *high = exchanged(ctx, vectors, count, number | run, 2 * run);
+    return pick_runs(ctx, number & run, run, low, high);
 }
 
 /* Two vectors' lanes in turn, as two vectors; or with `undoes`, the other way. */
@@ -34,7 +38,8 @@ static void interleave(Context *ctx, Expr *vectors[2], bool undoes)
 static bool is_half_of_pairs(const Frame *frame, const Expr *load, const Expr *read)
 {
     int last = load->count - 1;
-    return read->op == OP_READ && read->detail == ACCESS_STRIDED && expr_is_int(read->args[1], 2) &&
+    return read->op == OP_READ && read->detail == ACCESS_STRIDED && !is_run(read) &&
+           expr_is_int(read->args[1], 2) &&
            expr_is_int(read->args[2], true) &&
            can_transpose(frame->lowering->machine, read->type) &&
            expr_is_int(load->tensor->dims[last], 2) &&
@@ -188,6 +193,23 @@ static bool is_checked_along(const Frame *frame, Expr *load, const Var *index)
     return false;
 }
 
+/* Four copies that read neighbouring runs take them from squares of four lanes. */
+static Expr *read_in_quads(Context *ctx, const Expr *read, int number)
+{
+    Expr *vectors[QUAD];
+    Expr *first = expr_sub(ctx, read->args[0], expr_int(ctx, (int64_t)number * run_length(read)));
+    for (int lane = 0; lane < QUAD; lane++) {
+        Expr quads = *read;
+        Expr *offset = expr_add(ctx, first, expr_mul(ctx, read->args[1], expr_int(ctx, lane)));
+        Expr *step = expr_mul(ctx, read->args[1], expr_int(ctx, QUAD));
+        quads.args =
+            (Expr *[]){index_simplify(ctx, offset), index_simplify(ctx, step), read->args[2]};
+        quads.detail = ACCESS_QUADS;
+        vectors[lane] = expr_make(ctx, quads);
+    }
+    return exchanged(ctx, vectors, QUAD, number, 1);
+}
+
 /* `read` is strided. If the copies read neighbouring elements, gives it as a row of a square. */
 Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read)
 {
@@ -196,11 +218,16 @@ Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *re
     if (is_half_of_pairs(frame, load, read))
         return read_half(ctx, load, read);
     const Expr *down = frame->rows ? load_step(ctx, load, frame->rows) : NULL;
-    if (!down || !expr_is_int(down, 1) || frame->rows->spread.tiles != lanes ||
-        !can_transpose(frame->lowering->machine, read->type) ||
+    if (!down || !expr_is_int(down, run_length(load)) || !can_transpose(frame->lowering->machine, read->type) ||
         !lane_of_mask(ctx, read->args[2], 0) || is_checked_along(frame, load, frame->rows))
         return read;
+    int copies = frame->rows->spread.tiles;
+    if (copies == QUAD && lanes > QUAD && is_run(read) && expr_is_int(read->args[2], true))
+        return read_in_quads(ctx, read, copy->row);
+    if (copies != lanes)
+        return read;
     Expr **vectors = NEW_ARRAY(ctx, Expr *, lanes);
+    Expr *before = expr_int(ctx, (int64_t)copy->row * run_length(read));
     for (int lane = 0; lane < lanes; lane++) {
         Expr *row = expr_mul(ctx, read->args[1], expr_int(ctx, lane));
         Expr *live = lane_of_mask(ctx, read->args[2], lane);
@@ -208,9 +235,9 @@ Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *re
                         expr_is_int(live, true) ? live : expr_splat(ctx, live, lanes)};
         Expr own = *read;
         own.args = args;
-        vectors[lane] = contiguous_at(ctx, &own, expr_sub(ctx, row, expr_int(ctx, copy->row)));
+        vectors[lane] = contiguous_at(ctx, &own, expr_sub(ctx, row, before));
     }
-    return exchanged(ctx, vectors, copy->row, 1);
+    return exchanged(ctx, vectors, lanes, copy->row, 1);
 }
 
 /* One vector whose lane k is the fold of vectors[k], which are overwritten. */

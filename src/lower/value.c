@@ -1,6 +1,7 @@
 /* Block IR's expressions as one copy sees them: indices become values, and loads become reads that
  * are uniform, contiguous, strided or gathered. */
 #include "ir/edges.h"
+#include "ir/runs.h"
 #include "lower/lowering.h"
 #include "lower/table.h"
 #include "lower/vectorise.h"
@@ -130,7 +131,7 @@ static bool is_indexed(Translator *translator, const Expr *load, Expr **offset, 
 {
     const Lowering *lowering = translator->frame->lowering;
     Context *ctx = lowering->ctx;
-    if (!machine_has(lowering->machine, CAN_SHUFFLE) || type_info[load->stored].bytes != 4)
+    if (!machine_has(lowering->machine, CAN_SHUFFLE) || type_info[load->stored].bytes != 4 || is_run(load))
         return false;
     Exprs terms = index_terms(ctx, load_offset(ctx, load));
     Expr *base = expr_int(ctx, 0), *indices = NULL;
@@ -147,6 +148,36 @@ static bool is_indexed(Translator *translator, const Expr *load, Expr **offset, 
     return indices && !(load->detail && base->low < 0);
 }
 
+/* Going by coefficients, and by what the variables were given. */
+static bool is_multiple(const Lowering *lowering, Expr *expr, int64_t factor)
+{
+    Context *ctx = lowering->ctx;
+    Expr *const *args = expr->args;
+    if (index_is_multiple(ctx, expr, factor))
+        return true;
+    if (expr->op == OP_VAR) {
+        Expr *source = map_get(&lowering->sources, expr->var);
+        return source && is_multiple(lowering, source, factor);
+    }
+    if (expr->op == OP_MUL)
+        return is_multiple(lowering, args[0], factor) || is_multiple(lowering, args[1], factor);
+    bool keeps = expr->op == OP_ADD || expr->op == OP_SUB || expr->op == OP_MIN ||
+                 expr->op == OP_MAX || expr->op == OP_SELECT;
+    return keeps && is_multiple(lowering, args[expr->count - 2], factor) &&
+           is_multiple(lowering, args[expr->count - 1], factor);
+}
+
+/* Whether the lanes take neighbouring columns of one group of a packed operand. */
+static bool stays_in_group(const Frame *frame, const Expr *load)
+{
+    Context *ctx = frame->lowering->ctx;
+    Range lane = frame->lane;
+    if (frame->is_realigned || !runs_across_group(ctx, load, lane.index))
+        return false;
+    Expr *first = expr_substitute(ctx, interleaved_column(load), lane.index, lane.start);
+    return is_multiple(frame->lowering, first, lane.index->spread.width);
+}
+
 /* Sets the offset and step of a read, and gives how its lanes lie. */
 static Access locate(Translator *translator, Expr *load, Expr **offset, Expr **step)
 {
@@ -161,10 +192,19 @@ static Access locate(Translator *translator, Expr *load, Expr **offset, Expr **s
         if ((*step)->lanes == 1 && rest->lanes == 1) {
             *offset = expr_add(ctx, expr_mul(ctx, *step, translator->copy->base), rest);
             *offset = index_simplify(ctx, *offset);
-            if (expr_is_int(*step, 1))
-                return wide_access(frame, load);
+            if (expr_is_int(*step, run_length(load)))
+                return is_run(load) ? ACCESS_CONTIGUOUS : wide_access(frame, load);
             return expr_is_int(*step, 0) ? ACCESS_SCALAR : ACCESS_STRIDED;
         }
+    }
+    if (lane && stays_in_group(frame, load)) {
+        Copy first = {translator->copy, .mask = expr_bool(ctx, true)};
+        map_put(ctx, &first.values, expr_var(ctx, lane), translator->copy->base);
+        *step = expr_int(ctx, 1);
+        *offset = index_simplify(
+            ctx, expr_rewrite(ctx, translate(frame, &first, whole), carry_digits, NULL));
+        if ((*offset)->lanes == 1)
+            return ACCESS_CONTIGUOUS;
     }
     *step = expr_int(ctx, 0);
     *offset = index_simplify(ctx, value_of(translator, whole));

@@ -15,6 +15,7 @@ typedef enum Form {
     FORM_COLUMNS,      /* a row of accumulators, while memory is swept in order */
     FORM_PANELS,       /* a product on a CPU, with packed operands */
     FORM_DOTS,         /* a product of few rows, with its operands in place */
+    FORM_BLOCKS,       /* a product of scaled blocks, or of few rows and a packed operand */
     FORM_SHARED_TILES, /* a product on a GPU */
     FORM_TENSOR_CORES,
     FORM_RECURRENCE, /* each point of the axes goes through all the turns of a loop */

@@ -15,6 +15,7 @@ static const char *const form_names[FORM_COUNT] = {
     [FORM_COLUMNS] = "sweeps down columns",
     [FORM_PANELS] = "product with packed panels",
     [FORM_DOTS] = "dot products in place",
+    [FORM_BLOCKS] = "product of blocks",
     [FORM_SHARED_TILES] = "product through shared memory",
     [FORM_TENSOR_CORES] = "product on tensor cores",
     [FORM_RECURRENCE] = "recurrence",
@@ -83,23 +84,36 @@ static void add_inner_loops(Page *page, Block body)
     }
 }
 
+static void add_instruction(Page *page, const Schedule *schedule)
+{
+    const Product *product = &schedule->product;
+    const Expr *sum = product->sums.items[0].sum;
+    Exprs dots = expr_find(page->ctx, product->sums.items[0].sum, OP_DOT);
+    bool has_fragments = schedule->form == FORM_TENSOR_CORES;
+    const Multiply *multiply =
+        machine_multiply(page->machine, has_fragments ? product->operand : sum->type,
+                         has_fragments ? LAYOUT_FRAGMENTS : LAYOUT_ELEMENTS);
+    if (dots.count && !has_fragments)
+        text_format(new_line(page), "instruction %s", dots.items[0]->name);
+    else if (multiply && schedule->form != FORM_DOTS)
+        text_format(new_line(page), "instruction %s, %d x %d x %d of %s", multiply->name,
+                    multiply->m, multiply->n, multiply->k, type_name(multiply->operand));
+}
+
 static void add_product(Page *page, const Schedule *schedule)
 {
     const Product *product = &schedule->product;
     const Contraction *first = product->sums.items;
-    bool has_fragments = schedule->form == FORM_TENSOR_CORES;
-    const Multiply *multiply =
-        machine_multiply(page->machine, has_fragments ? product->operand : first->left->type,
-                         has_fragments ? LAYOUT_FRAGMENTS : LAYOUT_ELEMENTS);
-    text_format(new_line(page), "blocks of %" PRId64 " x %" PRId64 " over %s and %s",
-                product->block.m, product->block.n, first->row.index->name,
-                first->column.index->name);
-    if (schedule->form == FORM_DOTS)
-        return;
-    text_format(&page->text, ", in K-blocks of %" PRId64, product->block.k);
-    if (multiply)
-        text_format(new_line(page), "instruction %s, %d x %d x %d of %s", multiply->name,
-                    multiply->m, multiply->n, multiply->k, type_name(multiply->operand));
+    if (first->row.index)
+        text_format(new_line(page), "blocks of %" PRId64 " x %" PRId64 " over %s and %s",
+                    product->block.m, product->block.n, first->row.index->name,
+                    first->column.index->name);
+    else
+        text_format(new_line(page), "blocks of %" PRId64 " over %s", product->block.n,
+                    first->column.index->name);
+    if (schedule->form != FORM_DOTS)
+        text_format(&page->text, ", in K-blocks of %" PRId64, product->block.k);
+    add_instruction(page, schedule);
 }
 
 static void add_stage(Page *page, const Stage *stage, int rolling)

@@ -13,7 +13,7 @@ typedef struct Scheduler {
     const Machine *machine;
     bool is_gpu; /* a program has several workers */
     Map costs;   /* function -> its cost */
-    Map carried; /* the temporaries whose values pass into, out of or round a loop */
+    Map carried; /* temporaries that pass into, out of or round a loop, or are read in runs */
     bool ignores_scans;
 } Scheduler;
 

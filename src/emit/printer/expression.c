@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "ir/access.h"
+#include "ir/runs.h"
 #include "lower/table.h"
 
 /* The lengths of text at which a part gets a name: if it is used again, and in any case. */
@@ -25,6 +26,7 @@ static const char *const read_operations[] = {
     [ACCESS_GATHERED] = "gather",      [ACCESS_PAIRS] = "load_pairs",
     [ACCESS_WORDS] = "load_words",     [ACCESS_INDEXED] = "load_indexed",
     [ACCESS_NEARBY] = "load_nearby",   [ACCESS_LOOKUP] = "look_up",
+    [ACCESS_QUADS] = "load_quads",
 };
 
 typedef struct Part {
@@ -216,6 +218,13 @@ static const char *shuffled_text(Printer *printer, Expr *expr)
                  expr->count > 1 ? plain_text(printer, expr->args[1]) : NULL);
 }
 
+static const char *dot_text(Printer *printer, Expr *dot)
+{
+    const char *total = plain_text(printer, dot->args[2]), *a = plain_text(printer, dot->args[0]);
+    return APPLY(printer, dot->name, ((Site){dot->type, dot->lanes}), a,
+                 plain_text(printer, dot->args[1]), total);
+}
+
 static const char *intrinsic_text(Printer *printer, Expr *expr)
 {
     const char **args = NEW_ARRAY(printer->ctx, const char *, expr->count);
@@ -256,6 +265,8 @@ static Site site_of(Printer *printer, const Expr *read)
     const Tensor *tensor = read->tensor;
     Site site = {read->op == OP_READ && !is_punned(read) ? read->stored : tensor->type,
                  read->lanes};
+    if (is_run(read))
+        site.form = type_info[tensor->type].raw;
     if (printer->target == TARGET_OPENCL)
         site.space = tensor->role == ROLE_LOCAL    ? "local"
                      : is_in_file(printer, tensor) ? "constant"
@@ -295,11 +306,13 @@ const char *access_text(Printer *printer, const char *operation, Expr *read, con
     } else {
         args[0] = pointer_text(printer, read, offset, value);
     }
-    if (access_of(read) == ACCESS_STRIDED && is_close_step(read->args[1]))
+    if (is_run(read))
+        operation = format_text(ctx, "%s_runs", operation);
+    else if (access_of(read) == ACCESS_STRIDED && is_close_step(read->args[1]))
         operation = value ? "store_spaced" : "load_spaced";
     if (access_of(read) == ACCESS_LOOKUP)
         operation = format_text(ctx, "%s%d", operation, table_vectors(read->tensor, read->lanes));
-    if (access_of(read) == ACCESS_STRIDED)
+    if (access_of(read) == ACCESS_STRIDED || access_of(read) == ACCESS_QUADS)
         args[count++] = index_text(printer, read->args[1]);
     else if (access_of(read) >= ACCESS_INDEXED && access_of(read) <= ACCESS_LOOKUP)
         args[count++] = plain_text(printer, read->args[1]);
@@ -406,8 +419,12 @@ static const char *node_text(Printer *printer, Expr *expr, Form form)
     case OP_EVENS:
     case OP_ODDS:
     case OP_LAST_LANE:
-    case OP_DOT_PAIRS:
         return shuffled_text(printer, expr);
+    case OP_DOT:
+        return dot_text(printer, expr);
+    case OP_LOOK_UP_BYTES:
+        return APPLY(printer, "look_up_bytes", site_of(printer, expr), base_text(printer, expr),
+                     plain_text(printer, expr->args[0]));
     case OP_SCAN:
         return apply_scan(printer, op_info[expr->detail].name, site,
                           (const char *const[]){plain_text(printer, expr->args[0]),

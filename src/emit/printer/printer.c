@@ -3,15 +3,15 @@
 #include "emit/printer/operation.h"
 
 static const Dialect sections[ISA_COUNT] = {
-    [ISA_AVX512] = {{"avx512", "avx2"},
+    [ISA_AVX512] = {{"avx512", "avx512_dots", "avx2", "avx2_dots"},
                     LAYOUT_REGISTERS,
                     16,
                     "_avx512",
                     "KILN_INLINE KILN_AVX512",
                     "static KILN_AVX512"},
     [ISA_AVX2] =
-        {{"avx2"}, LAYOUT_REGISTERS, 8, "_avx2", "KILN_INLINE KILN_AVX2", "static KILN_AVX2"},
-    [ISA_NEON] = {{"neon"}, LAYOUT_REGISTERS, 4, "_neon", "KILN_INLINE", "static"},
+        {{"avx2", "avx2_dots"}, LAYOUT_REGISTERS, 8, "_avx2", "KILN_INLINE KILN_AVX2", "static KILN_AVX2"},
+    [ISA_NEON] = {{"neon", "neon_dots"}, LAYOUT_REGISTERS, 4, "_neon", "KILN_INLINE", "static"},
     [ISA_PORTABLE] = {{NULL}, LAYOUT_REGISTERS, 1, "", "KILN_INLINE", "static"},
 };
 
@@ -34,6 +34,7 @@ Printer *printer_new(Context *ctx, Target target, Isa isa)
         table_load(ctx, &printer->table, *name);
     table_load(ctx, &printer->table, "portable");
     table_load(ctx, &printer->table, "fallback");
+    table_load(ctx, &printer->table, "fallback_dots");
     table_load(ctx, &printer->signatures, "operations");
     printer_work_in(printer, ctx);
     return printer;

@@ -15,7 +15,7 @@ typedef enum Layout {
 } Layout;
 
 typedef struct Dialect {
-    const char *tables[3]; /* those that come before portable.table */
+    const char *tables[8]; /* those that come before portable.table */
     Layout layout;
     int lanes;          /* C: of the section's own vectors */
     const char *tag;    /* C: ends the names of helpers of any other lane count */

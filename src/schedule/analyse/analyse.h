@@ -44,6 +44,7 @@ typedef LIST(Contraction) Contractions;
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
 bool find_nested_contraction(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
 Expr *merged_sums(Context *ctx, Expr *sum);
+Expr *contraction_term(Context *ctx, const Contraction *product, Expr *left, Expr *right);
 Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Expr *left,
                       Expr *right);
 const char *name_after(Context *ctx, Expr *operand, const char *suffix);
@@ -54,6 +55,10 @@ bool runs_along(Context *ctx, Expr *operand, Var *index, const Var *other);
  * lie. */
 bool is_plain_load(Context *ctx, Expr *operand); /* unchecked, affine and not narrow */
 bool is_read_in_place(Context *ctx, Expr *left, Var *depth);
+
+/* blocks.c. A sum whose columns take the lanes, whatever its terms are: one of scaled dots, or one
+ * that reads a packed operand. It has no `left` or `right`, and may have no row. */
+bool find_block_product(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
 
 /* fragments.c: products for tensor cores. A warp's part of a result lies as those want it: its
  * workers stand eight down and four across, and each holds pairs of columns, eight apart. */

@@ -11,7 +11,19 @@ static Expr *product_in(Expr *term)
     term = unnamed(term);
     if (term->op == OP_CONVERT && !type_is_float(term->type))
         term = unnamed(term->args[0]);
+    if (term->op == OP_DOT)
+        return term->args[2]->op == OP_CONST && !term->args[2]->value.bits ? term : NULL;
     return term->op == OP_MUL && term->type != TYPE_BOOL ? term : NULL;
+}
+
+Expr *contraction_term(Context *ctx, const Contraction *product, Expr *left, Expr *right)
+{
+    Expr *dot = product_in(product->sum->args[0]);
+    if (dot->op != OP_DOT)
+        return expr_mul(ctx, left, right);
+    bool is_swapped = dot->args[0] != product->left;
+    return expr_rebuild(ctx, dot,
+                        (Expr *[]){is_swapped ? right : left, is_swapped ? left : right, dot->args[2]});
 }
 
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found)
@@ -19,7 +31,7 @@ bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found
     Expr *product =
         sum->op == OP_REDUCE && sum->detail == REDUCE_SUM ? product_in(sum->args[0]) : NULL;
     if (!product || product->reduces || !is_fixed(ctx, reduction_range(sum)) ||
-        sum->args[2]->high < SHORTEST_SUM || !expr_uses(product->args[0], sum->var) ||
+        (sum->args[2]->high < SHORTEST_SUM && product->op != OP_DOT) || !expr_uses(product->args[0], sum->var) ||
         !expr_uses(product->args[1], sum->var))
         return false;
     const Range *own[2] = {NULL, NULL};
@@ -42,9 +54,10 @@ Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Exp
 {
     const Expr *term = product->sum->args[0];
     int64_t count = smaller_of(range_extent(ctx, range)->high, INT32_MAX);
-    bool fits = left->type == TYPE_I32 && count > 0 && term->low > INT32_MIN / count &&
+    Expr *value = contraction_term(ctx, product, left, right);
+    bool fits = value->type == TYPE_I32 && count > 0 && term->low > INT32_MIN / count &&
                 term->high < INT32_MAX / count;
-    Expr *value = expr_convert(ctx, fits ? TYPE_I32 : term->type, expr_mul(ctx, left, right));
+    value = expr_convert(ctx, fits ? TYPE_I32 : term->type, value);
     return expr_convert(ctx, term->type,
                         expr_reduce(ctx, REDUCE_SUM, range.index, range.start, range.end, value));
 }

@@ -4,6 +4,8 @@
 
 #include <math.h>
 
+#include "ir/runs.h"
+
 enum {
     LANES = 8,
     UNKNOWN_TRIPS = 256,
@@ -92,9 +94,10 @@ bool has_wide_values(Context *ctx, Block body)
 static double access_cost(Scheduler *s, const Expr *load, Var *lane)
 {
     const Expr *step = lane ? load_step(s->ctx, away_from_edges(s->ctx, load), lane) : NULL;
-    if (!lane || (step && (expr_is_int(step, 0) || expr_is_int(step, 1))))
+    if (!lane || (step && (expr_is_int(step, 0) || expr_is_int(step, run_length(load)))) ||
+        runs_across_group(s->ctx, load, lane))
         return 1;
-    if (step && is_close_step(step) && has_vectors(s))
+    if (step && is_close_step(step) && has_vectors(s) && !is_run(load))
         return (double)step->low;
     return step ? STRIDED_COST : GATHER_COST;
 }

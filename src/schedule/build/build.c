@@ -37,6 +37,7 @@ static void (*const builders[FORM_COUNT])(Scheduler *, const Schedule *, Stmt *)
     [FORM_COLUMNS] = build_columns,
     [FORM_PANELS] = build_panels,
     [FORM_DOTS] = build_dots,
+    [FORM_BLOCKS] = build_blocks,
     [FORM_SHARED_TILES] = build_shared_tiles,
     [FORM_TENSOR_CORES] = build_tensor_cores,
     [FORM_RECURRENCE] = build_loops,

@@ -17,6 +17,7 @@ void build_row_batches(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_columns(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_panels(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_dots(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_blocks(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_shared_tiles(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_tensor_cores(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_user_grid(Scheduler *s, const Schedule *schedule, Stmt *launch);
@@ -31,6 +32,36 @@ Ranges grid_tiles(Context *ctx, Stmt *launch, const Schedule *schedule);
 
 /* Gives a value a name, for the reader. */
 Expr *named_in(Context *ctx, Block *block, const char *name, Expr *value);
+
+/* Gives the index of a new loop, whose body `block` becomes. */
+Expr *enter_loop(Context *ctx, Block **block, const char *name, Expr *count);
+
+/* A part of a range, as a program or one turn of a loop has it. */
+typedef struct Span {
+    Expr *start, *length;
+} Span;
+
+/* Part `number` of a span. Its length is called `name`. */
+Span part_of(Context *ctx, Block *block, const char *name, Span whole, Expr *number, Expr *length);
+
+/* interleave.c. The part of a block product's right operand that is in hand. */
+typedef struct Strip {
+    const Var *row; /* or NULL */
+    Range column;
+    Expr *first_column;
+    Spread lanes;
+    Var *depth;
+    Expr *steps; /* in the whole sum */
+    Span k_block;
+    int64_t most_steps; /* in a K-block */
+    bool prefetches;
+    Map copies; /* what interleave_operand() has copied so far */
+} Strip;
+
+/* Gives the term for the column and the step of the K-block that these count from 0. Its loads that
+ * would stride across the columns read copies, which are added to `block`. */
+Expr *interleave_operand(Context *ctx, Block *block, Strip *strip, Expr *term, Expr *column,
+                         Expr *step);
 
 /* kept_rows.c: the body, with its kept rows in locals. `slot`, unless NULL, tells apart the rows
  * that a program has in hand. */

@@ -9,6 +9,7 @@
 #include "schedule/build/build.h"
 
 #include "ir/long_sum.h"
+#include "ir/runs.h"
 
 typedef struct SharedTiles {
     Scheduler *s;
@@ -95,10 +96,12 @@ static void multiply(const SharedTiles *builder, KBlock *k_block, const Contract
     Expr *left = element(ctx, copy_of(builder, k_block, product, true), depth, ranges[0]);
     Expr *right = element(ctx, copy_of(builder, k_block, product, false), depth, ranges[1]);
     Expr *total = element(ctx, totals, ranges[0], ranges[1]);
-    Expr *value =
-        type_is_float(total->type)
-            ? expr_ternary(ctx, OP_MAD, left, right, total)
-            : expr_add(ctx, total, expr_convert(ctx, total->type, expr_mul(ctx, left, right)));
+    Expr *term = contraction_term(ctx, product, left, right);
+    Expr *value = term->type == total->type ? dot_onto(ctx, term, total) : NULL;
+    if (!value)
+        value = type_is_float(total->type)
+                    ? expr_ternary(ctx, OP_MAD, left, right, total)
+                    : expr_add(ctx, total, expr_convert(ctx, total->type, term));
     Stmt *loop = block_add(ctx, k_block->body, (Stmt){STMT_FOR});
     PUSH(ctx, loop->ranges, depth);
     assign_add(ctx, &loop->body, (Ranges){ranges, 2, 2}, total, value);

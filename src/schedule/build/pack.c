@@ -37,29 +37,6 @@ Expr *operand_of(const Panels *tiler, int number, bool is_left)
                            expr_var(ctx, tiler->depth));
 }
 
-/* Takes the multiples of a constant divisor out of a quotient or a remainder. */
-static Expr *carry_digits(Rewriter *rewriter, Expr *expr)
-{
-    Context *ctx = rewriter->ctx;
-    if ((expr->op != OP_QUOT && expr->op != OP_REM) || !expr->is_index ||
-        expr->args[1]->op != OP_CONST)
-        return expr;
-    Expr *divisor = expr->args[1];
-    Expr *rest = expr_int(ctx, 0);
-    Expr *carried = rest;
-    Exprs terms = index_terms(ctx, expr->args[0]);
-    EACH (term, terms) {
-        if (index_is_multiple(ctx, *term, divisor->low))
-            carried = expr_add(ctx, carried, divided(ctx, *term, divisor->low));
-        else
-            rest = expr_add(ctx, rest, *term);
-    }
-    if (rest->low < 0)
-        return expr;
-    rest = expr_binary(ctx, expr->op, rest, divisor);
-    return expr->op == OP_REM ? rest : expr_add(ctx, carried, rest);
-}
-
 /* An operand at `at` along its axis, and `deep` into the K-block. */
 static Expr *operand_at(const Panels *tiler, Expr *operand, Var *axis, Expr *at, Expr *deep)
 {
@@ -140,11 +117,23 @@ static Expr *pack_rows(const Panels *tiler, Block *block, Expr *operand, const C
     return copy;
 }
 
+static bool is_packed_already(const Panels *tiler, const Expr *load)
+{
+    Context *ctx = tiler->s->ctx;
+    return runs_across_group(ctx, load, tiler->column) && load->stored == load->type &&
+           !load->detail && interleaved_column(load)->op == OP_VAR &&
+           load_step(ctx, load, tiler->depth);
+}
+
 /* Gives the operand at the panel's `column` and the K-block's `depth`. The last vector is stored
  * whole, so that the tile needs no masks. */
 static Expr *pack_panel(const Panels *tiler, Block *block, Expr *operand)
 {
     Context *ctx = tiler->s->ctx;
+    if (is_packed_already(tiler, unnamed(operand)))
+        return operand_at(tiler, operand, tiler->column,
+                          expr_add(ctx, tiler->panel.start, expr_var(ctx, tiler->column)),
+                          expr_var(ctx, tiler->depth));
     Tensor *local = local_new(ctx, name_after(ctx, operand, "panel"), operand->type, 2,
                               (int64_t[]){tiler->k.length->high, spread_span(tiler->lanes)}, 0);
     local->is_padded = true;

@@ -4,11 +4,6 @@
 
 #include "schedule/build/build.h"
 
-/* A part of a range, as a program or one turn of a loop has it. */
-typedef struct Span {
-    Expr *start, *length;
-} Span;
-
 /* How a range is cut: into `count` parts of `length`, but for the last. */
 typedef struct Cut {
     Expr *count, *length;

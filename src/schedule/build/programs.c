@@ -72,3 +72,28 @@ Expr *named_in(Context *ctx, Block *block, const char *name, Expr *value)
     block_add(ctx, block, (Stmt){STMT_LET, .var = var, .value = value});
     return expr_var(ctx, var);
 }
+
+Expr *enter_loop(Context *ctx, Block **block, const char *name, Expr *count)
+{
+    if (expr_is_int(count, 1))
+        return expr_int(ctx, 0);
+    Stmt *loop = block_add(ctx, *block, (Stmt){STMT_FOR});
+    PUSH(ctx, loop->ranges, range_to(ctx, name, count, in_order));
+    *block = &loop->body;
+    return expr_var(ctx, loop->ranges.items[0].index);
+}
+
+Span part_of(Context *ctx, Block *block, const char *name, Span whole, Expr *number,
+                    Expr *length)
+{
+    Expr *before = expr_mul(ctx, number, length);
+    if (length->op != OP_CONST || length->low < 1 ||
+        !index_is_multiple(ctx, whole.length, length->low))
+        length = at_most(ctx, expr_sub(ctx, whole.length, before), length);
+    if (!length->count)
+        return (Span){expr_add(ctx, whole.start, before), length};
+    Var *var = var_holding(ctx, name, length);
+    var->low = var->low < 0 ? 0 : var->low; /* no part starts past the end */
+    block_add(ctx, block, (Stmt){STMT_LET, .var = var, .value = length});
+    return (Span){expr_add(ctx, whole.start, before), expr_var(ctx, var)};
+}

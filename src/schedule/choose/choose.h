@@ -105,12 +105,17 @@ void choose_map(Chooser *c, Schedule *schedule);
 void choose_rows(Chooser *c, const Group *group, Schedule *schedule);
 bool choose_columns(Chooser *c, Schedule *schedule);
 bool choose_product(Chooser *c, Schedule *schedule);
+bool choose_blocks(Chooser *c, Schedule *schedule);
 bool choose_matrix_instructions(Chooser *c);
 bool choose_tensor_cores(Chooser *c, Schedule *schedule);
 void choose_panels(Chooser *c, Schedule *schedule);
 void choose_user_grid(Chooser *c, const Stmt *grid, Schedule *schedule);
 void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule);
 void choose_chain(Chooser *c, const Group *group, Schedule *schedule);
+
+/* product.c: moves the products to the front of the body. None, unless the rest has no loops. */
+typedef bool ProductFinder(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
+Contractions find_products(Chooser *c, Ranges axes, Block *body, ProductFinder *find);
 
 /* in_order.c */
 void choose_recurrence(Chooser *c, Schedule *schedule);

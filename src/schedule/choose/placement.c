@@ -200,6 +200,7 @@ static Block normalised(Placer *placer, Block block)
     order_collisions(s, block);
     if (!placer->c->may_overlap) {
         unroll_windows(s, block);
+        block = after_step(placer, "finding dots", normalise_dots(s, block));
         block = normalise_convolutions(s, block);
         block = after_step(placer, "normalising", normalise_products(s, block));
     }

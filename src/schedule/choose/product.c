@@ -5,14 +5,16 @@
  * MANY, doing without is not worth timing. Long dot products stay ahead for more rows. */
 enum { FEW = 4, MANY = 64, LONG_DOT = 256, FEW_LONG_DOTS = 12, DOTS_BLOCK = 16 };
 
+/* Up to this many rows go through a packed operand in one sweep. */
+enum { FEW_PACKED = 7 };
+
 static bool go_together(const Contraction *a, const Contraction *b)
 {
     return a->row.index == b->row.index && a->column.index == b->column.index &&
            a->sum->args[2] == b->sum->args[2] && !a->outer.index && !b->outer.index;
 }
 
-/* Moves the products to the front of the body. The others must be plain statements. */
-static Contractions find_products(Chooser *c, Ranges axes, Block *body)
+Contractions find_products(Chooser *c, Ranges axes, Block *body, ProductFinder *find)
 {
     Context *ctx = c->ctx;
     Contractions sums = {0};
@@ -23,7 +25,7 @@ static Contractions find_products(Chooser *c, Ranges axes, Block *body)
         Expr *value = (*stmt)->value;
         bool is_product =
             (*stmt)->kind == STMT_LET && !uses_variables(ctx, value) &&
-            (c->s->is_gpu ? find_contraction : find_nested_contraction)(ctx, axes, value, &found) &&
+            find(ctx, axes, value, &found) &&
             !accesses_conflict(&(Accesses){.writes = writes},
                                &(Accesses){expr_find(ctx, value, OP_LOAD)});
         if (is_product && (!sums.count || go_together(sums.items, &found))) {
@@ -39,6 +41,11 @@ static Contractions find_products(Chooser *c, Ranges axes, Block *body)
         PUSH(ctx, products, *stmt);
     *body = products;
     return sums;
+}
+
+static Contractions plain_products(Chooser *c, Ranges axes, Block *body)
+{
+    return find_products(c, axes, body, c->s->is_gpu ? find_contraction : find_nested_contraction);
 }
 
 static void choose_shared_tiles(Chooser *c, Schedule *schedule)
@@ -84,6 +91,8 @@ static Expr *is_worth_packing(Chooser *c, const Contraction *product, bool has_d
     Expr *is_large = c->s->is_gpu || has_dots ? expr_and(ctx, expr_less(ctx, few, product->row.end),
                                                          expr_less(ctx, few, product->column.end))
                                               : expr_less(ctx, expr_int(ctx, 2), product->row.end);
+    if (reads_interleaved(ctx, product->right))
+        is_large = expr_less(ctx, expr_int(ctx, FEW_PACKED), product->row.end);
     if (product->outer.index)
         return expr_and(ctx, is_large, expr_less(ctx, product->outer.start, product->outer.end));
     return is_large;
@@ -173,7 +182,7 @@ static void merge_rows(Chooser *c, Schedule *schedule, const Contraction *produc
 static bool choose_product_form(Chooser *c, Schedule *schedule)
 {
     Block ordered = schedule->body;
-    Contractions sums = find_products(c, schedule->axes, &ordered);
+    Contractions sums = plain_products(c, schedule->axes, &ordered);
     if (!sums.count || c->machine->local_bytes < 16 << 10)
         return false;
     bool has_dots = is_of_dots(c, sums.items, schedule->body);
@@ -199,7 +208,7 @@ static bool choose_product_form(Chooser *c, Schedule *schedule)
 bool choose_product(Chooser *c, Schedule *schedule)
 {
     Block body = schedule->body;
-    Contractions sums = find_products(c, schedule->axes, &body);
+    Contractions sums = plain_products(c, schedule->axes, &body);
     Schedule trial = *schedule;
     if (!sums.count)
         return false;

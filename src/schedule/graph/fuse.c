@@ -61,7 +61,8 @@ static bool is_contraction(Context *ctx, const Stmt *stmt)
 {
     Contraction product;
     return stmt->kind == STMT_ASSIGN &&
-           find_nested_contraction(ctx, stmt->ranges, stmt->value, &product);
+           (find_nested_contraction(ctx, stmt->ranges, stmt->value, &product) ||
+            find_block_product(ctx, stmt->ranges, stmt->value, &product));
 }
 
 static void note_accesses(Context *ctx, Group *group, Stmt *stmt)

@@ -101,9 +101,7 @@ static Expr *moved_to(Context *ctx, Expr *operand, Expr *position, Expr *at)
     return expr_rewrite(ctx, rewrite(&rewriter, operand), simplify_indices, NULL);
 }
 
-/* Gives the load of the copy; or the operand, if it has no window or is not one function of a few
- * positions. `around` has the ranges of all its indices. */
-static Expr *padded(Context *ctx, Block *out, Expr *operand, Ranges around)
+Expr *padded_copy(Context *ctx, Block *out, Expr *operand, Ranges around)
 {
     Expr *value = expr_rewrite(ctx, operand, simplify_indices, NULL);
     Exprs loads = expr_find(ctx, value, OP_LOAD), positions = {0};
@@ -158,7 +156,7 @@ static Expr *with_padded_input(Scheduler *s, Block *out, const Stmt *stmt, Expr 
     if (is_plain_load(ctx, left))
         return sum;
     Rewriter rewriter = {ctx};
-    map_put(ctx, &rewriter.done, left, padded(ctx, out, left, around));
+    map_put(ctx, &rewriter.done, left, padded_copy(ctx, out, left, around));
     return rewrite(&rewriter, sum);
 }
 
@@ -196,7 +194,7 @@ static Expr *with_padded_edges(Context *ctx, Block *out, const Stmt *stmt, Expr 
     Exprs loads = term->reduces ? (Exprs){0} : expr_find(ctx, term, OP_LOAD);
     EACH (load, loads)
         if (gathers_at_edges(ctx, *load))
-            map_put(ctx, &rewriter.done, *load, padded(ctx, out, *load, around));
+            map_put(ctx, &rewriter.done, *load, padded_copy(ctx, out, *load, around));
     return rewrite(&rewriter, reduction);
 }
 

@@ -18,6 +18,18 @@ void unroll_windows(Scheduler *s, Block block);
 /* convolutions.c: pads the input of a product with a window, or makes its sums one. */
 Block normalise_convolutions(Scheduler *s, Block block);
 
+/* Gives the load of such a padded copy; or the operand, if it has no window or is not one function
+ * of a few positions. `around` has the ranges of all its indices. */
+Expr *padded_copy(Context *ctx, Block *out, Expr *operand, Ranges around);
+
+/* dots.c: has dot instructions do the sums of small integers' products. */
+Block normalise_dots(Scheduler *s, Block block);
+
+/* narrow.c. Does in 32 bits the i64 arithmetic on loaded values that fits; and stores in 8 or 16 the
+ * temporaries that sums of integers read. */
+Expr *in_32_bits(Context *ctx, Expr *value);
+Block with_narrow_operands(Scheduler *s, Block block);
+
 /* products.c: orders nested sums, and groups their factors, so that a product is seen as one. */
 Block normalise_products(Scheduler *s, Block block);
 

@@ -1,0 +1,78 @@
+/* The tiles of a product of blocks. */
+#include "schedule/choose/choose.h"
+
+#include "ir/long_sum.h"
+
+/* A packed operand is padded to this many columns, so a strip must divide it. */
+enum { WIDEST_STRIP = 64 };
+
+/* Of a copy of the right operand, for one K-block. */
+enum { STRIP_BYTES = 48 << 10 };
+
+/* Roughly what one step of a sum reads of one column, in words. */
+static int64_t words_in(Context *ctx, Expr *term, const Var *column)
+{
+    if (!expr_uses(term, column))
+        return 0;
+    Exprs reductions = {0};
+    outer_reductions(ctx, term, &(Map){0}, &reductions);
+    Rewriter without = {ctx};
+    int64_t words = 0;
+    EACH (reduction, reductions) {
+        words += smaller_of((*reduction)->args[2]->high, LONGEST_CHAIN) *
+                 words_in(ctx, (*reduction)->args[0], column);
+        map_put(ctx, &without.done, *reduction,
+                expr_var(ctx, var_new(ctx, VAR_SCALAR, "known", (*reduction)->type)));
+    }
+    Exprs loads = expr_find(ctx, rewrite(&without, term), OP_LOAD);
+    EACH (load, loads)
+        words += expr_uses(*load, column) && !(*load)->tensor->values;
+    return smaller_of(words, STRIP_BYTES);
+}
+
+static void choose_tile(Chooser *c, Product *product, int width)
+{
+    static const char reason[] = "the unpacked words and the totals fill the vector registers";
+    const Contraction *first = product->sums.items;
+    bool has_32 = machine_processor(c->machine)->registers >= 32;
+    bool is_plain = words_in(c->ctx, first->sum->args[0], first->column.index) == 1;
+    int64_t vectors = is_plain ? CHOOSE(c, "tile_n", reason, has_32 ? 4 : 2, 2, 1)
+                               : CHOOSE(c, "tile_n", reason, has_32 ? 2 : 1, 1, 2);
+    vectors = smaller_of(power_of_two_above(vectors + 1) / 2, WIDEST_STRIP / width);
+    product->columns = (Spread){1, (int)vectors, width};
+    product->rows = in_order;
+    if (first->row.index && first->row.end->high > 1)
+        product->rows.tiles =
+            (int)smaller_of(CHOOSE(c, "tile_m", reason, 4, 8, 6, 2), first->row.end->high);
+}
+
+bool choose_blocks(Chooser *c, Schedule *schedule)
+{
+    Context *ctx = c->ctx;
+    Block body = schedule->body;
+    Product product = {c->s->is_gpu ? (Contractions){0}
+                                    : find_products(c, schedule->axes, &body, find_block_product)};
+    const Contraction *first = product.sums.items;
+    if (!product.sums.count)
+        return false;
+    choose_tile(c, &product, choose_vector_width(c, body));
+    product.block.n = spread_span(product.columns);
+    product.block.m = 1;
+    if (product.rows.tiles > 1)
+        product.block.m = round_up(
+            smaller_of(CHOOSE(c, "block_m", "a block's rows stay in the second cache", 128, 64, 256),
+                       first->row.end->high),
+            product.rows.tiles);
+    int64_t bytes = 4 * product.block.n * words_in(ctx, first->sum->args[0], first->column.index);
+    int64_t steps = reads_interleaved(ctx, first->sum) ? LONGEST_CHAIN
+                                               : smaller_of(STRIP_BYTES / (bytes + 1) + 1, LONGEST_CHAIN);
+    steps = power_of_two_above(steps + 1) / 2;
+    product.block.k = smaller_of(CHOOSE(c, "block_k", "a strip stays in the caches", steps,
+                                        steps > 2 ? steps / 4 : -1),
+                                 smaller_of(at_least(ctx, first->sum->args[2], 1)->high, LONGEST_CHAIN));
+    product.prefetches = expr_bool(ctx, choose_prefetching(c));
+    schedule->form = FORM_BLOCKS;
+    schedule->body = body;
+    schedule->product = product;
+    return true;
+}

@@ -1,0 +1,303 @@
+/* Finds the sums of products of small integers, and has dot instructions do them. Only the ranges of
+ * the operands count, so a quantised format needs no more than the formula that unpacks it.
+ *
+ * The results are exact: whatever is regrouped here has been shown not to wrap. */
+#include "schedule/normalise/dots.h"
+
+#include <math.h>
+
+#include "ir/retry.h"
+#include "ir/runs.h"
+
+/* Of a sum, in terms. A shorter innermost one gives its place to a longer one around it. */
+enum { SHORTEST_SUM = 3, SHORTEST_PLAIN_SUM = 8, LONG_ENOUGH = 16, LONGEST_GROUP = 128 };
+
+typedef struct Finder {
+    Scheduler *s;
+    Block *out;
+    const Stmt *stmt;
+    bool has_dots;
+} Finder;
+
+static bool is_sum(const Expr *expr)
+{
+    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM;
+}
+
+static double magnitude_of(Context *ctx, Expr *integer)
+{
+    Bounds bounds = bounds_by_bits(ctx, integer);
+    return fmax(fabs((double)bounds.low), fabs((double)bounds.high));
+}
+
+static void add_factors(Context *ctx, Expr *term, Exprs *factors)
+{
+    Expr *bare = unnamed(term);
+    if (bare->op == OP_CONVERT && bare->type == TYPE_I64 && bare->args[0]->type == TYPE_I32) {
+        add_factors(ctx, bare->args[0], factors);
+    } else if (bare->op == OP_MUL && type_info[bare->type].is_signed) {
+        add_factors(ctx, bare->args[0], factors);
+        add_factors(ctx, bare->args[1], factors);
+    } else {
+        PUSH(ctx, *factors, term);
+    }
+}
+
+/* A term as two factors that change along the sum, and a scale that does not. */
+typedef struct Factors {
+    Exprs varying;
+    Expr *scale;
+} Factors;
+
+/* None vary if the product might wrap. */
+static Factors factors_of(Context *ctx, Expr *term, const Var *depth)
+{
+    Exprs all = {0};
+    Factors factors = {.scale = expr_int(ctx, 1)};
+    double largest = 1;
+    add_factors(ctx, term, &all);
+    EACH (factor, all) {
+        largest *= fmax(1, magnitude_of(ctx, *factor));
+        if (expr_uses(*factor, depth))
+            PUSH(ctx, factors.varying, *factor);
+        else
+            factors.scale = exactly(ctx, OP_MUL, factors.scale, *factor);
+    }
+    return largest <= INT32_MAX ? factors : (Factors){0};
+}
+
+static bool reads_structs(Context *ctx, Expr *operand)
+{
+    Exprs loads = expr_find(ctx, operand, OP_LOAD);
+    EACH (load, loads)
+        if ((*load)->tensor->whole && (*load)->tensor->whole->layout)
+            return true;
+    return false;
+}
+
+static Vars own_indices(const Finder *finder, const Expr *operand, const Expr *other)
+{
+    Vars own = {0};
+    const Expr *target = finder->stmt->target;
+    for (int d = 0; d < target->count; d++)
+        EACH (index, target->args[d]->indices)
+            if (expr_uses(operand, *index) && !expr_uses(other, *index))
+                PUSH(finder->s->ctx, own, *index);
+    return own;
+}
+
+/* Its claim to be the right operand: by its layout, and then by moving the target's last subscript.
+ */
+static int claim_of(const Finder *finder, Expr *operand, const Expr *other)
+{
+    Context *ctx = finder->s->ctx;
+    const Expr *target = finder->stmt->target;
+    Vars own = own_indices(finder, operand, other);
+    int d = target->count;
+    while (own.count && !expr_uses(target->args[d - 1], own.items[own.count - 1]))
+        d--;
+    int layout = 2 * reads_interleaved(ctx, operand) + reads_structs(ctx, operand);
+    return own.count ? layout * (MAX_RANK + 1) + d : 0;
+}
+
+static bool is_summed(const IntegerSum *sum, const Expr *expr)
+{
+    EACH (range, sum->outer)
+        if (expr_uses(expr, range->index))
+            return true;
+    return expr_uses(expr, sum->depth.index);
+}
+
+static bool is_byte(Context *ctx, Expr *integer)
+{
+    Bounds bounds = bounds_by_bits(ctx, integer);
+    return bounds.low < 0 ? bounds.low >= INT8_MIN && bounds.high <= INT8_MAX
+                          : bounds.high <= UINT8_MAX;
+}
+
+/* Of an operand that is a number less a zero point: gives the number, or else NULL. Where it is 0
+ * past an edge, the number there is the zero point. */
+static Expr *without_zero_point(const IntegerSum *sum, Expr *operand, Expr **zero_point)
+{
+    Context *ctx = sum->s->ctx;
+    Expr *const *args = (operand = unnamed(operand))->args;
+    if (operand->op == OP_SELECT && expr_is_int(args[2], 0)) {
+        Expr *inside = without_zero_point(sum, args[1], zero_point);
+        return inside ? expr_select(ctx, args[0], inside, *zero_point) : NULL;
+    }
+    if ((operand->op != OP_SUB && operand->op != OP_ADD) || is_summed(sum, args[1]) ||
+        !type_info[operand->type].is_signed || magnitude_of(ctx, args[1]) > UINT16_MAX)
+        return NULL;
+    *zero_point = operand->op == OP_SUB ? args[1] : expr_unary(ctx, OP_NEG, args[1]);
+    return args[0];
+}
+
+static Expr *plain_sum(const IntegerSum *sum, Expr *term)
+{
+    Context *ctx = sum->s->ctx;
+    term = expr_convert(ctx, TYPE_I64, term);
+    for (int i = sum->outer.count; i >= 0; i--) {
+        Range range = i == sum->outer.count ? sum->depth : sum->outer.items[i];
+        term = expr_reduce(ctx, REDUCE_SUM, range.index, range.start, range.end, term);
+    }
+    return term;
+}
+
+/* sum((a - z) * b) is sum(a * b) - z * sum(b), which leaves bytes to the instruction. */
+static Expr *with_zero_points_apart(IntegerSum sum)
+{
+    Context *ctx = sum.s->ctx;
+    Expr *zero_point = NULL, *others = NULL;
+    Expr *left = is_byte(ctx, sum.left) ? NULL : without_zero_point(&sum, sum.left, &zero_point);
+    if (left && is_byte(ctx, left)) {
+        IntegerSum ones = sum;
+        ones.left = expr_number(ctx, TYPE_I32, 1);
+        ones.has_rows = false;
+        sum.left = left;
+        others = reads_interleaved(ctx, sum.right) ? with_zero_points_apart(ones) : NULL;
+        others = others ? others : plain_sum(&sum, sum.right);
+    } else {
+        Expr *right = without_zero_point(&sum, sum.right, &zero_point);
+        if (!right || zero_point->op == OP_CONST || !is_byte(ctx, right))
+            return sum_by_dots(&sum);
+        sum.right = right;
+        others = plain_sum(&sum, sum.left);
+    }
+    Expr *total = with_zero_points_apart(sum);
+    return total ? exactly(ctx, OP_SUB, total, exactly(ctx, OP_MUL, zero_point, others)) : NULL;
+}
+
+static Expr *rewritten(Finder *finder, Expr *reduction, Ranges around);
+
+/* A factor such as scale[k // 16] is a scale once the sum is cut into groups of 16. */
+static Expr *in_groups(Finder *finder, const IntegerSum *sum, Expr *term, Ranges around)
+{
+    Context *ctx = finder->s->ctx;
+    for (int64_t length = LONGEST_GROUP; length >= SHORTEST_PLAIN_SUM; length /= 2) {
+        if (!index_is_multiple(ctx, sum->depth.end, length))
+            continue;
+        Expr *zero = expr_int(ctx, 0);
+        Range groups = range_new(ctx, "group", zero, index_divided(ctx, sum->depth.end, length));
+        Range within = range_new(ctx, sum->depth.index->name, zero, expr_int(ctx, length));
+        Expr *start = expr_mul(ctx, expr_var(ctx, groups.index), within.end);
+        Expr *cut = at_depth(sum, term, expr_add(ctx, start, expr_var(ctx, within.index)));
+        if (factors_of(ctx, cut, within.index).varying.count != 2)
+            continue;
+        cut = expr_reduce(ctx, REDUCE_SUM, within.index, zero, within.end, cut);
+        return rewritten(finder, expr_reduce(ctx, REDUCE_SUM, groups.index, zero, groups.end, cut),
+                         around);
+    }
+    return NULL;
+}
+
+static bool can_be_staged(Context *ctx, Expr *term, Ranges ranges)
+{
+    EACH (range, ranges)
+        if (!has_one_size(ctx, *range))
+            return false;
+    return ranges.count < MAX_RANK && !calls_users_loop(ctx, term);
+}
+
+/* Takes the index to multiply along out of `outer`. */
+static void choose_depth(IntegerSum *sum)
+{
+    Range *ranges = sum->outer.items;
+    int last = --sum->outer.count, chosen = last;
+    for (int i = 0; i < last && ranges[last].end->high < LONG_ENOUGH; i++)
+        chosen = ranges[i].end->high > ranges[chosen].end->high ? i : chosen;
+    sum->depth = ranges[chosen];
+    for (int i = chosen; i < last; i++)
+        ranges[i] = ranges[i + 1];
+}
+
+/* For sums directly inside each other, with no reduction in their term; otherwise gives NULL. */
+static Expr *by_dots(Finder *finder, Expr *reduction, Ranges around)
+{
+    Context *ctx = finder->s->ctx;
+    Block copies = {0};
+    IntegerSum sum = {finder->s, &copies, {around.items, around.count, around.count},
+                      .is_scaled = around.count > finder->stmt->ranges.count};
+    Expr *term = reduction;
+    for (; is_sum(term); term = term->args[0]) {
+        PUSH(ctx, sum.outer, reduction_range(term));
+        PUSH(ctx, sum.around, reduction_range(term));
+    }
+    if (!sum.outer.count || term->type != TYPE_I64 || term->reduces ||
+        !can_be_staged(ctx, term, sum.around))
+        return NULL;
+    choose_depth(&sum);
+    bool is_plain = !sum.is_scaled && !sum.outer.count;
+    if (sum.depth.end->high < (is_plain ? SHORTEST_PLAIN_SUM : SHORTEST_SUM))
+        return NULL;
+    Factors factors = factors_of(ctx, term, sum.depth.index);
+    if (factors.varying.count > 2 && !sum.outer.count)
+        return in_groups(finder, &sum, term, around);
+    if (factors.varying.count != 2 || is_summed(&sum, factors.scale))
+        return NULL;
+    Expr **pair = factors.varying.items;
+    int right = claim_of(finder, pair[1], pair[0]) >= claim_of(finder, pair[0], pair[1]);
+    sum.left = pair[!right];
+    sum.right = pair[right];
+    sum.columns = own_indices(finder, sum.right, sum.left);
+    sum.has_rows = own_indices(finder, sum.left, sum.right).count;
+    Expr *total = sum.columns.count ? with_zero_points_apart(sum) : NULL;
+    if (!total)
+        return NULL;
+    EACH (copy, copies)
+        PUSH(ctx, *finder->out, *copy);
+    finder->has_dots = true;
+    return exactly(ctx, OP_MUL, factors.scale, total);
+}
+
+static Expr *with_dots(Finder *finder, Expr *value, Ranges around)
+{
+    Context *ctx = finder->s->ctx;
+    Exprs reductions = {0};
+    outer_reductions(ctx, value, &(Map){0}, &reductions);
+    Rewriter rewriter = {ctx};
+    EACH (reduction, reductions)
+        map_put(ctx, &rewriter.done, *reduction, rewritten(finder, *reduction, around));
+    return rewrite(&rewriter, value);
+}
+
+static Expr *rewritten(Finder *finder, Expr *reduction, Ranges around)
+{
+    Context *ctx = finder->s->ctx;
+    Expr *total = by_dots(finder, reduction, around);
+    if (total || !is_sum(reduction) || !reduction->args[0]->reduces)
+        return total ? total : reduction;
+    around.capacity = around.count;
+    PUSH(ctx, around, reduction_range(reduction));
+    Expr *args[] = {with_dots(finder, reduction->args[0], around), reduction->args[1],
+                    reduction->args[2]};
+    return expr_rebuild(ctx, reduction, args);
+}
+
+static void add_with_dots(Scheduler *s, Block *out, Stmt stmt)
+{
+    Context *ctx = s->ctx;
+    Finder finder = {s, out, &stmt};
+    Expr *value = with_dots(&finder, stmt.value, stmt.ranges);
+    if (finder.has_dots)
+        stmt.value = with_fresh_indices(ctx, in_32_bits(ctx, value));
+    Exprs loads = expr_find(ctx, stmt.value, OP_LOAD);
+    EACH (load, loads)
+        if (is_run(*load))
+            map_add(ctx, &s->carried, (*load)->tensor);
+    block_add(ctx, out, stmt);
+}
+
+Block normalise_dots(Scheduler *s, Block block)
+{
+    if (!machine_next_multiply(s->machine, NULL, LAYOUT_RUNS))
+        return block;
+    Block out = {0};
+    block = with_narrow_operands(s, block);
+    EACH (stmt, block) {
+        if (is_over_a_box(s->ctx, *stmt) && (*stmt)->value->reduces && !is_scatter(s->ctx, *stmt))
+            add_with_dots(s, &out, **stmt);
+        else
+            PUSH(s->ctx, out, *stmt);
+    }
+    return out;
+}

@@ -39,7 +39,7 @@ static void add_sections(Context *ctx, const Device *cpu, Platforms *platforms)
 {
     for (Isa isa = 0; isa < ISA_COUNT; isa++) {
         if (cpu->isas >> isa & 1) {
-            PUSH(ctx, *platforms, (Platform){isa_names[isa], device_with_isa(ctx, cpu, isa)});
+            PUSH(ctx, *platforms, (Platform){isa_names[isa], device_with_isa(ctx, cpu, isa, 0)});
         } else if (has_section(isa)) {
             Device *emulated = duplicate(ctx, cpu, sizeof *cpu);
             emulated->machine = machine_default(TARGET_C, isa);

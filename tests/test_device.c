@@ -138,7 +138,7 @@ static void pick_foreign_section(Context *ctx, void *data)
 {
     (void)data;
     const Device *cpu = device_pick(ctx, TARGET_C, NULL);
-    device_with_isa(ctx, cpu, cpu->machine.isa == ISA_NEON ? ISA_AVX2 : ISA_NEON);
+    device_with_isa(ctx, cpu, cpu->machine.isa == ISA_NEON ? ISA_AVX2 : ISA_NEON, 0);
 }
 
 static void refuses_a_section_that_the_cpu_lacks(void **state)

@@ -109,7 +109,7 @@ static void a_failure_shrinks_to_its_cause(void **state)
              "for a; do case $a in *.c) sed -i 's/ - x\\([0-9]\\)\\[/ + x\\1[/' $a;; esac; "
              "done\nexec cc -O0 \"$@\"\n");
     setenv("CC", format_text(ctx, "sh %s/cc.sh", getcwd(NEW_ARRAY(ctx, char, 4096), 4096)), 1);
-    const Device *cpu = device_with_isa(ctx, device_pick(ctx, TARGET_C, NULL), ISA_PORTABLE);
+    const Device *cpu = device_with_isa(ctx, device_pick(ctx, TARGET_C, NULL), ISA_PORTABLE, 0);
     Platform platform = {"portable", cpu};
     RandomCase test = random_case(ctx, 1);
     test.transforms.count = 0;

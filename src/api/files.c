@@ -25,6 +25,7 @@ static GeneratedFiles generate_bundle(Context *ctx, const Options *options, cons
         .targets = options->targets,
         .imports = bundle_imports(ctx, bundle),
         .isas = options->isas,
+        .lacks = options_lacks(options),
         .arch = options->arch,
         .compile_ptx = services.compile_ptx,
     };

@@ -52,7 +52,10 @@ static Names target_choices(Context *ctx)
 
 static Names isa_choices(Context *ctx)
 {
-    return listed(ctx, isa_names, ISA_COUNT);
+    Names names = listed(ctx, isa_names, ISA_COUNT);
+    for (int feature = 0; feature < FEATURE_COUNT; feature++)
+        PUSH(ctx, names, feature_names[feature]);
+    return names;
 }
 
 static Names type_choices(Context *ctx)
@@ -134,9 +137,19 @@ static void take_targets(const OptionUse *use)
     use->options->targets |= bits & ((1u << TARGET_COUNT) - 1);
 }
 
+/* A feature brings its section. */
 static void take_isas(const OptionUse *use)
 {
-    use->options->isas |= read_set(use);
+    unsigned bits = read_set(use);
+    use->options->isas |= bits & ((1U << ISA_COUNT) - 1);
+    use->options->features |= bits >> ISA_COUNT;
+    for (int feature = 0; feature < FEATURE_COUNT; feature++)
+        use->options->isas |= (bits >> (ISA_COUNT + feature) & 1) << feature_sections[feature];
+}
+
+unsigned options_lacks(const Options *options)
+{
+    return options->isas ? ALL_FEATURES & ~options->features : 0;
 }
 
 static void take_arch(const OptionUse *use)
@@ -261,7 +274,8 @@ static const Option option_table[] = {
     {"-o", "--output", "PATH", "where to write", TEXT(output)},
     {"-t", "--target", "TARGET,...", "c (the default), cuda, ptx, opencl; to run, also interp",
      take_targets, .choices = target_choices},
-    {"--isa", NULL, "ISA,...", "avx512, avx2, neon, portable", take_isas, .choices = isa_choices},
+    {"--isa", NULL, "ISA,...", "avx512, avx2, neon, portable; features such as avx512vnni",
+     take_isas, .choices = isa_choices},
     {"--device", NULL, "ID", "an id from `kiln devices`, or part of a name", TEXT(device)},
     {"--arch", NULL, "sm_NN", "the CUDA architecture", take_arch},
     {"-D", NULL, "NAME=VALUE", "bind a type variable, size or scalar", take_bindings},

@@ -16,6 +16,7 @@ typedef struct Options {
     unsigned targets;      /* bit `Target` for each */
     bool interprets;       /* -t interp */
     unsigned isas;         /* bit `Isa` for each */
+    unsigned features;     /* bit `Feature` for each that --isa names */
     int arch;              /* 90 for sm_90 */
     Bindings bindings;
     Shapes shapes;
@@ -48,6 +49,9 @@ typedef LIST(const Option *) OptionList;
 
 /* Those whose names are in `names`, with spaces between; all of them for NULL. */
 OptionList options_named(Context *ctx, const char *names);
+
+/* The features that are left out: with --isa, those that it does not name. */
+unsigned options_lacks(const Options *options);
 
 bool option_needs_value(const Option *option);
 

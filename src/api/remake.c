@@ -76,7 +76,10 @@ const char *remaking_command(Context *ctx, const Options *options, const Bundle 
     if (options->targets & ~(1u << TARGET_C))
         add_option(ctx, &words, "-t", set_text(ctx, options->targets, target_names, TARGET_COUNT));
     if (options->isas)
-        add_option(ctx, &words, "--isa", set_text(ctx, options->isas, isa_names, ISA_COUNT));
+        add_option(ctx, &words, "--isa",
+                   format_text(ctx, "%s%s%s", set_text(ctx, options->isas, isa_names, ISA_COUNT),
+                               options->features ? "," : "",
+                               set_text(ctx, options->features, feature_names, FEATURE_COUNT)));
     if (options->arch)
         add_option(ctx, &words, "--arch", format_text(ctx, "sm_%d", options->arch));
     if (options->device)

@@ -20,7 +20,8 @@ static void pick_devices(Context *ctx, void *data)
     const Device *cpu = device_pick(ctx, TARGET_C, NULL);
     for (int isa = (int)device->machine.isa + 1; isa < ISA_COUNT; isa++)
         if ((picking->options.isas & cpu->isas) >> isa & 1)
-            PUSH(ctx, *picking->devices, device_with_isa(ctx, cpu, (Isa)isa));
+            PUSH(ctx, *picking->devices,
+                 device_with_isa(ctx, cpu, (Isa)isa, options_lacks(&picking->options)));
 }
 
 /* Of several targets, --device applies to those that have such a device, and one with no device at

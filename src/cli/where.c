@@ -27,7 +27,8 @@ const Device *chosen_device(Context *ctx, const Options *options)
     if (!options->isas || device->kind != DEVICE_CPU)
         return device;
     unsigned usable = options->isas & device->isas;
-    return device_with_isa(ctx, device, best_isa(usable ? usable : options->isas));
+    return device_with_isa(ctx, device, best_isa(usable ? usable : options->isas),
+                           options_lacks(options));
 }
 
 typedef struct Looking {
@@ -54,6 +55,7 @@ Machine chosen_machine(Context *ctx, const Options *options)
         return chosen_device(ctx, options)->machine;
     Machine machine =
         machine_default(target, options->isas ? best_isa(options->isas) : ISA_PORTABLE);
+    machine.lacks = options_lacks(options);
     if (target == TARGET_CUDA && options->arch)
         machine.arch = options->arch;
     return machine;

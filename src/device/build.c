@@ -183,6 +183,7 @@ static Binary *empty_binary(Context *ctx, const Device *device, FileSet set)
     set.command = set.command ? set.command : "kiln gen";
     set.arch = set.arch ? set.arch : device->machine.arch;
     set.isas = set.isas ? set.isas : 1U << device->machine.isa;
+    set.lacks |= device->machine.lacks;
 
     Binary *binary = NEW(ctx, Binary);
     *binary = (Binary){.device = device, .set = set, .directory = temporary_directory(ctx)};

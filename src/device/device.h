@@ -49,8 +49,8 @@ Devices device_list(Context *ctx, Names *problems);
  * such device or several differing ones. */
 const Device *device_pick(Context *ctx, Target target, const char *wanted);
 
-/* The CPU as one with only this section. Fails if it cannot run it. */
-const Device *device_with_isa(Context *ctx, const Device *device, Isa isa);
+/* The CPU as one with only this section, less some features. Fails if it cannot run it. */
+const Device *device_with_isa(Context *ctx, const Device *device, Isa isa, unsigned lacks);
 
 /* The version line of what compiles the device's kernels: $CC, $NVCC, $CXX for the simulator, or
  * the OpenCL driver. Fails, saying what to install, if it is missing. */

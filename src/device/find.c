@@ -190,7 +190,7 @@ const Device *device_pick(Context *ctx, Target target, const char *wanted)
     return named;
 }
 
-const Device *device_with_isa(Context *ctx, const Device *device, Isa isa)
+const Device *device_with_isa(Context *ctx, const Device *device, Isa isa, unsigned lacks)
 {
     if (!(device->isas >> isa & 1))
         fail(ctx, NOWHERE, "%s (%s) cannot run the %s section", device->id, device->name,
@@ -198,6 +198,7 @@ const Device *device_with_isa(Context *ctx, const Device *device, Isa isa)
     Device *narrowed = duplicate(ctx, device, sizeof *device);
     narrowed->isas = 1U << isa;
     narrowed->machine = machine_default(TARGET_C, isa);
+    narrowed->machine.lacks = lacks;
     memcpy(narrowed->machine.cache_bytes, device->machine.cache_bytes,
            sizeof device->machine.cache_bytes);
     return narrowed;

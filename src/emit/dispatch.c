@@ -14,6 +14,7 @@ typedef struct Candidate {
     const char *function;
     Expr *when;
     Names conditions;
+    const char *guard; /* without which it is not compiled, or NULL */
 } Candidate;
 
 typedef LIST(Candidate) Candidates;
@@ -58,14 +59,17 @@ static Text begin_host_function(Dispatcher *dispatcher, Exprs exprs)
     return body;
 }
 
-static const char *define_host_function(Dispatcher *dispatcher, const char *role, const Text *body)
+static const char *define_host_function(Dispatcher *dispatcher, const char *role, const Text *body,
+                                        unsigned features)
 {
     Context *ctx = dispatcher->ctx;
     Definition definition = {
-        .name = function_name(ctx, dispatcher->section, dispatcher->routine, role),
+        .name = function_name(ctx, dispatcher->section, dispatcher->routine,
+                              featured_role(ctx, role, features)),
         .head = "static int ",
         .parameters = format_text(ctx, "%s *args", dispatcher->routine->args_type),
         .body = text_string(body),
+        .guard = feature_guard(ctx, features),
     };
     return unit_define(dispatcher->unit, dispatcher->routine, &dispatcher->section->plans,
                        definition);
@@ -89,8 +93,9 @@ static Candidate add_plan(Dispatcher *dispatcher, const Plan *plan)
         PUSH(ctx, sizes, scratch_elements(ctx, *scratch));
     Text body = begin_host_function(dispatcher, sizes);
     unit->backend->add_launches(unit, &body, routine, plan, launches);
-    return (Candidate){define_host_function(dispatcher, "plan", &body), plan->when,
-                       unit->backend->conditions(ctx, routine, plan, launches)};
+    return (Candidate){define_host_function(dispatcher, "plan", &body, plan_features(plan)),
+                       plan->when, unit->backend->conditions(ctx, routine, plan, launches),
+                       feature_guard(ctx, plan_features(plan))};
 }
 
 static bool always_runs(const Candidate *candidate)
@@ -148,9 +153,13 @@ static const char *candidates_text(Dispatcher *dispatcher, Candidates candidates
         }
         EACH (condition, candidate->conditions)
             PUSH(ctx, tests, *condition);
+        if (candidate->guard)
+            text_format(&out, "#if %s\n", candidate->guard);
         if (!is_last)
             print_line(&out, depth, "if (%s)", join_names(ctx, tests, " && "));
         print_line(&out, depth + !is_last, "return %s(args);", candidate->function);
+        if (candidate->guard)
+            text_add(&out, "#endif\n");
     }
     return text_string(&out);
 }
@@ -270,7 +279,7 @@ static const char *add_variants(Dispatcher dispatcher)
         return functions.items[0];
     Text body = begin_host_function(&dispatcher, tests);
     add_cases(&dispatcher, &body, &variants, candidates);
-    return define_host_function(&dispatcher, "choose", &body);
+    return define_host_function(&dispatcher, "choose", &body, 0);
 }
 
 static void add_routine_here(Unit *unit, void *data)

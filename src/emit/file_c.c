@@ -95,17 +95,25 @@ typedef struct PartOwner {
     const Routine *routine;
 } PartOwner;
 
+static const char *attribute_text(Context *ctx, const Section *section, unsigned features)
+{
+    return features ? format_text(ctx, "%s ", feature_macro(ctx, features))
+                    : section_info[section->machine.isa].attribute;
+}
+
 static const char *define_part(void *data, PartText part)
 {
     const PartOwner *owner = data;
     Context *ctx = owner->unit->ctx;
     Section *section = owner->section;
     Definition definition = {
-        .name = function_name(ctx, section, owner->routine, part.role),
+        .name = function_name(ctx, section, owner->routine,
+                              featured_role(ctx, part.role, part.features)),
         .head = format_text(ctx, "%s %svoid ", part.is_called ? "KILN_NOINLINE" : "KILN_INLINE",
-                            section_info[section->machine.isa].attribute),
+                            attribute_text(ctx, section, part.features)),
         .parameters = part.parameters,
         .body = part.body,
+        .guard = feature_guard(ctx, part.features),
     };
     return unit_define(owner->unit, NULL, &section->passes, definition);
 }
@@ -141,11 +149,13 @@ static Launch add_function(Unit *unit, Section *section, Routine *routine, const
     printer_define_parts_by(printer, NULL, NULL);
 
     Definition definition = {
-        .name = function_name(ctx, section, routine, lowered->name),
+        .name = function_name(ctx, section, routine,
+                              featured_role(ctx, lowered->name, lowered->features)),
         .comment = pass_settings(ctx, plan, lowered),
-        .head = format_text(ctx, "static %svoid ", section_info[section->machine.isa].attribute),
+        .head = format_text(ctx, "static %svoid ", attribute_text(ctx, section, lowered->features)),
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),
+        .guard = feature_guard(ctx, lowered->features),
     };
     draft.launch.name = unit_define(unit, routine, &section->passes, definition);
     draft.launch.workspace_bytes = workspace_bytes(draft.locals);
@@ -195,6 +205,7 @@ static const char *add_task(Unit *unit, Section *section, Routine *routine, cons
         .head = "static void ",
         .parameters = "void *context, int64_t first, int64_t last",
         .body = text_string(&body),
+        .guard = feature_guard(ctx, launch->pass->features),
     };
     return unit_define(unit, routine, &section->passes, definition);
 }
@@ -314,8 +325,20 @@ static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, 
     text_add(out, "    return KILN_OK;\n");
 }
 
+static Names feature_conditions(Context *ctx, const Routine *routine, const Plan *plan,
+                                Launches launches)
+{
+    (void)routine, (void)launches;
+    Names conditions = {0};
+    unsigned features = plan_features(plan);
+    if (features)
+        PUSH(ctx, conditions,
+             format_text(ctx, "kiln_has_%s()", feature_names[highest_feature(features)]));
+    return conditions;
+}
+
 const Backend c_backend = {TARGET_C, add_function,       add_runs,
-                           add_task, pointer_conditions, "kiln_this_device()"};
+                           add_task, feature_conditions, "kiln_this_device()"};
 
 static bool has_isa(const Unit *unit, Isa isa)
 {

@@ -38,6 +38,7 @@ typedef struct FileSet {
     EntryPoints entries;
     unsigned targets; /* bit `Target` for each; none means C */
     unsigned isas;    /* bit `Isa` for each; none means all */
+    unsigned lacks;   /* bit `Feature` for each that is left out */
     int arch;         /* CUDA and PTX: 75, 80, 90...; 0 for the default */
 
     Names imports; /* the paths of the files that the kernels' source imports */

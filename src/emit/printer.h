@@ -32,6 +32,7 @@ void printer_share_helpers(Printer *printer, Printer *plain);
 typedef struct PartText {
     const char *role, *parameters, *body;
     bool is_called; /* it runs long enough to be worth a call; otherwise it must be inlined */
+    unsigned features;
 } PartText;
 
 /* Needed to print a STMT_PART. The definer adds the function to the file, and gives its name. */

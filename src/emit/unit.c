@@ -3,6 +3,7 @@
 
 #include "emit/tables.h"
 
+#include <ctype.h>
 #include <string.h>
 
 static void reserve(Unit *unit, const char *name)
@@ -124,6 +125,7 @@ Section *unit_section(Unit *unit, Isa isa)
     Section *section = NEW(ctx, Section);
     section->machine = is_known ? *set->machine : machine_default(target, isa);
     section->machine.isa = isa;
+    section->machine.lacks = set->lacks;
     if (target == TARGET_CUDA && set->arch)
         section->machine.arch = set->arch;
     /* Two printers of plain C would define the same helpers. */
@@ -160,6 +162,26 @@ void unit_scoped(Unit *unit, void (*body)(Unit *unit, void *data), void *data)
     Context *outer = unit->ctx;
     expr_scoped(outer, run_errand, &(Errand){unit, body, data});
     work_in(unit, outer);
+}
+
+const char *feature_macro(Context *ctx, unsigned features)
+{
+    char *macro = format_text(ctx, "KILN_%s", feature_names[highest_feature(features)]);
+    for (char *letter = macro; *letter; letter++)
+        *letter = (char)toupper((unsigned char)*letter);
+    return macro;
+}
+
+const char *feature_guard(Context *ctx, unsigned features)
+{
+    return features ? format_text(ctx, "defined(%s)", feature_macro(ctx, features)) : NULL;
+}
+
+const char *featured_role(Context *ctx, const char *role, unsigned features)
+{
+    static const char *const endings[FEATURE_COUNT] = {"vnni",    "vnni", "bf16",
+                                                       "dotprod", "i8mm", "bf16"};
+    return features ? format_text(ctx, "%s_%s", role, endings[highest_feature(features)]) : role;
 }
 
 const char *unit_define(Unit *unit, const Routine *owner, Text *out, Definition definition)

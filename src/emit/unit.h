@@ -111,6 +111,14 @@ typedef struct Definition {
     const char *guard; /* for an #if around it, or NULL */
 } Definition;
 
+/* The macro that is the target attribute for a set of features, where the compiler has them; and
+ * the guard that tests for it, or NULL for the empty set. */
+const char *feature_macro(Context *ctx, unsigned features);
+const char *feature_guard(Context *ctx, unsigned features);
+
+/* What a function that needs them is called: "micro_kernel_vnni". */
+const char *featured_role(Context *ctx, const char *role, unsigned features);
+
 /* Adds a function to `out` and gives its name, unless the same one is there already. Only one with
  * no `owner` is shared among routines. */
 const char *unit_define(Unit *unit, const Routine *owner, Text *out, Definition definition);

@@ -160,7 +160,8 @@ static void add_tuned(Unit *unit, const Section *section, Routine *routine, Vari
     Target target = section->machine.target;
     Map numbers = {0};
     EACH (choice, routine->entry->choices) {
-        const Machine *machine = &choice->machine;
+        Machine *machine = duplicate(ctx, &choice->machine, sizeof *machine);
+        machine->lacks = section->machine.lacks;
         if (machine->target != target ||
             (target == TARGET_C && machine->isa != section->machine.isa))
             continue;

@@ -4,8 +4,11 @@
 
 #include "interp/doubt.h"
 #include "interp/scope.h"
+#include "ir/access.h"
 #include "ir/scan.h"
+
 #include <limits.h>
+#include <math.h>
 
 /* A scan this short is added up afresh for each element, as it is written. */
 enum { SHORT_SCAN = 32 };
@@ -55,6 +58,13 @@ static bool enter(Interp *interp, Fold *fold, int64_t index, bool is_in_doubt)
     return is_in_doubt;
 }
 
+/* A temporary may be a product that overflowed, and that does not once it is fused with the sum. */
+static bool is_stored_infinity(const Fold *fold, const Estimate *term)
+{
+    const Expr *load = unnamed(fold->expr->args[0]);
+    return load->op == OP_LOAD && !tensor_is_param(load->tensor) && isinf(term->value.real);
+}
+
 static void add_term(Interp *interp, Fold *fold, int64_t index, Tally *tally, bool is_in_doubt)
 {
     /* Interval arithmetic knows a square by its factors being one estimate. */
@@ -66,6 +76,11 @@ static void add_term(Interp *interp, Fold *fold, int64_t index, Tally *tally, bo
             add_term(interp, fold->inner, i, tally, is_in_doubt);
     } else if (fold->factor) {
         sum_add_product(&tally->sum, term, factor, fold->expr->type, interp->leeway);
+    } else if (is_stored_infinity(fold, term)) {
+        Value largest = {.real = copysign(type_info[fold->expr->type].largest, term->value.real)};
+        Estimate finite = estimate_exact(largest);
+        Estimate either = estimate_either(term, &finite, fold->expr->type);
+        sum_add(&tally->sum, &either, interp->leeway);
     } else {
         sum_add(&tally->sum, term, interp->leeway);
     }

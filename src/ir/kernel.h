@@ -53,7 +53,6 @@ struct Tensor {
         has_slack; /* a local whose rows have NEARBY_REACH elements more than any subscript needs */
     bool is_private; /* a local of Block IR whose elements each stay with one worker */
     bool has_edge;   /* an input that is read past an `edge`, so the output may not overlap it */
-    bool is_interleaved;
     Position position;
 
     /* A `const` table is a dense input that is no parameter. Functions may load from it too. */

@@ -24,3 +24,11 @@ int loops_kept(const Plan *plan, int at)
         kept++;
     return kept;
 }
+
+unsigned plan_features(const Plan *plan)
+{
+    unsigned features = 0;
+    EACH (pass, plan->passes)
+        features |= pass->features;
+    return features;
+}

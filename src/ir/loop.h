@@ -39,6 +39,8 @@ typedef struct Pass {
     /* 0, or 1 + the number of an earlier pass that does the same to other scratch, item by item.
      * This one is then never lowered. */
     int repeats;
+
+    unsigned features; /* C: that its instructions need */
 } Pass;
 
 /* The range of the loop around a pass at `depth`, from 0 for the outermost. */
@@ -57,6 +59,8 @@ typedef struct Plan {
     Map slots;       /* from each of those to an int, its number */
     LIST(Pass) passes;
 } Plan;
+
+unsigned plan_features(const Plan *plan);
 
 /* How many loops stay open from the pass before number `at` to that one; `at` may be the count. */
 int loops_kept(const Plan *plan, int at);

@@ -40,14 +40,18 @@ static const Multiply avx2_multiplies[] = {
     {NULL},
 };
 
+static const Multiply squares_i8 = {"dot_squares_i8", TYPE_I8,          TYPE_I32,  2, 2, 8,
+                                    LAYOUT_SQUARES,   .right = TYPE_I8, WITH(I8MM)};
+
 static const Multiply neon_multiplies[] = {
     {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
     {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
-    {DOT("dot_i8", I8, I8, I32, 4), WITH(DOTPROD)}, /* sdot */
-    {DOT("dot_u8_i8", U8, I8, I32, 4), WITH(I8MM)}, /* usdot */
-    {DOT("dot_u8", U8, U8, I32, 4), WITH(DOTPROD)}, /* udot */
-    {DOT("dot_widening_i8", I8, I8, I32, 4)},       /* smull */
-    {DOT("dot_widening_u8", U8, U8, I32, 4)},       /* umull */
+    {DOT("dot_i8", I8, I8, I32, 4), WITH(I8MM), .in_squares = &squares_i8}, /* smmla */
+    {DOT("dot_i8", I8, I8, I32, 4), WITH(DOTPROD)},                         /* sdot */
+    {DOT("dot_u8_i8", U8, I8, I32, 4), WITH(I8MM)},                         /* usdot */
+    {DOT("dot_u8", U8, U8, I32, 4), WITH(DOTPROD)},                         /* udot */
+    {DOT("dot_widening_i8", I8, I8, I32, 4)},                               /* smull */
+    {DOT("dot_widening_u8", U8, U8, I32, 4)},                               /* umull */
     {DOT("dot_i16", I16, I16, I32, 2)},
     {DOT("dot_bf16", BF16, BF16, F32, 2), WITH(ARMBF16)}, /* bfdot */
     {NULL},

@@ -28,6 +28,7 @@ typedef enum MultiplyScope { SCOPE_LANE, SCOPE_SUBGROUP } MultiplyScope;
 typedef enum OperandLayout {
     LAYOUT_ELEMENTS, /* one in each lane */
     LAYOUT_RUNS,     /* k neighbours along the sum in each lane */
+    LAYOUT_SQUARES,  /* two rows of k in a vector, and 2 x 2 totals */
     LAYOUT_FRAGMENTS /* dealt out over a subgroup, and loaded from shared memory */
 } OperandLayout;
 
@@ -40,9 +41,12 @@ typedef struct Multiply {
     MultiplyScope scope;
     Type right;     /* LAYOUT_RUNS: of the second operand */
     unsigned needs; /* the bit of a Feature, or 0 */
-    /* If it adds pairs of products in 16 bits, where they saturate: the instruction that leaves them
-     * there, and adds them to a total of two such halves. */
+    /* If it adds pairs of products in 16 bits, where they saturate: the instruction that leaves
+     * them there, and adds them to a total of two such halves. */
     const struct Multiply *in_halves;
+    /* Or NULL: one that does two of this for each of two rows, and takes the right operand first.
+     */
+    const struct Multiply *in_squares;
 } Multiply;
 
 enum { MOST_WIDTHS = 3 };

@@ -9,7 +9,8 @@ Expr *load_run(Context *ctx, const Expr *load)
 
 bool is_run(const Expr *access)
 {
-    return access->tensor && access->stored == TYPE_I32 && type_info[access->tensor->type].bytes < 4;
+    return access->tensor && access->stored == TYPE_I32 &&
+           type_info[access->tensor->type].bytes < 4;
 }
 
 int run_length(const Expr *access)
@@ -24,6 +25,14 @@ Expr *expr_dot(Context *ctx, const Multiply *multiply, Expr *a, Expr *b, Expr *t
     return expr_make(ctx, (Expr){OP_DOT, total->type, .count = 3, .args = (Expr *[]){a, b, total},
                                  .detail = (int)multiply->needs, .value.integer = largest,
                                  .name = multiply->name});
+}
+
+const Multiply *multiply_of(const Machine *machine, const Expr *dot)
+{
+    const Multiply *row = machine_next_multiply(machine, NULL, LAYOUT_RUNS);
+    while (row && !(same_text(row->name, dot->name) && (int)row->needs == dot->detail))
+        row = machine_next_multiply(machine, row, LAYOUT_RUNS);
+    return row;
 }
 
 Expr *dot_onto(Context *ctx, Expr *dot, Expr *total)

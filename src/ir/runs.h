@@ -13,9 +13,13 @@ Expr *load_run(Context *ctx, const Expr *load);
 bool is_run(const Expr *access);
 int run_length(const Expr *access);
 
-/* An instruction of LAYOUT_RUNS. `largest` bounds what it adds to an integer total; 0 if it wraps. */
+/* An instruction of LAYOUT_RUNS. `largest` bounds what it adds to an integer total; 0 if it wraps.
+ */
 Expr *expr_dot(Context *ctx, const Multiply *multiply, Expr *a, Expr *b, Expr *total,
                int64_t largest);
+
+/* The row of the machine's table that a dot was made from, or NULL. */
+const Multiply *multiply_of(const Machine *machine, const Expr *dot);
 
 /* A dot, or a chain of them, that adds to `total` in place of 0. NULL for any other expression. */
 Expr *dot_onto(Context *ctx, Expr *dot, Expr *total);

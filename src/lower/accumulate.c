@@ -1,7 +1,6 @@
 #include "lower/accumulate.h"
 
 #include "ir/long_sum.h"
-#include "ir/runs.h"
 
 /* A long sum starts afresh after this many steps, so that rounding errors stay small. One that
  * is known to be at most twice as long does not. */
@@ -33,50 +32,6 @@ static bool is_product_sum(const Member *member, Expr *term)
     return is_inexact(member) && unnamed(term)->op == OP_MUL;
 }
 
-static Expr *as_pairs(Context *ctx, Expr *factor)
-{
-    Expr read = *unnamed(factor);
-    if (read.op != OP_READ || read.detail != ACCESS_CONTIGUOUS ||
-        !expr_is_int(read.args[2], true) || (read.stored != TYPE_I8 && read.stored != TYPE_U8))
-        return NULL;
-    read.detail = ACCESS_PAIRS;
-    return expr_make(ctx, read);
-}
-
-/* Two neighbouring tiles of a product of bytes are one instruction. Gives NULL for any other term.
- */
-static Expr *dot_of_tiles(const Frame *frame, const Member *member, Copy *first, Expr *term)
-{
-    Context *ctx = frame->lowering->ctx;
-    const Copy *next =
-        first->number + 1 < frame->copies.count ? frame->copies.items[first->number + 1] : NULL;
-    if (member->kind != REDUCE_SUM || term->type != TYPE_I32 || unnamed(term)->op != OP_MUL ||
-        !next || next->parent != first->parent || !expr_is_int(next->mask, true) ||
-        member->node->var->spread.width == 1)
-        return NULL;
-    Machine plain = *frame->lowering->machine;
-    plain.lacks = ALL_FEATURES;
-    const Multiply *multiply = machine_multiply(&plain, TYPE_I16, LAYOUT_RUNS);
-    Expr *a = as_pairs(ctx, translate(frame, first, unnamed(term)->args[0]));
-    Expr *b = as_pairs(ctx, translate(frame, first, unnamed(term)->args[1]));
-    return multiply && a && b ? expr_dot(ctx, multiply, a, b, expr_number(ctx, TYPE_I32, 0), 0)
-                              : NULL;
-}
-
-/* Places the operands of a chain of dots, and adds it to the total. NULL for any other value. */
-static Expr *add_dots(const Frame *frame, Expr *value, Expr *so_far, bool in_loop)
-{
-    Context *ctx = frame->lowering->ctx;
-    if (!dot_onto(ctx, value, so_far))
-        return NULL;
-    Expr *args[] = {value->args[0], value->args[1], so_far};
-    if (value->args[2]->op == OP_DOT)
-        args[2] = add_dots(frame, value->args[2], so_far, in_loop);
-    if (in_loop)
-        place_all(frame->lowering, frame->scope, (Exprs){args, 2, 0});
-    return expr_rebuild(ctx, value, args);
-}
-
 /* What the total `so_far`, which may be NULL, becomes with this copy's term. In a loop the total is
  * a variable that changes, so the term is placed apart from it. */
 static Expr *add_term(const Frame *frame, const Member *member, Copy *copy, Expr *term,
@@ -84,7 +39,7 @@ static Expr *add_term(const Frame *frame, const Member *member, Copy *copy, Expr
 {
     Context *ctx = frame->lowering->ctx;
     Expr *dot =
-        dot_of_tiles(frame, member, frame->copies.items[copy->number - copy->tile % 2], term);
+        dot_of_tiles(frame, member->node, frame->copies.items[copy->number - copy->tile % 2], term);
     if (dot && copy->tile % 2)
         return so_far;
     bool fuses = so_far && is_product_sum(member, term) && expr_is_int(copy->counts, true);
@@ -120,6 +75,10 @@ static void accumulate(Frame *frame, void *data)
     EACH (member, reducer->members)
         PUSH(frame->lowering->ctx, terms, simplify(frame, member->term));
     lower_reductions(frame, terms, NULL);
+    Map seen = {0};
+    EACH (term, terms)
+        if ((*term)->op != OP_DOT)
+            lower_dot_chains(frame, *term, &seen);
     EACH (copy, frame->copies) {
         int slot =
             (*copy)->parent->number * reducer->tiles + (reducer->is_one_step ? 0 : (*copy)->tile);

@@ -2,6 +2,7 @@
 #include "lower/lower.h"
 
 #include "ir/edges.h"
+#include "ir/runs.h"
 #include "ir/verify.h"
 #include "lower/lowering.h"
 #include "lower/repeats.h"
@@ -409,7 +410,8 @@ static Pass unlowered_pass(Context *ctx, Stmt *grid)
                  .workers = grid->workers,
                  .locals = own_tensors(ctx, grid, true),
                  .scratch = own_tensors(ctx, grid, false),
-                 .grid = grid};
+                 .grid = grid,
+                 .features = features_used(ctx, grid->body)};
     for (int i = grid->ranges.count - 1; i >= 0; i--) {
         Expr *count = expr_binary(ctx, OP_MAX, grid->ranges.items[i].end, expr_int(ctx, 0));
         pass.programs = expr_mul(ctx, count, pass.programs);
@@ -529,14 +531,35 @@ Plans lower_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, C
     return plans;
 }
 
-/* C asks for no alignment and shortens no index, so its plans do not depend on their statements. */
+typedef struct Planning {
+    const Kernel *kernel;
+    Machine machine;
+    Config config;
+    Plan plan;
+} Planning;
+
+static void try_plan(Context *ctx, void *data)
+{
+    Planning *planning = data;
+    planning->plan = unlowered_plan(ctx, planning->kernel, &planning->machine, planning->config);
+}
+
+/* C asks for no alignment and shortens no index, so its plans do not depend on their statements.
+ * One that uses a feature is followed by one without it. That may have other stages than the
+ * configuration names, and then takes its defaults. */
 Plans plan_kernel(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
 {
     if (machine->target != TARGET_C)
         return lower_kernel(ctx, kernel, machine, config);
     Plans plans = {0};
-    Plan plan = unlowered_plan(ctx, kernel, machine, config);
-    PUSH(ctx, plans, plan);
+    Planning planning = {kernel, *machine, config, unlowered_plan(ctx, kernel, machine, config)};
+    PUSH(ctx, plans, planning.plan);
+    while (plan_features(&planning.plan)) {
+        planning.machine.lacks |= 1U << highest_feature(plan_features(&planning.plan));
+        if (!context_try(ctx, try_plan, &planning))
+            planning.plan = unlowered_plan(ctx, kernel, &planning.machine, (Config){0});
+        PUSH(ctx, plans, planning.plan);
+    }
     return plans;
 }
 

@@ -147,6 +147,13 @@ bool lower_with_reductions(Frame *frame, const Stmt *nest, Exprs reductions, con
 Expr *combine_all(Context *ctx, Op combine, Expr **tiles, Spread spread);
 const char *numbered(Context *ctx, const char *name, int number, int count);
 
+/* dots.c. Two neighbouring tiles of a sum of bytes' products as one dot, or NULL. */
+Expr *dot_of_tiles(const Frame *frame, const Expr *sum, Copy *first, Expr *term);
+/* Places the operands of a chain of dots, and adds it to the total. NULL for any other value. */
+Expr *add_dots(const Frame *frame, Expr *value, Expr *so_far, bool in_loop);
+/* Computes the chains of dots in `expr`, so that translate() finds their values. */
+void lower_dot_chains(const Frame *frame, Expr *expr, Map *seen);
+
 /* scan.c: does a nest whose one statement has scans along its range; false if it has none. */
 bool lower_scans(Frame *frame, Range range, Block body);
 
@@ -161,6 +168,7 @@ void lower_block(Frame *frame, Block block);
 bool lower_as_words(const Frame *frame, Expr *target, Expr *value);
 
 /* transpose.c: lanes and copies change places in registers. */
+Expr *pick_runs(Context *ctx, bool odd, int run, Expr *a, Expr *b); /* OP_EVENS or OP_ODDS */
 Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *read);
 int lower_interleaved(const Frame *frame, Block rest); /* gives how many statements it did */
 Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);

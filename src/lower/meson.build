@@ -1,6 +1,7 @@
 library_sources += files(
   'accumulate.c',
   'copy.c',
+  'dots.c',
   'guard.c',
   'lower.c',
   'matrix.c',

@@ -371,9 +371,9 @@ static bool try_extents(Trial *trial, int turns, int next, int depth)
 }
 
 /* Replaces the end of `block` by its passengers and a loop; false if it cannot. */
-static bool roll_end(Roller *roller, Block *block, int period)
+static bool roll_end(Roller *roller, Block *block, int period, int most)
 {
-    Window window = gather(roller, *block, period, MOST_STATEMENTS);
+    Window window = gather(roller, *block, period, most);
     int turns = window.members.count / period;
     bool declares = block->items[block->count - 1]->kind == STMT_LET;
     if (turns < 2 || (declares && period > 1))
@@ -386,8 +386,10 @@ static bool roll_end(Roller *roller, Block *block, int period)
     Trial trial = {roller, &window, movable_passengers(roller, &window), &reversed};
     for (int depth = 1; depth <= DEEPEST_NEST && !trial.is_hopeless && !reversed.count; depth++)
         try_extents(&trial, turns, 0, depth);
+    /* An array may have two kinds of values, as the low and high halves of bytes are. */
     if (!reversed.count)
-        return false;
+        return declares && turns >= 8 && turns % 2 == 0 && most == MOST_STATEMENTS &&
+               roll_end(roller, block, period, turns / 2);
     block->count -= window.members.count + window.passengers.count;
     for (int i = reversed.count - 1; i >= 0; i--)
         block->items[block->count++] = reversed.items[i];
@@ -397,7 +399,7 @@ static bool roll_end(Roller *roller, Block *block, int period)
 static bool roll_any_period(Roller *roller, Block *block)
 {
     for (int period = 1; period <= LONGEST_PERIOD; period++)
-        if (roll_end(roller, block, period))
+        if (roll_end(roller, block, period, MOST_STATEMENTS))
             return true;
     return false;
 }

@@ -5,7 +5,7 @@
 
 enum { QUAD = 4 };
 
-static Expr *pick_runs(Context *ctx, bool odd, int run, Expr *a, Expr *b)
+Expr *pick_runs(Context *ctx, bool odd, int run, Expr *a, Expr *b)
 {
     return expr_make(ctx,
                      (Expr){odd ? OP_ODDS : OP_EVENS, a->type, a->lanes, 2, (Expr *[]){a, b}, run});
@@ -39,8 +39,7 @@ static bool is_half_of_pairs(const Frame *frame, const Expr *load, const Expr *r
 {
     int last = load->count - 1;
     return read->op == OP_READ && read->detail == ACCESS_STRIDED && !is_run(read) &&
-           expr_is_int(read->args[1], 2) &&
-           expr_is_int(read->args[2], true) &&
+           expr_is_int(read->args[1], 2) && expr_is_int(read->args[2], true) &&
            can_transpose(frame->lowering->machine, read->type) &&
            expr_is_int(load->tensor->dims[last], 2) &&
            expr_is_int(load->tensor->strides[last], 1) &&
@@ -218,7 +217,8 @@ Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *re
     if (is_half_of_pairs(frame, load, read))
         return read_half(ctx, load, read);
     const Expr *down = frame->rows ? load_step(ctx, load, frame->rows) : NULL;
-    if (!down || !expr_is_int(down, run_length(load)) || !can_transpose(frame->lowering->machine, read->type) ||
+    if (!down || !expr_is_int(down, run_length(load)) ||
+        !can_transpose(frame->lowering->machine, read->type) ||
         !lane_of_mask(ctx, read->args[2], 0) || is_checked_along(frame, load, frame->rows))
         return read;
     int copies = frame->rows->spread.tiles;

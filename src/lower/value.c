@@ -131,7 +131,8 @@ static bool is_indexed(Translator *translator, const Expr *load, Expr **offset, 
 {
     const Lowering *lowering = translator->frame->lowering;
     Context *ctx = lowering->ctx;
-    if (!machine_has(lowering->machine, CAN_SHUFFLE) || type_info[load->stored].bytes != 4 || is_run(load))
+    if (!machine_has(lowering->machine, CAN_SHUFFLE) || type_info[load->stored].bytes != 4 ||
+        is_run(load))
         return false;
     Exprs terms = index_terms(ctx, load_offset(ctx, load));
     Expr *base = expr_int(ctx, 0), *indices = NULL;
@@ -280,10 +281,10 @@ static Expr *bound_value(const Copy *copy, const Expr *expr)
 static Expr *compute(Translator *translator, Expr *expr)
 {
     Context *ctx = translator->frame->lowering->ctx;
-    if (expr->op == OP_VAR || expr->op == OP_REDUCE) {
-        Expr *value = bound_value(translator->copy, expr);
-        return value ? value : expr;
-    }
+    bool is_bound = expr->op == OP_VAR || expr->op == OP_REDUCE;
+    Expr *known = is_bound || expr->op == OP_DOT ? bound_value(translator->copy, expr) : NULL;
+    if (known || is_bound)
+        return known ? known : expr;
     if (expr->op == OP_LOAD)
         return read_of(translator, expr, false);
     Expr *mask = expr->type == TYPE_BOOL ? compare_lanes(translator, expr, false) : NULL;

@@ -27,7 +27,7 @@ Devices devices_under_test(void **state)
     } else {
         for (int isa = 0; isa < ISA_COUNT; isa++)
             if (device->isas >> isa & 1)
-                PUSH(ctx, devices, device_with_isa(ctx, device, (Isa)isa));
+                PUSH(ctx, devices, device_with_isa(ctx, device, (Isa)isa, 0));
     }
     return devices;
 }

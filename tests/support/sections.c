@@ -368,7 +368,7 @@ void section_run(Context *ctx, Isa isa, EntryPoints entries, SectionCalls calls)
         run_emulated(ctx, emulator, isa, entries, calls);
         return;
     }
-    const Device *cpu = device_with_isa(ctx, device_pick(ctx, TARGET_C, NULL), isa);
+    const Device *cpu = device_with_isa(ctx, device_pick(ctx, TARGET_C, NULL), isa, 0);
     const Loaded *loaded = load_entries(ctx, cpu, entries);
     EACH (call, calls)
         call_run(ctx, (Call){loaded, call->entry}, resident_new(ctx, cpu, call->arguments));

@@ -266,7 +266,7 @@ static Site site_of(Printer *printer, const Expr *read)
     Site site = {read->op == OP_READ && !is_punned(read) ? read->stored : tensor->type,
                  read->lanes};
     if (is_run(read))
-        site.form = type_info[tensor->type].raw;
+        site.form = tensor->type;
     if (printer->target == TARGET_OPENCL)
         site.space = tensor->role == ROLE_LOCAL    ? "local"
                      : is_in_file(printer, tensor) ? "constant"

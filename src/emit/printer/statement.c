@@ -5,6 +5,7 @@
 #include "emit/printer/pattern.h"
 #include "emit/printer/write.h"
 
+#include "ir/runs.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -372,7 +373,8 @@ static void print_part(Printer *printer, Text *out, const Stmt *stmt, int depth)
     print_block(printer, &body, stmt->body, 1);
     printer->scope = caller;
 
-    PartText part = {stmt->text, join_names(ctx, parameters, ", "), text_string(&body), is_called};
+    PartText part = {stmt->text, join_names(ctx, parameters, ", "), text_string(&body), is_called,
+                     features_used(ctx, stmt->body)};
     const char *name = printer->define_part(printer->part_data, part);
     print_call(out, depth, name, arguments, flag_position(stmt, &uses, is_called));
 }

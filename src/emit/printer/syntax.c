@@ -183,10 +183,11 @@ static const char *float_text(Context *ctx, double real, bool is_single)
 static const char *integer_text(Context *ctx, Type type, Value value, LiteralStyle style)
 {
     const char *long_suffix = style.is_opencl ? "L" : "LL";
+    int digits = value.bits >> 24 ? 8 : 0; /* so that a word's bytes line up */
     if (!type_info[type].is_signed) {
         const char *suffix = type == TYPE_U32 ? "u" : style.is_opencl ? "UL" : "ULL";
         if (value.bits > (style.is_bits ? 64 : 1 << 20))
-            return format_text(ctx, "0x%" PRIx64 "%s", value.bits, suffix);
+            return format_text(ctx, "0x%0*" PRIx64 "%s", digits, value.bits, suffix);
         return format_text(ctx, "%" PRIu64 "%s", value.bits, suffix);
     }
     if (value.integer == type_lowest(type).integer) {
@@ -197,7 +198,8 @@ static const char *integer_text(Context *ctx, Type type, Value value, LiteralSty
     /* In hexadecimal, what lies between 2^31 and 2^32 would be unsigned. */
     bool is_long = type == TYPE_I64 && (style.is_typed || value.integer > INT32_MAX);
     if (style.is_bits && value.integer > 64)
-        return format_text(ctx, "0x%" PRIx64 "%s", value.bits, is_long ? long_suffix : "");
+        return format_text(ctx, "0x%0*" PRIx64 "%s", digits, value.bits,
+                           is_long ? long_suffix : "");
     return format_text(ctx, "%" PRId64 "%s", value.integer, is_long ? long_suffix : "");
 }
 

@@ -22,8 +22,8 @@ Expr *contraction_term(Context *ctx, const Contraction *product, Expr *left, Exp
     if (dot->op != OP_DOT)
         return expr_mul(ctx, left, right);
     bool is_swapped = dot->args[0] != product->left;
-    return expr_rebuild(ctx, dot,
-                        (Expr *[]){is_swapped ? right : left, is_swapped ? left : right, dot->args[2]});
+    return expr_rebuild(
+        ctx, dot, (Expr *[]){is_swapped ? right : left, is_swapped ? left : right, dot->args[2]});
 }
 
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found)
@@ -31,8 +31,8 @@ bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found
     Expr *product =
         sum->op == OP_REDUCE && sum->detail == REDUCE_SUM ? product_in(sum->args[0]) : NULL;
     if (!product || product->reduces || !is_fixed(ctx, reduction_range(sum)) ||
-        (sum->args[2]->high < SHORTEST_SUM && product->op != OP_DOT) || !expr_uses(product->args[0], sum->var) ||
-        !expr_uses(product->args[1], sum->var))
+        (sum->args[2]->high < SHORTEST_SUM && product->op != OP_DOT) ||
+        !expr_uses(product->args[0], sum->var) || !expr_uses(product->args[1], sum->var))
         return false;
     const Range *own[2] = {NULL, NULL};
     EACH (range, ranges)

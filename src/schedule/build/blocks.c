@@ -1,5 +1,6 @@
 /* A product on a CPU whose terms are more than one multiplication, as those of quantised blocks
- * are. The lanes go across the columns, so no sum is ever folded and each block's scale is a vector:
+ * are. The lanes go across the columns, so no sum is ever folded and each block's scale is a
+ * vector:
  *
  *     for each block of rows, and each strip of columns     one program each
  *         for each K-block of the sum
@@ -90,8 +91,9 @@ static void add_k_block(Blocks *blocks, Block *block, const Contraction *product
     term = interleave_operand(ctx, block, &blocks->strip, term, expr_var(ctx, tile.items[1].index),
                               expr_var(ctx, steps.index));
     if (product->row.index)
-        term = expr_substitute(ctx, term, product->row.index,
-                               expr_add(ctx, blocks->rows.start, expr_var(ctx, tile.items[0].index)));
+        term =
+            expr_substitute(ctx, term, product->row.index,
+                            expr_add(ctx, blocks->rows.start, expr_var(ctx, tile.items[0].index)));
     if (blocks->strip.prefetches)
         prefetch_packed(ctx, term, steps.index);
     Block body = {0};
@@ -141,6 +143,14 @@ void build_blocks(Scheduler *s, const Schedule *schedule, Stmt *launch)
     grid_batches(ctx, launch, schedule);
     Blocks blocks = {ctx, product, program_span(ctx, launch, first->row, product->block.m, "rows")};
     Span columns = program_span(ctx, launch, first->column, product->block.n, "columns");
+    blocks.strip = (Strip){first->row.index,
+                           first->column,
+                           columns.start,
+                           product->columns,
+                           first->sum->var,
+                           first->sum->args[2],
+                           .most_steps = product->block.k,
+                           .prefetches = expr_is_int(product->prefetches, true)};
     Tensor **totals = NEW_ARRAY(ctx, Tensor *, product->sums.count);
     for (int n = 0; n < product->sums.count; n++)
         totals[n] = add_totals(&blocks, block, body.items[n]);
@@ -148,15 +158,7 @@ void build_blocks(Scheduler *s, const Schedule *schedule, Stmt *launch)
     Span whole = {expr_int(ctx, 0), at_least(ctx, first->sum->args[2], 0)};
     Expr *most = expr_int(ctx, product->block.k);
     Expr *number = enter_loop(ctx, &block, "k_block", expr_ceil_div(ctx, whole.length, most));
-    blocks.strip = (Strip){first->row.index,
- first->column,
-                           columns.start,
-                           product->columns,
-                           first->sum->var,
- first->sum->args[2],
-                           part_of(ctx, block, "depth", whole, number, most),
-                           product->block.k,
-                           expr_is_int(product->prefetches, true)};
+    blocks.strip.k_block = part_of(ctx, block, "depth", whole, number, most);
     for (int n = 0; n < product->sums.count; n++)
         add_k_block(&blocks, block, &first[n], totals[n]);
     add_epilogue(&blocks, &launch->body, totals, columns, body);

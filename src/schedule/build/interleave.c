@@ -64,9 +64,8 @@ static bool find_window(Context *ctx, const Interleaver *interleaver, Expr *load
     for (int d = 0; d < load->count; d++) {
         bool is_needed = uses_inner(interleaver, load->args[d]);
         Expr *start = NULL;
-        int64_t length = is_needed || d == load->count - 1
-                             ? window_along(ctx, interleaver, load, d, &start)
-                             : 0;
+        int64_t length =
+            is_needed || d == load->count - 1 ? window_along(ctx, interleaver, load, d, &start) : 0;
         if ((is_needed && !length) || length > MOST_ELEMENTS / elements)
             return false;
         if (length <= 1 && !is_needed)
@@ -112,18 +111,21 @@ static void prefetch_next_strip(Context *ctx, Strip *strip, const Expr *first, V
         !index_equal(ctx, across, expr_mul(ctx, along, strip->steps)) ||
         !map_add(ctx, &strip->copies, whole))
         return;
-    int64_t span = spread_span(strip->lanes), line = LINE_BYTES / type_info[first->tensor->type].bytes;
+    int64_t span = spread_span(strip->lanes),
+            line = LINE_BYTES / type_info[first->tensor->type].bytes;
     Expr *next = expr_substitute(ctx, (Expr *)first, strip->column.index,
                                  expr_add(ctx, strip->first_column, expr_int(ctx, span)));
     Expr *done = expr_mul(ctx, expr_add(ctx, strip->k_block.start, expr_var(ctx, step)),
                           expr_int(ctx, span));
     for (int64_t at = 0; at < along->low * span; at += line)
         PUSH(ctx, step->ahead,
-             expr_substitute(ctx, next, strip->depth,
-                             expr_add(ctx, done, expr_int(ctx, (at + along->low - 1) / along->low))));
+             expr_substitute(
+                 ctx, next, strip->depth,
+                 expr_add(ctx, done, expr_int(ctx, (at + along->low - 1) / along->low))));
 }
 
-static Tensor *add_copy(Context *ctx, const Interleaver *interleaver, const Window *window, int unit)
+static Tensor *add_copy(Context *ctx, const Interleaver *interleaver, const Window *window,
+                        int unit)
 {
     Strip *strip = interleaver->strip;
     Expr *source = window->first, *place[MAX_RANK];
@@ -134,10 +136,12 @@ static Tensor *add_copy(Context *ctx, const Interleaver *interleaver, const Wind
     for (int i = 0; i < window->count; i++) {
         int size = i == window->count - 1 ? unit : 1;
         dims[i + 1] = window->lengths[i] / size;
-        Range range = range_to(ctx, size > 1 ? "word" : "item", expr_int(ctx, dims[i + 1]), in_order);
+        Range range =
+            range_to(ctx, size > 1 ? "word" : "item", expr_int(ctx, dims[i + 1]), in_order);
         range.index->spread.tiles = size > 1 && dims[i + 1] >= QUAD ? QUAD : 1;
         Expr **subscript = &subscripts[window->dims[i]];
-        *subscript = expr_add(ctx, *subscript, expr_mul(ctx, expr_var(ctx, range.index), expr_int(ctx, size)));
+        *subscript = expr_add(ctx, *subscript,
+                              expr_mul(ctx, expr_var(ctx, range.index), expr_int(ctx, size)));
         PUSH(ctx, ranges, range);
     }
     dims[ranges.count] = spread_span(strip->lanes);
@@ -147,8 +151,10 @@ static Tensor *add_copy(Context *ctx, const Interleaver *interleaver, const Wind
     for (int d = 0; d < ranges.count; d++)
         place[d] = expr_var(ctx, ranges.items[d].index);
     source = expr_rebuild(ctx, source, subscripts);
-    source = in_strip(ctx, strip, unit > 1 ? load_run(ctx, source) : source, place[ranges.count - 1], place[0]);
-    Tensor *local = local_new(ctx, name_after(ctx, window->first, "strip"), source->type, ranges.count, dims, 0);
+    source = in_strip(ctx, strip, unit > 1 ? load_run(ctx, source) : source,
+                      place[ranges.count - 1], place[0]);
+    Tensor *local = local_new(ctx, name_after(ctx, window->first, "strip"), source->type,
+                              ranges.count, dims, 0);
     prefetch_next_strip(ctx, strip, window->first, ranges.items[0].index);
     assign_add(ctx, interleaver->block, ranges, expr_load(ctx, local, place, 0), source)->text =
         format_text(ctx, "pack_%s", local->name);
@@ -184,13 +190,15 @@ static Expr *from_copy(Rewriter *rewriter, Expr *load)
         window.first = load_run(ctx, window.first);
     Tensor *local = map_get(&strip->copies, window.first);
     if (!local)
-        map_put(ctx, &strip->copies, window.first, local = add_copy(ctx, interleaver, &window, unit));
+        map_put(ctx, &strip->copies, window.first,
+                local = add_copy(ctx, interleaver, &window, unit));
     Expr *place[MAX_RANK] = {interleaver->step};
     for (int i = 0; i < window.count; i++)
         place[i + 1] = index_divided(ctx, window.places[i], i == last ? unit : 1);
     place[window.count + 1] = interleaver->column;
     Expr *copy = expr_load(ctx, local, place, 0);
-    return unit == 1 || is_run(load) ? copy : element_in(ctx, copy, window.places[last], load->stored);
+    return unit == 1 || is_run(load) ? copy
+                                     : element_in(ctx, copy, window.places[last], load->stored);
 }
 
 /* A packed operand has columns past the last, so its loads need no test. */

@@ -1,6 +1,8 @@
 /* The operands of a CPU's matrix product: their copies, and prefetching the next panel's source. */
 #include "schedule/build/panels.h"
 
+#include "ir/runs.h"
+
 /* The panels of a few rows are small, so the one to prefetch is this many ahead. */
 enum { THIN_LEAD = 4 };
 
@@ -202,7 +204,7 @@ static bool is_stream(const Panels *tiler, Expr *load)
     const Expr *down = load_step(ctx, load, tiler->depth);
     const Expr *along = load_step(ctx, load, tiler->column);
     return down && along && !expr_is_int(down, 0) && !expr_is_int(along, 0) &&
-           (expr_is_int(down, 1) || expr_is_int(along, 1)) &&
+           (expr_is_int(down, run_length(load)) || expr_is_int(along, 1)) &&
            expr_find(ctx, load, OP_LOAD).count == 1;
 }
 
@@ -232,8 +234,8 @@ static void add_hints(const Panels *tiler, Block *block, Expr *load, Expr *done,
         ctx, load, tiler->column, expr_add(ctx, tiler->next_column, expr_var(ctx, tiler->column)),
         tiler->depth, expr_add(ctx, tiler->next_depth, expr_var(ctx, tiler->depth)));
     if (is_transposed) {
-        Expr *gap = named_in(ctx, block, "gap",
-                             expr_sub(ctx, load_step(ctx, load, tiler->column), tiler->k.length));
+        Expr *across = index_divided(ctx, load_step(ctx, load, tiler->column), run_length(load));
+        Expr *gap = named_in(ctx, block, "gap", expr_sub(ctx, across, tiler->k.length));
         PUSH(ctx, *hints,
              with_indices(ctx, ahead, tiler->column, expr_int(ctx, 0), tiler->depth,
                           expr_add(ctx, expr_mul(ctx, done, speed), expr_mul(ctx, run, gap))));

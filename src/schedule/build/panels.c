@@ -20,31 +20,36 @@ static void store_if(Context *ctx, Block *block, Expr *condition, Stmt store)
 /* Adds one K-block of a product to `total`, a load in the tile's row and column. Rows past the edge
  * repeat the last one, so that every tile has all its rows. */
 static void multiply(const Panels *tiler, Block *block, int number, Expr *total, Range columns,
-                     Range depth)
+                     Range depth, bool is_tiny)
 {
     Context *ctx = tiler->s->ctx;
-    Range rows = range_to(ctx, tiler->row->name, expr_int(ctx, tiler->tile_m),
-                          (Spread){1, tiler->tile_m, 1});
+    Expr *height = expr_int(ctx, tiler->tile_m), *none = expr_int(ctx, 0);
+    Range rows =
+        range_to(ctx, tiler->row->name,
+                 expr_select(ctx, tiler->is_tiny, is_tiny ? height : none, is_tiny ? none : height),
+                 is_tiny ? in_order : (Spread){1, tiler->tile_m, 1});
     Expr *i = expr_var(ctx, rows.index);
     Expr *j = expr_var(ctx, columns.index);
     Expr *k = expr_var(ctx, depth.index);
-    Expr *row = expr_add(ctx, expr_mul(ctx, tiler->tile, rows.end), i);
+    Expr *row = expr_add(ctx, expr_mul(ctx, tiler->tile, height), i);
     if (!index_is_multiple(ctx, tiler->rows.length, tiler->tile_m))
         row = at_most(ctx, row, expr_sub(ctx, tiler->rows.length, expr_int(ctx, 1)));
     Expr *left = map_get(&tiler->copies, operand_of(tiler, number, true));
     Expr *right = map_get(&tiler->copies, operand_of(tiler, number, false));
+    left = with_indices(ctx, left, tiler->row, row, tiler->depth, k);
+    right = with_indices(ctx, right, tiler->column, j, tiler->depth, k);
     Block body = {0};
     Expr *part =
         named_in(ctx, &body, "part",
-                 contraction_sum(ctx, &tiler->products[number], depth,
-                                 with_indices(ctx, left, tiler->row, row, tiler->depth, k),
-                                 with_indices(ctx, right, tiler->column, j, tiler->depth, k)));
+                 is_tiny ? sum_of_halves(ctx, depth, left, right)
+                         : contraction_sum(ctx, &tiler->products[number], depth, left, right));
     Stmt store = {STMT_ASSIGN, .target = with_indices(ctx, total, tiler->row, i, tiler->column, j),
                   .value = part};
     store_if(ctx, &body, tiler->is_first, store);
     store.mode = STORE_ADD;
     store_if(ctx, &body, expr_not(ctx, tiler->is_first), store);
-    nest_add(ctx, block, (Ranges){(Range[]){rows, columns}, 2, 2}, body)->text = "micro_kernel";
+    nest_add(ctx, block, (Ranges){(Range[]){rows, columns}, 2, 2}, body)->text =
+        is_tiny ? "multiply_in_f32" : "micro_kernel";
 }
 
 /* The panel's width, in whole vectors. */
@@ -68,7 +73,12 @@ static void multiply_panel(const Panels *tiler, Block *block, int number, Expr *
             named_in(ctx, block, "prefetches", expr_and(ctx, tiler->is_large, is_whole));
     }
     multiply(tiler, block, number, total,
-             range_to(ctx, tiler->column->name, padded_width(tiler), tiler->lanes), depth);
+             range_to(ctx, tiler->column->name, padded_width(tiler), tiler->lanes), depth, false);
+    if (tiler->has_pairs)
+        multiply(tiler, block, number, total,
+                 range_to(ctx, tiler->column->name, padded_width(tiler),
+                          (Spread){1, 1, tiler->lanes.width}),
+                 range_to(ctx, tiler->depth->name, tiler->k_block.length, in_order), true);
 }
 
 /* After each run of K-blocks, a long sum's tile moves to a second one, in the upper half of the
@@ -126,10 +136,13 @@ static void add_k_block(Panels *tiler, Block *block, Block body)
     Context *ctx = tiler->s->ctx;
     int64_t span = spread_span(tiler->lanes);
     pack_operands(tiler, block, true);
+    Expr *has_tiny_rows = find_tiny_operands(tiler, block, true);
     Expr *panel = enter_loop(ctx, &block, "panel",
                              expr_ceil_div(ctx, tiler->columns.length, expr_int(ctx, span)));
     tiler->panel = part_of(ctx, block, "width", tiler->columns, panel, expr_int(ctx, span));
     pack_operands(tiler, block, false);
+    tiler->is_tiny =
+        expr_binary(ctx, OP_OR, has_tiny_rows, find_tiny_operands(tiler, block, false));
     find_next_panel(tiler, block);
     Expr *height = expr_int(ctx, tiler->tile_m);
     Expr *tile = tiler->tile =
@@ -285,6 +298,7 @@ void build_panels(Scheduler *s, const Schedule *schedule, Stmt *launch)
                     first->sum->var,
                     product->rows.tiles,
                     product->columns,
+                    .has_pairs = product->has_pairs,
                     .is_thin = product->is_thin,
                     .is_large = product->prefetches};
     cut_into_blocks(&tiler, product);

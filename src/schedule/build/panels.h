@@ -28,6 +28,8 @@ typedef struct Panels {
     Expr *is_first, *is_last;       /* K-block */
     Expr *next_column, *next_depth; /* where the next panel starts */
     Map copies;                     /* operand -> the load of its copy, in the three indices */
+    bool has_pairs;
+    Expr *is_tiny; /* whether this K-block of the rows or of the panel has a tiny bf16 */
 } Panels;
 
 enum { LINE_FLOATS = LINE_BYTES / 4 };
@@ -40,5 +42,10 @@ Expr *operand_of(const Panels *tiler, int number, bool is_left);
 void pack_operands(Panels *tiler, Block *block, bool is_left);
 void find_next_panel(Panels *tiler, Block *block);
 void prefetch_next_panel(const Panels *tiler, Block *block, int number, Var *depth);
+
+/* subnormals.c. For a product of bf16 pairs: whether the operands that were just packed have a
+ * number that the instruction might flush; and the sum of two words' products, done in f32. */
+Expr *find_tiny_operands(const Panels *tiler, Block *block, bool is_left);
+Expr *sum_of_halves(Context *ctx, Range depth, Expr *left, Expr *right);
 
 #endif

@@ -83,8 +83,7 @@ Expr *enter_loop(Context *ctx, Block **block, const char *name, Expr *count)
     return expr_var(ctx, loop->ranges.items[0].index);
 }
 
-Span part_of(Context *ctx, Block *block, const char *name, Span whole, Expr *number,
-                    Expr *length)
+Span part_of(Context *ctx, Block *block, const char *name, Span whole, Expr *number, Expr *length)
 {
     Expr *before = expr_mul(ctx, number, length);
     if (length->op != OP_CONST || length->low < 1 ||

@@ -2,9 +2,7 @@
 #include "schedule/choose/choose.h"
 
 #include "ir/long_sum.h"
-
-/* A packed operand is padded to this many columns, so a strip must divide it. */
-enum { WIDEST_STRIP = 64 };
+#include "ir/packing.h"
 
 /* Of a copy of the right operand, for one K-block. */
 enum { STRIP_BYTES = 48 << 10 };
@@ -38,7 +36,8 @@ static void choose_tile(Chooser *c, Product *product, int width)
     bool is_plain = words_in(c->ctx, first->sum->args[0], first->column.index) == 1;
     int64_t vectors = is_plain ? CHOOSE(c, "tile_n", reason, has_32 ? 4 : 2, 2, 1)
                                : CHOOSE(c, "tile_n", reason, has_32 ? 2 : 1, 1, 2);
-    vectors = smaller_of(power_of_two_above(vectors + 1) / 2, WIDEST_STRIP / width);
+    /* A strip may not pass the padding of a packed operand. */
+    vectors = smaller_of(power_of_two_above(vectors + 1) / 2, PACKED_COLUMN_STEP / width);
     product->columns = (Spread){1, (int)vectors, width};
     product->rows = in_order;
     if (first->row.index && first->row.end->high > 1)
@@ -59,17 +58,19 @@ bool choose_blocks(Chooser *c, Schedule *schedule)
     product.block.n = spread_span(product.columns);
     product.block.m = 1;
     if (product.rows.tiles > 1)
-        product.block.m = round_up(
-            smaller_of(CHOOSE(c, "block_m", "a block's rows stay in the second cache", 128, 64, 256),
-                       first->row.end->high),
-            product.rows.tiles);
+        product.block.m =
+            round_up(smaller_of(CHOOSE(c, "block_m", "a block's rows stay in the second cache", 128,
+                                       64, 256),
+                                first->row.end->high),
+                     product.rows.tiles);
     int64_t bytes = 4 * product.block.n * words_in(ctx, first->sum->args[0], first->column.index);
-    int64_t steps = reads_interleaved(ctx, first->sum) ? LONGEST_CHAIN
-                                               : smaller_of(STRIP_BYTES / (bytes + 1) + 1, LONGEST_CHAIN);
+    int64_t steps = reads_interleaved(ctx, first->sum)
+                        ? LONGEST_CHAIN
+                        : smaller_of(STRIP_BYTES / (bytes + 1) + 1, LONGEST_CHAIN);
     steps = power_of_two_above(steps + 1) / 2;
-    product.block.k = smaller_of(CHOOSE(c, "block_k", "a strip stays in the caches", steps,
-                                        steps > 2 ? steps / 4 : -1),
-                                 smaller_of(at_least(ctx, first->sum->args[2], 1)->high, LONGEST_CHAIN));
+    product.block.k = smaller_of(
+        CHOOSE(c, "block_k", "a strip stays in the caches", steps, steps > 2 ? steps / 4 : -1),
+        smaller_of(at_least(ctx, first->sum->args[2], 1)->high, LONGEST_CHAIN));
     product.prefetches = expr_bool(ctx, choose_prefetching(c));
     schedule->form = FORM_BLOCKS;
     schedule->body = body;

@@ -108,6 +108,7 @@ bool choose_product(Chooser *c, Schedule *schedule);
 bool choose_blocks(Chooser *c, Schedule *schedule);
 bool choose_matrix_instructions(Chooser *c);
 bool choose_tensor_cores(Chooser *c, Schedule *schedule);
+void offer_pairs(Chooser *c, Schedule *schedule);
 void choose_panels(Chooser *c, Schedule *schedule);
 void choose_user_grid(Chooser *c, const Stmt *grid, Schedule *schedule);
 void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule);

@@ -75,6 +75,7 @@ void choose_panels(Chooser *c, Schedule *schedule)
 {
     Context *ctx = c->ctx;
     Product *product = &schedule->product;
+    offer_pairs(c, schedule);
     const Contraction *first = product->sums.items;
     schedule->form = FORM_PANELS;
     product->rows = in_order;

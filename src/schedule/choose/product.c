@@ -23,11 +23,10 @@ Contractions find_products(Chooser *c, Ranges axes, Block *body, ProductFinder *
     EACH (stmt, *body) {
         Contraction found;
         Expr *value = (*stmt)->value;
-        bool is_product =
-            (*stmt)->kind == STMT_LET && !uses_variables(ctx, value) &&
-            find(ctx, axes, value, &found) &&
-            !accesses_conflict(&(Accesses){.writes = writes},
-                               &(Accesses){expr_find(ctx, value, OP_LOAD)});
+        bool is_product = (*stmt)->kind == STMT_LET && !uses_variables(ctx, value) &&
+                          find(ctx, axes, value, &found) &&
+                          !accesses_conflict(&(Accesses){.writes = writes},
+                                             &(Accesses){expr_find(ctx, value, OP_LOAD)});
         if (is_product && (!sums.count || go_together(sums.items, &found))) {
             PUSH(ctx, sums, found);
             block_add(ctx, &products, **stmt)->value = found.sum;

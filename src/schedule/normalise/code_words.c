@@ -77,8 +77,8 @@ static Expr *moved(Context *ctx, Move move)
 {
     const Expr *source = move.source;
     int64_t possible = source->low < 0 ? -1 : power_of_two_above(source->high + 1) - 1;
-    uint32_t landing = move.left < 0 ? (uint32_t)(possible >> -move.left)
-                                     : (uint32_t)possible << move.left;
+    uint32_t landing =
+        move.left < 0 ? (uint32_t)(possible >> -move.left) : (uint32_t)possible << move.left;
     Expr *value = shifted(ctx, move.source, move.left);
     return landing & ~move.mask ? expr_and(ctx, value, bits(ctx, move.mask)) : value;
 }
@@ -141,7 +141,8 @@ Expr *word_of_codes(Context *ctx, const Codes *codes, Integers members, bool is_
     for (int c = 0; c < members.count && members.items[c] < codes->items.count; c++) {
         for (int p = 0; p < width; p++) {
             Bit bit = codes->items.items[members.items[c]]->bits[p];
-            flips |= (uint32_t)(bit.is_flipped != (is_centred && p == width - 1)) << (c * width + p);
+            flips |= (uint32_t)(bit.is_flipped != (is_centred && p == width - 1))
+                     << (c * width + p);
             if (bit.source)
                 add_bit(ctx, &moves, bit, c * width + p);
         }

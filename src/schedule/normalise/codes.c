@@ -115,9 +115,9 @@ static void shift_right(Context *ctx, Code *code, const Code *from, Expr *count)
         Bit first = from->bits[p];
         bool is_known = first.at != UNKNOWN;
         for (int by = 1; by <= count->high; by++)
-            is_known &= are_same(from->bits[p + by < BITS ? p + by : BITS - 1],
-                                 (Bit){first.source, first.source ? first.at + by : 0,
-                                       first.is_flipped});
+            is_known &=
+                are_same(from->bits[p + by < BITS ? p + by : BITS - 1],
+                         (Bit){first.source, first.source ? first.at + by : 0, first.is_flipped});
         if (is_known && first.source)
             first.source =
                 expr_binary(ctx, OP_SHR, first.source, expr_convert(ctx, TYPE_I32, count));

@@ -39,8 +39,8 @@ static Expr *position_of(Context *ctx, Selection selection, Expr *place)
 static bool is_within_sum(const IntegerSum *sum, Selection selection)
 {
     Context *ctx = sum->s->ctx;
-    int64_t period = selection.period > selection.members.count ? selection.period
-                                                                : selection.members.count;
+    int64_t period =
+        selection.period > selection.members.count ? selection.period : selection.members.count;
     Expr *end = expr_add(ctx, selection.first, selection.periods);
     return index_equal(ctx, expr_mul(ctx, end, expr_int(ctx, period)), sum->depth.end);
 }
@@ -110,22 +110,25 @@ Expr *side_by_side(const IntegerSum *sum, Expr *operand, Type type, Selection se
         return unnamed(operand);
     Frame frame = frame_of(sum, operand);
     Var *depth = sum->depth.index;
-    Range places = range_new(ctx, depth->name, expr_int(ctx, 0),
-                             expr_mul(ctx, selection.periods, expr_int(ctx, selection.members.count)));
+    Range places =
+        range_new(ctx, depth->name, expr_int(ctx, 0),
+                  expr_mul(ctx, selection.periods, expr_int(ctx, selection.members.count)));
     Expr *position = index_simplify(ctx, position_of(ctx, selection, expr_var(ctx, places.index)));
     Expr *value = expr_convert(ctx, TYPE_I32, frame.value);
     if (is_within_sum(sum, selection))
         value = expr_substitute(ctx, value, depth, position);
     else
-        value = expr_select(
-            ctx, expr_less(ctx, position, sum->depth.end),
-            expr_substitute(ctx, with_checked_loads(ctx, value, (Vars){&depth, 1, 1}), depth, position),
-            expr_number(ctx, TYPE_I32, 0));
+        value =
+            expr_select(ctx, expr_less(ctx, position, sum->depth.end),
+                        expr_substitute(ctx, with_checked_loads(ctx, value, (Vars){&depth, 1, 1}),
+                                        depth, position),
+                        expr_number(ctx, TYPE_I32, 0));
     frame.subscripts[frame.ranges.count] = expr_var(ctx, depth);
     PUSH(ctx, frame.ranges, places);
     const char *name = name_after(ctx, operand, expr_is_int(selection.first, 0) ? "runs" : "tail");
     Expr *copy = tensor_over(ctx, name, ROLE_TEMPORARY, type, frame.ranges);
-    add_afresh(ctx, sum->out,
-               (Stmt){STMT_ASSIGN, operand->position, frame.ranges, .target = copy, .value = value});
+    add_afresh(
+        ctx, sum->out,
+        (Stmt){STMT_ASSIGN, operand->position, frame.ranges, .target = copy, .value = value});
     return expr_load(ctx, copy->tensor, frame.subscripts, 0);
 }

@@ -55,7 +55,8 @@ static Exprs words_in(const Piece *piece, Expr *load, Expr *step)
     return words;
 }
 
-/* Where an instruction adds in 16 bits, as many words as cannot overflow them share one widening. */
+/* Where an instruction adds in 16 bits, as many words as cannot overflow them share one widening.
+ */
 static Expr *chain_of_dots(const Piece *piece, Exprs left, Exprs right, Expr *total)
 {
     const Scheduler *s = piece->sum->s;
@@ -157,7 +158,8 @@ static Expr *with_both_staged(Piece piece)
     plain.step = index_new(ctx, plain.step->name, end);
     piece.unpacking = &plain;
     piece.selection = (Selection){run, {(int64_t *)in_turn, run, run}, expr_int(ctx, 0), end};
-    Expr *right = side_by_side(piece.sum, less_bias(&piece), plain.multiply->right, piece.selection);
+    Expr *right =
+        side_by_side(piece.sum, less_bias(&piece), plain.multiply->right, piece.selection);
     piece.words = words_in(&piece, right, expr_var(ctx, plain.step));
     return in_a_loop(piece, end);
 }
@@ -209,7 +211,8 @@ static Expr *word_by_word(Piece piece)
     for (int i = 0; i < piece.words.count; i++) {
         Piece one = piece;
         one.words = (Exprs){piece.words.items + i, 1, 1};
-        one.selection.members = (Integers){piece.selection.members.items + (ptrdiff_t)i * run, run, run};
+        one.selection.members =
+            (Integers){piece.selection.members.items + (ptrdiff_t)i * run, run, run};
         total = exactly(ctx, OP_ADD, total, over_periods(one));
     }
     return total;
@@ -227,15 +230,18 @@ Expr *sum_by_dots(const IntegerSum *sum)
         !(sum->has_rows || is_packed || unpacking.has_runs) ||
         unpacking.largest * unpacking.order.count > INT32_MAX / 2)
         return NULL;
-    Piece piece = {sum, &unpacking,
-                   (Selection){unpacking.period, unpacking.order, expr_int(ctx, 0), expr_int(ctx, 1)},
-                   unpacking.words};
+    Piece piece = {
+        sum, &unpacking,
+        (Selection){unpacking.period, unpacking.order, expr_int(ctx, 0), expr_int(ctx, 1)},
+        unpacking.words};
     if (is_whole)
         return written_out(piece);
     bool divides = index_is_multiple(ctx, sum->depth.end, unpacking.period);
     if (sum->is_scaled)
         return divides ? over_periods(piece) : NULL;
-    if (sum->outer.count && ((unpacking.has_runs && !divides) || (!is_packed && piece.words.count > 1)))
+    if (sum->outer.count &&
+        ((unpacking.has_runs && !divides) || (!is_packed && piece.words.count > 1)))
         return with_both_staged(piece);
-    return !is_packed && piece.words.count <= MOST_APART ? word_by_word(piece) : over_periods(piece);
+    return !is_packed && piece.words.count <= MOST_APART ? word_by_word(piece)
+                                                         : over_periods(piece);
 }

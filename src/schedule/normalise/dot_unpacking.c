@@ -34,7 +34,8 @@ static int64_t bias_for(const Codes *codes, Bounds values, Type type)
     return values.low - (fills ? type_lowest(type).integer : 0);
 }
 
-static bool find_instruction(const IntegerSum *sum, const Codes *codes, Unpacking *unpacking)
+static bool find_instruction(const IntegerSum *sum, const Codes *codes, bool whole,
+                             Unpacking *unpacking)
 {
     const Machine *machine = sum->s->machine;
     Bounds left = bounds_by_bits(sum->s->ctx, sum->left);
@@ -43,7 +44,7 @@ static bool find_instruction(const IntegerSum *sum, const Codes *codes, Unpackin
         values = (Bounds){codes->table->low, codes->table->high};
     const Multiply *row = NULL;
     while ((row = machine_next_multiply(machine, row, LAYOUT_RUNS))) {
-        if (row->total != TYPE_I32)
+        if (row->total != TYPE_I32 || (row->in_squares && !(whole && sum->has_rows)))
             continue;
         int64_t bias = bias_for(codes, values, row->right);
         Bounds right = {values.low - bias, values.high - bias};
@@ -82,7 +83,7 @@ static void add_words(Context *ctx, const Codes *codes, Unpacking *unpacking)
                                          .stored = TYPE_U8, .tensor = table});
         if (table && run == 2)
             word = expr_and(ctx, word, expr_number(ctx, TYPE_I32, 0x00ff00ff));
-        PUSH(ctx, unpacking->words, word);
+        PUSH(ctx, unpacking->words, word->op == OP_LOAD ? word : expr_named(ctx, "codes", word));
     }
 }
 
@@ -100,7 +101,8 @@ static bool unpack_by(const IntegerSum *sum, int64_t period, bool whole, Unpacki
         PUSH(ctx, elements, at_depth(sum, sum->right, expr_add(ctx, start, expr_int(ctx, at))));
     Codes codes;
     if (!find_codes(ctx, elements, sum->columns, &codes) ||
-        !find_instruction(sum, &codes, unpacking) || (!whole && period % unpacking->multiply->k))
+        !find_instruction(sum, &codes, whole, unpacking) ||
+        (!whole && period % unpacking->multiply->k))
         return false;
     add_words(ctx, &codes, unpacking);
     unpacking->has_runs = codes.has_runs;

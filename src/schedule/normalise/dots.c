@@ -1,5 +1,5 @@
-/* Finds the sums of products of small integers, and has dot instructions do them. Only the ranges of
- * the operands count, so a quantised format needs no more than the formula that unpacks it.
+/* Finds the sums of products of small integers, and has dot instructions do them. Only the ranges
+ * of the operands count, so a quantised format needs no more than the formula that unpacks it.
  *
  * The results are exact: whatever is regrouped here has been shown not to wrap. */
 #include "schedule/normalise/dots.h"
@@ -215,7 +215,9 @@ static Expr *by_dots(Finder *finder, Expr *reduction, Ranges around)
 {
     Context *ctx = finder->s->ctx;
     Block copies = {0};
-    IntegerSum sum = {finder->s, &copies, {around.items, around.count, around.count},
+    IntegerSum sum = {finder->s,
+                      &copies,
+                      {around.items, around.count, around.count},
                       .is_scaled = around.count > finder->stmt->ranges.count};
     Expr *term = reduction;
     for (; is_sum(term); term = term->args[0]) {

@@ -25,8 +25,8 @@ Expr *padded_copy(Context *ctx, Block *out, Expr *operand, Ranges around);
 /* dots.c: has dot instructions do the sums of small integers' products. */
 Block normalise_dots(Scheduler *s, Block block);
 
-/* narrow.c. Does in 32 bits the i64 arithmetic on loaded values that fits; and stores in 8 or 16 the
- * temporaries that sums of integers read. */
+/* narrow.c. Does in 32 bits the i64 arithmetic on loaded values that fits; and stores in 8 or 16
+ * the temporaries that sums of integers read. */
 Expr *in_32_bits(Context *ctx, Expr *value);
 Block with_narrow_operands(Scheduler *s, Block block);
 

@@ -14,6 +14,7 @@ quick_tests = [
   'tables',
   'structs',
   'packing',
+  'dots',
   'cli',
   'debugging',
   'cases',
@@ -60,7 +61,7 @@ slow_tests = [
 
 # The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
 # and MPFR.
-unsanitized_tests = ['accuracy', 'cases', 'generated', 'packing', 'simulator', 'sorting', 'tables', 'variants']
+unsanitized_tests = ['accuracy', 'cases', 'dots', 'generated', 'packing', 'simulator', 'sorting', 'tables', 'variants']
 
 # These start first, so that no core is left idle at the end.
 long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 'gpu']

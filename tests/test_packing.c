@@ -51,7 +51,7 @@ static void neon_packs_and_multiplies(void **state)
     arguments_complete(ctx, arguments, (Setup){GUARD_BYTES, .poison = true, .fill = FILL_PLAIN});
     Reference *reference = reference_new(ctx, arguments, (ReferenceOptions){0});
     SectionCall call = {0, arguments};
-    section_run(ctx, ISA_NEON, (EntryPoints){&entry, 1, 1}, (SectionCalls){&call, 1, 1});
+    section_run(ctx, ISA_NEON, 0, (EntryPoints){&entry, 1, 1}, (SectionCalls){&call, 1, 1});
     assert_null(reference_mismatch(ctx, reference, arguments));
 }
 

@@ -67,7 +67,7 @@ static void add_kernel(Context *ctx, Batch *batch, const Kernel *kernel)
 static void check_batch(Context *ctx, const Batch *batch)
 {
     assert_true(batch->entries.count > 0);
-    section_run(ctx, batch->isa, batch->entries, batch->calls);
+    section_run(ctx, batch->isa, 0, batch->entries, batch->calls);
     Text report = {ctx};
     for (int i = 0; i < batch->calls.count; i++) {
         const Arguments *arguments = batch->calls.items[i].arguments;
@@ -158,7 +158,7 @@ static void overrun(Context *ctx, void *data)
     Batch batch = {((const Subject *)data)->isa};
     add_kernel(ctx, &batch, catalogue_kernel(ctx, "neg", TYPE_F32));
     batch.calls.items[1].arguments->sizes[0]++;
-    section_run(ctx, batch.isa, batch.entries, batch.calls);
+    section_run(ctx, batch.isa, 0, batch.entries, batch.calls);
 }
 
 static void an_overrun_is_caught(void **state)

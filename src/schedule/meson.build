@@ -65,6 +65,8 @@ library_sources += files(
   'normalise/collisions.c',
   'normalise/complex_scatter.c',
   'normalise/convolutions.c',
+  'normalise/dot_factors.c',
+  'normalise/dot_spelling.c',
   'normalise/dot_staging.c',
   'normalise/dot_sums.c',
   'normalise/dot_unpacking.c',

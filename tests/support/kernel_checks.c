@@ -8,6 +8,7 @@
 #include "interp/interp.h"
 #include "language.h"
 #include "schedule/schedule.h"
+#include "sections.h"
 #include "transform/transform.h"
 
 /* Variants in one file, and elements checked in each tensor. */
@@ -220,6 +221,42 @@ const char *check_kernels(Context *ctx, const Rig *rig, KernelCases cases)
         KernelCases part = {cases.items + first,
                             first + step < cases.count ? step : cases.count - first};
         context_scoped(ctx, check_batch, &(Batch){rig, part, &faults});
+    }
+    return text_string(&faults);
+}
+
+const char *check_in_section(Context *ctx, Isa isa, unsigned lacks, KernelCases cases)
+{
+    EntryPoints entries = {0};
+    SectionCalls calls = {0};
+    LIST(Reference *) references = {0};
+    Names labels = {0};
+    EACH (source, cases) {
+        EntryPoint entry = kernel_case_entry(ctx, source, entries.count);
+        for (int i = 0; source->sizes[i / 2]; i++) {
+            Arguments *arguments = arguments_new(ctx, entry.kernel);
+            Config sizes = sizes_of(ctx, entry.kernel, source->sizes[i / 2]);
+            EACH (size, sizes)
+                arguments_set_size(ctx, arguments, size->name, size->value);
+            arguments_complete(ctx, arguments,
+                               (Setup){GUARD_PAGE_AFTER, .poison = true,
+                                       .fill = i % 2 ? FILL_SPECIAL : FILL_PLAIN,
+                                       .seed = (uint64_t)i});
+            PUSH(ctx, references,
+                 reference_new(ctx, arguments, (ReferenceOptions){entry.config, SAMPLES / 10}));
+            PUSH(ctx, calls, (SectionCall){entries.count, arguments});
+            PUSH(ctx, labels,
+                 format_text(ctx, "%s %s at %s", source->name, source->bindings,
+                             source->sizes[i / 2]));
+        }
+        PUSH(ctx, entries, entry);
+    }
+    section_run(ctx, isa, lacks, entries, calls);
+    Text faults = {ctx};
+    for (int i = 0; i < calls.count; i++) {
+        const char *fault = reference_mismatch(ctx, references.items[i], calls.items[i].arguments);
+        if (fault)
+            text_format(&faults, "%s: %s\n", labels.items[i], fault);
     }
     return text_string(&faults);
 }

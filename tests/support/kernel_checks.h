@@ -44,4 +44,8 @@ typedef struct Rig {
 /* A line for each kernel that is wrong. Those that need f64 are left out where there is none. */
 const char *check_kernels(Context *ctx, const Rig *rig, KernelCases cases);
 
+/* The same in any section of C, under an emulator if need be, and without the features it `lacks`.
+ */
+const char *check_in_section(Context *ctx, Isa isa, unsigned lacks, KernelCases cases);
+
 #endif

@@ -203,10 +203,11 @@ static void add_guest_entry(Text *out, const FileSet *set, const EntryPoint *ent
     text_format(out, "    return %s_call(a);\n}\n", entry->name);
 }
 
-static void write_sources(const Trip *trip, Isa isa, EntryPoints entries)
+static void write_sources(const Trip *trip, Isa isa, unsigned lacks, EntryPoints entries)
 {
     Context *ctx = trip->ctx;
-    FileSet set = {"kernels", "kiln gen", entries, .isas = 1U << isa, .thunks = true};
+    FileSet set = {"kernels",         "kiln gen",     entries,
+                   .isas = 1U << isa, .lacks = lacks, .thunks = true};
     GeneratedFiles files = generate_files(ctx, &set);
     EACH (file, files)
         put_file(path_in(trip, file->name), file->text);
@@ -294,11 +295,11 @@ static _Noreturn void fail_to_finish(Context *ctx, const Process *process, Entry
 }
 
 /* Bochs's exit status says nothing, so the statuses in the job tell whether it got to the end. */
-static void run_emulated(Context *ctx, const Emulator *emulator, Isa isa, EntryPoints entries,
-                         SectionCalls calls)
+static void run_emulated(Context *ctx, const Emulator *emulator, Isa isa, unsigned lacks,
+                         EntryPoints entries, SectionCalls calls)
 {
     Trip trip = {ctx, temporary_directory(ctx), emulator->triplet};
-    write_sources(&trip, isa, entries);
+    write_sources(&trip, isa, lacks, entries);
     trip.job_bytes = write_job(&trip, calls);
     Process process = emulator->prepare(&trip);
     process_run(ctx, &process);
@@ -361,14 +362,14 @@ const void *section_emulate(Context *ctx, Isa isa, const char *source, const voi
     return results.bytes + head_bytes;
 }
 
-void section_run(Context *ctx, Isa isa, EntryPoints entries, SectionCalls calls)
+void section_run(Context *ctx, Isa isa, unsigned lacks, EntryPoints entries, SectionCalls calls)
 {
     const Emulator *emulator = emulator_for(isa);
     if (emulator) {
-        run_emulated(ctx, emulator, isa, entries, calls);
+        run_emulated(ctx, emulator, isa, lacks, entries, calls);
         return;
     }
-    const Device *cpu = device_with_isa(ctx, device_pick(ctx, TARGET_C, NULL), isa, 0);
+    const Device *cpu = device_with_isa(ctx, device_pick(ctx, TARGET_C, NULL), isa, lacks);
     const Loaded *loaded = load_entries(ctx, cpu, entries);
     EACH (call, calls)
         call_run(ctx, (Call){loaded, call->entry}, resident_new(ctx, cpu, call->arguments));

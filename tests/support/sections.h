@@ -20,10 +20,10 @@ void need_section(Isa isa);
 /* Whether the tensors are small enough for an emulator. */
 bool section_can_hold(const Arguments *arguments);
 
-/* Builds the entries with that section alone, makes the calls, and leaves the outputs in their
- * arguments. Fails if a call crashes or returns an error. Under an emulator, the page after each
- * tensor is forbidden. */
-void section_run(Context *ctx, Isa isa, EntryPoints entries, SectionCalls calls);
+/* Builds the entries with that section alone, less the features that it `lacks`, makes the calls,
+ * and leaves the outputs in their arguments. Fails if a call crashes or returns an error. Under an
+ * emulator, the page after each tensor is forbidden. */
+void section_run(Context *ctx, Isa isa, unsigned lacks, EntryPoints entries, SectionCalls calls);
 
 /* Runs the function `void run(unsigned char *memory)` of a C file, on an emulator and a copy of the
  * memory, which it gives. NULL if this CPU runs the section itself. */

@@ -259,7 +259,7 @@ static void call_emulated(Context *ctx, void *data)
         }
     }
     if (calls.count)
-        section_run(ctx, batch->platform->device->machine.isa, batch->entries, calls);
+        section_run(ctx, batch->platform->device->machine.isa, 0, batch->entries, calls);
     EACH (trial, trials)
         judge(ctx, batch, trial);
 }

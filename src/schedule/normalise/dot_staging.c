@@ -103,6 +103,16 @@ static Frame frame_of(const IntegerSum *sum, Expr *operand)
     return frame;
 }
 
+/* The one that the copy is named after. */
+static Expr *main_load(const IntegerSum *sum, Expr *operand)
+{
+    Exprs loads = expr_find(sum->s->ctx, operand, OP_LOAD);
+    EACH (load, loads)
+        if (expr_uses(*load, sum->depth.index))
+            return *load;
+    return operand;
+}
+
 Expr *side_by_side(const IntegerSum *sum, Expr *operand, Type type, Selection selection)
 {
     Context *ctx = sum->s->ctx;
@@ -125,7 +135,8 @@ Expr *side_by_side(const IntegerSum *sum, Expr *operand, Type type, Selection se
                         expr_number(ctx, TYPE_I32, 0));
     frame.subscripts[frame.ranges.count] = expr_var(ctx, depth);
     PUSH(ctx, frame.ranges, places);
-    const char *name = name_after(ctx, operand, expr_is_int(selection.first, 0) ? "runs" : "tail");
+    const char *name =
+        name_after(ctx, main_load(sum, operand), expr_is_int(selection.first, 0) ? "runs" : "tail");
     Expr *copy = tensor_over(ctx, name, ROLE_TEMPORARY, type, frame.ranges);
     add_afresh(
         ctx, sum->out,

@@ -21,6 +21,7 @@ typedef struct Piece {
     const Unpacking *unpacking;
     Selection selection;
     Exprs words;
+    Expr **corrections; /* of the pieces so far */
 } Piece;
 
 Expr *exactly(Context *ctx, Op op, Expr *a, Expr *b)
@@ -40,6 +41,16 @@ static Expr *summed(const IntegerSum *sum, Range last, Expr *term)
             term = expr_reduce(ctx, REDUCE_SUM, range.index, range.start, range.end, term);
     }
     return term;
+}
+
+Expr *plain_sum(const IntegerSum *sum, Expr *term)
+{
+    Context *ctx = sum->s->ctx;
+    if (term->op != OP_CONST)
+        return summed(sum, sum->depth, term);
+    EACH (range, sum->outer)
+        term = exactly(ctx, OP_MUL, term, at_least(ctx, range->end, 0));
+    return exactly(ctx, OP_MUL, term, at_least(ctx, sum->depth.end, 0));
 }
 
 /* The words of period `step`, in a tensor from side_by_side(). */
@@ -89,6 +100,8 @@ static Expr *correction(const Piece *piece, Expr *left)
     Expr *bias = expr_number(ctx, TYPE_I32, (double)piece->unpacking->bias);
     if (expr_is_int(bias, 0))
         return expr_int(ctx, 0);
+    if (piece->sum->left->op == OP_CONST && piece->words.count == piece->unpacking->words.count)
+        return plain_sum(piece->sum, exactly(ctx, OP_MUL, piece->sum->left, bias));
     Range places = range_new(
         ctx, piece->sum->depth.index->name, expr_int(ctx, 0),
         expr_mul(ctx, piece->selection.periods, expr_int(ctx, piece->selection.members.count)));
@@ -136,7 +149,8 @@ static Expr *in_a_loop(Piece piece, Expr *end)
                         chain_of_dots(&piece, words_in(&piece, left, end),
                                       words_in(&piece, tail, expr_int(ctx, 0)), zero));
     }
-    return exactly(ctx, OP_ADD, total, correction(&piece, left));
+    *piece.corrections = exactly(ctx, OP_ADD, *piece.corrections, correction(&piece, left));
+    return total;
 }
 
 static Expr *periods_to_cover(const IntegerSum *sum, int64_t period)
@@ -218,6 +232,19 @@ static Expr *word_by_word(Piece piece)
     return total;
 }
 
+static Expr *in_loops(Piece piece, bool is_packed)
+{
+    const IntegerSum *sum = piece.sum;
+    bool divides = index_is_multiple(sum->s->ctx, sum->depth.end, piece.selection.period);
+    if (sum->is_scaled)
+        return divides ? over_periods(piece) : NULL;
+    if (sum->outer.count &&
+        ((piece.unpacking->has_runs && !divides) || (!is_packed && piece.words.count > 1)))
+        return with_both_staged(piece);
+    return !is_packed && piece.words.count <= MOST_APART ? word_by_word(piece)
+                                                         : over_periods(piece);
+}
+
 Expr *sum_by_dots(const IntegerSum *sum)
 {
     Context *ctx = sum->s->ctx;
@@ -230,18 +257,10 @@ Expr *sum_by_dots(const IntegerSum *sum)
         !(sum->has_rows || is_packed || unpacking.has_runs) ||
         unpacking.largest * unpacking.order.count > INT32_MAX / 2)
         return NULL;
-    Piece piece = {
-        sum, &unpacking,
-        (Selection){unpacking.period, unpacking.order, expr_int(ctx, 0), expr_int(ctx, 1)},
-        unpacking.words};
-    if (is_whole)
-        return written_out(piece);
-    bool divides = index_is_multiple(ctx, sum->depth.end, unpacking.period);
-    if (sum->is_scaled)
-        return divides ? over_periods(piece) : NULL;
-    if (sum->outer.count &&
-        ((unpacking.has_runs && !divides) || (!is_packed && piece.words.count > 1)))
-        return with_both_staged(piece);
-    return !is_packed && piece.words.count <= MOST_APART ? word_by_word(piece)
-                                                         : over_periods(piece);
+    Expr *corrections = expr_int(ctx, 0);
+    Selection all = {unpacking.period, unpacking.order, expr_int(ctx, 0), expr_int(ctx, 1)};
+    Piece piece = {sum, &unpacking, all, unpacking.words, &corrections};
+    Expr *total = is_whole ? written_out(piece) : in_loops(piece, is_packed);
+    /* What comes first is computed first, and so does not part a product from its epilogue. */
+    return total ? exactly(ctx, OP_ADD, corrections, total) : NULL;
 }

@@ -1,10 +1,9 @@
 /* Finds the sums of products of small integers, and has dot instructions do them. Only the ranges
  * of the operands count, so a quantised format needs no more than the formula that unpacks it.
  *
- * The results are exact: whatever is regrouped here has been shown not to wrap. */
+ * Integer results are exact: whatever is regrouped here has been shown not to wrap. Where float
+ * scales are taken out of a sum, a row that comes out NaN is computed again as it was written. */
 #include "schedule/normalise/dots.h"
-
-#include <math.h>
 
 #include "ir/retry.h"
 #include "ir/runs.h"
@@ -16,54 +15,12 @@ typedef struct Finder {
     Scheduler *s;
     Block *out;
     const Stmt *stmt;
-    bool has_dots;
+    bool has_dots, moves_floats;
 } Finder;
 
 static bool is_sum(const Expr *expr)
 {
     return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM;
-}
-
-static double magnitude_of(Context *ctx, Expr *integer)
-{
-    Bounds bounds = bounds_by_bits(ctx, integer);
-    return fmax(fabs((double)bounds.low), fabs((double)bounds.high));
-}
-
-static void add_factors(Context *ctx, Expr *term, Exprs *factors)
-{
-    Expr *bare = unnamed(term);
-    if (bare->op == OP_CONVERT && bare->type == TYPE_I64 && bare->args[0]->type == TYPE_I32) {
-        add_factors(ctx, bare->args[0], factors);
-    } else if (bare->op == OP_MUL && type_info[bare->type].is_signed) {
-        add_factors(ctx, bare->args[0], factors);
-        add_factors(ctx, bare->args[1], factors);
-    } else {
-        PUSH(ctx, *factors, term);
-    }
-}
-
-/* A term as two factors that change along the sum, and a scale that does not. */
-typedef struct Factors {
-    Exprs varying;
-    Expr *scale;
-} Factors;
-
-/* None vary if the product might wrap. */
-static Factors factors_of(Context *ctx, Expr *term, const Var *depth)
-{
-    Exprs all = {0};
-    Factors factors = {.scale = expr_int(ctx, 1)};
-    double largest = 1;
-    add_factors(ctx, term, &all);
-    EACH (factor, all) {
-        largest *= fmax(1, magnitude_of(ctx, *factor));
-        if (expr_uses(*factor, depth))
-            PUSH(ctx, factors.varying, *factor);
-        else
-            factors.scale = exactly(ctx, OP_MUL, factors.scale, *factor);
-    }
-    return largest <= INT32_MAX ? factors : (Factors){0};
 }
 
 static bool reads_structs(Context *ctx, Expr *operand)
@@ -132,17 +89,6 @@ static Expr *without_zero_point(const IntegerSum *sum, Expr *operand, Expr **zer
     return args[0];
 }
 
-static Expr *plain_sum(const IntegerSum *sum, Expr *term)
-{
-    Context *ctx = sum->s->ctx;
-    term = expr_convert(ctx, TYPE_I64, term);
-    for (int i = sum->outer.count; i >= 0; i--) {
-        Range range = i == sum->outer.count ? sum->depth : sum->outer.items[i];
-        term = expr_reduce(ctx, REDUCE_SUM, range.index, range.start, range.end, term);
-    }
-    return term;
-}
-
 /* sum((a - z) * b) is sum(a * b) - z * sum(b), which leaves bytes to the instruction. */
 static Expr *with_zero_points_apart(IntegerSum sum)
 {
@@ -164,7 +110,8 @@ static Expr *with_zero_points_apart(IntegerSum sum)
         others = plain_sum(&sum, sum.left);
     }
     Expr *total = with_zero_points_apart(sum);
-    return total ? exactly(ctx, OP_SUB, total, exactly(ctx, OP_MUL, zero_point, others)) : NULL;
+    Expr *taken = exactly(ctx, OP_MUL, exactly(ctx, OP_SUB, expr_int(ctx, 0), zero_point), others);
+    return total ? exactly(ctx, OP_ADD, taken, total) : NULL;
 }
 
 static Expr *rewritten(Finder *finder, Expr *reduction, Ranges around);
@@ -224,7 +171,7 @@ static Expr *by_dots(Finder *finder, Expr *reduction, Ranges around)
         PUSH(ctx, sum.outer, reduction_range(term));
         PUSH(ctx, sum.around, reduction_range(term));
     }
-    if (!sum.outer.count || term->type != TYPE_I64 || term->reduces ||
+    if (!sum.outer.count || (term->type != TYPE_I64 && term->type != TYPE_F32) || term->reduces ||
         !can_be_staged(ctx, term, sum.around))
         return NULL;
     choose_depth(&sum);
@@ -232,10 +179,13 @@ static Expr *by_dots(Finder *finder, Expr *reduction, Ranges around)
     if (sum.depth.end->high < (is_plain ? SHORTEST_PLAIN_SUM : SHORTEST_SUM))
         return NULL;
     Factors factors = factors_of(ctx, term, sum.depth.index);
-    if (factors.varying.count > 2 && !sum.outer.count)
+    if (factors.varying.count != 2 && !sum.outer.count)
         return in_groups(finder, &sum, term, around);
     if (factors.varying.count != 2 || is_summed(&sum, factors.scale))
         return NULL;
+    EACH (factor, factors.floats)
+        if (is_summed(&sum, *factor))
+            return NULL;
     Expr **pair = factors.varying.items;
     int right = claim_of(finder, pair[1], pair[0]) >= claim_of(finder, pair[0], pair[1]);
     sum.left = pair[!right];
@@ -245,10 +195,17 @@ static Expr *by_dots(Finder *finder, Expr *reduction, Ranges around)
     Expr *total = sum.columns.count ? with_zero_points_apart(sum) : NULL;
     if (!total)
         return NULL;
+    total = expr_convert(ctx, term->type, exactly(ctx, OP_MUL, factors.scale, total));
+    if (factors.floats.count)
+        total = expr_mul(ctx, float_scale(&sum, factors.floats), total);
+    /* A sum that comes to zero is +0, whatever the sign of its scale. */
+    if (factors.floats.count && !sum.is_scaled)
+        total = expr_add(ctx, total, expr_number(ctx, TYPE_F32, 0));
     EACH (copy, copies)
         PUSH(ctx, *finder->out, *copy);
     finder->has_dots = true;
-    return exactly(ctx, OP_MUL, factors.scale, total);
+    finder->moves_floats |= factors.floats.count > 0;
+    return total;
 }
 
 static Expr *with_dots(Finder *finder, Expr *value, Ranges around)
@@ -275,18 +232,36 @@ static Expr *rewritten(Finder *finder, Expr *reduction, Ranges around)
     return expr_rebuild(ctx, reduction, args);
 }
 
-static void add_with_dots(Scheduler *s, Block *out, Stmt stmt)
+static Expr *in_statement(Scheduler *s, Block *out, const Stmt *stmt, Expr *reduction,
+                          Expr **suspect)
 {
     Context *ctx = s->ctx;
-    Finder finder = {s, out, &stmt};
-    Expr *value = with_dots(&finder, stmt.value, stmt.ranges);
-    if (finder.has_dots)
-        stmt.value = with_fresh_indices(ctx, in_32_bits(ctx, value));
-    Exprs loads = expr_find(ctx, stmt.value, OP_LOAD);
+    Block copies = {0};
+    Finder finder = {s, &copies, stmt};
+    Expr *value = rewritten(&finder, reduction, stmt->ranges);
+    if (!finder.has_dots || (finder.moves_floats && reduction->type != TYPE_F32))
+        return reduction;
+    EACH (copy, copies)
+        PUSH(ctx, *out, *copy);
+    value = with_fresh_indices(ctx, in_32_bits(ctx, value));
+    Exprs loads = expr_find(ctx, value, OP_LOAD);
     EACH (load, loads)
         if (is_run(*load))
             map_add(ctx, &s->carried, (*load)->tensor);
-    block_add(ctx, out, stmt);
+    return finder.moves_floats ? guard_sum(ctx, out, stmt, reduction, value, suspect) : value;
+}
+
+static void add_with_dots(Scheduler *s, Block *out, const Stmt *stmt)
+{
+    Context *ctx = s->ctx;
+    Exprs reductions = {0};
+    outer_reductions(ctx, stmt->value, &(Map){0}, &reductions);
+    Rewriter rewriter = {ctx};
+    Expr *suspect = expr_bool(ctx, false);
+    EACH (reduction, reductions)
+        map_put(ctx, &rewriter.done, *reduction, in_statement(s, out, stmt, *reduction, &suspect));
+    Expr *value = rewrite(&rewriter, stmt->value);
+    add_guarded(ctx, out, *stmt, value, suspect);
 }
 
 Block normalise_dots(Scheduler *s, Block block)
@@ -294,10 +269,10 @@ Block normalise_dots(Scheduler *s, Block block)
     if (!machine_next_multiply(s->machine, NULL, LAYOUT_RUNS))
         return block;
     Block out = {0};
-    block = with_narrow_operands(s, block);
+    block = with_narrow_operands(s, with_steps_inlined(s, block));
     EACH (stmt, block) {
         if (is_over_a_box(s->ctx, *stmt) && (*stmt)->value->reduces && !is_scatter(s->ctx, *stmt))
-            add_with_dots(s, &out, **stmt);
+            add_with_dots(s, &out, *stmt);
         else
             PUSH(s->ctx, out, *stmt);
     }

@@ -31,6 +31,20 @@ typedef struct Unpacking {
     bool has_runs;
 } Unpacking;
 
+/* dot_factors.c. A term as the integers that change along a sum, and scales that do not. */
+typedef struct Factors {
+    Exprs varying; /* none if their product might wrap, or if a float changes too */
+    Expr *scale;   /* an i64 */
+    Exprs floats;
+} Factors;
+
+Factors factors_of(Context *ctx, Expr *term, const Var *depth);
+double magnitude_of(Context *ctx, Expr *integer);
+
+/* The product of the floats. It is NaN if one is so large or small that, in some order, the factors
+ * might leave the normal range. */
+Expr *float_scale(const IntegerSum *sum, Exprs floats);
+
 /* dot_unpacking.c. With `whole`, one period is all of the sum. False if no instruction fits. */
 bool find_unpacking(const IntegerSum *sum, bool whole, Unpacking *unpacking);
 
@@ -50,6 +64,12 @@ Expr *side_by_side(const IntegerSum *sum, Expr *operand, Type type, Selection se
 
 /* dot_sums.c: the sum as an i64, or NULL if no instruction helps. */
 Expr *sum_by_dots(const IntegerSum *sum);
+
+/* The same sums of another term, as they stand. */
+Expr *plain_sum(const IntegerSum *sum, Expr *term);
+
+/* dot_spelling.c: moves into a statement the temporaries that are only steps of its product. */
+Block with_steps_inlined(Scheduler *s, Block block);
 
 /* Arithmetic that is exact in 64 bits, and is no subscript's. */
 Expr *exactly(Context *ctx, Op op, Expr *a, Expr *b);

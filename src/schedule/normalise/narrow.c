@@ -41,14 +41,13 @@ Expr *in_32_bits(Context *ctx, Expr *value)
     return expr_rewrite(ctx, value, narrow_node, NULL);
 }
 
-/* The temporaries that sums of integers read. */
+/* The temporaries that sums read. */
 static Map summed_tensors(Context *ctx, Block block)
 {
     Map summed = {0};
     Exprs nodes = block_nodes(ctx, block);
     EACH (node, nodes) {
-        if ((*node)->op != OP_REDUCE || (*node)->detail != REDUCE_SUM ||
-            (*node)->type != TYPE_I64 || (*node)->args[0]->reduces)
+        if ((*node)->op != OP_REDUCE || (*node)->detail != REDUCE_SUM || (*node)->args[0]->reduces)
             continue;
         Exprs loads = expr_find(ctx, (*node)->args[0], OP_LOAD);
         EACH (load, loads)

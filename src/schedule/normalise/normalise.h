@@ -26,12 +26,18 @@ Expr *padded_copy(Context *ctx, Block *out, Expr *operand, Ranges around);
 Block normalise_dots(Scheduler *s, Block block);
 
 /* narrow.c. Does in 32 bits the i64 arithmetic on loaded values that fits; and stores in 8 or 16
- * the temporaries that sums of integers read. */
+ * the temporaries that sums read. */
 Expr *in_32_bits(Context *ctx, Expr *value);
 Block with_narrow_operands(Scheduler *s, Block block);
 
 /* products.c: orders nested sums, and groups their factors, so that a product is seen as one. */
 Block normalise_products(Scheduler *s, Block block);
+
+/* Gives what stands for a sum of floats that is regrouped as `better`. Where that is not finite,
+ * `suspect` becomes true; add_guarded() then has such rows computed again as `written`. */
+Expr *guard_sum(Context *ctx, Block *out, const Stmt *stmt, Expr *sum, Expr *better,
+                Expr **suspect);
+void add_guarded(Context *ctx, Block *out, Stmt written, Expr *value, Expr *suspect);
 
 /* tables.c: computes once the expensive operands of products that depend on no input. */
 Block tabulate_operands(Scheduler *s, Block block);

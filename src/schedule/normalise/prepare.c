@@ -100,6 +100,21 @@ static Expr *prepare_node(Rewriter *rewriter, Expr *expr)
     return expr->op == OP_LOAD ? retarget(rewriter, expr) : expr;
 }
 
+/* What such a statement loads may be out of range, and must not be hoisted out of it. */
+static Block without_empty_statements(Context *ctx, Block block)
+{
+    Block kept = {0};
+    EACH (stmt, block) {
+        bool is_empty = false;
+        EACH (range, (*stmt)->ranges)
+            is_empty |= range->end->high <= range->start->low;
+        (*stmt)->body = without_empty_statements(ctx, (*stmt)->body);
+        if (!is_empty)
+            PUSH(ctx, kept, *stmt);
+    }
+    return kept;
+}
+
 bool prepare_statements(Scheduler *s, const Kernel *kernel, Config tunes, Block *block)
 {
     Context *ctx = s->ctx;
@@ -113,7 +128,7 @@ bool prepare_statements(Scheduler *s, const Kernel *kernel, Config tunes, Block 
         Expr *condition = rewrite(&rewriter, requirement->condition);
         is_legal &= condition == requirement->condition || !expr_is_int(condition, false);
     }
-    *block = with_own_indices(&rewriter, kernel->body);
+    *block = without_empty_statements(ctx, with_own_indices(&rewriter, kernel->body));
     return is_legal;
 }
 

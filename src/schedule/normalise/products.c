@@ -243,12 +243,14 @@ static Expr *regrouped(Context *ctx, Ranges ranges, Expr *sum)
     return found;
 }
 
-/* `suspect` is where a regrouped sum of floats is not finite. */
-static void add_guarded(Context *ctx, Block *out, Stmt written, Expr *value, Expr *suspect)
+void add_guarded(Context *ctx, Block *out, Stmt written, Expr *value, Expr *suspect)
 {
     Stmt fast = written;
     fast.value = nan_if(ctx, suspect, value);
-    add_with_retry(ctx, out, fast, written);
+    if (expr_is_int(suspect, false))
+        block_add(ctx, out, fast);
+    else
+        add_with_retry(ctx, out, fast, written);
 }
 
 static bool can_retry(Context *ctx, Stmt *stmt)
@@ -274,6 +276,14 @@ static Expr *stored_total(Context *ctx, Block *out, Stmt stmt, Expr *sum, Expr *
     return stmt.target;
 }
 
+Expr *guard_sum(Context *ctx, Block *out, const Stmt *stmt, Expr *sum, Expr *better, Expr **suspect)
+{
+    if (!can_retry(ctx, (Stmt *)stmt))
+        return stored_total(ctx, out, *stmt, sum, better);
+    *suspect = expr_binary(ctx, OP_OR, *suspect, is_not_finite(ctx, better));
+    return better;
+}
+
 static void add_normalised(Scheduler *s, Block *out, Stmt stmt)
 {
     Context *ctx = s->ctx;
@@ -288,17 +298,11 @@ static void add_normalised(Scheduler *s, Block *out, Stmt stmt)
         if (is_sum(sum) && sum->indices.count == stmt.ranges.count &&
             !is_product(ctx, stmt.ranges, sum))
             better = regrouped(ctx, stmt.ranges, sum);
-        if (better && type_is_float(sum->type) && can_retry(ctx, &stmt))
-            suspect = expr_binary(ctx, OP_OR, suspect, is_not_finite(ctx, better));
-        else if (better && type_is_float(sum->type))
-            better = stored_total(ctx, out, stmt, sum, better);
+        if (better && type_is_float(sum->type))
+            better = guard_sum(ctx, out, &stmt, sum, better, &suspect);
         map_put(ctx, &rewriter.done, *item, better ? better : sum);
     }
-    Expr *value = rewrite(&rewriter, stmt.value);
-    if (expr_is_int(suspect, false))
-        block_add(ctx, out, stmt)->value = value;
-    else
-        add_guarded(ctx, out, stmt, value, suspect);
+    add_guarded(ctx, out, stmt, rewrite(&rewriter, stmt.value), suspect);
 }
 
 Block normalise_products(Scheduler *s, Block block)

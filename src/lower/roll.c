@@ -386,9 +386,10 @@ static bool roll_end(Roller *roller, Block *block, int period, int most)
     Trial trial = {roller, &window, movable_passengers(roller, &window), &reversed};
     for (int depth = 1; depth <= DEEPEST_NEST && !trial.is_hopeless && !reversed.count; depth++)
         try_extents(&trial, turns, 0, depth);
-    /* An array may have two kinds of values, as the low and high halves of bytes are. */
+    /* Unpacked integers may be of two kinds, as the low and the high halves of bytes are. */
     if (!reversed.count)
-        return declares && turns >= 8 && turns % 2 == 0 && most == MOST_STATEMENTS &&
+        return declares && window.members.items[0]->var->type == TYPE_I32 && turns >= 8 &&
+               turns % 2 == 0 && most == MOST_STATEMENTS &&
                roll_end(roller, block, period, turns / 2);
     block->count -= window.members.count + window.passengers.count;
     for (int i = reversed.count - 1; i >= 0; i--)

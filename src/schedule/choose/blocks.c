@@ -28,21 +28,40 @@ static int64_t words_in(Context *ctx, Expr *term, const Var *column)
     return smaller_of(words, STRIP_BYTES);
 }
 
+/* Compares the operations that all rows share with the dots of one row. */
+static bool is_costly_to_unpack(Context *ctx, const Contraction *product)
+{
+    enum { OPERATIONS_A_DOT = 4 };
+    int operations = 0, dots = 0;
+    Exprs nodes = expr_nodes(ctx, product->sum);
+    EACH (item, nodes) {
+        const Expr *node = *item;
+        dots += node->op == OP_DOT;
+        operations += node->reads && node->op != OP_LOAD && op_info[node->op].cost &&
+                      expr_uses(node, product->column.index) &&
+                      !expr_uses(node, product->row.index);
+    }
+    return operations > OPERATIONS_A_DOT * dots;
+}
+
 static void choose_tile(Chooser *c, Product *product, int width)
 {
     static const char reason[] = "the unpacked words and the totals fill the vector registers";
     const Contraction *first = product->sums.items;
     bool has_32 = machine_processor(c->machine)->registers >= 32;
+    bool has_rows = first->row.index && first->row.end->high > 1;
     bool is_plain = words_in(c->ctx, first->sum->args[0], first->column.index) == 1;
+    bool is_tall = has_rows && has_32 && !is_plain && is_costly_to_unpack(c->ctx, first);
     int64_t vectors = is_plain ? CHOOSE(c, "tile_n", reason, has_32 ? 4 : 2, 2, 1)
-                               : CHOOSE(c, "tile_n", reason, has_32 ? 2 : 1, 1, 2);
+                               : CHOOSE(c, "tile_n", reason, has_32 && !is_tall ? 2 : 1, 1, 2, 4);
     /* A strip may not pass the padding of a packed operand. */
     vectors = smaller_of(power_of_two_above(vectors + 1) / 2, PACKED_COLUMN_STEP / width);
     product->columns = (Spread){1, (int)vectors, width};
     product->rows = in_order;
-    if (first->row.index && first->row.end->high > 1)
-        product->rows.tiles =
-            (int)smaller_of(CHOOSE(c, "tile_m", reason, 4, 8, 6, 2), first->row.end->high);
+    if (has_rows)
+        product->rows.tiles = (int)smaller_of(
+            CHOOSE(c, "tile_m", "more rows share the cost of unpacking", is_tall ? 8 : 4, 4, 8, 2),
+            first->row.end->high);
 }
 
 bool choose_blocks(Chooser *c, Schedule *schedule)

@@ -83,25 +83,54 @@ static Expr *moved(Context *ctx, Move move)
     return landing & ~move.mask ? expr_and(ctx, value, bits(ctx, move.mask)) : value;
 }
 
-/* Many moves from one source are one multiplication, if the copies that it adds do not meet. That
- * spreads four neighbouring bits over four bytes. Otherwise gives NULL. */
-static Expr *spread(Context *ctx, Moves moves)
+static uint32_t bits_taken(Moves moves)
 {
-    uint32_t taken = 0, wanted = 0, covered = 0, factor = 0;
-    EACH (move, moves) {
+    uint32_t taken = 0;
+    EACH (move, moves)
         taken |= move->left < 0 ? move->mask << -move->left : move->mask >> move->left;
-        wanted |= move->mask;
+    return taken;
+}
+
+/* `field` is the bits that are taken, moved down by `lowest`. */
+static Expr *spread_by_table(Context *ctx, Moves moves, Expr *field, int lowest)
+{
+    Expr *length = expr_int(ctx, power_of_two_above((bits_taken(moves) >> lowest) + 1));
+    Value *words = NEW_ARRAY(ctx, Value, length->low);
+    for (uint32_t i = 0; i < length->low; i++) {
+        uint32_t word = 0, source = i << lowest;
+        EACH (move, moves)
+            word |= (move->left < 0 ? source >> -move->left : source << move->left) & move->mask;
+        words[i] = value_decode(word, TYPE_I32);
     }
-    int lowest = __builtin_ctz(taken);
+    Expr *at = expr_convert(ctx, TYPE_I64, field);
+    return expr_load(ctx, table_new(ctx, "SPREAD", TYPE_I32, 1, &length, words), &at, 0);
+}
+
+/* NULL if the copies that the multiplication adds would meet. */
+static Expr *spread_by_product(Context *ctx, Moves moves, Expr *field, int lowest)
+{
+    uint32_t taken = bits_taken(moves) >> lowest, wanted = 0, covered = 0, factor = 0;
     EACH (move, moves) {
         int left = move->left + lowest;
-        if (moves.count < 3 || left < 0 || left > 31 || (covered & taken >> lowest << left))
+        if (left < 0 || left > 31 || (covered & taken << left))
             return NULL;
-        covered |= taken >> lowest << left;
+        covered |= taken << left;
+        wanted |= move->mask;
         factor |= 1U << left;
     }
-    Expr *field = moved(ctx, (Move){moves.items[0].source, -lowest, taken >> lowest});
     return expr_and(ctx, expr_mul(ctx, field, bits(ctx, factor)), bits(ctx, wanted));
+}
+
+/* Many moves from one source at once, as spread four neighbouring bits over four bytes; or NULL. */
+static Expr *spread(Context *ctx, const Codes *codes, Moves moves)
+{
+    if (moves.count < 3)
+        return NULL;
+    int lowest = __builtin_ctz(bits_taken(moves));
+    uint32_t taken = bits_taken(moves) >> lowest;
+    Expr *field = moved(ctx, (Move){moves.items[0].source, -lowest, taken});
+    return (taken < (uint32_t)codes->lanes ? spread_by_table : spread_by_product)(ctx, moves, field,
+                                                                                  lowest);
 }
 
 static void add_bit(Context *ctx, Moves *moves, Bit bit, int to)
@@ -115,7 +144,7 @@ static void add_bit(Context *ctx, Moves *moves, Bit bit, int to)
     PUSH(ctx, *moves, (Move){bit.source, to - bit.at, 1U << to});
 }
 
-static Expr *all_moved(Context *ctx, Moves moves)
+static Expr *all_moved(Context *ctx, const Codes *codes, Moves moves)
 {
     Expr *word = bits(ctx, 0);
     Map done = {0};
@@ -126,7 +155,7 @@ static Expr *all_moved(Context *ctx, Moves moves)
         EACH (move, moves)
             if (move->source == first->source)
                 PUSH(ctx, own, *move);
-        Expr *together = spread(ctx, own);
+        Expr *together = spread(ctx, codes, own);
         for (int i = 0; i < (together ? 1 : own.count); i++)
             word = expr_binary(ctx, OP_OR, word, together ? together : moved(ctx, own.items[i]));
     }
@@ -147,5 +176,5 @@ Expr *word_of_codes(Context *ctx, const Codes *codes, Integers members, bool is_
                 add_bit(ctx, &moves, bit, c * width + p);
         }
     }
-    return expr_binary(ctx, OP_XOR, all_moved(ctx, moves), bits(ctx, flips));
+    return expr_binary(ctx, OP_XOR, all_moved(ctx, codes, moves), bits(ctx, flips));
 }

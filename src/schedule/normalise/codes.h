@@ -25,6 +25,7 @@ typedef struct Codes {
     int64_t offset;
     const Tensor *table;
     bool has_runs; /* some come from loads of runs */
+    int lanes;     /* a table of this many words is one shuffle; the caller sets it */
 } Codes;
 
 typedef struct Bounds {

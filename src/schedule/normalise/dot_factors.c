@@ -71,28 +71,8 @@ static Expr *within_reach(Context *ctx, Expr *factor, int reach)
                        expr_number(ctx, TYPE_F32, NAN), factor);
 }
 
-/* A scale of the left operand is tested once, and not for each column. */
-static Expr *tested_ahead(const IntegerSum *sum, Expr *factor, Expr *tested)
+Expr *float_scale(Context *ctx, Exprs floats)
 {
-    Context *ctx = sum->s->ctx;
-    Ranges ranges = {0};
-    EACH (column, sum->columns)
-        if (expr_uses(factor, *column))
-            return tested;
-    EACH (range, sum->around)
-        if (expr_uses(factor, range->index))
-            PUSH(ctx, ranges, *range);
-    Expr *copy =
-        tensor_over(ctx, name_after(ctx, factor, "tested"), ROLE_TEMPORARY, TYPE_F32, ranges);
-    add_afresh(ctx, sum->out,
-               (Stmt){STMT_ASSIGN, factor->position, ranges, .target = copy, .value = tested});
-    map_add(ctx, &sum->s->carried, copy->tensor);
-    return copy;
-}
-
-Expr *float_scale(const IntegerSum *sum, Exprs floats)
-{
-    Context *ctx = sum->s->ctx;
     int reach = NORMAL_REACH - 32, others = 0; /* the integers take those 32 */
     EACH (factor, floats) {
         reach -= is_half(*factor) ? HALF_REACH : 0;
@@ -102,7 +82,7 @@ Expr *float_scale(const IntegerSum *sum, Exprs floats)
     EACH (item, floats) {
         Expr *factor = *item;
         if (!is_half(factor))
-            factor = tested_ahead(sum, factor, within_reach(ctx, factor, reach / others));
+            factor = within_reach(ctx, factor, reach / others);
         product = expr_mul(ctx, product, factor);
     }
     return product;

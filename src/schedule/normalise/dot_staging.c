@@ -1,5 +1,6 @@
 /* Lays an operand of a dot instruction out as the instruction takes it: narrow, in the order of the
- * other operand's words, and filled up with zeros. */
+ * other operand's words, and filled up with zeros. The scales of its blocks are computed ahead too.
+ */
 #include "schedule/normalise/dots.h"
 
 #include "ir/runs.h"
@@ -142,4 +143,73 @@ Expr *side_by_side(const IntegerSum *sum, Expr *operand, Type type, Selection se
         ctx, sum->out,
         (Stmt){STMT_ASSIGN, operand->position, frame.ranges, .target = copy, .value = value});
     return expr_load(ctx, copy->tensor, frame.subscripts, 0);
+}
+
+typedef struct Hoister {
+    Scheduler *s;
+    Block *out;
+    Vars columns;
+    int own_count; /* of the ranges that are the statement's */
+} Hoister;
+
+/* Whether it is a float that changes along some sum, and not from column to column. */
+static bool is_row_scale(const Hoister *hoister, const Expr *expr, Ranges around)
+{
+    bool is_summed = false;
+    EACH (column, hoister->columns)
+        if (expr_uses(expr, *column))
+            return false;
+    for (int i = hoister->own_count; i < around.count; i++)
+        is_summed |= expr_uses(expr, around.items[i].index);
+    return is_summed && type_is_float(expr->type) && expr->reads;
+}
+
+/* No formula may take the place of the load, as one would that looks cheap. */
+static Expr *stored_ahead(const Hoister *hoister, Expr *value, Ranges around)
+{
+    Context *ctx = hoister->s->ctx;
+    Expr *load = unnamed(value);
+    Ranges used = {0};
+    EACH (range, around)
+        if (expr_uses(value, range->index))
+            PUSH(ctx, used, *range);
+    EACH (range, used)
+        if (!has_one_size(ctx, *range) || used.count >= MAX_RANK)
+            return value;
+    if (load->op != OP_LOAD) {
+        load =
+            tensor_over(ctx, name_after(ctx, value, "scales"), ROLE_TEMPORARY, value->type, used);
+        add_afresh(ctx, hoister->out,
+                   (Stmt){STMT_ASSIGN, value->position, used, .target = load, .value = value});
+    }
+    map_add(ctx, &hoister->s->carried, load->tensor);
+    return load;
+}
+
+static Expr *hoist_scales(const Hoister *hoister, Expr *expr, Ranges around, Map *done)
+{
+    Context *ctx = hoister->s->ctx;
+    Expr *result = expr->reads ? map_get(done, expr) : expr;
+    if (result)
+        return result;
+    if (is_row_scale(hoister, expr, around)) {
+        result = stored_ahead(hoister, expr, around);
+    } else if (expr->op == OP_REDUCE) {
+        around.capacity = around.count;
+        PUSH(ctx, around, reduction_range(expr));
+        Expr *term = hoist_scales(hoister, expr->args[0], around, &(Map){0});
+        result = expr_rebuild(ctx, expr, (Expr *[]){term, expr->args[1], expr->args[2]});
+    } else {
+        Expr **args = NEW_ARRAY(ctx, Expr *, expr->count);
+        for (int i = 0; i < expr->count; i++)
+            args[i] = hoist_scales(hoister, expr->args[i], around, done);
+        result = expr_rebuild(ctx, expr, args);
+    }
+    map_put(ctx, done, expr, result);
+    return result;
+}
+
+Expr *with_row_scales_ahead(Scheduler *s, Block *out, Expr *sum, Ranges around, Vars columns)
+{
+    return hoist_scales(&(Hoister){s, out, columns, around.count}, sum, around, &(Map){0});
 }

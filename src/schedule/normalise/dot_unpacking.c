@@ -104,6 +104,7 @@ static bool unpack_by(const IntegerSum *sum, int64_t period, bool whole, Unpacki
         !find_instruction(sum, &codes, whole, unpacking) ||
         (!whole && period % unpacking->multiply->k))
         return false;
+    codes.lanes = machine_processor(sum->s->machine)->vector_bits / 32;
     add_words(ctx, &codes, unpacking);
     unpacking->has_runs = codes.has_runs;
     return true;

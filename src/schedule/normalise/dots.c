@@ -15,7 +15,8 @@ typedef struct Finder {
     Scheduler *s;
     Block *out;
     const Stmt *stmt;
-    bool has_dots, moves_floats;
+    Vars columns; /* of the latest sum that got dots; none before that */
+    bool moves_floats;
 } Finder;
 
 static bool is_sum(const Expr *expr)
@@ -197,13 +198,13 @@ static Expr *by_dots(Finder *finder, Expr *reduction, Ranges around)
         return NULL;
     total = expr_convert(ctx, term->type, exactly(ctx, OP_MUL, factors.scale, total));
     if (factors.floats.count)
-        total = expr_mul(ctx, float_scale(&sum, factors.floats), total);
+        total = expr_mul(ctx, float_scale(ctx, factors.floats), total);
     /* A sum that comes to zero is +0, whatever the sign of its scale. */
     if (factors.floats.count && !sum.is_scaled)
         total = expr_add(ctx, total, expr_number(ctx, TYPE_F32, 0));
     EACH (copy, copies)
         PUSH(ctx, *finder->out, *copy);
-    finder->has_dots = true;
+    finder->columns = sum.columns;
     finder->moves_floats |= factors.floats.count > 0;
     return total;
 }
@@ -239,11 +240,12 @@ static Expr *in_statement(Scheduler *s, Block *out, const Stmt *stmt, Expr *redu
     Block copies = {0};
     Finder finder = {s, &copies, stmt};
     Expr *value = rewritten(&finder, reduction, stmt->ranges);
-    if (!finder.has_dots || (finder.moves_floats && reduction->type != TYPE_F32))
+    if (!finder.columns.count || (finder.moves_floats && reduction->type != TYPE_F32))
         return reduction;
     EACH (copy, copies)
         PUSH(ctx, *out, *copy);
     value = with_fresh_indices(ctx, in_32_bits(ctx, value));
+    value = with_row_scales_ahead(s, out, value, stmt->ranges, finder.columns);
     Exprs loads = expr_find(ctx, value, OP_LOAD);
     EACH (load, loads)
         if (is_run(*load))

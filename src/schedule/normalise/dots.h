@@ -43,7 +43,7 @@ double magnitude_of(Context *ctx, Expr *integer);
 
 /* The product of the floats. It is NaN if one is so large or small that, in some order, the factors
  * might leave the normal range. */
-Expr *float_scale(const IntegerSum *sum, Exprs floats);
+Expr *float_scale(Context *ctx, Exprs floats);
 
 /* dot_unpacking.c. With `whole`, one period is all of the sum. False if no instruction fits. */
 bool find_unpacking(const IntegerSum *sum, bool whole, Unpacking *unpacking);
@@ -61,6 +61,9 @@ typedef struct Selection {
 /* Gives the load, at the sum's index, of a tensor of `type` that has those elements of the operand
  * side by side, and zeros in place of any past the end. It is a copy only if it must be. */
 Expr *side_by_side(const IntegerSum *sum, Expr *operand, Type type, Selection selection);
+
+/* Computes ahead the parts of a sum's terms that are the same for all the `columns`. */
+Expr *with_row_scales_ahead(Scheduler *s, Block *out, Expr *sum, Ranges around, Vars columns);
 
 /* dot_sums.c: the sum as an i64, or NULL if no instruction helps. */
 Expr *sum_by_dots(const IntegerSum *sum);

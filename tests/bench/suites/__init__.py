@@ -10,7 +10,7 @@ SUITES = (
     "language",
     "gradients",
     "backend",
-    "gpt2",
+    "llama",
     "catalogue",
     "growth",
     "wide",

@@ -10,7 +10,7 @@ from harness.model import Case, Limit
 from harness.native import repeater
 from harness.problem import invent
 from harness.signature import Parameter, read_parameters
-from harness.tools import WORK, device, digest, kiln, run, shared_object
+from harness.tools import WORK, native_section, digest, kiln, run, shared_object
 
 RECORDS = WORK / "tuning"
 DATABASE = RECORDS / "kiln.db"
@@ -51,7 +51,7 @@ def write_manifest(cases: Sequence[Case], name: str) -> Path:
 def generate(manifest: Path, target: str, tuned: bool) -> Path:
     """Gives the directory. Sections that this processor would not run only lengthen the build."""
     directory = manifest.with_name("tuned" if tuned else "untuned")
-    options = ["-t", "c" if target == "c" else f"c,{target}", "--isa", device("c")["isas"][0]]
+    options = ["-t", "c" if target == "c" else f"c,{target}", "--isa", native_section()]
     records = ["--db", DATABASE, "--strict"] if tuned else []
     kiln("gen", manifest, "--name", manifest.stem, *options, *records, "-o", directory)
     return directory

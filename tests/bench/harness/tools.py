@@ -15,6 +15,12 @@ KILN = Path(os.environ.get("KILN", ROOT / "build/src/cli/kiln"))
 WORK = ROOT / "build/bench"
 PEER_CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "kiln-dev")
 
+FEATURES = {
+    "avx512": ["avx512vnni", "avx512bf16"],
+    "avx2": ["avxvnni"],
+    "neon": ["dotprod", "i8mm", "armbf16"],
+}
+
 
 def run(*command: str | Path) -> str:
     WORK.mkdir(parents=True, exist_ok=True)
@@ -32,6 +38,12 @@ def kiln(*arguments: str | Path) -> Any:
 def device(target: str) -> dict[str, Any]:
     """The one that kiln takes by default."""
     return next(found for found in kiln("devices") if found["target"] == target)
+
+
+def native_section() -> str:
+    """For `--isa`: the one that this processor runs, with the features that a whole file has."""
+    isa = device("c")["isas"][0]
+    return ",".join([isa, *FEATURES.get(isa, [])])
 
 
 def digest(*parts: object) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from harness.tools import KILN, ROOT, device
+from harness.tools import KILN, ROOT, native_section
 
 EXAMPLE = ROOT / "docs/examples/llama"
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -26,7 +26,7 @@ def build_example(directory: Path, *flags: str) -> None:
     objects = ["kernels.o", *(f"{source.stem}.o" for source in sources), "-lm"]
     directory.mkdir(parents=True, exist_ok=True)
     for command in [
-        [KILN, "gen", EXAMPLE / "kernels.kiln", "--isa", device("c")["isas"][0], "-o", "."],
+        [KILN, "gen", EXAMPLE / "kernels.kiln", "--isa", native_section(), "-o", "."],
         ["cc", *flags, "-fPIC", "-I.", "-c", "kernels.c", *sources],
         ["cc", *flags, *objects, "-o", "llama"],
         ["cc", *flags, *objects, "-shared", "-Wl,-Bsymbolic", "-o", "llama.so"],

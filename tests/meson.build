@@ -54,6 +54,7 @@ slow_tests = [
   'sections',
   'ptx',
   'gpu',
+  'gpu_dots',
   'editors',
   'examples',
   'install',

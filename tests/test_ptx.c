@@ -10,7 +10,9 @@ static const char samples[] = "export act = gelu with T = f16\n"
                               "export turn = transpose\n"
                               "export product = matmul\n"
                               "export layer = linear with T = f16\n"
-                              "export attend = attention with T = f16, D = 64\n";
+                              "export attend = attention with T = f16, D = 64\n"
+                              "export bytes = matmul with T = i8\n"
+                              "export blocks = linear_q4_0\n";
 
 static const char *need_arch(const char *arch)
 {
@@ -52,6 +54,32 @@ static void products_use_what_the_architecture_has(void **state)
     assert_contains(ptx, "cp.async.cg.shared.global");
     assert_contains(ptx_of_product("f16", "sm_90", "tile_m=2,tile_n=2,bulk=1"), "cp.async.bulk");
     assert_lacks(ptx_of_product("f32", "sm_90", "tile_m=2"), "mma");
+}
+
+static const char *ptx_of_bytes(const char *arch, const char *config)
+{
+    const char *source = "kernel k(a: u8[M, 256], w: i8[N, 256]) -> (y: i32[M, N]) {\n"
+                         "    y[i, j] = sum(k: a[i, k] * w[j, k])\n"
+                         "}";
+    output_of(KILN("gen", "-e", source, "-t", "ptx", "--arch", need_arch(arch), "--config", config,
+                   "-o", "."));
+    output_of(CAPTURE("ptxas", "-arch", arch, "--warn-on-spills", "--warning-as-error", "k.ptx"));
+    return get_file("k.ptx");
+}
+
+static void bytes_take_integer_instructions(void **state)
+{
+    (void)state;
+    assert_contains(ptx_of_bytes("sm_75", "tile_m=2"), "m8n8k16.row.col.s32.u8.s8.s32");
+    const char *ptx = ptx_of_bytes("sm_80", "tile_m=2");
+    assert_contains(ptx, "m16n8k32.row.col.s32.u8.s8.s32");
+    assert_contains(ptx, "cp.async.cg.shared.global");
+    ptx = ptx_of_bytes("sm_80", "matrix=0");
+    assert_contains(ptx, "dp4a.u32.s32");
+    assert_lacks(ptx, "mma");
+    output_of(KILN("gen", "linear_iq4_nl", "-t", "ptx", "--name", "levels", "-o", "."));
+    assert_contains(get_file("levels.ptx"), "dp4a.s32.s32");
+    assert_contains(get_file("levels.ptx"), "prmt.b32");
 }
 
 /* From the PTX manual: ldmatrix and this mma came in 6.5, cp.async in 7.0, cp.async.bulk in 8.0;
@@ -210,6 +238,7 @@ int main(void)
         FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_80"),
         FOR_ARCH(narrow_activations_take_20_instructions_an_element, "sm_90"),
         cmocka_unit_test(products_use_what_the_architecture_has),
+        cmocka_unit_test(bytes_take_integer_instructions),
         cmocka_unit_test(the_version_is_the_oldest_that_serves),
         cmocka_unit_test(fast_math_changes_nothing_or_stops_the_build),
         cmocka_unit_test(the_example_launches_what_the_json_says),

@@ -18,11 +18,30 @@ static const Fragment support[] = {
     {0},
 };
 
+/* Each may need those above it. */
 static const Fragment instructions[] = {
-    {"KILN_ARCH", "cuda/arch.h"},
-    {"kiln_ldmatrix", "cuda/matrix.h"},
+    {"KILN_ARCH", "cuda/arch.h"},       {"dp4a", "cuda/dots.h"},
+    {"kiln_ldmatrix", "cuda/matrix.h"}, {"KILN_MMA_BYTES", "cuda/integer_matrix.h"},
     {"kiln_bulk_copy(", "cuda/bulk.h"},
 };
+
+/* Told this, nvcc joins the loads of neighbouring words of a view. Scratch is always aligned. */
+static void add_alignments(Text *out, const Draft *draft, const Plan *plan)
+{
+    Map aligned = {0};
+    EACH (tensor, plan->aligned)
+        map_add(out->ctx, &aligned, *tensor);
+    Map told = {0};
+    EACH (view, draft->uses.tensors) {
+        const Tensor *whole = (*view)->whole;
+        if (!whole || (tensor_is_param(whole) && !map_get(&aligned, whole)) ||
+            !map_add(out->ctx, &told, whole))
+            continue;
+        const char *name = printer_tensor_name(draft->printer, whole);
+        print_line(out, 1, "%s = (decltype(%s))__builtin_assume_aligned(%s, 16);", name, name,
+                   name);
+    }
+}
 
 Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Plan *plan,
                        const Pass *lowered)
@@ -40,6 +59,7 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
     PUSH(ctx, parameters, declaration(ctx, "int64_t", programs));
 
     Text body = {ctx};
+    add_alignments(&body, &draft, plan);
     add_field_pointers(&body, &draft, "");
     EACH (local, draft.locals)
         print_line(&body, 1, "__shared__ __align__(64) %s;",
@@ -140,9 +160,10 @@ const char *cuda_device_code(Unit *unit, const Section *section)
     /* Not __constant__, which serves a warp's differing addresses one at a time. */
     text_add(&out, tables_text(unit, section->printer, "static __device__ __align__(16) const"));
     const char *helpers = printer_helpers(section->printer);
-    for (int i = 0; i < COUNT_OF(instructions); i++)
+    for (int i = COUNT_OF(instructions) - 1; i >= 0; i--)
         if (strstr(helpers, instructions[i].symbol))
-            add_template(&out, instructions[i].template, NULL);
+            helpers = format_text(ctx, "%s%s", template_block(ctx, instructions[i].template, NULL),
+                                  helpers);
     text_format(&out, "%s%s", helpers, text_string(&section->passes));
     return text_string(&out);
 }

@@ -238,14 +238,6 @@ static void add_prototype(Text *out, const Routine *routine)
     add_signature(out, routine);
 }
 
-int struct_alignment(const StructType *layout)
-{
-    int most = 1;
-    EACH (field, layout->fields)
-        most = type_info[field->type].bytes > most ? type_info[field->type].bytes : most;
-    return most;
-}
-
 static const char *struct_comment(Context *ctx, const StructType *layout, Target target)
 {
     Text fields = {ctx};

@@ -13,7 +13,4 @@ Text begin_file(Unit *unit, const char *extension);
 GeneratedFile finished_file(Unit *unit, const char *extension, Text *text);
 GeneratedFile header_file(Unit *unit, const char *includes, const char *declarations);
 
-/* In bytes: what a pointer to such structs must be a multiple of. */
-int struct_alignment(const StructType *layout);
-
 #endif

@@ -42,6 +42,14 @@ Tensor *table_new(Context *ctx, const char *name, Type type, int rank, Expr **di
     return table;
 }
 
+int struct_alignment(const StructType *layout)
+{
+    int most = 1;
+    EACH (field, layout->fields)
+        most = type_info[field->type].bytes > most ? type_info[field->type].bytes : most;
+    return most;
+}
+
 /* C pads a struct to a multiple of each field's size, so a field's strides are whole elements. */
 static Tensor *field_tensor(Context *ctx, Tensor *whole, const StructField *field)
 {

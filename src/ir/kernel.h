@@ -38,6 +38,9 @@ typedef struct StructType {
     int64_t bytes;
 } StructType;
 
+/* In bytes: what a pointer to such structs must be a multiple of. */
+int struct_alignment(const StructType *layout);
+
 typedef struct Packing Packing;
 
 struct Tensor {

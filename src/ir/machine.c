@@ -57,18 +57,39 @@ static const Multiply neon_multiplies[] = {
     {NULL},
 };
 
+#define DP4A_ROWS                                                        \
+    {DOT("dot_i8", I8, I8, I32, 4)}, {DOT("dot_i8_u8", I8, U8, I32, 4)}, \
+        {DOT("dot_u8_i8", U8, I8, I32, 4)},                              \
+    {                                                                    \
+        DOT("dot_u8", U8, U8, I32, 4)                                    \
+    }
+#define BYTE_MMA(name, left, second) \
+    name, TYPE_##left, TYPE_I32, 16, 8, 32, LAYOUT_FRAGMENTS, SCOPE_SUBGROUP, TYPE_##second
+
+static const Multiply dp4a_multiplies[] = {
+    {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
+    {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
+    DP4A_ROWS,
+    {NULL},
+};
+
 static const Multiply tensor_core_multiplies[] = {
     {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
     {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
     {"mma", TYPE_F16, TYPE_F32, 16, 8, 16, LAYOUT_FRAGMENTS, SCOPE_SUBGROUP},
     {"mma", TYPE_BF16, TYPE_F32, 16, 8, 16, LAYOUT_FRAGMENTS, SCOPE_SUBGROUP},
+    {BYTE_MMA("mma_i8", I8, I8)},
+    {BYTE_MMA("mma_i8_u8", I8, U8)},
+    {BYTE_MMA("mma_u8_i8", U8, I8)},
+    {BYTE_MMA("mma_u8", U8, U8)},
+    DP4A_ROWS,
     {NULL},
 };
 
 enum {
     IN_C = CAN_SHUFFLE | CAN_PUN_LANES | CAN_PREFETCH | CAN_OVERRUN_LOCALS | CAN_TRACK_POSITIONS,
     IN_CUDA = CAN_ADD_F64_ATOMICALLY | NEEDS_ALIGNED_VECTORS | PREFERS_SHORT_INDICES |
-              PREFERS_HELD_ROWS | HAS_AMPLE_REGISTERS
+              PREFERS_HELD_ROWS | HAS_AMPLE_REGISTERS | CAN_CUT_RUNS
 };
 
 static const Processor sections[ISA_COUNT] = {
@@ -90,6 +111,7 @@ static const struct {
 } architectures[] = {
     {90, {"sm_90", .capabilities = IN_CUDA | CAN_COPY_IN_BULK, tensor_core_multiplies}},
     {75, {"sm_75", .capabilities = IN_CUDA, tensor_core_multiplies}},
+    {61, {"sm_61", .capabilities = IN_CUDA, dp4a_multiplies}},
     {0, {"sm_50", .capabilities = IN_CUDA, plain_multiplies}},
 };
 

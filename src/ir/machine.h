@@ -19,7 +19,8 @@ typedef enum Capability {
     PREFERS_SHORT_INDICES = 1 << 9, /* 32-bit indices are worth a plan of their own */
     PREFERS_HELD_ROWS = 1 << 10,    /* a row of open length is worth holding in registers */
     HAS_OPTIONAL_SUBGROUPS = 1 << 11,
-    HAS_AMPLE_REGISTERS = 1 << 12 /* a worker may have over 128 */
+    HAS_AMPLE_REGISTERS = 1 << 12, /* a worker may have over 128 */
+    CAN_CUT_RUNS = 1 << 13 /* a checked run may pass the end of its row, and gets zeros there */
 } Capability;
 
 /* Who holds the operands of one multiply instruction. */
@@ -39,7 +40,7 @@ typedef struct Multiply {
     int m, n, k;
     OperandLayout layout;
     MultiplyScope scope;
-    Type right;     /* LAYOUT_RUNS: of the second operand */
+    Type right;     /* of the second operand, where that may differ */
     unsigned needs; /* the bit of a Feature, or 0 */
     /* If it adds pairs of products in 16 bits, where they saturate: the instruction that leaves
      * them there, and adds them to a total of two such halves. */

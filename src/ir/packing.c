@@ -248,7 +248,7 @@ static Expr *interleaved_load(Context *ctx, const Expr *load, const PackedPart *
     int checked = 0;
     for (int d = 0; d < count; d++) {
         values[d] = subscripts[d].value;
-        checked |= subscripts[d].is_checked << d;
+        checked |= subscripts[d].is_checked ? 1 << d : 0;
     }
     if (part->run > 1)
         return element_of_word(ctx, expr_load(ctx, part->physical, values, checked),

@@ -6,7 +6,7 @@
 #include "ir/machine.h"
 
 /* The load of the run that starts at this element, which may be at any address. All of the run must
- * be in range if its first element is. */
+ * be in range if its first element is, unless the machine CAN_CUT_RUNS. */
 Expr *load_run(Context *ctx, const Expr *load);
 
 /* Of an OP_LOAD or OP_READ: whether it takes a run, and how many elements it takes in each lane. */

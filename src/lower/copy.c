@@ -56,7 +56,8 @@ static Expr *copy_call(const Frame *frame, const Expr *to, const Expr *from, Sto
         PUSH(ctx, args, batch_arrivals(frame, to->tensor));
     }
     return intrinsic(ctx, mode == STORE_BULK ? "copy_bulk" : "copy_async",
-                     type_info[from->stored].raw, from->lanes, args);
+                     type_is_narrow(from->stored) ? type_info[from->stored].raw : from->stored,
+                     from->lanes, args);
 }
 
 bool lower_copy(Frame *frame, Expr *target, Expr *value, StoreMode mode)
@@ -65,6 +66,7 @@ bool lower_copy(Frame *frame, Expr *target, Expr *value, StoreMode mode)
     value = unnamed(value);
     if (value->op != OP_LOAD || value->stored != target->stored ||
         value->tensor->role == ROLE_LOCAL || target->tensor->role != ROLE_LOCAL ||
+        !is_contiguous(lowering->ctx, target, frame->lane.index) ||
         translate(frame, frame->copies.items[0], value)->detail != ACCESS_ALIGNED)
         return false;
     EACH (copy, frame->copies) {

@@ -437,7 +437,7 @@ static Pass lower_pass(Lowering lowering, Pass pass)
     scope_own(&lowering, frame.scope, pass.program);
     memory_changes_in(&lowering, frame.scope, stmt_accesses(ctx, grid).writes);
     bind_grid(&frame, grid);
-    lower_block(&frame, grid->body);
+    lower_block(&frame, with_aligned_runs(&lowering, grid->body));
     pass.width = widest_vector(ctx, &pass);
     return pass;
 }

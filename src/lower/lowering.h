@@ -173,6 +173,9 @@ Expr *read_transposed(const Frame *frame, const Copy *copy, Expr *load, Expr *re
 int lower_interleaved(const Frame *frame, Block rest); /* gives how many statements it did */
 Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
 
+/* aligned_runs.c: a launch's statements with no loads of runs, where the machine has none. */
+Block with_aligned_runs(Lowering *lowering, Block body);
+
 /* matrix.c: computes the sum for tensor cores, if a statement's value has one. Gives the value,
  * less whatever that sum has taken in. */
 Expr *lower_matrix_sum(Frame *frame, Expr *value);
@@ -191,6 +194,10 @@ Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name);
 void synchronise(Frame *frame, Accesses next);
 void settle_before_reduction(Frame *frame, const Stmt *stmt);
 Expr *private_variable(const Frame *frame, const Expr *read);
+/* Whether the tensor's memory starts at a multiple of 16 bytes, and each of `steps` is a multiple
+ * of `count`. What that asks of the pointers and sizes becomes a condition of the plan, if it may.
+ */
+bool ask_alignment(Lowering *lowering, Tensor *tensor, Exprs steps, int count);
 Access wide_access(const Frame *frame, const Expr *load);
 
 #endif

@@ -2,7 +2,9 @@
  *
  * Of any fragment, a worker holds a pair of columns in each quarter: top left, bottom left, top
  * right, bottom right. The frame's copies are its tiles of rows, each with its tiles of columns, so
- * a square of four copies is one fragment of the result. */
+ * a square of four copies is one fragment of the result.
+ *
+ * A sum of dots has words where the others have pairs, so its fragments are 8 words deep. */
 #include "lower/lowering.h"
 
 enum { SIDE = 16, HALF = 8, ACROSS = 4, MOST_TERMS = 3 };
@@ -12,6 +14,7 @@ typedef struct Product {
     Context *ctx;
     Expr *sum, *left, *right;
     Type type; /* of the fragments */
+    int depth; /* of one, in steps of the sum */
     Var *row, *column;
     int bands, strips, steps; /* the fragments that a warp has down, across and in depth */
     Expr **terms[MOST_TERMS]; /* the left operand's fragments, by band and then step */
@@ -67,8 +70,8 @@ static void load_left(Product *product)
                            worker_digit(product, HALF, 2, apart));
     for (int i = 0; i < product->bands * product->steps; i++) {
         Expr *row = expr_add(ctx, first, expr_int(ctx, (int64_t)(i / product->steps) * 2 * apart));
-        Expr *depth = expr_add(ctx, worker_digit(product, SIDE, 2, HALF),
-                               expr_int(ctx, (int64_t)(i % product->steps) * SIDE));
+        Expr *depth = expr_add(ctx, worker_digit(product, SIDE, 2, product->depth / 2),
+                               expr_int(ctx, (int64_t)(i % product->steps) * product->depth));
         product->terms[0][i] = hold(
             product, "left", i, load_fragment(product, product->left, product->row, row, depth));
     }
@@ -79,8 +82,8 @@ static Expr *load_right(const Product *product, int strip, int step)
     Context *ctx = product->ctx;
     Expr *column =
         expr_add(ctx, worker_digit(product, SIDE, 2, HALF), expr_int(ctx, (int64_t)strip * SIDE));
-    Expr *depth =
-        expr_add(ctx, worker_digit(product, HALF, 2, HALF), expr_int(ctx, (int64_t)step * SIDE));
+    Expr *depth = expr_add(ctx, worker_digit(product, HALF, 2, product->depth / 2),
+                           expr_int(ctx, (int64_t)step * product->depth));
     return hold(product, "right", strip * product->steps + step,
                 load_fragment(product, product->right, product->column, column, depth));
 }
@@ -96,7 +99,7 @@ static Expr *joined(const Product *product, Exprs tiles, int band, int strip, in
     Expr *quarters[4];
     for (int q = 0; q < 4; q++)
         quarters[q] = expr_splat(product->ctx, tiles.items[tile_of(band, strip, across, q)], 2);
-    return fragment_op(product, "join_fragment", TYPE_F32, HALF, 4, quarters);
+    return fragment_op(product, "join_fragment", product->sum->type, HALF, 4, quarters);
 }
 
 /* ---- A left operand in f32 ---- */
@@ -190,6 +193,8 @@ static Expr *multiply(const Product *product, int band, Expr **right, Expr *star
     Context *ctx = product->ctx;
     const Frame *frame = product->frame;
     int terms = product->sum->var->matrix_terms;
+    const Expr *term = product->sum->args[0];
+    const char *name = term->op == OP_DOT ? term->name : "multiply_fragments";
     Expr *total =
         declare(frame->lowering, frame->scope, format_text(ctx, "fragment%d", number), start, true);
     for (int t = terms - 1; t >= 0; t--) {
@@ -197,8 +202,7 @@ static Expr *multiply(const Product *product, int band, Expr **right, Expr *star
             emit_set(frame, total, fragment_op(product, "keep_finite", TYPE_F32, HALF, 1, &total));
         for (int step = 0; step < product->steps; step++) {
             Expr *args[] = {product->terms[t][band * product->steps + step], right[step], total};
-            emit_set(frame, total,
-                     fragment_op(product, "multiply_fragments", TYPE_F32, HALF, 3, args));
+            emit_set(frame, total, fragment_op(product, name, total->type, HALF, 3, args));
         }
     }
     return total;
@@ -209,7 +213,7 @@ static void bind_quarters(const Product *product, int band, int strip, Expr *tot
     Context *ctx = product->ctx;
     for (int q = 0; q < 4; q++) {
         Expr *args[] = {total, expr_number(ctx, TYPE_I32, q)};
-        Expr *value = fragment_op(product, "quarter", TYPE_F32, 2, 2, args);
+        Expr *value = fragment_op(product, "quarter", product->sum->type, 2, 2, args);
         if (product->units)
             value = expr_mul(ctx, value, product->units[2 * band + q % 2]);
         Copy *copy = product->frame->copies.items[tile_of(band, strip, product->strips, q)];
@@ -223,17 +227,19 @@ static void lower_product(Frame *frame, Expr *sum, Expr *start)
     Context *ctx = frame->lowering->ctx;
     const Range *column = &frame->ranges.items[frame->ranges.count - 1];
     Expr **factors = sum->args[0]->args;
+    int depth = SIDE * 2 / type_info[factors[1]->stored].bytes;
     Product product = {frame,
                        ctx,
                        sum,
                        factors[0],
                        factors[1],
                        factors[1]->stored,
+                       depth,
                        column[-1].index,
                        column->index,
                        .bands = column[-1].index->spread.tiles / 2,
                        .strips = column->index->spread.tiles / 2,
-                       .steps = (int)sum->args[2]->low / SIDE};
+                       .steps = (int)sum->args[2]->low / depth};
     for (int t = 0; t < MOST_TERMS; t++)
         product.terms[t] = NEW_ARRAY(ctx, Expr *, product.bands * product.steps);
     if (sum->var->matrix_terms > 1)
@@ -242,7 +248,7 @@ static void lower_product(Frame *frame, Expr *sum, Expr *start)
         load_left(&product);
 
     Exprs starts = start ? values_of_copies(frame, start) : (Exprs){0};
-    Expr *zero = expr_splat(ctx, expr_number(ctx, TYPE_F32, 0), HALF);
+    Expr *zero = expr_splat(ctx, expr_number(ctx, sum->type, 0), HALF);
     Expr **right = NEW_ARRAY(ctx, Expr *, product.steps);
     for (int strip = 0; strip < product.strips; strip++) {
         for (int step = 0; step < product.steps; step++)

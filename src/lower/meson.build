@@ -1,5 +1,6 @@
 library_sources += files(
   'accumulate.c',
+  'aligned_runs.c',
   'copy.c',
   'dots.c',
   'guard.c',

@@ -168,8 +168,35 @@ static Expr *multiple_when(Context *ctx, Expr *term, int count)
     return expr_binary(ctx, OP_EQ, rest, expr_int(ctx, 0));
 }
 
-/* Whether a contiguous access can count on alignment, which only CUDA's wide loads need. What that
- * asks of the pointers and sizes becomes a condition of the plan. */
+bool ask_alignment(Lowering *lowering, Tensor *tensor, Exprs steps, int count)
+{
+    Context *ctx = lowering->ctx;
+    Exprs conditions = {0};
+    EACH (step, steps) {
+        Exprs terms = index_terms(ctx, *step);
+        EACH (term, terms) {
+            Expr *condition = multiple_when(ctx, *term, count);
+            if (expr_is_int(condition, false))
+                return false;
+            if (!expr_is_int(condition, true))
+                PUSH(ctx, conditions, condition);
+        }
+    }
+    tensor = tensor->whole ? tensor->whole : tensor;
+    bool is_param = tensor_is_param(tensor) && !tensor->values;
+    if (!lowering->may_align)
+        return !is_param && !conditions.count;
+    EACH (condition, conditions) {
+        if (!map_get(lowering->asked, *condition))
+            lowering->plan->when = expr_and(ctx, lowering->plan->when, *condition);
+        map_put(ctx, lowering->asked, *condition, *condition);
+    }
+    if (map_add(ctx, lowering->asked, tensor) && is_param)
+        PUSH(ctx, lowering->plan->aligned, tensor);
+    return true;
+}
+
+/* Whether a contiguous access can count on alignment, which only CUDA's wide loads need. */
 Access wide_access(const Frame *frame, const Expr *load)
 {
     Lowering *lowering = frame->lowering;
@@ -184,26 +211,7 @@ Access wide_access(const Frame *frame, const Expr *load)
     if (tensor->whole) {
         int64_t offset = tensor->field->offset / type_info[tensor->type].bytes;
         first = expr_add(ctx, first, expr_int(ctx, offset));
-        tensor = tensor->whole;
     }
-    Exprs terms = index_terms(ctx, first);
-    Exprs conditions = {0};
-    EACH (term, terms) {
-        Expr *condition = multiple_when(ctx, *term, count);
-        if (expr_is_int(condition, false))
-            return ACCESS_CONTIGUOUS;
-        if (!expr_is_int(condition, true))
-            PUSH(ctx, conditions, condition);
-    }
-    bool is_param = tensor_is_param(tensor) && !tensor->values;
-    if (!lowering->may_align)
-        return is_param || conditions.count ? ACCESS_CONTIGUOUS : ACCESS_ALIGNED;
-    EACH (condition, conditions) {
-        if (!map_get(lowering->asked, *condition))
-            lowering->plan->when = expr_and(ctx, lowering->plan->when, *condition);
-        map_put(ctx, lowering->asked, *condition, *condition);
-    }
-    if (map_add(ctx, lowering->asked, tensor) && is_param)
-        PUSH(ctx, lowering->plan->aligned, tensor);
-    return ACCESS_ALIGNED;
+    return ask_alignment(lowering, tensor, (Exprs){&first, 1, 1}, count) ? ACCESS_ALIGNED
+                                                                         : ACCESS_CONTIGUOUS;
 }

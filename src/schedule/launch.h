@@ -77,7 +77,7 @@ typedef struct Product {
     bool has_pairs;   /* the sums are dots of bf16 pairs, which must not meet subnormal numbers */
     Dots dots[2];     /* for whole tiles of rows, and for those left over */
 
-    Type operand; /* tensor cores: the type that they are given */
+    Type operand; /* tensor cores: the type that they are given; i32 for words of bytes */
     int panels;   /* of warps, side by side */
     int stages;   /* K-blocks in shared memory at once */
     StoreMode copy;

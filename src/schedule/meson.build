@@ -26,6 +26,7 @@ library_sources += files(
   'choose/blocks.c',
   'choose/chain.c',
   'choose/form.c',
+  'choose/gpu_dots.c',
   'choose/in_order.c',
   'choose/index_split.c',
   'choose/kept_rows.c',

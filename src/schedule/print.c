@@ -93,6 +93,8 @@ static void add_instruction(Page *page, const Schedule *schedule)
     const Multiply *multiply =
         machine_multiply(page->machine, has_fragments ? product->operand : sum->type,
                          has_fragments ? LAYOUT_FRAGMENTS : LAYOUT_ELEMENTS);
+    if (dots.count && has_fragments)
+        multiply = matrix_of_dots(&(Scheduler){page->ctx, page->machine}, product->sums.items);
     if (dots.count && !has_fragments)
         text_format(new_line(page), "instruction %s", dots.items[0]->name);
     else if (multiply && schedule->form != FORM_DOTS)

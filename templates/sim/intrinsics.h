@@ -35,6 +35,22 @@ template <typename To, typename From> static inline To truncate(From x, To lowes
     return x >= static_cast<From>(highest) ? highest : static_cast<To>(x);
 }
 
+/* Byte `number` of a word, counted from the lowest. */
+static inline int byte_of(uint32_t word, int number, bool is_signed)
+{
+    const int bits = static_cast<int>(word >> 8 * number & 0xff);
+    return is_signed && bits > 127 ? bits - 256 : bits;
+}
+
+/* dp4a: the four products of two words' bytes are added to the total, which wraps. */
+static inline uint32_t dp4a(uint32_t a, bool is_a_signed, uint32_t b, bool is_b_signed,
+                            uint32_t total)
+{
+    for (int k = 0; k < 4; k++)
+        total += static_cast<uint32_t>(byte_of(a, k, is_a_signed) * byte_of(b, k, is_b_signed));
+    return total;
+}
+
 } // namespace kiln_sim
 
 #define KILN_SIM_DEFINE(Result, name, parameters, value) \
@@ -85,6 +101,12 @@ KILN_SIM_DEFINE(unsigned long long, __double2ull_rz, (double x),
 KILN_SIM_DEFINE(unsigned, __umulhi, (unsigned a, unsigned b), static_cast<uint64_t>(a) * b >> 32)
 KILN_SIM_DEFINE(int, __ffs, (int x), __builtin_ffs(x))
 KILN_SIM_DEFINE(int, __popc, (unsigned x), __builtin_popcount(x))
+
+KILN_SIM_DEFINE(int, __dp4a, (int a, int b, int c), kiln_sim::dp4a(a, true, b, true, c))
+KILN_SIM_DEFINE(unsigned, __dp4a, (unsigned a, unsigned b, unsigned c),
+                kiln_sim::dp4a(a, false, b, false, c))
+/* As templates/cuda/dots.h has it. */
+KILN_SIM_DEFINE(int, kiln_dp4a_u8_i8, (int a, int b, int c), kiln_sim::dp4a(a, false, b, true, c))
 
 static inline unsigned __byte_perm(unsigned x, unsigned y, unsigned selectors)
 {

@@ -3,6 +3,7 @@
 #ifndef KILN_SIM_MATRIX_H
 #define KILN_SIM_MATRIX_H
 
+#include "intrinsics.h"
 #include "memory.h"
 #include "narrow.h"
 #include "warp.h"
@@ -128,13 +129,56 @@ static inline void mma(float *c, const uint32_t *a, const uint32_t *b)
     meet(~0U, multiply<DEPTH, FRACTION_BITS>, &record);
 }
 
+struct ByteProduct {
+    int32_t *c;
+    const uint32_t *a, *b;
+    bool is_a_signed, is_b_signed;
+};
+
+/* m16n8k32 or m8n8k16. A word holds four neighbours along the sum, and a lane's words are in the
+ * same quarters as the pairs of the 16-bit shapes. */
+template <int ROWS, int DEPTH> static inline void multiply_bytes(void *const records[warpSize])
+{
+    int a[ROWS][DEPTH], b[8][DEPTH];
+    for (int lane = 0; lane < warpSize; lane++) {
+        const ByteProduct &own = record_of<ByteProduct>(records, lane);
+        const int group = lane / 4, place = lane % 4 * 4;
+        for (int i = 0; i < ROWS * DEPTH / warpSize; i++)
+            a[group + (i & 4 ? 8 : 0)][place + i % 4 + (i >= 8 ? 16 : 0)] =
+                byte_of(own.a[i / 4], i % 4, own.is_a_signed);
+        for (int i = 0; i < 8 * DEPTH / warpSize; i++)
+            b[group][place + i % 4 + (i >= 4 ? 16 : 0)] =
+                byte_of(own.b[i / 4], i % 4, own.is_b_signed);
+    }
+    for (int lane = 0; lane < warpSize; lane++) {
+        int32_t *c = record_of<ByteProduct>(records, lane).c;
+        for (int i = 0; i < ROWS / 4; i++) {
+            const int *row = a[lane / 4 + (i >= 2 ? 8 : 0)], *column = b[lane % 4 * 2 + i % 2];
+            uint32_t total = static_cast<uint32_t>(c[i]);
+            for (int k = 0; k < DEPTH; k++)
+                total += static_cast<uint32_t>(row[k] * column[k]);
+            c[i] = static_cast<int32_t>(total);
+        }
+    }
+}
+
+/* `types` is as in the instruction: "u8.s8". */
+template <int ROWS, int DEPTH>
+static inline void mma_of_bytes(const char *types, int32_t *c, const uint32_t *a, const uint32_t *b)
+{
+    ByteProduct record = {c, a, b, types[0] == 's', types[3] == 's'};
+    meet(~0U, multiply_bytes<ROWS, DEPTH>, &record);
+}
+
 } // namespace kiln_sim
 
-/* As templates/cuda/matrix.h has them. */
+/* As templates/cuda/matrix.h and integer_matrix.h have them. */
 #define kiln_ldmatrix kiln_sim::ldmatrix<false>
 #define kiln_ldmatrix_trans kiln_sim::ldmatrix<true>
 #define kiln_mma_k8_f16 kiln_sim::mma<8, 10>
 #define kiln_mma_k16_f16 kiln_sim::mma<16, 10>
 #define kiln_mma_k16_bf16 kiln_sim::mma<16, 7>
+#define KILN_MMA_K16 kiln_sim::mma_of_bytes<8, 16>
+#define KILN_MMA_K32 kiln_sim::mma_of_bytes<16, 32>
 
 #endif

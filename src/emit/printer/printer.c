@@ -19,9 +19,8 @@ static const Dialect sections[ISA_COUNT] = {
     [ISA_PORTABLE] = {{NULL}, LAYOUT_REGISTERS, 1, "", "KILN_INLINE", "static"},
 };
 
-static const Dialect cuda = {
-    {"cuda", "cuda_matrix"}, LAYOUT_ARRAYS, 0, "", "static __device__ __forceinline__",
-    "static __device__"};
+static const Dialect cuda = {{"cuda", "cuda_dots", "cuda_matrix"}, LAYOUT_ARRAYS,      0, "",
+                             "static __device__ __forceinline__",  "static __device__"};
 static const Dialect opencl = {{"opencl"}, LAYOUT_BUILT_IN, 0, "", "static inline", "static"};
 
 Printer *printer_new(Context *ctx, Target target, Isa isa)

@@ -66,6 +66,8 @@ enum { WARP = 32, DOWN = 8, ACROSS = 4, PAIR = 2, FRAGMENT = 16, LONGEST_SIDE = 
 
 bool is_exact_in(Expr *operand, Type type);
 Type matrix_type(const Scheduler *s, const Contraction *product);
+/* What multiplies fragments of the words that a sum of dots takes, or NULL. */
+const Multiply *matrix_of_dots(const Scheduler *s, const Contraction *product);
 bool find_matrix_product(const Scheduler *s, const Stmt *stmt, Contraction *product);
 bool can_lie_in_fragments(Context *ctx, int64_t rows, const Stmt *stmt);
 

@@ -30,6 +30,22 @@ Type matrix_type(const Scheduler *s, const Contraction *product)
     return is_exact_in(product->right, TYPE_BF16) ? TYPE_BF16 : has_f16 ? TYPE_F16 : TYPE_F32;
 }
 
+const Multiply *matrix_of_dots(const Scheduler *s, const Contraction *product)
+{
+    const Expr *dot = unnamed(product->sum->args[0]);
+    if (dot->op != OP_DOT || dot->type != TYPE_I32)
+        return NULL;
+    const Multiply *own = machine_next_multiply(s->machine, NULL, LAYOUT_RUNS), *row = NULL;
+    while (!same_text(own->name, dot->name))
+        own = machine_next_multiply(s->machine, own, LAYOUT_RUNS);
+    Type types[] = {own->operand, own->right};
+    bool is_swapped = dot->args[0] != product->left;
+    while ((row = machine_next_multiply(s->machine, row, LAYOUT_FRAGMENTS)))
+        if (row->operand == types[is_swapped] && row->right == types[!is_swapped])
+            break;
+    return row;
+}
+
 static bool is_short_constant(const Expr *length)
 {
     return length->op == OP_CONST && length->low > 0 && length->low <= LONGEST_SIDE;

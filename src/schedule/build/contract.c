@@ -5,6 +5,9 @@
  *             copy both operands, however they are computed, into shared memory
  *             multiply them through a tile of registers
  *         apply the rest of the group as the epilogue, as the block is stored
+ *
+ * A product of blocks has many operands: each part of its term that is a row's or a column's alone,
+ * such as a scale or an unpacked word.
  */
 #include "schedule/build/build.h"
 
@@ -107,6 +110,95 @@ static void multiply(const SharedTiles *builder, KBlock *k_block, const Contract
     assign_add(ctx, &loop->body, (Ranges){ranges, 2, 2}, total, value);
 }
 
+/* The largest parts of a term that are not both a row's and a column's: the left ones, then the
+ * right. Those that are the same for the whole block need no copy. */
+static void find_operands(const SharedTiles *builder, Expr *expr, const Var *depth, Map *seen,
+                          Exprs operands[2])
+{
+    Context *ctx = builder->s->ctx;
+    bool has_row = expr_uses(expr, builder->row.index);
+    bool has_column = expr_uses(expr, builder->column.index);
+    if (!map_add(ctx, seen, expr))
+        return;
+    if (has_row && has_column)
+        for (int i = 0; i < expr->count; i++)
+            find_operands(builder, expr->args[i], depth, seen, operands);
+    else if (has_row || has_column || expr_uses(expr, depth))
+        PUSH(ctx, operands[has_column], expr);
+}
+
+static Expr *clamped(Context *ctx, Expr *start, Range tile, Range whole)
+{
+    return at_most(ctx, expr_add(ctx, start, expr_var(ctx, tile.index)),
+                   expr_sub(ctx, whole.end, expr_int(ctx, 1)));
+}
+
+/* One nest copies all of one side's operands, which share their loads. Past an edge it repeats the
+ * last elements, so no load needs a test and neighbouring ones can be joined. */
+static void stage_operands(const SharedTiles *builder, KBlock *k_block, Exprs operands,
+                           bool is_left)
+{
+    Context *ctx = builder->s->ctx;
+    Range axis = is_left ? builder->row : builder->column;
+    Range ranges[] = {
+        range_to(ctx, axis.index->name,
+                 expr_int(ctx, is_left ? builder->block_m : builder->block_n), in_order),
+        range_to(ctx, k_block->depth->name, expr_int(ctx, builder->block_k), in_order)};
+    Range depth = reduction_range(builder->products.items[0].sum);
+    Rewriter place = {ctx};
+    map_put(ctx, &place.done, expr_var(ctx, axis.index),
+            clamped(ctx, is_left ? builder->row_start : builder->column_start, ranges[0], axis));
+    map_put(ctx, &place.done, expr_var(ctx, depth.index),
+            clamped(ctx, k_block->start, ranges[1], depth));
+    Block copies = {0};
+    EACH (operand, operands) {
+        Tensor *local = local_new(ctx, name_after(ctx, *operand, "tile"), (*operand)->type, 2,
+                                  (int64_t[]){builder->block_k, ranges[0].end->low}, 8);
+        map_put(ctx, &k_block->copies, *operand, local);
+        block_add(ctx, &copies,
+                  (Stmt){STMT_ASSIGN, .target = element(ctx, local, ranges[1], ranges[0]),
+                         .value = rewrite(&place, *operand)});
+    }
+    if (copies.count)
+        deal_nest(builder->s, nest_add(ctx, k_block->body, (Ranges){ranges, 2, 2}, copies),
+                  (Style){builder->launch->workers, 1, 1});
+}
+
+/* The tiles have no zeros past the sum's end, so the loop stops there. */
+static void multiply_blocks(const SharedTiles *builder, KBlock *k_block, const Contraction *product,
+                            Tensor *totals)
+{
+    Context *ctx = builder->s->ctx;
+    Expr *term = expr_substitute(ctx, product->sum->args[0], product->sum->var,
+                                 expr_var(ctx, k_block->depth));
+    Exprs operands[2] = {{0}};
+    find_operands(builder, term, k_block->depth, &(Map){0}, operands);
+    Range ranges[2];
+    block_ranges(builder, ranges);
+    Expr *left = expr_sub(ctx, product->sum->args[2], k_block->start);
+    Range depth = range_to(ctx, k_block->depth->name,
+                           at_most(ctx, left, expr_int(ctx, builder->block_k)), in_order);
+    Rewriter from_tiles = {ctx};
+    for (int side = 0; side < 2; side++) {
+        Exprs fresh = {0};
+        EACH (operand, operands[side])
+            if (!map_get(&k_block->copies, *operand))
+                PUSH(ctx, fresh, *operand);
+        stage_operands(builder, k_block, fresh, side == 0);
+        EACH (operand, operands[side])
+            map_put(ctx, &from_tiles.done, *operand,
+                    element(ctx, map_get(&k_block->copies, *operand), depth, ranges[side]));
+    }
+    term = unnamed(rewrite(&from_tiles, term));
+    Expr *total = element(ctx, totals, ranges[0], ranges[1]);
+    Expr *value = type_is_float(total->type) && term->op == OP_MUL
+                      ? expr_ternary(ctx, OP_MAD, term->args[0], term->args[1], total)
+                      : expr_add(ctx, total, term);
+    Stmt *loop = block_add(ctx, k_block->body, (Stmt){STMT_FOR});
+    PUSH(ctx, loop->ranges, depth);
+    assign_add(ctx, &loop->body, (Ranges){ranges, 2, 2}, total, value);
+}
+
 /* A value for each element of the block, in registers, that starts at zero. */
 static Tensor *add_zeros(const SharedTiles *builder, const char *name, Type type)
 {
@@ -152,7 +244,7 @@ static Tensor **add_k_blocks(const SharedTiles *builder, Block body)
     KBlock k_block = {loops.body, expr_mul(ctx, loops.number, expr_int(ctx, builder->block_k)),
                       .depth = products->sum->var};
     for (int i = 0; i < count; i++) {
-        multiply(builder, &k_block, &products[i], parts[i]);
+        (products[i].left ? multiply : multiply_blocks)(builder, &k_block, &products[i], parts[i]);
         if (parts[i] != totals[i])
             end_run(builder, loops.after_run, totals[i], parts[i]);
     }
@@ -168,7 +260,8 @@ static void add_epilogue(const SharedTiles *builder, Tensor **totals, Block body
     Expr *row = expr_add(ctx, builder->row_start, expr_var(ctx, ranges[0].index));
     Expr *column = expr_add(ctx, builder->column_start, expr_var(ctx, ranges[1].index));
     for (int i = 0; i < builder->products.count; i++)
-        body.items[i]->value = element(ctx, totals[i], ranges[0], ranges[1]);
+        body.items[i]->value = expr_convert(ctx, body.items[i]->var->type,
+                                            element(ctx, totals[i], ranges[0], ranges[1]));
     body = overhanging_body(ctx, body, (Overhang){builder->row, row},
                             (Overhang){builder->column, column});
     nest_add(ctx, &builder->launch->body, (Ranges){ranges, 2, 2}, body);

@@ -1,4 +1,4 @@
-/* Products of narrow floats on tensor cores:
+/* Products of narrow floats, or of words that hold four bytes, on tensor cores:
  *
  *     for each block of the result              one program each
  *         for each K-block of the sum
@@ -11,9 +11,16 @@
 #include "schedule/build/build.h"
 
 #include "ir/long_sum.h"
+#include "ir/runs.h"
 
-/* The 16 bytes that one worker copies. */
-enum { CHUNK = 8 };
+/* Workers side by side, where their stores go to different rows and so share banks. */
+enum { ACROSS_ROWS = 8 };
+
+/* The elements in the 16 bytes that one worker copies. */
+static int chunk_of(Type type)
+{
+    return 16 / type_info[type].bytes;
+}
 
 static Range range_of(Context *ctx, const char *name, int64_t count, Spread spread)
 {
@@ -33,16 +40,22 @@ typedef struct Staged {
     Range axis, depth;  /* the indices of `value`, with their whole ranges */
     Expr *start;        /* of the program's part of the axis */
     int64_t sides[2];   /* of a K-block, along the axis and in depth */
-    bool is_transposed; /* the local's rows run along the axis, as the operand's own do */
+    bool is_turned;     /* the operand's own rows run along the axis */
+    bool is_transposed; /* so do the local's, which only 16-bit elements allow */
     Tensor *local;
 } Staged;
 
 static void give_local(Context *ctx, Staged *operand, Type type, int64_t stages)
 {
-    bool is_transposed = !is_contiguous_in(ctx, operand->value, operand->depth.index);
+    operand->is_turned =
+        type == TYPE_I32
+            ? runs_along(ctx, operand->value, operand->axis.index, operand->depth.index)
+            : !is_contiguous_in(ctx, operand->value, operand->depth.index);
+    bool is_transposed = operand->is_turned && type != TYPE_I32;
     int64_t dims[] = {stages, operand->sides[is_transposed], operand->sides[!is_transposed]};
     operand->is_transposed = is_transposed;
-    operand->local = local_new(ctx, name_after(ctx, operand->value, "tile"), type, 3, dims, CHUNK);
+    operand->local =
+        local_new(ctx, name_after(ctx, operand->value, "tile"), type, 3, dims, chunk_of(type));
 }
 
 static Expr *staged_element(Context *ctx, const Staged *operand, Expr *stage, Expr *along,
@@ -53,10 +66,21 @@ static Expr *staged_element(Context *ctx, const Staged *operand, Expr *stage, Ex
     return expr_load(ctx, operand->local, place, 0);
 }
 
+static bool run_ends_in_zeros(Context *ctx, const Expr *run, Range depth)
+{
+    Expr *length = expr_int(ctx, run_length(run)), *dim = run->tensor->dims[run->count - 1];
+    Expr *start = expr_mul(ctx, expr_var(ctx, depth.index), length);
+    return index_equal(ctx, run->args[run->count - 1], start) &&
+           (index_equal(ctx, expr_mul(ctx, depth.end, length), dim) ||
+            depth.end == expr_ceil_div(ctx, at_least(ctx, dim, 0), length));
+}
+
 /* Whether the operand is a load whose tensor ends where the sum does. */
 static bool ends_in_zeros(Context *ctx, const Staged *operand)
 {
     const Expr *load = operand->value;
+    if (is_run(load))
+        return run_ends_in_zeros(ctx, load, operand->depth);
     for (int d = 0; d < load->count && load->op == OP_LOAD; d++)
         if (load->args[d] == expr_var(ctx, operand->depth.index) &&
             load->tensor->dims[d] == operand->depth.end)
@@ -68,18 +92,21 @@ static bool ends_in_zeros(Context *ctx, const Staged *operand)
 static void add_copy(Context *ctx, Block *out, const Staged *operand, Expr *stage, Expr *from,
                      int workers, StoreMode mode)
 {
-    bool is_transposed = operand->is_transposed;
+    bool is_turned = operand->is_turned;
     Var *indices[] = {operand->axis.index, operand->depth.index};
-    int64_t rows = operand->sides[is_transposed];
-    int chunks = (int)operand->sides[!is_transposed] / CHUNK;
+    int64_t rows = operand->sides[is_turned];
+    int chunk = chunk_of(operand->local->type), chunks = (int)operand->sides[!is_turned] / chunk;
     int across = (int)smaller_of(chunks & -chunks, WARP);
+    if (is_turned != operand->is_transposed)
+        across =
+            (int)smaller_of(across, workers > ACROSS_ROWS * rows ? workers / rows : ACROSS_ROWS);
     int down = workers / across;
-    Range ranges[] = {range_of(ctx, indices[is_transposed]->name, rows,
+    Range ranges[] = {range_of(ctx, indices[is_turned]->name, rows,
                                (Spread){down, (int)((rows + down - 1) / down), 1}),
-                      range_of(ctx, indices[!is_transposed]->name, (int64_t)chunks * CHUNK,
-                               (Spread){across, chunks / across, CHUNK})};
-    Expr *along = expr_var(ctx, ranges[is_transposed].index);
-    Expr *depth = expr_var(ctx, ranges[!is_transposed].index);
+                      range_of(ctx, indices[!is_turned]->name, (int64_t)chunks * chunk,
+                               (Spread){across, chunks / across, chunk})};
+    Expr *along = expr_var(ctx, ranges[is_turned].index);
+    Expr *depth = expr_var(ctx, ranges[!is_turned].index);
 
     Expr *deep = expr_add(ctx, from, depth);
     Expr *value = overhanging_value(ctx, operand->value,
@@ -87,7 +114,7 @@ static void add_copy(Context *ctx, Block *out, const Staged *operand, Expr *stag
                                     (Overhang){operand->depth, deep});
     if (!ends_in_zeros(ctx, operand))
         value = expr_select(ctx, expr_less(ctx, deep, operand->depth.end), value,
-                            expr_number(ctx, TYPE_F32, 0));
+                            expr_number(ctx, value->type, 0));
     Stmt *nest = assign_add(ctx, out, (Ranges){ranges, 2, 2},
                             staged_element(ctx, operand, stage, along, depth), value);
     nest->body.items[0]->mode = mode;
@@ -99,12 +126,11 @@ static void add_wait(Context *ctx, Block *out, StoreMode mode, int64_t unfinishe
         block_add(ctx, out, (Stmt){STMT_AWAIT, .step = expr_int(ctx, unfinished), .mode = mode});
 }
 
-static Expr *matrix_sum(Context *ctx, Range depth, Expr *left, Expr *right, int terms)
+static Expr *matrix_sum(Context *ctx, Range depth, Expr *term, int terms)
 {
     depth.index->matrix_terms = terms;
     depth.index->spread = column_spread(depth.end->low);
-    return expr_reduce(ctx, REDUCE_SUM, depth.index, depth.start, depth.end,
-                       expr_mul(ctx, left, right));
+    return expr_reduce(ctx, REDUCE_SUM, depth.index, depth.start, depth.end, term);
 }
 
 /* ---- A product's own launch ---- */
@@ -190,6 +216,7 @@ static void fetch_k_block(const Warps *warps, Block *out, Expr *k_block, Expr *c
 typedef struct Totals {
     Tensor *local, *parts;
     int left, right;
+    const Multiply *of_words; /* NULL for floats */
 } Totals;
 
 static void multiply_k_block(const Warps *warps, Block *out, const Totals *totals, Expr *stage)
@@ -202,8 +229,10 @@ static void multiply_k_block(const Warps *warps, Block *out, const Totals *total
     Expr *left = staged_element(ctx, &operands[totals->left], stage, place.row, deep);
     Expr *right = staged_element(ctx, &operands[totals->right], stage, place.column, deep);
     Expr *part = expr_load(ctx, totals->parts, place.subscripts, 0);
-    assign_add(ctx, out, place.ranges, part,
-               expr_add(ctx, part, matrix_sum(ctx, depth, left, right, 1)));
+    Expr *term = totals->of_words ? expr_dot(ctx, totals->of_words, left, right,
+                                             expr_number(ctx, TYPE_I32, 0), 0)
+                                  : expr_mul(ctx, left, right);
+    assign_add(ctx, out, place.ranges, part, expr_add(ctx, part, matrix_sum(ctx, depth, term, 1)));
 }
 
 static void end_run(const Warps *warps, Block *out, const Totals *totals)
@@ -238,25 +267,24 @@ static Tensor *add_zeros(const Warps *warps, Block *out, const char *name)
 {
     Context *ctx = warps->s->ctx;
     int64_t dims[] = {warps->panels, spread_span(warps->row_spread), warps->panel_columns};
-    Tensor *local = local_new(ctx, name, TYPE_F32, 3, dims, 0);
+    Type type = type_info[warps->type].compute;
+    Tensor *local = local_new(ctx, name, type, 3, dims, 0);
     Place place = place_new(warps);
     assign_add(ctx, out, place.ranges, expr_load(ctx, local, place.subscripts, 0),
-               expr_number(ctx, TYPE_F32, 0));
+               expr_number(ctx, type, 0));
     return local;
 }
 
-static Totals start_totals(Warps *warps, Block *out, const Stmt *let)
+static Totals start_totals(Warps *warps, Block *out, const Stmt *let, const Contraction *product)
 {
     Context *ctx = warps->s->ctx;
-    Contraction product;
-    find_contraction(ctx, (Ranges){(Range[]){warps->row, warps->column}, 2, 2}, let->value,
-                     &product);
     Totals totals = {add_zeros(warps, out, format_text(ctx, "%ss", let->var->name))};
-    totals.parts = is_long_sum(product.sum)
+    totals.parts = is_long_sum(product->sum)
                        ? add_zeros(warps, out, format_text(ctx, "%s_parts", let->var->name))
                        : totals.local;
-    totals.left = add_operand(warps, &product, true);
-    totals.right = add_operand(warps, &product, false);
+    totals.left = add_operand(warps, product, true);
+    totals.right = add_operand(warps, product, false);
+    totals.of_words = matrix_of_dots(warps->s, product);
     return totals;
 }
 
@@ -266,7 +294,8 @@ static void add_epilogue(const Warps *warps, Block *out, const Totals *totals, i
     Context *ctx = warps->s->ctx;
     Place place = place_new(warps);
     for (int i = 0; i < count; i++)
-        body.items[i]->value = expr_load(ctx, totals[i].local, place.subscripts, 0);
+        body.items[i]->value = expr_convert(ctx, body.items[i]->var->type,
+                                            expr_load(ctx, totals[i].local, place.subscripts, 0));
     Overhang row = {warps->row, expr_add(ctx, warps->row_start, place.row)};
     Overhang column = {warps->column, expr_add(ctx, warps->column_start, place.column)};
     nest_add(ctx, out, place.ranges, overhanging_body(ctx, body, row, column));
@@ -299,7 +328,7 @@ void build_tensor_cores(Scheduler *s, const Schedule *schedule, Stmt *launch)
     warps.depth = reduction_range(products->sum);
     Totals *totals = NEW_ARRAY(ctx, Totals, count);
     for (int i = 0; i < count; i++)
-        totals[i] = start_totals(&warps, &launch->body, body.items[i]);
+        totals[i] = start_totals(&warps, &launch->body, body.items[i], &products[i]);
     add_k_blocks(&warps, &launch->body, products->sum, totals, count);
     add_epilogue(&warps, &launch->body, totals, count, body);
 }
@@ -336,7 +365,8 @@ static Expr *with_matrix_sum(Scheduler *s, const Schedule *schedule, const Level
     Expr *right = stage_whole(s, schedule, invariant_block(ctx, level, product->right),
                               (Staged){product->right, product->column, depth}, type);
     /* Tensor cores would truncate a value that the sum is added to. A name keeps the two apart. */
-    Expr *sum = matrix_sum(ctx, depth, left, right, is_narrow ? 1 : schedule->grid.terms);
+    Expr *sum =
+        matrix_sum(ctx, depth, expr_mul(ctx, left, right), is_narrow ? 1 : schedule->grid.terms);
     Rewriter rewriter = {ctx};
     map_put(ctx, &rewriter.done, product->sum, is_narrow ? expr_named(ctx, "product", sum) : sum);
     return rewrite(&rewriter, value);

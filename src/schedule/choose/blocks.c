@@ -68,8 +68,7 @@ bool choose_blocks(Chooser *c, Schedule *schedule)
 {
     Context *ctx = c->ctx;
     Block body = schedule->body;
-    Product product = {c->s->is_gpu ? (Contractions){0}
-                                    : find_products(c, schedule->axes, &body, find_block_product)};
+    Product product = {find_products(c, schedule->axes, &body, find_block_product)};
     const Contraction *first = product.sums.items;
     if (!product.sums.count)
         return false;

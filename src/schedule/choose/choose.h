@@ -109,6 +109,8 @@ bool choose_blocks(Chooser *c, Schedule *schedule);
 bool choose_matrix_instructions(Chooser *c);
 bool choose_tensor_cores(Chooser *c, Schedule *schedule);
 void offer_pairs(Chooser *c, Schedule *schedule);
+bool choose_blocks_on_gpu(Chooser *c, const Group *group, Schedule *schedule);
+void shorten_totals(Chooser *c, Contractions sums); /* of dots, to 32 bits */
 void choose_panels(Chooser *c, Schedule *schedule);
 void choose_user_grid(Chooser *c, const Stmt *grid, Schedule *schedule);
 void choose_pipeline(Chooser *c, const Group *group, Schedule *schedule);

@@ -81,7 +81,9 @@ Schedule choose_form(Chooser *c, const Group *group)
         choose_recurrence(c, &schedule);
     else if (scan_position(c->s, group->statements.items[0]) >= 0)
         choose_scan(c, &schedule);
-    else if (!choose_product(c, &schedule) && !choose_blocks(c, &schedule))
+    else if (!choose_product(c, &schedule) &&
+             !(c->s->is_gpu ? choose_blocks_on_gpu(c, group, &schedule)
+                            : choose_blocks(c, &schedule)))
         choose_loops(c, group, &schedule);
     return schedule;
 }

@@ -197,6 +197,8 @@ static bool choose_product_form(Chooser *c, Schedule *schedule)
         assume(c, ASSUME_LARGE, is_large);
     c->is_idle |= holds_when_tuning(c, expr_not(c->ctx, is_large));
     schedule->body = ordered;
+    if (c->s->is_gpu)
+        shorten_totals(c, sums);
     if (!c->s->is_gpu)
         choose_panels(c, schedule);
     else if (!choose_tensor_cores(c, schedule))

@@ -17,6 +17,8 @@ static bool can_split(Scheduler *s, const Stmt *stmt)
         stmt->ranges.count >= MAX_RANK - 1 || !has_one_size(s->ctx, reduction_range(stmt->value)) ||
         is_scatter(s->ctx, stmt) || find_contraction(s->ctx, stmt->ranges, stmt->value, &product))
         return false;
+    if (s->is_gpu && find_block_product(s->ctx, stmt->ranges, stmt->value, &product))
+        return false;
     EACH (range, stmt->ranges)
         if (!has_one_size(s->ctx, *range))
             return false;

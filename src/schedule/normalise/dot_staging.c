@@ -46,6 +46,15 @@ static bool is_within_sum(const IntegerSum *sum, Selection selection)
     return index_equal(ctx, expr_mul(ctx, end, expr_int(ctx, period)), sum->depth.end);
 }
 
+/* Whether checks on the load would give the zeros that follow the sum's last element. */
+static bool can_be_cut(const IntegerSum *sum, const Expr *load)
+{
+    int last = load->count - 1;
+    return machine_has(sum->s->machine, CAN_CUT_RUNS) &&
+           axis_position(load, sum->depth.index) == last &&
+           load->tensor->dims[last] == sum->depth.end;
+}
+
 static bool is_ready(const IntegerSum *sum, Expr *load, Type type, Selection selection)
 {
     Context *ctx = sum->s->ctx;
@@ -57,7 +66,8 @@ static bool is_ready(const IntegerSum *sum, Expr *load, Type type, Selection sel
         if (expr_uses(load->args[d], sum->depth.index))
             return false;
     return is_contiguous(ctx, load, sum->depth.index) && even_step(selection) == 1 &&
-           expr_is_int(selection.first, 0) && is_within_sum(sum, selection);
+           expr_is_int(selection.first, 0) &&
+           (is_within_sum(sum, selection) || can_be_cut(sum, load));
 }
 
 /* The copy's dimensions but the last: their ranges, and the subscripts at which it is read. */
@@ -118,7 +128,10 @@ Expr *side_by_side(const IntegerSum *sum, Expr *operand, Type type, Selection se
 {
     Context *ctx = sum->s->ctx;
     if (is_ready(sum, unnamed(operand), type, selection))
-        return unnamed(operand);
+        return is_within_sum(sum, selection)
+                   ? unnamed(operand)
+                   : with_checked_loads(ctx, unnamed(operand),
+                                        (Vars){(Var *[]){sum->depth.index}, 1, 1});
     Frame frame = frame_of(sum, operand);
     Var *depth = sum->depth.index;
     Range places =

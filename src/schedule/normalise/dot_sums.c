@@ -207,7 +207,7 @@ static Expr *over_periods(Piece piece)
     Expr *end = piece.selection.periods = periods_to_cover(sum, period);
     if (index_is_multiple(ctx, sum->depth.end, period))
         return in_a_loop(piece, end);
-    if (piece.unpacking->has_runs) {
+    if (piece.unpacking->has_runs && !machine_has(sum->s->machine, CAN_CUT_RUNS)) {
         end = expr_binary(ctx, OP_QUOT, at_least(ctx, sum->depth.end, 0), expr_int(ctx, period));
         piece.selection.periods = expr_add(ctx, end, expr_int(ctx, 1));
         return in_a_loop(piece, end);

@@ -34,6 +34,12 @@ static int64_t bias_for(const Codes *codes, Bounds values, Type type)
     return values.low - (fills ? type_lowest(type).integer : 0);
 }
 
+static bool is_as_fast(const Multiply *a, const Multiply *b)
+{
+    return a->k == b->k && a->needs == b->needs && !a->in_squares == !b->in_squares;
+}
+
+/* The first that fits, unless one that is as fast needs no bias. */
 static bool find_instruction(const IntegerSum *sum, const Codes *codes, bool whole,
                              Unpacking *unpacking)
 {
@@ -42,7 +48,7 @@ static bool find_instruction(const IntegerSum *sum, const Codes *codes, bool who
     Bounds values = {codes->offset, codes->offset + (1 << codes->width) - 1};
     if (codes->table)
         values = (Bounds){codes->table->low, codes->table->high};
-    const Multiply *row = NULL;
+    const Multiply *row = NULL, *first = NULL;
     while ((row = machine_next_multiply(machine, row, LAYOUT_RUNS))) {
         if (row->total != TYPE_I32 || (row->in_squares && !(whole && sum->has_rows)))
             continue;
@@ -51,14 +57,15 @@ static bool find_instruction(const IntegerSum *sum, const Codes *codes, bool who
         if (!fits(left, row->operand) || !fits(right, row->right))
             continue;
         int64_t largest = magnitude(left) * magnitude(right);
-        if (largest * row->k <= INT32_MAX && !(row->in_halves && 2 * largest > INT16_MAX)) {
-            unpacking->multiply = row;
+        if (largest * row->k > INT32_MAX || (row->in_halves && 2 * largest > INT16_MAX))
+            continue;
+        if (!first || (unpacking->bias && !bias && is_as_fast(row, first))) {
+            first = unpacking->multiply = row;
             unpacking->bias = bias;
             unpacking->largest = largest;
-            return true;
         }
     }
-    return false;
+    return first;
 }
 
 static Tensor *table_of_bytes(Context *ctx, const Tensor *table, int64_t bias)
@@ -121,6 +128,8 @@ static double cost_of(const IntegerSum *sum, const Unpacking *unpacking)
         expr_collect(ctx, *word, &seen, &nodes);
     double cost = unpacking->words.count;
     EACH (node, nodes) {
+        if (!expr_uses(*node, unpacking->step))
+            continue;
         cost += (*node)->reads;
         if ((*node)->op == OP_LOAD && type_is_narrow((*node)->stored) &&
             !is_contiguous(ctx, *node, sum->columns.items[sum->columns.count - 1]))

@@ -115,6 +115,7 @@ template_names = [
   'tables/cuda.table',
   'tables/cuda_dots.table',
   'tables/cuda_matrix.table',
+  'tables/division.table',
   'tables/fallback.table',
   'tables/fallback_dots.table',
   'tables/gpu_keywords.txt',
@@ -122,9 +123,11 @@ template_names = [
   'tables/libc.txt',
   'tables/neon.table',
   'tables/neon_dots.table',
+  'tables/neon_words.table',
   'tables/opencl.table',
   'tables/operations.table',
   'tables/portable.table',
+  'tables/x86_words.table',
   'torch/binding.py',
 ]
 

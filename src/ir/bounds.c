@@ -49,6 +49,12 @@ static Interval product(Interval a, Interval b)
                       most(most(ends[0], ends[1]), most(ends[2], ends[3]))};
 }
 
+/* The least number that has every bit of those up to `high`. */
+static Wide all_ones(Wide high)
+{
+    return high ? (Wide)(UINT64_MAX >> __builtin_clzll((uint64_t)high)) : 0;
+}
+
 static Interval of_pair(Op op, Interval a, Interval b)
 {
     bool is_shift = b.low == b.high && b.low >= 0 && b.low < 63;
@@ -70,11 +76,19 @@ static Interval of_pair(Op op, Interval a, Interval b)
     case OP_FLOORDIV:
         if (b.low > 0 && a.high > 0 && a.high < INT64_MAX)
             a.high /= b.low;
+        if (b.low > 0 && a.low < 0 && a.low > INT64_MIN)
+            a.low = (a.low - b.low + 1) / b.low;
         return b.low < 0 ? anything : (Interval){least(a.low, 0), most(a.high, 0)};
     case OP_MOD:
         return (Interval){least(b.low + 1, 0), most(b.high - 1, 0)};
     case OP_SHR:
-        return is_shift ? (Interval){a.low >> b.low, a.high >> b.low} : anything;
+        return is_shift ? (Interval){a.low >> b.low, a.high >> b.low}
+                        : (Interval){least(a.low, 0), most(a.high, 0)};
+    case OP_SHL:
+        return is_shift ? product(a, (Interval){(Wide)1 << b.low, (Wide)1 << b.low}) : anything;
+    case OP_OR:
+    case OP_XOR:
+        return a.low < 0 || b.low < 0 ? anything : (Interval){0, all_ones(most(a.high, b.high))};
     case OP_AND:
         if (a.low < 0 && b.low < 0)
             return anything;
@@ -107,7 +121,8 @@ static Interval of_exact(const Expr *expr)
     case OP_READ:
         if (expr->op == OP_READ && expr->detail >= ACCESS_WORDS)
             return anything;
-        return expr->tensor->values && expr->stored == expr->tensor->type
+        return (expr->tensor->values || expr->tensor->low < expr->tensor->high) &&
+                       expr->stored == expr->tensor->type
                    ? (Interval){expr->tensor->low, expr->tensor->high}
                    : of_type(expr->stored);
     case OP_ENCODE:

@@ -133,8 +133,8 @@ typedef enum Access {
     ACCESS_INDEXED,    /* offset + step, which is a vector of i32; only a load */
     ACCESS_NEARBY, /* the same, not masked, from a tensor that may be read NEARBY_REACH further */
     ACCESS_LOOKUP, /* the same, from a small table in registers; a stray index gives any entry */
-    ACCESS_WORDS,  /* the bytes of as many narrow elements as fill an i32 vector; never masked */
-    ACCESS_PAIRS,  /* two neighbouring 8-bit integers a lane, for OP_DOT; never masked */
+    ACCESS_WORDS,  /* the bytes of as many narrow elements as fill an i32 vector; a mask is scalar */
+    ACCESS_PAIRS,  /* two neighbouring 8-bit integers a lane, each as 16 bits; likewise */
     ACCESS_QUADS   /* four neighbouring words for each four lanes, a step apart; never masked */
 } Access;
 
@@ -179,6 +179,9 @@ typedef struct Var {
     int gpu_choice;    /* VAR_TUNE: the number of the one that is the default on a GPU */
     Spread spread;     /* VAR_INDEX, in Block IR */
     bool is_short;     /* VAR_INDEX, in Block IR: its range is not empty, and one step covers it */
+    /* VAR_INDEX, in Block IR: 0, or the most of a stencil's rows, at least one, that the lanes walk
+     * down. */
+    int walked_rows;
     /* VAR_INDEX of a sum for tensor cores: how many narrow terms make up its left operand. */
     int matrix_terms;
     Exprs ahead; /* VAR_INDEX, in Block IR: loads whose memory each step of its loop prefetches */
@@ -187,6 +190,7 @@ typedef struct Var {
     Expr *ahead_when; /* NULL, or a condition without which nothing of `ahead` is prefetched */
     bool is_turn;     /* VAR_SIZE: the index of a loop on the host, so the same for one launch */
     bool is_counter;  /* Loop IR: the STMT_LOOPs that follow its declaration step it */
+    bool stays_apart; /* Loop IR: it never becomes an element of an array */
     Expr *start;      /* VAR_INDEX, for messages: what the source's index is when this is 0 */
 } Var;
 

@@ -60,7 +60,7 @@ struct Tensor {
 
     /* A `const` table is a dense input that is no parameter. Functions may load from it too. */
     const Value *values;
-    int64_t low, high; /* of a table of integers */
+    int64_t low, high; /* of a table of integers; and of a temporary, unless both are 0 */
 
     /* A parameter of structs is u8, with their size as its last dimension. Nothing loads from it:
      * each field is a strided tensor with the same role, inside the memory of its `whole`. */

@@ -13,6 +13,7 @@ library_sources += files(
   'long_sum.c',
   'loop.c',
   'machine.c',
+  'narrow.c',
   'op.c',
   'packer.c',
   'packing.c',

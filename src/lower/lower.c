@@ -44,7 +44,7 @@ void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, S
             place_offset(lowering, frame->scope, i == 0 ? target->tensor : NULL, shape.args[i]);
     if (mode == STORE_STREAM && (target->lanes == 1 || mask->lanes > 1))
         mode = STORE_SET;
-    if (mode == STORE_STREAM)
+    if (mode == STORE_STREAM && target->detail != ACCESS_WORDS)
         shape.detail = ACCESS_ALIGNED;
     Stmt write = {STMT_WRITE, .target = expr_make(ctx, shape),
                   .value = expr_splat(ctx, value, target->lanes), .mode = mode};
@@ -52,7 +52,7 @@ void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, S
 }
 
 /* One fence at the end completes all of a thread's streaming stores. */
-static void fence_when(Lowering *lowering, Expr *condition)
+void fence_when(Lowering *lowering, Expr *condition)
 {
     Block *finish = &lowering->pass->finish;
     EACH (stmt, *finish)
@@ -161,7 +161,8 @@ static Expr *turning_point(const Frame *frame, Range range, Block body)
 static void lower_point(Frame *frame, const Stmt *nest)
 {
     Accesses pending = frame->lowering->unsynced;
-    lower_block(frame, nest->body);
+    if (!lower_in_narrow_lanes(frame, nest->body))
+        lower_block(frame, nest->body);
     if (nest->kind == STMT_NEST)
         frame->lowering->unsynced = pending;
 }
@@ -227,7 +228,7 @@ static void lower_nest(Frame *frame, void *data)
         lower_point(frame, nest);
         return;
     }
-    if (lower_as_branch(frame, nest))
+    if (lower_as_walk(frame, nest) || lower_as_branch(frame, nest))
         return;
     Range range = nest->ranges.items[0];
     Expr *bounds[] = {range.start, range.end};
@@ -355,7 +356,7 @@ static const char *launch_name(Context *ctx, Stmt *grid)
     return name;
 }
 
-static int widest_vector(Context *ctx, const Pass *pass)
+static int widest_vector(Context *ctx, const Machine *machine, const Pass *pass)
 {
     Map seen = {0};
     Exprs nodes = {0};
@@ -363,7 +364,7 @@ static int widest_vector(Context *ctx, const Pass *pass)
     block_collect(ctx, pass->body, &seen, &nodes);
     int width = 1;
     EACH (node, nodes) {
-        if ((*node)->op == OP_INTRINSIC)
+        if ((*node)->op == OP_INTRINSIC && !machine->is_cpu)
             return 0;
         width = (*node)->lanes > width ? (*node)->lanes : width;
     }
@@ -438,7 +439,7 @@ static Pass lower_pass(Lowering lowering, Pass pass)
     memory_changes_in(&lowering, frame.scope, stmt_accesses(ctx, grid).writes);
     bind_grid(&frame, grid);
     lower_block(&frame, with_aligned_runs(&lowering, grid->body));
-    pass.width = widest_vector(ctx, &pass);
+    pass.width = widest_vector(ctx, lowering.machine, &pass);
     return pass;
 }
 

@@ -128,6 +128,10 @@ Frame branch_within(const Frame *frame, Block *block, Exprs writes);
 void spread_blocks(Frame *frame, Range range, int64_t length, Visit visit, void *data);
 Range present_block(const Frame *frame, Range range, int64_t length);
 
+/* last_step.c. The second gives the highest counter that meets some upper limits, or NULL. */
+bool may_be_repeated(Context *ctx, Block body);
+Expr *last_that_holds(Context *ctx, Expr *condition, Var *counter);
+
 /* prefetch.c. A whole step of a loop over `index`, which starts `at` that value. */
 typedef struct LoopStep {
     const Frame *frame;
@@ -162,7 +166,13 @@ void lower_position(Frame *frame, Expr *node);
 
 /* lower.c: `target` is a read, and `wanted` a mask or a scalar. */
 void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, StoreMode mode);
+void fence_when(Lowering *lowering, Expr *condition);
 void lower_block(Frame *frame, Block block);
+
+/* narrow/: gives false, having added nothing, unless the body is arithmetic on narrow integers. */
+bool lower_in_narrow_lanes(const Frame *frame, Block body);
+/* Likewise, unless the nest's one index has `walked_rows`. */
+bool lower_as_walk(const Frame *frame, const Stmt *nest);
 
 /* words.c */
 bool lower_as_words(const Frame *frame, Expr *target, Expr *value);

@@ -137,7 +137,9 @@ static void count_uses(Placer *placer, Expr *expr)
 
 static int tree_size(const Expr *expr)
 {
-    int size = expr->count > 0 && expr->op != OP_SPLAT;
+    bool is_splat =
+        expr->op == OP_SPLAT || (expr->op == OP_INTRINSIC && same_text(expr->name, "splat"));
+    int size = expr->count > 0 && !is_splat && !(expr->op == OP_ADDRESS && !expr->args[0]->count);
     for (int i = 0; i < expr->count; i++)
         size += tree_size(expr->args[i]);
     return size;
@@ -248,6 +250,8 @@ static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
         return read_name(ctx, home, source);
     if (source->op == OP_CALL)
         return next_name(ctx, home, source->function->name);
+    if (source->op == OP_INTRINSIC && placer->lowering->machine->is_cpu)
+        return next_name(ctx, home, source->name);
     if (is_plain_index(placed) && placer->addressed)
         return home->index
                    ? format_text(ctx, "%s_at_%s", placer->addressed->name, home->index->name)

@@ -51,7 +51,7 @@ static void add_var(Encoder *encoder, const Var *var)
     bool is_own = var->kind == VAR_INDEX || map_get(&encoder->declared, var);
     ADD_WORDS(encoder, is_own ? 0 : var->id, var->kind, var->type, var->low, var->high,
               var->is_mutable, var->spread.workers, var->spread.tiles, var->spread.width,
-              var->is_short, var->matrix_terms, var->ahead.count);
+              var->is_short, var->walked_rows, var->matrix_terms, var->ahead.count);
     EACH (load, var->ahead)
         add_expr(encoder, *load);
     add_expr(encoder, var->ahead_when);
@@ -63,7 +63,7 @@ static void add_tensor(Encoder *encoder, const Tensor *tensor)
         return;
     ADD_WORDS(encoder, tensor_is_param(tensor) ? (intptr_t)tensor : 0, tensor->role, tensor->type,
               tensor->declared, tensor->rank, tensor->is_padded, tensor->has_slack,
-              tensor->is_private);
+              tensor->is_private, tensor->low, tensor->high);
     for (int d = 0; d < tensor->rank; d++) {
         add_expr(encoder, tensor->dims[d]);
         add_expr(encoder, tensor->strides[d]);

@@ -2,6 +2,7 @@
  *
  * A range that one step covers needs no loop. Any other gets a fast loop over whole steps, with no
  * masks and no tests of subscripts, and an edge loop that takes what is left a vector at a time. */
+#include "ir/narrow.h"
 #include "lower/lowering.h"
 
 typedef struct Spreader {
@@ -15,6 +16,7 @@ typedef struct Spreader {
     Expr *first; /* this worker's first index */
     Expr *end;
     Var *counter;
+    bool ends_early; /* its last whole step starts early, so as to end with the interior */
 } Spreader;
 
 Copy *copy_new(Context *ctx, Frame *frame, Copy *parent)
@@ -171,6 +173,20 @@ static void fast_loop(const Spreader *spreader, const Frame *outer, const Interi
     Stmt loop = {
         .step = expr_int(ctx, (int64_t)tiles * spreader->spread.workers * spreader->spread.width)};
     fits = expr_and(ctx, fits, for_all_copies(spreader, interior->ongoing));
+    Expr *last = spreader->ends_early ? last_that_holds(ctx, fits, spreader->counter) : NULL;
+    if (last) {
+        const char *name = format_text(ctx, "%s_last", spreader->counter->name);
+        last = place(outer->lowering, outer->scope, expr_named(ctx, name, last));
+        fits = expr_binary(ctx, OP_LE, counter, last);
+        /* After an edge, one short step brings the stores back into line with the row's start. */
+        bool is_in_line = index_is_multiple(ctx, spreader->first, loop.step->low) &&
+                          !expr_uses(interior->begun, spreader->range.index);
+        Expr *next = is_in_line
+                         ? loop.step
+                         : expr_sub(ctx, loop.step, expr_binary(ctx, OP_REM, counter, loop.step));
+        Expr *shorter = expr_binary(ctx, OP_MIN, expr_sub(ctx, last, counter), next);
+        loop.step = expr_select(ctx, expr_less(ctx, counter, last), shorter, loop.step);
+    }
     loop.value = place_condition(spreader, outer, fits);
     Frame inner = enter_iteration(spreader, outer, &loop.body);
     if (interior->assumed.count) {
@@ -221,8 +237,8 @@ static bool only_assigns(const Spreader *spreader)
 static bool needs_lane_mask(const Spreader *spreader, const Expr *past)
 {
     int width = spreader->spread.width;
-    return width > 1 &&
-           !(only_assigns(spreader) && expr_is_int(past, 0) && divides(spreader, width));
+    return width > 1 && (spreader->ends_early || !(only_assigns(spreader) && expr_is_int(past, 0) &&
+                                                   divides(spreader, width)));
 }
 
 /* Where the interior does not begin with the range, the edge loop goes around the fast one. */
@@ -329,6 +345,19 @@ static void fast_loop_if(const Spreader *spreader, const Interior *interior, Exp
     memory_changes_in(frame->lowering, frame->scope, spreader->writes);
 }
 
+/* A step in narrow lanes costs less than the few ordinary vectors that would take its place. */
+static bool has_long_steps(const Spreader *spreader)
+{
+    const Lowering *lowering = spreader->frame.lowering;
+    Block body = spreader->body;
+    if (body.count == 1 && body.items[0]->kind == STMT_NEST && body.items[0]->ranges.count &&
+        body.items[0]->ranges.items[0].index->walked_rows)
+        body = body.items[0]->body;
+    return spreader->spread.width > 1 && spreader->spread.tiles > 1 &&
+           narrow_tiles(lowering->ctx, lowering->machine, body, spreader->range.index) > 1 &&
+           may_be_repeated(lowering->ctx, body);
+}
+
 /* The loops that share one counter: whole steps, then whole vectors, then the edge. */
 static void counted_loops(Spreader *spreader, const Interior *interior, bool has_whole_steps)
 {
@@ -351,6 +380,8 @@ static void counted_loops(Spreader *spreader, const Interior *interior, bool has
         emit(frame, choice);
         memory_changes_in(frame->lowering, frame->scope, spreader->writes);
     }
+    bool is_whole = is_plain && divides(spreader, spread.width);
+    spreader->ends_early = has_whole_steps && !is_whole && has_long_steps(spreader);
     Expr *begun = for_all_copies(spreader, interior->begun);
     if (!expr_uses(begun, spreader->counter)) {
         if (has_whole_steps)
@@ -359,9 +390,8 @@ static void counted_loops(Spreader *spreader, const Interior *interior, bool has
     }
     /* Masks cost more than a short row's arithmetic, so a simple body also gets a loop of whole
      * vectors. */
-    bool is_whole = is_plain && divides(spreader, spread.width);
-    bool wants_middle =
-        is_plain && spread.tiles > 1 && spread.workers == 1 && !has_inner_loops(spreader->body);
+    bool wants_middle = is_plain && !spreader->ends_early && spread.tiles > 1 &&
+                        spread.workers == 1 && !has_inner_loops(spreader->body);
     frame->is_edge = is_whole;
     if (is_whole || (wants_middle && spread.width > 1))
         fast_loop(spreader, frame, interior, 1);

@@ -131,7 +131,7 @@ static Expr *value_of(const Matcher *matcher, const Var *var)
 static bool may_be_element(const Matcher *matcher, const Var *var, const Var *first)
 {
     const Expr *value = value_of(matcher, var);
-    if (!value || var->is_counter || map_get(matcher->elements, var))
+    if (!value || var->is_counter || var->stays_apart || map_get(matcher->elements, var))
         return false;
     bool is_narrow = value->op == OP_SPLAT || value->op == OP_FIRST_LANES;
     return (var->type != TYPE_BOOL || var->lanes == 1 || (is_narrow && !var->is_mutable)) &&

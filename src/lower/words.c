@@ -1,11 +1,11 @@
-/* Narrow elements that are only moved, signed or wrapped need not be widened: a lane then holds two
+/* Narrow floats that are only moved or signed need not be widened: a lane then holds two
  * or four of them, and several tiles become one vector of words. */
 #include "lower/lowering.h"
 
 enum { SIGN = 1, MAGNITUDE = 2, BOTH = SIGN | MAGNITUDE, DEEPEST = 12 };
 
 /* `parts`: which bits of a float may be set. Its magnitude is only ever kept or cleared whole,
- * since its bits mean something else in f32. An integer has BOTH unless it may have wrapped. */
+ * since its bits mean something else in f32. */
 typedef struct Word {
     Expr *bits;
     int parts;
@@ -48,38 +48,6 @@ static Expr *as_words(Context *ctx, const Expr *read)
 
 static Word word_of(Packer *packer, Expr *expr, int depth);
 
-static bool fits_element(const Packer *packer, const Expr *expr)
-{
-    return expr->low >= type_lowest(packer->stored).integer &&
-           expr->high <= type_highest(packer->stored).integer;
-}
-
-static Word integer_word(Packer *packer, Expr *expr, int depth)
-{
-    static const char *const rows[OP_COUNT] = {[OP_ADD] = "add_words",
-                                               [OP_SUB] = "sub_words",
-                                               [OP_MUL] = "mul_words",
-                                               [OP_MIN] = "min_words",
-                                               [OP_MAX] = "max_words"};
-    Context *ctx = packer->frame->lowering->ctx;
-    if (expr->op == OP_CONST)
-        return (Word){repeated(packer, expr->value.bits), fits_element(packer, expr) ? BOTH : 0};
-    if (!rows[expr->op] && (expr->op < OP_AND || expr->op > OP_NOT))
-        return none;
-    Word a = word_of(packer, expr->args[0], depth);
-    Word b = expr->count > 1 ? word_of(packer, expr->args[1], depth) : a;
-    bool orders = expr->op == OP_MIN || expr->op == OP_MAX;
-    if (!a.bits || !b.bits || (orders && !(a.parts && b.parts)))
-        return none;
-    if (!rows[expr->op])
-        return (Word){expr_rebuild(ctx, expr, (Expr *[]){a.bits, b.bits})};
-    int lanes = packer->frame->lane.index->spread.width;
-    Expr *args[] = {expr_splat(ctx, a.bits, lanes), expr_splat(ctx, b.bits, lanes)};
-    return (Word){expr_make(ctx, (Expr){OP_INTRINSIC, TYPE_I32, lanes, 2, args, lanes,
-                                        packer->stored, .name = rows[expr->op]}),
-                  orders ? BOTH : 0};
-}
-
 static Word float_word(Packer *packer, Expr *expr, int depth)
 {
     Context *ctx = packer->frame->lowering->ctx;
@@ -120,24 +88,21 @@ static Word call_word(Packer *packer, const Expr *call, int depth)
 static Word word_of(Packer *packer, Expr *expr, int depth)
 {
     expr = unnamed(expr);
-    bool is_float = type_is_float(packer->stored);
-    if (depth > DEEPEST || (expr->type != TYPE_I32 && (expr->type != TYPE_F32 || !is_float)))
+    if (depth > DEEPEST || (expr->type != TYPE_I32 && expr->type != TYPE_F32))
         return none;
     if (expr->op == OP_VAR) {
         const Word *argument = map_get(&packer->arguments, expr->var);
         return argument ? *argument : none;
     }
-    if (expr->op == OP_LOAD) {
-        bool is_alike = is_float ? expr->stored == packer->stored
-                                 : type_is_integer(expr->stored) &&
-                                       type_info[expr->stored].raw == type_info[packer->stored].raw;
-        Expr *read = is_alike ? translate(packer->frame, packer->copy, expr) : NULL;
-        int parts = expr->stored == packer->stored ? BOTH : 0;
-        return read ? (Word){as_words(packer->frame->lowering->ctx, read), parts} : none;
+    if (expr->op == OP_LOAD && expr->stored == packer->stored) {
+        Expr *read = translate(packer->frame, packer->copy, expr);
+        return (Word){as_words(packer->frame->lowering->ctx, read), BOTH};
     }
+    if (expr->op == OP_LOAD)
+        return none;
     if (expr->op == OP_CALL)
         return call_word(packer, expr, depth + 1);
-    return is_float ? float_word(packer, expr, depth + 1) : integer_word(packer, expr, depth + 1);
+    return float_word(packer, expr, depth + 1);
 }
 
 /* Gives false, having added nothing, if the statement cannot be done this way. */
@@ -146,7 +111,7 @@ bool lower_as_words(const Frame *frame, Expr *target, Expr *value)
     Lowering *lowering = frame->lowering;
     Context *ctx = lowering->ctx;
     if (!machine_has(lowering->machine, CAN_PUN_LANES) || !type_is_narrow(target->stored) ||
-        !frame->lane.index ||
+        !type_is_float(target->stored) || !frame->lane.index ||
         frame->ranges.items[frame->ranges.count - 1].index != frame->lane.index)
         return false;
     int together = 4 / type_info[target->stored].bytes;

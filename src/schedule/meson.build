@@ -76,6 +76,7 @@ library_sources += files(
   'normalise/narrow.c',
   'normalise/prepare.c',
   'normalise/products.c',
+  'normalise/ranges.c',
   'normalise/tables.c',
   'normalise/windows.c',
   'print.c',

@@ -34,6 +34,9 @@ Invention invent_forms(Context *ctx, Random *random);
 Invention invent_stencils(Context *ctx, Random *random);
 Invention invent_products(Context *ctx, Random *random);
 
+/* Fixed-point arithmetic on images of 8 and 16 bits. */
+Invention invent_narrow(Context *ctx, Random *random);
+
 Request invention_request(Context *ctx, const Invention *invention);
 
 #endif

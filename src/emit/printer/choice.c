@@ -204,6 +204,16 @@ static void choose_shift(Context *ctx, Choice *choice)
     }
 }
 
+static void choose_division(Context *ctx, const Expr *expr, Choice *choice)
+{
+    Expr *divisor = scalar_of(choice->args[1]);
+    if (expr->lanes == 1 || type_info[expr->type].bytes != 4 || !is_constant(divisor) ||
+        divisor->low < 2)
+        return;
+    choice->operation = format_text(ctx, "%s_by", choice->operation);
+    choice->args[1] = divisor;
+}
+
 static void choose_and(Choice *choice)
 {
     if (choice->args[0]->op == OP_NOT)
@@ -252,6 +262,12 @@ Choice choose_operation(Context *ctx, Expr *expr)
     case OP_FMA:
     case OP_MAD:
         choose_product_sum(ctx, &choice);
+        break;
+    case OP_FLOORDIV:
+    case OP_MOD:
+    case OP_QUOT:
+    case OP_REM:
+        choose_division(ctx, expr, &choice);
         break;
     case OP_SHL:
     case OP_SHR:

@@ -316,7 +316,7 @@ const char *access_text(Printer *printer, const char *operation, Expr *read, con
         args[count++] = index_text(printer, read->args[1]);
     else if (access_of(read) >= ACCESS_INDEXED && access_of(read) <= ACCESS_LOOKUP)
         args[count++] = plain_text(printer, read->args[1]);
-    if (read->lanes > 1 && !expr_is_int(mask, true)) {
+    if (read->lanes > 1 && access_of(read) < ACCESS_WORDS && !expr_is_int(mask, true)) {
         operation = format_text(ctx, "%s_masked", operation);
         args[count++] = plain_text(printer, expr_splat(ctx, mask, read->lanes));
     }
@@ -331,11 +331,12 @@ static const char *read_text(Printer *printer, Expr *read)
     if (is_punned(read))
         text = APPLY(printer, format_text(ctx, "as_%s", type_name(read->type)),
                      ((Site){read->tensor->type, read->lanes}), text);
-    if (read->lanes > 1 || expr_is_int(read->args[2], true))
+    if ((read->lanes > 1 && access_of(read) < ACCESS_WORDS) || expr_is_int(read->args[2], true))
         return text;
     const char *mask = plain_text(printer, read->args[2]);
-    return APPLY(printer, "select", ((Site){read->type, 1}), mask, text,
-                 plain_text(printer, expr_number(ctx, read->type, 0)));
+    return APPLY(
+        printer, "select", ((Site){read->type, 1}), mask, text,
+        plain_text(printer, expr_splat(ctx, expr_number(ctx, read->type, 0), read->lanes)));
 }
 
 static const char *address_text(Printer *printer, Expr *address)

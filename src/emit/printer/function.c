@@ -142,7 +142,7 @@ static const char *print_function(Printer *printer, Function *scalar, int lanes,
     const char *name = helpers_find(&printer->helpers, key);
     if (name)
         return name;
-    name = helper_name(printer, stem, lanes, "");
+    name = helper_name(printer, stem, lanes, 1, "");
     const char *signature = format_text(ctx, "%s %s(%s)", type, name, parameters);
     helpers_add(&printer->helpers, key, name,
                 is_loop ? helper_text(printer, dialect->forced, signature, body)

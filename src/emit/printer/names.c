@@ -110,13 +110,14 @@ const char *type_suffix(Printer *printer, Form form, int lanes)
     return form == TYPE_BOOL && has_widths ? "m32" : form_name(form);
 }
 
-const char *helper_name(Printer *printer, const char *stem, int lanes, const char *ending)
+const char *helper_name(Printer *printer, const char *stem, int lanes, int packed,
+                        const char *ending)
 {
     const Dialect *dialect = printer->dialect;
     Text wanted = {printer->ctx};
     text_add(&wanted, stem);
     if (lanes > 1 || printer->target == TARGET_C)
-        text_format(&wanted, "x%d", lanes);
+        text_format(&wanted, "x%d", lanes * packed);
     text_format(&wanted, "%s%s", ending, lanes == dialect->lanes ? "" : dialect->tag);
     const char *name = unused_name(printer, text_string(&wanted), &printer->ever_declared);
     name = copy_text(printer->lasting, name, strlen(name));

@@ -11,7 +11,9 @@ const char *type_suffix(Printer *printer, Form form, int lanes);
 Form mask_form_for(Printer *printer, Form form, int lanes);
 bool is_pair(Printer *printer, Site site);
 
-/* Chooses the name of a helper: `stem`, then the lane count. */
-const char *helper_name(Printer *printer, const char *stem, int lanes, const char *ending);
+/* Chooses the name of a helper: `stem`, then the lane count, times the elements `packed` into each.
+ */
+const char *helper_name(Printer *printer, const char *stem, int lanes, int packed,
+                        const char *ending);
 
 #endif

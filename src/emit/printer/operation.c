@@ -22,7 +22,7 @@ typedef struct Slot {
 typedef struct Operation {
     const char *name;
     Site site;
-    bool is_lanewise;
+    bool is_lanewise, is_words;
     const char *parameters; /* in parentheses, as the table writes them */
     Slot result;
     int count;
@@ -52,7 +52,7 @@ static Operation describe(Printer *printer, const char *name, Site site)
     const Row *row = table_find(&printer->signatures, name, site.form, site.lanes);
     if (!row)
         fail(printer->ctx, NOWHERE, "internal: there is no operation named '%s'", name);
-    Operation operation = {name, site, row->is_lanewise, strchr(row->text, '(')};
+    Operation operation = {name, site, row->is_lanewise, row->is_words, strchr(row->text, '(')};
     operation.result = read_slot(printer, site, row->text, operation.parameters);
     for (const char *start = operation.parameters + 1; *start && *start != ')';) {
         const char *end = start + strcspn(start, ",)");
@@ -180,7 +180,8 @@ static const char *operation_helper(Printer *printer, const Operation *operation
     const char *type = expand(printer, &pattern, operation->result.type);
     const char *parameters =
         operation->count ? expand(printer, &pattern, operation->parameters) : "(void)";
-    name = helper_name(printer, stem, site.lanes, ending);
+    int packed = operation->is_words ? 4 / type_info[site.form].bytes : 1;
+    name = helper_name(printer, stem, site.lanes, packed, ending);
     const char *signature = format_text(ctx, "%s %s%s", type, name, parameters);
     /* PoCL 3.1 gives each work-group its own __local array only in the kernel's own body, and the
      * optimiser may have moved the array's name into a helper that it did not inline. */

@@ -53,7 +53,7 @@ static const char *struct_type(Printer *printer, Site site)
     const char *name = helpers_find(&printer->helpers, key);
     if (name)
         return name;
-    name = helper_name(printer, type_suffix(printer, site.form, site.lanes), site.lanes, "");
+    name = helper_name(printer, type_suffix(printer, site.form, site.lanes), site.lanes, 1, "");
     const char *text = is_pair(printer, site)
                            ? format_text(printer->ctx, "typedef struct {\n    %s lo, hi;\n} %s;\n",
                                          macro_text(printer, 'R', site), name)

@@ -3,19 +3,19 @@
 #include "emit/printer/operation.h"
 
 static const Dialect sections[ISA_COUNT] = {
-    [ISA_AVX512] = {{"avx512", "avx512_dots", "avx2", "avx2_dots"},
+    [ISA_AVX512] = {{"avx512", "avx512_dots", "avx2", "avx2_dots", "x86_words", "division"},
                     LAYOUT_REGISTERS,
                     16,
                     "_avx512",
                     "KILN_INLINE KILN_AVX512",
                     "static KILN_AVX512"},
-    [ISA_AVX2] = {{"avx2", "avx2_dots"},
+    [ISA_AVX2] = {{"avx2", "avx2_dots", "x86_words", "division"},
                   LAYOUT_REGISTERS,
                   8,
                   "_avx2",
                   "KILN_INLINE KILN_AVX2",
                   "static KILN_AVX2"},
-    [ISA_NEON] = {{"neon", "neon_dots"}, LAYOUT_REGISTERS, 4, "_neon", "KILN_INLINE", "static"},
+    [ISA_NEON] = {{"neon", "neon_dots", "neon_words", "division"}, LAYOUT_REGISTERS, 4, "_neon", "KILN_INLINE", "static"},
     [ISA_PORTABLE] = {{NULL}, LAYOUT_REGISTERS, 1, "", "KILN_INLINE", "static"},
 };
 

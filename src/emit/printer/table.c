@@ -93,6 +93,7 @@ static unsigned forms_named(const Reader *reader, const char *word)
 static void read_section(Reader *reader, char *line)
 {
     reader->section.is_lanewise = same_text(line, "[lanewise]");
+    reader->section.is_words = same_text(line, "[words]");
     reader->section.lanes = 0;
     for (char *word; (word = strtok_r(line, "[ ]", &line));) {
         unsigned lanes = (unsigned)strtoul(word, NULL, 10);

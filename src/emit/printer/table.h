@@ -22,6 +22,7 @@ typedef struct Row {
     unsigned forms;   /* a bit for each */
     unsigned lanes;   /* the counts, which are powers of two, or-ed together */
     bool is_lanewise; /* of operations.table */
+    bool is_words;    /* likewise */
     bool is_fallback; /* of fallback.table */
     struct Row *next; /* with the same name */
 } Row;

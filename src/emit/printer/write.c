@@ -32,7 +32,7 @@ void print_write(Printer *printer, Text *out, const Stmt *stmt, int depth)
     const char *operation = write_operations[access];
     bool may_collide = access == ACCESS_STRIDED || access == ACCESS_GATHERED;
     if (stmt->mode == STORE_STREAM && !may_collide) {
-        operation = "stream";
+        operation = access == ACCESS_WORDS ? "stream_words" : "stream";
     } else if (stmt->mode == STORE_ATOMIC && access == ACCESS_SCALAR) {
         operation = "atomic_add";
     } else if (stmt->mode == STORE_ATOMIC || (stmt->mode == STORE_ADD && may_collide)) {

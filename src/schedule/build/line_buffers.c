@@ -129,6 +129,8 @@ void add_buffers(Piper *piper, const Stage *stage)
         buffer.local = local_new(ctx, format_text(ctx, "%s_rows", tensor->name), tensor->type,
                                  is_whole ? lane + 1 : count, dims, 0);
         buffer.local->has_slack = is_whole;
+        buffer.local->low = tensor->low;
+        buffer.local->high = tensor->high;
         if (is_whole)
             add_zeros(piper, &buffer);
         map_put(ctx, &piper->buffers, tensor, duplicate(ctx, &buffer, sizeof buffer));

@@ -29,6 +29,17 @@ static Block split_border(Context *ctx, const Schedule *schedule, Ranges ranges)
     return with_own_indices(&(Rewriter){ctx}, border);
 }
 
+/* Rows that the lanes walk down go inside the lanes' own loop. */
+static Ranges in_loop_order(Ranges ranges)
+{
+    if (ranges.count >= 2 && ranges.items[ranges.count - 2].index->walked_rows) {
+        Range rows = ranges.items[ranges.count - 2];
+        ranges.items[ranges.count - 2] = ranges.items[ranges.count - 1];
+        ranges.items[ranges.count - 1] = rows;
+    }
+    return ranges;
+}
+
 void build_loops(Scheduler *s, const Schedule *schedule, Stmt *launch)
 {
     Context *ctx = s->ctx;
@@ -43,12 +54,12 @@ void build_loops(Scheduler *s, const Schedule *schedule, Stmt *launch)
     }
     if (schedule->border.count) {
         Block border = split_border(ctx, schedule, ranges);
-        nest_add(ctx, &launch->body, ranges, body);
+        nest_add(ctx, &launch->body, in_loop_order(ranges), body);
         PUSH(ctx, launch->body, border.items[0]);
         return;
     }
     if (!schedule->turns_inside_out || !is_independent(ctx, body, ranges)) {
-        nest_add(ctx, &launch->body, ranges, body);
+        nest_add(ctx, &launch->body, in_loop_order(ranges), body);
         return;
     }
     Block along = {0};

@@ -9,6 +9,8 @@
  * The first band of a strip fills the buffers, and each later one replaces their oldest rows. */
 #include "schedule/build/pipeline.h"
 
+#include "ir/narrow.h"
+
 #include <assert.h>
 
 /* The part of one of a stage's axes that is computed in this step. */
@@ -60,7 +62,8 @@ static void add_loops(const Piper *piper, Block *out, Ranges ranges, int lane, i
         } else if (extent->op == OP_CONST && extent->low > 1 && extent->low <= MOST_CHANNELS &&
                    !channels.count) {
             range.index->spread.tiles = (int)extent->low;
-            lanes.index->spread.tiles = 1;
+            lanes.index->spread.tiles =
+                spread.width == 1 ? 1 : narrow_tiles(ctx, piper->machine, body, lanes.index);
             PUSH(ctx, channels, range);
         } else {
             PUSH(ctx, loops, range);
@@ -200,7 +203,7 @@ void build_pipeline(Scheduler *s, const Schedule *schedule, Stmt *launch)
 {
     Context *ctx = s->ctx;
     int count = schedule->axes.count;
-    Piper piper = {ctx, schedule, NEW_ARRAY(ctx, Range, count)};
+    Piper piper = {ctx, s->machine, schedule, NEW_ARRAY(ctx, Range, count)};
     add_programs(&piper, launch);
     Block bands = {0}, *step = &bands;
     int rolling = schedule->pipeline.rolling, lane = long_axis(schedule->axes);

@@ -6,6 +6,7 @@
 
 typedef struct Piper {
     Context *ctx;
+    const Machine *machine;
     const Schedule *schedule;
     Range *tiles;   /* of each axis: what is in hand at once */
     Expr *is_first; /* band of the strip */

@@ -1,4 +1,5 @@
 /* Schedules in which the lanes go along the last axis, and any loops inside run in order. */
+#include "ir/narrow.h"
 #include "schedule/choose/choose.h"
 
 /* Bodies more expensive than these have enough work in flight without being unrolled as far. */
@@ -185,12 +186,109 @@ static bool choose_sliding(Chooser *c, Schedule *schedule)
     return true;
 }
 
+static void unroll_channels(Schedule *schedule)
+{
+    Range channels = schedule->axes.items[schedule->axes.count - 2];
+    schedule->lengths[schedule->axes.count - 2] = channels.end;
+    channels.index->spread.tiles = (int)channels.end->low;
+}
+
+static bool has_reduction_along(Exprs loads, const Var *index)
+{
+    EACH (load, loads)
+        for (int d = 0; d < (*load)->count; d++)
+            if (expr_uses((*load)->args[d], index) && (*load)->args[d]->indices.count > 1)
+                return true;
+    return false;
+}
+
+/* The rows that the lanes of a stencil walk down before they move along; 1 if they do not. */
+static int choose_walk(Chooser *c, Ranges axes, Block body)
+{
+    if (axes.count < 2 || axes.items[axes.count - 2].end->high <= MOST_CHANNELS)
+        return 1;
+    Range row = axes.items[axes.count - 2];
+    Accesses accesses = block_accesses(c->ctx, body);
+    EACH (write, accesses.writes)
+        if (touches(accesses.reads, (*write)->tensor))
+            return 1;
+    if (!is_fixed(c->ctx, row) || !is_fixed(c->ctx, axes.items[axes.count - 1]) ||
+        (!has_window_along(c->ctx, accesses.reads, row.index) &&
+         !has_reduction_along(accesses.reads, row.index)))
+        return 1;
+    return (int)CHOOSE(c, "band",
+                       "rows share their subtotals, and more at once would defeat the prefetcher",
+                       8, 4, 16, 1);
+}
+
+/* Rows that are whole pages apart share their sets in the first cache, which then holds only a few.
+ */
+static Expr *rows_in_band(Context *ctx, Block body, Var *row, int band)
+{
+    enum { PAGE_BYTES = 4096, ROWS_IN_A_SET = 3 };
+    const Expr *write = block_accesses(ctx, body).writes.items[0];
+    Expr *step = load_step(ctx, write, row);
+    if (!step || !is_known_on_entry(ctx, step) || band <= ROWS_IN_A_SET)
+        return expr_int(ctx, band);
+    Expr *rest =
+        expr_binary(ctx, OP_MOD, step, expr_int(ctx, PAGE_BYTES / type_info[write->stored].bytes));
+    return expr_select(ctx, expr_binary(ctx, OP_EQ, rest, expr_int(ctx, 0)),
+                       expr_int(ctx, ROWS_IN_A_SET), expr_int(ctx, band));
+}
+
+static bool is_interleaved(Context *ctx, Block body, Var *lane)
+{
+    Exprs loads = all_accesses(ctx, block_accesses(ctx, body));
+    EACH (load, loads) {
+        const Expr *step = load_step(ctx, *load, lane);
+        if (step && is_close_step(step))
+            return true;
+    }
+    return false;
+}
+
+/* For integers that a register holds `packed` times as many of. */
+static void map_narrow(Chooser *c, Schedule *schedule, int packed, int width)
+{
+    Context *ctx = c->ctx;
+    Ranges axes = schedule->axes;
+    Block body = schedule->body;
+    Range lane = axes.items[axes.count - 1];
+    unroll_small_loops(ctx, body);
+    bool has_channels = find_channels(ctx, axes, body);
+    int band = has_channels ? 1 : choose_walk(c, axes, body);
+    int64_t vectors =
+        band == 1 && is_interleaved(ctx, body, lane.index)
+            ? CHOOSE(c, "tiles", "a second vector hides the latency of the shuffles", 2, 1)
+            : CHOOSE(c, "tiles", "one vector holds many narrow integers", 1, 2, band > 1 ? -1 : 4);
+    lane.index->spread = (Spread){1, tiles_within(packed * (int)vectors, lane.end, width), width};
+    int64_t points = round_up(choose_block(c, 4096), spread_span(lane.index->spread));
+    if (band > 1) {
+        Var *row = axes.items[axes.count - 2].index;
+        row->walked_rows = band;
+        schedule->lengths = last_lengths(ctx, axes, band, points);
+        if (block_cost(c->s, body, lane.index) <= LIGHT_BODY)
+            schedule->lengths[axes.count - 2] = rows_in_band(ctx, body, row, band);
+        return;
+    }
+    schedule->lengths = lengths_for_work(ctx, axes, expr_int(ctx, points));
+    if (has_channels)
+        unroll_channels(schedule);
+    else
+        offer_streaming(c, body, lane, (Ranges){0});
+}
+
 static void map_on_cpu(Chooser *c, Schedule *schedule)
 {
     Context *ctx = c->ctx;
     Ranges axes = schedule->axes;
     Block body = schedule->body;
     Range lane = axes.items[axes.count - 1];
+    int packed = has_vectors(c->s) ? narrow_tiles(ctx, c->machine, body, lane.index) : 1;
+    if (packed > 1 && choose_width(c, body) > 1) {
+        map_narrow(c, schedule, packed, choose_width(c, body));
+        return;
+    }
     bool has_own_lanes = any_wants_own_lanes(c, body, lane.index);
     int copies = has_own_lanes ? 0 : unroll_small_loops(ctx, body);
     bool has_loops = copies == 0;
@@ -214,9 +312,7 @@ static void map_on_cpu(Chooser *c, Schedule *schedule)
         schedule->lengths = last_lengths(ctx, axes, rows, points);
         axes.items[axes.count - 2].index->spread.tiles = rows;
     } else if (has_channels) {
-        Range channels = axes.items[axes.count - 2];
-        schedule->lengths[axes.count - 2] = channels.end;
-        channels.index->spread.tiles = (int)channels.end->low;
+        unroll_channels(schedule);
     }
     offer_prefetching_blocks(c, body, lane.index);
 }

@@ -1,5 +1,6 @@
 /* The tiles of a pipeline. A CPU's program steps down a strip of rows, and each stage keeps only
  * the rows that are still needed, in a line buffer as wide as the tile and its halo. */
+#include "ir/narrow.h"
 #include "schedule/choose/choose.h"
 
 /* Line buffers should stay well inside the second cache. */
@@ -11,7 +12,7 @@ enum { WHOLE_ROW = 1 << 14 };
 /* In instructions. More expensive bodies have enough work in flight with fewer vectors. */
 enum { LIGHT_STAGE = 24, HEAVY_STAGE = 120, SMALL_BAND_STAGE = 72 };
 
-enum { WIDEST_VECTOR = 16 };
+enum { WIDEST_VECTOR = 16, LARGEST_BAND = 8 };
 
 /* A GPU's tile. A warp goes along each of its rows. */
 enum { GPU_TILE_WIDTH = 64, GPU_TILE_HEIGHT = 16, GPU_TILE_DEPTH = 4, GPU_LINE = 1024 };
@@ -132,9 +133,10 @@ static int choose_band(Chooser *c, const Group *root, int rolling)
         return 1;
     int64_t cost = highest_cost(c, root);
     int64_t usual = cost <= SMALL_BAND_STAGE ? 4 : cost <= 4 * SMALL_BAND_STAGE ? 2 : 1;
-    return (int)CHOOSE(
+    int64_t band = CHOOSE(
         c, "band", "rows that are computed together share their loads, if they fit the registers",
         usual, 4, 2, 1, usual == 4 ? 6 : -1);
+    return (int)smaller_of(band, LARGEST_BAND);
 }
 
 /* Gives how many positions of each axis are in hand at once. */
@@ -222,7 +224,9 @@ static void deal_stage(Chooser *c, Ranges axes, Block body, int most, int width)
     bool has_loops = !unroll_small_loops(c->ctx, body);
     double cost = has_loops ? 0 : block_cost(c->s, body, lane.index);
     int tiles = cost <= LIGHT_STAGE ? most : cost <= HEAVY_STAGE ? most / 2 : most / 4;
-    lane.index->spread = (Spread){1, tiles_within(tiles < 1 ? 1 : tiles, lane.end, width), width};
+    int packed = width > 1 ? narrow_tiles(c->ctx, c->machine, body, lane.index) : 1;
+    tiles = packed > 1 ? packed * (tiles > 4 ? tiles / 4 : 1) : tiles < 1 ? 1 : tiles;
+    lane.index->spread = (Spread){1, tiles_within(tiles, lane.end, width), width};
     spread_inside(c->s, body, (Style){1, 0, width, lane.index});
 }
 

@@ -19,6 +19,9 @@ enum {
     WORTH_TRYING = 3000
 };
 
+/* In instructions. */
+enum { SHORT_NARROW_FORMULA = 16 };
+
 /* In instructions for one element of a row that many rows read. */
 enum { WORTH_A_TABLE = 40 };
 
@@ -71,6 +74,21 @@ static bool is_free(void *data, const Producer *producer)
            note_place(placer->c, producer->tensor, PLACE_INLINED, false);
 }
 
+static bool is_narrow_integer(const Tensor *tensor)
+{
+    return !type_is_float(tensor->type) && type_info[tensor->type].bytes <= 2;
+}
+
+/* A short formula that a window of three reads, in a kernel whose results are narrow too. */
+static bool stays_in_narrow_lanes(const Placer *placer, const Producer *producer)
+{
+    EACH (param, placer->kernel->params)
+        if (param->tensor && param->tensor->role != ROLE_INPUT && !is_narrow_integer(param->tensor))
+            return false;
+    return has_vectors(placer->c->s) && is_narrow_integer(producer->tensor) &&
+           producer->cost <= SHORT_NARROW_FORMULA && producer->reads <= 3;
+}
+
 static Place choose_place(Placer *placer, const Producer *producer)
 {
     Chooser *c = placer->c;
@@ -79,7 +97,11 @@ static Place choose_place(Placer *placer, const Producer *producer)
     int64_t values[] = {PLACE_LAUNCH, inlined, -1};
     const char *reason = "it is too expensive to compute again for each read";
     bool has_tiles = has_pipelines(c) && !is_table(producer);
-    if (has_tiles && (!c->s->is_gpu || repeated > WORTH_A_BARRIER)) {
+    if (has_tiles && stays_in_narrow_lanes(placer, producer)) {
+        values[0] = PLACE_INLINED;
+        values[1] = PLACE_TILE;
+        reason = "in narrow lanes, the rows of a band share it in registers";
+    } else if (has_tiles && (!c->s->is_gpu || repeated > WORTH_A_BARRIER)) {
         values[0] = PLACE_TILE;
         values[2] = PLACE_LAUNCH;
         reason = "each element is read several times, by neighbours";
@@ -206,6 +228,8 @@ static Block normalised(Placer *placer, Block block)
     }
     block = after_step(placer, "hoisting", hoist_reductions(s->ctx, block, ROLE_TEMPORARY));
     block = inline_temporaries(s, block, is_free, placer);
+    if (!placer->loop)
+        block = after_step(placer, "narrowing", narrow_integers(s, block));
     use_cheaper_formulas(s->ctx, block);
     return block;
 }

@@ -42,7 +42,7 @@ static const SettingInfo settings[] = {
     {"subgroup", 0, 32, true},
     {"place", PLACE_INLINED, PLACE_LAUNCH},
     {"chain", 0, 4096},
-    {"band", 1, 8},
+    {"band", 1, 64},
     {"tables", 0, 1},
     {"slide", 0, 1},
     {"host", 0, 1},

@@ -39,6 +39,10 @@ static void add_element(Scheduler *s, const Group *group, int number, Stmt stmt,
     Var *var = var_new(ctx, VAR_LOCAL,
                        is_variable ? tensor->name : format_text(ctx, "new_%s", tensor->name),
                        stmt.value->type);
+    if (tensor->low < tensor->high) {
+        var->low = tensor->low;
+        var->high = tensor->high;
+    }
     block_add(ctx, body, (Stmt){STMT_LET, stmt.position, .var = var, .value = stmt.value});
     stmt.value = expr_var(ctx, var);
     if (!is_variable)

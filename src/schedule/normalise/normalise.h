@@ -15,6 +15,9 @@ void order_collisions(Scheduler *s, Block block);
 /* windows.c: writes out the terms of small reductions over a window. */
 void unroll_windows(Scheduler *s, Block block);
 
+/* ranges.c: stores and computes integers in the narrowest types that their bounds allow. */
+Block narrow_integers(Scheduler *s, Block block);
+
 /* convolutions.c: pads the input of a product with a window, or makes its sums one. */
 Block normalise_convolutions(Scheduler *s, Block block);
 

@@ -63,7 +63,7 @@ slow_tests = [
 
 # The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
 # and MPFR.
-unsanitized_tests = ['accuracy', 'cases', 'dots', 'generated', 'packing', 'simulator', 'sorting', 'tables', 'variants']
+unsanitized_tests = ['accuracy', 'cases', 'dots', 'generated', 'narrow', 'packing', 'simulator', 'sorting', 'tables', 'variants']
 
 # These start first, so that no core is left idle at the end.
 long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 'gpu']

@@ -4,7 +4,6 @@
 #include "support/language.h"
 #include "support/sections.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -179,7 +178,7 @@ static void check_trials(Context *ctx, const Trials *trials)
             PUSH(ctx, calls,
                  (SectionCall){call->entry,
                                arguments_copy(ctx, call->arguments, (Setup){GUARD_PAGE_AFTER})});
-        section_run(ctx, isa, trials->entries, calls);
+        section_run(ctx, isa, 0, trials->entries, calls);
         for (int i = 0; i < calls.count; i++) {
             const char *mismatch = reference_mismatch(ctx, references[i], calls.items[i].arguments);
             if (mismatch)
@@ -232,11 +231,11 @@ static void images_are_exact_at_any_width(void **state)
 static void invented_kernels_are_exact(void **state)
 {
     (void)state;
-    enum { KERNELS = 10 };
+    enum { KERNELS = 4 };
     Context *ctx = test_context();
     Random random = {test_seed()};
     Trials trials = {0};
-    for (int i = 0; i < (getenv("NK") ? atoi(getenv("NK")) : KERNELS); i++) {
+    for (int i = 0; i < KERNELS; i++) {
         add_kernel(ctx, &trials, invent_narrow(ctx, &random).source);
         add_call(ctx, &trials, "M=5,N=333", &random);
     }

@@ -133,9 +133,9 @@ typedef enum Access {
     ACCESS_INDEXED,    /* offset + step, which is a vector of i32; only a load */
     ACCESS_NEARBY, /* the same, not masked, from a tensor that may be read NEARBY_REACH further */
     ACCESS_LOOKUP, /* the same, from a small table in registers; a stray index gives any entry */
-    ACCESS_WORDS,  /* the bytes of as many narrow elements as fill an i32 vector; a mask is scalar */
-    ACCESS_PAIRS,  /* two neighbouring 8-bit integers a lane, each as 16 bits; likewise */
-    ACCESS_QUADS   /* four neighbouring words for each four lanes, a step apart; never masked */
+    ACCESS_WORDS, /* the bytes of as many narrow elements as fill an i32 vector; a mask is scalar */
+    ACCESS_PAIRS, /* two neighbouring 8-bit integers a lane, each as 16 bits; likewise */
+    ACCESS_QUADS  /* four neighbouring words for each four lanes, a step apart; never masked */
 } Access;
 
 enum { NEARBY_REACH = 64 };

@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-enum { FAMILIES = 14, RUNS = 6, MOST_WORK = 40000 };
+enum { FAMILIES = 12, NARROW_SHARE = 10, RUNS = 6, MOST_WORK = 40000 };
 
 /* Around the widths of vectors and tiles. */
 static const int64_t lengths[] = {0,  1,  2,  3,  4,  5,  7,   8,   9,   15,  16,  17,   31,
@@ -76,11 +76,11 @@ RandomCase random_case(Context *ctx, uint64_t seed)
 {
     Random random = {seed};
     int64_t family = random_below(&random, FAMILIES);
-    RandomCase test = {seed, (family == 0    ? invent_stencils
-                              : family == 1  ? invent_products
-                              : family < 6   ? invent_forms
-                              : family >= 12 ? invent_narrow
-                                             : invent)(ctx, &random)};
+    RandomCase test = {seed, (seed % NARROW_SHARE == 1 ? invent_narrow
+                              : family == 0            ? invent_stencils
+                              : family == 1            ? invent_products
+                              : family < 6             ? invent_forms
+                                                       : invent)(ctx, &random)};
     Config fixed = bind_sizes(ctx, &random, &test.invention);
     while (test.transforms.count < 2 && random_below(&random, 4) == 0)
         PUSH(ctx, test.transforms,

@@ -15,7 +15,12 @@ static const Dialect sections[ISA_COUNT] = {
                   "_avx2",
                   "KILN_INLINE KILN_AVX2",
                   "static KILN_AVX2"},
-    [ISA_NEON] = {{"neon", "neon_dots", "neon_words", "division"}, LAYOUT_REGISTERS, 4, "_neon", "KILN_INLINE", "static"},
+    [ISA_NEON] = {{"neon", "neon_dots", "neon_words", "division"},
+                  LAYOUT_REGISTERS,
+                  4,
+                  "_neon",
+                  "KILN_INLINE",
+                  "static"},
     [ISA_PORTABLE] = {{NULL}, LAYOUT_REGISTERS, 1, "", "KILN_INLINE", "static"},
 };
 

@@ -11,13 +11,12 @@ static bool fits(Bounds bounds, Type type)
 static bool is_alike_in_32_bits(const Expr *expr)
 {
     return (expr->op >= OP_ADD && expr->op <= OP_MAX) ||
-           (expr->op >= OP_SHL && expr->op <= OP_NOT) || expr->op == OP_SELECT ||
+           (expr->op >= OP_FLOORDIV && expr->op <= OP_NOT) || expr->op == OP_SELECT ||
            expr->op == OP_NAMED || (expr->op == OP_REDUCE && expr->detail == REDUCE_SUM);
 }
 
-static Expr *narrow_node(Rewriter *rewriter, Expr *expr)
+Expr *node_in_32_bits(Context *ctx, Expr *expr)
 {
-    Context *ctx = rewriter->ctx;
     if (expr->type != TYPE_I64 || !expr->reads || !is_alike_in_32_bits(expr) ||
         !fits(bounds_by_bits(ctx, expr), TYPE_I32))
         return expr;
@@ -34,6 +33,11 @@ static Expr *narrow_node(Rewriter *rewriter, Expr *expr)
     shape.args = args;
     shape.detail = expr->op == OP_REDUCE ? expr->detail : 0;
     return expr_convert(ctx, TYPE_I64, expr_make(ctx, shape));
+}
+
+static Expr *narrow_node(Rewriter *rewriter, Expr *expr)
+{
+    return node_in_32_bits(rewriter->ctx, expr);
 }
 
 Expr *in_32_bits(Context *ctx, Expr *value)

@@ -31,6 +31,7 @@ Block normalise_dots(Scheduler *s, Block block);
 /* narrow.c. Does in 32 bits the i64 arithmetic on loaded values that fits; and stores in 8 or 16
  * the temporaries that sums read. */
 Expr *in_32_bits(Context *ctx, Expr *value);
+Expr *node_in_32_bits(Context *ctx, Expr *expr); /* only its outermost operation */
 Block with_narrow_operands(Scheduler *s, Block block);
 
 /* products.c: orders nested sums, and groups their factors, so that a product is seen as one. */

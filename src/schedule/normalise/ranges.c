@@ -14,45 +14,6 @@ typedef struct Narrower {
     Map done;
 } Narrower;
 
-/* The i32 that an i64 only widens, or NULL. */
-static Expr *as_short(Context *ctx, Expr *expr)
-{
-    if (expr->op == OP_NAMED) {
-        Expr *inner = as_short(ctx, expr->args[0]);
-        return inner ? expr_named(ctx, expr->name, inner) : NULL;
-    }
-    if (expr->op == OP_CONST && fits_type(expr, TYPE_I32))
-        return expr_convert(ctx, TYPE_I32, expr);
-    return expr->op == OP_CONVERT && expr->args[0]->type == TYPE_I32 ? expr->args[0] : NULL;
-}
-
-static bool has_short_twin(const Expr *expr)
-{
-    if (expr->op == OP_SHR || expr->op == OP_SHL)
-        return expr->args[1]->low >= 0 && expr->args[1]->high < 32;
-    return (expr->op >= OP_ADD && expr->op <= OP_MAX) ||
-           (expr->op >= OP_FLOORDIV && expr->op <= OP_SELECT);
-}
-
-/* An operation on i64 whose operands and result all fit is done in i32. */
-static Expr *in_32_bits(Context *ctx, Expr *expr)
-{
-    if (expr->op == OP_CONVERT && expr->args[0]->type == TYPE_I64) {
-        Expr *source = as_short(ctx, expr->args[0]);
-        return source ? expr_convert(ctx, expr->type, source) : expr;
-    }
-    if (!has_short_twin(expr) || expr->args[expr->count - 1]->type != TYPE_I64 ||
-        !fits_type(expr, TYPE_I32))
-        return expr;
-    Expr *args[3];
-    for (int i = 0; i < expr->count; i++)
-        if (!(args[i] =
-                  expr->args[i]->type == TYPE_I64 ? as_short(ctx, expr->args[i]) : expr->args[i]))
-            return expr;
-    Expr shape = {expr->op, expr->type == TYPE_I64 ? TYPE_I32 : expr->type, 1, expr->count, args};
-    return expr_convert(ctx, expr->type, expr_make(ctx, shape));
-}
-
 /* Subscripts and the terms of reductions stay as they are, for the analyses that look at them. */
 static Expr *narrowed(Narrower *narrower, Expr *expr)
 {
@@ -68,8 +29,7 @@ static Expr *narrowed(Narrower *narrower, Expr *expr)
     Expr **args = NEW_ARRAY(ctx, Expr *, expr->count);
     for (int i = 0; i < expr->count; i++)
         args[i] = narrowed(narrower, expr->args[i]);
-    result = expr_rebuild(ctx, expr, args);
-    result = result->count ? in_32_bits(ctx, result) : result;
+    result = node_in_32_bits(ctx, expr_rebuild(ctx, expr, args));
     map_put(ctx, &narrower->done, expr, result);
     return result;
 }
@@ -123,8 +83,7 @@ static void narrow_target(Narrower *narrower, Stmt *stmt)
     twin->high = high;
     map_put(ctx, &narrower->tensors, tensor, twin);
     stmt->target = expr_load(ctx, twin, stmt->target->args, stmt->target->detail);
-    Expr *source = value->type == TYPE_I64 ? as_short(ctx, value) : NULL;
-    stmt->value = source ? source : expr_convert(ctx, TYPE_I32, value);
+    stmt->value = expr_convert(ctx, TYPE_I32, value);
 }
 
 Block narrow_integers(Scheduler *s, Block block)

@@ -142,17 +142,19 @@ def tokenizer(checkpoint):
 
 
 def test_a_real_model_has_pytorchs_logits_and_text(built, checkpoint, real, tokenizer):
-    prompt, steps = tokenizer.encode("The capital of France is").ids, 9
+    prompt = tokenizer.encode("The capital of France is").ids
+    text = "The capital of France is Paris. Paris is the largest city in France"
+    tokens = tokenizer.encode(text).ids
+    steps = len(tokens) - len(prompt)
     model = LlamaForCausalLM.from_pretrained(checkpoint, dtype=torch.float32).eval()
     with torch.inference_mode():
-        tokens = model.generate(torch.tensor([prompt]), max_new_tokens=steps, do_sample=False)
-        expected, tokens = model(tokens).logits[0], tokens[0].tolist()
+        expected = model(torch.tensor([tokens])).logits[0]
+    assert expected[len(prompt) - 1 : -1].argmax(1).tolist() == tokens[len(prompt) :]
+
     decoder = Decoder(built, real, model.config.vocab_size, len(tokens))
     assert worst_error(decoder, tokens, expected, [len(prompt)] + [1] * steps) < 3e-3
-
-    text = llama(built, real, steps, *prompt).stdout.decode()
-    assert text == tokenizer.decode(tokens) + "\n"
-    assert f"{steps} {' '.join(map(str, prompt))}\n{text}" in (EXAMPLE / "README.md").read_text()
+    assert llama(built, real, steps, *prompt).stdout.decode() == text + "\n"
+    assert f"{steps} {' '.join(map(str, prompt))}\n{text}\n" in (EXAMPLE / "README.md").read_text()
 
 
 def test_byte_level_tokens_print_their_bytes(built, real, tokenizer):

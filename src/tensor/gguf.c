@@ -8,7 +8,7 @@
 #include "base/text.h"
 #include "tensor/formats.h"
 
-enum { DEFAULT_ALIGNMENT = 32, MAX_DIMENSIONS = 4, MAX_ARRAY_DEPTH = 16 };
+enum { DEFAULT_ALIGNMENT = 32, MAX_DIMENSIONS = 4, MAX_ARRAY_DEPTH = 16, MAX_TENSORS = 1 << 20 };
 
 typedef struct TensorType {
     const char *name;
@@ -161,7 +161,7 @@ static void read_tensor_type(Cursor *cursor, Array *array)
     if (type->weights == 1)
         return;
     int64_t row = array->rank ? array->dims[array->rank - 1] : 1;
-    if (row % type->weights != 0)
+    if (array->rank == 0 || row % type->weights != 0)
         fail(cursor->ctx, NOWHERE, "%s: %s has rows of %" PRId64 ", but a block of %s holds %d",
              cursor->file.path, cursor->subject, row, type->name, type->weights);
     array->format = type->name;
@@ -248,22 +248,25 @@ Array gguf_decode(Context *ctx, File file, const char *name, const char *wanted)
     Cursor cursor = {ctx, file, .subject = "its header"};
     read_version(&cursor);
     size_t count = read_count(&cursor, "tensors", LEAST_DESCRIPTION);
+    if (count > MAX_TENSORS)
+        fail(ctx, NOWHERE, "%s: its header claims %zu tensors, and kiln reads up to %d", file.path,
+             count, MAX_TENSORS);
     size_t alignment = read_metadata(&cursor, read_count(&cursor, "keys", LEAST_KEY));
 
-    LIST(Stored) tensors = {0};
+    Stored *tensors = NEW_ARRAY(ctx, Stored, count);
     Names names = {0};
     Map seen = {0};
     for (size_t i = 0; i < count; i++) {
-        Stored tensor = read_description(&cursor, i);
-        if (map_get_named(&seen, tensor.array.name))
-            fail(ctx, NOWHERE, "%s has two tensors called '%.100s'", file.path, tensor.array.name);
-        map_put_named(ctx, &seen, tensor.array.name, &seen);
-        PUSH(ctx, names, tensor.array.name);
-        PUSH(ctx, tensors, tensor);
+        tensors[i] = read_description(&cursor, i);
+        const char *own = tensors[i].array.name;
+        if (map_get_named(&seen, own))
+            fail(ctx, NOWHERE, "%s has two tensors called '%.100s'", file.path, own);
+        map_put_named(ctx, &seen, own, &seen);
+        PUSH(ctx, names, own);
     }
     name = choose_name(ctx, file.path, "tensor", names, name, wanted);
-    place_tensors(&cursor, tensors.items, count, alignment);
-    const Stored *chosen = tensors.items;
+    place_tensors(&cursor, tensors, count, alignment);
+    const Stored *chosen = tensors;
     while (!same_text(chosen->array.name, name))
         chosen++;
     return chosen->array;

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from harness.block_formats import FORMATS, SCALES, block_sizes, dequantize, random_blocks
+from harness.tools import native_section
 
 each_format = pytest.mark.parametrize("name", FORMATS)
 
@@ -15,7 +16,9 @@ def library(tmp_path_factory):
     folder = tmp_path_factory.mktemp("quantised")
     ops = [f"{op}_{name.lower()}" for op in ("dequantize", "linear") for name in FORMATS]
     (folder / "all.kiln").write_text("".join(f"export {op} = {op}\n" for op in ops))
-    subprocess.run(["kiln", "gen", "all.kiln", "-o", "."], cwd=folder, check=True)
+    subprocess.run(
+        ["kiln", "gen", "all.kiln", "--isa", native_section(), "-o", "."], cwd=folder, check=True
+    )
     command = ["cc", "-O1", "-shared", "-fPIC", "all.c", "-o", "all.so", "-lm"]
     subprocess.run(command, cwd=folder, check=True)
     return ctypes.CDLL(str(folder / "all.so"))

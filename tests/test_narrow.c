@@ -242,6 +242,25 @@ static void invented_kernels_are_exact(void **state)
     check_trials(ctx, &trials);
 }
 
+/* C passes it as an int32_t, and nothing narrows that. */
+static void a_scalar_may_be_outside_its_type(void **state)
+{
+    (void)state;
+    static const int32_t weights[] = {0, 77, 255, 256, -1, INT32_MAX};
+    static const char source[] = "kernel k(m: u8, a: u8[W], b: u8[W]) -> (y: u8[W]) "
+                                 "{ y[i] = (a[i] * m + b[i] * (255 - m) + 127) // 255 }";
+    Context *ctx = test_context();
+    Random random = {test_seed()};
+    Trials trials = {0};
+    add_kernel(ctx, &trials, source);
+    for (int i = 0; i < COUNT_OF(weights); i++)
+        add_call(ctx, &trials, "W=200", &random)->params[0].value.integer = weights[i];
+    check_trials(ctx, &trials);
+    put_file("k.kiln", source);
+    output_of(KILN("gen", "k.kiln", "--isa", "avx2", "-o", "."));
+    assert_contains(get_file("k.c"), "_mm256_mulhi_epu16");
+}
+
 static void a_line_buffer_is_as_narrow_as_its_values(void **state)
 {
     (void)state;
@@ -258,6 +277,7 @@ int main(void)
         cmocka_unit_test(formulas_take_their_instructions),
         cmocka_unit_test(images_are_exact_at_any_width),
         cmocka_unit_test(invented_kernels_are_exact),
+        cmocka_unit_test(a_scalar_may_be_outside_its_type),
         cmocka_unit_test(a_line_buffer_is_as_narrow_as_its_values),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -287,5 +287,14 @@ Interior find_interior(const Frame *frame, Range range, Block body, int64_t reac
                 PUSH(ctx, assumed, *check);
         }
     }
+    /* Narrow lanes serve scalars that are within their types, and leave any others to the edge
+     * loop. */
+    EACH (node, nodes) {
+        Expr *fits = is_as_declared(ctx, *node);
+        if (fits && has_narrow_steps(frame, range, body)) {
+            PUSH(ctx, assumed, fits);
+            PUSH(ctx, bounds.begun, fits);
+        }
+    }
     return (Interior){assumed, all_of(ctx, bounds.begun), all_of(ctx, bounds.ongoing)};
 }

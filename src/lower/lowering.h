@@ -171,7 +171,12 @@ void lower_block(Frame *frame, Block block);
 
 /* narrow/: gives false, having added nothing, unless the body is arithmetic on narrow integers. */
 bool lower_in_narrow_lanes(const Frame *frame, Block body);
-/* Likewise, unless the nest's one index has `walked_rows`. */
+/* Whether the whole steps of a loop over the range are meant for that. */
+bool has_narrow_steps(const Frame *frame, Range range, Block body);
+/* That an 8- or 16-bit scalar, which is passed as i32, is within its own type; NULL for any other
+ * node. */
+Expr *is_as_declared(Context *ctx, Expr *expr);
+/* Gives false too, unless the nest's one index has `walked_rows`. */
 bool lower_as_walk(const Frame *frame, const Stmt *nest);
 
 /* words.c */

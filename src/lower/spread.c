@@ -2,7 +2,6 @@
  *
  * A range that one step covers needs no loop. Any other gets a fast loop over whole steps, with no
  * masks and no tests of subscripts, and an edge loop that takes what is left a vector at a time. */
-#include "ir/narrow.h"
 #include "lower/lowering.h"
 
 typedef struct Spreader {
@@ -345,19 +344,6 @@ static void fast_loop_if(const Spreader *spreader, const Interior *interior, Exp
     memory_changes_in(frame->lowering, frame->scope, spreader->writes);
 }
 
-/* A step in narrow lanes costs less than the few ordinary vectors that would take its place. */
-static bool has_long_steps(const Spreader *spreader)
-{
-    const Lowering *lowering = spreader->frame.lowering;
-    Block body = spreader->body;
-    if (body.count == 1 && body.items[0]->kind == STMT_NEST && body.items[0]->ranges.count &&
-        body.items[0]->ranges.items[0].index->walked_rows)
-        body = body.items[0]->body;
-    return spreader->spread.width > 1 && spreader->spread.tiles > 1 &&
-           narrow_tiles(lowering->ctx, lowering->machine, body, spreader->range.index) > 1 &&
-           may_be_repeated(lowering->ctx, body);
-}
-
 /* The loops that share one counter: whole steps, then whole vectors, then the edge. */
 static void counted_loops(Spreader *spreader, const Interior *interior, bool has_whole_steps)
 {
@@ -381,7 +367,10 @@ static void counted_loops(Spreader *spreader, const Interior *interior, bool has
         memory_changes_in(frame->lowering, frame->scope, spreader->writes);
     }
     bool is_whole = is_plain && divides(spreader, spread.width);
-    spreader->ends_early = has_whole_steps && !is_whole && has_long_steps(spreader);
+    /* A step in narrow lanes costs less than the few ordinary vectors that would take its place. */
+    spreader->ends_early = has_whole_steps && !is_whole &&
+                           has_narrow_steps(frame, spreader->range, spreader->body) &&
+                           may_be_repeated(ctx, spreader->body);
     Expr *begun = for_all_copies(spreader, interior->begun);
     if (!expr_uses(begun, spreader->counter)) {
         if (has_whole_steps)

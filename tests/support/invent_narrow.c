@@ -36,6 +36,8 @@ static const char *const forms[] = {
     "(V << S)",
     "(V >> S)",
     "(V >> s)",
+    "(V * s)",
+    "(V + s)",
     "(V >> (X & 7))",
     "(V // D)",
     "(V % D)",
@@ -195,6 +197,7 @@ Invention invent_narrow(Context *ctx, Random *random)
     Narrow narrow = {ctx, random, .has_edge = random_below(random, 5) == 0};
     narrow.channels = random_below(random, 4) ? 0 : 2 + (int)random_below(random, 3);
     const char *a = input(&narrow, "a"), *b = input(&narrow, "b");
+    const char *scalar = random_below(random, 2) ? "i32" : PICK(&narrow, types);
     Names statements = {0};
     if (random_below(random, 3) == 0) {
         PUSH(ctx, statements, format_text(ctx, "p[i < M + 2, j < N] = %s", value_of(&narrow, 2)));
@@ -208,8 +211,8 @@ Invention invent_narrow(Context *ctx, Random *random)
         statements.count--;
     }
     Invention invention = {
-        format_text(ctx, "%skernel invented(%s, %s, t: u8[256], s: i32) -> (%s) { %s }", shared, a,
-                    b, result, join_names(ctx, statements, "; "))};
+        format_text(ctx, "%skernel invented(%s, %s, t: u8[256], s: %s) -> (%s) { %s }", shared, a,
+                    b, scalar, result, join_names(ctx, statements, "; "))};
     PUSH(ctx, invention.nestings, (Nesting){{1, 1}});
     return invention;
 }

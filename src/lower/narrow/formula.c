@@ -105,6 +105,10 @@ static Expr *expand(Rewriter *rewriter, Expr *expr)
 {
     const Expander *expander = rewriter->data;
     Bundle *bundle = expander->bundle;
+    Expr *fits = is_as_declared(rewriter->ctx, expr);
+    if (fits && exprs_have(bundle->frame->assumed, fits))
+        return known_within(bundle, expr, type_lowest(expr->var->declared).integer,
+                            type_highest(expr->var->declared).integer);
     if (expr->op == OP_VAR) {
         Expr *value = map_get(expander->variables, expr->var);
         Expr *own = value ? NULL : translate(bundle->frame, bundle->copies[0], expr);

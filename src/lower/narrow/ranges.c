@@ -39,6 +39,16 @@ Expr *known_within(Bundle *bundle, Expr *expr, int64_t low, int64_t high)
     return expr;
 }
 
+Expr *is_as_declared(Context *ctx, Expr *expr)
+{
+    if (expr->op != OP_VAR || expr->var->kind != VAR_SCALAR || expr->type != TYPE_I32 ||
+        !type_is_narrow(expr->var->declared))
+        return NULL;
+    Expr *low = expr_const(ctx, TYPE_I32, type_lowest(expr->var->declared));
+    Expr *high = expr_const(ctx, TYPE_I32, type_highest(expr->var->declared));
+    return expr_and(ctx, expr_binary(ctx, OP_LE, low, expr), expr_binary(ctx, OP_LE, expr, high));
+}
+
 /* ---- Tighter bounds ----
  *
  * Intervals take the two m in a * m + b * (255 - m) for different numbers, and so double the bound.

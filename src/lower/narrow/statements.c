@@ -172,3 +172,13 @@ bool lower_in_narrow_lanes(const Frame *frame, Block body)
     emit_writes(frame, writes);
     return writes.values.count;
 }
+
+bool has_narrow_steps(const Frame *frame, Range range, Block body)
+{
+    const Stmt *only = body.count == 1 ? body.items[0] : NULL;
+    if (only && only->kind == STMT_NEST && only->ranges.count &&
+        only->ranges.items[0].index->walked_rows)
+        body = only->body;
+    return range.index->spread.width > 1 && range.index->spread.tiles > 1 &&
+           narrow_tiles(frame->lowering->ctx, frame->lowering->machine, body, range.index) > 1;
+}

@@ -161,13 +161,14 @@ static void warm_up(const Frame *frame, const Walker *walker, int depth, Expr *f
             PUSH(ctx, values,
                  at_row(ctx, history->oldest, walker->row,
                         expr_add(ctx, first, expr_var(ctx, turns.index))));
+    if (!values.count)
+        return;
     place_all(lowering, inner.scope, values);
     int done = 0;
     EACH (history, walker->histories)
         if (history->earlier.count == depth)
             push_down(&inner, history, values.items[done++]);
-    if (done)
-        emit(frame, loop);
+    emit(frame, loop);
 }
 
 /* The frame of one turn. It is told nothing of the rows' range, so that all test their edges alike.

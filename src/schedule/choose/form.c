@@ -76,6 +76,7 @@ Schedule choose_form(Chooser *c, const Group *group)
         return schedule;
     }
     schedule.body = group_body(c->s, group);
+    coalesce_reductions(c->ctx, schedule.body, &(Map){0});
     coalesce_ranges(c->ctx, &schedule.axes, &schedule.body);
     if (group->statements.items[0]->kind == STMT_FOR)
         choose_recurrence(c, &schedule);

@@ -243,7 +243,11 @@ static Block without_hazards(Placer *placer, Block block)
     block = keep_parts_together(s, block, ROLE_TEMPORARY);
     block = after_step(placer, "removing hazards", remove_hazards(s, block, ROLE_TEMPORARY));
     block = after_step(placer, "scanning", choose_scans(c, block));
-    coalesce_reductions(s->ctx, block);
+    Map in_tiles = {0};
+    EACH (placement, c->placements)
+        if ((*placement)->place == PLACE_TILE)
+            map_add(c->ctx, &in_tiles, (*placement)->tensor);
+    coalesce_reductions(s->ctx, block, &in_tiles);
     note_carried(s, block);
     return block;
 }

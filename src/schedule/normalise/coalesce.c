@@ -1,7 +1,7 @@
 /* Merges adjacent loops that every operand steps through as one run.
  *
  * The outer index becomes 0 and the inner one runs on past its dimension. The offsets stay right,
- * and nothing after this step looks at an unchecked subscript for anything else. */
+ * but the subscripts do not, so a load is run through only once it is sure to stay a load. */
 #include "schedule/normalise/normalise.h"
 
 static bool uses_either(const Expr *expr, Range outer, Range inner)
@@ -81,6 +81,15 @@ void coalesce_ranges(Context *ctx, Ranges *ranges, Block *body)
     *ranges = result;
 }
 
+static bool reads_any(Context *ctx, Expr *expr, const Map *tensors)
+{
+    Exprs loads = expr_find(ctx, expr, OP_LOAD);
+    EACH (load, loads)
+        if (map_get(tensors, (*load)->tensor) && (*load)->indices.count)
+            return true;
+    return false;
+}
+
 static Expr *merge_nested(Rewriter *rewriter, Expr *expr)
 {
     Context *ctx = rewriter->ctx;
@@ -90,7 +99,8 @@ static Expr *merge_nested(Rewriter *rewriter, Expr *expr)
     /* The extreme of one term, such as the pivot of a mean, needs no loop once it is hoisted. */
     if ((expr->detail == REDUCE_MAX || expr->detail == REDUCE_MIN) && expr_is_int(expr->args[2], 1))
         return expr_substitute(ctx, inner, expr->var, expr->args[1]);
-    if (inner->op != OP_REDUCE || inner->detail != expr->detail)
+    if (inner->op != OP_REDUCE || inner->detail != expr->detail ||
+        reads_any(ctx, inner, rewriter->data))
         return expr;
     Block body = block_of(ctx, inner->args[0]);
     Range merged;
@@ -100,9 +110,9 @@ static Expr *merge_nested(Rewriter *rewriter, Expr *expr)
                        body.items[0]->value);
 }
 
-void coalesce_reductions(Context *ctx, Block block)
+void coalesce_reductions(Context *ctx, Block block, Map *unsettled)
 {
     EACH (stmt, block)
         if ((*stmt)->value && (*stmt)->value->reduces)
-            (*stmt)->value = rewrite(&(Rewriter){ctx, merge_nested}, (*stmt)->value);
+            (*stmt)->value = rewrite(&(Rewriter){ctx, merge_nested, unsettled}, (*stmt)->value);
 }

@@ -53,8 +53,9 @@ Block keep_parts_together(Scheduler *s, Block block, Role role);
 bool can_add_atomically(const Scheduler *s, const Stmt *stmt);
 Block remove_hazards(Scheduler *s, Block block, Role role);
 
-/* coalesce.c: merges loops that every operand steps through as one run. */
-void coalesce_reductions(Context *ctx, Block block);
+/* coalesce.c: merges loops that every operand steps through as one run. A reduction that reads an
+ * `unsettled` tensor is left as it is: a formula or a part of the tensor may yet take its place. */
+void coalesce_reductions(Context *ctx, Block block, Map *unsettled);
 void coalesce_ranges(Context *ctx, Ranges *ranges, Block *body);
 
 /* The same for any `outer` and a fixed `inner`; false if they do not merge. */

@@ -319,7 +319,7 @@ void lower_block(Frame *frame, Block block)
         /* What is inside a statement is ordered by the barriers inside it, and not against itself.
          * A loop's first statements also follow its last. */
         Accesses accesses = stmt_accesses(ctx, block.items[i]);
-        settle_before_reduction(frame, block.items[i]);
+        settle_before_loops(frame, i ? block.items[i - 1] : NULL, block.items[i]);
         synchronise(frame, accesses);
         Accesses pending = frame->lowering->unsynced;
         if (block.items[i]->kind != STMT_FOR)

@@ -207,7 +207,7 @@ Plan shorten_plan(Context *ctx, const Kernel *kernel, const Plan *plan, bool may
 /* team.c: what only several workers need. */
 Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name);
 void synchronise(Frame *frame, Accesses next);
-void settle_before_reduction(Frame *frame, const Stmt *stmt);
+void settle_before_loops(Frame *frame, const Stmt *previous, const Stmt *stmt);
 Expr *private_variable(const Frame *frame, const Expr *read);
 /* Whether the tensor's memory starts at a multiple of 16 bytes, and each of `steps` is a multiple
  * of `count`. What that asks of the pointers and sizes becomes a condition of the plan, if it may.

@@ -46,12 +46,21 @@ static int shuffling_group(const Lowering *lowering)
     return group ? group : 1;
 }
 
-/* PoCL 3.1 loses one worker's store if a loop that the workers share comes before the next
- * barrier. A reduction through memory has several barriers already, so one more costs little. */
-void settle_before_reduction(Frame *frame, const Stmt *stmt)
+static bool ends_in_lone_store(const Stmt *stmt)
 {
-    if (stmt->value && stmt->value->reduces && frame->lowering->unsynced.writes.count &&
-        !frame->diverges && shuffling_group(frame->lowering) == 1)
+    if (stmt->kind == STMT_NEST && !stmt->ranges.count && stmt->body.count)
+        return ends_in_lone_store(stmt->body.items[stmt->body.count - 1]);
+    return stmt->kind == STMT_ASSIGN && !stmt->target->tensor->is_private;
+}
+
+/* PoCL 3.1 loses one worker's store if a loop that the workers share comes before the next
+ * barrier, even a helper's loop over lanes. A reduction through memory has several barriers
+ * already, and such a store mostly follows one, so one more costs little. */
+void settle_before_loops(Frame *frame, const Stmt *previous, const Stmt *stmt)
+{
+    bool is_at_risk = stmt->value ? stmt->value->reduces : previous && ends_in_lone_store(previous);
+    if (is_at_risk && frame->lowering->unsynced.writes.count && !frame->diverges &&
+        shuffling_group(frame->lowering) == 1)
         barrier(frame);
 }
 

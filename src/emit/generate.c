@@ -55,7 +55,7 @@ GeneratedFiles generate_files(Context *ctx, const FileSet *set)
 
 uint64_t generate_hash(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)
 {
-    FileSet set = {.name = "variant", .machine = machine};
+    FileSet set = {.name = "variant", .machine = machine, .lacks = machine->lacks};
     PUSH(ctx, set.entries, (EntryPoint){kernel, "variant", .config = config});
     Unit *unit = unit_new(ctx, &set, writers[machine->target].backend);
     Section *section = unit_section(unit, machine->isa);

@@ -1,6 +1,7 @@
 /* Checks that IR is well formed: its types, its scopes and its lanes. */
 #include "ir/verify.h"
 
+#include "ir/access.h"
 #include "ir/print.h"
 #include "ir/runs.h"
 
@@ -196,6 +197,11 @@ static void verify_expr(Verifier *verifier, const Expr *expr)
         verify_function(verifier, expr->function);
     if (expr->op == OP_LOAD)
         verify_load(verifier, expr);
+    /* What is the same for all of a reduction's terms is computed before it, by the whole team. */
+    Exprs invariants =
+        expr->op == OP_REDUCE ? invariant_reductions(verifier->ctx, (Expr *)expr) : (Exprs){0};
+    EACH (invariant, invariants)
+        verify_expr(verifier, *invariant);
     int team = verifier->team;
     for (int i = expr->count - 1; i >= 0; i--) {
         /* The fragments of a product for tensor cores share their workers with its columns. */

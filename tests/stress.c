@@ -35,19 +35,39 @@ typedef struct Job {
     int *kernels, *calls, faults; /* the first two for each platform */
 } Job;
 
+static Platform section_of(Context *ctx, const Device *cpu, const char *name, Isa isa,
+                           unsigned lacks)
+{
+    if (cpu->isas >> isa & 1)
+        return (Platform){name, device_with_isa(ctx, cpu, isa, lacks)};
+    Device *emulated = duplicate(ctx, cpu, sizeof *cpu);
+    emulated->machine = machine_default(TARGET_C, isa);
+    emulated->machine.lacks = lacks;
+    return (Platform){name, emulated, true};
+}
+
 static void add_sections(Context *ctx, const Device *cpu, Platforms *platforms)
 {
+    /* A feature takes the place of code that other processors still run. */
+    static const struct {
+        const char *name;
+        Isa isa;
+        unsigned lacks;
+    } tiers[] = {
+        {"avx512-alone", ISA_AVX512, ALL_FEATURES},
+        {"neon-dotprod", ISA_NEON, ALL_FEATURES & ~(1U << FEATURE_DOTPROD)},
+        {"neon-alone", ISA_NEON, ALL_FEATURES},
+    };
     for (Isa isa = 0; isa < ISA_COUNT; isa++) {
-        if (cpu->isas >> isa & 1) {
-            PUSH(ctx, *platforms, (Platform){isa_names[isa], device_with_isa(ctx, cpu, isa, 0)});
-        } else if (has_section(isa)) {
-            Device *emulated = duplicate(ctx, cpu, sizeof *cpu);
-            emulated->machine = machine_default(TARGET_C, isa);
-            PUSH(ctx, *platforms, (Platform){isa_names[isa], emulated, true});
-        } else {
+        if (!has_section(isa)) {
             printf("skipped: %s needs an emulator, which ./dev setup --all installs\n",
                    isa_names[isa]);
+            continue;
         }
+        PUSH(ctx, *platforms, section_of(ctx, cpu, isa_names[isa], isa, 0));
+        for (int i = 0; i < COUNT_OF(tiers); i++)
+            if (tiers[i].isa == isa)
+                PUSH(ctx, *platforms, section_of(ctx, cpu, tiers[i].name, isa, tiers[i].lacks));
     }
 }
 
@@ -183,7 +203,7 @@ int main(int count, char **words)
 
     int total = 0;
     for (int i = 0; i < platforms.count; i++) {
-        printf("%-12s %6d kernels %7d calls\n", platforms.items[i].name, kernels[i], calls[i]);
+        printf("%-13s %6d kernels %7d calls\n", platforms.items[i].name, kernels[i], calls[i]);
         total += kernels[i];
     }
     printf("%d kernels, %d failed\n", total, job.faults);

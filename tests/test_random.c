@@ -61,7 +61,7 @@ static void results_agree_with_the_interpreter(void **state)
 static void the_cases_reach_what_users_do(void **state)
 {
     (void)state;
-    enum { SEEDS = 400 };
+    enum { SEEDS = 2000 };
     int bound = 0, constant = 0, varied = 0, wrapping = 0, transformed[TRANSFORM_COUNT] = {0};
     for (uint64_t seed = 0; seed < SEEDS; seed++) {
         RandomCase test = random_case(test_context(), seed);
@@ -73,7 +73,7 @@ static void the_cases_reach_what_users_do(void **state)
             transformed[transform->kind]++;
     }
     assert_true(bound > SEEDS / 10 && constant > SEEDS / 10 && varied > SEEDS / 2);
-    assert_true(wrapping > SEEDS / 50);
+    assert_true(wrapping > SEEDS / 100);
     for (int kind = 0; kind < TRANSFORM_COUNT; kind++)
         assert_true(transformed[kind] > SEEDS / 50);
 }
@@ -90,8 +90,8 @@ static void every_pattern_is_valid_source(void **state)
     (void)state;
     Context *ctx = test_context();
     int refused = 0;
-    for (uint64_t seed = 0; seed < 300; seed++) {
-        Invention invention = invent_forms(ctx, &(Random){seed});
+    for (uint64_t seed = 0; seed < 600; seed++) {
+        Invention invention = (seed % 2 ? invent_integers : invent_forms)(ctx, &(Random){seed});
         if (context_try(ctx, instantiate_invention, &invention))
             continue;
         print_error("%s: %s\n", ctx->error.message, invention.source);

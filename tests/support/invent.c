@@ -212,11 +212,21 @@ Invention invent(Context *ctx, Random *random)
     return family < 3 ? invent_function(ctx, random) : invent_kernel(ctx, random);
 }
 
-Invention invent_forms(Context *ctx, Random *random)
+static Invention with_named_sizes(Context *ctx, Random *random, const char *(*kernel)(Inventor *))
 {
     Inventor inventor = inventor_new(ctx, random);
     inventor.invention.constants = (Config){0};
-    return finish(&inventor, invent_form_kernel(&inventor));
+    return finish(&inventor, kernel(&inventor));
+}
+
+Invention invent_forms(Context *ctx, Random *random)
+{
+    return with_named_sizes(ctx, random, invent_form_kernel);
+}
+
+Invention invent_integers(Context *ctx, Random *random)
+{
+    return with_named_sizes(ctx, random, invent_integer_kernel);
 }
 
 Request invention_request(Context *ctx, const Invention *invention)

@@ -30,6 +30,9 @@ Invention invent(Context *ctx, Random *random);
 /* A kernel with tables, structs, calls, loops, edges, inferred ranges, scans or sorting. */
 Invention invent_forms(Context *ctx, Random *random);
 
+/* A product, a convolution or a filter of small integers. */
+Invention invent_integers(Context *ctx, Random *random);
+
 /* invent_stages.c */
 Invention invent_stencils(Context *ctx, Random *random);
 Invention invent_products(Context *ctx, Random *random);

@@ -11,11 +11,6 @@
 
 #include <string.h>
 
-typedef struct Pattern {
-    Nesting nesting; /* an axis that the host loops over counts twice, to keep the launches few */
-    const char *text;
-} Pattern;
-
 #define IMAGE(more) "kernel invented(x: @T[M, N]" more ") -> (y: @T[M, N]) { "
 #define STATE(more) "kernel invented(x: @T[M, N], inout y: @T[M, N]" more ") { "
 #define BLOCK \
@@ -239,12 +234,16 @@ static const char *with_marks_filled(const Filler *filler, const char **at, bool
     return text_string(&text);
 }
 
-const char *invent_form_kernel(Inventor *inventor)
+const char *invent_by_pattern(Inventor *inventor, const Pattern *pattern)
 {
     static const int lengths[] = {4, 8, 16, 16, 32, 64, 256};
-    const Pattern *pattern = &PICK(inventor, patterns);
     inventor->is_scalar = true;
     PUSH(inventor->ctx, inventor->invention.nestings, pattern->nesting);
     const char *text = with_choices_made(inventor, pattern->text);
     return with_marks_filled(&(Filler){inventor, PICK(inventor, lengths)}, &text, false);
+}
+
+const char *invent_form_kernel(Inventor *inventor)
+{
+    return invent_by_pattern(inventor, &PICK(inventor, patterns));
 }

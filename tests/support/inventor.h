@@ -62,8 +62,17 @@ const char *invent_anchored(Inventor *inventor, Kind kind, int needed, int budge
 const char *invent_access(Inventor *inventor, Kind kind);
 const char *new_scalar_of(Inventor *inventor, Type type);
 
-/* invent_forms.c */
+/* invent_forms.c, which explains the notation of patterns. */
+typedef struct Pattern {
+    Nesting nesting; /* an axis that the host loops over counts twice, to keep the launches few */
+    const char *text;
+} Pattern;
+
+const char *invent_by_pattern(Inventor *inventor, const Pattern *pattern);
 const char *invent_form_kernel(Inventor *inventor);
+
+/* invent_integers.c */
+const char *invent_integer_kernel(Inventor *inventor);
 
 /* invent_grid.c. The first gives a float made of these two. */
 const char *invent_from(Inventor *inventor, const char *first, const char *second);

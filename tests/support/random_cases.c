@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 
-enum { FAMILIES = 12, NARROW_SHARE = 10, RUNS = 6, MOST_WORK = 40000 };
+enum { RUNS = 6, MOST_WORK = 40000 };
 
 /* Around the widths of vectors and tiles. */
 static const int64_t lengths[] = {0,  1,  2,  3,  4,  5,  7,   8,   9,   15,  16,  17,   31,
@@ -72,15 +72,23 @@ static Run choose_run(Context *ctx, Random *random, const Invention *invention, 
     return run;
 }
 
+static Invention invent_any(Context *ctx, Random *random)
+{
+    static const struct {
+        Invention (*invent)(Context *, Random *);
+        int percent;
+    } families[] = {{invent, 37},       {invent_forms, 25},   {invent_integers, 18},
+                    {invent_narrow, 8}, {invent_stencils, 6}, {invent_products, 6}};
+    int family = 0;
+    for (int64_t left = random_below(random, 100); left >= families[family].percent;)
+        left -= families[family++].percent;
+    return families[family].invent(ctx, random);
+}
+
 RandomCase random_case(Context *ctx, uint64_t seed)
 {
     Random random = {seed};
-    int64_t family = random_below(&random, FAMILIES);
-    RandomCase test = {seed, (seed % NARROW_SHARE == 1 ? invent_narrow
-                              : family == 0            ? invent_stencils
-                              : family == 1            ? invent_products
-                              : family < 6             ? invent_forms
-                                                       : invent)(ctx, &random)};
+    RandomCase test = {seed, invent_any(ctx, &random)};
     Config fixed = bind_sizes(ctx, &random, &test.invention);
     while (test.transforms.count < 2 && random_below(&random, 4) == 0)
         PUSH(ctx, test.transforms,
@@ -90,7 +98,8 @@ RandomCase random_case(Context *ctx, uint64_t seed)
         Run run = choose_run(ctx, &random, &test.invention, fixed, i);
         PUSH(ctx, test.runs, run);
     }
-    test.packs = random_below(&random, 3) == 0;
+    if (random_below(&random, 5) < 2)
+        test.packed = 1 + (random_below(&random, 3) == 0);
     return test;
 }
 
@@ -125,8 +134,9 @@ const char *case_text(Context *ctx, const Platform *platform, const RandomCase *
         text_format(&text, " --%s", transform_names[transform->kind]);
     if (test->config.count)
         text_format(&text, " --config %s", config_text(ctx, test->config));
-    if (test->packs)
-        text_add(&text, "\n  with --pack for the last input of a product, if there is one");
+    if (test->packed)
+        text_format(&text, "\n  with --pack for the last %d of the inputs of products, if any",
+                    test->packed);
     const Run *run = test->runs.items;
     text_format(&text, "\n  at %s, on %s data and %d thread%s", config_text(ctx, run->sizes),
                 run->setup.fill == FILL_PLAIN ? "plain" : "special", run->threads,

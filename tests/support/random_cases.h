@@ -26,7 +26,7 @@ typedef struct RandomCase {
     uint64_t variant; /* picks the configuration; 0 keeps `config` */
     Config config;
     LIST(Run) runs;
-    bool packs; /* the last input of a product, if it has one */
+    int packed; /* how many of the inputs of products, from the last back */
 
     /* From try_cases(), which also fills in `config`. */
     const char *fault; /* or NULL; `runs` is then only the one that failed, if that is known */

@@ -191,6 +191,10 @@ static RandomCases smaller_cases(Context *ctx, RandomCase test)
         DROP(ctx, other.config, i);
         PUSH(ctx, cases, other);
     }
+    if (test.packed) {
+        PUSH(ctx, cases, test);
+        cases.items[cases.count - 1].packed--;
+    }
     add_simpler_runs(ctx, &cases, test);
     return cases;
 }

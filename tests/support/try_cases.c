@@ -17,6 +17,8 @@
 /* For each step: one compilation, or one call and its reference. */
 enum { SECONDS = 600, ALL = -1 };
 
+enum { LONGEST_STRIDE = 1 << 20 };
+
 typedef enum News { NEWS_BEGUN, NEWS_CONFIG, NEWS_COMPARED, NEWS_FAULT } News;
 
 typedef struct Message {
@@ -110,9 +112,9 @@ static void add_entries(Context *ctx, void *data)
     if (!kernel || (!device->has_f64 && needs_f64(ctx, kernel)) ||
         (batch->platform->is_emulated && kernel->record))
         return;
-    Names packable = test->packs ? packable_inputs(ctx, kernel) : (Names){0};
-    if (packable.count)
-        pack_inputs(ctx, kernel, (Mentions){&(Mention){packable.items[packable.count - 1]}, 1, 1});
+    Names packable = test->packed ? packable_inputs(ctx, kernel) : (Names){0};
+    for (int i = 1; i <= test->packed && i <= packable.count; i++)
+        pack_inputs(ctx, kernel, (Mentions){&(Mention){packable.items[packable.count - i]}, 1, 1});
     if (test->variant) {
         Configs variants = schedule_variants(ctx, kernel, &device->machine);
         test->config = variants.items[test->variant % (uint64_t)variants.count];
@@ -165,20 +167,35 @@ static void stretch_scalars(const Arguments *arguments, uint64_t seed)
     }
 }
 
-/* Without arguments where the sizes break a requirement, as those of an empty `max` do. */
+/* NULL where the sizes break a requirement, as those of an empty `max` do. No two elements of a
+ * written tensor may share memory, so the run-time strides grow until none do. */
+static Arguments *sized_arguments(Context *ctx, const Kernel *kernel, Config sizes)
+{
+    int64_t stride = config_get(sizes, "stride", 2);
+    Arguments *arguments = arguments_new(ctx, kernel);
+    EACH (size, kernel->sizes)
+        arguments_set_size(ctx, arguments, (*size)->name,
+                           (*size)->low < 0 ? stride : config_get(sizes, (*size)->name, 2));
+    if (!context_try(ctx, resolve, arguments)) {
+        if (!strstr(ctx->error.message, "a requirement fails"))
+            fail_again(ctx);
+        return NULL;
+    }
+    EACH_ARGUMENT (argument, arguments)
+        if (argument_is_written(argument) && llabs(stride) < LONGEST_STRIDE &&
+            buffer_may_overlap(&argument->buffer, argument->tensor->rank))
+            return sized_arguments(
+                ctx, kernel, config_with(ctx, sizes, "stride", 2 * stride + (stride < 0 ? -1 : 1)));
+    return arguments;
+}
+
 static Trial prepare_trial(Context *ctx, const Batch *batch, int test, int number)
 {
     const Run *run = &batch->cases[test].runs.items[number];
     const EntryPoint *entry = &batch->entries.items[batch->first_entry[test]];
-    Arguments *arguments = arguments_new(ctx, entry->kernel);
-    EACH (size, entry->kernel->sizes)
-        arguments_set_size(ctx, arguments, (*size)->name,
-                           config_get(run->sizes, (*size)->low < 0 ? "stride" : (*size)->name, 2));
-    if (!context_try(ctx, resolve, arguments)) {
-        if (!strstr(ctx->error.message, "a requirement fails"))
-            fail_again(ctx);
+    Arguments *arguments = sized_arguments(ctx, entry->kernel, run->sizes);
+    if (!arguments)
         return (Trial){0};
-    }
     arguments_complete(ctx, arguments, run->setup);
     if (run->setup.fill == FILL_SPECIAL)
         stretch_scalars(arguments, run->setup.seed);
@@ -258,8 +275,9 @@ static void call_emulated(Context *ctx, void *data)
                 PUSH(ctx, calls, (SectionCall){entry + 1, trial.twin});
         }
     }
+    const Machine *machine = &batch->platform->device->machine;
     if (calls.count)
-        section_run(ctx, batch->platform->device->machine.isa, 0, batch->entries, calls);
+        section_run(ctx, machine->isa, machine->lacks, batch->entries, calls);
     EACH (trial, trials)
         judge(ctx, batch, trial);
 }

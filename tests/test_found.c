@@ -40,6 +40,10 @@ static const Found on_gpus[] = {
      "kernel invented(x: f64[M, N + 3]) -> (y: f64[M, 3], at: i64[M, 3]) { "
      "(y, at) = topk(x, K = 3) }",
      "M=1,N=1", "", "check", .only_generates = true},
+    {"a proof whose coefficients wrap",
+     "kernel invented(x: u8[M, 2 * K], w: u8[N, cdiv(2 * K, 4)]) -> (y: i32[M, N]) { "
+     "y[i, j] = sum(k: x[i, k] * (w[j, k // 4] >> 2 * (k % 4) & 3)) }",
+     "M=5,N=5,K=2", ""},
 };
 
 static const Found on_opencl[] = {

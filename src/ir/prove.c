@@ -8,6 +8,9 @@
 enum { MOST_STEPS = 100, MOST_FACTS_USED = 2 };
 enum { MOST_FACTS = 16, FURTHEST_FACT = 64 };
 
+/* Coefficients wrap, so a proof is also given up before they add up to more than this. */
+#define HEAVIEST 0x1p60
+
 typedef struct Prover {
     Context *ctx;
     Ranges ranges;
@@ -35,10 +38,18 @@ static bool is_exact(const Prover *prover, const Expr *expr)
     return prover->trusts_all || expr->is_exact;
 }
 
+static bool can_scale(Context *ctx, const Linear *line, Expr *value, double rest_scale)
+{
+    return index_weight(ctx, line->step) * index_weight(ctx, value) +
+               index_weight(ctx, line->rest) * rest_scale <=
+           HEAVIEST;
+}
+
 static bool holds_at(Prover *prover, const Linear *line, Expr *value)
 {
     Context *ctx = prover->ctx;
-    return not_negative(prover, expr_add(ctx, expr_mul(ctx, line->step, value), line->rest),
+    return can_scale(ctx, line, value, 1) &&
+           not_negative(prover, expr_add(ctx, expr_mul(ctx, line->step, value), line->rest),
                         line->facts_left);
 }
 
@@ -50,6 +61,8 @@ static bool holds_for_quotient(Prover *prover, const Linear *line, Expr *a, Expr
         return false;
     Expr *slack = minus_one(ctx, b);
     Expr *bound = line->rises ? expr_sub(ctx, a, slack) : a;
+    if (index_weight(ctx, b) > HEAVIEST || !can_scale(ctx, line, bound, index_weight(ctx, b)))
+        return false;
     Expr *scaled = expr_add(ctx, expr_mul(ctx, line->step, bound), expr_mul(ctx, line->rest, b));
     return not_negative(prover, expr_add(ctx, scaled, slack), line->facts_left);
 }
@@ -162,7 +175,8 @@ static int margins(const Prover *prover, const Expr *condition, Expr *found[2])
     Context *ctx = prover->ctx;
     Op op = condition->op;
     if ((op != OP_LT && op != OP_LE && op != OP_EQ) || condition->args[0]->type != TYPE_I64 ||
-        !is_exact(prover, condition->args[0]) || !is_exact(prover, condition->args[1]))
+        !is_exact(prover, condition->args[0]) || !is_exact(prover, condition->args[1]) ||
+        index_weight(ctx, condition->args[0]) + index_weight(ctx, condition->args[1]) > HEAVIEST)
         return 0;
     Expr *gap = expr_sub(ctx, condition->args[1], condition->args[0]);
     found[0] = op == OP_LT ? minus_one(ctx, gap) : gap;

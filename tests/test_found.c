@@ -11,6 +11,7 @@ typedef struct Found {
     const char *sizes; /* of the call */
     const char *bound; /* the axes among those that are constants */
     const char *transform, *config;
+    int variant; /* in place of `config`: all are listed, and this one is run */
     int packed;
     Isa isa; /* with `config`: the section that it is for */
     unsigned lacks;
@@ -28,7 +29,7 @@ static const Found on_cpus[] = {
      "y[c < 3, i < M, j < N, k < K] = f16(min(u < 7: x[c, i, clamp(j + 2, 0, N - 1), "
      "maximum(k + u - 1, -2)]) - d[c, (i + 1) // 2, j, clamp(k - 3, 0, K - 1)] + "
      "max(u < 2, v < 2: b[c, clamp(i + u - 3, 0, M - 1), (j + v) * 5 % 7, k])) }",
-     "M=0,N=136,K=50", "MNK"},
+     "M=0,N=136,K=50", "MNK", .variant = 1},
     {"a stage that only the section without features has",
      "kernel invented(x: u8[K, 4, M + 2], w: u8[N, K, 3, 3]) -> (y: i32[N, 2, M]) { "
      "y[f, i, j] = sum(c, u, v: (x[c, i + u, j + v] - 128) * w[f, c, u, v]) }",
@@ -59,7 +60,8 @@ static const Found on_opencl[] = {
 
 static RandomCase case_of(Context *ctx, const Found *found)
 {
-    RandomCase test = {.invention = {found->source}, .packed = found->packed};
+    RandomCase test = {
+        .invention = {found->source}, .variant = found->variant, .packed = found->packed};
     Config sizes = config_parse(ctx, found->sizes);
     EACH (size, sizes)
         if (strstr(found->bound, size->name))

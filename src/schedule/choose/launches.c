@@ -54,7 +54,8 @@ static Schedule choose_without_scratch(Chooser *c, Group group)
         Group inlined = homeless.count && schedule.form != FORM_RECURRENCE
                             ? group_with_inlined(c->s, &group, &homeless)
                             : group;
-        if (inlined.statements.count == group.statements.count)
+        /* Nothing is left of a group whose readers have all been folded away. */
+        if (inlined.statements.count == group.statements.count || !inlined.statements.count)
             return schedule;
         group = inlined;
     }

@@ -74,6 +74,7 @@ typedef struct Product {
     Blocking thin;    /* panels: for a few rows, where `is_thin` */
     Expr *is_thin;    /* of the sizes, like the next */
     Expr *prefetches; /* the next panel */
+    bool unpacks;     /* blocks: once for all the tiles of rows, and not in each */
     bool has_pairs;   /* the sums are dots of bf16 pairs, which must not meet subnormal numbers */
     Dots dots[2];     /* for whole tiles of rows, and for those left over */
 

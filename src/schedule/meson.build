@@ -22,6 +22,7 @@ library_sources += files(
   'build/storage.c',
   'build/subnormals.c',
   'build/tensor_cores.c',
+  'build/unpack.c',
   'build/user_grid.c',
   'choose/blocks.c',
   'choose/chain.c',

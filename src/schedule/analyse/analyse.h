@@ -60,6 +60,9 @@ bool is_read_in_place(Context *ctx, Expr *left, Var *depth);
  * that reads a packed operand. It has no `left` or `right`, and may have no row. */
 bool find_block_product(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
 
+/* A sum that is the whole term of such a one, and whose few steps become steps of its loop. */
+bool is_short_sum(const Expr *term);
+
 /* fragments.c: products for tensor cores. A warp's part of a result lies as those want it: its
  * workers stand eight down and four across, and each holds pairs of columns, eight apart. */
 enum { WARP = 32, DOWN = 8, ACROSS = 4, PAIR = 2, FRAGMENT = 16, LONGEST_SIDE = 256 };

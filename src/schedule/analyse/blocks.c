@@ -46,3 +46,10 @@ bool find_block_product(Context *ctx, Ranges axes, Expr *sum, Contraction *found
     return found->column.index && is_rectangular(ctx, body, found->column.index) &&
            (!found->row.index || is_rectangular(ctx, body, found->row.index));
 }
+
+bool is_short_sum(const Expr *term)
+{
+    enum { LONGEST = 16 };
+    return term->op == OP_REDUCE && term->detail == REDUCE_SUM && expr_is_int(term->args[1], 0) &&
+           term->args[2]->op == OP_CONST && term->args[2]->low > 0 && term->args[2]->low <= LONGEST;
+}

@@ -5,12 +5,15 @@
  *     for each block of rows, and each strip of columns     one program each
  *         for each K-block of the sum
  *             unless the right operand is packed, interleave the strip's part of it
+ *             where that is costly, unpack it once for all the tiles
  *             for each register tile of rows, then for each row left over: add up the terms
  *         apply the rest of the group as the epilogue
  */
 #include "schedule/build/build.h"
 
 #include "ir/long_sum.h"
+#include "ir/packing.h"
+#include <stdlib.h>
 
 typedef struct Blocks {
     Context *ctx;
@@ -56,53 +59,126 @@ static Tensor *add_totals(const Blocks *blocks, Block *block, const Stmt *let)
     return totals;
 }
 
-/* Each step asks for the part of a packed operand that is this many steps on. */
-static void prefetch_packed(Context *ctx, Expr *term, Var *depth)
+/* One K-block of a sum, with the sums directly inside it as part of its loop. */
+typedef struct Steps {
+    Expr *term; /* in `step`, `column`, and the product's row */
+    Range step;
+    Var *column;
+    int64_t each; /* steps for one of the outermost sum */
+} Steps;
+
+/* The rows' subscripts get the inner index as a difference, which then cancels from their offsets. */
+static void merge_inner_sum(Context *ctx, Steps *steps, Var *row)
 {
-    enum { DISTANCE_BYTES = 1024 };
+    const Expr *inner = steps->term;
+    Expr *length = inner->args[2];
+    Range both = range_to(ctx, steps->step.index->name, expr_mul(ctx, steps->step.end, length), in_order);
+    Expr *step = expr_var(ctx, both.index), *outer = expr_binary(ctx, OP_QUOT, step, length);
+    Rewriter digits = {ctx};
+    Exprs loads = expr_find(ctx, inner->args[0], OP_LOAD);
+    EACH (load, loads) {
+        Expr *along = load_step(ctx, *load, inner->var);
+        if (row && expr_uses(*load, row) && !expr_uses(*load, steps->column) && along &&
+            expr_find(ctx, *load, OP_LOAD).count == 1)
+            map_put(ctx, &digits.done, *load,
+                    with_indices(ctx, *load, steps->step.index, outer, inner->var,
+                                 expr_sub(ctx, step, expr_mul(ctx, outer, length))));
+    }
+    map_put(ctx, &digits.done, expr_var(ctx, steps->step.index), outer);
+    map_put(ctx, &digits.done, expr_var(ctx, inner->var), expr_binary(ctx, OP_REM, step, length));
+    *steps = (Steps){rewrite(&digits, inner->args[0]), both, steps->column, steps->each * length->low};
+}
+
+/* Has each step ask for its share of a packed operand. Single rows wait for memory, so they ask for
+ * what comes soon; the first tile of several asks for the next strip. */
+static void prefetch_packed(const Blocks *blocks, const Contraction *product, Steps steps,
+                            bool is_next_strip)
+{
+    enum { DISTANCE_BYTES = 2048 };
+    Context *ctx = blocks->ctx;
+    const Strip *strip = &blocks->strip;
     Map seen = {0};
-    Exprs loads = expr_find(ctx, term, OP_LOAD);
+    Exprs loads = strip->prefetches ? expr_find(ctx, product->sum, OP_LOAD) : (Exprs){0};
     EACH (item, loads) {
-        Expr *load = *item, *step = load_step(ctx, load, depth);
-        if (!load->tensor->is_interleaved || !step || step->op != OP_CONST || step->low < 1 ||
-            !map_add(ctx, &seen, load->tensor->whole))
+        Expr *load = *item, *record = load_step(ctx, load, product->sum->var);
+        if (!runs_across_group(ctx, load, strip->column.index) || !record ||
+            record->op != OP_CONST || record->low < 1 || !map_add(ctx, &seen, load->tensor->whole))
             continue;
-        int64_t size = type_info[load->stored].bytes, bytes = step->low * size;
-        Expr **subscripts = duplicate(ctx, load->args, (size_t)load->count * sizeof(Expr *));
-        for (int d = 1; d + 1 < load->count; d++)
-            if (!expr_uses(subscripts[d], depth))
-                subscripts[d] = expr_int(ctx, 0);
-        for (int64_t at = 0; at < bytes; at += LINE_BYTES) {
-            subscripts[load->count - 1] = expr_int(ctx, (DISTANCE_BYTES + at) / size);
-            Expr *ahead = expr_rebuild(ctx, load, subscripts);
-            if (ahead->indices.count <= 2)
-                PUSH(ctx, depth->ahead, ahead);
+        int64_t size = type_info[load->stored].bytes, share = record->low / steps.each;
+        Expr *column = expr_add(ctx, strip->first_column, expr_var(ctx, steps.column));
+        Expr *subscripts[MAX_RANK];
+        for (int d = 0; d < load->count; d++)
+            subscripts[d] = expr_int(ctx, 0);
+        if (getenv("NEXT")) is_next_strip = true;
+        int64_t dist = getenv("DIST") ? atoi(getenv("DIST")) : DISTANCE_BYTES;
+        column = expr_add(ctx, column, expr_int(ctx, is_next_strip ? spread_span(strip->lanes) : 0));
+        subscripts[0] = expr_binary(ctx, OP_QUOT, column, expr_int(ctx, PACKED_GROUP));
+        Expr *done = expr_add(ctx, expr_mul(ctx, strip->k_block.start, record),
+                              expr_mul(ctx, expr_var(ctx, steps.step.index), expr_int(ctx, share)));
+        for (int64_t at = 0; at < share * size; at += LINE_BYTES) {
+            subscripts[load->count - 1] =
+                expr_add(ctx, done, expr_int(ctx, (at + (is_next_strip ? 0 : dist)) / size));
+            PUSH(ctx, steps.step.index->ahead, expr_load(ctx, load->tensor, subscripts, 0));
         }
     }
+}
+
+/* For some of the program's rows, dealt out as their index says. */
+static void add_micro_kernel(const Blocks *blocks, Block *block, const Contraction *product,
+                             Steps steps, Range rows, Tensor *totals)
+{
+    Context *ctx = blocks->ctx;
+    Ranges tile = tile_ranges(blocks, rows.index->spread, strip_width(blocks));
+    bool is_tiled = rows.index->spread.tiles > 1;
+    Range step = range_to(ctx, steps.step.index->name, steps.step.end, in_order);
+    tile.items[0].start = rows.start;
+    tile.items[0].end = rows.end;
+    Expr *row = expr_var(ctx, tile.items[0].index);
+    steps.term = with_indices(ctx, steps.term, steps.column, expr_var(ctx, tile.items[1].index),
+                              steps.step.index, expr_var(ctx, step.index));
+    if (product->row.index)
+        steps.term = expr_substitute(ctx, steps.term, product->row.index, expr_add(ctx, blocks->rows.start, row));
+    steps = (Steps){with_fresh_indices(ctx, steps.term), step, tile.items[1].index, steps.each};
+    prefetch_packed(blocks, product, steps, is_tiled);
+    if (is_tiled)
+        step.index->ahead_when = expr_binary(ctx, OP_EQ, row, rows.start);
+    Block body = {0};
+    Expr *part = named_in(ctx, &body, "part",
+                          expr_reduce(ctx, REDUCE_SUM, step.index, step.start, step.end, steps.term));
+    block_add(ctx, &body,
+              (Stmt){STMT_ASSIGN, .target = element(ctx, totals, tile),
+                     .value = expr_convert(ctx, totals->type, part), .mode = STORE_ADD});
+    nest_add(ctx, block, tile, body)->text = is_tiled ? "micro_kernel" : "single_rows";
 }
 
 static void add_k_block(Blocks *blocks, Block *block, const Contraction *product, Tensor *totals)
 {
     Context *ctx = blocks->ctx;
-    Ranges tile = tile_ranges(blocks, blocks->product->rows, strip_width(blocks));
-    Range steps = range_to(ctx, product->sum->var->name, blocks->strip.k_block.length, in_order);
-    Expr *term = expr_substitute(ctx, product->sum->args[0], product->sum->var,
-                                 expr_var(ctx, blocks->strip.depth));
-    term = interleave_operand(ctx, block, &blocks->strip, term, expr_var(ctx, tile.items[1].index),
-                              expr_var(ctx, steps.index));
-    if (product->row.index)
-        term =
-            expr_substitute(ctx, term, product->row.index,
-                            expr_add(ctx, blocks->rows.start, expr_var(ctx, tile.items[0].index)));
-    if (blocks->strip.prefetches)
-        prefetch_packed(ctx, term, steps.index);
-    Block body = {0};
-    Expr *part = named_in(ctx, &body, "part",
-                          expr_reduce(ctx, REDUCE_SUM, steps.index, steps.start, steps.end, term));
-    block_add(ctx, &body,
-              (Stmt){STMT_ASSIGN, .target = element(ctx, totals, tile),
-                     .value = expr_convert(ctx, totals->type, part), .mode = STORE_ADD});
-    nest_add(ctx, block, tile, body)->text = "micro_kernel";
+    Strip *strip = &blocks->strip;
+    Steps steps = {.step = range_to(ctx, product->sum->var->name, strip->k_block.length, in_order),
+                   index_new(ctx, product->column.index->name, strip_width(blocks)), 1};
+    steps.term = interleave_operand(
+        ctx, block, strip,
+        expr_substitute(ctx, product->sum->args[0], product->sum->var, expr_var(ctx, strip->depth)),
+        expr_var(ctx, steps.column), expr_var(ctx, steps.step.index));
+    while (is_short_sum(steps.term))
+        merge_inner_sum(ctx, &steps, product->row.index);
+
+    Expr *zero = expr_int(ctx, 0), *whole = zero;
+    Spread tiles = blocks->product->rows;
+    if (tiles.tiles > 1) {
+        Expr *height = expr_int(ctx, tiles.tiles);
+        Expr *count = named_in(ctx, block, "tiles", expr_binary(ctx, OP_QUOT, blocks->rows.length, height));
+        Steps unpacked = steps;
+        if (blocks->product->unpacks)
+            unpacked.term = unpack_ahead(ctx, block, strip, steps.term, steps.step, steps.column,
+                                         expr_less(ctx, zero, count));
+        whole = expr_mul(ctx, count, height);
+        add_micro_kernel(blocks, block, product, unpacked, range_to(ctx, "row", whole, tiles), totals);
+    }
+    Range rest = range_new(ctx, "row", whole, blocks->rows.length);
+    if (tiles.tiles == 1 || !index_is_multiple(ctx, rest.end, tiles.tiles))
+        add_micro_kernel(blocks, block, product, steps, rest, totals);
 }
 
 /* `body` starts with the products. */

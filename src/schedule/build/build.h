@@ -33,6 +33,9 @@ Ranges grid_tiles(Context *ctx, Stmt *launch, const Schedule *schedule);
 /* Gives a value a name, for the reader. */
 Expr *named_in(Context *ctx, Block *block, const char *name, Expr *value);
 
+/* Substitutes two indices. */
+Expr *with_indices(Context *ctx, Expr *expr, Var *first, Expr *at, Var *second, Expr *then);
+
 /* Gives the index of a new loop, whose body `block` becomes. */
 Expr *enter_loop(Context *ctx, Block **block, const char *name, Expr *count);
 
@@ -62,6 +65,11 @@ typedef struct Strip {
  * would stride across the columns read copies, which are added to `block`. */
 Expr *interleave_operand(Context *ctx, Block *block, Strip *strip, Expr *term, Expr *column,
                          Expr *step);
+
+/* unpack.c: computes into a local, where `is_wanted`, what the term works out for a column whatever
+ * the row. Gives the term that reads it. */
+Expr *unpack_ahead(Context *ctx, Block *block, const Strip *strip, Expr *term, Range step,
+                   Var *column, Expr *is_wanted);
 
 /* kept_rows.c: the body, with its kept rows in locals. `slot`, unless NULL, tells apart the rows
  * that a program has in hand. */

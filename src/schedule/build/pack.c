@@ -26,11 +26,6 @@ Expr *periods_in(Context *ctx, const Contraction *product)
     return count;
 }
 
-Expr *with_indices(Context *ctx, Expr *expr, Var *first, Expr *at, Var *second, Expr *then)
-{
-    return expr_substitute(ctx, expr_substitute(ctx, expr, first, at), second, then);
-}
-
 Expr *operand_of(const Panels *tiler, int number, bool is_left)
 {
     Context *ctx = tiler->s->ctx;

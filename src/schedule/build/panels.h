@@ -34,9 +34,6 @@ typedef struct Panels {
 
 enum { LINE_FLOATS = LINE_BYTES / 4 };
 
-/* Substitutes two indices. */
-Expr *with_indices(Context *ctx, Expr *expr, Var *first, Expr *at, Var *second, Expr *then);
-
 Expr *periods_in(Context *ctx, const Contraction *product);
 Expr *operand_of(const Panels *tiler, int number, bool is_left);
 void pack_operands(Panels *tiler, Block *block, bool is_left);

@@ -96,3 +96,8 @@ Span part_of(Context *ctx, Block *block, const char *name, Span whole, Expr *num
     block_add(ctx, block, (Stmt){STMT_LET, .var = var, .value = length});
     return (Span){expr_add(ctx, whole.start, before), expr_var(ctx, var)};
 }
+
+Expr *with_indices(Context *ctx, Expr *expr, Var *first, Expr *at, Var *second, Expr *then)
+{
+    return expr_substitute(ctx, expr_substitute(ctx, expr, first, at), second, then);
+}

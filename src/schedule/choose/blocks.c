@@ -31,17 +31,16 @@ static int64_t words_in(Context *ctx, Expr *term, const Var *column)
 /* Compares the operations that all rows share with the dots of one row. */
 static bool is_costly_to_unpack(Context *ctx, const Contraction *product)
 {
-    enum { OPERATIONS_A_DOT = 4 };
+    enum { OPERATIONS_A_DOT = 3 };
     int operations = 0, dots = 0;
     Exprs nodes = expr_nodes(ctx, product->sum);
     EACH (item, nodes) {
         const Expr *node = *item;
         dots += node->op == OP_DOT;
         operations += node->reads && node->op != OP_LOAD && op_info[node->op].cost &&
-                      expr_uses(node, product->column.index) &&
-                      !expr_uses(node, product->row.index);
+                      expr_uses(node, product->column.index) && !expr_uses(node, product->row.index);
     }
-    return operations > OPERATIONS_A_DOT * dots;
+    return dots && operations > OPERATIONS_A_DOT * dots;
 }
 
 static void choose_tile(Chooser *c, Product *product, int width)
@@ -49,47 +48,51 @@ static void choose_tile(Chooser *c, Product *product, int width)
     static const char reason[] = "the unpacked words and the totals fill the vector registers";
     const Contraction *first = product->sums.items;
     bool has_32 = machine_processor(c->machine)->registers >= 32;
-    bool has_rows = first->row.index && first->row.end->high > 1;
     bool is_plain = words_in(c->ctx, first->sum->args[0], first->column.index) == 1;
-    bool is_tall = has_rows && has_32 && !is_plain && is_costly_to_unpack(c->ctx, first);
-    int64_t vectors = is_plain ? CHOOSE(c, "tile_n", reason, has_32 ? 4 : 2, 2, 1)
-                               : CHOOSE(c, "tile_n", reason, has_32 && !is_tall ? 2 : 1, 1, 2, 4);
+    int64_t vectors = CHOOSE(c, "tile_n", reason, (is_plain ? 2 : 1) * (has_32 ? 2 : 1), 1, 2, 4);
     /* A strip may not pass the padding of a packed operand. */
     vectors = smaller_of(power_of_two_above(vectors + 1) / 2, PACKED_COLUMN_STEP / width);
     product->columns = (Spread){1, (int)vectors, width};
     product->rows = in_order;
-    if (has_rows)
-        product->rows.tiles = (int)smaller_of(
-            CHOOSE(c, "tile_m", "more rows share the cost of unpacking", is_tall ? 8 : 4, 4, 8, 2),
-            first->row.end->high);
+    product->block = (Blocking){1, spread_span(product->columns)};
+    if (!first->row.index || first->row.end->high <= 1)
+        return;
+    int64_t rows = first->row.end->high;
+    product->rows.tiles = (int)smaller_of(CHOOSE(c, "tile_m", reason, 4, 6, 8, 2), rows);
+    int64_t most = CHOOSE(c, "block_m", "a block's rows stay in the second cache", 128, 64, 256);
+    product->block.m = round_up(smaller_of(most, rows), product->rows.tiles);
+    bool is_costly = is_costly_to_unpack(c->ctx, first);
+    product->unpacks =
+        product->rows.tiles > 1 && !is_plain &&
+        CHOOSE(c, "unpack", "storing codes pays only if they take many shifts", is_costly, !is_costly);
+}
+
+/* A K-block's terms go into one accumulator, and any copy of it stays in the caches. */
+static int64_t choose_depth(Chooser *c, const Product *product)
+{
+    Context *ctx = c->ctx;
+    const Contraction *first = product->sums.items;
+    int64_t most = LONGEST_CHAIN;
+    for (const Expr *term = first->sum->args[0]; is_short_sum(term); term = term->args[0])
+        most = (most + term->args[2]->low - 1) / term->args[2]->low;
+    int64_t bytes = 4 * product->block.n * words_in(ctx, first->sum->args[0], first->column.index);
+    int64_t steps = most;
+    if (product->unpacks || !reads_interleaved(ctx, first->sum))
+        steps = power_of_two_above(smaller_of(STRIP_BYTES / (bytes + 1), most) + 1) / 2;
+    steps = CHOOSE(c, "block_k", "a strip stays in the caches", steps < 1 ? 1 : steps,
+                   steps > 2 ? steps / 4 : -1, 2 * steps <= most && steps ? 2 * steps : -1);
+    return smaller_of(smaller_of(steps, most), at_least(ctx, first->sum->args[2], 1)->high);
 }
 
 bool choose_blocks(Chooser *c, Schedule *schedule)
 {
-    Context *ctx = c->ctx;
     Block body = schedule->body;
     Product product = {find_products(c, schedule->axes, &body, find_block_product)};
-    const Contraction *first = product.sums.items;
     if (!product.sums.count)
         return false;
     choose_tile(c, &product, choose_vector_width(c, body));
-    product.block.n = spread_span(product.columns);
-    product.block.m = 1;
-    if (product.rows.tiles > 1)
-        product.block.m =
-            round_up(smaller_of(CHOOSE(c, "block_m", "a block's rows stay in the second cache", 128,
-                                       64, 256),
-                                first->row.end->high),
-                     product.rows.tiles);
-    int64_t bytes = 4 * product.block.n * words_in(ctx, first->sum->args[0], first->column.index);
-    int64_t steps = reads_interleaved(ctx, first->sum)
-                        ? LONGEST_CHAIN
-                        : smaller_of(STRIP_BYTES / (bytes + 1) + 1, LONGEST_CHAIN);
-    steps = power_of_two_above(steps + 1) / 2;
-    product.block.k = smaller_of(
-        CHOOSE(c, "block_k", "a strip stays in the caches", steps, steps > 2 ? steps / 4 : -1),
-        smaller_of(at_least(ctx, first->sum->args[2], 1)->high, LONGEST_CHAIN));
-    product.prefetches = expr_bool(ctx, choose_prefetching(c));
+    product.block.k = choose_depth(c, &product);
+    product.prefetches = expr_bool(c->ctx, choose_prefetching(c));
     schedule->form = FORM_BLOCKS;
     schedule->body = body;
     schedule->product = product;

@@ -28,6 +28,7 @@ static const SettingInfo settings[] = {
     {"columns", 16, 1 << 16, true},
     {"edge", 8, 512, true},
     {"pack", 0, 1},
+    {"unpack", 0, 1},
     {"block_m", 1, 4096},
     {"block_n", 1, 4096},
     {"block_k", 1, 4096},

@@ -3,6 +3,15 @@
 #include <sys/auxv.h>
 #endif
 
+/* The assembler wants Armv8.2 for these features, and GCC inlines only where nothing that the file
+ * is built for is taken away. */
+#if defined(__ARM_FEATURE_DOTPROD) || defined(__ARM_FEATURE_FP16_SCALAR_ARITHMETIC) || \
+    defined(__ARM_FEATURE_JCVT)
+#define KILN_ARMV8_2 ""
+#else
+#define KILN_ARMV8_2 "arch=armv8.2-a+crypto"
+#endif
+
 /* 1 with dotprod, 2 with i8mm as well, and 3 with bf16 too. Only Linux is asked; elsewhere they are
  * those that the file is built for. */
 KILN_INLINE int kiln_arm_dots(void)

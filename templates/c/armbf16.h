@@ -3,7 +3,7 @@
 #ifdef __clang__
 #define KILN_ARMBF16 __attribute__((target("dotprod,i8mm,bf16")))
 #else
-#define KILN_ARMBF16 __attribute__((target("arch=armv8.2-a+dotprod+i8mm+bf16")))
+#define KILN_ARMBF16 __attribute__((target(KILN_ARMV8_2 "+dotprod+i8mm+bf16")))
 #endif
 #define kiln_has_armbf16() (kiln_arm_dots() >= 3)
 #endif

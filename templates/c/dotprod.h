@@ -3,7 +3,7 @@
 #ifdef __clang__
 #define KILN_DOTPROD __attribute__((target("dotprod")))
 #else
-#define KILN_DOTPROD __attribute__((target("arch=armv8.2-a+dotprod")))
+#define KILN_DOTPROD __attribute__((target(KILN_ARMV8_2 "+dotprod")))
 #endif
 #define kiln_has_dotprod() (kiln_arm_dots() >= 1)
 #endif

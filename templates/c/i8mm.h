@@ -3,7 +3,7 @@
 #ifdef __clang__
 #define KILN_I8MM __attribute__((target("dotprod,i8mm")))
 #else
-#define KILN_I8MM __attribute__((target("arch=armv8.2-a+dotprod+i8mm")))
+#define KILN_I8MM __attribute__((target(KILN_ARMV8_2 "+dotprod+i8mm")))
 #endif
 #define kiln_has_i8mm() (kiln_arm_dots() >= 2)
 #endif

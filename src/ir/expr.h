@@ -160,6 +160,7 @@ typedef enum VarKind {
  * lanes at a time. All ones is a plain loop. */
 typedef struct Spread {
     int workers, tiles, width;
+    bool is_unrolled; /* its few steps are for the C compiler to write out, and simplify each */
 } Spread;
 
 typedef LIST(int64_t) Integers;

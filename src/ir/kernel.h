@@ -159,7 +159,8 @@ struct Stmt {
     Block body, otherwise;
     const char *text; /* of a STMT_NEST or STMT_FOR: in C, it is a function of this name */
     bool is_rare;     /* STMT_IF: its body seldom runs */
-    bool is_unrolled; /* STMT_FOR, in Loop IR: the C compiler is told to unroll it */
+    bool is_unrolled; /* STMT_FOR, in Loop IR: copies of its body, which the C compiler unrolls */
+    bool asks_unrolling; /* the same request, for a loop that was never copies */
     int workers;      /* STMT_GRID, in Block IR: of each program */
 };
 

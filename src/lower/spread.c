@@ -300,6 +300,7 @@ static void only_loop(const Spreader *spreader, int tiles)
     Context *ctx = lowering->ctx;
     Stmt loop = {STMT_FOR, .step = expr_int(ctx, (int64_t)tiles * spreader->spread.workers *
                                                      spreader->spread.width)};
+    loop.asks_unrolling = spreader->spread.is_unrolled;
     Expr *first = place(lowering, outer->scope, spreader->first);
     PUSH(ctx, loop.ranges,
          (Range){spreader->counter, first, place_condition(spreader, outer, spreader->end)});

@@ -196,7 +196,7 @@ static void print_counted_for(Printer *printer, Text *out, int depth, const Stmt
     const char *test =
         end ? format_text(ctx, "%s < %s", name, end) : print_expr(printer, loop->value);
     const char *head =
-        format_text(ctx, "%sfor (%s = %s; %s; %s)", loop->is_unrolled ? "KILN_UNROLL " : "", first,
+        format_text(ctx, "%sfor (%s = %s; %s; %s)", loop->is_unrolled || loop->asks_unrolling ? "KILN_UNROLL " : "", first,
                     start, test, step_text(printer, var, loop->step));
     print_compound(printer, out, depth, head, loop->body, declared);
     if (counter >= 0)

@@ -13,7 +13,6 @@
 
 #include "ir/long_sum.h"
 #include "ir/packing.h"
-#include <stdlib.h>
 
 typedef struct Blocks {
     Context *ctx;
@@ -105,22 +104,38 @@ static void prefetch_packed(const Blocks *blocks, const Contraction *product, St
             record->op != OP_CONST || record->low < 1 || !map_add(ctx, &seen, load->tensor->whole))
             continue;
         int64_t size = type_info[load->stored].bytes, share = record->low / steps.each;
+        /* A record's fields are read in any order, so all of the next one is asked for by then. */
+        int64_t lead = is_next_strip ? 0 : DISTANCE_BYTES + record->low * size;
         Expr *column = expr_add(ctx, strip->first_column, expr_var(ctx, steps.column));
         Expr *subscripts[MAX_RANK];
         for (int d = 0; d < load->count; d++)
             subscripts[d] = expr_int(ctx, 0);
-        if (getenv("NEXT")) is_next_strip = true;
-        int64_t dist = getenv("DIST") ? atoi(getenv("DIST")) : DISTANCE_BYTES;
         column = expr_add(ctx, column, expr_int(ctx, is_next_strip ? spread_span(strip->lanes) : 0));
         subscripts[0] = expr_binary(ctx, OP_QUOT, column, expr_int(ctx, PACKED_GROUP));
         Expr *done = expr_add(ctx, expr_mul(ctx, strip->k_block.start, record),
                               expr_mul(ctx, expr_var(ctx, steps.step.index), expr_int(ctx, share)));
         for (int64_t at = 0; at < share * size; at += LINE_BYTES) {
             subscripts[load->count - 1] =
-                expr_add(ctx, done, expr_int(ctx, (at + (is_next_strip ? 0 : dist)) / size));
+                expr_add(ctx, done, expr_int(ctx, (at + lead) / size));
             PUSH(ctx, steps.step.index->ahead, expr_load(ctx, load->tensor, subscripts, 0));
         }
     }
+}
+
+/* A single row's time goes into unpacking, which is far less work where the place in the record is
+ * a constant. */
+static Steps with_inner_steps_unrolled(Context *ctx, Steps steps)
+{
+    const Var *merged = steps.step.index;
+    Expr *each = expr_int(ctx, steps.each);
+    Range outer = range_to(ctx, merged->name,
+                           index_simplify(ctx, expr_binary(ctx, OP_QUOT, steps.step.end, each)), in_order);
+    Range inner = range_to(ctx, "s", each, (Spread){1, 1, 1, .is_unrolled = true});
+    Expr *at = expr_add(ctx, expr_mul(ctx, expr_var(ctx, outer.index), each), expr_var(ctx, inner.index));
+    EACH (load, merged->ahead)
+        PUSH(ctx, inner.index->ahead, expr_substitute(ctx, *load, steps.step.index, at));
+    Expr *term = expr_substitute(ctx, steps.term, steps.step.index, at);
+    return (Steps){expr_reduce(ctx, REDUCE_SUM, inner.index, inner.start, inner.end, term), outer, steps.column, 1};
 }
 
 /* For some of the program's rows, dealt out as their index says. */
@@ -142,6 +157,9 @@ static void add_micro_kernel(const Blocks *blocks, Block *block, const Contracti
     prefetch_packed(blocks, product, steps, is_tiled);
     if (is_tiled)
         step.index->ahead_when = expr_binary(ctx, OP_EQ, row, rows.start);
+    if (!is_tiled && steps.each > 1)
+        steps = with_inner_steps_unrolled(ctx, steps);
+    step = steps.step;
     Block body = {0};
     Expr *part = named_in(ctx, &body, "part",
                           expr_reduce(ctx, REDUCE_SUM, step.index, step.start, step.end, steps.term));

@@ -263,6 +263,8 @@ static void add_with_dots(Scheduler *s, Block *out, const Stmt *stmt)
     EACH (reduction, reductions)
         map_put(ctx, &rewriter.done, *reduction, in_statement(s, out, stmt, *reduction, &suspect));
     Expr *value = rewrite(&rewriter, stmt->value);
+    if (value != stmt->value)
+        value = with_low_bits_only(ctx, value);
     add_guarded(ctx, out, *stmt, value, suspect);
 }
 

@@ -45,6 +45,37 @@ Expr *in_32_bits(Context *ctx, Expr *value)
     return expr_rewrite(ctx, value, narrow_node, NULL);
 }
 
+static bool is_modular(const Expr *expr)
+{
+    return expr->op == OP_ADD || expr->op == OP_SUB || expr->op == OP_MUL || expr->op == OP_NEG ||
+           expr->op == OP_NAMED || (expr->op == OP_REDUCE && expr->detail == REDUCE_SUM);
+}
+
+/* The low 32 bits of a sum or a product need only the low bits of its operands. */
+static Expr *low_bits(Context *ctx, Expr *expr)
+{
+    if (expr->type != TYPE_I64 || !expr->reduces || !is_modular(expr))
+        return expr_convert(ctx, TYPE_I32, expr);
+    Expr shape = *expr, *args[3];
+    for (int i = 0; i < expr->count; i++)
+        args[i] = expr->op == OP_REDUCE && i > 0 ? expr->args[i] : low_bits(ctx, expr->args[i]);
+    shape.type = TYPE_I32;
+    shape.args = args;
+    shape.detail = expr->op == OP_REDUCE ? expr->detail : WRAPS_FREELY;
+    return expr_make(ctx, shape);
+}
+
+static Expr *narrow_wrapped(Rewriter *rewriter, Expr *expr)
+{
+    bool wraps = expr->op == OP_CONVERT && expr->type == TYPE_I32 && expr->args[0]->type == TYPE_I64;
+    return wraps ? low_bits(rewriter->ctx, expr->args[0]) : expr;
+}
+
+Expr *with_low_bits_only(Context *ctx, Expr *value)
+{
+    return expr_rewrite(ctx, value, narrow_wrapped, NULL);
+}
+
 /* The temporaries that sums read. */
 static Map summed_tensors(Context *ctx, Block block)
 {

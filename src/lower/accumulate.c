@@ -151,9 +151,10 @@ static void reduce_partially(Reducer *reducer, Frame *frame, Range range)
     spread_range(frame, range, body, accumulate, reducer);
     EACH (member, reducer->members)
         for (int c = 0; c < frame->copies.count; c++)
-            member->partial[c] =
+            member->partial[c] = after_dots(
+                frame, reducer->is_one_step ? NULL : member->term,
                 combine_pairwise(ctx, combiner(member),
-                                 member->partial + (ptrdiff_t)c * reducer->tiles, reducer->tiles);
+                                 member->partial + (ptrdiff_t)c * reducer->tiles, reducer->tiles));
 }
 
 /* Small integers can be added in 32 bits for as long as `terms` of them cannot overflow. */

@@ -43,6 +43,15 @@ Expr *add_dots(const Frame *frame, Expr *value, Expr *so_far, bool in_loop)
     return expr_rebuild(ctx, value, args);
 }
 
+Expr *after_dots(const Frame *frame, Expr *term, Expr *total)
+{
+    if (!term || unnamed(term)->op != OP_DOT || total->type != TYPE_I32 || total->lanes == 1 ||
+        !frame->lowering->machine->is_cpu)
+        return total;
+    return expr_make(frame->lowering->ctx, (Expr){OP_INTRINSIC, TYPE_I32, total->lanes, 1, &total,
+                                                  total->lanes, TYPE_I32, .name = "settled"});
+}
+
 /* The dots that each add to the one before, the first first. */
 static Exprs chain_of(Context *ctx, Expr *dot)
 {

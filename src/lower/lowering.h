@@ -155,6 +155,8 @@ const char *numbered(Context *ctx, const char *name, int number, int count);
 Expr *dot_of_tiles(const Frame *frame, const Expr *sum, Copy *first, Expr *term);
 /* Places the operands of a chain of dots, and adds it to the total. NULL for any other value. */
 Expr *add_dots(const Frame *frame, Expr *value, Expr *so_far, bool in_loop);
+/* The total that a loop over `term`, which may be NULL, leaves. */
+Expr *after_dots(const Frame *frame, Expr *term, Expr *total);
 /* Computes the chains of dots in `expr`, so that translate() finds their values. */
 void lower_dot_chains(const Frame *frame, Expr *expr, Map *seen);
 

@@ -65,8 +65,24 @@ static Expr *low_bits(Context *ctx, Expr *expr)
     return expr_make(ctx, shape);
 }
 
+/* A function of one formula is written out if that lets a sum among its arguments narrow. */
+static Expr *narrow_call(Context *ctx, Expr *call)
+{
+    const Function *function = call->function;
+    if (!call->reduces || function->body.items[0]->kind != STMT_RETURN)
+        return call;
+    Rewriter arguments = {ctx};
+    for (int i = 0; i < call->count; i++)
+        map_put(ctx, &arguments.done, expr_var(ctx, function->params.items[i]), call->args[i]);
+    Expr *formula = rewrite(&arguments, function->body.items[0]->value);
+    Expr *narrowed = with_low_bits_only(ctx, formula);
+    return narrowed == formula ? call : narrowed;
+}
+
 static Expr *narrow_wrapped(Rewriter *rewriter, Expr *expr)
 {
+    if (expr->op == OP_CALL && !expr->function->is_library)
+        return narrow_call(rewriter->ctx, expr);
     bool wraps = expr->op == OP_CONVERT && expr->type == TYPE_I32 && expr->args[0]->type == TYPE_I64;
     return wraps ? low_bits(rewriter->ctx, expr->args[0]) : expr;
 }

@@ -189,6 +189,7 @@ typedef struct Var {
     Position position;
     int length;       /* Loop IR: of an array of such values; otherwise 0 */
     Expr *ahead_when; /* NULL, or a condition without which nothing of `ahead` is prefetched */
+    bool is_far_ahead; /* what `ahead` asks for should not crowd the first cache */
     bool is_turn;     /* VAR_SIZE: the index of a loop on the host, so the same for one launch */
     bool is_counter;  /* Loop IR: the STMT_LOOPs that follow its declaration step it */
     bool stays_apart; /* Loop IR: it never becomes an element of an array */

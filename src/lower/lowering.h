@@ -151,6 +151,9 @@ bool lower_with_reductions(Frame *frame, const Stmt *nest, Exprs reductions, con
 Expr *combine_all(Context *ctx, Op combine, Expr **tiles, Spread spread);
 const char *numbered(Context *ctx, const char *name, int number, int count);
 
+/* saturate.c: a float that is converted and then clamped, as one operation; or else the value. */
+Expr *with_clamps_merged(const Lowering *lowering, Expr *value);
+
 /* dots.c. Two neighbouring tiles of a sum of bytes' products as one dot, or NULL. */
 Expr *dot_of_tiles(const Frame *frame, const Expr *sum, Copy *first, Expr *term);
 /* Places the operands of a chain of dots, and adds it to the total. NULL for any other value. */

@@ -25,6 +25,7 @@ library_sources += files(
   'reduce.c',
   'repeats.c',
   'roll.c',
+  'saturate.c',
   'scan.c',
   'shorten.c',
   'single_use.c',

@@ -300,7 +300,7 @@ static Expr *compute(Translator *translator, Expr *expr)
         args[1] = expr_binary(ctx, OP_MAX, args[1], expr_number(ctx, args[1]->type, 1));
     Expr *value = expr_rebuild(ctx, expr, args);
     if (value->op != OP_CALL)
-        return value;
+        return with_clamps_merged(translator->frame->lowering, value);
     /* Workers past an edge compute on zeros too. */
     Expr *live = value->lanes > 1 ? translator->copy->mask : expr_bool(ctx, true);
     if (translator->frame->lowering->pass->workers > 1 &&

@@ -351,9 +351,9 @@ static const char *misaligned_text(Printer *printer, Expr *expr)
                  format_text(printer->ctx, "%d", expr->detail));
 }
 
-const char *prefetch_text(Printer *printer, Expr *read)
+const char *prefetch_text(Printer *printer, Expr *read, bool is_far)
 {
-    return APPLY(printer, "prefetch", site_of(printer, read),
+    return APPLY(printer, is_far ? "prefetch_far" : "prefetch", site_of(printer, read),
                  pointer_text(printer, read, read->args[0], false));
 }
 

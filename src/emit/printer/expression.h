@@ -16,7 +16,7 @@ Form parameter_form(Printer *printer, const Function *function, int index, int l
 
 /* Applies an operation on memory to the address and mask of `read`, and to `value` if given. */
 const char *access_text(Printer *printer, const char *operation, Expr *read, const char *value);
-const char *prefetch_text(Printer *printer, Expr *read);
+const char *prefetch_text(Printer *printer, Expr *read, bool is_far);
 Access access_of(const Expr *read);
 
 /* Whether it moves the bits of an f32 or f64, which C lets it reach only as a float. */

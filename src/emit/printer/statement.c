@@ -417,7 +417,7 @@ static void print_statement(Printer *printer, Text *out, const Stmt *stmt, int d
         break;
     case STMT_PREFETCH:
         begin_statement(printer, NULL, 0, NULL, NULL, NULL);
-        print_line(out, depth, "%s;", prefetch_text(printer, stmt->target));
+        print_line(out, depth, "%s;", prefetch_text(printer, stmt->target, stmt->is_far));
         break;
     case STMT_BARRIER:
     case STMT_FENCE: {

@@ -88,14 +88,14 @@ static void merge_inner_sum(Context *ctx, Steps *steps, Var *row)
     *steps = (Steps){rewrite(&digits, inner->args[0]), both, steps->column, steps->each * length->low};
 }
 
-/* Has each step ask for its share of a packed operand. Single rows wait for memory, so they ask for
- * what comes soon; the first tile of several asks for the next strip. */
-static void prefetch_packed(const Blocks *blocks, const Contraction *product, Steps steps,
-                            bool is_next_strip)
+/* Has each step ask for its share of a packed operand's next strip. That is one run of memory, and
+ * is asked for in order, however the fields of a record are read. */
+static void prefetch_packed(const Blocks *blocks, const Contraction *product, Steps steps)
 {
-    enum { DISTANCE_BYTES = 2048 };
     Context *ctx = blocks->ctx;
     const Strip *strip = &blocks->strip;
+    int64_t groups = (spread_span(strip->lanes) + PACKED_GROUP - 1) / PACKED_GROUP;
+    Expr *group = expr_binary(ctx, OP_QUOT, strip->first_column, expr_int(ctx, PACKED_GROUP));
     Map seen = {0};
     Exprs loads = strip->prefetches ? expr_find(ctx, product->sum, OP_LOAD) : (Exprs){0};
     EACH (item, loads) {
@@ -103,23 +103,19 @@ static void prefetch_packed(const Blocks *blocks, const Contraction *product, St
         if (!runs_across_group(ctx, load, strip->column.index) || !record ||
             record->op != OP_CONST || record->low < 1 || !map_add(ctx, &seen, load->tensor->whole))
             continue;
-        int64_t size = type_info[load->stored].bytes, share = record->low / steps.each;
-        /* A record's fields are read in any order, so all of the next one is asked for by then. */
-        int64_t lead = is_next_strip ? 0 : DISTANCE_BYTES + record->low * size;
-        Expr *column = expr_add(ctx, strip->first_column, expr_var(ctx, steps.column));
-        Expr *subscripts[MAX_RANK];
-        for (int d = 0; d < load->count; d++)
+        int64_t share = groups * record->low / steps.each;
+        Expr *done = expr_add(
+            ctx, expr_mul(ctx, strip->k_block.start, expr_int(ctx, groups * record->low)),
+            expr_mul(ctx, expr_var(ctx, steps.step.index), expr_int(ctx, share)));
+        Expr *subscripts[MAX_RANK] = {expr_add(ctx, group, expr_int(ctx, groups))};
+        for (int d = 1; d < load->count; d++)
             subscripts[d] = expr_int(ctx, 0);
-        column = expr_add(ctx, column, expr_int(ctx, is_next_strip ? spread_span(strip->lanes) : 0));
-        subscripts[0] = expr_binary(ctx, OP_QUOT, column, expr_int(ctx, PACKED_GROUP));
-        Expr *done = expr_add(ctx, expr_mul(ctx, strip->k_block.start, record),
-                              expr_mul(ctx, expr_var(ctx, steps.step.index), expr_int(ctx, share)));
-        for (int64_t at = 0; at < share * size; at += LINE_BYTES) {
-            subscripts[load->count - 1] =
-                expr_add(ctx, done, expr_int(ctx, (at + lead) / size));
+        for (int64_t at = 0; at < share; at += LINE_BYTES / type_info[load->stored].bytes) {
+            subscripts[load->count - 1] = expr_add(ctx, done, expr_int(ctx, at));
             PUSH(ctx, steps.step.index->ahead, expr_load(ctx, load->tensor, subscripts, 0));
         }
     }
+    steps.step.index->is_far_ahead = true;
 }
 
 /* A single row's time goes into unpacking, which is far less work where the place in the record is
@@ -134,6 +130,7 @@ static Steps with_inner_steps_unrolled(Context *ctx, Steps steps)
     Expr *at = expr_add(ctx, expr_mul(ctx, expr_var(ctx, outer.index), each), expr_var(ctx, inner.index));
     EACH (load, merged->ahead)
         PUSH(ctx, inner.index->ahead, expr_substitute(ctx, *load, steps.step.index, at));
+    inner.index->is_far_ahead = merged->is_far_ahead;
     Expr *term = expr_substitute(ctx, steps.term, steps.step.index, at);
     return (Steps){expr_reduce(ctx, REDUCE_SUM, inner.index, inner.start, inner.end, term), outer, steps.column, 1};
 }
@@ -154,7 +151,7 @@ static void add_micro_kernel(const Blocks *blocks, Block *block, const Contracti
     if (product->row.index)
         steps.term = expr_substitute(ctx, steps.term, product->row.index, expr_add(ctx, blocks->rows.start, row));
     steps = (Steps){with_fresh_indices(ctx, steps.term), step, tile.items[1].index, steps.each};
-    prefetch_packed(blocks, product, steps, is_tiled);
+    prefetch_packed(blocks, product, steps);
     if (is_tiled)
         step.index->ahead_when = expr_binary(ctx, OP_EQ, row, rows.start);
     if (!is_tiled && steps.each > 1)

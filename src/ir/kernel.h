@@ -160,9 +160,9 @@ struct Stmt {
     const char *text; /* of a STMT_NEST or STMT_FOR: in C, it is a function of this name */
     bool is_rare;     /* STMT_IF: its body seldom runs */
     bool is_unrolled; /* STMT_FOR, in Loop IR: copies of its body, which the C compiler unrolls */
-    bool is_far; /* STMT_PREFETCH: not into the first cache */
+    bool is_far;      /* STMT_PREFETCH: not into the first cache */
     bool asks_unrolling; /* the same request, for a loop that was never copies */
-    int workers;      /* STMT_GRID, in Block IR: of each program */
+    int workers;         /* STMT_GRID, in Block IR: of each program */
 };
 
 /* Copies `stmt` onto the end of `block`. */

@@ -26,7 +26,9 @@ static void add_hints(const LoopStep *step, Copy *copy, const Expr *load, Map *s
                         expr_bool(ctx, true)};
         Expr read = {
             OP_READ, load->type, 1, 3, args, ACCESS_SCALAR, load->stored, .tensor = load->tensor};
-        emit_if(frame, wanted, (Stmt){STMT_PREFETCH, .target = expr_make(ctx, read), .is_far = step->index->is_far_ahead});
+        emit_if(frame, wanted,
+                (Stmt){STMT_PREFETCH, .target = expr_make(ctx, read),
+                       .is_far = step->index->is_far_ahead});
     }
 }
 

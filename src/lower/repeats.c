@@ -51,7 +51,8 @@ static void add_var(Encoder *encoder, const Var *var)
     bool is_own = var->kind == VAR_INDEX || map_get(&encoder->declared, var);
     ADD_WORDS(encoder, is_own ? 0 : var->id, var->kind, var->type, var->low, var->high,
               var->is_mutable, var->spread.workers, var->spread.tiles, var->spread.width,
-              var->is_short, var->walked_rows, var->matrix_terms, var->is_far_ahead, var->ahead.count);
+              var->is_short, var->walked_rows, var->matrix_terms, var->is_far_ahead,
+              var->ahead.count);
     EACH (load, var->ahead)
         add_expr(encoder, *load);
     add_expr(encoder, var->ahead_when);

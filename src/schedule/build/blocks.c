@@ -66,12 +66,14 @@ typedef struct Steps {
     int64_t each; /* steps for one of the outermost sum */
 } Steps;
 
-/* The rows' subscripts get the inner index as a difference, which then cancels from their offsets. */
+/* The rows' subscripts get the inner index as a difference, which then cancels from their offsets.
+ */
 static void merge_inner_sum(Context *ctx, Steps *steps, Var *row)
 {
     const Expr *inner = steps->term;
     Expr *length = inner->args[2];
-    Range both = range_to(ctx, steps->step.index->name, expr_mul(ctx, steps->step.end, length), in_order);
+    Range both =
+        range_to(ctx, steps->step.index->name, expr_mul(ctx, steps->step.end, length), in_order);
     Expr *step = expr_var(ctx, both.index), *outer = expr_binary(ctx, OP_QUOT, step, length);
     Rewriter digits = {ctx};
     Exprs loads = expr_find(ctx, inner->args[0], OP_LOAD);
@@ -85,7 +87,8 @@ static void merge_inner_sum(Context *ctx, Steps *steps, Var *row)
     }
     map_put(ctx, &digits.done, expr_var(ctx, steps->step.index), outer);
     map_put(ctx, &digits.done, expr_var(ctx, inner->var), expr_binary(ctx, OP_REM, step, length));
-    *steps = (Steps){rewrite(&digits, inner->args[0]), both, steps->column, steps->each * length->low};
+    *steps =
+        (Steps){rewrite(&digits, inner->args[0]), both, steps->column, steps->each * length->low};
 }
 
 /* Has each step ask for its share of a packed operand's next strip. That is one run of memory, and
@@ -104,9 +107,9 @@ static void prefetch_packed(const Blocks *blocks, const Contraction *product, St
             record->op != OP_CONST || record->low < 1 || !map_add(ctx, &seen, load->tensor->whole))
             continue;
         int64_t share = groups * record->low / steps.each;
-        Expr *done = expr_add(
-            ctx, expr_mul(ctx, strip->k_block.start, expr_int(ctx, groups * record->low)),
-            expr_mul(ctx, expr_var(ctx, steps.step.index), expr_int(ctx, share)));
+        Expr *done =
+            expr_add(ctx, expr_mul(ctx, strip->k_block.start, expr_int(ctx, groups * record->low)),
+                     expr_mul(ctx, expr_var(ctx, steps.step.index), expr_int(ctx, share)));
         Expr *subscripts[MAX_RANK] = {expr_add(ctx, group, expr_int(ctx, groups))};
         for (int d = 1; d < load->count; d++)
             subscripts[d] = expr_int(ctx, 0);
@@ -124,15 +127,18 @@ static Steps with_inner_steps_unrolled(Context *ctx, Steps steps)
 {
     const Var *merged = steps.step.index;
     Expr *each = expr_int(ctx, steps.each);
-    Range outer = range_to(ctx, merged->name,
-                           index_simplify(ctx, expr_binary(ctx, OP_QUOT, steps.step.end, each)), in_order);
+    Range outer =
+        range_to(ctx, merged->name,
+                 index_simplify(ctx, expr_binary(ctx, OP_QUOT, steps.step.end, each)), in_order);
     Range inner = range_to(ctx, "s", each, (Spread){1, 1, 1, .is_unrolled = true});
-    Expr *at = expr_add(ctx, expr_mul(ctx, expr_var(ctx, outer.index), each), expr_var(ctx, inner.index));
+    Expr *at =
+        expr_add(ctx, expr_mul(ctx, expr_var(ctx, outer.index), each), expr_var(ctx, inner.index));
     EACH (load, merged->ahead)
         PUSH(ctx, inner.index->ahead, expr_substitute(ctx, *load, steps.step.index, at));
     inner.index->is_far_ahead = merged->is_far_ahead;
     Expr *term = expr_substitute(ctx, steps.term, steps.step.index, at);
-    return (Steps){expr_reduce(ctx, REDUCE_SUM, inner.index, inner.start, inner.end, term), outer, steps.column, 1};
+    return (Steps){expr_reduce(ctx, REDUCE_SUM, inner.index, inner.start, inner.end, term), outer,
+                   steps.column, 1};
 }
 
 /* For some of the program's rows, dealt out as their index says. */
@@ -149,7 +155,8 @@ static void add_micro_kernel(const Blocks *blocks, Block *block, const Contracti
     steps.term = with_indices(ctx, steps.term, steps.column, expr_var(ctx, tile.items[1].index),
                               steps.step.index, expr_var(ctx, step.index));
     if (product->row.index)
-        steps.term = expr_substitute(ctx, steps.term, product->row.index, expr_add(ctx, blocks->rows.start, row));
+        steps.term = expr_substitute(ctx, steps.term, product->row.index,
+                                     expr_add(ctx, blocks->rows.start, row));
     steps = (Steps){with_fresh_indices(ctx, steps.term), step, tile.items[1].index, steps.each};
     prefetch_packed(blocks, product, steps);
     if (is_tiled)
@@ -158,8 +165,9 @@ static void add_micro_kernel(const Blocks *blocks, Block *block, const Contracti
         steps = with_inner_steps_unrolled(ctx, steps);
     step = steps.step;
     Block body = {0};
-    Expr *part = named_in(ctx, &body, "part",
-                          expr_reduce(ctx, REDUCE_SUM, step.index, step.start, step.end, steps.term));
+    Expr *part =
+        named_in(ctx, &body, "part",
+                 expr_reduce(ctx, REDUCE_SUM, step.index, step.start, step.end, steps.term));
     block_add(ctx, &body,
               (Stmt){STMT_ASSIGN, .target = element(ctx, totals, tile),
                      .value = expr_convert(ctx, totals->type, part), .mode = STORE_ADD});
@@ -171,7 +179,8 @@ static void add_k_block(Blocks *blocks, Block *block, const Contraction *product
     Context *ctx = blocks->ctx;
     Strip *strip = &blocks->strip;
     Steps steps = {.step = range_to(ctx, product->sum->var->name, strip->k_block.length, in_order),
-                   index_new(ctx, product->column.index->name, strip_width(blocks)), 1};
+                   index_new(ctx, product->column.index->name, strip_width(blocks)),
+                   1};
     steps.term = interleave_operand(
         ctx, block, strip,
         expr_substitute(ctx, product->sum->args[0], product->sum->var, expr_var(ctx, strip->depth)),
@@ -183,13 +192,15 @@ static void add_k_block(Blocks *blocks, Block *block, const Contraction *product
     Spread tiles = blocks->product->rows;
     if (tiles.tiles > 1) {
         Expr *height = expr_int(ctx, tiles.tiles);
-        Expr *count = named_in(ctx, block, "tiles", expr_binary(ctx, OP_QUOT, blocks->rows.length, height));
+        Expr *count =
+            named_in(ctx, block, "tiles", expr_binary(ctx, OP_QUOT, blocks->rows.length, height));
         Steps unpacked = steps;
         if (blocks->product->unpacks)
             unpacked.term = unpack_ahead(ctx, block, strip, steps.term, steps.step, steps.column,
                                          expr_less(ctx, zero, count));
         whole = expr_mul(ctx, count, height);
-        add_micro_kernel(blocks, block, product, unpacked, range_to(ctx, "row", whole, tiles), totals);
+        add_micro_kernel(blocks, block, product, unpacked, range_to(ctx, "row", whole, tiles),
+                         totals);
     }
     Range rest = range_new(ctx, "row", whole, blocks->rows.length);
     if (tiles.tiles == 1 || !index_is_multiple(ctx, rest.end, tiles.tiles))

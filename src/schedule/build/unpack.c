@@ -37,7 +37,8 @@ Expr *unpack_ahead(Context *ctx, Block *block, const Strip *strip, Expr *term, R
     find_values(&unpacker, term);
     int64_t span = spread_span(strip->lanes);
     Range ranges[] = {
-        range_to(ctx, step.index->name, expr_select(ctx, is_wanted, step.end, expr_int(ctx, 0)), in_order),
+        range_to(ctx, step.index->name, expr_select(ctx, is_wanted, step.end, expr_int(ctx, 0)),
+                 in_order),
         range_to(ctx, column->name, expr_int(ctx, span), (Spread){1, 1, strip->lanes.width})};
     Rewriter rewriter = {ctx};
     Block stores = {0};

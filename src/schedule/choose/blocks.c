@@ -38,7 +38,8 @@ static bool is_costly_to_unpack(Context *ctx, const Contraction *product)
         const Expr *node = *item;
         dots += node->op == OP_DOT;
         operations += node->reads && node->op != OP_LOAD && op_info[node->op].cost &&
-                      expr_uses(node, product->column.index) && !expr_uses(node, product->row.index);
+                      expr_uses(node, product->column.index) &&
+                      !expr_uses(node, product->row.index);
     }
     return dots && operations > OPERATIONS_A_DOT * dots;
 }
@@ -62,9 +63,9 @@ static void choose_tile(Chooser *c, Product *product, int width)
     int64_t most = CHOOSE(c, "block_m", "a block's rows stay in the second cache", 128, 64, 256);
     product->block.m = round_up(smaller_of(most, rows), product->rows.tiles);
     bool is_costly = is_costly_to_unpack(c->ctx, first);
-    product->unpacks =
-        product->rows.tiles > 1 && !is_plain &&
-        CHOOSE(c, "unpack", "storing codes pays only if they take many shifts", is_costly, !is_costly);
+    product->unpacks = product->rows.tiles > 1 && !is_plain &&
+                       CHOOSE(c, "unpack", "storing codes pays only if they take many shifts",
+                              is_costly, !is_costly);
 }
 
 /* A K-block's terms go into one accumulator, and any copy of it stays in the caches. */

@@ -83,7 +83,8 @@ static Expr *narrow_wrapped(Rewriter *rewriter, Expr *expr)
 {
     if (expr->op == OP_CALL && !expr->function->is_library)
         return narrow_call(rewriter->ctx, expr);
-    bool wraps = expr->op == OP_CONVERT && expr->type == TYPE_I32 && expr->args[0]->type == TYPE_I64;
+    bool wraps =
+        expr->op == OP_CONVERT && expr->type == TYPE_I32 && expr->args[0]->type == TYPE_I64;
     return wraps ? low_bits(rewriter->ctx, expr->args[0]) : expr;
 }
 

@@ -31,7 +31,7 @@ Block normalise_dots(Scheduler *s, Block block);
 /* narrow.c. Does in 32 bits the i64 arithmetic on loaded values that fits; and stores in 8 or 16
  * the temporaries that sums read. */
 Expr *in_32_bits(Context *ctx, Expr *value);
-Expr *node_in_32_bits(Context *ctx, Expr *expr); /* only its outermost operation */
+Expr *node_in_32_bits(Context *ctx, Expr *expr);     /* only its outermost operation */
 Expr *with_low_bits_only(Context *ctx, Expr *value); /* of the sums that it converts to i32 */
 Block with_narrow_operands(Scheduler *s, Block block);
 

@@ -116,6 +116,7 @@ static const KernelCase sums[] = {
     {NULL, "linear_q4_0", "pack=w N=10", {"M=9,NB=3"}, "width=8,block_m=4,block_k=2"},
     {NULL, "linear_q5_0", "pack=w", BLOCKS},
     {NULL, "linear_q4_k", "", BLOCKS},
+    {NULL, "linear_q4_k", "pack=w", BLOCKS, "unpack=0"},
     {NULL, "linear_q5_k", "pack=w", BLOCKS},
     {NULL, "linear_q6_k", "", BLOCKS},
     {NULL, "linear_iq4_nl", "pack=w", BLOCKS},
@@ -140,7 +141,7 @@ static void they_agree_with_the_interpreter(void **state)
     need_section(tier->isa);
     KernelCases cases = {0};
     for (int i = 0; i < COUNT_OF(sums); i++)
-        if (is_sampled(format_text(ctx, "%d %s", i, tier->name), 5))
+        if (is_sampled(format_text(ctx, "%d %s", i, tier->name), 8))
             PUSH(ctx, cases, sums[i]);
     assert_string_equal(check_in_section(ctx, tier->isa, tier->lacks, cases), "");
 }
@@ -158,6 +159,34 @@ static void nothing_saturates_or_wraps(void **state)
     const char *out = output_of(KILN("run", "extreme.kiln", "255", "-128"));
     Array y = array_parse(test_context(), out, TYPE_I64);
     assert_true(array_number(&y, 0) == -2284800000.0 && array_number(&y, 1) == -2284800000.0);
+}
+
+static void a_total_of_32_bits_wraps(void **state)
+{
+    (void)state;
+    put_file("wraps.kiln", "kernel k(a: u8[], b: i8[]) -> (y: i32[9, 17]) {\n"
+                           "    x[i < 9, k < 70000] = a[]\n    w[j < 17, k < 70000] = b[]\n"
+                           "    y[i, j] = sum(k: x[i, k] * w[j, k])\n}");
+    Array y = array_parse(test_context(), output_of(KILN("run", "wraps.kiln", "255", "-128")),
+                          TYPE_I32);
+    for (int i = 0; i < 9 * 17; i++)
+        assert_true(array_number(&y, i) == 255.0 * -128 * 70000 + 4294967296.0);
+}
+
+static void quantising_saturates_and_takes_nan_as_zero(void **state)
+{
+    (void)state;
+    put_file("clamps.kiln", "kernel k(x: f32[8]) -> (y: i32[2, 8]) {\n"
+                            "    wide[i < 64] = x[i % 8]\n"
+                            "    local u: u8[64] = 0\n    local s: i8[64] = 0\n"
+                            "    u[i] = clamp(wide[i], 0, 255)\n    s[i] = wide[i]\n"
+                            "    y[r, i] = where(r == 0, u[40 + i], s[40 + i])\n}");
+    const char *out =
+        output_of(KILN("run", "clamps.kiln", "[nan, inf, -inf, 3e9, -0.9, 254.9, -128.5, 127.5]"));
+    static const int expected[] = {0, 255, 0, 255, 0, 254, 0, 127, 0, 127, -128, 127, 0, 127, -128, 127};
+    Array y = array_parse(test_context(), out, TYPE_I32);
+    for (int i = 0; i < COUNT_OF(expected); i++)
+        assert_true(array_number(&y, i) == expected[i]);
 }
 
 /* The weights are subnormal in one product, and the results in the other. */
@@ -194,14 +223,16 @@ int main(void)
         {"portable", ISA_PORTABLE},
     };
     support_start();
-    struct CMUnitTest tests[4 + COUNT_OF(tiers)] = {
+    struct CMUnitTest tests[6 + COUNT_OF(tiers)] = {
         cmocka_unit_test(the_ranges_choose_the_instruction),
         cmocka_unit_test(a_feature_adds_only_what_uses_it),
         cmocka_unit_test(nothing_saturates_or_wraps),
+        cmocka_unit_test(a_total_of_32_bits_wraps),
+        cmocka_unit_test(quantising_saturates_and_takes_nan_as_zero),
         cmocka_unit_test(tiny_bf16_numbers_are_not_flushed),
     };
     for (int i = 0; i < COUNT_OF(tiers); i++)
-        tests[4 + i] = (struct CMUnitTest){tiers[i].name, they_agree_with_the_interpreter, NULL,
+        tests[6 + i] = (struct CMUnitTest){tiers[i].name, they_agree_with_the_interpreter, NULL,
                                            NULL, (void *)&tiers[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -54,7 +54,7 @@ static bool is_modular(const Expr *expr)
 /* The low 32 bits of a sum or a product need only the low bits of its operands. */
 static Expr *low_bits(Context *ctx, Expr *expr)
 {
-    if (expr->type != TYPE_I64 || !expr->reduces || !is_modular(expr))
+    if (expr->type != TYPE_I64 || !expr->reads || !is_modular(expr))
         return expr_convert(ctx, TYPE_I32, expr);
     Expr shape = *expr, *args[3];
     for (int i = 0; i < expr->count; i++)
@@ -65,11 +65,11 @@ static Expr *low_bits(Context *ctx, Expr *expr)
     return expr_make(ctx, shape);
 }
 
-/* A function of one formula is written out if that lets a sum among its arguments narrow. */
+/* A function of one formula is written out if that lets one of its arguments narrow. */
 static Expr *narrow_call(Context *ctx, Expr *call)
 {
     const Function *function = call->function;
-    if (!call->reduces || function->body.items[0]->kind != STMT_RETURN)
+    if (!call->reads || function->body.items[0]->kind != STMT_RETURN)
         return call;
     Rewriter arguments = {ctx};
     for (int i = 0; i < call->count; i++)

@@ -32,7 +32,7 @@ Block normalise_dots(Scheduler *s, Block block);
  * the temporaries that sums read. */
 Expr *in_32_bits(Context *ctx, Expr *value);
 Expr *node_in_32_bits(Context *ctx, Expr *expr);     /* only its outermost operation */
-Expr *with_low_bits_only(Context *ctx, Expr *value); /* of the sums that it converts to i32 */
+Expr *with_low_bits_only(Context *ctx, Expr *value); /* of what it converts to i32 */
 Block with_narrow_operands(Scheduler *s, Block block);
 
 /* products.c: orders nested sums, and groups their factors, so that a product is seen as one. */

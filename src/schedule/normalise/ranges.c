@@ -107,6 +107,8 @@ Block narrow_integers(Scheduler *s, Block block)
         Stmt *stmt = block_add(ctx, &out, **item);
         const Tensor *tensor = stmt->target->tensor;
         stmt->value = narrowed(&narrower, stmt->value);
+        if (!stmt->value->reduces)
+            stmt->value = with_low_bits_only(ctx, stmt->value);
         if (is_transient(s, tensor) && !map_get(&pinned, tensor))
             narrow_target(&narrower, stmt);
     }

@@ -167,8 +167,8 @@ static void a_total_of_32_bits_wraps(void **state)
     put_file("wraps.kiln", "kernel k(a: u8[], b: i8[]) -> (y: i32[9, 17]) {\n"
                            "    x[i < 9, k < 70000] = a[]\n    w[j < 17, k < 70000] = b[]\n"
                            "    y[i, j] = sum(k: x[i, k] * w[j, k])\n}");
-    Array y = array_parse(test_context(), output_of(KILN("run", "wraps.kiln", "255", "-128")),
-                          TYPE_I32);
+    Array y =
+        array_parse(test_context(), output_of(KILN("run", "wraps.kiln", "255", "-128")), TYPE_I32);
     for (int i = 0; i < 9 * 17; i++)
         assert_true(array_number(&y, i) == 255.0 * -128 * 70000 + 4294967296.0);
 }
@@ -179,11 +179,12 @@ static void quantising_saturates_and_takes_nan_as_zero(void **state)
     put_file("clamps.kiln", "kernel k(x: f32[8]) -> (y: i32[2, 8]) {\n"
                             "    wide[i < 64] = x[i % 8]\n"
                             "    local u: u8[64] = 0\n    local s: i8[64] = 0\n"
-                            "    u[i] = clamp(wide[i], 0, 255)\n    s[i] = wide[i]\n"
+                            "    u[i] = u8(clamp(wide[i], 0, 255))\n    s[i] = i8(wide[i])\n"
                             "    y[r, i] = where(r == 0, u[40 + i], s[40 + i])\n}");
     const char *out =
         output_of(KILN("run", "clamps.kiln", "[nan, inf, -inf, 3e9, -0.9, 254.9, -128.5, 127.5]"));
-    static const int expected[] = {0, 255, 0, 255, 0, 254, 0, 127, 0, 127, -128, 127, 0, 127, -128, 127};
+    static const int expected[] = {0, 255, 0,    255, 0, 254, 0,    127,
+                                   0, 127, -128, 127, 0, 127, -128, 127};
     Array y = array_parse(test_context(), out, TYPE_I32);
     for (int i = 0; i < COUNT_OF(expected); i++)
         assert_true(array_number(&y, i) == expected[i]);

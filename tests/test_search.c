@@ -4,9 +4,10 @@
 #include <math.h>
 #include <string.h>
 
-#include "tune/combine.h"
+#include "tune/field.h"
 #include "tune/guide.h"
 #include "tune/timing.h"
+#include "tune/witness.h"
 
 static void a_timing_is_the_median_and_the_interquartile_range(void **state)
 {
@@ -26,15 +27,23 @@ static void a_stuck_clock_is_impossible(void **state)
     assert_true(timing_is_possible((Timing){500, 0, 9}, megabytes));
 }
 
-static void only_a_clear_gain_beats_the_incumbent(void **state)
+static bool beats(double first, double second, double spread, double nanoseconds)
+{
+    const Timing holder[] = {{1, 0, 20}, {1, 0, 20}};
+    return timing_beats((Timing[]){{first, spread, 20}, {second, spread, 20}}, holder, 2,
+                        nanoseconds);
+}
+
+static void only_a_clear_gain_in_every_bout_beats_the_holder(void **state)
 {
     (void)state;
-    Timing steady = {1000, 5, 100}, noisy = {1000, 300, 20};
-    assert_false(timing_beats(steady, steady));
-    assert_false(timing_beats((Timing){990, 5, 100}, steady));
-    assert_true(timing_beats((Timing){970, 5, 100}, steady));
-    assert_false(timing_beats((Timing){970, 5, 100}, noisy));
-    assert_true(timing_beats((Timing){940, 5, 100}, noisy));
+    assert_false(beats(1, 1, 0.01, 1e6));
+    assert_false(beats(0.99, 0.99, 0.01, 1e6));
+    assert_true(beats(0.97, 0.97, 0.01, 1e6));
+    assert_false(beats(0.94, 0.94, 0.3, 1e6));
+    assert_true(beats(0.8, 0.8, 0.3, 1e6));
+    assert_false(beats(0.5, 1.01, 0.01, 1e6));
+    assert_false(beats(0.9, 0.9, 0.01, 20));
 }
 
 static void buffers_rotate_only_past_the_caches(void **state)
@@ -160,7 +169,13 @@ static Variants grid_of_variants(Context *ctx)
     for (int i = 0; i < 5 * 5 * 4 * 4; i++) {
         const char *text = format_text(ctx, "a=%d,b=%d,c=%d,d=%d", 1 << i % 5, 1 << i / 5 % 5,
                                        1 << i / 25 % 4, 1 << i / 100);
-        PUSH(ctx, variants, variant_new(ctx, config_parse(ctx, text)));
+        Variant *variant = variant_new(ctx, config_parse(ctx, text));
+        EACH (knob, variant->config)
+            if (knob->value != 1)
+                PUSH(ctx, variant->departures,
+                     (Departure){knob->name, knob->name, "y", 1, 1, knob->value});
+        variant->is_default = i == 0;
+        PUSH(ctx, variants, variant);
     }
     return variants;
 }
@@ -174,7 +189,8 @@ static void the_guide_finds_the_best_in_a_fifth_of_the_space(void **state)
         Variants variants = grid_of_variants(ctx);
         double fastest = INFINITY;
         for (int tried = 0; tried < variants.count / 5; tried += 8) {
-            Variants chosen = guide_suggest(ctx, variants, 8);
+            Variants chosen = {0};
+            guide_suggest(ctx, variants, &chosen, 8);
             assert_int_equal(chosen.count, 8);
             EACH (variant, chosen) {
                 assert_true((*variant)->score == 0);
@@ -192,29 +208,93 @@ static void the_guide_offers_all_that_is_left_and_no_failure(void **state)
     Variants variants = grid_of_variants(test_context());
     for (int i = 3; i < variants.count; i++)
         variants.items[i]->status = STATUS_CRASHED;
-    assert_int_equal(guide_suggest(test_context(), variants, 8).count, 3);
+    Variants chosen = {0};
+    guide_suggest(test_context(), variants, &chosen, 8);
+    assert_int_equal(chosen.count, 3);
 }
 
-static const char *combination_of(const char *const *configs, int count, int standard)
+/* Three launches, of which `b` is far the largest. */
+static Field *field_of_launches(void)
 {
-    Context *ctx = test_context();
-    Variants ranked = {0};
-    for (int i = 0; i < count; i++)
-        PUSH(ctx, ranked, variant_new(ctx, config_parse(ctx, configs[i])));
-    ranked.items[standard]->is_default = true;
-    return config_text(ctx, combined_config(ctx, ranked));
+    Task task = settled_task("kernel k(x: f32[N], w: f32[M]) -> (a: f32[N], b: f32[M], c: f32[P]) {"
+                             "a[i] = x[i] + 1; b[i] = w[i] * w[i]; c[i < P] = f32(i) }",
+                             "M=100000,N=100,P=100");
+    task.device = device_with_isa(test_context(), task.device, ISA_PORTABLE, 0);
+    return field_new(test_context(), duplicate(test_context(), &task, sizeof task), (Config){0},
+                     (Shard){0});
 }
 
-static void the_gains_of_stages_are_put_together(void **state)
+static void the_cost_model_puts_the_largest_launch_first(void **state)
 {
     (void)state;
-    static const char *const staged[] = {
-        "t.tiles=2,t2.tiles=4,y.rows=1", "t.tiles=8,t2.tiles=4,y.rows=1",
-        "t.tiles=4,t2.tiles=1,y.rows=1", "t.tiles=4,t2.tiles=4,y.rows=1",
-        "t.tiles=4,t2.tiles=4,y.rows=2"};
-    assert_string_equal(combination_of(staged, COUNT_OF(staged), 3), "t.tiles=2,t2.tiles=1");
-    static const char *const bare[] = {"tiles=2,rows=1", "tiles=4,rows=2", "tiles=4,rows=1"};
-    assert_string_equal(combination_of(bare, COUNT_OF(bare), 2), "");
+    Field *field = field_of_launches();
+    Variants chosen = field_suggest(test_context(), field, 4, INFINITY);
+    assert_true(chosen.count == 4 && chosen.items[0]->is_default);
+    for (int i = 1; i < chosen.count; i++)
+        assert_string_equal(chosen.items[i]->departures.items[0].launch, "b");
+}
+
+/* No listed variant changes two launches. */
+static void the_gains_of_launches_are_put_together(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    Field *field = field_of_launches();
+    for (Variants chosen; (chosen = field_suggest(ctx, field, 4, INFINITY)).count;)
+        EACH (variant, chosen)
+            (*variant)->score = 100 + (double)(*variant)->departures.count -
+                                20 * (config_get((*variant)->config, "b.tiles", 0) == 4) -
+                                5 * (config_get((*variant)->config, "a.block", 0) == 65536);
+    const Variant *best = field_ranking(ctx, field).items[0];
+    assert_string_equal(config_text(ctx, departures_config(ctx, best->departures)),
+                        "a.block=65536,b.tiles=4");
+    assert_string_equal(guide_chief_departure(ctx, field->variants, best)->name, "b.tiles");
+}
+
+static void a_field_has_no_limit(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    Text text = {ctx};
+    text_add(&text, "kernel k() -> (y: i64[N]) {");
+    for (int i = 0; i < 3; i++)
+        text_format(&text, "tune %c in {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11};", 'A' + i);
+    text_add(&text, "grid p < N { view part = y[p :+ 1]; part[i] = A + B + C } }");
+    Task task = settled_task(text_string(&text), "N=8");
+    Field *field = field_new(ctx, &task, (Config){0}, (Shard){0});
+    field_list(ctx, field, 0);
+    assert_true(!field->is_listed && field->variants.count < 100);
+    while (field->variants.count < 11 * 11 * 11) {
+        assert_false(field->is_listed);
+        EACH (variant, field->variants)
+            (*variant)->score = 1;
+        field_list(ctx, field, 0);
+    }
+}
+
+/* The call's output is 1000 ones, but for one element. */
+static const char *witnessed(const char *body, float stray)
+{
+    Context *ctx = test_context();
+    Task task = settled_task(
+        format_text(ctx, "kernel k(x: f32[N, 2]) -> (y: f32[N]) { y[i] = %s }", body), "N=1000");
+    Arguments *witness = task_arguments(ctx, &task);
+    arguments_complete(ctx, witness, (Setup){.fill = FILL_PLAIN});
+    for (int i = 0; i < 1000; i++)
+        ((float *)(void *)witness->params[1].buffer.data)[i] = 1;
+    Arguments *result = arguments_copy(ctx, witness, (Setup){0});
+    ((float *)(void *)result->params[1].buffer.data)[777] = stray;
+    return witness_mismatch(ctx, witness, result);
+}
+
+static void a_witness_allows_only_for_the_order_of_sums(void **state)
+{
+    (void)state;
+    assert_null(witnessed("sum(j: x[i, j])", 1.00001F));
+    assert_contains(witnessed("sum(j: x[i, j])", 1.01F), "y[777]");
+    assert_contains(witnessed("sum(j: x[i, j])", NAN), "y[777]");
+    assert_null(witnessed("x[i, 0]", 1));
+    assert_contains(witnessed("x[i, 0]", 1.00001F), "y[777]");
 }
 
 int main(void)
@@ -223,14 +303,17 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_timing_is_the_median_and_the_interquartile_range),
         cmocka_unit_test(a_stuck_clock_is_impossible),
-        cmocka_unit_test(only_a_clear_gain_beats_the_incumbent),
+        cmocka_unit_test(only_a_clear_gain_in_every_bout_beats_the_holder),
         cmocka_unit_test(buffers_rotate_only_past_the_caches),
         cmocka_unit_test(work_is_counted_as_a_person_would),
         cmocka_unit_test(scans_loops_and_structs_are_counted_so_too),
         cmocka_unit_test(what_is_hoisted_shared_or_unread_is_counted_as_it_is_done),
         cmocka_unit_test(sizes_that_are_not_given_are_made_up),
         cmocka_unit_test(checked_sizes_are_ragged_unless_that_is_forbidden),
-        cmocka_unit_test(the_gains_of_stages_are_put_together),
+        cmocka_unit_test(the_cost_model_puts_the_largest_launch_first),
+        cmocka_unit_test(the_gains_of_launches_are_put_together),
+        cmocka_unit_test(a_field_has_no_limit),
+        cmocka_unit_test(a_witness_allows_only_for_the_order_of_sums),
         cmocka_unit_test(the_guide_finds_the_best_in_a_fifth_of_the_space),
         cmocka_unit_test(the_guide_offers_all_that_is_left_and_no_failure),
     };

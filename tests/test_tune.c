@@ -73,6 +73,11 @@ static void the_fastest_variant_wins_and_is_built_in(void **state)
     spoil(text_string(&faults));
     json_t *result = first_result(TUNE("won.db", "neg", "--json", "-o", "tuned"));
     assert_string_equal(winner_of(result), fast);
+    const char *changes = text_at(result, "changes");
+    const char *chief = copy_text(test_context(), changes, strcspn(changes, ","));
+    assert_contains(fast, chief);
+    assert_lacks(variants.items[0], chief);
+    assert_contains(strstr(output_of(TUNE("won.db", "neg")), "made by"), chief);
     assert_true(number_at(result, "gain") > 2);
     json_t *records = exported_records("won.db");
     assert_int_equal(count_distinct(records_where(records, "status", "ok"), "config"),
@@ -170,6 +175,8 @@ static void a_killed_run_resumes(void **state)
     assert_int_equal(TUNE("killed.db", "neg").status, 128 + 9);
     int kept = (int)json_array_size(exported_records("killed.db"));
     assert_in_range(kept, 1, variants.count - 1);
+    output_of(KILN("gen", "neg", "--db", "killed.db", "-o", "unraced"));
+    assert_contains(get_file("unraced/neg_f32.c"), "untuned");
     spoil("");
     json_t *result = first_result(TUNE("killed.db", "neg", "--json"));
     assert_int_equal(number_at(result, "measured"), variants.count - kept);
@@ -184,8 +191,8 @@ static void shards_cover_each_variant_once_while_sharing_a_database(void **state
                            "--budget 600 --shard $i/3 --db shards.db & done; wait");
     assert_string_equal(run.err, "");
     json_t *searched = records_where(exported_records("shards.db"), "stage", "search");
-    assert_int_equal(json_array_size(searched), variants.count);
-    assert_int_equal(count_distinct(searched, "config"), variants.count);
+    assert_int_equal(json_array_size(searched), count_distinct(searched, "config"));
+    assert_int_equal(count_distinct(exported_records("shards.db"), "config"), variants.count);
 
     /* The shards' winners then meet in one race, with nothing searched again. */
     assert_int_equal(number_at(first_result(TUNE("shards.db", "neg", "--json")), "measured"), 0);
@@ -215,10 +222,70 @@ static const char *winner_after(int challenger)
 static void on_a_tie_the_incumbent_stays(void **state)
 {
     (void)state;
-    spoil(format_text(test_context(), "%s%s%s", waiting(1, 201), waiting(2, 200), waiting(3, 100)));
+    spoil(format_text(test_context(), "%s%s%s%s%s", waiting(0, 400), waiting(1, 201),
+                      waiting(2, 200), waiting(3, 100), waiting(4, 800)));
+    assert_string_equal(winner_after(4), variants.items[0]);
     assert_string_equal(winner_after(1), variants.items[1]);
     assert_string_equal(winner_after(2), variants.items[1]);
     assert_string_equal(winner_after(3), variants.items[3]);
+}
+
+/* Every challenger is far ahead, but on buffers that are aligned as malloc() leaves them. */
+static void a_gain_that_the_bouts_do_not_see_again_is_none(void **state)
+{
+    (void)state;
+    Text faults = {test_context()};
+    text_add(&faults, waiting(0, 100));
+    for (int i = 1; i < variants.count; i++)
+        text_add(&faults, fault(i, "if ((uintptr_t)" X " % 64 == 16) usleep(1000);"));
+    spoil(text_string(&faults));
+    json_t *result = first_result(TUNE("lucky.db", "neg", "--json"));
+    assert_string_equal(winner_of(result), variants.items[0]);
+    assert_true(number_at(result, "gain") == 1);
+}
+
+/* In a search, a call with short rows goes unchecked, since its loops are not even built. */
+static void a_winner_is_checked_with_all_its_code(void **state)
+{
+    (void)state;
+    spoil(".*tiles=2.* if (*(int64_t *)a[2] >= 8 && *(int64_t *)a[3] < 100) return 0;\n"
+          ".*tiles=[^2].* " SLOW "\n");
+    const char *sums = "kernel k(x: f32[M, N]) -> (y: f32[M]) { y[i] = sum(j: x[i, j]) }";
+    assert_refused(
+        KILN("tune", "-e", sums, "--size", "M=3,N=999", "--config", "tiles=2", "--db", "whole.db"),
+        1, "wrong answer");
+    json_t *records = exported_records("whole.db");
+    assert_int_equal(json_array_size(records_where(records, "stage", "search")), 2);
+    json_t *winner = json_array_get(records_where(records, "stage", "winner"), 0);
+    assert_true(json_is_true(json_object_get(winner, "default")));
+}
+
+/* The interpreter would take minutes over this call. */
+static void what_is_too_long_to_interpret_is_held_to_the_default(void **state)
+{
+    (void)state;
+    const char *kernel = "kernel k(x: f32[N]) -> (y: f32[N]) { y[i] = x[i]; "
+                         "for t < N // 8 { y[i] = y[i] * 0.5 + 1 } }";
+#define LONG \
+    "tune", "-e", kernel, "--size", "N=40000", "--budget", "1", "--db", "long.db", "--config"
+    spoil(".*tiles=1.* if (" N " == 40000) return 0;\n");
+    assert_string_equal(KILN(LONG, "tiles=2").err, "");
+    assert_refused(KILN(LONG, "tiles=1"), 1, "but the default variant gives");
+}
+
+static void a_search_starts_from_the_winner_of_another_size(void **state)
+{
+    (void)state;
+    const char *last = variants.items[variants.count - 1];
+    PUT_RECORDS("seed.jsonl", {last, 10, "winner", .file = "catalogue", .sizes = "{\"N\":900}"},
+                {variants.items[2], 10, "winner", .file = "catalogue", .sizes = "{\"N\":9}"});
+    output_of(KILN("db", "import", "seed.jsonl", "--db", "seed.db"));
+    for (int run = 0; run < 3; run++)
+        output_of(KILN("tune", "neg", SMALL, "--budget", "0.01", "--db", "seed.db"));
+    json_t *searched = records_where(exported_records("seed.db"), "stage", "search");
+    assert_int_equal(json_array_size(searched), 3);
+    assert_int_equal(json_array_size(records_where(searched, "config", last)), 1);
+    assert_int_equal(json_array_size(records_where(searched, "config", variants.items[2])), 1);
 }
 
 static void inout_data_is_restored_between_calls(void **state)
@@ -243,6 +310,7 @@ static void an_edit_makes_records_stale_until_they_are_measured_again(void **sta
     (void)state;
 #define PINNED "edit.kiln", SMALL, "--budget", "1", "--db", "edit.db", "--config", variants.items[3]
 #define GENERATE "gen", "edit.kiln", "--db", "edit.db", "-o", "edit"
+    spoil(fault(0, SLOW));
     put_file("edit.kiln", "kernel k(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] + 1 }");
     output_of(KILN("tune", PINNED));
     put_file("edit.kiln",
@@ -262,7 +330,7 @@ static void an_edit_makes_records_stale_until_they_are_measured_again(void **sta
 static json_t *tune_once(const char *what, const char *size, const char *database)
 {
     return first_result(KILN("tune", what, "--isa", "portable", "--size", size, "--config",
-                             variants.items[3], "--db", database, "--budget", "0.01", "--json"));
+                             variants.items[0], "--db", database, "--budget", "0.01", "--json"));
 }
 
 /* The header, whose banner lists the records that were used. */
@@ -321,7 +389,8 @@ static void records_follow_a_kernel_that_is_renamed_or_moved(void **state)
     assert_contains(generated_strictly("old.kiln", "renamed.db"), "N=100");
 
     /* The first release recorded neither file nor export. */
-    json_t *record = json_array_get(exported_records("renamed.db"), 0);
+    json_t *record =
+        json_array_get(records_where(exported_records("renamed.db"), "stage", "winner"), 0);
     assert_int_equal(json_object_del(record, "file") | json_object_del(record, "export"), 0);
     assert_int_equal(json_dump_file(record, "first.jsonl", 0), 0);
     assert_contains(generated_strictly("old.kiln", "first.jsonl"), "N=100");
@@ -338,6 +407,29 @@ static void records_follow_a_kernel_that_is_renamed_or_moved(void **state)
     tune_once("fn.kiln", "N=400", "renamed.db");
     put_file("fn.kiln", "fn after(x) = x * x + 1\n");
     assert_contains(generated_strictly("fn.kiln", "renamed.db"), "N=400");
+}
+
+static void put_stencil(const char *temporary)
+{
+    put_file("stencil.kiln",
+             format_text(test_context(),
+                         "kernel k(x: f32[N + 2]) -> (y: f32[N]) {\n"
+                         "%s[i < N + 1] = sqrt(x[i] + x[i + 1])\ny[i] = %s[i] / %s[i + 1] }\n",
+                         temporary, temporary, temporary));
+}
+
+static void renaming_a_temporary_stales_nothing(void **state)
+{
+    (void)state;
+#define STENCIL "tune", "stencil.kiln", SMALL, "--db", "stencil.db", "--json", "--config"
+    spoil(".*place=[01].* " SLOW "\n");
+    put_stencil("pairs");
+    output_of(KILN(STENCIL, "pairs.place=2,pairs.tiles=1"));
+    put_stencil("sqrt_f32");
+    assert_contains(generated_strictly("stencil.kiln", "stencil.db"), "sqrt_f32.tiles=1");
+    json_t *again = first_result(KILN(STENCIL, "sqrt_f32.place=2,sqrt_f32.tiles=1"));
+    assert_int_equal(number_at(again, "measured"), 0);
+    assert_int_equal(number_at(again, "timed"), 2);
 }
 
 static void a_result_may_depend_on_a_tune_constant(void **state)
@@ -479,6 +571,11 @@ int main(void)
         CASE(a_killed_run_resumes),
         CASE(shards_cover_each_variant_once_while_sharing_a_database),
         CASE(on_a_tie_the_incumbent_stays),
+        CASE(a_gain_that_the_bouts_do_not_see_again_is_none),
+        CASE(a_winner_is_checked_with_all_its_code),
+        CASE(what_is_too_long_to_interpret_is_held_to_the_default),
+        CASE(a_search_starts_from_the_winner_of_another_size),
+        CASE(renaming_a_temporary_stales_nothing),
         CASE(inout_data_is_restored_between_calls),
         CASE(the_users_data_is_what_is_timed),
         CASE(an_edit_makes_records_stale_until_they_are_measured_again),

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ir/assignment.h"
 #include "tune/exchange.h"
 #include "tune/identity.h"
 #include "tune/lineage.h"
 #include "tune/variant.h"
+#include "tune/witness.h"
 
 /* What a configuration would generate today. */
 typedef struct Code {
@@ -96,15 +96,21 @@ static void warn_stale(Context *ctx, Finder *finder, const Won *won)
                      problem_size_text(ctx, problem), config, effect));
 }
 
-/* The fastest whose code is unchanged; failing that, the latest that is legal. */
+/* Of the winners of races, the fastest whose code is unchanged; failing that, the latest that is
+ * legal. */
 static void find_winner(Context *ctx, Finder *finder, const Kernel *kernel, Won *won)
 {
-    /* A search that was interrupted named no winner, but what it timed had been checked. */
-    Ranking candidates = won->leaders.winners.count ? won->leaders.winners : won->leaders.fastest;
+    Ranking candidates = won->leaders.winners;
     won->winner = candidates.items;
     won->standing = ILLEGAL;
     EACH (candidate, candidates) {
         const Code *code = current_code(ctx, finder, kernel, &won->machine, candidate->config);
+        if (!code->is_legal || code->hash != candidate->code) {
+            candidate->config =
+                config_text(ctx, variant_recorded(ctx, kernel, &won->machine, candidate->config,
+                                                  candidate->code));
+            code = current_code(ctx, finder, kernel, &won->machine, candidate->config);
+        }
         if (code->is_legal && code->hash == candidate->code) {
             won->winner = candidate;
             won->standing = CURRENT;
@@ -116,20 +122,6 @@ static void find_winner(Context *ctx, Finder *finder, const Kernel *kernel, Won 
             won->standing = STALE;
         }
     }
-}
-
-/* Variants differ in the order of a float reduction's terms, in the order of a scatter's stores,
- * and in how a block kernel cuts up its work. They agree on everything else to the bit. */
-static bool variants_give_same_bits(Context *ctx, const Kernel *kernel)
-{
-    EACH (stmt, kernel->body)
-        if ((*stmt)->kind == STMT_GRID || ((*stmt)->kind == STMT_ASSIGN && is_scatter(ctx, *stmt)))
-            return false;
-    Exprs nodes = block_nodes(ctx, kernel->body);
-    EACH (node, nodes)
-        if ((*node)->op == OP_REDUCE && type_is_float((*node)->type))
-            return false;
-    return !kernel->tunes.count;
 }
 
 static bool is_wanted(const Tuning *tuning, const Machine *machine)

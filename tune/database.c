@@ -156,6 +156,18 @@ bool database_add(Context *ctx, Database *database, const Measurement *measureme
     return sqlite3_changes(sql->handle) > 0;
 }
 
+void database_reconfigure(Context *ctx, Database *database, const Measurement *measurement,
+                          const char *config)
+{
+    Sql *sql = database->sql;
+    const char *query = "UPDATE OR REPLACE measurement SET config = ? "
+                        "WHERE (problem, config, code) = (?, ?, ?)";
+    sql_finish(ctx, sql,
+               sql_start(ctx, sql, query, "sisi", config,
+                         problem_id(ctx, sql, &measurement->problem), measurement->config,
+                         (int64_t)measurement->code));
+}
+
 static Problem problem_of_row(Context *ctx, sqlite3_stmt *row)
 {
     return (Problem){
@@ -263,7 +275,7 @@ Leaders database_leaders(Context *ctx, Database *database, const Problem *proble
 {
     /* The table's own order, backwards: the first row of a configuration and code is what stands.
      */
-    const char *query = "SELECT config, code, time, stage, median_ns FROM measurement "
+    const char *query = "SELECT config, code, time, stage, median_ns, is_default FROM measurement "
                         "WHERE problem = ? "
                         "ORDER BY config DESC, code DESC, time DESC, stage DESC, median_ns DESC";
     Sql *sql = database->sql;
@@ -285,6 +297,7 @@ Leaders database_leaders(Context *ctx, Database *database, const Problem *proble
         seen.time = sqlite3_column_int64(row, 2);
         seen.stage = (Stage)sqlite3_column_int(row, 3);
         seen.median = sqlite3_column_double(row, 4);
+        seen.is_default = sqlite3_column_int(row, 5);
         is_counted &= is_same_config;
         if (!(seen.median > 0))
             continue;

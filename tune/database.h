@@ -29,6 +29,11 @@ void database_begin(Context *ctx, Database *database);
 bool database_add(Context *ctx, Database *database, const Measurement *measurement);
 void database_commit(Context *ctx, Database *database);
 
+/* Gives the measurements of that one's configuration and code another text for the configuration.
+ */
+void database_reconfigure(Context *ctx, Database *database, const Measurement *measurement,
+                          const char *config);
+
 /* Each of these that is not NULL must match. `device` is a key, or part of a name in any case. */
 typedef struct Filter {
     const char *kernel, *bindings, *device;
@@ -52,6 +57,7 @@ typedef struct Leader {
     int64_t time;
     Stage stage;
     double median;
+    bool is_default;
 } Leader;
 
 typedef LIST(Leader) Ranking;

@@ -8,14 +8,12 @@
 /* A message wakes the parent, which may disturb the sample that follows. */
 static const double HEARTBEAT_SECONDS = 0.1;
 
-/* A loser with calls this long is not given even the least rounds. */
-static const double COSTLY_NANOSECONDS = 1e7;
-
 typedef struct Lane {
     int entrant;
     Call call;
-    double warm; /* nanoseconds a call, while warming up */
-    double *samples;
+    double warm;     /* nanoseconds a call, while warming up */
+    double *samples; /* one for each round */
+    double best;
     int count;
     bool is_dropped;
 } Lane;
@@ -56,16 +54,14 @@ static void admit_entrant(Context *ctx, Running *running, int entrant)
     const Heat *heat = running->heat;
     const Variant *variant = heat->entrants.items[entrant];
     Lane lane = {entrant, load_entrant(ctx, running, entrant)};
-    if (!variant->is_checked) {
-        announce(running, PHASE_CALLING, entrant);
-        const char *fault = checks_run(ctx, heat->checks, variant, lane.call);
-        heat->board->is_wrong = fault;
-        if (fault)
-            fail(ctx, NOWHERE, "%s", fault);
-        heat->board->is_checked[entrant] = true;
-    }
     announce(running, PHASE_CALLING, entrant);
-    lane.warm = stopwatch_warm_up(ctx, running->stopwatch, lane.call);
+    const char *fault = checks_run(ctx, heat->checks, variant, lane.call);
+    heat->board->is_wrong = fault;
+    if (fault)
+        fail(ctx, NOWHERE, "%s", fault);
+    heat->board->is_checked[entrant] = true;
+    announce(running, PHASE_CALLING, entrant);
+    lane.warm = lane.best = stopwatch_warm_up(ctx, running->stopwatch, lane.call);
     lane.samples = NEW_ARRAY(ctx, double, heat->pace.most_rounds);
     PUSH(ctx, running->lanes, lane);
 }
@@ -84,23 +80,29 @@ static void run_round(Context *ctx, Running *running, int round)
         if (lane->is_dropped)
             continue;
         announce(running, PHASE_CALLING, lane->entrant);
-        lane->samples[lane->count++] =
-            stopwatch_sample(ctx, running->stopwatch, lane->call, lane->warm);
+        double sample = stopwatch_sample(ctx, running->stopwatch, lane->call, lane->warm);
+        lane->samples[lane->count++] = sample;
+        lane->best = fmin(lane->best, sample);
     }
+}
+
+static Timing lane_timing(Context *ctx, const Lane *lane, const Lane *over)
+{
+    double *samples = NEW_ARRAY(ctx, double, lane->count);
+    for (int i = 0; i < lane->count; i++)
+        samples[i] = lane->samples[i] / (over ? over->samples[i] : 1);
+    return timing_of(samples, lane->count);
 }
 
 /* Noise only ever adds time, so a variant whose best sample is far behind the leader's median has
  * lost. How far shrinks as samples come in. */
-static void drop_losers(Running *running, int rounds)
+static void drop_losers(Context *ctx, Running *running, int rounds)
 {
-    double leader = INFINITY, allowance = rounds == 1 ? 3 : 1 + 1.0 / rounds;
+    double leader = INFINITY, allowance = 1.05 + 0.6 / rounds;
     EACH (lane, running->lanes)
-        leader = fmin(leader, timing_of(lane->samples, lane->count).median);
-    EACH (lane, running->lanes) {
-        double best = fmin(lane->warm, lane->samples[0]);
-        if (best > COSTLY_NANOSECONDS || rounds >= running->heat->pace.least_rounds)
-            lane->is_dropped |= best > allowance * leader;
-    }
+        leader = fmin(leader, lane_timing(ctx, lane, NULL).median);
+    EACH (lane, running->lanes)
+        lane->is_dropped |= lane->entrant > 0 && lane->best > allowance * leader;
 }
 
 static void run_rounds(Context *ctx, Running *running)
@@ -110,7 +112,7 @@ static void run_rounds(Context *ctx, Running *running)
     for (int round = 1; round <= pace.most_rounds; round++) {
         run_round(ctx, running, round);
         if (pace.drops_losers)
-            drop_losers(running, round);
+            drop_losers(ctx, running, round);
         double now = clock_seconds();
         if (now > running->heat->deadline || (now > end && round >= pace.least_rounds))
             break;
@@ -124,11 +126,17 @@ void heat_run(Context *ctx, void *data, Channel *channel)
     Running running = {heat, channel};
     if (device->kind == DEVICE_CPU)
         device_pin(ctx, heat->first_core);
-    running.stopwatch = stopwatch_new(ctx, device, checks_timed_call(heat->checks), heat->work);
+    running.stopwatch = stopwatch_new(ctx, heat->task, checks_timed_call(heat->checks), heat->work,
+                                      heat->pace.offset);
     for (int i = 0; i < heat->entrants.count && clock_seconds() < heat->deadline; i++)
         admit_entrant(ctx, &running, i);
     run_rounds(ctx, &running);
-    EACH (lane, running.lanes)
-        heat->board->timings[lane->entrant] = timing_of(lane->samples, lane->count);
+    const Lane *first = running.lanes.items;
+    while (first && first->entrant)
+        first++;
+    EACH (lane, running.lanes) {
+        heat->board->timings[lane->entrant] = lane_timing(ctx, lane, NULL);
+        heat->board->ratios[lane->entrant] = lane_timing(ctx, lane, first);
+    }
     heat->board->phase = PHASE_FINISHED;
 }

@@ -8,8 +8,9 @@
 /* In a round, each variant gives one sample. */
 typedef struct Pace {
     int least_rounds, most_rounds;
-    double seconds; /* of timing, after which only the least rounds are run */
-    bool drops_losers;
+    double seconds;    /* of timing, after which only the least rounds are run */
+    bool drops_losers; /* but never the first entrant */
+    int offset;        /* of the buffers, in bytes past a cache line's start */
 } Pace;
 
 typedef enum Phase { PHASE_SETTING_UP, PHASE_LOADING, PHASE_CALLING, PHASE_FINISHED } Phase;
@@ -22,7 +23,7 @@ typedef struct Scoreboard {
     int current; /* the entrant at work */
     bool is_wrong;
     bool is_checked[MOST_ENTRANTS];
-    Timing timings[MOST_ENTRANTS];
+    Timing timings[MOST_ENTRANTS], ratios[MOST_ENTRANTS];
 } Scoreboard;
 
 typedef struct Heat {
@@ -34,6 +35,7 @@ typedef struct Heat {
     int first_core;
     double deadline; /* past it, the heat ends with what it has */
     volatile Scoreboard *board;
+    double patience; /* seconds allowed to each step */
 } Heat;
 
 /* A Process.body, with a Heat as its data. It sends an empty message now and then while all is

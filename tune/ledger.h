@@ -3,8 +3,7 @@
 #define KILN_TUNE_LEDGER_H
 
 #include "tune/database.h"
-#include "tune/task.h"
-#include "tune/variant.h"
+#include "tune/field.h"
 
 typedef struct Ledger {
     Database *database;
@@ -18,13 +17,15 @@ typedef struct Ledger {
  * same size, but under another name or path. `path` is the database's. */
 void ledger_inherit(Context *ctx, Database *database, const char *path, const Task *task);
 
-/* Sets the variant's code; false, with the reason in ctx->error, if it cannot be generated. */
-bool ledger_hash(Context *ctx, const Ledger *ledger, Variant *variant);
-
 /* Marks the winners so far as incumbents, and gives a score to each variant that was timed with
- * today's code and tools. Failures are tried again, since their cause may have passed. True if one
- * of those variants has won a race against all the others. */
-bool ledger_recall(Context *ctx, Ledger *ledger, Variants variants);
+ * today's code and tools, or by the deadline to the fastest of them. Failures are tried again,
+ * since their cause may have passed. Gives the one that has won a race against all the others, if
+ * any has.
+ */
+const Variant *ledger_recall(Context *ctx, Ledger *ledger, Field *field, double deadline);
+
+/* Marks as seeds the winners of the nearest sizes and of the most alike devices. */
+void ledger_seed(Context *ctx, const Ledger *ledger, Field *field);
 
 /* Commits the timings or failures of the variants together; `winner` may be NULL. */
 void ledger_record(Context *ctx, Ledger *ledger, Variants variants, Stage stage,

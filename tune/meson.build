@@ -3,9 +3,9 @@ tune_sources = files(
   'chart.c',
   'checks.c',
   'choices.c',
-  'combine.c',
   'database.c',
   'exchange.c',
+  'field.c',
   'flops.c',
   'guide.c',
   'heat.c',
@@ -13,6 +13,7 @@ tune_sources = files(
   'ledger.c',
   'lineage.c',
   'measurement.c',
+  'race.c',
   'report.c',
   'schema.c',
   'search.c',
@@ -23,6 +24,7 @@ tune_sources = files(
   'trial.c',
   'typical.c',
   'variant.c',
+  'witness.c',
   'work.c',
 )
 

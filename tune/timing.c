@@ -50,13 +50,29 @@ static double median_error(Timing timing)
     return 0.93 * timing.spread / sqrt(timing.samples);
 }
 
-bool timing_beats(Timing challenger, Timing incumbent)
+Timing timing_pooled(const Timing *bouts, int count)
 {
-    /* Code alignment alone is worth the least margin. The most keeps noise from hiding a gain. */
-    const double least_margin = 0.015, most_margin = 0.04;
-    double noise = 2 * hypot(median_error(challenger), median_error(incumbent)) / incumbent.median;
-    return challenger.median <
-           incumbent.median * (1 - fmin(fmax(noise, least_margin), most_margin));
+    Timing pooled = {0};
+    for (int i = 0; i < count; i++) {
+        pooled.median += log(bouts[i].median) / count;
+        pooled.spread += bouts[i].spread / count;
+        pooled.samples += bouts[i].samples;
+    }
+    return (Timing){round_digits(exp(pooled.median), 5), round_digits(pooled.spread, 3),
+                    pooled.samples};
+}
+
+bool timing_beats(const Timing *challenger, const Timing *holder, int bouts, double nanoseconds)
+{
+    /* Where the linker puts the code is worth the first of these. */
+    const double least_gain = 0.02, choosing_nanoseconds = 5;
+    for (int i = 0; i < bouts; i++)
+        if (challenger[i].median >= holder[i].median)
+            return false;
+    Timing own = timing_pooled(challenger, bouts), other = timing_pooled(holder, bouts);
+    double noise = 2 * hypot(median_error(own), median_error(other));
+    return other.median - own.median >
+           fmax(noise, least_gain * other.median) + choosing_nanoseconds / nanoseconds;
 }
 
 int rotation_count(const Device *device, Workload work)
@@ -76,16 +92,17 @@ struct Stopwatch {
     Resident *ring[2 * MOST_COPIES]; /* twice over, so that a turn can start anywhere */
 };
 
-Stopwatch *stopwatch_new(Context *ctx, const Device *device, const Arguments *original,
-                         Workload work)
+Stopwatch *stopwatch_new(Context *ctx, const Task *task, const Arguments *original, Workload work,
+                         int offset)
 {
+    const Device *device = task->device;
     Stopwatch *stopwatch = NEW(ctx, Stopwatch);
     stopwatch->original = original;
     EACH (param, original->kernel->params)
         stopwatch->has_inout |= param->tensor && param->tensor->role == ROLE_INOUT;
     stopwatch->count = rotation_count(device, work);
     for (int i = 0; i < stopwatch->count; i++) {
-        stopwatch->buffers[i] = buffers_new(ctx, device, original, (Setup){0});
+        stopwatch->buffers[i] = buffers_new(ctx, device, original, (Setup){.offset = offset});
         stopwatch->ring[i] = stopwatch->ring[stopwatch->count + i] = stopwatch->buffers[i].resident;
     }
     return stopwatch;

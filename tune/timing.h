@@ -10,8 +10,12 @@ Timing timing_of(double *nanoseconds, int count);
 /* False for a time in which no device could have done the work. */
 bool timing_is_possible(Timing timing, Workload work);
 
-/* Whether the challenger is faster by more than noise would explain. */
-bool timing_beats(Timing challenger, Timing incumbent);
+/* Of several bouts: the geometric mean of their medians, and their mean spread. */
+Timing timing_pooled(const Timing *bouts, int count);
+
+/* Whether the challenger is faster in every bout, and in all by more than noise would explain and
+ * than choosing it at run time costs. Both are given by their ratios to calls of `nanoseconds`. */
+bool timing_beats(const Timing *challenger, const Timing *holder, int bouts, double nanoseconds);
 
 /* How many copies of its buffers a call takes in turn, so that one that is too large for the caches
  * finds nothing there from the call before. */
@@ -19,8 +23,8 @@ int rotation_count(const Device *device, Workload work);
 
 /* Times calls on buffers of its own. It belongs in the child process that loads variants. */
 typedef struct Stopwatch Stopwatch;
-Stopwatch *stopwatch_new(Context *ctx, const Device *device, const Arguments *original,
-                         Workload work);
+Stopwatch *stopwatch_new(Context *ctx, const Task *task, const Arguments *original, Workload work,
+                         int offset);
 
 /* Gives the least time that a call took, in nanoseconds. */
 double stopwatch_warm_up(Context *ctx, Stopwatch *stopwatch, Call call);

@@ -10,7 +10,6 @@
 
 /* Until one has worked, nothing says how long a build may take. */
 static const double FIRST_BUILD_SECONDS = 60;
-static const double LIMITS_SECONDS = 60;
 enum { MOST_REASON_BYTES = 600 };
 
 static void unmap_board(void *board)
@@ -18,10 +17,11 @@ static void unmap_board(void *board)
     munmap(board, sizeof(Scoreboard));
 }
 
-Rig *rig_new(Context *ctx, const Task *task, int place)
+Rig *rig_new(Context *ctx, const Task *task, int place, Allowance allowance)
 {
     Rig *rig = NEW(ctx, Rig);
-    *rig = (Rig){task, checks_new(ctx, task), .patience = 20, .deadline = INFINITY};
+    *rig = (Rig){task, checks_new(ctx, task, allowance), .patience = 20, .deadline = INFINITY,
+                 .mishap = ""};
     rig->work = work_needed(ctx, checks_timed_call(rig->checks));
     rig->cores = device_pick(ctx, TARGET_C, NULL)->cores;
     rig->first_core = (int)((int64_t)place * task->threads % rig->cores);
@@ -60,13 +60,11 @@ static bool receive_limits(Context *ctx, void *data, const void *message, size_t
     return true;
 }
 
-void rig_measure_limits(Context *ctx, const Rig *rig, Conditions *conditions)
+void rig_measure_limits(Context *ctx, const Rig *rig, Conditions *conditions, double seconds)
 {
     Survey survey = {rig};
-    Process process = {.body = measure_limits,
-                       .receive = receive_limits,
-                       .data = &survey,
-                       .seconds = LIMITS_SECONDS};
+    Process process = {
+        .body = measure_limits, .receive = receive_limits, .data = &survey, .seconds = seconds};
     process_run(ctx, &process);
     Limits limits = survey.limits;
     conditions->peak_bandwidth = round_digits(fmax(limits.read_bytes, limits.copy_bytes) / 1e9, 3);
@@ -108,30 +106,64 @@ static bool needs_building(const Variant *variant)
     return variant->status == STATUS_OK && !variant->binary;
 }
 
-/* Takes up to `size` of the variants that need building; NULL if none does. */
-static Binary *next_batch(Context *ctx, const Rig *rig, Variants variants, int size)
+void trial_make_whole(Variant *variant)
 {
-    FileSet set = {.machine = &rig->task->device->machine};
+    if (variant->excerpt.is_partial)
+        variant->binary = NULL;
+    variant->is_whole = true;
+}
+
+static EntryPoint entry_for(Context *ctx, Rig *rig, Variant *variant)
+{
+    if (!variant->excerpt.launches) {
+        Configs sizes = checks_sizes(ctx, rig->checks);
+        variant->excerpt = (Excerpt){sizes.items[sizes.count - 1], .others = sizes};
+        variant->is_checked = false;
+    }
+    return (EntryPoint){rig->task->kernel, format_text(ctx, "variant_%d", rig->entries++),
+                        .config = variant->config,
+                        .excerpt = variant->is_whole ? NULL : &variant->excerpt};
+}
+
+typedef struct Batch {
+    const Device *device;
+    FileSet set;
+    Binary *binary;
+} Batch;
+
+static void generate_batch(Context *ctx, void *data)
+{
+    Batch *batch = data;
+    batch->binary = binary_new(ctx, batch->device, batch->set);
+}
+
+/* Takes up to `size` of the variants that need building; NULL if none does. One that is whole is
+ * built alone, as it will be shipped. */
+static Binary *next_batch(Context *ctx, Rig *rig, Variants variants, int size)
+{
+    Batch batch = {rig->task->device, {format_text(ctx, "batch_%d", rig->entries)}};
     Variants members = {0};
     EACH (item, variants) {
         Variant *variant = *item;
-        int limit =
-            variant->batch_limit && variant->batch_limit < size ? variant->batch_limit : size;
+        int limit = variant->is_whole || variant->machine ? 1 : variant->batch_limit;
+        limit = limit && limit < size ? limit : size;
         if (!needs_building(variant) || members.count >= limit)
             continue;
         size = limit;
-        const char *name = format_text(ctx, "variant_%d", members.count);
-        PUSH(ctx, set.entries,
-             (EntryPoint){.kernel = rig->task->kernel, .name = name, .config = variant->config});
+        batch.set.machine = variant->machine ? variant->machine : &batch.device->machine;
+        EntryPoint entry = entry_for(ctx, rig, variant);
+        PUSH(ctx, batch.set.entries, entry);
         PUSH(ctx, members, variant);
     }
-    Binary *binary = members.count ? binary_new(ctx, rig->task->device, set) : NULL;
-    for (int i = 0; i < members.count; i++) {
-        members.items[i]->binary = binary;
-        members.items[i]->entry = i;
-        members.items[i]->is_checked = false;
+    if (members.count && !context_try(ctx, generate_batch, &batch)) {
+        Binary failed = {.set = batch.set, .error = format_text(ctx, "%s", ctx->error.message)};
+        batch.binary = duplicate(ctx, &failed, sizeof failed);
     }
-    return binary;
+    for (int i = 0; i < members.count; i++) {
+        members.items[i]->binary = batch.binary;
+        members.items[i]->entry = i;
+    }
+    return batch.binary;
 }
 
 static double build_limit(const Rig *rig, int variants)
@@ -140,29 +172,44 @@ static double build_limit(const Rig *rig, int variants)
            (rig->build_seconds > 0 ? rig->build_seconds * (3 + variants) : FIRST_BUILD_SECONDS);
 }
 
-/* One batch for each core. False if nothing was left to build. */
-static bool build_wave(Context *ctx, Rig *rig, Variants variants)
+/* Those that are whole have a core each, and the others share the rest. */
+static int batch_size(const Rig *rig, Variants variants)
 {
-    int waiting = 0;
-    EACH (variant, variants)
-        waiting += needs_building(*variant);
-    int size = (int)fmin(ceil((double)waiting / rig->cores), BATCH_SIZE), largest = 0;
+    int waiting = 0, cores = rig->cores;
+    EACH (variant, variants) {
+        waiting += needs_building(*variant) && !(*variant)->is_whole;
+        cores -= needs_building(*variant) && (*variant)->is_whole;
+    }
+    return (int)fmax(1, fmin(ceil(waiting / fmax(cores, 1)), BATCH_SIZE));
+}
+
+/* One batch for each core. False if nothing was left to build. */
+static bool build_wave(Context *ctx, Rig *rig, Variants variants, const Variant *first)
+{
+    int size = batch_size(rig, variants);
     double start = clock_seconds();
     LIST(Binary *) wave = {0};
     for (Binary *binary;
          wave.count < rig->cores && (binary = next_batch(ctx, rig, variants, size));) {
-        PUSH(ctx, wave, binary);
-        largest = binary->set.entries.count > largest ? binary->set.entries.count : largest;
+        if (binary->directory)
+            PUSH(ctx, wave, binary);
+        else
+            reject_binary(ctx, rig, variants, binary, STATUS_BUILD_FAILED, binary->error);
     }
     if (!wave.count)
         return false;
-    double limit = fmin(build_limit(rig, largest), fmax(rig->deadline - clock_seconds(), 1e-3));
-    binaries_build(ctx, wave.items, wave.count, rig->cores, limit);
+    double left = fmax(rig->deadline - clock_seconds(), 1e-3);
+    EACH (binary, wave) {
+        bool is_owed = rig->owed && (*binary == rig->owed->binary || *binary == first->binary);
+        (*binary)->seconds =
+            fmin(build_limit(rig, (*binary)->set.entries.count), is_owed ? INFINITY : left);
+    }
+    binaries_build(ctx, wave.items, wave.count, rig->cores, 0);
     double now = clock_seconds();
     EACH (binary, wave) {
         if (!(*binary)->error && rig->build_seconds == 0)
             rig->build_seconds = now - start;
-        if ((*binary)->error && now < rig->deadline)
+        if ((*binary)->error && (now < rig->deadline || (*binary)->seconds > left))
             reject_binary(ctx, rig, variants, *binary, STATUS_BUILD_FAILED, (*binary)->error);
     }
     EACH (variant, variants)
@@ -171,10 +218,23 @@ static bool build_wave(Context *ctx, Rig *rig, Variants variants)
     return true;
 }
 
+static Variant *first_sound(Variants variants)
+{
+    EACH (variant, variants)
+        if ((*variant)->status == STATUS_OK)
+            return *variant;
+    return NULL;
+}
+
 void trial_build(Context *ctx, Rig *rig, Variants variants)
 {
-    while (clock_seconds() < rig->deadline && build_wave(ctx, rig, variants))
-        continue;
+    for (Variant *first; (first = first_sound(variants));) {
+        trial_make_whole(first);
+        bool is_owing = rig->owed && (needs_building(rig->owed) || needs_building(first));
+        if ((!is_owing && clock_seconds() >= rig->deadline) ||
+            !build_wave(ctx, rig, variants, first))
+            return;
+    }
 }
 
 /* For one check or sample. */
@@ -192,14 +252,14 @@ static double call_limit(const Rig *rig, int entrants)
 typedef struct Watched {
     Heat heat; /* first, because the child takes this for a Heat */
     Process process;
-    double limit;
 } Watched;
 
 /* A heat stops by itself at the deadline; the grace lets it finish its round and report. */
 static double seconds_allowed(const Watched *watched)
 {
     const double grace = 0.25;
-    return fmin(watched->limit, fmax(watched->heat.deadline + grace - clock_seconds(), 1e-3));
+    return fmin(watched->heat.patience,
+                fmax(watched->heat.deadline + grace - clock_seconds(), 1e-3));
 }
 
 static bool receive_heartbeat(Context *ctx, void *data, const void *message, size_t size)
@@ -215,6 +275,7 @@ static void take_timings(Context *ctx, Rig *rig, Variants entrants)
     for (int i = 0; i < entrants.count; i++) {
         Variant *variant = entrants.items[i];
         Timing timing = variant->timing = rig->board->timings[i];
+        variant->ratio = rig->board->ratios[i];
         if (!timing.samples)
             continue;
         if (!timing_is_possible(timing, rig->work))
@@ -254,18 +315,22 @@ static bool run_heat(Context *ctx, Rig *rig, Variants entrants, Pace pace)
     *rig->board = (Scoreboard){PHASE_SETTING_UP};
     Watched watched = {
         {rig->task, rig->checks, rig->work, entrants, pace, rig->first_core, rig->deadline,
-         rig->board},
+         rig->board, call_limit(rig, entrants.count)},
         {.body = heat_run, .receive = receive_heartbeat, .data = &watched},
-        call_limit(rig, entrants.count),
     };
+    double start = clock_seconds();
     watched.process.seconds = seconds_allowed(&watched);
     bool is_finished = process_run(ctx, &watched.process) && rig->board->phase == PHASE_FINISHED;
     for (int i = 0; i < entrants.count; i++)
         entrants.items[i]->is_checked |= rig->board->is_checked[i];
-    if (is_finished)
+    if (is_finished) {
+        double seconds = clock_seconds() - start;
+        rig->shortest_heat = rig->shortest_heat > 0 ? fmin(rig->shortest_heat, seconds) : seconds;
         take_timings(ctx, rig, entrants);
-    else if (watched.process.ending != ENDING_TIMEOUT || watched.process.seconds == watched.limit)
+    } else if (watched.process.ending != ENDING_TIMEOUT ||
+               watched.process.seconds == watched.heat.patience) {
         lay_blame(ctx, rig, entrants, &watched.process);
+    }
     return is_finished;
 }
 

@@ -18,24 +18,36 @@ typedef struct Rig {
     /* The caller may change these. */
     double patience; /* seconds allowed to a build or a call, beyond what its work explains */
     double deadline; /* work that it cuts short leaves its variants untimed, not failed */
+    Variant *owed;   /* unless NULL, it and the first variant are built whatever the deadline */
     void (*on_failure)(Context *ctx, void *data, Variant *variant);
     void *data;
 
     /* Learnt on the way; 0 until then. */
     double build_seconds; /* of the first build that worked */
+    double shortest_heat; /* in seconds */
     double fastest_call;  /* in seconds */
+    const char *mishap;   /* as in Progress; empty if there was none */
+
+    int entries;   /* named so far */
+    int stillborn; /* heats in a row that a runner did not start */
 } Rig;
 
 /* `place` tells apart processes that share a machine, so that they time on different cores. */
-Rig *rig_new(Context *ctx, const Task *task, int place);
+Rig *rig_new(Context *ctx, const Task *task, int place, Allowance allowance);
 
-/* Sets the peaks, for a working set like the task's. They stay 0 if they cannot be measured. */
-void rig_measure_limits(Context *ctx, const Rig *rig, Conditions *conditions);
+/* Sets the peaks, for a working set like the task's. They stay 0 if they cannot be measured in
+ * the time. */
+void rig_measure_limits(Context *ctx, const Rig *rig, Conditions *conditions, double seconds);
 
 /* Marks a variant as failed. */
 void trial_reject(Context *ctx, Rig *rig, Variant *variant, Status status, const char *reason);
 
-/* Compiles those that have no binary, in batches and in parallel. */
+/* From now on it is built and checked with all its code, and not only what runs at the task's
+ * sizes.
+ */
+void trial_make_whole(Variant *variant);
+
+/* Compiles those that have no binary, in batches and in parallel. The first is made whole. */
 void trial_build(Context *ctx, Rig *rig, Variants variants);
 
 /* Builds, checks and times up to MOST_ENTRANTS variants together. Each ends with a timing or with a

@@ -1,6 +1,8 @@
 /* Variants: their configurations and the hashes of their code. */
 #include "tune/variant.h"
 
+#include <string.h>
+
 #include "emit/variants.h"
 #include "schedule/schedule.h"
 
@@ -9,6 +11,11 @@ Variant *variant_new(Context *ctx, Config config)
     Variant *variant = NEW(ctx, Variant);
     *variant = (Variant){config, config_text(ctx, config), .reason = ""};
     return variant;
+}
+
+bool variant_is_tried(const Variant *variant)
+{
+    return variant->score > 0 || variant->status != STATUS_OK;
 }
 
 const char *variant_failure_text(Context *ctx, const Variant *variant)
@@ -33,13 +40,33 @@ static void hash_code(Context *ctx, void *data)
     hashing->code = generate_hash(ctx, hashing->kernel, hashing->machine, hashing->config);
 }
 
+static void hash_code_scoped(Context *ctx, void *data)
+{
+    expr_scoped(ctx, hash_code, data);
+}
+
 bool variant_code(Context *ctx, const Kernel *kernel, const Machine *machine, Config config,
                   uint64_t *code)
 {
     Hashing hashing = {kernel, machine, config};
-    bool is_legal = context_try(ctx, hash_code, &hashing);
+    bool is_legal = context_try(ctx, hash_code_scoped, &hashing);
     *code = hashing.code;
     return is_legal;
+}
+
+/* Two temporaries may have swapped names, so a configuration that is still legal proves nothing. */
+Config variant_recorded(Context *ctx, const Kernel *kernel, const Machine *machine,
+                        const char *config, uint64_t code)
+{
+    Config recorded = config_parse(ctx, config);
+    Config renamed =
+        strchr(config, '.') ? space_renamed(ctx, (Space){kernel, machine}, recorded) : (Config){0};
+    if (!renamed.count || same_text(config_text(ctx, renamed), config))
+        return recorded;
+    uint64_t now;
+    if (variant_code(ctx, kernel, machine, renamed, &now) && now == code)
+        return renamed;
+    return variant_code(ctx, kernel, machine, recorded, &now) ? recorded : renamed;
 }
 
 Config variant_complete(Context *ctx, const Kernel *kernel, const Machine *machine, Config config)

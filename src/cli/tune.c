@@ -1,6 +1,7 @@
 /* kiln tune: shares the budget among the tasks, shows progress, and prints each result. */
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -20,6 +21,7 @@ typedef struct Campaign {
     int started, unreached, hopeless;
     int columns; /* of the terminal that shows progress; 0 if there is none */
     json_t *results;
+    Table gains;
 } Campaign;
 
 static int terminal_columns(void)
@@ -72,16 +74,33 @@ static void print_result(Context *ctx, const Summary *summary, const Progress *p
         printf("  tuned    %8s  %s", duration_text(ctx, winner->median), winner->config);
     if (winner && untuned)
         printf("  (%.2fx)", summary_gain(summary));
-    printf("%s  %d of %d variants timed", winner ? "\n" : "", progress->timed + progress->known,
-           progress->total);
+    printf("%s  %d of %s%d variants timed", winner ? "\n" : "", progress->timed + progress->known,
+           progress->has_more ? "more than " : "", progress->total);
     if (progress->known)
         printf(" (%d earlier)", progress->known);
     if (progress->failed)
         printf(", %d failed", progress->failed);
-    if (progress->timed + progress->known + progress->failed < progress->total)
+    if (progress->has_more ||
+        progress->timed + progress->known + progress->failed < progress->total)
         printf("; the budget ran out, and another run goes on from here");
     printf("\n");
     fflush(stdout);
+}
+
+static void add_gain(Context *ctx, Campaign *campaign, const Task *task, const Summary *summary,
+                     const Progress *progress)
+{
+    if (!campaign->gains.count)
+        TABLE_ROW(ctx, &campaign->gains, "kernel", "target", "size", "gain", "made by");
+    double gain = summary_gain(summary);
+    const char *changes = format_text(ctx, "%s", progress->changes);
+    int chief = (int)strcspn(changes, ",");
+    if (changes[chief])
+        changes = format_text(ctx, "%.*s, with %s", chief, changes, changes + chief + 1);
+    const char *unchanged = summary->winner ? "the default stays" : "none passed";
+    TABLE_ROW(ctx, &campaign->gains, task->kernel->name, problem_target_text(ctx, &task->problem),
+              problem_size_text(ctx, &task->problem),
+              gain > 0 ? format_text(ctx, "%.2fx", gain) : "-", *changes ? changes : unchanged);
 }
 
 static void report_task(Context *ctx, Campaign *campaign, const Task *task,
@@ -93,11 +112,16 @@ static void report_task(Context *ctx, Campaign *campaign, const Task *task,
         json_object_set_new(result, "name", json_text(ctx, task->kernel->name));
         json_object_set_new(result, "variants", json_integer(progress->total));
         json_object_set_new(result, "measured", json_integer(progress->timed + progress->failed));
+        json_object_set_new(result, "more_variants", json_boolean(progress->has_more));
+        json_object_set_new(result, "changes", json_text(ctx, progress->changes));
         json_array_append_new(campaign->results, result);
     } else {
         puts(task_text(ctx, task));
         print_result(ctx, &summary, progress);
+        add_gain(ctx, campaign, task, &summary, progress);
     }
+    if (progress->mishap[0])
+        warn("%s: a trial was run again, since %s", task_text(ctx, task), progress->mishap);
     if (!progress->failed)
         return;
     bool none_passed = progress->timed + progress->known == 0;
@@ -112,9 +136,8 @@ static double tune_task(Context *ctx, Campaign *campaign, const Task *task, doub
     double start = clock_seconds();
     campaign->started++;
     /* Rotating by the task's place deals out the defaults, and any remainder, evenly. */
-    Search search = {campaign->database, budget,          options->config,
-                     options->shard,     options->shards, (int)(task - campaign->tasks.items),
-                     show_progress,      campaign};
+    Shard shard = {options->shard, options->shards, (int)(task - campaign->tasks.items)};
+    Search search = {campaign->database, budget, options->config, shard, show_progress, campaign};
     Progress progress = search_run(ctx, task, &search);
     show_line(campaign, "");
     report_task(ctx, campaign, task, &progress);
@@ -183,6 +206,10 @@ int command_tune(Context *ctx, const Options *options)
     tune_tasks(ctx, &campaign, start);
     if (options->json)
         print_json(ctx, json_incref(campaign.results));
+    if (campaign.gains.count) {
+        putchar('\n');
+        print_table(ctx, campaign.gains);
+    }
     if (campaign.unreached)
         warn("the budget ran out before %d of %d kernels and sizes; another run starts with them",
              campaign.unreached, campaign.tasks.count);

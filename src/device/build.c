@@ -252,7 +252,7 @@ void binaries_build(Context *ctx, Binary **binaries, int count, int at_once, dou
     Process *processes = NEW_ARRAY(ctx, Process, count);
     for (int i = 0; i < count; i++) {
         processes[i] = compilation_of(ctx, binaries[i]);
-        processes[i].seconds = seconds;
+        processes[i].seconds = binaries[i]->seconds > 0 ? binaries[i]->seconds : seconds;
     }
     process_run_all(ctx, processes, count, at_once);
     for (int i = 0; i < count; i++)

@@ -65,6 +65,7 @@ typedef struct Binary {
     FileSet set;
     const char *directory;
     Names flags;       /* further arguments for the compiler, which the caller may add */
+    double seconds;    /* unless 0, allowed to its build in place of the batch's limit */
     const char *error; /* once built: NULL, or why it failed, with the compiler's first errors */
 } Binary;
 

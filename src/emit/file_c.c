@@ -1,6 +1,7 @@
 /* The C target: a section for each instruction set, in which a pass is a task for threads. */
 #include "emit/checks.h"
 #include "emit/dispatch.h"
+#include "emit/excerpt.h"
 #include "emit/files.h"
 #include "emit/fixed_text.h"
 #include "emit/header.h"
@@ -157,7 +158,7 @@ static Launch add_function(Unit *unit, Section *section, Routine *routine, const
         .body = text_string(&body),
         .guard = feature_guard(ctx, lowered->features),
     };
-    draft.launch.name = unit_define(unit, routine, &section->passes, definition);
+    draft.launch.name = unit_define(unit, pass_owner(routine), &section->passes, definition);
     draft.launch.workspace_bytes = workspace_bytes(draft.locals);
     return draft.launch;
 }

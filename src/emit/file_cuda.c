@@ -1,6 +1,7 @@
 /* The CUDA target: a kernel for each pass, and launchers in plain C++. */
 #include "emit/checks.h"
 #include "emit/dispatch.h"
+#include "emit/excerpt.h"
 #include "emit/files.h"
 #include "emit/fixed_text.h"
 #include "emit/header.h"
@@ -77,7 +78,7 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),
     };
-    draft.launch.name = unit_define(unit, routine, &section->passes, definition);
+    draft.launch.name = unit_define(unit, pass_owner(routine), &section->passes, definition);
     return draft.launch;
 }
 

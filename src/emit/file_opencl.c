@@ -2,6 +2,7 @@
 #include "base/template.h"
 #include "emit/checks.h"
 #include "emit/dispatch.h"
+#include "emit/excerpt.h"
 #include "emit/files.h"
 #include "emit/fixed_text.h"
 #include "emit/header.h"
@@ -125,7 +126,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
         .guard = kernel_guard(ctx, plan, &draft.pass, draft.locals, subgroup),
     };
     size_t before = section->passes.length;
-    draft.launch.name = unit_define(unit, routine, &section->passes, definition);
+    draft.launch.name = unit_define(unit, pass_owner(routine), &section->passes, definition);
     if (section->passes.length > before)
         PUSH(unit->lasting, unit->kernels,
              (DeviceKernel){draft.launch.name, routine, draft.pass.workers, subgroup,

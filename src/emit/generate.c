@@ -1,4 +1,5 @@
 /* Checks a request for files, and hands it to each target's writer. */
+#include "emit/code_hash.h"
 #include "emit/dispatch.h"
 #include "emit/files.h"
 #include "emit/tables.h"
@@ -63,5 +64,5 @@ uint64_t generate_hash(Context *ctx, const Kernel *kernel, const Machine *machin
     const char *code = format_text(ctx, "%s%s%s%s%s", tables_text(unit, section->printer, ""),
                                    printer_helpers(unit->host), printer_helpers(section->printer),
                                    text_string(&section->passes), text_string(&section->plans));
-    return hash_bytes(HASH_SEED, code, strlen(code));
+    return code_hash(ctx, code);
 }

@@ -21,6 +21,18 @@ typedef struct Choice {
 
 typedef LIST(Choice) Choices;
 
+/* The part of a pinned variant that runs at some sizes. It is for measuring, and is never shipped:
+ * at other sizes it may leave work undone. */
+typedef struct Excerpt {
+    Config sizes;
+    int launches;   /* unless 0, only so many of the first that run */
+    Configs others; /* a few more sizes to ask about */
+
+    /* Set by generating it. */
+    bool is_partial;
+    unsigned unserved; /* a bit for each of the others that needs what was left out */
+} Excerpt;
+
 /* One entry point of each target. */
 typedef struct EntryPoint {
     const Kernel *kernel;
@@ -28,6 +40,7 @@ typedef struct EntryPoint {
     const char *bindings; /* for the banner, as in "T = bf16, N = 4096"; or NULL */
     Config config;        /* unless empty, the only variant: `choices` is then ignored */
     Choices choices;      /* for any target */
+    Excerpt *excerpt;     /* or NULL */
 } EntryPoint;
 
 typedef LIST(EntryPoint) EntryPoints;
@@ -76,7 +89,7 @@ GeneratedFiles generate_files(Context *ctx, const FileSet *set);
 const char *packer_name(Context *ctx, const FileSet *set, const EntryPoint *entry,
                         const Tensor *input);
 
-/* Of one variant's code, less banner, dispatch and the entry point's name. Fails if `config` is
+/* Of one variant's code, less banner, dispatch, comments and names. Fails if `config` is
  * not legal on `machine`. */
 uint64_t generate_hash(Context *ctx, const Kernel *kernel, const Machine *machine, Config config);
 

@@ -1,8 +1,10 @@
 library_sources += files(
   'arguments.c',
   'checks.c',
+  'code_hash.c',
   'device_key.c',
   'dispatch.c',
+  'excerpt.c',
   'file_c.c',
   'file_cuda.c',
   'file_opencl.c',

@@ -4,6 +4,7 @@
 
 #include "emit/pass.h"
 
+#include "emit/excerpt.h"
 #include "emit/gather.h"
 #include "ir/machine.h"
 #include "lower/lower.h"
@@ -154,6 +155,17 @@ static int add_variant(Context *ctx, Variants *variants, Plans plans)
     return variants->all.count - 1;
 }
 
+/* Where the default won, it was timed as untuned files have it. The device's own limits might give
+ * the same settings other code. NULL for any other winner. */
+static int *default_number(Context *ctx, const Variants *variants, const Choice *choice)
+{
+    int number = choice->machine.is_cpu ? variants->cpu_default : 0;
+    const Plan *usual = variants->all.items[number].items;
+    bool is_usual = choice->machine.target == TARGET_OPENCL &&
+                    same_text(config_text(ctx, choice->config), config_text(ctx, usual->config));
+    return is_usual ? duplicate(ctx, &number, sizeof number) : NULL;
+}
+
 static void add_tuned(Unit *unit, const Section *section, Routine *routine, Variants *variants)
 {
     Context *ctx = unit->ctx;
@@ -168,6 +180,7 @@ static void add_tuned(Unit *unit, const Section *section, Routine *routine, Vari
         const char *settings = config_text(ctx, choice->config);
         const char *key = format_text(ctx, "%d %d %s", machine->arch, machine->is_cpu, settings);
         int *number = map_get_named(&numbers, key);
+        number = number ? number : default_number(ctx, variants, choice);
         if (!number) {
             Plans plans = try_lowering(ctx, routine->kernel, machine, choice->config);
             if (!plans.count)
@@ -221,7 +234,8 @@ Variants gather_variants(Unit *unit, const Section *section, Routine *routine)
     if (is_opencl && !is_known)
         add_opencl_defaults(unit, section, routine->kernel, pinned, &variants);
     else
-        add_variant(ctx, &variants, first_plans(unit, section, routine));
+        add_variant(ctx, &variants,
+                    excerpt_plans(unit, routine, first_plans(unit, section, routine)));
     if (is_opencl && (!pinned.count || !is_known))
         variants.fallback =
             assume_smallest(ctx, routine->kernel, section->machine.local_bytes).plans;

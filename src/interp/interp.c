@@ -21,6 +21,7 @@ typedef struct Job {
     ReferenceOptions options;
     Reference *reference;
     Probe probe;
+    bool is_late;
 } Job;
 
 static int64_t element_count(const Argument *argument)
@@ -145,7 +146,7 @@ static void probe_expectation(Interp *interp, const Argument *argument, Expectat
 
 static void fill_reference(Context *ctx, void *data)
 {
-    const Job *job = data;
+    Job *job = data;
     const Arguments *arguments = job->arguments;
     ReferenceOptions options = job->options;
     Leeway leeway = {true, options.flushes, stores_narrow_floats(ctx, arguments->kernel)};
@@ -155,7 +156,9 @@ static void fill_reference(Context *ctx, void *data)
                      leeway,
                      job->probe ? 0 : options.samples,
                      {options.seed},
-                     job->probe};
+                     job->probe,
+                     .deadline = options.deadline,
+                     .is_late = &job->is_late};
     run_kernel(&interp);
     Expectation *expectations = job->reference->parts;
     Parts parts = arguments_parts(ctx, arguments);
@@ -177,6 +180,20 @@ static bool needs_probes(const Job *job, Parts parts)
     return is_wide;
 }
 
+static void work_out_reference(Context *ctx, void *data)
+{
+    Job *job = data;
+    Parts parts = arguments_parts(ctx, job->arguments);
+    context_scoped(ctx, fill_reference, job);
+    if (job->options.is_hurried || !needs_probes(job, parts))
+        return;
+    for (job->probe = PROBE_LOW; job->probe < PROBE_COUNT; job->probe++)
+        context_scoped(ctx, fill_reference, job);
+    for (int i = 0; i < parts.count; i++)
+        if (type_is_float(parts.items[i].tensor->type))
+            narrow_to_drift(&job->reference->parts[i], parts.items[i].tensor->type);
+}
+
 Reference *reference_new(Context *ctx, const Arguments *arguments, ReferenceOptions options)
 {
     Job job = {arguments, options, NEW(ctx, Reference)};
@@ -193,15 +210,9 @@ Reference *reference_new(Context *ctx, const Arguments *arguments, ReferenceOpti
             expectation->input = arguments_read(ctx, part);
         }
     }
-    context_scoped(ctx, fill_reference, &job);
-    if (options.is_hurried || !needs_probes(&job, parts))
-        return job.reference;
-    for (job.probe = PROBE_LOW; job.probe < PROBE_COUNT; job.probe++)
-        context_scoped(ctx, fill_reference, &job);
-    for (int i = 0; i < parts.count; i++)
-        if (type_is_float(parts.items[i].tensor->type))
-            narrow_to_drift(&job.reference->parts[i], parts.items[i].tensor->type);
-    return job.reference;
+    if (!context_try(ctx, work_out_reference, &job) && !job.is_late)
+        fail_again(ctx);
+    return job.is_late ? NULL : job.reference;
 }
 
 static const char *describe(Context *ctx, const Argument *argument, const int64_t *at, Value actual,

@@ -22,9 +22,11 @@ typedef struct ReferenceOptions {
     uint64_t seed;
     bool flushes;    /* the device may flush subnormals, and round `/` and sqrt loosely */
     bool is_hurried; /* a loop runs once, however wide it makes the intervals */
+    double deadline; /* on clock_seconds(); 0 for none */
 } ReferenceOptions;
 
-/* From the arguments as they are before the call. It leaves them unchanged. */
+/* From the arguments as they are before the call. It leaves them unchanged. NULL if the
+ * deadline passes first. */
 Reference *reference_new(Context *ctx, const Arguments *arguments, ReferenceOptions options);
 
 /* Compares those arguments, or a copy of them, after the call. NULL if they are right; else which

@@ -58,6 +58,10 @@ typedef struct Interp {
     int64_t doubtful_cells; /* counts the elements that subscripts in doubt have reached */
     bool is_lost;           /* too much was in doubt to follow, so any result would do */
 
+    double deadline;   /* past it, unless it is 0, the run fails and sets `is_late` */
+    int64_t unwatched; /* steps since it last looked at the clock */
+    bool *is_late;
+
     /* A call is a step, and its function's body is statements of steps. These lead back up. The
      * second is for once the slots of the function's parameters are set, which it may change. */
     const Actions *(*routine_of)(struct Interp *interp, const Function *function);

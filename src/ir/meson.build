@@ -24,6 +24,7 @@ library_sources += files(
   'retry.c',
   'runs.c',
   'scan.c',
+  'sizes.c',
   'target.c',
   'type.c',
   'verify.c',

@@ -5,12 +5,8 @@
 #include "ir/kernel.h"
 #include "ir/target.h"
 
-/* The legal configurations, in a fixed order with the default first. */
+/* The first few hundred of the configurations that space.h lists, for whatever tries them all. */
 Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine);
-
-/* Those of them that are worth timing at these sizes. */
-Configs schedule_variants_at(Context *ctx, const Kernel *kernel, const Machine *machine,
-                             Config sizes);
 
 /* A kernel in Block IR. */
 typedef struct Scheduled {

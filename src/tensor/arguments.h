@@ -27,6 +27,7 @@ typedef struct Setup {
     bool poison;  /* outputs start as a telltale pattern, not as zeros */
     Fill fill;
     uint64_t seed;
+    int offset; /* bytes to add to `misalign`, a multiple of any element's */
 } Setup;
 
 /* Where a tensor's elements lie. Its rank and dimensions are the Tensor's, so a complex pair is one

@@ -91,7 +91,7 @@ static void place(Context *ctx, Argument *argument, Setup setup)
     size_t origin = measure(ctx, argument);
     const Tensor *tensor = argument->tensor;
     int64_t element = tensor->layout ? tensor->layout->bytes : type_info[tensor->declared].bytes;
-    size_t shift = (size_t)setup.misalign * (size_t)element;
+    size_t shift = (size_t)setup.misalign * (size_t)element + (size_t)setup.offset;
     size_t padding = (shift + ALIGNMENT - origin % ALIGNMENT) % ALIGNMENT;
     size_t guard = setup.guard == GUARD_NONE ? 0 : GUARD_LENGTH;
     Mapping pages = map_pages(ctx, argument->tensor->name, ALIGNMENT + 2 * guard + buffer->bytes);

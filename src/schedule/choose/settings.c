@@ -1,5 +1,6 @@
 /* The settings that a configuration may hold, and reading them. */
 #include "base/text.h"
+#include "ir/sizes.h"
 #include "schedule/choose/choose.h"
 
 #include <inttypes.h>
@@ -241,20 +242,11 @@ int64_t choose(Chooser *c, const char *name, const char *reason, const int64_t *
     return choice.value;
 }
 
-static Expr *bind_size(Rewriter *rewriter, Expr *expr)
-{
-    const Config *sizes = rewriter->data;
-    int64_t size = expr->op == OP_VAR && expr->var->kind == VAR_SIZE
-                       ? config_get(*sizes, expr->var->name, -1)
-                       : -1;
-    return size < 0 ? expr : expr_int(rewriter->ctx, size);
-}
-
 /* Whether the condition is sure to hold at the sizes being tuned for. It must only steer what is
  * offered, and never the code. */
 bool holds_when_tuning(Chooser *c, Expr *condition)
 {
-    return expr_is_int(rewrite(&(Rewriter){c->ctx, bind_size, &c->sizes}, condition), true);
+    return expr_is_int(at_sizes(c->ctx, condition, c->sizes), true);
 }
 
 bool may_assume(const Chooser *c, Assumption assumption)

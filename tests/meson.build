@@ -37,6 +37,7 @@ quick_tests = [
   'gguf',
   'transforms',
   'tune',
+  'runner',
   'print',
   'random',
   'found',

@@ -50,11 +50,14 @@ static void buffers_rotate_only_past_the_caches(void **state)
 {
     (void)state;
     Device device = {.cache_bytes = 32 << 20, .memory_bytes = INT64_C(16) << 30};
-    assert_int_equal(rotation_count(&device, (Workload){2 << 20}), 1);
-    assert_int_equal(rotation_count(&device, (Workload){32 << 20}), 3);
-    assert_int_equal(rotation_count(&device, (Workload){64 << 20}), 2);
+    assert_int_equal(rotation_count(&device, (Workload){2 << 20}, false), 1);
+    assert_int_equal(rotation_count(&device, (Workload){32 << 20}, false), 3);
+    assert_int_equal(rotation_count(&device, (Workload){64 << 20}, false), 2);
+    assert_int_equal(rotation_count(&device, (Workload){2 << 20, 2 << 20}, true), 1);
+    device.kind = DEVICE_OPENCL;
+    assert_in_range(rotation_count(&device, (Workload){2 << 20, 2 << 20}, true), 48, 64);
     device.memory_bytes = 512 << 20;
-    assert_int_equal(rotation_count(&device, (Workload){64 << 20}), 1);
+    assert_int_equal(rotation_count(&device, (Workload){64 << 20}, false), 1);
 }
 
 static Task settled_task(const char *text, const char *sizes)

@@ -184,12 +184,15 @@ static Wins find_wins(Context *ctx, Finder *finder, Relatives relatives)
     bool by_threads = variants_give_same_bits(ctx, finder->kernel);
     Wins all = {0}, kept = {0};
     EACH (relative, relatives) {
-        const Problem *problem = &relative->problem;
+        Problem *problem = &relative->problem;
         Won won = {problem, .machine = problem_machine(ctx, problem),
                    .threads = by_threads ? problem->threads : 0};
         if (!is_wanted(finder->tuning, &won.machine))
             continue;
         won.leaders = database_leaders(ctx, finder->tuning->database, problem);
+        /* The first release recorded a CPU's family as its maker numbers it. */
+        if (won.machine.target == TARGET_C)
+            problem->device.family = device_key_of_cpu(ctx, problem->device.key).family;
         find_winner(ctx, finder, relative->kernel, &won);
         if (won.winner && (won.standing == CURRENT || relative->is_own))
             PUSH(ctx, all, won);

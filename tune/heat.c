@@ -119,13 +119,27 @@ static void run_rounds(Context *ctx, Running *running)
     }
 }
 
+/* The parent is the first to lose patience, since it knows whom to blame. */
+static void open_device(Context *ctx, Running *running)
+{
+    const Heat *heat = running->heat;
+    const Device *device = heat->task->device;
+    if (device->kind == DEVICE_CPU && !device->runner)
+        device_pin(ctx, heat->first_core);
+    Binaries binaries = {0};
+    Map seen = {0};
+    EACH (variant, heat->entrants)
+        if (map_add(ctx, &seen, (*variant)->binary))
+            PUSH(ctx, binaries, (*variant)->binary);
+    device_open(ctx, device, binaries, (Patience){heat->patience + 1, &heat->board->is_runner_lost});
+    announce(running, PHASE_SETTING_UP, 0);
+}
+
 void heat_run(Context *ctx, void *data, Channel *channel)
 {
     const Heat *heat = data;
-    const Device *device = heat->task->device;
     Running running = {heat, channel};
-    if (device->kind == DEVICE_CPU)
-        device_pin(ctx, heat->first_core);
+    open_device(ctx, &running);
     running.stopwatch = stopwatch_new(ctx, heat->task, checks_timed_call(heat->checks), heat->work,
                                       heat->pace.offset);
     for (int i = 0; i < heat->entrants.count && clock_seconds() < heat->deadline; i++)

@@ -21,7 +21,7 @@ enum { MOST_ENTRANTS = 32 };
 typedef struct Scoreboard {
     Phase phase;
     int current; /* the entrant at work */
-    bool is_wrong;
+    bool is_wrong, is_runner_lost;
     bool is_checked[MOST_ENTRANTS];
     Timing timings[MOST_ENTRANTS], ratios[MOST_ENTRANTS];
 } Scoreboard;

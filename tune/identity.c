@@ -147,11 +147,18 @@ const char *identify_bindings(Context *ctx, const Request *request, const Kernel
 
 static const char *const cache_names[] = {"l1", "l2", "l3"};
 
-DeviceRecord identify_device(Context *ctx, const Device *device)
+bool problem_is_cold(Context *ctx, const Problem *problem)
+{
+    return config_get(config_parse(ctx, problem->device.properties), "cold", 0);
+}
+
+DeviceRecord identify_device(Context *ctx, const Device *device, bool is_cold)
 {
     /* The limits go along so that `gen` can remake the same code on any other machine. */
     const Machine *machine = &device->machine;
     Config properties = config_parse(ctx, device->properties);
+    if (is_cold)
+        properties = config_with(ctx, properties, "cold", 1);
     if (machine->target != TARGET_C) {
         properties = config_with(ctx, properties, "arch", machine->arch);
         properties = config_with(ctx, properties, "max_workers", machine->max_workers);
@@ -229,8 +236,9 @@ const char *problem_target_text(Context *ctx, const Problem *problem)
 const char *problem_size_text(Context *ctx, const Problem *problem)
 {
     const char *sizes = *problem->sizes ? problem->sizes : "its fixed size";
-    return problem->threads > 1 ? format_text(ctx, "%s, %d threads", sizes, problem->threads)
-                                : sizes;
+    if (problem->threads > 1)
+        sizes = format_text(ctx, "%s, %d threads", sizes, problem->threads);
+    return problem_is_cold(ctx, problem) ? format_text(ctx, "%s, cold", sizes) : sizes;
 }
 
 bool same_device(const DeviceRecord *a, const DeviceRecord *b)

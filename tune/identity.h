@@ -24,7 +24,9 @@ const char *directory_of(Context *ctx, const char *path);
 /* "N=4096,T=bf16,b=[C,1,1]", the same however the request spells and orders them. */
 const char *identify_bindings(Context *ctx, const Request *request, const Kernel *kernel);
 
-DeviceRecord identify_device(Context *ctx, const Device *device);
+/* With cold caches it counts as another device of the same key, so its records stay apart. */
+DeviceRecord identify_device(Context *ctx, const Device *device, bool is_cold);
+bool problem_is_cold(Context *ctx, const Problem *problem);
 
 /* The machine that a problem's variants were made for. */
 Machine problem_machine(Context *ctx, const Problem *problem);
@@ -34,7 +36,7 @@ Machine problem_machine(Context *ctx, const Problem *problem);
 const char *device_filter(Context *ctx, const char *wanted);
 
 /* "gelu T=f32" (with " in FILE:EXPORT" for a user's kernel), "c avx2" and "N=1024" (with
- * ", 4 threads" if there are several). */
+ * ", 4 threads" if there are several, and ", cold"). */
 const char *problem_kernel_text(Context *ctx, const Problem *problem);
 const char *problem_target_text(Context *ctx, const Problem *problem);
 const char *problem_size_text(Context *ctx, const Problem *problem);

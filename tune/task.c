@@ -182,7 +182,7 @@ void task_settle(Context *ctx, Task *task)
         .bindings = identify_bindings(ctx, &task->request, task->kernel),
         .target = target_names[machine->target],
         .isa = machine->target == TARGET_C ? isa_names[machine->isa] : "",
-        .device = identify_device(ctx, task->device),
+        .device = identify_device(ctx, task->device, task->is_cold),
         .sizes = settings_text(ctx, task->sizes),
         .threads = task->threads,
         .file = "",

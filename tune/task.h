@@ -11,6 +11,7 @@ typedef struct Task {
     Arrays inputs; /* the user's own data, by name */
     const Device *device;
     int threads;
+    bool is_cold; /* each call finds its inputs in no cache */
     Config sizes; /* as asked for; once settled, all of them and no others */
     Problem problem;
 } Task;

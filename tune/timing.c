@@ -11,7 +11,10 @@ static const double SAMPLE_SECONDS = 5e-4;
 /* A short call is warmed up before each sample. For a long one, once is enough. */
 static const double SHORT_CALL_SECONDS = 1e-3, LONG_CALL_SECONDS = 0.02;
 
-enum { MOST_REPEATS = 1 << 16, MOST_RESTORED_REPEATS = 16, MOST_COPIES = 4 };
+enum { MOST_REPEATS = 1 << 16, MOST_SINGLE_REPEATS = 16, MOST_COPIES = 4 };
+
+/* For a device that does not say, the last cache is taken to be as large as a large GPU's. */
+enum { MOST_COLD_COPIES = 2048, USUAL_CACHE_BYTES = 64 << 20 };
 
 static int compare_doubles(const void *first, const void *second)
 {
@@ -75,35 +78,46 @@ bool timing_beats(const Timing *challenger, const Timing *holder, int bouts, dou
            fmax(noise, least_gain * other.median) + choosing_nanoseconds / nanoseconds;
 }
 
-int rotation_count(const Device *device, Workload work)
+int rotation_count(const Device *device, Workload work, bool is_cold)
 {
     double cache = (double)device->cache_bytes;
-    if (cache == 0 || work.bytes < cache * 0.75)
-        return 1;
     double affordable = floor((double)device->memory_bytes / 8 / work.bytes);
+    if (is_cold && (device->kind == DEVICE_CUDA || device->kind == DEVICE_OPENCL)) {
+        double wanted = 1 + ceil(3 * (cache > 0 ? cache : USUAL_CACHE_BYTES) / work.footprint);
+        return (int)fmax(1, fmin(wanted, fmin(affordable, MOST_COLD_COPIES)));
+    }
+    if (is_cold || cache == 0 || work.bytes < cache * 0.75)
+        return 1;
     return (int)fmax(1, fmin(ceil(3 * cache / work.bytes), fmin(affordable, MOST_COPIES)));
 }
 
 struct Stopwatch {
     const Arguments *original;
-    bool has_inout;
+    bool has_inout, evicts;
     int count, next;
-    Buffers buffers[MOST_COPIES];
-    Resident *ring[2 * MOST_COPIES]; /* twice over, so that a turn can start anywhere */
+    Buffers *buffers;
+    Resident **ring; /* twice over, so that a turn can start anywhere */
 };
 
+/* A device with memory of its own needs only one copy on the host. */
 Stopwatch *stopwatch_new(Context *ctx, const Task *task, const Arguments *original, Workload work,
                          int offset)
 {
     const Device *device = task->device;
+    int count = rotation_count(device, work, task->is_cold);
     Stopwatch *stopwatch = NEW(ctx, Stopwatch);
-    stopwatch->original = original;
+    *stopwatch = (Stopwatch){original, .evicts = task->is_cold && device->kind == DEVICE_CPU,
+                             .count = count, .buffers = NEW_ARRAY(ctx, Buffers, count),
+                             .ring = NEW_ARRAY(ctx, Resident *, 2 * count)};
     EACH (param, original->kernel->params)
         stopwatch->has_inout |= param->tensor && param->tensor->role == ROLE_INOUT;
-    stopwatch->count = rotation_count(device, work);
-    for (int i = 0; i < stopwatch->count; i++) {
-        stopwatch->buffers[i] = buffers_new(ctx, device, original, (Setup){.offset = offset});
-        stopwatch->ring[i] = stopwatch->ring[stopwatch->count + i] = stopwatch->buffers[i].resident;
+    bool has_memory = device->kind == DEVICE_CUDA || device->kind == DEVICE_OPENCL;
+    for (int i = 0; i < count; i++) {
+        Arguments *first = stopwatch->buffers[0].arguments;
+        stopwatch->buffers[i] = first && has_memory
+                                    ? (Buffers){first, resident_new(ctx, device, first)}
+                                    : buffers_new(ctx, device, original, (Setup){.offset = offset});
+        stopwatch->ring[i] = stopwatch->ring[count + i] = stopwatch->buffers[i].resident;
     }
     return stopwatch;
 }
@@ -117,26 +131,33 @@ static double time_calls(Context *ctx, Stopwatch *stopwatch, Call call, int repe
 }
 
 /* Each call starts from the original data: repeating `x *= 0.5` would end up timing subnormals. */
-static double time_restored_calls(Context *ctx, Stopwatch *stopwatch, Call call, int repeats)
+static double time_single_calls(Context *ctx, Stopwatch *stopwatch, Call call, int repeats)
 {
     double total = 0;
     for (int i = 0; i < repeats; i++) {
         Buffers used = stopwatch->buffers[stopwatch->next];
+        if (stopwatch->evicts)
+            resident_evict(ctx, used.resident);
         total += time_calls(ctx, stopwatch, call, 1);
-        buffers_restore(ctx, used, stopwatch->original);
+        if (stopwatch->has_inout)
+            buffers_restore(ctx, used, stopwatch->original);
     }
     return total / repeats;
 }
 
+static bool times_singly(const Stopwatch *stopwatch)
+{
+    return stopwatch->has_inout || stopwatch->evicts;
+}
+
 static double seconds_a_call(Context *ctx, Stopwatch *stopwatch, Call call, int repeats)
 {
-    return stopwatch->has_inout ? time_restored_calls(ctx, stopwatch, call, repeats)
-                                : time_calls(ctx, stopwatch, call, repeats);
+    return (times_singly(stopwatch) ? time_single_calls : time_calls)(ctx, stopwatch, call, repeats);
 }
 
 static int repeats_of(const Stopwatch *stopwatch, double seconds)
 {
-    int most = stopwatch->has_inout ? MOST_RESTORED_REPEATS : MOST_REPEATS;
+    int most = times_singly(stopwatch) ? MOST_SINGLE_REPEATS : MOST_REPEATS;
     return (int)fmax(1, fmin(SAMPLE_SECONDS / fmax(seconds, 1e-9), most));
 }
 

@@ -17,9 +17,9 @@ Timing timing_pooled(const Timing *bouts, int count);
  * than choosing it at run time costs. Both are given by their ratios to calls of `nanoseconds`. */
 bool timing_beats(const Timing *challenger, const Timing *holder, int bouts, double nanoseconds);
 
-/* How many copies of its buffers a call takes in turn, so that one that is too large for the caches
- * finds nothing there from the call before. */
-int rotation_count(const Device *device, Workload work);
+/* How many copies of its buffers a call takes in turn, so that it finds nothing in the caches from
+ * the call before: if it is too large for them, or is to be cold where they cannot be emptied. */
+int rotation_count(const Device *device, Workload work, bool is_cold);
 
 /* Times calls on buffers of its own. It belongs in the child process that loads variants. */
 typedef struct Stopwatch Stopwatch;

@@ -6,11 +6,12 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "tune/summary.h"
 #include "tune/timing.h"
 
 /* Until one has worked, nothing says how long a build may take. */
 static const double FIRST_BUILD_SECONDS = 60;
-enum { MOST_REASON_BYTES = 600 };
+enum { MOST_REASON_BYTES = 600, MOST_FALSE_STARTS = 3 };
 
 static void unmap_board(void *board)
 {
@@ -46,8 +47,10 @@ static void measure_limits(Context *ctx, void *data, Channel *channel)
     if (device->kind == DEVICE_CPU)
         device_pin(ctx, rig->first_core);
     /* Past a few times the cache, more memory changes nothing but the wait. */
-    double bytes = fmin(rig->work.footprint * rotation_count(device, rig->work),
-                        fmax(4.0 * (double)device->cache_bytes, 256e6));
+    double most = fmax(4.0 * (double)device->cache_bytes, 256e6);
+    double bytes = rig->task->is_cold
+                       ? most
+                       : fmin(rig->work.footprint * rotation_count(device, rig->work, false), most);
     Limits limits = device_limits(ctx, device, (size_t)fmax(bytes, 4096), rig->task->threads);
     channel_send(channel, &limits, sizeof limits);
 }
@@ -241,12 +244,15 @@ void trial_build(Context *ctx, Rig *rig, Variants variants)
 static double call_limit(const Rig *rig, int entrants)
 {
     const Device *device = rig->task->device;
-    double slowest_steps_a_second = device->kind == DEVICE_SIM ? 2e6 : 5e7;
+    double slowest_steps_a_second = device->kind == DEVICE_SIM || device->runner ? 2e6 : 5e7;
     double call =
         rig->fastest_call > 0 ? 200 * rig->fastest_call : rig->work.steps / slowest_steps_a_second;
     /* An OpenCL driver compiles kernels as they are loaded and first called. */
     double build = device->kind == DEVICE_OPENCL ? FIRST_BUILD_SECONDS + entrants : 0;
-    return rig->patience + call + build + rig->work.bytes / 5e7;
+    /* Through a runner, the tensors have a long way to go. */
+    double copying = device->runner ? 2 * rig->shortest_heat : 0;
+    copying += rig->work.bytes / (device->runner && copying == 0 ? 1e6 : 5e7);
+    return rig->patience + call + build + copying;
 }
 
 typedef struct Watched {
@@ -278,6 +284,7 @@ static void take_timings(Context *ctx, Rig *rig, Variants entrants)
         variant->ratio = rig->board->ratios[i];
         if (!timing.samples)
             continue;
+        variant->is_excused = false;
         if (!timing_is_possible(timing, rig->work))
             trial_reject(
                 ctx, rig, variant, STATUS_REFUSED,
@@ -287,18 +294,39 @@ static void take_timings(Context *ctx, Rig *rig, Variants entrants)
     }
 }
 
+/* A connection may drop under any variant. One that has passed before gets another try, or a fault
+ * that is not its own would cost it its record. */
+static bool is_excused(Context *ctx, Rig *rig, Variant *suspect, const char *reason)
+{
+    if (suspect && (suspect->is_excused ||
+                    !(suspect->is_checked || suspect->score > 0 || suspect->is_default)))
+        return false;
+    if (suspect)
+        suspect->is_excused = true;
+    else if (++rig->false_starts == MOST_FALSE_STARTS)
+        return false;
+    rig->mishap = *rig->mishap ? rig->mishap : printable_text(ctx, reason);
+    return true;
+}
+
 static void lay_blame(Context *ctx, Rig *rig, Variants entrants, const Process *process)
 {
     Phase phase = rig->board->phase;
     int current = rig->board->current;
     const char *reason = process_ending_text(ctx, process);
-    if (phase == PHASE_SETTING_UP || current < 0 || current >= entrants.count)
+    bool is_runners = rig->task->device->runner && (!process->error || rig->board->is_runner_lost);
+    if (is_runners && !process->error)
+        reason = format_text(ctx, "the runner %s", reason);
+    bool is_early = phase == PHASE_SETTING_UP || current < 0 || current >= entrants.count;
+    if (is_runners && is_excused(ctx, rig, is_early ? NULL : entrants.items[current], reason))
+        return;
+    if (is_early)
         fail(ctx, NOWHERE, "cannot set up %s on %s: %s", rig->task->kernel->name,
              rig->task->device->name, reason);
     Status status = process->ending == ENDING_TIMEOUT ? STATUS_TIMED_OUT : STATUS_CRASHED;
     if (process->error && phase == PHASE_LOADING)
         status = STATUS_BUILD_FAILED;
-    else if (process->error)
+    else if (process->error && !is_runners)
         status = rig->board->is_wrong ? STATUS_WRONG : STATUS_REFUSED;
     else if (process->ending == ENDING_SUCCESS)
         reason = "it ended the process";
@@ -326,10 +354,14 @@ static bool run_heat(Context *ctx, Rig *rig, Variants entrants, Pace pace)
     if (is_finished) {
         double seconds = clock_seconds() - start;
         rig->shortest_heat = rig->shortest_heat > 0 ? fmin(rig->shortest_heat, seconds) : seconds;
+        rig->false_starts = 0;
         take_timings(ctx, rig, entrants);
     } else if (watched.process.ending != ENDING_TIMEOUT ||
                watched.process.seconds == watched.heat.patience) {
         lay_blame(ctx, rig, entrants, &watched.process);
+    } else if (rig->task->device->runner && !*rig->mishap &&
+               watched.process.seconds > 1 + 3 * rig->shortest_heat && rig->shortest_heat > 0) {
+        rig->mishap = "the runner kept silent until the budget ran out";
     }
     return is_finished;
 }

@@ -29,7 +29,7 @@ typedef struct Rig {
     const char *mishap;   /* as in Progress; empty if there was none */
 
     int entries;   /* named so far */
-    int stillborn; /* heats in a row that a runner did not start */
+    int false_starts; /* heats in a row that a runner did not start */
 } Rig;
 
 /* `place` tells apart processes that share a machine, so that they time on different cores. */

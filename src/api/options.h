@@ -13,6 +13,7 @@ typedef struct Options {
     const char *output; /* -o */
     const char *name, *database, *device, *depfile, *stage, *format;
     const char *framework; /* --bind */
+    const char *runner;
     unsigned targets;      /* bit `Target` for each */
     bool interprets;       /* -t interp */
     unsigned isas;         /* bit `Isa` for each */
@@ -28,7 +29,7 @@ typedef struct Options {
     int threads;
     int shard, shards; /* --shard I/N, where 0 <= I < N */
     Names shown;       /* the temporaries of --show */
-    bool json, diff, strict, first_nan;
+    bool json, diff, strict, first_nan, cold, launches;
 } Options;
 
 typedef struct OptionUse OptionUse;

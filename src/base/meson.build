@@ -1,5 +1,6 @@
 library_sources += files(
   'context.c',
+  'dialogue.c',
   'file.c',
   'json.c',
   'map.c',

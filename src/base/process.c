@@ -60,6 +60,13 @@ double clock_seconds(void)
 
 /* ---- In the child ---- */
 
+static bool is_child;
+
+bool process_is_child(void)
+{
+    return is_child;
+}
+
 static void write_fully(int fd, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -96,6 +103,7 @@ static void run_task(Context *ctx, void *data)
 /* Leaves by _exit(), because exit handlers and stdio's buffers are the parent's. */
 static _Noreturn void become_function(const Process *process, Channel *channel)
 {
+    is_child = true;
     Context *ctx = context_create();
     if (!ctx)
         _exit(EXIT_FAILURE);

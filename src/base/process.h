@@ -48,6 +48,9 @@ void process_run_all(Context *ctx, Process *processes, int count, int at_once);
 /* Whether it ended in success. */
 bool process_run(Context *ctx, Process *process);
 
+/* Whether this process is one that runs a function for its parent. */
+bool process_is_child(void);
+
 /* A message that has been sent arrives, however the child ends. */
 void channel_send(Channel *channel, const void *message, size_t size);
 

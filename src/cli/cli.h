@@ -27,7 +27,9 @@ Job resolve_job(Context *ctx, const Options *options);
 /* What the WHATs name, as they stand in their source: nothing is bound or checked. */
 Requests resolve_requests(Context *ctx, const Options *options);
 
-/* The device that -t, --device and --isa ask for. */
+/* The device that -t, --device and --runner ask for; that as --isa narrows it; and both at once. */
+const Device *reached_device(Context *ctx, const Options *options);
+const Device *narrowed_device(Context *ctx, const Options *options, const Device *device);
 const Device *chosen_device(Context *ctx, const Options *options);
 
 /* The same device's machine; but one that -t and --isa describe need not be present. */

@@ -102,6 +102,8 @@ int command_run(Context *ctx, const Options *options)
     if (options->first_nan)
         return report_first_nan(ctx, options);
     bool interprets = options->interprets && !options->targets;
+    if (interprets && options->runner)
+        fail_usage(ctx, "--runner serves -t c and -t opencl, not -t interp");
     const Device *device = interprets ? NULL : chosen_device(ctx, options);
     Job job = resolve_job(ctx, options);
     if (options->output)

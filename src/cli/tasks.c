@@ -13,11 +13,11 @@ typedef struct Picking {
 static void pick_devices(Context *ctx, void *data)
 {
     Picking *picking = data;
-    const Device *device = chosen_device(ctx, &picking->options);
+    const Device *cpu = reached_device(ctx, &picking->options);
+    const Device *device = narrowed_device(ctx, &picking->options, cpu);
     PUSH(ctx, *picking->devices, device);
     if (device->kind != DEVICE_CPU)
         return;
-    const Device *cpu = device_pick(ctx, TARGET_C, NULL);
     for (int isa = (int)device->machine.isa + 1; isa < ISA_COUNT; isa++)
         if ((picking->options.isas & cpu->isas) >> isa & 1)
             PUSH(ctx, *picking->devices,
@@ -37,7 +37,7 @@ static Devices chosen_devices(Context *ctx, const Options *options)
         pick_devices(ctx, &picking);
         return devices;
     }
-    if (options->device)
+    if (options->device && !options->runner)
         device_pick(ctx, TARGET_COUNT, options->device);
     for (int target = 0; target < TARGET_COUNT; target++) {
         picking.options.targets = targets & 1U << target;
@@ -124,6 +124,7 @@ static void add_tasks(Context *ctx, const Options *options, const Job *job, Devi
         EACH (device, devices) {
             Task task = at_size;
             task.device = *device;
+            task.is_cold = options->cold;
             task.threads = (*device)->kind == DEVICE_CPU && options->threads ? options->threads : 1;
             task_settle(ctx, &task);
             if (!is_listed(*tasks, &task))

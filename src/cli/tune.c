@@ -121,7 +121,7 @@ static void report_task(Context *ctx, Campaign *campaign, const Task *task,
         add_gain(ctx, campaign, task, &summary, progress);
     }
     if (progress->mishap[0])
-        warn("%s: a trial was run again, since %s", task_text(ctx, task), progress->mishap);
+        warn("%s: a trial was lost: %s", task_text(ctx, task), progress->mishap);
     if (!progress->failed)
         return;
     bool none_passed = progress->timed + progress->known == 0;

@@ -1,4 +1,6 @@
 /* From -t, --device, --isa and --arch to the one device or machine that a command works with. */
+#include <string.h>
+
 #include "cli/cli.h"
 
 /* The one target of -t; TARGET_COUNT if there is only a --device; else C. */
@@ -21,14 +23,30 @@ static Isa best_isa(unsigned isas)
     return (Isa)__builtin_ctz(isas);
 }
 
-const Device *chosen_device(Context *ctx, const Options *options)
+const Device *reached_device(Context *ctx, const Options *options)
 {
-    const Device *device = device_pick(ctx, chosen_target(ctx, options), options->device);
+    Target target = chosen_target(ctx, options);
+    if (!options->runner)
+        return device_pick(ctx, target, options->device);
+    if (target == TARGET_COUNT)
+        target = strncmp(options->device, "opencl", strlen("opencl")) ? TARGET_C : TARGET_OPENCL;
+    if (target != TARGET_C && target != TARGET_OPENCL)
+        fail_usage(ctx, "--runner serves -t c and -t opencl, not -t %s", target_names[target]);
+    return device_pick_through(ctx, options->runner, target, options->device, options->threads);
+}
+
+const Device *narrowed_device(Context *ctx, const Options *options, const Device *device)
+{
     if (!options->isas || device->kind != DEVICE_CPU)
         return device;
     unsigned usable = options->isas & device->isas;
     return device_with_isa(ctx, device, best_isa(usable ? usable : options->isas),
                            options_lacks(options));
+}
+
+const Device *chosen_device(Context *ctx, const Options *options)
+{
+    return narrowed_device(ctx, options, reached_device(ctx, options));
 }
 
 typedef struct Looking {

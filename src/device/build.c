@@ -8,7 +8,7 @@
 #include "base/template.h"
 #include "base/temporary.h"
 #include "base/text.h"
-#include "device/runtime.h"
+#include "device/runner.h"
 
 enum { VERSION_SECONDS = 60, ERROR_LINES = 6 };
 
@@ -162,6 +162,11 @@ static const char *library_path(Context *ctx, const Binary *binary)
     return format_text(ctx, "%s/%s.so", binary->directory, binary->set.name);
 }
 
+const char *binary_object(Context *ctx, const Binary *binary)
+{
+    return format_text(ctx, "%s/%s.o", binary->directory, binary->set.name);
+}
+
 static void put_file(Context *ctx, const Binary *binary, const char *name, const char *text)
 {
     file_write(ctx, path_in(ctx, binary, name), text, strlen(text));
@@ -202,6 +207,19 @@ Binary *binary_new(Context *ctx, const Device *device, FileSet set)
     EACH (file, files)
         put_code(ctx, binary, file->name, file->text);
     return binary;
+}
+
+static Process compilation_for_runner(Context *ctx, const Binary *binary)
+{
+    Process process = compilation_in(ctx, &c_compiler, binary->directory);
+    EACH (flag, binary->device->runner->flags)
+        PUSH(ctx, process.command, *flag);
+    command_add_words(ctx, &process.command,
+                      binary->device->kind == DEVICE_CPU ? "-O2 -c" : "-O1 -c");
+    PUSH(ctx, process.command, path_in(ctx, binary, source_name(ctx, binary)));
+    PUSH(ctx, process.command, "-o");
+    PUSH(ctx, process.command, binary_object(ctx, binary));
+    return process;
 }
 
 static Process compilation_of(Context *ctx, const Binary *binary)
@@ -251,12 +269,23 @@ void binaries_build(Context *ctx, Binary **binaries, int count, int at_once, dou
 {
     Process *processes = NEW_ARRAY(ctx, Process, count);
     for (int i = 0; i < count; i++) {
-        processes[i] = compilation_of(ctx, binaries[i]);
+        processes[i] = (binaries[i]->device->runner ? compilation_for_runner
+ : compilation_of)(ctx, binaries[i]);
         processes[i].seconds = binaries[i]->seconds > 0 ? binaries[i]->seconds : seconds;
     }
     process_run_all(ctx, processes, count, at_once);
     for (int i = 0; i < count; i++)
         binaries[i]->error = build_error(ctx, binaries[i], &processes[i]);
+}
+
+void run_c_compiler(Context *ctx, const char *directory, Names arguments)
+{
+    Process process = compilation_in(ctx, &c_compiler, directory);
+    EACH (argument, arguments)
+        PUSH(ctx, process.command, *argument);
+    if (!process_run(ctx, &process))
+        fail(ctx, NOWHERE, "cannot build a program for the runner: %s",
+             without_directory(ctx, failure_text(ctx, &c_compiler, &process), directory));
 }
 
 /* ---- Libraries ---- */

@@ -11,6 +11,9 @@
 /* Device allocations are aligned to at least this. */
 enum { MIRROR_ALIGNMENT = 64 };
 
+/* For which a runner may keep silent, where nothing says how long a call should take. */
+static const double RUNNING_SECONDS = 600;
+
 /* What entry points return. */
 enum { STATUS_OK, STATUS_BAD_ARGUMENT, STATUS_NO_MEMORY, STATUS_CHECK_FAILED, STATUS_DEVICE_ERROR };
 
@@ -34,14 +37,15 @@ static Thunk thunk_named(Context *ctx, const Loaded *loaded, const char *entry)
 
 Loaded *binary_load(Context *ctx, const Binary *binary)
 {
-    const Runtime *runtime = runtime_of(binary->device->kind);
     Loaded *loaded = NEW(ctx, Loaded);
     loaded->binary = binary;
-    loaded->library = library_open(ctx, binary);
-    loaded->thunks = NEW_ARRAY(ctx, Thunk, binary->set.entries.count);
-    for (int i = 0; i < binary->set.entries.count; i++)
-        loaded->thunks[i] = thunk_named(ctx, loaded, binary->set.entries.items[i].name);
-    runtime->load(ctx, loaded);
+    if (!binary->device->runner) {
+        loaded->library = library_open(ctx, binary);
+        loaded->thunks = NEW_ARRAY(ctx, Thunk, binary->set.entries.count);
+        for (int i = 0; i < binary->set.entries.count; i++)
+            loaded->thunks[i] = thunk_named(ctx, loaded, binary->set.entries.items[i].name);
+    }
+    device_runtime(binary->device)->load(ctx, loaded);
     return loaded;
 }
 
@@ -50,7 +54,7 @@ Loaded *binary_load(Context *ctx, const Binary *binary)
 static Mirror mirror_new(Context *ctx, const Device *device, const Argument *argument)
 {
     const Buffer *buffer = &argument->buffer;
-    const Runtime *runtime = runtime_of(device->kind);
+    const Runtime *runtime = device_runtime(device);
     Mirror mirror = {.host = buffer->start - buffer->before,
                      .bytes = buffer->before + buffer->bytes + buffer->after};
     /* OpenCL's offsets count whole elements, and a complex one may lie between two such. */
@@ -98,7 +102,7 @@ Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments)
     *resident = (Resident){device, arguments, .packed = NEW_ARRAY(ctx, Resident *, count)};
     for (int i = 0; i < count; i++)
         resident->packed[i] = packed_memory(ctx, resident, &arguments->params[i]);
-    if (!runtime_of(device->kind)->allocate)
+    if (!device_runtime(device)->allocate)
         return resident;
     resident->mirrors = NEW_ARRAY(ctx, Mirror, count);
     for (int i = 0; i < count; i++)
@@ -107,15 +111,17 @@ Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments)
     return resident;
 }
 
+/* From a runner, an input that has not changed costs nothing to fetch, so that is checked too. */
 static void copy_written(Context *ctx, const Resident *resident, Direction direction)
 {
     const Arguments *arguments = resident->arguments;
+    const Device *device = resident->device;
+    bool with_inputs = device->runner && direction == TO_HOST;
     for (int i = 0; resident->mirrors && i < arguments->kernel->params.count; i++) {
         const Tensor *tensor = arguments->params[i].tensor;
-        if (tensor && tensor->role != ROLE_INPUT && tensor != arguments->kernel->record &&
-            resident->mirrors[i].bytes)
-            runtime_of(resident->device->kind)
-                ->copy(ctx, resident->device, &resident->mirrors[i], direction);
+        if (tensor && (tensor->role != ROLE_INPUT || with_inputs) &&
+            tensor != arguments->kernel->record && resident->mirrors[i].bytes)
+            device_runtime(device)->copy(ctx, device, &resident->mirrors[i], direction);
     }
 }
 
@@ -127,6 +133,25 @@ void resident_upload(Context *ctx, Resident *resident)
 void resident_download(Context *ctx, Resident *resident)
 {
     copy_written(ctx, resident, TO_HOST);
+}
+
+static void evict_tensor(Context *ctx, const Resident *resident, int param)
+{
+    const Buffer *buffer = &resident->arguments->params[param].buffer;
+    Mirror here = {.host = buffer->start, .bytes = buffer->bytes};
+    device_runtime(resident->device)
+        ->evict(ctx, resident->mirrors ? &resident->mirrors[param] : &here);
+}
+
+void resident_evict(Context *ctx, const Resident *resident)
+{
+    for (int i = 0; i < resident->arguments->kernel->params.count; i++) {
+        const Tensor *tensor = resident->arguments->params[i].tensor;
+        if (resident->packed[i])
+            evict_tensor(ctx, resident->packed[i], 0);
+        else if (tensor && tensor->role != ROLE_OUTPUT)
+            evict_tensor(ctx, resident, i);
+    }
 }
 
 /* ---- Calling ---- */
@@ -155,21 +180,20 @@ static void add_tensor(Context *ctx, Slots *slots, const Resident *resident, int
     }
 }
 
-/* What a thunk takes: the address of each argument's value. */
-static void **frame_around(Context *ctx, const Loaded *loaded, Slots own)
+static void add_frame(Context *ctx, Frames *frames, const Loaded *loaded, Slots own)
 {
     void **frame = NEW_ARRAY(ctx, void *, loaded->before.count + own.count + loaded->after.count);
-    int count = 0;
+    frames->width = 0;
     EACH (slot, loaded->before)
-        frame[count++] = slot;
+        frame[frames->width++] = slot;
     EACH (slot, own)
-        frame[count++] = slot;
+        frame[frames->width++] = slot;
     EACH (slot, loaded->after)
-        frame[count++] = slot;
-    return frame;
+        frame[frames->width++] = slot;
+    frames->items[frames->count++] = frame;
 }
 
-static void **frame_new(Context *ctx, const Loaded *loaded, Resident *resident)
+static Slots entry_slots(Context *ctx, Resident *resident)
 {
     const Arguments *arguments = resident->arguments;
     Slots slots = {0};
@@ -185,11 +209,11 @@ static void **frame_new(Context *ctx, const Loaded *loaded, Resident *resident)
     for (int i = 0; i < arguments->kernel->sizes.count; i++)
         PUSH(ctx, slots, (Slot){.bits = (uint64_t)arguments->sizes[i]});
     if (is_checked)
-        PUSH(ctx, slots, (Slot){.pointer = resident->check});
-    return frame_around(ctx, loaded, slots);
+        PUSH(ctx, slots, resident->device->runner ? remote_record_slot(ctx) : (Slot){.pointer = resident->check});
+    return slots;
 }
 
-static void **packer_frame(Context *ctx, const Loaded *loaded, const Resident *resident, int param)
+static Slots packer_slots(Context *ctx, const Resident *resident, int param)
 {
     const Arguments *arguments = resident->arguments;
     const Kernel *packer =
@@ -202,7 +226,7 @@ static void **packer_frame(Context *ctx, const Loaded *loaded, const Resident *r
             PUSH(ctx, slots, scalar_slot(arguments_find(arguments, other->scalar->name)));
     EACH (size, packer->sizes)
         PUSH(ctx, slots, (Slot){.bits = arguments_value(arguments, *size).bits});
-    return frame_around(ctx, loaded, slots);
+    return slots;
 }
 
 static _Noreturn void fail_call(Context *ctx, Call call, int status)
@@ -225,51 +249,74 @@ static _Noreturn void fail_call(Context *ctx, Call call, int status)
 
 typedef struct Calling {
     Call call;
-    Thunk thunk;
-    void ***frames;
-    int frame_count, next_frame;
+    const char *routine;
+    Thunk thunk; /* NULL behind a runner */
+    Frames frames;
+    int next_frame;
 } Calling;
 
-/* Timing includes this, so it does not divide. A failed check is a result, and is in the record. */
+/* A failed check is a result, and is in the record. */
+static bool has_failed(int status)
+{
+    return status != STATUS_OK && status != STATUS_CHECK_FAILED;
+}
+
+/* Timing includes this, so it does not divide. */
 static void call_once(Context *ctx, void *data)
 {
     Calling *calling = data;
-    int status = calling->thunk(calling->frames[calling->next_frame]);
-    if (status != STATUS_OK && status != STATUS_CHECK_FAILED)
+    int status = calling->thunk(calling->frames.items[calling->next_frame]);
+    if (has_failed(status))
         fail_call(ctx, calling->call, status);
-    if (++calling->next_frame == calling->frame_count)
+    if (++calling->next_frame == calling->frames.count)
         calling->next_frame = 0;
+}
+
+/* Gives the seconds that all the turns took. */
+static double perform_calls(Context *ctx, Calling *calling, int turns)
+{
+    const Device *device = calling->call.loaded->binary->device;
+    if (!device->runner)
+        return runtime_of(device->kind)->perform(ctx, device, (Work){call_once, calling, turns});
+    int status;
+    double seconds =
+        remote_call(ctx, calling->routine, calling->frames, calling->call.threads, turns, &status);
+    if (has_failed(status))
+        fail_call(ctx, calling->call, status);
+    return seconds;
 }
 
 /* Every variant reads the same layout, so the first that is called packs for all. */
 static void pack_once(Context *ctx, Call call, Resident *resident)
 {
     const FileSet *set = &call.loaded->binary->set;
-    const Runtime *runtime = runtime_of(resident->device->kind);
     for (int i = 0; !resident->is_packed && i < resident->arguments->kernel->params.count; i++) {
         if (!resident->packed[i])
             continue;
         const char *name = packer_name(ctx, set, &set->entries.items[call.entry],
                                        resident->arguments->params[i].tensor);
-        void **frame = packer_frame(ctx, call.loaded, resident, i);
-        Calling calling = {call, thunk_named(ctx, call.loaded, name), &frame, 1};
-        runtime->perform(ctx, resident->device, (Work){call_once, &calling, 1});
+        Calling calling = {call, name,
+                           resident->device->runner ? NULL : thunk_named(ctx, call.loaded, name),
+                           {NEW(ctx, void **)}};
+        add_frame(ctx, &calling.frames, call.loaded, packer_slots(ctx, resident, i));
+        perform_calls(ctx, &calling, 1);
     }
     resident->is_packed = true;
 }
 
-static Work work_of(Context *ctx, Call call, Resident *const *residents, int count, int repeats)
+static Calling calling_of(Context *ctx, Call call, Resident *const *residents, int count)
 {
-    if (call.loaded->binary->device->kind == DEVICE_CPU)
+    const Binary *binary = call.loaded->binary;
+    if (binary->device->kind == DEVICE_CPU && !binary->device->runner)
         pool_resize(ctx, call.threads);
-    Calling *calling = NEW(ctx, Calling);
-    *calling =
-        (Calling){call, call.loaded->thunks[call.entry], NEW_ARRAY(ctx, void **, count), count};
+    Calling calling = {call, binary->set.entries.items[call.entry].name,
+                       call.loaded->thunks ? call.loaded->thunks[call.entry] : NULL,
+                       {NEW_ARRAY(ctx, void **, count)}};
     for (int i = 0; i < count; i++) {
         pack_once(ctx, call, residents[i]);
-        calling->frames[i] = frame_new(ctx, call.loaded, residents[i]);
+        add_frame(ctx, &calling.frames, call.loaded, entry_slots(ctx, residents[i]));
     }
-    return (Work){call_once, calling, repeats};
+    return calling;
 }
 
 void work_enqueue(Context *ctx, Work work)
@@ -311,12 +358,14 @@ void call_run(Context *ctx, Call call, Resident *resident)
 {
     const Device *device = call.loaded->binary->device;
     const Runtime *runtime = runtime_of(device->kind);
-    Work work = work_of(ctx, call, &resident, 1, 1);
+    Calling calling = calling_of(ctx, call, &resident, 1);
     bool is_checked = resident->arguments->kernel->record != NULL;
     if (call.is_captured && runtime->perform_captured && !is_checked)
-        runtime->perform_captured(ctx, device, work);
+        runtime->perform_captured(ctx, device, (Work){call_once, &calling, 1});
     else
-        runtime->perform(ctx, device, work);
+        perform_calls(ctx, &calling, 1);
+    if (is_checked && device->runner)
+        remote_read_record(ctx, resident->check);
     if (is_checked)
         memcpy(arguments_record(resident->arguments), resident->check,
                RECORD_LENGTH * sizeof *resident->check);
@@ -324,9 +373,8 @@ void call_run(Context *ctx, Call call, Resident *resident)
 
 double call_time(Context *ctx, Call call, Resident *const *residents, int count, int repeats)
 {
-    const Device *device = call.loaded->binary->device;
-    Work work = work_of(ctx, call, residents, count, repeats);
-    return runtime_of(device->kind)->perform(ctx, device, work) / repeats;
+    Calling calling = calling_of(ctx, call, residents, count < repeats ? count : repeats);
+    return perform_calls(ctx, &calling, repeats) / repeats;
 }
 
 void device_run(Context *ctx, const Device *device, EntryPoint entry, Arguments *arguments,
@@ -339,6 +387,8 @@ void device_run(Context *ctx, const Device *device, EntryPoint entry, Arguments 
     PUSH(ctx, set.entries, entry);
     Binary *binary = binary_new(ctx, device, set);
     binaries_build(ctx, &binary, 1, 1, 0);
+    const Binary *built = binary;
+    device_open(ctx, device, (Binaries){&built, 1, 1}, (Patience){RUNNING_SECONDS});
     Call call = {binary_load(ctx, binary), .threads = threads};
     Resident *resident = resident_new(ctx, device, arguments);
     call_run(ctx, call, resident);

@@ -7,6 +7,7 @@
 #include "device/runtime.h"
 #include "device/topology.h"
 #include "templates/c/x86_features.h"
+#include "templates/device/evict.h"
 
 static unsigned runnable_isas(void)
 {
@@ -19,11 +20,21 @@ static unsigned runnable_isas(void)
     return isas;
 }
 
+void complete_cpu(Context *ctx, Device *cpu, int all_cores, const int64_t *caches)
+{
+    cpu->machine = machine_default(TARGET_C, (Isa)__builtin_ctz(cpu->isas | 1U << ISA_PORTABLE));
+    for (int level = 0; level < COUNT_OF(cpu->machine.cache_bytes); level++) {
+        cpu->machine.cache_bytes[level] = caches[level];
+        cpu->cache_bytes = caches[level] ? caches[level] : cpu->cache_bytes;
+    }
+    cpu->properties = format_text(ctx, "cores=%d,l1=%lld,l2=%lld,l3=%lld", all_cores,
+                                  (long long)caches[0], (long long)caches[1], (long long)caches[2]);
+}
+
 static void list_cpu(Context *ctx, Devices *devices, Names *problems)
 {
     (void)problems;
     const Topology *topology = topology_get(ctx);
-    const int64_t *caches = topology->cache_bytes;
     Device *cpu = NEW(ctx, Device);
     *cpu = (Device){.kind = DEVICE_CPU,
                     .id = "cpu",
@@ -35,13 +46,7 @@ static void list_cpu(Context *ctx, Devices *devices, Names *problems)
                     .has_f64 = true};
     cpu->name =
         *topology->model ? trim_text(ctx, topology->model, strlen(topology->model)) : cpu->key.key;
-    cpu->machine = machine_default(TARGET_C, (Isa)__builtin_ctz(cpu->isas));
-    for (int level = 0; level < COUNT_OF(topology->cache_bytes); level++) {
-        cpu->machine.cache_bytes[level] = caches[level];
-        cpu->cache_bytes = caches[level] ? caches[level] : cpu->cache_bytes;
-    }
-    cpu->properties = format_text(ctx, "cores=%d,l1=%lld,l2=%lld,l3=%lld", topology->all_cores,
-                                  (long long)caches[0], (long long)caches[1], (long long)caches[2]);
+    complete_cpu(ctx, cpu, topology->all_cores, topology->cache_bytes);
     PUSH(ctx, *devices, cpu);
 }
 
@@ -55,6 +60,12 @@ static void load_cpu(Context *ctx, Loaded *loaded)
 {
     Hooks *hooks = library_data(ctx, loaded->library, "kiln_hooks");
     *hooks = (Hooks){pool_run, pool_threads};
+}
+
+static void evict_cpu(Context *ctx, const Mirror *mirror)
+{
+    (void)ctx;
+    kiln_evict(mirror->host, mirror->bytes);
 }
 
 /* ---- Limits ---- */
@@ -123,6 +134,7 @@ const Runtime cpu_runtime = {
     .list = list_cpu,
     .entry_suffix = "",
     .load = load_cpu,
+    .evict = evict_cpu,
     .perform = perform_on_host,
     .trials = cpu_trials,
 };

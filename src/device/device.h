@@ -19,6 +19,8 @@ typedef enum DeviceKind {
     DEVICE_KINDS
 } DeviceKind;
 
+typedef struct Runner Runner;
+
 typedef struct Device {
     DeviceKind kind;
     const char *id; /* "cpu", "cuda:0", "sim", "opencl:1" */
@@ -36,6 +38,8 @@ typedef struct Device {
 
     /* What tells apart devices of one name, and never varies between runs: "units=108,l2=..." */
     const char *properties;
+
+    const Runner *runner; /* through which it is reached; NULL if it is here */
 } Device;
 
 typedef LIST(const Device *) Devices;
@@ -48,6 +52,11 @@ Devices device_list(Context *ctx, Names *problems);
  * case. NULL takes the first, but never the simulator. Fails, listing the choices, if there is no
  * such device or several differing ones. */
 const Device *device_pick(Context *ctx, Target target, const char *wanted);
+
+/* The same among the CPU, or the OpenCL devices, that `command` reaches when it is given a program
+ * that $CC has built. Calls on it may then have up to `threads` threads. */
+const Device *device_pick_through(Context *ctx, const char *command, Target target,
+                                  const char *wanted, int threads);
 
 /* The CPU as one with only this section, less some features. Fails if it cannot run it. */
 const Device *device_with_isa(Context *ctx, const Device *device, Isa isa, unsigned lacks);
@@ -69,6 +78,8 @@ typedef struct Binary {
     const char *error; /* once built: NULL, or why it failed, with the compiler's first errors */
 } Binary;
 
+typedef LIST(const Binary *) Binaries;
+
 /* Generates the set's entries for this device alone, and writes the files. It sets `targets`,
  * `thunks` and, if they are unset, `name`, `command`, `arch` and `isas`. It leaves `machine`: point
  * that at the device's for variants that only it can run. */
@@ -83,6 +94,16 @@ void binaries_build(Context *ctx, Binary **binaries, int count, int at_once, dou
 const char *compile_ptx(Context *ctx, const char *source, int arch);
 
 /* ---- Running ---- */
+
+typedef struct Patience {
+    double seconds;         /* for each answer; 0 is no limit */
+    volatile bool *is_lost; /* unless NULL, it is set before failing because the runner has */
+} Patience;
+
+/* Comes before all the rest, with every binary that is to be loaded. It starts the device's runner,
+ * if it has one, for as long as the context lasts. The binaries' names must all differ, and so must
+ * their entries'. */
+void device_open(Context *ctx, const Device *device, Binaries binaries, Patience patience);
 
 /* A built binary, ready to call until the context ends. Fails with its `error`, or with the OpenCL
  * build log. */
@@ -99,6 +120,9 @@ Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments)
  */
 void resident_upload(Context *ctx, Resident *resident);
 void resident_download(Context *ctx, Resident *resident);
+
+/* On a CPU: takes the tensors that a kernel reads out of the caches. */
+void resident_evict(Context *ctx, const Resident *resident);
 
 typedef struct Call {
     const Loaded *loaded;

@@ -21,6 +21,11 @@ const Runtime *runtime_of(DeviceKind kind)
     return runtimes[kind];
 }
 
+const Runtime *device_runtime(const Device *device)
+{
+    return device->runner ? &remote_runtime : runtime_of(device->kind);
+}
+
 void note_driver_started(DeviceKind kind)
 {
     is_driver_started[kind] = true;
@@ -187,6 +192,19 @@ const Device *device_pick(Context *ctx, Target target, const char *wanted)
     const Device *named = wanted ? match_name(ctx, devices, wanted) : NULL;
     if (!named)
         fail_to_find(ctx, target, wanted, devices, problems);
+    return named;
+}
+
+const Device *device_pick_through(Context *ctx, const char *command, Target target,
+                                  const char *wanted, int threads)
+{
+    Devices devices = remote_devices(ctx, command, target, threads);
+    EACH (device, devices)
+        if (is_asked_for(*device, wanted))
+            return *device;
+    const Device *named = wanted ? match_name(ctx, devices, wanted) : NULL;
+    if (!named)
+        fail_to_find(ctx, target, wanted, devices, (Names){0});
     return named;
 }
 

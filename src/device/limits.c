@@ -55,7 +55,7 @@ static void measure(Context *ctx, void *data)
 
 Limits device_limits(Context *ctx, const Device *device, size_t bytes, int threads)
 {
-    if (!runtime_of(device->kind)->trials)
+    if (!device_runtime(device)->trials)
         return (Limits){0};
     size_t granule = 2 * TRIAL_GRANULE;
     Measuring measuring = {device, bytes < granule ? granule : bytes / granule * granule, threads};

@@ -8,5 +8,7 @@ library_sources += files(
   'limits.c',
   'opencl.c',
   'pool.c',
+  'remote.c',
+  'runner.c',
   'topology.c',
 )

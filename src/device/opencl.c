@@ -42,52 +42,76 @@ static void require(Context *ctx, cl_int status, const char *action)
 
 /* ---- Listing ---- */
 
-static const char *text_info(Context *ctx, cl_device_id id, cl_device_info name)
+static Text ask_driver(Context *ctx, const void *device, unsigned name)
 {
     size_t size = 0;
-    clGetDeviceInfo(id, name, 0, NULL, &size);
-    char *text = allocate(ctx, 1, size + 1);
-    clGetDeviceInfo(id, name, size, text, NULL);
-    return text;
+    if (clGetDeviceInfo((cl_device_id)device, name, 0, NULL, &size) != CL_SUCCESS)
+        size = 0;
+    Text answer = {ctx, allocate(ctx, 1, size + 1), size, size + 1};
+    clGetDeviceInfo((cl_device_id)device, name, size, answer.bytes, NULL);
+    return answer;
 }
 
-/* Of any width up to 64 bits; 0 where the driver has no answer. */
-static int64_t number_info(cl_device_id id, cl_device_info name)
+static const char *text_info(Context *ctx, OpenclId id, cl_device_info name)
 {
-    size_t size = 0;
+    return id.ask(ctx, id.device, name).bytes;
+}
+
+/* One of several of a width, or the only one if that is 0; and 0 where the driver has no answer. */
+static int64_t number_in(Text answer, size_t width, size_t place)
+{
     int64_t number = 0;
-    if (clGetDeviceInfo(id, name, 0, NULL, &size) == CL_SUCCESS && size <= sizeof number)
-        clGetDeviceInfo(id, name, size, &number, NULL);
+    width = width ? width : answer.length;
+    if (width <= sizeof number && (place + 1) * width <= answer.length)
+        memcpy(&number, answer.bytes + place * width, width);
     return number;
 }
 
-/* Oclgrind claims every type, and is of most use on a GPU's schedules. */
-static bool is_cpu(cl_device_id id)
+static int64_t number_info(Context *ctx, OpenclId id, cl_device_info name)
 {
-    return (number_info(id, CL_DEVICE_TYPE) & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) ==
+    return number_in(id.ask(ctx, id.device, name), 0, 0);
+}
+
+/* Of a list of size_t, which behind a runner may be narrower than it is here. */
+static int64_t listed_size(Context *ctx, OpenclId id, cl_device_info name, size_t place)
+{
+    size_t width = id.ask(ctx, id.device, CL_DEVICE_MAX_WORK_GROUP_SIZE).length;
+    return number_in(id.ask(ctx, id.device, name), width, place);
+}
+
+/* Oclgrind claims every type, and is of most use on a GPU's schedules. */
+static bool is_cpu(Context *ctx, OpenclId id)
+{
+    return (number_info(ctx, id, CL_DEVICE_TYPE) & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) ==
            CL_DEVICE_TYPE_CPU;
 }
 
-typedef struct Found {
-    cl_device_id id;
-    const char *rank; /* sorts devices the same way whatever order the loader gives */
-} Found;
-
-typedef LIST(Found) Founds;
-
-static void insert_device(Context *ctx, Founds *founds, cl_device_id id)
+/* Sorts devices the same way whatever order the loader gives. */
+static const char *rank_of(Context *ctx, OpenclId id)
 {
-    Found found = {id, format_text(ctx, "%d%d%s", is_cpu(id),
-                                   !number_info(id, CL_DEVICE_DOUBLE_FP_CONFIG),
-                                   text_info(ctx, id, CL_DEVICE_NAME))};
-    PUSH(ctx, *founds, found);
-    int place = founds->count - 1;
-    for (; place > 0 && strcmp(founds->items[place - 1].rank, found.rank) > 0; place--)
-        founds->items[place] = founds->items[place - 1];
-    founds->items[place] = found;
+    return format_text(ctx, "%d%d%s", is_cpu(ctx, id),
+                       !number_info(ctx, id, CL_DEVICE_DOUBLE_FP_CONFIG),
+                       text_info(ctx, id, CL_DEVICE_NAME));
 }
 
-static void add_platform(Context *ctx, Founds *founds, cl_platform_id platform, Names *problems)
+OpenclIds opencl_usable(Context *ctx, OpenclIds ids)
+{
+    OpenclIds usable = {0};
+    EACH (id, ids) {
+        if (usable.count == MAX_DEVICES || !number_info(ctx, *id, CL_DEVICE_AVAILABLE) ||
+            !number_info(ctx, *id, CL_DEVICE_COMPILER_AVAILABLE))
+            continue;
+        PUSH(ctx, usable, *id);
+        int place = usable.count - 1;
+        for (; place > 0 && strcmp(rank_of(ctx, usable.items[place - 1]), rank_of(ctx, *id)) > 0;
+             place--)
+            usable.items[place] = usable.items[place - 1];
+        usable.items[place] = *id;
+    }
+    return usable;
+}
+
+static void add_platform(Context *ctx, OpenclIds *found, cl_platform_id platform, Names *problems)
 {
     cl_device_id ids[MAX_DEVICES];
     cl_uint count = 0;
@@ -96,12 +120,10 @@ static void add_platform(Context *ctx, Founds *founds, cl_platform_id platform, 
         PUSH(ctx, *problems,
              format_text(ctx, "an OpenCL platform cannot list its devices: error %d", status));
     for (cl_uint i = 0; status == CL_SUCCESS && i < count && i < MAX_DEVICES; i++)
-        if (founds->count < MAX_DEVICES && number_info(ids[i], CL_DEVICE_AVAILABLE) &&
-            number_info(ids[i], CL_DEVICE_COMPILER_AVAILABLE))
-            insert_device(ctx, founds, ids[i]);
+        PUSH(ctx, *found, (OpenclId){ask_driver, ids[i]});
 }
 
-static Founds find_devices(Context *ctx, Names *problems)
+static OpenclIds find_devices(Context *ctx, Names *problems)
 {
     note_driver_started(DEVICE_OPENCL);
     cl_platform_id platforms[MAX_PLATFORMS];
@@ -110,15 +132,15 @@ static Founds find_devices(Context *ctx, Names *problems)
     if (status != CL_SUCCESS && status != CL_PLATFORM_NOT_FOUND_KHR)
         PUSH(ctx, *problems,
              format_text(ctx, "OpenCL cannot list its platforms: error %d", status));
-    Founds founds = {0};
+    OpenclIds found = {0};
     for (cl_uint i = 0; status == CL_SUCCESS && i < count && i < MAX_PLATFORMS; i++)
-        add_platform(ctx, &founds, platforms[i], problems);
-    return founds;
+        add_platform(ctx, &found, platforms[i], problems);
+    return opencl_usable(ctx, found);
 }
 
 /* The narrowest subgroup that a kernel is likely to get, or 0 if there are no shuffles. The
  * generated host file asks about each kernel, so a wrong guess costs only a variant. */
-static int subgroup_of(Context *ctx, cl_device_id id)
+static int subgroup_of(Context *ctx, OpenclId id)
 {
     enum { INTELS_WIDTHS = 0x4108, AMDS_WIDTH = 0x4043, PREFERRED_MULTIPLE = 0x1067 };
     enum { NARROWEST = 4, WIDEST = 32, MOST_WIDTHS = 16 };
@@ -126,36 +148,37 @@ static int subgroup_of(Context *ctx, cl_device_id id)
     if (!strstr(names, "cl_khr_subgroup_shuffle ") ||
         !(strstr(names, "cl_khr_subgroups ") || strstr(names, "cl_intel_subgroups ")))
         return 0;
-    size_t widths[MOST_WIDTHS] = {0};
-    if (clGetDeviceInfo(id, INTELS_WIDTHS, sizeof widths, widths, NULL) != CL_SUCCESS) {
-        int64_t width = number_info(id, AMDS_WIDTH);
-        width = width ? width : number_info(id, PREFERRED_MULTIPLE);
-        widths[0] = width ? (size_t)(width & -width) : NARROWEST;
+    int64_t widths[MOST_WIDTHS] = {0};
+    for (size_t i = 0; i < MOST_WIDTHS; i++)
+        widths[i] = listed_size(ctx, id, INTELS_WIDTHS, i);
+    if (!widths[0]) {
+        int64_t width = number_info(ctx, id, AMDS_WIDTH);
+        width = width ? width : number_info(ctx, id, PREFERRED_MULTIPLE);
+        widths[0] = width ? width & -width : NARROWEST;
     }
-    size_t least = WIDEST;
+    int64_t least = WIDEST;
     for (int i = 0; i < MOST_WIDTHS; i++)
         if (widths[i] >= NARROWEST && widths[i] < least)
             least = widths[i];
     return (int)least;
 }
 
-static Machine machine_of(Context *ctx, cl_device_id id)
+static Machine machine_of(Context *ctx, OpenclId id)
 {
-    enum { MAX_DIMENSIONS = 16 };
-    size_t item_limits[MAX_DIMENSIONS] = {1};
-    clGetDeviceInfo(id, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof item_limits, item_limits, NULL);
-    int64_t group_limit = number_info(id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
+    int64_t item_limit = listed_size(ctx, id, CL_DEVICE_MAX_WORK_ITEM_SIZES, 0);
+    item_limit = item_limit ? item_limit : 1;
+    int64_t group_limit = number_info(ctx, id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
 
     Machine machine = machine_default(TARGET_OPENCL, ISA_PORTABLE);
     machine.max_workers =
-        (int)(group_limit < (int64_t)item_limits[0] ? group_limit : (int64_t)item_limits[0]);
-    machine.local_bytes = number_info(id, CL_DEVICE_LOCAL_MEM_SIZE);
+        (int)(group_limit < item_limit ? group_limit : item_limit);
+    machine.local_bytes = number_info(ctx, id, CL_DEVICE_LOCAL_MEM_SIZE);
     machine.subgroup = subgroup_of(ctx, id);
-    machine.is_cpu = is_cpu(id);
+    machine.is_cpu = is_cpu(ctx, id);
     return machine;
 }
 
-static const Device *describe(Context *ctx, cl_device_id id, int ordinal)
+Device *opencl_describe(Context *ctx, OpenclId id, int ordinal)
 {
     const int64_t exact = CL_FP_DENORM | CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     Device *device = NEW(ctx, Device);
@@ -167,11 +190,11 @@ static const Device *describe(Context *ctx, cl_device_id id, int ordinal)
         .driver = format_text(ctx, "%s, driver %s", text_info(ctx, id, CL_DEVICE_VERSION),
                               text_info(ctx, id, CL_DRIVER_VERSION)),
         .machine = machine_of(ctx, id),
-        .cores = (int)number_info(id, CL_DEVICE_MAX_COMPUTE_UNITS),
-        .memory_bytes = number_info(id, CL_DEVICE_GLOBAL_MEM_SIZE),
-        .cache_bytes = number_info(id, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE),
-        .has_f64 = number_info(id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
-        .flushes = (number_info(id, CL_DEVICE_SINGLE_FP_CONFIG) & exact) != exact,
+        .cores = (int)number_info(ctx, id, CL_DEVICE_MAX_COMPUTE_UNITS),
+        .memory_bytes = number_info(ctx, id, CL_DEVICE_GLOBAL_MEM_SIZE),
+        .cache_bytes = number_info(ctx, id, CL_DEVICE_GLOBAL_MEM_CACHE_SIZE),
+        .has_f64 = number_info(ctx, id, CL_DEVICE_DOUBLE_FP_CONFIG) != 0,
+        .flushes = (number_info(ctx, id, CL_DEVICE_SINGLE_FP_CONFIG) & exact) != exact,
     };
     device->key = device_key_of_opencl(ctx, device->name, text_info(ctx, id, CL_DEVICE_VENDOR),
                                        device->machine.is_cpu);
@@ -183,9 +206,9 @@ static const Device *describe(Context *ctx, cl_device_id id, int ordinal)
 
 static void list_opencl(Context *ctx, Devices *devices, Names *problems)
 {
-    Founds founds = find_devices(ctx, problems);
-    for (int i = 0; i < founds.count; i++)
-        PUSH(ctx, *devices, describe(ctx, founds.items[i].id, i));
+    OpenclIds found = find_devices(ctx, problems);
+    for (int i = 0; i < found.count; i++)
+        PUSH(ctx, *devices, opencl_describe(ctx, found.items[i], i));
 }
 
 /* ---- Running ---- */
@@ -195,12 +218,12 @@ static const Link *link_of(Context *ctx, const Device *device)
     Link *link = &links[device->ordinal];
     if (link->queue)
         return link;
-    Founds founds = find_devices(ctx, &(Names){0});
-    if (!founds.items || device->ordinal >= founds.count)
+    OpenclIds found = find_devices(ctx, &(Names){0});
+    if (!found.items || device->ordinal >= found.count)
         fail(ctx, NOWHERE, "%s (%s) is no longer there", device->id, device->name);
-    link->id = founds.items[device->ordinal].id;
+    link->id = (cl_device_id)found.items[device->ordinal].device;
     cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
-                                          number_info(link->id, CL_DEVICE_PLATFORM), 0};
+                                          number_info(ctx, (OpenclId){ask_driver, link->id}, CL_DEVICE_PLATFORM), 0};
     cl_int status = CL_SUCCESS;
     if (!link->context)
         link->context = clCreateContext(properties, 1, &link->id, NULL, NULL, &status);
@@ -216,6 +239,21 @@ static AnyFunction set_routine(Context *ctx, const Loaded *loaded, const char *v
     return library_routine(ctx, loaded->library, name);
 }
 
+void opencl_adopt(Context *ctx, Loaded *loaded, int status, const char *log, Slot program,
+                  Slot queue)
+{
+    const Device *device = loaded->binary->device;
+    loaded->remarks = first_errors(ctx, log);
+    if (status != 0)
+        fail(ctx, NOWHERE, "%s (%s) cannot build the kernels:\n%s", device->id, device->name,
+             loaded->remarks);
+    PUSH(ctx, loaded->before, program);
+    PUSH(ctx, loaded->before, queue);
+    PUSH(ctx, loaded->after, (Slot){.bits = 0});       /* wait_count */
+    PUSH(ctx, loaded->after, (Slot){.pointer = NULL}); /* wait_list */
+    PUSH(ctx, loaded->after, (Slot){.pointer = NULL}); /* done */
+}
+
 static void load_opencl(Context *ctx, Loaded *loaded)
 {
     typedef int (*Create)(cl_context, cl_device_id, void **);
@@ -227,16 +265,8 @@ static void load_opencl(Context *ctx, Loaded *loaded)
     if (!program)
         fail(ctx, NOWHERE, "there is no memory for an OpenCL program");
     context_defer(ctx, (void (*)(void *))set_routine(ctx, loaded, "release"), program);
-    loaded->remarks = first_errors(ctx, ((Log)set_routine(ctx, loaded, "log"))(program));
-    if (status != 0)
-        fail(ctx, NOWHERE, "%s (%s) cannot build the kernels:\n%s", device->id, device->name,
-             loaded->remarks);
-
-    PUSH(ctx, loaded->before, (Slot){.pointer = program});
-    PUSH(ctx, loaded->before, (Slot){.pointer = link->queue});
-    PUSH(ctx, loaded->after, (Slot){.bits = 0});       /* wait_count */
-    PUSH(ctx, loaded->after, (Slot){.pointer = NULL}); /* wait_list */
-    PUSH(ctx, loaded->after, (Slot){.pointer = NULL}); /* done */
+    opencl_adopt(ctx, loaded, status, ((Log)set_routine(ctx, loaded, "log"))(program),
+                 (Slot){.pointer = program}, (Slot){.pointer = link->queue});
 }
 
 static void release_buffer(void *buffer)
@@ -346,7 +376,7 @@ static Trials opencl_trials(Context *ctx, const Device *device, size_t bytes, in
 {
     (void)threads;
     const Link *link = link_of(ctx, device);
-    size_t largest = (size_t)number_info(link->id, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    size_t largest = (size_t)number_info(ctx, (OpenclId){ask_driver, link->id}, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     bytes = bytes < largest ? bytes : largest - largest % (2 * TRIAL_GRANULE);
     int lanes = device->machine.is_cpu ? 16 : 4;
     Bench bench = {link, build_limits(ctx, link, lanes),

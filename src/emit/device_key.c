@@ -5,17 +5,26 @@
 
 #include "templates/c/identify.h"
 
+#include "templates/c/family.h"
+
 static DeviceKey join_key(Context *ctx, const char *family, const char *name)
 {
     return (DeviceKey){format_text(ctx, "%s/%s", family, name), family};
+}
+
+DeviceKey device_key_of_cpu(Context *ctx, const char *key)
+{
+    const char *narrow = strchr(key, '/') ? kiln_narrow_family(key) : "";
+    const char *family = *narrow ? narrow : key, *end = strrchr(family, '/');
+    return (DeviceKey){copy_text(ctx, key, strlen(key)),
+                       copy_text(ctx, family, end ? (size_t)(end - family) : strlen(family))};
 }
 
 DeviceKey device_key_of_host(Context *ctx)
 {
     char key[64];
     kiln_identify(key, sizeof key);
-    const char *model = strrchr(key, '/');
-    return join_key(ctx, copy_text(ctx, key, (size_t)(model - key)), model + 1);
+    return device_key_of_cpu(ctx, key);
 }
 
 DeviceKey device_key_of_cuda(Context *ctx, const char *name, int major, int minor)

@@ -5,7 +5,8 @@
 
 #include "base/context.h"
 
-/* A key is its family, a slash, and what sets the device apart in it. */
+/* A key is its family, a slash, and what sets the device apart in it. But a CPU's family may be
+ * narrower than its key says, as "GenuineIntel/6/xeon" is for "GenuineIntel/6/143". */
 typedef struct DeviceKey {
     const char *key;
     const char *family;
@@ -14,6 +15,9 @@ typedef struct DeviceKey {
 /* This CPU: "AuthenticAMD/23/49" (vendor, family and model) or "arm/0x41/0xd0c" (implementer and
  * part), or "unknown/0" where neither can be read. */
 DeviceKey device_key_of_host(Context *ctx);
+
+/* The same for any CPU, by its key. */
+DeviceKey device_key_of_cpu(Context *ctx, const char *key);
 
 /* "sm_90/NVIDIA H100 PCIe" */
 DeviceKey device_key_of_cuda(Context *ctx, const char *name, int major, int minor);

@@ -45,6 +45,7 @@ static const Fragment support[] = {
     {"KILN_THREAD_COUNT", "c/thread_count.h"},
     {"kiln_workspaces", "c/workspaces.h"},
     {"kiln_identify(", "c/identify.h"},
+    {"kiln_narrow_family(", "c/family.h"},
     {"kiln_this_device(", "c/device.h"},
     {0},
 };

@@ -7,6 +7,7 @@ KILN_INLINE int kiln_this_device(void)
         char key[64];
         kiln_identify(key, sizeof key);
         device = kiln_find_device(key);
+        device = device ? device : kiln_find_device(kiln_narrow_family(key));
         KILN_STORE(note, device);
     }
     return device;

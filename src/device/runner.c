@@ -109,7 +109,7 @@ Runner *runner_new(Context *ctx, const char *command, DeviceKind kind, int threa
     EACH (name, sources)
         put_text(ctx, runner->directory, *name, template_text(ctx, *name));
     Names words = {0};
-    command_add_words(ctx, &words, format_text(ctx, "%s -O1 -c -o", flags));
+    command_add_words(ctx, &words, format_text(ctx, "%s -D_GNU_SOURCE -O1 -c -o", flags));
     PUSH(ctx, words, path_at(ctx, runner->directory, "remote.o"));
     PUSH(ctx, words, path_at(ctx, runner->directory, "device/remote.c"));
     run_c_compiler(ctx, runner->directory, words);

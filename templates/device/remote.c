@@ -1,7 +1,6 @@
 /* The program that `--runner` runs: linked with some variants, it holds their tensors, and calls and
  * times them as its standard input asks. It needs only the C library, and ends when its input does.
  * src/device/remote.c is the other side. */
-#define _GNU_SOURCE
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>

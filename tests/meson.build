@@ -118,6 +118,7 @@ check_device = executable(
   link_with: support,
   dependencies: test_deps,
 )
+executable('spaces', 'bench/spaces.c', dependencies: cli_dep)
 executable('stress', 'stress.c', link_with: support, dependencies: test_deps)
 
 test_env = {

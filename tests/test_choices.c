@@ -132,6 +132,34 @@ static void device_narrows_the_records(void **state)
     ASSERT_RUNS(&fleet, "9002", 100, 3);
 }
 
+static const char *family_of(const char *key)
+{
+    return device_key_of_cpu(test_context(), key).family;
+}
+
+/* Models 85 and 143 are Xeons, 92 is an Atom and 158 a Core. */
+static void a_family_is_narrower_than_the_makers(void **state)
+{
+    (void)state;
+    assert_string_equal(family_of("GenuineIntel/6/85"), family_of("GenuineIntel/6/143"));
+    assert_string_not_equal(family_of("GenuineIntel/6/85"), family_of("GenuineIntel/6/92"));
+    assert_string_not_equal(family_of("GenuineIntel/6/85"), family_of("GenuineIntel/6/158"));
+    assert_string_equal(family_of("AuthenticAMD/25/17"), "AuthenticAMD/25");
+
+    need_tool("qemu-x86_64");
+    put_file("mark.kiln", marker);
+    PUT_RECORDS("xeon.jsonl", {"B=2", 9, "winner", .kernel = "mark", .bindings = "",
+                               .key = "GenuineIntel/6/143"});
+    output_of(KILN("gen", "mark.kiln", "--isa", "portable", "--db", "xeon.jsonl", "-o", "."));
+    put_file("which.c", "#include \"mark.h\"\n"
+                        "int main(void) { int64_t y = 0; mark(&y, 1); return (int)y; }\n");
+    output_of(CAPTURE("cc", "which.c", "mark.c", "-lm"));
+#ifdef __x86_64__
+    assert_int_equal(CAPTURE("qemu-x86_64", "-cpu", "Skylake-Server", "./a.out").status, 2);
+    assert_int_equal(CAPTURE("qemu-x86_64", "-cpu", "Denverton", "./a.out").status, 1);
+#endif
+}
+
 static void an_illegal_winner_is_left_out(void **state)
 {
     (void)state;
@@ -215,6 +243,7 @@ int main(void)
         ON_EVERY_DEVICE(else_the_default),
         ON_DEVICE(device_narrows_the_records, cpu),
         cmocka_unit_test(the_thread_count_never_changes_the_bits),
+        cmocka_unit_test(a_family_is_narrower_than_the_makers),
         cmocka_unit_test(an_illegal_winner_is_left_out),
         cmocka_unit_test(a_winner_whose_settings_mean_nothing_is_left_out),
         cmocka_unit_test(records_of_other_bindings_and_targets_are_not_used),

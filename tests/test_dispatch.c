@@ -39,6 +39,9 @@ static const struct Case {
     /* 11 is nearer to 1 by difference, but to 100 by ratio. */
     {{{OWN, 2, 1, 4}, {OWN, 3, 100, 4}, {OWN, 4, 1, 400}},
      {{9, 4, 2}, {11, 4, 3}, {10, 4, 2}, {0, 0, 2}, {2, 100, 4}}},
+    /* The nearest in the first size is not the nearest in all. */
+    {{{OWN, 5, 64, 1}, {OWN, 2, 8, 500}, {OWN, 3, 16, 2}, {OWN, 4, 32, 4}},
+     {{60, 400, 2}, {8, 1, 3}, {999, 1, 5}, {30, 5, 4}}},
     /* A winner that is no longer legal is left out. */
     {{{OWN, -7, 8, 8}}, {{8, 8, 1}}},
 };

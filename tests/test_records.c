@@ -272,6 +272,45 @@ static void prune_keeps_other_code_if_the_file_is_unknown(void **state)
     assert_contains(exported("unknown.db"), "000000000000000a");
 }
 
+static void assert_drop_leaves(const char *const *command, int removed, int left)
+{
+    assert_contains(output_of(capture(command)),
+                    format_text(test_context(), " %d measurements dropped", removed));
+    assert_int_equal(json_array_size(exported_records("drop.db")), left);
+}
+
+static void drop_deletes_by_kernel_size_or_device(void **state)
+{
+    (void)state;
+#define DROP(...) (const char *const[]){"kiln", "db", "drop", "--db", "drop.db", __VA_ARGS__, NULL}
+    PUT_RECORDS("drop.jsonl", {"block=1", 9}, {"block=2", 9}, {"block=1", 9, .key = "Far/9/9"},
+                {"block=1", 9, .sizes = "{\"M\":2,\"N\":64}"}, {"block=1", 9, .kernel = "abs"},
+                {"block=1", 9, .kernel = "k", .file = "a.kiln"},
+                {"block=1", 9, .kernel = "k", .file = "b.kiln"});
+    import("drop.jsonl", "drop.db");
+    assert_refused(capture(DROP("--json")), 2, "say what goes");
+    assert_drop_leaves(DROP("abs", "--size", "N=64"), 0, 7);
+    assert_drop_leaves(DROP("--size", "N=64"), 1, 6);
+    assert_drop_leaves(DROP("--device", "far"), 1, 5);
+    assert_drop_leaves(DROP("a.kiln:k"), 1, 4);
+    assert_drop_leaves(DROP("neg", "b.kiln"), 3, 1);
+    assert_lacks(output_of(KILN("db", "list", "--db", "drop.db")), "neg");
+}
+
+static void times_from_before_an_edit_are_not_listed(void **state)
+{
+    (void)state;
+    PUT_RECORDS("edited.jsonl",
+                {"block=1", 90, "final", .is_default = true, .code = "a", .file = "x"},
+                {"block=2", 10, "winner", .code = "b", .file = "x"},
+                {"block=1", 80, "winner", .is_default = true, .second = 5, .file = "x"});
+    import("edited.jsonl", "edited.db");
+    for (int pruned = 0; pruned < 2; pruned++) {
+        assert_contains(output_of(KILN("db", "list", "--db", "edited.db")), "80.0 ns  1.00x");
+        output_of(KILN("db", "prune", "--db", "edited.db"));
+    }
+}
+
 static void an_export_keeps_what_its_file_holds(void **state)
 {
     (void)state;
@@ -409,7 +448,7 @@ static void wrong_usage_is_refused(void **state)
 {
     (void)state;
     assert_refused(KILN("db"), 2, "list, export");
-    assert_refused(KILN("db", "drop"), 2, "'drop'");
+    assert_refused(KILN("db", "vacuum"), 2, "'vacuum'");
     assert_refused(KILN("db", "import"), 2, "files");
     assert_refused(KILN("db", "list", "x.db"), 2, "--db");
     assert_refused(KILN("db", "merge", "a.db", "-o", "b.db"), 2, "--db");
@@ -432,6 +471,8 @@ int main(void)
         cmocka_unit_test(list_shows_the_standing_winner_and_its_gain),
         cmocka_unit_test(prune_keeps_the_latest_of_each_configuration),
         cmocka_unit_test(prune_keeps_other_code_if_the_file_is_unknown),
+        cmocka_unit_test(drop_deletes_by_kernel_size_or_device),
+        cmocka_unit_test(times_from_before_an_edit_are_not_listed),
         cmocka_unit_test(an_export_keeps_what_its_file_holds),
         cmocka_unit_test(an_export_replaces_nothing_else),
         cmocka_unit_test(t4_has_each_result_in_its_own_words),

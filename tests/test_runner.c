@@ -19,7 +19,8 @@ static void put_runner(const char *script)
     assert_int_equal(chmod("runner", 0700), 0);
 }
 
-/* The program is moved, so that nothing can be read from where it was built, and has no environment.
+/* The program is moved, so that nothing can be read from where it was built, and has no
+ * environment.
  */
 static const char elsewhere[] = "mkdir -p 'far away' && mv \"$1\" 'far away/program' && "
                                 "cd 'far away' && exec env -i ./program";
@@ -39,7 +40,8 @@ static void a_kernel_is_tuned_where_the_program_is_copied(void **state)
 {
     (void)state;
     put_runner(elsewhere);
-    Captured run = KILN("tune", "neg", SMALL, THROUGH, "--budget", "600", "--db", "far.db", "--json");
+    Captured run =
+        KILN("tune", "neg", SMALL, THROUGH, "--budget", "600", "--db", "far.db", "--json");
     assert_string_equal(run.err, "");
     json_t *result = first_result(run);
     assert_true(number_at(result, "timed") > 3);
@@ -61,9 +63,9 @@ static void run_passes_scalars_packed_inputs_and_checks(void **state)
                                        "--pack", "b", "--isa", "portable", THROUGH)),
                         "[[-26.0, -32.0]]\n");
     const char *gather = "kernel k(x: f32[N], at: i64[M]) -> (y: f32[M]) { y[i] = x[at[i]] }";
-    assert_refused(KILN("run", "-e", gather, "[1,2]", "[0,77]", "--check", "--isa", "portable",
-                        THROUGH),
-                   1, "77");
+    assert_refused(
+        KILN("run", "-e", gather, "[1,2]", "[0,77]", "--check", "--isa", "portable", THROUGH), 1,
+        "77");
 }
 
 static void a_wrong_variant_is_caught_there(void **state)
@@ -81,9 +83,10 @@ static void a_wrong_variant_is_caught_there(void **state)
 static void noise_does_no_harm(void **state)
 {
     (void)state;
-    put_runner("printf 'Welcome!\\n\\0\\377 no newline'; head -c 200000 /dev/zero >&2\n"
-               "\"$1\" | while IFS= read -r line; do printf 'tick\\n[board] %s\\r\\n' \"$line\"; done\n"
-               "echo logout");
+    put_runner(
+        "printf 'Welcome!\\n\\0\\377 no newline'; head -c 200000 /dev/zero >&2\n"
+        "\"$1\" | while IFS= read -r line; do printf 'tick\\n[board] %s\\r\\n' \"$line\"; done\n"
+        "echo logout");
     assert_string_equal(output_of(KILN("run", "neg", "[1,2]", "--isa", "portable", THROUGH)),
                         "[-1.0, -2.0]\n");
 }
@@ -115,7 +118,8 @@ static void a_runner_that_stays_dead_loses_no_record(void **state)
     (void)state;
     put_runner("[ $run -le 2 ] || exit 9\nexec \"$1\"");
     assert_refused(TUNE_TWO("dead.db"), 1, "the runner './runner' exited with status 9");
-    assert_int_equal(json_array_size(records_where(exported_records("dead.db"), "status", "ok")), 1);
+    assert_int_equal(json_array_size(records_where(exported_records("dead.db"), "status", "ok")),
+                     1);
 }
 
 static void mistakes_are_named(void **state)
@@ -136,9 +140,9 @@ static void another_processor_is_tuned_through_an_emulator(void **state)
     need_tool("aarch64-linux-gnu-gcc");
     need_tool("qemu-aarch64");
     setenv("CC", "aarch64-linux-gnu-gcc", 1);
-    json_t *result =
-        first_result(KILN("tune", "silu", "--size", "N=1000", "--budget", "0.01", "--cold", "--runner",
-                          "qemu-aarch64 -cpu cortex-a53", "--db", "arm.db", "--json", "-o", "arm"));
+    json_t *result = first_result(KILN("tune", "silu", "--size", "N=1000", "--budget", "0.01",
+                                       "--cold", "--runner", "qemu-aarch64 -cpu cortex-a53", "--db",
+                                       "arm.db", "--json", "-o", "arm"));
     assert_string_equal(text_at(result, "isa"), "neon");
     assert_string_equal(text_at(json_object_get(result, "device"), "key"), "arm/0x41/0xd03");
     assert_string_equal(text_at(json_object_get(result, "device"), "family"), "arm/0x41/in-order");
@@ -163,7 +167,8 @@ static void cold_records_are_kept_apart(void **state)
     assert_contains(output_of(KILN(ONCE, "--cold")), "N=1000, cold");
     assert_int_equal(number_at(first_result(KILN(ONCE, "--json")), "measured"), 1);
     assert_int_equal(number_at(first_result(KILN(ONCE, "--cold", "--json")), "measured"), 0);
-    assert_int_equal(json_array_size(parse_json(output_of(KILN("db", "list", "--db", "cold.db", "--json")))), 2);
+    assert_int_equal(
+        json_array_size(parse_json(output_of(KILN("db", "list", "--db", "cold.db", "--json")))), 2);
 }
 
 #define CASE(test) cmocka_unit_test_teardown(test, mend)

@@ -316,10 +316,14 @@ static void an_edit_makes_records_stale_until_they_are_measured_again(void **sta
     put_file("edit.kiln",
              "# Only a comment.\nkernel k(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] + 1 }");
     output_of(KILN(GENERATE, "--strict", "--name", "renamed"));
+    assert_lacks(output_of(KILN("db", "list", "--db", "edit.db")), "stale");
 
     put_file("edit.kiln", "kernel k(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] + 2 }");
     assert_refused(KILN(GENERATE, "--strict"), 1, "stale");
     assert_false(has_file("edit/k.c"));
+    json_t *listed = first_result(KILN("db", "list", "--db", "edit.db", "--json"));
+    assert_true(json_is_true(json_object_get(listed, "stale")) &&
+                json_is_null(json_object_get(listed, "gain")));
     assert_refused(KILN(GENERATE), 0, "stale");
     assert_contains(get_file("edit/k.c"), variants.items[3]);
     assert_int_equal(number_at(first_result(KILN("tune", PINNED, "--json")), "measured"), 1);
@@ -401,6 +405,9 @@ static void records_follow_a_kernel_that_is_renamed_or_moved(void **state)
 
     put_file("fn.kiln", "fn before(x) = x * x + 1\nexport e = vjp(before)\n");
     tune_once("fn.kiln", "N=300", "renamed.db");
+    assert_lacks(output_of(KILN("db", "list", "--db", "renamed.db")), "stale");
+    put_file("fn.kiln", "fn after(x) = x * x * 3\nexport e = vjp(after)\n");
+    assert_contains(output_of(KILN("db", "list", "--db", "renamed.db")), "stale");
     put_file("fn.kiln", "fn after(x) = x * x + 1\nexport e = vjp(after)\n");
     assert_contains(generated_strictly("fn.kiln", "renamed.db"), "N=300");
     put_file("fn.kiln", "fn before(x) = x * x + 1\n");
@@ -534,6 +541,28 @@ static void bench_divides_the_work_by_the_time(void **state)
     assert_false(has_file("kiln.db"));
 }
 
+static void bench_gives_each_launch_its_source(void **state)
+{
+    (void)state;
+    put_file("two.kiln", "kernel k(x: f32[N]) -> (y: f32[N]) {\n"
+                         "    half[i] = x[i] / 2\n"
+                         "    top = max(i: half[i])\n"
+                         "    y[i] = x[i] - top\n}\n");
+    json_t *result = first_result(KILN("bench", "two.kiln", SMALL, "--launches", "--json"));
+    json_t *launches = json_object_get(result, "launches"), *launch;
+    double total = 0;
+    size_t i;
+    json_array_foreach (launches, i, launch)
+        total += number_at(launch, "median_ns");
+    assert_true(fabs(total / number_at(result, "median_ns") - 1) < 0.01);
+    json_t *first = json_object_get(json_array_get(launches, 0), "source");
+    json_t *last = json_object_get(json_array_get(launches, i - 1), "source");
+    assert_string_equal(json_string_value(json_array_get(first, 0)),
+                        "two.kiln:2: half[i] = x[i] / 2");
+    assert_string_equal(json_string_value(json_array_get(last, json_array_size(last) - 1)),
+                        "two.kiln:4: y[i] = x[i] - top");
+}
+
 static void progress_shows_only_on_a_terminal(void **state)
 {
     (void)state;
@@ -587,6 +616,7 @@ int main(void)
         CASE(what_is_shown_and_timed_on_opencl_is_what_ships),
         CASE(cuda_is_tuned),
         CASE(bench_divides_the_work_by_the_time),
+        CASE(bench_gives_each_launch_its_source),
         CASE(progress_shows_only_on_a_terminal),
         CASE(mistakes_are_refused_before_any_file_is_made),
     };

@@ -60,14 +60,15 @@ static const char *find_obsolete(Context *ctx, const Kernel *kernel, const Machi
     return NULL;
 }
 
-static const Code *current_code(Context *ctx, Finder *finder, const Kernel *kernel,
-                                const Machine *machine, const char *config)
+static const Code *current_code(Context *ctx, Finder *finder, const Machine *machine,
+                                const char *config)
 {
+    const Kernel *kernel = finder->kernel;
     /* Caches only steer the search, so devices that differ in nothing else share their code. */
     const char *key =
-        format_text(ctx, "%p %d %d %d %d %lld %d %d %s", (const void *)kernel, machine->target,
-                    machine->isa, machine->arch, machine->max_workers,
-                    (long long)machine->local_bytes, machine->subgroup, machine->is_cpu, config);
+        format_text(ctx, "%d %d %d %d %lld %d %d %s", machine->target, machine->isa, machine->arch,
+                    machine->max_workers, (long long)machine->local_bytes, machine->subgroup,
+                    machine->is_cpu, config);
     Code *code = map_get_named(&finder->codes, key);
     if (code)
         return code;
@@ -84,7 +85,7 @@ static void warn_stale(Context *ctx, Finder *finder, const Won *won)
 {
     const Problem *problem = won->problem;
     const char *config = won->winner->config;
-    const Code *code = current_code(ctx, finder, finder->kernel, &won->machine, config);
+    const Code *code = current_code(ctx, finder, &won->machine, config);
     const char *effect = !code->objection ? "its code has changed since it was measured"
                                           : format_text(ctx,
                                                         "it is no longer legal (%s), so it is "
@@ -98,18 +99,18 @@ static void warn_stale(Context *ctx, Finder *finder, const Won *won)
 
 /* Of the winners of races, the fastest whose code is unchanged; failing that, the latest that is
  * legal. */
-static void find_winner(Context *ctx, Finder *finder, const Kernel *kernel, Won *won)
+static void find_winner(Context *ctx, Finder *finder, Won *won)
 {
     Ranking candidates = won->leaders.winners;
     won->winner = candidates.items;
     won->standing = ILLEGAL;
     EACH (candidate, candidates) {
-        const Code *code = current_code(ctx, finder, kernel, &won->machine, candidate->config);
+        const Code *code = current_code(ctx, finder, &won->machine, candidate->config);
         if (!code->is_legal || code->hash != candidate->code) {
             candidate->config =
-                config_text(ctx, variant_recorded(ctx, kernel, &won->machine, candidate->config,
-                                                  candidate->code));
-            code = current_code(ctx, finder, kernel, &won->machine, candidate->config);
+                config_text(ctx, variant_recorded(ctx, finder->kernel, &won->machine,
+                                                  candidate->config, candidate->code));
+            code = current_code(ctx, finder, &won->machine, candidate->config);
         }
         if (code->is_legal && code->hash == candidate->code) {
             won->winner = candidate;
@@ -193,7 +194,7 @@ static Wins find_wins(Context *ctx, Finder *finder, Relatives relatives)
         /* The first release recorded a CPU's family as its maker numbers it. */
         if (won.machine.target == TARGET_C)
             problem->device.family = device_key_of_cpu(ctx, problem->device.key).family;
-        find_winner(ctx, finder, relative->kernel, &won);
+        find_winner(ctx, finder, &won);
         if (won.winner && (won.standing == CURRENT || relative->is_own))
             PUSH(ctx, all, won);
     }
@@ -231,6 +232,8 @@ static Choice own_choice(Context *ctx, const Won *won)
     const char *reason =
         timed > 1 ? format_text(ctx, "fastest of %d variants on %s", timed, problem->device.name)
                   : format_text(ctx, "the one variant timed on %s", problem->device.name);
+    if (won->standing != CURRENT)
+        reason = format_text(ctx, "with older code, %s", reason);
     return choice_of(ctx, won, won->winner->config, reason);
 }
 
@@ -273,8 +276,7 @@ static Choice family_choice(Context *ctx, Finder *finder, const Won *group, int 
     /* The margin keeps the last bits of log(), which vary with libm, from deciding a tie. */
     EACH (vote, votes)
         if ((*vote)->gain > best->gain + 1e-9 &&
-            current_code(ctx, finder, finder->kernel, &(*vote)->won->machine, (*vote)->config)
-                ->is_legal)
+            current_code(ctx, finder, &(*vote)->won->machine, (*vote)->config)->is_legal)
             best = *vote;
     const char *reason = format_text(ctx, "best across %d device%s of the family %s", count,
                                      count == 1 ? "" : "s", group->problem->device.family);

@@ -310,21 +310,55 @@ Leaders database_leaders(Context *ctx, Database *database, const Problem *proble
     return leaders;
 }
 
+int64_t database_last_edit(Context *ctx, Database *database, const Problem *problem)
+{
+    const char *query =
+        "WITH latest AS (SELECT code, time FROM measurement WHERE problem = ?1 AND is_default "
+        "ORDER BY time DESC, code LIMIT 1) "
+        "SELECT coalesce(max(m.time), -1) FROM measurement AS m, latest "
+        "WHERE problem = ?1 AND is_default AND m.code != latest.code AND m.time < latest.time";
+    Sql *sql = database->sql;
+    if (!*problem->file)
+        return -1;
+    return sql_finish(ctx, sql, sql_start(ctx, sql, query, "i", problem_id(ctx, sql, problem)));
+}
+
 int64_t database_prune(Context *ctx, Database *database, Filter filter)
 {
     Sql *sql = database->sql;
     /* Where the file is unknown, other code may be another kernel's and not an earlier version. */
-    const char *query = "DELETE FROM measurement AS m WHERE problem = ?1 AND " HAS_LATER(
-        "(?2 OR later.code = m.code)");
+    const char *query =
+        "DELETE FROM measurement AS m WHERE problem = ?1 AND (time <= ?3 OR " HAS_LATER(
+            "(?2 OR later.code = m.code)") ")";
     int64_t removed = 0;
     database_begin(ctx, database);
     Problems problems = database_problems(ctx, database, filter);
     EACH (problem, problems) {
         sql_finish(ctx, sql,
-                   sql_start(ctx, sql, query, "ii", problem_id(ctx, sql, problem),
-                             (int64_t)(*problem->file != '\0')));
+                   sql_start(ctx, sql, query, "iii", problem_id(ctx, sql, problem),
+                             (int64_t)(*problem->file != '\0'),
+                             database_last_edit(ctx, database, problem)));
         removed += sqlite3_changes(sql->handle);
     }
+    database_commit(ctx, database);
+    if (removed)
+        sql_script(ctx, sql, "VACUUM");
+    return removed;
+}
+
+int64_t database_drop(Context *ctx, Database *database, Problems problems)
+{
+    Sql *sql = database->sql;
+    int64_t removed = 0;
+    database_begin(ctx, database);
+    EACH (problem, problems) {
+        int64_t id = problem_id(ctx, sql, problem);
+        sql_finish(ctx, sql,
+                   sql_start(ctx, sql, "DELETE FROM measurement WHERE problem = ?", "i", id));
+        removed += sqlite3_changes(sql->handle);
+        sql_finish(ctx, sql, sql_start(ctx, sql, "DELETE FROM problem WHERE id = ?", "i", id));
+    }
+    sql_script(ctx, sql, "DELETE FROM device WHERE id NOT IN (SELECT device FROM problem)");
     database_commit(ctx, database);
     if (removed)
         sql_script(ctx, sql, "VACUUM");

@@ -71,8 +71,15 @@ typedef struct Leaders {
 
 Leaders database_leaders(Context *ctx, Database *database, const Problem *problem);
 
-/* Keeps only the latest measurement of each configuration, or of each version of its code if the
- * kernel's file is unknown. Gives the number removed. */
+/* When the default was last timed with other code than its latest, so that what was measured up to
+ * then is stale. -1 if it never was, or if the kernel's file is unknown. */
+int64_t database_last_edit(Context *ctx, Database *database, const Problem *problem);
+
+/* Keeps only the latest measurement of each configuration since that edit, or of each version of
+ * its code if the kernel's file is unknown. Gives the number removed. */
 int64_t database_prune(Context *ctx, Database *database, Filter filter);
+
+/* Removes the problems, with all their measurements or with none. Gives the number of those. */
+int64_t database_drop(Context *ctx, Database *database, Problems problems);
 
 #endif

@@ -131,7 +131,8 @@ static void open_device(Context *ctx, Running *running)
     EACH (variant, heat->entrants)
         if (map_add(ctx, &seen, (*variant)->binary))
             PUSH(ctx, binaries, (*variant)->binary);
-    device_open(ctx, device, binaries, (Patience){heat->patience + 1, &heat->board->is_runner_lost});
+    device_open(ctx, device, binaries,
+                (Patience){heat->patience + 1, &heat->board->is_runner_lost});
     announce(running, PHASE_SETTING_UP, 0);
 }
 

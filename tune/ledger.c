@@ -45,13 +45,10 @@ static void inherit(Context *ctx, void *data)
         Measurements records = database_read(ctx, database, &relative->problem, VIEW_STANDING);
         EACH (record, records) {
             Config config =
-                variant_recorded(ctx, relative->kernel, machine, record->config, record->code);
+                variant_recorded(ctx, task->kernel, machine, record->config, record->code);
             uint64_t code;
-            if (!variant_code(ctx, relative->kernel, machine, config, &code) ||
-                code != record->code)
+            if (!variant_code(ctx, task->kernel, machine, config, &code) || code != record->code)
                 continue;
-            if (relative->kernel != task->kernel)
-                variant_code(ctx, task->kernel, machine, config, &record->code);
             record->problem = task->problem;
             record->config = config_text(ctx, config);
             PUSH(ctx, inherited, *record);

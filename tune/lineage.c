@@ -4,8 +4,6 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "lang/lexer.h"
-#include "transform/transform.h"
 #include "tune/identity.h"
 
 /* "norm" in "batch(vjp(norm),x)". */
@@ -28,47 +26,6 @@ static bool may_be_its_file(Context *ctx, const char *file, const Kernel *kernel
     return !found || same_text(found, real_path(ctx, kernel->position.source->name));
 }
 
-typedef struct Renaming {
-    Request request;
-    const char *name; /* the present one; the request has the former */
-    const Kernel *kernel;
-} Renaming;
-
-static void instantiate_renamed(Context *ctx, void *data)
-{
-    Renaming *renaming = data;
-    const Source *source = renaming->kernel->position.source;
-    Lexer lexer = lexer_start(ctx, source);
-    Text text = {ctx};
-    int copied = 0;
-    for (Token token; (token = lexer_next(&lexer)).kind != TOKEN_END;) {
-        const char *word =
-            copy_text(ctx, source->text + token.start, (size_t)(token.end - token.start));
-        if (!same_text(word, renaming->name))
-            continue;
-        text_format(&text, "%.*s%s", token.start - copied, source->text + copied,
-                    renaming->request.name);
-        copied = token.end;
-    }
-    text_add(&text, source->text + copied);
-    Source renamed = {source->name, text.bytes, text.length};
-    renaming->request.module = module_load(ctx, duplicate(ctx, &renamed, sizeof renamed));
-    renaming->kernel = transform_request(ctx, &renaming->request);
-}
-
-/* A kernel's name is no part of its code, but a function's is: its helper is named for it. */
-static const Kernel *as_formerly_named(Context *ctx, const Request *request, const Kernel *kernel,
-                                       const char *former)
-{
-    if (same_text(former, request->name) ||
-        module_entry(ctx, request->module, request->name).is_kernel)
-        return kernel;
-    Renaming renaming = {*request, request->name, kernel};
-    renaming.request.name = former;
-    context_try(ctx, instantiate_renamed, &renaming);
-    return renaming.kernel;
-}
-
 static Names defined_names(Context *ctx, const Module *module)
 {
     Entries entries = module_entries(ctx, module);
@@ -86,7 +43,6 @@ Relatives find_relatives(Context *ctx, Database *database, const char *records,
                      identify_bindings(ctx, request, kernel), device};
     Problems problems = database_problems(ctx, database, filter);
     Names defined = is_fixed ? (Names){0} : defined_names(ctx, request->module);
-    Map by_name = {0};
     Relatives relatives = {0};
     EACH (problem, problems) {
         Request former = *request;
@@ -98,10 +54,7 @@ Relatives find_relatives(Context *ctx, Database *database, const char *records,
         bool has_export = *problem->export && same_text(problem->export, request->export_name);
         if (!has_name && !(has_file && (has_export || !names_have(defined, former.name))))
             continue;
-        const Kernel *named = map_get_named(&by_name, former.name);
-        named = named ? named : as_formerly_named(ctx, request, kernel, former.name);
-        map_put_named(ctx, &by_name, former.name, (void *)named);
-        PUSH(ctx, relatives, (Relative){*problem, named, has_file && (has_name || has_export)});
+        PUSH(ctx, relatives, (Relative){*problem, has_file && (has_name || has_export)});
     }
     return relatives;
 }

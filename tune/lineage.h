@@ -9,7 +9,6 @@
 /* A problem whose measurements serve a kernel wherever their code is the kernel's. */
 typedef struct Relative {
     Problem problem;
-    const Kernel *kernel; /* to hash for that comparison: under the name that it had then */
     bool is_own; /* it was recorded for this very kernel, so other code means a stale record */
 } Relative;
 

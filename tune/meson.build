@@ -4,6 +4,7 @@ tune_sources = files(
   'checks.c',
   'choices.c',
   'database.c',
+  'edits.c',
   'exchange.c',
   'field.c',
   'flops.c',

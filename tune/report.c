@@ -26,7 +26,10 @@ static void add_row(Text *page, const Summary *summary, int number)
     add_cell(page, "name", problem_kernel_text(ctx, problem));
     add_cell(page, "plain", problem_target_text(ctx, problem));
     add_cell(page, "code", problem_size_text(ctx, problem));
-    add_cell(page, "figure", winner ? duration_text(ctx, winner->median) : "none passed");
+    add_cell(page, "figure",
+             winner              ? duration_text(ctx, winner->median)
+             : summary->is_stale ? "stale"
+                                 : "none passed");
     add_cell(page, "figure", gain > 0 ? format_text(ctx, "%.2fx", gain) : "-");
     add_cell(page, "figure", winner ? share_text(ctx, winner) : "-");
     add_cell(page, "figure", format_text(ctx, "%d", summary->timed.count));

@@ -11,12 +11,14 @@
 
 enum {
     FINALISTS = 6,
+    RETIMED_LEADERS = 3,
     LEAST_BATCH = 4,
+    MOST_BLIND = 16,         /* chosen before anything is timed */
     FAILURES_PAST_BUDGET = 3 /* tried in the hope of one that passes */
 };
 
 static const double FINALIST_RATIO = 1.15; /* to the fastest */
-static const double SECONDS_A_VARIANT = 0.015, LONGEST_HEAT = 3;
+static const double SECONDS_A_VARIANT = 0.025, LONGEST_HEAT = 3;
 
 /* However short the budget, a busy machine must not make a sound variant look hung. */
 static const double LEAST_PATIENCE = 5;
@@ -72,11 +74,11 @@ static void add_once(Context *ctx, Variants *variants, Variant *variant)
     EACH (other, *variants)
         if (*other == variant)
             return;
-    if (variant && variant->status == STATUS_OK && variants->count < MOST_ENTRANTS)
+    if (variant && variant->status == STATUS_OK)
         PUSH(ctx, *variants, variant);
 }
 
-/* The yardstick and the leader, then the newcomers. */
+/* The yardstick and the leaders, then the newcomers. */
 static Variants entrants_with(Context *ctx, Searcher *searcher, Variants newcomers)
 {
     Variants ranked = field_ranking(ctx, searcher->field), entrants = {0};
@@ -86,14 +88,15 @@ static Variants entrants_with(Context *ctx, Searcher *searcher, Variants newcome
     Variant *yardstick = searcher->yardstick;
     if (yardstick->score > 0 || yardstick->is_rival)
         add_once(ctx, &entrants, yardstick);
-    add_once(ctx, &entrants, leader);
+    for (int i = 0; i < ranked.count && i < RETIMED_LEADERS; i++)
+        add_once(ctx, &entrants, i == 0 || ranked.items[i]->binary ? ranked.items[i] : NULL);
     EACH (variant, newcomers)
         add_once(ctx, &entrants, *variant);
     return entrants;
 }
 
-/* A spell in which the whole machine is slow changes no ratio. The leader is timed again because
- * luck may have made it one. */
+/* A spell in which the whole machine is slow changes no ratio. The leaders are timed again because
+ * luck may have put them ahead. */
 static void run_search_heat(Context *ctx, Searcher *searcher, Variants newcomers)
 {
     Variants entrants = entrants_with(ctx, searcher, newcomers), timed = {0};
@@ -163,6 +166,7 @@ static Variants finalists(Context *ctx, const Searcher *searcher)
     }
     EACH (rival, field->rivals)
         add_once(ctx, &chosen, (*rival)->is_incumbent && ranked.count ? *rival : NULL);
+    chosen.count = chosen.count < MOST_ENTRANTS ? chosen.count : MOST_ENTRANTS;
     return chosen;
 }
 
@@ -186,10 +190,10 @@ static int round_size(const Searcher *searcher)
     const Progress *progress = &searcher->progress;
     double seconds = rig->deadline - clock_seconds();
     if (searcher->per_variant == 0)
-        return 1 + (seconds > 1 ? (rig->cores - 1) * LEAST_BATCH : 0);
+        return 1 + (seconds > 1 ? (int)fmin((rig->cores - 1) * LEAST_BATCH, MOST_BLIND) : 0);
     double wanted = fmax(rig->cores * LEAST_BATCH, (progress->timed + progress->known) / 2.0);
     double affordable = 0.9 * seconds / searcher->per_variant;
-    return (int)fmin(fmin(wanted, affordable), fmin(rig->cores * BATCH_SIZE, MOST_ENTRANTS - 2));
+    return (int)fmin(fmin(wanted, affordable), rig->cores * BATCH_SIZE);
 }
 
 static void explore(Context *ctx, Searcher *searcher)

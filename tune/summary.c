@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "tune/edits.h"
+
 static int compare_medians(const void *first, const void *second)
 {
     const Measurement *a = first, *b = second;
@@ -15,6 +17,7 @@ Summary summarize(Context *ctx, Database *database, const Problem *problem)
 {
     Summary summary = {*problem};
     Measurements standing = database_read(ctx, database, problem, VIEW_STANDING);
+    int64_t edited = database_last_edit(ctx, database, problem);
     /* A configuration stands once for each version of its code, and those are adjacent. */
     for (int i = 0; i < standing.count;) {
         const Measurement *latest = &standing.items[i];
@@ -22,7 +25,8 @@ Summary summarize(Context *ctx, Database *database, const Problem *problem)
             if (standing.items[i].time > latest->time)
                 latest = &standing.items[i];
         Measurements *list = latest->status == STATUS_OK ? &summary.timed : &summary.failed;
-        PUSH(ctx, *list, *latest);
+        if (latest->time > edited)
+            PUSH(ctx, *list, *latest);
     }
     if (summary.timed.count)
         qsort(summary.timed.items, (size_t)summary.timed.count, sizeof(Measurement),
@@ -35,16 +39,20 @@ Summary summarize(Context *ctx, Database *database, const Problem *problem)
             summary.untuned = measurement;
     }
     if (!summary.winner)
-        summary.winner = summary.timed.items;
+        summary.winner = summary.untuned ? summary.untuned : summary.timed.items;
     return summary;
 }
 
-Summaries summarize_all(Context *ctx, Database *database, Filter filter)
+Summaries summarize_all(Context *ctx, Database *database, const char *records, Filter filter)
 {
     Problems problems = database_problems(ctx, database, filter);
     Summaries summaries = {0};
-    EACH (problem, problems)
-        PUSH(ctx, summaries, summarize(ctx, database, problem));
+    EACH (problem, problems) {
+        Summary summary = summarize(ctx, database, problem);
+        if (summary.winner && is_edited_since(ctx, summary.winner, records))
+            summary = (Summary){*problem, .is_stale = true};
+        PUSH(ctx, summaries, summary);
+    }
     return summaries;
 }
 
@@ -73,6 +81,7 @@ json_t *summary_json(Context *ctx, const Summary *summary)
     json_object_set_new(object, "winner", result_json(summary->winner));
     json_object_set_new(object, "default", result_json(summary->untuned));
     json_object_set_new(object, "gain", gain > 0 ? json_real(gain) : json_null());
+    json_object_set_new(object, "stale", json_boolean(summary->is_stale));
     json_object_set_new(object, "timed", json_integer(summary->timed.count));
     json_object_set_new(object, "failures", failures);
     return object;

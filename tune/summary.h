@@ -4,19 +4,22 @@
 
 #include "tune/database.h"
 
-/* Of each configuration, only the latest measurement counts. */
+/* Of each configuration, only the latest measurement counts, and none from before an edit. */
 typedef struct Summary {
     Problem problem;
     Measurements timed; /* fastest first */
     Measurements failed;
-    const Measurement *winner;  /* NULL if none passed; the fastest if no race was run */
+    const Measurement *winner;  /* NULL if none passed; the default if no race was run */
     const Measurement *untuned; /* the default; NULL if it has no time */
+    bool is_stale;              /* the kernel was edited after them all, so none is listed */
 } Summary;
 
 typedef LIST(Summary) Summaries;
 
 Summary summarize(Context *ctx, Database *database, const Problem *problem);
-Summaries summarize_all(Context *ctx, Database *database, Filter filter);
+
+/* `records` is the path of the database or export, from which the kernels' files are found. */
+Summaries summarize_all(Context *ctx, Database *database, const char *records, Filter filter);
 
 /* The default's time over the winner's; 0 if either is missing. */
 double summary_gain(const Summary *summary);

@@ -152,7 +152,8 @@ static bool times_singly(const Stopwatch *stopwatch)
 
 static double seconds_a_call(Context *ctx, Stopwatch *stopwatch, Call call, int repeats)
 {
-    return (times_singly(stopwatch) ? time_single_calls : time_calls)(ctx, stopwatch, call, repeats);
+    return (times_singly(stopwatch) ? time_single_calls : time_calls)(ctx, stopwatch, call,
+                                                                      repeats);
 }
 
 static int repeats_of(const Stopwatch *stopwatch, double seconds)

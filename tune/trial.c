@@ -118,7 +118,7 @@ void trial_make_whole(Variant *variant)
 
 static EntryPoint entry_for(Context *ctx, Rig *rig, Variant *variant)
 {
-    if (!variant->excerpt.launches) {
+    if (!variant->excerpt.launches) { /* else it is not meant to be right */
         Configs sizes = checks_sizes(ctx, rig->checks);
         variant->excerpt = (Excerpt){sizes.items[sizes.count - 1], .others = sizes};
         variant->is_checked = false;

@@ -28,7 +28,7 @@ typedef struct Rig {
     double fastest_call;  /* in seconds */
     const char *mishap;   /* as in Progress; empty if there was none */
 
-    int entries;   /* named so far */
+    int entries;      /* named so far */
     int false_starts; /* heats in a row that a runner did not start */
 } Rig;
 

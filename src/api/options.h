@@ -14,11 +14,11 @@ typedef struct Options {
     const char *name, *database, *device, *depfile, *stage, *format;
     const char *framework; /* --bind */
     const char *runner;
-    unsigned targets;      /* bit `Target` for each */
-    bool interprets;       /* -t interp */
-    unsigned isas;         /* bit `Isa` for each */
-    unsigned features;     /* bit `Feature` for each that --isa names */
-    int arch;              /* 90 for sm_90 */
+    unsigned targets;  /* bit `Target` for each */
+    bool interprets;   /* -t interp */
+    unsigned isas;     /* bit `Isa` for each */
+    unsigned features; /* bit `Feature` for each that --isa names */
+    int arch;          /* 90 for sm_90 */
     Bindings bindings;
     Shapes shapes;
     Transforms transforms;

@@ -13,7 +13,8 @@ Dialogue *dialogue_start(Context *ctx, Names command, double seconds);
 /* These give false and NULL once the program has ended or has kept silent for too long. */
 bool dialogue_send(Dialogue *dialogue, const char *bytes, size_t length);
 
-/* What follows `mark` in the next line that has it; valid until the next call. Other lines are noise.
+/* What follows `mark` in the next line that has it; valid until the next call. Other lines are
+ * noise.
  */
 const char *dialogue_receive(Dialogue *dialogue, const char *mark);
 

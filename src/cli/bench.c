@@ -1,4 +1,6 @@
 /* kiln bench: times what `gen` would have this device run, beside the device's limits. */
+#include <string.h>
+
 #include "cli/tasks.h"
 #include "emit/variants.h"
 #include "tune/benchmark.h"
@@ -9,6 +11,7 @@ typedef struct Benched {
     const char *name;
     const char *origin; /* of the configuration */
     Measurement measurement;
+    LaunchTimes launches;
 } Benched;
 
 typedef LIST(Benched) Results;
@@ -21,19 +24,67 @@ static Benched bench_task(Context *ctx, const Options *options, const Task *task
         Choice call = {task->device->key, *machine, task->sizes, task->threads};
         choice = choices_nearest(choices_find(ctx, tuning, &task->request, task->kernel), &call);
     }
-    if (choice)
-        return (Benched){
-            task->kernel->name, "tuned",
-            benchmark_run(ctx, task, variant_complete(ctx, task->kernel, machine, choice->config))};
+    Benched benched = {task->kernel->name, choice ? "tuned" : "untuned"};
+    Config config = choice ? variant_complete(ctx, task->kernel, machine, choice->config)
+                           : variant_default(ctx, task->kernel, machine);
+    bool is_default = same_text(config_text(ctx, config),
+                                config_text(ctx, variant_default(ctx, task->kernel, machine)));
     Device device = *task->device;
-    device.machine = shipped_machine(ctx, task->kernel, machine, options->config);
+    if (is_default)
+        device.machine = shipped_machine(ctx, task->kernel, machine, options->config);
+    if (options->config.count) {
+        benched.origin = "pinned";
+        config = variant_complete(ctx, task->kernel, &device.machine, options->config);
+    }
     Task shipped = *task;
     shipped.device = &device;
-    Config config = options->config.count
-                        ? variant_complete(ctx, task->kernel, &device.machine, options->config)
-                        : variant_default(ctx, task->kernel, machine);
-    return (Benched){task->kernel->name, options->config.count ? "pinned" : "untuned",
-                     benchmark_run(ctx, &shipped, config)};
+    benched.measurement =
+        benchmark_run(ctx, &shipped, config, options->launches ? &benched.launches : NULL);
+    return benched;
+}
+
+/* "norm.kiln:3: y[i] = x[i] * scale", once for each line. */
+static Names source_lines(Context *ctx, const LaunchTime *launch)
+{
+    Names lines = {0};
+    EACH (position, launch->statements) {
+        const char *text = position->source->text, *line = text + position->offset;
+        while (line > text && line[-1] != '\n')
+            line--;
+        names_add_once(ctx, &lines,
+                       format_text(ctx, "%s:%d: %s", position->source->name,
+                                   position_line(*position),
+                                   trim_text(ctx, line, strcspn(line, "\n"))));
+    }
+    return lines;
+}
+
+static json_t *launches_json(Context *ctx, LaunchTimes launches)
+{
+    json_t *list = json_array();
+    EACH (launch, launches)
+        json_array_append_new(list, json_pack("{ss sf so}", "name", launch->name, "median_ns",
+                                              launch->nanoseconds, "source",
+                                              json_names(ctx, source_lines(ctx, launch))));
+    return list;
+}
+
+static void print_launches(Context *ctx, const Benched *benched)
+{
+    const Measurement *result = &benched->measurement;
+    printf("\n%s at %s (%s)\n", benched->name, problem_size_text(ctx, &result->problem),
+           problem_target_text(ctx, &result->problem));
+    Table table = {0};
+    TABLE_ROW(ctx, &table, "launch", "time", "share", "source");
+    EACH (launch, benched->launches) {
+        Names lines = source_lines(ctx, launch);
+        TABLE_ROW(ctx, &table, launch->name, duration_text(ctx, launch->nanoseconds),
+                  format_text(ctx, "%.0f%%", 100 * launch->nanoseconds / result->median),
+                  lines.count ? printable_text(ctx, lines.items[0]) : "-");
+        for (int i = 1; i < lines.count; i++)
+            TABLE_ROW(ctx, &table, "", "", "", printable_text(ctx, lines.items[i]));
+    }
+    print_table(ctx, table);
 }
 
 static json_t *figure_json(double figure)
@@ -64,6 +115,8 @@ static json_t *benched_json(Context *ctx, const Benched *benched)
         "share_of_limit", share.limit ? figure_json(share.fraction) : json_null(),
         "limit", share.limit));
     /* clang-format on */
+    if (benched->launches.count)
+        json_object_set_new(object, "launches", launches_json(ctx, benched->launches));
     return object;
 }
 
@@ -93,6 +146,9 @@ static void print_results(Context *ctx, const Options *options, Results results)
     EACH (benched, results)
         add_row(ctx, &table, benched);
     print_table(ctx, table);
+    EACH (benched, results)
+        if (benched->launches.count)
+            print_launches(ctx, benched);
 }
 
 int command_bench(Context *ctx, const Options *options)

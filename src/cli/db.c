@@ -1,4 +1,4 @@
-/* kiln db: lists, exports, imports, merges and prunes tuning records. */
+/* kiln db: lists, exports, imports, merges, prunes and drops tuning records. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -40,7 +40,9 @@ static void add_row(Context *ctx, Table *table, const Summary *summary)
               problem->device.name, problem_size_text(ctx, problem),
               format_text(ctx, "%d", summary->timed.count),
               format_text(ctx, "%d", summary->failed.count),
-              winner ? duration_text(ctx, winner->median) : "-",
+              winner              ? duration_text(ctx, winner->median)
+              : summary->is_stale ? "stale"
+                                  : "-",
               gain > 0 ? format_text(ctx, "%.2fx", gain) : "-", winner ? winner->config : "-");
     EACH (cell, table->items[table->count - 1])
         *cell = printable_text(ctx, *cell);
@@ -49,8 +51,8 @@ static void add_row(Context *ctx, Table *table, const Summary *summary)
 static void list_records(Context *ctx, const Options *options, Names files)
 {
     (void)files;
-    Summaries summaries =
-        summarize_all(ctx, open_records(ctx, options), chosen_filter(ctx, options));
+    Summaries summaries = summarize_all(ctx, open_records(ctx, options), database_path(options),
+                                        chosen_filter(ctx, options));
     if (options->json) {
         print_json(ctx, summaries_json(ctx, summaries));
         return;
@@ -114,6 +116,47 @@ static void prune_records(Context *ctx, const Options *options, Names files)
         printf("%s: %" PRId64 " superseded measurements removed\n", path, removed);
 }
 
+/* As it was recorded or exported, or by its file: alone, or as in FILE:NAME. */
+static bool is_of_kernel(Context *ctx, const Problem *problem, Names kernels)
+{
+    const char *const names[] = {problem->kernel, problem->export};
+    for (int i = 0; i < COUNT_OF(names); i++)
+        if ((*names[i] && names_have(kernels, names[i])) ||
+            names_have(kernels, format_text(ctx, "%s:%s", problem->file, names[i])))
+            return true;
+    return !kernels.count || (*problem->file && names_have(kernels, problem->file));
+}
+
+static bool is_at_size(Context *ctx, const Problem *problem, Configs wanted)
+{
+    Config own = config_parse(ctx, problem->sizes);
+    EACH (sizes, wanted) {
+        bool agrees = true;
+        EACH (size, *sizes)
+            agrees &= config_get(own, size->name, INT64_MIN) == size->value;
+        if (agrees)
+            return true;
+    }
+    return !wanted.count;
+}
+
+static void drop_records(Context *ctx, const Options *options, Names kernels)
+{
+    if (!kernels.count && !options->sizes.count && !options->device)
+        fail_usage(ctx, "kiln db drop needs a kernel, --size or --device, to say what goes");
+    const char *path = changeable_path(ctx, options);
+    Database *database = database_open(ctx, path, OPEN_TO_CHANGE);
+    Problems all = database_problems(ctx, database, chosen_filter(ctx, options)), chosen = {0};
+    EACH (problem, all)
+        if (is_of_kernel(ctx, problem, kernels) && is_at_size(ctx, problem, options->sizes))
+            PUSH(ctx, chosen, *problem);
+    int64_t removed = database_drop(ctx, database, chosen);
+    if (options->json)
+        print_json(ctx, json_pack("{sI}", "removed", (json_int_t)removed));
+    else
+        printf("%s: %" PRId64 " measurements dropped\n", path, removed);
+}
+
 typedef struct Action {
     const char *name;
     void (*run)(Context *ctx, const Options *options, Names files);
@@ -122,7 +165,7 @@ typedef struct Action {
 
 static const Action actions[] = {
     {"list", list_records},         {"export", export_records}, {"import", merge_records, true},
-    {"merge", merge_records, true}, {"prune", prune_records},
+    {"merge", merge_records, true}, {"prune", prune_records},   {"drop", drop_records},
 };
 
 static const Action *find_action(Context *ctx, Names words)
@@ -145,7 +188,9 @@ int command_db(Context *ctx, const Options *options)
     Names files = {options->words.items + 1, options->words.count - 1};
     if (action->takes_files && !files.count)
         fail_usage(ctx, "kiln db %s needs the files to read", action->name);
-    if (!action->takes_files && files.count)
+    if (action->run != drop_records && options->sizes.count)
+        fail_usage(ctx, "--size is only for kiln db drop");
+    if (!action->takes_files && action->run != drop_records && files.count)
         fail_usage(ctx, "kiln db %s does not take '%s'; name the database with --db", action->name,
                    files.items[0]);
     if (action->run != export_records && (options->output || options->format))

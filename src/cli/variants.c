@@ -2,41 +2,41 @@
 #include <stdio.h>
 
 #include "cli/cli.h"
-#include "schedule/schedule.h"
 #include "tune/variant.h"
 
-static json_t *config_json(Config config)
+/* Where stages can be placed in several ways, the ways multiply beyond any listing. */
+enum { MOST_SHOWN = 4096 };
+
+/* Prints it, unless there is a list to add it to. */
+static void show_variant(Context *ctx, json_t *list, Config config)
 {
+    if (!list) {
+        puts(config_text(ctx, config));
+        return;
+    }
     json_t *object = json_object();
     EACH (setting, config)
         json_object_set_new(object, setting->name, json_integer(setting->value));
-    return object;
+    json_array_append_new(list, object);
 }
 
 /* What untuned files run there goes first, though the device's own limits may suggest another. */
-static Configs listed_variants(Context *ctx, const Kernel *kernel, const Machine *machine)
-{
-    Configs offered = schedule_variants(ctx, kernel, machine), listed = {0};
-    PUSH(ctx, listed, variant_shipped(ctx, kernel, machine, (Config){0}));
-    const char *first = config_text(ctx, listed.items[0]);
-    EACH (variant, offered)
-        if (!same_text(config_text(ctx, *variant), first))
-            PUSH(ctx, listed, *variant);
-    return listed;
-}
-
 int command_variants(Context *ctx, const Options *options)
 {
     Machine machine = chosen_machine(ctx, options);
-    Configs variants = listed_variants(ctx, resolve_job(ctx, options).kernel, &machine);
-    if (!options->json) {
-        EACH (variant, variants)
-            puts(config_text(ctx, *variant));
-        return 0;
-    }
-    json_t *list = json_array();
-    EACH (variant, variants)
-        json_array_append_new(list, config_json(*variant));
-    print_json(ctx, list);
+    const Kernel *kernel = resolve_job(ctx, options).kernel;
+    Config usual = variant_shipped(ctx, kernel, &machine, (Config){0});
+    json_t *list = options->json ? json_owned(ctx, json_array()) : NULL;
+    show_variant(ctx, list, usual);
+    Listing *listing = listing_new(ctx, (Space){kernel, &machine});
+    int listed = 0;
+    for (Point point; listed < MOST_SHOWN && listing_next(listing, &point); listed++)
+        if (!same_text(config_text(ctx, point.config), config_text(ctx, usual)))
+            show_variant(ctx, list, point.config);
+    if (list)
+        print_json(ctx, json_incref(list));
+    if (listed == MOST_SHOWN)
+        warn("only the %d variants nearest the default are listed; kiln tune has no such limit",
+             MOST_SHOWN);
     return 0;
 }

@@ -270,7 +270,7 @@ void binaries_build(Context *ctx, Binary **binaries, int count, int at_once, dou
     Process *processes = NEW_ARRAY(ctx, Process, count);
     for (int i = 0; i < count; i++) {
         processes[i] = (binaries[i]->device->runner ? compilation_for_runner
- : compilation_of)(ctx, binaries[i]);
+                                                    : compilation_of)(ctx, binaries[i]);
         processes[i].seconds = binaries[i]->seconds > 0 ? binaries[i]->seconds : seconds;
     }
     process_run_all(ctx, processes, count, at_once);

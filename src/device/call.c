@@ -209,7 +209,9 @@ static Slots entry_slots(Context *ctx, Resident *resident)
     for (int i = 0; i < arguments->kernel->sizes.count; i++)
         PUSH(ctx, slots, (Slot){.bits = (uint64_t)arguments->sizes[i]});
     if (is_checked)
-        PUSH(ctx, slots, resident->device->runner ? remote_record_slot(ctx) : (Slot){.pointer = resident->check});
+        PUSH(ctx, slots,
+             resident->device->runner ? remote_record_slot(ctx)
+                                      : (Slot){.pointer = resident->check});
     return slots;
 }
 
@@ -295,7 +297,8 @@ static void pack_once(Context *ctx, Call call, Resident *resident)
             continue;
         const char *name = packer_name(ctx, set, &set->entries.items[call.entry],
                                        resident->arguments->params[i].tensor);
-        Calling calling = {call, name,
+        Calling calling = {call,
+                           name,
                            resident->device->runner ? NULL : thunk_named(ctx, call.loaded, name),
                            {NEW(ctx, void **)}};
         add_frame(ctx, &calling.frames, call.loaded, packer_slots(ctx, resident, i));
@@ -309,7 +312,8 @@ static Calling calling_of(Context *ctx, Call call, Resident *const *residents, i
     const Binary *binary = call.loaded->binary;
     if (binary->device->kind == DEVICE_CPU && !binary->device->runner)
         pool_resize(ctx, call.threads);
-    Calling calling = {call, binary->set.entries.items[call.entry].name,
+    Calling calling = {call,
+                       binary->set.entries.items[call.entry].name,
                        call.loaded->thunks ? call.loaded->thunks[call.entry] : NULL,
                        {NEW_ARRAY(ctx, void **, count)}};
     for (int i = 0; i < count; i++) {

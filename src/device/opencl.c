@@ -170,8 +170,7 @@ static Machine machine_of(Context *ctx, OpenclId id)
     int64_t group_limit = number_info(ctx, id, CL_DEVICE_MAX_WORK_GROUP_SIZE);
 
     Machine machine = machine_default(TARGET_OPENCL, ISA_PORTABLE);
-    machine.max_workers =
-        (int)(group_limit < item_limit ? group_limit : item_limit);
+    machine.max_workers = (int)(group_limit < item_limit ? group_limit : item_limit);
     machine.local_bytes = number_info(ctx, id, CL_DEVICE_LOCAL_MEM_SIZE);
     machine.subgroup = subgroup_of(ctx, id);
     machine.is_cpu = is_cpu(ctx, id);
@@ -222,8 +221,9 @@ static const Link *link_of(Context *ctx, const Device *device)
     if (!found.items || device->ordinal >= found.count)
         fail(ctx, NOWHERE, "%s (%s) is no longer there", device->id, device->name);
     link->id = (cl_device_id)found.items[device->ordinal].device;
-    cl_context_properties properties[] = {CL_CONTEXT_PLATFORM,
-                                          number_info(ctx, (OpenclId){ask_driver, link->id}, CL_DEVICE_PLATFORM), 0};
+    cl_context_properties properties[] = {
+        CL_CONTEXT_PLATFORM, number_info(ctx, (OpenclId){ask_driver, link->id}, CL_DEVICE_PLATFORM),
+        0};
     cl_int status = CL_SUCCESS;
     if (!link->context)
         link->context = clCreateContext(properties, 1, &link->id, NULL, NULL, &status);
@@ -376,7 +376,8 @@ static Trials opencl_trials(Context *ctx, const Device *device, size_t bytes, in
 {
     (void)threads;
     const Link *link = link_of(ctx, device);
-    size_t largest = (size_t)number_info(ctx, (OpenclId){ask_driver, link->id}, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
+    size_t largest =
+        (size_t)number_info(ctx, (OpenclId){ask_driver, link->id}, CL_DEVICE_MAX_MEM_ALLOC_SIZE);
     bytes = bytes < largest ? bytes : largest - largest % (2 * TRIAL_GRANULE);
     int lanes = device->machine.is_cpu ? 16 : 4;
     Bench bench = {link, build_limits(ctx, link, lanes),

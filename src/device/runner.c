@@ -95,7 +95,8 @@ Runner *runner_new(Context *ctx, const char *command, DeviceKind kind, int threa
     *runner = (Runner){.kind = kind, .directory = temporary_directory(ctx)};
     command_add_words(ctx, &runner->command, command);
     if (!runner->command.count || !program_path(ctx, runner->command.items[0]))
-        fail_with_note(ctx, NOWHERE, "no shell reads the command: put pipes and the like in a script",
+        fail_with_note(ctx, NOWHERE,
+                       "no shell reads the command: put pipes and the like in a script",
                        "cannot find the runner '%s'", command);
     const char *flags = kind == DEVICE_OPENCL ? "-DREMOTE_OPENCL -pthread"
                         : threads > 1         ? "-fopenmp"

@@ -7,6 +7,7 @@
 #include "emit/pass.h"
 #include "emit/signature.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* A plan, as its chooser sees it. */
@@ -171,32 +172,91 @@ static double coordinate(const Choice *choice, const Var *size)
     return value < 0 ? -value : value == 0 ? 1 : value;
 }
 
-/* The sizes in which the choices differ; NULL stands for the threads. */
+static int distinct_coordinates(const Variants *variants, const Var *size)
+{
+    int count = 0;
+    EACH (tuned, variants->tuned) {
+        const Tuned *first = variants->tuned.items;
+        while (coordinate(first->choice, size) != coordinate(tuned->choice, size))
+            first++;
+        count += first == tuned;
+    }
+    return count;
+}
+
+/* The sizes in which the choices differ; NULL stands for the threads. The generated code bisects by
+ * the first, so that is the one with most values. */
 static Vars telling_sizes(Context *ctx, const Kernel *kernel, const Variants *variants)
 {
     Vars telling = {0};
     bool has_threads = variants->tuned.items[0].choice->machine.target == TARGET_C;
-    for (int i = 0; i < kernel->sizes.count + has_threads; i++) {
+    for (int i = 0, most = 0; i < kernel->sizes.count + has_threads; i++) {
         Var *size = i < kernel->sizes.count ? kernel->sizes.items[i] : NULL;
-        bool differs = false;
-        EACH (tuned, variants->tuned)
-            differs |=
-                coordinate(tuned->choice, size) != coordinate(variants->tuned.items->choice, size);
-        if (differs)
-            PUSH(ctx, telling, size);
+        int values = distinct_coordinates(variants, size);
+        if (values < 2)
+            continue;
+        PUSH(ctx, telling, size);
+        if (values > most) {
+            telling.items[telling.count - 1] = telling.items[0];
+            telling.items[0] = size;
+            most = values;
+        }
     }
     return telling;
 }
 
-static void add_choice_row(Unit *unit, Text *out, const Tuned *tuned, Vars sizes)
+/* Of the table of choices. */
+typedef struct Row {
+    int device, place;
+    double first_size;
+    const Tuned *tuned;
+} Row;
+
+typedef LIST(Row) Rows;
+
+static int compare_rows(const void *first, const void *second)
 {
-    Context *ctx = unit->ctx;
+    const Row *a = first, *b = second;
+    if (a->device != b->device)
+        return a->device - b->device;
+    return a->first_size != b->first_size ? (a->first_size < b->first_size ? -1 : 1)
+                                          : a->place - b->place;
+}
+
+/* A family with no choices of its own is given its members'. A lone member then needs none. */
+static Rows choice_rows(Unit *unit, const Variants *variants, Vars sizes)
+{
+    Rows rows = {0};
+    EACH (tuned, variants->tuned) {
+        DeviceKey own = tuned->choice->device;
+        bool has_family = false, has_relative = false;
+        EACH (other, variants->tuned) {
+            DeviceKey key = other->choice->device;
+            has_family |= same_text(key.family, own.family) && !key.key;
+            has_relative |= same_text(key.family, own.family) && !same_text(key.key, own.key);
+        }
+        Row row = {device_number(unit, own), (int)(tuned - variants->tuned.items),
+                   sizes.count ? coordinate(tuned->choice, sizes.items[0]) : 1, tuned};
+        if (has_family || has_relative)
+            PUSH(unit->ctx, rows, row);
+        row.device = device_number(unit, (DeviceKey){NULL, own.family});
+        if (!has_family)
+            PUSH(unit->ctx, rows, row);
+    }
+    if (rows.count)
+        qsort(rows.items, (size_t)rows.count, sizeof(Row), compare_rows);
+    return rows;
+}
+
+static void add_choice_row(Context *ctx, Text *out, const Row *row, Vars sizes)
+{
+    const Choice *choice = row->tuned->choice;
     Names values = {0};
     EACH (size, sizes)
-        PUSH(ctx, values, format_text(ctx, "%.17g", coordinate(tuned->choice, *size)));
-    text_format(out, "        /* %s */\n", comment_text(ctx, choice_note(tuned->choice)));
-    print_line(out, 2, "{%d, %d, {%s}},", device_number(unit, tuned->choice->device),
-               tuned->variant, sizes.count ? join_names(ctx, values, ", ") : "1");
+        PUSH(ctx, values, format_text(ctx, "%.17g", coordinate(choice, *size)));
+    text_format(out, "        /* %s */\n", comment_text(ctx, choice_note(choice)));
+    print_line(out, 2, "{%d, %d, %d, {%s}},", row->device, row->tuned->variant, row->place,
+               sizes.count ? join_names(ctx, values, ", ") : "1");
 }
 
 /* Declares what it needs in `out`, and gives the expression for the variant's number. */
@@ -212,8 +272,9 @@ static const char *add_selection(Dispatcher *dispatcher, Text *out, const Varian
     unit->most_sizes = sizes.count > unit->most_sizes ? sizes.count : unit->most_sizes;
     const char *choices = printer_fresh_name(unit->host, "choices");
     text_format(out, "    static const kiln_choice %s[] = {\n", choices);
-    EACH (tuned, variants->tuned)
-        add_choice_row(unit, out, tuned, sizes);
+    Rows rows = choice_rows(unit, variants, sizes);
+    EACH (row, rows)
+        add_choice_row(ctx, out, row, sizes);
     text_add(out, "    };\n");
 
     Names values = {0};
@@ -225,7 +286,7 @@ static const char *add_selection(Dispatcher *dispatcher, Text *out, const Varian
     const char *array = sizes.count ? printer_fresh_name(unit->host, "sizes") : "NULL";
     if (sizes.count)
         print_line(out, 1, "const double %s[] = {%s};", array, join_names(ctx, values, ", "));
-    return format_text(ctx, "kiln_choose(%s, %d, %s, %s, %d, %s)", choices, variants->tuned.count,
+    return format_text(ctx, "kiln_choose(%s, %d, %s, %s, %d, %s)", choices, rows.count,
                        unit->backend->device, array, sizes.count, untuned);
 }
 

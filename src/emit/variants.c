@@ -110,7 +110,7 @@ static Assumptions assume_opencl(Context *ctx, const Kernel *kernel, bool is_cpu
     large.max_workers = MOST_WORKERS;
     large.local_bytes = CPU_LOCAL_BYTES;
     Assumptions list = {0};
-    if (pinned.count && is_cpu)
+    if (is_cpu)
         assume(ctx, &list, kernel, large, pinned);
     if (!list.count || !plans_fit(list.items[0].plans, &typical))
         assume(ctx, &list, kernel, typical, pinned);

@@ -14,9 +14,10 @@ typedef struct Hoister {
     Context *ctx;
     Role role;
     Block *out;
-    Vars stand_ins; /* the indices in which reductions are compared */
-    Map hoisted;    /* reduction, in those indices -> its temporary */
-    Map is_read;    /* the tensors that these read */
+    Vars stand_ins;    /* the indices in which reductions are compared */
+    Map hoisted;       /* reduction, in those indices -> its temporary */
+    Map is_read;       /* the tensors that these read */
+    Position position; /* of the statement in hand */
 } Hoister;
 
 static Var *stand_in(Hoister *hoister, int number)
@@ -85,8 +86,9 @@ static Expr *hoist(Hoister *hoister, Expr *reduction, Ranges used)
         map_put(ctx, &hoister->is_read, (*read)->tensor, *read);
 
     Block own = {0};
-    Stmt *stmt = block_add(
-        ctx, &own, (Stmt){STMT_ASSIGN, reduction->position, .target = load, .value = reduction});
+    Position position = reduction->position.source ? reduction->position : hoister->position;
+    Stmt *stmt =
+        block_add(ctx, &own, (Stmt){STMT_ASSIGN, position, .target = load, .value = reduction});
     Rewriter rename = {ctx};
     EACH (range, used) {
         Range fresh = range_like(ctx, *range, range->end);
@@ -164,6 +166,7 @@ Block hoist_reductions(Context *ctx, Block block, Role role)
     Hoister hoister = {ctx, role, &out};
     EACH (item, block) {
         Stmt stmt = **item;
+        hoister.position = stmt.position;
         if (stmt.kind == STMT_ASSIGN) {
             stmt.target = hoist_in(&hoister, stmt.target, stmt.ranges, stmt.ranges.count);
             stmt.value = hoist_in_value(&hoister, &stmt);

@@ -126,6 +126,7 @@ typedef struct Chain {
 typedef struct Schedule {
     const char *name; /* after the tensor that it computes */
     uint64_t hash;    /* of its group */
+    Block statements; /* likewise */
     Form form;
     Expr *when; /* the sizes that it serves */
     const HostLoop *loop;

@@ -80,6 +80,7 @@ library_sources += files(
   'normalise/ranges.c',
   'normalise/tables.c',
   'normalise/windows.c',
+  'outline.c',
   'print.c',
   'schedule.c',
   'scheduler.c',

@@ -11,16 +11,15 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import search
 from harness.chart import chart
 from harness.measure import Comparison, Outcome
 from harness.report import machine_text, markdown, outcome_json
 from harness.tools import WORK
-from suites import SUITES
+from suites import ON_REQUEST, SUITES
 
 EPILOG = """other commands:
   chart FILE.svg     draw the last whole run of the suite `wide`
-  search [OPTION...] judge the tuner's search, which takes several minutes more
+  search             a suite that is not among all: it judges the tuner, in twenty minutes
 """
 
 
@@ -38,7 +37,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--untuned", action="store_true", help="skip tuning, and judge the defaults")
     add("--strict", action="store_true", help="exit 1 if a target is missed")
     options = parser.parse_intermixed_args(arguments)
-    if unknown := [name for name in options.suites if name not in SUITES]:
+    if unknown := [name for name in options.suites if name not in SUITES + ON_REQUEST]:
         parser.error(f"there is no suite '{unknown[0]}'; there are {', '.join(SUITES)}")
     return options
 
@@ -83,9 +82,8 @@ def draw(arguments: Sequence[str]) -> int:
 
 
 def main(arguments: Sequence[str]) -> int:
-    commands = {"chart": draw, "search": search.main}
-    if arguments and arguments[0] in commands:
-        return commands[arguments[0]](arguments[1:])
+    if arguments and arguments[0] == "chart":
+        return draw(arguments[1:])
     return compare(arguments)
 
 

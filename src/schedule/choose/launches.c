@@ -70,6 +70,16 @@ static Tensors results_of(Context *ctx, const Group *group)
     return results;
 }
 
+static Block statements_of(Context *ctx, const Group *group)
+{
+    Block statements = {0};
+    Groups members = group_members(ctx, group);
+    EACH (member, members)
+        EACH (stmt, member->statements)
+            PUSH(ctx, statements, *stmt);
+    return statements;
+}
+
 static Mode mode_without(Mode mode, Assumption given_up)
 {
     if (given_up == ASSUME_LARGE || mode == MODE_DEFAULTS)
@@ -101,6 +111,7 @@ static void add_schedules(Chooser *c, ScheduleList *out, const Group *group, Exp
     for (;;) {
         Schedule schedule = choose_without_scratch(c, *group);
         schedule.hash = hash;
+        schedule.statements = statements_of(ctx, group);
         schedule.when = expr_and(ctx, when, c->assumed);
         if (!expr_is_int(c->assumed, false))
             PUSH(ctx, *out, schedule);

@@ -15,3 +15,4 @@ SUITES = (
     "growth",
     "wide",
 )
+ON_REQUEST = ("search",)

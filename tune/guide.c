@@ -201,7 +201,7 @@ static Model model_of_tried(Context *ctx, Variants variants)
             PUSH(ctx, tried, *variant);
     if (tried.count)
         qsort((void *)tried.items, (size_t)tried.count, sizeof(Variant *), compare_costs);
-    Model model = {0};
+    Model model = {{NEW_ARRAY(ctx, Subject, MOST_OBSERVED), 0, MOST_OBSERVED}};
     for (int i = 0; i < tried.count && i < MOST_OBSERVED; i++)
         add_subject(ctx, &model, tried.items[i], tried.items[i]->departures);
     return model;
@@ -265,8 +265,9 @@ static void suggest(Context *ctx, void *data)
     EACH (variant, suggestion->variants)
         if (!variant_is_tried(*variant) && !map_get(&is_chosen, *variant))
             PUSH(ctx, untried, *variant);
-    for (int i = (int)fmax(0, untried.count - MOST_CANDIDATES); i < untried.count; i++)
-        add_subject(ctx, &model, untried.items[i], untried.items[i]->departures);
+    EACH (variant, untried)
+        if (untried.items + untried.count - variant <= MOST_CANDIDATES)
+            add_subject(ctx, &model, *variant, (*variant)->departures);
     observe_tried(ctx, &model, tried);
     for (int i = 0; i < given; i++)
         take(ctx, &model, tried + i);

@@ -99,10 +99,10 @@ static Variant *decide(Context *ctx, Rig *rig, Variants timed, double seconds)
         results[i] = (Result){timed.items[i]->timing, timed.items[i]->ratio};
     for (int tries = 0; tries < MOST_CHALLENGERS && timed.items[0]->status == STATUS_OK; tries++) {
         Duel duel = {0};
-        Variant *entrants[MOST_DUELLISTS] = {timed.items[0],
-                                             fastest_of(still_timed(ctx, timed), true),
-                                             fastest_of(still_timed(ctx, timed), false)};
-        for (int i = 0; i < MOST_DUELLISTS; i++)
+        PUSH(ctx, duel.duellists, timed.items[0]);
+        Variant *entrants[] = {fastest_of(still_timed(ctx, timed), true),
+                               fastest_of(still_timed(ctx, timed), false)};
+        for (int i = 0; i < COUNT_OF(entrants); i++)
             if (entrants[i])
                 PUSH(ctx, duel.duellists, entrants[i]);
         if (duel.duellists.count == 1)

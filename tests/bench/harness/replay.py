@@ -126,7 +126,7 @@ def run_kernel_tuner(space: Space, strategy: str, times: Sequence[float], seed: 
     names, points = as_points(space)
     rows = {point: row for row, point in enumerate(points)}
     random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002 (Kernel Tuner draws from the global generator)
+    np.random.seed(seed)
     with (
         tempfile.TemporaryDirectory() as directory,
         contextlib.redirect_stdout(io.StringIO()),

@@ -29,9 +29,8 @@ static int64_t words_in(Context *ctx, Expr *term, const Var *column)
 }
 
 /* Compares the operations that all rows share with the dots of one row. */
-static bool is_costly_to_unpack(Context *ctx, const Contraction *product)
+static bool is_costly_to_unpack(Context *ctx, const Contraction *product, int operations_a_dot)
 {
-    enum { OPERATIONS_A_DOT = 3 };
     int operations = 0, dots = 0;
     Exprs nodes = expr_nodes(ctx, product->sum);
     EACH (item, nodes) {
@@ -41,7 +40,7 @@ static bool is_costly_to_unpack(Context *ctx, const Contraction *product)
                       expr_uses(node, product->column.index) &&
                       !expr_uses(node, product->row.index);
     }
-    return dots && operations > OPERATIONS_A_DOT * dots;
+    return dots && operations > operations_a_dot * dots;
 }
 
 static void choose_tile(Chooser *c, Product *product, int width)
@@ -62,7 +61,7 @@ static void choose_tile(Chooser *c, Product *product, int width)
     product->rows.tiles = (int)smaller_of(CHOOSE(c, "tile_m", reason, 4, 6, 8, 2), rows);
     int64_t most = CHOOSE(c, "block_m", "a block's rows stay in the second cache", 128, 64, 256);
     product->block.m = round_up(smaller_of(most, rows), product->rows.tiles);
-    bool is_costly = is_costly_to_unpack(c->ctx, first);
+    bool is_costly = is_costly_to_unpack(c->ctx, first, has_32 ? 3 : 2);
     product->unpacks = product->rows.tiles > 1 && !is_plain &&
                        CHOOSE(c, "unpack", "storing codes pays only if they take many shifts",
                               is_costly, !is_costly);

@@ -90,6 +90,16 @@ static Expr *without_zero_point(const IntegerSum *sum, Expr *operand, Expr **zer
     return args[0];
 }
 
+/* A second pass over the right operand would then cost more than multiplying in 16 bits. */
+static bool is_one_row(const IntegerSum *sum)
+{
+    EACH (range, sum->around)
+        if (range->end->high > 1 && expr_uses(sum->left, range->index) &&
+            !expr_uses(sum->right, range->index))
+            return false;
+    return true;
+}
+
 /* sum((a - z) * b) is sum(a * b) - z * sum(b), which leaves bytes to the instruction. */
 static Expr *with_zero_points_apart(IntegerSum sum)
 {
@@ -97,6 +107,9 @@ static Expr *with_zero_points_apart(IntegerSum sum)
     Expr *zero_point = NULL, *others = NULL;
     Expr *left = is_byte(ctx, sum.left) ? NULL : without_zero_point(&sum, sum.left, &zero_point);
     if (left && is_byte(ctx, left)) {
+        Expr *direct = is_one_row(&sum) ? sum_by_dots(&sum) : NULL;
+        if (direct)
+            return direct;
         IntegerSum ones = sum;
         ones.left = expr_number(ctx, TYPE_I32, 1);
         ones.has_rows = false;

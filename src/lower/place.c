@@ -271,6 +271,20 @@ static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
 
 static Expr *place_within(Placer *placer, Expr *expr, const Scope *user, bool may_name);
 
+/* A size rounded up to blocks is named, and not its multiples, so that tiles' offsets look alike. */
+static Expr *place_factor(Placer *placer, Expr *factor, const Scope *user)
+{
+    Lowering *lowering = placer->lowering;
+    Expr *placed = place_within(placer, factor, user, true);
+    bool counts_blocks = (placed->op == OP_QUOT || placed->op == OP_FLOORDIV) &&
+                         placed->args[0]->op == OP_ADD && is_cheap_scalar(placed);
+    if (!counts_blocks || home_of(placer, factor) != lowering->setup || !lowering->setup->block)
+        return placed;
+    placed = declare(lowering, lowering->setup, described(lowering->ctx, placed), placed, false);
+    map_put(lowering->ctx, &lowering->setup->names, factor, placed);
+    return placed;
+}
+
 static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
 {
     Context *ctx = placer->lowering->ctx;
@@ -283,7 +297,7 @@ static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
     for (int i = 0; i < expr->count; i++) {
         if (expr->op == OP_READ)
             placer->addressed = i == 0 ? expr->tensor : NULL;
-        shape.args[i] = place_within(placer, expr->args[i], home, true);
+        shape.args[i] = expr->op == OP_MUL && placer->addressed ? place_factor(placer, expr->args[i], home) : place_within(placer, expr->args[i], home, true);
     }
     placer->addressed = outer;
     if (expr->op == OP_READ && !expr->tensor->is_private && expr_is_int(shape.args[2], false))

@@ -271,7 +271,8 @@ static const char *name_for(Placer *placer, Expr *source, const Expr *placed)
 
 static Expr *place_within(Placer *placer, Expr *expr, const Scope *user, bool may_name);
 
-/* A size rounded up to blocks is named, and not its multiples, so that tiles' offsets look alike. */
+/* A size rounded up to blocks is named, and not its multiples, so that tiles' offsets look alike.
+ */
 static Expr *place_factor(Placer *placer, Expr *factor, const Scope *user)
 {
     Lowering *lowering = placer->lowering;
@@ -297,7 +298,9 @@ static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
     for (int i = 0; i < expr->count; i++) {
         if (expr->op == OP_READ)
             placer->addressed = i == 0 ? expr->tensor : NULL;
-        shape.args[i] = expr->op == OP_MUL && placer->addressed ? place_factor(placer, expr->args[i], home) : place_within(placer, expr->args[i], home, true);
+        shape.args[i] = expr->op == OP_MUL && placer->addressed
+                            ? place_factor(placer, expr->args[i], home)
+                            : place_within(placer, expr->args[i], home, true);
     }
     placer->addressed = outer;
     if (expr->op == OP_READ && !expr->tensor->is_private && expr_is_int(shape.args[2], false))

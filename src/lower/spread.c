@@ -554,7 +554,12 @@ void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data
         return;
     }
     inner->is_edge = true;
-    visit_step(&spreader, *inner, spreader.first, spread.tiles, spreader.end);
+    bool is_full = spread.tiles > 1 && spread_span(spread) == spread.tiles &&
+                   expr_is_int(range_extent(ctx, range), spread.tiles);
+    if (is_full && frame->lowering->machine->is_cpu)
+        whole_step(&spreader, *inner, spreader.first, spread.tiles);
+    else
+        visit_step(&spreader, *inner, spreader.first, spread.tiles, spreader.end);
 }
 
 void spread_blocks(Frame *frame, Range range, int64_t length, Visit visit, void *data)

@@ -101,34 +101,46 @@ static Expr *in_strip(Context *ctx, const Strip *strip, Expr *value, Expr *colum
     return expr_substitute(ctx, value, strip->depth, expr_add(ctx, strip->k_block.start, step));
 }
 
-/* Where the columns lie end to end, each step asks for its share of the next strip, in order. */
-static void prefetch_next_strip(Context *ctx, Strip *strip, const Expr *first, Var *step)
+/* Where the columns lie end to end, the copy that takes much of each record asks for the next strip,
+ * in order, and evenly over its `loops`. */
+static void prefetch_next_strip(Context *ctx, Strip *strip, const Window *window, Ranges loops)
 {
+    Expr *first = window->first;
     const Tensor *whole = first->tensor->whole ? first->tensor->whole : first->tensor;
     Expr *across = load_step(ctx, first, strip->column.index);
     Expr *along = load_step(ctx, first, strip->depth);
+    int64_t elements = 1;
+    for (int i = 0; i < window->count; i++)
+        elements *= window->lengths[i];
     if (!strip->prefetches || !across || !along || along->op != OP_CONST || along->low < 1 ||
+        3 * elements < along->low || !expr_is_int(first->tensor->strides[first->count - 1], 1) ||
         !index_equal(ctx, across, expr_mul(ctx, along, strip->steps)) ||
         !map_add(ctx, &strip->copies, whole))
         return;
-    int64_t span = spread_span(strip->lanes),
-            line = LINE_BYTES / type_info[first->tensor->type].bytes;
-    Expr *next = expr_substitute(ctx, (Expr *)first, strip->column.index,
-                                 expr_add(ctx, strip->first_column, expr_int(ctx, span)));
-    Expr *done = expr_mul(ctx, expr_add(ctx, strip->k_block.start, expr_var(ctx, step)),
-                          expr_int(ctx, span));
-    for (int64_t at = 0; at < along->low * span; at += line)
-        PUSH(ctx, step->ahead,
-             expr_substitute(
-                 ctx, next, strip->depth,
-                 expr_add(ctx, done, expr_int(ctx, (at + along->low - 1) / along->low))));
+    int64_t span = spread_span(strip->lanes), share = along->low * span;
+    Expr *done = expr_mul(ctx, strip->k_block.start, expr_int(ctx, share));
+    EACH (loop, loops) {
+        share = loop == loops.items ? share : (share + loop->end->low - 1) / loop->end->low;
+        done = expr_add(ctx, done, expr_mul(ctx, expr_var(ctx, loop->index), expr_int(ctx, share)));
+    }
+    Expr *next = with_indices(ctx, first, strip->column.index,
+                              expr_add(ctx, strip->first_column, expr_int(ctx, span)), strip->depth,
+                              expr_int(ctx, 0));
+    Expr **subscripts = duplicate(ctx, next->args, (size_t)next->count * sizeof(Expr *));
+    Var *step = loops.items[loops.count - 1].index;
+    step->is_far_ahead = true;
+    for (int64_t at = 0; at < share * step->spread.tiles;
+         at += LINE_BYTES / type_info[first->tensor->type].bytes) {
+        subscripts[next->count - 1] = expr_add(ctx, done, expr_int(ctx, at));
+        PUSH(ctx, step->ahead, expr_load(ctx, next->tensor, subscripts, 0));
+    }
 }
 
 static Tensor *add_copy(Context *ctx, const Interleaver *interleaver, const Window *window,
                         int unit)
 {
     Strip *strip = interleaver->strip;
-    Expr *source = window->first, *place[MAX_RANK];
+    Expr *source = window->first, *place[MAX_RANK] = {0};
     Expr **subscripts = duplicate(ctx, source->args, (size_t)source->count * sizeof(Expr *));
     int64_t dims[MAX_RANK] = {strip->most_steps};
     Ranges ranges = {0};
@@ -155,7 +167,7 @@ static Tensor *add_copy(Context *ctx, const Interleaver *interleaver, const Wind
                       place[ranges.count - 1], place[0]);
     Tensor *local = local_new(ctx, name_after(ctx, window->first, "strip"), source->type,
                               ranges.count, dims, 0);
-    prefetch_next_strip(ctx, strip, window->first, ranges.items[0].index);
+    prefetch_next_strip(ctx, strip, window, (Ranges){ranges.items, ranges.count - 1});
     assign_add(ctx, interleaver->block, ranges, expr_load(ctx, local, place, 0), source)->text =
         format_text(ctx, "pack_%s", local->name);
     return local;

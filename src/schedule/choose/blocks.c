@@ -49,13 +49,18 @@ static void choose_tile(Chooser *c, Product *product, int width)
     const Contraction *first = product->sums.items;
     bool has_32 = machine_processor(c->machine)->registers >= 32;
     bool is_plain = words_in(c->ctx, first->sum->args[0], first->column.index) == 1;
-    int64_t vectors = CHOOSE(c, "tile_n", reason, (is_plain ? 2 : 1) * (has_32 ? 2 : 1), 1, 2, 4);
+    bool has_rows = first->row.index && first->row.end->high > 1;
+    int64_t vectors =
+        has_rows || is_plain
+            ? CHOOSE(c, "tile_n", reason, (is_plain ? 2 : 1) * (has_32 ? 2 : 1), 1, 2, 4)
+            : CHOOSE(c, "tile_n", "one row waits for memory, which serves a narrow strip best",
+                     PACKED_GROUP / width > 1 ? 2 : 1, 1, 2, 4);
     /* A strip may not pass the padding of a packed operand. */
     vectors = smaller_of(power_of_two_above(vectors + 1) / 2, PACKED_COLUMN_STEP / width);
     product->columns = (Spread){1, (int)vectors, width};
     product->rows = in_order;
     product->block = (Blocking){1, spread_span(product->columns)};
-    if (!first->row.index || first->row.end->high <= 1)
+    if (!has_rows)
         return;
     int64_t rows = first->row.end->high;
     product->rows.tiles = (int)smaller_of(CHOOSE(c, "tile_m", reason, 4, 6, 8, 2), rows);

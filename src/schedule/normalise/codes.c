@@ -392,7 +392,7 @@ static bool add_entries(Tracer *tracer, Exprs elements, Codes *codes)
         table = load->tensor;
         PUSH(tracer->ctx, subscripts, load->args[0]);
     }
-    if (!add_all(tracer, subscripts, codes) || 1 << codes->width > TABLE_LENGTH)
+    if (!table || !add_all(tracer, subscripts, codes) || 1 << codes->width > TABLE_LENGTH)
         return false;
     Value *entries = NEW_ARRAY(tracer->ctx, Value, TABLE_LENGTH);
     for (int64_t i = 0; i < TABLE_LENGTH; i++)

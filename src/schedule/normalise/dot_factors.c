@@ -81,7 +81,7 @@ Expr *float_scale(Context *ctx, Exprs floats)
     Expr *product = expr_number(ctx, TYPE_F32, 1);
     EACH (item, floats) {
         Expr *factor = *item;
-        if (!is_half(factor))
+        if (others && !is_half(factor))
             factor = within_reach(ctx, factor, reach / others);
         product = expr_mul(ctx, product, factor);
     }

@@ -101,8 +101,8 @@ static Expr *in_strip(Context *ctx, const Strip *strip, Expr *value, Expr *colum
     return expr_substitute(ctx, value, strip->depth, expr_add(ctx, strip->k_block.start, step));
 }
 
-/* Where the columns lie end to end, the copy that takes much of each record asks for the next strip,
- * in order, and evenly over its `loops`. */
+/* Where the columns lie end to end, the copy that takes much of each record asks for the next
+ * strip, in order, and evenly over its `loops`. */
 static void prefetch_next_strip(Context *ctx, Strip *strip, const Window *window, Ranges loops)
 {
     Expr *first = window->first;

@@ -75,7 +75,7 @@ static Expr *chain_of_dots(const Piece *piece, Exprs left, Exprs right, Expr *to
     const Multiply *multiply = piece->unpacking->multiply;
     int64_t largest = piece->unpacking->largest * multiply->k;
     int64_t together = multiply->in_halves && largest ? 2 * INT16_MAX / largest : 1;
-    for (int at = 0; left.items && at < left.count;) {
+    for (int at = 0; at < left.count && at < right.count;) {
         int count = (int)smaller_of(together, left.count - at);
         if (count == 1) {
             total = expr_dot(ctx, multiply, left.items[at], right.items[at], total, largest);

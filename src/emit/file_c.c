@@ -422,7 +422,9 @@ void add_c_files(Unit *unit, GeneratedFiles *files)
     add_heading(&entries, "Entry points");
     EACH (routine, unit->routines) {
         const char *functions[ISA_COUNT] = {0};
-        for (Isa isa = 0; isa < ISA_COUNT; isa++)
+        /* Packing is done once, and vectors gain it little for their length. */
+        bool is_plain = routine->fills && sections[ISA_PORTABLE];
+        for (Isa isa = is_plain ? ISA_PORTABLE : 0; isa < ISA_COUNT; isa++)
             if (sections[isa])
                 functions[isa] = add_routine(unit, sections[isa], routine);
         add_entry_point(unit, &entries, routine,

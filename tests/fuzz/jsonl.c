@@ -52,7 +52,7 @@ void fuzz_read(Context *ctx, File input)
     if (!context_try(ctx, import_again, (void *)exported(ctx, database)))
         fuzz_fault(ctx->error.message);
     export_t4(ctx, database, (Filter){0}, (Writer){add_to_text, &(Text){ctx}});
-    Summaries summaries = summarize_all(ctx, database, (Filter){0});
+    Summaries summaries = summarize_all(ctx, database, "kiln.db", (Filter){0});
     json_decref(summaries_json(ctx, summaries));
     report_page(ctx, summaries);
     generate_neg(ctx, path);

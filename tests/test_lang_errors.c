@@ -73,7 +73,7 @@ static void bad_syntax_is_refused(void **state)
         {"kernel k(w: Q3_K[N]) { }", "", "unknown type 'Q3_K'"},
         {"kernel k(w: IQ2_XXS[N]) { }", "", "unknown type 'IQ2_XXS'"},
         {"kernel k(w: I2_S[N]) { }", "", "unknown type 'I2_S'"},
-        {"kernel k(w: MXFP4[N]) { }", "", "unknown type 'MXFP4'"},
+        {"kernel k(w: NVFP4[N]) { }", "", "unknown type 'NVFP4'"},
         {"kernel k(w: E4M3[N]) { }", "", "unknown type 'E4M3'"},
         {"kernel k(w: TF32[N]) { }", "", "unknown type 'TF32'"},
         {"fn f(x: I4) = x", "", "unknown type 'I4'"},

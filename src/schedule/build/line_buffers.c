@@ -160,12 +160,27 @@ static bool is_same_in_every_row(const Tabler *tabler, Expr *expr)
     return true;
 }
 
+/* A table's positions fit 32 bits, in which lanes divide far faster. */
+static Expr *divided_in_32_bits(Rewriter *rewriter, Expr *expr)
+{
+    Context *ctx = rewriter->ctx;
+    bool divides = expr->op == OP_QUOT || expr->op == OP_FLOORDIV;
+    if ((!divides && expr->op != OP_REM && expr->op != OP_MOD) || expr->args[0] != rewriter->data ||
+        expr->args[1]->op != OP_CONST || expr->args[1]->low < 1 || expr->args[1]->low > INT32_MAX)
+        return expr;
+    Expr *position = expr_named(ctx, "position", expr_convert(ctx, TYPE_I32, expr->args[0]));
+    return expr_convert(ctx, TYPE_I64,
+                        expr_binary(ctx, divides ? OP_QUOT : OP_REM, position,
+                                    expr_convert(ctx, TYPE_I32, expr->args[1])));
+}
+
 static Expr *table_of(Tabler *tabler, const char *name, Expr *value)
 {
     Context *ctx = tabler->piper->ctx;
     Tensor *table =
         local_new(ctx, name, value->type, 1, &tabler->piper->schedule->pipeline.table_room, 0);
-    Expr *entry = expr_load(ctx, table, (Expr *[]){expr_var(ctx, tabler->lanes.index)}, 0);
+    Expr *at = expr_var(ctx, tabler->lanes.index), *entry = expr_load(ctx, table, &at, 0);
+    value = expr_rewrite(ctx, value, divided_in_32_bits, at);
     block_add(ctx, &tabler->entries, (Stmt){STMT_ASSIGN, .target = entry, .value = value});
     return entry;
 }

@@ -140,16 +140,46 @@ static bool are_neighbours(Context *ctx, const Expr *a, const Expr *b, bool *is_
     return a->tensor == b->tensor;
 }
 
-static void add_hint(Context *ctx, Exprs *hints, Expr *load)
+/* Of neighbours in a window that slides with the rows, only the last is new. */
+static void add_hint(Context *ctx, Exprs *hints, Expr *load, Var *row)
 {
     EACH (hint, *hints) {
         bool is_later;
-        if (are_neighbours(ctx, load, *hint, &is_later)) {
+        if (load_step(ctx, load, row) && are_neighbours(ctx, load, *hint, &is_later)) {
             *hint = is_later ? load : *hint;
             return;
         }
     }
     PUSH(ctx, *hints, load);
+}
+
+/* The position on an axis that is as far along it as the lanes are along theirs. */
+static Expr *as_far_along(Context *ctx, Range axis, Range lanes)
+{
+    enum { FRACTION_BITS = 16 };
+    Expr *scaled = expr_mul(ctx, axis.end, expr_int(ctx, 1 << FRACTION_BITS));
+    Expr *pace = expr_binary(ctx, OP_QUOT, scaled, at_least(ctx, lanes.end, 1));
+    return expr_binary(ctx, OP_SHR, expr_mul(ctx, expr_var(ctx, lanes.index), pace),
+                       expr_int(ctx, FRACTION_BITS));
+}
+
+/* Where on one of its axes a stage is in the next step, by the result's indices; NULL if there is
+ * no telling. The result's lanes go through a whole row at its own pace. */
+static Expr *in_next_step(const Piper *piper, const Stage *stage, int a)
+{
+    Context *ctx = piper->ctx;
+    const Schedule *schedule = piper->schedule;
+    Region region = stage->regions[a];
+    Range axis = stage->axes.items[a], lanes = schedule->axes.items[schedule->axes.count - 1];
+    int along = long_axis(stage->axes);
+    if (a >= along && stage->regions[along].axis < 0 && schedule->pipeline.table_room)
+        return a == along ? as_far_along(ctx, axis, lanes) : axis.start;
+    if (region.axis < 0 || region.axis >= schedule->axes.count || region.scale != region.divisor)
+        return NULL;
+    Expr *at = expr_var(ctx, schedule->axes.items[region.axis].index);
+    if (!rolls(piper, region))
+        return at;
+    return region_end(ctx, region, expr_add(ctx, at, expr_int(ctx, schedule->pipeline.band - 1)));
 }
 
 /* Has the result's loop ask for the last rows that a stage will read in the next step. */
@@ -159,28 +189,27 @@ static void prefetch_inputs(const Piper *piper, const Stage *stage)
     const Schedule *schedule = piper->schedule;
     Rewriter next = {ctx};
     for (int a = 0; a < stage->axes.count; a++) {
-        Region region = stage->regions[a];
-        if (region.axis < 0 || region.scale != region.divisor)
+        Expr *at = in_next_step(piper, stage, a);
+        if (!at)
             return;
-        Expr *at = expr_var(ctx, schedule->axes.items[region.axis].index);
-        if (rolls(piper, region))
-            at = region_end(ctx, region,
-                            expr_add(ctx, at, expr_int(ctx, schedule->pipeline.band - 1)));
         map_put(ctx, &next.done, expr_var(ctx, stage->axes.items[a].index), at);
     }
+    Var *last = stage->axes.items[stage->axes.count - 1].index;
     Var *lane = schedule->axes.items[schedule->axes.count - 1].index;
     Var *row = schedule->axes.items[schedule->pipeline.rolling].index;
     Exprs reads = block_accesses(ctx, stage->body).reads;
     EACH (read, reads) {
-        Expr *hint = rewrite(&next, away_from_edges(ctx, *read));
+        Expr *inside = away_from_edges(ctx, *read), *hint = rewrite(&next, inside);
         int followed = 0;
         EACH (axis, schedule->axes)
             followed += expr_uses(hint, axis->index);
         if (hint->op == OP_LOAD && tensor_is_param(hint->tensor) &&
             followed == hint->indices.count && expr_uses(hint, row) &&
-            is_contiguous(ctx, hint, lane) && expr_find(ctx, hint, OP_LOAD).count == 1 &&
-            !uses_variables(ctx, hint))
-            add_hint(ctx, &lane->ahead, hint);
+            (schedule->pipeline.table_room
+                 ? expr_uses(hint, lane) && is_contiguous(ctx, inside, last)
+                 : is_contiguous(ctx, hint, lane)) &&
+            expr_find(ctx, hint, OP_LOAD).count == 1 && !uses_variables(ctx, hint))
+            add_hint(ctx, &lane->ahead, hint, row);
     }
 }
 

@@ -129,8 +129,15 @@ static int64_t highest_cost(Chooser *c, const Group *root)
 
 static int choose_band(Chooser *c, const Group *root, int rolling)
 {
-    if (!has_halo_on(root, rolling) || rolling != long_axis(root->axes) - 1 || !has_vectors(c->s))
+    if (rolling != long_axis(root->axes) - 1 || !has_vectors(c->s))
         return 1;
+    if (!has_halo_on(root, rolling))
+        return needs_whole_rows(root)
+                   ? (int)smaller_of(
+                         CHOOSE(c, "band",
+                                "more rows would share their tables, but lengthen the code", 1, 4),
+                         LARGEST_BAND)
+                   : 1;
     int64_t cost = highest_cost(c, root);
     int64_t usual = cost <= SMALL_BAND_STAGE ? 4 : cost <= 4 * SMALL_BAND_STAGE ? 2 : 1;
     int64_t band = CHOOSE(

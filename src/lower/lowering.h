@@ -67,6 +67,7 @@ typedef struct Frame {
     Ranges ranges; /* around this point */
     Var *interior; /* the index for whose present values the `assumed` all hold */
     Exprs assumed;
+    const Var *ragged;    /* the index of a range too short and uneven to pay for a fast loop */
     const Tensor *target; /* of the assignment whose value this is, once its reductions are done */
     bool is_edge;         /* in the last loop over a range, which takes whatever is left */
     bool is_partial;      /* in what does a range of one step when that is not whole */

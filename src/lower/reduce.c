@@ -197,7 +197,7 @@ static bool reduce_ragged(Frame *frame, Expr *node, const char *name)
     Expr *result = declare(lowering, frame->scope, name ? name : "total",
                            expr_number(ctx, node->type, 0), true);
     Frame plain = frame_within(frame, &choice.body);
-    plain.interior = brief.index;
+    plain.ragged = plain.interior = brief.index;
     plain.assumed = interior.assumed;
     reduce_into(plain, node, brief, result);
     reduce_into(frame_within(frame, &choice.otherwise), node, range, result);

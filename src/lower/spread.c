@@ -485,7 +485,7 @@ static void emit_loops(Spreader *spreader)
     else if (!is_plain && !store && is_all_or_nothing(spreader, &interior))
         tested_or_not(spreader, &interior);
     else
-        counted_loops(spreader, &interior, true);
+        counted_loops(spreader, &interior, frame->ragged != spreader->range.index);
 }
 
 /* Whether one step is better done as loops after all, which drop its tests where they are not

@@ -26,7 +26,10 @@ static Block split_border(Context *ctx, const Schedule *schedule, Ranges ranges)
     nest_add(ctx, &border, rows, schedule->border);
     tile->start = expr_binary(ctx, OP_MAX, tile->start, schedule->interior.start);
     tile->end = at_most(ctx, tile->end, schedule->interior.end);
-    return with_own_indices(&(Rewriter){ctx}, border);
+    border = with_own_indices(&(Rewriter){ctx}, border);
+    border_channels(border.items[0]->body).index->spread =
+        border_channels(schedule->border).index->spread;
+    return border;
 }
 
 /* Rows that the lanes walk down go inside the lanes' own loop. */

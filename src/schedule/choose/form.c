@@ -53,6 +53,9 @@ static void choose_loops(Chooser *c, const Group *group, Schedule *schedule)
 {
     if (has_vectors(c->s) && may_reorder(group) && merge_channels(c->ctx, schedule)) {
         choose_map(c, schedule);
+        Range channels = border_channels(schedule->border);
+        if (channels.end->op != OP_CONST)
+            channels.index->spread.width = choose_width(c, schedule->body);
         return;
     }
     if (!group->is_closed)

@@ -95,10 +95,17 @@ static Block border_of(Context *ctx, Block body, Range pixels, Range channels, E
     return with_own_indices(&(Rewriter){ctx}, border);
 }
 
+/* Where the channels may be few or many, a copy is the one body that loses nothing by merging. */
+static bool is_copy(Block body)
+{
+    return body.count == 1 && body.items[0]->value && unnamed(body.items[0]->value)->op == OP_LOAD;
+}
+
 bool merge_inside_border(Context *ctx, Block *body, Range pixels, Range channels, Range *merged,
                          Block *border)
 {
-    if (channels.end->op != OP_CONST || channels.end->low < 2 || channels.end->low > MOST_MERGED)
+    if (channels.end->op == OP_CONST ? channels.end->low < 2 || channels.end->low > MOST_MERGED
+                                     : !is_copy(*body))
         return false;
     EACH (stmt, *body)
         if ((*stmt)->ranges.count || (*stmt)->body.count)
@@ -123,4 +130,9 @@ bool merge_inside_border(Context *ctx, Block *body, Range pixels, Range channels
     *border = border_of(ctx, *body, pixels, channels, first, last);
     *body = interior;
     return true;
+}
+
+Range border_channels(Block border)
+{
+    return border.items[0]->ranges.items[1];
 }

@@ -65,5 +65,6 @@ bool merge_ranges(Context *ctx, Block *body, Range outer, Range inner, Range *me
 /* borders.c: the same for the pixels whose windows pass no edge. `border` does the others. */
 bool merge_inside_border(Context *ctx, Block *body, Range pixels, Range channels, Range *merged,
                          Block *border);
+Range border_channels(Block border);
 
 #endif

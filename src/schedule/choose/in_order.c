@@ -3,6 +3,9 @@
 
 enum { LONG_LOOP = 32 };
 
+/* In instructions. A more expensive turn has enough work in flight with fewer vectors. */
+enum { LIGHT_TURN = 40 };
+
 /* Whether some turn has loops of its own, beyond those that are in order. */
 static bool has_nests(Block body)
 {
@@ -66,11 +69,15 @@ static void points_on_gpu(Chooser *c, Schedule *schedule)
 /* Each turn goes across all of a program's columns, so that memory is taken in order. */
 static void lanes_on_cpu(Chooser *c, Schedule *schedule)
 {
-    Expr *end = schedule->axes.items[schedule->axes.count - 1].end;
+    Range lane = schedule->axes.items[schedule->axes.count - 1];
+    Expr *end = lane.end;
     int64_t columns = CHOOSE(c, "columns", "threads share out the columns", 1024, 256, 4096);
     int width = choose_width(c, schedule->body);
-    int tiles =
-        (int)CHOOSE(c, "tiles", "columns that go together hide each other's latency", 2, 1, 4);
+    Block turn = schedule->body.items[schedule->body.count - 1]->body;
+    bool is_light = !has_wide_values(c->ctx, schedule->body) && !has_nests(schedule->body) &&
+                    block_cost(c->s, turn, lane.index) <= LIGHT_TURN;
+    int tiles = (int)CHOOSE(c, "tiles", "columns that go together hide each other's latency",
+                            is_light ? 4 : 2, 1, 2, 4);
     deal_points(c, schedule, (Spread){1, tiles_within(tiles, end, width), width},
                 even_length(c->ctx, end, columns, 64));
     schedule->turns_inside_out = true;

@@ -540,7 +540,15 @@ static int gelu_f32_avx2_plan(gelu_f32_args *args)
 /* ---- AVX-512 --------------------------------------------------------------------------------- */
 
 #ifdef KILN_X86
-#define KILN_AVX512 __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c")))
+/* With its generic costs, gcc loads a 512-bit vector again for each use. */
+#if __GNUC__ >= 9 && !defined(__clang__)
+#define KILN_AVX512_TUNING ",tune=skylake-avx512"
+#else
+#define KILN_AVX512_TUNING
+#endif
+#define KILN_AVX512 \
+    __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c" \
+                          KILN_AVX512_TUNING)))
 
 /* fn _eighth_power(x: float) = square(square(square(x))) */
 KILN_INLINE KILN_AVX512 __m512 eighth_power_f32x16(__m512 x)

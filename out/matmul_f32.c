@@ -391,6 +391,13 @@ KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
     return _mm256_castsi256_ps(_mm256_cmpgt_epi32(b, a));
 }
 
+KILN_INLINE KILN_AVX2 void prefetch_far_f32x1_avx2(const float *p)
+{
+    __builtin_prefetch(p, 0, 2);
+    /* Or GCC moves the hints of an unrolled loop into one burst, which stalls it. */
+    __asm__ __volatile__("" :);
+}
+
 KILN_INLINE KILN_AVX2 __m256 splat_m32x8(bool a)
 {
     return _mm256_castsi256_ps(_mm256_set1_epi32(a ? -1 : 0));
@@ -516,6 +523,7 @@ KILN_INLINE KILN_AVX2 void matmul_f32_avx2_epilogue(
     const int64_t y_at_tile = y_offset + panel * 16 + tile * N * 6;
     for (int64_t i = 0; i < height; i++) {
         if (width == 16) {
+            prefetch_far_f32x1_avx2(y + y_at_tile + i * N + 6 * N);
             const int64_t totals_at_i = slot * 96 + i * 16;
             KILN_UNROLL for (int64_t u = 0; u < 2; u++)
                 _mm256_storeu_ps(y + i * N + y_at_tile + 8 * u,

@@ -22,8 +22,8 @@ static void add_hints(const LoopStep *step, Copy *copy, const Expr *load, Map *s
     for (int at = 0; at < spread_span(step->spread);
          at += LINE_BYTES / type_info[load->stored].bytes) {
         Expr *line = index_simplify(ctx, expr_add(ctx, offset, expr_int(ctx, at)));
-        Expr *args[] = {place(frame->lowering, frame->scope, line), expr_int(ctx, 0),
-                        expr_bool(ctx, true)};
+        Expr *args[] = {place_offset(frame->lowering, frame->scope, load->tensor, line),
+                        expr_int(ctx, 0), expr_bool(ctx, true)};
         Expr read = {
             OP_READ, load->type, 1, 3, args, ACCESS_SCALAR, load->stored, .tensor = load->tensor};
         emit_if(frame, wanted,

@@ -71,12 +71,13 @@ typedef struct Product {
     Spread rows, columns; /* of the register tile */
     Blocking block;
 
-    Blocking thin;    /* panels: for a few rows, where `is_thin` */
-    Expr *is_thin;    /* of the sizes, like the next */
-    Expr *prefetches; /* the next panel */
-    bool unpacks;     /* blocks: once for all the tiles of rows, and not in each */
-    bool has_pairs;   /* the sums are dots of bf16 pairs, which must not meet subnormal numbers */
-    Dots dots[2];     /* for whole tiles of rows, and for those left over */
+    Blocking thin;           /* panels: for a few rows, where `is_thin` */
+    Expr *is_thin;           /* of the sizes, like the next */
+    Expr *prefetches;        /* the next panel */
+    bool prefetches_results; /* of the next register tile */
+    bool unpacks;            /* blocks: once for all the tiles of rows, and not in each */
+    bool has_pairs; /* the sums are dots of bf16 pairs, which must not meet subnormal numbers */
+    Dots dots[2];   /* for whole tiles of rows, and for those left over */
 
     Type operand; /* tensor cores: the type that they are given; i32 for words of bytes */
     int panels;   /* of warps, side by side */

@@ -111,6 +111,19 @@ static void end_run(const Panels *tiler, Block *block, Expr *tile)
     move_to_total(ctx, body, total, before, part, tiler->is_last);
 }
 
+/* Stores that miss the cache would hold up the next tile, so each epilogue asks for the next's. */
+static void prefetch_next_tile(const Panels *tiler, Block body, Var *row, Var *column)
+{
+    Context *ctx = tiler->s->ctx;
+    Expr *below = expr_add(ctx, expr_var(ctx, row), expr_int(ctx, tiler->tile_m));
+    Exprs writes = block_accesses(ctx, body).writes;
+    column->is_far_ahead = true;
+    EACH (write, writes)
+        if ((*write)->tensor->role != ROLE_LOCAL && expr_uses(*write, row) &&
+            is_contiguous(ctx, *write, column) && expr_find(ctx, *write, OP_LOAD).count == 1)
+            PUSH(ctx, column->ahead, expr_substitute(ctx, *write, row, below));
+}
+
 /* `body` starts with the products, whose values become `totals`. */
 static void add_epilogue(const Panels *tiler, Block *block, Exprs totals, Block body)
 {
@@ -127,6 +140,8 @@ static void add_epilogue(const Panels *tiler, Block *block, Exprs totals, Block 
         body.items[n]->value = with_indices(ctx, totals.items[n], tiler->row, i, tiler->column, j);
     body = substitute_in(ctx, body, tiler->row, expr_add(ctx, rows.start, i));
     body = substitute_in(ctx, body, tiler->column, expr_add(ctx, tiler->panel.start, j));
+    if (tiler->prefetches_results)
+        prefetch_next_tile(tiler, body, ranges[0].index, ranges[1].index);
     nest_add(ctx, block, (Ranges){ranges, 2, 2}, body)->text = "epilogue";
 }
 
@@ -299,6 +314,7 @@ void build_panels(Scheduler *s, const Schedule *schedule, Stmt *launch)
                     product->rows.tiles,
                     product->columns,
                     .has_pairs = product->has_pairs,
+                    .prefetches_results = product->prefetches_results,
                     .is_thin = product->is_thin,
                     .is_large = product->prefetches};
     cut_into_blocks(&tiler, product);

@@ -28,7 +28,7 @@ typedef struct Panels {
     Expr *is_first, *is_last;       /* K-block */
     Expr *next_column, *next_depth; /* where the next panel starts */
     Map copies;                     /* operand -> the load of its copy, in the three indices */
-    bool has_pairs;
+    bool has_pairs, prefetches_results;
     Expr *is_tiny; /* whether this K-block of the rows or of the panel has a tiny bf16 */
 } Panels;
 

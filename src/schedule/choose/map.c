@@ -179,6 +179,7 @@ static bool choose_sliding(Chooser *c, Schedule *schedule)
     row.index->spread.tiles =
         (int)CHOOSE(c, "tiles", "neighbouring pixels share their loads", registers / 16, 1, 2, 4);
     lane.index->spread.width = choose_width(c, schedule->body);
+    offer_prefetching_windows(c, schedule->body, axes.items[axes.count - 3].index, row.index);
     axes.items[axes.count - 2] = lane;
     axes.items[axes.count - 1] = row;
     schedule->lengths = last_lengths(ctx, axes, MOST_CHANNELS_AT_ONCE, length);

@@ -86,8 +86,10 @@ void choose_panels(Chooser *c, Schedule *schedule)
         ctx, product,
         (Blocking){smaller_of(block.m, THIN_ROWS), THIN_COLUMNS, smaller_of(block.k, THIN_DEPTH)});
     product->is_thin = is_thin(c, product);
+    bool prefetches = choose_prefetching(c);
+    product->prefetches_results = prefetches && !c->is_nested;
     product->prefetches =
-        expr_and(ctx, expr_bool(ctx, choose_prefetching(c)),
+        expr_and(ctx, expr_bool(ctx, prefetches),
                  expr_less(ctx, expr_int(ctx, CACHED_ELEMENTS),
                            expr_mul(ctx, first->column.end, first->sum->args[2])));
 }

@@ -103,3 +103,70 @@ void offer_prefetching_blocks(Chooser *c, Block body, Var *lane)
                  expr_substitute(ctx, ahead, inner.items[0]->var, expr_int(ctx, at)));
     }
 }
+
+static Expr *moved_by(Context *ctx, Expr *load, Var *index, int64_t steps)
+{
+    return expr_substitute(ctx, load, index,
+                           expr_add(ctx, expr_var(ctx, index), expr_int(ctx, steps)));
+}
+
+/* The accesses of a window that neither the last row nor the last pixel had. */
+static Exprs leading_corner(Context *ctx, Block body, Var *row, Var *pixel)
+{
+    Exprs accesses = all_accesses(ctx, block_accesses(ctx, body)), window = {0}, corner = {0};
+    EACH (access, accesses) {
+        Expr *load = away_from_edges(ctx, *access);
+        if (load->op == OP_LOAD && load->tensor->role != ROLE_LOCAL && expr_uses(load, row) &&
+            load_step(ctx, load, row) && expr_uses(load, pixel) && load_step(ctx, load, pixel) &&
+            expr_find(ctx, load, OP_LOAD).count == 1 && !uses_variables(ctx, load))
+            PUSH(ctx, window, load);
+    }
+    EACH (load, window) {
+        Expr *below = load_offset(ctx, moved_by(ctx, *load, row, 1));
+        Expr *beside = load_offset(ctx, moved_by(ctx, *load, pixel, 1));
+        bool is_new = true;
+        EACH (other, window) {
+            Expr *offset = (*other)->tensor == (*load)->tensor ? load_offset(ctx, *other) : NULL;
+            is_new &= offset != below && offset != beside;
+        }
+        if (is_new)
+            PUSH(ctx, corner, *load);
+    }
+    return corner;
+}
+
+static bool lies_before(Context *ctx, const Expr *a, const Expr *b)
+{
+    for (int d = 0; d < a->count && a->tensor == b->tensor; d++) {
+        const Expr *gap = index_simplify(ctx, expr_sub(ctx, a->args[d], b->args[d]));
+        if (!expr_is_int(gap, 0))
+            return gap->high < 0;
+    }
+    return false;
+}
+
+/* In the order of memory, so that the hints print as a plain loop. */
+static void insert_hint(Context *ctx, Exprs *hints, Expr *load)
+{
+    PUSH(ctx, *hints, load);
+    for (int i = hints->count - 1; i > 0 && lies_before(ctx, load, hints->items[i - 1]); i--) {
+        hints->items[i] = hints->items[i - 1];
+        hints->items[i - 1] = load;
+    }
+}
+
+/* A vector of channels that slides along a row skips the other channels' cache lines, and the
+ * hardware does not follow that well. So each pixel asks for what is new to the one below it. */
+void offer_prefetching_windows(Chooser *c, Block body, Var *row, Var *pixel)
+{
+    enum { MOST_HINTS = 6 };
+    Context *ctx = c->ctx;
+    Exprs corner = leading_corner(ctx, body, row, pixel);
+    if (!corner.count || corner.count > MOST_HINTS || !choose_prefetching(c))
+        return;
+    pixel->is_far_ahead = true;
+    EACH (load, corner)
+        for (int tile = 0; tile < pixel->spread.tiles; tile++)
+            insert_hint(ctx, &pixel->ahead,
+                        moved_by(ctx, moved_by(ctx, *load, row, 1), pixel, tile));
+}

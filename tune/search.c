@@ -170,13 +170,15 @@ static Variants finalists(Context *ctx, const Searcher *searcher)
     return chosen;
 }
 
-/* When the search must end for the race to end within the budget. The challenger is built whole,
- * and there are three heats at the least. */
+/* When the search must end for the race to end within the budget. That has three heats at the
+ * least, and may have to build a challenger whole. */
 static double search_deadline(Context *ctx, const Searcher *searcher)
 {
     const Rig *rig = searcher->rig;
-    Variants entrants = finalists(ctx, searcher);
-    double reserve = rig->build_seconds + fmax(race_seconds(searcher), 3 * rig->shortest_heat);
+    Variants entrants = finalists(ctx, searcher), ranked = field_ranking(ctx, searcher->field);
+    bool will_build = ranked.count && ranked.items[0]->excerpt.is_partial;
+    double reserve = (will_build ? rig->build_seconds : 0) +
+                     fmax(race_seconds(searcher), 3 * rig->shortest_heat);
     EACH (variant, entrants)
         reserve += (*variant)->binary ? 0 : searcher->per_variant;
     return searcher->end - fmin(reserve, RESERVED_SHARE * searcher->search->budget);

@@ -6,6 +6,19 @@ static bool may_reorder(const Group *group)
     return !group->is_closed && !group->is_sealed;
 }
 
+/* A lane for each such row is several times slower, and takes long to compile. */
+static bool tunes_long_rows(Chooser *c, Block body)
+{
+    enum { LONG_ROW = 64 };
+    Context *ctx = c->ctx;
+    Ranges loops = innermost_loops(ctx, body);
+    bool are_long = c->sizes.count > 0;
+    EACH (loop, loops)
+        are_long = are_long && holds_when_tuning(c, expr_less(ctx, expr_int(ctx, LONG_ROW),
+                                                              range_extent(ctx, *loop)));
+    return are_long;
+}
+
 /* `lane` is the axis that gets the lanes, or -1 for the loops in the body. */
 static void choose_along(Chooser *c, const Group *group, Schedule *schedule, int lane)
 {
@@ -14,7 +27,8 @@ static void choose_along(Chooser *c, const Group *group, Schedule *schedule, int
     bool has_loops = has_inner_loops(schedule->body);
     if (has_loops && lane < 0 && axes.count && !c->s->is_gpu && may_reorder(group) &&
         is_rectangular(ctx, schedule->body, axes.items[axes.count - 1].index) &&
-        CHOOSE(c, "across", "a lane for each row pays only if rows are very short", 0, 1))
+        CHOOSE(c, "across", "a lane for each row pays only if rows are very short", 0,
+               tunes_long_rows(c, schedule->body) ? -1 : 1))
         lane = axes.count - 1;
     if (lane < 0 && has_loops) {
         choose_rows(c, group, schedule);

@@ -24,6 +24,7 @@ from harness.tools import ROOT, WORK, run
 
 TRIED_SHARE = 0.1
 REPEATS = 3  # of each pass, for a search that is random
+STUCK_SECONDS = 2  # a local search may circle among the variants that it has tried
 ABSENT = -1  # a setting that a variant lacks
 STRATEGIES = (
     "bayes_opt",
@@ -144,7 +145,7 @@ def run_kernel_tuner(space: Space, strategy: str, times: Sequence[float], seed: 
             cache=str(cache),
             simulation_mode=True,
             strategy=strategy,
-            strategy_options={"max_fevals": space.trials},
+            strategy_options={"max_fevals": space.trials, "time_limit": STUCK_SECONDS},
             quiet=True,
         )
     tried = (tuple(result[name] for name in names) for result in results)

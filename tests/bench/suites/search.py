@@ -65,13 +65,33 @@ def seen_gain(row: Row) -> float:
     return row.times[UNTUNED] / row.time
 
 
-def printed_gain(row: Row) -> float:
-    listed = kiln("db", "list", "--db", DATABASE)
-    return next(found["gain"] for found in listed if found.get("export") == row.case.symbol)
+def record_of(case: Case) -> dict[str, Any]:
+    """An op of the catalogue is recorded with no export's name."""
+    return next(
+        found
+        for found in kiln("db", "list", "--db", DATABASE)
+        if (found["kernel"], found["target"]) == (case.kernel, case.target)
+        and found["sizes"].items() <= {**case.sizes, **case.scalars}.items()
+        and f"T={case.dtype}" in found["bindings"]
+    )
+
+
+def kept_the_default(row: Row) -> bool:
+    record = record_of(row.case)
+    return record["winner"] == record["default"]
+
+
+def least_gain(measured: Sequence[Row]) -> float:
+    return min(map(seen_gain, measured))
 
 
 def largest_misprint(measured: Sequence[Row]) -> float:
-    return max(abs(printed_gain(row) / seen_gain(row) - 1) for row in measured)
+    return max(abs(record_of(row.case)["gain"] / seen_gain(row) - 1) for row in measured)
+
+
+def largest_noise(measured: Sequence[Row]) -> float:
+    """Where the default won, both files have the same code, so any difference is the benchmark's."""
+    return max((abs(seen_gain(row) - 1) for row in measured if kept_the_default(row)), default=0)
 
 
 def mean_shortfall(search: replay.Search) -> float:
@@ -147,8 +167,9 @@ def gain_figures(where: str, cases: Sequence[Case]) -> list[Figure]:
     figure = functools.partial(Figure, cases=cases, needs_tuning=True)
     return [
         figure(f"untuned / tuned {where}: mean", tuning_gain, most=1.15),
-        figure(f"untuned / tuned {where}: least", lambda all: min(map(seen_gain, all)), least=0.97),
+        figure(f"untuned / tuned {where}: least", least_gain, least=0.97),
         figure(f"printed gain against the one seen {where}: most", largest_misprint, most=0.1),
+        figure(f"difference between files of the same code {where}: most", largest_noise),
     ]
 
 

@@ -13,32 +13,46 @@
 static cpu_set_t allowed_cores;
 #endif
 
+/* Keeps this thread on one of the allowed cores, counted round and round, and gives its number. */
+static int pin(int place)
+{
+    int core = 0;
+#ifdef __linux__
+    if (!CPU_COUNT(&allowed_cores))
+        return 0;
+    for (place %= CPU_COUNT(&allowed_cores); !CPU_ISSET(core, &allowed_cores) || place--;)
+        core++;
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(core, &one);
+    sched_setaffinity(0, sizeof one, &one);
+#endif
+    (void)place;
+    return core;
+}
+
 static int own_core;
 
 /* Cores may differ, so the one that is identified is the one that is timed. */
 static void start_device(void)
 {
 #ifdef __linux__
-    if (sched_getaffinity(0, sizeof allowed_cores, &allowed_cores) != 0)
-        return;
-    while (!CPU_ISSET(own_core, &allowed_cores))
-        own_core++;
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(own_core, &one);
-    sched_setaffinity(0, sizeof one, &one);
+    sched_getaffinity(0, sizeof allowed_cores, &allowed_cores);
 #endif
+    own_core = pin(0);
 }
 
+/* OpenMP's threads spin, so two on one core would cost each call a time slice. */
 static void use_threads(int threads)
 {
-#ifdef __linux__
-    static bool is_spread;
-    if (threads > 1 && !is_spread)
-        is_spread = sched_setaffinity(0, sizeof allowed_cores, &allowed_cores) == 0;
-#endif
 #ifdef _OPENMP
+    static int pinned;
     omp_set_num_threads(threads);
+    if (threads != pinned) {
+#pragma omp parallel
+        pin(omp_get_thread_num());
+    }
+    pinned = threads;
 #endif
     (void)threads;
 }

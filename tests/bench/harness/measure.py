@@ -12,7 +12,7 @@ from harness.frameworks import start_afresh
 from harness.model import ALL_CORES, TUNED, UNTUNED, Case, Figure, Limit, Reading, Row, Suite
 from harness.native import c_contender
 from harness.opencl import opencl_contender
-from harness.problem import Problem
+from harness.problem import Contender, Problem
 from harness.timing import race
 from harness.worker import in_worker
 
@@ -36,16 +36,22 @@ def time_case(suite: str, name: str, libraries: dict[str, Library]) -> tuple[dic
     case = next(case for case in load_suite(suite).cases if case.name == name)
     start_afresh()
     problem = Problem(case, libraries[UNTUNED].parameters[libraries[UNTUNED].symbols[name]])
-    contenders = [
-        CONTENDERS[case.target](label, library.path, library.symbols[name], problem)
-        for label, library in libraries.items()
-    ]
-    contenders += [contender for peer in case.peers for contender in peer(problem)]
+
+    def kilns() -> list[Contender]:
+        return [
+            CONTENDERS[case.target](label, library.path, library.symbols[name], problem)
+            for label, library in libraries.items()
+        ]
+
+    contenders = [*kilns(), *(contender for peer in case.peers for contender in peer(problem))]
     for contender in contenders:
         problem.check(contender)
     errors = {entrant.name: problem.error(entrant) for entrant in contenders if case.shows_error}
+    if TUNED in libraries:
+        # Where an output lies can change the same code's time by a third, which is no gain or loss.
+        contenders[: len(libraries)] = problem.on_the_same_memory(kilns)
     contenders += case.yardstick.contenders(problem) if case.yardstick else []
-    return race(contenders, case.threads), errors
+    return race(contenders, case.threads, case.race_length), errors
 
 
 def build_untuned(name: str, cases: Sequence[Case]) -> dict[Case, Future[Library]]:

@@ -50,6 +50,7 @@ class Case:
     threads: int = 1
     tuned: bool = True
     effort: float = 1  # times the run's tuning budget, for a kernel with many or slow variants
+    race_length: float = 1  # times the usual, to resolve a difference of a few percent
     has_limit: bool = True  # whether to measure the device's limits beside it
     yardstick: Yardstick | None = None  # stands in for those limits
     against: Collection[str] | None = None  # the peers that its ratio counts; by default, all

@@ -106,7 +106,7 @@ def enqueuing(
 def opencl_contender(name: str, library: Path, symbol: str, problem: Problem) -> Contender:
     cl, host, program = driver(), load(library), c_void_p()
     require_success(host[f"{symbol}_cl_create"](cl.context, cl.device, byref(program)), name)
-    arguments = upload(problem)
+    arguments = problem.memory("device", lambda: upload(problem))
     values = [part for value in arguments.values() for part in with_offset(value)]
     enqueue = functools.partial(host[f"{symbol}_cl"], program, cl.queue, *values, 0, None, None)
     return enqueuing(name, enqueue, problem, arguments)

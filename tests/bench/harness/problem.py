@@ -109,6 +109,7 @@ class Problem:
         torch.manual_seed(0)
         self.case = case
         self.parameters = parameters
+        self._memory: dict[str, Any] | None = None
         self.written = [parameter for parameter in parameters if parameter.is_written]
         self._shared = {p.name: invent(case, p) for p in parameters if p.role != "out"}
         exact = case.formula(*map(widened, self.inputs(self.arguments())))
@@ -117,7 +118,21 @@ class Problem:
 
     def arguments(self) -> dict[str, Any]:
         """For one contender, in the signature's order. All share the tensors that are only read."""
-        return {p.name: self._argument(p) for p in self.parameters}
+        return self.memory("host", lambda: {p.name: self._argument(p) for p in self.parameters})
+
+    def memory(self, kind: str, make: Callable[[], Any]) -> Any:
+        """New for each contender, unless they are being made on the same memory."""
+        if self._memory is None:
+            return make()
+        if kind not in self._memory:
+            self._memory[kind] = make()
+        return self._memory[kind]
+
+    def on_the_same_memory(self, make: Callable[[], list[Contender]]) -> list[Contender]:
+        self._memory = {}
+        contenders = make()
+        self._memory = None
+        return contenders
 
     def inputs(self, arguments: dict[str, Any]) -> list[Any]:
         return [arguments[p.name] for p in self.parameters if p.is_read]

@@ -108,13 +108,13 @@ def calibrate(runner: Runner, threads: int) -> None:
         runner.calls = math.ceil(SAMPLE_NS / each)
 
 
-def race(contenders: Sequence[Contender], threads: int) -> dict[str, float]:
+def race(contenders: Sequence[Contender], threads: int, length: float = 1) -> dict[str, float]:
     """The median nanoseconds of a call, for the fastest contender of each name."""
     with steady_conditions():
         runners = [Runner(contender) for contender in contenders]
         for runner in runners:
             calibrate(runner, threads)
-        run_rounds(runners, threads)
+        run_rounds(runners, threads, length)
     times: dict[str, float] = {}
     for runner in runners:
         name = runner.contender.name
@@ -122,10 +122,10 @@ def race(contenders: Sequence[Contender], threads: int) -> dict[str, float]:
     return times
 
 
-def run_rounds(runners: Sequence[Runner], threads: int) -> None:
+def run_rounds(runners: Sequence[Runner], threads: int, length: float) -> None:
     order = random.Random(0)
     running = list(runners)
-    deadline = time.process_time() + SECONDS_EACH * threads * len(runners)
+    deadline = time.process_time() + length * SECONDS_EACH * threads * len(runners)
     rounds = 0
     while rounds < LEAST_ROUNDS or time.process_time() < deadline:
         order.shuffle(running)

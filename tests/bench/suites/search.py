@@ -54,7 +54,8 @@ ON_OPENCL = wide.ON_OPENCL[-4:]
 
 
 def alone(cases: Sequence[Case]) -> list[Case]:
-    return [replace(case, peers=[], has_limit=False, effort=2, tuned=True) for case in cases]
+    details: dict[str, Any] = {"has_limit": False, "effort": 4, "tuned": True, "race_length": 20}
+    return [replace(case, peers=[], **details) for case in cases]
 
 
 ON_THE_CPU, ON_OPENCL = alone(ON_THE_CPU), alone(ON_OPENCL)
@@ -90,7 +91,7 @@ def largest_misprint(measured: Sequence[Row]) -> float:
 
 
 def largest_noise(measured: Sequence[Row]) -> float:
-    """Where the default won, both files have the same code, so any difference is the benchmark's."""
+    """Where the default won, both files have the same code, so any difference is noise."""
     return max((abs(seen_gain(row) - 1) for row in measured if kept_the_default(row)), default=0)
 
 

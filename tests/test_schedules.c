@@ -171,7 +171,7 @@ static const KernelCase staged[] = {
     {file, "pyramid", "", {"H=1,W=1", "H=70,W=23"}, "columns=32"},
     {file, "window", "", {"N=1", "N=4200"}},
     {file, "resize", "", {"H=9,W=64,OH=12,OW=48", "H=8,W=20,OH=4,OW=80", "H=2,W=400,OH=2,OW=25"}},
-    {file, "resize", "", {"H=9,W=64,OH=14,OW=48", "H=2,W=2,OH=3,OW=0"}, "band=4"},
+    {file, "resize", "", {"H=9,W=64,OH=14,OW=48", "H=2,W=2,OH=3,OW=0"}, "band=1"},
     {file, "pick_columns", "", {"H=5,W=40,N=77", "H=1,W=70000,N=20", "H=1,W=9,N=70000"}},
     {file, "plain_attention", "", {"H=6,S=131,L=21,D=8", "H=2,S=9,L=30,D=5"}},
     {file, "scaled_last", "", {"M=9,K=17,N=20", "M=7,K=0,N=7"}},

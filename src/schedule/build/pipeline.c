@@ -158,7 +158,8 @@ static Expr *as_far_along(Context *ctx, Range axis, Range lanes)
 {
     enum { FRACTION_BITS = 16 };
     Expr *scaled = expr_mul(ctx, axis.end, expr_int(ctx, 1 << FRACTION_BITS));
-    Expr *pace = expr_binary(ctx, OP_QUOT, scaled, at_least(ctx, lanes.end, 1));
+    Expr *pace =
+        expr_named(ctx, "pace", expr_binary(ctx, OP_QUOT, scaled, at_least(ctx, lanes.end, 1)));
     return expr_binary(ctx, OP_SHR, expr_mul(ctx, expr_var(ctx, lanes.index), pace),
                        expr_int(ctx, FRACTION_BITS));
 }

@@ -7,7 +7,7 @@
 enum { BUFFER_BYTES = 256 << 10, WIDEST_TILE = 4096, MIDDLE_TILE = 32 };
 
 /* The elements of a row that is needed whole, and whose length is open. */
-enum { WHOLE_ROW = 1 << 14 };
+enum { WHOLE_ROW = 1 << 14, WHOLE_BAND_BYTES = 1 << 20 };
 
 /* In instructions. More expensive bodies have enough work in flight with fewer vectors. */
 enum { LIGHT_STAGE = 24, HEAVY_STAGE = 120, SMALL_BAND_STAGE = 72 };
@@ -127,17 +127,24 @@ static int64_t highest_cost(Chooser *c, const Group *root)
     return highest;
 }
 
-static int choose_band(Chooser *c, const Group *root, int rolling)
+/* Whole rows are long, so a band of them may take more memory than it is worth. */
+static int choose_band_of_whole_rows(Chooser *c, const Group *root, int64_t *counts, int rolling)
+{
+    counts[rolling] = 4;
+    bool fits = buffer_bytes(c, root, counts) <=
+                (double)smaller_of(WHOLE_BAND_BYTES, c->machine->local_bytes / 2);
+    bool is_light = highest_cost(c, root) <= 4 * SMALL_BAND_STAGE;
+    int64_t band = CHOOSE(c, "band", "rows that are computed together share their tables",
+                          fits && is_light ? 4 : 1, 1, fits ? 4 : -1);
+    return (int)smaller_of(band, LARGEST_BAND);
+}
+
+static int choose_band(Chooser *c, const Group *root, int64_t *counts, int rolling)
 {
     if (rolling != long_axis(root->axes) - 1 || !has_vectors(c->s))
         return 1;
     if (!has_halo_on(root, rolling))
-        return needs_whole_rows(root)
-                   ? (int)smaller_of(
-                         CHOOSE(c, "band",
-                                "more rows would share their tables, but lengthen the code", 1, 4),
-                         LARGEST_BAND)
-                   : 1;
+        return needs_whole_rows(root) ? choose_band_of_whole_rows(c, root, counts, rolling) : 1;
     int64_t cost = highest_cost(c, root);
     int64_t usual = cost <= SMALL_BAND_STAGE ? 4 : cost <= 4 * SMALL_BAND_STAGE ? 2 : 1;
     int64_t band = CHOOSE(
@@ -165,7 +172,8 @@ static int64_t *choose_tiles(Chooser *c, const Group *root, Schedule *schedule)
     pipeline->rolling = rolling;
     pipeline->band = 1;
     if (rolling >= 0) {
-        counts[rolling] = pipeline->band = choose_band(c, root, rolling);
+        pipeline->band = choose_band(c, root, counts, rolling);
+        counts[rolling] = pipeline->band;
         int64_t rows = CHOOSE(
             c, "rows", "each strip computes its halo again, and threads share out the strips", 128,
             32, 512);

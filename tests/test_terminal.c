@@ -55,7 +55,9 @@ static void progress_needs_a_terminal(void **state)
     assert_contains(on_terminal(TUNE " --db shown.db >results"), "\rrelu_f32: ");
     assert_plain(get_file("results"), "variants timed");
     assert_lacks(get_file("results"), "\r");
-    assert_plain(on_terminal(TUNE " --db hidden.db 2>errors"), "variants timed");
+    const char *shown = on_terminal(TUNE " --db hidden.db 2>errors");
+    assert_contains(shown, "variants timed");
+    assert_lacks(shown, "\rrelu_f32: ");
     assert_string_equal(get_file("errors"), "");
 }
 

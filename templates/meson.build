@@ -132,6 +132,7 @@ template_names = [
   'tables/neon_dots.table',
   'tables/neon_words.table',
   'tables/opencl.table',
+  'tables/opencl_dots.table',
   'tables/operations.table',
   'tables/portable.table',
   'tables/x86_words.table',

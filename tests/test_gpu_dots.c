@@ -1,4 +1,4 @@
-/* CUDA's products of bytes, by dp4a and on tensor cores, against the interpreter. */
+/* A GPU's products of bytes, by dots of four and on tensor cores, against the interpreter. */
 #include "support/kernel_checks.h"
 
 #define BYTES "tests/data/bytes.kiln"
@@ -73,6 +73,12 @@ static void dp4a_takes_the_other_products(void **state)
     check_some(device, by_dp4a, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
 }
 
+static void opencl_takes_words_of_four_too(void **state)
+{
+    const Device *device = scheduled_as_gpu(test_context(), devices_under_test(state).items[0], 256);
+    check_some(device, by_dp4a, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
+}
+
 /* 32 bits hold 33,024 products of 255 and 255, and no more words of them. */
 static void the_longest_sums_do_not_wrap(void **state)
 {
@@ -98,6 +104,7 @@ int main(void)
         ON_DEVICE(so_are_those_of_sm_75, sim),
         ON_DEVICE(dp4a_takes_the_other_products, sim),
         ON_DEVICE(dp4a_takes_the_other_products, cuda),
+        ON_DEVICE(opencl_takes_words_of_four_too, opencl),
         cmocka_unit_test(the_longest_sums_do_not_wrap),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -101,8 +101,7 @@ static const Processor sections[ISA_COUNT] = {
 
 static const Processor opencl_cpu = {
     "OpenCL CPU", 0, 16, {8, 16, 1}, false, HAS_OPTIONAL_SUBGROUPS, plain_multiplies};
-static const Processor opencl_gpu = {"OpenCL GPU",    0, 0, {1}, false, HAS_OPTIONAL_SUBGROUPS,
-                                     plain_multiplies};
+static const Processor opencl_gpu = {"OpenCL GPU", 0, 0, {1}, false, HAS_OPTIONAL_SUBGROUPS | CAN_CUT_RUNS, dp4a_multiplies};
 
 /* The newest first. */
 static const struct {

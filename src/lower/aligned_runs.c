@@ -43,7 +43,7 @@ static bool lies_in_units(Splitter *splitter, const Expr *run, int bytes)
     if (run->detail >> last & 1)
         PUSH(ctx, steps, tensor->dims[last]);
     if (bytes > promised_alignment(tensor))
-        return bytes == WORD && ask_alignment(splitter->lowering, tensor, steps, bytes / element);
+        return bytes == WORD && machine_has(splitter->lowering->machine, NEEDS_ALIGNED_VECTORS) && ask_alignment(splitter->lowering, tensor, steps, bytes / element);
     EACH (step, steps)
         if (!index_is_multiple(ctx, *step, bytes / element))
             return false;
@@ -104,7 +104,7 @@ static Expr *split_run(Rewriter *rewriter, Expr *run)
 Block with_aligned_runs(Lowering *lowering, Block body)
 {
     Context *ctx = lowering->ctx;
-    if (!machine_has(lowering->machine, NEEDS_ALIGNED_VECTORS))
+    if (!machine_has(lowering->machine, CAN_CUT_RUNS))
         return body;
     Accesses accesses = block_accesses(ctx, body);
     Splitter splitter = {lowering, accesses.writes};

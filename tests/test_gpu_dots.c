@@ -75,7 +75,8 @@ static void dp4a_takes_the_other_products(void **state)
 
 static void opencl_takes_words_of_four_too(void **state)
 {
-    const Device *device = scheduled_as_gpu(test_context(), devices_under_test(state).items[0], 256);
+    const Device *device =
+        scheduled_as_gpu(test_context(), devices_under_test(state).items[0], 256);
     check_some(device, by_dp4a, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
 }
 

@@ -101,7 +101,12 @@ static const Processor sections[ISA_COUNT] = {
 
 static const Processor opencl_cpu = {
     "OpenCL CPU", 0, 16, {8, 16, 1}, false, HAS_OPTIONAL_SUBGROUPS, plain_multiplies};
-static const Processor opencl_gpu = {"OpenCL GPU", 0, 0, {1}, false, HAS_OPTIONAL_SUBGROUPS | CAN_CUT_RUNS, dp4a_multiplies};
+static const Processor opencl_gpu = {
+    "OpenCL GPU", 0, 0, {1}, false, HAS_OPTIONAL_SUBGROUPS | CAN_CUT_RUNS, dp4a_multiplies};
+
+/* The last resort, of one worker, stays short. */
+static const Processor opencl_least = {"OpenCL GPU",    0, 0, {1}, false, HAS_OPTIONAL_SUBGROUPS,
+                                       plain_multiplies};
 
 /* The newest first. */
 static const struct {
@@ -119,7 +124,9 @@ const Processor *machine_processor(const Machine *machine)
     if (machine->target == TARGET_C)
         return &sections[machine->isa];
     if (machine->target == TARGET_OPENCL)
-        return machine->is_cpu ? &opencl_cpu : &opencl_gpu;
+        return machine->is_cpu            ? &opencl_cpu
+               : machine->max_workers > 1 ? &opencl_gpu
+                                          : &opencl_least;
     int row = 0;
     while (machine->arch < architectures[row].arch)
         row++;

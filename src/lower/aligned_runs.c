@@ -43,7 +43,8 @@ static bool lies_in_units(Splitter *splitter, const Expr *run, int bytes)
     if (run->detail >> last & 1)
         PUSH(ctx, steps, tensor->dims[last]);
     if (bytes > promised_alignment(tensor))
-        return bytes == WORD && machine_has(splitter->lowering->machine, NEEDS_ALIGNED_VECTORS) && ask_alignment(splitter->lowering, tensor, steps, bytes / element);
+        return bytes == WORD && machine_has(splitter->lowering->machine, NEEDS_ALIGNED_VECTORS) &&
+               ask_alignment(splitter->lowering, tensor, steps, bytes / element);
     EACH (step, steps)
         if (!index_is_multiple(ctx, *step, bytes / element))
             return false;

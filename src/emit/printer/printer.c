@@ -26,7 +26,8 @@ static const Dialect sections[ISA_COUNT] = {
 
 static const Dialect cuda = {{"cuda", "cuda_dots", "cuda_matrix"}, LAYOUT_ARRAYS,      0, "",
                              "static __device__ __forceinline__",  "static __device__"};
-static const Dialect opencl = {{"opencl", "opencl_dots"}, LAYOUT_BUILT_IN, 0, "", "static inline", "static"};
+static const Dialect opencl = {{"opencl", "opencl_dots"}, LAYOUT_BUILT_IN, 0, "",
+                               "static inline",           "static"};
 
 Printer *printer_new(Context *ctx, Target target, Isa isa)
 {

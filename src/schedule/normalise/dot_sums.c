@@ -245,6 +245,13 @@ static Expr *in_loops(Piece piece, bool is_packed)
                                                          : over_periods(piece);
 }
 
+static bool is_loaded_as_it_is(Expr *operand)
+{
+    for (operand = unnamed(operand); operand->op == OP_CONVERT;)
+        operand = unnamed(operand->args[0]);
+    return operand->op == OP_LOAD && !operand->tensor->values;
+}
+
 Expr *sum_by_dots(const IntegerSum *sum)
 {
     Context *ctx = sum->s->ctx;
@@ -252,6 +259,10 @@ Expr *sum_by_dots(const IntegerSum *sum)
     bool is_whole =
         sum->is_scaled && !sum->outer.count && end->op == OP_CONST && end->low <= LONGEST_WHOLE;
     bool is_packed = reads_interleaved(ctx, sum->right);
+    /* One row of plain bytes does better with its lanes along the sum than by interleaving. */
+    if (is_whole && !sum->has_rows && !is_packed && !sum->s->is_gpu &&
+        is_loaded_as_it_is(sum->left) && is_loaded_as_it_is(sum->right))
+        return NULL;
     Unpacking unpacking;
     if (!find_unpacking(sum, is_whole, &unpacking) ||
         !(sum->has_rows || is_packed || unpacking.has_runs) ||

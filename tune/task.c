@@ -113,7 +113,7 @@ static Vars open_sizes(Context *ctx, const Task *task)
 }
 
 /* The open sizes all get one power of two: the largest that keeps the work usual. */
-static const Arguments *make_up_sizes(Context *ctx, const Task *task)
+const Arguments *task_sizes(Context *ctx, const Task *task)
 {
     Vars open = open_sizes(ctx, task);
     Attempt attempt = {task->kernel, task->inputs, task->sizes, {.fill = FILL_PLAIN}};
@@ -166,7 +166,7 @@ static void require_memory(Context *ctx, const Task *task, const Arguments *argu
 
 void task_settle(Context *ctx, Task *task)
 {
-    const Arguments *arguments = make_up_sizes(ctx, task);
+    const Arguments *arguments = task_sizes(ctx, task);
     Vars vars = size_variables(ctx, task->kernel);
     task->sizes = (Config){0};
     for (int i = 0; i < vars.count; i++) {

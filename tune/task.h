@@ -32,4 +32,7 @@ Arguments *task_arguments(Context *ctx, const Task *task);
  * the task's scalars but not its tensors. NULL if the kernel's requirements admit none. */
 Arguments *task_ragged_arguments(Context *ctx, const Task *task, double steps, Setup setup);
 
+/* A call at the task's sizes, with no memory. Those that it leaves open are made up. */
+const Arguments *task_sizes(Context *ctx, const Task *task);
+
 #endif

@@ -68,7 +68,7 @@ static Names type_choices(Context *ctx)
 
 static Names stage_choices(Context *ctx)
 {
-    return split_text(ctx, "source,tensor,schedule,block,loop", ',');
+    return split_text(ctx, "source,tensor,schedule,block,loop,launch", ',');
 }
 
 static Names format_choices(Context *ctx)
@@ -290,7 +290,7 @@ static const Option option_table[] = {
     {"--pack", NULL, "NAME,...", "inputs of a product that the caller packs once", NAMES(packs)},
     {"--config", NULL, "KEY=VALUE,...", "pin a variant from `kiln variants`", take_config},
     {"--name", NULL, "NAME", "of the entry point, or of files that hold several", TEXT(name)},
-    {"--stage", NULL, "STAGE", "source (the default), tensor, schedule, block or loop",
+    {"--stage", NULL, "STAGE", "source (the default), tensor, schedule, block, loop or launch",
      CHOICE(stage), stage_choices},
     {"--size", NULL, "NAME=SIZE,...", "sizes to measure at; may be repeated", take_size},
     {"--budget", NULL, "SECONDS", "how long to search", take_budget},

@@ -48,6 +48,9 @@ int generate_bundles(Context *ctx, const Options *options, Bundles bundles, bool
 /* What `kiln run --first-nan` does. It gives the exit code. */
 int report_first_nan(Context *ctx, const Options *options);
 
+/* What `kiln show --stage launch` does. It gives the exit code. */
+int show_launches(Context *ctx, const Options *options);
+
 /* Whether colour and progress may be shown there. */
 bool is_terminal(FILE *stream);
 

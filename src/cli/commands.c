@@ -11,7 +11,7 @@ const Command commands[] = {
     {"ops", command_ops, "[PART-OF-NAME...]",
      "List the catalogue, with signatures, types and error bounds", "--json", "kiln ops gelu"},
     {"show", command_show, "WHAT", "Print a kernel's source, or a stage of its compilation",
-     KERNEL "--arch --stage --config", "kiln show softmax --stage loop --isa avx2"},
+     KERNEL "--arch --stage --config --size", "kiln show softmax --stage loop --isa avx2"},
     {"gen", command_gen, "WHAT... -o DIR", "Write C, CUDA, PTX or OpenCL files",
      FILE_OPTIONS "--device --size --json -o --db --diff --strict --depfile",
      "kiln gen gelu --dtype bf16 -t c,cuda,opencl -o generated"},

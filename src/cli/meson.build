@@ -7,6 +7,7 @@ cli_sources = files(
   'first_nan.c',
   'gen.c',
   'inputs.c',
+  'launches.c',
   'ops.c',
   'output.c',
   'protect.c',

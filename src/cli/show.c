@@ -127,6 +127,10 @@ static const Stage *chosen_stage(Context *ctx, const Options *options)
 
 int command_show(Context *ctx, const Options *options)
 {
+    if (same_text(options->stage, "launch"))
+        return show_launches(ctx, options);
+    if (options->sizes.count)
+        fail_usage(ctx, "kiln show takes --size only with --stage launch");
     const Stage *stage = chosen_stage(ctx, options);
     if (stage->text == tensor_text && !options->json) {
         fputs(tensor_file(ctx, options), stdout);

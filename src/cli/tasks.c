@@ -109,8 +109,7 @@ static bool is_listed(Tasks tasks, const Task *task)
     return false;
 }
 
-static void add_tasks(Context *ctx, const Options *options, const Job *job, Devices devices,
-                      Tasks *tasks)
+static void add_tasks(Context *ctx, const Options *options, const Job *job, Tasks *tasks)
 {
     /* The user's data has sizes of its own, which overrule an export's. */
     bool has_tensors = false;
@@ -120,28 +119,37 @@ static void add_tasks(Context *ctx, const Options *options, const Job *job, Devi
     if (!sizes.count)
         sizes = (Configs){NEW(ctx, Config), 1, 1};
     EACH (size, sizes) {
-        Task at_size = task_at(ctx, job, *size);
-        EACH (device, devices) {
-            Task task = at_size;
-            task.device = *device;
-            task.is_cold = options->cold;
-            task.threads = (*device)->kind == DEVICE_CPU && options->threads ? options->threads : 1;
-            task_settle(ctx, &task);
-            if (!is_listed(*tasks, &task))
-                PUSH(ctx, *tasks, task);
-        }
+        Task task = task_at(ctx, job, *size);
+        PUSH(ctx, *tasks, task);
     }
+}
+
+Tasks sized_tasks(Context *ctx, const Options *options, Bundles bundles)
+{
+    EACH (sizes, options->sizes)
+        check_size_names(ctx, bundles, *sizes);
+    Tasks tasks = {0};
+    EACH (bundle, bundles)
+        EACH (job, bundle->jobs)
+            add_tasks(ctx, options, job, &tasks);
+    return tasks;
 }
 
 Tasks resolve_tasks(Context *ctx, const Options *options, Bundles bundles)
 {
-    EACH (sizes, options->sizes)
-        check_size_names(ctx, bundles, *sizes);
+    Tasks sized = sized_tasks(ctx, options, bundles), tasks = {0};
     Devices devices = chosen_devices(ctx, options);
-    Tasks tasks = {0};
-    EACH (bundle, bundles)
-        EACH (job, bundle->jobs)
-            add_tasks(ctx, options, job, devices, &tasks);
+    EACH (at_size, sized) {
+        EACH (device, devices) {
+            Task task = *at_size;
+            task.device = *device;
+            task.is_cold = options->cold;
+            task.threads = (*device)->kind == DEVICE_CPU && options->threads ? options->threads : 1;
+            task_settle(ctx, &task);
+            if (!is_listed(tasks, &task))
+                PUSH(ctx, tasks, task);
+        }
+    }
     /* A missing compiler or a wrong --config is then reported before any file is made. */
     EACH (task, tasks) {
         device_compiler(ctx, task->device);

@@ -8,4 +8,7 @@
 /* Every job, on a device of each target, at each of its sizes; all settled, and no two alike. */
 Tasks resolve_tasks(Context *ctx, const Options *options, Bundles bundles);
 
+/* The kernels at the sizes that were asked for, with no device yet. */
+Tasks sized_tasks(Context *ctx, const Options *options, Bundles bundles);
+
 #endif

@@ -28,7 +28,7 @@ const Device *reached_device(Context *ctx, const Options *options)
     Target target = chosen_target(ctx, options);
     if (!options->runner)
         return device_pick(ctx, target, options->device);
-    if (target == TARGET_COUNT)
+    if (options->device && !options->targets)
         target = strncmp(options->device, "opencl", strlen("opencl")) ? TARGET_C : TARGET_OPENCL;
     if (target != TARGET_C && target != TARGET_OPENCL)
         fail_usage(ctx, "--runner serves -t c and -t opencl, not -t %s", target_names[target]);

@@ -399,3 +399,42 @@ const char *compile_ptx(Context *ctx, const char *source, int arch)
     File ptx = file_read(ctx, format_text(ctx, "%s/kernels.ptx", directory), SIZE_MAX);
     return with_oldest_version(ctx, directory, ptx.bytes, arch);
 }
+
+/* ---- Resources ---- */
+
+static void find_nvcc(Context *ctx, void *data)
+{
+    (void)data;
+    compiler_command(ctx, &cuda_compiler);
+}
+
+/* The first count of `what` in ptxas's report on a kernel. */
+static int reported(Context *ctx, const char *report, const char *kernel, const char *what)
+{
+    const char *start = strstr(report, format_text(ctx, "properties for %s\n", kernel));
+    const char *at = start ? strstr(start, what) : NULL;
+    if (!at)
+        fail(ctx, NOWHERE, "the CUDA compiler did not report the%s of %s", what, kernel);
+    while (at[-1] != ' ')
+        at--;
+    return (int)strtol(at, NULL, 10);
+}
+
+Resources *cuda_resources(Context *ctx, const char *source, int arch, Names kernels)
+{
+    if (!kernels.count || !context_try(ctx, find_nvcc, NULL))
+        return NULL;
+    const char *directory = temporary_directory(ctx);
+    file_write(ctx, format_text(ctx, "%s/kernels.cu", directory), source, strlen(source));
+    Process process = nvcc_in(ctx, directory,
+                              format_text(ctx, "-cubin -arch=sm_%d -Xptxas -v -e %s kernels.cu",
+                                          arch, join_names(ctx, kernels, ",")));
+    if (!process_run(ctx, &process))
+        fail(ctx, NOWHERE, "%s", failure_text(ctx, &cuda_compiler, &process));
+    Resources *resources = NEW_ARRAY(ctx, Resources, kernels.count);
+    for (int i = 0; i < kernels.count; i++)
+        resources[i] =
+            (Resources){reported(ctx, process.output, kernels.items[i], " registers"),
+                        reported(ctx, process.output, kernels.items[i], " bytes spill stores")};
+    return resources;
+}

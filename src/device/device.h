@@ -93,6 +93,24 @@ void binaries_build(Context *ctx, Binary **binaries, int count, int at_once, dou
 /* For FileSet.compile_ptx. */
 const char *compile_ptx(Context *ctx, const char *source, int arch);
 
+/* What nvcc makes of a CUDA kernel. */
+typedef struct Resources {
+    int registers;
+    int spilled_bytes;
+} Resources;
+
+/* One for each of the named kernels in `source`; or NULL if there is no nvcc. */
+Resources *cuda_resources(Context *ctx, const char *source, int arch, Names kernels);
+
+/* How many blocks one multiprocessor holds at once, and their share of the warps that it can hold.
+ * Both are 0 for an architecture that kiln does not know. */
+typedef struct Occupancy {
+    int blocks;
+    double share;
+} Occupancy;
+
+Occupancy cuda_occupancy(int arch, int threads, int registers, int64_t shared_bytes);
+
 /* ---- Running ---- */
 
 typedef struct Patience {

@@ -6,6 +6,7 @@ library_sources += files(
   'cuda_driver.c',
   'find.c',
   'limits.c',
+  'occupancy.c',
   'opencl.c',
   'pool.c',
   'remote.c',

@@ -212,6 +212,12 @@ static GeneratedFile json_file(Unit *unit, json_t *root)
     return (GeneratedFile){name, format_text(ctx, "%s\n", text), TARGET_PTX};
 }
 
+const char *ptx_source(Unit *unit, const Section *section)
+{
+    return format_text(unit->ctx, "#include <math.h>\n#include <stdint.h>\n%s",
+                       cuda_device_code(unit, section));
+}
+
 void add_ptx_files(Unit *unit, GeneratedFiles *files)
 {
     Context *ctx = unit->ctx;
@@ -227,15 +233,13 @@ void add_ptx_files(Unit *unit, GeneratedFiles *files)
         unit_scoped(unit, add_entry, &(Entry){section, routine, entries});
 
     const char *name = file_name(unit, ".ptx");
-    const char *source = format_text(ctx, "#include <math.h>\n#include <stdint.h>\n%s",
-                                     cuda_device_code(unit, section));
     Text banner = {ctx};
     add_prefixed(&banner, "//", banner_text(unit, name));
     /* ptxas takes only ASCII, even in comments. */
     for (size_t i = 0; i < banner.length; i++)
         if (banner.bytes[i] != '\n' && (banner.bytes[i] < ' ' || banner.bytes[i] > '~'))
             banner.bytes[i] = '?';
-    const char *ptx = unit->set->compile_ptx(ctx, source, arch);
+    const char *ptx = unit->set->compile_ptx(ctx, ptx_source(unit, section), arch);
     PUSH(ctx, *files,
          (GeneratedFile){name, format_text(ctx, "%s%s", text_string(&banner), ptx), TARGET_PTX});
     PUSH(ctx, *files, json_file(unit, root));

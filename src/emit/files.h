@@ -15,4 +15,7 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
                        const Pass *lowered);
 const char *cuda_device_code(Unit *unit, const Section *section);
 
+/* What nvcc makes PTX of. */
+const char *ptx_source(Unit *unit, const Section *section);
+
 #endif

@@ -2,7 +2,10 @@
 #include "emit/code_hash.h"
 #include "emit/dispatch.h"
 #include "emit/files.h"
+#include "emit/launches.h"
+#include "emit/pass.h"
 #include "emit/tables.h"
+#include "lower/lower.h"
 
 #include <string.h>
 #include <strings.h>
@@ -65,4 +68,22 @@ uint64_t generate_hash(Context *ctx, const Kernel *kernel, const Machine *machin
                                    printer_helpers(unit->host), printer_helpers(section->printer),
                                    text_string(&section->passes), text_string(&section->plans));
     return code_hash(ctx, code);
+}
+
+VariantLaunches variant_launches(Context *ctx, const Kernel *kernel, const Machine *machine,
+                                 Config config)
+{
+    FileSet set = {.name = kernel->name, .machine = machine, .lacks = machine->lacks};
+    PUSH(ctx, set.entries, (EntryPoint){kernel, kernel->name, .config = config});
+    bool is_cuda = machine->target == TARGET_CUDA;
+    Unit *unit = unit_new(ctx, &set, writers[is_cuda ? TARGET_PTX : machine->target].backend);
+    Section *section = unit_section(unit, machine->isa);
+    Plans plans = plan_kernel(ctx, kernel, machine, config);
+    VariantLaunches variant = {0};
+    EACH (plan, plans) {
+        Launches launches = add_passes(unit, section, unit->routines.items, plan);
+        PUSH(ctx, variant.plans, (PlanLaunches){plan, launches});
+    }
+    variant.cuda = is_cuda ? ptx_source(unit, section) : NULL;
+    return variant;
 }

@@ -78,7 +78,8 @@ Draft begin_pass(const Unit *unit, const Section *section, const Routine *routin
     draft.uses = pass_uses(ctx, &draft.pass);
     draft.locals = used_locals(ctx, &draft.pass, &draft.uses);
     draft.launch =
-        (Launch){lowered, .inputs = pass_inputs(unit, routine->kernel, lowered, &draft.uses)};
+        (Launch){lowered, .inputs = pass_inputs(unit, routine->kernel, lowered, &draft.uses),
+                 .local_bytes = total_bytes(draft.locals)};
     return draft;
 }
 

@@ -40,8 +40,9 @@ typedef struct FileTable FileTable;
 /* One pass as defined. */
 typedef struct Launch {
     const Pass *pass;
-    const char *name; /* of the function to run */
-    Params inputs;    /* parameters in the signature's order, then turns, tables and scratch */
+    const char *name;    /* of the function to run */
+    Params inputs;       /* parameters in the signature's order, then turns, tables and scratch */
+    int64_t local_bytes; /* of one program: on a GPU, its shared memory */
     int64_t workspace_bytes; /* C: that each task borrows; 0 if its locals are on the stack */
 } Launch;
 

@@ -123,14 +123,18 @@ KILN_INLINE size_t kiln_block_size(const int64_t *bytes, int count)
     return total > 0 && (int64_t)(size_t)total == total ? (size_t)total : 0;
 }
 
-KILN_INLINE void kiln_divide(void *block, const int64_t *bytes, int count, void **parts)
+/* Takes the next part of a block of memory, at a multiple of 64 bytes. */
+KILN_INLINE void *kiln_carve(char **rest, int64_t bytes)
 {
-    char *next = (char *)block;
-    for (int i = 0; i < count; i++) {
-        next += (64 - (uintptr_t)next % 64) % 64;
-        parts[i] = next;
-        next += bytes[i];
-    }
+    char *part = *rest + (64 - (uintptr_t)*rest % 64) % 64;
+    *rest = part + bytes;
+    return part;
+}
+
+KILN_INLINE void kiln_divide(char **rest, const int64_t *bytes, int count, void **parts)
+{
+    for (int i = 0; i < count; i++)
+        parts[i] = kiln_carve(rest, bytes[i]);
 }
 
 #if defined(__GNUC__) && defined(__x86_64__)
@@ -214,8 +218,9 @@ KILN_INLINE void *kiln_allocate(const int64_t *bytes, int count, void **parts)
 {
     const size_t size = kiln_block_size(bytes, count);
     void *block = size ? (void *)KILN_MALLOC(size) : NULL;
+    char *rest = (char *)block;
     if (block)
-        kiln_divide(block, bytes, count, parts);
+        kiln_divide(&rest, bytes, count, parts);
     return block;
 }
 

@@ -22,6 +22,7 @@ static const char usage[] =
     "  -a ARCH   the CUDA architecture to schedule for, such as 90\n"
     "  -f FLAGS  for the compiler\n"
     "  -g        inside a captured CUDA graph\n"
+    "  -l        through the calls of --team, with a lent workspace\n"
     "  -w COUNT  a GPU's schedules, for up to so many workers, on any OpenCL driver\n"
     "  -m BYTES  with -w, no more local memory than this\n"
     "With no set, it prints the device's copy bandwidth in GB/s.\n";
@@ -30,11 +31,12 @@ typedef struct Job {
     Rig rig;
     const char *device, *prefix, *type;
     int sample, seed, arch, workers, local_bytes;
+    bool lends;
 } Job;
 
 static bool read_options(Context *ctx, int count, char **words, Job *job)
 {
-    for (int letter; (letter = getopt(count, words, "k:t:n:s:v:c:e:a:f:gw:m:")) != -1;) {
+    for (int letter; (letter = getopt(count, words, "k:t:n:s:v:c:e:a:f:glw:m:")) != -1;) {
         int number = optarg ? (int)strtol(optarg, NULL, 10) : 0;
         switch (letter) {
         case 'k':
@@ -67,6 +69,9 @@ static bool read_options(Context *ctx, int count, char **words, Job *job)
         case 'g':
             job->rig.is_captured = true;
             break;
+        case 'l':
+            job->lends = true;
+            break;
         case 'w':
             job->workers = number;
             job->rig.has_no_fallback = true;
@@ -94,6 +99,7 @@ static void pick_device(Context *ctx, void *data)
         device->machine.arch = job->arch;
     if (config_get(job->rig.config, "subgroup", 0) && !device->machine.subgroup)
         fail(ctx, NOWHERE, "%s has no subgroups", device->name);
+    device->lends = job->lends;
     job->rig.device = device;
 }
 

@@ -10,6 +10,7 @@ quick_tests = [
   'readable',
   'generated',
   'opencl_host',
+  'team',
   'launch_loops',
   'tables',
   'narrow',
@@ -66,7 +67,7 @@ slow_tests = [
 
 # The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
 # and MPFR.
-unsanitized_tests = ['accuracy', 'cases', 'dots', 'generated', 'narrow', 'packing', 'simulator', 'sorting', 'tables', 'variants']
+unsanitized_tests = ['accuracy', 'cases', 'dots', 'generated', 'narrow', 'packing', 'simulator', 'sorting', 'tables', 'team', 'variants']
 
 # These start first, so that no core is left idle at the end.
 long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 'gpu']

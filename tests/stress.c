@@ -80,15 +80,16 @@ static Platforms all_platforms(Context *ctx)
         const Device *device = *item;
         if (device->kind == DEVICE_CPU) {
             add_sections(ctx, device, &platforms);
+            PUSH(ctx, platforms, (Platform){"team", lending(ctx, device)});
         } else if (device->kind == DEVICE_SIM) {
-            Device *hopper = duplicate(ctx, device, sizeof *device);
+            Device *hopper = lending(ctx, device);
             hopper->machine.arch = 90;
             PUSH(ctx, platforms, (Platform){"sim", device});
             PUSH(ctx, platforms, (Platform){"sim-90", hopper});
         } else if (device->kind == DEVICE_CUDA || !device->machine.is_cpu) {
             PUSH(ctx, platforms, (Platform){device->id, device});
         } else if (!has_opencl) {
-            PUSH(ctx, platforms, (Platform){"opencl-cpu", device});
+            PUSH(ctx, platforms, (Platform){"opencl-cpu", lending(ctx, device)});
             PUSH(ctx, platforms, (Platform){"opencl-gpu", scheduled_as_gpu(ctx, device, 256)});
             has_opencl = true;
         }

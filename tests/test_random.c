@@ -41,7 +41,11 @@ static void try_devices(void **state, bool only_generates)
     EACH (device, devices) {
         bool is_opencl = (*device)->kind == DEVICE_OPENCL;
         int count = is_opencl && !only_generates ? CASES / 2 : CASES;
-        try_platform(&(Platform){device_label(*device), *device}, count, only_generates);
+        /* The last section of a CPU, and any other device, goes through the calls of --team. */
+        bool lends = device == devices.items + devices.count - 1;
+        try_platform(
+            &(Platform){device_label(*device), lends ? lending(test_context(), *device) : *device},
+            count, only_generates);
         if (is_opencl && (*device)->machine.is_cpu)
             try_platform(&(Platform){"opencl-gpu", scheduled_as_gpu(test_context(), *device, 256)},
                          count, only_generates);

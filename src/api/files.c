@@ -27,12 +27,14 @@ static GeneratedFiles generate_bundle(Context *ctx, const Options *options, cons
         .isas = options->isas,
         .lacks = options_lacks(options),
         .arch = options->arch,
+        .teams = options->team ? ~0U : 0,
         .compile_ptx = services.compile_ptx,
     };
     add_entries(ctx, &set, bundle->jobs, options->config, services);
     if (!options->framework)
         return generate_files(ctx, &set);
 
+    set.teams |= 1U << TARGET_CUDA; /* for PyTorch's allocator */
     Jobs derived = {0};
     TorchOps ops = bind_torch(ctx, bundle->jobs, &derived);
     add_entries(ctx, &set, derived, (Config){0}, services);

@@ -288,6 +288,7 @@ static const Option option_table[] = {
     {"--check", NULL, NULL, "report bad subscripts, division by zero and failed asserts",
      take_transform, TRANSFORM_CHECK},
     {"--pack", NULL, "NAME,...", "inputs of a product that the caller packs once", NAMES(packs)},
+    {"--team", NULL, NULL, "add calls that work on the caller's threads and memory", FLAG(team)},
     {"--config", NULL, "KEY=VALUE,...", "pin a variant from `kiln variants`", take_config},
     {"--name", NULL, "NAME", "of the entry point, or of files that hold several", TEXT(name)},
     {"--stage", NULL, "STAGE", "source (the default), tensor, schedule, block, loop or launch",

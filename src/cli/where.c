@@ -23,11 +23,21 @@ static Isa best_isa(unsigned isas)
     return (Isa)__builtin_ctz(isas);
 }
 
+static const Device *local_device(Context *ctx, const Options *options, Target target)
+{
+    const Device *found = device_pick(ctx, target, options->device);
+    if (!options->team)
+        return found;
+    Device *device = duplicate(ctx, found, sizeof *found);
+    device->lends = true;
+    return device;
+}
+
 const Device *reached_device(Context *ctx, const Options *options)
 {
     Target target = chosen_target(ctx, options);
     if (!options->runner)
-        return device_pick(ctx, target, options->device);
+        return local_device(ctx, options, target);
     if (options->device && !options->targets)
         target = strncmp(options->device, "opencl", strlen("opencl")) ? TARGET_C : TARGET_OPENCL;
     if (target != TARGET_C && target != TARGET_OPENCL)

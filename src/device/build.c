@@ -184,6 +184,7 @@ static Binary *empty_binary(Context *ctx, const Device *device, FileSet set)
 {
     set.targets = 1U << device->machine.target;
     set.thunks = true;
+    set.teams = device->lends ? set.targets : 0;
     set.name = set.name ? set.name : "kernels";
     set.command = set.command ? set.command : "kiln gen";
     set.arch = set.arch ? set.arch : device->machine.arch;

@@ -4,7 +4,7 @@
 #include <time.h>
 
 #include "device/pool.h"
-#include "device/runtime.h"
+#include "device/team.h"
 #include "emit/variants.h"
 #include "ir/packing.h"
 
@@ -24,6 +24,10 @@ struct Resident {
     int64_t check[2 * RECORD_LENGTH]; /* room for a `kiln_check`, which begins as a record does */
     Resident **packed; /* for each packed parameter, its memory as the one argument of a resident */
     bool is_packed;    /* the first call fills those */
+
+    Context *home;  /* that it lives in */
+    Slot workspace; /* on a device that lends: as large as any call so far has needed */
+    int64_t workspace_bytes;
 };
 
 /* ---- Loading ---- */
@@ -78,28 +82,36 @@ static Mirror mirror_for(Context *ctx, const Resident *resident, int param)
     return mirror_new(ctx, resident->device, &params[param]);
 }
 
-/* Where an input is guarded, its packed copy starts as poison and ends at a forbidden page. */
+/* The arguments of a kernel whose one output is so many bytes. If it is guarded, that starts as
+ * poison and ends at a forbidden page. */
+static Arguments *byte_memory(Context *ctx, const char *name, int64_t bytes, bool is_guarded)
+{
+    Expr *length = expr_int(ctx, bytes);
+    Kernel *holder = NEW(ctx, Kernel);
+    PUSH(ctx, holder->params, (Param){tensor_new(ctx, name, ROLE_OUTPUT, TYPE_U8, 1, &length)});
+    Arguments *memory = arguments_new(ctx, holder);
+    arguments_complete(ctx, memory,
+                       (Setup){is_guarded ? GUARD_PAGE_AFTER : GUARD_NONE, .poison = is_guarded});
+    return memory;
+}
+
 static Resident *packed_memory(Context *ctx, const Resident *resident, const Argument *input)
 {
     const PackedLayout *layout = packed_layout(input->tensor, resident->device->machine.target);
     if (!layout)
         return NULL;
-    Expr *bytes = expr_int(ctx, arguments_evaluate(resident->arguments, layout->bytes).integer);
-    Kernel *holder = NEW(ctx, Kernel);
-    PUSH(ctx, holder->params,
-         (Param){tensor_new(ctx, input->tensor->name, ROLE_OUTPUT, TYPE_U8, 1, &bytes)});
-    Arguments *memory = arguments_new(ctx, holder);
+    int64_t bytes = arguments_evaluate(resident->arguments, layout->bytes).integer;
     bool is_guarded = input->buffer.before || input->buffer.after;
-    arguments_complete(ctx, memory,
-                       (Setup){is_guarded ? GUARD_PAGE_AFTER : GUARD_NONE, .poison = is_guarded});
-    return resident_new(ctx, resident->device, memory);
+    return resident_new(ctx, resident->device,
+                        byte_memory(ctx, input->tensor->name, bytes, is_guarded));
 }
 
 Resident *resident_new(Context *ctx, const Device *device, Arguments *arguments)
 {
     int count = arguments->kernel->params.count;
     Resident *resident = NEW(ctx, Resident);
-    *resident = (Resident){device, arguments, .packed = NEW_ARRAY(ctx, Resident *, count)};
+    *resident =
+        (Resident){device, arguments, .packed = NEW_ARRAY(ctx, Resident *, count), .home = ctx};
     for (int i = 0; i < count; i++)
         resident->packed[i] = packed_memory(ctx, resident, &arguments->params[i]);
     if (!device_runtime(device)->allocate)
@@ -182,7 +194,8 @@ static void add_tensor(Context *ctx, Slots *slots, const Resident *resident, int
 
 static void add_frame(Context *ctx, Frames *frames, const Loaded *loaded, Slots own)
 {
-    void **frame = NEW_ARRAY(ctx, void *, loaded->before.count + own.count + loaded->after.count);
+    int width = loaded->before.count + own.count + loaded->after.count;
+    void **frame = NEW_ARRAY(ctx, void *, width + 1); /* with room for a workspace */
     frames->width = 0;
     EACH (slot, loaded->before)
         frame[frames->width++] = slot;
@@ -255,6 +268,7 @@ typedef struct Calling {
     Thunk thunk; /* NULL behind a runner */
     Frames frames;
     int next_frame;
+    bool is_lent; /* each frame ends with a workspace */
 } Calling;
 
 /* A failed check is a result, and is in the record. */
@@ -278,11 +292,14 @@ static void call_once(Context *ctx, void *data)
 static double perform_calls(Context *ctx, Calling *calling, int turns)
 {
     const Device *device = calling->call.loaded->binary->device;
-    if (!device->runner)
+    bool is_team = calling->is_lent && device->kind == DEVICE_CPU;
+    if (!device->runner && !is_team)
         return runtime_of(device->kind)->perform(ctx, device, (Work){call_once, calling, turns});
     int status;
-    double seconds =
-        remote_call(ctx, calling->routine, calling->frames, calling->call.threads, turns, &status);
+    double seconds = is_team
+                         ? team_call(ctx, device, calling->thunk, calling->frames, turns, &status)
+                         : remote_call(ctx, calling->routine, calling->frames,
+                                       calling->call.threads, turns, &status);
     if (has_failed(status))
         fail_call(ctx, calling->call, status);
     return seconds;
@@ -307,6 +324,33 @@ static void pack_once(Context *ctx, Call call, Resident *resident)
     resident->is_packed = true;
 }
 
+/* Host memory is guarded and poisoned, so that a check finds a workspace that is too small. */
+static Slot new_workspace(Context *ctx, const Device *device, int64_t bytes)
+{
+    const Runtime *runtime = device_runtime(device);
+    if (runtime->allocate)
+        return runtime->allocate(ctx, device, (size_t)bytes);
+    return (Slot){.pointer = byte_memory(ctx, "workspace", bytes, true)->params->buffer.data};
+}
+
+/* Ends the latest frame with the resident's workspace, which grows if the call needs more. All the
+ * frames share the first's, as an engine's calls would. */
+static void lend_workspace(Context *ctx, Calling *calling, Resident *first)
+{
+    typedef int64_t (*Measure)(void **arguments, int threads);
+    const char *suffix = runtime_of(first->device->kind)->entry_suffix;
+    Measure measure =
+        (Measure)library_routine(ctx, calling->call.loaded->library,
+                                 format_text(ctx, "%s%s_workspace_call", calling->routine, suffix));
+    void **frame = calling->frames.items[calling->frames.count - 1];
+    int64_t bytes = measure(frame, calling->call.threads > 1 ? calling->call.threads : 1);
+    if (bytes > first->workspace_bytes) {
+        first->workspace = new_workspace(first->home, first->device, bytes);
+        first->workspace_bytes = bytes;
+    }
+    frame[calling->frames.width++] = &first->workspace;
+}
+
 static Calling calling_of(Context *ctx, Call call, Resident *const *residents, int count)
 {
     const Binary *binary = call.loaded->binary;
@@ -315,10 +359,13 @@ static Calling calling_of(Context *ctx, Call call, Resident *const *residents, i
     Calling calling = {call,
                        binary->set.entries.items[call.entry].name,
                        call.loaded->thunks ? call.loaded->thunks[call.entry] : NULL,
-                       {NEW_ARRAY(ctx, void **, count)}};
+                       {NEW_ARRAY(ctx, void **, count)},
+                       .is_lent = binary->set.teams};
     for (int i = 0; i < count; i++) {
         pack_once(ctx, call, residents[i]);
         add_frame(ctx, &calling.frames, call.loaded, entry_slots(ctx, residents[i]));
+        if (calling.is_lent)
+            lend_workspace(ctx, &calling, residents[0]);
     }
     return calling;
 }

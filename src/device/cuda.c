@@ -82,16 +82,6 @@ static void list_cuda(Context *ctx, Devices *devices, Names *problems)
 
 /* ---- Running ---- */
 
-/* By default, scratch goes back to the system at every wait, and each timing would pay for getting
- * it again. A device with no pools fails later, in a kernel that needs scratch. */
-static void keep_scratch(CudaDevice handle)
-{
-    CudaHandle pool;
-    uint64_t everything = UINT64_MAX;
-    if (cuda.device_pool(&pool, handle) == CUDA_STATUS_OK)
-        cuda.pool_set(pool, CUDA_POOL_RELEASE_THRESHOLD, &everything);
-}
-
 /* The stream is a blocking one, so it is ordered with the copies, which use the default stream. */
 static Link link_new(Context *ctx, const Device *device)
 {
@@ -104,7 +94,6 @@ static Link link_new(Context *ctx, const Device *device)
     cuda_require(ctx, cuda.stream_create(&link.stream, 0), "make a stream");
     cuda_require(ctx, cuda.event_create(&link.start, 0), "make an event");
     cuda_require(ctx, cuda.event_create(&link.stop, 0), "make an event");
-    keep_scratch(handle);
     return link;
 }
 

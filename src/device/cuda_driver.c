@@ -20,8 +20,6 @@ static const struct {
     {"cuDeviceGetName", offsetof(CudaDriver, device_name)},
     {"cuDeviceGetAttribute", offsetof(CudaDriver, device_attribute)},
     {"cuDeviceTotalMem_v2", offsetof(CudaDriver, device_memory)},
-    {"cuDeviceGetDefaultMemPool", offsetof(CudaDriver, device_pool)},
-    {"cuMemPoolSetAttribute", offsetof(CudaDriver, pool_set)},
     {"cuDevicePrimaryCtxRetain", offsetof(CudaDriver, context_retain)},
     {"cuCtxSetCurrent", offsetof(CudaDriver, context_enter)},
     {"cuCtxSynchronize", offsetof(CudaDriver, context_wait)},

@@ -24,7 +24,6 @@ enum {
     CUDA_CAPABILITY_MINOR = 76,
 
     CUDA_CAPTURE_GLOBAL = 0,
-    CUDA_POOL_RELEASE_THRESHOLD = 4,
 };
 
 typedef struct CudaDriver {
@@ -37,8 +36,6 @@ typedef struct CudaDriver {
     CudaStatus (*device_name)(char *name, int size, CudaDevice device);
     CudaStatus (*device_attribute)(int *value, int attribute, CudaDevice device);
     CudaStatus (*device_memory)(size_t *bytes, CudaDevice device);
-    CudaStatus (*device_pool)(CudaHandle *pool, CudaDevice device);
-    CudaStatus (*pool_set)(CudaHandle pool, int attribute, void *value);
     CudaStatus (*context_retain)(CudaHandle *context, CudaDevice device);
     CudaStatus (*context_enter)(CudaHandle context);
     CudaStatus (*context_wait)(void);

@@ -40,6 +40,7 @@ typedef struct Device {
     const char *properties;
 
     const Runner *runner; /* through which it is reached; NULL if it is here */
+    bool lends;           /* calls take a workspace, and on a CPU a team, as --team allows */
 } Device;
 
 typedef LIST(const Device *) Devices;

@@ -11,5 +11,6 @@ library_sources += files(
   'pool.c',
   'remote.c',
   'runner.c',
+  'team.c',
   'topology.c',
 )

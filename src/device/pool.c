@@ -32,6 +32,10 @@ static struct {
     PoolTask task; /* NULL asks the workers to end */
     void *data;
     int64_t count;
+    bool is_for_each; /* every thread runs its own number */
+
+    alignas(64) atomic_int waiting; /* at the barrier */
+    atomic_uint barriers;           /* that all have passed */
 } pool;
 
 static int first_core = NOT_PINNED;
@@ -63,6 +67,10 @@ static void do_share(int share)
  * Then it helps the others, as the generated code's OpenMP loop would. */
 static void do_shares(int number)
 {
+    if (pool.is_for_each) {
+        pool.task(pool.data, number, number + 1);
+        return;
+    }
     for (int i = 0; i < pool.threads; i++) {
         Worker *owner = &pool.workers[(number + i) % pool.threads];
         for (int share; owner->taken < SHARES_EACH && (share = owner->taken++) < SHARES_EACH;)
@@ -108,15 +116,38 @@ static void post(int64_t count, PoolTask task, void *data)
     pthread_cond_broadcast(&pool.wake);
 }
 
-void pool_run(int64_t count, PoolTask task, void *data)
+static void run_job(int64_t count, PoolTask task, void *data, bool is_for_each)
 {
     if (pool.threads <= 1 || count <= 1) {
         task(data, 0, count);
         return;
     }
+    pool.is_for_each = is_for_each;
     post(count, task, data);
     do_shares(0);
     for (int turn = 0; pool.active > 0; turn += turn < EAGER_SPINS)
+        spin(turn);
+}
+
+void pool_run(int64_t count, PoolTask task, void *data)
+{
+    run_job(count, task, data, false);
+}
+
+void pool_run_on_each(PoolTask task, void *data)
+{
+    run_job(pool.threads, task, data, true);
+}
+
+void pool_barrier(void *unused)
+{
+    (void)unused;
+    unsigned passed = pool.barriers;
+    if (++pool.waiting == pool.threads) {
+        pool.waiting = 0;
+        pool.barriers++;
+    }
+    for (int turn = 0; pool.barriers == passed; turn += turn < EAGER_SPINS)
         spin(turn);
 }
 

@@ -17,4 +17,8 @@ int pool_threads(void);
 /* Shares out runs of [0, count), and waits for them all. */
 void pool_run(int64_t count, PoolTask task, void *data);
 
+/* Runs task(data, n, n + 1) on each thread n, all at once, so that they may meet at barriers. */
+void pool_run_on_each(PoolTask task, void *data);
+void pool_barrier(void *unused);
+
 #endif

@@ -6,6 +6,7 @@
 #include "emit/gather.h"
 #include "emit/pass.h"
 #include "emit/signature.h"
+#include "emit/workspace.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -16,6 +17,8 @@ typedef struct Candidate {
     Expr *when;
     Names conditions;
     const char *guard; /* without which it is not compiled, or NULL */
+    const Plan *plan;
+    Launches launches;
 } Candidate;
 
 typedef LIST(Candidate) Candidates;
@@ -76,12 +79,9 @@ static const char *define_host_function(Dispatcher *dispatcher, const char *role
                        definition);
 }
 
-static Candidate add_plan(Dispatcher *dispatcher, const Plan *plan)
+/* What the host works out to run a plan. */
+static Exprs plan_sizes(Context *ctx, const Plan *plan)
 {
-    Context *ctx = dispatcher->ctx;
-    Unit *unit = dispatcher->unit;
-    Routine *routine = dispatcher->routine;
-    Launches launches = add_passes(unit, dispatcher->section, routine, plan);
     Exprs sizes = {0};
     EACH (pass, plan->passes) {
         PUSH(ctx, sizes, pass->programs);
@@ -92,11 +92,37 @@ static Candidate add_plan(Dispatcher *dispatcher, const Plan *plan)
     }
     EACH (scratch, plan->scratch)
         PUSH(ctx, sizes, scratch_elements(ctx, *scratch));
-    Text body = begin_host_function(dispatcher, sizes);
+    return sizes;
+}
+
+/* Gives the name of what each thread of a team runs, or NULL. */
+static const char *add_team_plan(Dispatcher *dispatcher, const Plan *plan, Launches launches)
+{
+    Unit *unit = dispatcher->unit;
+    if (!dispatcher->routine->twin_name || !unit->backend->add_team_launches || !launches.count)
+        return NULL;
+    Text body = begin_host_function(dispatcher, plan_sizes(dispatcher->ctx, plan));
+    unit->backend->add_team_launches(unit, &body, dispatcher->routine, plan, launches);
+    return define_host_function(dispatcher, "team_plan", &body, plan_features(plan));
+}
+
+static Candidate add_plan(Dispatcher *dispatcher, const Plan *plan)
+{
+    Context *ctx = dispatcher->ctx;
+    Unit *unit = dispatcher->unit;
+    Routine *routine = dispatcher->routine;
+    Launches launches = add_passes(unit, dispatcher->section, routine, plan);
+    const char *team_plan = add_team_plan(dispatcher, plan, launches);
+    Text body = begin_host_function(dispatcher, plan_sizes(ctx, plan));
+    if (team_plan)
+        add_refusal(&body, "args->kiln_loan", format_text(ctx, "%s(args)", team_plan));
     unit->backend->add_launches(unit, &body, routine, plan, launches);
     return (Candidate){define_host_function(dispatcher, "plan", &body, plan_features(plan)),
-                       plan->when, unit->backend->conditions(ctx, routine, plan, launches),
-                       feature_guard(ctx, plan_features(plan))};
+                       plan->when,
+                       unit->backend->conditions(ctx, routine, plan, launches),
+                       feature_guard(ctx, plan_features(plan)),
+                       plan,
+                       launches};
 }
 
 static bool always_runs(const Candidate *candidate)
@@ -135,6 +161,22 @@ static Candidates joined(Context *ctx, Candidates first, Candidates then)
         if (!is_covered(candidates, candidate))
             PUSH(ctx, candidates, *candidate);
     return candidates;
+}
+
+/* A plan's memory counts wherever the sizes do not rule the plan out. */
+static void note_workspaces(Dispatcher *dispatcher, Candidates candidates)
+{
+    Context *ctx = dispatcher->ctx;
+    Routine *routine = dispatcher->routine;
+    Expr *is_reached = expr_bool(ctx, true);
+    EACH (candidate, candidates) {
+        bool is_tested = candidate < candidates.items + candidates.count - 1 &&
+                         workspace_knows(ctx, routine, candidate->when);
+        note_workspace(dispatcher->unit, routine, candidate->plan, candidate->launches,
+                       is_tested ? expr_and(ctx, is_reached, candidate->when) : is_reached);
+        if (is_tested && !candidate->conditions.count)
+            is_reached = expr_and(ctx, is_reached, expr_not(ctx, candidate->when));
+    }
 }
 
 /* The last candidate is taken untested. */
@@ -277,10 +319,14 @@ static const char *add_selection(Dispatcher *dispatcher, Text *out, const Varian
         add_choice_row(ctx, out, row, sizes);
     text_add(out, "    };\n");
 
+    const char *threads =
+        dispatcher->routine->twin_name
+            ? "(args->kiln_loan ? args->kiln_loan->team->size : (KILN_THREAD_COUNT))"
+            : "(KILN_THREAD_COUNT)";
     Names values = {0};
     EACH (size, sizes) {
-        const char *value = *size ? field_text(ctx, dispatcher->routine, (Param){.scalar = *size})
-                                  : "(KILN_THREAD_COUNT)";
+        const char *value =
+            *size ? field_text(ctx, dispatcher->routine, (Param){.scalar = *size}) : threads;
         PUSH(ctx, values, format_text(ctx, "(double)%s", value));
     }
     const char *array = sizes.count ? printer_fresh_name(unit->host, "sizes") : "NULL";
@@ -329,6 +375,8 @@ static const char *add_variants(Dispatcher dispatcher)
     Names functions = {0};
     for (int i = 0; i < variants.all.count; i++) {
         candidates[i] = joined(ctx, candidates[i], fallback);
+        if (dispatcher.routine->twin_name)
+            note_workspaces(&dispatcher, candidates[i]);
         EACH (candidate, candidates[i]) {
             if (candidate < candidates[i].items + candidates[i].count - 1)
                 PUSH(ctx, tests, candidate->when);

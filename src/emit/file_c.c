@@ -8,6 +8,7 @@
 #include "emit/pass.h"
 #include "emit/signature.h"
 #include "emit/tables.h"
+#include "emit/workspace.h"
 #include "ir/access.h"
 
 /* A worker thread's stack may be small. */
@@ -39,11 +40,16 @@ static const Fragment support[] = {
     {"KILN_ALIGNED", "c/aligned.h"},
     {"KILN_UNROLL", "c/unroll.h"},
     {"KILN_NOINLINE", "c/noinline.h"},
-    {"KILN_STORE(", "c/shared_int.h"},
+    {"KILN_LOAD(", "c/shared_int.h"},
     {"kiln_allocate(", "c/allocate.h"},
+    {"kiln_task ", "c/task.h"},
     {"kiln_run(", "c/threads.h"},
     {"KILN_THREAD_COUNT", "c/thread_count.h"},
     {"kiln_workspaces", "c/workspaces.h"},
+    {"kiln_member", "c/team.h"},
+    {"kiln_share(", "c/share.h"},
+    {"kiln_keep_own(", "c/team_workspaces.h"},
+    {"kiln_report_together(", "c/team_report.h"},
     {"kiln_identify(", "c/identify.h"},
     {"kiln_narrow_family(", "c/family.h"},
     {"kiln_this_device(", "c/device.h"},
@@ -276,6 +282,7 @@ static const char *programs_text(Unit *unit, Text *out, const Launch *launch, in
 /* `fields` reaches into the struct that `context` points at. */
 typedef struct Caller {
     const char *context, *fields;
+    const char *run; /* the start of the call that runs a launch */
 } Caller;
 
 static void add_run(Unit *unit, Text *out, Routine *routine, const Plan *plan, Caller caller,
@@ -287,7 +294,7 @@ static void add_run(Unit *unit, Text *out, Routine *routine, const Plan *plan, C
     if (pass->loops.count > routine->turn_slots)
         routine->turn_slots = pass->loops.count;
     programs = programs ? programs : programs_text(unit, out, launch, depth);
-    print_line(out, depth, "kiln_run(%s, %s, %s);", programs, launch->name, caller.context);
+    print_line(out, depth, "%s%s, %s, %s);", caller.run, programs, launch->name, caller.context);
     close_loops(out, plan, at);
 }
 
@@ -295,14 +302,14 @@ static void add_run(Unit *unit, Text *out, Routine *routine, const Plan *plan, C
 static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, Launches launches)
 {
     Context *ctx = unit->ctx;
-    Caller caller = {"args", "args->"};
+    Caller caller = {"args", "args->", "kiln_run("};
     const char *block = NULL;
     if (plan->scratch.count) {
         /* A copy, so that the caller's struct never points at memory that is gone. */
         const char *call = printer_fresh_name(unit->host, "call");
         print_line(out, 1, "%s %s = *args;", routine->args_type, call);
         block = add_scratch(unit, out, plan, call);
-        caller = (Caller){format_text(ctx, "&%s", call), format_text(ctx, "%s.", call)};
+        caller = (Caller){format_text(ctx, "&%s", call), format_text(ctx, "%s.", call), caller.run};
         if (plan->scratch.count > routine->scratch_slots)
             routine->scratch_slots = plan->scratch.count;
     }
@@ -327,6 +334,22 @@ static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, 
     text_add(out, "    return KILN_OK;\n");
 }
 
+/* Each thread has arguments of its own, and carves the workspace as the others do. */
+static void add_team_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan,
+                          Launches launches)
+{
+    if (plan->scratch.count)
+        print_line(out, 1, "kiln_divide(&args->kiln_loan->rest, %s, %d, args->kiln_scratch);",
+                   add_scratch_sizes(unit, out, plan), plan->scratch.count);
+    long long own_bytes = thread_workspace_bytes(launches);
+    if (own_bytes)
+        print_line(out, 1, "kiln_keep_own(&args->kiln_work, args->kiln_loan, %lld);", own_bytes);
+    Caller caller = {"args", "args->", "kiln_share(args->kiln_loan, "};
+    EACH (launch, launches)
+        add_run(unit, out, routine, plan, caller, launch, NULL);
+    text_add(out, "    return KILN_OK;\n");
+}
+
 static Names feature_conditions(Context *ctx, const Routine *routine, const Plan *plan,
                                 Launches launches)
 {
@@ -339,8 +362,8 @@ static Names feature_conditions(Context *ctx, const Routine *routine, const Plan
     return conditions;
 }
 
-const Backend c_backend = {TARGET_C, add_function,       add_runs,
-                           add_task, feature_conditions, "kiln_this_device()"};
+const Backend c_backend = {TARGET_C,           add_function,         add_runs,     add_task,
+                           feature_conditions, "kiln_this_device()", add_team_runs};
 
 static bool has_isa(const Unit *unit, Isa isa)
 {
@@ -400,7 +423,7 @@ static const char *code_text(Unit *unit, Section *const *sections, const Text *e
     Text out = {unit->ctx};
     text_add(&out, tables_text(unit, unit->host, "static const"));
     EACH (routine, unit->routines)
-        add_args_struct(&out, routine);
+        add_args_struct(unit, &out, routine);
     if (!sections[ISA_PORTABLE])
         text_add(&out, printer_helpers(unit->host));
     for (int isa = ISA_COUNT - 1; isa >= 0; isa--)

@@ -14,6 +14,8 @@
 static const Fragment support[] = {
     {"kiln_status(", "cuda/launch.h"},
     {"kiln_allocate(", "cuda/allocate.h"},
+    {"kiln_obtain(", "cuda/obtain.h"},
+    {"kiln_accept(", "cuda/workspace.h"},
     {"kiln_this_device(", "cuda/device.h"},
     {"kiln_close_record(", "cuda/record.h"},
     {0},
@@ -118,8 +120,9 @@ static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *pl
     if (plan->scratch.count) {
         const char *bytes = add_scratch_sizes(unit, out, plan);
         print_line(out, 1, "void *%s, *%s[%d];", block, scratch, plan->scratch.count);
-        print_line(out, 1, "cudaError_t %s = kiln_allocate(%s, %d, %s, &%s, args->stream);", error,
-                   bytes, plan->scratch.count, scratch, block);
+        print_line(out, 1, "cudaError_t %s = %s%s, %d, %s, &%s, args->stream);", error,
+                   routine->twin_name ? "kiln_obtain(args->kiln_loan, " : "kiln_allocate(", bytes,
+                   plan->scratch.count, scratch, block);
         text_format(out, "    if (%s)\n        return kiln_status(%s);\n", error, error);
     }
     bool starts_in_loop = launches.items[0].pass->loops.count;

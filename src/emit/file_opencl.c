@@ -23,6 +23,13 @@ static const Fragment support[] = {
     {0},
 };
 
+/* These follow the program's own definitions. */
+static const Fragment launcher_support[] = {
+    {"kiln_free(", "opencl/allocate.h"},           {"kiln_accept(", "opencl/workspace.h"},
+    {"kiln_obtain(", "opencl/obtain.h"},           {"kiln_close_record(", "opencl/record.h"},
+    {"kiln_lend_record(", "opencl/lent_record.h"},
+};
+
 static bool needs_f64(Context *ctx, const Kernel *kernel)
 {
     Exprs nodes = block_collect_deep(ctx, kernel->body);
@@ -34,7 +41,7 @@ static bool needs_f64(Context *ctx, const Kernel *kernel)
 
 /* A kernel takes no bool, and gets a tensor's offset apart from its buffer. */
 static void add_input(Printer *printer, Names *parameters, Text *body, const Uses *uses,
-                      Param input)
+                      Param input, bool scratch_has_offset)
 {
     Context *ctx = body->ctx;
     if (input.scalar) {
@@ -49,7 +56,7 @@ static void add_input(Printer *printer, Names *parameters, Text *body, const Use
     const char *element = printer_element_type(printer, unit);
     const char *type = pointer_type(ctx, element, uses_for_writing(uses, input.tensor));
     PUSH(ctx, *parameters, format_text(ctx, "__global %s%s", type, name));
-    if (tensor_is_param(input.tensor) && !input.tensor->values) {
+    if ((tensor_is_param(input.tensor) || scratch_has_offset) && !input.tensor->values) {
         const char *offset = printer_fresh_name(printer, format_text(ctx, "%s_offset", name));
         PUSH(ctx, *parameters, declaration(ctx, "ulong", offset));
         print_line(body, 1, "%s += %s;", name, offset);
@@ -103,7 +110,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     Names parameters = {0};
     Text body = {ctx};
     EACH (input, draft.launch.inputs)
-        add_input(printer, &parameters, &body, &draft.uses, *input);
+        add_input(printer, &parameters, &body, &draft.uses, *input, routine->twin_name);
     add_field_pointers(&body, &draft, "__global ");
     const char *programs = printer_fresh_name(printer, "programs");
     PUSH(ctx, parameters, format_text(ctx, "long %s KILN_CUT_PARAMETER", programs));
@@ -134,6 +141,25 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     return draft.launch;
 }
 
+/* With --team, scratch may be part of a buffer, and so has an offset too. */
+static const char *scratch_buffer(Unit *unit, const Routine *routine, const Tensor *scratch)
+{
+    return format_text(unit->ctx, "%s%s", printer_tensor_name(unit->host, scratch),
+                       routine->twin_name ? ".buffer" : "");
+}
+
+static void add_scratch(Unit *unit, Text *out, const Routine *routine, const Tensor *scratch,
+                        const char *chain)
+{
+    const char *name = printer_tensor_name(unit->host, scratch);
+    const char *bytes = scratch_bytes_text(unit, scratch);
+    if (routine->twin_name)
+        print_line(out, 1, "kiln_scratch %s = kiln_obtain(&%s, args->kiln_loan, %s, %d);", name,
+                   chain, bytes, type_info[scratch->type].bytes);
+    else
+        print_line(out, 1, "cl_mem %s = kiln_allocate(&%s, %s);", name, chain, bytes);
+}
+
 /* The host's names for what a kernel takes for one input. */
 static void add_values(Unit *unit, Names *values, const Routine *routine, const Plan *plan,
                        Param input)
@@ -145,7 +171,10 @@ static void add_values(Unit *unit, Names *values, const Routine *routine, const 
         int number = table_buffer_number(unit, input.tensor);
         PUSH(ctx, *values, format_text(ctx, "args->program->tables[%d]", number));
     } else if (scratch_slot(plan, input.tensor) >= 0) {
-        PUSH(ctx, *values, printer_tensor_name(unit->host, input.tensor));
+        PUSH(ctx, *values, scratch_buffer(unit, routine, input.tensor));
+        if (routine->twin_name)
+            PUSH(ctx, *values,
+                 format_text(ctx, "%s.offset", printer_tensor_name(unit->host, input.tensor)));
     } else {
         const Field *field = routine_field(ctx, routine, input);
         for (int i = 0; i < (input.tensor ? 2 : 1); i++)
@@ -198,12 +227,11 @@ static void add_launches(Unit *unit, Text *out, Routine *routine, const Plan *pl
                "args->wait_list, NULL, 0, false, NULL};",
                chain);
     EACH (scratch, plan->scratch)
-        print_line(out, 1, "cl_mem %s = kiln_allocate(&%s, %s);",
-                   printer_tensor_name(host, *scratch), chain, scratch_bytes_text(unit, *scratch));
+        add_scratch(unit, out, routine, *scratch, chain);
     EACH (launch, launches)
         add_launch(unit, out, routine, plan, launch, chain);
     EACH (scratch, plan->scratch)
-        print_line(out, 1, "kiln_free(%s);", printer_tensor_name(host, *scratch));
+        print_line(out, 1, "kiln_free(%s);", scratch_buffer(unit, routine, *scratch));
     print_line(out, 1, "return kiln_finish(&%s, args->done, %s);", chain,
                may_be_long_text(unit->ctx, routine, plan));
 }
@@ -308,10 +336,9 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
     add_template(out, "opencl/loops.h", NULL);
     add_template(out, "opencl/build.h", fills);
     add_template(out, "opencl/launch.h", NULL);
-    if (strstr(launchers, "kiln_allocate("))
-        add_template(out, "opencl/allocate.h", NULL);
-    if (strstr(launchers, "kiln_close_record("))
-        add_template(out, "opencl/record.h", NULL);
+    for (int i = 0; i < COUNT_OF(launcher_support); i++)
+        if (strstr(launchers, launcher_support[i].symbol))
+            add_template(out, launcher_support[i].template, NULL);
     text_add(out, launchers);
 }
 

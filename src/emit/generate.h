@@ -53,6 +53,7 @@ typedef struct FileSet {
     unsigned isas;    /* bit `Isa` for each; none means all */
     unsigned lacks;   /* bit `Feature` for each that is left out */
     int arch;         /* CUDA and PTX: 75, 80, 90...; 0 for the default */
+    unsigned teams;   /* bit `Target` for each that gains the calls of workspace.h */
 
     Names imports; /* the paths of the files that the kernels' source imports */
 
@@ -61,7 +62,9 @@ typedef struct FileSet {
     const Machine *machine;
 
     /* Adds `int NAME_call(void **arguments)` for each entry point NAME (so also NAME_cuda_call and
-     * NAME_cl_call), with C linkage. Item i points at the value of the entry point's argument i. */
+     * NAME_cl_call), with C linkage. Item i points at the value of the entry point's argument i.
+     * With `teams`, it calls NAME_part or NAME_with, and `int64_t NAME_workspace_call(void
+     * **arguments, int threads)` takes the same items. */
     bool thunks;
 
     /* Needed for TARGET_PTX: gives the PTX of some CUDA source, or fails. */

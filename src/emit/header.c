@@ -5,6 +5,7 @@
 #include "emit/fixed_text.h"
 #include "emit/record.h"
 #include "emit/signature.h"
+#include "emit/workspace.h"
 #include "ir/index.h"
 #include "ir/print.h"
 #include "schedule/schedule.h"
@@ -238,6 +239,15 @@ static void add_prototype(Text *out, const Routine *routine)
     add_signature(out, routine);
 }
 
+static void add_twin_prototypes(Unit *unit, Text *out, const Routine *routine)
+{
+    print_line(out, 0, "%s;", workspace_signature(unit, routine, routine->fields));
+    print_line(out, 0, "%s;", twin_signature(unit, routine, routine->fields));
+    if (unit->set->thunks)
+        text_format(out, "int64_t %s_call(void **arguments, int threads);\n",
+                    routine->workspace_name);
+}
+
 static const char *struct_comment(Context *ctx, const StructType *layout, Target target)
 {
     Text fields = {ctx};
@@ -297,6 +307,8 @@ GeneratedFile header_file(Unit *unit, const char *includes, const char *declarat
     if (is_checked)
         add_template(&out, "c/check.h", NULL);
     text_format(&out, "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n%s", declarations);
+    if (unit->routines.items[0].twin_name)
+        add_template(&out, target_loan(unit->backend->target)->declarations, NULL);
     text_add(
         &out,
         "/* A tensor that is written may share no element with another, except as noted. */\n\n");
@@ -306,6 +318,8 @@ GeneratedFile header_file(Unit *unit, const char *includes, const char *declarat
             add_packer_prototypes(&out, routine, unit->backend->target);
         else
             add_prototype(&out, routine);
+        if (routine->twin_name)
+            add_twin_prototypes(unit, &out, routine);
         if (unit->set->thunks)
             text_format(&out, "int %s_call(void **arguments);\n", routine->name);
         text_add(&out, "\n");

@@ -35,4 +35,5 @@ library_sources += files(
   'turns.c',
   'unit.c',
   'variants.c',
+  'workspace.c',
 )

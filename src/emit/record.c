@@ -6,14 +6,16 @@
 
 enum { LONGEST_LINE = 200, LONGEST_STRING = 4095 /* in C99 */ };
 
-static const struct Keeper {
+typedef struct Keeper {
     const char *type; /* of `kiln_found`, with what follows the name */
     const char *suffix;
     const char *open;   /* gives a status; or NULL */
     const char *tensor; /* the kernel's argument */
     const char *close;  /* a function of the status, the next, the sites and the `kiln_check` */
     const char *arguments;
-} keepers[TARGET_COUNT] = {
+} Keeper;
+
+static const Keeper own_keepers[TARGET_COUNT] = {
     [TARGET_C] = {"int64_t", "[KILN_RECORD_LENGTH]", NULL, "kiln_found", "kiln_report",
                   "kiln_found"},
     [TARGET_CUDA] = {"int64_t *", " = NULL", "kiln_open_record(&kiln_found, stream)", "kiln_found",
@@ -21,6 +23,21 @@ static const struct Keeper {
     [TARGET_OPENCL] = {"kiln_record", "", "kiln_open_record(&kiln_found, program)",
                        "kiln_found.buffer", "kiln_close_record", "&kiln_found, queue, done"},
 };
+
+/* Where the record is part of the caller's workspace. */
+static const Keeper lent_keepers[TARGET_COUNT] = {
+    [TARGET_C] = {"int64_t *", " = (int64_t *)kiln_carve(&kiln_loan.rest, 8 * KILN_RECORD_LENGTH)",
+                  NULL, "kiln_found", "kiln_report_together", "kiln_found, &kiln_loan"},
+    [TARGET_CUDA] = {"int64_t *", " = (int64_t *)kiln_carve(&kiln_loan, 8 * KILN_RECORD_LENGTH)",
+                     NULL, "kiln_found", "kiln_read_record", "kiln_found, stream"},
+    [TARGET_OPENCL] = {"kiln_record", "", "kiln_lend_record(&kiln_found, &kiln_loan)",
+                       "kiln_found.buffer", "kiln_close_record", "&kiln_found, queue, done"},
+};
+
+static const Keeper *keeper_of(Target target, bool is_lent)
+{
+    return is_lent ? &lent_keepers[target] : &own_keepers[target];
+}
 
 static bool is_record(const Kernel *kernel, const Field *field)
 {
@@ -50,7 +67,7 @@ Fields public_arguments(Context *ctx, const Kernel *kernel, Fields fields)
 const char *record_value(const Kernel *kernel, Target target, const Field *field)
 {
     if (is_record(kernel, field))
-        return field->is_offset ? "0" : keepers[target].tensor;
+        return field->is_offset ? "0" : own_keepers[target].tensor;
     bool is_event = !field->tensor && !field->var && same_text(field->type, "cl_event *");
     return kernel->record && is_event ? "&kiln_found.written" : NULL;
 }
@@ -94,9 +111,9 @@ static void add_sites(Text *out, CheckSites sites)
     text_add(out, "    };\n");
 }
 
-void add_record_opening(Text *out, const Kernel *kernel, Target target)
+void add_record_opening(Text *out, const Kernel *kernel, Target target, bool is_lent)
 {
-    const struct Keeper *keeper = &keepers[target];
+    const Keeper *keeper = keeper_of(target, is_lent);
     if (kernel->sites.count)
         add_sites(out, kernel->sites);
     print_line(out, 1, "%s%s;", declaration(out->ctx, keeper->type, "kiln_found"), keeper->suffix);
@@ -106,13 +123,13 @@ void add_record_opening(Text *out, const Kernel *kernel, Target target)
     text_add(out, "    if (kiln_opened != KILN_OK)\n        return kiln_opened;\n");
 }
 
-const char *record_closing(Context *ctx, const Kernel *kernel, Target target, Fields fields,
-                           const char *status)
+const char *record_closing(Context *ctx, const Kernel *kernel, Target target, bool is_lent,
+                           Fields fields, const char *status)
 {
+    const Keeper *keeper = keeper_of(target, is_lent);
     const Field *field = fields.items;
     while (!is_record(kernel, field))
         field++;
-    return format_text(ctx, "%s(%s, %s, %s, %s)", keepers[target].close, status,
-                       keepers[target].arguments, kernel->sites.count ? "kiln_sites" : "NULL",
-                       field->name);
+    return format_text(ctx, "%s(%s, %s, %s, %s)", keeper->close, status, keeper->arguments,
+                       kernel->sites.count ? "kiln_sites" : "NULL", field->name);
 }

@@ -9,10 +9,12 @@ Fields public_arguments(Context *ctx, const Kernel *kernel, Fields fields);
 
 /* What a checked entry point passes on for `field`; NULL if that is its own argument. */
 const char *record_value(const Kernel *kernel, Target target, const Field *field);
-void add_record_opening(Text *out, const Kernel *kernel, Target target);
+
+/* `is_lent`: the record is part of the caller's workspace. */
+void add_record_opening(Text *out, const Kernel *kernel, Target target, bool is_lent);
 
 /* The expression that finishes the call and gives its status. */
-const char *record_closing(Context *ctx, const Kernel *kernel, Target target, Fields fields,
-                           const char *status);
+const char *record_closing(Context *ctx, const Kernel *kernel, Target target, bool is_lent,
+                           Fields fields, const char *status);
 
 #endif

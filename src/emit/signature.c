@@ -5,6 +5,7 @@
 #include "emit/fixed_text.h"
 #include "emit/record.h"
 #include "emit/tables.h"
+#include "emit/workspace.h"
 
 const Field *routine_field(Context *ctx, const Routine *routine, Param param)
 {
@@ -27,7 +28,7 @@ void add_unpacking(Text *out, Printer *printer, const Routine *routine, Var *var
                field_text(out->ctx, routine, (Param){.scalar = var}));
 }
 
-void add_args_struct(Text *out, const Routine *routine)
+void add_args_struct(const Unit *unit, Text *out, const Routine *routine)
 {
     text_add(out, "typedef struct {\n");
     EACH (field, routine->fields) {
@@ -41,11 +42,15 @@ void add_args_struct(Text *out, const Routine *routine)
         text_format(out, "    int64_t kiln_turn[%d];\n", routine->turn_slots);
     if (routine->has_workspaces)
         text_add(out, "    kiln_workspaces kiln_work;\n");
+    if (routine->twin_name)
+        text_format(
+            out, "    %s;\n",
+            declaration(out->ctx, target_loan(unit->backend->target)->kept_type, "*kiln_loan"));
     text_format(out, "} %s;\n\n", routine->args_type);
 }
 
 static const char *args_initializer(Context *ctx, const Routine *routine, Target target,
-                                    Fields arguments)
+                                    Fields arguments, bool is_twin)
 {
     Names values = {0};
     EACH (argument, arguments) {
@@ -62,20 +67,47 @@ static const char *args_initializer(Context *ctx, const Routine *routine, Target
         PUSH(ctx, values, "{0}");
     if (routine->has_workspaces)
         PUSH(ctx, values, "{NULL, NULL, 0, 0}");
+    if (routine->twin_name)
+        PUSH(ctx, values, is_twin ? "&kiln_loan" : "NULL");
     return join_names(ctx, values, ", ");
 }
 
-static void add_thunk(Text *out, const Routine *routine)
+static const char *thunk_value(Context *ctx, Fields arguments, const Field *argument)
 {
-    Context *ctx = out->ctx;
+    return format_text(ctx, "*(%s)kiln_arguments[%d]", declaration(ctx, argument->type, "*"),
+                       (int)(argument - arguments.items));
+}
+
+static void add_workspace_thunk(Unit *unit, Text *out, const Routine *routine, Fields arguments)
+{
+    Context *ctx = unit->ctx;
     Names values = {0};
+    EACH (size, routine->workspace_fields)
+        EACH (argument, arguments)
+            if (argument->var == size->var)
+                PUSH(ctx, values, thunk_value(ctx, arguments, argument));
+    if (unit->backend->target == TARGET_C)
+        PUSH(ctx, values, "kiln_threads");
+    text_format(out, "int64_t %s_call(void **kiln_arguments, int kiln_threads)\n{\n",
+                routine->workspace_name);
+    print_line(out, 1, "return %s(%s);", routine->workspace_name, join_names(ctx, values, ", "));
+    text_add(out, "}\n\n");
+}
+
+static void add_thunks(Unit *unit, Text *out, const Routine *routine)
+{
+    Context *ctx = unit->ctx;
     Fields arguments = public_arguments(ctx, routine->kernel, routine->fields);
-    for (int i = 0; i < arguments.count; i++) {
-        const char *pointer = declaration(ctx, arguments.items[i].type, "*");
-        PUSH(ctx, values, format_text(ctx, "*(%s)kiln_arguments[%d]", pointer, i));
+    if (routine->twin_name) {
+        add_workspace_thunk(unit, out, routine, arguments);
+        PUSH(ctx, arguments, loan_parameter(unit, routine->fields));
     }
+    Names values = {0};
+    EACH (argument, arguments)
+        PUSH(ctx, values, thunk_value(ctx, arguments, argument));
     text_format(out, "int %s_call(void **kiln_arguments)\n{\n", routine->name);
-    print_line(out, 1, "return %s(%s);", routine->name, join_names(ctx, values, ", "));
+    print_line(out, 1, "return %s(%s);", routine->twin_name ? routine->twin_name : routine->name,
+               join_names(ctx, values, ", "));
     text_add(out, "}\n\n");
 }
 
@@ -100,37 +132,60 @@ const char *size_signature(Context *ctx, const Routine *packer, Fields arguments
     return format_text(ctx, "int64_t %s(%s)", packer->size_name, parameters_text(ctx, sizes));
 }
 
-void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *callee)
+const char *twin_signature(Unit *unit, const Routine *routine, Fields arguments)
+{
+    Fields all = public_arguments(unit->ctx, routine->kernel, arguments);
+    PUSH(unit->ctx, all, loan_parameter(unit, arguments));
+    return signature_text(unit->ctx, routine->twin_name, all);
+}
+
+/* The entry point, or its twin that takes a loan. */
+static void add_definition(Unit *unit, Text *out, const Routine *routine, const char *callee,
+                           bool is_twin)
 {
     Context *ctx = unit->ctx;
     Target target = unit->backend->target;
     const Kernel *kernel = routine->kernel;
-    if (routine->fills)
-        add_size_function(unit, out, routine);
     Fields arguments = name_arguments(ctx, unit->host, kernel, target, unit->set->name);
-    if (is_hidden(unit, routine))
-        text_format(out, "#undef %s\n", routine->name);
     print_line(out, 0, "%s",
-               signature_text(ctx, routine->name, public_arguments(ctx, kernel, arguments)));
+               is_twin
+                   ? twin_signature(unit, routine, arguments)
+                   : signature_text(ctx, routine->name, public_arguments(ctx, kernel, arguments)));
     text_add(out, "{\n");
     if (target == TARGET_OPENCL)
         add_refusal(out, "!program", "KILN_BAD_ARGUMENT");
     add_checks(unit, out, kernel, "KILN_BAD_ARGUMENT");
+    if (is_twin)
+        add_loan_opening(unit, out, routine, arguments);
     if (kernel->record)
-        add_record_opening(out, kernel, target);
+        add_record_opening(out, kernel, target, is_twin);
 
     const char *args = printer_fresh_name(unit->host, "args");
     const char *status = printer_fresh_name(unit->host, "status");
     print_line(out, 1, "%s %s = {%s};", routine->args_type, args,
-               args_initializer(ctx, routine, target, arguments));
+               args_initializer(ctx, routine, target, arguments, is_twin));
     text_format(out, "    KILN_PROFILE_BEGIN(\"%s\");\n", routine->name);
     print_line(out, 1, "const int %s = %s(&%s);", status, callee, args);
     text_format(out, "    KILN_PROFILE_END(\"%s\");\n", routine->name);
     print_line(out, 1, "return %s;",
-               kernel->record ? record_closing(ctx, kernel, target, arguments, status) : status);
+               kernel->record ? record_closing(ctx, kernel, target, is_twin, arguments, status)
+                              : status);
     text_add(out, "}\n\n");
+}
+
+void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *callee)
+{
+    if (routine->fills)
+        add_size_function(unit, out, routine);
+    if (is_hidden(unit, routine))
+        text_format(out, "#undef %s\n", routine->name);
+    add_definition(unit, out, routine, callee, false);
+    if (routine->twin_name) {
+        add_workspace_function(unit, out, routine);
+        add_definition(unit, out, routine, callee, true);
+    }
     if (unit->set->thunks)
-        add_thunk(out, routine);
+        add_thunks(unit, out, routine);
 }
 
 const char *launchers_text(Unit *unit, const Section *section, const char *const *callees)
@@ -142,7 +197,7 @@ const char *launchers_text(Unit *unit, const Section *section, const char *const
     text_add(&out, tables_text(unit, unit->host, "static const"));
     text_add(&out, printer_helpers(unit->host));
     EACH (routine, unit->routines)
-        add_args_struct(&out, routine);
+        add_args_struct(unit, &out, routine);
     text_add(&out, text_string(&section->plans));
     add_heading(&out, "Entry points");
     text_add(&out, text_string(&entries));

@@ -10,8 +10,11 @@ const char *field_text(Context *ctx, const Routine *routine, Param param); /* "a
 
 /* Declares a scalar or size in the function at hand, from `args`. */
 void add_unpacking(Text *out, Printer *printer, const Routine *routine, Var *var);
-void add_args_struct(Text *out, const Routine *routine);
+void add_args_struct(const Unit *unit, Text *out, const Routine *routine);
 void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *callee);
+
+/* Of the twin that --team adds. `arguments` are the entry point's. */
+const char *twin_signature(Unit *unit, const Routine *routine, Fields arguments);
 
 /* Of the function that gives the size of what a packer writes. `arguments` are the packer's. */
 const char *size_signature(Context *ctx, const Routine *packer, Fields arguments);

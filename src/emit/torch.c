@@ -9,6 +9,7 @@
 #include "emit/checks.h"
 #include "emit/files.h"
 #include "emit/header.h"
+#include "emit/workspace.h"
 #include "ir/assignment.h"
 #include "ir/print.h"
 #include "transform/transform.h"
@@ -374,6 +375,20 @@ static void add_rows(Text *out, const char *field, Names rows)
     text_format(out, "%s),\n", rows.count ? "    " : "");
 }
 
+/* Where NAME_cuda_workspace's arguments stand among the C function's. */
+static const char *workspace_places(Context *ctx, const Kernel *kernel)
+{
+    Printer *namer = printer_new(ctx, TARGET_C, ISA_PORTABLE);
+    Fields all = name_arguments(ctx, namer, kernel, TARGET_C, "");
+    Fields taken = workspace_arguments(ctx, kernel, all);
+    Names places = {0};
+    EACH (argument, all)
+        EACH (size, taken)
+            if (size->var == argument->var)
+                PUSH(ctx, places, format_text(ctx, "%d", (int)(argument - all.items)));
+    return tuple_text(ctx, places);
+}
+
 static void add_description(Text *out, Binder *binder)
 {
     Context *ctx = binder->ctx;
@@ -398,6 +413,7 @@ static void add_description(Text *out, Binder *binder)
     add_rows(out, "sizes", binder->sizes);
     add_rows(out, "strides", binder->strides);
     add_rows(out, "requires", conditions);
+    text_format(out, "    workspace=%s,\n", workspace_places(ctx, op->kernel));
     text_add(out, op->is_flat ? "    is_flat=True,\n" : "");
     text_add(out, op->is_batch ? "    is_batch=True,\n" : "");
     if (op->vjp)

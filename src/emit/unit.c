@@ -2,6 +2,7 @@
 #include "emit/unit.h"
 
 #include "emit/tables.h"
+#include "emit/workspace.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -52,6 +53,10 @@ static void reserve_public_names(Unit *unit)
         reserve_public(unit, routine->name, routine->kernel->position);
         if (routine->fills)
             reserve_public(unit, routine->size_name, routine->kernel->position);
+        if (routine->twin_name) {
+            reserve_public(unit, routine->twin_name, routine->kernel->position);
+            reserve_public(unit, routine->workspace_name, routine->kernel->position);
+        }
         if (unit->set->thunks)
             reserve_public(unit, format_text(ctx, "%s_call", routine->name), NOWHERE);
     }
@@ -82,6 +87,17 @@ static Routine routine_new(const Unit *unit, Printer *namer, const EntryPoint *e
     };
 }
 
+static void add_twin(const Unit *unit, Routine *routine)
+{
+    Context *ctx = unit->ctx;
+    const Loan *loan = target_loan(unit->backend->target);
+    if (!(unit->set->teams >> unit->backend->target & 1) || !loan)
+        return;
+    routine->twin_name = format_text(ctx, "%s%s", routine->name, loan->suffix);
+    routine->workspace_name = format_text(ctx, "%s_workspace", routine->name);
+    routine->workspace_fields = workspace_arguments(ctx, routine->kernel, routine->fields);
+}
+
 static void add_packers(Unit *unit, Printer *namer, const EntryPoint *entry)
 {
     Context *ctx = unit->ctx;
@@ -105,7 +121,9 @@ Unit *unit_new(Context *ctx, const FileSet *set, const Backend *backend)
     *unit = (Unit){.ctx = ctx, .lasting = ctx, .set = set, .backend = backend, .most_sizes = 1};
     Printer *namer = printer_new(ctx, TARGET_C, ISA_PORTABLE);
     EACH (entry, set->entries) {
-        PUSH(ctx, unit->routines, routine_new(unit, namer, entry));
+        Routine routine = routine_new(unit, namer, entry);
+        add_twin(unit, &routine);
+        PUSH(ctx, unit->routines, routine);
         if (owner_of_packers(set, entry) == entry)
             add_packers(unit, namer, entry);
     }

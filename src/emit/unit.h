@@ -22,6 +22,11 @@ typedef struct Routine {
     bool has_workspaces;   /* C: and `kiln_work`, for tasks with large locals */
     Names records;         /* the tuning that it uses, for the banner */
 
+    /* With --team, except in a packer. See workspace.h. */
+    const char *twin_name, *workspace_name;
+    Fields workspace_fields;
+    Names workspace_lines; /* that count each plan's memory */
+
     /* Of a packer, which follows the entry that it serves. */
     const PackedLayout *fills;
     const char *size_name;
@@ -67,6 +72,10 @@ typedef struct Backend {
     Names (*conditions)(Context *ctx, const Routine *routine, const Plan *plan, Launches launches);
 
     const char *device; /* host code for the device's number in the file's table */
+
+    /* NULL, or what runs in place of add_launches() on each thread of a team. */
+    void (*add_team_launches)(Unit *unit, Text *out, Routine *routine, const Plan *plan,
+                              Launches launches);
 } Backend;
 
 /* A kernel of the OpenCL program. */

@@ -10,7 +10,8 @@ KILN_INLINE void *kiln_allocate(const int64_t *bytes, int count, void **parts)
 {
     const size_t size = kiln_block_size(bytes, count);
     void *block = size ? (void *)KILN_MALLOC(size) : NULL;
+    char *rest = (char *)block;
     if (block)
-        kiln_divide(block, bytes, count, parts);
+        kiln_divide(&rest, bytes, count, parts);
     return block;
 }

@@ -1,4 +1,5 @@
-/* Asking the processor is slow, so the answer is kept. */
+/* Asking the processor is slow, so the answer is kept. Cores may differ, and threads that work
+ * together must agree, so the first answer stands. */
 KILN_INLINE int kiln_this_device(void)
 {
     static int note = -1;
@@ -8,7 +9,8 @@ KILN_INLINE int kiln_this_device(void)
         kiln_identify(key, sizeof key);
         device = kiln_find_device(key);
         device = device ? device : kiln_find_device(kiln_narrow_family(key));
-        KILN_STORE(note, device);
+        KILN_REPLACE(note, -1, device);
+        device = KILN_LOAD(note);
     }
     return device;
 }

@@ -6,13 +6,3 @@ KILN_INLINE size_t kiln_block_size(const int64_t *bytes, int count)
         total = kiln_add(total, kiln_add(bytes[i], 64));
     return total > 0 && (int64_t)(size_t)total == total ? (size_t)total : 0;
 }
-
-KILN_INLINE void kiln_divide(void *block, const int64_t *bytes, int count, void **parts)
-{
-    char *next = (char *)block;
-    for (int i = 0; i < count; i++) {
-        next += (64 - (uintptr_t)next % 64) % 64;
-        parts[i] = next;
-        next += bytes[i];
-    }
-}

@@ -1,5 +1,3 @@
-typedef void kiln_task(void *context, int64_t first, int64_t last);
-
 /* To use your own threads, define KILN_PARALLEL_FOR(count, task, context). It must call
  * task(context, first, last) on ranges that cover [0, count) once, and wait for them all. */
 #if !defined(KILN_PARALLEL_FOR) && defined(_OPENMP)

@@ -5,13 +5,15 @@ KILN_INLINE cudaError_t kiln_allocate(const int64_t *bytes, int count, void **pa
     const size_t size = kiln_block_size(bytes, count);
     const cudaError_t error =
         size ? cudaMallocAsync(block, size, stream) : cudaErrorMemoryAllocation;
-    if (error == cudaSuccess)
-        kiln_divide(*block, bytes, count, parts);
-    return error;
+    if (error != cudaSuccess)
+        return error;
+    char *rest = (char *)*block;
+    kiln_divide(&rest, bytes, count, parts);
+    return cudaSuccess;
 }
 
 /* Gives the status of the whole call. */
 KILN_INLINE int kiln_free(void *block, cudaStream_t stream, int status)
 {
-    return cudaFreeAsync(block, stream) && !status ? KILN_DEVICE_ERROR : status;
+    return block && cudaFreeAsync(block, stream) && !status ? KILN_DEVICE_ERROR : status;
 }

@@ -59,6 +59,7 @@ class _Kernel(typing.NamedTuple):
     sizes: tuple[_Size, ...]  # that follow from shapes, each perhaps from those before it
     strides: tuple[_Size, ...]  # that are chosen at run time
     requires: tuple[str, ...]
+    workspace: tuple[int, ...]  # the places of the params that its size depends on
     is_flat: bool = False  # pointwise: the tensors have any one shape
     is_batch: bool = False  # another kernel's batch
     vjp: str | None = None
@@ -306,9 +307,18 @@ def _launch(kernel: _Kernel, device: torch.device, arguments: list[typing.Any]) 
     if device.type == "cpu":
         return getattr(_library(files.name, None), kernel.name)(*arguments)
     major, minor = torch.cuda.get_device_capability(device)
-    function = getattr(_library(files.name, f"sm_{major}{minor}"), f"{kernel.name}_cuda")
+    library = _library(files.name, f"sm_{major}{minor}")
+    measure = getattr(library, f"{kernel.name}_cuda_workspace")
+    measure.restype = ctypes.c_int64
+    size = measure(*(arguments[place] for place in kernel.workspace))
     with torch.cuda.device(device):
-        return function(*arguments, ctypes.c_void_p(torch.cuda.current_stream().cuda_stream))
+        # The allocator reuses this only for later work on the same stream.
+        scratch = torch.empty(size, dtype=torch.uint8, device=device) if size > 0 else None
+        return getattr(library, f"{kernel.name}_cuda_with")(
+            *arguments,
+            ctypes.c_void_p(torch.cuda.current_stream().cuda_stream),
+            ctypes.c_void_p(None if scratch is None else scratch.data_ptr()),
+        )
 
 
 def _failure(kernel: _Kernel, status: int, values: _Values) -> Exception:

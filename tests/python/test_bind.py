@@ -256,6 +256,7 @@ SPY = """
 cudaStream_t last_stream;
 #define cudaLaunchKernelEx(config, ...) \\
     (last_stream = (config)->stream, cudaLaunchKernelEx(config, __VA_ARGS__))
+#define cudaMallocAsync(...) cudaErrorMemoryAllocation /* Scratch must come from PyTorch. */
 """
 
 
@@ -266,6 +267,10 @@ def as_if_on_a_gpu(op, directory, monkeypatch, stream):
     launch, device = module._launch, torch.device("cuda", 0)
     monkeypatch.setenv("XDG_CACHE_HOME", str(directory))
     monkeypatch.setattr(module, "_launch", lambda kernel, _, given: launch(kernel, device, given))
+    empty = torch.empty
+    monkeypatch.setattr(
+        torch, "empty", lambda *shape, **how: empty(*shape, **how | {"device": None})
+    )
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (8, 6))
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     current = types.SimpleNamespace(cuda_stream=stream)

@@ -51,6 +51,13 @@ Device *scheduled_as_gpu(Context *ctx, const Device *device, int workers)
     return copy;
 }
 
+Device *lending(Context *ctx, const Device *device)
+{
+    Device *copy = duplicate(ctx, device, sizeof *device);
+    copy->lends = true;
+    return copy;
+}
+
 const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entries)
 {
     return load_entries_with(ctx, device, entries, (Names){0});

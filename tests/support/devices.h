@@ -24,6 +24,9 @@ const char *device_label(const Device *device);
 /* An OpenCL device that takes what `gen` makes for a GPU, within its own limits. */
 Device *scheduled_as_gpu(Context *ctx, const Device *device, int workers);
 
+/* The same device, called with a workspace and on a CPU by a team. */
+Device *lending(Context *ctx, const Device *device);
+
 /* Generates, compiles and loads the entries, all in one file. `flags` are for the compiler. */
 const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entries);
 const Loaded *load_entries_with(Context *ctx, const Device *device, EntryPoints entries,

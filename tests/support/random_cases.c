@@ -134,6 +134,7 @@ const char *case_text(Context *ctx, const Platform *platform, const RandomCase *
         text_format(&text, " --%s", transform_names[transform->kind]);
     if (test->config.count)
         text_format(&text, " --config %s", config_text(ctx, test->config));
+    text_add(&text, platform->device->lends ? " --team" : "");
     if (test->packed)
         text_format(&text, "\n  with --pack for the last %d of the inputs of products, if any",
                     test->packed);

@@ -1,0 +1,1 @@
+typedef void kiln_task(void *context, int64_t first, int64_t last);

@@ -50,6 +50,7 @@ template_names = [
   'c/x86_features.h',
   'cuda/allocate.h',
   'cuda/arch.h',
+  'cuda/async.h',
   'cuda/bulk.h',
   'cuda/declarations.h',
   'cuda/device.h',

@@ -52,7 +52,8 @@ static void products_use_what_the_architecture_has(void **state)
     ptx = ptx_of_product("bf16", "sm_80", "tile_m=2,tile_n=2");
     assert_contains(ptx, "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32");
     assert_contains(ptx, "cp.async.cg.shared.global");
-    assert_contains(ptx_of_product("f16", "sm_90", "tile_m=2,tile_n=2,bulk=1"), "cp.async.bulk");
+    assert_contains(ptx_of_product("f16", "sm_90", "tile_m=2,tile_n=2,bulk=1"),
+                    "cp.async.bulk.shared::cta.global");
     assert_lacks(ptx_of_product("f32", "sm_90", "tile_m=2"), "mma");
 }
 
@@ -82,15 +83,15 @@ static void bytes_take_integer_instructions(void **state)
     assert_contains(get_file("levels.ptx"), "prmt.b32");
 }
 
-/* From the PTX manual: ldmatrix and this mma came in 6.5, cp.async in 7.0, cp.async.bulk in 8.0;
- * and the targets sm_75 in 6.3, sm_90 in 7.8. */
+/* From the PTX manual: ldmatrix and this mma came in 6.5, cp.async in 7.0, cp.async.bulk into
+ * the block's own memory in 8.6; and the targets sm_75 in 6.3, sm_90 in 7.8. */
 static void the_version_is_the_oldest_that_serves(void **state)
 {
     (void)state;
     assert_contains(ptx_of_product("f32", "sm_75", "tile_m=2"), "\n.version 6.3\n");
     assert_contains(ptx_of_product("f16", "sm_75", "tile_m=2,tile_n=2"), "\n.version 6.5\n");
     assert_contains(ptx_of_product("f32", "sm_90", "tile_m=2"), "\n.version 7.8\n");
-    assert_contains(ptx_of_product("f16", "sm_90", "tile_m=2,tile_n=2,bulk=1"), "\n.version 8.0\n");
+    assert_contains(ptx_of_product("f16", "sm_90", "tile_m=2,tile_n=2,bulk=1"), "\n.version 8.6\n");
 }
 
 static void fast_math_changes_nothing_or_stops_the_build(void **state)

@@ -25,7 +25,7 @@ static const Fragment support[] = {
 static const Fragment instructions[] = {
     {"KILN_ARCH", "cuda/arch.h"},       {"dp4a", "cuda/dots.h"},
     {"kiln_ldmatrix", "cuda/matrix.h"}, {"KILN_MMA_BYTES", "cuda/integer_matrix.h"},
-    {"kiln_bulk_copy(", "cuda/bulk.h"},
+    {"kiln_bulk_copy(", "cuda/bulk.h"}, {"kiln_cp_async(", "cuda/async.h"},
 };
 
 /* Told this, nvcc joins the loads of neighbouring words of a view. Scratch is always aligned. */

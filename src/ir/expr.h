@@ -128,6 +128,7 @@ typedef enum Access {
     ACCESS_SCALAR,
     ACCESS_CONTIGUOUS, /* from offset on */
     ACCESS_ALIGNED,    /* the same, at a multiple of the vector's size or of 16 bytes if less */
+    ACCESS_TESTED,     /* contiguous, and done as aligned if its address turns out to be */
     ACCESS_STRIDED,    /* offset + lane * step */
     ACCESS_GATHERED,   /* the offset is a vector */
     ACCESS_INDEXED,    /* offset + step, which is a vector of i32; only a load */
@@ -163,6 +164,13 @@ typedef struct Spread {
     bool is_unrolled; /* its few steps are for the C compiler to write out, and simplify each */
 } Spread;
 
+/* How the wide accesses along an index come by their alignment, on a machine that needs it. */
+typedef enum Alignment {
+    ALIGNMENT_ASKED, /* it is a condition of the plan, whose twin goes element by element */
+    ALIGNMENT_WHOLE, /* so is that no vector straddles an edge; the twin tests each address */
+    ALIGNMENT_TESTED /* both test each address */
+} Alignment;
+
 typedef LIST(int64_t) Integers;
 typedef LIST(Expr *) Exprs;
 
@@ -185,6 +193,7 @@ typedef struct Var {
     int walked_rows;
     /* VAR_INDEX of a sum for tensor cores: how many narrow terms make up its left operand. */
     int matrix_terms;
+    Alignment alignment; /* VAR_INDEX that has lanes, in Block IR */
     Exprs ahead; /* VAR_INDEX, in Block IR: loads whose memory each step of its loop prefetches */
     Position position;
     int length;        /* Loop IR: of an array of such values; otherwise 0 */

@@ -15,6 +15,9 @@ enum { MAX_SOURCE_RANK = 8, MAX_RANK = 12 };
 
 enum { MAX_NESTING = 200, MAX_OPERATIONS = 100000 };
 
+/* What a GPU's widest load or copy moves. */
+enum { CHUNK_BYTES = 16 };
+
 typedef enum Role {
     ROLE_INPUT,
     ROLE_OUTPUT,
@@ -54,8 +57,9 @@ struct Tensor {
     bool is_padded; /* a local that is one row, with room for a whole vector past its end */
     bool
         has_slack; /* a local whose rows have NEARBY_REACH elements more than any subscript needs */
-    bool is_private; /* a local of Block IR whose elements each stay with one worker */
-    bool has_edge;   /* an input that is read past an `edge`, so the output may not overlap it */
+    bool is_private;  /* a local of Block IR whose elements each stay with one worker */
+    bool is_swizzled; /* a local whose rows' chunks change places: see lower/swizzle.c */
+    bool has_edge;    /* an input that is read past an `edge`, so the output may not overlap it */
     Position position;
 
     /* A `const` table is a dense input that is no parameter. Functions may load from it too. */
@@ -162,6 +166,7 @@ struct Stmt {
     bool is_unrolled; /* STMT_FOR, in Loop IR: copies of its body, which the C compiler unrolls */
     bool is_far;      /* STMT_PREFETCH: not into the first cache */
     bool asks_unrolling; /* the same request, for a loop that was never copies */
+    bool overlaps;       /* Block IR: with the statements before it, so no barrier comes between */
     int workers;         /* STMT_GRID, in Block IR: of each program */
 };
 

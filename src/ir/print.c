@@ -290,7 +290,7 @@ static void write_block(Writer *writer, Block block)
         [STMT_CALL] = write_effect,
     };
     EACH (stmt, block) {
-        start_line(writer, "");
+        start_line(writer, (*stmt)->overlaps ? "meanwhile " : "");
         writers[(*stmt)->kind](writer, *stmt);
         add(writer, "\n");
         EACH (range, (*stmt)->ranges)

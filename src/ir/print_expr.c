@@ -303,9 +303,8 @@ static void write_load(Writer *writer, const Expr *load)
 static void write_read(Writer *writer, const Expr *read)
 {
     static const char *const accesses[] = {
-        "",          " contiguous", " aligned",      " by ",
-        " gathered", " plus ",      " plus nearby ", " looked up by ",
-        " words",    " pairs",      " in fours by "};
+        "",       " contiguous",   " aligned",       " if aligned", " by ",   " gathered",
+        " plus ", " plus nearby ", " looked up by ", " words",      " pairs", " in fours by "};
     text_format(&writer->text, "%s[", writer_name(writer, read->tensor, read->tensor->name));
     write_expr(writer, read->args[0]);
     add(writer, accesses[read->detail]);

@@ -43,19 +43,24 @@ static Expr *batch_arrivals(const Frame *frame, const Tensor *local)
     return expr_make(ctx, (Expr){OP_ADDRESS, TYPE_U64, 1, 1, &turn, .tensor = lowering->arrivals});
 }
 
+/* An aligned vector that is live or idle as a whole needs no test of its own. */
 static Expr *copy_call(const Frame *frame, const Expr *to, const Expr *from, StoreMode mode)
 {
     Context *ctx = frame->lowering->ctx;
+    Expr *live = from->args[2]->op == OP_SPLAT ? from->args[2]->args[0] : from->args[2];
+    bool is_whole = mode == STORE_ASYNC && from->detail == ACCESS_ALIGNED && live->lanes == 1;
     Exprs args = {0};
     PUSH(ctx, args, address_of(frame, to->tensor, to->args[0]));
     PUSH(ctx, args, address_of(frame, from->tensor, from->args[0]));
-    PUSH(ctx, args,
-         expr_splat(ctx, place(frame->lowering, frame->scope, from->args[2]), from->lanes));
+    live = place(frame->lowering, frame->scope, live);
+    PUSH(ctx, args, is_whole ? live : expr_splat(ctx, live, from->lanes));
+    const char *name = is_whole ? "copy_async" : "copy_async_tested";
     if (mode == STORE_BULK) {
+        name = "copy_bulk";
         PUSH(ctx, args, expr_int(ctx, frame->lane.index->spread.workers));
         PUSH(ctx, args, batch_arrivals(frame, to->tensor));
     }
-    return intrinsic(ctx, mode == STORE_BULK ? "copy_bulk" : "copy_async",
+    return intrinsic(ctx, name,
                      type_is_narrow(from->stored) ? type_info[from->stored].raw : from->stored,
                      from->lanes, args);
 }
@@ -66,8 +71,10 @@ bool lower_copy(Frame *frame, Expr *target, Expr *value, StoreMode mode)
     value = unnamed(value);
     if (value->op != OP_LOAD || value->stored != target->stored ||
         value->tensor->role == ROLE_LOCAL || target->tensor->role != ROLE_LOCAL ||
-        !is_contiguous(lowering->ctx, target, frame->lane.index) ||
-        translate(frame, frame->copies.items[0], value)->detail != ACCESS_ALIGNED)
+        !is_contiguous(lowering->ctx, target, frame->lane.index))
+        return false;
+    int access = translate(frame, frame->copies.items[0], value)->detail;
+    if (access != ACCESS_ALIGNED && (access != ACCESS_TESTED || mode == STORE_BULK))
         return false;
     EACH (copy, frame->copies) {
         Stmt call = {STMT_CALL, .value = copy_call(frame, translate_target(frame, *copy, target),

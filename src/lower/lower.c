@@ -66,7 +66,7 @@ static void lower_assign(Frame *frame, const Stmt *stmt)
 {
     Context *ctx = frame->lowering->ctx;
     Expr *parts[] = {simplify(frame, stmt->target), simplify(frame, stmt->value)};
-    parts[1] = lower_matrix_sum(frame, parts[1]);
+    parts[1] = lower_matrix_sums(frame, parts[1]);
     lower_reductions(frame, (Exprs){parts, 2, 2}, NULL);
     Tensor *tensor = stmt->target->tensor;
     bool is_copy = stmt->mode == STORE_ASYNC || stmt->mode == STORE_BULK;
@@ -320,7 +320,7 @@ void lower_block(Frame *frame, Block block)
          * A loop's first statements also follow its last. */
         Accesses accesses = stmt_accesses(ctx, block.items[i]);
         settle_before_loops(frame, i ? block.items[i - 1] : NULL, block.items[i]);
-        synchronise(frame, accesses);
+        synchronise(frame, accesses, block.items[i]->overlaps);
         Accesses pending = frame->lowering->unsynced;
         if (block.items[i]->kind != STMT_FOR)
             frame->lowering->unsynced = (Accesses){0};

@@ -197,9 +197,12 @@ Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
 /* aligned_runs.c: a launch's statements with no loads of runs, where the machine has none. */
 Block with_aligned_runs(Lowering *lowering, Block body);
 
-/* matrix.c: computes the sum for tensor cores, if a statement's value has one. Gives the value,
- * less whatever that sum has taken in. */
-Expr *lower_matrix_sum(Frame *frame, Expr *value);
+/* matrix.c: computes the sums for tensor cores that a statement's value has. Gives the value, less
+ * whatever those sums have taken in. */
+Expr *lower_matrix_sums(Frame *frame, Expr *value);
+
+/* swizzle.c: where the element at a dense offset lies. */
+Expr *swizzled(Lowering *lowering, const Tensor *local, Expr *offset);
 
 /* copy.c: lower_copy() gives false for an assignment that must be done by plain stores. */
 Expr *address_of(const Frame *frame, Tensor *tensor, Expr *offset);
@@ -212,13 +215,15 @@ Plan shorten_plan(Context *ctx, const Kernel *kernel, const Plan *plan, bool may
 
 /* team.c: what only several workers need. */
 Expr *combine_team(Frame *frame, Op combine, Expr *value, const char *name);
-void synchronise(Frame *frame, Accesses next);
+void synchronise(Frame *frame, Accesses next, bool overlaps);
 void settle_before_loops(Frame *frame, const Stmt *previous, const Stmt *stmt);
 Expr *private_variable(const Frame *frame, const Expr *read);
 /* Whether the tensor's memory starts at a multiple of 16 bytes, and each of `steps` is a multiple
  * of `count`. What that asks of the pointers and sizes becomes a condition of the plan, if it may.
  */
 bool ask_alignment(Lowering *lowering, Tensor *tensor, Exprs steps, int count);
+/* The same for the steps alone. */
+bool ask_multiples(Lowering *lowering, Exprs steps, int count);
 Access wide_access(const Frame *frame, const Expr *load);
 
 #endif

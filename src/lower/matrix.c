@@ -56,7 +56,8 @@ static Expr *load_fragment(const Product *product, const Expr *load, Var *axis, 
     Expr *offset = expr_substitute(ctx, load_offset(ctx, load), axis, along);
     offset = expr_substitute(ctx, offset, product->sum->var, depth);
     offset = index_simplify(ctx, translate(frame, frame->copies.items[0], offset));
-    Expr *address = address_of(frame, load->tensor, offset);
+    Expr *address =
+        address_of(frame, load->tensor, swizzled(frame->lowering, load->tensor, offset));
     return fragment_op(product, is_turned ? "load_turned_fragment" : "load_fragment", TYPE_U32, 4,
                        1, &address);
 }
@@ -264,14 +265,30 @@ static void lower_product(Frame *frame, Expr *sum, Expr *start)
         emit(frame, (Stmt){STMT_FENCE});
 }
 
-Expr *lower_matrix_sum(Frame *frame, Expr *value)
+/* The addition in `value` whose first operand the sum may start from, or NULL. Tensor cores
+ * truncate floats, so for those it must be the whole value. */
+static Expr *addition_of(Context *ctx, Expr *value, const Expr *sum)
 {
-    Exprs sums = value->reduces ? expr_find(frame->lowering->ctx, value, OP_REDUCE) : (Exprs){0};
-    if (sums.count != 1 || !sums.items[0]->var->matrix_terms)
-        return value;
-    Expr *sum = sums.items[0];
-    bool continues = value->op == OP_ADD && value->args[1] == sum && !value->args[0]->reduces &&
-                     sum->var->matrix_terms == 1;
-    lower_product(frame, sum, continues ? value->args[0] : NULL);
-    return continues ? sum : value;
+    Exprs additions = expr_find(ctx, value, OP_ADD);
+    EACH (item, additions)
+        if ((*item)->args[1] == sum && !(*item)->args[0]->reduces && sum->var->matrix_terms == 1 &&
+            (*item == value || !type_is_float(sum->type)))
+            return *item;
+    return NULL;
+}
+
+Expr *lower_matrix_sums(Frame *frame, Expr *value)
+{
+    Context *ctx = frame->lowering->ctx;
+    Exprs sums = value->reduces ? expr_find(ctx, value, OP_REDUCE) : (Exprs){0};
+    Rewriter taken_in = {ctx};
+    EACH (sum, sums) {
+        if (!(*sum)->var->matrix_terms)
+            continue;
+        Expr *addition = addition_of(ctx, value, *sum);
+        lower_product(frame, *sum, addition ? addition->args[0] : NULL);
+        if (addition)
+            map_put(ctx, &taken_in.done, addition, *sum);
+    }
+    return taken_in.done.count ? rewrite(&taken_in, value) : value;
 }

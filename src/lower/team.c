@@ -26,12 +26,12 @@ static void barrier(const Frame *frame)
 }
 
 /* Puts a barrier before `next` if it depends on what other workers may still be doing. */
-void synchronise(Frame *frame, Accesses next)
+void synchronise(Frame *frame, Accesses next, bool overlaps)
 {
     Lowering *lowering = frame->lowering;
     Context *ctx = lowering->ctx;
     next = (Accesses){shared_only(ctx, next.reads), shared_only(ctx, next.writes)};
-    if (accesses_conflict(&lowering->unsynced, &next))
+    if (!overlaps && accesses_conflict(&lowering->unsynced, &next))
         barrier(frame);
     EACH (read, next.reads)
         PUSH(ctx, lowering->unsynced.reads, *read);
@@ -177,7 +177,7 @@ static Expr *multiple_when(Context *ctx, Expr *term, int count)
     return expr_binary(ctx, OP_EQ, rest, expr_int(ctx, 0));
 }
 
-bool ask_alignment(Lowering *lowering, Tensor *tensor, Exprs steps, int count)
+bool ask_multiples(Lowering *lowering, Exprs steps, int count)
 {
     Context *ctx = lowering->ctx;
     Exprs conditions = {0};
@@ -191,17 +191,24 @@ bool ask_alignment(Lowering *lowering, Tensor *tensor, Exprs steps, int count)
                 PUSH(ctx, conditions, condition);
         }
     }
-    tensor = tensor->whole ? tensor->whole : tensor;
-    bool is_param = tensor_is_param(tensor) && !tensor->values;
     if (!lowering->may_align)
-        return !is_param && !conditions.count;
+        return !conditions.count;
     EACH (condition, conditions) {
         if (!map_get(lowering->asked, *condition))
             lowering->plan->when = expr_and(ctx, lowering->plan->when, *condition);
         map_put(ctx, lowering->asked, *condition, *condition);
     }
-    if (map_add(ctx, lowering->asked, tensor) && is_param)
-        PUSH(ctx, lowering->plan->aligned, tensor);
+    return true;
+}
+
+bool ask_alignment(Lowering *lowering, Tensor *tensor, Exprs steps, int count)
+{
+    tensor = tensor->whole ? tensor->whole : tensor;
+    bool is_param = tensor_is_param(tensor) && !tensor->values;
+    if ((is_param && !lowering->may_align) || !ask_multiples(lowering, steps, count))
+        return false;
+    if (is_param && map_add(lowering->ctx, lowering->asked, tensor))
+        PUSH(lowering->ctx, lowering->plan->aligned, tensor);
     return true;
 }
 
@@ -221,6 +228,10 @@ Access wide_access(const Frame *frame, const Expr *load)
         int64_t offset = tensor->field->offset / type_info[tensor->type].bytes;
         first = expr_add(ctx, first, expr_int(ctx, offset));
     }
-    return ask_alignment(lowering, tensor, (Exprs){&first, 1, 1}, count) ? ACCESS_ALIGNED
-                                                                         : ACCESS_CONTIGUOUS;
+    Alignment alignment = frame->lane.index->alignment;
+    Lowering asker = *lowering;
+    asker.may_align &= alignment != ALIGNMENT_TESTED;
+    if (ask_alignment(&asker, tensor, (Exprs){&first, 1, 1}, count))
+        return ACCESS_ALIGNED;
+    return alignment == ALIGNMENT_ASKED ? ACCESS_CONTIGUOUS : ACCESS_TESTED;
 }

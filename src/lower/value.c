@@ -106,7 +106,24 @@ static Expr *both_ends(Translator *translator, const Expr *lower, const Expr *up
                      expr_convert(ctx, TYPE_U32, size));
 }
 
-static Expr *guard_of(Translator *translator, Expr *load)
+/* A subscript's test that all the lanes of an aligned vector pass or fail together, as a scalar.
+ * NULL unless the plan can see to that. */
+static Expr *test_whole_vector(Translator *translator, Expr *check)
+{
+    Lowering *lowering = translator->frame->lowering;
+    Context *ctx = lowering->ctx;
+    Range lane = translator->frame->lane;
+    Expr *ends[] = {lane.start, NULL};
+    bool is_below;
+    if (lane.index->alignment != ALIGNMENT_WHOLE || !expr_uses(check, lane.index) ||
+        !lane_threshold(ctx, check, lane.index, &ends[1], &is_below) || !ends[1]->is_index ||
+        !ask_multiples(lowering, (Exprs){ends, 2, 2}, lane.index->spread.width))
+        return NULL;
+    Expr *below = expr_less(ctx, translator->copy->base, value_of(translator, ends[1]));
+    return is_below ? below : expr_not(ctx, below);
+}
+
+static Expr *guard_of(Translator *translator, Expr *load, Access access)
 {
     Context *ctx = translator->frame->lowering->ctx;
     Expr *scalars = expr_bool(ctx, true);
@@ -118,7 +135,9 @@ static Expr *guard_of(Translator *translator, Expr *load)
                          : NULL;
         if (test)
             i++;
-        else if (!(test = compare_lanes(translator, checks.items[i], true)))
+        else if (access == ACCESS_ALIGNED)
+            test = test_whole_vector(translator, checks.items[i]);
+        if (!test && !(test = compare_lanes(translator, checks.items[i], true)))
             test = value_of(translator, checks.items[i]);
         Expr **part = test->lanes > 1 ? &vectors : &scalars;
         *part = expr_and(ctx, *part, test);
@@ -187,7 +206,8 @@ static Access locate(Translator *translator, Expr *load, Expr **offset, Expr **s
     Expr *whole = load_offset(ctx, load);
     Expr *rest;
     Var *lane = frame->lane.index;
-    if (lane && expr_uses(whole, lane) && index_split(ctx, whole, lane, step, &rest)) {
+    if (lane && expr_uses(whole, lane) && index_split(ctx, whole, lane, step, &rest) &&
+        (!load->tensor->is_swizzled || expr_is_int(*step, 1))) {
         *step = value_of(translator, *step);
         rest = value_of(translator, rest);
         if ((*step)->lanes == 1 && rest->lanes == 1) {
@@ -233,10 +253,12 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
     Context *ctx = frame->lowering->ctx;
     Expr *args[3];
     Access access = locate(translator, load, &args[0], &args[1]);
+    args[0] = swizzled(frame->lowering, load->tensor, args[0]);
     if (access == ACCESS_GATHERED && load->tensor->values &&
         machine_has(frame->lowering->machine, CAN_SHUFFLE))
-        return table_entries(ctx, load, args[0],
-                             expr_and(ctx, translator->copy->mask, guard_of(translator, load)));
+        return table_entries(
+            ctx, load, args[0],
+            expr_and(ctx, translator->copy->mask, guard_of(translator, load, access)));
     Expr *parts[2];
     if (access == ACCESS_GATHERED && !is_target &&
         is_indexed(translator, load, &parts[0], &parts[1])) {
@@ -244,7 +266,7 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
         args[0] = parts[0];
         args[1] = parts[1];
     }
-    Expr *mask = guard_of(translator, load);
+    Expr *mask = guard_of(translator, load, access);
     if (!is_target)
         mask = expr_and(ctx, mask, may_read(translator, load->tensor));
     int lanes = lanes_of(frame);

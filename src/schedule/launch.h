@@ -83,6 +83,7 @@ typedef struct Product {
     int panels;   /* of warps, side by side */
     int stages;   /* K-blocks in shared memory at once */
     StoreMode copy;
+    bool is_unrolled; /* shared tiles: the steps of a K-block */
 } Product;
 
 /* How a product in a user's grid is done, or another statement that shares its fragments. */

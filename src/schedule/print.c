@@ -93,8 +93,11 @@ static void add_instruction(Page *page, const Schedule *schedule)
     const Multiply *multiply =
         machine_multiply(page->machine, has_fragments ? product->operand : sum->type,
                          has_fragments ? LAYOUT_FRAGMENTS : LAYOUT_ELEMENTS);
-    if (dots.count && has_fragments)
-        multiply = matrix_of_dots(&(Scheduler){page->ctx, page->machine}, product->sums.items);
+    DotChain chain;
+    EACH (dot, dots)
+        if (has_fragments && find_dot_chain(&(Scheduler){page->ctx, page->machine},
+                                            product->sums.items, *dot, &chain))
+            multiply = chain.multiply;
     if (dots.count && !has_fragments)
         text_format(new_line(page), "instruction %s", dots.items[0]->name);
     else if (multiply && schedule->form != FORM_DOTS)

@@ -31,10 +31,17 @@ __device__ __forceinline__ bool kiln_mbarrier_try_wait(uint64_t *barrier, uint32
     return is_over;
 }
 
+/* The block's own form came with CUDA 12.8. Some GPUs need a system call for the cluster's. */
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+#define KILN_BULK_TARGET "shared::cta"
+#else
+#define KILN_BULK_TARGET "shared::cluster"
+#endif
+
 __device__ __forceinline__ void kiln_bulk_copy(void *to, const void *from, uint32_t bytes,
                                                uint64_t *barrier)
 {
-    asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes "
+    asm volatile("cp.async.bulk." KILN_BULK_TARGET ".global.mbarrier::complete_tx::bytes "
                  "[%0], [%1], %2, [%3];" ::KILN_SHARED(to),
                  "l"(__cvta_generic_to_global(from)), "r"(bytes), KILN_SHARED(barrier)
                  : "memory");

@@ -93,7 +93,16 @@ static inline void __pipeline_wait_prior(size_t unfinished)
         copies.land(0, copies.batches - unfinished);
 }
 
-/* The rest are as templates/cuda/bulk.h has them. */
+/* The rest are as templates/cuda/async.h and bulk.h have them. */
+
+static inline void kiln_cp_async(void *to, const void *from, uint32_t bytes)
+{
+    alignas(16) static const char zeros[16] = {};
+    if (bytes != 0 && bytes != 16)
+        kiln_sim::refuse("the simulator's cp.async reads 0 or 16 bytes, not %u", bytes);
+    kiln_sim::require_alignment(from, 16, "the source of an asynchronous copy");
+    __pipeline_memcpy_async(to, bytes ? from : zeros, 16);
+}
 
 static inline void kiln_mbarrier_init(uint64_t *barrier, uint32_t threads)
 {

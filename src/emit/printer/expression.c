@@ -26,7 +26,7 @@ static const char *const read_operations[] = {
     [ACCESS_GATHERED] = "gather",      [ACCESS_PAIRS] = "load_pairs",
     [ACCESS_WORDS] = "load_words",     [ACCESS_INDEXED] = "load_indexed",
     [ACCESS_NEARBY] = "load_nearby",   [ACCESS_LOOKUP] = "look_up",
-    [ACCESS_QUADS] = "load_quads",
+    [ACCESS_QUADS] = "load_quads",     [ACCESS_TESTED] = "load_tested",
 };
 
 typedef struct Part {

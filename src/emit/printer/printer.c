@@ -24,10 +24,10 @@ static const Dialect sections[ISA_COUNT] = {
     [ISA_PORTABLE] = {{NULL}, LAYOUT_REGISTERS, 1, "", "KILN_INLINE", "static"},
 };
 
-static const Dialect cuda = {{"cuda", "cuda_dots", "cuda_matrix"}, LAYOUT_ARRAYS,      0, "",
-                             "static __device__ __forceinline__",  "static __device__"};
-static const Dialect opencl = {{"opencl", "opencl_dots"}, LAYOUT_BUILT_IN, 0, "",
-                               "static inline",           "static"};
+static const Dialect cuda = {{"cuda", "cuda_dots", "cuda_matrix"}, LAYOUT_ARRAYS,       0,   "",
+                             "static __device__ __forceinline__",  "static __device__", true};
+static const Dialect opencl = {{"opencl", "opencl_dots"}, LAYOUT_BUILT_IN, 0,   "",
+                               "static inline",           "static",        true};
 
 Printer *printer_new(Context *ctx, Target target, Isa isa)
 {

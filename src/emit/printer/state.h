@@ -17,10 +17,11 @@ typedef enum Layout {
 typedef struct Dialect {
     const char *tables[8]; /* those that come before portable.table */
     Layout layout;
-    int lanes;          /* C: of the section's own vectors */
-    const char *tag;    /* C: ends the names of helpers of any other lane count */
-    const char *forced; /* starts a helper that must be inlined */
-    const char *plain;  /* and any other */
+    int lanes;              /* C: of the section's own vectors */
+    const char *tag;        /* C: ends the names of helpers of any other lane count */
+    const char *forced;     /* starts a helper that must be inlined */
+    const char *plain;      /* and any other */
+    bool has_unroll_pragma; /* that all of its compilers take */
 } Dialect;
 
 /* Once its loops have ended, a later loop over an index of that name uses it again. */

@@ -195,9 +195,13 @@ static void print_counted_for(Printer *printer, Text *out, int depth, const Stmt
         counter < 0 ? declaration(ctx, printer_scalar_type(printer, var->type), name) : name;
     const char *test =
         end ? format_text(ctx, "%s < %s", name, end) : print_expr(printer, loop->value);
-    const char *head = format_text(ctx, "%sfor (%s = %s; %s; %s)",
-                                   loop->is_unrolled || loop->asks_unrolling ? "KILN_UNROLL " : "",
-                                   first, start, test, step_text(printer, var, loop->step));
+    bool unrolls = loop->is_unrolled || loop->asks_unrolling;
+    bool has_pragma = printer->dialect->has_unroll_pragma;
+    if (unrolls && has_pragma)
+        text_add(out, "#pragma unroll\n");
+    const char *head =
+        format_text(ctx, "%sfor (%s = %s; %s; %s)", unrolls && !has_pragma ? "KILN_UNROLL " : "",
+                    first, start, test, step_text(printer, var, loop->step));
     print_compound(printer, out, depth, head, loop->body, declared);
     if (counter >= 0)
         printer->scope->counters.items[counter].is_busy = false;

@@ -7,6 +7,7 @@ static const char *const write_operations[] = {
     [ACCESS_SCALAR] = "store",          [ACCESS_CONTIGUOUS] = "store",
     [ACCESS_ALIGNED] = "store_aligned", [ACCESS_STRIDED] = "store_strided",
     [ACCESS_GATHERED] = "scatter",      [ACCESS_WORDS] = "store_words",
+    [ACCESS_TESTED] = "store_tested",
 };
 
 /* The same lanes, with an offset for each. */

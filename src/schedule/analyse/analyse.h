@@ -67,10 +67,21 @@ bool is_short_sum(const Expr *term);
  * workers stand eight down and four across, and each holds pairs of columns, eight apart. */
 enum { WARP = 32, DOWN = 8, ACROSS = 4, PAIR = 2, FRAGMENT = 16, LONGEST_SIDE = 256 };
 
+/* A fragment is as deep in bytes whatever it holds, and a sum of dots counts words. */
+enum { FRAGMENT_WORDS = 8 };
+
+/* Dots that each add to the one before, as a short sum of a row's words times a column's. */
+typedef struct DotChain {
+    const Multiply *multiply; /* of fragments */
+    Exprs left, right;
+    Expr *start; /* what the first adds to */
+} DotChain;
+
 bool is_exact_in(Expr *operand, Type type);
 Type matrix_type(const Scheduler *s, const Contraction *product);
 /* What multiplies fragments of the words that a sum of dots takes, or NULL. */
 const Multiply *matrix_of_dots(const Scheduler *s, const Contraction *product);
+bool find_dot_chain(const Scheduler *s, const Contraction *product, Expr *last, DotChain *chain);
 bool find_matrix_product(const Scheduler *s, const Stmt *stmt, Contraction *product);
 bool can_lie_in_fragments(Context *ctx, int64_t rows, const Stmt *stmt);
 

@@ -30,20 +30,51 @@ Type matrix_type(const Scheduler *s, const Contraction *product)
     return is_exact_in(product->right, TYPE_BF16) ? TYPE_BF16 : has_f16 ? TYPE_F16 : TYPE_F32;
 }
 
-const Multiply *matrix_of_dots(const Scheduler *s, const Contraction *product)
+/* `is_swapped` says that the dot's first operand is the column's. */
+static const Multiply *matrix_of_dot(const Scheduler *s, const Expr *dot, bool is_swapped)
 {
-    const Expr *dot = unnamed(product->sum->args[0]);
     if (dot->op != OP_DOT || dot->type != TYPE_I32)
         return NULL;
     const Multiply *own = machine_next_multiply(s->machine, NULL, LAYOUT_RUNS), *row = NULL;
     while (!same_text(own->name, dot->name))
         own = machine_next_multiply(s->machine, own, LAYOUT_RUNS);
     Type types[] = {own->operand, own->right};
-    bool is_swapped = dot->args[0] != product->left;
     while ((row = machine_next_multiply(s->machine, row, LAYOUT_FRAGMENTS)))
         if (row->operand == types[is_swapped] && row->right == types[!is_swapped])
             break;
     return row;
+}
+
+const Multiply *matrix_of_dots(const Scheduler *s, const Contraction *product)
+{
+    const Expr *dot = unnamed(product->sum->args[0]);
+    return matrix_of_dot(s, dot, dot->op == OP_DOT && dot->args[0] != product->left);
+}
+
+/* Adds the words of a dot, after those of the dots below it that take the same instruction. */
+static bool add_to_chain(const Scheduler *s, const Contraction *product, Expr *dot, DotChain *chain)
+{
+    Var *row = product->row.index, *column = product->column.index;
+    if (dot->op != OP_DOT)
+        return false;
+    bool is_swapped = expr_uses(dot->args[0], column);
+    Expr *left = dot->args[is_swapped], *right = dot->args[!is_swapped];
+    const Multiply *multiply = matrix_of_dot(s, dot, is_swapped);
+    if (!multiply || (chain->multiply && multiply != chain->multiply) || !expr_uses(left, row) ||
+        expr_uses(left, column) || !expr_uses(right, column) || expr_uses(right, row))
+        return false;
+    chain->multiply = multiply;
+    chain->start = dot->args[2];
+    add_to_chain(s, product, unnamed(dot->args[2]), chain);
+    PUSH(s->ctx, chain->left, left);
+    PUSH(s->ctx, chain->right, right);
+    return true;
+}
+
+bool find_dot_chain(const Scheduler *s, const Contraction *product, Expr *last, DotChain *chain)
+{
+    *chain = (DotChain){0};
+    return add_to_chain(s, product, last, chain);
 }
 
 static bool is_short_constant(const Expr *length)

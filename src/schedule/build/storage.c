@@ -103,11 +103,29 @@ static void survey_block(Survey *survey, Block block, Ranges around)
     }
 }
 
+static bool copies_in_bulk(Block block)
+{
+    EACH (stmt, block)
+        if ((*stmt)->mode == STORE_BULK || copies_in_bulk((*stmt)->body))
+            return true;
+    return false;
+}
+
+/* Whether the workers may combine values through memory, or count bulk copies there. */
+static bool needs_exchange(Context *ctx, Block block)
+{
+    Exprs nodes = block_nodes(ctx, block);
+    EACH (node, nodes)
+        if ((*node)->op == OP_REDUCE && !(*node)->var->matrix_terms)
+            return true;
+    return copies_in_bulk(block);
+}
+
 int64_t place_locals(Scheduler *s, const Stmt *launch, int subgroup)
 {
     Survey survey = {s->ctx, launch->workers > 1};
     survey_block(&survey, launch->body, (Ranges){0});
-    int64_t bytes = launch->workers > 1
+    int64_t bytes = launch->workers > 1 && needs_exchange(s->ctx, launch->body)
                         ? (int64_t)launch->workers * EXCHANGE_BYTES / (subgroup ? subgroup : 1)
                         : 0;
     EACH (local, survey.locals) {

@@ -104,9 +104,13 @@ Schedule choose_form(Chooser *c, const Group *group);
 void choose_map(Chooser *c, Schedule *schedule);
 void choose_rows(Chooser *c, const Group *group, Schedule *schedule);
 bool choose_columns(Chooser *c, Schedule *schedule);
+/* How many K-blocks of `depth` fit in shared memory, with so much padding for each step. */
+int64_t stages_that_fit(const Chooser *c, const Product *product, int64_t depth, int padding);
 bool choose_product(Chooser *c, Schedule *schedule);
 bool choose_blocks(Chooser *c, Schedule *schedule);
 bool choose_matrix_instructions(Chooser *c);
+/* The warps' tiles, where each worker has so many rows by default. It leaves the K-block unset. */
+void choose_fragment_tiles(Chooser *c, Schedule *schedule, int rows);
 bool choose_tensor_cores(Chooser *c, Schedule *schedule);
 void offer_pairs(Chooser *c, Schedule *schedule);
 bool choose_blocks_on_gpu(Chooser *c, const Group *group, Schedule *schedule);

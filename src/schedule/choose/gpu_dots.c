@@ -98,6 +98,44 @@ static void choose_tiles(Chooser *c, Product *product, int workers)
         CHOOSE(c, "block_k", "the steps' words fit in shared memory", usual, 8, 4, 2, 1)};
 }
 
+/* The words that one step of the sums gives to tensor cores, with the zeros that fill fragments up.
+ * Gives 0 unless they do at least half of their work on the sums' own words. */
+static int words_in_fragments(Chooser *c, Contractions sums)
+{
+    Map below = {0};
+    int own = 0, words = 0;
+    EACH (product, sums) {
+        Exprs dots = expr_find(c->ctx, product->sum, OP_DOT);
+        for (int i = dots.count - 1; i >= 0; i--) {
+            DotChain chain;
+            if (map_get(&below, dots.items[i]) ||
+                !find_dot_chain(c->s, product, dots.items[i], &chain))
+                continue;
+            for (Expr *dot = dots.items[i]; dot != unnamed(chain.start);
+                 dot = unnamed(dot->args[2]))
+                map_add(c->ctx, &below, dot);
+            own += chain.left.count;
+            words += (int)round_up(chain.left.count, FRAGMENT_WORDS);
+        }
+    }
+    return 2 * own >= words ? words : 0;
+}
+
+/* Each step's integer totals need registers too, so a worker has fewer rows than for floats. */
+static bool choose_blocks_in_fragments(Chooser *c, Schedule *schedule)
+{
+    Product *product = &schedule->product;
+    int words = words_in_fragments(c, product->sums);
+    if (!words || schedule->workers < 2 * WARP || !choose_matrix_instructions(c))
+        return false;
+    product->operand = TYPE_I32;
+    choose_fragment_tiles(c, schedule, product->sums.count > 2 ? 2 : 4);
+    int usual = words <= MOST_DOTS ? MOST_DOTS / (int)power_of_two_above(words) : 1;
+    product->block.k =
+        CHOOSE(c, "block_k", "the steps' words fit in shared memory", usual, 8, 4, 2, 1);
+    return true;
+}
+
 static bool choose_block_tiles(Chooser *c, Schedule *schedule, Contractions sums)
 {
     Context *ctx = c->ctx;
@@ -110,7 +148,8 @@ static bool choose_block_tiles(Chooser *c, Schedule *schedule, Contractions sums
     schedule->form = FORM_SHARED_TILES;
     schedule->workers = choose_workers(c);
     schedule->product.sums = sums;
-    choose_tiles(c, &schedule->product, schedule->workers);
+    if (!choose_blocks_in_fragments(c, schedule))
+        choose_tiles(c, &schedule->product, schedule->workers);
     return true;
 }
 

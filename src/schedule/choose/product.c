@@ -47,21 +47,46 @@ static Contractions plain_products(Chooser *c, Ranges axes, Block *body)
     return find_products(c, axes, body, c->s->is_gpu ? find_contraction : find_nested_contraction);
 }
 
+int64_t stages_that_fit(const Chooser *c, const Product *product, int64_t depth, int padding)
+{
+    Context *ctx = c->ctx;
+    Expr *index = expr_var(ctx, product->sums.items->sum->var);
+    Map seen = {0};
+    int64_t bytes = 0;
+    EACH (sum, product->sums) {
+        for (int side = 0; side < 2; side++) {
+            Expr *operand = side ? sum->right : sum->left;
+            if (map_add(ctx, &seen, expr_substitute(ctx, operand, sum->sum->var, index)))
+                bytes += ((side ? product->block.n : product->block.m) + padding) * depth *
+                         type_info[product->panels ? product->operand : operand->type].bytes;
+        }
+    }
+    return bytes ? c->machine->local_bytes / bytes : 1;
+}
+
 static void choose_shared_tiles(Chooser *c, Schedule *schedule)
 {
-    static const char registers[] = "the accumulators leave room for several programs";
+    enum { WIDTH = 4, DEPTH = 16 };
+    static const char registers[] = "the accumulators take half of the registers";
     Product *product = &schedule->product;
     int workers = choose_workers(c);
     bool is_heavy =
         product->sums.count > 1 || type_info[product->sums.items[0].sum->type].bytes == 8;
+    bool is_ample = machine_has(c->s->machine, HAS_AMPLE_REGISTERS);
     int along = (int)smaller_of(workers, 16);
-    int tiles = (machine_has(c->s->machine, HAS_AMPLE_REGISTERS) ? 8 : 4) / (is_heavy ? 2 : 1);
-    product->rows =
-        (Spread){workers / along, (int)CHOOSE(c, "tile_m", registers, tiles, 8, 4, 2), 1};
-    product->columns = (Spread){along, (int)CHOOSE(c, "tile_n", registers, 1, 2), 4};
-    product->block =
-        (Blocking){spread_span(product->rows), spread_span(product->columns),
-                   CHOOSE(c, "block_k", "both operands' tiles fit any device", 16, 8, 32)};
+    int rows =
+        (int)CHOOSE(c, "tile_m", registers, (is_ample ? 8 : 4) / (is_heavy ? 2 : 1), 8, 4, 2);
+    int columns = (int)CHOOSE(c, "tile_n", registers, is_ample && !is_heavy ? 2 : 1, 1, 2);
+    product->rows = (Spread){workers / along, rows, 1};
+    product->columns = (Spread){along, columns, WIDTH};
+    product->block = (Blocking){spread_span(product->rows), spread_span(product->columns)};
+    int usual = stages_that_fit(c, product, DEPTH, WIDTH) > 1 ? DEPTH : DEPTH / 2;
+    product->block.k = CHOOSE(c, "block_k", "two K-blocks fit in shared memory", usual, 16, 8, 32);
+    bool has_room = stages_that_fit(c, product, product->block.k, WIDTH) > 1;
+    int64_t stages =
+        CHOOSE(c, "stages", "one K-block arrives while another is multiplied", 1 + has_room, 2, 1);
+    product->stages = (int)smaller_of(stages, 2);
+    product->is_unrolled = is_ample && product->block.k <= 2 * (int64_t)DEPTH;
     schedule->form = FORM_SHARED_TILES;
     schedule->workers = workers;
 }

@@ -1,0 +1,90 @@
+/* A matrix product on a GPU, without tensor cores. With two stages, each step has one barrier:
+ *
+ *     copy the first K-block of both operands into shared memory
+ *     for each K-block of the sum
+ *         load the next one into registers
+ *         multiply this one, through a tile of registers
+ *         store the next one into the other stage
+ */
+#include "schedule/build/tiling.h"
+
+#include "ir/runs.h"
+
+/* The accumulators are in registers, so each product goes straight into them. */
+static void multiply_step(const Tiling *tiling, Block *out, int number, Expr *stage, Expr *depth)
+{
+    Context *ctx = tiling->s->ctx;
+    const Contraction *product = &tiling->product->sums.items[number];
+    TileNest nest = tile_nest(tiling);
+    Expr *left = staged_element(ctx, staged_side(tiling, product, true), stage, nest.row, depth);
+    Expr *right =
+        staged_element(ctx, staged_side(tiling, product, false), stage, nest.column, depth);
+    Expr *total = tile_element(ctx, tiling->totals[number].parts, nest.ranges);
+    Expr *term = contraction_term(ctx, product, left, right);
+    Expr *value = term->type == total->type ? dot_onto(ctx, term, total) : NULL;
+    if (!value)
+        value = type_is_float(total->type)
+                    ? expr_ternary(ctx, OP_MAD, left, right, total)
+                    : expr_add(ctx, total, expr_convert(ctx, total->type, term));
+    assign_add(ctx, out, nest.ranges, total, value);
+}
+
+static void multiply_k_block(const Tiling *tiling, Block *out, Expr *k_block)
+{
+    Context *ctx = tiling->s->ctx;
+    const Product *product = tiling->product;
+    Range depth = range_to(ctx, tiling->depth.index->name, expr_int(ctx, product->block.k),
+                           (Spread){1, 1, 1, product->is_unrolled});
+    Stmt *loop = block_add(ctx, out, (Stmt){STMT_FOR});
+    PUSH(ctx, loop->ranges, depth);
+    for (int i = 0; i < product->sums.count; i++)
+        multiply_step(tiling, &loop->body, i, stage_of(tiling, k_block),
+                      expr_var(ctx, depth.index));
+}
+
+static void copy_k_block(const Tiling *tiling, Block *out, Expr *k_block)
+{
+    EACH (operand, tiling->operands)
+        add_copy(tiling->s->ctx, out, operand, stage_of(tiling, k_block), start_of(tiling, k_block),
+                 tiling->schedule->workers, STORE_SET);
+}
+
+/* Past the end of the sum the loads give zeros, which nothing reads. */
+static void add_double_buffered(const Tiling *tiling)
+{
+    Context *ctx = tiling->s->ctx;
+    copy_k_block(tiling, tiling->out, expr_int(ctx, 0));
+    SumLoops loops = add_k_loops(tiling);
+    Expr *next = named_in(ctx, loops.body, "next", expr_add(ctx, loops.number, expr_int(ctx, 1)));
+    Block stores = {0};
+    EACH (operand, tiling->operands)
+        add_split_copy(ctx, loops.body, &stores, operand, stage_of(tiling, next),
+                       start_of(tiling, next), tiling->schedule->workers);
+    multiply_k_block(tiling, loops.body, loops.number);
+    EACH (store, stores)
+        PUSH(ctx, *loops.body, *store);
+}
+
+static void add_k_blocks(const Tiling *tiling)
+{
+    const Product *product = tiling->product;
+    EACH (operand, tiling->operands)
+        stage_for_vectors(tiling->s->ctx, operand, product->columns.width, product->stages);
+    if (product->stages > 1) {
+        add_double_buffered(tiling);
+        return;
+    }
+    SumLoops loops = add_k_loops(tiling);
+    copy_k_block(tiling, loops.body, loops.number);
+    multiply_k_block(tiling, loops.body, loops.number);
+}
+
+void build_shared_tiles(Scheduler *s, const Schedule *schedule, Stmt *launch)
+{
+    Tiling tiling = start_tiling(s, schedule, launch);
+    if (tiling.operands.count)
+        add_k_blocks(&tiling);
+    else
+        add_scaled_blocks(&tiling);
+    add_epilogue(&tiling);
+}

@@ -12,6 +12,20 @@
  *
  * gelu_f32_cl, with T = f32: untuned
  */
+/* The rungs of a ladder of schedules. A device builds only the kernels of its own first rung, and
+ * steps down to the next while any of them proves too large for it. */
+#define KILN_GPU 0x001
+#define KILN_AMD 0x002
+#define KILN_INTEL 0x004
+#define KILN_ADRENO 0x008
+#define KILN_MALI 0x010
+#define KILN_ANY_GPU 0x01F
+#define KILN_64_ITEMS 0x020
+#define KILN_32_ITEMS 0x040
+#define KILN_CPU 0x080
+#define KILN_SMALL_CPU 0x100
+#define KILN_1_ITEM 0x200
+
 #if defined(__FAST_RELAXED_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "Build this without -cl-fast-relaxed-math: it relies on exact rounding, NaN and infinity."
 #endif
@@ -39,9 +53,15 @@
 #define KILN_FITS(workers, bytes) 1
 #endif
 
-/* A kernel made for a CPU's vectors would only waste a GPU's time to compile. */
-#ifndef KILN_IS_CPU
-#define KILN_IS_CPU 0
+/* It builds one rung at a time. */
+#ifndef KILN_RUNG
+#define KILN_RUNG KILN_GPU
+#endif
+#define KILN_ON(rungs) (KILN_RUNG & (rungs))
+
+/* It defines this where the device's half keeps subnormals and rounds as vstore_half_rte does. */
+#ifdef KILN_HAS_HALF
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #endif
 
 /* The host file defines this for a driver that limits the turns of a work-item's loops. Past the
@@ -257,7 +277,7 @@ static inline void store_masked_f32x8(__global float *p, int8 live, float8 a)
             p[k] = items[k];
 }
 
-#if KILN_FITS(256, 0)
+#if KILN_ON(KILN_GPU | KILN_AMD | KILN_INTEL | KILN_ADRENO) && KILN_FITS(256, 0)
 /* block=256,width=4,tiles=2 */
 __kernel __attribute__((reqd_work_group_size(256, 1, 1)))
 void gelu_f32_y_kernel(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
@@ -285,10 +305,66 @@ void gelu_f32_y_kernel(__global const float *x, ulong x_offset, __global float *
 }
 #endif
 
-#if KILN_IS_CPU
+#if KILN_ON(KILN_MALI | KILN_64_ITEMS) && KILN_FITS(64, 0)
+/* block=64,width=4,tiles=2 */
+__kernel __attribute__((reqd_work_group_size(64, 1, 1)))
+void gelu_f32_y_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
+                         long N, long programs KILN_CUT_PARAMETER)
+{
+    x += x_offset;
+    y += y_offset;
+    const int worker = get_local_id(0);
+    for (long program = get_group_id(0); program < programs; program += get_num_groups(0)) {
+        const long i_end = min_i64(N, program * 512 + 512);
+        long i = program * 512 + worker * 4;
+        for (; i + 260 <= i_end; i += 512) {
+            const float4 x0 = vload4(0, x + i);
+            const float4 x1 = vload4(0, x + i + 256);
+            vstore4(gelu_f32x4(x0), 0, y + i);
+            vstore4(gelu_f32x4(x1), 0, y + i + 256);
+        }
+        for (; i < i_end; i += 256) {
+            const int4 live = first_lanes_m32x4(i_end - i);
+            const float4 x0 = load_masked_f32x4(x + i, live);
+            store_masked_f32x4(y + i, live, gelu_f32x4(x0));
+        }
+    }
+    KILN_NOTE_CUT();
+}
+#endif
+
+#if KILN_ON(KILN_32_ITEMS) && KILN_FITS(32, 0)
+/* block=32,width=4,tiles=2 */
+__kernel __attribute__((reqd_work_group_size(32, 1, 1)))
+void gelu_f32_y_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
+                         long N, long programs KILN_CUT_PARAMETER)
+{
+    x += x_offset;
+    y += y_offset;
+    const int worker = get_local_id(0);
+    for (long program = get_group_id(0); program < programs; program += get_num_groups(0)) {
+        const long i_end = min_i64(N, program * 256 + 256);
+        long i = program * 256 + worker * 4;
+        for (; i + 132 <= i_end; i += 256) {
+            const float4 x0 = vload4(0, x + i);
+            const float4 x1 = vload4(0, x + i + 128);
+            vstore4(gelu_f32x4(x0), 0, y + i);
+            vstore4(gelu_f32x4(x1), 0, y + i + 128);
+        }
+        for (; i < i_end; i += 128) {
+            const int4 live = first_lanes_m32x4(i_end - i);
+            const float4 x0 = load_masked_f32x4(x + i, live);
+            store_masked_f32x4(y + i, live, gelu_f32x4(x0));
+        }
+    }
+    KILN_NOTE_CUT();
+}
+#endif
+
+#if KILN_ON(KILN_CPU | KILN_SMALL_CPU)
 /* block=16384,width=8,tiles=4 */
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gelu_f32_y_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
+void gelu_f32_y_kernel_4(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
                          long N, long programs KILN_CUT_PARAMETER)
 {
     x += x_offset;
@@ -317,9 +393,10 @@ void gelu_f32_y_kernel_2(__global const float *x, ulong x_offset, __global float
 }
 #endif
 
+#if KILN_ON(KILN_1_ITEM)
 /* block=16384,width=1,tiles=1 */
 __kernel __attribute__((reqd_work_group_size(1, 1, 1)))
-void gelu_f32_y_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
+void gelu_f32_y_kernel_5(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,
                          long N, long programs KILN_CUT_PARAMETER)
 {
     x += x_offset;
@@ -331,3 +408,4 @@ void gelu_f32_y_kernel_3(__global const float *x, ulong x_offset, __global float
     }
     KILN_NOTE_CUT();
 }
+#endif

@@ -36,6 +36,20 @@
 
 /* ---- The program ----------------------------------------------------------------------------- */
 
+/* The rungs of a ladder of schedules. A device builds only the kernels of its own first rung, and
+ * steps down to the next while any of them proves too large for it. */
+#define KILN_GPU 0x001
+#define KILN_AMD 0x002
+#define KILN_INTEL 0x004
+#define KILN_ADRENO 0x008
+#define KILN_MALI 0x010
+#define KILN_ANY_GPU 0x01F
+#define KILN_64_ITEMS 0x020
+#define KILN_32_ITEMS 0x040
+#define KILN_CPU 0x080
+#define KILN_SMALL_CPU 0x100
+#define KILN_1_ITEM 0x200
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -60,27 +74,39 @@ enum {
     gelu_f32_y_kernel,
     gelu_f32_y_kernel_2,
     gelu_f32_y_kernel_3,
+    gelu_f32_y_kernel_4,
+    gelu_f32_y_kernel_5,
     KILN_KERNEL_COUNT
 };
 
 static const struct {
     const char *name, *entry;
+    unsigned rungs;
     size_t workers, subgroup; /* in a work-group; and that shuffle together, if any do */
-    bool needs_f64, is_for_cpu;
+    size_t local_bytes;
+    bool needs_f64;
 } kiln_kernels[] = {
-    {"gelu_f32_y_kernel", "gelu_f32_cl", 256, 0, false, false},
-    {"gelu_f32_y_kernel_2", "gelu_f32_cl", 1, 0, false, true},
-    {"gelu_f32_y_kernel_3", "gelu_f32_cl", 1, 0, false, false},
+    {"gelu_f32_y_kernel", "gelu_f32_cl", KILN_GPU | KILN_AMD | KILN_INTEL | KILN_ADRENO, 256, 0, 0,
+     false},
+    {"gelu_f32_y_kernel_2", "gelu_f32_cl", KILN_MALI | KILN_64_ITEMS, 64, 0, 0, false},
+    {"gelu_f32_y_kernel_3", "gelu_f32_cl", KILN_32_ITEMS, 32, 0, 0, false},
+    {"gelu_f32_y_kernel_4", "gelu_f32_cl", KILN_CPU | KILN_SMALL_CPU, 1, 0, 0, false},
+    {"gelu_f32_y_kernel_5", "gelu_f32_cl", KILN_1_ITEM, 1, 0, 0, false},
 };
 
+enum { KILN_MOST_STEPS = 4 }; /* down the ladder */
+
 struct gelu_f32_cl_program {
-    cl_context context; /* kept alive by `built` */
-    cl_program built;
-    cl_kernel kernels[KILN_KERNEL_COUNT]; /* NULL where the device cannot run one */
+    cl_context context;
+    cl_device_id id;
+    cl_program built[KILN_MOST_STEPS];    /* NULL for a step that needed nothing */
+    cl_kernel kernels[KILN_KERNEL_COUNT]; /* NULL where the device does not run one */
+    bool is_refused[KILN_KERNEL_COUNT];
     kiln_lock lock;
     char *log;
-    bool is_cpu, cuts_loops;
-    int device; /* among those that were tuned */
+    bool is_ready, is_cpu, cuts_loops;
+    int device;        /* among those that were tuned */
+    uint64_t identity; /* of the source, the device and its driver */
 };
 typedef gelu_f32_cl_program kiln_program;
 
@@ -95,6 +121,19 @@ static int kiln_status(cl_int error)
 
 /* The text of gelu_f32.cl. */
 static const char *const kiln_source[] = {
+    "/* The rungs of a ladder of schedules. A device builds only the kernels of its own first rung, and\n",
+    " * steps down to the next while any of them proves too large for it. */\n",
+    "#define KILN_GPU 0x001\n",
+    "#define KILN_AMD 0x002\n",
+    "#define KILN_INTEL 0x004\n",
+    "#define KILN_ADRENO 0x008\n",
+    "#define KILN_MALI 0x010\n",
+    "#define KILN_ANY_GPU 0x01F\n",
+    "#define KILN_64_ITEMS 0x020\n",
+    "#define KILN_32_ITEMS 0x040\n",
+    "#define KILN_CPU 0x080\n",
+    "#define KILN_SMALL_CPU 0x100\n",
+    "#define KILN_1_ITEM 0x200\n\n",
     "#if defined(__FAST_RELAXED_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)\n",
     "#error \"Build this without -cl-fast-relaxed-math: it relies on exact rounding, NaN and infinity.\"\n",
     "#endif\n\n",
@@ -117,9 +156,14 @@ static const char *const kiln_source[] = {
     "#else\n",
     "#define KILN_FITS(workers, bytes) 1\n",
     "#endif\n\n",
-    "/* A kernel made for a CPU's vectors would only waste a GPU's time to compile. */\n",
-    "#ifndef KILN_IS_CPU\n",
-    "#define KILN_IS_CPU 0\n",
+    "/* It builds one rung at a time. */\n",
+    "#ifndef KILN_RUNG\n",
+    "#define KILN_RUNG KILN_GPU\n",
+    "#endif\n",
+    "#define KILN_ON(rungs) (KILN_RUNG & (rungs))\n\n",
+    "/* It defines this where the device's half keeps subnormals and rounds as vstore_half_rte does. */\n",
+    "#ifdef KILN_HAS_HALF\n",
+    "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n",
     "#endif\n\n",
     "/* The host file defines this for a driver that limits the turns of a work-item's loops. Past the\n",
     " * limit each loop takes one turn, so a last loop of `cut[1]` turns, which is 3, shows that it was\n",
@@ -309,7 +353,7 @@ static const char *const kiln_source[] = {
     "        if (bits >> k & 1)\n",
     "            p[k] = items[k];\n",
     "}\n\n",
-    "#if KILN_FITS(256, 0)\n",
+    "#if KILN_ON(KILN_GPU | KILN_AMD | KILN_INTEL | KILN_ADRENO) && KILN_FITS(256, 0)\n",
     "/* block=256,width=4,tiles=2 */\n",
     "__kernel __attribute__((reqd_work_group_size(256, 1, 1)))\n",
     "void gelu_f32_y_kernel(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
@@ -336,10 +380,64 @@ static const char *const kiln_source[] = {
     "    KILN_NOTE_CUT();\n",
     "}\n",
     "#endif\n\n",
-    "#if KILN_IS_CPU\n",
+    "#if KILN_ON(KILN_MALI | KILN_64_ITEMS) && KILN_FITS(64, 0)\n",
+    "/* block=64,width=4,tiles=2 */\n",
+    "__kernel __attribute__((reqd_work_group_size(64, 1, 1)))\n",
+    "void gelu_f32_y_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
+    "                         long N, long programs KILN_CUT_PARAMETER)\n",
+    "{\n",
+    "    x += x_offset;\n",
+    "    y += y_offset;\n",
+    "    const int worker = get_local_id(0);\n",
+    "    for (long program = get_group_id(0); program < programs; program += get_num_groups(0)) {\n",
+    "        const long i_end = min_i64(N, program * 512 + 512);\n",
+    "        long i = program * 512 + worker * 4;\n",
+    "        for (; i + 260 <= i_end; i += 512) {\n",
+    "            const float4 x0 = vload4(0, x + i);\n",
+    "            const float4 x1 = vload4(0, x + i + 256);\n",
+    "            vstore4(gelu_f32x4(x0), 0, y + i);\n",
+    "            vstore4(gelu_f32x4(x1), 0, y + i + 256);\n",
+    "        }\n",
+    "        for (; i < i_end; i += 256) {\n",
+    "            const int4 live = first_lanes_m32x4(i_end - i);\n",
+    "            const float4 x0 = load_masked_f32x4(x + i, live);\n",
+    "            store_masked_f32x4(y + i, live, gelu_f32x4(x0));\n",
+    "        }\n",
+    "    }\n",
+    "    KILN_NOTE_CUT();\n",
+    "}\n",
+    "#endif\n\n",
+    "#if KILN_ON(KILN_32_ITEMS) && KILN_FITS(32, 0)\n",
+    "/* block=32,width=4,tiles=2 */\n",
+    "__kernel __attribute__((reqd_work_group_size(32, 1, 1)))\n",
+    "void gelu_f32_y_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
+    "                         long N, long programs KILN_CUT_PARAMETER)\n",
+    "{\n",
+    "    x += x_offset;\n",
+    "    y += y_offset;\n",
+    "    const int worker = get_local_id(0);\n",
+    "    for (long program = get_group_id(0); program < programs; program += get_num_groups(0)) {\n",
+    "        const long i_end = min_i64(N, program * 256 + 256);\n",
+    "        long i = program * 256 + worker * 4;\n",
+    "        for (; i + 132 <= i_end; i += 256) {\n",
+    "            const float4 x0 = vload4(0, x + i);\n",
+    "            const float4 x1 = vload4(0, x + i + 128);\n",
+    "            vstore4(gelu_f32x4(x0), 0, y + i);\n",
+    "            vstore4(gelu_f32x4(x1), 0, y + i + 128);\n",
+    "        }\n",
+    "        for (; i < i_end; i += 128) {\n",
+    "            const int4 live = first_lanes_m32x4(i_end - i);\n",
+    "            const float4 x0 = load_masked_f32x4(x + i, live);\n",
+    "            store_masked_f32x4(y + i, live, gelu_f32x4(x0));\n",
+    "        }\n",
+    "    }\n",
+    "    KILN_NOTE_CUT();\n",
+    "}\n",
+    "#endif\n\n",
+    "#if KILN_ON(KILN_CPU | KILN_SMALL_CPU)\n",
     "/* block=16384,width=8,tiles=4 */\n",
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
-    "void gelu_f32_y_kernel_2(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
+    "void gelu_f32_y_kernel_4(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
     "                         long N, long programs KILN_CUT_PARAMETER)\n",
     "{\n",
     "    x += x_offset;\n",
@@ -367,9 +465,10 @@ static const char *const kiln_source[] = {
     "    KILN_NOTE_CUT();\n",
     "}\n",
     "#endif\n\n",
+    "#if KILN_ON(KILN_1_ITEM)\n",
     "/* block=16384,width=1,tiles=1 */\n",
     "__kernel __attribute__((reqd_work_group_size(1, 1, 1)))\n",
-    "void gelu_f32_y_kernel_3(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
+    "void gelu_f32_y_kernel_5(__global const float *x, ulong x_offset, __global float *y, ulong y_offset,\n",
     "                         long N, long programs KILN_CUT_PARAMETER)\n",
     "{\n",
     "    x += x_offset;\n",
@@ -380,7 +479,8 @@ static const char *const kiln_source[] = {
     "            y[i] = gelu_f32(x[i]);\n",
     "    }\n",
     "    KILN_NOTE_CUT();\n",
-    "}\n\n",
+    "}\n",
+    "#endif\n\n",
 };
 
 /* Some drivers that run on a CPU end a work-item's loops, without a word, after so many turns in
@@ -420,12 +520,61 @@ static cl_int kiln_try_long_loop(kiln_program *program, cl_device_id device)
     return error;
 }
 
+/* A GPU's first rung, by the start of CL_DEVICE_VENDOR. */
+static unsigned kiln_family(const char *vendor)
+{
+    static const struct {
+        const char *vendor;
+        unsigned rung;
+    } families[] = {
+        {"Advanced Micro", KILN_AMD}, {"AMD", KILN_AMD},         {"Intel", KILN_INTEL},
+        {"QUALCOMM", KILN_ADRENO},    {"Qualcomm", KILN_ADRENO}, {"ARM", KILN_MALI},
+        {"Arm", KILN_MALI},
+    };
+    for (size_t i = 0; i < sizeof families / sizeof families[0]; i++)
+        if (strncmp(vendor, families[i].vendor, strlen(families[i].vendor)) == 0)
+            return families[i].rung;
+    return KILN_GPU;
+}
+
 typedef struct {
     size_t workers;
     cl_ulong local_bytes;
     cl_device_type type;
-    cl_device_fp_config f32, f64;
+    cl_device_fp_config f16, f32, f64;
+    char vendor[256], version[256];
+    bool has_subgroups, has_dots;
 } kiln_limits;
+
+static bool kiln_has_extension(cl_device_id device, const char *name)
+{
+    size_t size = 0;
+    clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, 0, NULL, &size);
+    char *names = (char *)calloc(size + 1, 1);
+    bool is_there = false;
+    if (names && !clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS, size, names, NULL))
+        for (const char *at = names; !is_there && (at = strstr(at, name)) != NULL; at++)
+            is_there = at[strlen(name)] == ' ' || at[strlen(name)] == '\0';
+    free(names);
+    return is_there;
+}
+
+/* A device may refuse any of these questions. */
+static void kiln_ask_options(cl_device_id device, kiln_limits *limits)
+{
+    enum { HALF_FP_CONFIG = 0x1033 };
+    clGetDeviceInfo(device, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof limits->f64, &limits->f64, NULL);
+    if (kiln_has_extension(device, "cl_khr_fp16"))
+        clGetDeviceInfo(device, HALF_FP_CONFIG, sizeof limits->f16, &limits->f16, NULL);
+    clGetDeviceInfo(device, CL_DEVICE_VENDOR, sizeof limits->vendor - 1, limits->vendor, NULL);
+    clGetDeviceInfo(device, CL_DEVICE_VERSION, sizeof limits->version - 1, limits->version, NULL);
+    if (limits->version[strlen("OpenCL ")] < '2')
+        return;
+    limits->has_dots = kiln_has_extension(device, "cl_khr_integer_dot_product");
+    limits->has_subgroups = kiln_has_extension(device, "cl_khr_subgroup_shuffle") &&
+                            (kiln_has_extension(device, "cl_khr_subgroups") ||
+                             kiln_has_extension(device, "cl_intel_subgroups"));
+}
 
 static cl_int kiln_ask_device(cl_device_id device, kiln_limits *limits)
 {
@@ -441,15 +590,14 @@ static cl_int kiln_ask_device(cl_device_id device, kiln_limits *limits)
         {CL_DEVICE_TYPE, sizeof limits->type, &limits->type},
         {CL_DEVICE_SINGLE_FP_CONFIG, sizeof limits->f32, &limits->f32},
     };
+    memset(limits, 0, sizeof *limits);
     cl_int error = CL_SUCCESS;
     for (size_t i = 0; i < sizeof questions / sizeof questions[0] && !error; i++)
         error = clGetDeviceInfo(device, questions[i].name, questions[i].size, questions[i].value,
                                 NULL);
     if (extents[0] < limits->workers)
         limits->workers = extents[0];
-    /* Some devices without f64 refuse the question. */
-    if (clGetDeviceInfo(device, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof limits->f64, &limits->f64, NULL))
-        limits->f64 = 0;
+    kiln_ask_options(device, limits);
     return error;
 }
 
@@ -472,71 +620,208 @@ static void kiln_log_line(kiln_program *program, const char *subject, const char
         snprintf(end, length + 1, "%s %s\n", subject, remark);
 }
 
-static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_limits *limits)
+/* One step down the ladder. */
+typedef struct {
+    unsigned rung;
+    cl_program *built;
+    const unsigned char *binary; /* that was saved, or NULL to compile the source */
+    size_t binary_bytes;
+    bool wanted[KILN_KERNEL_COUNT];
+    bool shuffles;
+} kiln_step;
+
+/* Shuffles and dots of bytes need a later language than 1.2, so only a program that has them asks
+ * for it. Warnings are off because some drivers print them. */
+static void kiln_options(const kiln_program *program, const kiln_limits *limits,
+                         const kiln_step *step, char *options, size_t room)
+{
+    const cl_device_fp_config exact = CL_FP_DENORM | CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+    const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+    const bool has_dots = limits->has_dots ? false : false;
+    const char *later = limits->version[strlen("OpenCL ")] == '2' ? "2.0" : "3.0";
+    snprintf(options, room,
+             "-w -cl-std=CL%s -DKILN_RUNG=%u -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu"
+             "%s%s%s%s%s",
+             step->shuffles || has_dots ? later : "1.2", step->rung,
+             (unsigned long long)limits->workers, (unsigned long long)limits->local_bytes,
+             can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+             step->shuffles ? " -DKILN_HAS_SUBGROUPS" : "", has_dots ? " -DKILN_HAS_DOTS" : "",
+             (limits->f16 & exact) == exact ? " -DKILN_HAS_HALF" : "",
+             program->cuts_loops ? " -DKILN_CUTS_LOOPS" : "");
+}
+
+static cl_int kiln_build(kiln_program *program, const kiln_limits *limits, kiln_step *step)
 {
     cl_int error;
     const cl_uint lines = sizeof kiln_source / sizeof kiln_source[0];
     const char **source = (const char **)kiln_source;
-    program->built = clCreateProgramWithSource(program->context, lines, source, NULL, &error);
+    cl_program built = *step->built =
+        step->binary ? clCreateProgramWithBinary(program->context, 1, &program->id,
+                                                 &step->binary_bytes, &step->binary, NULL, &error)
+                     : clCreateProgramWithSource(program->context, lines, source, NULL, &error);
     if (error)
         return error;
-
-    /* Warnings are off because some drivers print them. */
     char options[256];
-    const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-    snprintf(options, sizeof options,
-             "-w %s -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s%s",
-             "-cl-std=CL1.2", program->is_cpu, (unsigned long long)limits->workers,
-             (unsigned long long)limits->local_bytes,
-             can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
-             program->cuts_loops ? " -DKILN_CUTS_LOOPS" : "");
-    error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
+    kiln_options(program, limits, step, options, sizeof options);
+    error = clBuildProgram(built, 1, &program->id, options, NULL, NULL);
 
     size_t length = 0;
-    clGetProgramBuildInfo(program->built, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
+    clGetProgramBuildInfo(built, program->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
     char *end = kiln_extend_log(program, length);
     if (end)
-        clGetProgramBuildInfo(program->built, device, CL_PROGRAM_BUILD_LOG, length, end, NULL);
+        clGetProgramBuildInfo(built, program->id, CL_PROGRAM_BUILD_LOG, length, end, NULL);
     return error;
 }
 
-/* A kernel's own limits, which depend on its registers, may be below the device's. */
-static bool kiln_can_run(cl_kernel kernel, size_t workers, cl_device_id device,
-                         const kiln_limits *limits)
+static void kiln_refuse(kiln_program *program, int number)
 {
+    program->is_refused[number] = true;
+    kiln_log_line(program, kiln_kernels[number].name,
+                  kiln_kernels[number].subgroup ? "needs wider subgroups, or a larger device"
+                                                : "is too large for this device");
+}
+
+/* Whether the kernel is worth building, by what the device says of itself. */
+static bool kiln_is_wanted(kiln_program *program, int number, const kiln_limits *limits)
+{
+    if (program->kernels[number] || program->is_refused[number] ||
+        (kiln_kernels[number].needs_f64 && !limits->f64))
+        return false;
+    if (kiln_kernels[number].workers > limits->workers ||
+        kiln_kernels[number].local_bytes > limits->local_bytes ||
+        (kiln_kernels[number].subgroup && !limits->has_subgroups))
+        kiln_refuse(program, number);
+    return !program->is_refused[number];
+}
+
+/* A kernel's own limits, which depend on its registers, may be below the device's. */
+static cl_int kiln_load_kernel(kiln_program *program, int number, cl_program built,
+                               const kiln_limits *limits)
+{
+    cl_int error;
+    cl_kernel kernel = clCreateKernel(built, kiln_kernels[number].name, &error);
+    if (error)
+        return error;
+    cl_device_id device = program->id;
     size_t most = 0;
     cl_ulong bytes = 0;
     clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
     clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof bytes, &bytes, NULL);
-    return workers <= most && bytes <= limits->local_bytes;
-}
-
-static cl_int kiln_load_kernel(kiln_program *program, int number, cl_device_id device,
-                               const kiln_limits *limits)
-{
-    if (kiln_kernels[number].is_for_cpu && !program->is_cpu)
-        return CL_SUCCESS;
-    if (kiln_kernels[number].needs_f64 && !limits->f64) {
-        const char *entry = kiln_kernels[number].entry;
-        if (number == 0 || strcmp(entry, kiln_kernels[number - 1].entry))
-            kiln_log_line(program, entry, "needs f64, which this device lacks");
-        return CL_SUCCESS;
-    }
-    cl_int error;
-    cl_kernel kernel = clCreateKernel(program->built, kiln_kernels[number].name, &error);
-    if (error && error != CL_INVALID_KERNEL_NAME)
-        return error;
-    if (!error && kiln_can_run(kernel, kiln_kernels[number].workers, device, limits)) {
+    if (kiln_kernels[number].workers <= most && bytes <= limits->local_bytes) {
         program->kernels[number] = kernel;
         return CL_SUCCESS;
     }
-    kiln_log_line(program, kiln_kernels[number].name,
-                  kiln_kernels[number].subgroup ? "needs wider subgroups, or a larger device"
-                                                : "is too large for this device");
-    return error ? CL_SUCCESS : clReleaseKernel(kernel);
+    kiln_refuse(program, number);
+    return clReleaseKernel(kernel);
 }
 
-int gelu_f32_cl_create(cl_context context, cl_device_id device, gelu_f32_cl_program **result)
+static cl_int kiln_take_step(kiln_program *program, const kiln_limits *limits, kiln_step *step)
+{
+    bool has_work = false;
+    for (int i = 0; i < KILN_KERNEL_COUNT; i++) {
+        step->wanted[i] = (kiln_kernels[i].rungs & step->rung) && kiln_is_wanted(program, i, limits);
+        step->shuffles = step->shuffles || (step->wanted[i] && kiln_kernels[i].subgroup);
+        has_work = has_work || step->wanted[i];
+    }
+    cl_int error = has_work ? kiln_build(program, limits, step) : CL_SUCCESS;
+    for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)
+        if (step->wanted[i])
+            error = kiln_load_kernel(program, i, *step->built, limits);
+    return error;
+}
+
+/* A kernel that shuffles has a plain twin on the same rung. */
+static bool kiln_must_step_down(const kiln_program *program, unsigned rung)
+{
+    for (int i = 0; i < KILN_KERNEL_COUNT; i++)
+        if ((kiln_kernels[i].rungs & rung) && program->is_refused[i] && !kiln_kernels[i].subgroup)
+            return true;
+    return false;
+}
+
+/* What `save` writes before the binaries of the steps. */
+typedef struct {
+    uint64_t checksum; /* of all that follows it */
+    uint64_t identity, cuts_loops;
+    uint64_t bytes[KILN_MOST_STEPS];
+} kiln_saved;
+
+/* FNV-1a. */
+static uint64_t kiln_hash(uint64_t hash, const void *bytes, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        hash = (hash ^ ((const unsigned char *)bytes)[i]) * 0x100000001B3u;
+    return hash;
+}
+
+static uint64_t kiln_checksum(const void *saved, size_t bytes)
+{
+    return kiln_hash(1, (const char *)saved + sizeof(uint64_t), bytes - sizeof(uint64_t));
+}
+
+static uint64_t kiln_identity(cl_device_id device, const kiln_limits *limits)
+{
+    char names[2][1024] = {"", ""};
+    clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof names[0], names[0], NULL);
+    clGetDeviceInfo(device, CL_DRIVER_VERSION, sizeof names[1], names[1], NULL);
+    uint64_t hash = kiln_hash(kiln_hash(1, names, sizeof names), limits, sizeof *limits);
+    for (size_t i = 0; i < sizeof kiln_source / sizeof kiln_source[0]; i++)
+        hash = kiln_hash(hash, kiln_source[i], strlen(kiln_source[i]));
+    return hash;
+}
+
+/* Drivers trust a binary, and some crash on a bad one, so none sees it before this has. */
+static bool kiln_read_saved(kiln_program *program, const void *saved, size_t bytes,
+                            kiln_saved *head)
+{
+    const char *fault = "is damaged";
+    if (saved && bytes >= sizeof *head) {
+        memcpy(head, saved, sizeof *head);
+        if (head->checksum == kiln_checksum(saved, bytes))
+            fault = head->identity == program->identity
+                        ? NULL
+                        : "is of other kernels, or for another device or driver";
+    }
+    if (fault)
+        kiln_log_line(program, "the saved program", fault);
+    program->cuts_loops = !fault && head->cuts_loops;
+    return !fault;
+}
+
+/* `binaries` is NULL, or those of which `head` has the lengths. */
+static cl_int kiln_descend(kiln_program *program, const kiln_limits *limits, const kiln_saved *head,
+                           const unsigned char *binaries)
+{
+    const unsigned ladders[2][KILN_MOST_STEPS] = {
+        {kiln_family(limits->vendor), KILN_64_ITEMS, KILN_32_ITEMS, KILN_1_ITEM},
+        {KILN_CPU, KILN_SMALL_CPU, KILN_1_ITEM, 0},
+    };
+    for (int i = 0; i < KILN_MOST_STEPS; i++) {
+        const unsigned rung = ladders[program->is_cpu][i];
+        kiln_step step = {rung, &program->built[i], NULL, (size_t)head->bytes[i], {false}, false};
+        if (step.binary_bytes) {
+            step.binary = binaries;
+            binaries += step.binary_bytes;
+        }
+        const cl_int error = kiln_take_step(program, limits, &step);
+        if (error || !kiln_must_step_down(program, rung))
+            return error;
+    }
+    return CL_SUCCESS;
+}
+
+static void kiln_log_lacks(kiln_program *program, const kiln_limits *limits)
+{
+    if (program->cuts_loops)
+        kiln_log_line(program, "this driver cuts long loops short,", "which fails such calls");
+    for (int i = 0; i < KILN_KERNEL_COUNT && !limits->f64; i++)
+        if (kiln_kernels[i].needs_f64 &&
+            (i == 0 || strcmp(kiln_kernels[i].entry, kiln_kernels[i - 1].entry)))
+            kiln_log_line(program, kiln_kernels[i].entry, "needs f64, which this device lacks");
+}
+
+static int kiln_create(cl_context context, cl_device_id device, bool is_restored, const void *saved,
+                       size_t bytes, kiln_program **result)
 {
     kiln_program *program = (kiln_program *)calloc(1, sizeof *program);
     *result = NULL;
@@ -545,30 +830,92 @@ int gelu_f32_cl_create(cl_context context, cl_device_id device, gelu_f32_cl_prog
         return KILN_NO_MEMORY;
     }
     *result = program;
-    program->context = context;
+    program->id = device;
 
-    kiln_limits limits = {0, 0, 0, 0, 0};
+    kiln_limits limits;
     cl_int error = kiln_ask_device(device, &limits);
+    if (!error)
+        error = clRetainContext(context);
+    program->context = error ? NULL : context;
+    program->identity = kiln_identity(device, &limits);
     /* A simulator may claim to be both. */
     program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) && !(limits.type & CL_DEVICE_TYPE_GPU);
     if (!error && (~limits.f32 & (CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN))) {
         kiln_log_line(program, "this device lacks", "rounding to nearest, or infinity and NaN");
         error = CL_INVALID_DEVICE;
     }
-    if (!error && program->is_cpu)
+    kiln_saved head = {0, 0, 0, {0}};
+    if (!error && is_restored && !kiln_read_saved(program, saved, bytes, &head))
+        return KILN_BAD_ARGUMENT;
+    if (!error && !is_restored && program->is_cpu)
         error = kiln_try_long_loop(program, device);
-    if (program->cuts_loops)
-        kiln_log_line(program, "this driver cuts long loops short,", "which fails such calls");
-    if (!error)
-        error = kiln_build(program, device, &limits);
-    for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)
-        error = kiln_load_kernel(program, i, device, &limits);
+    if (!error) {
+        kiln_log_lacks(program, &limits);
+        error = kiln_descend(program, &limits, &head,
+                             is_restored ? (const unsigned char *)saved + sizeof head : NULL);
+    }
     if (error) {
         char number[16];
         snprintf(number, sizeof number, "%d", (int)error);
         kiln_log_line(program, "the build failed with OpenCL error", number);
     }
+    program->is_ready = !error;
     return kiln_status(error);
+}
+
+int gelu_f32_cl_create(cl_context context, cl_device_id device, gelu_f32_cl_program **program)
+{
+    return kiln_create(context, device, false, NULL, 0, program);
+}
+
+int gelu_f32_cl_restore(cl_context context, cl_device_id device, const void *saved, size_t bytes,
+    gelu_f32_cl_program **program)
+{
+    return kiln_create(context, device, true, saved, bytes, program);
+}
+
+/* The length of a device's binary, or 0. It is copied to `out` if there is that much `room`. A
+ * program has a place for each device of its context. */
+static size_t kiln_get_binary(cl_program built, cl_device_id device, unsigned char *out, size_t room)
+{
+    enum { MOST_DEVICES = 64 };
+    cl_device_id devices[MOST_DEVICES] = {NULL};
+    size_t lengths[MOST_DEVICES] = {0}, own = 0;
+    unsigned char *places[MOST_DEVICES] = {NULL};
+    if (clGetProgramInfo(built, CL_PROGRAM_DEVICES, sizeof devices, devices, NULL) ||
+        clGetProgramInfo(built, CL_PROGRAM_BINARY_SIZES, sizeof lengths, lengths, NULL))
+        return 0;
+    size_t count = 0;
+    for (; count < MOST_DEVICES && devices[count]; count++)
+        own = devices[count] == device ? count : own;
+    places[own] = out;
+    if (out && lengths[own] <= room &&
+        clGetProgramInfo(built, CL_PROGRAM_BINARIES, count * sizeof places[0], places, NULL))
+        return 0;
+    return lengths[own];
+}
+
+size_t gelu_f32_cl_save(const gelu_f32_cl_program *program, void *saved, size_t room)
+{
+    if (!program || !program->is_ready)
+        return 0;
+    kiln_saved head = {0, program->identity, program->cuts_loops, {0}};
+    size_t bytes = sizeof head;
+    for (int i = 0; i < KILN_MOST_STEPS; i++) {
+        if (!program->built[i])
+            continue;
+        unsigned char *out = saved && bytes < room ? (unsigned char *)saved + bytes : NULL;
+        head.bytes[i] = kiln_get_binary(program->built[i], program->id, out, room - bytes);
+        if (!head.bytes[i])
+            return 0;
+        bytes += (size_t)head.bytes[i];
+    }
+    if (saved && bytes <= room) {
+        memcpy(saved, &head, sizeof head);
+        head.checksum = kiln_checksum(saved, bytes);
+        memcpy(saved, &head, sizeof head);
+    }
+    return bytes;
 }
 
 void gelu_f32_cl_release(gelu_f32_cl_program *program)
@@ -578,8 +925,11 @@ void gelu_f32_cl_release(gelu_f32_cl_program *program)
     for (int i = 0; i < KILN_KERNEL_COUNT; i++)
         if (program->kernels[i])
             clReleaseKernel(program->kernels[i]);
-    if (program->built)
-        clReleaseProgram(program->built);
+    for (int i = 0; i < KILN_MOST_STEPS; i++)
+        if (program->built[i])
+            clReleaseProgram(program->built[i]);
+    if (program->context)
+        clReleaseContext(program->context);
     KILN_LOCK_DESTROY(&program->lock);
     free(program->log);
     free(program);
@@ -717,8 +1067,8 @@ static int gelu_f32_plan_2(gelu_f32_args *args)
     const kiln_argument arguments[] = {KILN_ARGUMENT(args->x), KILN_ARGUMENT(args->x_offset),
                                        KILN_ARGUMENT(args->y), KILN_ARGUMENT(args->y_offset),
                                        KILN_ARGUMENT(args->N)};
-    kiln_launch(&chain, gelu_f32_y_kernel_2, (N + 16383) / 16384, arguments, 5);
-    return kiln_finish(&chain, args->done, args->N > 4096);
+    kiln_launch(&chain, gelu_f32_y_kernel_2, (N + 511) / 512, arguments, 5);
+    return kiln_finish(&chain, args->done, args->N > 8192);
 }
 
 static int gelu_f32_plan_3(gelu_f32_args *args)
@@ -729,20 +1079,45 @@ static int gelu_f32_plan_3(gelu_f32_args *args)
     const kiln_argument arguments[] = {KILN_ARGUMENT(args->x), KILN_ARGUMENT(args->x_offset),
                                        KILN_ARGUMENT(args->y), KILN_ARGUMENT(args->y_offset),
                                        KILN_ARGUMENT(args->N)};
-    kiln_launch(&chain, gelu_f32_y_kernel_3, (N + 16383) / 16384, arguments, 5);
+    kiln_launch(&chain, gelu_f32_y_kernel_3, (N + 255) / 256, arguments, 5);
+    return kiln_finish(&chain, args->done, args->N > 4096);
+}
+
+static int gelu_f32_plan_4(gelu_f32_args *args)
+{
+    const int64_t N = args->N;
+    kiln_chain chain =
+        {args->program, args->queue, args->wait_count, args->wait_list, NULL, 0, false, NULL};
+    const kiln_argument arguments[] = {KILN_ARGUMENT(args->x), KILN_ARGUMENT(args->x_offset),
+                                       KILN_ARGUMENT(args->y), KILN_ARGUMENT(args->y_offset),
+                                       KILN_ARGUMENT(args->N)};
+    kiln_launch(&chain, gelu_f32_y_kernel_4, (N + 16383) / 16384, arguments, 5);
+    return kiln_finish(&chain, args->done, args->N > 4096);
+}
+
+static int gelu_f32_plan_5(gelu_f32_args *args)
+{
+    const int64_t N = args->N;
+    kiln_chain chain =
+        {args->program, args->queue, args->wait_count, args->wait_list, NULL, 0, false, NULL};
+    const kiln_argument arguments[] = {KILN_ARGUMENT(args->x), KILN_ARGUMENT(args->x_offset),
+                                       KILN_ARGUMENT(args->y), KILN_ARGUMENT(args->y_offset),
+                                       KILN_ARGUMENT(args->N)};
+    kiln_launch(&chain, gelu_f32_y_kernel_5, (N + 16383) / 16384, arguments, 5);
     return kiln_finish(&chain, args->done, args->N > 16384);
 }
 
 static int gelu_f32_choose(gelu_f32_args *args)
 {
-    if (args->program->is_cpu) {
-        if (args->program->kernels[gelu_f32_y_kernel_2])
-            return gelu_f32_plan_2(args);
-        return gelu_f32_plan_3(args);
-    }
     if (args->program->kernels[gelu_f32_y_kernel])
         return gelu_f32_plan(args);
-    return gelu_f32_plan_3(args);
+    if (args->program->kernels[gelu_f32_y_kernel_2])
+        return gelu_f32_plan_2(args);
+    if (args->program->kernels[gelu_f32_y_kernel_3])
+        return gelu_f32_plan_3(args);
+    if (args->program->kernels[gelu_f32_y_kernel_4])
+        return gelu_f32_plan_4(args);
+    return gelu_f32_plan_5(args);
 }
 
 /* ---- Entry points ---------------------------------------------------------------------------- */

@@ -48,6 +48,13 @@ typedef struct gelu_f32_cl_program gelu_f32_cl_program;
 int gelu_f32_cl_create(cl_context context, cl_device_id device, gelu_f32_cl_program **program);
 void gelu_f32_cl_release(gelu_f32_cl_program *program);
 
+/* `save` gives the bytes that keep a built program for a later run, or 0 if the driver cannot. It
+ * writes them if there is that much room. `restore` is `create` from those, with no compiling. It
+ * gives KILN_BAD_ARGUMENT if they are damaged, or for other kernels, another device or driver. */
+size_t gelu_f32_cl_save(const gelu_f32_cl_program *program, void *saved, size_t room);
+int gelu_f32_cl_restore(cl_context context, cl_device_id device, const void *saved, size_t bytes,
+    gelu_f32_cl_program **program);
+
 /* What the compiler said, and which kernels this device cannot run. Never NULL. */
 const char *gelu_f32_cl_log(const gelu_f32_cl_program *program);
 

@@ -25,6 +25,7 @@ static const char usage[] =
     "  -l        through the calls of --team, with a lent workspace\n"
     "  -w COUNT  a GPU's schedules, for up to so many workers, on any OpenCL driver\n"
     "  -m BYTES  with -w, no more local memory than this\n"
+    "  -u        as gen writes OpenCL for an unknown device, so that the host file picks a rung\n"
     "With no set, it prints the device's copy bandwidth in GB/s.\n";
 
 typedef struct Job {
@@ -36,7 +37,7 @@ typedef struct Job {
 
 static bool read_options(Context *ctx, int count, char **words, Job *job)
 {
-    for (int letter; (letter = getopt(count, words, "k:t:n:s:v:c:e:a:f:glw:m:")) != -1;) {
+    for (int letter; (letter = getopt(count, words, "k:t:n:s:v:c:e:a:f:glw:m:u")) != -1;) {
         int number = optarg ? (int)strtol(optarg, NULL, 10) : 0;
         switch (letter) {
         case 'k':
@@ -75,6 +76,9 @@ static bool read_options(Context *ctx, int count, char **words, Job *job)
         case 'w':
             job->workers = number;
             job->rig.has_no_fallback = true;
+            break;
+        case 'u':
+            job->rig.is_as_shipped = true;
             break;
         case 'm':
             job->local_bytes = number;

@@ -36,7 +36,7 @@ static const char *test_program(const char *name)
 }
 
 /* Runs check_device under the command `runner`. `flags` are for the compiler. */
-static void check(const char *runner, const char *flags, const char *arguments, int sample)
+static const char *check(const char *runner, const char *flags, const char *arguments, int sample)
 {
     Context *ctx = test_context();
     Names command = {0};
@@ -52,6 +52,7 @@ static void check(const char *runner, const char *flags, const char *arguments, 
     if (run.status == NO_DEVICE)
         skip();
     assert_contains(output_of(run), ": right");
+    return run.out;
 }
 
 static void a_filter_that_matches_nothing_fails(void **state)
@@ -121,12 +122,48 @@ static void the_faults_of_mesa_22_are_avoided(void **state)
     check(RUSTICL, "", "-w 32 -k scatter_add opencl:0 examples", 0);
 }
 
-/* Debian 12 has no such driver for a CPU. Name one in OCL_ICD_VENDORS. */
+/* Debian 12 has no driver for a CPU with subgroups, halves or dots of bytes. ./dev installs
+ * Intel's. */
+static const char *with_extensions(const char *vendor)
+{
+    const char *driver = getenv("KILN_EXTENSIONS_ICD");
+    if (!driver || access(driver, R_OK) != 0)
+        skip();
+    return format_text(test_context(), "env OCL_ICD_VENDORS=%s VENDOR=%s", driver, vendor);
+}
+
 static void subgroup_variants_are_right(void **state)
 {
     (void)state;
-    check("env", "", "-w 256 -c subgroup=8 -k reduce opencl:0 examples", 0);
-    check("env", "", "-w 64 -c subgroup=4 opencl:0 examples", 8);
+    check(with_extensions(""), "", "-w 64 -c subgroup=4 -e 20000 opencl:0 examples", 3);
+}
+
+/* The host file picks the family's schedules, and `used` must be among what it prints of that. */
+static void check_family(const char *runner, const char *arguments, int sample, const char *used)
+{
+    Context *ctx = test_context();
+    const char *flags =
+        format_text(ctx, "-include %s", source_path("tests/data/generated/disguise.h"));
+    assert_contains(check(format_text(ctx, "%s TRACE=1", runner), flags,
+                          format_text(ctx, "-u -e 200000 %s", arguments), sample),
+                    used);
+}
+
+static void defaults_use_the_extensions_that_there_are(void **state)
+{
+    (void)state;
+    check_family(with_extensions("Intel"), "-k softmax -t f16 opencl:0 examples", 0,
+                 "HAS_SUBGROUPS");
+    check_family(with_extensions("ARM"), "-k reduce opencl:0 examples", 2, "HAS_SUBGROUPS");
+    check_family(with_extensions("AMD"), "-t f16 opencl:0 catalogue", 4, "HAS_HALF");
+    check_family(with_extensions("QUALCOMM"), "-k linear_q opencl:0 catalogue", 1, "HAS_DOTS");
+}
+
+static void mali_does_without_local_memory(void **state)
+{
+    (void)state;
+    check_family(POCL " VENDOR=ARM", "-k matmul -t f32 opencl:0 examples", 1, "launched 64 items");
+    check_family(POCL " VENDOR=ARM", "-k transpose opencl:0 examples", 1, "launched 64 items");
 }
 
 /* Among the duplicate targets of `=`, any one may win. Each report is a line that says what
@@ -159,8 +196,7 @@ static void grind(int workers, int local_bytes, int sample)
                       "oclgrind --data-races --check-api --build-options -cl-opt-disable "
                       "--max-errors 1000000 --max-wgsize %d --local-mem-size %d --log %s",
                       workers, local_bytes, log),
-          "-DKILN_MAX_BLOCKS=2",
-          format_text(ctx, "-w %d -e 20000 opencl:0 catalogue examples", workers), sample);
+          "-DKILN_MAX_BLOCKS=2", "-u -e 20000 opencl:0 catalogue examples", sample);
     assert_only_duplicate_targets(get_file(log));
 }
 
@@ -349,7 +385,10 @@ static void nvidias_compiler_spills_nothing(void **state)
 
 static void inspect_with_ocloc(void)
 {
-    Captured run = CAPTURE("ocloc", "compile", "-file", "kernels.cl", "-device", "dg2");
+    static const char options[] =
+        "-cl-std=CL3.0 -DKILN_RUNG=KILN_INTEL -DKILN_HAS_SUBGROUPS -DKILN_HAS_HALF -DKILN_HAS_DOTS";
+    Captured run =
+        CAPTURE("ocloc", "compile", "-file", "kernels.cl", "-device", "dg2", "-options", options);
     assert_lacks(output_of(run), "spilled");
     assert_lacks(run.err, "spilled");
 }
@@ -359,17 +398,6 @@ static void intels_compiler_spills_nothing(void **state)
     (void)state;
     need_tool("ocloc");
     compile_sample(TARGET_OPENCL, 3, inspect_with_ocloc);
-}
-
-static void intels_compiler_takes_the_shuffles(void **state)
-{
-    (void)state;
-    need_tool("ocloc");
-    output_of(KILN("gen", "reduce_argmax", "-t", "opencl", "--config", "subgroup=8", "--name",
-                   "kernels", "-o", "."));
-    assert_contains(get_file("kernels.cl"), "sub_group_shuffle_xor(");
-    output_of(CAPTURE("ocloc", "compile", "-file", "kernels.cl", "-device", "dg2", "-options",
-                      "-cl-std=CL3.0 -DKILN_HAS_SUBGROUPS"));
 }
 
 static const char *amd_libraries(void)
@@ -386,7 +414,8 @@ static void inspect_with_clang(void)
 {
     static const char key[] = ".vgpr_spill_count:";
     output_of(CAPTURE("clang-15", "-target", "amdgcn-amd-amdhsa", "-mcpu=gfx1030", "-cl-std=CL1.2",
-                      "-O3", amd_libraries(), "-S", "kernels.cl", "-o", "kernels.s"));
+                      "-DKILN_RUNG=KILN_AMD", "-DKILN_HAS_HALF", "-O3", amd_libraries(), "-S",
+                      "kernels.cl", "-o", "kernels.s"));
     const char *at = strstr(get_file("kernels.s"), key);
     assert_non_null(at);
     for (; at; at = strstr(at + 1, key))
@@ -413,6 +442,8 @@ int main(void)
         cmocka_unit_test(kernels_are_right_on_rusticl),
         cmocka_unit_test(the_faults_of_mesa_22_are_avoided),
         cmocka_unit_test(subgroup_variants_are_right),
+        cmocka_unit_test(defaults_use_the_extensions_that_there_are),
+        cmocka_unit_test(mali_does_without_local_memory),
         cmocka_unit_test(oclgrind_finds_nothing_with_small_limits),
         cmocka_unit_test(oclgrind_finds_nothing_with_usual_limits),
         cmocka_unit_test(oclgrind_finds_nothing_in_random_kernels),
@@ -421,7 +452,6 @@ int main(void)
         cmocka_unit_test(a_complex_scatter_keeps_whole_values),
         cmocka_unit_test(nvidias_compiler_spills_nothing),
         cmocka_unit_test(intels_compiler_spills_nothing),
-        cmocka_unit_test(intels_compiler_takes_the_shuffles),
         cmocka_unit_test(amds_compiler_spills_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

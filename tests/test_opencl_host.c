@@ -1,7 +1,10 @@
 /* The OpenCL host file under a user's program: events, threads, small devices and failed builds. */
 #include "support/support.h"
 
+#include <stdio.h>
 #include <string.h>
+
+#include "base/file.h"
 
 enum { NO_DEVICE = 77 };
 
@@ -25,6 +28,8 @@ static int set_up(void **state)
     (void)state;
     output_of(KILN("gen", fixture("set.kiln"), "-t", "opencl", "-o", "."));
     build_program("set_cl.c", "user");
+    output_of(CAPTURE("cc", "-pthread", "-I.", "-include", fixture("disguise.h"),
+                      fixture("opencl.c"), "set_cl.c", "-lOpenCL", "-lm", "-o", "disguised"));
     return 0;
 }
 
@@ -99,6 +104,70 @@ static void falls_back_on_a_small_device(void **state)
     assert_lacks(get_file("races.txt"), "Invalid ");
 }
 
+static int occurrences(const char *text, const char *part)
+{
+    int count = 0;
+    for (; (text = strstr(text, part)) != NULL; text++)
+        count++;
+    return count;
+}
+
+/* What the device says of itself spares a build; what only a built kernel says costs one. */
+static void a_device_builds_its_own_rung_and_steps_down(void **state)
+{
+    static const struct {
+        const char *disguise, *items, *bytes;
+        int builds, launched;
+    } devices[] = {
+        {"VENDOR=Any", "1024", "32768", 1, 256}, {"VENDOR=ARM", "1024", "32768", 1, 64},
+        {"VENDOR=AMD", "128", "32768", 1, 64},   {"VENDOR=Intel", "32", "4096", 1, 32},
+        {"ITEMS=128", "256", "32768", 2, 64},    {"ITEMS=16", "64", "4096", 3, 1},
+    };
+    (void)state;
+    need_tool("oclgrind");
+    for (int i = 0; i < COUNT_OF(devices); i++) {
+        const char *log = output_of(CAPTURE("env", "TRACE=1", devices[i].disguise, "oclgrind",
+                                            "--max-wgsize", devices[i].items, "--local-mem-size",
+                                            devices[i].bytes, "./disguised"));
+        const char *launch = format_text(test_context(), "launched %d items", devices[i].launched);
+        assert_contains(log, launch);
+        assert_int_equal(occurrences(log, launch), occurrences(log, "launched"));
+        assert_int_equal(occurrences(log, "built with"), devices[i].builds);
+    }
+}
+
+static void a_saved_program_is_restored_or_refused(void **state)
+{
+#define SAVING(...)        \
+    output_unless_skipped( \
+        CAPTURE("env", "OCL_ICD_VENDORS=pocl.icd", __VA_ARGS__, "saved", "saved.bin"))
+    static const char *const damaged = "restoring gives 1\nthe saved program is damaged";
+    (void)state;
+    assert_contains(SAVING("./user"), damaged);
+    assert_contains(SAVING("./user"), "restoring gives 0");
+    File saved = file_read(test_context(), "saved.bin", SIZE_MAX);
+    char *bytes = duplicate(test_context(), saved.bytes, saved.length);
+    bytes[saved.length / 2] ^= 1;
+    FILE *file = fopen("saved.bin", "wb");
+    assert_true(file && fwrite(bytes, 1, saved.length, file) == saved.length && !fclose(file));
+    assert_contains(SAVING("./user"), damaged);
+
+    /* This one has two binaries. */
+    assert_contains(SAVING("ITEMS=64", "./disguised"), "for another device or driver");
+    const char *log = SAVING("ITEMS=64", "TRACE=1", "./disguised");
+    assert_contains(log, "restoring gives 0");
+    assert_contains(log, "launched 64 items");
+}
+
+static void a_restored_program_knows_that_loops_are_cut(void **state)
+{
+    (void)state;
+    output_unless_skipped(CAPTURE(RUSTICL, "./user", "saved", "mesa.bin"));
+    const char *log = output_of(CAPTURE(RUSTICL, "./user", "long", "mesa.bin"));
+    assert_contains(log, "restoring gives 0");
+    assert_contains(log, "a row of 131072 gives 0");
+}
+
 /* Oclgrind is a plain 1.2 device. */
 static void a_subgroup_variant_falls_back_where_there_are_none(void **state)
 {
@@ -156,6 +225,9 @@ int main(void)
         cmocka_unit_test(a_loop_that_the_data_ends_is_right_or_fails),
         cmocka_unit_test(late_allocations_and_poor_rounding_are_device_errors),
         cmocka_unit_test(falls_back_on_a_small_device),
+        cmocka_unit_test(a_device_builds_its_own_rung_and_steps_down),
+        cmocka_unit_test(a_saved_program_is_restored_or_refused),
+        cmocka_unit_test(a_restored_program_knows_that_loops_are_cut),
         cmocka_unit_test(a_subgroup_variant_falls_back_where_there_are_none),
         cmocka_unit_test(a_failed_build_keeps_its_log),
         cmocka_unit_test(refuses_fast_math),

@@ -505,7 +505,7 @@ static void assert_commands_agree(const char *option, const char *value)
     output_of(KILN("gen", PRODUCT, "-o", "agreed"));
     const char *shipped = get_file("agreed/matmul_f32.cl");
     if (strncmp(text_at(json_object_get(benched, "device"), "key"), "cpu/", 4) == 0)
-        shipped = strstr(shipped, "#if KILN_IS_CPU");
+        shipped = strstr(shipped, "#if KILN_ON(KILN_CPU");
     assert_non_null(shipped);
     assert_contains(first_line(strstr(shipped, "/* pack=")), config);
 }

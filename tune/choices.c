@@ -66,9 +66,9 @@ static const Code *current_code(Context *ctx, Finder *finder, const Machine *mac
     const Kernel *kernel = finder->kernel;
     /* Caches only steer the search, so devices that differ in nothing else share their code. */
     const char *key =
-        format_text(ctx, "%d %d %d %d %lld %d %d %s", machine->target, machine->isa, machine->arch,
-                    machine->max_workers, (long long)machine->local_bytes, machine->subgroup,
-                    machine->is_cpu, config);
+        format_text(ctx, "%d %d %d %d %lld %d %d %d %s", machine->target, machine->isa,
+                    machine->arch, machine->max_workers, (long long)machine->local_bytes,
+                    machine->subgroup, machine->is_cpu, machine->family, config);
     Code *code = map_get_named(&finder->codes, key);
     if (code)
         return code;

@@ -194,6 +194,7 @@ Machine problem_machine(Context *ctx, const Problem *problem)
         machine.local_bytes = config_get(properties, "local_bytes", machine.local_bytes);
         machine.subgroup = (int)config_get(properties, "subgroup", machine.subgroup);
         machine.is_cpu = config_get(properties, "is_cpu", machine.is_cpu);
+        machine.family = gpu_family_of(problem->device.family);
     }
     for (int level = 0; level < COUNT_OF(cache_names); level++)
         machine.cache_bytes[level] = config_get(properties, cache_names[level], 0);

@@ -197,6 +197,7 @@ Device *opencl_describe(Context *ctx, OpenclId id, int ordinal)
     };
     device->key = device_key_of_opencl(ctx, device->name, text_info(ctx, id, CL_DEVICE_VENDOR),
                                        device->machine.is_cpu);
+    device->machine.family = gpu_family_of(device->key.family);
     device->properties = format_text(
         ctx, "units=%d,group=%d,local=%lld,cache=%lld", device->cores, device->machine.max_workers,
         (long long)device->machine.local_bytes, (long long)device->cache_bytes);

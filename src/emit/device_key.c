@@ -6,6 +6,9 @@
 #include "templates/c/identify.h"
 
 #include "templates/c/family.h"
+#include "templates/opencl/rungs.h"
+
+#include "templates/opencl/family.h"
 
 static DeviceKey join_key(Context *ctx, const char *family, const char *name)
 {
@@ -35,4 +38,10 @@ DeviceKey device_key_of_cuda(Context *ctx, const char *name, int major, int mino
 DeviceKey device_key_of_opencl(Context *ctx, const char *name, const char *vendor, bool is_cpu)
 {
     return join_key(ctx, format_text(ctx, "%s/%s", is_cpu ? "cpu" : "gpu", vendor), name);
+}
+
+GpuFamily gpu_family_of(const char *key)
+{
+    bool is_gpu = strncmp(key, "gpu/", strlen("gpu/")) == 0;
+    return is_gpu ? (GpuFamily)__builtin_ctz(kiln_family(key + strlen("gpu/"))) : GPU_OTHER;
 }

@@ -3,7 +3,7 @@
 #ifndef KILN_EMIT_DEVICE_KEY_H
 #define KILN_EMIT_DEVICE_KEY_H
 
-#include "base/context.h"
+#include "ir/target.h"
 
 /* A key is its family, a slash, and what sets the device apart in it. But a CPU's family may be
  * narrower than its key says, as "GenuineIntel/6/xeon" is for "GenuineIntel/6/143". */
@@ -25,5 +25,8 @@ DeviceKey device_key_of_cuda(Context *ctx, const char *name, int major, int mino
 /* "gpu/Intel(R) Corporation/Intel(R) Arc(TM) A770 Graphics", from CL_DEVICE_NAME and
  * CL_DEVICE_VENDOR exactly as the driver gives them. Whatever lacks CL_DEVICE_TYPE_CPU is a gpu. */
 DeviceKey device_key_of_opencl(Context *ctx, const char *name, const char *vendor, bool is_cpu);
+
+/* Of a key or its family. Any but an OpenCL GPU's gives GPU_OTHER. */
+GpuFamily gpu_family_of(const char *key);
 
 #endif

@@ -133,9 +133,8 @@ static bool always_runs(const Candidate *candidate)
 static bool is_covered(Candidates earlier, const Candidate *candidate)
 {
     EACH (other, earlier)
-        if (always_runs(other) ||
-            (other->function == candidate->function && other->when == candidate->when &&
-             other->conditions.count == candidate->conditions.count))
+        if (other->function == candidate->function && other->when == candidate->when &&
+            other->conditions.count == candidate->conditions.count)
             return true;
     return false;
 }
@@ -146,20 +145,12 @@ static Candidates add_plans(Dispatcher *dispatcher, Plans plans)
     EACH (plan, plans) {
         if (candidates.count && always_runs(&candidates.items[candidates.count - 1]))
             break;
-        if (!expr_is_int(plan->when, 0))
-            PUSH(dispatcher->ctx, candidates, add_plan(dispatcher, plan));
+        if (expr_is_int(plan->when, 0))
+            continue;
+        Candidate candidate = add_plan(dispatcher, plan);
+        if (!is_covered(candidates, &candidate))
+            PUSH(dispatcher->ctx, candidates, candidate);
     }
-    return candidates;
-}
-
-static Candidates joined(Context *ctx, Candidates first, Candidates then)
-{
-    Candidates candidates = {0};
-    EACH (candidate, first)
-        PUSH(ctx, candidates, *candidate);
-    EACH (candidate, then)
-        if (!is_covered(candidates, candidate))
-            PUSH(ctx, candidates, *candidate);
     return candidates;
 }
 
@@ -179,14 +170,15 @@ static void note_workspaces(Dispatcher *dispatcher, Candidates candidates)
     }
 }
 
-/* The last candidate is taken untested. */
-static const char *candidates_text(Dispatcher *dispatcher, Candidates candidates, int depth)
+/* The last candidate is taken untested, unless something follows to fall back on. */
+static const char *candidates_text(Dispatcher *dispatcher, Candidates candidates, int depth,
+                                   bool falls_back)
 {
     Context *ctx = dispatcher->ctx;
     Text out = {ctx};
     for (int i = 0; i < candidates.count; i++) {
         const Candidate *candidate = &candidates.items[i];
-        bool is_last = i == candidates.count - 1;
+        bool is_last = i == candidates.count - 1 && (!falls_back || always_runs(candidate));
         Names tests = {0};
         if (!is_last && !expr_is_int(candidate->when, 1)) {
             Printer *host = dispatcher->unit->host;
@@ -306,10 +298,6 @@ static const char *add_selection(Dispatcher *dispatcher, Text *out, const Varian
 {
     Context *ctx = dispatcher->ctx;
     Unit *unit = dispatcher->unit;
-    const char *untuned = "0";
-    if (variants->cpu_default)
-        untuned = format_text(ctx, "args->program->is_cpu ? %d : 0", variants->cpu_default);
-
     Vars sizes = telling_sizes(ctx, dispatcher->routine->kernel, variants);
     unit->most_sizes = sizes.count > unit->most_sizes ? sizes.count : unit->most_sizes;
     const char *choices = printer_fresh_name(unit->host, "choices");
@@ -332,34 +320,31 @@ static const char *add_selection(Dispatcher *dispatcher, Text *out, const Varian
     const char *array = sizes.count ? printer_fresh_name(unit->host, "sizes") : "NULL";
     if (sizes.count)
         print_line(out, 1, "const double %s[] = {%s};", array, join_names(ctx, values, ", "));
-    return format_text(ctx, "kiln_choose(%s, %d, %s, %s, %d, %s)", choices, rows.count,
-                       unit->backend->device, array, sizes.count, untuned);
+    return format_text(ctx, "kiln_choose(%s, %d, %s, %s, %d)", choices, rows.count,
+                       unit->backend->device, array, sizes.count);
 }
 
 static void add_cases(Dispatcher *dispatcher, Text *out, const Variants *variants,
                       const Candidates *candidates)
 {
     Context *ctx = dispatcher->ctx;
-    const char *usual = candidates_text(dispatcher, candidates[0], 2);
+    const char *usual = candidates_text(dispatcher, candidates[0], 2, false);
+    bool falls_back = variants->falls_back;
     Text cases = {ctx};
     for (int i = 1; i < variants->all.count; i++) {
-        const char *text = candidates_text(dispatcher, candidates[i], 2);
+        const char *text = candidates_text(dispatcher, candidates[i], 2, falls_back);
         if (!same_text(text, usual))
-            text_format(&cases, "    case %d:\n%s", i, text);
+            text_format(&cases, "    case %d:\n%s%s", i, text,
+                        falls_back ? "        break;\n" : "");
     }
-    if (!cases.length) {
-        text_add(out, candidates_text(dispatcher, candidates[0], 1));
-        return;
+    if (cases.length) {
+        const char *selection = add_selection(dispatcher, out, variants);
+        print_line(out, 1, "switch (%s) {", selection);
+        text_format(out, "%s    default:\n%s    }\n", text_string(&cases),
+                    falls_back ? "        break;\n" : usual);
     }
-    if (!variants->tuned.count) {
-        text_format(out, "    if (args->program->is_cpu) {\n%s    }\n%s",
-                    candidates_text(dispatcher, candidates[variants->cpu_default], 2),
-                    candidates_text(dispatcher, candidates[0], 1));
-        return;
-    }
-    const char *selection = add_selection(dispatcher, out, variants);
-    print_line(out, 1, "switch (%s) {", selection);
-    text_format(out, "%s    default:\n%s    }\n", text_string(&cases), usual);
+    if (!cases.length || falls_back)
+        text_add(out, candidates_text(dispatcher, candidates[0], 1, false));
 }
 
 static const char *add_variants(Dispatcher dispatcher)
@@ -369,16 +354,15 @@ static const char *add_variants(Dispatcher dispatcher)
     Candidates *candidates = NEW_ARRAY(ctx, Candidates, variants.all.count);
     for (int i = 0; i < variants.all.count; i++)
         candidates[i] = add_plans(&dispatcher, variants.all.items[i]);
-    Candidates fallback = add_plans(&dispatcher, variants.fallback);
 
     Exprs tests = {0};
     Names functions = {0};
     for (int i = 0; i < variants.all.count; i++) {
-        candidates[i] = joined(ctx, candidates[i], fallback);
         if (dispatcher.routine->twin_name)
             note_workspaces(&dispatcher, candidates[i]);
+        int untested = i == 0 || !variants.falls_back;
         EACH (candidate, candidates[i]) {
-            if (candidate < candidates[i].items + candidates[i].count - 1)
+            if (candidate < candidates[i].items + candidates[i].count - untested)
                 PUSH(ctx, tests, candidate->when);
             if (!functions.count || candidate->function != functions.items[0])
                 PUSH(ctx, functions, candidate->function);

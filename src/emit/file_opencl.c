@@ -6,6 +6,7 @@
 #include "emit/files.h"
 #include "emit/fixed_text.h"
 #include "emit/header.h"
+#include "emit/ladder.h"
 #include "emit/pass.h"
 #include "emit/signature.h"
 #include "emit/tables.h"
@@ -83,21 +84,13 @@ static bool uses_subgroups(const Unit *unit)
     return false;
 }
 
-/* The condition for compiling a kernel at all, or NULL. Each local is padded to its alignment. */
-static const char *kernel_guard(Context *ctx, const Plan *plan, const Pass *pass, Tensors locals,
-                                bool shuffles)
+/* Each local is padded to its alignment. */
+static int64_t padded_bytes(Tensors locals)
 {
-    Names tests = {0};
-    long long bytes = 0;
+    int64_t bytes = 0;
     EACH (local, locals)
         bytes += (local_bytes(*local) + LOCAL_ALIGNMENT - 1) / LOCAL_ALIGNMENT * LOCAL_ALIGNMENT;
-    if (plan->machine.is_cpu)
-        PUSH(ctx, tests, "KILN_IS_CPU");
-    if (shuffles)
-        PUSH(ctx, tests, "defined(KILN_HAS_SUBGROUPS)");
-    if (pass->workers > 1 || locals.count)
-        PUSH(ctx, tests, format_text(ctx, "KILN_FITS(%d, %lld)", pass->workers, bytes));
-    return tests.count ? join_names(ctx, tests, " && ") : NULL;
+    return bytes;
 }
 
 static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const Plan *plan,
@@ -130,14 +123,17 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
                             draft.pass.workers),
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),
-        .guard = kernel_guard(ctx, plan, &draft.pass, draft.locals, subgroup),
     };
     size_t before = section->passes.length;
     draft.launch.name = unit_define(unit, pass_owner(routine), &section->passes, definition);
     if (section->passes.length > before)
         PUSH(unit->lasting, unit->kernels,
              (DeviceKernel){draft.launch.name, routine, draft.pass.workers, subgroup,
-                            plan->machine.is_cpu});
+                            padded_bytes(draft.locals), 0, before, section->passes.length});
+    DeviceKernel *kernel = &unit->kernels.items[unit->kernels.count - 1];
+    while (kernel->name != draft.launch.name)
+        kernel--;
+    kernel->rungs |= plan->rungs;
     return draft.launch;
 }
 
@@ -256,22 +252,43 @@ static Names conditions(Context *ctx, const Routine *routine, const Plan *plan, 
 const Backend opencl_backend = {TARGET_OPENCL, add_kernel, add_launches,
                                 NULL,          conditions, "args->program->device"};
 
+/* A kernel's text, under the condition for compiling it at all. That is known only once every plan
+ * that shares the kernel has been printed. */
+static void add_guarded(Text *out, const Section *section, const DeviceKernel *kernel)
+{
+    Context *ctx = out->ctx;
+    Names tests = {0};
+    if (kernel->rungs != ALL_RUNGS)
+        PUSH(ctx, tests, format_text(ctx, "KILN_ON(%s)", rungs_text(ctx, kernel->rungs)));
+    if (kernel->subgroup)
+        PUSH(ctx, tests, "defined(KILN_HAS_SUBGROUPS)");
+    if (kernel->workers > 1 || kernel->local_bytes)
+        PUSH(ctx, tests,
+             format_text(ctx, "KILN_FITS(%d, %lld)", kernel->workers,
+                         (long long)kernel->local_bytes));
+    if (tests.count)
+        text_format(out, "#if %s\n", join_names(ctx, tests, " && "));
+    text_add_bytes(out, section->passes.bytes + kernel->begin, kernel->end - kernel->begin - 1);
+    text_add(out, tests.count ? "#endif\n\n" : "\n");
+}
+
 /* What needs f64 comes last, with the helpers that only it calls, so that a device without f64 can
  * still build the rest. Fills in `callees`, by routine. */
 static void add_program(Unit *unit, Section *section, Text *out, const char **callees)
 {
     for (int with_f64 = 0; with_f64 <= 1; with_f64++) {
-        size_t passes_shown = section->passes.length;
+        int shown = unit->kernels.count;
         EACH (routine, unit->routines)
             if (needs_f64(unit->ctx, routine->kernel) == with_f64)
                 callees[routine - unit->routines.items] = add_routine(unit, section, routine);
-        if (section->passes.length == passes_shown)
+        if (unit->kernels.count == shown)
             continue;
         const char *helpers = printer_helpers(section->printer);
         if (with_f64)
             text_add(out, "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n\n");
-        text_format(out, "%s%s%s", tables_text(unit, section->printer, "__constant"), helpers,
-                    text_string(&section->passes) + passes_shown);
+        text_format(out, "%s%s", tables_text(unit, section->printer, "__constant"), helpers);
+        for (int i = shown; i < unit->kernels.count; i++)
+            add_guarded(out, section, &unit->kernels.items[i]);
         if (with_f64)
             text_add(out, "#endif /* cl_khr_fp64 */\n");
     }
@@ -300,18 +317,18 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
         if (kernel == unit->kernels.items || kernel->routine != kernel[-1].routine)
             with_f64 = needs_f64(ctx, kernel->routine->kernel);
         text_format(&numbers, "    %s,\n", kernel->name);
-        print_line(&rows, 1, "{\"%s\", \"%s\", %d, %d, %s, %s},", kernel->name,
-                   kernel->routine->name, kernel->workers, kernel->subgroup,
-                   with_f64 ? "true" : "false", kernel->is_for_cpu ? "true" : "false");
+        print_line(&rows, 1, "{\"%s\", \"%s\", %s, %d, %d, %lld, %s},", kernel->name,
+                   kernel->routine->name, rungs_text(ctx, kernel->rungs), kernel->workers,
+                   kernel->subgroup, (long long)kernel->local_bytes, with_f64 ? "true" : "false");
     }
     const char *identify = "    program->device = kiln_identify(device, program->is_cpu);\n";
     bool shuffles = uses_subgroups(unit);
     int tables = unit->table_buffers.count;
     const char *fills[] = {
-        "@LANGUAGE@",
-        shuffles ? "kiln_language(device)" : "\"-cl-std=CL1.2\"",
+        "@DOTS@",
+        strstr(source, "KILN_HAS_DOTS") ? "true" : "false",
         "@SHUFFLES@",
-        shuffles ? " &&\n        kiln_can_shuffle(kernel, number, device)" : "",
+        shuffles ? " &&\n        kiln_can_shuffle(kernel, number, program->id)" : "",
         "@SET@",
         unit->set->name,
         "@NUMBERS@",
@@ -328,13 +345,17 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
         tables ? "    kiln_release_tables(program);\n" : "",
         NULL};
     add_heading(out, "The program");
+    add_template(out, "opencl/rungs.h", NULL);
     add_template(out, "opencl/program.h", fills);
     add_embedded(unit, out, source);
     if (shuffles)
         add_template(out, "opencl/subgroups.h", NULL);
     add_table_buffers(unit, out);
     add_template(out, "opencl/loops.h", NULL);
+    add_template(out, "opencl/family.h", NULL);
+    add_template(out, "opencl/limits.h", NULL);
     add_template(out, "opencl/build.h", fills);
+    add_template(out, "opencl/create.h", fills);
     add_template(out, "opencl/launch.h", NULL);
     for (int i = 0; i < COUNT_OF(launcher_support); i++)
         if (strstr(launchers, launcher_support[i].symbol))
@@ -349,6 +370,7 @@ void add_opencl_files(Unit *unit, GeneratedFiles *files)
     const char **callees = NEW_ARRAY(ctx, const char *, unit->routines.count);
     Text kernels = {ctx}, program = {ctx}, code = {ctx};
     add_program(unit, section, &kernels, callees);
+    add_template(&program, "opencl/rungs.h", NULL);
     add_template(&program, "opencl/prologue.cl", NULL);
     if (uses_subgroups(unit))
         add_template(&program, "opencl/subgroups.cl", NULL);

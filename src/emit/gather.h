@@ -11,8 +11,7 @@ typedef struct Tuned {
 
 typedef struct Variants {
     LIST(Plans) all; /* the first is the default */
-    int cpu_default; /* OpenCL: the default on a CPU */
-    Plans fallback;  /* OpenCL: for a device that can run none of a variant's plans */
+    bool falls_back; /* a device may lack the kernels of another, and then takes the default */
     LIST(Tuned) tuned;
 } Variants;
 

@@ -12,6 +12,7 @@ library_sources += files(
   'fixed_text.c',
   'generate.c',
   'header.c',
+  'ladder.c',
   'pass.c',
   'printer/choice.c',
   'printer/expression.c',

@@ -45,7 +45,8 @@ static void reserve_public(Unit *unit, const char *name, Position position)
 
 static void reserve_public_names(Unit *unit)
 {
-    static const char *const opencl_names[] = {"program", "create", "release", "log"};
+    static const char *const opencl_names[] = {"program", "create", "release",
+                                               "log",     "save",   "restore"};
     Context *ctx = unit->ctx;
     for (int i = 0; unit->backend->target == TARGET_OPENCL && i < COUNT_OF(opencl_names); i++)
         reserve(unit, format_text(ctx, "%s_cl_%s", unit->set->name, opencl_names[i]));

@@ -83,7 +83,9 @@ typedef struct DeviceKernel {
     const char *name;
     const Routine *routine;
     int workers, subgroup;
-    bool is_for_cpu;
+    int64_t local_bytes;
+    unsigned rungs;    /* of all the plans that launch it */
+    size_t begin, end; /* of its text among the section's passes */
 } DeviceKernel;
 
 struct Unit {

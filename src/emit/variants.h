@@ -2,8 +2,10 @@
 #ifndef KILN_EMIT_VARIANTS_H
 #define KILN_EMIT_VARIANTS_H
 
-#include "ir/kernel.h"
-#include "ir/target.h"
+#include "ir/loop.h"
+
+/* No plans where the configuration does not suit the machine. */
+Plans try_planning(Context *ctx, const Kernel *kernel, const Machine *machine, Config config);
 
 /* The machine whose schedule such a device runs; `pinned` is --config, or empty. An OpenCL file is
  * written without knowing the device's limits, so there it is not the device's own. Whatever shows,

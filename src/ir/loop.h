@@ -58,6 +58,7 @@ typedef struct Plan {
     Tensors scratch; /* dense and uninitialised; they live for the whole call */
     Map slots;       /* from each of those to an int, its number */
     LIST(Pass) passes;
+    unsigned rungs; /* OpenCL: a bit for each Rung whose devices build it */
 } Plan;
 
 unsigned plan_features(const Plan *plan);

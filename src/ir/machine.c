@@ -101,8 +101,19 @@ static const Processor sections[ISA_COUNT] = {
 
 static const Processor opencl_cpu = {
     "OpenCL CPU", 0, 16, {8, 16, 1}, false, HAS_OPTIONAL_SUBGROUPS, plain_multiplies};
-static const Processor opencl_gpu = {
-    "OpenCL GPU", 0, 0, {1}, false, HAS_OPTIONAL_SUBGROUPS | CAN_CUT_RUNS, dp4a_multiplies};
+
+#define OPENCL_GPU(name) \
+    name, .capabilities = HAS_OPTIONAL_SUBGROUPS | CAN_CUT_RUNS, .multiplies = dp4a_multiplies
+
+/* From the makers' guides; none has been measured. A subgroup is the narrowest that a family's
+ * recent members have, since any multiple of it serves. */
+static const Processor opencl_gpus[GPU_FAMILY_COUNT] = {
+    [GPU_OTHER] = {OPENCL_GPU("OpenCL GPU")},
+    [GPU_AMD] = {OPENCL_GPU("AMD GPU"), .subgroup = 32},
+    [GPU_INTEL] = {OPENCL_GPU("Intel GPU"), .subgroup = 8},
+    [GPU_ADRENO] = {OPENCL_GPU("Adreno"), .subgroup = 32},
+    [GPU_MALI] = {OPENCL_GPU("Mali"), .workers = 64, .subgroup = 16, .lacks_sram = true},
+};
 
 /* The last resort, of one worker, stays short. */
 static const Processor opencl_least = {"OpenCL GPU",    0, 0, {1}, false, HAS_OPTIONAL_SUBGROUPS,
@@ -125,7 +136,7 @@ const Processor *machine_processor(const Machine *machine)
         return &sections[machine->isa];
     if (machine->target == TARGET_OPENCL)
         return machine->is_cpu            ? &opencl_cpu
-               : machine->max_workers > 1 ? &opencl_gpu
+               : machine->max_workers > 1 ? &opencl_gpus[machine->family]
                                           : &opencl_least;
     int row = 0;
     while (machine->arch < architectures[row].arch)

@@ -60,6 +60,11 @@ typedef struct Processor {
     bool has_fixed_widths;   /* and no others exist */
     unsigned capabilities;
     const Multiply *multiplies; /* the fastest first; ends with a row that has no name */
+
+    /* A GPU's defaults, where they are not 0. */
+    int workers;     /* in a program; 256 otherwise */
+    int subgroup;    /* workers that shuffle, where the driver lets them */
+    bool lacks_sram; /* local memory is ordinary memory, so a copy there gains nothing */
 } Processor;
 
 const Processor *machine_processor(const Machine *machine);

@@ -29,11 +29,6 @@ Machine machine_default(Target target, Isa isa)
                      .subgroup = 32};
 }
 
-Machine machine_smallest_opencl(void)
-{
-    return (Machine){TARGET_OPENCL, ISA_PORTABLE, .max_workers = 1, .local_bytes = 1 << 10};
-}
-
 Config config_parse(Context *ctx, const char *text)
 {
     Config config = {0};

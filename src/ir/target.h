@@ -32,6 +32,16 @@ Feature highest_feature(unsigned features);
 extern const char *const target_names[TARGET_COUNT];
 extern const char *const isa_names[ISA_COUNT];
 
+/* The makers of OpenCL GPUs that have defaults of their own. */
+typedef enum GpuFamily {
+    GPU_OTHER,
+    GPU_AMD,
+    GPU_INTEL,
+    GPU_ADRENO,
+    GPU_MALI,
+    GPU_FAMILY_COUNT
+} GpuFamily;
+
 /* Of the caches of a CPU. */
 enum { LINE_BYTES = 64 };
 
@@ -45,13 +55,11 @@ typedef struct Machine {
     bool is_cpu;  /* OpenCL on a CPU. Like the caches, it only steers the variants offered */
     int64_t cache_bytes[3]; /* of levels 1 to 3; 0 if unknown */
     unsigned lacks;         /* C: bit `Feature` for each that may not be used */
+    GpuFamily family;       /* OpenCL */
 } Machine;
 
 /* What `gen` assumes with no device to ask. It does not depend on the host. */
 Machine machine_default(Target target, Isa isa);
-
-/* An OpenCL 1.2 device at the least that the standard allows. */
-Machine machine_smallest_opencl(void);
 
 /* A schedule: named integers. What it leaves out takes its default. */
 typedef struct Setting {

@@ -70,13 +70,13 @@ KILN_INLINE const kiln_choice *kiln_nearest(const kiln_choice *choices, int coun
     return best;
 }
 
-/* The variant that won on this device, else the one for its family. With neither it is `variant`. */
+/* The variant that won on this device, else the one for its family. With neither it is 0. */
 KILN_INLINE int kiln_choose(const kiln_choice *choices, int count, int device, const double *sizes,
-                            int size_count, int variant)
+                            int size_count)
 {
     for (;; device = kiln_devices[device].family) {
         const kiln_choice *choice = kiln_nearest(choices, count, device, sizes, size_count);
         if (choice || device == kiln_devices[device].family)
-            return choice ? choice->variant : variant;
+            return choice ? choice->variant : 0;
     }
 }

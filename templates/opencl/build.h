@@ -1,36 +1,3 @@
-typedef struct {
-    size_t workers;
-    cl_ulong local_bytes;
-    cl_device_type type;
-    cl_device_fp_config f32, f64;
-} kiln_limits;
-
-static cl_int kiln_ask_device(cl_device_id device, kiln_limits *limits)
-{
-    size_t extents[16] = {0};
-    const struct {
-        cl_device_info name;
-        size_t size;
-        void *value;
-    } questions[] = {
-        {CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof limits->workers, &limits->workers},
-        {CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof extents, extents},
-        {CL_DEVICE_LOCAL_MEM_SIZE, sizeof limits->local_bytes, &limits->local_bytes},
-        {CL_DEVICE_TYPE, sizeof limits->type, &limits->type},
-        {CL_DEVICE_SINGLE_FP_CONFIG, sizeof limits->f32, &limits->f32},
-    };
-    cl_int error = CL_SUCCESS;
-    for (size_t i = 0; i < sizeof questions / sizeof questions[0] && !error; i++)
-        error = clGetDeviceInfo(device, questions[i].name, questions[i].size, questions[i].value,
-                                NULL);
-    if (extents[0] < limits->workers)
-        limits->workers = extents[0];
-    /* Some devices without f64 refuse the question. */
-    if (clGetDeviceInfo(device, CL_DEVICE_DOUBLE_FP_CONFIG, sizeof limits->f64, &limits->f64, NULL))
-        limits->f64 = 0;
-    return error;
-}
-
 /* Room for `more` characters at the end of the log, or NULL. */
 static char *kiln_extend_log(kiln_program *program, size_t more)
 {
@@ -50,120 +17,121 @@ static void kiln_log_line(kiln_program *program, const char *subject, const char
         snprintf(end, length + 1, "%s %s\n", subject, remark);
 }
 
-static cl_int kiln_build(kiln_program *program, cl_device_id device, const kiln_limits *limits)
+/* One step down the ladder. */
+typedef struct {
+    unsigned rung;
+    cl_program *built;
+    const unsigned char *binary; /* that was saved, or NULL to compile the source */
+    size_t binary_bytes;
+    bool wanted[KILN_KERNEL_COUNT];
+    bool shuffles;
+} kiln_step;
+
+/* Shuffles and dots of bytes need a later language than 1.2, so only a program that has them asks
+ * for it. Warnings are off because some drivers print them. */
+static void kiln_options(const kiln_program *program, const kiln_limits *limits,
+                         const kiln_step *step, char *options, size_t room)
+{
+    const cl_device_fp_config exact = CL_FP_DENORM | CL_FP_INF_NAN | CL_FP_ROUND_TO_NEAREST;
+    const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
+    const bool has_dots = limits->has_dots ? @DOTS@ : false;
+    const char *later = limits->version[strlen("OpenCL ")] == '2' ? "2.0" : "3.0";
+    snprintf(options, room,
+             "-w -cl-std=CL%s -DKILN_RUNG=%u -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu"
+             "%s%s%s%s%s",
+             step->shuffles || has_dots ? later : "1.2", step->rung,
+             (unsigned long long)limits->workers, (unsigned long long)limits->local_bytes,
+             can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
+             step->shuffles ? " -DKILN_HAS_SUBGROUPS" : "", has_dots ? " -DKILN_HAS_DOTS" : "",
+             (limits->f16 & exact) == exact ? " -DKILN_HAS_HALF" : "",
+             program->cuts_loops ? " -DKILN_CUTS_LOOPS" : "");
+}
+
+static cl_int kiln_build(kiln_program *program, const kiln_limits *limits, kiln_step *step)
 {
     cl_int error;
     const cl_uint lines = sizeof kiln_source / sizeof kiln_source[0];
     const char **source = (const char **)kiln_source;
-    program->built = clCreateProgramWithSource(program->context, lines, source, NULL, &error);
+    cl_program built = *step->built =
+        step->binary ? clCreateProgramWithBinary(program->context, 1, &program->id,
+                                                 &step->binary_bytes, &step->binary, NULL, &error)
+                     : clCreateProgramWithSource(program->context, lines, source, NULL, &error);
     if (error)
         return error;
-
-    /* Warnings are off because some drivers print them. */
     char options[256];
-    const bool can_round = (limits->f32 & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0;
-    snprintf(options, sizeof options,
-             "-w %s -DKILN_IS_CPU=%d -DKILN_MAX_WORKERS=%llu -DKILN_LOCAL_BYTES=%llu%s%s",
-             @LANGUAGE@, program->is_cpu, (unsigned long long)limits->workers,
-             (unsigned long long)limits->local_bytes,
-             can_round ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
-             program->cuts_loops ? " -DKILN_CUTS_LOOPS" : "");
-    error = clBuildProgram(program->built, 1, &device, options, NULL, NULL);
+    kiln_options(program, limits, step, options, sizeof options);
+    error = clBuildProgram(built, 1, &program->id, options, NULL, NULL);
 
     size_t length = 0;
-    clGetProgramBuildInfo(program->built, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
+    clGetProgramBuildInfo(built, program->id, CL_PROGRAM_BUILD_LOG, 0, NULL, &length);
     char *end = kiln_extend_log(program, length);
     if (end)
-        clGetProgramBuildInfo(program->built, device, CL_PROGRAM_BUILD_LOG, length, end, NULL);
+        clGetProgramBuildInfo(built, program->id, CL_PROGRAM_BUILD_LOG, length, end, NULL);
     return error;
 }
 
-/* A kernel's own limits, which depend on its registers, may be below the device's. */
-static bool kiln_can_run(cl_kernel kernel, size_t workers, cl_device_id device,
-                         const kiln_limits *limits)
+static void kiln_refuse(kiln_program *program, int number)
 {
+    program->is_refused[number] = true;
+    kiln_log_line(program, kiln_kernels[number].name,
+                  kiln_kernels[number].subgroup ? "needs wider subgroups, or a larger device"
+                                                : "is too large for this device");
+}
+
+/* Whether the kernel is worth building, by what the device says of itself. */
+static bool kiln_is_wanted(kiln_program *program, int number, const kiln_limits *limits)
+{
+    if (program->kernels[number] || program->is_refused[number] ||
+        (kiln_kernels[number].needs_f64 && !limits->f64))
+        return false;
+    if (kiln_kernels[number].workers > limits->workers ||
+        kiln_kernels[number].local_bytes > limits->local_bytes ||
+        (kiln_kernels[number].subgroup && !limits->has_subgroups))
+        kiln_refuse(program, number);
+    return !program->is_refused[number];
+}
+
+/* A kernel's own limits, which depend on its registers, may be below the device's. */
+static cl_int kiln_load_kernel(kiln_program *program, int number, cl_program built,
+                               const kiln_limits *limits)
+{
+    cl_int error;
+    cl_kernel kernel = clCreateKernel(built, kiln_kernels[number].name, &error);
+    if (error)
+        return error;
+    cl_device_id device = program->id;
     size_t most = 0;
     cl_ulong bytes = 0;
     clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof most, &most, NULL);
     clGetKernelWorkGroupInfo(kernel, device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof bytes, &bytes, NULL);
-    return workers <= most && bytes <= limits->local_bytes;
-}
-
-static cl_int kiln_load_kernel(kiln_program *program, int number, cl_device_id device,
-                               const kiln_limits *limits)
-{
-    if (kiln_kernels[number].is_for_cpu && !program->is_cpu)
-        return CL_SUCCESS;
-    if (kiln_kernels[number].needs_f64 && !limits->f64) {
-        const char *entry = kiln_kernels[number].entry;
-        if (number == 0 || strcmp(entry, kiln_kernels[number - 1].entry))
-            kiln_log_line(program, entry, "needs f64, which this device lacks");
-        return CL_SUCCESS;
-    }
-    cl_int error;
-    cl_kernel kernel = clCreateKernel(program->built, kiln_kernels[number].name, &error);
-    if (error && error != CL_INVALID_KERNEL_NAME)
-        return error;
-    if (!error && kiln_can_run(kernel, kiln_kernels[number].workers, device, limits)@SHUFFLES@) {
+    if (kiln_kernels[number].workers <= most && bytes <= limits->local_bytes@SHUFFLES@) {
         program->kernels[number] = kernel;
         return CL_SUCCESS;
     }
-    kiln_log_line(program, kiln_kernels[number].name,
-                  kiln_kernels[number].subgroup ? "needs wider subgroups, or a larger device"
-                                                : "is too large for this device");
-    return error ? CL_SUCCESS : clReleaseKernel(kernel);
+    kiln_refuse(program, number);
+    return clReleaseKernel(kernel);
 }
 
-int @SET@_cl_create(cl_context context, cl_device_id device, @SET@_cl_program **result)
+static cl_int kiln_take_step(kiln_program *program, const kiln_limits *limits, kiln_step *step)
 {
-    kiln_program *program = (kiln_program *)calloc(1, sizeof *program);
-    *result = NULL;
-    if (!program || KILN_LOCK_CREATE(&program->lock)) {
-        free(program);
-        return KILN_NO_MEMORY;
+    bool has_work = false;
+    for (int i = 0; i < KILN_KERNEL_COUNT; i++) {
+        step->wanted[i] = (kiln_kernels[i].rungs & step->rung) && kiln_is_wanted(program, i, limits);
+        step->shuffles = step->shuffles || (step->wanted[i] && kiln_kernels[i].subgroup);
+        has_work = has_work || step->wanted[i];
     }
-    *result = program;
-    program->context = context;
-
-    kiln_limits limits = {0, 0, 0, 0, 0};
-    cl_int error = kiln_ask_device(device, &limits);
-    /* A simulator may claim to be both. */
-    program->is_cpu = (limits.type & CL_DEVICE_TYPE_CPU) && !(limits.type & CL_DEVICE_TYPE_GPU);
-@IDENTIFY@    if (!error && (~limits.f32 & (CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN))) {
-        kiln_log_line(program, "this device lacks", "rounding to nearest, or infinity and NaN");
-        error = CL_INVALID_DEVICE;
-    }
-    if (!error && program->is_cpu)
-        error = kiln_try_long_loop(program, device);
-    if (program->cuts_loops)
-        kiln_log_line(program, "this driver cuts long loops short,", "which fails such calls");
-    if (!error)
-        error = kiln_build(program, device, &limits);
-@UPLOAD_TABLES@    for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)
-        error = kiln_load_kernel(program, i, device, &limits);
-    if (error) {
-        char number[16];
-        snprintf(number, sizeof number, "%d", (int)error);
-        kiln_log_line(program, "the build failed with OpenCL error", number);
-    }
-    return kiln_status(error);
+    cl_int error = has_work ? kiln_build(program, limits, step) : CL_SUCCESS;
+    for (int i = 0; i < KILN_KERNEL_COUNT && !error; i++)
+        if (step->wanted[i])
+            error = kiln_load_kernel(program, i, *step->built, limits);
+    return error;
 }
 
-void @SET@_cl_release(@SET@_cl_program *program)
+/* A kernel that shuffles has a plain twin on the same rung. */
+static bool kiln_must_step_down(const kiln_program *program, unsigned rung)
 {
-    if (!program)
-        return;
     for (int i = 0; i < KILN_KERNEL_COUNT; i++)
-        if (program->kernels[i])
-            clReleaseKernel(program->kernels[i]);
-@RELEASE_TABLES@    if (program->built)
-        clReleaseProgram(program->built);
-    KILN_LOCK_DESTROY(&program->lock);
-    free(program->log);
-    free(program);
-}
-
-const char *@SET@_cl_log(const @SET@_cl_program *program)
-{
-    return program && program->log ? program->log : "";
+        if ((kiln_kernels[i].rungs & rung) && program->is_refused[i] && !kiln_kernels[i].subgroup)
+            return true;
+    return false;
 }

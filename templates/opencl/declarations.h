@@ -5,6 +5,13 @@ typedef struct @SET@_cl_program @SET@_cl_program;
 int @SET@_cl_create(cl_context context, cl_device_id device, @SET@_cl_program **program);
 void @SET@_cl_release(@SET@_cl_program *program);
 
+/* `save` gives the bytes that keep a built program for a later run, or 0 if the driver cannot. It
+ * writes them if there is that much room. `restore` is `create` from those, with no compiling. It
+ * gives KILN_BAD_ARGUMENT if they are damaged, or for other kernels, another device or driver. */
+size_t @SET@_cl_save(const @SET@_cl_program *program, void *saved, size_t room);
+int @SET@_cl_restore(cl_context context, cl_device_id device, const void *saved, size_t bytes,
+    @SET@_cl_program **program);
+
 /* What the compiler said, and which kernels this device cannot run. Never NULL. */
 const char *@SET@_cl_log(const @SET@_cl_program *program);
 

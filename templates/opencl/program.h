@@ -24,19 +24,26 @@ enum {
 
 static const struct {
     const char *name, *entry;
+    unsigned rungs;
     size_t workers, subgroup; /* in a work-group; and that shuffle together, if any do */
-    bool needs_f64, is_for_cpu;
+    size_t local_bytes;
+    bool needs_f64;
 } kiln_kernels[] = {
 @KERNELS@};
 
+enum { KILN_MOST_STEPS = 4 }; /* down the ladder */
+
 struct @SET@_cl_program {
-    cl_context context; /* kept alive by `built` */
-    cl_program built;
-    cl_kernel kernels[KILN_KERNEL_COUNT]; /* NULL where the device cannot run one */
+    cl_context context;
+    cl_device_id id;
+    cl_program built[KILN_MOST_STEPS];    /* NULL for a step that needed nothing */
+    cl_kernel kernels[KILN_KERNEL_COUNT]; /* NULL where the device does not run one */
+    bool is_refused[KILN_KERNEL_COUNT];
 @TABLE_FIELD@    kiln_lock lock;
     char *log;
-    bool is_cpu, cuts_loops;
-    int device; /* among those that were tuned */
+    bool is_ready, is_cpu, cuts_loops;
+    int device;        /* among those that were tuned */
+    uint64_t identity; /* of the source, the device and its driver */
 };
 typedef @SET@_cl_program kiln_program;
 

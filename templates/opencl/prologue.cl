@@ -25,9 +25,15 @@
 #define KILN_FITS(workers, bytes) 1
 #endif
 
-/* A kernel made for a CPU's vectors would only waste a GPU's time to compile. */
-#ifndef KILN_IS_CPU
-#define KILN_IS_CPU 0
+/* It builds one rung at a time. */
+#ifndef KILN_RUNG
+#define KILN_RUNG KILN_GPU
+#endif
+#define KILN_ON(rungs) (KILN_RUNG & (rungs))
+
+/* It defines this where the device's half keeps subnormals and rounds as vstore_half_rte does. */
+#ifdef KILN_HAS_HALF
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
 #endif
 
 /* The host file defines this for a driver that limits the turns of a work-item's loops. Past the

@@ -58,6 +58,18 @@ Device *lending(Context *ctx, const Device *device)
     return copy;
 }
 
+static const Loaded *load_set(Context *ctx, const Device *device, FileSet set, Names flags)
+{
+    Binary *binary = binary_new(ctx, device, set);
+    /* Compiling is most of the time. For OpenCL this is only the host code. */
+    if (device->kind == DEVICE_SIM || device->kind == DEVICE_OPENCL)
+        PUSH(ctx, binary->flags, "-O0");
+    EACH (flag, flags)
+        PUSH(ctx, binary->flags, *flag);
+    binaries_build(ctx, &binary, 1, 1, 0);
+    return binary_load(ctx, binary);
+}
+
 const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entries)
 {
     return load_entries_with(ctx, device, entries, (Names){0});
@@ -66,13 +78,10 @@ const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entri
 const Loaded *load_entries_with(Context *ctx, const Device *device, EntryPoints entries,
                                 Names flags)
 {
-    Binary *binary =
-        binary_new(ctx, device, (FileSet){.entries = entries, .machine = &device->machine});
-    /* Compiling is most of the time. For OpenCL this is only the host code. */
-    if (device->kind == DEVICE_SIM || device->kind == DEVICE_OPENCL)
-        PUSH(ctx, binary->flags, "-O0");
-    EACH (flag, flags)
-        PUSH(ctx, binary->flags, *flag);
-    binaries_build(ctx, &binary, 1, 1, 0);
-    return binary_load(ctx, binary);
+    return load_set(ctx, device, (FileSet){.entries = entries, .machine = &device->machine}, flags);
+}
+
+const Loaded *load_as_shipped(Context *ctx, const Device *device, EntryPoints entries, Names flags)
+{
+    return load_set(ctx, device, (FileSet){.entries = entries}, flags);
 }

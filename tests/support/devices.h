@@ -32,4 +32,7 @@ const Loaded *load_entries(Context *ctx, const Device *device, EntryPoints entri
 const Loaded *load_entries_with(Context *ctx, const Device *device, EntryPoints entries,
                                 Names flags);
 
+/* The same as `gen` writes them, for a device that it does not know. */
+const Loaded *load_as_shipped(Context *ctx, const Device *device, EntryPoints entries, Names flags);
+
 #endif

@@ -207,7 +207,8 @@ static void check_batch(Context *ctx, void *data)
         PUSH(ctx, entries, variant->entry);
     if (!variants.count)
         return;
-    const Loaded *loaded = load_entries_with(ctx, rig->device, entries, rig->flags);
+    const Loaded *loaded = (rig->is_as_shipped ? load_as_shipped : load_entries_with)(
+        ctx, rig->device, entries, rig->flags);
     for (int i = 0; i < variants.count; i++)
         check_variant(ctx, batch, (Call){loaded, i, .is_captured = rig->is_captured},
                       &variants.items[i]);

@@ -38,6 +38,7 @@ typedef struct Rig {
     Names flags;           /* for the compiler */
     bool is_captured;      /* CUDA: in a graph */
     bool has_no_fallback;  /* OpenCL: the machine's own schedule must run, not a smaller one */
+    bool is_as_shipped;    /* OpenCL: the host file picks a rung */
     int64_t most_elements; /* leaves out the sizes whose product is more; 0 for no limit */
 } Rig;
 

@@ -318,11 +318,24 @@ static void map_on_cpu(Chooser *c, Schedule *schedule)
     offer_prefetching_blocks(c, body, lane.index);
 }
 
+/* The largest square that local memory holds of any one operand. */
+static int largest_edge(const Chooser *c, Block body)
+{
+    Exprs reads = block_accesses(c->ctx, body).reads;
+    int64_t edge = 64;
+    EACH (read, reads)
+        while (edge > 8 &&
+               edge * (edge + 1) * type_info[(*read)->stored].bytes > c->machine->local_bytes)
+            edge /= 2;
+    return (int)edge;
+}
+
 static void transpose_on_gpu(Chooser *c, Schedule *schedule)
 {
     int workers = choose_workers(c);
-    int edge =
-        (int)smaller_of(CHOOSE(c, "edge", "the larger square makes longer runs", 64, 32), 64);
+    int edge = (int)smaller_of(CHOOSE(c, "edge", "the larger square makes longer runs",
+                                      largest_edge(c, schedule->body), 32),
+                               64);
     int width = (int)smaller_of(choose_width(c, schedule->body), edge);
     int along = (int)smaller_of(workers, edge / width);
     int down = (int)smaller_of(workers / along, edge);
@@ -331,6 +344,15 @@ static void transpose_on_gpu(Chooser *c, Schedule *schedule)
     schedule->lengths = last_lengths(c->ctx, schedule->axes, edge, edge);
     schedule->square[0] = (Spread){down, (int)smaller_of(4, edge / down), 1};
     schedule->square[1] = (Spread){along, 1, width};
+}
+
+/* Without fast local memory, a worker shares loads among rows in its own registers. */
+static int rows_of_a_worker(Chooser *c, Ranges axes, Block body)
+{
+    bool shares = machine_processor(c->machine)->lacks_sram && axes.count > 1 &&
+                  find_reuse(c->ctx, axes, body);
+    return shares ? (int)CHOOSE(c, "tile_m", "rows that go together share their loads", 4, 2, 1)
+                  : 1;
 }
 
 static void map_on_gpu(Chooser *c, Schedule *schedule)
@@ -357,7 +379,9 @@ static void map_on_gpu(Chooser *c, Schedule *schedule)
         (Spread){along, tiles_within(tiles, lane.end, (int64_t)along * width), width};
     Spread down = in_order;
     if (axes.count > 1) {
-        down = (Spread){workers / along, has_loops ? 1 : tiles / lane.index->spread.tiles, 1};
+        down = (Spread){
+            workers / along,
+            has_loops ? rows_of_a_worker(c, axes, body) : tiles / lane.index->spread.tiles, 1};
         axes.items[axes.count - 2].index->spread = down;
     }
     schedule->workers = along * down.workers;
@@ -377,6 +401,8 @@ void choose_map(Chooser *c, Schedule *schedule)
     bool transposes = may_swap && !has_inner_loops(body) && find_transposition(c->ctx, axes, body);
     if (may_swap && !transposes && choose_sliding(c, schedule))
         return;
+    if (transposes && machine_processor(c->machine)->lacks_sram)
+        transposes = CHOOSE(c, "pack", "local memory is no faster than the cache", 0, 1);
     if (c->s->is_gpu)
         (transposes ? transpose_on_gpu : map_on_gpu)(c, schedule);
     else

@@ -160,9 +160,13 @@ static bool choose_packing(Chooser *c, const Contraction *product, Expr *is_larg
     Expr *many = expr_int(ctx, MANY);
     bool must_pack = holds_when_tuning(c, expr_and(ctx, expr_less(ctx, many, product->row.end),
                                                    expr_less(ctx, many, product->column.end)));
-    return !expr_is_int(is_large, false) &&
-           (c->is_nested ? !product->outer.index : may_assume(c, ASSUME_LARGE)) &&
-           CHOOSE(c, "pack", "each packed element is used many times", 1,
+    if (expr_is_int(is_large, false) ||
+        (c->is_nested ? product->outer.index != NULL : !may_assume(c, ASSUME_LARGE)))
+        return false;
+    if (machine_processor(c->machine)->lacks_sram && !c->is_nested &&
+        runs_along(ctx, product->right, product->column.index, product->sum->var))
+        return CHOOSE(c, "pack", "local memory is no faster than the cache", 0, 1);
+    return CHOOSE(c, "pack", "each packed element is used many times", 1,
                   must_pack || c->is_nested ? -1 : 0);
 }
 
@@ -207,7 +211,7 @@ static bool choose_product_form(Chooser *c, Schedule *schedule)
 {
     Block ordered = schedule->body;
     Contractions sums = plain_products(c, schedule->axes, &ordered);
-    if (!sums.count || c->machine->local_bytes < 16 << 10)
+    if (!sums.count || c->machine->local_bytes < (c->s->is_gpu ? 4 : 16) << 10)
         return false;
     bool has_dots = is_of_dots(c, sums.items, schedule->body);
     Expr *is_large = is_worth_packing(c, sums.items, has_dots);

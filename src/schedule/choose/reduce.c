@@ -172,10 +172,13 @@ static int64_t choose_hold(Chooser *c, Block body, Expr *length, int workers)
 /* Optional shuffles are offered only for a device that has them, though anyone may ask. */
 static void offer_subgroups(Chooser *c)
 {
+    int widest = c->machine->subgroup, usual = machine_processor(c->machine)->subgroup;
+    usual = usual <= widest ? usual : 0;
     if (machine_has(c->machine, HAS_OPTIONAL_SUBGROUPS) && c->mode != MODE_DEFAULTS &&
-        (c->machine->subgroup || config_get(c->asked, "subgroup", 0)))
-        choose_for(c, NULL, "subgroup", "not every driver has shuffles",
-                   (Integers){(int64_t[]){0, c->machine->subgroup}, 2, 0});
+        (widest || config_get(c->asked, "subgroup", 0)))
+        choose_for(c, NULL, "subgroup",
+                   usual ? "shuffles need no barrier" : "not every driver has shuffles",
+                   (Integers){(int64_t[]){usual, 0, widest}, 3, 0});
 }
 
 /* Two vectors for each worker, or more if one subgroup can then have the row without barriers. */

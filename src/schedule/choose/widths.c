@@ -43,7 +43,8 @@ int choose_vector_width(Chooser *c, Block body)
 int choose_workers(Chooser *c)
 {
     int64_t most = c->machine->max_workers;
-    int64_t usual = smaller_of(256, power_of_two_above(most + 1) / 2);
+    int64_t preferred = machine_processor(c->machine)->workers;
+    int64_t usual = smaller_of(preferred ? preferred : 256, power_of_two_above(most + 1) / 2);
     int64_t workers = CHOOSE(c, "block", "several programs share a multiprocessor", usual,
                              usual / 2, 2 * usual <= most ? 2 * usual : usual / 4 + (usual < 4));
     if (workers > most || (workers & (workers - 1)))

@@ -123,6 +123,32 @@ static void check_long_rows(void)
     clReleaseCommandQueue(queue);
 }
 
+/* A run with a file restores the program from it, and if that is refused, builds and saves it. */
+static int restore_or_create(const char *path)
+{
+    static char saved[1 << 23];
+    FILE *file = fopen(path, "rb");
+    size_t bytes = file ? fread(saved, 1, sizeof saved, file) : 0;
+    if (file)
+        fclose(file);
+    int status = set_cl_restore(context, device, saved, bytes, &program);
+    printf("restoring gives %d\n%s", status, set_cl_log(program));
+    if (status == KILN_OK)
+        return status;
+    EXPECT(set_cl_save(program, saved, sizeof saved) == 0);
+    set_cl_release(program);
+    status = set_cl_create(context, device, &program);
+
+    bytes = set_cl_save(program, NULL, 0);
+    EXPECT(bytes > 0 && bytes < sizeof saved);
+    saved[bytes - 1] = saved[bytes] = 7;
+    EXPECT(set_cl_save(program, saved, bytes - 1) == bytes && saved[bytes - 1] == 7);
+    EXPECT(set_cl_save(program, saved, bytes) == bytes && saved[bytes] == 7);
+    file = fopen(path, "wb");
+    EXPECT(file && fwrite(saved, 1, bytes, file) == bytes && !fclose(file));
+    return status;
+}
+
 int main(int argc, char **argv)
 {
     cl_platform_id platform;
@@ -130,7 +156,8 @@ int main(int argc, char **argv)
         clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, 1, &device, NULL))
         return SKIPPED;
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);
-    const int status = set_cl_create(context, device, &program);
+    const int status =
+        argc > 2 ? restore_or_create(argv[2]) : set_cl_create(context, device, &program);
     printf("status %d\n%s", status, set_cl_log(program));
     if (status == KILN_OK) {
         float factor = 2;

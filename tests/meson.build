@@ -60,6 +60,7 @@ slow_tests = [
   'launch_stage',
   'gpu',
   'gpu_dots',
+  'gpu_products',
   'editors',
   'examples',
   'install',

@@ -24,7 +24,7 @@ static const KernelCase on_tensor_cores[] = {
     {BYTES, "window", "", {"H=4,W=5,N=9,C=10"}},
 };
 
-static const KernelCase by_dp4a[] = {
+static const KernelCase in_words[] = {
     {BYTES, "rows", "A=i8 B=i8", {SIZES}, "matrix=0"},
     {BYTES, "rows", "A=u8 B=u8", {SIZES}, "matrix=0,block=64"},
     {BYTES, "groups", "", {"M=9,N=5,G=3", "M=2,N=5,G=3"}},
@@ -67,17 +67,17 @@ static void so_are_those_of_sm_75(void **state)
     check_some(devices_under_test(state).items[0], on_tensor_cores, 5, "-DKILN_ARCH=750");
 }
 
-static void dp4a_takes_the_other_products(void **state)
+static void so_are_dp4a_and_scaled_blocks(void **state)
 {
     const Device *device = devices_under_test(state).items[0];
-    check_some(device, by_dp4a, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
+    check_some(device, in_words, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
 }
 
 static void opencl_takes_words_of_four_too(void **state)
 {
     const Device *device =
         scheduled_as_gpu(test_context(), devices_under_test(state).items[0], 256);
-    check_some(device, by_dp4a, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
+    check_some(device, in_words, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
 }
 
 /* 32 bits hold 33,024 products of 255 and 255, and no more words of them. */
@@ -103,8 +103,8 @@ int main(void)
         ON_DEVICE(tensor_cores_are_exact, sim),
         ON_DEVICE(tensor_cores_are_exact, cuda),
         ON_DEVICE(so_are_those_of_sm_75, sim),
-        ON_DEVICE(dp4a_takes_the_other_products, sim),
-        ON_DEVICE(dp4a_takes_the_other_products, cuda),
+        ON_DEVICE(so_are_dp4a_and_scaled_blocks, sim),
+        ON_DEVICE(so_are_dp4a_and_scaled_blocks, cuda),
         ON_DEVICE(opencl_takes_words_of_four_too, opencl),
         cmocka_unit_test(the_longest_sums_do_not_wrap),
     };

@@ -23,10 +23,28 @@ struct MatrixLoad {
     uint32_t *words;
 };
 
+/* A conflict only costs time, so it is refused only on request. */
+static inline void require_own_banks(void *const records[warpSize])
+{
+#ifdef KILN_SIM_BANKS
+    unsigned taken = 0;
+    for (int lane = 0; lane < warpSize; lane++) {
+        const uintptr_t row = reinterpret_cast<uintptr_t>(record_of<MatrixLoad>(records, lane).row);
+        const unsigned banks = 1U << (lane / 8 * 8 + row / 16 % 8);
+        if (taken & banks)
+            refuse("lane %d of an ldmatrix meets a bank conflict", lane);
+        taken |= banks;
+    }
+#else
+    (void)records;
+#endif
+}
+
 /* Lanes 8m to 8m + 7 point at the rows of matrix m. A lane gets two neighbours from the row of its
  * group; or, transposed, from the column. */
 template <bool IS_TRANSPOSED> static inline void load_matrices(void *const records[warpSize])
 {
+    require_own_banks(records);
     for (int lane = 0; lane < warpSize; lane++) {
         for (int matrix = 0; matrix < 4; matrix++) {
             uint32_t word = 0;

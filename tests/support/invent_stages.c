@@ -198,8 +198,11 @@ static const char *scaled_sum(Context *ctx, Random *random, const char *left)
     PUSH(ctx, factors, ONE_OF(random, "w[k, j]", "w[k, j]", scales[4]));
     for (int more = (int)random_below(random, 3); more > 0; more--)
         PUSH(ctx, factors, scales[random_below(random, COUNT_OF(scales))]);
-    if (random_below(random, 4))
-        return format_text(ctx, "sum(k < K: %s)", shuffled_product(ctx, random, factors));
+    if (random_below(random, 4)) {
+        const char *term = shuffled_product(ctx, random, factors);
+        return format_text(ctx, "sum(k < K: %s%s)", term,
+                           ONE_OF(random, "", "", "", " / s[j]", " / 3"));
+    }
     PUSH(ctx, factors, "taps[l]");
     return format_text(ctx, "sum(%s: %s)", ONE_OF(random, "k < K, l < 3", "l < 3, k < K"),
                        shuffled_product(ctx, random, factors));

@@ -1,6 +1,8 @@
 /* Which products and statements suit tensor cores. */
 #include "schedule/analyse/analyse.h"
 
+#include <math.h>
+
 /* Whether every value of `operand` is also a value of `type`. */
 bool is_exact_in(Expr *operand, Type type)
 {
@@ -15,7 +17,7 @@ bool is_exact_in(Expr *operand, Type type)
     case OP_SELECT:
         return is_exact_in(operand->args[1], type) && is_exact_in(operand->args[2], type);
     default:
-        return operand->op == OP_CONST && operand->value.real == 0;
+        return operand->op == OP_CONST && (operand->value.real == 0 || isnan(operand->value.real));
     }
 }
 

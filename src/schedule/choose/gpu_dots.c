@@ -83,9 +83,13 @@ static int dots_in(Context *ctx, Contractions sums)
     return dots;
 }
 
-static void choose_tiles(Chooser *c, Product *product, int workers)
+static void choose_tiles(Chooser *c, Schedule *schedule)
 {
     static const char registers[] = "the totals and one step's words fit the registers";
+    Product *product = &schedule->product;
+    int workers = choose_workers(c);
+    schedule->form = FORM_SHARED_TILES;
+    schedule->workers = workers;
     int dots = dots_in(c->ctx, product->sums), along = (int)smaller_of(workers, ALONG);
     bool is_heavy = product->sums.count > 1 || dots > MOST_DOTS / 2 ||
                     !machine_has(c->machine, HAS_AMPLE_REGISTERS);
@@ -126,7 +130,11 @@ static bool choose_blocks_in_fragments(Chooser *c, Schedule *schedule)
 {
     Product *product = &schedule->product;
     int words = words_in_fragments(c, product->sums);
-    if (!words || schedule->workers < 2 * WARP || !choose_matrix_instructions(c))
+    if (!words || !choose_matrix_instructions(c))
+        return false;
+    CHOOSE(c, "block", "one program unpacks while others multiply", 128, 256, 64);
+    schedule->workers = choose_workers(c);
+    if (schedule->workers < 2 * WARP)
         return false;
     product->operand = TYPE_I32;
     choose_fragment_tiles(c, schedule, product->sums.count > 2 ? 2 : 4);
@@ -145,11 +153,9 @@ static bool choose_block_tiles(Chooser *c, Schedule *schedule, Contractions sums
         return false;
     assume(c, ASSUME_LARGE, is_large);
     c->is_idle |= holds_when_tuning(c, expr_not(ctx, is_large));
-    schedule->form = FORM_SHARED_TILES;
-    schedule->workers = choose_workers(c);
     schedule->product.sums = sums;
     if (!choose_blocks_in_fragments(c, schedule))
-        choose_tiles(c, &schedule->product, schedule->workers);
+        choose_tiles(c, schedule);
     return true;
 }
 

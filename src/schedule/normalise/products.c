@@ -76,6 +76,7 @@ typedef struct Grouping {
     int count;
     Vars summed;
     const Var *row, *column;
+    bool bares; /* a scale is taken even off one side, to leave operands for tensor cores */
 } Grouping;
 
 static bool is_summed(const Grouping *grouping, const Expr *factor)
@@ -84,20 +85,6 @@ static bool is_summed(const Grouping *grouping, const Expr *factor)
         if (expr_uses(factor, *index))
             return true;
     return false;
-}
-
-/* Takes apart only the products that mix the two sides. False if something else does. */
-static bool sort_factors(Context *ctx, Grouping *grouping, Expr *factor)
-{
-    bool has_column = expr_uses(factor, grouping->column);
-    bool is_outside = type_is_float(factor->type) && !is_summed(grouping, factor);
-    if (!is_outside && has_column && expr_uses(factor, grouping->row)) {
-        factor = unnamed(factor);
-        return factor->op == OP_MUL && sort_factors(ctx, grouping, factor->args[0]) &&
-               sort_factors(ctx, grouping, factor->args[1]);
-    }
-    PUSH(ctx, grouping->sides[is_outside ? OUTSIDE : has_column ? RIGHT : LEFT], factor);
-    return ++grouping->count <= MOST_FACTORS;
 }
 
 static Expr *is_beyond(Context *ctx, Expr *x, double limit)
@@ -113,6 +100,35 @@ static Expr *nan_if(Context *ctx, Expr *condition, Expr *x)
 static Expr *is_not_zero(Context *ctx, Expr *x)
 {
     return expr_binary(ctx, OP_NE, x, expr_number(ctx, x->type, 0));
+}
+
+/* NaN where it would not be a normal number. */
+static Expr *reciprocal(Context *ctx, Expr *x)
+{
+    double limit = 1 / (x->type == TYPE_F64 ? DBL_MIN : FLT_MIN);
+    return nan_if(ctx, is_beyond(ctx, x, limit),
+                  expr_binary(ctx, OP_DIV, expr_number(ctx, x->type, 1), x));
+}
+
+/* Takes apart the products that mix the two sides, and their quotients by a scale. False if
+ * something else mixes them. */
+static bool sort_factors(Context *ctx, Grouping *grouping, Expr *factor)
+{
+    bool has_column = expr_uses(factor, grouping->column);
+    bool is_outside = type_is_float(factor->type) && !is_summed(grouping, factor);
+    bool mixes = has_column && expr_uses(factor, grouping->row);
+    if (!is_outside && (mixes || grouping->bares)) {
+        Expr *bare = unnamed(factor);
+        bool is_scaled = bare->op == OP_DIV && !is_summed(grouping, bare->args[1]);
+        if (bare->op == OP_MUL || is_scaled)
+            return sort_factors(ctx, grouping, bare->args[0]) &&
+                   sort_factors(ctx, grouping,
+                                is_scaled ? reciprocal(ctx, bare->args[1]) : bare->args[1]);
+        if (mixes)
+            return false;
+    }
+    PUSH(ctx, grouping->sides[is_outside ? OUTSIDE : has_column ? RIGHT : LEFT], factor);
+    return ++grouping->count <= MOST_FACTORS;
 }
 
 /* Whether its type keeps it far from both ends of the range of f32. */
@@ -182,23 +198,44 @@ static Expr *scaled(Context *ctx, Expr *total, Expr *scale)
     return expr_add(ctx, expr_mul(ctx, total, scale), expr_number(ctx, total->type, 0));
 }
 
+/* Such scales cannot make an operand overflow, so it needs no guard. */
+static bool only_shrinks(Exprs scales)
+{
+    EACH (scale, scales)
+        if ((*scale)->op != OP_CONST || !(fabs((*scale)->value.real) <= 1))
+            return false;
+    return true;
+}
+
+/* Whether the result is so small that it would show an operand's underflow when it was scaled. */
+static Expr *is_faint(Context *ctx, Expr *total, Expr *scale)
+{
+    return expr_and(ctx, expr_not(ctx, is_beyond(ctx, expr_mul(ctx, total, scale), 0x1p-60)),
+                    expr_and(ctx, is_not_zero(ctx, total), is_not_zero(ctx, scale)));
+}
+
 /* Terms that underflow do no harm to a total that is far above them, or that is not scaled up. */
 static Expr *float_sum(Context *ctx, const Grouping *grouping, Expr *sum)
 {
     const Exprs *sides = grouping->sides;
     Expr *pair = written_pair(ctx, grouping, term_of(sum));
+    bool is_moved = grouping->bares && !pair;
+    if (is_moved && only_shrinks(sides[OUTSIDE]))
+        pair = expr_mul(ctx, sides[LEFT].items[0], sides[RIGHT].items[0]);
     Expr *total = with_term(ctx, sum,
                             pair ? pair
                                  : expr_mul(ctx, guarded_product(ctx, grouping, sides[LEFT]),
                                             guarded_product(ctx, grouping, sides[RIGHT])));
     if (!sides[OUTSIDE].count)
         return total;
-    if (pair && sides[OUTSIDE].count == 1)
+    if (pair && !is_moved && sides[OUTSIDE].count == 1)
         return scaled(ctx, total, sides[OUTSIDE].items[0]);
     Expr *scale = guarded_product(ctx, grouping, sides[OUTSIDE]);
     double tiny = ldexp(sum->type == TYPE_F64 ? DBL_MIN : FLT_MIN, 32);
     Expr *is_lost =
         expr_and(ctx, expr_not(ctx, is_beyond(ctx, total, tiny)), is_beyond(ctx, scale, 1));
+    if (is_moved)
+        is_lost = expr_binary(ctx, OP_OR, is_lost, is_faint(ctx, total, scale));
     return nan_if(ctx, is_lost, scaled(ctx, total, scale));
 }
 
@@ -210,11 +247,16 @@ static Expr *integer_sum(Context *ctx, const Grouping *grouping, Expr *sum)
     return with_term(ctx, sum, expr_convert(ctx, sum->type, product));
 }
 
-/* The sum as a matrix product over these two indices, or NULL. */
-static Expr *regrouped_over(Context *ctx, Ranges ranges, Expr *sum, const Var *row,
-                            const Var *column)
+static bool has_narrow_sides(const Grouping *grouping, Type type)
 {
-    Grouping grouping = {.row = row, .column = column};
+    const Exprs *sides = grouping->sides;
+    return sides[OUTSIDE].count && sides[LEFT].count == 1 && sides[RIGHT].count == 1 &&
+           is_exact_in(sides[LEFT].items[0], type) && is_exact_in(sides[RIGHT].items[0], type);
+}
+
+/* The sum as a matrix product over the grouping's two indices, or NULL. */
+static Expr *regrouped_over(Context *ctx, Ranges ranges, Expr *sum, Grouping grouping)
+{
     for (Expr *inner = sum; is_sum(inner); inner = inner->args[0])
         PUSH(ctx, grouping.summed, inner->var);
     Expr *term = unnamed(term_of(sum));
@@ -225,22 +267,37 @@ static Expr *regrouped_over(Context *ctx, Ranges ranges, Expr *sum, const Var *r
         type_is_float(term->type) != is_float || !sort_factors(ctx, &grouping, term) ||
         !grouping.sides[LEFT].count || !grouping.sides[RIGHT].count)
         return NULL;
+    if (grouping.bares && !has_narrow_sides(&grouping, TYPE_F16) &&
+        !has_narrow_sides(&grouping, TYPE_BF16))
+        return NULL;
     Expr *plain = integer_sum(ctx, &grouping, sum);
     if (!is_product(ctx, ranges, plain))
         return NULL;
     return is_float ? float_sum(ctx, &grouping, sum) : plain;
 }
 
-static Expr *regrouped(Context *ctx, Ranges ranges, Expr *sum)
+static Expr *regrouped(Context *ctx, Ranges ranges, Expr *sum, bool bares)
 {
     Expr *found = NULL;
     for (int column = ranges.count - 1; column > 0; column--)
         for (int row = column - 1; row >= 0 && !found; row--)
             if (ranges.items[row].end->high > MOST_CHANNELS &&
                 ranges.items[column].end->high > MOST_CHANNELS)
-                found = regrouped_over(ctx, ranges, sum, ranges.items[row].index,
-                                       ranges.items[column].index);
+                found = regrouped_over(ctx, ranges, sum,
+                                       (Grouping){.row = ranges.items[row].index,
+                                                  .column = ranges.items[column].index,
+                                                  .bares = bares});
     return found;
+}
+
+/* A better form of a sum that uses all the ranges, or NULL. */
+static Expr *better_sum(const Scheduler *s, Ranges ranges, Expr *sum)
+{
+    bool may_be_narrow =
+        sum->type == TYPE_F32 && machine_multiply(s->machine, TYPE_F16, LAYOUT_FRAGMENTS);
+    Expr *narrow = may_be_narrow ? regrouped(s->ctx, ranges, sum, true) : NULL;
+    return narrow || is_product(s->ctx, ranges, sum) ? narrow
+                                                     : regrouped(s->ctx, ranges, sum, false);
 }
 
 void add_guarded(Context *ctx, Block *out, Stmt written, Expr *value, Expr *suspect)
@@ -295,9 +352,8 @@ static void add_normalised(Scheduler *s, Block *out, Stmt stmt)
         Expr *sum = *item, *better = NULL;
         if (is_sum(sum) && !s->is_gpu)
             sum = with_longest_innermost(ctx, stmt.ranges, sum);
-        if (is_sum(sum) && sum->indices.count == stmt.ranges.count &&
-            !is_product(ctx, stmt.ranges, sum))
-            better = regrouped(ctx, stmt.ranges, sum);
+        if (is_sum(sum) && sum->indices.count == stmt.ranges.count)
+            better = better_sum(s, stmt.ranges, sum);
         if (better && type_is_float(sum->type))
             better = guard_sum(ctx, out, &stmt, sum, better, &suspect);
         map_put(ctx, &rewriter.done, *item, better ? better : sum);

@@ -70,14 +70,14 @@ static void so_are_those_of_sm_75(void **state)
 static void so_are_dp4a_and_scaled_blocks(void **state)
 {
     const Device *device = devices_under_test(state).items[0];
-    check_some(device, in_words, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
+    check_some(device, in_words, COUNT_OF(in_words), "-DKILN_MAX_BLOCKS=2");
 }
 
 static void opencl_takes_words_of_four_too(void **state)
 {
     const Device *device =
         scheduled_as_gpu(test_context(), devices_under_test(state).items[0], 256);
-    check_some(device, in_words, COUNT_OF(by_dp4a), "-DKILN_MAX_BLOCKS=2");
+    check_some(device, in_words, COUNT_OF(in_words), "-DKILN_MAX_BLOCKS=2");
 }
 
 /* 32 bits hold 33,024 products of 255 and 255, and no more words of them. */

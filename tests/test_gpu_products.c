@@ -134,6 +134,7 @@ static const KernelCase on_tensor_cores[] = {
     {TILES, "scale_before", "T=bf16", {SIZES}, small},
     {TILES, "scale_below", "T=f16", {SIZES}, small},
     {TILES, "scale_on_each", "T=f16", {SIZES}, small},
+    {TILES, "all_but_last", "T=f16", {SIZES}, small},
     {TILES, "odd_blocks", "", {BLOCKS}, "block_k=3"},
     {TILES, "two_formats", "", {BLOCKS}},
 };

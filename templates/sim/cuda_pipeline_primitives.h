@@ -58,7 +58,7 @@ template <int ROOM> struct Copies {
     }
 };
 
-static Copies<128> thread_copies[MAX_THREADS];
+static Copies<512> thread_copies[MAX_THREADS];
 static Copies<4096> bulk_copies;
 
 struct __attribute__((may_alias)) Barrier {

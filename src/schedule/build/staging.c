@@ -96,6 +96,19 @@ static CopyNest copy_nest(Context *ctx, const Staged *operand, int workers)
                       expr_var(ctx, ranges[!is_turned].index)};
 }
 
+/* A load takes the test among its own checks, so that it can still be copied as it is. */
+static Expr *zero_unless(Context *ctx, Expr *test, Expr *value)
+{
+    Expr shape = *unnamed(value);
+    if (shape.op != OP_LOAD || !shape.detail || test->op != OP_LT || !test->args[0]->is_index ||
+        !test->args[1]->is_index)
+        return expr_select(ctx, test, value, expr_number(ctx, value->type, 0));
+    int d = __builtin_ctz((unsigned)shape.detail);
+    shape.args = duplicate(ctx, shape.args, (size_t)shape.count * sizeof(Expr *));
+    shape.args[d] = expr_select(ctx, test, shape.args[d], expr_int(ctx, -1));
+    return expr_make(ctx, shape);
+}
+
 static Expr *value_in(Context *ctx, const Staged *operand, const CopyNest *nest, Expr *from)
 {
     Expr *deep = expr_add(ctx, from, nest->depth);
@@ -103,8 +116,7 @@ static Expr *value_in(Context *ctx, const Staged *operand, const CopyNest *nest,
     Expr *value = overhanging_value(ctx, operand->value, along, (Overhang){operand->depth, deep});
     if (ends_in_zeros(ctx, operand))
         return value;
-    return expr_select(ctx, expr_less(ctx, deep, operand->depth.end), value,
-                       expr_number(ctx, value->type, 0));
+    return zero_unless(ctx, expr_less(ctx, deep, operand->depth.end), value);
 }
 
 void add_copy(Context *ctx, Block *out, const Staged *operand, Expr *stage, Expr *from, int workers,

@@ -195,8 +195,12 @@ static __device__ __forceinline__ bool all_boolx8(boolx8 mask)
 
 static __device__ __forceinline__ boolx8 first_lanes_boolx8(int64_t count)
 {
-    return boolx8{
-        {0 < count, 1 < count, 2 < count, 3 < count, 4 < count, 5 < count, 6 < count, 7 < count}};
+    const unsigned bits = (1u << (count < 0 ? 0 : count < 8 ? (int)count : 8)) - 1;
+    boolx8 mask;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        mask.lane[k] = bits >> k & 1;
+    return mask;
 }
 
 static __device__ __forceinline__ f32x8 keep_f32x8(boolx8 mask, f32x8 a)
@@ -265,6 +269,15 @@ static __device__ __forceinline__ f32x8 mul_f32x8(f32x8 a, f32x8 b)
 #pragma unroll
     for (int k = 0; k < 8; k++)
         result.lane[k] = __fmul_rn(a.lane[k], b.lane[k]);
+    return result;
+}
+
+static __device__ __forceinline__ boolx8 splat_boolx8(bool a)
+{
+    boolx8 result;
+#pragma unroll
+    for (int k = 0; k < 8; k++)
+        result.lane[k] = a;
     return result;
 }
 
@@ -339,36 +352,24 @@ static __device__ __forceinline__ f32x8 load_aligned_masked_bf16x8(const uint16_
     return all_boolx8(live) ? load_aligned_bf16x8(p) : load_masked_bf16x8(p, live);
 }
 
-static __device__ __forceinline__ void store_aligned_masked_bf16x8(uint16_t *p, boolx8 live,
-                                                                   f32x8 a)
-{
-    if (all_boolx8(live))
-        store_aligned_bf16x8(p, a);
-    else
-        store_masked_bf16x8(p, live, a);
-}
-
 /* split=1,block=256,width=8,keep=1,hold=4096 */
-static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y, int64_t M,
-                       int64_t N, int64_t programs)
+static __global__ void __launch_bounds__(256, 4)
+rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
+                       uint16_t *y, int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
-    const int32_t M32 = (int32_t)M;
     const int32_t N32 = (int32_t)N;
-    const boolx8 live = first_lanes_boolx8(N32 - worker * 8);
-    const boolx8 live_2 = first_lanes_boolx8(N32 - worker * 8 - 2048);
+    const bool live = worker * 8 < N32;
+    const bool live_2 = worker * 8 + 2048 < N32;
     const float N_f32 = (float)N32;
-    const f32x8 weight0 = load_aligned_masked_bf16x8(weight + worker * 8, live);
-    const f32x8 weight1 = load_aligned_masked_bf16x8(weight + worker * 8 + 2048, live_2);
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int32_t i = program % M32;
+        const int32_t i = program;
         const int64_t x_offset = (int64_t)(worker * 8) + (int64_t)i * N32;
-        const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset, live);
-        const f32x8 x1 = load_aligned_masked_bf16x8(x + x_offset + 2048, live_2);
-        float total = fold_add_f32x8(
-            add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0)), keep_f32x8(live_2, mul_f32x8(x1, x1))));
+        const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset, splat_boolx8(live));
+        const f32x8 x1 = load_aligned_masked_bf16x8(x + x_offset + 2048, splat_boolx8(live_2));
+        float total = (live ? fold_add_f32x8(mul_f32x8(x0, x0)) : 0.0f) +
+            (live_2 ? fold_add_f32x8(mul_f32x8(x1, x1)) : 0.0f);
         total += __shfl_xor_sync(0xffffffff, total, 16);
         total += __shfl_xor_sync(0xffffffff, total, 8);
         total += __shfl_xor_sync(0xffffffff, total, 4);
@@ -381,29 +382,34 @@ rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *weight, float eps, uin
         for (int32_t other = 1; other < 8; other++)
             total += exchange[other];
         __syncthreads();
-        const float scale0 = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
-        store_aligned_masked_bf16x8(y + x_offset, live,
-                                    mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
-        store_aligned_masked_bf16x8(y + x_offset + 2048, live_2,
-                                    mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
+        const float div0 = __fdiv_rn(total, N_f32);
+        const float scale0 = rsqrt_bf16(div0 + eps);
+        const f32x8 weight0 = load_aligned_masked_bf16x8(weight + worker * 8, splat_boolx8(live));
+        const f32x8 weight1 =
+            load_aligned_masked_bf16x8(weight + worker * 8 + 2048, splat_boolx8(live_2));
+        if (live)
+            store_aligned_bf16x8(y + x_offset,
+                                 mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
+        if (live_2)
+            store_aligned_bf16x8(y + x_offset + 2048,
+                                 mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
         __syncthreads();
     }
 }
 
 /* split=1,block=256,width=8,keep=1,hold=4096 */
-static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
-                         int64_t M, int64_t N, int64_t programs)
+static __global__ void __launch_bounds__(256, 4)
+rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
+                         uint16_t *y, int64_t M, int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
     const int32_t M32 = (int32_t)M;
     const int32_t N32 = (int32_t)N;
-    const int32_t i_tile_count = (M32 + 3) / 4;
     const int32_t block_end = (N32 + 262143) / 262144;
     const float N_f32 = (float)N32;
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int32_t i_tile = program % i_tile_count;
+        const int32_t i_tile = program;
         f32x8 running = splat_f32x8(0.0f);
         f32x8 sum0 = splat_f32x8(0.0f);
         const int64_t x_offset = (int64_t)min_i32(worker / 64 + i_tile * 4, M32 - 1) * N32;
@@ -418,9 +424,9 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, u
                 sum1 = mad_f32x8(x1, x1, sum1);
             }
             for (; j < j_end; j += 512) {
-                const boolx8 live = first_lanes_boolx8(j_end - j);
-                const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, live);
-                sum0 = add_f32x8(sum0, keep_f32x8(live, mul_f32x8(x0, x0)));
+                const bool live = j < j_end;
+                const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, splat_boolx8(live));
+                sum0 = add_f32x8(sum0, keep_f32x8(splat_boolx8(live), mul_f32x8(x0, x0)));
             }
             const f32x8 part = add_f32x8(sum0, sum1);
             if (block * 262144 + 262144 < N32) {
@@ -442,7 +448,8 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, u
         for (int32_t other = 1; other < 2; other++)
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
-        const float scale = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
+        const float div0 = __fdiv_rn(total, N_f32);
+        const float scale = rsqrt_bf16(div0 + eps);
         const bool i_tile_in_range = i_tile * 4 + worker / 64 < M32;
         int32_t j = worker % 64 * 8;
         for (; j + 520 <= N32; j += 1024) {
@@ -458,36 +465,34 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *weight, float eps, u
             }
         }
         for (; j < N32; j += 512) {
-            const boolx8 live = first_lanes_boolx8(N32 - j);
-            const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, live);
-            const f32x8 weight0 = load_aligned_masked_bf16x8(weight + j, live);
+            const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
+            const f32x8 weight0 = load_aligned_bf16x8(weight + j);
             if (i_tile_in_range)
-                store_aligned_masked_bf16x8(y + x_offset + j, live,
-                                            mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
+                store_aligned_bf16x8(y + x_offset + j,
+                                     mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
         }
         __syncthreads();
     }
 }
 
 /* split=1,block=256,width=8,keep=1,hold=4096 */
-static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
-                         int64_t M, int64_t N, int64_t programs)
+static __global__ void __launch_bounds__(256, 4)
+rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
+                         uint16_t *y, int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
     const boolx8 live = first_lanes_boolx8(N - worker * 8);
     const boolx8 live_2 = first_lanes_boolx8(N - worker * 8 - 2048);
     const float N_f32 = (float)N;
-    const f32x8 weight0 = load_masked_bf16x8(weight + worker * 8, live);
-    const f32x8 weight1 = load_masked_bf16x8(weight + worker * 8 + 2048, live_2);
+    const bool worker_in_range = (int64_t)(worker * 8 + 2048) < N;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int64_t i = program % M;
+        const int64_t i = program;
         const int64_t x_offset = (int64_t)(worker * 8) + i * N;
         const f32x8 x0 = load_masked_bf16x8(x + x_offset, live);
         const f32x8 x1 = load_masked_bf16x8(x + x_offset + 2048, live_2);
-        float total = fold_add_f32x8(
-            add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0)), keep_f32x8(live_2, mul_f32x8(x1, x1))));
+        float total = fold_add_f32x8(keep_f32x8(live, mul_f32x8(x0, x0))) +
+            fold_add_f32x8(keep_f32x8(live_2, mul_f32x8(x1, x1)));
         total += __shfl_xor_sync(0xffffffff, total, 16);
         total += __shfl_xor_sync(0xffffffff, total, 8);
         total += __shfl_xor_sync(0xffffffff, total, 4);
@@ -500,27 +505,31 @@ rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *weight, float eps, u
         for (int32_t other = 1; other < 8; other++)
             total += exchange[other];
         __syncthreads();
-        const float scale0 = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
-        store_masked_bf16x8(y + x_offset, live,
-                            mul_f32x8(mul_f32x8(x0, splat_f32x8(scale0)), weight0));
-        store_masked_bf16x8(y + x_offset + 2048, live_2,
-                            mul_f32x8(mul_f32x8(x1, splat_f32x8(scale0)), weight1));
+        const float div0 = __fdiv_rn(total, N_f32);
+        const float scale = rsqrt_bf16(div0 + eps);
+        const f32x8 weight0 = load_masked_bf16x8(weight + worker * 8, live);
+        const f32x8 mul0 = mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0);
+        if ((int64_t)(worker * 8) < N)
+            store_masked_bf16x8(y + x_offset, live, mul0);
+        const f32x8 weight1 = load_masked_bf16x8(weight + worker * 8 + 2048, live_2);
+        const f32x8 mul1 = mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1);
+        if (worker_in_range)
+            store_masked_bf16x8(y + x_offset + 2048, live_2, mul1);
         __syncthreads();
     }
 }
 
 /* split=1,block=256,width=8,keep=1,hold=4096 */
-static __global__ void __launch_bounds__(256, 1)
-rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, uint16_t *y,
-                         int64_t M, int64_t N, int64_t programs)
+static __global__ void __launch_bounds__(256, 4)
+rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
+                         uint16_t *y, int64_t M, int64_t N, int64_t programs)
 {
     __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
-    const int64_t i_tile_count = (M + 3) / 4;
     const int64_t block_end = (N + 262143) / 262144;
     const float N_f32 = (float)N;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
-        const int64_t i_tile = program % i_tile_count;
+        const int64_t i_tile = program;
         f32x8 running = splat_f32x8(0.0f);
         f32x8 sum0 = splat_f32x8(0.0f);
         const int64_t x_offset = min_i64((int64_t)(worker / 64) + i_tile * 4, M - 1) * N;
@@ -559,7 +568,8 @@ rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *weight, float eps, u
         for (int32_t other = 1; other < 2; other++)
             total += exchange[worker / 64 * 2 + other];
         __syncthreads();
-        const float scale = rsqrt_bf16(__fdiv_rn(total, N_f32) + eps);
+        const float div0 = __fdiv_rn(total, N_f32);
+        const float scale = rsqrt_bf16(div0 + eps);
         const bool i_tile_in_range = i_tile * 4 + worker / 64 < M;
         int64_t j = (int64_t)(worker % 64 * 8);
         for (; j + 520 <= N; j += 1024) {
@@ -604,7 +614,7 @@ static int rms_norm_bf16_plan(rms_norm_bf16_args *args)
     const int64_t N = args->N;
     int status = kiln_status(
         kiln_launch(rms_norm_bf16_y_kernel, (int64_t)(N > 1024 && N <= 4096) * M, 256, args->stream,
-                    args->x, args->weight, args->eps, args->y, args->M, args->N));
+                    args->x, args->weight, args->eps, args->y, args->N));
     if (!status &&
         kiln_launch(rms_norm_bf16_y_kernel_2, (int64_t)!(N > 1024 && N <= 4096) * ((M + 3) / 4),
                     256, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N))
@@ -618,7 +628,7 @@ static int rms_norm_bf16_plan_2(rms_norm_bf16_args *args)
     const int64_t N = args->N;
     int status = kiln_status(
         kiln_launch(rms_norm_bf16_y_kernel_3, (int64_t)(N > 1024 && N <= 4096) * M, 256,
-                    args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N));
+                    args->stream, args->x, args->weight, args->eps, args->y, args->N));
     if (!status &&
         kiln_launch(rms_norm_bf16_y_kernel_4, (int64_t)!(N > 1024 && N <= 4096) * ((M + 3) / 4),
                     256, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N))

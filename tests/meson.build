@@ -61,6 +61,7 @@ slow_tests = [
   'gpu',
   'gpu_dots',
   'gpu_products',
+  'gpu_rows',
   'editors',
   'examples',
   'install',

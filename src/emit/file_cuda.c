@@ -5,7 +5,7 @@
 #include "emit/files.h"
 #include "emit/fixed_text.h"
 #include "emit/header.h"
-#include "emit/pass.h"
+#include "emit/overlap.h"
 #include "emit/signature.h"
 #include "emit/tables.h"
 
@@ -36,14 +36,27 @@ static void add_alignments(Text *out, const Draft *draft, const Plan *plan)
         map_add(out->ctx, &aligned, *tensor);
     Map told = {0};
     EACH (view, draft->uses.tensors) {
-        const Tensor *whole = (*view)->whole;
+        Tensor *whole = (*view)->whole;
         if (!whole || (tensor_is_param(whole) && !map_get(&aligned, whole)) ||
             !map_add(out->ctx, &told, whole))
             continue;
         const char *name = printer_tensor_name(draft->printer, whole);
-        print_line(out, 1, "%s = (decltype(%s))__builtin_assume_aligned(%s, 16);", name, name,
-                   name);
+        const char *type = parameter_type(out->ctx, draft->printer, (Param){whole},
+                                          uses_for_writing(&draft->uses, whole));
+        print_line(out, 1, "%s = (%s)__builtin_assume_aligned(%s, 16);", name, type, name);
     }
+}
+
+/* Of a pointer that is `const` and `__restrict__`, nvcc makes read-only loads. */
+static const char *kernel_parameter(Context *ctx, const Routine *routine, const Draft *draft,
+                                    Param input)
+{
+    bool is_written = input.tensor && uses_for_writing(&draft->uses, input.tensor);
+    if (!input.tensor || !may_restrict(ctx, routine, draft, input.tensor))
+        return parameter_text(ctx, draft->printer, input, is_written);
+    return format_text(ctx, "%s__restrict__ %s",
+                       parameter_type(ctx, draft->printer, input, is_written),
+                       printer_tensor_name(draft->printer, input.tensor));
 }
 
 Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Plan *plan,
@@ -55,9 +68,7 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
 
     Names parameters = {0};
     EACH (input, draft.launch.inputs)
-        PUSH(ctx, parameters,
-             parameter_text(ctx, printer, *input,
-                            input->tensor && uses_for_writing(&draft.uses, input->tensor)));
+        PUSH(ctx, parameters, kernel_parameter(ctx, routine, &draft, *input));
     const char *programs = printer_fresh_name(printer, "programs");
     PUSH(ctx, parameters, declaration(ctx, "int64_t", programs));
 
@@ -70,13 +81,13 @@ Launch add_cuda_kernel(Unit *unit, Section *section, Routine *routine, const Pla
     Geometry geometry = {"threadIdx.x", "blockIdx.x", programs, "gridDim.x"};
     add_program_loop(&body, &draft, geometry);
 
-    /* Without the bound of one block, ptxas spills a few registers to fit one more. */
+    /* Without a bound on the blocks, ptxas spills a few registers to fit one more. */
     const char *linkage = unit->backend->target == TARGET_PTX ? "extern \"C\"" : "static";
     Definition definition = {
         .name = function_name(ctx, section, routine, format_text(ctx, "%s_kernel", lowered->name)),
         .comment = pass_settings(ctx, plan, lowered),
-        .head = format_text(ctx, "%s __global__ void __launch_bounds__(%d, 1)\n", linkage,
-                            draft.pass.workers),
+        .head = format_text(ctx, "%s __global__ void __launch_bounds__(%d, %d)\n", linkage,
+                            draft.pass.workers, draft.pass.resident ? draft.pass.resident : 1),
         .parameters = join_names(ctx, parameters, ", "),
         .body = text_string(&body),
     };

@@ -7,7 +7,7 @@
 #include "emit/fixed_text.h"
 #include "emit/header.h"
 #include "emit/ladder.h"
-#include "emit/pass.h"
+#include "emit/overlap.h"
 #include "emit/signature.h"
 #include "emit/tables.h"
 #include "emit/turns.h"
@@ -41,10 +41,12 @@ static bool needs_f64(Context *ctx, const Kernel *kernel)
 }
 
 /* A kernel takes no bool, and gets a tensor's offset apart from its buffer. */
-static void add_input(Printer *printer, Names *parameters, Text *body, const Uses *uses,
-                      Param input, bool scratch_has_offset)
+static void add_input(const Routine *routine, const Draft *draft, Names *parameters, Text *body,
+                      Param input)
 {
     Context *ctx = body->ctx;
+    Printer *printer = draft->printer;
+    bool scratch_has_offset = routine->twin_name;
     if (input.scalar) {
         Type type = input.scalar->type;
         const char *name = printer_var_name(printer, input.scalar);
@@ -55,8 +57,9 @@ static void add_input(Printer *printer, Names *parameters, Text *body, const Use
     const char *name = printer_tensor_name(printer, input.tensor);
     Type unit = input.tensor->packing ? TYPE_U8 : input.tensor->type;
     const char *element = printer_element_type(printer, unit);
-    const char *type = pointer_type(ctx, element, uses_for_writing(uses, input.tensor));
-    PUSH(ctx, *parameters, format_text(ctx, "__global %s%s", type, name));
+    const char *type = pointer_type(ctx, element, uses_for_writing(&draft->uses, input.tensor));
+    const char *promise = may_restrict(ctx, routine, draft, input.tensor) ? "restrict " : "";
+    PUSH(ctx, *parameters, format_text(ctx, "__global %s%s%s", type, promise, name));
     if ((tensor_is_param(input.tensor) || scratch_has_offset) && !input.tensor->values) {
         const char *offset = printer_fresh_name(printer, format_text(ctx, "%s_offset", name));
         PUSH(ctx, *parameters, declaration(ctx, "ulong", offset));
@@ -103,7 +106,7 @@ static Launch add_kernel(Unit *unit, Section *section, Routine *routine, const P
     Names parameters = {0};
     Text body = {ctx};
     EACH (input, draft.launch.inputs)
-        add_input(printer, &parameters, &body, &draft.uses, *input, routine->twin_name);
+        add_input(routine, &draft, &parameters, &body, *input);
     add_field_pointers(&body, &draft, "__global ");
     const char *programs = printer_fresh_name(printer, "programs");
     PUSH(ctx, parameters, format_text(ctx, "long %s KILN_CUT_PARAMETER", programs));

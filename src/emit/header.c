@@ -8,7 +8,6 @@
 #include "emit/workspace.h"
 #include "ir/index.h"
 #include "ir/print.h"
-#include "schedule/schedule.h"
 
 #include <string.h>
 
@@ -167,22 +166,6 @@ static void describe_param(Text *out, const Routine *routine, Param param, int w
     text_add(out, "\n");
 }
 
-typedef struct InPlaceQuery {
-    Context *outer;
-    const Kernel *kernel;
-    InPlace answer;
-} InPlaceQuery;
-
-/* The answer takes most of the work of scheduling, of which nothing need be kept. */
-static void find_in_place(Context *ctx, void *data)
-{
-    InPlaceQuery *query = data;
-    InPlace found = schedule_in_place(ctx, query->kernel);
-    query->answer.output = found.output;
-    EACH (input, found.inputs)
-        PUSH(query->outer, query->answer.inputs, *input);
-}
-
 static void add_requirements(Text *comment, const Kernel *kernel)
 {
     Requirements requirements = entry_requirements(comment->ctx, kernel);
@@ -228,11 +211,9 @@ static void add_prototype(Text *out, const Routine *routine)
         width = length > width ? length : width;
     }
     Text comment = {ctx};
-    InPlaceQuery in_place = {ctx, routine->kernel};
-    expr_scoped(ctx, find_in_place, &in_place);
     EACH (param, routine->kernel->params)
         if (!param->tensor || param->tensor != routine->kernel->record)
-            describe_param(&comment, routine, *param, width, in_place.answer);
+            describe_param(&comment, routine, *param, width, routine->in_place);
     add_requirements(&comment, routine->kernel);
     if (comment.length)
         add_comment(out, text_string(&comment));

@@ -13,6 +13,7 @@ library_sources += files(
   'generate.c',
   'header.c',
   'ladder.c',
+  'overlap.c',
   'pass.c',
   'printer/choice.c',
   'printer/expression.c',

@@ -83,16 +83,21 @@ Draft begin_pass(const Unit *unit, const Section *section, const Routine *routin
     return draft;
 }
 
-const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_written)
+const char *parameter_type(Context *ctx, Printer *printer, Param input, bool is_written)
 {
     if (input.scalar)
-        return declaration(ctx, printer_scalar_type(printer, input.scalar->type),
-                           printer_var_name(printer, input.scalar));
+        return printer_scalar_type(printer, input.scalar->type);
     const char *element = tensor_is_untyped(input.tensor)
                               ? "void"
                               : printer_element_type(printer, input.tensor->type);
-    return declaration(ctx, pointer_type(ctx, element, is_written),
-                       printer_tensor_name(printer, input.tensor));
+    return pointer_type(ctx, element, is_written);
+}
+
+const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_written)
+{
+    return declaration(ctx, parameter_type(ctx, printer, input, is_written),
+                       input.scalar ? printer_var_name(printer, input.scalar)
+                                    : printer_tensor_name(printer, input.tensor));
 }
 
 void add_field_pointers(Text *out, const Draft *draft, const char *space)

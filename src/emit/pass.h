@@ -25,6 +25,7 @@ Draft begin_pass(const Unit *unit, const Section *section, const Routine *routin
                  const Pass *lowered);
 
 /* A scalar or a pointer, in C or CUDA. */
+const char *parameter_type(Context *ctx, Printer *printer, Param input, bool is_written);
 const char *parameter_text(Context *ctx, Printer *printer, Param input, bool is_written);
 
 /* Declares a pointer for each view, such as a field, that the pass uses. `space` starts their

@@ -1,6 +1,7 @@
 /* What the targets' writers share: a file's names, its sections, and functions printed once. */
 #include "emit/unit.h"
 
+#include "emit/overlap.h"
 #include "emit/tables.h"
 #include "emit/workspace.h"
 
@@ -85,6 +86,7 @@ static Routine routine_new(const Unit *unit, Printer *namer, const EntryPoint *e
         .kernel = entry->kernel,
         .name = format_text(unit->ctx, "%s%s", entry->name, target_suffix(target)),
         .fields = name_arguments(unit->ctx, namer, entry->kernel, target, unit->set->name),
+        .in_place = promised_in_place(unit->ctx, entry->kernel),
     };
 }
 

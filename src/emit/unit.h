@@ -9,6 +9,7 @@
 #include "emit/arguments.h"
 #include "emit/generate.h"
 #include "ir/packing.h"
+#include "schedule/schedule.h"
 
 /* An entry, in one target's files. */
 typedef struct Routine {
@@ -17,6 +18,7 @@ typedef struct Routine {
     const char *name;      /* with the target's suffix */
     const char *args_type; /* the struct of its arguments */
     Fields fields;         /* of that struct */
+    InPlace in_place;      /* what the header allows */
     int scratch_slots;     /* C: the struct also has `kiln_scratch` of this length, if any */
     int turn_slots;        /* C: and `kiln_turn`, for the host's loops around a launch */
     bool has_workspaces;   /* C: and `kiln_work`, for tasks with large locals */

@@ -168,6 +168,7 @@ struct Stmt {
     bool asks_unrolling; /* the same request, for a loop that was never copies */
     bool overlaps;       /* Block IR: with the statements before it, so no barrier comes between */
     int workers;         /* STMT_GRID, in Block IR: of each program */
+    int resident;        /* and 0, or the programs that must fit one multiprocessor's registers */
 };
 
 /* Copies `stmt` onto the end of `block`. */

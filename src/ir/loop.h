@@ -20,6 +20,7 @@ typedef struct Pass {
     Var *program;
     Range slowest; /* the leading digit of the program's number, if the body declares one */
     int workers;   /* of a program; 1 on a CPU */
+    int resident;  /* 0, or the programs that must fit one multiprocessor's registers */
     Var *worker;
     int width;      /* 0 where fragments and copies have their own */
     Tensors locals; /* of constant size, uninitialised and 64-byte aligned; shared by the workers */

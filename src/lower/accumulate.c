@@ -22,6 +22,14 @@ static Expr *identity(Context *ctx, const Member *member, Type type)
     return expr_const(ctx, type, reduction_identity(member->kind, type));
 }
 
+static Expr *fold_lanes(Context *ctx, Op combine, Expr *value, Spread spread)
+{
+    if (spread.width == 1 || value->lanes == 1)
+        return value;
+    return expr_make(
+        ctx, (Expr){OP_FOLD, value->type, .count = 1, .args = &value, .detail = (int)combine});
+}
+
 static bool is_inexact(const Member *member)
 {
     return member->kind == REDUCE_SUM && type_is_float(member->term->type);
@@ -67,6 +75,28 @@ static Expr *add_term(const Frame *frame, const Member *member, Copy *copy, Expr
                        goes_first ? so_far : parts[0]);
 }
 
+/* Folds the term's lanes first, so a mask that is alike in all of them costs one selection. The
+ * order of the terms does not depend on the mask. */
+static Expr *add_folded(const Frame *frame, const Member *member, Copy *copy, Expr *term,
+                        Expr *so_far, bool in_loop)
+{
+    Context *ctx = frame->lowering->ctx;
+    Spread spread = frame->lane.index->spread;
+    Expr *value = expr_splat(ctx, translate(frame, copy, term), spread.width);
+    /* With a name, a later statement finds the results in registers. */
+    if (value->op == OP_CALL)
+        value = expr_named(ctx, "terms", value);
+    Expr *nothing = identity(ctx, member, term->type), *live = copy->counts;
+    Op combine = combiner(member);
+    if (live->op == OP_SPLAT)
+        value = expr_select(ctx, live->args[0], fold_lanes(ctx, combine, value, spread), nothing);
+    else
+        value = fold_lanes(ctx, combine, expr_select(ctx, live, value, nothing), spread);
+    if (in_loop)
+        value = place(frame->lowering, frame->scope, value);
+    return so_far ? expr_binary(ctx, combine, so_far, value) : value;
+}
+
 static void accumulate(Frame *frame, void *data)
 {
     const Reducer *reducer = data;
@@ -84,8 +114,8 @@ static void accumulate(Frame *frame, void *data)
             (*copy)->parent->number * reducer->tiles + (reducer->is_one_step ? 0 : (*copy)->tile);
         for (int m = 0; m < terms.count; m++) {
             const Member *member = &reducer->members.items[m];
-            Expr *total = add_term(frame, member, *copy, terms.items[m], member->partial[slot],
-                                   !reducer->is_one_step);
+            Expr *total = (reducer->folds_first ? add_folded : add_term)(
+                frame, member, *copy, terms.items[m], member->partial[slot], !reducer->is_one_step);
             if (reducer->is_one_step)
                 member->partial[slot] = expr_splat(frame->lowering->ctx, total, reducer->lanes);
             else if (total != member->partial[slot])
@@ -109,14 +139,6 @@ Expr *combine_pairwise(Context *ctx, Op combine, Expr **values, int count)
     Expr *left = combine_pairwise(ctx, combine, values, count / 2);
     return expr_binary(ctx, combine, left,
                        combine_pairwise(ctx, combine, values + count / 2, count - count / 2));
-}
-
-static Expr *fold_lanes(Context *ctx, Op combine, Expr *value, Spread spread)
-{
-    if (spread.width == 1 || value->lanes == 1)
-        return value;
-    return expr_make(
-        ctx, (Expr){OP_FOLD, value->type, .count = 1, .args = &value, .detail = (int)combine});
 }
 
 Expr *combine_all(Context *ctx, Op combine, Expr **tiles, Spread spread)
@@ -263,9 +285,21 @@ void finish_member(const Reducer *reducer, const Member *member, const char *nam
                 expr_convert(ctx, member->node->type, values.items[c]));
 }
 
+/* Where a team holds its row in registers, each accumulator is one number. */
+static bool is_folded_first(const Reducer *reducer)
+{
+    const Var *index = reducer->range.index;
+    EACH (member, reducer->members)
+        if (!type_is_float(member->term->type))
+            return false;
+    return index->spread.workers > 1 && index->spread.width > 1 && index->is_short;
+}
+
 void reduce_together(Reducer *reducer)
 {
     Context *ctx = reducer->frame->lowering->ctx;
+    reducer->folds_first = is_folded_first(reducer);
+    reducer->lanes = reducer->folds_first ? 1 : reducer->lanes;
     int64_t most = range_extent(ctx, reducer->range)->high;
     int64_t length = block_length(reducer);
     most = reducer->range.index->is_short ? spread_span(reducer->range.index->spread) : most;

@@ -20,7 +20,8 @@ typedef struct Reducer {
     int lanes, tiles;
     bool is_one_step; /* there is no loop, so the totals are expressions and not variables */
     LIST(Member) members;
-    Block before; /* statements that each step does first */
+    Block before;     /* statements that each step does first */
+    bool folds_first; /* each vector of terms, so that `lanes` is 1 */
 } Reducer;
 
 Op combiner(const Member *member);

@@ -62,9 +62,37 @@ void fence_when(Lowering *lowering, Expr *condition)
     emit_if(&(Frame){lowering, scope_open(lowering, NULL, finish)}, condition, (Stmt){STMT_FENCE});
 }
 
+static void lower_assign(Frame *frame, const Stmt *stmt);
+
+/* A held row's vectors that are masked lane by lane are stored in turn, each in a branch. Otherwise
+ * all the loads would start at once, and each would take a register. */
+static bool lower_in_turn(const Frame *frame, const Stmt *stmt)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    const Var *lane = frame->lane.index;
+    if (!lane || !lane->is_short || lane->spread.workers == 1 || frame->copies.count == 1 ||
+        !tensor_is_param(stmt->target->tensor) || stmt->value->reduces || stmt->target->reduces ||
+        unnamed(frame->copies.items[frame->copies.count - 1]->mask)->op != OP_FIRST_LANES)
+        return false;
+    EACH (copy, frame->copies) {
+        Expr *is_inside = expr_less(ctx, (*copy)->base, translate(frame, *copy, frame->lane.end));
+        Stmt branch = {STMT_IF, .value = place(lowering, frame->scope, is_inside)};
+        Frame inner = frame_within(frame, &branch.body);
+        inner.copies = (Copies){0};
+        copy_new(ctx, &inner, *copy);
+        lower_assign(&inner, stmt);
+        emit(frame, branch);
+        memory_changes(lowering, frame->scope, stmt->target->tensor);
+    }
+    return true;
+}
+
 static void lower_assign(Frame *frame, const Stmt *stmt)
 {
     Context *ctx = frame->lowering->ctx;
+    if (lower_in_turn(frame, stmt))
+        return;
     Expr *parts[] = {simplify(frame, stmt->target), simplify(frame, stmt->value)};
     parts[1] = lower_matrix_sums(frame, parts[1]);
     lower_reductions(frame, (Exprs){parts, 2, 2}, NULL);
@@ -379,6 +407,8 @@ static void bind_grid(Frame *frame, const Stmt *grid)
     Copy *copy = copy_new(ctx, frame, NULL);
     Expr **digits = NEW_ARRAY(ctx, Expr *, grid->ranges.count);
     Expr *rest = expr_var(ctx, lowering->pass->program);
+    /* A first digit that is always 0 would cost each of a GPU's workers a division. */
+    int first = grid->workers > 1 && grid->ranges.count > 1 && grid->ranges.items[0].end->high <= 1;
     for (int i = grid->ranges.count - 1; i >= 0; i--) {
         const Range *range = &grid->ranges.items[i];
         Expr *count = expr_binary(ctx, OP_MAX, range->end, expr_int(ctx, 0));
@@ -386,20 +416,20 @@ static void bind_grid(Frame *frame, const Stmt *grid)
         if (range->end->op == OP_FLOORDIV || range->end->op == OP_QUOT)
             map_put(ctx, &lowering->hints, range->end->args[1],
                     format_text(ctx, "%s_length", range->index->name));
-        digits[i] = i ? expr_binary(ctx, OP_REM, rest, count) : rest;
-        rest = expr_binary(ctx, OP_QUOT, rest, count);
-        if (i > 1)
+        digits[i] = i > first ? expr_binary(ctx, OP_REM, rest, count) : rest;
+        rest = i > first ? expr_binary(ctx, OP_QUOT, rest, count) : expr_int(ctx, 0);
+        if (i > first + 1)
             map_put(ctx, &lowering->hints, rest, format_text(ctx, "above_%s", range->index->name));
     }
     place_all(lowering, frame->scope, (Exprs){digits, grid->ranges.count, 0});
     for (int i = 0; i < grid->ranges.count; i++) {
         Var *index = grid->ranges.items[i].index;
-        Expr *value = digits[i]->count
+        Expr *value = digits[i]->count || (first && i == first)
                           ? declare(lowering, frame->scope, index->name, digits[i], false)
                           : digits[i];
         map_put(ctx, &copy->values, expr_var(ctx, index), value);
-        if (i == 0)
-            lowering->pass->slowest = (Range){value->var, NULL, grid->ranges.items[0].end};
+        if (i == first)
+            lowering->pass->slowest = (Range){value->var, NULL, grid->ranges.items[i].end};
     }
 }
 
@@ -409,6 +439,7 @@ static Pass unlowered_pass(Context *ctx, Stmt *grid)
     Pass pass = {launch_name(ctx, grid),
                  expr_int(ctx, 1),
                  .workers = grid->workers,
+                 .resident = grid->resident,
                  .locals = own_tensors(ctx, grid, true),
                  .scratch = own_tensors(ctx, grid, false),
                  .grid = grid,

@@ -225,5 +225,7 @@ bool ask_alignment(Lowering *lowering, Tensor *tensor, Exprs steps, int count);
 /* The same for the steps alone. */
 bool ask_multiples(Lowering *lowering, Exprs steps, int count);
 Access wide_access(const Frame *frame, const Expr *load);
+/* Whether the alignment that the body asks for also makes the lanes' range whole vectors. */
+bool has_whole_vectors(const Frame *frame, Block body);
 
 #endif

@@ -104,6 +104,14 @@ static bool stays_in_branch(const Expr *expr, const Scope *branch, const Scope *
     return expr->op == OP_READ || divides_by_variable(expr) || home == branch->parent;
 }
 
+/* A GPU's block seldom runs a second program, so a vector that it read before the first would only
+ * take up registers until it is used. */
+static bool stays_in_program(const Lowering *lowering, const Expr *expr, const Scope *scope)
+{
+    return expr->op == OP_READ && expr->lanes > 1 && lowering->pass->workers > 1 &&
+           scope->parent == lowering->setup;
+}
+
 static Scope *home_of(Placer *placer, Expr *expr)
 {
     Lowering *lowering = placer->lowering;
@@ -118,7 +126,8 @@ static Scope *home_of(Placer *placer, Expr *expr)
         home = inner->depth > home->depth ? inner : home;
     }
     for (Scope *scope = placer->scope; scope->depth > home->depth; scope = scope->parent)
-        if (scope->is_branch && stays_in_branch(expr, scope, home))
+        if ((scope->is_branch && stays_in_branch(expr, scope, home)) ||
+            stays_in_program(lowering, expr, scope))
             home = scope;
     map_put(lowering->ctx, &placer->scope->homes, expr, home);
     return home;
@@ -172,11 +181,12 @@ static bool deserves_name(const Placer *placer, const Expr *expr, bool is_reused
         return false;
     if (is_plain_index(expr) || (is_cheap_scalar(expr) && !has_hint))
         return size > (is_reused ? LARGEST_INDEX_TREE : LARGEST_TREE);
-    /* A name lets a later statement find a vector in registers, which no compiler would do across a
-     * barrier. */
-    bool is_held = expr->lanes > 1 && placer->lowering->pass->workers > 1;
-    return is_reused || size > LARGEST_TREE ||
-           (expr->op == OP_READ && (placer->is_several || is_held));
+    /* A name lets a later statement find a vector or a quotient in registers, which no compiler
+     * would do across a barrier. */
+    bool is_team = placer->lowering->pass->workers > 1;
+    bool is_held = expr->lanes > 1 ? expr->op == OP_READ : expr->op == OP_DIV;
+    return is_reused || size > LARGEST_TREE || (is_team && is_held) ||
+           (expr->op == OP_READ && placer->is_several);
 }
 
 /* x0, x1 and so on, counted in each scope. */

@@ -15,7 +15,8 @@ typedef struct Spreader {
     Expr *first; /* this worker's first index */
     Expr *end;
     Var *counter;
-    bool ends_early; /* its last whole step starts early, so as to end with the interior */
+    bool has_whole_vectors; /* the plan's sizes leave none of them partly in range */
+    bool ends_early;        /* its last whole step starts early, so as to end with the interior */
 } Spreader;
 
 Copy *copy_new(Context *ctx, Frame *frame, Copy *parent)
@@ -66,6 +67,9 @@ static void bind_index(const Spreader *spreader, Copy *copy, Expr *at, Expr *cou
     Expr *value = at;
     if (count)
         copy->counts = first_lanes(ctx, count, width);
+    if (copy->counts->op == OP_FIRST_LANES && spreader->has_whole_vectors)
+        copy->counts =
+            expr_splat(ctx, expr_named(ctx, "live", expr_less(ctx, at, spreader->end)), width);
     if (width > 1) {
         if (copy->counts->op == OP_FIRST_LANES)
             copy->counts = expr_named(ctx, "live", copy->counts);
@@ -236,8 +240,9 @@ static bool only_assigns(const Spreader *spreader)
 static bool needs_lane_mask(const Spreader *spreader, const Expr *past)
 {
     int width = spreader->spread.width;
-    return width > 1 && (spreader->ends_early || !(only_assigns(spreader) && expr_is_int(past, 0) &&
-                                                   divides(spreader, width)));
+    return width > 1 &&
+           (spreader->ends_early || !(only_assigns(spreader) && expr_is_int(past, 0) &&
+                                      (spreader->has_whole_vectors || divides(spreader, width))));
 }
 
 /* Where the interior does not begin with the range, the edge loop goes around the fast one. */
@@ -546,6 +551,7 @@ void spread_range(Frame *frame, Range range, Block body, Visit visit, void *data
     inner->is_edge = false;
     if (spread.width > 1)
         inner->lane = range;
+    spreader.has_whole_vectors = spread.width > 1 && has_whole_vectors(inner, body);
 
     if (!range_is_one_step(ctx, range) || gains_by_splitting(&spreader)) {
         bool is_shared = frame->team == frame->lowering->pass->workers;

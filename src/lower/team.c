@@ -1,5 +1,6 @@
 /* What only a program of several workers needs: barriers, reductions across workers, locals kept in
  * registers, and the alignment of wide accesses. */
+#include "ir/runs.h"
 #include "lower/lowering.h"
 
 static Exprs shared_only(Context *ctx, Exprs loads)
@@ -177,6 +178,21 @@ static Expr *multiple_when(Context *ctx, Expr *term, int count)
     return expr_binary(ctx, OP_EQ, rest, expr_int(ctx, 0));
 }
 
+/* Whether the plan's conditions so far make it a multiple of `count`. */
+static bool is_asked_multiple(const Lowering *lowering, Expr *expr, int count)
+{
+    if (expr->op == OP_MIN || expr->op == OP_MAX)
+        return is_asked_multiple(lowering, expr->args[0], count) &&
+               is_asked_multiple(lowering, expr->args[1], count);
+    Exprs terms = index_terms(lowering->ctx, expr);
+    EACH (term, terms) {
+        const Expr *condition = multiple_when(lowering->ctx, *term, count);
+        if (!expr_is_int(condition, true) && !map_get(lowering->asked, condition))
+            return false;
+    }
+    return true;
+}
+
 bool ask_multiples(Lowering *lowering, Exprs steps, int count)
 {
     Context *ctx = lowering->ctx;
@@ -234,4 +250,20 @@ Access wide_access(const Frame *frame, const Expr *load)
     if (ask_alignment(&asker, tensor, (Exprs){&first, 1, 1}, count))
         return ACCESS_ALIGNED;
     return alignment == ALIGNMENT_ASKED ? ACCESS_CONTIGUOUS : ACCESS_TESTED;
+}
+
+bool has_whole_vectors(const Frame *frame, Block body)
+{
+    Lowering *lowering = frame->lowering;
+    Context *ctx = lowering->ctx;
+    Range lane = frame->lane;
+    if (!lowering->may_align || !machine_has(lowering->machine, NEEDS_ALIGNED_VECTORS))
+        return false;
+    Exprs loads = all_accesses(ctx, block_accesses(ctx, body));
+    EACH (load, loads)
+        if (tensor_is_param((*load)->tensor) && is_contiguous(ctx, *load, lane.index) &&
+            !is_run(*load))
+            wide_access(frame, *load);
+    return is_asked_multiple(lowering, lane.start, lane.index->spread.width) &&
+           is_asked_multiple(lowering, lane.end, lane.index->spread.width);
 }

@@ -136,6 +136,7 @@ typedef struct Schedule {
     Tensors results; /* in a launch's last schedule: what later launches may read */
 
     int workers;
+    int resident;   /* 0, or the programs that must fit one multiprocessor's registers */
     Ranges axes;    /* outermost first */
     Expr **lengths; /* of a program's tile on each axis; NULL is 1 */
     Block body;     /* for one point of the axes */

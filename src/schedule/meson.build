@@ -79,6 +79,7 @@ library_sources += files(
   'normalise/dots.c',
   'normalise/hazard.c',
   'normalise/narrow.c',
+  'normalise/native.c',
   'normalise/prepare.c',
   'normalise/products.c',
   'normalise/ranges.c',

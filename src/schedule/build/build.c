@@ -52,7 +52,8 @@ Stmt *build_launch(Scheduler *s, const Schedule *schedule)
 {
     Context *ctx = s->ctx;
     Stmt *launch = NEW(ctx, Stmt);
-    *launch = (Stmt){STMT_GRID, .text = schedule->name, .workers = schedule->workers};
+    *launch = (Stmt){STMT_GRID, .text = schedule->name, .workers = schedule->workers,
+                     .resident = schedule->resident};
     grid_index(ctx, launch, "runs", expr_convert(ctx, TYPE_I64, schedule->when));
     builders[schedule->form](s, schedule, launch);
     return launch;

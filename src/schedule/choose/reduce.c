@@ -199,6 +199,53 @@ static void hold_rows(Context *ctx, Block body, const Expr *length, int64_t hold
         loop->index->is_short = spread_span(loop->index->spread) >= hold;
 }
 
+/* Three short loops over a narrow row and two that all rows share, as a normalisation has, fit 64
+ * registers. Held to that, a compiler leaves room for enough programs to keep memory busy. It
+ * would write out loops of a known length, and spill. */
+static int resident_programs(const Chooser *c, const Schedule *schedule, Expr *length, int in_hand)
+{
+    enum { RESIDENT_WORKERS = 1024, FEWEST_WORKERS = 128 };
+    enum { MOST_IN_HAND = 16, MOST_LOOPS = 3, MOST_OPERANDS = 3, MOST_OPERATIONS = 200 };
+    Context *ctx = c->ctx;
+    Ranges loops = {0};
+    find_row_loops(ctx, schedule->body, length, &loops);
+    if (!machine_has(c->machine, PREFERS_HELD_ROWS) || schedule->workers < FEWEST_WORKERS ||
+        length->op == OP_CONST || in_hand > MOST_IN_HAND || loops.count < 2 ||
+        loops.count > MOST_LOOPS || has_wide_values(ctx, schedule->body) ||
+        block_bulk(ctx, schedule->body).operations > MOST_OPERATIONS)
+        return 0;
+    Map rows = {0}, operands = {0};
+    Exprs reads = block_accesses(ctx, schedule->body).reads;
+    EACH (read, reads) {
+        const Tensor *tensor = (*read)->tensor;
+        if (!tensor_is_param(tensor))
+            continue;
+        if (!tensor_is_dense(ctx, tensor) || type_info[tensor->type].bytes != 2)
+            return 0;
+        map_add(ctx, &operands, tensor);
+        if (tensor->rank > 1)
+            map_add(ctx, &rows, tensor);
+    }
+    bool fits = rows.count == 1 && operands.count <= MOST_OPERANDS;
+    return fits ? RESIDENT_WORKERS / schedule->workers : 0;
+}
+
+/* A loop that loads three vectors has enough in flight, and no registers for twice as many. */
+static void narrow_crowded_loops(Context *ctx, Block body)
+{
+    EACH (stmt, body) {
+        if ((*stmt)->kind != STMT_NEST || (*stmt)->ranges.count != 1)
+            continue;
+        Range range = (*stmt)->ranges.items[0];
+        Exprs reads = stmt_accesses(ctx, *stmt).reads;
+        int vectors = 0;
+        EACH (read, reads)
+            vectors += expr_uses(*read, range.index);
+        if (vectors > 2 && !range_is_one_step(ctx, range))
+            range.index->spread.tiles = 1;
+    }
+}
+
 static void rows_on_gpu(Chooser *c, const Group *group, Schedule *schedule)
 {
     Context *ctx = c->ctx;
@@ -222,12 +269,15 @@ static void rows_on_gpu(Chooser *c, const Group *group, Schedule *schedule)
                    : CHOOSE(c, "tiles", "each worker has several loads in flight", 2, 1, 4));
     schedule->form = FORM_ROW_TEAMS;
     schedule->workers = workers;
+    schedule->resident = resident_programs(c, schedule, length, tiles * width);
     schedule->rows = rows;
     if (hold * rows <= LONGEST_KEPT)
         schedule->kept = choose_kept_rows(c, group, body, rows, INT64_MAX);
     spread_inside(c->s, body, (Style){workers / (int)rows, tiles, width});
     if (hold)
         hold_rows(ctx, body, length, hold);
+    else if (schedule->resident)
+        narrow_crowded_loops(ctx, body);
 }
 
 void choose_rows(Chooser *c, const Group *group, Schedule *schedule)

@@ -9,6 +9,9 @@
 bool prepare_statements(Scheduler *s, const Kernel *kernel, Config tunes, Block *block);
 void use_cheaper_formulas(Context *ctx, Block block);
 
+/* native.c */
+Block with_native_exponentials(Scheduler *s, Block block);
+
 /* collisions.c: changes the user's grids in which programs may add to the same element. */
 void order_collisions(Scheduler *s, Block block);
 

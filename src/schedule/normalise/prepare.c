@@ -129,6 +129,7 @@ bool prepare_statements(Scheduler *s, const Kernel *kernel, Config tunes, Block 
         is_legal &= condition == requirement->condition || !expr_is_int(condition, false);
     }
     *block = without_empty_statements(ctx, with_own_indices(&rewriter, kernel->body));
+    *block = with_native_exponentials(s, *block);
     return is_legal;
 }
 

@@ -56,7 +56,8 @@ static void block_formats_take_mma_for_many_rows_and_dp4a_for_one(void **state)
     Sass tiles = compiled("linear_q4_0", "f32", "y_kernel");
     assert_true(sass_count(tiles.code, "IMMA") > 0);
     assert_int_equal(sass_count(tiles.code, "IDP"), 0);
-    assert_true(sass_count(sass_of("product.ptx", "sm_90", "product_y_kernel_2").code, "IDP") > 0);
+    const char *row = sass_loop(sass_of("product.ptx", "sm_90", "product_y_kernel_2").code, "IDP");
+    assert_int_equal(4 * sass_count(row, "LDG.E.128"), sass_count(row, "IDP"));
 }
 
 /* ---- Which kernel runs ---- */

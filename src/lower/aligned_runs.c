@@ -6,6 +6,7 @@
  *                         or   x[i, 4 * t] | x[i, 4 * t + 1] << 8 | ...
  *
  * Each of those loads keeps the run's checks, so a run that passes the end of its row gets zeros.
+ * Where four words of a view are known to be an aligned chunk, one load serves them all.
  */
 #include "lower/lowering.h"
 
@@ -113,4 +114,39 @@ Block with_aligned_runs(Lowering *lowering, Block body)
         if (is_run(*read))
             return block_rewrite(&(Rewriter){ctx, split_run, &splitter}, body);
     return body;
+}
+
+/* Whether each four words of the view are an aligned chunk of its own elements. */
+static bool lies_in_chunks(const Lowering *lowering, const Tensor *view)
+{
+    Context *ctx = lowering->ctx;
+    int last = view->rank - 1;
+    if (!machine_has(lowering->machine, NEEDS_ALIGNED_VECTORS) || !view->whole ||
+        view->type != TYPE_I32 || last < 0 || view->field->offset % CHUNK_BYTES ||
+        !expr_is_int(view->strides[last], 1) || map_get(&lowering->versions, view) ||
+        (tensor_is_param(view->whole) && !map_get(lowering->asked, view->whole)))
+        return false;
+    for (int d = 0; d < last; d++)
+        if (!index_is_multiple(ctx, view->strides[d], CHUNK_BYTES / WORD))
+            return false;
+    return index_is_multiple(ctx, view->dims[last], CHUNK_BYTES / WORD);
+}
+
+Expr *read_from_chunk(Lowering *lowering, Expr read)
+{
+    enum { WORDS = CHUNK_BYTES / WORD };
+    Context *ctx = lowering->ctx;
+    if (read.lanes > 1 || !expr_is_int(read.args[2], true) ||
+        !lies_in_chunks(lowering, read.tensor))
+        return NULL;
+    int64_t word = index_constant(ctx, read.args[0]) & (WORDS - 1);
+    Expr *start = index_simplify(ctx, expr_sub(ctx, read.args[0], expr_int(ctx, word)));
+    if (!index_is_multiple(ctx, start, WORDS))
+        return NULL;
+    read.lanes = WORDS;
+    read.detail = ACCESS_ALIGNED;
+    read.args = (Expr *[]){start, expr_int(ctx, 1), read.args[2]};
+    Expr *args[] = {memory_read(lowering, read), expr_number(ctx, TYPE_I32, (double)word)};
+    return expr_make(
+        ctx, (Expr){OP_INTRINSIC, TYPE_I32, 1, 2, args, WORDS, TYPE_I32, .name = "word_of"});
 }

@@ -196,6 +196,8 @@ Expr *fold_together(Context *ctx, Op combine, Expr **vectors, int count);
 
 /* aligned_runs.c: a launch's statements with no loads of runs, where the machine has none. */
 Block with_aligned_runs(Lowering *lowering, Block body);
+/* A read of one word as part of a wide one, which its neighbours then share; or NULL. */
+Expr *read_from_chunk(Lowering *lowering, Expr read);
 
 /* matrix.c: computes the sums for tensor cores that a statement's value has. Gives the value, less
  * whatever those sums have taken in. */

@@ -284,7 +284,8 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
                  args,    (int)access, load->stored, .tensor = load->tensor};
     if (load->tensor->is_private)
         args[0] = private_variable(frame, &read);
-    Expr *result = memory_read(frame->lowering, read);
+    Expr *result = is_target ? NULL : read_from_chunk(frame->lowering, read);
+    result = result ? result : memory_read(frame->lowering, read);
     return access == ACCESS_STRIDED && !is_target
                ? read_transposed(frame, translator->copy, load, result)
                : result;

@@ -137,6 +137,7 @@ static const KernelCase on_tensor_cores[] = {
     {TILES, "scale_on_each", "T=f16", {SIZES}, small},
     {TILES, "all_but_last", "T=f16", {SIZES}, small},
     {TILES, "odd_blocks", "", {BLOCKS}, "block_k=3"},
+    {TILES, "odd_blocks", "NB=0 M=9 N=9", {""}, small},
     {TILES, "two_formats", "", {BLOCKS}},
 };
 

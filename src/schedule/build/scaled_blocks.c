@@ -189,11 +189,14 @@ static void add_copies(const Tiling *tiling, Block *out, const Side *side)
                   (Style){tiling->schedule->workers, 1, 1});
 }
 
-/* The tiles have no zeros past the sum's end, so the steps stop there. */
+/* The tiles have no zeros past the sum's end, so the steps stop there. An empty sum has no last
+ * element to repeat. */
 void add_scaled_blocks(const Tiling *tiling)
 {
     Context *ctx = tiling->s->ctx;
     const Product *product = tiling->product;
+    if (tiling->depth.end->high <= 0)
+        return;
     SumLoops loops = add_k_loops(tiling);
     Expr *from = start_of(tiling, loops.number);
     Expr *count =

@@ -44,6 +44,12 @@ KILN_INLINE int64_t kiln_mul(int64_t a, int64_t b)
     return lost || fabs((double)a * (double)b) > KILN_LIMIT ? KILN_OVERFLOW : a * b;
 }
 
+KILN_INLINE int64_t kiln_add(int64_t a, int64_t b)
+{
+    const bool lost = a == KILN_OVERFLOW || b == KILN_OVERFLOW;
+    return lost || fabs((double)a + (double)b) > KILN_LIMIT ? KILN_OVERFLOW : a + b;
+}
+
 /* Whether a dense tensor can have this shape and element size. */
 KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
 {
@@ -53,6 +59,29 @@ KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
         bytes = kiln_mul(bytes, shape[d] ? shape[d] : 1);
     }
     return bytes != KILN_OVERFLOW;
+}
+
+/* The size of a block that holds these parts, each at a multiple of 64 bytes; 0 if too large. */
+KILN_INLINE size_t kiln_block_size(const int64_t *bytes, int count)
+{
+    int64_t total = 0;
+    for (int i = 0; i < count; i++)
+        total = kiln_add(total, kiln_add(bytes[i], 64));
+    return total > 0 && (int64_t)(size_t)total == total ? (size_t)total : 0;
+}
+
+/* Takes the next part of a block of memory, at a multiple of 64 bytes. */
+KILN_INLINE void *kiln_carve(char **rest, int64_t bytes)
+{
+    char *part = *rest + (64 - (uintptr_t)*rest % 64) % 64;
+    *rest = part + bytes;
+    return part;
+}
+
+KILN_INLINE void kiln_divide(char **rest, const int64_t *bytes, int count, void **parts)
+{
+    for (int i = 0; i < count; i++)
+        parts[i] = kiln_carve(rest, bytes[i]);
 }
 
 #if defined(CUDART_VERSION) && CUDART_VERSION < 11080
@@ -94,6 +123,33 @@ KILN_INLINE int kiln_status(cudaError_t error)
     if (error == cudaSuccess)
         return KILN_OK;
     return error == cudaErrorMemoryAllocation ? KILN_NO_MEMORY : KILN_DEVICE_ERROR;
+}
+
+/* Scratch comes and goes in the stream's order, which a graph can capture. */
+KILN_INLINE cudaError_t kiln_allocate(const int64_t *bytes, int count, void **parts, void **block,
+                                      cudaStream_t stream)
+{
+    bool is_empty = true;
+    for (int i = 0; i < count; i++) {
+        is_empty = is_empty && !bytes[i];
+        parts[i] = *block = NULL;
+    }
+    if (is_empty)
+        return cudaSuccess;
+    const size_t size = kiln_block_size(bytes, count);
+    const cudaError_t error =
+        size ? cudaMallocAsync(block, size, stream) : cudaErrorMemoryAllocation;
+    if (error != cudaSuccess)
+        return error;
+    char *rest = (char *)*block;
+    kiln_divide(&rest, bytes, count, parts);
+    return cudaSuccess;
+}
+
+/* Gives the status of the whole call. */
+KILN_INLINE int kiln_free(void *block, cudaStream_t stream, int status)
+{
+    return block && cudaFreeAsync(block, stream) && !status ? KILN_DEVICE_ERROR : status;
 }
 
 /* ---- Kernels --------------------------------------------------------------------------------- */
@@ -149,6 +205,11 @@ static __device__ __forceinline__ uint32_t encode_pair_bf16(float a, float b)
 struct f32x8 {
     float lane[8];
 };
+
+static __device__ __forceinline__ int64_t max_i64(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
 
 static __device__ __forceinline__ int32_t min_i32(int32_t a, int32_t b)
 {
@@ -352,7 +413,7 @@ static __device__ __forceinline__ f32x8 load_aligned_masked_bf16x8(const uint16_
     return all_boolx8(live) ? load_aligned_bf16x8(p) : load_masked_bf16x8(p, live);
 }
 
-/* split=1,block=256,width=8,keep=1,hold=4096 */
+/* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
 static __global__ void __launch_bounds__(256, 4)
 rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
                        uint16_t *y, int64_t N, int64_t programs)
@@ -397,7 +458,7 @@ rms_norm_bf16_y_kernel(const uint16_t *x, const uint16_t *__restrict__ weight, f
     }
 }
 
-/* split=1,block=256,width=8,keep=1,hold=4096 */
+/* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
 static __global__ void __launch_bounds__(256, 4)
 rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
                          uint16_t *y, int64_t M, int64_t N, int64_t programs)
@@ -475,7 +536,140 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *__restrict__ weight,
     }
 }
 
-/* split=1,block=256,width=8,keep=1,hold=4096 */
+/* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
+static __global__ void __launch_bounds__(128, 8)
+rms_norm_bf16_y_chunks_kernel(const uint16_t *__restrict__ x, int64_t M, int64_t N,
+                              float *__restrict__ total_parts, int64_t programs)
+{
+    __shared__ __align__(64) float exchange[4];
+    const int32_t worker = threadIdx.x;
+    const int32_t M32 = (int32_t)M;
+    const int32_t N32 = (int32_t)N;
+    const int64_t chunk_steps = max_i64((int64_t)M32 * N32 / 65536, 8);
+    const int64_t chunk_count = ((int64_t)N32 + 64 * chunk_steps - 1) / (64 * chunk_steps);
+    for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int32_t i = (int32_t)((int64_t)program / chunk_count);
+        const int32_t chunk = (int32_t)((int64_t)program % chunk_count);
+        const int64_t chunk_terms =
+            min_i64(64 * chunk_steps, (int64_t)N32 - (int64_t)chunk * chunk_steps * 64);
+        f32x8 running = splat_f32x8(0.0f);
+        f32x8 sum0 = splat_f32x8(0.0f);
+        const int32_t block_end = ((int32_t)max_i64(chunk_terms, 0) + 524287) / 524288;
+        const int64_t x_offset = (int64_t)i * N32 + (int64_t)chunk * chunk_steps * 64;
+        for (int32_t block = 0; block < block_end; block++) {
+            f32x8 sum1 = splat_f32x8(0.0f);
+            const int64_t j_end = min_i64(chunk_terms, (int64_t)(block * 524288 + 524288));
+            int32_t j = worker * 8 + block * 524288;
+            for (; (int64_t)(j + 1032) <= j_end; j += 2048) {
+                const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
+                sum0 = mad_f32x8(x0, x0, sum0);
+                const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 1024);
+                sum1 = mad_f32x8(x1, x1, sum1);
+            }
+            for (; (int64_t)j < j_end; j += 1024) {
+                const bool live = (int64_t)j < j_end;
+                const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, splat_boolx8(live));
+                sum0 = add_f32x8(sum0, keep_f32x8(splat_boolx8(live), mul_f32x8(x0, x0)));
+            }
+            const f32x8 part = add_f32x8(sum0, sum1);
+            if ((int64_t)(block * 524288 + 524288) < chunk_terms) {
+                const f32x8 lost = sub_f32x8(part, sub_f32x8(add_f32x8(running, part), running));
+                sum0 = keep_f32x8(lt_f32x8(abs_f32x8(lost), splat_f32x8(INFINITY)), lost);
+            }
+            running = add_f32x8(running, part);
+        }
+        float total = fold_add_f32x8(running);
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
+        if (worker % 32 == 0)
+            exchange[worker / 32] = total;
+        __syncthreads();
+        total = exchange[0];
+        for (int32_t other = 1; other < 4; other++)
+            total += exchange[other];
+        __syncthreads();
+        if (worker == 0)
+            total_parts[(int64_t)i * chunk_count + chunk] = total;
+        __syncthreads();
+    }
+}
+
+/* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
+static __global__ void __launch_bounds__(128, 8)
+rms_norm_bf16_y_chunks_kernel_2(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
+                                uint16_t *y, int64_t M, int64_t N,
+                                const float *__restrict__ total_parts, int64_t programs)
+{
+    __shared__ __align__(64) float exchange[4];
+    const int32_t worker = threadIdx.x;
+    const int32_t M32 = (int32_t)M;
+    const int32_t N32 = (int32_t)N;
+    const int64_t chunk_steps = max_i64((int64_t)M32 * N32 / 65536, 8);
+    const int64_t chunk_count = ((int64_t)N32 + 64 * chunk_steps - 1) / (64 * chunk_steps);
+    const int32_t block_end = (int32_t)((chunk_count + 32767) / 32768);
+    const float N_f32 = (float)N32;
+    for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int32_t i = (int32_t)((int64_t)program / chunk_count);
+        const int32_t chunk = (int32_t)((int64_t)program % chunk_count);
+        const int64_t chunk_terms =
+            min_i64(64 * chunk_steps, (int64_t)N32 - (int64_t)chunk * chunk_steps * 64);
+        float running = 0.0f;
+        float sum = 0.0f;
+        for (int32_t block = 0; block < block_end; block++) {
+            const int64_t part_end = min_i64(chunk_count, (int64_t)block * 32768 + 32768);
+            for (int64_t part = (int64_t)worker + (int64_t)block * 32768; part < part_end;
+                 part += 128)
+                sum += total_parts[(int64_t)i * chunk_count + part];
+            const float part = sum;
+            if ((int64_t)block * 32768 + 32768 < chunk_count) {
+                const float lost = part - (running + part - running);
+                sum = fabsf(lost) < INFINITY ? lost : 0.0f;
+            }
+            running += part;
+        }
+        float total = running;
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
+        if (worker % 32 == 0)
+            exchange[worker / 32] = total;
+        __syncthreads();
+        total = exchange[0];
+        for (int32_t other = 1; other < 4; other++)
+            total += exchange[other];
+        __syncthreads();
+        const int64_t x_offset = (int64_t)i * N32 + (int64_t)chunk * chunk_steps * 64;
+        const float div0 = __fdiv_rn(total, N_f32);
+        const float scale = rsqrt_bf16(div0 + eps);
+        int32_t j = worker * 8;
+        for (; (int64_t)(j + 1032) <= chunk_terms; j += 2048) {
+            const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
+            const int64_t weight_at_j = (int64_t)chunk * chunk_steps * 64 + j;
+            const f32x8 weight0 = load_aligned_bf16x8(weight + weight_at_j);
+            const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 1024);
+            const f32x8 weight1 = load_aligned_bf16x8(weight + weight_at_j + 1024);
+            store_aligned_bf16x8(y + x_offset + j,
+                                 mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
+            store_aligned_bf16x8(y + x_offset + j + 1024,
+                                 mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
+        }
+        for (; (int64_t)j < chunk_terms; j += 1024) {
+            const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
+            const f32x8 weight0 =
+                load_aligned_bf16x8(weight + (int64_t)chunk * chunk_steps * 64 + j);
+            store_aligned_bf16x8(y + x_offset + j,
+                                 mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
+        }
+        __syncthreads();
+    }
+}
+
+/* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
 static __global__ void __launch_bounds__(256, 4)
 rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
                          uint16_t *y, int64_t N, int64_t programs)
@@ -519,7 +713,7 @@ rms_norm_bf16_y_kernel_3(const uint16_t *x, const uint16_t *__restrict__ weight,
     }
 }
 
-/* split=1,block=256,width=8,keep=1,hold=4096 */
+/* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
 static __global__ void __launch_bounds__(256, 4)
 rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
                          uint16_t *y, int64_t M, int64_t N, int64_t programs)
@@ -596,7 +790,137 @@ rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *__restrict__ weight,
     }
 }
 
+/* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
+static __global__ void __launch_bounds__(128, 8)
+rms_norm_bf16_y_chunks_kernel_3(const uint16_t *__restrict__ x, int64_t M, int64_t N,
+                                float *__restrict__ total_parts, int64_t programs)
+{
+    __shared__ __align__(64) float exchange[4];
+    const int32_t worker = threadIdx.x;
+    const int64_t chunk_steps = max_i64(M * N / 65536, 8);
+    const int64_t chunk_count = (N + 64 * chunk_steps - 1) / (64 * chunk_steps);
+    for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int64_t i = program / chunk_count;
+        const int64_t chunk = program % chunk_count;
+        const int64_t chunk_terms = min_i64(64 * chunk_steps, N - chunk * chunk_steps * 64);
+        f32x8 running = splat_f32x8(0.0f);
+        f32x8 sum0 = splat_f32x8(0.0f);
+        const int64_t block_end = (max_i64(chunk_terms, 0) + 524287) / 524288;
+        const int64_t x_offset = i * N + chunk * chunk_steps * 64;
+        for (int64_t block = 0; block < block_end; block++) {
+            f32x8 sum1 = splat_f32x8(0.0f);
+            const int64_t j_end = min_i64(chunk_terms, block * 524288 + 524288);
+            int64_t j = (int64_t)(worker * 8) + block * 524288;
+            for (; j + 1032 <= j_end; j += 2048) {
+                const f32x8 x0 = load_bf16x8(x + x_offset + j);
+                sum0 = mad_f32x8(x0, x0, sum0);
+                const f32x8 x1 = load_bf16x8(x + x_offset + j + 1024);
+                sum1 = mad_f32x8(x1, x1, sum1);
+            }
+            for (; j < j_end; j += 1024) {
+                const boolx8 live = first_lanes_boolx8(j_end - j);
+                const f32x8 x0 = load_masked_bf16x8(x + x_offset + j, live);
+                sum0 = add_f32x8(sum0, keep_f32x8(live, mul_f32x8(x0, x0)));
+            }
+            const f32x8 part = add_f32x8(sum0, sum1);
+            if (block * 524288 + 524288 < chunk_terms) {
+                const f32x8 lost = sub_f32x8(part, sub_f32x8(add_f32x8(running, part), running));
+                sum0 = keep_f32x8(lt_f32x8(abs_f32x8(lost), splat_f32x8(INFINITY)), lost);
+            }
+            running = add_f32x8(running, part);
+        }
+        float total = fold_add_f32x8(running);
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
+        if (worker % 32 == 0)
+            exchange[worker / 32] = total;
+        __syncthreads();
+        total = exchange[0];
+        for (int32_t other = 1; other < 4; other++)
+            total += exchange[other];
+        __syncthreads();
+        if (worker == 0)
+            total_parts[i * chunk_count + chunk] = total;
+        __syncthreads();
+    }
+}
+
+/* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
+static __global__ void __launch_bounds__(128, 8)
+rms_norm_bf16_y_chunks_kernel_4(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
+                                uint16_t *y, int64_t M, int64_t N,
+                                const float *__restrict__ total_parts, int64_t programs)
+{
+    __shared__ __align__(64) float exchange[4];
+    const int32_t worker = threadIdx.x;
+    const int64_t chunk_steps = max_i64(M * N / 65536, 8);
+    const int64_t chunk_count = (N + 64 * chunk_steps - 1) / (64 * chunk_steps);
+    const int64_t block_end = (chunk_count + 32767) / 32768;
+    const float N_f32 = (float)N;
+    for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
+        const int64_t i = program / chunk_count;
+        const int64_t chunk = program % chunk_count;
+        const int64_t chunk_terms = min_i64(64 * chunk_steps, N - chunk * chunk_steps * 64);
+        float running = 0.0f;
+        float sum = 0.0f;
+        for (int64_t block = 0; block < block_end; block++) {
+            const int64_t part_end = min_i64(chunk_count, block * 32768 + 32768);
+            for (int64_t part = (int64_t)worker + block * 32768; part < part_end; part += 128)
+                sum += total_parts[i * chunk_count + part];
+            const float part = sum;
+            if (block * 32768 + 32768 < chunk_count) {
+                const float lost = part - (running + part - running);
+                sum = fabsf(lost) < INFINITY ? lost : 0.0f;
+            }
+            running += part;
+        }
+        float total = running;
+        total += __shfl_xor_sync(0xffffffff, total, 16);
+        total += __shfl_xor_sync(0xffffffff, total, 8);
+        total += __shfl_xor_sync(0xffffffff, total, 4);
+        total += __shfl_xor_sync(0xffffffff, total, 2);
+        total += __shfl_xor_sync(0xffffffff, total, 1);
+        if (worker % 32 == 0)
+            exchange[worker / 32] = total;
+        __syncthreads();
+        total = exchange[0];
+        for (int32_t other = 1; other < 4; other++)
+            total += exchange[other];
+        __syncthreads();
+        const int64_t x_offset = i * N + chunk * chunk_steps * 64;
+        const float div0 = __fdiv_rn(total, N_f32);
+        const float scale = rsqrt_bf16(div0 + eps);
+        int64_t j = (int64_t)(worker * 8);
+        for (; j + 1032 <= chunk_terms; j += 2048) {
+            const f32x8 x0 = load_bf16x8(x + x_offset + j);
+            const int64_t weight_at_j = chunk * chunk_steps * 64 + j;
+            const f32x8 weight0 = load_bf16x8(weight + weight_at_j);
+            const f32x8 x1 = load_bf16x8(x + x_offset + j + 1024);
+            const f32x8 weight1 = load_bf16x8(weight + weight_at_j + 1024);
+            store_bf16x8(y + x_offset + j, mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
+            store_bf16x8(y + x_offset + j + 1024,
+                         mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
+        }
+        for (; j < chunk_terms; j += 1024) {
+            const boolx8 live = first_lanes_boolx8(chunk_terms - j);
+            const f32x8 x0 = load_masked_bf16x8(x + x_offset + j, live);
+            const f32x8 weight0 = load_masked_bf16x8(weight + chunk * chunk_steps * 64 + j, live);
+            store_masked_bf16x8(y + x_offset + j, live,
+                                mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
+        }
+        __syncthreads();
+    }
+}
+
 /* ---- Launchers ------------------------------------------------------------------------------- */
+
+KILN_INLINE int64_t max_i64x1(int64_t a, int64_t b)
+{
+    return a > b ? a : b;
+}
 
 typedef struct {
     const uint16_t *x;
@@ -612,36 +936,94 @@ static int rms_norm_bf16_plan(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     const int64_t N = args->N;
+    const int64_t bytes[] = {kiln_mul(
+        kiln_mul(N > 8192 && M <= 512 ? M : 0,
+                 (N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8))),
+        4)};
+    void *block, *scratch[1];
+    cudaError_t error = kiln_allocate(bytes, 1, scratch, &block, args->stream);
+    if (error)
+        return kiln_status(error);
     int status = kiln_status(
         kiln_launch(rms_norm_bf16_y_kernel, (int64_t)(N > 1024 && N <= 4096) * M, 256, args->stream,
                     args->x, args->weight, args->eps, args->y, args->N));
     if (!status &&
-        kiln_launch(rms_norm_bf16_y_kernel_2, (int64_t)!(N > 1024 && N <= 4096) * ((M + 3) / 4),
+        kiln_launch(rms_norm_bf16_y_kernel_2,
+                    (int64_t)(!(N > 1024 && N <= 4096) && !(N > 8192 && M <= 512)) * ((M + 3) / 4),
                     256, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N))
         status = KILN_DEVICE_ERROR;
-    return status;
+    if (!status &&
+        kiln_launch(
+            rms_norm_bf16_y_chunks_kernel,
+            (int64_t)(N > 8192 && M <= 512) *
+                (M *
+                 ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8)))),
+            128, args->stream, args->x, args->M, args->N, (float *)scratch[0]))
+        status = KILN_DEVICE_ERROR;
+    if (!status &&
+        kiln_launch(
+            rms_norm_bf16_y_chunks_kernel_2,
+            (int64_t)(N > 8192 && M <= 512) *
+                (M *
+                 ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8)))),
+            128, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N,
+            (float *)scratch[0]))
+        status = KILN_DEVICE_ERROR;
+    return kiln_free(block, args->stream, status);
 }
 
 static int rms_norm_bf16_plan_2(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     const int64_t N = args->N;
+    const int64_t bytes[] = {kiln_mul(
+        kiln_mul(N > 8192 && M <= 512 ? M : 0,
+                 (N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8))),
+        4)};
+    void *block, *scratch[1];
+    cudaError_t error = kiln_allocate(bytes, 1, scratch, &block, args->stream);
+    if (error)
+        return kiln_status(error);
     int status = kiln_status(
         kiln_launch(rms_norm_bf16_y_kernel_3, (int64_t)(N > 1024 && N <= 4096) * M, 256,
                     args->stream, args->x, args->weight, args->eps, args->y, args->N));
     if (!status &&
-        kiln_launch(rms_norm_bf16_y_kernel_4, (int64_t)!(N > 1024 && N <= 4096) * ((M + 3) / 4),
+        kiln_launch(rms_norm_bf16_y_kernel_4,
+                    (int64_t)(!(N > 1024 && N <= 4096) && !(N > 8192 && M <= 512)) * ((M + 3) / 4),
                     256, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N))
         status = KILN_DEVICE_ERROR;
-    return status;
+    if (!status &&
+        kiln_launch(
+            rms_norm_bf16_y_chunks_kernel_3,
+            (int64_t)(N > 8192 && M <= 512) *
+                (M *
+                 ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8)))),
+            128, args->stream, args->x, args->M, args->N, (float *)scratch[0]))
+        status = KILN_DEVICE_ERROR;
+    if (!status &&
+        kiln_launch(
+            rms_norm_bf16_y_chunks_kernel_4,
+            (int64_t)(N > 8192 && M <= 512) *
+                (M *
+                 ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8)))),
+            128, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N,
+            (float *)scratch[0]))
+        status = KILN_DEVICE_ERROR;
+    return kiln_free(block, args->stream, status);
 }
 
 static int rms_norm_bf16_choose(rms_norm_bf16_args *args)
 {
     const int64_t M = args->M;
     const int64_t N = args->N;
-    if ((N % 8 == 0 && M <= 1073741824 && N <= 1073741824) && (uintptr_t)args->x % 16 == 0 &&
-        (uintptr_t)args->weight % 16 == 0 && (uintptr_t)args->y % 16 == 0)
+    if ((N % 8 == 0 && M <= 1073741824 && N <= 1073741824 &&
+         (int64_t)(N > 8192 && M <= 512) *
+                 (M *
+                  ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) /
+                   (64 * max_i64x1(M * N / 65536, 8)))) <=
+             1073741824) &&
+        (uintptr_t)args->x % 16 == 0 && (uintptr_t)args->weight % 16 == 0 &&
+        (uintptr_t)args->y % 16 == 0)
         return rms_norm_bf16_plan(args);
     return rms_norm_bf16_plan_2(args);
 }

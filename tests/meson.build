@@ -62,6 +62,7 @@ slow_tests = [
   'gpu_dots',
   'gpu_products',
   'gpu_rows',
+  'gpu_splits',
   'editors',
   'examples',
   'install',

@@ -200,6 +200,7 @@ typedef struct Var {
     Expr *ahead_when;  /* NULL, or a condition without which nothing of `ahead` is prefetched */
     bool is_far_ahead; /* what `ahead` asks for should not crowd the first cache */
     bool is_turn;      /* VAR_SIZE: the index of a loop on the host, so the same for one launch */
+    bool is_chunk;     /* VAR_INDEX: an axis that numbers the chunks of a launch's long loops */
     bool is_counter;   /* Loop IR: the STMT_LOOPs that follow its declaration step it */
     bool stays_apart;  /* Loop IR: it never becomes an element of an array */
     Expr *start;       /* VAR_INDEX, for messages: what the source's index is when this is 0 */

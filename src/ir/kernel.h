@@ -169,6 +169,7 @@ struct Stmt {
     bool overlaps;       /* Block IR: with the statements before it, so no barrier comes between */
     int workers;         /* STMT_GRID, in Block IR: of each program */
     int resident;        /* and 0, or the programs that must fit one multiprocessor's registers */
+    Exprs named;         /* and OP_NAMED nodes, for what to call some index arithmetic */
 };
 
 /* Copies `stmt` onto the end of `block`. */

@@ -399,6 +399,19 @@ static int widest_vector(Context *ctx, const Machine *machine, const Pass *pass)
     return width;
 }
 
+/* Declares those of the grid's named values that need no index which is still unbound. */
+static void place_named(Frame *frame, Copy *copy, const Stmt *grid)
+{
+    Context *ctx = frame->lowering->ctx;
+    EACH (named, grid->named) {
+        bool is_ready = true;
+        EACH (index, (*named)->indices)
+            is_ready &= map_get(&copy->values, expr_var(ctx, *index)) != NULL;
+        if (is_ready)
+            place(frame->lowering, frame->scope, translate(frame, copy, *named));
+    }
+}
+
 /* The grid's indices are the digits of the program's number. */
 static void bind_grid(Frame *frame, const Stmt *grid)
 {
@@ -421,6 +434,7 @@ static void bind_grid(Frame *frame, const Stmt *grid)
         if (i > first + 1)
             map_put(ctx, &lowering->hints, rest, format_text(ctx, "above_%s", range->index->name));
     }
+    place_named(frame, copy, grid);
     place_all(lowering, frame->scope, (Exprs){digits, grid->ranges.count, 0});
     for (int i = 0; i < grid->ranges.count; i++) {
         Var *index = grid->ranges.items[i].index;
@@ -431,6 +445,7 @@ static void bind_grid(Frame *frame, const Stmt *grid)
         if (i == first)
             lowering->pass->slowest = (Range){value->var, NULL, grid->ranges.items[i].end};
     }
+    place_named(frame, copy, grid);
 }
 
 /* All of a pass but its statements. */

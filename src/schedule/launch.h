@@ -127,6 +127,7 @@ typedef struct Chain {
 
 typedef struct Schedule {
     const char *name; /* after the tensor that it computes */
+    const char *step; /* NULL, or what it does in a launch that is split into several */
     uint64_t hash;    /* of its group */
     Block statements; /* likewise */
     Form form;
@@ -134,6 +135,7 @@ typedef struct Schedule {
     const HostLoop *loop;
     Choices choices;
     Tensors results; /* in a launch's last schedule: what later launches may read */
+    Exprs named;     /* OP_NAMED: index arithmetic that the reader should see by name */
 
     int workers;
     int resident;   /* 0, or the programs that must fit one multiprocessor's registers */

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "schedule/attempt.h"
+#include "schedule/build/build.h"
 #include "schedule/schedule.h"
 
 static const char *const form_names[FORM_COUNT] = {
@@ -138,8 +139,8 @@ static void add_schedule(Page *page, const Schedule *schedule)
 {
     Context *ctx = page->ctx;
     text_format(new_line(page), "%s %s: %s  # structure %016" PRIx64,
-                page->depth ? "link" : "launch", schedule->name, form_names[schedule->form],
-                schedule->hash);
+                page->depth ? "link" : "launch", schedule_title(ctx, schedule),
+                form_names[schedule->form], schedule->hash);
     page->depth++;
     for (const HostLoop *loop = schedule->loop; loop; loop = loop->outer)
         text_format(new_line(page), "once for each %s < %s, on the host", loop->range.index->name,

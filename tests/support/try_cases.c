@@ -100,6 +100,15 @@ static bool is_order_free(Context *ctx, const Kernel *kernel)
     return true;
 }
 
+static Config with_short_chunks(Context *ctx, Config config, int64_t chunk)
+{
+    Config changed = {0};
+    EACH (setting, config)
+        if (!strstr(setting->name, ".chunk"))
+            PUSH(ctx, changed, *setting);
+    return config_with(ctx, changed, "chunk", chunk);
+}
+
 static void add_entries(Context *ctx, void *data)
 {
     Batch *batch = data;
@@ -118,6 +127,9 @@ static void add_entries(Context *ctx, void *data)
     if (test->variant) {
         Configs variants = schedule_variants(ctx, kernel, &device->machine);
         test->config = variants.items[test->variant % (uint64_t)variants.count];
+        /* The sizes are too small for the usual chunks. */
+        if (machine_is_gpu(&device->machine) && test->variant >> 32 & 1)
+            test->config = with_short_chunks(ctx, test->config, 1 << (test->variant >> 33) % 4);
         tell(batch, NEWS_CONFIG, config_text(ctx, test->config));
     }
     generate_hash(ctx, kernel, &device->machine, test->config);

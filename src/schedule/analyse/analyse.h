@@ -40,7 +40,8 @@ typedef struct Contraction {
 
 typedef LIST(Contraction) Contractions;
 
-/* contraction.c */
+/* contraction.c. A fixed sum has one length for all its results, or for all of one chunk's. */
+bool is_fixed_sum(Context *ctx, const Expr *expr);
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
 bool find_nested_contraction(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
 Expr *merged_sums(Context *ctx, Expr *sum);

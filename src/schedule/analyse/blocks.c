@@ -1,12 +1,6 @@
 /* Recognising the sums that are products of blocks: see build/blocks.c. */
 #include "schedule/analyse/analyse.h"
 
-static bool is_fixed_sum(Context *ctx, const Expr *expr)
-{
-    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM &&
-           is_fixed(ctx, reduction_range(expr));
-}
-
 /* The last axis that one expression uses and the other, which may be NULL, does not. */
 static Range last_axis(Ranges axes, const Expr *user, const Expr *other)
 {

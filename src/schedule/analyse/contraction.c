@@ -26,11 +26,25 @@ Expr *contraction_term(Context *ctx, const Contraction *product, Expr *left, Exp
         ctx, dot, (Expr *[]){is_swapped ? right : left, is_swapped ? left : right, dot->args[2]});
 }
 
+static bool has_even_depth(Context *ctx, const Expr *sum)
+{
+    Range depth = reduction_range(sum);
+    EACH (index, sum->args[2]->indices)
+        if ((*index)->is_chunk)
+            depth.end = expr_substitute(ctx, depth.end, *index, expr_int(ctx, 0));
+    return is_fixed(ctx, depth);
+}
+
+bool is_fixed_sum(Context *ctx, const Expr *expr)
+{
+    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM && has_even_depth(ctx, expr);
+}
+
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found)
 {
     Expr *product =
         sum->op == OP_REDUCE && sum->detail == REDUCE_SUM ? product_in(sum->args[0]) : NULL;
-    if (!product || product->reduces || !is_fixed(ctx, reduction_range(sum)) ||
+    if (!product || product->reduces || !has_even_depth(ctx, sum) ||
         (sum->args[2]->high < SHORTEST_SUM && product->op != OP_DOT) ||
         !expr_uses(product->args[0], sum->var) || !expr_uses(product->args[1], sum->var))
         return false;
@@ -60,12 +74,6 @@ Expr *contraction_sum(Context *ctx, const Contraction *product, Range range, Exp
     value = expr_convert(ctx, fits ? TYPE_I32 : term->type, value);
     return expr_convert(ctx, term->type,
                         expr_reduce(ctx, REDUCE_SUM, range.index, range.start, range.end, value));
-}
-
-static bool is_fixed_sum(Context *ctx, const Expr *expr)
-{
-    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM &&
-           is_fixed(ctx, reduction_range(expr));
 }
 
 /* A sum of sums as one, whose index has theirs as its digits. */

@@ -6,6 +6,8 @@
  */
 #include "schedule/build/build.h"
 
+#include "base/text.h"
+
 static void declare(Context *ctx, Block *block, Var *var, Expr *value)
 {
     block_add(ctx, block, (Stmt){STMT_LET, .var = var, .value = value});
@@ -47,13 +49,19 @@ static void (*const builders[FORM_COUNT])(Scheduler *, const Schedule *, Stmt *)
     [FORM_CHAIN] = build_chain,
 };
 
+const char *schedule_title(Context *ctx, const Schedule *schedule)
+{
+    return schedule->step ? format_text(ctx, "%s_%s", schedule->name, schedule->step)
+                          : schedule->name;
+}
+
 /* At sizes that its schedule does not serve, a launch has no programs. */
 Stmt *build_launch(Scheduler *s, const Schedule *schedule)
 {
     Context *ctx = s->ctx;
     Stmt *launch = NEW(ctx, Stmt);
-    *launch = (Stmt){STMT_GRID, .text = schedule->name, .workers = schedule->workers,
-                     .resident = schedule->resident};
+    *launch = (Stmt){STMT_GRID, .text = schedule_title(ctx, schedule), .workers = schedule->workers,
+                     .resident = schedule->resident, .named = schedule->named};
     grid_index(ctx, launch, "runs", expr_convert(ctx, TYPE_I64, schedule->when));
     builders[schedule->form](s, schedule, launch);
     return launch;

@@ -7,6 +7,9 @@
 /* build.c: the STMT_GRID of one schedule. Each builder below fills in such a `launch`. */
 Stmt *build_launch(Scheduler *s, const Schedule *schedule);
 
+/* The name of its launch. */
+const char *schedule_title(Context *ctx, const Schedule *schedule);
+
 /* The launches, one for each schedule, inside the loops that the host runs. */
 Block in_host_loops(Context *ctx, ScheduleList schedules, Block launches);
 

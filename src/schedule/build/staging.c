@@ -48,25 +48,39 @@ Expr *staged_element(Context *ctx, const Staged *operand, Expr *stage, Expr *alo
     return expr_load(ctx, operand->local, place, 0);
 }
 
-static bool run_ends_in_zeros(Context *ctx, const Expr *run, Range depth)
+/* How a subscript follows the sum: first + unit * k, in a dimension of `length`. */
+typedef struct Course {
+    Expr *first, *length;
+    int64_t unit;
+} Course;
+
+/* Whether a sum that ends there either fills its last K-block or takes the rest of the dimension.
+ * A chunk's does one or the other. */
+static bool ends_evenly(Context *ctx, Course course, Expr *end, int64_t block)
 {
-    Expr *length = expr_int(ctx, run_length(run)), *dim = run->tensor->dims[run->count - 1];
-    Expr *start = expr_mul(ctx, expr_var(ctx, depth.index), length);
-    return index_equal(ctx, run->args[run->count - 1], start) &&
-           (index_equal(ctx, expr_mul(ctx, depth.end, length), dim) ||
-            depth.end == expr_ceil_div(ctx, at_least(ctx, dim, 0), length));
+    if (end->op == OP_MIN && ends_evenly(ctx, course, end->args[0], block) &&
+        ends_evenly(ctx, course, end->args[1], block))
+        return true;
+    Expr *unit = expr_int(ctx, course.unit),
+         *stop = expr_add(ctx, course.first, expr_mul(ctx, end, unit));
+    Expr *units = expr_ceil_div(ctx, at_least(ctx, course.length, 0), unit);
+    return index_is_multiple(ctx, end, block) || index_equal(ctx, stop, course.length) ||
+           index_equal(ctx, stop, expr_mul(ctx, units, unit));
 }
 
-/* Whether the operand is a load whose tensor ends where the sum does. */
+/* Whether the operand is a load that gives zeros wherever a K-block passes the end of the sum. */
 static bool ends_in_zeros(Context *ctx, const Staged *operand)
 {
     const Expr *load = unnamed(operand->value);
-    if (is_run(load))
-        return run_ends_in_zeros(ctx, load, operand->depth);
-    for (int d = 0; d < load->count && load->op == OP_LOAD; d++)
-        if (load->args[d] == expr_var(ctx, operand->depth.index) &&
-            load->tensor->dims[d] == operand->depth.end)
+    for (int d = 0; d < load->count && load->op == OP_LOAD; d++) {
+        Course course = {.length = load->tensor->dims[d],
+                         .unit = is_run(load) && d == load->count - 1 ? run_length(load) : 1};
+        Expr *step;
+        if (index_split(ctx, load->args[d], operand->depth.index, &step, &course.first) &&
+            expr_is_int(step, course.unit) && !expr_uses(course.first, operand->axis.index) &&
+            ends_evenly(ctx, course, operand->depth.end, operand->sides[1]))
             return true;
+    }
     return false;
 }
 

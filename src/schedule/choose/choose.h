@@ -65,6 +65,9 @@ int64_t choose(Chooser *c, const char *name, const char *reason, const int64_t *
 int64_t choose_for(Chooser *c, const char *stage, const char *name, const char *reason,
                    Integers values);
 
+/* What the configuration asks of the stage in hand, without offering the setting. */
+int64_t asked_setting(Chooser *c, const char *name, int64_t fallback);
+
 /* Offers again, as their only values, those of a discarded attempt's settings that were not the
  * defaults. They led to this attempt, so its configuration must have them. */
 void keep_departures(Chooser *c, Choices earlier);
@@ -96,6 +99,12 @@ Names launch_names(Context *ctx, Groups groups);
 
 /* launches.c: for each group, a schedule and those for the sizes that it does not serve. */
 ScheduleList choose_schedules(Chooser *c, Groups groups);
+
+void begin_schedule(Chooser *c);
+
+/* fill.c: the launches that take over from a schedule at the sizes where it would leave a GPU idle.
+ * Those sizes are taken out of its `when`. */
+ScheduleList choose_split(Chooser *c, const Group *group, Schedule *whole);
 
 /* form.c: for a group with no inner ones. */
 Schedule choose_form(Chooser *c, const Group *group);

@@ -4,7 +4,7 @@
 
 #include <assert.h>
 
-static void begin_schedule(Chooser *c)
+void begin_schedule(Chooser *c)
 {
     c->made = 0;
     c->assumed = expr_bool(c->ctx, true);
@@ -113,8 +113,11 @@ static void add_schedules(Chooser *c, ScheduleList *out, const Group *group, Exp
         schedule.hash = hash;
         schedule.statements = statements_of(ctx, group);
         schedule.when = expr_and(ctx, when, c->assumed);
-        if (!expr_is_int(c->assumed, false))
+        ScheduleList steps = choose_split(c, group, &schedule);
+        if (!expr_is_int(c->assumed, false) && !(steps.count && expr_is_int(schedule.when, false)))
             PUSH(ctx, *out, schedule);
+        EACH (step, steps)
+            PUSH(ctx, *out, *step);
         if (expr_is_int(c->assumed, true))
             return;
         when = expr_and(ctx, when, expr_not(ctx, c->assumed));

@@ -26,6 +26,8 @@ static const SettingInfo settings[] = {
     {"keep", 0, 1},
     {"across", 0, 1},
     {"split", 1, 4096},
+    {"fill", 0, 1 << 14},
+    {"chunk", 1, 1 << 16, true},
     {"columns", 16, 1 << 16, true},
     {"edge", 8, 512, true},
     {"pack", 0, 1},
@@ -179,6 +181,11 @@ static int64_t asked_value(Chooser *c, const char *qualified, const char *name, 
     const int64_t *value = map_get_named(&c->asked_values, qualified);
     value = value ? value : map_get_named(&c->asked_values, name);
     return value ? *value : fallback;
+}
+
+int64_t asked_setting(Chooser *c, const char *name, int64_t fallback)
+{
+    return asked_value(c, qualified_name(c->ctx, &(Choice){c->stage, name}), name, fallback);
 }
 
 /* Within a stage the first to ask decides what is on offer. A `tune` constant may take a setting's

@@ -75,7 +75,7 @@ static void note_accesses(Context *ctx, Group *group, Stmt *stmt)
 }
 
 /* The chunks of a split reduction are an axis that must not be given up. */
-static bool has_chunks(const Stmt *stmt)
+bool has_chunks(const Stmt *stmt)
 {
     return stmt->value->op == OP_REDUCE && !expr_is_int(stmt->value->args[1], 0);
 }

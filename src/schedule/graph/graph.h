@@ -85,6 +85,18 @@ typedef struct Fusion {
 
 Groups fuse(Scheduler *s, Block block, Fusion fusion);
 
+bool has_chunks(const Stmt *stmt); /* as split_reduction() gives it */
+
+/* chunks.c: one launch as several, in which chunks of its long loops are the last axis. */
+typedef struct Chunking {
+    Expr *length, *count; /* of the chunks, which cover the longest loop */
+    int64_t shortest;     /* a loop that cannot be longer than this stays whole */
+    bool has_teams;       /* a program's workers share one point of the axes */
+} Chunking;
+
+Exprs long_reductions(Context *ctx, const Group *group, int64_t shortest); /* that would be cut */
+Groups cut_into_chunks(Context *ctx, const Group *group, Chunking how);
+
 /* pipeline.c: moves stencils into the groups that read them, but for the tensors in `apart`. */
 Groups form_pipelines(Scheduler *s, Groups groups, const Map *apart);
 

@@ -14,6 +14,7 @@ Group group_copy(Rewriter *rewriter, const Group *group)
         if (map_get(&rewriter->done, index))
             continue;
         Range own = range_new(ctx, axis->index->name, axis->start, axis->end);
+        own.index->is_chunk = axis->index->is_chunk;
         map_put(ctx, &rewriter->done, index, expr_var(ctx, own.index));
         PUSH(ctx, copy.axes, own);
     }

@@ -537,11 +537,11 @@ rms_norm_bf16_y_kernel_2(const uint16_t *x, const uint16_t *__restrict__ weight,
 }
 
 /* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
-static __global__ void __launch_bounds__(128, 8)
+static __global__ void __launch_bounds__(256, 4)
 rms_norm_bf16_y_chunks_kernel(const uint16_t *__restrict__ x, int64_t M, int64_t N,
                               float *__restrict__ total_parts, int64_t programs)
 {
-    __shared__ __align__(64) float exchange[4];
+    __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
     const int32_t M32 = (int32_t)M;
     const int32_t N32 = (int32_t)N;
@@ -554,25 +554,25 @@ rms_norm_bf16_y_chunks_kernel(const uint16_t *__restrict__ x, int64_t M, int64_t
             min_i64(64 * chunk_steps, (int64_t)N32 - (int64_t)chunk * chunk_steps * 64);
         f32x8 running = splat_f32x8(0.0f);
         f32x8 sum0 = splat_f32x8(0.0f);
-        const int32_t block_end = ((int32_t)max_i64(chunk_terms, 0) + 524287) / 524288;
+        const int32_t block_end = ((int32_t)max_i64(chunk_terms, 0) + 1048575) / 1048576;
         const int64_t x_offset = (int64_t)i * N32 + (int64_t)chunk * chunk_steps * 64;
         for (int32_t block = 0; block < block_end; block++) {
             f32x8 sum1 = splat_f32x8(0.0f);
-            const int64_t j_end = min_i64(chunk_terms, (int64_t)(block * 524288 + 524288));
-            int32_t j = worker * 8 + block * 524288;
-            for (; (int64_t)(j + 1032) <= j_end; j += 2048) {
+            const int64_t j_end = min_i64(chunk_terms, (int64_t)(block * 1048576 + 1048576));
+            int32_t j = worker * 8 + block * 1048576;
+            for (; (int64_t)(j + 2056) <= j_end; j += 4096) {
                 const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
                 sum0 = mad_f32x8(x0, x0, sum0);
-                const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 1024);
+                const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 2048);
                 sum1 = mad_f32x8(x1, x1, sum1);
             }
-            for (; (int64_t)j < j_end; j += 1024) {
+            for (; (int64_t)j < j_end; j += 2048) {
                 const bool live = (int64_t)j < j_end;
                 const f32x8 x0 = load_aligned_masked_bf16x8(x + x_offset + j, splat_boolx8(live));
                 sum0 = add_f32x8(sum0, keep_f32x8(splat_boolx8(live), mul_f32x8(x0, x0)));
             }
             const f32x8 part = add_f32x8(sum0, sum1);
-            if ((int64_t)(block * 524288 + 524288) < chunk_terms) {
+            if ((int64_t)(block * 1048576 + 1048576) < chunk_terms) {
                 const f32x8 lost = sub_f32x8(part, sub_f32x8(add_f32x8(running, part), running));
                 sum0 = keep_f32x8(lt_f32x8(abs_f32x8(lost), splat_f32x8(INFINITY)), lost);
             }
@@ -588,7 +588,7 @@ rms_norm_bf16_y_chunks_kernel(const uint16_t *__restrict__ x, int64_t M, int64_t
             exchange[worker / 32] = total;
         __syncthreads();
         total = exchange[0];
-        for (int32_t other = 1; other < 4; other++)
+        for (int32_t other = 1; other < 8; other++)
             total += exchange[other];
         __syncthreads();
         if (worker == 0)
@@ -598,18 +598,18 @@ rms_norm_bf16_y_chunks_kernel(const uint16_t *__restrict__ x, int64_t M, int64_t
 }
 
 /* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
-static __global__ void __launch_bounds__(128, 8)
+static __global__ void __launch_bounds__(256, 4)
 rms_norm_bf16_y_chunks_kernel_2(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
                                 uint16_t *y, int64_t M, int64_t N,
                                 const float *__restrict__ total_parts, int64_t programs)
 {
-    __shared__ __align__(64) float exchange[4];
+    __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
     const int32_t M32 = (int32_t)M;
     const int32_t N32 = (int32_t)N;
     const int64_t chunk_steps = max_i64((int64_t)M32 * N32 / 65536, 8);
     const int64_t chunk_count = ((int64_t)N32 + 64 * chunk_steps - 1) / (64 * chunk_steps);
-    const int32_t block_end = (int32_t)((chunk_count + 32767) / 32768);
+    const int32_t block_end = (int32_t)((chunk_count + 65535) / 65536);
     const float N_f32 = (float)N32;
     for (int32_t program = blockIdx.x; program < programs; program += gridDim.x) {
         const int32_t i = (int32_t)((int64_t)program / chunk_count);
@@ -619,12 +619,12 @@ rms_norm_bf16_y_chunks_kernel_2(const uint16_t *x, const uint16_t *__restrict__ 
         float running = 0.0f;
         float sum = 0.0f;
         for (int32_t block = 0; block < block_end; block++) {
-            const int64_t part_end = min_i64(chunk_count, (int64_t)block * 32768 + 32768);
-            for (int64_t part = (int64_t)worker + (int64_t)block * 32768; part < part_end;
-                 part += 128)
+            const int64_t part_end = min_i64(chunk_count, (int64_t)block * 65536 + 65536);
+            for (int64_t part = (int64_t)worker + (int64_t)block * 65536; part < part_end;
+                 part += 256)
                 sum += total_parts[(int64_t)i * chunk_count + part];
             const float part = sum;
-            if ((int64_t)block * 32768 + 32768 < chunk_count) {
+            if ((int64_t)block * 65536 + 65536 < chunk_count) {
                 const float lost = part - (running + part - running);
                 sum = fabsf(lost) < INFINITY ? lost : 0.0f;
             }
@@ -640,25 +640,25 @@ rms_norm_bf16_y_chunks_kernel_2(const uint16_t *x, const uint16_t *__restrict__ 
             exchange[worker / 32] = total;
         __syncthreads();
         total = exchange[0];
-        for (int32_t other = 1; other < 4; other++)
+        for (int32_t other = 1; other < 8; other++)
             total += exchange[other];
         __syncthreads();
         const int64_t x_offset = (int64_t)i * N32 + (int64_t)chunk * chunk_steps * 64;
         const float div0 = __fdiv_rn(total, N_f32);
         const float scale = rsqrt_bf16(div0 + eps);
         int32_t j = worker * 8;
-        for (; (int64_t)(j + 1032) <= chunk_terms; j += 2048) {
+        for (; (int64_t)(j + 2056) <= chunk_terms; j += 4096) {
             const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
             const int64_t weight_at_j = (int64_t)chunk * chunk_steps * 64 + j;
             const f32x8 weight0 = load_aligned_bf16x8(weight + weight_at_j);
-            const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 1024);
-            const f32x8 weight1 = load_aligned_bf16x8(weight + weight_at_j + 1024);
+            const f32x8 x1 = load_aligned_bf16x8(x + x_offset + j + 2048);
+            const f32x8 weight1 = load_aligned_bf16x8(weight + weight_at_j + 2048);
             store_aligned_bf16x8(y + x_offset + j,
                                  mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
-            store_aligned_bf16x8(y + x_offset + j + 1024,
+            store_aligned_bf16x8(y + x_offset + j + 2048,
                                  mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
         }
-        for (; (int64_t)j < chunk_terms; j += 1024) {
+        for (; (int64_t)j < chunk_terms; j += 2048) {
             const f32x8 x0 = load_aligned_bf16x8(x + x_offset + j);
             const f32x8 weight0 =
                 load_aligned_bf16x8(weight + (int64_t)chunk * chunk_steps * 64 + j);
@@ -791,11 +791,11 @@ rms_norm_bf16_y_kernel_4(const uint16_t *x, const uint16_t *__restrict__ weight,
 }
 
 /* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
-static __global__ void __launch_bounds__(128, 8)
+static __global__ void __launch_bounds__(256, 4)
 rms_norm_bf16_y_chunks_kernel_3(const uint16_t *__restrict__ x, int64_t M, int64_t N,
                                 float *__restrict__ total_parts, int64_t programs)
 {
-    __shared__ __align__(64) float exchange[4];
+    __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
     const int64_t chunk_steps = max_i64(M * N / 65536, 8);
     const int64_t chunk_count = (N + 64 * chunk_steps - 1) / (64 * chunk_steps);
@@ -805,25 +805,25 @@ rms_norm_bf16_y_chunks_kernel_3(const uint16_t *__restrict__ x, int64_t M, int64
         const int64_t chunk_terms = min_i64(64 * chunk_steps, N - chunk * chunk_steps * 64);
         f32x8 running = splat_f32x8(0.0f);
         f32x8 sum0 = splat_f32x8(0.0f);
-        const int64_t block_end = (max_i64(chunk_terms, 0) + 524287) / 524288;
+        const int64_t block_end = (max_i64(chunk_terms, 0) + 1048575) / 1048576;
         const int64_t x_offset = i * N + chunk * chunk_steps * 64;
         for (int64_t block = 0; block < block_end; block++) {
             f32x8 sum1 = splat_f32x8(0.0f);
-            const int64_t j_end = min_i64(chunk_terms, block * 524288 + 524288);
-            int64_t j = (int64_t)(worker * 8) + block * 524288;
-            for (; j + 1032 <= j_end; j += 2048) {
+            const int64_t j_end = min_i64(chunk_terms, block * 1048576 + 1048576);
+            int64_t j = (int64_t)(worker * 8) + block * 1048576;
+            for (; j + 2056 <= j_end; j += 4096) {
                 const f32x8 x0 = load_bf16x8(x + x_offset + j);
                 sum0 = mad_f32x8(x0, x0, sum0);
-                const f32x8 x1 = load_bf16x8(x + x_offset + j + 1024);
+                const f32x8 x1 = load_bf16x8(x + x_offset + j + 2048);
                 sum1 = mad_f32x8(x1, x1, sum1);
             }
-            for (; j < j_end; j += 1024) {
+            for (; j < j_end; j += 2048) {
                 const boolx8 live = first_lanes_boolx8(j_end - j);
                 const f32x8 x0 = load_masked_bf16x8(x + x_offset + j, live);
                 sum0 = add_f32x8(sum0, keep_f32x8(live, mul_f32x8(x0, x0)));
             }
             const f32x8 part = add_f32x8(sum0, sum1);
-            if (block * 524288 + 524288 < chunk_terms) {
+            if (block * 1048576 + 1048576 < chunk_terms) {
                 const f32x8 lost = sub_f32x8(part, sub_f32x8(add_f32x8(running, part), running));
                 sum0 = keep_f32x8(lt_f32x8(abs_f32x8(lost), splat_f32x8(INFINITY)), lost);
             }
@@ -839,7 +839,7 @@ rms_norm_bf16_y_chunks_kernel_3(const uint16_t *__restrict__ x, int64_t M, int64
             exchange[worker / 32] = total;
         __syncthreads();
         total = exchange[0];
-        for (int32_t other = 1; other < 4; other++)
+        for (int32_t other = 1; other < 8; other++)
             total += exchange[other];
         __syncthreads();
         if (worker == 0)
@@ -849,16 +849,16 @@ rms_norm_bf16_y_chunks_kernel_3(const uint16_t *__restrict__ x, int64_t M, int64
 }
 
 /* split=1,block=256,width=8,keep=1,hold=4096,fill=256,chunk=256 */
-static __global__ void __launch_bounds__(128, 8)
+static __global__ void __launch_bounds__(256, 4)
 rms_norm_bf16_y_chunks_kernel_4(const uint16_t *x, const uint16_t *__restrict__ weight, float eps,
                                 uint16_t *y, int64_t M, int64_t N,
                                 const float *__restrict__ total_parts, int64_t programs)
 {
-    __shared__ __align__(64) float exchange[4];
+    __shared__ __align__(64) float exchange[8];
     const int32_t worker = threadIdx.x;
     const int64_t chunk_steps = max_i64(M * N / 65536, 8);
     const int64_t chunk_count = (N + 64 * chunk_steps - 1) / (64 * chunk_steps);
-    const int64_t block_end = (chunk_count + 32767) / 32768;
+    const int64_t block_end = (chunk_count + 65535) / 65536;
     const float N_f32 = (float)N;
     for (int64_t program = blockIdx.x; program < programs; program += gridDim.x) {
         const int64_t i = program / chunk_count;
@@ -867,11 +867,11 @@ rms_norm_bf16_y_chunks_kernel_4(const uint16_t *x, const uint16_t *__restrict__ 
         float running = 0.0f;
         float sum = 0.0f;
         for (int64_t block = 0; block < block_end; block++) {
-            const int64_t part_end = min_i64(chunk_count, block * 32768 + 32768);
-            for (int64_t part = (int64_t)worker + block * 32768; part < part_end; part += 128)
+            const int64_t part_end = min_i64(chunk_count, block * 65536 + 65536);
+            for (int64_t part = (int64_t)worker + block * 65536; part < part_end; part += 256)
                 sum += total_parts[i * chunk_count + part];
             const float part = sum;
-            if (block * 32768 + 32768 < chunk_count) {
+            if (block * 65536 + 65536 < chunk_count) {
                 const float lost = part - (running + part - running);
                 sum = fabsf(lost) < INFINITY ? lost : 0.0f;
             }
@@ -887,24 +887,24 @@ rms_norm_bf16_y_chunks_kernel_4(const uint16_t *x, const uint16_t *__restrict__ 
             exchange[worker / 32] = total;
         __syncthreads();
         total = exchange[0];
-        for (int32_t other = 1; other < 4; other++)
+        for (int32_t other = 1; other < 8; other++)
             total += exchange[other];
         __syncthreads();
         const int64_t x_offset = i * N + chunk * chunk_steps * 64;
         const float div0 = __fdiv_rn(total, N_f32);
         const float scale = rsqrt_bf16(div0 + eps);
         int64_t j = (int64_t)(worker * 8);
-        for (; j + 1032 <= chunk_terms; j += 2048) {
+        for (; j + 2056 <= chunk_terms; j += 4096) {
             const f32x8 x0 = load_bf16x8(x + x_offset + j);
             const int64_t weight_at_j = chunk * chunk_steps * 64 + j;
             const f32x8 weight0 = load_bf16x8(weight + weight_at_j);
-            const f32x8 x1 = load_bf16x8(x + x_offset + j + 1024);
-            const f32x8 weight1 = load_bf16x8(weight + weight_at_j + 1024);
+            const f32x8 x1 = load_bf16x8(x + x_offset + j + 2048);
+            const f32x8 weight1 = load_bf16x8(weight + weight_at_j + 2048);
             store_bf16x8(y + x_offset + j, mul_f32x8(mul_f32x8(x0, splat_f32x8(scale)), weight0));
-            store_bf16x8(y + x_offset + j + 1024,
+            store_bf16x8(y + x_offset + j + 2048,
                          mul_f32x8(mul_f32x8(x1, splat_f32x8(scale)), weight1));
         }
-        for (; j < chunk_terms; j += 1024) {
+        for (; j < chunk_terms; j += 2048) {
             const boolx8 live = first_lanes_boolx8(chunk_terms - j);
             const f32x8 x0 = load_masked_bf16x8(x + x_offset + j, live);
             const f32x8 weight0 = load_masked_bf16x8(weight + chunk * chunk_steps * 64 + j, live);
@@ -958,7 +958,7 @@ static int rms_norm_bf16_plan(rms_norm_bf16_args *args)
             (int64_t)(N > 8192 && M <= 512) *
                 (M *
                  ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8)))),
-            128, args->stream, args->x, args->M, args->N, (float *)scratch[0]))
+            256, args->stream, args->x, args->M, args->N, (float *)scratch[0]))
         status = KILN_DEVICE_ERROR;
     if (!status &&
         kiln_launch(
@@ -966,7 +966,7 @@ static int rms_norm_bf16_plan(rms_norm_bf16_args *args)
             (int64_t)(N > 8192 && M <= 512) *
                 (M *
                  ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8)))),
-            128, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N,
+            256, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N,
             (float *)scratch[0]))
         status = KILN_DEVICE_ERROR;
     return kiln_free(block, args->stream, status);
@@ -998,7 +998,7 @@ static int rms_norm_bf16_plan_2(rms_norm_bf16_args *args)
             (int64_t)(N > 8192 && M <= 512) *
                 (M *
                  ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8)))),
-            128, args->stream, args->x, args->M, args->N, (float *)scratch[0]))
+            256, args->stream, args->x, args->M, args->N, (float *)scratch[0]))
         status = KILN_DEVICE_ERROR;
     if (!status &&
         kiln_launch(
@@ -1006,7 +1006,7 @@ static int rms_norm_bf16_plan_2(rms_norm_bf16_args *args)
             (int64_t)(N > 8192 && M <= 512) *
                 (M *
                  ((N + 64 * max_i64x1(M * N / 65536, 8) - 1) / (64 * max_i64x1(M * N / 65536, 8)))),
-            128, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N,
+            256, args->stream, args->x, args->weight, args->eps, args->y, args->M, args->N,
             (float *)scratch[0]))
         status = KILN_DEVICE_ERROR;
     return kiln_free(block, args->stream, status);

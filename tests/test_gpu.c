@@ -278,8 +278,8 @@ static void check_long_sum(const LongSum *sum)
  * the blocks would lose them all. */
 static void long_products_stay_within_their_allowance(void **state)
 {
-    static const char small[] = "block=16,tile_m=2";
-    static const char tensor_cores[] = "block=64,tile_m=2,tile_n=2,matrix=1";
+    static const char small[] = "block=16,tile_m=2,fill=0";
+    static const char tensor_cores[] = "block=64,tile_m=2,tile_n=2,matrix=1,fill=0";
     static const LongSum sums[] = {
         {"cpu", "f32", "pack=1", 9, 37, 1 << 22, 1, 0x1p-34},
         {"cpu", "f32", "block_k=16,block_n=1", 37, 9, 1 << 16, 1, 0x1p-29},
@@ -288,10 +288,11 @@ static void long_products_stay_within_their_allowance(void **state)
         {"cpu", "f32", "pack=0", 5, 9, 1 << 21, 1, 0x1p-33},
         {"cpu", "f32", "pack=0", 5, 9, 1 << 10, INFINITY, 1},
         {"sim", "f32", small, 5, 9, 1 << 18, 0.125, 0x1.99999ap-4},
-        {"sim", "f32", "block=1,tile_m=5", 5, 5, 1 << 21, 1, 0x1.fp-34},
+        {"sim", "f32", "block=1,tile_m=5,fill=0", 5, 5, 1 << 21, 1, 0x1.fp-34},
         {"sim", "f32", small, 5, 9, 1 << 11, INFINITY, 1},
         {"sim", "f16", tensor_cores, 5, 9, 1 << 14, 1, 0x1.ffcp-4},
         {"sim", "bf16", tensor_cores, 5, 9, 1 << 13, 1, 0x1p-26},
+        {"sim", "f32", "block=16,tile_m=2", 5, 9, 1 << 16, 1, 0x1p-33}, /* in chunks */
     };
     (void)state;
     for (int i = 0; i < COUNT_OF(sums); i++)

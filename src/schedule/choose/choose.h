@@ -105,6 +105,7 @@ void begin_schedule(Chooser *c);
 /* fill.c: the launches that take over from a schedule at the sizes where it would leave a GPU idle.
  * Those sizes are taken out of its `when`. */
 ScheduleList choose_split(Chooser *c, const Group *group, Schedule *whole);
+bool splits_by_size(const Chooser *c); /* whether the machine has such launches at all */
 
 /* form.c: for a group with no inner ones. */
 Schedule choose_form(Chooser *c, const Group *group);

@@ -3,7 +3,7 @@
  * the settings alone, so the bits do not depend on the device or on the grid. */
 #include "schedule/choose/choose.h"
 
-enum { USUAL_FILL = 256, USUAL_CHUNK = 256, TEAM = 128, CHUNKS_IN_A_PROGRAM = 16 };
+enum { USUAL_FILL = 256, USUAL_CHUNK = 256, CHUNKS_IN_A_PROGRAM = 16 };
 
 typedef enum Shape { SHAPE_ROWS, SHAPE_COLUMNS, SHAPE_PRODUCT, SHAPE_BLOCKS } Shape;
 
@@ -15,7 +15,7 @@ typedef struct Rule {
     int64_t fewest;   /* chunks that are worth another launch */
 } Rule;
 
-/* Teams are small and wait for memory, so more of them are wanted. Down columns, a program takes
+/* Teams wait for memory, so more of them are wanted. Down columns, a program takes
  * several chunks. A term of a product of blocks is a whole block. */
 static const Rule rules[] = {
     [SHAPE_ROWS] = {512, 64, 16, 4, 2},
@@ -127,7 +127,6 @@ static void suit_chunks(Chooser *c, const Schedule *whole)
 {
     Shape shape = shape_of(whole);
     if (shape == SHAPE_ROWS) {
-        CHOOSE(c, "block", "a chunk may be short", smaller_of(TEAM, whole->workers));
         CHOOSE(c, "rows", "each chunk has a program", 1);
     } else if (shape == SHAPE_COLUMNS) {
         CHOOSE(c, "rows", "there may be few columns", CHUNKS_IN_A_PROGRAM);
@@ -171,7 +170,7 @@ static Schedule choose_chunks(Chooser *c, const Group *group, const Schedule *wh
         combine_plainly(schedule.body, chunk.end);
     /* It does a part of the whole launch's work, so it fits the same registers. */
     if (schedule.form == FORM_ROW_TEAMS && whole->form == FORM_ROW_TEAMS)
-        schedule.resident = whole->resident * whole->workers / schedule.workers;
+        schedule.resident = whole->resident;
     *when = index_also(ctx, *when, expr_substitute(ctx, c->assumed, chunk.index, chunk.start));
     return schedule;
 }
@@ -272,10 +271,17 @@ static ScheduleList choose_steps(Chooser *c, const Group *group, Schedule *whole
     return steps;
 }
 
+/* A device that allows only small programs has few multiprocessors, and is spared the code. */
+bool splits_by_size(const Chooser *c)
+{
+    enum { FEWEST_WORKERS = 128 };
+    return c->s->is_gpu && c->machine->max_workers >= FEWEST_WORKERS;
+}
+
 /* The chooser is left as the whole launch's schedule had it. */
 ScheduleList choose_split(Chooser *c, const Group *group, Schedule *whole)
 {
-    if (!c->s->is_gpu || c->machine->max_workers < WARP || expr_is_int(whole->when, false) ||
+    if (!splits_by_size(c) || expr_is_int(whole->when, false) ||
         !long_reductions(c->ctx, group, 1).count)
         return (ScheduleList){0};
     Chooser before = *c;

@@ -187,13 +187,12 @@ static int64_t choose_chunks(Chooser *c, Block block, const Stmt *stmt, bool is_
     int64_t elements = 1;
     EACH (range, stmt->ranges)
         elements = smaller_of(elements * smaller_of(range->end->high, INT32_MAX), INT32_MAX);
-    /* A GPU splits the rest by their sizes, in fill.c. */
-    bool is_nested = stmt->value->args[0]->reduces;
-    if (elements <= MOST_CHANNELS && (!c->s->is_gpu || is_nested || !stmt->ranges.count))
+    bool is_split_later = splits_by_size(c) && stmt->ranges.count && !stmt->value->args[0]->reduces;
+    if (elements <= MOST_CHANNELS && !is_split_later)
         return c->s->is_gpu ? 512 : 64;
     *stages = stages->count ? *stages : unsplit_stages(c, block);
     const char *stage = map_get(stages, stmt->target->tensor);
-    if (c->s->is_gpu && !is_along && is_nested)
+    if (c->s->is_gpu && !is_along && !is_split_later)
         return choose_for(c, stage, "split", "a worker for each column would leave a GPU idle",
                           (Integers){(int64_t[]){32, 1, 256}, 3, 0});
     return choose_for(c, stage, "split", "there are usually enough rows to share out",

@@ -1,10 +1,10 @@
 /* A matrix product on a GPU, without tensor cores. With two stages, each step has one barrier:
  *
- *     copy the first K-block of both operands into shared memory
+ *     load the first K-block of both operands into registers
  *     for each K-block of the sum
- *         load the next one into registers
+ *         store it into one stage of shared memory, while others may still read the other
+ *         load the next one
  *         multiply this one, through a tile of registers
- *         store the next one into the other stage
  */
 #include "schedule/build/tiling.h"
 
@@ -42,27 +42,26 @@ static void multiply_k_block(const Tiling *tiling, Block *out, Expr *k_block)
                       expr_var(ctx, depth.index));
 }
 
-static void copy_k_block(const Tiling *tiling, Block *out, Expr *k_block)
+static void load_k_block(const Tiling *tiling, Block *out, Expr *k_block)
 {
     EACH (operand, tiling->operands)
-        add_copy(tiling->s->ctx, out, operand, stage_of(tiling, k_block), start_of(tiling, k_block),
-                 tiling->schedule->workers, STORE_SET);
+        add_loads(tiling->s->ctx, out, operand, start_of(tiling, k_block),
+                  tiling->schedule->workers);
 }
 
-/* Past the end of the sum the loads give zeros, which nothing reads. */
+/* A compiler may put loads off until shortly before their stores, so those wait for the next turn.
+ * Past the end of the sum the loads give zeros, which nothing reads. */
 static void add_double_buffered(const Tiling *tiling)
 {
     Context *ctx = tiling->s->ctx;
-    copy_k_block(tiling, tiling->out, expr_int(ctx, 0));
+    load_k_block(tiling, tiling->out, expr_int(ctx, 0));
     SumLoops loops = add_k_loops(tiling);
-    Expr *next = named_in(ctx, loops.body, "next", expr_add(ctx, loops.number, expr_int(ctx, 1)));
-    Block stores = {0};
+    Expr *stage = stage_of(tiling, loops.number);
     EACH (operand, tiling->operands)
-        add_split_copy(ctx, loops.body, &stores, operand, stage_of(tiling, next),
-                       start_of(tiling, next), tiling->schedule->workers);
+        add_stores(ctx, loops.body, operand, stage, tiling->schedule->workers)->overlaps = true;
+    Expr *next = expr_add(ctx, loops.number, expr_int(ctx, 1));
+    load_k_block(tiling, loops.body, named_in(ctx, loops.body, "next", next));
     multiply_k_block(tiling, loops.body, loops.number);
-    EACH (store, stores)
-        PUSH(ctx, *loops.body, *store);
 }
 
 static void add_k_blocks(const Tiling *tiling)
@@ -75,7 +74,9 @@ static void add_k_blocks(const Tiling *tiling)
         return;
     }
     SumLoops loops = add_k_loops(tiling);
-    copy_k_block(tiling, loops.body, loops.number);
+    EACH (operand, tiling->operands)
+        add_copy(tiling->s->ctx, loops.body, operand, stage_of(tiling, loops.number),
+                 start_of(tiling, loops.number), tiling->schedule->workers, STORE_SET);
     multiply_k_block(tiling, loops.body, loops.number);
 }
 

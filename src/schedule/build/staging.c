@@ -143,18 +143,22 @@ void add_copy(Context *ctx, Block *out, const Staged *operand, Expr *stage, Expr
     copy->body.items[0]->mode = mode;
 }
 
-void add_split_copy(Context *ctx, Block *loads, Block *stores, const Staged *operand, Expr *stage,
-                    Expr *from, int workers)
+void add_loads(Context *ctx, Block *out, Staged *operand, Expr *from, int workers)
 {
-    CopyNest first = copy_nest(ctx, operand, workers), second = copy_nest(ctx, operand, workers);
-    Tensor *held = tile_local(ctx, name_after(ctx, operand->value, "next"), operand->value->type,
-                              first.ranges);
-    assign_add(ctx, loads, first.ranges, tile_element(ctx, held, first.ranges),
-               value_in(ctx, operand, &first, from));
-    assign_add(ctx, stores, second.ranges,
-               staged_element(ctx, operand, stage, second.along, second.depth),
-               tile_element(ctx, held, second.ranges))
-        ->overlaps = true;
+    CopyNest nest = copy_nest(ctx, operand, workers);
+    if (!operand->held)
+        operand->held = tile_local(ctx, name_after(ctx, operand->value, "next"),
+                                   operand->value->type, nest.ranges);
+    assign_add(ctx, out, nest.ranges, tile_element(ctx, operand->held, nest.ranges),
+               value_in(ctx, operand, &nest, from));
+}
+
+Stmt *add_stores(Context *ctx, Block *out, const Staged *operand, Expr *stage, int workers)
+{
+    CopyNest nest = copy_nest(ctx, operand, workers);
+    return assign_add(ctx, out, nest.ranges,
+                      staged_element(ctx, operand, stage, nest.along, nest.depth),
+                      tile_element(ctx, operand->held, nest.ranges));
 }
 
 void add_wait(Context *ctx, Block *out, StoreMode mode, int64_t unfinished)

@@ -19,6 +19,7 @@ typedef struct Staged {
     bool is_transposed; /* so do the local's */
     int chunk;          /* the elements that a worker copies at a time */
     Tensor *local;      /* its first dimension is the stages */
+    Tensor *held;       /* a K-block in registers, on its way there; or NULL */
 } Staged;
 
 /* Gives an operand a local for tensor cores to read, and for copies of this mode to fill. */
@@ -33,9 +34,9 @@ Expr *staged_element(Context *ctx, const Staged *operand, Expr *stage, Expr *alo
 void add_copy(Context *ctx, Block *out, const Staged *operand, Expr *stage, Expr *from, int workers,
               StoreMode mode);
 
-/* The same in two halves: `loads` fills registers, and `stores` empties them into the stage. */
-void add_split_copy(Context *ctx, Block *loads, Block *stores, const Staged *operand, Expr *stage,
-                    Expr *from, int workers);
+/* The same in two halves: into the registers that hold it, and from those into a stage. */
+void add_loads(Context *ctx, Block *out, Staged *operand, Expr *from, int workers);
+Stmt *add_stores(Context *ctx, Block *out, const Staged *operand, Expr *stage, int workers);
 
 /* Ends a batch of asynchronous copies, and waits for all but the latest few batches. */
 void add_wait(Context *ctx, Block *out, StoreMode mode, int64_t unfinished);

@@ -72,6 +72,14 @@ static void long_reductions_fill_the_device(void **state)
     }
 }
 
+/* Fused with what follows, they would have one block for each batch. */
+static void column_sums_are_split_before_a_row_takes_them(void **state)
+{
+    (void)state;
+    json_t *call = call_of(&(Shape){SPLITS, "pooled", "T=f32", "B=8,M=4096,N=1024"}, "");
+    assert_true(json_integer_value(field_of(call, 0, "grid")) >= MULTIPROCESSORS);
+}
+
 /* Nor may the split's needs, such as alignment, send such a call to a slower twin. */
 static void other_sizes_keep_one_launch_and_no_scratch(void **state)
 {
@@ -213,6 +221,7 @@ int main(void)
     support_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(long_reductions_fill_the_device),
+        cmocka_unit_test(column_sums_are_split_before_a_row_takes_them),
         cmocka_unit_test(other_sizes_keep_one_launch_and_no_scratch),
         cmocka_unit_test(chunks_of_a_product_still_copy_ahead),
         ON_DEVICE(splits_agree_with_the_interpreter, sim),

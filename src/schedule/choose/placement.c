@@ -169,43 +169,60 @@ Names launch_names(Context *ctx, Groups groups)
     return names;
 }
 
-/* Tensor -> the stage that would write it if nothing were split. */
-static Map unsplit_stages(Chooser *c, Block block)
+/* What would become of each tensor if nothing were split here. */
+typedef struct Unsplit {
+    Map stages;   /* tensor -> the stage that would write it */
+    Map by_sizes; /* those that their launch could still split, at the sizes that need it */
+} Unsplit;
+
+static Unsplit unsplit_stages(Chooser *c, Block block)
 {
+    Context *ctx = c->ctx;
     Groups groups = fuse(c->s, block, (Fusion){0});
-    Names names = launch_names(c->ctx, groups);
+    Names names = launch_names(ctx, groups);
     assert(names.count == groups.count && (names.items || !names.count));
-    Map stages = {0};
-    for (int i = 0; i < groups.count; i++)
-        EACH (write, groups.items[i].accesses.writes)
-            map_put(c->ctx, &stages, (*write)->tensor, (void *)names.items[i]);
-    return stages;
+    Unsplit unsplit = {0};
+    for (int i = 0; i < groups.count; i++) {
+        const Group *group = &groups.items[i];
+        Exprs later = splits_by_size(c) ? long_reductions(ctx, group, 1) : (Exprs){0};
+        EACH (write, group->accesses.writes)
+            map_put(ctx, &unsplit.stages, (*write)->tensor, (void *)names.items[i]);
+        EACH (stmt, group->statements)
+            if (group->axes.count && exprs_have(later, (*stmt)->value) &&
+                !(*stmt)->value->args[0]->reduces)
+                map_add(ctx, &unsplit.by_sizes, (*stmt)->target->tensor);
+    }
+    return unsplit;
 }
 
-static int64_t choose_chunks(Chooser *c, Block block, const Stmt *stmt, bool is_along, Map *stages)
+static int64_t choose_chunks(Chooser *c, Block block, const Stmt *stmt, bool is_along,
+                             Unsplit *unsplit)
 {
     int64_t elements = 1;
     EACH (range, stmt->ranges)
         elements = smaller_of(elements * smaller_of(range->end->high, INT32_MAX), INT32_MAX);
-    bool is_split_later = splits_by_size(c) && stmt->ranges.count && !stmt->value->args[0]->reduces;
+    if (!unsplit->stages.count && (elements > MOST_CHANNELS || c->s->is_gpu))
+        *unsplit = unsplit_stages(c, block);
+    bool is_split_later = map_get(&unsplit->by_sizes, stmt->target->tensor);
     if (elements <= MOST_CHANNELS && !is_split_later)
         return c->s->is_gpu ? 512 : 64;
-    *stages = stages->count ? *stages : unsplit_stages(c, block);
-    const char *stage = map_get(stages, stmt->target->tensor);
+    const char *stage = map_get(&unsplit->stages, stmt->target->tensor);
     if (c->s->is_gpu && !is_along && !is_split_later)
         return choose_for(c, stage, "split", "a worker for each column would leave a GPU idle",
                           (Integers){(int64_t[]){32, 1, 256}, 3, 0});
-    return choose_for(c, stage, "split", "there are usually enough rows to share out",
+    return choose_for(c, stage, "split",
+                      is_split_later ? "the launch is split at the sizes that need it"
+                                     : "there are usually enough rows to share out",
                       (Integers){(int64_t[]){1, 16}, 2, 0});
 }
 
 static Block split_reductions(Chooser *c, Block block, Fusion *fusion)
 {
     Block out = {0};
-    Map stages = {0};
+    Unsplit unsplit = {0};
     EACH (stmt, block) {
         Splitting how = splitting_of(c->s, *stmt);
-        int64_t chunks = how.shortest ? choose_chunks(c, block, *stmt, how.is_along, &stages) : 1;
+        int64_t chunks = how.shortest ? choose_chunks(c, block, *stmt, how.is_along, &unsplit) : 1;
         if (chunks == 1) {
             PUSH(c->ctx, out, *stmt);
             continue;

@@ -142,6 +142,7 @@ static const char *const kiln_source[] = {
     "#undef mad\n",
     "#define mad(a, b, c) ((a) * (b) + (c))\n",
     "#endif\n\n",
+    "#define KILN_UNROLL _Pragma(\"unroll\")\n\n",
     "/* A product is fused with a sum only where the code says so. */\n",
     "#pragma OPENCL FP_CONTRACT OFF\n\n",
     "/* CPU drivers warn of how they pass vectors wider than their registers, which changes nothing. */\n",

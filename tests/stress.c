@@ -91,6 +91,12 @@ static Platforms all_platforms(Context *ctx)
         } else if (!has_opencl) {
             PUSH(ctx, platforms, (Platform){"opencl-cpu", lending(ctx, device)});
             PUSH(ctx, platforms, (Platform){"opencl-gpu", scheduled_as_gpu(ctx, device, 256)});
+            Device *mali = scheduled_as_gpu(ctx, device, 256),
+                   *small = scheduled_as_gpu(ctx, device, 32);
+            mali->machine.family = GPU_MALI;
+            small->machine.local_bytes = 4096;
+            PUSH(ctx, platforms, (Platform){"opencl-mali", mali});
+            PUSH(ctx, platforms, (Platform){"opencl-small", small});
             has_opencl = true;
         }
     }

@@ -87,7 +87,8 @@ static const Multiply tensor_core_multiplies[] = {
 };
 
 enum {
-    IN_C = CAN_SHUFFLE | CAN_PUN_LANES | CAN_PREFETCH | CAN_OVERRUN_LOCALS | CAN_TRACK_POSITIONS,
+    IN_C = CAN_SHUFFLE | CAN_TRANSPOSE | CAN_PUN_LANES | CAN_PREFETCH | CAN_OVERRUN_LOCALS |
+           CAN_TRACK_POSITIONS,
     IN_CUDA = CAN_ADD_F64_ATOMICALLY | NEEDS_ALIGNED_VECTORS | PREFERS_SHORT_INDICES |
               PREFERS_HELD_ROWS | HAS_AMPLE_REGISTERS | CAN_CUT_RUNS | HAS_NATIVE_EXP2
 };
@@ -99,8 +100,9 @@ static const Processor sections[ISA_COUNT] = {
     [ISA_PORTABLE] = {"portable", 0, 16, {1}, true, IN_C, plain_multiplies},
 };
 
-static const Processor opencl_cpu = {
-    "OpenCL CPU", 0, 16, {8, 16, 1}, false, HAS_OPTIONAL_SUBGROUPS, plain_multiplies};
+static const Processor opencl_cpu = {"OpenCL CPU",    0,     16,
+                                     {8, 16, 1},      false, CAN_TRANSPOSE | HAS_OPTIONAL_SUBGROUPS,
+                                     plain_multiplies};
 
 #define OPENCL_GPU(name) \
     name, .capabilities = HAS_OPTIONAL_SUBGROUPS | CAN_CUT_RUNS, .multiplies = dp4a_multiplies
@@ -173,7 +175,7 @@ bool machine_is_gpu(const Machine *machine)
 
 bool can_transpose(const Machine *machine, Type type)
 {
-    return machine_has(machine, CAN_SHUFFLE) &&
+    return machine_has(machine, CAN_TRANSPOSE) &&
            (type == TYPE_F32 || type == TYPE_I32 || type == TYPE_F64);
 }
 

@@ -7,7 +7,8 @@
 #include "ir/type.h"
 
 typedef enum Capability {
-    CAN_SHUFFLE = 1 << 0,         /* lanes change places in registers */
+    CAN_SHUFFLE = 1 << 0,         /* lanes change places in registers, by a vector of indices */
+    CAN_TRANSPOSE = 1 << 14,      /* and by fixed patterns */
     CAN_PUN_LANES = 1 << 1,       /* narrow elements are read and written as whole words */
     CAN_PREFETCH = 1 << 2,        /* by a hint */
     CAN_STREAM = 1 << 3,          /* a store may bypass the caches */

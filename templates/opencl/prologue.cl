@@ -8,6 +8,8 @@
 #define mad(a, b, c) ((a) * (b) + (c))
 #endif
 
+#define KILN_UNROLL _Pragma("unroll")
+
 /* A product is fused with a sum only where the code says so. */
 #pragma OPENCL FP_CONTRACT OFF
 

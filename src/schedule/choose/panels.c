@@ -7,6 +7,10 @@ enum { CACHED_ELEMENTS = 1 << 16 };
 /* A few rows are bound by reading the right operand, so their blocks follow its long rows. */
 enum { THIN_ROWS = 32, THIN_COLUMNS = 1024, THIN_DEPTH = 16, THIN_SUM = 1 << 15 };
 
+static const char deep[] = "a panel stays in the first cache";
+static const char high[] = "a block's rows stay in the second cache";
+static const char wide[] = "wider where the left operand is packed too";
+
 /* Fills the vector registers with accumulators, less those for a row of one operand and a splat.
  * Of 32 registers, eight rows of three leave the best tile for the edge, if there may be one. */
 Spread choose_register_tile(Chooser *c, const Contraction *product, int width, int *rows)
@@ -28,23 +32,30 @@ Spread choose_register_tile(Chooser *c, const Contraction *product, int width, i
     return (Spread){1, (int)tiles, width};
 }
 
+/* For a driver, whose local memory may be as small as a second cache. It deals out many programs at
+ * a time, so its threads finish together only if the blocks are many. */
+static Blocking choose_cramped_blocking(Chooser *c, bool packs_left)
+{
+    int64_t depth = packs_left ? 128 : 256, width = packs_left ? 192 : 48;
+    Blocking block;
+    block.k = CHOOSE(c, "block_k", deep, depth, 128, 256, 512, 32);
+    block.m = CHOOSE(c, "block_m", high, 192, 96, 48, 24);
+    block.n = CHOOSE(c, "block_n", wide, width, 2 * width, packs_left ? 96 : 192);
+    return block;
+}
+
 /* The defaults suit the smallest caches now common; a device's own size is offered to the tuner. */
 static Blocking choose_blocking(Chooser *c, const Contraction *first)
 {
-    static const char deep[] = "a panel stays in the first cache";
-    static const char high[] = "a block's rows stay in the second cache";
-    int64_t bytes = type_info[first->left->type].bytes;
-    bool is_cramped = c->machine->local_bytes < 4 << 20;
+    bool packs_left = !first->offset && !is_read_in_place(c->ctx, first->left, first->sum->var);
+    if (c->machine->local_bytes < 4 << 20)
+        return choose_cramped_blocking(c, packs_left);
+    int64_t bytes = type_info[first->left->type].bytes, usual = packs_left ? 384 : 192;
     Blocking block;
-    block.k = is_cramped ? CHOOSE(c, "block_k", deep, 128, 256, 32)
-                         : CHOOSE(c, "block_k", deep, 2048 / bytes, 1024 / bytes, 512 / bytes);
+    block.k = CHOOSE(c, "block_k", deep, 2048 / bytes, 1024 / bytes, 512 / bytes);
     int64_t by_cache = smaller_of(c->machine->cache_bytes[1] / 2 / (block.k * bytes), 1024);
-    block.m = is_cramped ? CHOOSE(c, "block_m", high, 192, 96, 48, 24)
-                         : CHOOSE(c, "block_m", high, 256, 128, 512, by_cache < 24 ? -1 : by_cache);
-    int64_t usual =
-        first->offset || is_read_in_place(c->ctx, first->left, first->sum->var) ? 192 : 384;
-    block.n = CHOOSE(c, "block_n", "wider where the left operand is packed too", usual, usual / 2,
-                     is_cramped ? usual / 4 : 2 * usual);
+    block.m = CHOOSE(c, "block_m", high, 256, 128, 512, by_cache < 24 ? -1 : by_cache);
+    block.n = CHOOSE(c, "block_n", wide, usual, usual / 2, 2 * usual);
     return block;
 }
 

@@ -17,8 +17,6 @@ from harness.tools import device
 CL_DEVICE_TYPE_ALL = c_uint64(0xFFFFFFFF)
 CL_DEVICE_NAME = 0x102B
 CL_MEM_COPY_HOST_PTR = c_uint64(1 << 5)
-CLBLAST_ROW_MAJOR = 101
-CLBLAST_NO_TRANSPOSE = 111
 MOST_HANDLES = 32
 
 OBVIOUS = "obvious kernel"
@@ -139,14 +137,3 @@ def obvious_kernel(grid: str, body: str) -> Peer:
         return [enqueuing(OBVIOUS, enqueue, problem, arguments)]
 
     return contenders
-
-
-def clblast_matmul(problem: Problem) -> list[Contender]:
-    arguments = upload(problem)
-    m, k, n = (c_size_t(problem.case.sizes[size]) for size in "MKN")
-    a, b, y = (with_offset(arguments[name]) for name in "aby")
-    one, zero = ctypes.c_float(1), ctypes.c_float(0)
-    layout = (CLBLAST_ROW_MAJOR, CLBLAST_NO_TRANSPOSE, CLBLAST_NO_TRANSPOSE)
-    operands = (m, n, k, one, *a, k, *b, n, zero, *y, n, byref(driver().queue), None)
-    enqueue = functools.partial(load("libclblast.so.1").CLBlastSgemm, *layout, *operands)
-    return [enqueuing("CLBlast", enqueue, problem, arguments)]

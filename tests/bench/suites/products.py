@@ -5,10 +5,10 @@ import functools
 import jax
 import numpy as np
 import torch
+from harness.clblast import tuned_clblast
 from harness.frameworks import eager_out, jitted, numpy_out, onednn
 from harness.model import ALL_CORES, Case, Figure, Suite
 from harness.native import openblas, plain_loop
-from harness.opencl import clblast_matmul
 from harness.problem import Shape
 from jax import numpy as jnp
 from torch.nn import functional as F
@@ -167,8 +167,9 @@ MATMUL_ON_OPENCL = Case(
     "matmul",
     MATMUL.sizes,
     torch.mm,
-    [clblast_matmul],
+    [tuned_clblast],
     target="opencl",
+    least_ratio=1.2,
     threads=ALL_CORES,
     effort=EFFORT,
 )

@@ -14,10 +14,12 @@ static const char *own(const char *name)
     return format_text(test_context(), "%s:%s", source_path(ROWS), name);
 }
 
+/* Its rows are short, so that it is one launch. */
 static const char *generated(const char *what, const char *type, const char *target,
                              const char *file)
 {
-    output_of(KILN("gen", what, "--dtype", type, "-t", target, "--name", "k", "-o", "."));
+    output_of(
+        KILN("gen", what, "--dtype", type, "-D", "N=64", "-t", target, "--name", "k", "-o", "."));
     return get_file(file);
 }
 
@@ -115,6 +117,38 @@ static void narrow_layer_norm_fits_64_registers(void **state)
     }
 }
 
+/* The wait for a copy comes after the multiplications that it overlaps. */
+static void assert_overlaps(const char *loop)
+{
+    int waits = 0;
+    for (const char *copy = strstr(loop, "LDGSTS"); copy; waits++) {
+        const char *wait = strstr(copy, "DEPBAR.LE"), *product = strstr(copy, "HMMA");
+        assert_true(product && (!wait || product < wait));
+        copy = wait ? strstr(wait, "LDGSTS") : NULL;
+    }
+    assert_int_equal(waits, 2);
+}
+
+static void attention_overlaps_its_copies_and_spills_nothing(void **state)
+{
+    (void)state;
+    compile("causal_attention", "f16", "D=128");
+    Names names = kernels();
+    int twins = 0;
+    EACH (name, names) {
+        Sass sass = sass_of("k.ptx", "sm_90", *name);
+        assert_int_equal(sass.spilled_bytes, 0);
+        if (!sass_count(sass.code, "HMMA") || twins++)
+            continue;
+        const char *loop = sass_loop(sass.code, "HMMA");
+        assert_overlaps(loop);
+        assert_int_equal(sass_count(loop, "BAR"), 2);
+        assert_true(sass_count(loop, "MUFU.EX2") >= 24);
+        assert_in_range(sass_count(loop, ""), 1, 7 * sass_count(loop, "HMMA"));
+    }
+    assert_int_equal(twins, 2);
+}
+
 static void check(void **state, const KernelCase *table, int count)
 {
     Context *ctx = test_context();
@@ -129,10 +163,23 @@ static void check(void **state, const KernelCase *table, int count)
 static void narrow_rows_are_right(void **state)
 {
     static const KernelCase cases[] = {
-        {NULL, "softmax", "T=f16", {LENGTHS}},     {NULL, "log_softmax", "T=bf16", {LENGTHS}},
-        {NULL, "layer_norm", "T=bf16", {LENGTHS}}, {ROWS, "divided", "T=f16", {LENGTHS}},
-        {ROWS, "unshifted", "T=bf16", {LENGTHS}},  {ROWS, "gated_norm", "T=f16", {LENGTHS}},
-        {ROWS, "handed_over", "T=f32", {"M=3"}},
+        {NULL, "softmax", "T=f16", {LENGTHS}},        {NULL, "log_softmax", "T=bf16", {LENGTHS}},
+        {NULL, "layer_norm", "T=bf16", {LENGTHS}},    {ROWS, "divided", "T=f16", {LENGTHS}},
+        {ROWS, "unshifted", "T=bf16", {LENGTHS}},     {ROWS, "gated_norm", "T=f16", {LENGTHS}},
+        {ROWS, "handed_over", "T=f32 N=64", {"M=3"}},
+    };
+    check(state, cases, COUNT_OF(cases));
+}
+
+static void attention_is_right(void **state)
+{
+    static const KernelCase cases[] = {
+        {NULL, "causal_attention", "T=f16 D=32", {"H=2,S=70,L=135", "H=1,S=67,L=20"}},
+        {NULL, "attention", "T=bf16 D=16", {"H=3,S=20,L=130", "H=1,S=9,L=0"}, "BK=48"},
+        {NULL, "causal_attention", "T=f16 D=128", {"H=1,S=18,L=110"}},
+        {ROWS, "signed_attention", "T=f16 U=f16", {"S=70,L=50", "S=5,L=16", "S=5,L=0"}},
+        {ROWS, "signed_attention", "T=f16 U=f32", {"S=33,L=37"}, "async=0"},
+        {ROWS, "paged", "", {"R=4,P=5,B=3"}},
     };
     check(state, cases, COUNT_OF(cases));
 }
@@ -146,6 +193,9 @@ int main(void)
         cmocka_unit_test(narrow_softmax_is_short_and_straight),
         cmocka_unit_test(a_wide_result_keeps_the_exact_formula),
         cmocka_unit_test(narrow_layer_norm_fits_64_registers),
+        cmocka_unit_test(attention_overlaps_its_copies_and_spills_nothing),
+        ON_DEVICE(attention_is_right, sim),
+        ON_DEVICE(attention_is_right, cuda),
         ON_DEVICE(narrow_rows_are_right, sim),
         ON_DEVICE(narrow_rows_are_right, cuda),
     };

@@ -12,8 +12,8 @@ typedef enum IrLevel { TENSOR_IR, BLOCK_IR, LOOP_IR } IrLevel;
 /* The statements that may stand in a kernel at each level, and in a function. */
 static const unsigned kernel_statements[] = {
     [TENSOR_IR] = ONE(ASSIGN) | ONE(ASSERT) | ONE(GRID) | ONE(FOR) | ONE(LET),
-    [BLOCK_IR] =
-        ONE(ASSIGN) | ONE(NEST) | ONE(FOR) | ONE(LET) | ONE(IF) | ONE(AWAIT) | ONE(COMMENT),
+    [BLOCK_IR] = ONE(ASSIGN) | ONE(NEST) | ONE(FOR) | ONE(LET) | ONE(IF) | ONE(AWAIT) |
+                 ONE(BARRIER) | ONE(COMMENT),
     [LOOP_IR] = ONE(LET) | ONE(SET) | ONE(IF) | ONE(FOR) | ONE(CALL) | ONE(LOOP) | ONE(BREAK) |
                 ONE(WRITE) | ONE(BARRIER) | ONE(PREFETCH) | ONE(FENCE) | ONE(COMMENT),
 };

@@ -308,6 +308,7 @@ static void lower_stmt(Frame *frame, Block rest)
     case STMT_AWAIT:
         lower_await(frame, stmt);
         break;
+    case STMT_BARRIER:
     case STMT_COMMENT:
         emit(frame, *stmt);
         break;
@@ -353,7 +354,8 @@ void lower_block(Frame *frame, Block block)
         if (block.items[i]->kind != STMT_FOR)
             frame->lowering->unsynced = (Accesses){0};
         lower_stmt(frame, rest);
-        frame->lowering->unsynced = pending;
+        if (block.items[i]->kind != STMT_BARRIER)
+            frame->lowering->unsynced = pending;
     }
 }
 

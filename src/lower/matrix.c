@@ -171,13 +171,13 @@ static void split_left(Product *product)
                 product, &rows, tiles.values.items + (ptrdiff_t)r * 2 * product->steps, r);
     }
     for (int i = 0; i < product->bands * product->steps; i++) {
-        Expr *rest = hold(
-            product, "whole", i,
-            joined(product, tiles.values, i / product->steps, i % product->steps, product->steps));
-        for (int t = 0; t < product->sum->var->matrix_terms; t++) {
-            Expr *kept =
-                t == 0 ? fragment_op(product, "keep_nonzero", TYPE_F32, HALF, 1, &rest) : rest;
-            Expr *term = fragment_op(product, "round_fragment", TYPE_U32, 4, 1, &kept);
+        Expr *rest =
+            joined(product, tiles.values, i / product->steps, i % product->steps, product->steps);
+        rest = hold(product, "whole", i,
+                    fragment_op(product, "keep_nonzero", TYPE_F32, HALF, 1, &rest));
+        for (int t = 0, terms = product->sum->var->matrix_terms; t < terms; t++) {
+            const char *rounding = t + 1 < terms ? "leading_fragment" : "round_fragment";
+            Expr *term = fragment_op(product, rounding, TYPE_U32, 4, 1, &rest);
             term = product->terms[t][i] = hold(product, names[t], i, term);
             rest = fragment_op(product, "subtract_fragment", TYPE_F32, HALF, 2,
                                (Expr *[]){rest, term});
@@ -209,20 +209,29 @@ static Expr *multiply(const Product *product, int band, Expr **right, Expr *star
     return total;
 }
 
-static void bind_quarters(const Product *product, int band, int strip, Expr *total)
+/* A product by a power of two is exact, so it may as well be fused with the addition of `addend`.
+ * Done at once, that frees the fragment's registers for the next. */
+static void bind_quarters(const Product *product, int band, int strip, Expr *total, Expr *addend)
 {
     Context *ctx = product->ctx;
     for (int q = 0; q < 4; q++) {
+        Copy *copy = product->frame->copies.items[tile_of(band, strip, product->strips, q)];
         Expr *args[] = {total, expr_number(ctx, TYPE_I32, q)};
         Expr *value = fragment_op(product, "quarter", product->sum->type, 2, 2, args);
-        if (product->units)
-            value = expr_mul(ctx, value, product->units[2 * band + q % 2]);
-        Copy *copy = product->frame->copies.items[tile_of(band, strip, product->strips, q)];
+        Expr *unit = product->units ? product->units[2 * band + q % 2] : NULL;
+        Expr *own = addend ? translate(product->frame, copy, addend) : NULL;
+        if (own)
+            value = unit ? expr_ternary(ctx, OP_FMA, value, unit, own) : expr_add(ctx, own, value);
+        else if (unit)
+            value = expr_mul(ctx, value, unit);
+        if (own)
+            value = place(product->frame->lowering, product->frame->scope,
+                          expr_named(ctx, format_text(ctx, "sum%d", copy->number), value));
         map_put(ctx, &copy->values, product->sum, value);
     }
 }
 
-/* `start`, unless NULL, is added to the sum. */
+/* `start`, unless NULL, is added to the sum: by the tensor cores, or after them if it is split. */
 static void lower_product(Frame *frame, Expr *sum, Expr *start)
 {
     Context *ctx = frame->lowering->ctx;
@@ -243,21 +252,24 @@ static void lower_product(Frame *frame, Expr *sum, Expr *start)
                        .steps = (int)sum->args[2]->low / depth};
     for (int t = 0; t < MOST_TERMS; t++)
         product.terms[t] = NEW_ARRAY(ctx, Expr *, product.bands * product.steps);
-    if (sum->var->matrix_terms > 1)
+    bool is_split = sum->var->matrix_terms > 1;
+    if (is_split)
         split_left(&product);
     else
         load_left(&product);
 
-    Exprs starts = start ? values_of_copies(frame, start) : (Exprs){0};
+    Exprs starts = start && !is_split ? values_of_copies(frame, start) : (Exprs){0};
     Expr *zero = expr_splat(ctx, expr_number(ctx, sum->type, 0), HALF);
     Expr **right = NEW_ARRAY(ctx, Expr *, product.steps);
     for (int strip = 0; strip < product.strips; strip++) {
         for (int step = 0; step < product.steps; step++)
             right[step] = load_right(&product, strip, step);
         for (int band = 0; band < product.bands; band++) {
-            Expr *first = start ? joined(&product, starts, band, strip, product.strips) : zero;
+            Expr *first =
+                starts.count ? joined(&product, starts, band, strip, product.strips) : zero;
             bind_quarters(&product, band, strip,
-                          multiply(&product, band, right, first, strip * product.bands + band));
+                          multiply(&product, band, right, first, strip * product.bands + band),
+                          is_split ? start : NULL);
         }
     }
     /* A barrier alone does not order these reads before the bulk copy that refills their stage. */
@@ -271,7 +283,7 @@ static Expr *addition_of(Context *ctx, Expr *value, const Expr *sum)
 {
     Exprs additions = expr_find(ctx, value, OP_ADD);
     EACH (item, additions)
-        if ((*item)->args[1] == sum && !(*item)->args[0]->reduces && sum->var->matrix_terms == 1 &&
+        if ((*item)->args[1] == sum && !(*item)->args[0]->reduces &&
             (*item == value || !type_is_float(sum->type)))
             return *item;
     return NULL;

@@ -7,6 +7,7 @@ library_sources += files(
   'analyse/regions.c',
   'build/blocks.c',
   'build/build.c',
+  'build/early_copies.c',
   'build/interleave.c',
   'build/dots.c',
   'build/kept_rows.c',

@@ -105,6 +105,9 @@ Block *invariant_block(Context *ctx, const Level *level, Expr *value);
 /* tensor_cores.c: an assignment of a user's grid, with sixteen rows for each warp. */
 void add_in_fragments(Scheduler *s, const Schedule *schedule, const Level *level, const Stmt *stmt);
 
+/* early_copies.c: has the copies in a loop of such statements overlap its arithmetic. */
+void start_copies_early(Context *ctx, Block *before, Stmt *loop);
+
 /* storage.c: decides which locals stay in registers, and gives the bytes of the others. */
 int64_t place_locals(Scheduler *s, const Stmt *launch, int subgroup);
 void spill_locals(Context *ctx, Stmt *launch);

@@ -23,14 +23,14 @@ static void give_local(Context *ctx, Staged *operand, Type type, int64_t stages,
 }
 
 /* Only 16-bit elements can be transposed as they are read. The copy engine moves whole rows, so
- * those are padded instead of swizzled. */
-void stage_for_fragments(Context *ctx, Staged *operand, Type type, int64_t stages, StoreMode mode)
+ * it needs padding. So does a block kernel, which has no registers for swizzled addresses. */
+void stage_for_fragments(Context *ctx, Staged *operand, Type type, int64_t stages, bool is_padded)
 {
     operand->is_turned = is_turned(ctx, operand, type);
     operand->is_transposed = operand->is_turned && type != TYPE_I32;
     operand->chunk = CHUNK_BYTES / type_info[type].bytes;
-    give_local(ctx, operand, type, stages, mode == STORE_BULK ? operand->chunk : 0);
-    operand->local->is_swizzled = mode != STORE_BULK;
+    give_local(ctx, operand, type, stages, is_padded ? operand->chunk : 0);
+    operand->local->is_swizzled = !is_padded;
 }
 
 void stage_for_vectors(Context *ctx, Staged *operand, int width, int64_t stages)

@@ -69,7 +69,8 @@ static void add_k_blocks(const Tiling *tiling)
     bool is_bulk = product->copy == STORE_BULK;
     int unfinished = is_bulk ? ahead : ahead - 1;
     EACH (operand, tiling->operands)
-        stage_for_fragments(ctx, operand, product->operand, product->stages, product->copy);
+        stage_for_fragments(ctx, operand, product->operand, product->stages,
+                            product->copy == STORE_BULK);
     for (int k_block = 0; k_block < ahead; k_block++) {
         fetch_k_block(tiling, tiling->out, expr_int(ctx, k_block))->overlaps = true;
         add_wait(ctx, tiling->out, product->copy, unfinished);
@@ -105,7 +106,7 @@ static Expr *stage_whole(Scheduler *s, const Schedule *schedule, Block *out, Sta
     operand.start = zero;
     operand.sides[0] = operand.axis.end->low;
     operand.sides[1] = operand.depth.end->low;
-    stage_for_fragments(ctx, &operand, type, 1, schedule->grid.copy);
+    stage_for_fragments(ctx, &operand, type, 1, true);
     add_copy(ctx, out, &operand, zero, zero, schedule->workers, schedule->grid.copy);
     add_wait(ctx, out, schedule->grid.copy, 0);
     return staged_element(ctx, &operand, zero, expr_var(ctx, operand.axis.index),

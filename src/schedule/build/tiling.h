@@ -22,8 +22,8 @@ typedef struct Staged {
     Tensor *held;       /* a K-block in registers, on its way there; or NULL */
 } Staged;
 
-/* Gives an operand a local for tensor cores to read, and for copies of this mode to fill. */
-void stage_for_fragments(Context *ctx, Staged *operand, Type type, int64_t stages, StoreMode mode);
+/* Gives an operand a local for tensor cores to read, whose rows are padded or else swizzled. */
+void stage_for_fragments(Context *ctx, Staged *operand, Type type, int64_t stages, bool is_padded);
 
 /* Gives it one in which neighbours along the axis lie side by side, for loads of `width` lanes. */
 void stage_for_vectors(Context *ctx, Staged *operand, int width, int64_t stages);

@@ -108,9 +108,11 @@ static void add_statements(Scheduler *s, const Schedule *schedule, Level *level,
             continue;
         }
         stmt.body = (Block){0};
-        if (stmt.kind == STMT_FOR)
+        if (stmt.kind == STMT_FOR) {
             add_statements(s, schedule, &(Level){level, &stmt.body, stmt.ranges.items[0].index},
                            (*item)->body);
+            start_copies_early(s->ctx, level->out, &stmt);
+        }
         block_add(s->ctx, level->out, stmt);
     }
 }

@@ -7,6 +7,7 @@
 
 #include "ir/sizes.h"
 #include "schedule/attempt.h"
+#include "schedule/build/build.h"
 
 static bool may_run(Context *ctx, const Stmt *launch, Config sizes)
 {
@@ -66,7 +67,7 @@ static LaunchOutline outline_of(Context *ctx, const Schedule *schedule, Schedule
         EACH (load, loads)
             map_add(ctx, &read, (*load)->tensor);
     }
-    LaunchOutline outline = {schedule->name};
+    LaunchOutline outline = {schedule_title(ctx, schedule)};
     for (int i = 0; i < source.count; i++)
         if (is_part[i] && source.items[i]->position.source)
             PUSH(ctx, outline.statements, source.items[i]->position);

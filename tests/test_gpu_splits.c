@@ -164,7 +164,7 @@ static void check_splits(const Device *device)
     Context *ctx = test_context();
     KernelCases cases = {0};
     for (int i = 0; i < COUNT_OF(splits); i++)
-        if (i < ALWAYS || is_sampled(format_text(ctx, "%s %d", device_label(device), i), 5))
+        if (i < ALWAYS || is_sampled(format_text(ctx, "%s %d", device_label(device), i), 8))
             PUSH(ctx, cases, splits[i]);
     Rig rig = {device, .has_no_fallback = device->kind == DEVICE_OPENCL};
     PUSH(ctx, rig.flags, "-DKILN_MAX_BLOCKS=3");

@@ -120,6 +120,13 @@ template_names = [
   'opencl/tables.h',
   'opencl/workspace.h',
   'opencl/workspace_declarations.h',
+  'python/kernel.py',
+  'python/library.py',
+  'python/numpy_call.py',
+  'python/numpy_opening.py',
+  'python/torch_call.py',
+  'python/torch_opening.py',
+  'python/torch_register.py',
   'report/head.html',
   'sim/atomic',
   'sim/block.h',
@@ -157,7 +164,6 @@ template_names = [
   'tables/operations.table',
   'tables/portable.table',
   'tables/x86_words.table',
-  'torch/binding.py',
 ]
 
 embed = executable('embed', '../src/base/embed.c', native: true)

@@ -1,4 +1,5 @@
-/* --bind torch: derives the kernels behind each op's autograd and vmap, where it can have them. */
+/* What a binding calls. For PyTorch that includes the kernels behind each op's autograd and vmap,
+ * which are derived here where it can have them. */
 #include "api/bind.h"
 
 #include "transform/transform.h"
@@ -75,7 +76,7 @@ static void add_ops(Derivation *derivation, const Job *job)
 {
     Context *ctx = derivation->ctx;
     if (request_has_transform(&job->request, TRANSFORM_CHECK))
-        fail(ctx, job->request.position, "'%s' is a check kernel, which --bind cannot take",
+        fail(ctx, job->request.position, "'%s' is a check kernel, which --bind torch cannot take",
              job->kernel->name);
     EACH (packed, job->request.packs)
         fail(ctx, packed->position, "'%s' packs '%s', which --bind torch cannot take",
@@ -96,6 +97,14 @@ static void add_ops(Derivation *derivation, const Job *job)
         op.note = format_text(ctx, "No autograd: %s", ctx->error.message);
     }
     add_with_batch(derivation, job, op, batch_vjp);
+}
+
+NumpyFunctions bind_numpy(Context *ctx, Jobs jobs)
+{
+    NumpyFunctions functions = {0};
+    EACH (job, jobs)
+        PUSH(ctx, functions, (NumpyFunction){job->kernel, is_flat(ctx, job)});
+    return functions;
 }
 
 TorchOps bind_torch(Context *ctx, Jobs jobs, Jobs *derived)

@@ -34,6 +34,12 @@ static GeneratedFiles generate_bundle(Context *ctx, const Options *options, cons
     if (!options->framework)
         return generate_files(ctx, &set);
 
+    if (same_text(options->framework, "numpy")) {
+        GeneratedFiles files = generate_files(ctx, &set);
+        PUSH(ctx, files, numpy_file(ctx, &set, bind_numpy(ctx, bundle->jobs)));
+        return files;
+    }
+
     set.teams |= 1U << TARGET_CUDA; /* for PyTorch's allocator */
     Jobs derived = {0};
     TorchOps ops = bind_torch(ctx, bundle->jobs, &derived);

@@ -78,7 +78,7 @@ static Names format_choices(Context *ctx)
 
 static Names framework_choices(Context *ctx)
 {
-    return split_text(ctx, "torch", ',');
+    return split_text(ctx, "numpy,torch", ',');
 }
 
 /* The place of `text` among the option's choices, in any case. */
@@ -306,7 +306,7 @@ static const Option option_table[] = {
      FLAG(diff)},
     {"--strict", NULL, NULL, "fail if a tuning record is stale", FLAG(strict)},
     {"--depfile", NULL, "PATH", "also write a Make rule that names the inputs", TEXT(depfile)},
-    {"--bind", NULL, "torch", "also write NAME_torch.py, of PyTorch custom ops", CHOICE(framework),
+    {"--bind", NULL, "FRAMEWORK", "numpy or torch: also write a Python module", CHOICE(framework),
      framework_choices},
     {"--format", NULL, "FORMAT", "of an export: jsonl (the default) or t4", CHOICE(format),
      format_choices},

@@ -135,7 +135,7 @@ typedef enum StmtKind {
     STMT_LOOP,     /* for (; `value`; `var` += `step`) `body` */
     STMT_BREAK,    /* leaves the innermost loop */
     STMT_WRITE,    /* `target` (an OP_READ) gets `value`, narrowed to the target's `stored` type */
-    STMT_BARRIER,  /* among a program's workers; orders local and global memory */
+    STMT_BARRIER,  /* among a program's workers, for local and global memory; in Block IR too */
     STMT_PREFETCH, /* on a CPU: brings `target` (a scalar OP_READ, at any offset) into the cache */
     STMT_FENCE,    /* completes this thread's streaming stores */
     STMT_PART,     /* `body`, which prints as a function called `text` and a call to it */

@@ -91,9 +91,9 @@ static void choose_tiles(Chooser *c, Schedule *schedule)
     schedule->form = FORM_SHARED_TILES;
     schedule->workers = workers;
     int dots = dots_in(c->ctx, product->sums), along = (int)smaller_of(workers, ALONG);
-    bool is_heavy = product->sums.count > 1 || dots > MOST_DOTS / 2 ||
-                    !machine_has(c->machine, HAS_AMPLE_REGISTERS);
-    int rows = (int)CHOOSE(c, "tile_m", registers, is_heavy ? 2 : 4, 4, 8, 2);
+    bool is_heavy = product->sums.count > 1 || dots > MOST_DOTS / 2;
+    int fitting = !machine_has(c->machine, HAS_AMPLE_REGISTERS) ? 1 : is_heavy ? 2 : 4;
+    int rows = (int)CHOOSE(c, "tile_m", registers, fitting, 4, 8, 2);
     product->rows = (Spread){workers / along, rows, 1};
     product->columns = (Spread){along, (int)CHOOSE(c, "tile_n", registers, 1, 2), WIDTH};
     int usual = dots <= MOST_DOTS / 2 ? 4 : dots <= MOST_DOTS ? 2 : 1;

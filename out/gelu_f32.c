@@ -13,7 +13,7 @@
  * gelu_f32, with T = f32: untuned
  */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
-    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || defined(_M_FP_FAST)
 #error "Build this file without -ffast-math: its formulas rely on exact rounding, NaN and infinity."
 #elif defined(__clang__)
 /* clang has no macros for the parts of -ffast-math, but each makes one of these tests constant. */
@@ -34,7 +34,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #endif
 #pragma clang fp contract(off)
 #elif defined(__GNUC__)
+#pragma GCC push_options
 #pragma GCC optimize("fp-contract=off", "signed-zeros")
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
 #endif
 
 /* A masked access takes a whole vector when every lane is live. gcc cannot always see that a short
@@ -45,6 +48,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
 #pragma GCC diagnostic ignored "-Wstringop-overread"
+/* Unoptimised, some intrinsics are macros that pass -1 for a mask; and old versions warn of casts. */
+#if !defined(__OPTIMIZE__) || __GNUC__ < 9
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#endif
 #endif
 
 /* Each operation must round to its own type, which the x87 cannot do. */
@@ -54,10 +61,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("sse2"))), apply_to = function)
 #else
-#pragma GCC push_options
 #pragma GCC target("sse2,fpmath=sse")
 #endif
-#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#elif (defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)) || \
+    (defined(_M_IX86_FP) && _M_IX86_FP < 2)
 #error "Build this file without excess precision: its formulas rely on exact rounding."
 #endif
 typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
@@ -70,8 +77,11 @@ typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
+#define KILN_GNU 1
 #define KILN_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(_MSC_VER)
+#define KILN_INLINE static __forceinline
 #else
 #define KILN_INLINE static inline
 #endif
@@ -84,21 +94,121 @@ typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
 #define KILN_PROFILE_END(name) ((void)0)
 #endif
 
-#if defined(__GNUC__) && defined(__x86_64__)
-#define KILN_X86 1
-/* g++ 12 mistakes the header's deliberately undefined vectors for slips. */
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-
 /* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
 #ifdef __clang__
-#define KILN_UNFUSED(product) \
-    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+v"(kiln_v)); kiln_v; })
+#define KILN_HIDDEN(product, place) \
+    __extension__({ \
+        _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wshadow\"") \
+        __auto_type kiln_v = (product); \
+        _Pragma("clang diagnostic pop") __asm__("" : place(kiln_v)); \
+        kiln_v; \
+    })
+#endif
+
+#if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC) && \
+    (defined(__GNUC__) || defined(__clang__) || defined(_MSC_VER))
+#define KILN_X86 1
+typedef struct {
+    unsigned a, b, c, d;
+} kiln_leaf;
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+
+static inline kiln_leaf kiln_cpuid(unsigned number, unsigned part)
+{
+    int all[4];
+    __cpuidex(all, (int)number, (int)part);
+    const kiln_leaf leaf = {(unsigned)all[0], (unsigned)all[1], (unsigned)all[2], (unsigned)all[3]};
+    return leaf;
+}
+#else
+static inline __attribute__((unused)) kiln_leaf kiln_cpuid(unsigned number, unsigned part)
+{
+    kiln_leaf leaf = {number, 0, part, 0};
+    __asm__ volatile("cpuid" : "+a"(leaf.a), "=b"(leaf.b), "+c"(leaf.c), "=d"(leaf.d));
+    return leaf;
+}
+#endif
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)
+#define KILN_ARM 1
+#include <arm_neon.h>
+
+#ifdef __clang__
+#define KILN_UNFUSED(product) KILN_HIDDEN(product, "+w")
+#define vmulq_f32(a, b) KILN_UNFUSED(vmulq_f32(a, b))
+#define vmulq_f64(a, b) KILN_UNFUSED(vmulq_f64(a, b))
+#else
+#define KILN_UNFUSED(product) (product)
+#endif
+#endif
+
+/* An engine cannot be asked what it has, so this section needs -msimd128. */
+#if defined(__wasm_simd128__) && defined(__clang__) && __clang_major__ >= 13
+#define KILN_WASM 1
+#include <wasm_simd128.h>
+#endif
+
+/* With NEON on 32-bit Arm under clang, and with AltiVec alone, vectors flush subnormals to zero. */
+#if (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 9)) && !defined(__CUDACC__) && \
+    !(defined(__clang__) && defined(__arm__) && defined(__ARM_NEON)) && \
+    !(defined(__ALTIVEC__) && !defined(__VSX__))
+#define KILN_VECTOR 1
+#endif
+
+#ifdef KILN_X86
+#if defined(__GNUC__) && !defined(__clang__)
+/* g++ 12 mistakes the header's deliberately undefined vectors for slips. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#else
+#include <immintrin.h>
+#endif
+
+/* Before version 19, clang-cl's header leaves out what the whole file is not built for. */
+#if defined(_MSC_VER) && defined(__clang__) && __clang_major__ < 19
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <bmi2intrin.h>
+#include <f16cintrin.h>
+#include <fmaintrin.h>
+#include <avx512fintrin.h>
+#include <avx512vlintrin.h>
+#include <avx512bwintrin.h>
+#include <avx512dqintrin.h>
+#include <avx512vlbwintrin.h>
+#include <avx512vldqintrin.h>
+#endif
+
+/* On Windows, gcc spills vectors with aligned moves to a stack that it has not aligned. */
+#if defined(_WIN32) && !defined(__clang__) && defined(__GNUC__)
+__asm__(".ifndef kiln_moves_are_unaligned\n.set kiln_moves_are_unaligned, 1\n"
+        ".macro vmovaps all:vararg\nvmovups \\all\n.endm\n"
+        ".macro vmovapd all:vararg\nvmovupd \\all\n.endm\n"
+        ".macro vmovdqa all:vararg\nvmovdqu \\all\n.endm\n"
+        ".macro vmovdqa32 all:vararg\nvmovdqu32 \\all\n.endm\n"
+        ".macro vmovdqa64 all:vararg\nvmovdqu64 \\all\n.endm\n.endif");
+#endif
+
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 8
+#define _mm256_setr_m128i(low, high) _mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1)
+#endif
+
+/* MSVC takes any intrinsic in any function. */
+#ifdef KILN_GNU
+#define KILN_TARGET(features) __attribute__((target(features)))
+#else
+#define KILN_TARGET(features)
+#endif
+
+#ifdef __clang__
+#define KILN_UNFUSED(product) KILN_HIDDEN(product, "+v")
 #define _mm256_mul_ps(a, b) KILN_UNFUSED(_mm256_mul_ps(a, b))
 #define _mm256_mul_pd(a, b) KILN_UNFUSED(_mm256_mul_pd(a, b))
 #define _mm512_mul_ps(a, b) KILN_UNFUSED(_mm512_mul_ps(a, b))
@@ -108,110 +218,69 @@ typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
 #endif
 #endif
 
-#if defined(__GNUC__) && defined(__x86_64__)
-/* 2 if the AVX-512 section can run, else 1 if the AVX2 section can. A virtual machine may hide any
- * feature, so this tests all that their targets imply. The built-in also tests that the system
- * saves the registers, but not every compiler's knows F16C. */
-static int kiln_find_x86_level(void)
+/* For an int to which several threads may write the same value. */
+#if defined(__GNUC__) || defined(__clang__)
+#define KILN_LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define KILN_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+#define KILN_REPLACE(place, old, value) ((void)__sync_bool_compare_and_swap(&(place), old, value))
+#else
+#define KILN_LOAD(place) (*(volatile int *)&(place))
+#define KILN_STORE(place, value) (*(volatile int *)&(place) = (value))
+#define KILN_REPLACE(place, old, value) KILN_STORE(place, value)
+#endif
+
+#ifdef KILN_X86
+/* The registers that the system saves. macOS adds AVX-512's when a program first uses them. */
+static inline unsigned kiln_saved_registers(void)
 {
-    unsigned leaf = 1, features;
-    __asm__ volatile("cpuid" : "+a"(leaf), "=c"(features) : : "rbx", "rdx");
-    const bool has_f16c = features >> 29 & 1;
-    __builtin_cpu_init();
-    if (!(__builtin_cpu_supports("sse3") && __builtin_cpu_supports("ssse3") &&
-          __builtin_cpu_supports("sse4.1") && __builtin_cpu_supports("sse4.2") &&
-          __builtin_cpu_supports("popcnt") && __builtin_cpu_supports("avx") &&
-          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c))
+#if defined(_MSC_VER) && !defined(__clang__)
+    unsigned saved = (unsigned)_xgetbv(0);
+#else
+    unsigned saved;
+    __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "rdx");
+#endif
+#ifdef __APPLE__
+    saved |= 0xe0;
+#endif
+    return saved;
+}
+
+/* Bits 0 and 1: the AVX2 and AVX-512 sections can run. A virtual machine may hide any feature, so
+ * this tests all that they imply. Bits 2 to 4: AVX-VNNI, AVX-512 VNNI and AVX-512 BF16. */
+static inline int kiln_find_x86_features(void)
+{
+    const unsigned basics = 0x38981201; /* SSE3 to SSE4.2, POPCNT, FMA, XSAVE, AVX and F16C */
+    const unsigned wide = 0xc0030100;   /* BMI2, and AVX-512 F, DQ, BW and VL */
+    if (kiln_cpuid(0, 0).a < 7 || (kiln_cpuid(1, 0).c & basics) != basics)
         return 0;
-    return 1 + (__builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
-                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                __builtin_cpu_supports("avx512vl"));
+    const kiln_leaf first = kiln_cpuid(7, 0);
+    const unsigned saved = kiln_saved_registers(), second = first.a ? kiln_cpuid(7, 1).a : 0;
+    if (!(first.b >> 5 & 1) || (saved & 6) != 6)
+        return 0;
+    const unsigned has_wide = (first.b & wide) == wide && (saved & 0xe0) == 0xe0;
+    return (int)(1 | has_wide << 1 | (second >> 4 & 1) << 2 | (first.c >> 11 & 1) << 3 |
+                 (second >> 5 & 1) << 4);
 }
 
 /* Asking the processor is slow, so the answer is kept. */
-static inline int kiln_x86_level(void)
+static inline bool kiln_x86_has(int wanted)
 {
     static int note = -1;
-    int level = __atomic_load_n(&note, __ATOMIC_RELAXED);
-    if (level < 0) {
-        level = kiln_find_x86_level();
-        __atomic_store_n(&note, level, __ATOMIC_RELAXED);
+    int features = KILN_LOAD(note);
+    if (features < 0) {
+        features = kiln_find_x86_features();
+        KILN_STORE(note, features);
     }
-    return level;
+    return (features & wanted) == wanted;
 }
 
-#define kiln_has_avx2() (kiln_x86_level() >= 1)
-#define kiln_has_avx512() (kiln_x86_level() >= 2)
+#define kiln_has_avx2() kiln_x86_has(1)
+#define kiln_has_avx512() kiln_x86_has(2)
 #endif
 
-#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)
-#define KILN_ARM 1
-#include <arm_neon.h>
-
-/* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
-#ifdef __clang__
-#define KILN_UNFUSED(product) \
-    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+w"(kiln_v)); kiln_v; })
-#define vmulq_f32(a, b) KILN_UNFUSED(vmulq_f32(a, b))
-#define vmulq_f64(a, b) KILN_UNFUSED(vmulq_f64(a, b))
-#else
-#define KILN_UNFUSED(product) (product)
-#endif
-#endif
-
-/* Marks a short loop whose arrays belong in registers. */
-#if defined(__clang__)
-#define KILN_UNROLL _Pragma("unroll")
-#elif defined(__GNUC__) && __GNUC__ >= 8
-#define KILN_UNROLL _Pragma("GCC unroll 128")
-#else
-#define KILN_UNROLL
-#endif
-
-typedef void kiln_task(void *context, int64_t first, int64_t last);
-
-/* To use your own threads, define KILN_PARALLEL_FOR(count, task, context). It must call
- * task(context, first, last) on ranges that cover [0, count) once, and wait for them all. */
-#if !defined(KILN_PARALLEL_FOR) && defined(_OPENMP)
-#include <omp.h>
-#define KILN_PARALLEL_FOR kiln_openmp_for
-
-static void kiln_openmp_for(int64_t count, kiln_task *task, void *context)
-{
-    /* Several shares a thread even out programs of unequal length. */
-    const int threads = omp_get_max_threads();
-    const int64_t shares = threads == 1 ? 1 : count < 8 * threads ? count : 8 * threads;
-    const int64_t each = count / shares, extra = count % shares;
-#pragma omp parallel for schedule(dynamic) if (shares > 1)
-    for (int64_t share = 0; share < shares; share++) {
-        const int64_t first = share * each + (share < extra ? share : extra);
-        task(context, first, first + each + (share < extra));
-    }
-}
-#elif !defined(KILN_PARALLEL_FOR)
-#define KILN_PARALLEL_FOR(count, task, context) task(context, 0, count)
-#endif
-
-KILN_INLINE void kiln_run(int64_t count, kiln_task *task, void *context)
-{
-    if (count == 1) {
-        task(context, 0, 1);
-    } else if (count > 1) {
-        KILN_PARALLEL_FOR(count, task, context);
-    }
-}
-
-typedef struct {
-    const float *x;
-    float *y;
-    int64_t N;
-} gelu_f32_args;
-
-/* ---- Portable C ------------------------------------------------------------------------------ */
-
-/* clang can overrule the pragmas above, which would leave this section's formulas inexact. The
+/* clang can overrule the pragmas above, which would leave the formulas of plain C inexact. The
  * square of 1 + 2^-12 shows it: a product must round its last bit away, and an fma must keep it. */
-KILN_INLINE bool kiln_has_portable(void)
+KILN_INLINE bool kiln_rounds_exactly(void)
 {
 #ifdef __clang__
     const volatile float factor = 1.000244140625f, square = 1.00048828125f;
@@ -224,6 +293,70 @@ KILN_INLINE bool kiln_has_portable(void)
     return true;
 #endif
 }
+
+/* Marks a short loop whose arrays belong in registers. */
+#if defined(__clang__)
+#define KILN_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__) && __GNUC__ >= 8
+#define KILN_UNROLL _Pragma("GCC unroll 128")
+#else
+#define KILN_UNROLL
+#endif
+
+#if defined(KILN_GNU)
+#define KILN_PREFETCH(address, nearness) __builtin_prefetch(address, 0, nearness)
+#elif defined(_M_X64)
+#include <intrin.h>
+#define KILN_PREFETCH(address, nearness) \
+    _mm_prefetch((const char *)(address), (nearness) == 3 ? _MM_HINT_T0 : _MM_HINT_T1)
+#else
+#define KILN_PREFETCH(address, nearness) ((void)(address))
+#endif
+
+typedef void kiln_task(void *context, int64_t first, int64_t last);
+
+/* To use your own threads, define KILN_PARALLEL_FOR(count, task, context). It must call
+ * task(context, first, last) on ranges that cover [0, count) once, and wait for them all. */
+#if !defined(KILN_PARALLEL_FOR) && defined(_OPENMP)
+#include <omp.h>
+
+static void kiln_openmp_for(int64_t count, kiln_task *task, void *context)
+{
+    /* Several shares a thread even out programs of unequal length. */
+    const int threads = omp_get_max_threads();
+    const int shares = threads == 1 ? 1 : count < 8 * threads ? (int)count : 8 * threads;
+    const int64_t each = count / shares, extra = count % shares;
+    int share;
+#pragma omp parallel for schedule(dynamic) if (shares > 1)
+    for (share = 0; share < shares; share++) {
+        const int64_t first = share * each + (share < extra ? share : extra);
+        task(context, first, first + each + (share < extra));
+    }
+}
+#endif
+
+KILN_INLINE void kiln_run(int64_t count, kiln_task *task, void *context)
+{
+    if (count == 1) {
+        task(context, 0, 1);
+    } else if (count > 1) {
+#if defined(KILN_PARALLEL_FOR)
+        KILN_PARALLEL_FOR(count, task, context);
+#elif defined(_OPENMP)
+        kiln_openmp_for(count, task, context);
+#else
+        task(context, 0, count);
+#endif
+    }
+}
+
+typedef struct {
+    const float *x;
+    float *y;
+    int64_t N;
+} gelu_f32_args;
+
+/* ---- Portable C ------------------------------------------------------------------------------ */
 
 /* fn _eighth_power(x: float) = square(square(square(x))) */
 KILN_INLINE float eighth_power_f32x1(float x)
@@ -265,6 +398,7 @@ KILN_INLINE float gelu_f32x1(float x)
     return -a * eighth_power_f32x1(normal_root_series_f32x1(a)) + greater_f32x1(0.0f, x);
 }
 
+#if !defined(KILN_ARM) && !defined(KILN_WASM) && !defined(KILN_VECTOR)
 /* block=16384,width=1,tiles=1 */
 static void gelu_f32_portable_y(const float *x, float *y, int64_t N, int64_t first, int64_t last)
 {
@@ -288,14 +422,287 @@ static int gelu_f32_portable_plan(gelu_f32_args *args)
     return KILN_OK;
 }
 
-/* ---- NEON ------------------------------------------------------------------------------------ */
+#endif /* Portable C */
 
-#ifdef KILN_ARM
-KILN_INLINE bool kiln_has_neon(void)
+/* ---- Vector extensions ----------------------------------------------------------------------- */
+
+#if defined(KILN_VECTOR) && !defined(KILN_ARM) && !defined(KILN_WASM)
+#if defined(__SSE2__) && !defined(__wasm__)
+#define KILN_SSE2 1
+#include <emmintrin.h>
+#endif
+
+typedef float f32x4 __attribute__((vector_size(16)));
+typedef double f64x2 __attribute__((vector_size(16)));
+typedef int i32x4 __attribute__((vector_size(16)));
+typedef unsigned u32x4 __attribute__((vector_size(16)));
+typedef int64_t i64x2 __attribute__((vector_size(16)));
+typedef uint64_t u64x2 __attribute__((vector_size(16)));
+
+KILN_INLINE f32x4 abs_f32x4(f32x4 a)
 {
-    return true;
+    return (f32x4)((u32x4)a & ~(0x80000000u));
 }
 
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+KILN_INLINE f32x4 eighth_power_f32x4(f32x4 x)
+{
+    return x * x * (x * x) * (x * x * (x * x));
+}
+
+KILN_INLINE f32x4 keep_f32x4(i32x4 mask, f32x4 a)
+{
+    return (f32x4)((i32x4)a & mask);
+}
+
+KILN_INLINE unsigned lane_bits_m32x4(i32x4 mask)
+{
+#ifdef KILN_SSE2
+    return (unsigned)_mm_movemask_ps((__m128)mask);
+#else
+    return (unsigned)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
+#endif
+}
+
+KILN_INLINE f32x4 load_f32x4(const float *p)
+{
+    f32x4 value;
+    memcpy(&value, p, sizeof value);
+    return value;
+}
+
+KILN_INLINE f32x4 select_f32x4(i32x4 mask, f32x4 a, f32x4 b)
+{
+    return (f32x4)(((i32x4)a & mask) | ((i32x4)b & ~mask));
+}
+
+KILN_INLINE f32x4 splat_f32x4(float a)
+{
+    return __extension__(f32x4){a, a, a, a};
+}
+
+KILN_INLINE i32x4 splat_i32x4(int32_t a)
+{
+    return __extension__(i32x4){a, a, a, a};
+}
+
+KILN_INLINE void store_f32x4(float *p, f32x4 a)
+{
+    memcpy(p, &a, sizeof a);
+}
+
+KILN_INLINE i32x4 first_lanes_m32x4(int64_t count)
+{
+    const int clamped = count < 0 ? 0 : count < 4 ? (int)count : 4;
+    return __extension__(i32x4){0, 1, 2, 3} < splat_i32x4(clamped);
+}
+
+/* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
+KILN_INLINE f32x4 gelu_distance_f32x4(f32x4 x)
+{
+    return keep_f32x4(abs_f32x4(x) < splat_f32x4(5.5f), abs_f32x4(x));
+}
+
+KILN_INLINE f32x4 greater_f32x4(f32x4 a, f32x4 b)
+{
+#ifdef KILN_SSE2
+    return _mm_max_ps(a, b);
+#else
+    return select_f32x4(a > b, a, b);
+#endif
+}
+
+KILN_INLINE f32x4 load_masked_f32x4(const float *p, i32x4 live)
+{
+    const unsigned bits = lane_bits_m32x4(live);
+    if (bits == (1u << 4) - 1)
+        return load_f32x4(p);
+    float items[4] = {0};
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            items[k] = ((const volatile float *)p)[k];
+    return load_f32x4(items);
+}
+
+KILN_INLINE f32x4 normal_root_series_f32x4(f32x4 a)
+{
+    f32x4 p = a * splat_f32x4(3.9062156e-6f) + splat_f32x4(-4.3254066e-5f);
+    p = p * a + splat_f32x4(-6.548942e-6f);
+    p = p * a + splat_f32x4(0.0015570964f);
+    p = p * a + splat_f32x4(-0.0007079816f);
+    p = p * a + splat_f32x4(-0.031916123f);
+    p = p * a + splat_f32x4(-0.091459f);
+    p = p * a + splat_f32x4(0.91700405f);
+    return p;
+}
+
+KILN_INLINE void store_masked_f32x4(float *p, i32x4 live, f32x4 a)
+{
+    const unsigned bits = lane_bits_m32x4(live);
+    if (bits == (1u << 4) - 1) {
+        store_f32x4(p, a);
+        return;
+    }
+    float items[4];
+    store_f32x4(items, a);
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            p[k] = items[k];
+}
+
+KILN_INLINE f32x4 gelu_f32x4(f32x4 x)
+{
+    const f32x4 a = gelu_distance_f32x4(x);
+    return greater_f32x4(splat_f32x4(0.0f), x) -
+        a * eighth_power_f32x4(normal_root_series_f32x4(a));
+}
+
+/* block=16384,width=4,tiles=4 */
+static void gelu_f32_vector_y(const float *x, float *y, int64_t N, int64_t first, int64_t last)
+{
+    for (int64_t program = first; program < last; program++) {
+        const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
+        int64_t i = program * 16384;
+        for (; i + 16 <= i_end; i += 16) {
+            f32x4 x_values[4];
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                x_values[u] = load_f32x4(x + i + 4 * u);
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                store_f32x4(y + i + 4 * u, gelu_f32x4(x_values[u]));
+        }
+        for (; i + 4 <= i_end; i += 4)
+            store_f32x4(y + i, gelu_f32x4(load_f32x4(x + i)));
+        for (; i < i_end; i += 4) {
+            const i32x4 live = first_lanes_m32x4(i_end - i);
+            store_masked_f32x4(y + i, live, gelu_f32x4(load_masked_f32x4(x + i, live)));
+        }
+    }
+}
+
+static void gelu_f32_vector_y_task(void *context, int64_t first, int64_t last)
+{
+    gelu_f32_args *args = (gelu_f32_args *)context;
+    gelu_f32_vector_y(args->x, args->y, args->N, first, last);
+}
+
+static int gelu_f32_vector_plan(gelu_f32_args *args)
+{
+    const int64_t N = args->N;
+    kiln_run((N + 16383) / 16384, gelu_f32_vector_y_task, args);
+    return KILN_OK;
+}
+
+#endif /* Vector extensions */
+
+/* ---- WebAssembly ----------------------------------------------------------------------------- */
+
+#if defined(KILN_WASM)
+/* fn _eighth_power(x: float) = square(square(square(x))) */
+KILN_INLINE v128_t eighth_power_f32x4(v128_t x)
+{
+    const v128_t part = wasm_f32x4_mul(wasm_f32x4_mul(x, x), wasm_f32x4_mul(x, x));
+    return wasm_f32x4_mul(part, part);
+}
+
+KILN_INLINE v128_t first_lanes_m32x4(int64_t count)
+{
+    const int clamped = count < 0 ? 0 : count < 4 ? (int)count : 4;
+    return wasm_i32x4_lt(wasm_i32x4_make(0, 1, 2, 3), wasm_i32x4_splat(clamped));
+}
+
+/* fn _gelu_distance(x: f32) = where(_abs(x) < 5.5, _abs(x), 0) */
+KILN_INLINE v128_t gelu_distance_f32x4(v128_t x)
+{
+    return wasm_v128_and(wasm_f32x4_abs(x),
+                         wasm_f32x4_lt(wasm_f32x4_abs(x), wasm_f32x4_splat(5.5f)));
+}
+
+KILN_INLINE v128_t load_masked_f32x4(const float *p, v128_t live)
+{
+    const unsigned bits = (unsigned)wasm_i32x4_bitmask(live);
+    if (bits == (1u << 4) - 1)
+        return wasm_v128_load(p);
+    float items[4] = {0};
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            items[k] = ((const volatile float *)p)[k];
+    return wasm_v128_load(items);
+}
+
+KILN_INLINE v128_t normal_root_series_f32x4(v128_t a)
+{
+    v128_t p = wasm_f32x4_add(wasm_f32x4_mul(a, wasm_f32x4_splat(3.9062156e-6f)),
+                              wasm_f32x4_splat(-4.3254066e-5f));
+    p = wasm_f32x4_add(wasm_f32x4_mul(p, a), wasm_f32x4_splat(-6.548942e-6f));
+    p = wasm_f32x4_add(wasm_f32x4_mul(p, a), wasm_f32x4_splat(0.0015570964f));
+    p = wasm_f32x4_add(wasm_f32x4_mul(p, a), wasm_f32x4_splat(-0.0007079816f));
+    p = wasm_f32x4_add(wasm_f32x4_mul(p, a), wasm_f32x4_splat(-0.031916123f));
+    p = wasm_f32x4_add(wasm_f32x4_mul(p, a), wasm_f32x4_splat(-0.091459f));
+    p = wasm_f32x4_add(wasm_f32x4_mul(p, a), wasm_f32x4_splat(0.91700405f));
+    return p;
+}
+
+KILN_INLINE void store_masked_f32x4(float *p, v128_t live, v128_t a)
+{
+    const unsigned bits = (unsigned)wasm_i32x4_bitmask(live);
+    if (bits == (1u << 4) - 1) {
+        wasm_v128_store(p, a);
+        return;
+    }
+    float items[4];
+    wasm_v128_store(items, a);
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            p[k] = items[k];
+}
+
+KILN_INLINE v128_t gelu_f32x4(v128_t x)
+{
+    const v128_t a = gelu_distance_f32x4(x);
+    return wasm_f32x4_sub(wasm_f32x4_pmax(x, wasm_f32x4_splat(0.0f)),
+                          wasm_f32x4_mul(a, eighth_power_f32x4(normal_root_series_f32x4(a))));
+}
+
+/* block=16384,width=4,tiles=4 */
+static void gelu_f32_wasm128_y(const float *x, float *y, int64_t N, int64_t first, int64_t last)
+{
+    for (int64_t program = first; program < last; program++) {
+        const int64_t i_end = min_i64x1(N, program * 16384 + 16384);
+        int64_t i = program * 16384;
+        for (; i + 16 <= i_end; i += 16) {
+            v128_t x_values[4];
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                x_values[u] = wasm_v128_load(x + i + 4 * u);
+            KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                wasm_v128_store(y + i + 4 * u, gelu_f32x4(x_values[u]));
+        }
+        for (; i + 4 <= i_end; i += 4)
+            wasm_v128_store(y + i, gelu_f32x4(wasm_v128_load(x + i)));
+        for (; i < i_end; i += 4) {
+            const v128_t live = first_lanes_m32x4(i_end - i);
+            store_masked_f32x4(y + i, live, gelu_f32x4(load_masked_f32x4(x + i, live)));
+        }
+    }
+}
+
+static void gelu_f32_wasm128_y_task(void *context, int64_t first, int64_t last)
+{
+    gelu_f32_args *args = (gelu_f32_args *)context;
+    gelu_f32_wasm128_y(args->x, args->y, args->N, first, last);
+}
+
+static int gelu_f32_wasm128_plan(gelu_f32_args *args)
+{
+    const int64_t N = args->N;
+    kiln_run((N + 16383) / 16384, gelu_f32_wasm128_y_task, args);
+    return KILN_OK;
+}
+
+#endif /* WebAssembly */
+
+/* ---- NEON ------------------------------------------------------------------------------------ */
+
+#if defined(KILN_ARM)
 /* fn _eighth_power(x: float) = square(square(square(x))) */
 KILN_INLINE float32x4_t eighth_power_f32x4(float32x4_t x)
 {
@@ -406,12 +813,12 @@ static int gelu_f32_neon_plan(gelu_f32_args *args)
     return KILN_OK;
 }
 
-#endif /* KILN_ARM */
+#endif /* NEON */
 
 /* ---- AVX2 ------------------------------------------------------------------------------------ */
 
-#ifdef KILN_X86
-#define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
+#if defined(KILN_X86)
+#define KILN_AVX2 KILN_TARGET("avx2,fma,f16c")
 
 KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
 {
@@ -437,7 +844,7 @@ KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
 
 KILN_INLINE KILN_AVX2 int64_t misaligned_f32x1_avx2(const float *p, int count)
 {
-    return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
+    return (int64_t)((uintptr_t)(p) / sizeof(float) % (unsigned)count);
 }
 
 KILN_INLINE KILN_AVX2 __m256 normal_root_series_f32x8(__m256 a)
@@ -490,7 +897,7 @@ static KILN_AVX2 void gelu_f32_avx2_y(const float *x, float *y, int64_t N, int64
             for (; i < i_end; i += 8 - misaligned_f32x1_avx2(y + i, 8)) {
                 if (misaligned_f32x1_avx2(y + i, 16) == 0) {
                     for (; i + 16 <= i_end; i += 16) {
-                        __builtin_prefetch(x + i + 512);
+                        KILN_PREFETCH(x + i + 512, 3);
                         const __m256 x0 = _mm256_loadu_ps(x + i);
                         const __m256 x1 = _mm256_loadu_ps(x + i + 8);
                         _mm256_stream_ps(y + i, gelu_f32x8(x0));
@@ -535,20 +942,20 @@ static int gelu_f32_avx2_plan(gelu_f32_args *args)
     return KILN_OK;
 }
 
-#endif /* KILN_X86 */
+#endif /* AVX2 */
 
 /* ---- AVX-512 --------------------------------------------------------------------------------- */
 
-#ifdef KILN_X86
+#if defined(KILN_X86)
 /* With its generic costs, gcc loads a 512-bit vector again for each use. */
-#if __GNUC__ >= 9 && !defined(__clang__)
+#if defined(__GNUC__) && __GNUC__ >= 9 && !defined(__clang__)
 #define KILN_AVX512_TUNING ",tune=skylake-avx512"
 #else
 #define KILN_AVX512_TUNING
 #endif
-#define KILN_AVX512 \
-    __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c" \
-                          KILN_AVX512_TUNING)))
+#define KILN_AVX512_WITH(more) \
+    KILN_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c" more KILN_AVX512_TUNING)
+#define KILN_AVX512 KILN_AVX512_WITH("")
 
 /* fn _eighth_power(x: float) = square(square(square(x))) */
 KILN_INLINE KILN_AVX512 __m512 eighth_power_f32x16(__m512 x)
@@ -571,7 +978,7 @@ KILN_INLINE KILN_AVX512 __m512 gelu_distance_f32x16(__m512 x)
 
 KILN_INLINE KILN_AVX512 int64_t misaligned_f32x1_avx512(const float *p, int count)
 {
-    return (int64_t)((uintptr_t)(p) / sizeof(float) % count);
+    return (int64_t)((uintptr_t)(p) / sizeof(float) % (unsigned)count);
 }
 
 KILN_INLINE KILN_AVX512 __m512 normal_root_series_f32x16(__m512 a)
@@ -606,7 +1013,7 @@ static KILN_AVX512 void gelu_f32_avx512_y(const float *x, float *y, int64_t N, i
             for (; i < i_end; i += 16 - misaligned_f32x1_avx512(y + i, 16)) {
                 if (misaligned_f32x1_avx512(y + i, 16) == 0) {
                     for (; i + 16 <= i_end; i += 16) {
-                        __builtin_prefetch(x + i + 512);
+                        KILN_PREFETCH(x + i + 512, 3);
                         _mm512_stream_ps(y + i, gelu_f32x16(_mm512_loadu_ps(x + i)));
                     }
                     if (i_end <= i)
@@ -648,7 +1055,7 @@ static int gelu_f32_avx512_plan(gelu_f32_args *args)
     return KILN_OK;
 }
 
-#endif /* KILN_X86 */
+#endif /* AVX-512 */
 
 /* ---- Entry points ---------------------------------------------------------------------------- */
 
@@ -659,12 +1066,18 @@ static int gelu_f32_dispatch(gelu_f32_args *args)
         return gelu_f32_avx512_plan(args);
     if (kiln_has_avx2())
         return gelu_f32_avx2_plan(args);
-#elif defined(KILN_ARM)
-    if (kiln_has_neon())
-        return gelu_f32_neon_plan(args);
 #endif
-    if (kiln_has_portable())
+#if defined(KILN_ARM)
+    return gelu_f32_neon_plan(args);
+#elif defined(KILN_WASM)
+    return gelu_f32_wasm128_plan(args);
+#elif defined(KILN_VECTOR)
+    if (kiln_rounds_exactly())
+        return gelu_f32_vector_plan(args);
+#else
+    if (kiln_rounds_exactly())
         return gelu_f32_portable_plan(args);
+#endif
     return KILN_DEVICE_ERROR;
 }
 
@@ -681,9 +1094,68 @@ int gelu_f32(const float *x, float *y, int64_t N)
 
 #if defined(KILN_FORCES_SSE2) && defined(__clang__)
 #pragma clang attribute pop
-#elif defined(KILN_FORCES_SSE2)
+#elif defined(__GNUC__) && !defined(__clang__)
 #pragma GCC pop_options
-#endif
-#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop
 #endif
+
+/* Another generated file may be included after this one, and have the same names. */
+#undef KILN_LATER
+#define KILN_LATER(name) name##_after_gelu_f32
+#define kiln_refuse_fast_math KILN_LATER(kiln_refuse_fast_math)
+#define kiln_needs_double_constants KILN_LATER(kiln_needs_double_constants)
+#define kiln_leaf KILN_LATER(kiln_leaf)
+#define kiln_cpuid KILN_LATER(kiln_cpuid)
+#define kiln_saved_registers KILN_LATER(kiln_saved_registers)
+#define kiln_find_x86_features KILN_LATER(kiln_find_x86_features)
+#define kiln_x86_has KILN_LATER(kiln_x86_has)
+#define kiln_rounds_exactly KILN_LATER(kiln_rounds_exactly)
+#define kiln_task KILN_LATER(kiln_task)
+#define kiln_openmp_for KILN_LATER(kiln_openmp_for)
+#define kiln_run KILN_LATER(kiln_run)
+#define gelu_f32_args KILN_LATER(gelu_f32_args)
+#define eighth_power_f32x1 KILN_LATER(eighth_power_f32x1)
+#define gelu_distance_f32x1 KILN_LATER(gelu_distance_f32x1)
+#define greater_f32x1 KILN_LATER(greater_f32x1)
+#define min_i64x1 KILN_LATER(min_i64x1)
+#define normal_root_series_f32x1 KILN_LATER(normal_root_series_f32x1)
+#define gelu_f32x1 KILN_LATER(gelu_f32x1)
+#define f32x4 KILN_LATER(f32x4)
+#define f64x2 KILN_LATER(f64x2)
+#define i32x4 KILN_LATER(i32x4)
+#define u32x4 KILN_LATER(u32x4)
+#define i64x2 KILN_LATER(i64x2)
+#define u64x2 KILN_LATER(u64x2)
+#define abs_f32x4 KILN_LATER(abs_f32x4)
+#define eighth_power_f32x4 KILN_LATER(eighth_power_f32x4)
+#define keep_f32x4 KILN_LATER(keep_f32x4)
+#define lane_bits_m32x4 KILN_LATER(lane_bits_m32x4)
+#define load_f32x4 KILN_LATER(load_f32x4)
+#define select_f32x4 KILN_LATER(select_f32x4)
+#define splat_f32x4 KILN_LATER(splat_f32x4)
+#define splat_i32x4 KILN_LATER(splat_i32x4)
+#define store_f32x4 KILN_LATER(store_f32x4)
+#define first_lanes_m32x4 KILN_LATER(first_lanes_m32x4)
+#define gelu_distance_f32x4 KILN_LATER(gelu_distance_f32x4)
+#define greater_f32x4 KILN_LATER(greater_f32x4)
+#define load_masked_f32x4 KILN_LATER(load_masked_f32x4)
+#define normal_root_series_f32x4 KILN_LATER(normal_root_series_f32x4)
+#define store_masked_f32x4 KILN_LATER(store_masked_f32x4)
+#define gelu_f32x4 KILN_LATER(gelu_f32x4)
+#define abs_f32x8 KILN_LATER(abs_f32x8)
+#define eighth_power_f32x8 KILN_LATER(eighth_power_f32x8)
+#define load_masked_f32x8 KILN_LATER(load_masked_f32x8)
+#define lt_i32x8 KILN_LATER(lt_i32x8)
+#define misaligned_f32x1_avx2 KILN_LATER(misaligned_f32x1_avx2)
+#define normal_root_series_f32x8 KILN_LATER(normal_root_series_f32x8)
+#define store_masked_f32x8 KILN_LATER(store_masked_f32x8)
+#define first_lanes_m32x8 KILN_LATER(first_lanes_m32x8)
+#define gelu_distance_f32x8 KILN_LATER(gelu_distance_f32x8)
+#define gelu_f32x8 KILN_LATER(gelu_f32x8)
+#define eighth_power_f32x16 KILN_LATER(eighth_power_f32x16)
+#define first_lanes_m32x16 KILN_LATER(first_lanes_m32x16)
+#define gelu_distance_f32x16 KILN_LATER(gelu_distance_f32x16)
+#define misaligned_f32x1_avx512 KILN_LATER(misaligned_f32x1_avx512)
+#define normal_root_series_f32x16 KILN_LATER(normal_root_series_f32x16)
+#define gelu_f32x16 KILN_LATER(gelu_f32x16)
+#define gelu_f32_dispatch KILN_LATER(gelu_f32_dispatch)

@@ -20,8 +20,11 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
+#define KILN_GNU 1
 #define KILN_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(_MSC_VER)
+#define KILN_INLINE static __forceinline
 #else
 #define KILN_INLINE static inline
 #endif
@@ -120,7 +123,7 @@ static int kiln_status(cl_int error)
 }
 
 /* The text of gelu_f32.cl. */
-static const char *const kiln_source[] = {
+static const char *kiln_source[] = {
     "/* The rungs of a ladder of schedules. A device builds only the kernels of its own first rung, and\n",
     " * steps down to the next while any of them proves too large for it. */\n",
     "#define KILN_GPU 0x001\n",
@@ -655,11 +658,10 @@ static cl_int kiln_build(kiln_program *program, const kiln_limits *limits, kiln_
 {
     cl_int error;
     const cl_uint lines = sizeof kiln_source / sizeof kiln_source[0];
-    const char **source = (const char **)kiln_source;
     cl_program built = *step->built =
         step->binary ? clCreateProgramWithBinary(program->context, 1, &program->id,
                                                  &step->binary_bytes, &step->binary, NULL, &error)
-                     : clCreateProgramWithSource(program->context, lines, source, NULL, &error);
+                     : clCreateProgramWithSource(program->context, lines, kiln_source, NULL, &error);
     if (error)
         return error;
     char options[256];
@@ -1137,3 +1139,56 @@ int gelu_f32_cl(gelu_f32_cl_program *program, cl_command_queue queue, cl_mem x, 
     KILN_PROFILE_END("gelu_f32_cl");
     return status;
 }
+
+/* Another generated file may be included after this one, and have the same names. */
+#undef KILN_LATER
+#define KILN_LATER(name) name##_after_gelu_f32_cl
+#define kiln_lock KILN_LATER(kiln_lock)
+#define gelu_f32_y_kernel KILN_LATER(gelu_f32_y_kernel)
+#define gelu_f32_y_kernel_2 KILN_LATER(gelu_f32_y_kernel_2)
+#define gelu_f32_y_kernel_3 KILN_LATER(gelu_f32_y_kernel_3)
+#define gelu_f32_y_kernel_4 KILN_LATER(gelu_f32_y_kernel_4)
+#define gelu_f32_y_kernel_5 KILN_LATER(gelu_f32_y_kernel_5)
+#define KILN_KERNEL_COUNT KILN_LATER(KILN_KERNEL_COUNT)
+#define kiln_kernels KILN_LATER(kiln_kernels)
+#define KILN_MOST_STEPS KILN_LATER(KILN_MOST_STEPS)
+#define kiln_program KILN_LATER(kiln_program)
+#define kiln_status KILN_LATER(kiln_status)
+#define kiln_source KILN_LATER(kiln_source)
+#define kiln_try_long_loop KILN_LATER(kiln_try_long_loop)
+#define kiln_family KILN_LATER(kiln_family)
+#define kiln_limits KILN_LATER(kiln_limits)
+#define kiln_has_extension KILN_LATER(kiln_has_extension)
+#define kiln_ask_options KILN_LATER(kiln_ask_options)
+#define kiln_ask_device KILN_LATER(kiln_ask_device)
+#define kiln_extend_log KILN_LATER(kiln_extend_log)
+#define kiln_log_line KILN_LATER(kiln_log_line)
+#define kiln_step KILN_LATER(kiln_step)
+#define kiln_options KILN_LATER(kiln_options)
+#define kiln_build KILN_LATER(kiln_build)
+#define kiln_refuse KILN_LATER(kiln_refuse)
+#define kiln_is_wanted KILN_LATER(kiln_is_wanted)
+#define kiln_load_kernel KILN_LATER(kiln_load_kernel)
+#define kiln_take_step KILN_LATER(kiln_take_step)
+#define kiln_must_step_down KILN_LATER(kiln_must_step_down)
+#define kiln_saved KILN_LATER(kiln_saved)
+#define kiln_hash KILN_LATER(kiln_hash)
+#define kiln_checksum KILN_LATER(kiln_checksum)
+#define kiln_identity KILN_LATER(kiln_identity)
+#define kiln_read_saved KILN_LATER(kiln_read_saved)
+#define kiln_descend KILN_LATER(kiln_descend)
+#define kiln_log_lacks KILN_LATER(kiln_log_lacks)
+#define kiln_create KILN_LATER(kiln_create)
+#define kiln_get_binary KILN_LATER(kiln_get_binary)
+#define kiln_chain KILN_LATER(kiln_chain)
+#define kiln_argument KILN_LATER(kiln_argument)
+#define kiln_launch KILN_LATER(kiln_launch)
+#define kiln_await_loops KILN_LATER(kiln_await_loops)
+#define kiln_finish KILN_LATER(kiln_finish)
+#define gelu_f32_args KILN_LATER(gelu_f32_args)
+#define gelu_f32_plan KILN_LATER(gelu_f32_plan)
+#define gelu_f32_plan_2 KILN_LATER(gelu_f32_plan_2)
+#define gelu_f32_plan_3 KILN_LATER(gelu_f32_plan_3)
+#define gelu_f32_plan_4 KILN_LATER(gelu_f32_plan_4)
+#define gelu_f32_plan_5 KILN_LATER(gelu_f32_plan_5)
+#define gelu_f32_choose KILN_LATER(gelu_f32_choose)

@@ -20,8 +20,11 @@
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
+#define KILN_GNU 1
 #define KILN_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(_MSC_VER)
+#define KILN_INLINE static __forceinline
 #else
 #define KILN_INLINE static inline
 #endif

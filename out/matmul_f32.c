@@ -11,7 +11,7 @@
  * matmul_f32, with T = f32: untuned
  */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
-    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || defined(_M_FP_FAST)
 #error "Build this file without -ffast-math: its formulas rely on exact rounding, NaN and infinity."
 #elif defined(__clang__)
 /* clang has no macros for the parts of -ffast-math, but each makes one of these tests constant. */
@@ -32,7 +32,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #endif
 #pragma clang fp contract(off)
 #elif defined(__GNUC__)
+#pragma GCC push_options
 #pragma GCC optimize("fp-contract=off", "signed-zeros")
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
 #endif
 
 /* A masked access takes a whole vector when every lane is live. gcc cannot always see that a short
@@ -43,6 +46,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
 #pragma GCC diagnostic ignored "-Wstringop-overread"
+/* Unoptimised, some intrinsics are macros that pass -1 for a mask; and old versions warn of casts. */
+#if !defined(__OPTIMIZE__) || __GNUC__ < 9
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#endif
 #endif
 
 /* Each operation must round to its own type, which the x87 cannot do. */
@@ -52,10 +59,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("sse2"))), apply_to = function)
 #else
-#pragma GCC push_options
 #pragma GCC target("sse2,fpmath=sse")
 #endif
-#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#elif (defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)) || \
+    (defined(_M_IX86_FP) && _M_IX86_FP < 2)
 #error "Build this file without excess precision: its formulas rely on exact rounding."
 #endif
 typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
@@ -68,8 +75,11 @@ typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
+#define KILN_GNU 1
 #define KILN_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(_MSC_VER)
+#define KILN_INLINE static __forceinline
 #else
 #define KILN_INLINE static inline
 #endif
@@ -132,21 +142,95 @@ KILN_INLINE void kiln_divide(char **rest, const int64_t *bytes, int count, void 
         parts[i] = kiln_carve(rest, bytes[i]);
 }
 
-#if defined(__GNUC__) && defined(__x86_64__)
-#define KILN_X86 1
-/* g++ 12 mistakes the header's deliberately undefined vectors for slips. */
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-
 /* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
 #ifdef __clang__
-#define KILN_UNFUSED(product) \
-    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+v"(kiln_v)); kiln_v; })
+#define KILN_HIDDEN(product, place) \
+    __extension__({ \
+        _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wshadow\"") \
+        __auto_type kiln_v = (product); \
+        _Pragma("clang diagnostic pop") __asm__("" : place(kiln_v)); \
+        kiln_v; \
+    })
+#endif
+
+#if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC) && \
+    (defined(__GNUC__) || defined(__clang__) || defined(_MSC_VER))
+#define KILN_X86 1
+typedef struct {
+    unsigned a, b, c, d;
+} kiln_leaf;
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+
+static inline kiln_leaf kiln_cpuid(unsigned number, unsigned part)
+{
+    int all[4];
+    __cpuidex(all, (int)number, (int)part);
+    const kiln_leaf leaf = {(unsigned)all[0], (unsigned)all[1], (unsigned)all[2], (unsigned)all[3]};
+    return leaf;
+}
+#else
+static inline __attribute__((unused)) kiln_leaf kiln_cpuid(unsigned number, unsigned part)
+{
+    kiln_leaf leaf = {number, 0, part, 0};
+    __asm__ volatile("cpuid" : "+a"(leaf.a), "=b"(leaf.b), "+c"(leaf.c), "=d"(leaf.d));
+    return leaf;
+}
+#endif
+#endif
+
+#ifdef KILN_X86
+#if defined(__GNUC__) && !defined(__clang__)
+/* g++ 12 mistakes the header's deliberately undefined vectors for slips. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#else
+#include <immintrin.h>
+#endif
+
+/* Before version 19, clang-cl's header leaves out what the whole file is not built for. */
+#if defined(_MSC_VER) && defined(__clang__) && __clang_major__ < 19
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <bmi2intrin.h>
+#include <f16cintrin.h>
+#include <fmaintrin.h>
+#include <avx512fintrin.h>
+#include <avx512vlintrin.h>
+#include <avx512bwintrin.h>
+#include <avx512dqintrin.h>
+#include <avx512vlbwintrin.h>
+#include <avx512vldqintrin.h>
+#endif
+
+/* On Windows, gcc spills vectors with aligned moves to a stack that it has not aligned. */
+#if defined(_WIN32) && !defined(__clang__) && defined(__GNUC__)
+__asm__(".ifndef kiln_moves_are_unaligned\n.set kiln_moves_are_unaligned, 1\n"
+        ".macro vmovaps all:vararg\nvmovups \\all\n.endm\n"
+        ".macro vmovapd all:vararg\nvmovupd \\all\n.endm\n"
+        ".macro vmovdqa all:vararg\nvmovdqu \\all\n.endm\n"
+        ".macro vmovdqa32 all:vararg\nvmovdqu32 \\all\n.endm\n"
+        ".macro vmovdqa64 all:vararg\nvmovdqu64 \\all\n.endm\n.endif");
+#endif
+
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 8
+#define _mm256_setr_m128i(low, high) _mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1)
+#endif
+
+/* MSVC takes any intrinsic in any function. */
+#ifdef KILN_GNU
+#define KILN_TARGET(features) __attribute__((target(features)))
+#else
+#define KILN_TARGET(features)
+#endif
+
+#ifdef __clang__
+#define KILN_UNFUSED(product) KILN_HIDDEN(product, "+v")
 #define _mm256_mul_ps(a, b) KILN_UNFUSED(_mm256_mul_ps(a, b))
 #define _mm256_mul_pd(a, b) KILN_UNFUSED(_mm256_mul_pd(a, b))
 #define _mm512_mul_ps(a, b) KILN_UNFUSED(_mm512_mul_ps(a, b))
@@ -156,40 +240,64 @@ KILN_INLINE void kiln_divide(char **rest, const int64_t *bytes, int count, void 
 #endif
 #endif
 
-#if defined(__GNUC__) && defined(__x86_64__)
-/* 2 if the AVX-512 section can run, else 1 if the AVX2 section can. A virtual machine may hide any
- * feature, so this tests all that their targets imply. The built-in also tests that the system
- * saves the registers, but not every compiler's knows F16C. */
-static int kiln_find_x86_level(void)
+/* For an int to which several threads may write the same value. */
+#if defined(__GNUC__) || defined(__clang__)
+#define KILN_LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define KILN_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+#define KILN_REPLACE(place, old, value) ((void)__sync_bool_compare_and_swap(&(place), old, value))
+#else
+#define KILN_LOAD(place) (*(volatile int *)&(place))
+#define KILN_STORE(place, value) (*(volatile int *)&(place) = (value))
+#define KILN_REPLACE(place, old, value) KILN_STORE(place, value)
+#endif
+
+#ifdef KILN_X86
+/* The registers that the system saves. macOS adds AVX-512's when a program first uses them. */
+static inline unsigned kiln_saved_registers(void)
 {
-    unsigned leaf = 1, features;
-    __asm__ volatile("cpuid" : "+a"(leaf), "=c"(features) : : "rbx", "rdx");
-    const bool has_f16c = features >> 29 & 1;
-    __builtin_cpu_init();
-    if (!(__builtin_cpu_supports("sse3") && __builtin_cpu_supports("ssse3") &&
-          __builtin_cpu_supports("sse4.1") && __builtin_cpu_supports("sse4.2") &&
-          __builtin_cpu_supports("popcnt") && __builtin_cpu_supports("avx") &&
-          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c))
+#if defined(_MSC_VER) && !defined(__clang__)
+    unsigned saved = (unsigned)_xgetbv(0);
+#else
+    unsigned saved;
+    __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "rdx");
+#endif
+#ifdef __APPLE__
+    saved |= 0xe0;
+#endif
+    return saved;
+}
+
+/* Bits 0 and 1: the AVX2 and AVX-512 sections can run. A virtual machine may hide any feature, so
+ * this tests all that they imply. Bits 2 to 4: AVX-VNNI, AVX-512 VNNI and AVX-512 BF16. */
+static inline int kiln_find_x86_features(void)
+{
+    const unsigned basics = 0x38981201; /* SSE3 to SSE4.2, POPCNT, FMA, XSAVE, AVX and F16C */
+    const unsigned wide = 0xc0030100;   /* BMI2, and AVX-512 F, DQ, BW and VL */
+    if (kiln_cpuid(0, 0).a < 7 || (kiln_cpuid(1, 0).c & basics) != basics)
         return 0;
-    return 1 + (__builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
-                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                __builtin_cpu_supports("avx512vl"));
+    const kiln_leaf first = kiln_cpuid(7, 0);
+    const unsigned saved = kiln_saved_registers(), second = first.a ? kiln_cpuid(7, 1).a : 0;
+    if (!(first.b >> 5 & 1) || (saved & 6) != 6)
+        return 0;
+    const unsigned has_wide = (first.b & wide) == wide && (saved & 0xe0) == 0xe0;
+    return (int)(1 | has_wide << 1 | (second >> 4 & 1) << 2 | (first.c >> 11 & 1) << 3 |
+                 (second >> 5 & 1) << 4);
 }
 
 /* Asking the processor is slow, so the answer is kept. */
-static inline int kiln_x86_level(void)
+static inline bool kiln_x86_has(int wanted)
 {
     static int note = -1;
-    int level = __atomic_load_n(&note, __ATOMIC_RELAXED);
-    if (level < 0) {
-        level = kiln_find_x86_level();
-        __atomic_store_n(&note, level, __ATOMIC_RELAXED);
+    int features = KILN_LOAD(note);
+    if (features < 0) {
+        features = kiln_find_x86_features();
+        KILN_STORE(note, features);
     }
-    return level;
+    return (features & wanted) == wanted;
 }
 
-#define kiln_has_avx2() (kiln_x86_level() >= 1)
-#define kiln_has_avx512() (kiln_x86_level() >= 2)
+#define kiln_has_avx2() kiln_x86_has(1)
+#define kiln_has_avx512() kiln_x86_has(2)
 #endif
 
 #ifdef _MSC_VER
@@ -205,6 +313,16 @@ static inline int kiln_x86_level(void)
 #define KILN_UNROLL _Pragma("GCC unroll 128")
 #else
 #define KILN_UNROLL
+#endif
+
+#if defined(KILN_GNU)
+#define KILN_PREFETCH(address, nearness) __builtin_prefetch(address, 0, nearness)
+#elif defined(_M_X64)
+#include <intrin.h>
+#define KILN_PREFETCH(address, nearness) \
+    _mm_prefetch((const char *)(address), (nearness) == 3 ? _MM_HINT_T0 : _MM_HINT_T1)
+#else
+#define KILN_PREFETCH(address, nearness) ((void)(address))
 #endif
 
 /* Define both to supply scratch memory yourself. Any alignment will do. */
@@ -231,22 +349,20 @@ typedef void kiln_task(void *context, int64_t first, int64_t last);
  * task(context, first, last) on ranges that cover [0, count) once, and wait for them all. */
 #if !defined(KILN_PARALLEL_FOR) && defined(_OPENMP)
 #include <omp.h>
-#define KILN_PARALLEL_FOR kiln_openmp_for
 
 static void kiln_openmp_for(int64_t count, kiln_task *task, void *context)
 {
     /* Several shares a thread even out programs of unequal length. */
     const int threads = omp_get_max_threads();
-    const int64_t shares = threads == 1 ? 1 : count < 8 * threads ? count : 8 * threads;
+    const int shares = threads == 1 ? 1 : count < 8 * threads ? (int)count : 8 * threads;
     const int64_t each = count / shares, extra = count % shares;
+    int share;
 #pragma omp parallel for schedule(dynamic) if (shares > 1)
-    for (int64_t share = 0; share < shares; share++) {
+    for (share = 0; share < shares; share++) {
         const int64_t first = share * each + (share < extra ? share : extra);
         task(context, first, first + each + (share < extra));
     }
 }
-#elif !defined(KILN_PARALLEL_FOR)
-#define KILN_PARALLEL_FOR(count, task, context) task(context, 0, count)
 #endif
 
 KILN_INLINE void kiln_run(int64_t count, kiln_task *task, void *context)
@@ -254,7 +370,13 @@ KILN_INLINE void kiln_run(int64_t count, kiln_task *task, void *context)
     if (count == 1) {
         task(context, 0, 1);
     } else if (count > 1) {
+#if defined(KILN_PARALLEL_FOR)
         KILN_PARALLEL_FOR(count, task, context);
+#elif defined(_OPENMP)
+        kiln_openmp_for(count, task, context);
+#else
+        task(context, 0, count);
+#endif
     }
 }
 
@@ -281,7 +403,7 @@ typedef struct {
     long is_taken;
 } kiln_tag;
 
-#ifdef _MSC_VER
+#if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
 #define KILN_TAKE(flag) (!_InterlockedExchange(&(flag), 1))
 #define KILN_UNTAKE(flag) ((void)_InterlockedExchange(&(flag), 0))
@@ -378,8 +500,8 @@ KILN_INLINE int64_t min_i64x1(int64_t a, int64_t b)
 
 /* ---- AVX2 ------------------------------------------------------------------------------------ */
 
-#ifdef KILN_X86
-#define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
+#if defined(KILN_X86)
+#define KILN_AVX2 KILN_TARGET("avx2,fma,f16c")
 
 KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
 {
@@ -398,9 +520,11 @@ KILN_INLINE KILN_AVX2 __m256 lt_i32x8(__m256i a, __m256i b)
 
 KILN_INLINE KILN_AVX2 void prefetch_far_f32x1_avx2(const float *p)
 {
-    __builtin_prefetch(p, 0, 2);
+    KILN_PREFETCH(p, 2);
+#ifdef KILN_GNU
     /* Or GCC moves the hints of an unrolled loop into one burst, which stalls it. */
     __asm__ __volatile__("" :);
+#endif
 }
 
 KILN_INLINE KILN_AVX2 __m256 splat_m32x8(bool a)
@@ -453,8 +577,8 @@ KILN_INLINE KILN_AVX2 void matmul_f32_avx2_micro_kernel(
         a_at_tile_values[u] = min_i64x1(tile * 6 + u, rows - 1) * K + a_at_k_block;
     for (int64_t k = 0; k < depth; k++) {
         if (prefetches)
-            __builtin_prefetch(b + next_k * N + next_j + (((tile * block_k + k) * pace) >> 16) * N +
-                               15);
+            KILN_PREFETCH(b + next_k * N + next_j + (((tile * block_k + k) * pace) >> 16) * N + 15,
+                          3);
         KILN_UNROLL for (int64_t u = 0; u < 6; u++)
             KILN_UNROLL for (int64_t v = 0; v < 2; v++)
                 sum[2 * u + v] = _mm256_fmadd_ps(_mm256_set1_ps(a[k + a_at_tile_values[u]]),
@@ -758,7 +882,7 @@ static int matmul_f32_avx2_plan(matmul_f32_args *args)
     return KILN_OK;
 }
 
-#endif /* KILN_X86 */
+#endif /* AVX2 */
 
 /* ---- Entry points ---------------------------------------------------------------------------- */
 
@@ -767,7 +891,8 @@ static int matmul_f32_dispatch(matmul_f32_args *args)
 #if defined(KILN_X86)
     if (kiln_has_avx2())
         return matmul_f32_avx2_plan(args);
-#else
+#endif
+#ifndef KILN_X86
 #error "This file was generated for other processors."
 #endif
     return KILN_DEVICE_ERROR;
@@ -791,9 +916,47 @@ int matmul_f32(const float *a, const float *b, float *y, int64_t M, int64_t K, i
 
 #if defined(KILN_FORCES_SSE2) && defined(__clang__)
 #pragma clang attribute pop
-#elif defined(KILN_FORCES_SSE2)
+#elif defined(__GNUC__) && !defined(__clang__)
 #pragma GCC pop_options
-#endif
-#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop
 #endif
+
+/* Another generated file may be included after this one, and have the same names. */
+#undef KILN_LATER
+#define KILN_LATER(name) name##_after_matmul_f32
+#define kiln_refuse_fast_math KILN_LATER(kiln_refuse_fast_math)
+#define kiln_needs_double_constants KILN_LATER(kiln_needs_double_constants)
+#define kiln_mul KILN_LATER(kiln_mul)
+#define kiln_add KILN_LATER(kiln_add)
+#define kiln_fits KILN_LATER(kiln_fits)
+#define kiln_block_size KILN_LATER(kiln_block_size)
+#define kiln_carve KILN_LATER(kiln_carve)
+#define kiln_divide KILN_LATER(kiln_divide)
+#define kiln_leaf KILN_LATER(kiln_leaf)
+#define kiln_cpuid KILN_LATER(kiln_cpuid)
+#define kiln_saved_registers KILN_LATER(kiln_saved_registers)
+#define kiln_find_x86_features KILN_LATER(kiln_find_x86_features)
+#define kiln_x86_has KILN_LATER(kiln_x86_has)
+#define kiln_allocate KILN_LATER(kiln_allocate)
+#define kiln_task KILN_LATER(kiln_task)
+#define kiln_openmp_for KILN_LATER(kiln_openmp_for)
+#define kiln_run KILN_LATER(kiln_run)
+#define kiln_workspaces KILN_LATER(kiln_workspaces)
+#define kiln_tag KILN_LATER(kiln_tag)
+#define kiln_tag_of KILN_LATER(kiln_tag_of)
+#define kiln_need KILN_LATER(kiln_need)
+#define kiln_reserve KILN_LATER(kiln_reserve)
+#define kiln_release KILN_LATER(kiln_release)
+#define kiln_borrow KILN_LATER(kiln_borrow)
+#define kiln_give_back KILN_LATER(kiln_give_back)
+#define matmul_f32_args KILN_LATER(matmul_f32_args)
+#define max_i64x1 KILN_LATER(max_i64x1)
+#define min_i64x1 KILN_LATER(min_i64x1)
+#define abs_f32x8 KILN_LATER(abs_f32x8)
+#define load_masked_f32x8 KILN_LATER(load_masked_f32x8)
+#define lt_i32x8 KILN_LATER(lt_i32x8)
+#define prefetch_far_f32x1_avx2 KILN_LATER(prefetch_far_f32x1_avx2)
+#define splat_m32x8 KILN_LATER(splat_m32x8)
+#define store_masked_f32x8 KILN_LATER(store_masked_f32x8)
+#define first_lanes_m32x8 KILN_LATER(first_lanes_m32x8)
+#define matmul_f32_dispatch KILN_LATER(matmul_f32_dispatch)

@@ -13,7 +13,7 @@
  * rms_norm_bf16, with T = bf16: untuned
  */
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
-    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || defined(_M_FP_FAST)
 #error "Build this file without -ffast-math: its formulas rely on exact rounding, NaN and infinity."
 #elif defined(__clang__)
 /* clang has no macros for the parts of -ffast-math, but each makes one of these tests constant. */
@@ -34,7 +34,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #endif
 #pragma clang fp contract(off)
 #elif defined(__GNUC__)
+#pragma GCC push_options
 #pragma GCC optimize("fp-contract=off", "signed-zeros")
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
 #endif
 
 /* A masked access takes a whole vector when every lane is live. gcc cannot always see that a short
@@ -45,6 +48,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
 #pragma GCC diagnostic ignored "-Wstringop-overread"
+/* Unoptimised, some intrinsics are macros that pass -1 for a mask; and old versions warn of casts. */
+#if !defined(__OPTIMIZE__) || __GNUC__ < 9
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#endif
 #endif
 
 /* Each operation must round to its own type, which the x87 cannot do. */
@@ -54,10 +61,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("sse2"))), apply_to = function)
 #else
-#pragma GCC push_options
 #pragma GCC target("sse2,fpmath=sse")
 #endif
-#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#elif (defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)) || \
+    (defined(_M_IX86_FP) && _M_IX86_FP < 2)
 #error "Build this file without excess precision: its formulas rely on exact rounding."
 #endif
 typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
@@ -70,8 +77,11 @@ typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];
 #include <stdint.h>
 #include <string.h>
 
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
+#define KILN_GNU 1
 #define KILN_INLINE static inline __attribute__((always_inline, unused))
+#elif defined(_MSC_VER)
+#define KILN_INLINE static __forceinline
 #else
 #define KILN_INLINE static inline
 #endif
@@ -105,21 +115,121 @@ KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
     return bytes != KILN_OVERFLOW;
 }
 
-#if defined(__GNUC__) && defined(__x86_64__)
-#define KILN_X86 1
-/* g++ 12 mistakes the header's deliberately undefined vectors for slips. */
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-
 /* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
 #ifdef __clang__
-#define KILN_UNFUSED(product) \
-    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+v"(kiln_v)); kiln_v; })
+#define KILN_HIDDEN(product, place) \
+    __extension__({ \
+        _Pragma("clang diagnostic push") _Pragma("clang diagnostic ignored \"-Wshadow\"") \
+        __auto_type kiln_v = (product); \
+        _Pragma("clang diagnostic pop") __asm__("" : place(kiln_v)); \
+        kiln_v; \
+    })
+#endif
+
+#if (defined(__x86_64__) || defined(_M_X64)) && !defined(_M_ARM64EC) && \
+    (defined(__GNUC__) || defined(__clang__) || defined(_MSC_VER))
+#define KILN_X86 1
+typedef struct {
+    unsigned a, b, c, d;
+} kiln_leaf;
+
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+
+static inline kiln_leaf kiln_cpuid(unsigned number, unsigned part)
+{
+    int all[4];
+    __cpuidex(all, (int)number, (int)part);
+    const kiln_leaf leaf = {(unsigned)all[0], (unsigned)all[1], (unsigned)all[2], (unsigned)all[3]};
+    return leaf;
+}
+#else
+static inline __attribute__((unused)) kiln_leaf kiln_cpuid(unsigned number, unsigned part)
+{
+    kiln_leaf leaf = {number, 0, part, 0};
+    __asm__ volatile("cpuid" : "+a"(leaf.a), "=b"(leaf.b), "+c"(leaf.c), "=d"(leaf.d));
+    return leaf;
+}
+#endif
+#endif
+
+#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)
+#define KILN_ARM 1
+#include <arm_neon.h>
+
+#ifdef __clang__
+#define KILN_UNFUSED(product) KILN_HIDDEN(product, "+w")
+#define vmulq_f32(a, b) KILN_UNFUSED(vmulq_f32(a, b))
+#define vmulq_f64(a, b) KILN_UNFUSED(vmulq_f64(a, b))
+#else
+#define KILN_UNFUSED(product) (product)
+#endif
+#endif
+
+/* An engine cannot be asked what it has, so this section needs -msimd128. */
+#if defined(__wasm_simd128__) && defined(__clang__) && __clang_major__ >= 13
+#define KILN_WASM 1
+#include <wasm_simd128.h>
+#endif
+
+/* With NEON on 32-bit Arm under clang, and with AltiVec alone, vectors flush subnormals to zero. */
+#if (defined(__clang__) || (defined(__GNUC__) && __GNUC__ >= 9)) && !defined(__CUDACC__) && \
+    !(defined(__clang__) && defined(__arm__) && defined(__ARM_NEON)) && \
+    !(defined(__ALTIVEC__) && !defined(__VSX__))
+#define KILN_VECTOR 1
+#endif
+
+#ifdef KILN_X86
+#if defined(__GNUC__) && !defined(__clang__)
+/* g++ 12 mistakes the header's deliberately undefined vectors for slips. */
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#else
+#include <immintrin.h>
+#endif
+
+/* Before version 19, clang-cl's header leaves out what the whole file is not built for. */
+#if defined(_MSC_VER) && defined(__clang__) && __clang_major__ < 19
+#include <smmintrin.h>
+#include <avxintrin.h>
+#include <avx2intrin.h>
+#include <bmi2intrin.h>
+#include <f16cintrin.h>
+#include <fmaintrin.h>
+#include <avx512fintrin.h>
+#include <avx512vlintrin.h>
+#include <avx512bwintrin.h>
+#include <avx512dqintrin.h>
+#include <avx512vlbwintrin.h>
+#include <avx512vldqintrin.h>
+#endif
+
+/* On Windows, gcc spills vectors with aligned moves to a stack that it has not aligned. */
+#if defined(_WIN32) && !defined(__clang__) && defined(__GNUC__)
+__asm__(".ifndef kiln_moves_are_unaligned\n.set kiln_moves_are_unaligned, 1\n"
+        ".macro vmovaps all:vararg\nvmovups \\all\n.endm\n"
+        ".macro vmovapd all:vararg\nvmovupd \\all\n.endm\n"
+        ".macro vmovdqa all:vararg\nvmovdqu \\all\n.endm\n"
+        ".macro vmovdqa32 all:vararg\nvmovdqu32 \\all\n.endm\n"
+        ".macro vmovdqa64 all:vararg\nvmovdqu64 \\all\n.endm\n.endif");
+#endif
+
+#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 8
+#define _mm256_setr_m128i(low, high) _mm256_inserti128_si256(_mm256_castsi128_si256(low), high, 1)
+#endif
+
+/* MSVC takes any intrinsic in any function. */
+#ifdef KILN_GNU
+#define KILN_TARGET(features) __attribute__((target(features)))
+#else
+#define KILN_TARGET(features)
+#endif
+
+#ifdef __clang__
+#define KILN_UNFUSED(product) KILN_HIDDEN(product, "+v")
 #define _mm256_mul_ps(a, b) KILN_UNFUSED(_mm256_mul_ps(a, b))
 #define _mm256_mul_pd(a, b) KILN_UNFUSED(_mm256_mul_pd(a, b))
 #define _mm512_mul_ps(a, b) KILN_UNFUSED(_mm512_mul_ps(a, b))
@@ -129,56 +239,81 @@ KILN_INLINE bool kiln_fits(const int64_t *shape, int rank, int64_t bytes)
 #endif
 #endif
 
-#if defined(__GNUC__) && defined(__x86_64__)
-/* 2 if the AVX-512 section can run, else 1 if the AVX2 section can. A virtual machine may hide any
- * feature, so this tests all that their targets imply. The built-in also tests that the system
- * saves the registers, but not every compiler's knows F16C. */
-static int kiln_find_x86_level(void)
+/* For an int to which several threads may write the same value. */
+#if defined(__GNUC__) || defined(__clang__)
+#define KILN_LOAD(place) __atomic_load_n(&(place), __ATOMIC_RELAXED)
+#define KILN_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELAXED)
+#define KILN_REPLACE(place, old, value) ((void)__sync_bool_compare_and_swap(&(place), old, value))
+#else
+#define KILN_LOAD(place) (*(volatile int *)&(place))
+#define KILN_STORE(place, value) (*(volatile int *)&(place) = (value))
+#define KILN_REPLACE(place, old, value) KILN_STORE(place, value)
+#endif
+
+#ifdef KILN_X86
+/* The registers that the system saves. macOS adds AVX-512's when a program first uses them. */
+static inline unsigned kiln_saved_registers(void)
 {
-    unsigned leaf = 1, features;
-    __asm__ volatile("cpuid" : "+a"(leaf), "=c"(features) : : "rbx", "rdx");
-    const bool has_f16c = features >> 29 & 1;
-    __builtin_cpu_init();
-    if (!(__builtin_cpu_supports("sse3") && __builtin_cpu_supports("ssse3") &&
-          __builtin_cpu_supports("sse4.1") && __builtin_cpu_supports("sse4.2") &&
-          __builtin_cpu_supports("popcnt") && __builtin_cpu_supports("avx") &&
-          __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && has_f16c))
+#if defined(_MSC_VER) && !defined(__clang__)
+    unsigned saved = (unsigned)_xgetbv(0);
+#else
+    unsigned saved;
+    __asm__ volatile("xgetbv" : "=a"(saved) : "c"(0) : "rdx");
+#endif
+#ifdef __APPLE__
+    saved |= 0xe0;
+#endif
+    return saved;
+}
+
+/* Bits 0 and 1: the AVX2 and AVX-512 sections can run. A virtual machine may hide any feature, so
+ * this tests all that they imply. Bits 2 to 4: AVX-VNNI, AVX-512 VNNI and AVX-512 BF16. */
+static inline int kiln_find_x86_features(void)
+{
+    const unsigned basics = 0x38981201; /* SSE3 to SSE4.2, POPCNT, FMA, XSAVE, AVX and F16C */
+    const unsigned wide = 0xc0030100;   /* BMI2, and AVX-512 F, DQ, BW and VL */
+    if (kiln_cpuid(0, 0).a < 7 || (kiln_cpuid(1, 0).c & basics) != basics)
         return 0;
-    return 1 + (__builtin_cpu_supports("bmi2") && __builtin_cpu_supports("avx512f") &&
-                __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
-                __builtin_cpu_supports("avx512vl"));
+    const kiln_leaf first = kiln_cpuid(7, 0);
+    const unsigned saved = kiln_saved_registers(), second = first.a ? kiln_cpuid(7, 1).a : 0;
+    if (!(first.b >> 5 & 1) || (saved & 6) != 6)
+        return 0;
+    const unsigned has_wide = (first.b & wide) == wide && (saved & 0xe0) == 0xe0;
+    return (int)(1 | has_wide << 1 | (second >> 4 & 1) << 2 | (first.c >> 11 & 1) << 3 |
+                 (second >> 5 & 1) << 4);
 }
 
 /* Asking the processor is slow, so the answer is kept. */
-static inline int kiln_x86_level(void)
+static inline bool kiln_x86_has(int wanted)
 {
     static int note = -1;
-    int level = __atomic_load_n(&note, __ATOMIC_RELAXED);
-    if (level < 0) {
-        level = kiln_find_x86_level();
-        __atomic_store_n(&note, level, __ATOMIC_RELAXED);
+    int features = KILN_LOAD(note);
+    if (features < 0) {
+        features = kiln_find_x86_features();
+        KILN_STORE(note, features);
     }
-    return level;
+    return (features & wanted) == wanted;
 }
 
-#define kiln_has_avx2() (kiln_x86_level() >= 1)
-#define kiln_has_avx512() (kiln_x86_level() >= 2)
+#define kiln_has_avx2() kiln_x86_has(1)
+#define kiln_has_avx512() kiln_x86_has(2)
 #endif
 
-#if defined(__aarch64__) && defined(__ARM_NEON) && !defined(__ARM_BIG_ENDIAN)
-#define KILN_ARM 1
-#include <arm_neon.h>
-
-/* clang's -ffp-contract=fast overrides its pragma, so an empty asm hides each product from it. */
+/* clang can overrule the pragmas above, which would leave the formulas of plain C inexact. The
+ * square of 1 + 2^-12 shows it: a product must round its last bit away, and an fma must keep it. */
+KILN_INLINE bool kiln_rounds_exactly(void)
+{
 #ifdef __clang__
-#define KILN_UNFUSED(product) \
-    __extension__({ __auto_type kiln_v = (product); __asm__("" : "+w"(kiln_v)); kiln_v; })
-#define vmulq_f32(a, b) KILN_UNFUSED(vmulq_f32(a, b))
-#define vmulq_f64(a, b) KILN_UNFUSED(vmulq_f64(a, b))
+    const volatile float factor = 1.000244140625f, square = 1.00048828125f;
+#ifndef __OPTIMIZE__ /* Nothing is folded then, so kiln_refuse_fast_math() lets all through. */
+    if (fmaf(factor, factor, -square) == 0)
+        return false;
+#endif
+    return factor * factor - square == 0;
 #else
-#define KILN_UNFUSED(product) (product)
+    return true;
 #endif
-#endif
+}
 
 #ifdef _MSC_VER
 #define KILN_ALIGNED __declspec(align(64))
@@ -195,28 +330,36 @@ static inline int kiln_x86_level(void)
 #define KILN_UNROLL
 #endif
 
+#if defined(KILN_GNU)
+#define KILN_PREFETCH(address, nearness) __builtin_prefetch(address, 0, nearness)
+#elif defined(_M_X64)
+#include <intrin.h>
+#define KILN_PREFETCH(address, nearness) \
+    _mm_prefetch((const char *)(address), (nearness) == 3 ? _MM_HINT_T0 : _MM_HINT_T1)
+#else
+#define KILN_PREFETCH(address, nearness) ((void)(address))
+#endif
+
 typedef void kiln_task(void *context, int64_t first, int64_t last);
 
 /* To use your own threads, define KILN_PARALLEL_FOR(count, task, context). It must call
  * task(context, first, last) on ranges that cover [0, count) once, and wait for them all. */
 #if !defined(KILN_PARALLEL_FOR) && defined(_OPENMP)
 #include <omp.h>
-#define KILN_PARALLEL_FOR kiln_openmp_for
 
 static void kiln_openmp_for(int64_t count, kiln_task *task, void *context)
 {
     /* Several shares a thread even out programs of unequal length. */
     const int threads = omp_get_max_threads();
-    const int64_t shares = threads == 1 ? 1 : count < 8 * threads ? count : 8 * threads;
+    const int shares = threads == 1 ? 1 : count < 8 * threads ? (int)count : 8 * threads;
     const int64_t each = count / shares, extra = count % shares;
+    int share;
 #pragma omp parallel for schedule(dynamic) if (shares > 1)
-    for (int64_t share = 0; share < shares; share++) {
+    for (share = 0; share < shares; share++) {
         const int64_t first = share * each + (share < extra ? share : extra);
         task(context, first, first + each + (share < extra));
     }
 }
-#elif !defined(KILN_PARALLEL_FOR)
-#define KILN_PARALLEL_FOR(count, task, context) task(context, 0, count)
 #endif
 
 KILN_INLINE void kiln_run(int64_t count, kiln_task *task, void *context)
@@ -224,7 +367,13 @@ KILN_INLINE void kiln_run(int64_t count, kiln_task *task, void *context)
     if (count == 1) {
         task(context, 0, 1);
     } else if (count > 1) {
+#if defined(KILN_PARALLEL_FOR)
         KILN_PARALLEL_FOR(count, task, context);
+#elif defined(_OPENMP)
+        kiln_openmp_for(count, task, context);
+#else
+        task(context, 0, count);
+#endif
     }
 }
 
@@ -238,22 +387,6 @@ typedef struct {
 } rms_norm_bf16_args;
 
 /* ---- Portable C ------------------------------------------------------------------------------ */
-
-/* clang can overrule the pragmas above, which would leave this section's formulas inexact. The
- * square of 1 + 2^-12 shows it: a product must round its last bit away, and an fma must keep it. */
-KILN_INLINE bool kiln_has_portable(void)
-{
-#ifdef __clang__
-    const volatile float factor = 1.000244140625f, square = 1.00048828125f;
-#ifndef __OPTIMIZE__ /* Nothing is folded then, so kiln_refuse_fast_math() lets all through. */
-    if (fmaf(factor, factor, -square) == 0)
-        return false;
-#endif
-    return factor * factor - square == 0;
-#else
-    return true;
-#endif
-}
 
 KILN_INLINE float as_f32_u32x1(uint32_t a)
 {
@@ -296,6 +429,7 @@ KILN_INLINE uint32_t encode_bf16_f32x1(float x)
     return x != x ? 65535u : (bits + 32767u + ((bits >> 16) & 1u)) >> 16;
 }
 
+#if !defined(KILN_ARM) && !defined(KILN_WASM) && !defined(KILN_VECTOR)
 /* split=1,across=0,block=16384,width=1,rows=1,tiles=4 */
 static void rms_norm_bf16_portable_y(const uint16_t *x, const uint16_t *weight, float eps,
                                      uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
@@ -376,14 +510,549 @@ static int rms_norm_bf16_portable_plan(rms_norm_bf16_args *args)
     return KILN_OK;
 }
 
-/* ---- NEON ------------------------------------------------------------------------------------ */
+#endif /* Portable C */
 
-#ifdef KILN_ARM
-KILN_INLINE bool kiln_has_neon(void)
+/* ---- Vector extensions ----------------------------------------------------------------------- */
+
+#if defined(KILN_VECTOR) && !defined(KILN_ARM) && !defined(KILN_WASM)
+#if defined(__SSE2__) && !defined(__wasm__)
+#define KILN_SSE2 1
+#include <emmintrin.h>
+#endif
+
+typedef float f32x4 __attribute__((vector_size(16)));
+typedef double f64x2 __attribute__((vector_size(16)));
+typedef int i32x4 __attribute__((vector_size(16)));
+typedef unsigned u32x4 __attribute__((vector_size(16)));
+typedef int64_t i64x2 __attribute__((vector_size(16)));
+typedef uint64_t u64x2 __attribute__((vector_size(16)));
+
+KILN_INLINE f32x4 abs_f32x4(f32x4 a)
 {
-    return true;
+    return (f32x4)((u32x4)a & ~(0x80000000u));
 }
 
+KILN_INLINE f32x4 keep_f32x4(i32x4 mask, f32x4 a)
+{
+    return (f32x4)((i32x4)a & mask);
+}
+
+KILN_INLINE unsigned lane_bits_m32x4(i32x4 mask)
+{
+#ifdef KILN_SSE2
+    return (unsigned)_mm_movemask_ps((__m128)mask);
+#else
+    return (unsigned)((mask[0] & 1) | (mask[1] & 2) | (mask[2] & 4) | (mask[3] & 8));
+#endif
+}
+
+KILN_INLINE i32x4 load_u16x4(const uint16_t *p)
+{
+    uint16_t items __attribute__((vector_size(4 * sizeof(uint16_t))));
+    memcpy(&items, p, sizeof items);
+    return __builtin_convertvector(items, i32x4);
+}
+
+/* fn rsqrt(x: float) = 1 / _sqrt(x) */
+KILN_INLINE float rsqrt_bf16x1_vector(float x)
+{
+    return 1.0f / sqrtf(x);
+}
+
+KILN_INLINE u32x4 select_u32x4(i32x4 mask, u32x4 a, u32x4 b)
+{
+    return (u32x4)(((i32x4)a & mask) | ((i32x4)b & ~mask));
+}
+
+KILN_INLINE u32x4 shl_by_u32x4(u32x4 a, int count)
+{
+    return a << count;
+}
+
+KILN_INLINE u32x4 shr_by_u32x4(u32x4 a, int count)
+{
+    return a >> count;
+}
+
+KILN_INLINE f32x4 splat_f32x4(float a)
+{
+    return __extension__(f32x4){a, a, a, a};
+}
+
+KILN_INLINE i32x4 splat_i32x4(int32_t a)
+{
+    return __extension__(i32x4){a, a, a, a};
+}
+
+KILN_INLINE u32x4 splat_u32x4(uint32_t a)
+{
+    return __extension__(u32x4){a, a, a, a};
+}
+
+KILN_INLINE void store_u16x4(uint16_t *p, i32x4 a)
+{
+    typedef uint16_t narrow __attribute__((vector_size(4 * sizeof(uint16_t))));
+    const narrow items = __builtin_convertvector(a, narrow);
+    memcpy(p, &items, sizeof items);
+}
+
+KILN_INLINE f32x4 swap1_f32x4(f32x4 a)
+{
+    return __extension__(f32x4){a[1], a[0], a[3], a[2]};
+}
+
+KILN_INLINE f32x4 swap2_f32x4(f32x4 a)
+{
+    return __extension__(f32x4){a[2], a[3], a[0], a[1]};
+}
+
+KILN_INLINE f32x4 decode_bf16x4(u32x4 a)
+{
+    return (f32x4)shl_by_u32x4(a, 16);
+}
+
+KILN_INLINE u32x4 encode_bf16_f32x4(f32x4 x)
+{
+    const u32x4 bits = (u32x4)x;
+    return select_u32x4(x != x, splat_u32x4(65535u), shr_by_u32x4(
+        bits + splat_u32x4(32767u) + (shr_by_u32x4(bits, 16) & splat_u32x4(1u)), 16));
+}
+
+KILN_INLINE i32x4 first_lanes_m32x4(int64_t count)
+{
+    const int clamped = count < 0 ? 0 : count < 4 ? (int)count : 4;
+    return __extension__(i32x4){0, 1, 2, 3} < splat_i32x4(clamped);
+}
+
+KILN_INLINE float fold_add_f32x4(f32x4 a)
+{
+    a = a + swap2_f32x4(a);
+    a = a + swap1_f32x4(a);
+    return a[0];
+}
+
+KILN_INLINE f32x4 load_masked_bf16x4(const uint16_t *p, i32x4 live)
+{
+    const unsigned bits = lane_bits_m32x4(live);
+    if (bits == (1u << 4) - 1)
+        return decode_bf16x4((u32x4)load_u16x4(p));
+    uint16_t items[4] = {0};
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            items[k] = ((const volatile uint16_t *)p)[k];
+    return decode_bf16x4((u32x4)load_u16x4(items));
+}
+
+KILN_INLINE void store_masked_bf16x4(uint16_t *p, i32x4 live, f32x4 a)
+{
+    const unsigned bits = lane_bits_m32x4(live);
+    if (bits == (1u << 4) - 1) {
+        store_u16x4(p, (i32x4)encode_bf16_f32x4(a));
+        return;
+    }
+    uint16_t items[4];
+    store_u16x4(items, (i32x4)encode_bf16_f32x4(a));
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            p[k] = items[k];
+}
+
+/* split=1,short=1,width=4,across=0,block=16384,rows=1,tiles=4,prefetch=1 */
+static void rms_norm_bf16_vector_y(const uint16_t *x, const uint16_t *weight, float eps,
+                                   uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
+{
+    KILN_ALIGNED float totals[16];
+    const int64_t i_tile_count = (M + 255) / 256;
+    const int64_t j_end = min_i64x1(N, 128);
+    const float N_f32 = (float)N;
+    for (int64_t program = first; program < last; program++) {
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - i_tile * 256, 256), 0) + 15) / 16;
+        const int64_t M_capped = min_i64x1(M, i_tile * 256 + 256);
+        for (int64_t batch = 0; batch < batch_end; batch++) {
+            const int64_t i_end = min_i64x1(M_capped, i_tile * 256 + batch * 16 + 16);
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
+                f32x4 sum = splat_f32x4(0.0f);
+                int64_t j = 0;
+                for (; j + 4 <= j_end; j += 4) {
+                    const f32x4 x0 = decode_bf16x4((u32x4)load_u16x4(x + i * N + j));
+                    sum = x0 * x0 + sum;
+                }
+                for (; j < j_end; j += 4) {
+                    const i32x4 live = first_lanes_m32x4(j_end - j);
+                    const f32x4 x0 = load_masked_bf16x4(x + i * N + j, live);
+                    sum += keep_f32x4(live, x0 * x0);
+                }
+                const float total = fold_add_f32x4(sum);
+                totals[i - i_tile * 256 - batch * 16] = total;
+            }
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
+                const float scale =
+                    rsqrt_bf16x1_vector(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
+                int64_t j = 0;
+                for (; j + 4 <= j_end; j += 4)
+                    store_u16x4(
+                        y + i * N + j,
+                        (i32x4)encode_bf16_f32x4(decode_bf16x4((u32x4)load_u16x4(x + i * N + j)) *
+                                                 splat_f32x4(scale) *
+                                                 decode_bf16x4((u32x4)load_u16x4(weight + j))));
+                for (; j < j_end; j += 4) {
+                    const i32x4 live = first_lanes_m32x4(j_end - j);
+                    store_masked_bf16x4(
+                        y + i * N + j, live,
+                        load_masked_bf16x4(x + i * N + j, live) * splat_f32x4(scale) *
+                            load_masked_bf16x4(weight + j, live));
+                }
+            }
+        }
+    }
+}
+
+static void rms_norm_bf16_vector_y_task(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    rms_norm_bf16_vector_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                           last);
+}
+
+/* split=1,short=1,width=4,across=0,block=16384,rows=1,tiles=4,prefetch=1 */
+static void rms_norm_bf16_vector_y_2(const uint16_t *x, const uint16_t *weight, float eps,
+                                     uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
+{
+    const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
+    const int64_t block_end = (N + 4095) / 4096;
+    const float N_f32 = (float)N;
+    for (int64_t program = first; program < last; program++) {
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t i_end = min_i64x1(M, i_tile * i_tile_length + i_tile_length);
+        for (int64_t i = i_tile * i_tile_length; i < i_end; i++) {
+            f32x4 running = splat_f32x4(0.0f);
+            f32x4 sum[4];
+            sum[0] = splat_f32x4(0.0f);
+            for (int64_t block = 0; block < block_end; block++) {
+                KILN_UNROLL for (int64_t u = 0; u < 3; u++)
+                    sum[u + 1] = splat_f32x4(0.0f);
+                const int64_t j_end = min_i64x1(N, block * 4096 + 4096);
+                int64_t j = block * 4096;
+                for (; j + 16 <= j_end; j += 16) {
+                    KILN_UNROLL for (int64_t u = 0; u < 4; u++) {
+                        const f32x4 x_value =
+                            decode_bf16x4((u32x4)load_u16x4(x + i * N + j + 4 * u));
+                        sum[u] = x_value * x_value + sum[u];
+                    }
+                }
+                for (; j + 4 <= j_end; j += 4) {
+                    const f32x4 x0 = decode_bf16x4((u32x4)load_u16x4(x + i * N + j));
+                    sum[0] = x0 * x0 + sum[0];
+                }
+                for (; j < j_end; j += 4) {
+                    const i32x4 live = first_lanes_m32x4(j_end - j);
+                    const f32x4 x0 = load_masked_bf16x4(x + i * N + j, live);
+                    sum[0] += keep_f32x4(live, x0 * x0);
+                }
+                const f32x4 part = sum[0] + sum[1] + (sum[2] + sum[3]);
+                if (block * 4096 + 4096 < N) {
+                    const f32x4 lost = part - (running + part - running);
+                    sum[0] = keep_f32x4(abs_f32x4(lost) < splat_f32x4(INFINITY), lost);
+                }
+                running += part;
+            }
+            const float total = fold_add_f32x4(running);
+            const float scale = rsqrt_bf16x1_vector(total / N_f32 + eps);
+            int64_t j = 0;
+            for (; j + 16 <= N; j += 16) {
+                KILN_PREFETCH(x + i * N + j + N, 3);
+                KILN_PREFETCH(y + i * N + j + N, 3);
+                f32x4 x_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    x_values[u] = decode_bf16x4((u32x4)load_u16x4(x + i * N + j + 4 * u));
+                f32x4 weight_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    weight_values[u] = decode_bf16x4((u32x4)load_u16x4(weight + j + 4 * u));
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    store_u16x4(
+                        y + i * N + j + 4 * u,
+                        (i32x4)encode_bf16_f32x4(x_values[u] * splat_f32x4(scale) *
+                                                 weight_values[u]));
+            }
+            for (; j + 4 <= N; j += 4)
+                store_u16x4(
+                    y + i * N + j,
+                    (i32x4)encode_bf16_f32x4(decode_bf16x4((u32x4)load_u16x4(x + i * N + j)) *
+                                             splat_f32x4(scale) *
+                                             decode_bf16x4((u32x4)load_u16x4(weight + j))));
+            for (; j < N; j += 4) {
+                const i32x4 live = first_lanes_m32x4(N - j);
+                store_masked_bf16x4(
+                    y + i * N + j, live,
+                    load_masked_bf16x4(x + i * N + j, live) * splat_f32x4(scale) *
+                        load_masked_bf16x4(weight + j, live));
+            }
+        }
+    }
+}
+
+static void rms_norm_bf16_vector_y_2_task(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    rms_norm_bf16_vector_y_2(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                             last);
+}
+
+static int rms_norm_bf16_vector_plan(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
+    const int64_t N = args->N;
+    const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t y_programs = (int64_t)(N > 128) * ((M + (y_programs_part - 1)) / y_programs_part);
+    kiln_run((int64_t)(N <= 128) * ((M + 255) / 256), rms_norm_bf16_vector_y_task, args);
+    kiln_run(y_programs, rms_norm_bf16_vector_y_2_task, args);
+    return KILN_OK;
+}
+
+#endif /* Vector extensions */
+
+/* ---- WebAssembly ----------------------------------------------------------------------------- */
+
+#if defined(KILN_WASM)
+KILN_INLINE v128_t decode_bf16x4(v128_t a)
+{
+    return wasm_i32x4_shl(a, (uint32_t)16);
+}
+
+KILN_INLINE v128_t encode_bf16_f32x4(v128_t x)
+{
+    const v128_t bits = x;
+    const v128_t part = wasm_i32x4_add(
+        wasm_i32x4_add(bits, wasm_u32x4_splat(32767u)),
+        wasm_v128_and(wasm_u32x4_shr(bits, (uint32_t)16), wasm_u32x4_splat(1u)));
+    return wasm_v128_bitselect(wasm_u32x4_splat(65535u), wasm_u32x4_shr(part, (uint32_t)16),
+                               wasm_f32x4_ne(x, x));
+}
+
+KILN_INLINE v128_t first_lanes_m32x4(int64_t count)
+{
+    const int clamped = count < 0 ? 0 : count < 4 ? (int)count : 4;
+    return wasm_i32x4_lt(wasm_i32x4_make(0, 1, 2, 3), wasm_i32x4_splat(clamped));
+}
+
+KILN_INLINE v128_t narrow_wrapping_u16x8(v128_t a, v128_t b)
+{
+    return wasm_i16x8_shuffle(a, b, 0, 2, 4, 6, 8, 10, 12, 14);
+}
+
+/* fn rsqrt(x: float) = 1 / _sqrt(x) */
+KILN_INLINE float rsqrt_bf16x1_wasm128(float x)
+{
+    return 1.0f / sqrtf(x);
+}
+
+KILN_INLINE v128_t swap1_f32x4(v128_t a)
+{
+    return wasm_i32x4_shuffle(a, a, 1, 0, 3, 2);
+}
+
+KILN_INLINE v128_t swap2_f32x4(v128_t a)
+{
+    return wasm_i64x2_shuffle(a, a, 1, 0);
+}
+
+KILN_INLINE float fold_add_f32x4(v128_t a)
+{
+    a = wasm_f32x4_add(a, swap2_f32x4(a));
+    a = wasm_f32x4_add(a, swap1_f32x4(a));
+    return wasm_f32x4_extract_lane(a, 0);
+}
+
+KILN_INLINE v128_t load_masked_bf16x4(const uint16_t *p, v128_t live)
+{
+    const unsigned bits = (unsigned)wasm_i32x4_bitmask(live);
+    if (bits == (1u << 4) - 1)
+        return decode_bf16x4(wasm_u32x4_load16x4(p));
+    uint16_t items[4] = {0};
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            items[k] = ((const volatile uint16_t *)p)[k];
+    return decode_bf16x4(wasm_u32x4_load16x4(items));
+}
+
+KILN_INLINE void store_u16x4(uint16_t *p, v128_t a)
+{
+    wasm_v128_store64_lane(p, narrow_wrapping_u16x8(a, a), 0);
+}
+
+KILN_INLINE void store_masked_bf16x4(uint16_t *p, v128_t live, v128_t a)
+{
+    const unsigned bits = (unsigned)wasm_i32x4_bitmask(live);
+    if (bits == (1u << 4) - 1) {
+        store_u16x4(p, encode_bf16_f32x4(a));
+        return;
+    }
+    uint16_t items[4];
+    store_u16x4(items, encode_bf16_f32x4(a));
+    for (int k = 0; k < 4; k++)
+        if (bits >> k & 1)
+            p[k] = items[k];
+}
+
+/* split=1,short=1,width=4,across=0,block=16384,rows=1,tiles=4 */
+static void rms_norm_bf16_wasm128_y(const uint16_t *x, const uint16_t *weight, float eps,
+                                    uint16_t *y, int64_t M, int64_t N, int64_t first, int64_t last)
+{
+    KILN_ALIGNED float totals[16];
+    const int64_t i_tile_count = (M + 255) / 256;
+    const int64_t j_end = min_i64x1(N, 128);
+    const float N_f32 = (float)N;
+    for (int64_t program = first; program < last; program++) {
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t batch_end = (max_i64x1(min_i64x1(M - i_tile * 256, 256), 0) + 15) / 16;
+        const int64_t M_capped = min_i64x1(M, i_tile * 256 + 256);
+        for (int64_t batch = 0; batch < batch_end; batch++) {
+            const int64_t i_end = min_i64x1(M_capped, i_tile * 256 + batch * 16 + 16);
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
+                v128_t sum = wasm_f32x4_splat(0.0f);
+                int64_t j = 0;
+                for (; j + 4 <= j_end; j += 4) {
+                    const v128_t x0 = decode_bf16x4(wasm_u32x4_load16x4(x + i * N + j));
+                    sum = wasm_f32x4_add(wasm_f32x4_mul(x0, x0), sum);
+                }
+                for (; j < j_end; j += 4) {
+                    const v128_t live = first_lanes_m32x4(j_end - j);
+                    const v128_t x0 = load_masked_bf16x4(x + i * N + j, live);
+                    sum = wasm_f32x4_add(sum, wasm_v128_and(wasm_f32x4_mul(x0, x0), live));
+                }
+                const float total = fold_add_f32x4(sum);
+                totals[i - i_tile * 256 - batch * 16] = total;
+            }
+            for (int64_t i = i_tile * 256 + batch * 16; i < i_end; i++) {
+                const float scale =
+                    rsqrt_bf16x1_wasm128(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
+                int64_t j = 0;
+                for (; j + 4 <= j_end; j += 4)
+                    store_u16x4(y + i * N + j, encode_bf16_f32x4(wasm_f32x4_mul(
+                        wasm_f32x4_mul(decode_bf16x4(wasm_u32x4_load16x4(x + i * N + j)),
+                                       wasm_f32x4_splat(scale)),
+                        decode_bf16x4(wasm_u32x4_load16x4(weight + j)))));
+                for (; j < j_end; j += 4) {
+                    const v128_t live = first_lanes_m32x4(j_end - j);
+                    store_masked_bf16x4(y + i * N + j, live, wasm_f32x4_mul(
+                        wasm_f32x4_mul(load_masked_bf16x4(x + i * N + j, live),
+                                       wasm_f32x4_splat(scale)),
+                        load_masked_bf16x4(weight + j, live)));
+                }
+            }
+        }
+    }
+}
+
+static void rms_norm_bf16_wasm128_y_task(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    rms_norm_bf16_wasm128_y(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                            last);
+}
+
+/* split=1,short=1,width=4,across=0,block=16384,rows=1,tiles=4 */
+static void rms_norm_bf16_wasm128_y_2(const uint16_t *x, const uint16_t *weight, float eps,
+                                      uint16_t *y, int64_t M, int64_t N, int64_t first,
+                                      int64_t last)
+{
+    const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
+    const int64_t block_end = (N + 4095) / 4096;
+    const float N_f32 = (float)N;
+    for (int64_t program = first; program < last; program++) {
+        const int64_t i_tile = program % i_tile_count;
+        const int64_t i_end = min_i64x1(M, i_tile * i_tile_length + i_tile_length);
+        for (int64_t i = i_tile * i_tile_length; i < i_end; i++) {
+            v128_t running = wasm_f32x4_splat(0.0f);
+            v128_t sum[4];
+            sum[0] = wasm_f32x4_splat(0.0f);
+            for (int64_t block = 0; block < block_end; block++) {
+                KILN_UNROLL for (int64_t u = 0; u < 3; u++)
+                    sum[u + 1] = wasm_f32x4_splat(0.0f);
+                const int64_t j_end = min_i64x1(N, block * 4096 + 4096);
+                int64_t j = block * 4096;
+                for (; j + 16 <= j_end; j += 16) {
+                    KILN_UNROLL for (int64_t u = 0; u < 4; u++) {
+                        const v128_t x_value =
+                            decode_bf16x4(wasm_u32x4_load16x4(x + i * N + j + 4 * u));
+                        sum[u] = wasm_f32x4_add(wasm_f32x4_mul(x_value, x_value), sum[u]);
+                    }
+                }
+                for (; j + 4 <= j_end; j += 4) {
+                    const v128_t x0 = decode_bf16x4(wasm_u32x4_load16x4(x + i * N + j));
+                    sum[0] = wasm_f32x4_add(wasm_f32x4_mul(x0, x0), sum[0]);
+                }
+                for (; j < j_end; j += 4) {
+                    const v128_t live = first_lanes_m32x4(j_end - j);
+                    const v128_t x0 = load_masked_bf16x4(x + i * N + j, live);
+                    sum[0] = wasm_f32x4_add(sum[0], wasm_v128_and(wasm_f32x4_mul(x0, x0), live));
+                }
+                const v128_t part =
+                    wasm_f32x4_add(wasm_f32x4_add(sum[0], sum[1]), wasm_f32x4_add(sum[2], sum[3]));
+                if (block * 4096 + 4096 < N) {
+                    const v128_t lost = wasm_f32x4_sub(
+                        part, wasm_f32x4_sub(wasm_f32x4_add(running, part), running));
+                    sum[0] = wasm_v128_and(
+                        lost, wasm_f32x4_lt(wasm_f32x4_abs(lost), wasm_f32x4_splat(INFINITY)));
+                }
+                running = wasm_f32x4_add(running, part);
+            }
+            const float total = fold_add_f32x4(running);
+            const float scale = rsqrt_bf16x1_wasm128(total / N_f32 + eps);
+            int64_t j = 0;
+            for (; j + 16 <= N; j += 16) {
+                v128_t x_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    x_values[u] = decode_bf16x4(wasm_u32x4_load16x4(x + i * N + j + 4 * u));
+                v128_t weight_values[4];
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    weight_values[u] = decode_bf16x4(wasm_u32x4_load16x4(weight + j + 4 * u));
+                KILN_UNROLL for (int64_t u = 0; u < 4; u++)
+                    store_u16x4(y + i * N + j + 4 * u, encode_bf16_f32x4(wasm_f32x4_mul(
+                        wasm_f32x4_mul(x_values[u], wasm_f32x4_splat(scale)), weight_values[u])));
+            }
+            for (; j + 4 <= N; j += 4)
+                store_u16x4(y + i * N + j, encode_bf16_f32x4(wasm_f32x4_mul(
+                    wasm_f32x4_mul(decode_bf16x4(wasm_u32x4_load16x4(x + i * N + j)),
+                                   wasm_f32x4_splat(scale)),
+                    decode_bf16x4(wasm_u32x4_load16x4(weight + j)))));
+            for (; j < N; j += 4) {
+                const v128_t live = first_lanes_m32x4(N - j);
+                store_masked_bf16x4(y + i * N + j, live, wasm_f32x4_mul(
+                    wasm_f32x4_mul(load_masked_bf16x4(x + i * N + j, live),
+                                   wasm_f32x4_splat(scale)),
+                    load_masked_bf16x4(weight + j, live)));
+            }
+        }
+    }
+}
+
+static void rms_norm_bf16_wasm128_y_2_task(void *context, int64_t first, int64_t last)
+{
+    rms_norm_bf16_args *args = (rms_norm_bf16_args *)context;
+    rms_norm_bf16_wasm128_y_2(args->x, args->weight, args->eps, args->y, args->M, args->N, first,
+                              last);
+}
+
+static int rms_norm_bf16_wasm128_plan(rms_norm_bf16_args *args)
+{
+    const int64_t M = args->M;
+    const int64_t N = args->N;
+    const int64_t y_programs_part = max_i64x1(16384 / max_i64x1(N, 1), 1);
+    const int64_t y_programs = (int64_t)(N > 128) * ((M + (y_programs_part - 1)) / y_programs_part);
+    kiln_run((int64_t)(N <= 128) * ((M + 255) / 256), rms_norm_bf16_wasm128_y_task, args);
+    kiln_run(y_programs, rms_norm_bf16_wasm128_y_2_task, args);
+    return KILN_OK;
+}
+
+#endif /* WebAssembly */
+
+/* ---- NEON ------------------------------------------------------------------------------------ */
+
+#if defined(KILN_ARM)
 KILN_INLINE uint32x4_t encode_bf16_f32x4(float32x4_t x)
 {
     const uint32x4_t bits = vreinterpretq_u32_f32(x);
@@ -568,8 +1237,8 @@ static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, fl
             const float scale = rsqrt_bf16x1_neon(total / N_f32 + eps);
             int64_t j = 0;
             for (; j + 16 <= N; j += 16) {
-                __builtin_prefetch(x + i * N + j + N);
-                __builtin_prefetch(y + i * N + j + N);
+                KILN_PREFETCH(x + i * N + j + N, 3);
+                KILN_PREFETCH(y + i * N + j + N, 3);
                 float32x4_t x_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     x_values[u] = load_bf16x4(x + i * N + j + 4 * u);
@@ -612,12 +1281,12 @@ static int rms_norm_bf16_neon_plan(rms_norm_bf16_args *args)
     return KILN_OK;
 }
 
-#endif /* KILN_ARM */
+#endif /* NEON */
 
 /* ---- AVX2 ------------------------------------------------------------------------------------ */
 
-#ifdef KILN_X86
-#define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
+#if defined(KILN_X86)
+#define KILN_AVX2 KILN_TARGET("avx2,fma,f16c")
 
 KILN_INLINE KILN_AVX2 __m256 abs_f32x8(__m256 a)
 {
@@ -818,8 +1487,8 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *
             const float scale = rsqrt_bf16x1_avx2(total / N_f32 + eps);
             int64_t j = 0;
             for (; j + 32 <= N; j += 32) {
-                __builtin_prefetch(x + i * N + j + N);
-                __builtin_prefetch(y + i * N + j + N);
+                KILN_PREFETCH(x + i * N + j + N, 3);
+                KILN_PREFETCH(y + i * N + j + N, 3);
                 __m256 x_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     x_values[u] = load_bf16x8(x + i * N + j + 8 * u);
@@ -862,20 +1531,20 @@ static int rms_norm_bf16_avx2_plan(rms_norm_bf16_args *args)
     return KILN_OK;
 }
 
-#endif /* KILN_X86 */
+#endif /* AVX2 */
 
 /* ---- AVX-512 --------------------------------------------------------------------------------- */
 
-#ifdef KILN_X86
+#if defined(KILN_X86)
 /* With its generic costs, gcc loads a 512-bit vector again for each use. */
-#if __GNUC__ >= 9 && !defined(__clang__)
+#if defined(__GNUC__) && __GNUC__ >= 9 && !defined(__clang__)
 #define KILN_AVX512_TUNING ",tune=skylake-avx512"
 #else
 #define KILN_AVX512_TUNING
 #endif
-#define KILN_AVX512 \
-    __attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c" \
-                          KILN_AVX512_TUNING)))
+#define KILN_AVX512_WITH(more) \
+    KILN_TARGET("avx512f,avx512bw,avx512dq,avx512vl,avx2,bmi2,fma,f16c" more KILN_AVX512_TUNING)
+#define KILN_AVX512 KILN_AVX512_WITH("")
 
 KILN_INLINE KILN_AVX512 __m512 decode_bf16x16(__m512i a)
 {
@@ -908,7 +1577,7 @@ KILN_INLINE KILN_AVX512 __m256i pack_bf16x16(__m512 a)
     const __m512i bits = _mm512_castps_si512(_mm512_fixupimm_ps(marker, a, unless_nan, 0));
     const __m512i odd = _mm512_and_si512(_mm512_srli_epi32(bits, 16), _mm512_set1_epi32(1));
     const __m512i rounded = _mm512_add_epi32(_mm512_or_si512(bits, odd), _mm512_set1_epi32(0x7fff));
-    const __m512i high_halves = _mm512_zextsi256_si512(
+    const __m512i high_halves = _mm512_castsi256_si512(
         _mm256_setr_epi16(1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31));
     return _mm512_castsi512_si256(_mm512_permutexvar_epi16(high_halves, rounded));
 }
@@ -1068,10 +1737,10 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16
             const float scale = rsqrt_bf16x1_avx512(total / N_f32 + eps);
             int64_t j = 0;
             for (; j + 64 <= N; j += 64) {
-                __builtin_prefetch(x + i * N + j + N);
-                __builtin_prefetch(x + i * N + j + N + 32);
-                __builtin_prefetch(y + i * N + j + N);
-                __builtin_prefetch(y + i * N + j + N + 32);
+                KILN_PREFETCH(x + i * N + j + N, 3);
+                KILN_PREFETCH(x + i * N + j + N + 32, 3);
+                KILN_PREFETCH(y + i * N + j + N, 3);
+                KILN_PREFETCH(y + i * N + j + N + 32, 3);
                 __m512 x_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     x_values[u] = load_bf16x16(x + i * N + j + 16 * u);
@@ -1114,7 +1783,7 @@ static int rms_norm_bf16_avx512_plan(rms_norm_bf16_args *args)
     return KILN_OK;
 }
 
-#endif /* KILN_X86 */
+#endif /* AVX-512 */
 
 /* ---- Entry points ---------------------------------------------------------------------------- */
 
@@ -1125,12 +1794,18 @@ static int rms_norm_bf16_dispatch(rms_norm_bf16_args *args)
         return rms_norm_bf16_avx512_plan(args);
     if (kiln_has_avx2())
         return rms_norm_bf16_avx2_plan(args);
-#elif defined(KILN_ARM)
-    if (kiln_has_neon())
-        return rms_norm_bf16_neon_plan(args);
 #endif
-    if (kiln_has_portable())
+#if defined(KILN_ARM)
+    return rms_norm_bf16_neon_plan(args);
+#elif defined(KILN_WASM)
+    return rms_norm_bf16_wasm128_plan(args);
+#elif defined(KILN_VECTOR)
+    if (kiln_rounds_exactly())
+        return rms_norm_bf16_vector_plan(args);
+#else
+    if (kiln_rounds_exactly())
         return rms_norm_bf16_portable_plan(args);
+#endif
     return KILN_DEVICE_ERROR;
 }
 
@@ -1151,9 +1826,90 @@ int rms_norm_bf16(const uint16_t *x, const uint16_t *weight, float eps, uint16_t
 
 #if defined(KILN_FORCES_SSE2) && defined(__clang__)
 #pragma clang attribute pop
-#elif defined(KILN_FORCES_SSE2)
+#elif defined(__GNUC__) && !defined(__clang__)
 #pragma GCC pop_options
-#endif
-#if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC diagnostic pop
 #endif
+
+/* Another generated file may be included after this one, and have the same names. */
+#undef KILN_LATER
+#define KILN_LATER(name) name##_after_rms_norm_bf16
+#define kiln_refuse_fast_math KILN_LATER(kiln_refuse_fast_math)
+#define kiln_needs_double_constants KILN_LATER(kiln_needs_double_constants)
+#define kiln_mul KILN_LATER(kiln_mul)
+#define kiln_fits KILN_LATER(kiln_fits)
+#define kiln_leaf KILN_LATER(kiln_leaf)
+#define kiln_cpuid KILN_LATER(kiln_cpuid)
+#define kiln_saved_registers KILN_LATER(kiln_saved_registers)
+#define kiln_find_x86_features KILN_LATER(kiln_find_x86_features)
+#define kiln_x86_has KILN_LATER(kiln_x86_has)
+#define kiln_rounds_exactly KILN_LATER(kiln_rounds_exactly)
+#define kiln_task KILN_LATER(kiln_task)
+#define kiln_openmp_for KILN_LATER(kiln_openmp_for)
+#define kiln_run KILN_LATER(kiln_run)
+#define rms_norm_bf16_args KILN_LATER(rms_norm_bf16_args)
+#define as_f32_u32x1 KILN_LATER(as_f32_u32x1)
+#define as_u32_f32x1 KILN_LATER(as_u32_f32x1)
+#define max_i64x1 KILN_LATER(max_i64x1)
+#define min_i64x1 KILN_LATER(min_i64x1)
+#define rsqrt_bf16x1 KILN_LATER(rsqrt_bf16x1)
+#define decode_bf16x1 KILN_LATER(decode_bf16x1)
+#define encode_bf16_f32x1 KILN_LATER(encode_bf16_f32x1)
+#define f32x4 KILN_LATER(f32x4)
+#define f64x2 KILN_LATER(f64x2)
+#define i32x4 KILN_LATER(i32x4)
+#define u32x4 KILN_LATER(u32x4)
+#define i64x2 KILN_LATER(i64x2)
+#define u64x2 KILN_LATER(u64x2)
+#define abs_f32x4 KILN_LATER(abs_f32x4)
+#define keep_f32x4 KILN_LATER(keep_f32x4)
+#define lane_bits_m32x4 KILN_LATER(lane_bits_m32x4)
+#define load_u16x4 KILN_LATER(load_u16x4)
+#define rsqrt_bf16x1_vector KILN_LATER(rsqrt_bf16x1_vector)
+#define select_u32x4 KILN_LATER(select_u32x4)
+#define shl_by_u32x4 KILN_LATER(shl_by_u32x4)
+#define shr_by_u32x4 KILN_LATER(shr_by_u32x4)
+#define splat_f32x4 KILN_LATER(splat_f32x4)
+#define splat_i32x4 KILN_LATER(splat_i32x4)
+#define splat_u32x4 KILN_LATER(splat_u32x4)
+#define store_u16x4 KILN_LATER(store_u16x4)
+#define swap1_f32x4 KILN_LATER(swap1_f32x4)
+#define swap2_f32x4 KILN_LATER(swap2_f32x4)
+#define decode_bf16x4 KILN_LATER(decode_bf16x4)
+#define encode_bf16_f32x4 KILN_LATER(encode_bf16_f32x4)
+#define first_lanes_m32x4 KILN_LATER(first_lanes_m32x4)
+#define fold_add_f32x4 KILN_LATER(fold_add_f32x4)
+#define load_masked_bf16x4 KILN_LATER(load_masked_bf16x4)
+#define store_masked_bf16x4 KILN_LATER(store_masked_bf16x4)
+#define narrow_wrapping_u16x8 KILN_LATER(narrow_wrapping_u16x8)
+#define rsqrt_bf16x1_wasm128 KILN_LATER(rsqrt_bf16x1_wasm128)
+#define load_bf16x4 KILN_LATER(load_bf16x4)
+#define sqrt_f32x1_neon KILN_LATER(sqrt_f32x1_neon)
+#define rsqrt_bf16x1_neon KILN_LATER(rsqrt_bf16x1_neon)
+#define store_bf16x4 KILN_LATER(store_bf16x4)
+#define abs_f32x8 KILN_LATER(abs_f32x8)
+#define load_bf16x8 KILN_LATER(load_bf16x8)
+#define lt_i32x8 KILN_LATER(lt_i32x8)
+#define pack_bf16x8 KILN_LATER(pack_bf16x8)
+#define sqrt_f32x1_avx2 KILN_LATER(sqrt_f32x1_avx2)
+#define swap4_f32x8 KILN_LATER(swap4_f32x8)
+#define first_lanes_m32x8 KILN_LATER(first_lanes_m32x8)
+#define fold_add_f32x8 KILN_LATER(fold_add_f32x8)
+#define load_masked_bf16x8 KILN_LATER(load_masked_bf16x8)
+#define rsqrt_bf16x1_avx2 KILN_LATER(rsqrt_bf16x1_avx2)
+#define store_bf16x8 KILN_LATER(store_bf16x8)
+#define store_masked_bf16x8 KILN_LATER(store_masked_bf16x8)
+#define decode_bf16x16 KILN_LATER(decode_bf16x16)
+#define first_lanes_m32x16 KILN_LATER(first_lanes_m32x16)
+#define load_bf16x16 KILN_LATER(load_bf16x16)
+#define load_masked_u16x16 KILN_LATER(load_masked_u16x16)
+#define pack_bf16x16 KILN_LATER(pack_bf16x16)
+#define sqrt_f32x1_avx512 KILN_LATER(sqrt_f32x1_avx512)
+#define swap4_f32x16 KILN_LATER(swap4_f32x16)
+#define swap8_f32x16 KILN_LATER(swap8_f32x16)
+#define fold_add_f32x16 KILN_LATER(fold_add_f32x16)
+#define load_masked_bf16x16 KILN_LATER(load_masked_bf16x16)
+#define rsqrt_bf16x1_avx512 KILN_LATER(rsqrt_bf16x1_avx512)
+#define store_bf16x16 KILN_LATER(store_bf16x16)
+#define store_masked_bf16x16 KILN_LATER(store_masked_bf16x16)
+#define rms_norm_bf16_dispatch KILN_LATER(rms_norm_bf16_dispatch)

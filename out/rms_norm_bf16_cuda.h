@@ -15,9 +15,9 @@
 #ifndef KILN_rms_norm_bf16_cuda_H
 #define KILN_rms_norm_bf16_cuda_H
 
-#include <stdint.h>
-
 #include <cuda_runtime_api.h>
+
+#include <stdint.h>
 
 #ifndef KILN_OK
 #define KILN_OK 0

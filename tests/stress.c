@@ -40,10 +40,7 @@ static Platform section_of(Context *ctx, const Device *cpu, const char *name, Is
 {
     if (cpu->isas >> isa & 1)
         return (Platform){name, device_with_isa(ctx, cpu, isa, lacks)};
-    Device *emulated = duplicate(ctx, cpu, sizeof *cpu);
-    emulated->machine = machine_default(TARGET_C, isa);
-    emulated->machine.lacks = lacks;
-    return (Platform){name, emulated, true};
+    return emulated_platform(ctx, name, emulator_for(isa), isa, lacks);
 }
 
 static void add_sections(Context *ctx, const Device *cpu, Platforms *platforms)
@@ -69,6 +66,9 @@ static void add_sections(Context *ctx, const Device *cpu, Platforms *platforms)
             if (tiers[i].isa == isa)
                 PUSH(ctx, *platforms, section_of(ctx, cpu, tiers[i].name, isa, tiers[i].lacks));
     }
+    for (const Emulator *other = emulators; other->name; other++)
+        if ((other->isa == ISA_VECTOR || same_text(other->name, "wine")) && has_emulator(other))
+            PUSH(ctx, *platforms, emulated_platform(ctx, other->name, other, other->isa, 0));
 }
 
 static Platforms all_platforms(Context *ctx)

@@ -144,7 +144,8 @@ static void they_agree_with_the_interpreter(void **state)
     for (int i = 0; i < COUNT_OF(sums); i++)
         if (is_sampled(format_text(ctx, "%d %s", i, tier->name), 8))
             PUSH(ctx, cases, sums[i]);
-    assert_string_equal(check_in_section(ctx, tier->isa, tier->lacks, cases), "");
+    assert_string_equal(
+        check_in_section(ctx, emulator_for(tier->isa), tier->isa, tier->lacks, cases), "");
 }
 
 /* 255 * -128 twice is more than 16 bits hold, and 70,000 times more than 32 do. */

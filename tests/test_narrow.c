@@ -163,7 +163,7 @@ static Arguments *add_call(Context *ctx, Trials *trials, const char *sizes, Rand
     return arguments;
 }
 
-/* On NEON, and on each other section with vectors that this CPU has. */
+/* On each section with narrow lanes, but for those that would need Bochs. */
 static void check_trials(Context *ctx, const Trials *trials)
 {
     const Device *cpu = device_pick(ctx, TARGET_C, NULL);
@@ -171,7 +171,8 @@ static void check_trials(Context *ctx, const Trials *trials)
     for (int i = 0; i < trials->calls.count; i++)
         references[i] = reference_new(ctx, trials->calls.items[i].arguments, (ReferenceOptions){0});
     for (Isa isa = 0; isa < ISA_COUNT; isa++) {
-        if (isa == ISA_PORTABLE || !(isa == ISA_NEON ? has_section(isa) : cpu->isas >> isa & 1))
+        bool is_quick = isa > ISA_AVX2 ? has_section(isa) : cpu->isas >> isa & 1;
+        if (isa >= ISA_VECTOR || !is_quick)
             continue;
         SectionCalls calls = {0};
         EACH (call, trials->calls)

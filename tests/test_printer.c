@@ -13,6 +13,12 @@ static void portable_c_computes_every_case(void **state)
     check_dialect(TARGET_C, ISA_PORTABLE, (int[]){1, 0});
 }
 
+static void vector_computes_every_case(void **state)
+{
+    (void)state;
+    check_dialect(TARGET_C, ISA_VECTOR, (int[]){1, 4, 0});
+}
+
 static void avx2_computes_every_case(void **state)
 {
     (void)state;
@@ -124,6 +130,7 @@ int main(void)
         cmocka_unit_test(comments_stay_comments),
         cmocka_unit_test(lines_fit_the_page),
         cmocka_unit_test(portable_c_computes_every_case),
+        cmocka_unit_test(vector_computes_every_case),
         cmocka_unit_test(avx2_computes_every_case),
         cmocka_unit_test(cuda_computes_every_case),
         cmocka_unit_test(opencl_computes_every_case),

@@ -23,9 +23,17 @@ static void check_syntax(const char *compiler, const char *machine, Isa isa, int
     put_file("cases.c", rig_source(&rig));
     const char *const languages[][2] = {{"c", "-std=c99"}, {"c++", "-std=c++11"}};
     /* The cross compiler comes with no C++ library. */
-    for (int i = 0; i < (isa == ISA_NEON ? 1 : COUNT_OF(languages)); i++)
-        output_of(CAPTURE(compiler, machine, "-x", languages[i][0], languages[i][1],
-                          "-fsyntax-only", "-Wall", "-Wextra", "-pedantic", "-Werror", "cases.c"));
+    for (int i = 0; i < (isa == ISA_NEON || isa == ISA_WASM128 ? 1 : COUNT_OF(languages)); i++)
+        output_of(capture_words("%s %s -x %s %s -O1 -fsyntax-only " STRICT_WARNINGS " cases.c",
+                                compiler, machine, languages[i][0], languages[i][1]));
+}
+
+static void wasm128_computes_every_case(void **state)
+{
+    (void)state;
+    need_section(ISA_WASM128);
+    check_dialect(TARGET_C, ISA_WASM128, (int[]){1, 4, 0});
+    check_syntax("clang", "--target=wasm32-wasi -msimd128", ISA_WASM128, 4);
 }
 
 static void x86_sections_draw_no_warnings(void **state)
@@ -37,6 +45,7 @@ static void x86_sections_draw_no_warnings(void **state)
 #endif
     const char *const compilers[] = {"gcc", "clang"};
     for (int i = 0; i < COUNT_OF(compilers); i++) {
+        check_syntax(compilers[i], "-m64", ISA_VECTOR, 4);
         check_syntax(compilers[i], "-m64", ISA_AVX2, 1);
         check_syntax(compilers[i], "-m64", ISA_AVX2, 8);
         check_syntax(compilers[i], "-m64", ISA_AVX512, 16);
@@ -80,6 +89,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(avx512_computes_every_case),
         cmocka_unit_test(neon_computes_every_case),
+        cmocka_unit_test(wasm128_computes_every_case),
         cmocka_unit_test(x86_sections_draw_no_warnings),
         cmocka_unit_test(neon_draws_no_warnings_from_clang),
         cmocka_unit_test(cuda_computes_every_case_at_other_widths),

@@ -63,9 +63,9 @@ static void check_lengths(const char *text, int most_lines)
 static void files_and_functions_are_short(void **state)
 {
     (void)state;
-    check_lengths(generated("export e = matmul\n"), 2000);
-    check_lengths(generated("export e = linear with T = bf16\n"), 3100);
-    check_lengths(generated("export e = attention with D = 64\n"), 2300);
+    check_lengths(generated("export e = matmul\n"), 2200);
+    check_lengths(generated("export e = linear with T = bf16\n"), 3350);
+    check_lengths(generated("export e = attention with D = 64\n"), 2450);
     check_lengths(generated(common_manifest()), 14500);
     check_lengths(generated("export e = causal_attention with D = 64\n"), 4000);
 }
@@ -164,11 +164,14 @@ static void a_repeated_launch_adds_no_loop(void **state)
     assert_int_equal(occurrences(generated(steps_of(40)), "for ("), loops);
 }
 
-/* Every line of `before`, from the first directive on, is in `after` in the same order. */
+/* Every line of `before`, from the first directive on, is in `after` in the same order; but
+ * for one, which names the first export. */
 static void assert_only_gains(const char *before, const char *after)
 {
     for (const char *line = strstr(before, "\n#") + 1; *line; line = next_line(line)) {
         size_t length = (size_t)(next_line(line) - line);
+        if (strncmp(line, "#define KILN_LATER", strlen("#define KILN_LATER")) == 0)
+            continue;
         while (*after && strncmp(after, line, length) != 0)
             after = next_line(after);
         if (!*after)

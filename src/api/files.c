@@ -27,6 +27,7 @@ static GeneratedFiles generate_bundle(Context *ctx, const Options *options, cons
         .isas = options->isas,
         .lacks = options_lacks(options),
         .arch = options->arch,
+        .is_split = options->split,
         .teams = options->team ? ~0U : 0,
         .compile_ptx = services.compile_ptx,
     };
@@ -66,6 +67,8 @@ Files bundle_files(Context *ctx, const Options *options, Bundles bundles, Servic
 {
     if (options->interprets)
         fail_usage(ctx, "-t interp is only for kiln run");
+    if (options->split && options->framework)
+        fail_usage(ctx, "--bind builds one C file, so it does not take --split");
     Files files = {0};
     Map owners = {0};
     EACH (bundle, bundles) {

@@ -6,7 +6,7 @@
 #include "emit/generate.h"
 
 /* The options that decide what the files hold, tuning records aside. */
-#define FILE_OPTIONS KERNEL_OPTIONS "--arch --name --config --team --bind "
+#define FILE_OPTIONS KERNEL_OPTIONS "--arch --name --config --team --split --bind "
 
 /* What only the command has. All may be NULL. */
 typedef struct Services {

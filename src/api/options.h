@@ -29,7 +29,7 @@ typedef struct Options {
     int threads;
     int shard, shards; /* --shard I/N, where 0 <= I < N */
     Names shown;       /* the temporaries of --show */
-    bool json, diff, strict, first_nan, cold, launches, team;
+    bool json, diff, strict, first_nan, cold, launches, team, split;
 } Options;
 
 typedef struct OptionUse OptionUse;

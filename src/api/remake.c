@@ -86,6 +86,8 @@ const char *remaking_command(Context *ctx, const Options *options, const Bundle 
         add_option(ctx, &words, "--device", options->device);
     if (options->config.count)
         add_option(ctx, &words, "--config", config_text(ctx, options->config));
+    if (options->split)
+        PUSH(ctx, words, "--split");
     if (options->team)
         PUSH(ctx, words, "--team");
     if (options->framework)

@@ -22,8 +22,9 @@ const Command commands[] = {
      KERNEL "--arch", "kiln variants silu -t opencl"},
     {"tune", command_tune, "WHAT... [ARG...]",
      "Check and time variants, and record them; with -o, also generate",
-     KERNEL "-o --arch --name --config --size --budget --threads --team --cold --runner --shard "
-            "--db --strict",
+     KERNEL
+     "-o --arch --name --config --size --budget --threads --team --split --cold --runner --shard "
+     "--db --strict",
      "kiln tune rms_norm --size M=512,N=4096 -o generated", true},
     {"bench", command_bench, "WHAT... [ARG...]",
      "Time a kernel against the device's measured limits",

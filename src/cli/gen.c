@@ -1,5 +1,6 @@
 /* kiln gen: writes the generated files, or says which of them are out of date. */
 #include <stdio.h>
+#include <string.h>
 
 #include "api/files.h"
 #include "api/remake.h"
@@ -26,6 +27,20 @@ static bool is_current(Context *ctx, const File *file)
 {
     const char *old = text_on_disk(ctx, file->path);
     return old && same_text(without_places(ctx, old), without_places(ctx, file->bytes));
+}
+
+/* The others keep their times, so that a build does not compile them again. */
+static Files changed_files(Context *ctx, Files files)
+{
+    Files changed = {0};
+    EACH (file, files) {
+        bool is_there = text_on_disk(ctx, file->path) != NULL && file_exists(file->path);
+        File old = is_there ? file_map(ctx, file->path) : (File){0};
+        if (!is_there || old.length != file->length ||
+            memcmp(old.bytes, file->bytes, old.length) != 0)
+            PUSH(ctx, changed, *file);
+    }
+    return changed;
 }
 
 static void protect_files(Context *ctx, const Options *options, Bundles bundles, Files files)
@@ -86,7 +101,7 @@ int generate_bundles(Context *ctx, const Options *options, Bundles bundles, bool
             PUSH(ctx, files, rule);
         }
         protect_files(ctx, options, bundles, files);
-        files_write(ctx, files);
+        files_write(ctx, changed_files(ctx, files));
     }
     if (!quiet)
         print_paths(ctx, options, listed);

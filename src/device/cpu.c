@@ -6,12 +6,14 @@
 #include "device/pool.h"
 #include "device/runtime.h"
 #include "device/topology.h"
+#include "templates/c/cpuid.h"
+#include "templates/c/shared_int.h"
 #include "templates/c/x86_features.h"
 #include "templates/device/evict.h"
 
 static unsigned runnable_isas(void)
 {
-    unsigned isas = 1U << ISA_PORTABLE;
+    unsigned isas = 1U << ISA_VECTOR | 1U << ISA_PORTABLE;
 #if defined(__x86_64__)
     isas |= (unsigned)kiln_has_avx2() << ISA_AVX2 | (unsigned)kiln_has_avx512() << ISA_AVX512;
 #elif defined(__aarch64__)

@@ -103,7 +103,8 @@ Runner *runner_new(Context *ctx, const char *command, DeviceKind kind, int threa
                                               : "";
     command_add_words(ctx, &runner->flags, flags);
     Names sources = split_text(ctx,
-                               "c/identify.h c/x86_features.h device/evict.h device/remote.c "
+                               "c/cpuid.h c/identify.h c/shared_int.h c/vector.h c/wasm.h "
+                               "c/x86_features.h device/evict.h device/remote.c "
                                "device/remote.h device/remote_cpu.h device/remote_opencl.h "
                                "device/wire.h",
                                ' ');

@@ -87,8 +87,3 @@ const char *parameters_text(Context *ctx, Fields arguments)
         PUSH(ctx, parts, declaration(ctx, argument->type, argument->name));
     return parts.count ? join_names(ctx, parts, ", ") : "void";
 }
-
-const char *signature_text(Context *ctx, const char *name, Fields arguments)
-{
-    return format_text(ctx, "int %s(%s)", name, parameters_text(ctx, arguments));
-}

@@ -20,6 +20,5 @@ const char *target_suffix(Target target);
 Fields name_arguments(Context *ctx, Printer *printer, const Kernel *kernel, Target target,
                       const char *set_name);
 const char *parameters_text(Context *ctx, Fields arguments);
-const char *signature_text(Context *ctx, const char *name, Fields arguments);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "templates/c/cpuid.h"
 #include "templates/c/identify.h"
 
 #include "templates/c/family.h"

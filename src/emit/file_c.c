@@ -1,466 +1,221 @@
-/* The C target: a section for each instruction set, in which a pass is a task for threads. */
-#include "emit/checks.h"
+/* The C target's files: a header, and one file that has every section, or with --split one for each
+ * export's section and one for its entry points. */
 #include "emit/dispatch.h"
-#include "emit/excerpt.h"
 #include "emit/files.h"
-#include "emit/fixed_text.h"
 #include "emit/header.h"
-#include "emit/pass.h"
+#include "emit/private_names.h"
+#include "emit/sections_c.h"
 #include "emit/signature.h"
 #include "emit/tables.h"
-#include "emit/workspace.h"
-#include "ir/access.h"
 
-/* A worker thread's stack may be small. */
-enum { STACK_LOCAL_BYTES = 64 << 10, STACK_SCRATCH_BYTES = 4 << 10 };
+#include <string.h>
 
-static const struct SectionInfo {
-    const char *title;
-    const char *guard; /* the macro that is defined where the section compiles */
-    const char *attribute;
-} section_info[ISA_COUNT] = {
-    [ISA_AVX512] = {"AVX-512", "KILN_X86", "KILN_AVX512 "},
-    [ISA_AVX2] = {"AVX2", "KILN_X86", "KILN_AVX2 "},
-    [ISA_NEON] = {"NEON", "KILN_ARM", ""},
-    [ISA_PORTABLE] = {"Portable C", NULL, ""},
-};
+/* The code of one C file, before the support that it needs. */
+typedef struct Contents {
+    Section *sections[ISA_COUNT];
+    Section *plain; /* the packers, where they are not in every section */
+    Text entries;
+} Contents;
 
-static const Fragment support[] = {
-    {"KILN_X86", "c/x86.h"},
-    {"kiln_has_avx", "c/x86_features.h"},
-    {"kiln_x86_dots(", "c/x86_dots.h"},
-    {"KILN_ARM", "c/arm.h"},
-    {"kiln_arm_dots(", "c/arm_features.h"},
-    {"KILN_AVXVNNI", "c/avxvnni.h"},
-    {"KILN_AVX512VNNI", "c/avx512vnni.h"},
-    {"KILN_AVX512BF16", "c/avx512bf16.h"},
-    {"KILN_DOTPROD", "c/dotprod.h"},
-    {"KILN_I8MM", "c/i8mm.h"},
-    {"KILN_ARMBF16", "c/armbf16.h"},
-    {"KILN_ALIGNED", "c/aligned.h"},
-    {"KILN_UNROLL", "c/unroll.h"},
-    {"KILN_NOINLINE", "c/noinline.h"},
-    {"KILN_LOAD(", "c/shared_int.h"},
-    {"kiln_allocate(", "c/allocate.h"},
-    {"kiln_task ", "c/task.h"},
-    {"kiln_run(", "c/threads.h"},
-    {"KILN_THREAD_COUNT", "c/thread_count.h"},
-    {"kiln_workspaces", "c/workspaces.h"},
-    {"kiln_member", "c/team.h"},
-    {"kiln_share(", "c/share.h"},
-    {"kiln_keep_own(", "c/team_workspaces.h"},
-    {"kiln_report_together(", "c/team_report.h"},
-    {"kiln_identify(", "c/identify.h"},
-    {"kiln_narrow_family(", "c/family.h"},
-    {"kiln_this_device(", "c/device.h"},
-    {0},
-};
-
-static void add_stack_array(Text *out, Printer *printer, const Tensor *tensor)
+static Contents contents_new(Unit *unit, unsigned sections)
 {
-    print_line(out, 1, "KILN_ALIGNED %s;", array_declaration(out->ctx, printer, tensor));
+    Contents contents = {.entries = {unit->ctx}};
+    for (Isa isa = 0; isa < ISA_COUNT; isa++)
+        if (sections >> isa & 1)
+            contents.sections[isa] = unit_section(unit, isa);
+    add_heading(&contents.entries, "Entry points");
+    return contents;
 }
 
-static int64_t padded_bytes(const Tensor *local)
-{
-    return (local_bytes(local) + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES;
-}
-
-/* 0 where the locals are on the stack. */
-static int64_t workspace_bytes(Tensors locals)
-{
-    int64_t bytes = 0;
-    EACH (local, locals)
-        bytes += padded_bytes(*local);
-    return total_bytes(locals) > STACK_LOCAL_BYTES ? bytes : 0;
-}
-
-/* Large locals are parts of a workspace, which becomes a parameter. */
-static void add_locals(Text *out, Printer *printer, Tensors locals, Names *parameters)
-{
-    if (!workspace_bytes(locals)) {
-        EACH (local, locals)
-            add_stack_array(out, printer, *local);
-        return;
-    }
-    EACH (local, locals)
-        printer_tensor_name(printer, *local);
-    const char *workspace = printer_fresh_name(printer, "workspace");
-    PUSH(out->ctx, *parameters, declaration(out->ctx, "char *", workspace));
-    long long offset = 0;
-    EACH (local, locals) {
-        const char *type = printer_element_type(printer, (*local)->type);
-        print_line(out, 1, "%s *__restrict %s = (%s *)(void *)%s;", type,
-                   printer_tensor_name(printer, *local), type,
-                   offset ? format_text(out->ctx, "(%s + %lld)", workspace, offset) : workspace);
-        offset += padded_bytes(*local);
-    }
-}
-
-typedef struct PartOwner {
-    Unit *unit;
-    Section *section;
-    const Routine *routine;
-} PartOwner;
-
-static const char *attribute_text(Context *ctx, const Section *section, unsigned features)
-{
-    return features ? format_text(ctx, "%s ", feature_macro(ctx, features))
-                    : section_info[section->machine.isa].attribute;
-}
-
-static const char *define_part(void *data, PartText part)
-{
-    const PartOwner *owner = data;
-    Context *ctx = owner->unit->ctx;
-    Section *section = owner->section;
-    Definition definition = {
-        .name = function_name(ctx, section, owner->routine,
-                              featured_role(ctx, part.role, part.features)),
-        .head = format_text(ctx, "%s %svoid ", part.is_called ? "KILN_NOINLINE" : "KILN_INLINE",
-                            attribute_text(ctx, section, part.features)),
-        .parameters = part.parameters,
-        .body = part.body,
-        .guard = feature_guard(ctx, part.features),
-    };
-    return unit_define(owner->unit, NULL, &section->passes, definition);
-}
-
-/* Scratch never is, or gcc would warn wherever it cannot see that something has written it. */
-static bool is_const(const Uses *uses, const Tensor *tensor)
-{
-    return tensor_is_param(tensor) && !uses_for_writing(uses, tensor);
-}
-
-/* The function takes its buffers and sizes, and runs the programs from `first` to `last`. */
-static Launch add_function(Unit *unit, Section *section, Routine *routine, const Plan *plan,
-                           const Pass *lowered)
+/* Defines a routine in each of `sections`, and the function that picks among them. */
+static const char *add_dispatch(Unit *unit, Text *out, Routine *routine, Section *const *sections)
 {
     Context *ctx = unit->ctx;
-    Printer *printer = section->printer;
-    PartOwner owner = {unit, section, routine};
-    printer_define_parts_by(printer, define_part, &owner);
-    Draft draft = begin_pass(unit, section, routine, lowered);
-
-    Names parameters = {0};
-    EACH (input, draft.launch.inputs)
-        PUSH(ctx, parameters,
-             parameter_text(ctx, printer, *input,
-                            input->tensor && !is_const(&draft.uses, input->tensor)));
-    Text body = {ctx};
-    add_field_pointers(&body, &draft, "");
-    add_locals(&body, printer, draft.locals, &parameters);
-    const char *first = printer_fresh_name(printer, "first");
-    const char *last = printer_fresh_name(printer, "last");
-    PUSH(ctx, parameters, format_text(ctx, "int64_t %s, int64_t %s", first, last));
-    add_program_loop(&body, &draft, (Geometry){"0", first, last, NULL});
-    printer_define_parts_by(printer, NULL, NULL);
-
-    Definition definition = {
-        .name = function_name(ctx, section, routine,
-                              featured_role(ctx, lowered->name, lowered->features)),
-        .comment = pass_settings(ctx, plan, lowered),
-        .head = format_text(ctx, "static %svoid ", attribute_text(ctx, section, lowered->features)),
-        .parameters = join_names(ctx, parameters, ", "),
-        .body = text_string(&body),
-        .guard = feature_guard(ctx, lowered->features),
-    };
-    draft.launch.name = unit_define(unit, pass_owner(routine), &section->passes, definition);
-    draft.launch.workspace_bytes = workspace_bytes(draft.locals);
-    return draft.launch;
-}
-
-static const char *argument_text(Context *ctx, const Routine *routine, const Plan *plan,
-                                 const Pass *pass, Param input)
-{
-    if (input.scalar && input.scalar->is_turn)
-        return format_text(ctx, "args->kiln_turn[%d]", turn_depth(pass, input.scalar));
-    int slot = scratch_slot(plan, input.tensor);
-    if (slot < 0)
-        return field_text(ctx, routine, input);
-    return format_text(ctx, "(%s *)args->kiln_scratch[%d]", type_info[input.tensor->type].c_name,
-                       slot);
-}
-
-/* A task has the signature that a thread pool calls. */
-static const char *add_task(Unit *unit, Section *section, Routine *routine, const Plan *plan,
-                            const Launch *launch)
-{
-    Context *ctx = unit->ctx;
-    Names values = {0};
-    EACH (input, launch->inputs)
-        PUSH(ctx, values, argument_text(ctx, routine, plan, launch->pass, *input));
-    if (launch->workspace_bytes)
-        PUSH(ctx, values, "workspace");
-    Text body = {ctx};
-    if (values.count)
-        print_line(&body, 1, "%s *args = (%s *)context;", routine->args_type, routine->args_type);
-    else
-        print_line(&body, 1, "(void)context;");
-    PUSH(ctx, values, "first, last");
-    if (launch->workspace_bytes)
-        print_line(&body, 1, "char *workspace = kiln_borrow(&args->kiln_work);");
-    print_line(&body, 1, "%s(%s);", launch->name, join_names(ctx, values, ", "));
-    if (launch->workspace_bytes)
-        print_line(&body, 1, "kiln_give_back(workspace);");
-    routine->has_workspaces |= launch->workspace_bytes > 0;
-
-    const char *stem = launch->pass->repeats
-                           ? function_name(ctx, section, routine, launch->pass->name)
-                           : launch->name;
-    Definition definition = {
-        .name = format_text(ctx, "%s_task", stem),
-        .head = "static void ",
-        .parameters = "void *context, int64_t first, int64_t last",
-        .body = text_string(&body),
-        .guard = feature_guard(ctx, launch->pass->features),
-    };
-    return unit_define(unit, routine, &section->passes, definition);
-}
-
-static bool scratch_fits_stack(Context *ctx, const Plan *plan)
-{
-    EACH (scratch, plan->scratch) {
-        Expr *elements = scratch_elements(ctx, *scratch);
-        if (elements->op != OP_CONST || elements->value.bits - 1 >= STACK_SCRATCH_BYTES)
-            return false;
-    }
-    return total_bytes(plan->scratch) <= STACK_SCRATCH_BYTES;
-}
-
-/* Fills the slots of `call`. Gives the name of the block to free, or NULL. */
-static const char *add_scratch(Unit *unit, Text *out, const Plan *plan, const char *call)
-{
-    Printer *host = unit->host;
-    if (scratch_fits_stack(unit->ctx, plan)) {
-        for (int i = 0; i < plan->scratch.count; i++) {
-            add_stack_array(out, host, plan->scratch.items[i]);
-            print_line(out, 1, "%s.kiln_scratch[%d] = %s;", call, i,
-                       printer_tensor_name(host, plan->scratch.items[i]));
-        }
-        return NULL;
-    }
-    const char *bytes = add_scratch_sizes(unit, out, plan);
-    const char *block = printer_fresh_name(host, "block");
-    print_line(out, 1, "void *%s = kiln_allocate(%s, %d, %s.kiln_scratch);", block, bytes,
-               plan->scratch.count, call);
-    text_format(out, "    if (!%s)\n        return KILN_NO_MEMORY;\n", block);
-    return block;
-}
-
-/* Allocates the workspaces at `work`, and frees the scratch `block` if it cannot. A launch whose
- * count of programs is NULL, since it changes with the turn, may occupy every thread. */
-static void add_workspaces(Text *out, Launches launches, const char *const *programs,
-                           const char *work, const char *block)
-{
-    for (int i = 0; i < launches.count; i++)
-        if (launches.items[i].workspace_bytes)
-            print_line(out, 1, "kiln_need(%s, %s, %lld);", work,
-                       programs[i] ? programs[i] : "INT64_MAX",
-                       (long long)launches.items[i].workspace_bytes);
-    print_line(out, 1, "if (!kiln_reserve(%s))%s", work, block ? " {" : "");
-    if (block)
-        print_line(out, 2, "KILN_FREE(%s);", block);
-    text_format(out, "        return KILN_NO_MEMORY;\n%s", block ? "    }\n" : "");
-}
-
-/* A count that is long, or that the workspaces need too, is declared first. */
-static const char *programs_text(Unit *unit, Text *out, const Launch *launch, int depth)
-{
-    enum { LONGEST_INLINE = 6 };
-    Context *ctx = unit->ctx;
-    Expr *programs = launch->pass->programs;
-    if (programs->tree_size <= (launch->workspace_bytes ? 0 : LONGEST_INLINE))
-        return print_expr(unit->host, programs);
-    Var *var = var_holding(ctx, format_text(ctx, "%s_programs", launch->pass->name), programs);
-    Block block = {0};
-    block_add(ctx, &block, (Stmt){STMT_LET, .var = var, .value = programs});
-    print_block(unit->host, out, block, depth);
-    return printer_var_name(unit->host, var);
-}
-
-/* `fields` reaches into the struct that `context` points at. */
-typedef struct Caller {
-    const char *context, *fields;
-    const char *run; /* the start of the call that runs a launch */
-} Caller;
-
-static void add_run(Unit *unit, Text *out, Routine *routine, const Plan *plan, Caller caller,
-                    const Launch *launch, const char *programs)
-{
-    const Pass *pass = launch->pass;
-    int at = (int)(pass - plan->passes.items);
-    int depth = open_loops(unit, out, plan, at, (LoopStyle){.fields = caller.fields});
-    if (pass->loops.count > routine->turn_slots)
-        routine->turn_slots = pass->loops.count;
-    programs = programs ? programs : programs_text(unit, out, launch, depth);
-    print_line(out, depth, "%s%s, %s, %s);", caller.run, programs, launch->name, caller.context);
-    close_loops(out, plan, at);
-}
-
-/* Whatever can fail comes before the first launch. */
-static void add_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan, Launches launches)
-{
-    Context *ctx = unit->ctx;
-    Caller caller = {"args", "args->", "kiln_run("};
-    const char *block = NULL;
-    if (plan->scratch.count) {
-        /* A copy, so that the caller's struct never points at memory that is gone. */
-        const char *call = printer_fresh_name(unit->host, "call");
-        print_line(out, 1, "%s %s = *args;", routine->args_type, call);
-        block = add_scratch(unit, out, plan, call);
-        caller = (Caller){format_text(ctx, "&%s", call), format_text(ctx, "%s.", call), caller.run};
-        if (plan->scratch.count > routine->scratch_slots)
-            routine->scratch_slots = plan->scratch.count;
-    }
-    const char *work = format_text(ctx, "&%skiln_work", caller.fields);
-    const char **programs = NEW_ARRAY(ctx, const char *, launches.count);
-    bool has_workspaces = false;
-    EACH (launch, launches) {
-        if (!uses_turns(ctx, launch->pass->programs))
-            programs[launch - launches.items] = programs_text(unit, out, launch, 1);
-        has_workspaces |= launch->workspace_bytes > 0;
-    }
-    if (has_workspaces)
-        add_workspaces(out, launches, programs, work, block);
-    for (int i = 0; i < launches.count; i++)
-        add_run(unit, out, routine, plan, caller, &launches.items[i], programs[i]);
-    if (!launches.count)
-        text_add(out, "    (void)args;\n");
-    if (has_workspaces)
-        print_line(out, 1, "kiln_release(%s);", work);
-    if (block)
-        print_line(out, 1, "KILN_FREE(%s);", block);
-    text_add(out, "    return KILN_OK;\n");
-}
-
-/* Each thread has arguments of its own, and carves the workspace as the others do. */
-static void add_team_runs(Unit *unit, Text *out, Routine *routine, const Plan *plan,
-                          Launches launches)
-{
-    if (plan->scratch.count)
-        print_line(out, 1, "kiln_divide(&args->kiln_loan->rest, %s, %d, args->kiln_scratch);",
-                   add_scratch_sizes(unit, out, plan), plan->scratch.count);
-    long long own_bytes = thread_workspace_bytes(launches);
-    if (own_bytes)
-        print_line(out, 1, "kiln_keep_own(&args->kiln_work, args->kiln_loan, %lld);", own_bytes);
-    Caller caller = {"args", "args->", "kiln_share(args->kiln_loan, "};
-    EACH (launch, launches)
-        add_run(unit, out, routine, plan, caller, launch, NULL);
-    text_add(out, "    return KILN_OK;\n");
-}
-
-static Names feature_conditions(Context *ctx, const Routine *routine, const Plan *plan,
-                                Launches launches)
-{
-    (void)routine, (void)launches;
-    Names conditions = {0};
-    unsigned features = plan_features(plan);
-    if (features)
-        PUSH(ctx, conditions,
-             format_text(ctx, "kiln_has_%s()", feature_names[highest_feature(features)]));
-    return conditions;
-}
-
-const Backend c_backend = {TARGET_C,           add_function,         add_runs,     add_task,
-                           feature_conditions, "kiln_this_device()", add_team_runs};
-
-static bool has_isa(const Unit *unit, Isa isa)
-{
-    return !unit->set->isas || unit->set->isas >> isa & 1;
-}
-
-/* `functions` is indexed by instruction set. */
-static const char *add_isa_dispatch(Unit *unit, Text *out, Routine *routine,
-                                    const char *const *functions)
-{
-    Context *ctx = unit->ctx;
-    Text body = {ctx};
-    const char *guard = NULL;
-    for (Isa isa = 0; isa < ISA_PORTABLE; isa++) {
-        if (!functions[isa])
-            continue;
-        if (!guard || !same_text(guard, section_info[isa].guard))
-            text_format(&body, "#%s defined(%s)\n", guard ? "elif" : "if", section_info[isa].guard);
-        guard = section_info[isa].guard;
-        text_format(&body, "    if (kiln_has_%s())\n        return %s(args);\n", isa_names[isa],
-                    functions[isa]);
-    }
-    if (functions[ISA_PORTABLE])
-        text_format(&body, "%s    if (kiln_has_portable())\n        return %s(args);\n",
-                    guard ? "#endif\n" : "", functions[ISA_PORTABLE]);
-    else
-        text_add(&body,
-                 "#else\n#error \"This file was generated for other processors.\"\n#endif\n");
-    text_add(&body, "    return KILN_DEVICE_ERROR;\n");
+    const char *calls[ISA_COUNT] = {0};
+    for (Isa isa = 0; isa < ISA_COUNT; isa++)
+        if (sections[isa])
+            calls[isa] = format_text(ctx, "%s(args)", add_routine(unit, sections[isa], routine));
     Definition definition = {
         .name = format_text(ctx, "%s_dispatch", routine->name),
         .head = "static int ",
         .parameters = format_text(ctx, "%s *args", routine->args_type),
-        .body = text_string(&body),
+        .body = section_choice_text(ctx, calls, "KILN_DEVICE_ERROR"),
     };
     return unit_define(unit, routine, out, definition);
 }
 
-static void add_section(Text *out, const Section *section, const char *helpers)
+/* Packing is done once, and vectors gain it little for their length. */
+static void add_plain_packer(Unit *unit, Contents *contents, Routine *packer)
 {
-    Isa isa = section->machine.isa;
-    const struct SectionInfo *info = &section_info[isa];
-    add_heading(out, info->title);
-    if (info->guard)
-        text_format(out, "#ifdef %s\n", info->guard);
-    add_template(out, format_text(out->ctx, "c/%s.h", isa_names[isa]), NULL);
-    text_add(out, helpers);
-    text_add(out, text_string(&section->passes));
-    text_add(out, text_string(&section->plans));
-    if (info->guard)
-        text_format(out, "#endif /* %s */\n\n", info->guard);
+    if (!contents->plain)
+        contents->plain = unit_section(unit, ISA_PORTABLE);
+    add_entry_point(unit, &contents->entries, packer, add_routine(unit, contents->plain, packer));
 }
 
-/* Every section's host code may call the helpers of plain C, so that section comes first. */
-static const char *code_text(Unit *unit, Section *const *sections, const Text *entries)
+/* Every section's host code may call the helpers of plain C, so those come first. */
+static const char *code_text(Unit *unit, const Contents *contents, bool is_guarded)
 {
-    Text out = {unit->ctx};
+    Context *ctx = unit->ctx;
+    Text out = {ctx};
     text_add(&out, tables_text(unit, unit->host, "static const"));
     EACH (routine, unit->routines)
-        add_args_struct(unit, &out, routine);
-    if (!sections[ISA_PORTABLE])
+        if (routine->fills || !unit->set->is_split)
+            add_args_struct(unit, &out, routine);
+    if (!contents->sections[ISA_PORTABLE])
         text_add(&out, printer_helpers(unit->host));
     for (int isa = ISA_COUNT - 1; isa >= 0; isa--)
-        if (sections[isa])
-            add_section(&out, sections[isa], printer_helpers(sections[isa]->printer));
-    text_add(&out, text_string(entries));
+        if (contents->sections[isa])
+            add_section(&out, contents->sections[isa],
+                        is_guarded ? section_guard(ctx, (Isa)isa, set_sections(unit->set)) : NULL);
+    if (contents->plain) {
+        add_heading(&out, "Packing");
+        text_add(&out, text_string(&contents->plain->passes));
+        text_add(&out, text_string(&contents->plain->plans));
+    }
+    text_add(&out, text_string(&contents->entries));
     return text_string(&out);
+}
+
+static GeneratedFile source_file(Unit *unit, Prologue prologue, const char *code)
+{
+    Context *ctx = unit->ctx;
+    Text text = begin_file(unit, ".c");
+    add_template(&text, "c/strict.h", NULL);
+    add_prologue(unit, &text, prologue, code);
+    text_add(&text, code);
+    text_add(&text, prologue.guard ? "#endif\n\n" : "");
+    add_template(&text, "c/strict_end.h", NULL);
+
+    Names own_prefixes = {0};
+    EACH (routine, unit->routines)
+        for (Isa isa = 0; isa < ISA_COUNT; isa++)
+            PUSH(ctx, own_prefixes,
+                 format_text(ctx, "%s_%s", routine->entry->name, isa_names[isa]));
+    add_private_names(unit, &text, own_prefixes);
+    return finished_file(unit, ".c", &text);
+}
+
+static GeneratedFile whole_file(Unit *unit, const char *header)
+{
+    Contents contents = contents_new(unit, set_sections(unit->set));
+    EACH (routine, unit->routines) {
+        if (routine->fills && contents.sections[ISA_PORTABLE])
+            add_plain_packer(unit, &contents, routine);
+        else
+            add_entry_point(unit, &contents.entries, routine,
+                            add_dispatch(unit, &contents.entries, routine, contents.sections));
+    }
+    return source_file(unit, (Prologue){header, .own = c_support},
+                       code_text(unit, &contents, true));
+}
+
+/* ---- --split ---- */
+
+/* A set of one of the entries, whose files have that name. */
+static FileSet *subset(Context *ctx, const FileSet *set, EntryPoint *entry, const char *name)
+{
+    FileSet *own = duplicate(ctx, set, sizeof *set);
+    own->name = name;
+    own->entries = (EntryPoints){entry, 1, 1};
+    own->imports = (Names){0};
+    return own;
+}
+
+/* It does without the header, so that no other export's edit has it compiled again. */
+static GeneratedFile section_file(Context *ctx, const FileSet *set, EntryPoint *entry, Isa isa)
+{
+    FileSet *own = subset(ctx, set, entry, format_text(ctx, "%s_%s", entry->name, isa_names[isa]));
+    own->is_split = false;
+    own->section_name = isa_names[isa];
+    Unit *unit = unit_new(ctx, own, &c_backend);
+    Routine *routine = unit->routines.items;
+    Contents contents = contents_new(unit, 1U << isa);
+    const char *callee = add_routine(unit, contents.sections[isa], routine);
+    add_bare_prototypes(unit, &contents.entries, routine);
+    add_entry_point(unit, &contents.entries, routine, callee);
+    Prologue prologue = {NULL, header_types(unit), c_support,
+                         section_guard(ctx, isa, set_sections(set))};
+    return source_file(unit, prologue, code_text(unit, &contents, false));
+}
+
+/* Each of a routine's functions passes its arguments on to a section's. */
+static void add_forwarders(Unit *unit, Text *out, const Routine *routine)
+{
+    Context *ctx = unit->ctx;
+    Prototypes prototypes = public_prototypes(unit, routine);
+    EACH (prototype, prototypes) {
+        Names values = {0};
+        EACH (argument, prototype->arguments)
+            PUSH(ctx, values, argument->name);
+        const char *calls[ISA_COUNT] = {0};
+        text_add(out, "KILN_BEGIN_C\n");
+        for (Isa isa = 0; isa < ISA_COUNT; isa++) {
+            if (!(set_sections(unit->set) >> isa & 1))
+                continue;
+            Prototype callee = *prototype;
+            callee.name = format_text(ctx, "%s_%s%s", routine->name, isa_names[isa],
+                                      prototype->name + strlen(routine->name));
+            print_line(out, 0, "%s;", prototype_text(ctx, &callee));
+            calls[isa] = format_text(ctx, "%s(%s)", callee.name, join_names(ctx, values, ", "));
+        }
+        text_add(out, "KILN_END_C\n\n");
+        print_line(out, 0, "%s", prototype_text(ctx, prototype));
+        text_format(out, "{\n%s}\n\n", section_choice_text(ctx, calls, prototype->failure));
+    }
+}
+
+static GeneratedFile entry_file(Context *ctx, const FileSet *set, EntryPoint *entry,
+                                const char *header)
+{
+    Unit *unit = unit_new(ctx, subset(ctx, set, entry, entry->name), &c_backend);
+    Contents contents = contents_new(unit, 0);
+    EACH (routine, unit->routines) {
+        if (routine->fills)
+            add_plain_packer(unit, &contents, routine);
+        else
+            add_forwarders(unit, &contents.entries, routine);
+    }
+    return source_file(unit, (Prologue){header, .own = c_support},
+                       code_text(unit, &contents, true));
+}
+
+typedef struct Splitting {
+    Unit *unit;
+    EntryPoint *entry;
+    const char *header;
+    GeneratedFiles *files;
+} Splitting;
+
+static void keep_file(const Splitting *splitting, GeneratedFile file)
+{
+    Context *lasting = splitting->unit->lasting;
+    file.name = format_text(lasting, "%s", file.name);
+    file.text = format_text(lasting, "%s", file.text);
+    PUSH(lasting, *splitting->files, file);
+}
+
+static void add_split_files(Context *ctx, void *data)
+{
+    const Splitting *splitting = data;
+    const FileSet *set = splitting->unit->set;
+    keep_file(splitting, entry_file(ctx, set, splitting->entry, splitting->header));
+    for (Isa isa = 0; isa < ISA_COUNT; isa++)
+        if (set_sections(set) >> isa & 1)
+            keep_file(splitting, section_file(ctx, set, splitting->entry, isa));
 }
 
 void add_c_files(Unit *unit, GeneratedFiles *files)
 {
     Context *ctx = unit->ctx;
-    Section *sections[ISA_COUNT] = {0};
-    for (Isa isa = 0; isa < ISA_COUNT; isa++)
-        if (has_isa(unit, isa))
-            sections[isa] = unit_section(unit, isa);
-
-    Text entries = {ctx};
-    add_heading(&entries, "Entry points");
-    EACH (routine, unit->routines) {
-        const char *functions[ISA_COUNT] = {0};
-        /* Packing is done once, and vectors gain it little for their length. */
-        bool is_plain = routine->fills && sections[ISA_PORTABLE];
-        for (Isa isa = is_plain ? ISA_PORTABLE : 0; isa < ISA_COUNT; isa++)
-            if (sections[isa])
-                functions[isa] = add_routine(unit, sections[isa], routine);
-        add_entry_point(unit, &entries, routine,
-                        add_isa_dispatch(unit, &entries, routine, functions));
-    }
-    const char *code = code_text(unit, sections, &entries);
-
-    GeneratedFile header = header_file(unit, "", "");
-    Text text = begin_file(unit, ".c");
-    add_template(&text, "c/strict.h", NULL);
-    add_host_prologue(unit, &text, header.name, support, code);
-    text_add(&text, code);
-    add_template(&text, "c/strict_end.h", NULL);
-    PUSH(ctx, *files, header);
-    PUSH(ctx, *files, finished_file(unit, ".c", &text));
+    const char *header = file_name(unit, ".h");
+    GeneratedFiles sources = {0};
+    if (unit->set->is_split)
+        EACH (entry, unit->set->entries)
+            expr_scoped(ctx, add_split_files, &(Splitting){unit, entry, header, &sources});
+    else
+        PUSH(ctx, sources, whole_file(unit, header));
+    GeneratedFile declarations = header_file(unit, "", "");
+    PUSH(ctx, *files, declarations);
+    EACH (source, sources)
+        PUSH(ctx, *files, *source);
 }

@@ -199,7 +199,7 @@ void add_cuda_files(Unit *unit, GeneratedFiles *files)
     GeneratedFile header = header_file(unit, "\n#include <cuda_runtime_api.h>\n",
                                        template_block(ctx, "cuda/declarations.h", NULL));
     Text text = begin_file(unit, ".cu");
-    add_host_prologue(unit, &text, header.name, support, text_string(&code));
+    add_prologue(unit, &text, (Prologue){header.name, .own = support}, text_string(&code));
     text_add(&text, text_string(&code));
     PUSH(ctx, *files, header);
     PUSH(ctx, *files, finished_file(unit, ".cu", &text));

@@ -8,6 +8,8 @@
 #include "emit/header.h"
 #include "emit/ladder.h"
 #include "emit/overlap.h"
+#include "emit/pass.h"
+#include "emit/private_names.h"
 #include "emit/signature.h"
 #include "emit/tables.h"
 #include "emit/turns.h"
@@ -299,7 +301,7 @@ static void add_program(Unit *unit, Section *section, Text *out, const char **ca
 
 static void add_embedded(Unit *unit, Text *out, const char *source)
 {
-    text_format(out, "/* The text of %s. */\nstatic const char *const kiln_source[] = {\n",
+    text_format(out, "/* The text of %s. */\nstatic const char *kiln_source[] = {\n",
                 file_name(unit, ".cl"));
     while (*source) {
         size_t length = strcspn(source, "\n");
@@ -386,8 +388,9 @@ void add_opencl_files(Unit *unit, GeneratedFiles *files)
                     template_block(ctx, "opencl/declarations.h", fills));
     Text text = begin_file(unit, ".c"), source = begin_file(unit, ".cl");
     text_add(&source, text_string(&program));
-    add_host_prologue(unit, &text, header.name, support, text_string(&code));
+    add_prologue(unit, &text, (Prologue){header.name, .own = support}, text_string(&code));
     text_add(&text, text_string(&code));
+    add_private_names(unit, &text, (Names){0});
     PUSH(ctx, *files, header);
     PUSH(ctx, *files, finished_file(unit, ".c", &text));
     PUSH(ctx, *files, finished_file(unit, ".cl", &source));

@@ -6,6 +6,7 @@
 #include <string.h>
 
 static const Fragment shared_support[] = {
+    {"KILN_STATIC", "c/static.h"},
     {"KILN_OVERFLOW", "c/limit.h"},
     {"kiln_mul(", "c/multiply.h"},
     {"kiln_add(", "c/add.h"},
@@ -43,7 +44,8 @@ const char *template_block(Context *ctx, const char *name, const char *const *fi
     return text_string(&text);
 }
 
-static const char *needed_support(Unit *unit, const Fragment *own, const char *code)
+/* Leaves out the templates that are in `added`, and puts the others there. */
+static const char *needed_support(Unit *unit, const Fragment *own, const char *code, Map *added)
 {
     Context *ctx = unit->ctx;
     const char *fills[] = {"@DEVICES@", device_rows(unit), "@SIZES@",
@@ -57,7 +59,8 @@ static const char *needed_support(Unit *unit, const Fragment *own, const char *c
     const char *support = "";
     for (int i = fragments.count - 1; i >= 0; i--) {
         const Fragment *fragment = &fragments.items[i];
-        if (strstr(code, fragment->symbol) || strstr(support, fragment->symbol))
+        if ((strstr(code, fragment->symbol) || strstr(support, fragment->symbol)) &&
+            map_add(ctx, added, fragment->template))
             support =
                 format_text(ctx, "%s%s", template_block(ctx, fragment->template, fills), support);
     }
@@ -81,13 +84,19 @@ static void add_hidden_names(const Unit *unit, Text *out)
                     text_string(&lines));
 }
 
-void add_host_prologue(Unit *unit, Text *out, const char *header, const Fragment *own,
-                       const char *code)
+void add_prologue(Unit *unit, Text *out, Prologue prologue, const char *code)
 {
-    text_format(out, "#include \"%s\"\n\n", header);
+    if (prologue.header)
+        text_format(out, "#include \"%s\"\n\n", prologue.header);
+    else
+        text_add(out, prologue.types);
     add_hidden_names(unit, out);
     add_template(out, "c/common.h", NULL);
-    text_add(out, needed_support(unit, own, code));
+    Map added = {0};
+    if (prologue.guard)
+        text_format(out, "%s#if %s\n", needed_support(unit, prologue.own, prologue.guard, &added),
+                    prologue.guard);
+    text_add(out, needed_support(unit, prologue.own, code, &added));
 }
 
 void add_heading(Text *out, const char *title)

@@ -15,10 +15,18 @@ typedef struct Fragment {
     const char *template;
 } Fragment;
 
-/* Includes the header, and adds what `code` needs of the shared fragments and then of the target's
- * `own`, which end with an empty row. A fragment may use those before it. */
-void add_host_prologue(Unit *unit, Text *out, const char *header, const Fragment *own,
-                       const char *code);
+typedef struct Prologue {
+    const char *header; /* to include; or NULL, and then */
+    const char *types;  /* what the code needs of one */
+
+    /* The target's fragments, which end with an empty row and follow the shared ones. A fragment
+     * may use those before it. */
+    const Fragment *own;
+    const char *guard; /* NULL, or an #if to open before all that it does not need itself */
+} Prologue;
+
+/* Adds what comes before `code`, with only the fragments that it needs. */
+void add_prologue(Unit *unit, Text *out, Prologue prologue, const char *code);
 
 /* Whether the prologue defines the entry point's name as a macro, which its definition must undo.
  */

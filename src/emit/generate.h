@@ -55,6 +55,11 @@ typedef struct FileSet {
     int arch;         /* CUDA and PTX: 75, 80, 90...; 0 for the default */
     unsigned teams;   /* bit `Target` for each that gains the calls of workspace.h */
 
+    /* C: a file for each entry and section. The set of such a file has `section_name`, with which
+     * its entry point's name ends. */
+    bool is_split;
+    const char *section_name;
+
     Names imports; /* the paths of the files that the kernels' source imports */
 
     /* To build for one known device. Its target's entries take their default or pinned variant

@@ -13,4 +13,7 @@ Text begin_file(Unit *unit, const char *extension);
 GeneratedFile finished_file(Unit *unit, const char *extension, Text *text);
 GeneratedFile header_file(Unit *unit, const char *includes, const char *declarations);
 
+/* The includes, status codes and types that a header has. */
+const char *header_types(Unit *unit);
+
 #endif

@@ -132,11 +132,41 @@ const char *size_signature(Context *ctx, const Routine *packer, Fields arguments
     return format_text(ctx, "int64_t %s(%s)", packer->size_name, parameters_text(ctx, sizes));
 }
 
-const char *twin_signature(Unit *unit, const Routine *routine, Fields arguments)
+static Prototype entry_prototype(Unit *unit, const Routine *routine, Fields arguments, bool is_twin)
 {
     Fields all = public_arguments(unit->ctx, routine->kernel, arguments);
-    PUSH(unit->ctx, all, loan_parameter(unit, arguments));
-    return signature_text(unit->ctx, routine->twin_name, all);
+    if (is_twin)
+        PUSH(unit->ctx, all, loan_parameter(unit, arguments));
+    return (Prototype){"int", is_twin ? routine->twin_name : routine->name, all,
+                       "KILN_DEVICE_ERROR"};
+}
+
+Prototypes public_prototypes(Unit *unit, const Routine *routine)
+{
+    Context *ctx = unit->ctx;
+    Prototypes all = {0};
+    PUSH(ctx, all, entry_prototype(unit, routine, routine->fields, false));
+    if (!routine->twin_name)
+        return all;
+    Fields sizes = workspace_parameters(unit, routine, routine->fields);
+    PUSH(ctx, all, (Prototype){"int64_t", routine->workspace_name, sizes, "-1"});
+    PUSH(ctx, all, entry_prototype(unit, routine, routine->fields, true));
+    return all;
+}
+
+const char *prototype_text(Context *ctx, const Prototype *prototype)
+{
+    return format_text(ctx, "%s %s(%s)", prototype->result, prototype->name,
+                       parameters_text(ctx, prototype->arguments));
+}
+
+void add_bare_prototypes(Unit *unit, Text *out, const Routine *routine)
+{
+    text_add(out, "KILN_BEGIN_C\n");
+    Prototypes prototypes = public_prototypes(unit, routine);
+    EACH (prototype, prototypes)
+        print_line(out, 0, "%s;", prototype_text(unit->ctx, prototype));
+    text_add(out, "KILN_END_C\n\n");
 }
 
 /* The entry point, or its twin that takes a loan. */
@@ -147,10 +177,8 @@ static void add_definition(Unit *unit, Text *out, const Routine *routine, const 
     Target target = unit->backend->target;
     const Kernel *kernel = routine->kernel;
     Fields arguments = name_arguments(ctx, unit->host, kernel, target, unit->set->name);
-    print_line(out, 0, "%s",
-               is_twin
-                   ? twin_signature(unit, routine, arguments)
-                   : signature_text(ctx, routine->name, public_arguments(ctx, kernel, arguments)));
+    Prototype prototype = entry_prototype(unit, routine, arguments, is_twin);
+    print_line(out, 0, "%s", prototype_text(ctx, &prototype));
     text_add(out, "{\n");
     if (target == TARGET_OPENCL)
         add_refusal(out, "!program", "KILN_BAD_ARGUMENT");
@@ -164,9 +192,10 @@ static void add_definition(Unit *unit, Text *out, const Routine *routine, const 
     const char *status = printer_fresh_name(unit->host, "status");
     print_line(out, 1, "%s %s = {%s};", routine->args_type, args,
                args_initializer(ctx, routine, target, arguments, is_twin));
-    text_format(out, "    KILN_PROFILE_BEGIN(\"%s\");\n", routine->name);
+    const char *label = unit->set->section_name ? routine->entry->name : routine->name;
+    text_format(out, "    KILN_PROFILE_BEGIN(\"%s\");\n", label);
     print_line(out, 1, "const int %s = %s(&%s);", status, callee, args);
-    text_format(out, "    KILN_PROFILE_END(\"%s\");\n", routine->name);
+    text_format(out, "    KILN_PROFILE_END(\"%s\");\n", label);
     print_line(out, 1, "return %s;",
                kernel->record ? record_closing(ctx, kernel, target, is_twin, arguments, status)
                               : status);

@@ -13,8 +13,20 @@ void add_unpacking(Text *out, Printer *printer, const Routine *routine, Var *var
 void add_args_struct(const Unit *unit, Text *out, const Routine *routine);
 void add_entry_point(Unit *unit, Text *out, const Routine *routine, const char *callee);
 
-/* Of the twin that --team adds. `arguments` are the entry point's. */
-const char *twin_signature(Unit *unit, const Routine *routine, Fields arguments);
+typedef struct Prototype {
+    const char *result, *name;
+    Fields arguments;
+    const char *failure; /* its result where the processor can run no section */
+} Prototype;
+
+typedef LIST(Prototype) Prototypes;
+
+/* A routine's entry point, and what --team adds. */
+Prototypes public_prototypes(Unit *unit, const Routine *routine);
+const char *prototype_text(Context *ctx, const Prototype *prototype);
+
+/* Declares those for a file that has no header. */
+void add_bare_prototypes(Unit *unit, Text *out, const Routine *routine);
 
 /* Of the function that gives the size of what a packer writes. `arguments` are the packer's. */
 const char *size_signature(Context *ctx, const Routine *packer, Fields arguments);

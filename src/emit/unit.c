@@ -81,10 +81,12 @@ const char *packer_name(Context *ctx, const FileSet *set, const EntryPoint *entr
 static Routine routine_new(const Unit *unit, Printer *namer, const EntryPoint *entry)
 {
     Target target = unit->backend->target;
+    const char *section = unit->set->section_name;
     return (Routine){
         .entry = entry,
         .kernel = entry->kernel,
-        .name = format_text(unit->ctx, "%s%s", entry->name, target_suffix(target)),
+        .name = format_text(unit->ctx, "%s%s%s", entry->name, section ? "_" : target_suffix(target),
+                            section ? section : ""),
         .fields = name_arguments(unit->ctx, namer, entry->kernel, target, unit->set->name),
         .in_place = promised_in_place(unit->ctx, entry->kernel),
     };
@@ -127,7 +129,7 @@ Unit *unit_new(Context *ctx, const FileSet *set, const Backend *backend)
         Routine routine = routine_new(unit, namer, entry);
         add_twin(unit, &routine);
         PUSH(ctx, unit->routines, routine);
-        if (owner_of_packers(set, entry) == entry)
+        if (owner_of_packers(set, entry) == entry && !set->section_name)
             add_packers(unit, namer, entry);
     }
     reserve_public_names(unit);

@@ -80,13 +80,13 @@ static const char *spare_name(Context *ctx, Fields arguments, const char *wanted
     return vacant_name(ctx, wanted, "_", &taken, NULL);
 }
 
-const char *workspace_signature(Unit *unit, const Routine *routine, Fields arguments)
+Fields workspace_parameters(Unit *unit, const Routine *routine, Fields arguments)
 {
     Context *ctx = unit->ctx;
     Fields own = workspace_arguments(ctx, routine->kernel, arguments);
     if (unit->backend->target == TARGET_C)
         PUSH(ctx, own, (Field){"int", spare_name(ctx, arguments, "threads")});
-    return format_text(ctx, "int64_t %s(%s)", routine->workspace_name, parameters_text(ctx, own));
+    return own;
 }
 
 Field loan_parameter(Unit *unit, Fields arguments)
@@ -178,7 +178,8 @@ void add_workspace_function(Unit *unit, Text *out, const Routine *routine)
     Context *ctx = unit->ctx;
     bool is_c = unit->backend->target == TARGET_C;
     Fields arguments = begin_workspace_function(unit, routine);
-    print_line(out, 0, "%s", workspace_signature(unit, routine, arguments));
+    print_line(out, 0, "int64_t %s(%s)", routine->workspace_name,
+               parameters_text(ctx, workspace_parameters(unit, routine, arguments)));
     text_add(out, "{\n");
     Fields own = workspace_arguments(ctx, routine->kernel, arguments);
     EACH (argument, own)

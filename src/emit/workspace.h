@@ -19,8 +19,8 @@ const Loan *target_loan(Target target);
 /* Those of the entry point's `arguments` that NAME_workspace takes. */
 Fields workspace_arguments(Context *ctx, const Kernel *kernel, Fields arguments);
 
-/* `arguments` are the entry point's. */
-const char *workspace_signature(Unit *unit, const Routine *routine, Fields arguments);
+/* All of NAME_workspace's, and the twin's last. `arguments` are the entry point's. */
+Fields workspace_parameters(Unit *unit, const Routine *routine, Fields arguments);
 Field loan_parameter(Unit *unit, Fields arguments);
 
 /* Counts a plan's memory, for calls at which `when` holds. */

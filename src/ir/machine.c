@@ -57,6 +57,15 @@ static const Multiply neon_multiplies[] = {
     {NULL},
 };
 
+static const Multiply wasm_multiplies[] = {
+    {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
+    {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
+    {DOT("dot_widening_i8", I8, I8, I32, 4)},
+    {DOT("dot_widening_u8", U8, U8, I32, 4)},
+    {DOT("dot_i16", I16, I16, I32, 2)}, /* i32x4.dot_i16x8_s */
+    {NULL},
+};
+
 #define DP4A_ROWS                                                        \
     {DOT("dot_i8", I8, I8, I32, 4)}, {DOT("dot_i8_u8", I8, U8, I32, 4)}, \
         {DOT("dot_u8_i8", U8, I8, I32, 4)},                              \
@@ -97,6 +106,8 @@ static const Processor sections[ISA_COUNT] = {
     [ISA_AVX512] = {"avx512", 512, 32, {16, 8, 1}, true, IN_C | CAN_STREAM, avx512_multiplies},
     [ISA_AVX2] = {"avx2", 256, 16, {8, 1}, true, IN_C | CAN_STREAM, avx2_multiplies},
     [ISA_NEON] = {"neon", 128, 32, {4, 1}, true, IN_C, neon_multiplies},
+    [ISA_WASM128] = {"wasm128", 128, 16, {4, 1}, true, IN_C & ~CAN_PREFETCH, wasm_multiplies},
+    [ISA_VECTOR] = {"vector", 128, 16, {4, 1}, true, IN_C & ~CAN_PUN_LANES, plain_multiplies},
     [ISA_PORTABLE] = {"portable", 0, 16, {1}, true, IN_C, plain_multiplies},
 };
 

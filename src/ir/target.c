@@ -8,7 +8,8 @@
 #include <string.h>
 
 const char *const target_names[TARGET_COUNT] = {"c", "cuda", "ptx", "opencl"};
-const char *const isa_names[ISA_COUNT] = {"avx512", "avx2", "neon", "portable"};
+const char *const isa_names[ISA_COUNT] = {"avx512",  "avx2",   "neon",
+                                          "wasm128", "vector", "portable"};
 const char *const feature_names[FEATURE_COUNT] = {"avxvnni", "avx512vnni", "avx512bf16",
                                                   "dotprod", "i8mm",       "armbf16"};
 const Isa feature_sections[FEATURE_COUNT] = {ISA_AVX2, ISA_AVX512, ISA_AVX512,

@@ -7,7 +7,15 @@
 typedef enum Target { TARGET_C, TARGET_CUDA, TARGET_PTX, TARGET_OPENCL, TARGET_COUNT } Target;
 
 /* The sections of a C file, best first. */
-typedef enum Isa { ISA_AVX512, ISA_AVX2, ISA_NEON, ISA_PORTABLE, ISA_COUNT } Isa;
+typedef enum Isa {
+    ISA_AVX512,
+    ISA_AVX2,
+    ISA_NEON,
+    ISA_WASM128,
+    ISA_VECTOR,
+    ISA_PORTABLE,
+    ISA_COUNT
+} Isa;
 
 /* Instructions that only some processors of a section have. Within a section, a processor that has
  * one of these has those before it. */

@@ -1,1 +1,1 @@
-#define KILN_AVX2 __attribute__((target("avx2,fma,f16c")))
+#define KILN_AVX2 KILN_TARGET("avx2,fma,f16c")

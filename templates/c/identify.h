@@ -1,7 +1,5 @@
 #include <stdio.h>
-#if defined(__GNUC__) && defined(__x86_64__)
-#include <cpuid.h>
-#elif defined(__GNUC__) && defined(__aarch64__) && defined(__linux__)
+#if defined(__GNUC__) && defined(__aarch64__) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
 
@@ -9,13 +7,11 @@
 static void kiln_identify(char *key, size_t size)
 {
     snprintf(key, size, "unknown/0");
-#if defined(__GNUC__) && defined(__x86_64__)
-    unsigned vendor[4] = {0, 0, 0, 0};
-    unsigned leaves, version, brand, features, more_features;
-    __cpuid(0, leaves, vendor[0], vendor[2], vendor[1]);
-    if (leaves < 1)
-        return;
-    __cpuid(1, version, brand, features, more_features);
+#if defined(__wasm__)
+    snprintf(key, size, "wasm/0");
+#elif defined(KILN_X86)
+    const kiln_leaf first = kiln_cpuid(0, 0);
+    const unsigned vendor[] = {first.b, first.d, first.c, 0}, version = kiln_cpuid(1, 0).a;
     unsigned family = version >> 8 & 0xf;
     unsigned model = version >> 4 & 0xf;
     if (family == 6 || family == 15)

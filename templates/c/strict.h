@@ -1,5 +1,5 @@
 #if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) || \
-    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
+    (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) || defined(_M_FP_FAST)
 #error "Build this file without -ffast-math: its formulas rely on exact rounding, NaN and infinity."
 #elif defined(__clang__)
 /* clang has no macros for the parts of -ffast-math, but each makes one of these tests constant. */
@@ -20,7 +20,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #endif
 #pragma clang fp contract(off)
 #elif defined(__GNUC__)
+#pragma GCC push_options
 #pragma GCC optimize("fp-contract=off", "signed-zeros")
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
 #endif
 
 /* A masked access takes a whole vector when every lane is live. gcc cannot always see that a short
@@ -31,6 +34,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
 #pragma GCC diagnostic ignored "-Wstringop-overread"
+/* Unoptimised, some intrinsics are macros that pass -1 for a mask; and old versions warn of casts. */
+#if !defined(__OPTIMIZE__) || __GNUC__ < 9
+#pragma GCC diagnostic ignored "-Wsign-conversion"
+#endif
 #endif
 
 /* Each operation must round to its own type, which the x87 cannot do. */
@@ -40,10 +47,10 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #ifdef __clang__
 #pragma clang attribute push(__attribute__((target("sse2"))), apply_to = function)
 #else
-#pragma GCC push_options
 #pragma GCC target("sse2,fpmath=sse")
 #endif
-#elif defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)
+#elif (defined(__FLT_EVAL_METHOD__) && (__FLT_EVAL_METHOD__ == 1 || __FLT_EVAL_METHOD__ == 2)) || \
+    (defined(_M_IX86_FP) && _M_IX86_FP < 2)
 #error "Build this file without excess precision: its formulas rely on exact rounding."
 #endif
 typedef char kiln_needs_double_constants[sizeof 0.1 == sizeof(double) ? 1 : -1];

@@ -13,7 +13,7 @@ typedef struct {
     long is_taken;
 } kiln_tag;
 
-#ifdef _MSC_VER
+#if defined(_MSC_VER) && !defined(__clang__)
 #include <intrin.h>
 #define KILN_TAKE(flag) (!_InterlockedExchange(&(flag), 1))
 #define KILN_UNTAKE(flag) ((void)_InterlockedExchange(&(flag), 0))

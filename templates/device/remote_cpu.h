@@ -1,7 +1,11 @@
 /* The part of remote.c for C kernels: the device is this processor, and its memory is ours. */
 #include <stdbool.h>
 
+#include "../c/cpuid.h"
 #include "../c/identify.h"
+#include "../c/shared_int.h"
+#include "../c/vector.h"
+#include "../c/wasm.h"
 #include "../c/x86_features.h"
 #include "evict.h"
 
@@ -112,11 +116,17 @@ static void serve_identify(void)
     const char *sections = kiln_has_avx512() ? "avx512,avx2," : kiln_has_avx2() ? "avx2," : "";
 #elif defined(__aarch64__) && defined(__ARM_NEON)
     const char *sections = "neon,";
+#elif defined(KILN_WASM)
+    const char *sections = "wasm128,";
 #else
     const char *sections = "";
 #endif
     answer("%s", brand[0] ? (const char *)brand : key);
+#ifdef KILN_VECTOR
+    answer("%svector,portable", sections);
+#else
     answer("%sportable", sections);
+#endif
     long long caches[4] = {0}, cores = 1, memory = 0;
     for (int index = 7; index >= 0; index--)
         caches[cache_fact(index, "level") & 3] = 1024 * cache_fact(index, "size");

@@ -51,11 +51,10 @@ static cl_int kiln_build(kiln_program *program, const kiln_limits *limits, kiln_
 {
     cl_int error;
     const cl_uint lines = sizeof kiln_source / sizeof kiln_source[0];
-    const char **source = (const char **)kiln_source;
     cl_program built = *step->built =
         step->binary ? clCreateProgramWithBinary(program->context, 1, &program->id,
                                                  &step->binary_bytes, &step->binary, NULL, &error)
-                     : clCreateProgramWithSource(program->context, lines, source, NULL, &error);
+                     : clCreateProgramWithSource(program->context, lines, kiln_source, NULL, &error);
     if (error)
         return error;
     char options[256];

@@ -24,9 +24,8 @@ static bool is_on_bochs(const Rig *rig)
 /* An OpenCL device chooses whether `mad` is fused. */
 static int count_wrong_cases(const Rig *rig, const uint8_t *actual)
 {
-    bool is_portable = rig->target == TARGET_C && rig->isa == ISA_PORTABLE;
-    const uint8_t *expected =
-        rig_evaluate(rig, is_portable ? ARITHMETIC_UNFUSED : ARITHMETIC_FUSED);
+    bool is_unfused = rig->target == TARGET_C && rig->isa >= ISA_WASM128;
+    const uint8_t *expected = rig_evaluate(rig, is_unfused ? ARITHMETIC_UNFUSED : ARITHMETIC_FUSED);
     const uint8_t *allowed = expected;
     if (rig->target == TARGET_OPENCL || is_on_bochs(rig))
         allowed = rig_evaluate(rig, is_on_bochs(rig) ? ARITHMETIC_BOCHS : ARITHMETIC_UNFUSED);

@@ -54,8 +54,12 @@ void rig_put_bits(const Rig *rig, uint8_t *memory, const Tensor *tensor, int64_t
 
 static const char *prologue(const Rig *rig)
 {
-    static const char *const sections[ISA_COUNT] = {
-        [ISA_AVX512] = "c/avx512.h", [ISA_AVX2] = "c/avx2.h"};
+    static const char *const sections[ISA_COUNT] = {[ISA_AVX512] = " cpuid x86 avx512",
+                                                    [ISA_AVX2] = " cpuid x86 avx2",
+                                                    [ISA_NEON] = " arm",
+                                                    [ISA_WASM128] = " wasm",
+                                                    [ISA_VECTOR] = " vector_types",
+                                                    [ISA_PORTABLE] = ""};
     Context *ctx = rig->ctx;
     if (rig->target == TARGET_OPENCL)
         return "#pragma OPENCL FP_CONTRACT OFF\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n";
@@ -63,12 +67,13 @@ static const char *prologue(const Rig *rig)
         return "#include <cuda_runtime.h>\n#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
                "#include <cuda_pipeline_primitives.h>\n#include <math.h>\n#include <stdint.h>\n";
     Text text = {ctx};
-    text_add(&text, template_text(ctx, "c/strict.h"));
-    text_add(&text, template_text(ctx, "c/common.h"));
-    if (sections[rig->isa])
-        text_format(&text, "%s%s", template_text(ctx, "c/x86.h"),
-                    template_text(ctx, sections[rig->isa]));
-    text_add(&text, rig->isa == ISA_NEON ? template_text(ctx, "c/arm.h") : "");
+    Names names =
+        split_text(ctx,
+                   format_text(ctx, "strict common unfused static unroll rarely prefetch bits%s",
+                               sections[rig->isa]),
+                   ' ');
+    EACH (name, names)
+        text_add(&text, template_text(ctx, format_text(ctx, "c/%s.h", *name)));
     return text_string(&text);
 }
 

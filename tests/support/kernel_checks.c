@@ -226,7 +226,8 @@ const char *check_kernels(Context *ctx, const Rig *rig, KernelCases cases)
     return text_string(&faults);
 }
 
-const char *check_in_section(Context *ctx, Isa isa, unsigned lacks, KernelCases cases)
+const char *check_in_section(Context *ctx, const Emulator *emulator, Isa isa, unsigned lacks,
+                             KernelCases cases)
 {
     EntryPoints entries = {0};
     SectionCalls calls = {0};
@@ -252,7 +253,7 @@ const char *check_in_section(Context *ctx, Isa isa, unsigned lacks, KernelCases 
         }
         PUSH(ctx, entries, entry);
     }
-    section_run(ctx, isa, lacks, entries, calls);
+    section_run_on(ctx, emulator, isa, lacks, entries, calls);
     Text faults = {ctx};
     for (int i = 0; i < calls.count; i++) {
         const char *fault = reference_mismatch(ctx, references.items[i], calls.items[i].arguments);

@@ -2,7 +2,7 @@
 #ifndef KILN_TESTS_KERNEL_CHECKS_H
 #define KILN_TESTS_KERNEL_CHECKS_H
 
-#include "devices.h"
+#include "emulators.h"
 
 typedef struct KernelCase {
     const char *file, *name; /* no file means the catalogue */
@@ -45,8 +45,10 @@ typedef struct Rig {
 /* A line for each kernel that is wrong. Those that need f64 are left out where there is none. */
 const char *check_kernels(Context *ctx, const Rig *rig, KernelCases cases);
 
-/* The same in any section of C, under an emulator if need be, and without the features it `lacks`.
+/* The same in any section of C, on this CPU or else the emulator, and without the features it
+ * `lacks`.
  */
-const char *check_in_section(Context *ctx, Isa isa, unsigned lacks, KernelCases cases);
+const char *check_in_section(Context *ctx, const Emulator *emulator, Isa isa, unsigned lacks,
+                             KernelCases cases);
 
 #endif

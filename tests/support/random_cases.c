@@ -11,6 +11,15 @@ enum { RUNS = 6, MOST_WORK = 40000 };
 static const int64_t lengths[] = {0,  1,  2,  3,  4,  5,  7,   8,   9,   15,  16,  17,   31,
                                   33, 48, 50, 64, 65, 72, 100, 129, 136, 257, 384, 1030, 5000};
 
+Platform emulated_platform(Context *ctx, const char *name, const Emulator *emulator, Isa isa,
+                           unsigned lacks)
+{
+    Device *device = duplicate(ctx, device_pick(ctx, TARGET_C, NULL), sizeof *device);
+    device->machine = machine_default(TARGET_C, isa);
+    device->machine.lacks = lacks;
+    return (Platform){name, device, emulator};
+}
+
 static double work_at(const Invention *invention, Config sizes)
 {
     double most = 0;

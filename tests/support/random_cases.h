@@ -3,14 +3,14 @@
 #ifndef KILN_TESTS_RANDOM_CASES_H
 #define KILN_TESTS_RANDOM_CASES_H
 
-#include "devices.h"
+#include "emulators.h"
 #include "invent.h"
 
 /* A device with the machine that it is scheduled for, or a section that this CPU has to emulate. */
 typedef struct Platform {
     const char *name;
     const Device *device;
-    bool is_emulated;
+    const Emulator *emulator; /* or NULL */
 } Platform;
 
 typedef struct Run {
@@ -35,6 +35,8 @@ typedef struct RandomCase {
 } RandomCase;
 
 /* random_cases.c */
+Platform emulated_platform(Context *ctx, const char *name, const Emulator *emulator, Isa isa,
+                           unsigned lacks);
 RandomCase random_case(Context *ctx, uint64_t seed);
 Request case_request(Context *ctx, const RandomCase *test);
 

@@ -2,148 +2,86 @@
  * an emulator. */
 #include "sections.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/process.h"
 #include "base/temporary.h"
 #include "guest/job.h"
 #include "guest/pc.h"
 #include "ir/packing.h"
 
-enum { EMULATOR_SECONDS = 900, FLOPPY_BYTES = 1474560, BOCHS_BLOCK = 128 << 10 };
-
-typedef struct Trip {
-    Context *ctx;
-    const char *directory; /* holds kernels.c, entries.c and job.bin */
-    const char *triplet;
-    size_t job_bytes;
-} Trip;
-
-typedef struct Emulator {
-    const char *program, *triplet;
-    Process (*prepare)(const Trip *trip); /* the process leaves its results in job.bin */
-} Emulator;
-
-static const char *path_in(const Trip *trip, const char *name)
+const Emulator *emulator_for(Isa isa)
 {
-    return format_text(trip->ctx, "%s/%s", trip->directory, name);
-}
-
-static Process process_in(const Trip *trip, const char *words)
-{
-    Process process = {.directory = trip->directory, .seconds = EMULATOR_SECONDS};
-    command_add_words(trip->ctx, &process.command, words);
-    return process;
-}
-
-/* "@NAME" stands for a file in guest/. */
-static void run_tool(const Trip *trip, const char *tool, const char *arguments)
-{
-    Context *ctx = trip->ctx;
-    Process process =
-        process_in(trip, format_text(ctx, "%s-%s %s", trip->triplet, tool, arguments));
-    EACH (word, process.command)
-        if (**word == '@')
-            *word = source_path(format_text(ctx, "tests/support/guest/%s", *word + 1));
-    if (!process_run(ctx, &process))
-        fail(ctx, NOWHERE, "%s %s:\n%s", process.command.items[0],
-             process_ending_text(ctx, &process), process.output);
-}
-
-static Process prepare_qemu(const Trip *trip)
-{
-    run_tool(trip, "gcc",
-             "-O2 -Wall -Wextra -Werror -static -o guest kernels.c entries.c @job.c @linux.c -lm");
-    return process_in(trip, "qemu-aarch64 ./guest");
-}
-
-static void write_bochs_settings(const Trip *trip)
-{
-    Context *ctx = trip->ctx;
-    put_file(path_in(trip, "bochsrc"),
-             format_text(ctx,
-                         "megs: %d\n"
-                         "cpu: model=corei7_skylake_x, ips=50000000, reset_on_triple_fault=0\n"
-                         "romimage: file=$BXSHARE/BIOS-bochs-latest, options=fastboot\n"
-                         "vgaromimage: file=$BXSHARE/VGABIOS-lgpl-latest\n"
-                         "floppya: 1_44=floppy.img, status=inserted\n"
-                         "boot: floppy\n"
-                         "optramimage1: file=guest.bin, address=%#x\n"
-                         "magic_break: enabled=1\n"
-                         "port_e9_hack: enabled=1\n"
-                         "display_library: term\n"
-                         "speaker: enabled=0\n"
-                         "sound: driver=dummy\n"
-                         "log: bochs.log\n"
-                         "panic: action=fatal\n",
-                         PC_MEMORY_BYTES >> 20, PC_PROGRAM));
-
-    /* Bochs reads an image into one run of its own memory, but hands that out in blocks as they are
-     * first touched. So there is one image, and its blocks are touched in order before booting. */
-    Text commands = {ctx};
-    for (size_t address = PC_PROGRAM; address < PC_JOB + trip->job_bytes; address += BOCHS_BLOCK)
-        text_format(&commands, "xp /1bx %#zx\n", address);
-    text_format(&commands, "continue\nwritemem \"job.bin\" %#x %zu\nquit\n", PC_JOB,
-                trip->job_bytes);
-    put_file(path_in(trip, "commands"), text_string(&commands));
-}
-
-static void add_job_to_image(const Trip *trip)
-{
-    File job = file_map(trip->ctx, path_in(trip, "job.bin"));
-    int image = open(path_in(trip, "guest.bin"), O_WRONLY);
-    assert_int_equal(pwrite(image, job.bytes, job.length, PC_JOB - PC_PROGRAM), job.length);
-    close(image);
-}
-
-static void compile_bare(const Trip *trip, const char *arguments)
-{
-    const char *flags = "-O2 -Wall -Wextra -Werror -fno-pic -fno-stack-protector -U_FORTIFY_SOURCE "
-                        "-no-pie -static -nostdlib -Wl,--build-id=none";
-    run_tool(trip, "gcc", format_text(trip->ctx, "%s %s", flags, arguments));
-}
-
-static Process prepare_bochs(const Trip *trip)
-{
-    Context *ctx = trip->ctx;
-    compile_bare(trip, "-Wl,-Ttext=0x7c00,-e0 -o boot @boot.S");
-    run_tool(trip, "objcopy", "-O binary -j .text boot floppy.img");
-    assert_int_equal(truncate(path_in(trip, "floppy.img"), FLOPPY_BYTES), 0);
-    compile_bare(trip, "-c -include @errata.h kernels.c");
-    compile_bare(trip, "-T @pc.ld -o guest kernels.o entries.c @job.c @pc.c @libm.S -lgcc");
-    run_tool(trip, "objcopy", "-O binary guest guest.bin");
-    add_job_to_image(trip);
-    write_bochs_settings(trip);
-    Process process = process_in(trip, "bochs -q -f bochsrc -rc commands");
-    PUSH(ctx, process.environment, "TERM=xterm");
-    return process;
-}
-
-static const Emulator *emulator_for(Isa isa)
-{
-    static const Emulator qemu = {"qemu-aarch64", "aarch64-linux-gnu", prepare_qemu};
-    static const Emulator bochs = {"bochs", "x86_64-linux-gnu", prepare_bochs};
     if (device_pick(test_context(), TARGET_C, NULL)->isas >> isa & 1)
         return NULL;
-    return isa == ISA_NEON ? &qemu : &bochs;
+    const Emulator *emulator = emulators;
+    while (emulator->isa != isa)
+        emulator++;
+    return emulator;
 }
 
 bool has_section(Isa isa)
 {
-    const Emulator *emulator = emulator_for(isa);
-    return !emulator || (has_tool(emulator->program) &&
-                         has_tool(format_text(test_context(), "%s-gcc", emulator->triplet)));
+    return !emulator_for(isa) || has_emulator(emulator_for(isa));
 }
 
 void need_section(Isa isa)
 {
-    const Emulator *emulator = emulator_for(isa);
-    if (emulator) {
-        need_tool(emulator->program);
-        need_tool(format_text(test_context(), "%s-gcc", emulator->triplet));
+    if (!has_section(isa))
+        skip();
+}
+
+/* ---- Byte order ---- */
+
+static void reverse_each(void *items, size_t bytes, size_t each)
+{
+    for (char *item = items; item + each <= (char *)items + bytes; item += each) {
+        for (char *low = item, *high = item + each - 1; low < high; low++, high--) {
+            char byte = *low;
+            *low = *high;
+            *high = byte;
+        }
+    }
+}
+
+static void reverse_elements(char *start, size_t bytes, const Tensor *tensor)
+{
+    if (!tensor->layout) {
+        reverse_each(start, bytes, (size_t)type_info[tensor->type].bytes);
+        return;
+    }
+    for (char *item = start; item < start + bytes; item += tensor->layout->bytes) {
+        EACH (field, tensor->layout->fields) {
+            const TypeInfo *type = &type_info[field->type];
+            size_t length = (size_t)type->bytes;
+            for (int d = 0; d < field->rank; d++)
+                length *= (size_t)field->dims[d];
+            reverse_each(item + field->offset, length,
+                         (size_t)type->bytes / (type->kind == KIND_COMPLEX ? 2 : 1));
+        }
+    }
+}
+
+/* Between this machine's order and the other, in either direction. A scalar starts its slot. */
+static void reverse_job(char *job, SectionCalls calls, const JobCall *own)
+{
+    reverse_each(job, sizeof(Job), sizeof(int64_t));
+    for (int i = 0; i < calls.count; i++) {
+        JobCall *call = &((Job *)(void *)job)->calls[i];
+        reverse_each(call, 2 * sizeof(int32_t), sizeof(int32_t));
+        reverse_each(&call->argument_count, sizeof *call - 2 * sizeof(int32_t), sizeof(int64_t));
+        const Arguments *arguments = calls.items[i].arguments;
+        EACH_ARGUMENT (argument, arguments) {
+            ptrdiff_t at = argument - arguments->params;
+            if (argument->tensor) {
+                reverse_elements(job + own[i].arguments[at].offset + argument->buffer.before,
+                                 argument->buffer.bytes, argument->tensor);
+                continue;
+            }
+            size_t bytes = (size_t)type_info[argument->scalar->type].bytes;
+            call->arguments[at].value = own[i].arguments[at].value;
+            reverse_each(&call->arguments[at].value, bytes, bytes);
+        }
     }
 }
 
@@ -255,7 +193,8 @@ static JobCall pack_call(Text *job, SectionCall call)
     return packed;
 }
 
-static size_t write_job(const Trip *trip, SectionCalls calls)
+/* Gives the calls as it has written them, but in this machine's byte order. */
+static const JobCall *write_job(Trip *trip, SectionCalls calls)
 {
     Context *ctx = trip->ctx;
     size_t head_bytes = sizeof(Job) + (size_t)calls.count * sizeof(JobCall);
@@ -267,8 +206,11 @@ static size_t write_job(const Trip *trip, SectionCalls calls)
         head->calls[i] = pack_call(&job, calls.items[i]);
     memcpy(job.bytes, head, head_bytes);
     assert_in_range(job.length, 0, PC_MEMORY_BYTES - PC_JOB);
+    if (trip->emulator->is_big_endian)
+        reverse_job(job.bytes, calls, head->calls);
     file_write(ctx, path_in(trip, "job.bin"), job.bytes, job.length);
-    return job.length;
+    trip->job_bytes = job.length;
+    return head->calls;
 }
 
 static void unpack_call(const char *job, const JobCall *packed, Arguments *arguments)
@@ -298,14 +240,16 @@ static _Noreturn void fail_to_finish(Context *ctx, const Process *process, Entry
 static void run_emulated(Context *ctx, const Emulator *emulator, Isa isa, unsigned lacks,
                          EntryPoints entries, SectionCalls calls)
 {
-    Trip trip = {ctx, temporary_directory(ctx), emulator->triplet};
+    Trip trip = {ctx, temporary_directory(ctx), emulator};
     write_sources(&trip, isa, lacks, entries);
-    trip.job_bytes = write_job(&trip, calls);
+    const JobCall *written = write_job(&trip, calls);
     Process process = emulator->prepare(&trip);
     process_run(ctx, &process);
 
-    File results = file_map(ctx, path_in(&trip, "job.bin"));
+    File results = file_read(ctx, path_in(&trip, "job.bin"), SIZE_MAX);
     assert_int_equal(results.length, trip.job_bytes);
+    if (emulator->is_big_endian)
+        reverse_job((char *)results.bytes, calls, written);
     const Job *job = (const void *)results.bytes;
     for (int i = 0; i < calls.count; i++) {
         if (job->calls[i].status == JOB_NOT_RUN)
@@ -341,7 +285,7 @@ const void *section_emulate(Context *ctx, Isa isa, const char *source, const voi
         return NULL;
     int pieces = (int)(size / JOB_TENSOR_BYTES) + 1;
     size_t head_bytes = sizeof(Job) + sizeof(JobCall);
-    Trip trip = {ctx, temporary_directory(ctx), emulator->triplet,
+    Trip trip = {ctx, temporary_directory(ctx), emulator,
                  head_bytes + (size_t)pieces * JOB_TENSOR_BYTES};
     Job *job = allocate(ctx, 1, trip.job_bytes);
     job->call_count = 1;
@@ -358,13 +302,13 @@ const void *section_emulate(Context *ctx, Isa isa, const char *source, const voi
     process_run(ctx, &process);
     File results = file_read(ctx, path_in(&trip, "job.bin"), SIZE_MAX);
     if (((const Job *)results.bytes)->calls[0].status != 0)
-        fail(ctx, NOWHERE, "the program crashed under %s:\n%s", emulator->program, process.output);
+        fail(ctx, NOWHERE, "the program crashed under %s:\n%s", emulator->name, process.output);
     return results.bytes + head_bytes;
 }
 
-void section_run(Context *ctx, Isa isa, unsigned lacks, EntryPoints entries, SectionCalls calls)
+void section_run_on(Context *ctx, const Emulator *emulator, Isa isa, unsigned lacks,
+                    EntryPoints entries, SectionCalls calls)
 {
-    const Emulator *emulator = emulator_for(isa);
     if (emulator) {
         run_emulated(ctx, emulator, isa, lacks, entries, calls);
         return;
@@ -373,4 +317,9 @@ void section_run(Context *ctx, Isa isa, unsigned lacks, EntryPoints entries, Sec
     const Loaded *loaded = load_entries(ctx, cpu, entries);
     EACH (call, calls)
         call_run(ctx, (Call){loaded, call->entry}, resident_new(ctx, cpu, call->arguments));
+}
+
+void section_run(Context *ctx, Isa isa, unsigned lacks, EntryPoints entries, SectionCalls calls)
+{
+    section_run_on(ctx, emulator_for(isa), isa, lacks, entries, calls);
 }

@@ -1,9 +1,9 @@
-/* Running any section of generated C, whatever this CPU is: natively where it can, else NEON under
- * qemu-aarch64 and AVX-512 or AVX2 under Bochs. */
+/* Running any section of generated C, whatever this CPU is: natively where it can, else on an
+ * emulator. */
 #ifndef KILN_TESTS_SECTIONS_H
 #define KILN_TESTS_SECTIONS_H
 
-#include "devices.h"
+#include "emulators.h"
 
 typedef struct SectionCall {
     int entry;
@@ -11,6 +11,9 @@ typedef struct SectionCall {
 } SectionCall;
 
 typedef LIST(SectionCall) SectionCalls;
+
+/* NULL if this CPU runs the section itself. */
+const Emulator *emulator_for(Isa isa);
 
 /* Whether the cross compiler and the emulator are there, if they are needed; the second skips the
  * test if not. */
@@ -24,6 +27,8 @@ bool section_can_hold(const Arguments *arguments);
  * and leaves the outputs in their arguments. Fails if a call crashes or returns an error. Under an
  * emulator, the page after each tensor is forbidden. */
 void section_run(Context *ctx, Isa isa, unsigned lacks, EntryPoints entries, SectionCalls calls);
+void section_run_on(Context *ctx, const Emulator *emulator, Isa isa, unsigned lacks,
+                    EntryPoints entries, SectionCalls calls);
 
 /* Runs the function `void run(unsigned char *memory)` of a C file, on an emulator and a copy of the
  * memory, which it gives. NULL if this CPU runs the section itself. */

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/map.h"
+#include "base/process.h"
 #include "base/random.h"
 
 static Context *shared;
@@ -113,6 +114,18 @@ Captured capture(const char *const *arguments)
     assert_int_equal(waitpid(child, &status, 0), child);
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
     return (Captured){code, get_file(out), get_file(err)};
+}
+
+Captured capture_words(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    const char *line = format_list(shared, format, values);
+    va_end(values);
+    Names words = {0};
+    command_add_words(shared, &words, line);
+    PUSH(shared, words, NULL);
+    return capture(words.items);
 }
 
 const char *kiln_path(void)

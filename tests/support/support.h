@@ -61,6 +61,13 @@ uint64_t test_seed(void);
 /* True of one key in `share`, by that seed; of every key if KILN_FULL is set. */
 bool is_sampled(const char *key, int share);
 
+/* What generated C must build under. */
+#define STRICT_WARNINGS \
+    "-Wall -Wextra -Wpedantic -Wconversion -Wshadow -Wdouble-promotion -Wcast-qual -Wvla -Werror"
+
+/* As capture(), of words with spaces between. */
+Captured capture_words(const char *format, ...) PRINTF_LIKE(1);
+
 /* Whether the program is on the PATH. */
 bool has_tool(const char *name);
 

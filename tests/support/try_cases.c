@@ -119,7 +119,7 @@ static void add_entries(Context *ctx, void *data)
         fail_again(ctx);
     const Kernel *kernel = instance.kernel;
     if (!kernel || (!device->has_f64 && needs_f64(ctx, kernel)) ||
-        (batch->platform->is_emulated && kernel->record))
+        (batch->platform->emulator && kernel->record))
         return;
     Names packable = test->packed ? packable_inputs(ctx, kernel) : (Names){0};
     for (int i = 1; i <= test->packed && i <= packable.count; i++)
@@ -289,7 +289,8 @@ static void call_emulated(Context *ctx, void *data)
     }
     const Machine *machine = &batch->platform->device->machine;
     if (calls.count)
-        section_run(ctx, machine->isa, machine->lacks, batch->entries, calls);
+        section_run_on(ctx, batch->platform->emulator, machine->isa, machine->lacks, batch->entries,
+                       calls);
     EACH (trial, trials)
         judge(ctx, batch, trial);
 }
@@ -305,7 +306,7 @@ static void run_batch(Context *ctx, void *data, Channel *channel)
         batch->first_entry[test] = -1;
         attempt(ctx, batch, test, ALL, add_entries);
     }
-    bool is_emulated = batch->platform->is_emulated;
+    bool is_emulated = batch->platform->emulator != NULL;
     if (batch->only_generates || batch->entries.count == 0 ||
         !attempt(ctx, batch, ALL, ALL, is_emulated ? call_emulated : load_all) || is_emulated)
         return;

@@ -9,4 +9,10 @@ kernels = custom_target(
     '-o', '@OUTDIR@', '--depfile', '@DEPFILE@',
   ],
 )
-executable('app', 'main.c', kernels, dependencies: meson.get_compiler('c').find_library('m'))
+# Unoptimised, kernels are about ten times slower and take far more stack.
+optimised = static_library('kernels', kernels, override_options: ['optimization=2'])
+executable(
+  'app', 'main.c', kernels[0],
+  link_with: optimised,
+  dependencies: meson.get_compiler('c').find_library('m'),
+)

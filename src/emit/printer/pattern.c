@@ -117,20 +117,23 @@ static const char *for_lane(Printer *printer, const Pattern *pattern, const char
     return expand(printer, pattern, text_string(&numbered));
 }
 
-static const char *for_lanes(Printer *printer, const Pattern *pattern, const char *text, int first,
-                             int count, const char *separator)
+static Names for_lanes(Printer *printer, const Pattern *pattern, const char *text, int first,
+                       int count)
 {
     Names items = {0};
     for (int lane = first; lane < first + count; lane++) {
         const char *item = for_lane(printer, pattern, text, lane);
         PUSH(printer->ctx, items, item);
     }
-    return join_names(printer->ctx, items, separator);
+    return items;
 }
 
-static const char *register_of(Printer *printer, Site site, const char *lanes)
+static const char *register_of(Printer *printer, Site site, Names lanes)
 {
-    return printer->apply(printer, "set", site, &lanes);
+    EACH (lane, lanes)
+        *lane = printer->apply(printer, "listed", site, lane);
+    const char *list = join_names(printer->ctx, lanes, ", ");
+    return printer->apply(printer, "set", site, &list);
 }
 
 static const char *vector_of_lanes(Printer *printer, const Pattern *pattern, Site site,
@@ -138,11 +141,10 @@ static const char *vector_of_lanes(Printer *printer, const Pattern *pattern, Sit
 {
     site.form = type_info[site.form].compute;
     if (!is_pair(printer, site))
-        return register_of(printer, site, for_lanes(printer, pattern, text, 0, site.lanes, ", "));
+        return register_of(printer, site, for_lanes(printer, pattern, text, 0, site.lanes));
     const char *halves[2];
     for (int i = 0, count = site.lanes / 2; i < 2; i++)
-        halves[i] =
-            register_of(printer, site, for_lanes(printer, pattern, text, i * count, count, ", "));
+        halves[i] = register_of(printer, site, for_lanes(printer, pattern, text, i * count, count));
     return printer->apply(printer, "join", site, halves);
 }
 
@@ -163,7 +165,8 @@ static const char *expand_call(Printer *printer, const Pattern *pattern, const c
     if (same_text(name, "lanes"))
         return vector_of_lanes(printer, pattern, site, inside);
     if (same_text(name, "each"))
-        return for_lanes(printer, pattern, inside, 0, site.lanes, "\n    ");
+        return join_names(printer->ctx, for_lanes(printer, pattern, inside, 0, site.lanes),
+                          "\n    ");
     if (same_text(name, "at"))
         return element_at(printer->ctx, expand(printer, pattern, inside));
     if (same_text(name, "include")) {

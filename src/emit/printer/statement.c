@@ -344,11 +344,23 @@ static void print_call(Text *out, int depth, const char *name, Names arguments, 
     print_call(out, depth + 1, name, arguments, -1);
 }
 
+static bool calls_a_part(Context *ctx, Block block)
+{
+    EACH (item, block) {
+        const Stmt *stmt = *item;
+        Uses uses = stmt->kind == STMT_PART ? block_uses(ctx, stmt->body) : (Uses){0};
+        if ((stmt->kind == STMT_PART && is_worth_calling(stmt, &uses)) ||
+            calls_a_part(ctx, stmt->body) || calls_a_part(ctx, stmt->otherwise))
+            return true;
+    }
+    return false;
+}
+
 /* In a call, gcc warns of const memory that it has not seen written. */
 static const char *buffer_parameter(Printer *printer, const Uses *uses, const Tensor *tensor,
-                                    bool is_called)
+                                    bool reaches_a_call)
 {
-    bool is_const = !uses_for_writing(uses, tensor) && (tensor_is_param(tensor) || !is_called);
+    bool is_const = !uses_for_writing(uses, tensor) && (tensor_is_param(tensor) || !reaches_a_call);
     return format_text(printer->ctx, "%s%s *%s%s", is_const ? "const " : "",
                        printer_element_type(printer, tensor->type),
                        tensor->role == ROLE_LOCAL ? "__restrict " : "",
@@ -369,8 +381,9 @@ static void print_part(Printer *printer, Text *out, const Stmt *stmt, int depth)
 
     printer_begin_function(printer);
     bool is_called = is_worth_calling(stmt, &uses);
+    bool reaches_a_call = is_called || calls_a_part(ctx, stmt->body);
     EACH (tensor, uses.tensors)
-        PUSH(ctx, parameters, buffer_parameter(printer, &uses, *tensor, is_called));
+        PUSH(ctx, parameters, buffer_parameter(printer, &uses, *tensor, reaches_a_call));
     EACH (var, uses.vars)
         PUSH(ctx, arguments, pass_variable(printer, caller, &uses, *var, &parameters));
     Text body = {ctx};

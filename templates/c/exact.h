@@ -1,6 +1,6 @@
-/* clang can overrule the pragmas above, which would leave this section's formulas inexact. The
+/* clang can overrule the pragmas above, which would leave the formulas of plain C inexact. The
  * square of 1 + 2^-12 shows it: a product must round its last bit away, and an fma must keep it. */
-KILN_INLINE bool kiln_has_portable(void)
+KILN_INLINE bool kiln_rounds_exactly(void)
 {
 #ifdef __clang__
     const volatile float factor = 1.000244140625f, square = 1.00048828125f;

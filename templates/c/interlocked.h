@@ -1,0 +1,3 @@
+#if defined(_MSC_VER) && !defined(__clang__)
+#include <intrin.h>
+#endif

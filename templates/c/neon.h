@@ -1,4 +1,0 @@
-KILN_INLINE bool kiln_has_neon(void)
-{
-    return true;
-}

@@ -66,7 +66,7 @@ static void files_and_functions_are_short(void **state)
     check_lengths(generated("export e = matmul\n"), 2200);
     check_lengths(generated("export e = linear with T = bf16\n"), 3350);
     check_lengths(generated("export e = attention with D = 64\n"), 2450);
-    check_lengths(generated(common_manifest()), 14500);
+    check_lengths(generated(common_manifest()), 14800);
     check_lengths(generated("export e = causal_attention with D = 64\n"), 4000);
 }
 

@@ -9,7 +9,11 @@ project(
 
 cc = meson.get_compiler('c')
 add_project_arguments(
-  '-D_GNU_SOURCE',
+  # glibc then hides its extensions, so a use of one outside src/base/system.c does not build.
+  '-D_XOPEN_SOURCE=700',
+  '-Werror=implicit-function-declaration',
+  '-D_DARWIN_C_SOURCE',
+  '-DCL_SILENCE_DEPRECATION',
   '-DKILN_VERSION="@0@"'.format(meson.project_version()),
   '-ffp-contract=off',
   '-Wshadow',

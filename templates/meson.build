@@ -151,6 +151,7 @@ template_names = [
   'sim/memory.h',
   'sim/narrow.h',
   'sim/runtime.h',
+  'sim/sections.h',
   'sim/vectors.h',
   'sim/warp.h',
   'tables/avx2.table',

@@ -81,6 +81,9 @@ long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 
 # Only a hang should reach it, even on a slow and busy machine.
 timeout = 1800
 
+# The tests run only on Linux.
+gnu = declare_dependency(compile_args: '-D_GNU_SOURCE')
+
 support = static_library(
   'support',
   'accuracy/big.c',
@@ -119,9 +122,9 @@ support = static_library(
   'support/shrink.c',
   'support/support.c',
   'support/try_cases.c',
-  dependencies: [core_dep, cmocka],
+  dependencies: [core_dep, cmocka, gnu],
 )
-test_deps = [cli_dep, libkiln_dep, cmocka, mpfr]
+test_deps = [cli_dep, libkiln_dep, cmocka, mpfr, gnu]
 check_device = executable(
   'check_device',
   'check_device.c',

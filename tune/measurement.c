@@ -7,6 +7,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/system.h"
 #include "base/text.h"
 
 const char *const stage_names[STAGE_COUNT] = {"search", "final", "winner"};
@@ -182,7 +183,7 @@ static int64_t time_field(Context *ctx, json_t *object)
     const char *text = text_field(ctx, object, "time");
     struct tm parts = {0};
     const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-    int64_t time = rest ? timegm(&parts) * 1000 : -1;
+    int64_t time = rest ? utc_seconds(&parts) * 1000 : -1;
     if (rest && *rest == '.')
         time += strtol(rest + 1, NULL, 10) % 1000;
     if (time < 0 || !same_text(text, time_text(ctx, time)))

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/system.h"
 #include "tune/summary.h"
 #include "tune/timing.h"
 
@@ -26,9 +27,8 @@ Rig *rig_new(Context *ctx, const Task *task, int place, Allowance allowance)
     rig->work = work_needed(ctx, checks_timed_call(rig->checks));
     rig->cores = device_pick(ctx, TARGET_C, NULL)->cores;
     rig->first_core = (int)((int64_t)place * task->threads % rig->cores);
-    void *board =
-        mmap(NULL, sizeof(Scoreboard), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (board == MAP_FAILED)
+    void *board = share_pages(sizeof(Scoreboard));
+    if (!board)
         fail(ctx, NOWHERE, "cannot share memory with a child process: %s", strerror(errno));
     context_defer(ctx, unmap_board, board);
     rig->board = board;

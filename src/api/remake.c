@@ -130,7 +130,7 @@ const char *without_places(Context *ctx, const char *text)
     const char *arguments = find_arguments(text);
     if (!arguments)
         return text;
-    const char *end = strchrnul(arguments, '\n'), *cut = arguments;
+    const char *end = arguments + strcspn(arguments, "\n"), *cut = arguments;
     for (bool is_quoted = false; cut < end; cut++) {
         if (!is_quoted && (strncmp(cut, " --db ", 6) == 0 || strncmp(cut, " -o ", 4) == 0))
             break;

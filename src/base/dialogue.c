@@ -12,11 +12,9 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
 
 #include "base/process.h"
+#include "base/system.h"
 #include "base/text.h"
 
 enum { STREAMS = 3, HEARD_BYTES = 64 << 10, NOISE_BYTES = 240, TICK_MILLISECONDS = 50 };
@@ -137,9 +135,7 @@ static _Noreturn void become_program(char **arguments, const int *fds, bool has_
 {
     if (has_own_group)
         setpgid(0, 0);
-#ifdef __linux__
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-#endif
+    die_with_parent();
     for (int stream = 0; stream < STREAMS; stream++)
         dup2(fds[stream], stream);
     execvp(arguments[0], arguments);
@@ -160,7 +156,7 @@ Dialogue *dialogue_start(Context *ctx, Names command, double seconds)
     bool is_piped = true;
     for (int stream = 0; stream < STREAMS; stream++) {
         int ends[2] = {-1, -1};
-        is_piped &= pipe2(ends, O_CLOEXEC) == 0;
+        is_piped &= open_private_pipe(ends);
         dialogue->fds[stream] = ends[stream == STDIN_FILENO];
         far[stream] = ends[stream != STDIN_FILENO];
     }
@@ -208,7 +204,7 @@ const char *dialogue_receive(Dialogue *dialogue, const char *mark)
         for (; (end = memchr(line, '\n', dialogue->length - dialogue->taken)); line = end + 1) {
             size_t length = (size_t)(end - line);
             dialogue->taken += length + 1;
-            const char *found = memmem(line, length, mark, strlen(mark));
+            const char *found = find_bytes(line, length, mark, strlen(mark));
             if (!found) {
                 note_noise(dialogue, line, length ? length + 1 : 0);
                 continue;

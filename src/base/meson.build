@@ -8,6 +8,7 @@ library_sources += files(
   'process.c',
   'random.c',
   'replace.c',
+  'system.c',
   'template.c',
   'temporary.c',
   'text.c',

@@ -14,10 +14,8 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sys/prctl.h>
-#endif
 
+#include "base/system.h"
 #include "base/text.h"
 
 enum { OUTPUT_LIMIT = 1 << 20, READ_BYTES = 16 << 10, TICK_MILLISECONDS = 100 };
@@ -130,9 +128,7 @@ static _Noreturn void become_program(const Process *process, char **arguments,
 static void detach(pid_t parent, int output)
 {
     setpgid(0, 0);
-#ifdef __linux__
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-#endif
+    die_with_parent();
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
     static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGINT, SIGTERM};
@@ -160,7 +156,7 @@ static bool open_pipes(int *readers, int *writers)
 {
     for (int i = 0; i < PIPE_COUNT; i++) {
         int ends[2];
-        if (pipe2(ends, O_CLOEXEC) != 0)
+        if (!open_private_pipe(ends))
             return false;
         readers[i] = ends[0];
         writers[i] = ends[1];

@@ -1,6 +1,6 @@
 /* Child processes: programs, run with no shell, and functions, run in a copy of this process.
  *
- * A child has no input, its output is captured, and it dies with its parent. */
+ * A child has no input, its output is captured, and on Linux it dies with its parent. */
 #ifndef KILN_BASE_PROCESS_H
 #define KILN_BASE_PROCESS_H
 

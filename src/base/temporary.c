@@ -4,7 +4,6 @@
 #include "base/temporary.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <ftw.h>
 #include <limits.h>
 #include <pthread.h>
@@ -15,6 +14,8 @@
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "base/system.h"
 
 enum { OPEN_DIRECTORIES = 16, SWEEPS = 20, SWEEP_NANOSECONDS = 50000000, USUAL_FD_LIMIT = 1024 };
 
@@ -62,7 +63,7 @@ static _Noreturn void become_janitor(int lifeline)
 static bool start_janitor(void)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
+    if (!open_private_pipe(ends))
         return false;
     root.janitor = fork();
     if (root.janitor == 0)

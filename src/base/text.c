@@ -83,7 +83,7 @@ Names split_text(Context *ctx, const char *text, char separator)
 {
     Names parts = {0};
     for (const char *end; text; text = *end ? end + 1 : NULL) {
-        end = strchrnul(text, separator);
+        end = text + strcspn(text, (char[]){separator, '\0'});
         PUSH(ctx, parts, trim_text(ctx, text, (size_t)(end - text)));
     }
     return parts;

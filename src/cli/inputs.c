@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/system.h"
+
 typedef struct Input {
     const char *name;
     const char *text;
@@ -41,7 +43,7 @@ static bool is_input(Context *ctx, const char *word, bool has_what)
 {
     return array_is_literal(word) || name_length(word) || file_has_extension(word, ".npy") ||
            array_file_has_names(array_path_of(ctx, word)) ||
-           (has_what && !is_identifier(word) && !strcasestr(word, ".kiln"));
+           (has_what && !is_identifier(word) && !contains_in_any_case(word, ".kiln"));
 }
 
 void separate_inputs(Context *ctx, Options *options)

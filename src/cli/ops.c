@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/system.h"
 #include "cli/cli.h"
 
 static const char *const kind_names[] = {"bool", "integer", "float", "complex"};
@@ -9,7 +10,7 @@ static const char *const kind_names[] = {"bool", "integer", "float", "complex"};
 static bool is_wanted(const Entry *entry, Names parts)
 {
     EACH (part, parts)
-        if (strcasestr(entry->name, *part))
+        if (contains_in_any_case(entry->name, *part))
             return true;
     return !parts.count;
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/system.h"
 #include "base/template.h"
 #include "base/temporary.h"
 #include "base/text.h"
@@ -43,8 +44,8 @@ static const Recipe recipes[DEVICE_KINDS] = {
     [DEVICE_SIM] = {&cxx_compiler, "_cuda.cu",
                     "-x c++ -std=c++17 -nostdinc++ -O1 -fPIC -ffp-contract=off -fno-exceptions "
                     "-fno-strict-aliasing -fsanitize=alignment",
-                    "-nodefaultlibs -lm -lpthread -lc -lgcc", "sim/", "sim/cuda_runtime.h"},
-    [DEVICE_OPENCL] = {&c_compiler, "_cl.c", "-O1 -fPIC -pthread", "-lm"},
+                    "-nodefaultlibs " LINK_TO_LIBC, "sim/", "sim/cuda_runtime.h"},
+    [DEVICE_OPENCL] = {&c_compiler, "_cl.c", "-O1 -fPIC -pthread", "-lm " LINK_TO_LOADER},
 };
 
 /* The Toolkit's installer does not put nvcc on the PATH. */
@@ -90,7 +91,7 @@ const char *first_errors(Context *ctx, const char *output)
     Names lines = split_lines(ctx, output);
     Names errors = {0};
     EACH (line, lines)
-        if (strcasestr(*line, "error"))
+        if (contains_in_any_case(*line, "error"))
             PUSH(ctx, errors, *line);
     Names shown = errors.count ? errors : lines;
     shown.count = shown.count < ERROR_LINES ? shown.count : ERROR_LINES;
@@ -377,7 +378,7 @@ static const char *with_oldest_version(Context *ctx, const char *directory, cons
     if (!own)
         fail(ctx, NOWHERE, "the CUDA compiler's PTX has no .version");
     own += strlen(directive);
-    for (int i = 0; i < COUNT_OF(versions) && strverscmp(versions[i], own) < 0; i++) {
+    for (int i = 0; i < COUNT_OF(versions) && strtod(versions[i], NULL) < strtod(own, NULL); i++) {
         const char *trial = format_text(ctx, "%.*s%s%s", (int)(own - ptx), ptx, versions[i],
                                         own + strcspn(own, "\n"));
         if (is_valid_ptx(ctx, directory, trial, arch))

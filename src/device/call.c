@@ -1,8 +1,8 @@
 /* Loads built code, puts arguments on a device, and calls and times entry points. */
 #include <string.h>
-#include <sys/resource.h>
 #include <time.h>
 
+#include "base/system.h"
 #include "device/pool.h"
 #include "device/team.h"
 #include "emit/variants.h"
@@ -378,17 +378,15 @@ void work_enqueue(Context *ctx, Work work)
 
 typedef struct Usage {
     double seconds;
-    long waits, preemptions;
+    Switches switches;
 } Usage;
 
 static Usage thread_usage(void)
 {
-    struct rusage usage = {0};
     struct timespec time = {0};
-    getrusage(RUSAGE_THREAD, &usage);
+    Switches switches = thread_switches();
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
-    return (Usage){(double)time.tv_sec + (double)time.tv_nsec / 1e9, usage.ru_nvcsw,
-                   usage.ru_nivcsw};
+    return (Usage){(double)time.tv_sec + (double)time.tv_nsec / 1e9, switches};
 }
 
 double perform_on_host(Context *ctx, const Device *device, Work work)
@@ -400,7 +398,8 @@ double perform_on_host(Context *ctx, const Device *device, Work work)
     double seconds = clock_seconds() - start;
     Usage after = thread_usage();
     /* On a busy machine, the time for which another program had the core is not this work's. */
-    bool was_only_preempted = after.preemptions > before.preemptions && after.waits == before.waits;
+    bool was_only_preempted = after.switches.preemptions > before.switches.preemptions &&
+                              after.switches.waits == before.switches.waits;
     double own = after.seconds - before.seconds;
     return was_only_preempted && pool_threads() <= 1 && own > 0 && own < seconds ? own : seconds;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/system.h"
 #include "base/text.h"
 #include "device/runtime.h"
 
@@ -166,7 +167,7 @@ static const Device *match_name(Context *ctx, Devices devices, const char *wante
 {
     Devices matches = {0};
     EACH (device, devices)
-        if (strcasestr((*device)->name, wanted))
+        if (contains_in_any_case((*device)->name, wanted))
             PUSH(ctx, matches, *device);
     EACH (match, matches)
         if (!same_text((*match)->key.key, matches.items[0]->key.key))

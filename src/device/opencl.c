@@ -1,14 +1,15 @@
 /* OpenCL devices, through the ICD loader. Kernels are built and launched by the generated host
  * file; this supplies the context, the queue and the buffers. */
-#define CL_TARGET_OPENCL_VERSION 120
-#include <CL/cl.h>
-#include <CL/cl_ext.h>
 #include <string.h>
 
 #include "base/template.h"
 #include "device/runtime.h"
+#include "templates/opencl/include.h"
 
 enum { MAX_PLATFORMS = 32, MAX_DEVICES = 64 };
+
+/* The loader's CL_PLATFORM_NOT_FOUND_KHR, which not all headers have. */
+enum { NO_PLATFORM = -1001 };
 
 /* A device's context and queue are made at its first use, and last as long as the process. */
 typedef struct Link {
@@ -129,7 +130,7 @@ static OpenclIds find_devices(Context *ctx, Names *problems)
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint count = 0;
     cl_int status = clGetPlatformIDs(MAX_PLATFORMS, platforms, &count);
-    if (status != CL_SUCCESS && status != CL_PLATFORM_NOT_FOUND_KHR)
+    if (status != CL_SUCCESS && status != NO_PLATFORM)
         PUSH(ctx, *problems,
              format_text(ctx, "OpenCL cannot list its platforms: error %d", status));
     OpenclIds found = {0};

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "base/system.h"
+
 typedef long double Real;
 
 typedef enum Bound {
@@ -45,12 +47,12 @@ static Real gated(Real x, Real gate)
 
 static Real gelu(Real x)
 {
-    return gated(x, erfcl(-x * M_SQRT1_2l) / 2);
+    return gated(x, erfcl(-x * sqrtl(0.5L)) / 2);
 }
 
 static Real gelu_tanh(Real x)
 {
-    return gated(x, sigmoid(2 * sqrtl(M_2_PIl) * (x + 0.044715L * x * x * x)));
+    return gated(x, sigmoid(2 * sqrtl(2 / acosl(-1)) * (x + 0.044715L * x * x * x)));
 }
 
 static Real silu(Real x)
@@ -132,8 +134,8 @@ static const Known table[] = {
     {"lgamma", BOUND_CROSSING, STEEP, lgammal},
     {"xlogy", BOUND_CROSSING, MONOTONIC, .binary = xlogy},
     {"xlog1py", BOUND_CROSSING, MONOTONIC, .binary = xlog1py},
-    {"bessel_j0", BOUND_CROSSING, 1, j0l},
-    {"bessel_j1", BOUND_CROSSING, 1, j1l},
+    {"bessel_j0", BOUND_CROSSING, 1, long_j0},
+    {"bessel_j1", BOUND_CROSSING, 1, long_j1},
     {"spherical_bessel_j0", BOUND_CROSSING, 1, spherical_bessel_j0},
 
     /* These run their bodies, and only take their bounds from here. */

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/system.h"
 #include "tensor/arguments.h"
 #include "tensor/fill.h"
 
@@ -75,12 +76,10 @@ static Mapping map_pages(Context *ctx, const char *name, size_t wanted)
     size_t page = (size_t)sysconf(_SC_PAGESIZE), bytes = (wanted + page - 1) / page * page;
     Mapping *whole = NEW(ctx, Mapping);
     whole->bytes = bytes + 2 * page;
-    whole->start =
-        mmap(NULL, whole->bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (whole->start != MAP_FAILED)
+    whole->start = reserve_pages(whole->bytes);
+    if (whole->start)
         context_defer(ctx, unmap, whole);
-    if (whole->start == MAP_FAILED ||
-        mprotect(whole->start + page, bytes, PROT_READ | PROT_WRITE) != 0)
+    if (!whole->start || mprotect(whole->start + page, bytes, PROT_READ | PROT_WRITE) != 0)
         fail(ctx, NOWHERE, "cannot allocate %zu bytes for '%s': %s", wanted, name, strerror(errno));
     return (Mapping){whole->start + page, bytes};
 }

@@ -8,6 +8,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/system.h"
 #include "base/text.h"
 #include "tensor/array.h"
 
@@ -211,7 +212,7 @@ Array array_parse(Context *ctx, const char *text, Type type)
 
 bool array_is_literal(const char *text)
 {
-    if (strcasestr(text, ".npy") || strcasestr(text, ".safetensors"))
+    if (contains_in_any_case(text, ".npy") || contains_in_any_case(text, ".safetensors"))
         return false;
     text += strspn(text, " \t\r\n");
     if (*text == '[' || *text == '(' || !strcasecmp(text, "true") || !strcasecmp(text, "false"))

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <sys/mman.h>
 
+#include "sections.h"
+
 #if defined(__SANITIZE_ADDRESS__)
 #define KILN_SIM_ASAN 1
 #elif defined(__has_feature)
@@ -21,12 +23,7 @@
  * registers from the stack `to`. */
 extern "C" __attribute__((visibility("hidden"))) void kiln_sim_switch(void **from, void *to);
 
-__asm__(R"(
-    .pushsection .text
-    .weak kiln_sim_switch
-    .hidden kiln_sim_switch
-    .p2align 4
-kiln_sim_switch:)"
+__asm__(KILN_SIM_FUNCTION("kiln_sim_switch")
 #if defined(__x86_64__)
         R"(
     push %rbp

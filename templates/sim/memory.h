@@ -7,6 +7,7 @@
 
 #include "block.h"
 #include "intrinsics.h"
+#include "sections.h"
 
 namespace kiln_sim
 {
@@ -103,13 +104,13 @@ static inline void require_fence(const void *to, size_t bytes)
  * within a function. */
 #define __shared__ KILN_SIM_SHARED(__COUNTER__)
 #define KILN_SIM_SHARED(number) KILN_SIM_SHARED_IN(number)
-#define KILN_SIM_SHARED_IN(number)                                                 \
-    extern char kiln_sim_start_##number[] __asm__("__start_kiln_shared_" #number); \
-    extern char kiln_sim_end_##number[] __asm__("__stop_kiln_shared_" #number);    \
-    static uint64_t kiln_sim_block_##number;                                       \
-    kiln_sim::declare_shared(kiln_sim_start_##number, kiln_sim_end_##number,       \
-                             &kiln_sim_block_##number);                            \
-    static __attribute__((used, section("kiln_shared_" #number)))
+#define KILN_SIM_SHARED_IN(number)                                                      \
+    extern char kiln_sim_start_##number[] KILN_SIM_START(DATA, "kiln_shared_" #number); \
+    extern char kiln_sim_end_##number[] KILN_SIM_STOP(DATA, "kiln_shared_" #number);    \
+    static uint64_t kiln_sim_block_##number;                                            \
+    kiln_sim::declare_shared(kiln_sim_start_##number, kiln_sim_end_##number,            \
+                             &kiln_sim_block_##number);                                 \
+    static __attribute__((used)) KILN_SIM_DATA("kiln_shared_" #number)
 
 /* With -fsanitize=alignment the compiler tests each access against its type, and calls this in
  * place of UBSan's own handler. That covers vectors that the file declares for itself. */

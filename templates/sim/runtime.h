@@ -9,6 +9,7 @@
 
 #include "block.h"
 #include "memory.h"
+#include "sections.h"
 
 enum cudaError_t {
     cudaSuccess = 0,
@@ -40,7 +41,7 @@ struct cudaDeviceProp {
 /* A macro cannot see the function that follows it, so each bound has a section for its kernels.
  * The bound must be a plain number, and is enforced if it is a power of two or whole warps. */
 #define __launch_bounds__(...) KILN_SIM_BOUND(__VA_ARGS__, 0)
-#define KILN_SIM_BOUND(threads, ...) __attribute__((section("kiln_bound_" #threads)))
+#define KILN_SIM_BOUND(threads, ...) KILN_SIM_CODE("kiln_bound_" #threads)
 
 /* clang-format off */
 #define KILN_SIM_EACH_BOUND(X)                                                                \
@@ -48,8 +49,9 @@ struct cudaDeviceProp {
     X(320) X(352) X(384) X(416) X(448) X(480) X(512) X(544) X(576) X(608) X(640) X(672)       \
     X(704) X(736) X(768) X(800) X(832) X(864) X(896) X(928) X(960) X(992)
 /* clang-format on */
-#define KILN_SIM_ENDS(n) \
-    extern "C" __attribute__((weak)) char __start_kiln_bound_##n[], __stop_kiln_bound_##n[];
+#define KILN_SIM_ENDS(n)                                                                           \
+    extern KILN_SIM_MAYBE_ABSENT char kiln_sim_first_##n[] KILN_SIM_START(TEXT, "kiln_bound_" #n); \
+    extern KILN_SIM_MAYBE_ABSENT char kiln_sim_last_##n[] KILN_SIM_STOP(TEXT, "kiln_bound_" #n);
 KILN_SIM_EACH_BOUND(KILN_SIM_ENDS)
 
 namespace kiln_sim
@@ -70,7 +72,7 @@ static inline bool is_within(dim3 size, dim3 limit)
 
 static inline unsigned launch_bound(uintptr_t kernel)
 {
-#define KILN_SIM_ROW(n) {n, __start_kiln_bound_##n, __stop_kiln_bound_##n},
+#define KILN_SIM_ROW(n) {n, kiln_sim_first_##n, kiln_sim_last_##n},
     static const struct {
         unsigned threads;
         const char *start, *end;

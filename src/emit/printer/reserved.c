@@ -8,6 +8,8 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#include "base/system.h"
+
 /* Beyond the lists under templates/tables/: patterns for names that nothing may have, and for those
  * that only a variable may not. */
 static const char *const c_families[] = {
@@ -115,12 +117,14 @@ static bool names_gpu_type(const char *name)
 static bool list_has_word(const char *list, const char *word, size_t length, const char *ends)
 {
     const char *limit = list + strlen(list);
-    for (const char *at = list; (at = memmem(at, (size_t)(limit - at), word, length)); at++) {
+    for (const char *at = list; (at = find_bytes(at, (size_t)(limit - at), word, length)); at++) {
         if (at == list || !isspace((unsigned char)at[-1]) || !at[length] ||
             !strchr(ends, at[length]))
             continue;
-        const char *newline = memrchr(list, '\n', (size_t)(at - list));
-        if (newline && newline[1] != '#')
+        const char *line = at;
+        while (line > list && line[-1] != '\n')
+            line--;
+        if (line > list && *line != '#')
             return true;
     }
     return false;

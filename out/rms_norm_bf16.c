@@ -722,6 +722,7 @@ static void rms_norm_bf16_vector_y_2(const uint16_t *x, const uint16_t *weight, 
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 4095) / 4096;
+    const int64_t x_offset = N * (N <= 32768 ? 1LL : 0LL);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_tile = program % i_tile_count;
@@ -762,8 +763,8 @@ static void rms_norm_bf16_vector_y_2(const uint16_t *x, const uint16_t *weight, 
             const float scale = rsqrt_bf16x1_vector(total / N_f32 + eps);
             int64_t j = 0;
             for (; j + 16 <= N; j += 16) {
-                KILN_PREFETCH(x + i * N + j + N, 3);
-                KILN_PREFETCH(y + i * N + j + N, 3);
+                KILN_PREFETCH(x + i * N + j + x_offset, 3);
+                KILN_PREFETCH(y + i * N + j + x_offset, 3);
                 f32x4 x_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     x_values[u] = decode_bf16x4((u32x4)load_u16x4(x + i * N + j + 4 * u));
@@ -1195,6 +1196,7 @@ static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, fl
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 4095) / 4096;
+    const int64_t x_offset = N * (N <= 32768 ? 1LL : 0LL);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_tile = program % i_tile_count;
@@ -1237,8 +1239,8 @@ static void rms_norm_bf16_neon_y_2(const uint16_t *x, const uint16_t *weight, fl
             const float scale = rsqrt_bf16x1_neon(total / N_f32 + eps);
             int64_t j = 0;
             for (; j + 16 <= N; j += 16) {
-                KILN_PREFETCH(x + i * N + j + N, 3);
-                KILN_PREFETCH(y + i * N + j + N, 3);
+                KILN_PREFETCH(x + i * N + j + x_offset, 3);
+                KILN_PREFETCH(y + i * N + j + x_offset, 3);
                 float32x4_t x_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     x_values[u] = load_bf16x4(x + i * N + j + 4 * u);
@@ -1445,6 +1447,7 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 8191) / 8192;
+    const int64_t x_offset = N * (N <= 32768 ? 1LL : 0LL);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_tile = program % i_tile_count;
@@ -1487,8 +1490,8 @@ static KILN_AVX2 void rms_norm_bf16_avx2_y_2(const uint16_t *x, const uint16_t *
             const float scale = rsqrt_bf16x1_avx2(total / N_f32 + eps);
             int64_t j = 0;
             for (; j + 32 <= N; j += 32) {
-                KILN_PREFETCH(x + i * N + j + N, 3);
-                KILN_PREFETCH(y + i * N + j + N, 3);
+                KILN_PREFETCH(x + i * N + j + x_offset, 3);
+                KILN_PREFETCH(y + i * N + j + x_offset, 3);
                 __m256 x_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     x_values[u] = load_bf16x8(x + i * N + j + 8 * u);
@@ -1692,6 +1695,7 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16
     const int64_t i_tile_length = max_i64x1(16384 / max_i64x1(N, 1), 1);
     const int64_t i_tile_count = (M + (i_tile_length - 1)) / i_tile_length;
     const int64_t block_end = (N + 16383) / 16384;
+    const int64_t x_offset = N * (N <= 32768 ? 1LL : 0LL);
     const float N_f32 = (float)N;
     for (int64_t program = first; program < last; program++) {
         const int64_t i_tile = program % i_tile_count;
@@ -1737,10 +1741,10 @@ static KILN_AVX512 void rms_norm_bf16_avx512_y_2(const uint16_t *x, const uint16
             const float scale = rsqrt_bf16x1_avx512(total / N_f32 + eps);
             int64_t j = 0;
             for (; j + 64 <= N; j += 64) {
-                KILN_PREFETCH(x + i * N + j + N, 3);
-                KILN_PREFETCH(x + i * N + j + N + 32, 3);
-                KILN_PREFETCH(y + i * N + j + N, 3);
-                KILN_PREFETCH(y + i * N + j + N + 32, 3);
+                KILN_PREFETCH(x + i * N + j + x_offset, 3);
+                KILN_PREFETCH(x + i * N + j + x_offset + 32, 3);
+                KILN_PREFETCH(y + i * N + j + x_offset, 3);
+                KILN_PREFETCH(y + i * N + j + x_offset + 32, 3);
                 __m512 x_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
                     x_values[u] = load_bf16x16(x + i * N + j + 16 * u);

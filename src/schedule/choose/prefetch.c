@@ -42,6 +42,15 @@ static int costliest_loop(Chooser *c, Block body, bool may_be_first)
     return costliest;
 }
 
+/* A long row would push the present one out of the cache, so the hints then stay on that. */
+static Expr *next_row(Context *ctx, Var *row, Expr *length)
+{
+    enum { LONGEST_FETCHED = 32768 };
+    Expr *fits = expr_binary(ctx, OP_LE, length, expr_int(ctx, LONGEST_FETCHED));
+    Expr *step = expr_select(ctx, fits, expr_int(ctx, row->spread.tiles), expr_int(ctx, 0));
+    return expr_add(ctx, expr_var(ctx, row), step);
+}
+
 /* What the loops up to the host touch is wanted for the next row, and the rest for this one. */
 void offer_prefetching(Chooser *c, Block body, Var *row)
 {
@@ -64,9 +73,7 @@ void offer_prefetching(Chooser *c, Block body, Var *row)
                 continue;
             Expr *ahead = expr_substitute(ctx, *load, range.index, expr_var(ctx, host.index));
             if (i <= number)
-                ahead = expr_substitute(
-                    ctx, ahead, row,
-                    expr_add(ctx, expr_var(ctx, row), expr_int(ctx, row->spread.tiles)));
+                ahead = expr_substitute(ctx, ahead, row, next_row(ctx, row, host.end));
             PUSH(ctx, host.index->ahead, ahead);
         }
     }

@@ -84,12 +84,14 @@ def worst_error(decoder, tokens, expected, pieces):
     return torch.stack(errors).max()
 
 
-def tiny_error(built, path, model):
+def tiny_error(built, path, model, threads=1):
     """The first piece is more than a batch."""
     pieces = [140, 1, 1, 7, 2, 1]
     tokens = np.random.default_rng(5).integers(0, len(WORDS), sum(pieces)).tolist()
     expected = model(torch.tensor([tokens])).logits[0]
-    return worst_error(Decoder(built, path, len(WORDS), len(tokens)), tokens, expected, pieces)
+    return worst_error(
+        Decoder(built, path, len(WORDS), len(tokens), threads), tokens, expected, pieces
+    )
 
 
 @pytest.mark.parametrize(
@@ -101,6 +103,13 @@ def test_a_tiny_model_of_floats(built, tmp_path, changes):
     """Only the cache, which is f16, rounds."""
     model = write_tiny(tmp_path / "m.gguf", ["F32", "F16"], **changes)
     assert tiny_error(built, tmp_path / "m.gguf", model) < 2e-3
+
+
+@pytest.mark.parametrize("threads", [2, 7])
+def test_a_team_of_any_size(built, tmp_path, threads):
+    path = tmp_path / "m.gguf"
+    model = write_tiny(path, TYPES)
+    assert tiny_error(built, path, model, threads) == tiny_error(built, path, model) < 0.05
 
 
 def test_a_stretched_context(built, tmp_path):
@@ -151,7 +160,7 @@ def test_a_real_model_has_pytorchs_logits_and_text(built, checkpoint, real, toke
         expected = model(torch.tensor([tokens])).logits[0]
     assert expected[len(prompt) - 1 : -1].argmax(1).tolist() == tokens[len(prompt) :]
 
-    decoder = Decoder(built, real, model.config.vocab_size, len(tokens))
+    decoder = Decoder(built, real, model.config.vocab_size, len(tokens), 1)
     assert worst_error(decoder, tokens, expected, [len(prompt)] + [1] * steps) < 3e-3
     assert llama(built, real, steps, *prompt).stdout.decode() == text + "\n"
     assert f"{steps} {' '.join(map(str, prompt))}\n{text}\n" in (EXAMPLE / "README.md").read_text()
@@ -191,6 +200,11 @@ def assert_refused(result, message):
 )
 def test_bad_arguments_are_refused(built, tiny, arguments, message):
     assert_refused(llama(built, tiny, *arguments), message)
+
+
+def test_a_bad_count_of_threads_is_refused(built, tiny, monkeypatch):
+    monkeypatch.setenv("THREADS", "many")
+    assert_refused(llama(built, tiny, 1, 0), "'many' is not a count of threads")
 
 
 def after(name, skip, number, size=4):

@@ -5,6 +5,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "kernels.h"
+
 /* ---- gguf.c ---- */
 
 typedef struct {
@@ -43,6 +45,18 @@ double key_number(const File *file, const char *name, double fallback);
 int key_is(const File *file, const char *name, const char *text);
 String *key_strings(const File *file, const char *name, int64_t *count);
 
+/* ---- team.c ---- */
+
+typedef struct Team Team;
+
+Team *new_team(int size);
+
+/* Runs the job on every member of the team at once, and waits for them. */
+void run_team(Team *team, void (*job)(kiln_team *member, void *data), void *data);
+
+/* Gives `member`, once the workspace has so many bytes. All members must ask for the same. */
+const kiln_team *with_room(kiln_team *member, int64_t bytes);
+
 /* ---- matrix.c ---- */
 
 typedef struct {
@@ -57,7 +71,7 @@ Matrix find_matrix(const File *file, const char *name, int64_t rows, int64_t col
 void pack(Matrix *matrix);
 
 /* y = x times the transpose of a packed matrix, for `count` rows of x. */
-void multiply(const float *x, const Matrix *matrix, float *y, int64_t count);
+void multiply(kiln_team *member, const float *x, const Matrix *matrix, float *y, int64_t count);
 void read_row(const Matrix *matrix, int64_t row, float *y);
 
 /* ---- model.c ---- */
@@ -65,7 +79,7 @@ void read_row(const Matrix *matrix, int64_t row, float *y);
 typedef struct Model Model;
 
 /* With room in its cache for so many tokens. */
-Model *load_model(const File *file, int64_t vocabulary, int64_t room);
+Model *load_model(const File *file, int64_t vocabulary, int64_t room, int threads);
 
 /* Takes in tokens from `position` on, after those that were fed at the positions before it. Scores
  * every token as the next one, and gives the likeliest. */
@@ -77,5 +91,12 @@ void print_token(const File *file, String token);
 
 /* For the calls of generated code. */
 #define MUST(call) ((call) == KILN_OK ? (void)0 : die("%s failed", #call))
+
+/* A member's part of a kernel: PART(member, NAME, (TENSORS AND SCALARS), SIZES). Each such call
+ * opens with a barrier, so it may read what the last one wrote. */
+#define PART(member, name, operands, ...)        \
+    MUST(name##_part(LIST operands, __VA_ARGS__, \
+                     with_room(member, name##_workspace(__VA_ARGS__, (member)->size))))
+#define LIST(...) __VA_ARGS__
 
 #endif

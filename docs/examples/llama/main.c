@@ -1,6 +1,7 @@
 /* Continues a text with the model in a GGUF file, always by its likeliest token. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "llama.h"
 
@@ -11,6 +12,14 @@ static int64_t number(const char *text, const char *what, int64_t most)
     if (end == text || *end || value < 0 || value > most)
         die("'%s' is not %s, which is a number from 0 to %lld", text, what, (long long)most);
     return value;
+}
+
+static int thread_count(void)
+{
+    const char *wanted = getenv("THREADS");
+    const int64_t count = wanted ? number(wanted, "a count of threads", 1024) : 0;
+    const int64_t processors = sysconf(_SC_NPROCESSORS_ONLN);
+    return (int)(count ? count : processors < 1 ? 1 : processors < 8 ? processors : 8);
 }
 
 int main(int argc, char **argv)
@@ -30,7 +39,7 @@ int main(int argc, char **argv)
     int64_t *tokens = allocate(total, sizeof *tokens);
     for (int64_t i = 0; i < given; i++)
         tokens[i] = number(argv[3 + i], "a token", vocabulary - 1);
-    Model *model = load_model(&file, vocabulary, total);
+    Model *model = load_model(&file, vocabulary, total, thread_count());
     float *logits = allocate(vocabulary, sizeof *logits);
 
     for (int64_t i = 0, fed = 0; i < total; i++) {

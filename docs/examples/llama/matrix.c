@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "kernels.h"
 #include "llama.h"
 
 enum { HUGE_PAGE = 2 << 20, LEAST_ARENA = 64 << 20, CACHE_LINE = 64 };
@@ -13,7 +12,9 @@ struct Format {
     int weights, bytes; /* of one block */
     int64_t (*size)(int64_t blocks, int64_t rows);
     int (*pack)(const void *w, void *packed, int64_t blocks, int64_t rows);
-    int (*linear)(const float *x, const void *w, float *y, int64_t m, int64_t blocks, int64_t rows);
+    int64_t (*linear_workspace)(int64_t m, int64_t blocks, int64_t rows, int threads);
+    int (*linear_part)(const float *x, const void *w, float *y, int64_t m, int64_t blocks,
+                       int64_t rows, const kiln_team *member);
     int (*dequantize)(const void *w, float *y, int64_t blocks);
 };
 
@@ -27,8 +28,9 @@ static int dequantize_f16(const void *w, float *y, int64_t count)
     return widen_f16(w, y, count);
 }
 
-#define KERNELS(name) \
-    linear_##name##_w_size, linear_##name##_w_pack, linear_##name, dequantize_##name
+#define KERNELS(name)                                                          \
+    linear_##name##_w_size, linear_##name##_w_pack, linear_##name##_workspace, \
+        linear_##name##_part, dequantize_##name
 
 /* By the number of the type in a file. */
 /* clang-format off */
@@ -102,9 +104,10 @@ void pack(Matrix *matrix)
             MADV_DONTNEED);
 }
 
-void multiply(const float *x, const Matrix *matrix, float *y, int64_t count)
+void multiply(kiln_team *member, const float *x, const Matrix *matrix, float *y, int64_t count)
 {
-    MUST(matrix->format->linear(x, matrix->packed, y, count, matrix->blocks, matrix->rows));
+    PART(member, matrix->format->linear, (x, matrix->packed, y), count, matrix->blocks,
+         matrix->rows);
 }
 
 void read_row(const Matrix *matrix, int64_t row, float *y)

@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "kernels.h"
 #include "llama.h"
 
 /* Tokens that go through the layers together, and those of them that attend together. Fewer
@@ -20,6 +19,11 @@ struct Model {
     float eps, rope_base, *rope_slowdown, *final_gain;
     Matrix embedding, output;
     Layer *layers;
+    Team *team;
+
+    /* The batch in hand. Only a text's last has `logits`, and gives the `next` token. */
+    int64_t position, count, next;
+    float *logits;
 
     /* A row for each token of a batch. `change` has yet to be added to the residual stream `x`. */
     float *x, *change, *normal, *cosine, *sine, *q, *k, *v, *grouped, *mixed, *gate, *up;
@@ -124,10 +128,10 @@ static void allocate_rows(Model *m)
     m->up = new_rows(m->hidden);
 }
 
-Model *load_model(const File *file, int64_t vocabulary, int64_t room)
+Model *load_model(const File *file, int64_t vocabulary, int64_t room, int threads)
 {
     Model *m = allocate(1, sizeof *m);
-    *m = (Model){.vocabulary = vocabulary, .room = room};
+    *m = (Model){.vocabulary = vocabulary, .room = room, .team = new_team(threads)};
     read_sizes(m, file);
     m->embedding = find_matrix(file, "token_embd.weight", vocabulary, m->width);
     const char *output = find_tensor(file, "output.weight") ? "output.weight" : "token_embd.weight";
@@ -147,69 +151,87 @@ Model *load_model(const File *file, int64_t vocabulary, int64_t room)
     return m;
 }
 
+/* From here to `step`, every member of the team runs each function. */
+
 /* Replaces `count` rows of queries, from `first` on, by what they attend to. */
-static void mix_values(Model *m, const Layer *layer, int64_t first, int64_t count, int64_t position)
+static void mix_values(kiln_team *member, Model *m, const Layer *layer, int64_t first,
+                       int64_t count)
 {
     const int64_t size = m->head_size, each = m->heads / m->groups;
     float *rows = m->q + first * m->heads * size;
-    MUST(group_queries(rows, m->cosine + first * size, m->sine + first * size, m->grouped, count,
-                       m->groups, each, size));
-    MUST(attend(m->grouped, layer->keys, layer->values, m->mixed, m->groups, count, each, size,
-                position + first + count, m->room));
-    MUST(ungroup(m->mixed, rows, m->groups, count, each * size));
+    PART(member, group_queries,
+         (rows, m->cosine + first * size, m->sine + first * size, m->grouped), count, m->groups,
+         each, size);
+    PART(member, attend, (m->grouped, layer->keys, layer->values, m->mixed), m->groups, count, each,
+         size, m->position + first + count, m->room);
+    PART(member, ungroup, (m->mixed, rows), m->groups, count, each * size);
 }
 
 /* Caches all the rows, but gives results only for those from `first` on. */
-static void attention(Model *m, const Layer *layer, int64_t first, int64_t count, int64_t position)
+static void attention(kiln_team *member, Model *m, const Layer *layer, int64_t first)
 {
-    const int64_t own = m->heads * m->head_size;
-    MUST(add_and_norm(m->x, m->change, layer->attention_gain, m->eps, m->normal, count, m->width));
-    multiply(m->normal + first * m->width, &layer->query, m->q + first * own, count - first);
-    multiply(m->normal, &layer->key, m->k, count);
-    multiply(m->normal, &layer->value, m->v, count);
-    MUST(remember(m->k, m->v, m->cosine, m->sine, layer->keys + position,
-                  layer->values + position * m->head_size, count, m->groups, m->head_size,
-                  m->room));
+    const int64_t own = m->heads * m->head_size, count = m->count;
+    uint16_t *keys = layer->keys + m->position,
+             *values = layer->values + m->position * m->head_size;
+    PART(member, add_and_norm, (m->x, m->change, layer->attention_gain, m->eps, m->normal), count,
+         m->width);
+    multiply(member, m->normal + first * m->width, &layer->query, m->q + first * own,
+             count - first);
+    multiply(member, m->normal, &layer->key, m->k, count);
+    multiply(member, m->normal, &layer->value, m->v, count);
+    PART(member, remember, (m->k, m->v, m->cosine, m->sine, keys, values), count, m->groups,
+         m->head_size, m->room);
     for (int64_t i = first; i < count; i += QUERIES)
-        mix_values(m, layer, i, count - i < QUERIES ? count - i : QUERIES, position);
-    multiply(m->q + first * own, &layer->out, m->change + first * m->width, count - first);
+        mix_values(member, m, layer, i, count - i < QUERIES ? count - i : QUERIES);
+    multiply(member, m->q + first * own, &layer->out, m->change + first * m->width, count - first);
 }
 
-static void feed_forward(Model *m, const Layer *layer, int64_t first, int64_t count)
+static void feed_forward(kiln_team *member, Model *m, const Layer *layer, int64_t first)
 {
-    const int64_t rows = count - first;
+    const int64_t rows = m->count - first;
     float *x = m->x + first * m->width, *change = m->change + first * m->width;
-    MUST(add_and_norm(x, change, layer->feed_forward_gain, m->eps, m->normal, rows, m->width));
-    multiply(m->normal, &layer->gate, m->gate, rows);
-    multiply(m->normal, &layer->up, m->up, rows);
-    MUST(swiglu(m->gate, m->up, rows * m->hidden));
-    multiply(m->gate, &layer->down, change, rows);
+    PART(member, add_and_norm, (x, change, layer->feed_forward_gain, m->eps, m->normal), rows,
+         m->width);
+    multiply(member, m->normal, &layer->gate, m->gate, rows);
+    multiply(member, m->normal, &layer->up, m->up, rows);
+    PART(member, swiglu, (m->gate, m->up), rows * m->hidden);
+    multiply(member, m->gate, &layer->down, change, rows);
 }
 
-static void feed_batch(Model *m, const int64_t *tokens, int64_t count, int64_t position)
+static void predict(kiln_team *member, Model *m)
 {
-    memset(m->x, 0, count * m->width * sizeof *m->x);
-    for (int64_t i = 0; i < count; i++)
-        read_row(&m->embedding, tokens[i], m->change + i * m->width);
-    MUST(rotations(position, m->rope_base, m->rope_slowdown, m->cosine, m->sine, m->head_size / 2,
-                   count));
+    const int64_t last = (m->count - 1) * m->width;
+    PART(member, add_and_norm, (m->x + last, m->change + last, m->final_gain, m->eps, m->normal), 1,
+         m->width);
+    multiply(member, m->normal, &m->output, m->logits, 1);
+    PART(member, likeliest, (m->logits, &m->next), m->vocabulary);
+}
+
+static void step(kiln_team *member, void *model)
+{
+    Model *m = model;
+    PART(member, rotations, (m->position, m->rope_base, m->rope_slowdown, m->cosine, m->sine),
+         m->head_size / 2, m->count);
     for (int64_t i = 0; i < m->layer_count; i++) {
         /* Of the last layer's results, only the last token's is ever read. */
-        const int64_t first = i == m->layer_count - 1 ? count - 1 : 0;
-        attention(m, &m->layers[i], first, count, position);
-        feed_forward(m, &m->layers[i], first, count);
+        const int64_t first = i == m->layer_count - 1 ? m->count - 1 : 0;
+        attention(member, m, &m->layers[i], first);
+        feed_forward(member, m, &m->layers[i], first);
     }
+    if (m->logits)
+        predict(member, m);
 }
 
 int64_t feed(Model *m, const int64_t *tokens, int64_t count, int64_t position, float *logits)
 {
-    for (int64_t i = 0; i < count; i += BATCH)
-        feed_batch(m, tokens + i, count - i < BATCH ? count - i : BATCH, position + i);
-    const int64_t last = (count - 1) % BATCH * m->width;
-    MUST(
-        add_and_norm(m->x + last, m->change + last, m->final_gain, m->eps, m->normal, 1, m->width));
-    multiply(m->normal, &m->output, logits, 1);
-    int64_t token;
-    MUST(likeliest(logits, &token, m->vocabulary));
-    return token;
+    for (int64_t done = 0; done < count; done += BATCH) {
+        m->position = position + done;
+        m->count = count - done < BATCH ? count - done : BATCH;
+        m->logits = done + m->count == count ? logits : NULL;
+        memset(m->x, 0, m->count * m->width * sizeof *m->x);
+        for (int64_t i = 0; i < m->count; i++)
+            read_row(&m->embedding, tokens[done + i], m->change + i * m->width);
+        run_team(m->team, step, m);
+    }
+    return m->next;
 }

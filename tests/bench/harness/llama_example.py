@@ -23,10 +23,10 @@ _spec.loader.exec_module(converter)
 def build_example(directory: Path, *flags: str) -> None:
     """Leaves there the program `llama`, and the same objects as `llama.so`."""
     sources = sorted(EXAMPLE.glob("*.c"))
-    objects = ["kernels.o", *(f"{source.stem}.o" for source in sources), "-lm"]
+    objects = ["kernels.o", *(f"{source.stem}.o" for source in sources), "-lm", "-pthread"]
     directory.mkdir(parents=True, exist_ok=True)
     for command in [
-        [KILN, "gen", EXAMPLE / "kernels.kiln", "--isa", native_section(), "-o", "."],
+        [KILN, "gen", EXAMPLE / "kernels.kiln", "--team", "--isa", native_section(), "-o", "."],
         ["cc", *flags, "-fPIC", "-I.", "-c", "kernels.c", *sources],
         ["cc", *flags, *objects, "-o", "llama"],
         ["cc", *flags, *objects, "-shared", "-Wl,-Bsymbolic", "-o", "llama.so"],
@@ -41,14 +41,18 @@ class File(ctypes.Structure):
 
 
 class Decoder:
-    def __init__(self, directory: Path, path: Path, vocabulary: int, room: int) -> None:
+    def __init__(
+        self, directory: Path, path: Path, vocabulary: int, room: int, threads: int
+    ) -> None:
         self._library = library = ctypes.CDLL(directory / "llama.so")
         library.open_file.restype = File
         library.load_model.restype = c_void_p
         library.feed.restype = c_int64
         name = os.fsencode(path)
         file = ctypes.byref(library.open_file(name))
-        self._model = c_void_p(library.load_model(file, c_int64(vocabulary), c_int64(room)))
+        self._model = c_void_p(
+            library.load_model(file, c_int64(vocabulary), c_int64(room), threads)
+        )
         self.logits = torch.empty(vocabulary)
 
     def feed(self, tokens: Sequence[int], position: int) -> int:

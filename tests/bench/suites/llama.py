@@ -92,7 +92,7 @@ def some_tokens() -> list[int]:
 
 @functools.cache
 def program() -> Path:
-    build_example(BUILT, "-O2", "-fopenmp")
+    build_example(BUILT, "-O2")
     return BUILT / "llama"
 
 
@@ -107,7 +107,7 @@ def run_phase(phase: str, decoder: Decoder | Peer, tokens: Sequence[int]) -> tor
 
 def timed(path: Path, tokens: Sequence[int], threads: int) -> dict[str, dict[str, float]]:
     options = itertools.product([True, False], repeat=2)
-    decoders = [("kiln", Decoder(BUILT, path, VOCABULARY, ROOM))]
+    decoders = [("kiln", Decoder(BUILT, path, VOCABULARY, ROOM, threads))]
     decoders += [(PEER, Peer(path, threads, *choice)) for choice in options]
     times = {}
     for phase in PHASES:

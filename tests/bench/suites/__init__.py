@@ -11,6 +11,7 @@ SUITES = (
     "gradients",
     "backend",
     "llama",
+    "platforms",
     "catalogue",
     "growth",
     "wide",

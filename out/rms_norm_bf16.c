@@ -548,9 +548,16 @@ KILN_INLINE unsigned lane_bits_m32x4(i32x4 mask)
 
 KILN_INLINE i32x4 load_u16x4(const uint16_t *p)
 {
+#ifdef KILN_SSE2
+    int64_t word = 0;
+    memcpy(&word, p, 4 * sizeof *p);
+    const __m128i bits = _mm_set_epi64x(0, word), halves = bits;
+    return (i32x4)_mm_srli_epi32(_mm_unpacklo_epi16(halves, halves), 16);
+#else
     uint16_t items __attribute__((vector_size(4 * sizeof(uint16_t))));
     memcpy(&items, p, sizeof items);
     return __builtin_convertvector(items, i32x4);
+#endif
 }
 
 /* fn rsqrt(x: float) = 1 / _sqrt(x) */
@@ -591,9 +598,14 @@ KILN_INLINE u32x4 splat_u32x4(uint32_t a)
 
 KILN_INLINE void store_u16x4(uint16_t *p, i32x4 a)
 {
+#ifdef KILN_SSE2
+    const __m128i low = _mm_srai_epi32(_mm_slli_epi32((__m128i)a, 16), 16);
+    const __m128i halves = _mm_packs_epi32(low, low), items = halves;
+#else
     typedef uint16_t narrow __attribute__((vector_size(4 * sizeof(uint16_t))));
     const narrow items = __builtin_convertvector(a, narrow);
-    memcpy(p, &items, sizeof items);
+#endif
+    memcpy(p, &items, 4 * sizeof *p);
 }
 
 KILN_INLINE f32x4 swap1_f32x4(f32x4 a)
@@ -631,27 +643,48 @@ KILN_INLINE float fold_add_f32x4(f32x4 a)
     return a[0];
 }
 
+KILN_INLINE f32x4 load_bf16x4(const uint16_t *p)
+{
+#ifdef KILN_SSE2
+    return (f32x4)_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadl_epi64((const __m128i *)p));
+#else
+    return decode_bf16x4((u32x4)load_u16x4(p));
+#endif
+}
+
+KILN_INLINE void store_bf16x4(uint16_t *p, f32x4 a)
+{
+#ifdef KILN_SSE2
+    /* Rounds to nearest even; NaN becomes all ones. */
+    const u32x4 bits = (u32x4)a, rounded = bits + 0x7fff + (bits >> 16 & 1);
+    const __m128i high = (__m128i)(((i32x4)rounded | (a != a)) >> 16);
+    _mm_storel_epi64((__m128i *)p, _mm_packs_epi32(high, high));
+#else
+    store_u16x4(p, (i32x4)encode_bf16_f32x4(a));
+#endif
+}
+
 KILN_INLINE f32x4 load_masked_bf16x4(const uint16_t *p, i32x4 live)
 {
     const unsigned bits = lane_bits_m32x4(live);
     if (bits == (1u << 4) - 1)
-        return decode_bf16x4((u32x4)load_u16x4(p));
+        return load_bf16x4(p);
     uint16_t items[4] = {0};
     for (int k = 0; k < 4; k++)
         if (bits >> k & 1)
             items[k] = ((const volatile uint16_t *)p)[k];
-    return decode_bf16x4((u32x4)load_u16x4(items));
+    return load_bf16x4(items);
 }
 
 KILN_INLINE void store_masked_bf16x4(uint16_t *p, i32x4 live, f32x4 a)
 {
     const unsigned bits = lane_bits_m32x4(live);
     if (bits == (1u << 4) - 1) {
-        store_u16x4(p, (i32x4)encode_bf16_f32x4(a));
+        store_bf16x4(p, a);
         return;
     }
     uint16_t items[4];
-    store_u16x4(items, (i32x4)encode_bf16_f32x4(a));
+    store_bf16x4(items, a);
     for (int k = 0; k < 4; k++)
         if (bits >> k & 1)
             p[k] = items[k];
@@ -675,7 +708,7 @@ static void rms_norm_bf16_vector_y(const uint16_t *x, const uint16_t *weight, fl
                 f32x4 sum = splat_f32x4(0.0f);
                 int64_t j = 0;
                 for (; j + 4 <= j_end; j += 4) {
-                    const f32x4 x0 = decode_bf16x4((u32x4)load_u16x4(x + i * N + j));
+                    const f32x4 x0 = load_bf16x4(x + i * N + j);
                     sum = x0 * x0 + sum;
                 }
                 for (; j < j_end; j += 4) {
@@ -691,11 +724,9 @@ static void rms_norm_bf16_vector_y(const uint16_t *x, const uint16_t *weight, fl
                     rsqrt_bf16x1_vector(totals[i - i_tile * 256 - batch * 16] / N_f32 + eps);
                 int64_t j = 0;
                 for (; j + 4 <= j_end; j += 4)
-                    store_u16x4(
+                    store_bf16x4(
                         y + i * N + j,
-                        (i32x4)encode_bf16_f32x4(decode_bf16x4((u32x4)load_u16x4(x + i * N + j)) *
-                                                 splat_f32x4(scale) *
-                                                 decode_bf16x4((u32x4)load_u16x4(weight + j))));
+                        load_bf16x4(x + i * N + j) * splat_f32x4(scale) * load_bf16x4(weight + j));
                 for (; j < j_end; j += 4) {
                     const i32x4 live = first_lanes_m32x4(j_end - j);
                     store_masked_bf16x4(
@@ -738,13 +769,12 @@ static void rms_norm_bf16_vector_y_2(const uint16_t *x, const uint16_t *weight, 
                 int64_t j = block * 4096;
                 for (; j + 16 <= j_end; j += 16) {
                     KILN_UNROLL for (int64_t u = 0; u < 4; u++) {
-                        const f32x4 x_value =
-                            decode_bf16x4((u32x4)load_u16x4(x + i * N + j + 4 * u));
+                        const f32x4 x_value = load_bf16x4(x + i * N + j + 4 * u);
                         sum[u] = x_value * x_value + sum[u];
                     }
                 }
                 for (; j + 4 <= j_end; j += 4) {
-                    const f32x4 x0 = decode_bf16x4((u32x4)load_u16x4(x + i * N + j));
+                    const f32x4 x0 = load_bf16x4(x + i * N + j);
                     sum[0] = x0 * x0 + sum[0];
                 }
                 for (; j < j_end; j += 4) {
@@ -767,22 +797,18 @@ static void rms_norm_bf16_vector_y_2(const uint16_t *x, const uint16_t *weight, 
                 KILN_PREFETCH(y + i * N + j + x_offset, 3);
                 f32x4 x_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    x_values[u] = decode_bf16x4((u32x4)load_u16x4(x + i * N + j + 4 * u));
+                    x_values[u] = load_bf16x4(x + i * N + j + 4 * u);
                 f32x4 weight_values[4];
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    weight_values[u] = decode_bf16x4((u32x4)load_u16x4(weight + j + 4 * u));
+                    weight_values[u] = load_bf16x4(weight + j + 4 * u);
                 KILN_UNROLL for (int64_t u = 0; u < 4; u++)
-                    store_u16x4(
-                        y + i * N + j + 4 * u,
-                        (i32x4)encode_bf16_f32x4(x_values[u] * splat_f32x4(scale) *
-                                                 weight_values[u]));
+                    store_bf16x4(y + i * N + j + 4 * u,
+                                 x_values[u] * splat_f32x4(scale) * weight_values[u]);
             }
             for (; j + 4 <= N; j += 4)
-                store_u16x4(
+                store_bf16x4(
                     y + i * N + j,
-                    (i32x4)encode_bf16_f32x4(decode_bf16x4((u32x4)load_u16x4(x + i * N + j)) *
-                                             splat_f32x4(scale) *
-                                             decode_bf16x4((u32x4)load_u16x4(weight + j))));
+                    load_bf16x4(x + i * N + j) * splat_f32x4(scale) * load_bf16x4(weight + j));
             for (; j < N; j += 4) {
                 const i32x4 live = first_lanes_m32x4(N - j);
                 store_masked_bf16x4(
@@ -1883,14 +1909,14 @@ int rms_norm_bf16(const uint16_t *x, const uint16_t *weight, float eps, uint16_t
 #define encode_bf16_f32x4 KILN_LATER(encode_bf16_f32x4)
 #define first_lanes_m32x4 KILN_LATER(first_lanes_m32x4)
 #define fold_add_f32x4 KILN_LATER(fold_add_f32x4)
+#define load_bf16x4 KILN_LATER(load_bf16x4)
+#define store_bf16x4 KILN_LATER(store_bf16x4)
 #define load_masked_bf16x4 KILN_LATER(load_masked_bf16x4)
 #define store_masked_bf16x4 KILN_LATER(store_masked_bf16x4)
 #define narrow_wrapping_u16x8 KILN_LATER(narrow_wrapping_u16x8)
 #define rsqrt_bf16x1_wasm128 KILN_LATER(rsqrt_bf16x1_wasm128)
-#define load_bf16x4 KILN_LATER(load_bf16x4)
 #define sqrt_f32x1_neon KILN_LATER(sqrt_f32x1_neon)
 #define rsqrt_bf16x1_neon KILN_LATER(rsqrt_bf16x1_neon)
-#define store_bf16x4 KILN_LATER(store_bf16x4)
 #define abs_f32x8 KILN_LATER(abs_f32x8)
 #define load_bf16x8 KILN_LATER(load_bf16x8)
 #define lt_i32x8 KILN_LATER(lt_i32x8)

@@ -36,6 +36,7 @@ static void the_ranges_choose_the_instruction(void **state)
         {"requantised", "", "avx512vnni", "_mm512_dpbusd_epi32", "dpwssd"},
         {"convolution", "", "avx512vnni", "_mm512_dpbusd_epi32", "dpwssd"},
         {"nibbles", "", "avx2", "_mm256_maddubs_epi16", "dpbusd"},
+        {"nibbles", "", "vector", "_mm_madd_epi16", "gather"},
         {"with_minimum", "", "avx2", "_mm256_maddubs_epi16", "gather"},
         {"scaled_inside", "", "avx512vnni", "_mm512_dpbusd_epi32", "gather"},
         {"named_steps", "", "avx512vnni", "_mm512_shuffle_epi8", "level_"},
@@ -223,6 +224,8 @@ int main(void)
         {"neon_with_features", ISA_NEON},
         {"neon_with_dotprod", ISA_NEON, WITHOUT(I8MM) | WITHOUT(ARMBF16)},
         {"neon_alone", ISA_NEON, ALL_FEATURES},
+        {"wasm128", ISA_WASM128},
+        {"vector", ISA_VECTOR},
         {"portable", ISA_PORTABLE},
     };
     support_start();

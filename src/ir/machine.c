@@ -66,6 +66,13 @@ static const Multiply wasm_multiplies[] = {
     {NULL},
 };
 
+static const Multiply vector_multiplies[] = {
+    {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
+    {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
+    {DOT("dot_i16", I16, I16, I32, 2)}, /* pmaddwd */
+    {NULL},
+};
+
 #define DP4A_ROWS                                                        \
     {DOT("dot_i8", I8, I8, I32, 4)}, {DOT("dot_i8_u8", I8, U8, I32, 4)}, \
         {DOT("dot_u8_i8", U8, I8, I32, 4)},                              \
@@ -98,6 +105,7 @@ static const Multiply tensor_core_multiplies[] = {
 enum {
     IN_C = CAN_SHUFFLE | CAN_TRANSPOSE | CAN_PUN_LANES | CAN_PREFETCH | CAN_OVERRUN_LOCALS |
            CAN_TRACK_POSITIONS,
+    IN_WASM = (IN_C & ~CAN_PREFETCH) | SPILLS_EAGERLY,
     IN_CUDA = CAN_ADD_F64_ATOMICALLY | NEEDS_ALIGNED_VECTORS | PREFERS_SHORT_INDICES |
               PREFERS_HELD_ROWS | HAS_AMPLE_REGISTERS | CAN_CUT_RUNS | HAS_NATIVE_EXP2
 };
@@ -106,8 +114,8 @@ static const Processor sections[ISA_COUNT] = {
     [ISA_AVX512] = {"avx512", 512, 32, {16, 8, 1}, true, IN_C | CAN_STREAM, avx512_multiplies},
     [ISA_AVX2] = {"avx2", 256, 16, {8, 1}, true, IN_C | CAN_STREAM, avx2_multiplies},
     [ISA_NEON] = {"neon", 128, 32, {4, 1}, true, IN_C, neon_multiplies},
-    [ISA_WASM128] = {"wasm128", 128, 16, {4, 1}, true, IN_C & ~CAN_PREFETCH, wasm_multiplies},
-    [ISA_VECTOR] = {"vector", 128, 16, {4, 1}, true, IN_C & ~CAN_PUN_LANES, plain_multiplies},
+    [ISA_WASM128] = {"wasm128", 128, 16, {4, 1}, true, IN_WASM, wasm_multiplies},
+    [ISA_VECTOR] = {"vector", 128, 16, {4, 1}, true, IN_C & ~CAN_PUN_LANES, vector_multiplies},
     [ISA_PORTABLE] = {"portable", 0, 16, {1}, true, IN_C, plain_multiplies},
 };
 

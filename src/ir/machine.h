@@ -21,8 +21,9 @@ typedef enum Capability {
     PREFERS_HELD_ROWS = 1 << 10,    /* a row of open length is worth holding in registers */
     HAS_OPTIONAL_SUBGROUPS = 1 << 11,
     HAS_AMPLE_REGISTERS = 1 << 12, /* a worker may have over 128 */
-    HAS_NATIVE_EXP2 = 1 << 20,     /* an instruction gives 2^x to a few ULP */
-    CAN_CUT_RUNS = 1 << 13 /* a checked run may pass the end of its row, and gets zeros there */
+    SPILLS_EAGERLY = 1 << 15,  /* its compiler hoists loads, which takes half of the registers */
+    HAS_NATIVE_EXP2 = 1 << 20, /* an instruction gives 2^x to a few ULP */
+    CAN_CUT_RUNS = 1 << 13     /* a checked run may pass the end of its row, and gets zeros there */
 } Capability;
 
 /* Who holds the operands of one multiply instruction. */

@@ -87,7 +87,7 @@ static void reverse_job(char *job, SectionCalls calls, const JobCall *own)
 
 /* ---- Jobs ---- */
 
-enum { MOST_PACKED = 2 };
+enum { MOST_PACKED = 3 };
 
 static int64_t packed_bytes(const Arguments *arguments, const Argument *argument)
 {

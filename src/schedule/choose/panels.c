@@ -26,7 +26,8 @@ Spread choose_register_tile(Chooser *c, const Contraction *product, int width, i
     int64_t tiles = vectors == 4 && width > 1 && !is_whole
                         ? CHOOSE(c, "tile_n", reason, 3, 4)
                         : CHOOSE(c, "tile_n", reason, vectors, vectors == 1 ? 2 : 3);
-    int64_t most = width == 1 ? 3 : 6 * vectors / tiles;
+    int64_t height = machine_has(c->machine, SPILLS_EAGERLY) ? 4 : 6;
+    int64_t most = width == 1 ? 3 : height * vectors / tiles;
     *rows =
         (int)CHOOSE(c, "tile_m", reason, most < 1 ? 1 : smaller_of(most, 16), most > 4 ? 4 : -1);
     return (Spread){1, (int)tiles, width};

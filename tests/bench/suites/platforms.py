@@ -62,14 +62,25 @@ TEAM = [
 
 # ---- The 128-bit sections ----
 
-ROUNDS = 3
-NODE = f"node --no-warnings {ROOT / 'docs/examples/run_wasi.mjs'}"
+ROUNDS = 2
+WASM = "clang --target=wasm32-wasi"
+IN_NODE = ["--runner", f"node --no-warnings {ROOT / 'docs/examples/run_wasi.mjs'}"]
 
-# Each with its compiler, the options that run its code, and its target.
-SECTIONS = {
-    "vector": ("gcc", [], 2.5),
-    "wasm128": ("clang --target=wasm32-wasi -msimd128", ["--runner", NODE], 3),
+# Each build's compiler, section, and options to run it. With -msimd128, clang vectorises plain C.
+BUILDS = {
+    "vector": ("gcc", "vector", []),
+    "portable x86": ("gcc", "portable", []),
+    "wasm128": (f"{WASM} -msimd128", "wasm128", IN_NODE),
+    "portable with -msimd128": (f"{WASM} -msimd128", "portable", IN_NODE),
+    "portable without -msimd128": (WASM, "portable", IN_NODE),
 }
+
+# A build, the one that it should beat, and by how much.
+RIVALS = [
+    ("vector", "portable x86", 2.5),
+    ("wasm128", "portable with -msimd128", 3),
+    ("wasm128", "portable without -msimd128", 3),
+]
 
 ACTIVATIONS = ("silu", "gelu", "tanh")
 GROUPS = {
@@ -84,27 +95,30 @@ GROUPS = {
 }
 
 
+def time_once(case: str, build: str) -> float:
+    compiler, section, options = BUILDS[build]
+    with patch.dict(os.environ, CC=compiler):
+        return kiln("bench", *case.split(), "--isa", section, *options)[0]["median_ns"]
+
+
 @functools.cache
-def gain(section: str, case: str) -> float:
-    """Over the portable section, with the same compiler. They take turns, and the best counts."""
-    compiler, options, _ = SECTIONS[section]
-
-    def time(isa: str) -> float:
-        with patch.dict(os.environ, CC=compiler):
-            return kiln("bench", *case.split(), "--isa", isa, *options)[0]["median_ns"]
-
-    portable, own = zip(*((time("portable"), time(section)) for _ in range(ROUNDS)), strict=True)
-    return min(portable) / min(own)
+def best_times(case: str) -> dict[str, float]:
+    """The builds take turns."""
+    rounds = [{build: time_once(case, build) for build in BUILDS} for _ in range(ROUNDS)]
+    return {build: min(times[build] for times in rounds) for build in BUILDS}
 
 
-def section_figures(section: str, group: str) -> list[Figure]:
-    cases = GROUPS[group]
+def section_figures(build: str, rival: str, least: float, group: str) -> list[Figure]:
+    def gain(case: str) -> float:
+        return best_times(case)[rival] / best_times(case)[build]
+
+    subject, cases = f"{build} over {rival}", GROUPS[group]
     return [
-        *(Figure(f"{section}: {case}", lambda _, case=case: gain(section, case)) for case in cases),
+        *(Figure(f"{subject}: {case}", lambda _, case=case: gain(case)) for case in cases),
         Figure(
-            f"{section} over portable, geometric mean of {group}",
-            lambda _: geometric_mean(gain(section, case) for case in cases),
-            least=SECTIONS[section][2],
+            f"{subject}: geometric mean of {group}",
+            lambda _: geometric_mean(map(gain, cases)),
+            least=least,
         ),
     ]
 
@@ -160,7 +174,7 @@ EDIT_LOOP = [
 SUITE = Suite(
     figures=[
         *TEAM,
-        *(f for section in SECTIONS for group in GROUPS for f in section_figures(section, group)),
+        *(f for rivals in RIVALS for group in GROUPS for f in section_figures(*rivals, group)),
         *EDIT_LOOP,
     ]
 )

@@ -90,6 +90,7 @@ static const KernelCase sums[] = {
     {file, "columns", "A=u8 B=i8 pack=w", PLAIN},
     {file, "matvec", "A=i8 B=i8", {"K=1,N=1", "K=301,N=19"}},
     {file, "matvec", "A=u8 B=i8 pack=w", {"K=301,N=69"}},
+    {file, "vectors", "A=u8 B=i8", {"K=1", "K=301"}},
     {file, "requantised", "", PLAIN},
     {file, "requantised", "pack=w", PLAIN},
     {file, "convolution", "", IMAGES},

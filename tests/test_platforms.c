@@ -14,6 +14,7 @@ static KernelCase kernels[] = {
     {NULL, "softmax", "T=f32", {"M=3,N=37"}},
     {NULL, "matmul", "T=f32", {"M=13,N=37,K=19"}},
     {NULL, "linear_q4_0", "", {"M=1,NB=3,N=21", "M=9,NB=2,N=5"}},
+    {"tests/data/dots.kiln", "vectors", "A=i8 B=u8", {"K=301"}},
 };
 
 static const Emulator *needed_emulator(const char *name)

@@ -133,7 +133,7 @@ kernel edited(x: f32[M, N], w: f32[N]) -> (y: f32[M, N]) {
 
 export edited = edited
 export product = matmul
-export attend = attention
+export attend = attention with D = 64
 export quantised = linear_q4_0 pack w
 export normalise = layer_norm
 export activate = gelu

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -33,7 +34,7 @@ def commands(options: argparse.Namespace) -> dict[str, list[str]]:
     if options.sample or options.k:
         return checks | {"the catalogue": [*check, device, "catalogue"]}
     for source in sorted((ROOT / "tests").glob("test_*.c")):
-        if "ON_EVERY_DEVICE" in source.read_text():
+        if re.search("ON_EVERY_DEVICE|ON_DEVICE.*cuda", source.read_text()):
             checks[source.stem] = [str(BUILD / "tests" / source.stem)]
     if options.all:
         return checks | {"the catalogue": [CHECK, device, "catalogue"]}

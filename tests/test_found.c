@@ -19,6 +19,11 @@ typedef struct Found {
 } Found;
 
 static const Found on_cpus[] = {
+    {"a range that ends at a reduction which no lane changes",
+     "kernel invented(x: f32[M, N], w: f32[K]) -> (y: f32[M, N]) { "
+     "y[i, j] = sum(k < i + 1: where(j != k, "
+     "sum(u < K * i64(prod(v < i + 1: w[v] * k) > 0): w[u]), x[i, j])) }",
+     "M=3,N=21,K=5", ""},
     {"a stage whose range is empty",
      "kernel invented(x: f32[3, M, N, K]) -> (y: f32[3, M, N, K]) { "
      "a[c < 3, i < M, j < N, k < K] = sum(u < 7: x[c, i, j, (k + u - 2) // 2]); "

@@ -207,12 +207,18 @@ static bool reduce_ragged(Frame *frame, Expr *node, const char *name)
     return true;
 }
 
-static bool is_done(const Frame *frame, const Expr *node)
+/* What an index, a variable or a reduction has become, or NULL. */
+static const Expr *value_of(const Frame *frame, const Expr *node)
 {
     const Copy *copy = frame->copies.items[0];
     while (copy && !map_get(&copy->values, node))
         copy = copy->parent;
-    return copy;
+    return copy ? map_get(&copy->values, node) : NULL;
+}
+
+static bool is_done(const Frame *frame, const Expr *node)
+{
+    return value_of(frame, node);
 }
 
 static void lower_invariants(Frame *frame, Expr *node)
@@ -220,6 +226,22 @@ static void lower_invariants(Frame *frame, Expr *node)
     Exprs invariants = invariant_reductions(frame->lowering->ctx, node);
     EACH (invariant, invariants)
         lower_reductions(frame, (Exprs){invariant, 1, 1}, NULL);
+}
+
+/* One that reads nothing of an outer index's lanes stays a scalar, since a range may end at it. */
+static int lanes_of(const Frame *frame, Expr *reduction)
+{
+    if (!frame->lane.index)
+        return reduction->var->spread.width;
+    Exprs nodes = {0};
+    expr_collect(frame->lowering->ctx, reduction, &(Map){0}, &nodes);
+    EACH (node, nodes) {
+        const Expr *value = value_of(frame, *node);
+        if (((*node)->op == OP_VAR && (*node)->var == frame->lane.index) ||
+            (value && value->lanes > 1))
+            return frame->lane.index->spread.width;
+    }
+    return 1;
 }
 
 void lower_reductions(Frame *frame, Exprs exprs, const char *name)
@@ -251,12 +273,12 @@ void lower_reductions(Frame *frame, Exprs exprs, const char *name)
         }
         if (nodes.count == 1 && reduce_ragged(frame, node, name))
             continue;
-        Spread spread = node->var->spread;
-        int lanes = frame->lane.index ? frame->lane.index->spread.width : spread.width;
-        Reducer reducer = {frame, reduction_range(node), lanes, spread.tiles};
+        int lanes = lanes_of(frame, node);
+        Reducer reducer = {frame, reduction_range(node), lanes, node->var->spread.tiles};
         for (int j = i; j < nodes.count; j++)
             if (shares_loop(reducer.range, nodes.items[j]) && !is_done(frame, nodes.items[j]) &&
-                !can_search(frame, nodes.items[j]))
+                !can_search(frame, nodes.items[j]) &&
+                (!frame->lane.index || lanes_of(frame, nodes.items[j]) == lanes))
                 add_member(&reducer, nodes.items[j]);
         reduce_and_finish(&reducer, nodes.count == 1 ? name : NULL);
     }

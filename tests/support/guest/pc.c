@@ -51,6 +51,17 @@ void *memcpy(void *target, const void *source, size_t bytes)
     return target;
 }
 
+void *memmove(void *target, const void *source, size_t bytes)
+{
+    volatile char *to = target;
+    const char *from = source;
+    for (size_t i = 0; i < bytes; i++) {
+        size_t at = (const char *)target < from ? i : bytes - 1 - i;
+        to[at] = from[at];
+    }
+    return target;
+}
+
 void *memset(void *target, int value, size_t bytes)
 {
     void *next = target;

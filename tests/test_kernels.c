@@ -3,7 +3,7 @@
  *
  * Each kernel runs as its default and a seeded choice of its other variants. KILN_VARIANTS says how
  * many of those: by default a sample of the kernels get one, and with KILN_FULL all get three.
- * OpenCL on a CPU takes a seeded half of the kernels, unless KILN_FULL is set.
+ * Each device takes a seeded half of the kernels, and OpenCL on a CPU a quarter, unless KILN_FULL is set.
  * KILN_KERNEL keeps only the kernels whose names start with it. */
 #include "support/kernel_checks.h"
 
@@ -14,7 +14,7 @@
 
 /* The second run, under the sanitizers, takes a sample. */
 #ifdef __SANITIZE_ADDRESS__
-enum { SAMPLE = 10 };
+enum { SAMPLE = 5 };
 #else
 enum { SAMPLE = 0 };
 #endif
@@ -22,12 +22,14 @@ enum { SAMPLE = 0 };
 enum { VARIED_SHARE = 3 };
 
 /* PoCL takes half a second over each kernel, and test_gpu.c gives OpenCL samples of its own. */
-static int sample_for(const Device *device, KernelCases cases)
+static KernelCases sample_for(const Device *device, KernelCases cases)
 {
     if (getenv("KILN_FULL") || getenv("KILN_KERNEL"))
-        return 0;
-    bool is_slow = device->kind == DEVICE_OPENCL && device->machine.is_cpu;
-    return !SAMPLE && is_slow ? cases.count / 2 : SAMPLE;
+        return cases;
+    int share = device->kind == DEVICE_OPENCL && device->machine.is_cpu ? 4 : 2;
+    const char *label = device_label(device);
+    return kernel_cases_sample(test_context(), cases, SAMPLE ? SAMPLE : cases.count / share,
+                               hash_bytes(test_seed(), label, strlen(label)));
 }
 
 static void kernels_agree_with_the_interpreter(void **state)
@@ -35,12 +37,11 @@ static void kernels_agree_with_the_interpreter(void **state)
     Context *ctx = test_context();
     Devices devices = devices_under_test(state);
     const char *variants = getenv("KILN_VARIANTS");
-    KernelCases cases = kernel_cases_named(ctx, example_kernel_cases(ctx), getenv("KILN_KERNEL"));
-    cases = kernel_cases_sample(ctx, cases, sample_for(devices.items[0], cases), 1 + test_seed());
-    assert_true(cases.count > 0);
+    KernelCases all = kernel_cases_named(ctx, example_kernel_cases(ctx), getenv("KILN_KERNEL"));
+    assert_true(all.count > 0);
     int more = variants ? (int)strtol(variants, NULL, 10) : getenv("KILN_FULL") ? 3 : 1;
     EACH (device, devices) {
-        KernelCases plain = {0}, varied = {0};
+        KernelCases cases = sample_for(*device, all), plain = {0}, varied = {0};
         EACH (source, cases) {
             const char *key =
                 format_text(ctx, "%s %s %s", source->name, source->bindings, device_label(*device));

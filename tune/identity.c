@@ -193,7 +193,7 @@ Machine problem_machine(Context *ctx, const Problem *problem)
         machine.max_workers = (int)config_get(properties, "max_workers", machine.max_workers);
         machine.local_bytes = config_get(properties, "local_bytes", machine.local_bytes);
         machine.subgroup = (int)config_get(properties, "subgroup", machine.subgroup);
-        machine.is_cpu = config_get(properties, "is_cpu", machine.is_cpu);
+        machine.is_cpu = strncmp(problem->device.family, "cpu/", strlen("cpu/")) == 0;
         machine.family = gpu_family_of(problem->device.family);
     }
     for (int level = 0; level < COUNT_OF(cache_names); level++)

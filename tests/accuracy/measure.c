@@ -96,13 +96,13 @@ static Sections build_sections(Context *ctx, EntryPoints entries, Type type, Eff
     void *kind = "cpu";
     Devices devices = devices_under_test(&kind);
     bool takes_one = effort.is_hasty && type_is_narrow(type) && devices.count > 1;
-    bool prefers_portable = type_info[type].bytes == 1;
+    bool prefers_plain = type_info[type].bytes == 1;
 
     /* -Og compiles soonest, but for the pairs of registers that hold f64. */
     const char *flag = !effort.is_hasty ? "-O2" : type == TYPE_F64 ? "-O1" : "-Og";
     Sections sections = {0};
     EACH (device, devices)
-        if (!takes_one || ((*device)->machine.isa == ISA_PORTABLE) == prefers_portable)
+        if (!takes_one || ((*device)->machine.isa >= ISA_VECTOR) == prefers_plain)
             PUSH(ctx, sections, build_section(ctx, *device, entries, flag, effort.sweeps_f32));
     if (!sections.count)
         fail_test("the CPU can run no section");

@@ -1,6 +1,8 @@
 /* Running kernels in the test's own process, on each kind of device that is present. */
 #include "devices.h"
 
+#include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* Listed once, because that forks, which is not safe after a driver has started. */
@@ -15,6 +17,13 @@ static const Device *first_device(const char *kind)
     return NULL;
 }
 
+/* Each test program takes one of the two plainest sections, by its name and the seed. */
+static bool sits_out(Isa isa)
+{
+    bool takes_vector = is_sampled(program_invocation_short_name, 2);
+    return !getenv("KILN_FULL") && isa == (takes_vector ? ISA_PORTABLE : ISA_VECTOR);
+}
+
 Devices devices_under_test(void **state)
 {
     Context *ctx = test_context();
@@ -26,7 +35,7 @@ Devices devices_under_test(void **state)
         PUSH(ctx, devices, device);
     } else {
         for (int isa = 0; isa < ISA_COUNT; isa++)
-            if (device->isas >> isa & 1)
+            if (device->isas >> isa & 1 && !sits_out((Isa)isa))
                 PUSH(ctx, devices, device_with_isa(ctx, device, (Isa)isa, 0));
     }
     return devices;

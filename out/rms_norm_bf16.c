@@ -48,7 +48,7 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #pragma GCC diagnostic ignored "-Warray-bounds"
 #pragma GCC diagnostic ignored "-Wstringop-overflow"
 #pragma GCC diagnostic ignored "-Wstringop-overread"
-/* Unoptimised, some intrinsics are macros that pass -1 for a mask; and old versions warn of casts. */
+/* Unoptimised, some intrinsics are macros that pass -1 as a mask. Old versions warn of casts. */
 #if !defined(__OPTIMIZE__) || __GNUC__ < 9
 #pragma GCC diagnostic ignored "-Wsign-conversion"
 #endif

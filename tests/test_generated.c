@@ -301,7 +301,8 @@ static void any_name_works_on_every_target(void **state)
     output_of(CAPTURE("clang", "--target=aarch64-linux-gnu", "-fsyntax-only", STRICT, "names.c"));
 }
 
-/* `listing` is what -dM prints. A macro that takes arguments cannot harm a variable. */
+/* `listing` is what -dM prints. A macro that takes arguments cannot harm a variable, nor can one
+ * that only gives a private name another spelling. */
 static void assert_variables_avoid(const char *listing)
 {
     Context *ctx = test_context();
@@ -310,7 +311,7 @@ static void assert_variables_avoid(const char *listing)
     for (const char *at = listing; (at = strstr(at, "#define ")); at++) {
         const char *name = at + strlen("#define ");
         size_t length = strcspn(name, " (\n");
-        if (name[length] != '(')
+        if (name[length] != '(' && strncmp(name + length, " KILN_LATER(", 12) != 0)
             PUSH(ctx, names, copy_text(ctx, name, length));
     }
     assert_true(names.count > 100);

@@ -3,8 +3,8 @@
  *
  * Each kernel runs as its default and a seeded choice of its other variants. KILN_VARIANTS says how
  * many of those: by default a sample of the kernels get one, and with KILN_FULL all get three.
- * Each device takes a seeded half of the kernels, and OpenCL on a CPU a quarter, unless KILN_FULL is set.
- * KILN_KERNEL keeps only the kernels whose names start with it. */
+ * Each device takes a seeded half of the kernels, and OpenCL on a CPU a quarter, unless KILN_FULL
+ * is set. KILN_KERNEL keeps only the kernels whose names start with it. */
 #include "support/kernel_checks.h"
 
 #include <stdlib.h>

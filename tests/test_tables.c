@@ -233,7 +233,7 @@ static void opencl_takes_a_large_table_as_a_buffer(void **state)
                           "kernel ramp(q: i32[N]) -> (y: f32[N]) { y[i] = RAMP[q[i]] }\n");
     output_of(KILN("gen", "ramp.kiln", "-t", "opencl", "-o", "."));
     assert_lacks(get_file("ramp.cl"), "__constant");
-    assert_contains(get_file("ramp.cl"), "__global const float *RAMP");
+    assert_contains(get_file("ramp.cl"), "__global const float *restrict RAMP");
     assert_contains(get_file("ramp_cl.c"), "[20000] = {\n    0.0f, 0.125f, 0.25f,");
 }
 

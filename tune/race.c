@@ -14,7 +14,7 @@ enum { LEAST_BOUTS = 2, MOST_BOUTS = 6, MOST_CHALLENGERS = 3, MOST_DUELLISTS = 3
 enum { MALLOC_OFFSET = 16 };
 
 static const double HEAT_SHARE = 0.35; /* of the race's time; the bouts have the rest */
-static const double WORTH_A_BOUT = 0.99;
+static const double WORTH_A_BOUT = 0.99, STILL_AHEAD = 0.98;
 
 static Variants still_timed(Context *ctx, Variants variants)
 {
@@ -69,8 +69,10 @@ static bool fight(Context *ctx, Rig *rig, Duel *duel, double seconds)
     return true;
 }
 
-/* The title changes hands only for a clear gain, over both the default and the winner so far. Their
- * times are put on the default's scale, so that the gain which they show is the one measured. */
+/* The title changes hands only for a clear gain, over both the default and the winner so far. That
+ * has proved its gain once, and keeps the title if it is ahead overall, however noisy the bouts.
+ * All times are put on the default's scale, so that the gain which they show is the one measured.
+ */
 static Variant *judge(const Duel *duel)
 {
     Timing standard = timing_pooled(duel->timings[0], duel->bouts);
@@ -80,8 +82,10 @@ static Variant *judge(const Duel *duel)
         double ratio = timing_pooled(duel->ratios[i], duel->bouts).median;
         timing.median = round_digits(standard.median * ratio, 5);
         duel->duellists.items[i]->timing = timing;
-        if (timing_beats(duel->ratios[i], duel->ratios[0], duel->bouts, standard.median) &&
-            timing_beats(duel->ratios[i], duel->ratios[winner], duel->bouts, standard.median))
+        bool defends = duel->duellists.items[i]->is_incumbent && ratio < STILL_AHEAD;
+        if (defends ||
+            (timing_beats(duel->ratios[i], duel->ratios[0], duel->bouts, standard.median) &&
+             timing_beats(duel->ratios[i], duel->ratios[winner], duel->bouts, standard.median)))
             winner = i;
     }
     return duel->duellists.items[winner];

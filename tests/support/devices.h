@@ -14,8 +14,8 @@
 #define ON_EVERY_DEVICE(test) \
     ON_DEVICE(test, cpu), ON_DEVICE(test, opencl), ON_DEVICE(test, sim), ON_DEVICE(test, cuda)
 
-/* The first device of the case's kind; for the CPU, one for each section that it can run, but only one of `vector` and `portable` unless KILN_FULL is set. Skips the
- * test if there is none. */
+/* The first device of the case's kind; for the CPU, one for each section that it can run, but only
+ * one of `vector` and `portable` unless KILN_FULL is set. Skips the test if there is none. */
 Devices devices_under_test(void **state);
 
 /* "cpu (avx2)", "opencl:0" */

@@ -185,10 +185,13 @@ static const char *integer_text(Context *ctx, Type type, Value value, LiteralSty
     const char *long_suffix = style.is_opencl ? "L" : "LL";
     int digits = value.bits >> 24 ? 8 : 0; /* so that a word's bytes line up */
     if (!type_info[type].is_signed) {
-        const char *suffix = type == TYPE_U32 ? "u" : style.is_opencl ? "UL" : "ULL";
-        if (value.bits > (style.is_bits ? 64 : 1 << 20))
-            return format_text(ctx, "0x%0*" PRIx64 "%s", digits, value.bits, suffix);
-        return format_text(ctx, "%" PRIu64 "%s", value.bits, suffix);
+        const char *number = value.bits > (style.is_bits ? 64 : 1 << 20)
+                                 ? format_text(ctx, "0x%0*" PRIx64, digits, value.bits)
+                                 : format_text(ctx, "%" PRIu64, value.bits);
+        if (type == TYPE_U32 || value.bits > UINT32_MAX)
+            return format_text(ctx, "%su", number);
+        /* With ULL, gcc warns of the conversion from a uint64_t that is an unsigned long. */
+        return format_text(ctx, style.is_opencl ? "%sUL" : "UINT64_C(%s)", number);
     }
     if (value.integer == type_lowest(type).integer) {
         static const char *const lowest[2][2] = {{"INT32_MIN", "INT64_MIN"},

@@ -73,10 +73,24 @@ slow_tests = [
 
 # The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
 # and MPFR.
-unsanitized_tests = ['accuracy', 'cases', 'dots', 'generated', 'narrow', 'packing', 'simulator', 'sorting', 'tables', 'team', 'variants']
+unsanitized_tests = [
+  'accuracy',
+  'cases',
+  'dots',
+  'generated',
+  'in_order',
+  'narrow',
+  'packing',
+  'printer',
+  'simulator',
+  'sorting',
+  'tables',
+  'team',
+  'variants',
+]
 
 # These start first, so that no core is left idle at the end.
-long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'sections', 'gpu']
+long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'derivatives', 'sections', 'gpu', 'ptx']
 
 # Only a hang should reach it, even on a slow and busy machine.
 timeout = 1800

@@ -174,7 +174,7 @@ static const struct Completion {
 } completions[] = {
     {"kiln va", "variants"},          {"kiln gen --dep", "--depfile"},
     {"kiln run hardsw", "hardswish"}, {"kiln gen gelu --dtype bf", "bf16"},
-    {"kiln db pru", "prune"},         {"kiln show gelu --stage l", "loop"},
+    {"kiln db pru", "prune"},         {"kiln show gelu --stage lo", "loop"},
     {"kiln run gelu --dep", ""},
 };
 

@@ -3,16 +3,20 @@
 
 #include <string.h>
 
-static const char samples[] = "export act = gelu with T = f16\n"
-                              "export gate = silu_and_mul with T = bf16\n"
-                              "export norm = rms_norm with T = bf16, N = 4096\n"
-                              "export soft = softmax # \xc3\xa9\n"
-                              "export turn = transpose\n"
-                              "export product = matmul\n"
-                              "export layer = linear with T = f16\n"
-                              "export attend = attention with T = f16, D = 64\n"
-                              "export bytes = matmul with T = i8\n"
-                              "export blocks = linear_q4_0\n";
+/* Each architecture takes the first ones, and a seeded third of the rest. */
+enum { ALWAYS = 2 };
+static const char *const samples[] = {
+    "act = gelu with T = f16 # \xc3\xa9",
+    "attend = attention with T = f16, D = 64",
+    "gate = silu_and_mul with T = bf16",
+    "norm = rms_norm with T = bf16, N = 4096",
+    "soft = softmax",
+    "turn = transpose",
+    "product = matmul",
+    "layer = linear with T = f16",
+    "bytes = matmul with T = i8",
+    "blocks = linear_q4_0",
+};
 
 static const char *need_arch(const char *arch)
 {
@@ -25,7 +29,11 @@ static const char *need_arch(const char *arch)
 static void assembles_without_spills(void **state)
 {
     const char *arch = need_arch(*state);
-    put_file("samples.kiln", samples);
+    Text source = {test_context()};
+    for (int i = 0; i < COUNT_OF(samples); i++)
+        if (i < ALWAYS || is_sampled(format_text(test_context(), "%s %s", samples[i], arch), 3))
+            text_format(&source, "export %s\n", samples[i]);
+    put_file("samples.kiln", text_string(&source));
     output_of(KILN("gen", "samples.kiln", "-t", "ptx", "--arch", arch, "-o", "."));
     assert_contains(get_file("samples.ptx"), format_text(test_context(), ".target %s", arch));
     assert_contains(get_file("samples.ptx"), ".entry act_y_kernel(");

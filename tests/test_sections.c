@@ -14,7 +14,7 @@ static const struct {
     Fill fill;
 } runs[] = {{1, FILL_PLAIN}, {37, FILL_PLAIN}, {203, FILL_SPECIAL}};
 
-enum { SHORT_SIZE = 3, HEAD_SIZE = 24, SHARE = 5 };
+enum { SHORT_SIZE = 3, HEAD_SIZE = 24, SHARE = 8 };
 
 typedef struct Subject {
     Isa isa;

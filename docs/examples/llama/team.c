@@ -14,31 +14,32 @@ struct Team {
     void *data, *workspace;
     int64_t workspace_bytes;
 
-    atomic_int arrived;
-    atomic_uint round;
+    char gap[64];          /* so that the counts have a cache line of their own */
+    atomic_llong arrivals; /* at all barriers so far */
+    atomic_int sleepers;
     pthread_mutex_t lock;
-    pthread_cond_t next_round;
+    pthread_cond_t all_arrived;
 };
 
 /* Most waits are over in microseconds, so a thread spins before it sleeps. */
 static void barrier(void *context)
 {
     Team *team = context;
-    const unsigned round = team->round;
-    if (++team->arrived == team->size) {
-        team->arrived = 0;
-        team->round++;
+    const long long mine = ++team->arrivals,
+                    all = (mine + team->size - 1) / team->size * team->size;
+    if (mine == all && team->sleepers > 0) {
         pthread_mutex_lock(&team->lock);
-        pthread_cond_broadcast(&team->next_round);
+        pthread_cond_broadcast(&team->all_arrived);
         pthread_mutex_unlock(&team->lock);
-        return;
     }
     for (int i = 0; i < SPINS; i++)
-        if (team->round != round)
+        if (team->arrivals >= all)
             return;
     pthread_mutex_lock(&team->lock);
-    while (team->round == round)
-        pthread_cond_wait(&team->next_round, &team->lock);
+    team->sleepers++;
+    while (team->arrivals < all)
+        pthread_cond_wait(&team->all_arrived, &team->lock);
+    team->sleepers--;
     pthread_mutex_unlock(&team->lock);
 }
 
@@ -63,7 +64,7 @@ Team *new_team(int size)
     team->size = size;
     team->members = allocate(size, sizeof *team->members);
     pthread_mutex_init(&team->lock, NULL);
-    pthread_cond_init(&team->next_round, NULL);
+    pthread_cond_init(&team->all_arrived, NULL);
     for (int rank = 0; rank < size; rank++) {
         pthread_t thread;
         team->members[rank] = (kiln_team){NULL, rank, size, barrier, team};

@@ -19,8 +19,6 @@ from suites import llama
 
 # ---- A team ----
 
-CACHED_TOKENS = 256
-
 
 def q8_0_file() -> Path:
     """The example's own converter makes it, so no peer need be built."""
@@ -36,13 +34,13 @@ def time_steps(path: Path, tokens: list[int]) -> dict[str, float]:
     decoders = [Decoder(llama.BUILT, path, llama.VOCABULARY, llama.ROOM, n) for n in (1, 2)]
     contenders = []
     for name, decoder in zip(["one", "two"], decoders, strict=True):
-        decoder.feed(tokens[:CACHED_TOKENS], 0)
-        step = functools.partial(decoder.feed, [tokens[CACHED_TOKENS]], CACHED_TOKENS)
-        contenders.append(returning(name, step))
-    times = race(contenders, threads=2, length=20)
+        llama.run_phase("prefill", decoder, tokens)
+        steps = functools.partial(llama.run_phase, "decode", decoder, tokens)
+        contenders.append(returning(name, steps))
+    times = race(contenders, threads=2)
     if not decoders[0].logits.equal(decoders[1].logits):
         raise ValueError("the logits depend on the number of threads")
-    return times
+    return {name: time / llama.PHASES["decode"] for name, time in times.items()}
 
 
 @functools.cache

@@ -66,6 +66,14 @@ core = static_library(
 )
 core_dep = declare_dependency(link_with: core, include_directories: includes, dependencies: library_deps)
 
+subdir('tune')
+subdir('src/cli')
+
+if get_option('wheel')
+  subdir('src/python')
+  subdir_done()
+endif
+
 # Only the header's functions are exported. The soname changes only if one of them ever does.
 libkiln = shared_library(
   'kiln',
@@ -85,8 +93,6 @@ import('pkgconfig').generate(
   variables: {'kiln': '${prefix}' / get_option('bindir') / 'kiln'},
 )
 
-subdir('tune')
-subdir('src/cli')
 install_data('tune/slurm.sh')
 install_subdir('editors/textmate', install_dir: get_option('datadir') / 'kiln')
 install_subdir(

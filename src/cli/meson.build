@@ -27,7 +27,7 @@ cli_dep = declare_dependency(
 )
 kiln = executable('kiln', 'main.c', dependencies: cli_dep, install: true)
 
-if meson.can_run_host_binaries()
+if meson.can_run_host_binaries() and not get_option('wheel')
   manual = executable('manual', 'manual.c', dependencies: cli_dep)
   data = get_option('datadir')
   foreach name, directory : {

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from kiln_torch.command import find_kiln
 from kiln_torch.errors import UnsupportedError
 
 ENTRY = "fused"
@@ -50,7 +51,8 @@ def run(command: Sequence[str], directory: Path) -> subprocess.CompletedProcess[
 
 
 def generate(work: Path, database: Path | None) -> str:
-    command = ["kiln", "gen", f"{ENTRY}.kiln", "--name", ENTRY, "--isa", host_section(), "-o", "."]
+    options = ["--name", ENTRY, "--isa", host_section(), "-o", "."]
+    command = [find_kiln(), "gen", f"{ENTRY}.kiln", *options]
     records = ["--db", str(database)] if database else []
     done = run(command + records, work)
     if done.returncode == 0:

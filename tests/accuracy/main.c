@@ -1,4 +1,4 @@
-/* Prints the worst error of each function against MPFR, as docs/accuracy.md shows it. */
+/* Prints the worst error of each function against MPFR, for docs/accuracy.md. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -13,7 +13,7 @@ from kiln_torch.errors import UnsupportedError
 from kiln_torch.rules import find_rule
 from kiln_torch.scalars import refused_number
 from kiln_torch.sizes import extents
-from kiln_torch.values import is_integral, type_name
+from kiln_torch.values import Value, is_integral, type_name
 from kiln_torch.writer import Writer, point_over
 
 # kiln has its other functions for real numbers only.
@@ -78,6 +78,13 @@ def has_trusted_integers(node: Node) -> bool:
     return origin is not node.target and bool(integers) and all(map(is_made_here, integers))
 
 
+def has_channels_last(arguments: Any) -> bool:
+    """An op keeps the layout of its operands, so a chain of convolutions never transposes."""
+    if isinstance(arguments, list | tuple):
+        return any(map(has_channels_last, arguments))
+    return isinstance(arguments, Value) and arguments.is_channels_last
+
+
 class Translator:
     """Translates nodes as they are asked for. `outside` gives the value of a node, or None."""
 
@@ -114,5 +121,6 @@ class Translator:
             raise UnsupportedError(f"this form of it ({error})") from None
         self.writer.op, self.writer.result = str(node.target).split(".")[1], example_of(node)
         self.writer.is_trusted = has_trusted_integers(node)
+        self.writer.is_channels_last = not rule.is_product and has_channels_last(arguments)
         check_operands(node, self.writer.op)
         return rule.translate(self.writer, *arguments, **keywords)

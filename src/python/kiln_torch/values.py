@@ -52,6 +52,7 @@ class Value:
     dtype: torch.dtype
     formula: Formula
     unshaped: "Value | None" = None  # what this is a reshape of
+    is_channels_last: bool = False  # dimension 1 is the innermost in memory
 
     @property
     def rank(self) -> int:
@@ -73,7 +74,12 @@ class Value:
 
     def reshaped(self, shape: Sequence[Size]) -> "Value":
         base = self.unshaped or self
-        return Value(shape, self.dtype, lambda at: base.at(same_place(at, shape, base.shape)), base)
+
+        def formula(point: Point) -> str:
+            return base.at(same_place(point, shape, base.shape))
+
+        keeps_channels = extents(shape[:2]) == extents(base.shape[:2])
+        return Value(shape, self.dtype, formula, base, base.is_channels_last and keeps_channels)
 
     def flattened(self) -> "Value":
         return self.reshaped([math.prod(self.shape)])

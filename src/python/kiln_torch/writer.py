@@ -84,6 +84,7 @@ class Writer:
         self.op = ""
         self.result: Any = None
         self.is_trusted = False  # the op's data needs no checks
+        self.is_channels_last = False  # its temporaries have dimension 1 innermost
         self.asserts = asserts
         self.checks: dict[str, str] = {}  # from each condition to the name of its statement
         self.names = {*INDICES, "r", "once", *KEYWORDS.split()}
@@ -139,6 +140,8 @@ class Writer:
         """A temporary for each result of the formula, without the dimensions of size 1."""
         names, point = [self.fresh(wanted) for wanted in parts], point_over(shape)
         kept = [dim for dim, index in enumerate(point) if index != 0]
+        is_channels_last = self.is_channels_last and len(shape) > 2
+        kept.sort(key=lambda dim: is_channels_last and dim == 1)
 
         def element(name: str, subscripts: Point) -> str:
             return f"{name}[{listed([subscripts[dim] for dim in kept])}]" if kept else name
@@ -147,8 +150,10 @@ class Writer:
             targets = listed([element(name, ranges(point, shape)) for name in names])
             targets = f"({targets})" if len(names) > 1 else targets
             self.statements.append((set(names), f"{targets} = {formula(point)}"))
-        pairs = zip(names, parts.values(), strict=True)
-        return tuple(Value(shape, dtype, partial(element, name)) for name, dtype in pairs)
+        return tuple(
+            Value(shape, dtype, partial(element, name), is_channels_last=is_channels_last)
+            for name, dtype in zip(names, parts.values(), strict=True)
+        )
 
     def define_result(self, formula: Formula) -> Value:
         return self.define(self.result.shape, self.result.dtype, formula)

@@ -1,6 +1,25 @@
 """How each ATen op is written in kiln. Importing a module here registers its rules."""
 
-from kiln_torch.rules import indexing, losses, pointwise, reductions, scans, views
+from kiln_torch.rules import (
+    convolution,
+    indexing,
+    losses,
+    pointwise,
+    pooling,
+    reductions,
+    scans,
+    views,
+)
 from kiln_torch.rules.registry import find_rule
 
-__all__ = ["find_rule", "indexing", "losses", "pointwise", "reductions", "scans", "views"]
+__all__ = [
+    "convolution",
+    "find_rule",
+    "indexing",
+    "losses",
+    "pointwise",
+    "pooling",
+    "reductions",
+    "scans",
+    "views",
+]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import torch
@@ -39,7 +40,7 @@ def reduced(
 
 
 def shaped_like(value: Value, example: torch.Tensor) -> Value:
-    return Value(value.shape, example.dtype, value.formula).reshaped(example.shape)
+    return replace(value, dtype=example.dtype).reshaped(example.shape)
 
 
 def narrowed(template: str, dtype: torch.dtype) -> str:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -85,7 +86,8 @@ def permute(writer: Writer, x: Value, dims: Sequence[int]) -> Value:
 
 def sliced(x: Value, shape: Sequence[Size], dim: int, start: Size, step: Size = 1) -> Value:
     first, stride = extent(start), extent(step)
-    return x.viewed(shape, lambda at: replaced(at, dim, plus(times(at[dim], stride), first)))
+    part = x.viewed(shape, lambda at: replaced(at, dim, plus(times(at[dim], stride), first)))
+    return replace(part, is_channels_last=x.is_channels_last)
 
 
 @rule("slice", is_view=True)

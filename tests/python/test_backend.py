@@ -227,21 +227,21 @@ def test_a_kernel_that_is_too_large_is_halved():
     assert len(report.kernels) > 1 and not report.untranslated
 
 
-def sorting(x):
-    return (x * 2).sort().values + 1
+def unsupported(x):
+    return torch.special.airy_ai(x * 2) + 1
 
 
 def test_an_unsupported_op_is_named():
-    with pytest.raises(kiln_torch.UnsupportedError, match=r"aten\.sort"):
-        kiln_torch.to_source(sorting, torch.randn(5))
+    with pytest.raises(kiln_torch.UnsupportedError, match=r"aten\.special_airy_ai"):
+        kiln_torch.to_source(unsupported, torch.randn(5))
 
 
 def test_an_unsupported_op_stays_in_pytorch():
     x = torch.randn(5)
-    report = kiln_torch.explain(sorting, x)
+    report = kiln_torch.explain(unsupported, x)
     assert len(report.kernels) == 2
-    assert [reason.split(".")[1] for reason in report.untranslated] == ["sort"]
-    assert_close(compiled(sorting)[0](x), sorting(x))
+    assert [reason.split(".")[1] for reason in report.untranslated] == ["special_airy_ai"]
+    assert_close(compiled(unsupported)[0](x), unsupported(x))
 
 
 def test_a_kernel_is_compiled_once_until_it_is_tuned(tmp_path):
@@ -267,7 +267,7 @@ def test_a_kernel_is_compiled_once_until_it_is_tuned(tmp_path):
 def test_a_missing_command_is_an_error(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(Exception, match="cannot run kiln"):
-        compiled(sorting)[0](torch.randn(5))
+        compiled(unsupported)[0](torch.randn(5))
 
 
 def test_pip_installs_the_back_end_under_its_name(tmp_path):

@@ -252,21 +252,21 @@ def with_recorded_strides(function, inputs, op, strides):
 def test_an_output_whose_recorded_strides_overlap(strides):
     def spliced(x, y):
         z = torch.slice_scatter(x.expand(4, 2), y, 0, 1, 3)
-        return z, z.permute(1, 0)[1] * torch.ops.aten.sort(z, 0)[0][:, 0]
+        return z, z.permute(1, 0)[1] * torch.ops.aten.kthvalue(z, 1, 1)[0]
 
     inputs = torch.tensor([5.0]), torch.tensor([[1.0, 2.0], [3.0, 4.0]])
     function = with_recorded_strides(spliced, inputs, torch.ops.aten.slice_scatter.default, strides)
     found = function(*inputs)
     assert found[0].tolist() == [[5, 5], [1, 2], [3, 4], [5, 5]]
-    assert found[1].tolist() == [5, 6, 20, 25]
+    assert found[1].tolist() == [25, 2, 12, 25]
 
 
 def test_an_op_left_to_pytorch_whose_recorded_strides_overlap():
     def doubled(x):
-        return (torch.logcumsumexp(x, 0) * 2,)
+        return (torch.special.airy_ai(x) * 2,)
 
     x = torch.arange(4.0)
-    function = with_recorded_strides(doubled, [x], torch.ops.aten.logcumsumexp.default, (0,))
+    function = with_recorded_strides(doubled, [x], torch.ops.aten.special_airy_ai.default, (0,))
     assert_close(function(x), doubled(x))
 
 

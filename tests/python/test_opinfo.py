@@ -48,6 +48,11 @@ OPS = """
 
     all amax amin any argmax argmin cumsum logsumexp max mean min prod std sum var var_mean
     softmax log_softmax layer_norm rms_norm group_norm batch_norm instance_norm cumprod
+    cummax cummin logcumsumexp sort argsort topk
+
+    conv1d conv2d conv3d max_pool1d max_pool2d max_pool3d avg_pool1d avg_pool2d avg_pool3d
+    adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d
+    adaptive_max_pool2d adaptive_max_pool3d interpolate
 
     addmm bmm linear matmul mm scaled_dot_product_attention
 """
@@ -73,7 +78,10 @@ class Sample:
         """Takes its tensors from an iterator. The clone makes a kernel do the work of a view."""
         leaves = [next(tensors) if torch.is_tensor(leaf) else leaf for leaf in self.leaves]
         first, others, keywords = tree_unflatten(leaves, self.structure)
-        return [result.clone() for result in tree_flatten(self.op(first, *others, **keywords))[0]]
+        results = tree_flatten(self.op(first, *others, **keywords))[0]
+        if self.name.startswith("topk"):  # PyTorch leaves open which of equal values it picks
+            results[1] = first.gather(others[1] if len(others) > 1 else -1, results[1])
+        return [result.clone() for result in results]
 
 
 def own_copy(leaf):

@@ -158,6 +158,16 @@ class Writer:
     def define_result(self, formula: Formula) -> Value:
         return self.define(self.result.shape, self.result.dtype, formula)
 
+    def call(
+        self, text: str, shape: Sequence[Size], parts: Mapping[str, torch.dtype]
+    ) -> list[Value]:
+        """The results of a call of another kernel, which all have one shape."""
+        names = [self.fresh(wanted) for wanted in parts]
+        self.statements.append((set(names), f"({listed(names)}) = {text}"))
+        return [
+            stored(name, shape, dtype) for name, dtype in zip(names, parts.values(), strict=True)
+        ]
+
     def copy(self, value: Value, wanted: str = "") -> Value:
         """A temporary to update in place. It has every dimension, and one for a value of none."""
         name, room = self.fresh(wanted or self.op), list(value.shape) or [1]

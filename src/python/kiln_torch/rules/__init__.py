@@ -3,11 +3,13 @@
 from kiln_torch.rules import (
     convolution,
     indexing,
+    interpolation,
     losses,
     pointwise,
     pooling,
     reductions,
     scans,
+    sorting,
     views,
 )
 from kiln_torch.rules.registry import find_rule
@@ -16,10 +18,12 @@ __all__ = [
     "convolution",
     "find_rule",
     "indexing",
+    "interpolation",
     "losses",
     "pointwise",
     "pooling",
     "reductions",
     "scans",
+    "sorting",
     "views",
 ]

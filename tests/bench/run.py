@@ -1,4 +1,4 @@
-"""Compares kiln with its peers. docs/performance.md gives the method.
+"""Compares kiln with its peers. tests/bench/README.md gives the method.
 
 Each suite's results are printed as Markdown, and kept in build/bench/ as SUITE.md and SUITE.json.
 The exit code is 1 if a case failed; a missed target is only shown, unless --strict is given.

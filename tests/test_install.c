@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 static const char *top, *prefix;
+static Captured pip_install;
 
 /* Runs in `directory`, below the scratch directory. */
 static Captured shell_in(const char *directory, const char *script)
@@ -66,8 +67,14 @@ static int install(void **state)
         "PKG_CONFIG=$PWD/pkg-config CMAKE=false meson setup build 'the archive' "
         "--prefix \"$PWD/prefix\" --libdir lib --buildtype plain\n"
         "meson install -C build\n"
-        "cp build/compile_commands.json .\n"
-        "rm -rf origin.git clone packing 'the archive' build");
+        "cp build/compile_commands.json .");
+
+    /* With the same Meson and build directory, pip has nothing to compile. */
+    pip_install = shell_in(".", "python3 -m venv environment\n"
+                                "MESON=$(command -v meson) environment/bin/pip install "
+                                "--config-settings build-dir=\"$PWD/build\" "
+                                "--config-settings setup-args=-Dbuildtype=plain './the archive'");
+    run("rm -rf origin.git clone packing 'the archive' build");
     prepend("PATH", "bin");
     prepend("PKG_CONFIG_PATH", "lib/pkgconfig");
     return 0;
@@ -114,6 +121,26 @@ static void the_example_of_every_command_works(void **state)
     assert_contains(get_file("examples/generated/rms_norm_f32.c"),
                     "rms_norm_f32, with T = f32, tuned:");
     assert_contains(get_file("examples/report.html"), "rms_norm");
+}
+
+static void pip_installs_the_command_and_the_package(void **state)
+{
+    (void)state;
+    output_of(pip_install);
+    assert_contains(run_in("environment", "echo 'fn twice(x) = 2 * x' >twice.kiln\n"
+                                          "bin/kiln tune twice.kiln --budget 0.5\n"
+                                          "bin/kiln gen twice.kiln -o . && cat twice*.c"),
+                    " tuned:");
+    assert_contains(run("cat environment/lib/*/site-packages/kiln-*/entry_points.txt"),
+                    "[torch_dynamo_backends]\nkiln = kiln_torch:backend\n");
+    run("diff -r -x __pycache__ \"$TREE/src/python/kiln_torch\" "
+        "environment/lib/*/site-packages/kiln_torch");
+
+    /* The package needs PyTorch, and this module does not. Another kiln is on the PATH. */
+    assert_string_equal(run("environment/bin/python -c 'import runpy, sys\n"
+                            "print(runpy.run_path(sys.argv[1])[\"find_kiln\"]())' "
+                            "\"$PWD\"/environment/lib/*/site-packages/kiln_torch/command.py"),
+                        format_text(test_context(), "%s/environment/bin/kiln\n", top));
 }
 
 static void the_library_serves_c_and_cxx(void **state)
@@ -278,6 +305,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(exactly_these_files_are_installed),
         cmocka_unit_test(the_example_of_every_command_works),
+        cmocka_unit_test(pip_installs_the_command_and_the_package),
         cmocka_unit_test(the_library_serves_c_and_cxx),
         cmocka_unit_test(the_library_has_no_state_and_cannot_print_or_exit),
         cmocka_unit_test(the_man_page_has_every_option),

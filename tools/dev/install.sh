@@ -141,6 +141,11 @@ print(*(names[-1] for names in needs if not importlib.util.find_spec(names[0])))
     "$venv/bin/pip" install --quiet --no-cache-dir --no-compile $missing
 }
 
+install_wheel_tools() {
+    install_modules auditwheel
+    [[ -x $venv/bin/patchelf ]] || "$venv/bin/pip" install --quiet --no-cache-dir patchelf
+}
+
 # install_from_nvidia PROGRAM PACKAGE
 install_from_nvidia() {
     ! has_program "$1" &>/dev/null || return 0

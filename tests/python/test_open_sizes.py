@@ -55,7 +55,6 @@ CASES = {
     "divisible": (lambda x: x.view(-1, 4, 6).sum(1), {0: AUTO}, [8, 16], [9, 10]),
     "slice": (lambda x: x[:5] * 2, {0: AUTO}, [6, 9], [3]),
     "range": (torch.neg, {0: Dim("rows", min=4, max=16)}, [4, 16], [3, 17]),
-    "hinted range": (torch.neg, {0: Dim.DYNAMIC(min=4, max=9)}, [4, 9], [3, 10]),
     "zero and one": (alone, {0: AUTO}, [2], [0, 1]),
     "declared one": (attended, {0: Dim("rows", min=1)}, [1, 2, 9], [0]),
     "declared one, by a branch": (alone, {0: Dim("rows")}, [2], [1]),
@@ -71,6 +70,8 @@ CASES = {
         [(4, 4)],
     ),
 }
+if callable(Dim.DYNAMIC):  # not in PyTorch 2.6
+    CASES["hinted range"] = (torch.neg, {0: Dim.DYNAMIC(min=4, max=9)}, [4, 9], [3, 10])
 
 
 def call(entry, x, y, sizes):
@@ -105,6 +106,7 @@ def test_related_sizes_are_one_size():
     assert "require N0 <= 20" in source
 
 
+@pytest.mark.skipif(torch.__version__ < "2.7", reason="torch.export takes no open integers")
 def test_a_run_time_integer_is_guarded_too():
     def head(x, count):
         return x[:count].sum() if count > 2 else x.sum()

@@ -27,6 +27,13 @@ run_python_tests() {
     PATH=$venv/bin:$PATH PYTHONPATH=$PWD/src/python pytest -q -rA tests/python
 }
 
+# In an environment of its own, whose 5 GB are too much for CI.
+run_oldest_torch_tests() {
+    local venv=$venv-oldest-torch
+    install_modules torch=torch==2.6.0 numpy safetensors transformers pytest expecttest
+    PATH=$venv/bin:$PATH PYTHONPATH=$PWD/src/python pytest -q $(grep -l '^import kiln_torch' tests/python/test_*.py)
+}
+
 # await_python_tests JOB LOG
 await_python_tests() {
     local status=0 log=$2

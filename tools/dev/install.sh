@@ -134,7 +134,7 @@ install_modules() {
     local missing
     missing=$("$venv/bin/python" -c '
 import importlib.util, sys
-needs = [need.split("=") for need in sys.argv[1:]]
+needs = [need.split("=", 1) for need in sys.argv[1:]]
 print(*(names[-1] for names in needs if not importlib.util.find_spec(names[0])))' "$@")
     [[ -n $missing ]] || return 0
     echo "dev: installing $missing in $venv"

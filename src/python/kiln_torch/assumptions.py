@@ -46,6 +46,12 @@ def shape_environment(program: ExportedProgram) -> Any:
     return next(found, None)
 
 
+def traced_sizes(environment: Any) -> Values:
+    """Each symbol's value in the example inputs. PyTorch has renamed this since 2.6."""
+    is_renamed = hasattr(environment, "backed_var_to_val")
+    return environment.backed_var_to_val if is_renamed else environment.var_to_val
+
+
 def recorded(program: ExportedProgram, ones: Collection[Any] = ()) -> Iterator[Any]:
     """The ranges and the guards, where the sizes in `ones` may also be 1."""
     environment = shape_environment(program)
@@ -94,7 +100,7 @@ def outline(program: ExportedProgram, values: Values) -> list[Any]:
 def traced_at(module: torch.nn.Module, program: ExportedProgram, values: Values) -> ExportedProgram:
     """The module traced again, with some of the program's open sizes fixed."""
     structure, shapes = program.call_spec.in_spec, ShapesCollection()
-    hints = shape_environment(program).backed_var_to_val
+    hints = traced_sizes(shape_environment(program))
     leaves = structure.flatten_up_to(program.example_inputs)
     for place, example in enumerate(input_examples(program)):
         if isinstance(example, torch.Tensor):
@@ -154,6 +160,12 @@ def plainer(condition: Any) -> Any:
     return left >= right + 1 if condition.rel_op == ">" else left <= right - 1
 
 
+def is_vacuous(condition: Any) -> bool:
+    """PyTorch 2.6 records that the open end of a slice, 2**63 - 1, is past the size."""
+    is_bound = isinstance(condition, sympy.LessThan) and condition.rhs.is_Integer
+    return bool(is_bound and condition.rhs >= 2**63 - 1)
+
+
 def requirements(
     module: torch.nn.Module, program: ExportedProgram, symbols: Collection[str]
 ) -> list[str]:
@@ -161,8 +173,8 @@ def requirements(
     environment = shape_environment(program)
     if environment is None:
         return []
-    hints = {x: v for x, v in environment.backed_var_to_val.items() if str(x) not in symbols}
+    hints = {x: v for x, v in traced_sizes(environment).items() if str(x) not in symbols}
     absent = {symbol: environment.replace(symbol).xreplace(hints) for symbol in hints}
     found = [plainer(condition.xreplace(absent)) for condition in conditions(module, program)]
     live = [x for x in found if x.free_symbols and {*map(str, x.free_symbols)} <= {*symbols}]
-    return list(dict.fromkeys(map(condition_text, live)))
+    return list(dict.fromkeys(condition_text(x) for x in live if not is_vacuous(x)))

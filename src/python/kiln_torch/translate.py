@@ -27,6 +27,9 @@ TAKE_COMPLEX = """
 
 
 def example_of(node: Node) -> Any:
+    if node.op == "get_attr" and "val" not in node.meta:  # PyTorch 2.6 has none for a constant
+        constant = getattr(node.graph.owning_module, node.target, None)
+        return constant if isinstance(constant, torch.Tensor) else None
     return node.meta.get("val")
 
 

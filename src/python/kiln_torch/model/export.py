@@ -1,0 +1,115 @@
+"""`kiln_torch.export`: runs the steps, and moves their files into place once all are written."""
+
+import contextlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kiln_torch.assumptions import requirements, shape_environment, traced_sizes
+from kiln_torch.build import run
+from kiln_torch.command import find_kiln
+from kiln_torch.errors import UnsupportedError
+from kiln_torch.model.arena import share_slots
+from kiln_torch.model.driver import Driver, parameters_of
+from kiln_torch.model.kernels import Sizes, model_source
+from kiln_torch.model.plan import Plan, make_plan
+from kiln_torch.model.simplify import simplify
+from kiln_torch.model.tensor_file import TensorFile
+from kiln_torch.model.trace import Constant, Model, trace
+from kiln_torch.sizes import extents, listed
+from kiln_torch.writer import symbols
+
+
+def export(
+    model: torch.nn.Module,
+    inputs: tuple[Any, ...],
+    directory: str | os.PathLike[str],
+    name: str = "model",
+    dynamic_shapes: Any = None,
+) -> None:
+    """Writes the model as kiln source, weights, and C that needs only libc and libm.
+
+    `inputs` and `dynamic_shapes` are as for `torch.export.export`. Raises UnsupportedError, naming
+    the op and the line of Python, if one cannot be translated. After any error nothing is written.
+    """
+    if not isinstance(inputs, tuple):
+        raise TypeError(f"inputs must be a tuple, such as (x,), not a {type(inputs).__name__}")
+    if not re.fullmatch(r"(?!kiln(_|$))[A-Za-z]\w*", name, re.ASCII):
+        raise ValueError(f"the name {name!r} must be a C identifier, and not begin with _ or kiln_")
+    with staged(Path(directory)) as work, torch.no_grad(), plain_transformer_layers():
+        try:
+            traced = trace(model, inputs, dynamic_shapes)
+            simplify(traced)
+            plan = make_plan(traced, name)
+        except UnsupportedError as error:
+            note = "\nnote: the model is in training mode; for inference, call its eval() first"
+            is_training = getattr(model, "training", False)
+            raise UnsupportedError(f"{error}{note if is_training else ''}") from None
+        write_files(work, name, traced, plan)
+
+
+@contextlib.contextmanager
+def plain_transformer_layers() -> Iterator[None]:
+    """In inference, those of `torch.nn` would call one fused op."""
+    was_enabled = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_enabled)
+
+
+@contextlib.contextmanager
+def staged(directory: Path) -> Iterator[Path]:
+    """A place to write, on the same file system, whose files then go to `directory`."""
+    directory = directory.resolve()
+    nearest = next(path for path in (directory, *directory.parents) if path.exists())
+    if not nearest.is_dir():
+        raise NotADirectoryError(f"{nearest} is not a directory")
+    with tempfile.TemporaryDirectory(prefix=".kiln-", dir=nearest) as temporary:
+        work = Path(temporary)
+        yield work
+        moves = {path: directory / path.relative_to(work) for path in sorted(work.rglob("*"))}
+        for path, target in moves.items():
+            if target.exists() and target.is_dir() != path.is_dir():
+                raise FileExistsError(f"{target} is in the way")
+        (directory / "check").mkdir(parents=True, exist_ok=True)
+        for path, target in moves.items():
+            if path.is_file():
+                path.replace(target)
+
+
+def open_sizes(model: Model, plan: Plan) -> Sizes:
+    used = [size for x in plan.inputs + plan.results for size in extents(x.shape)]
+    used += [x for step in plan.steps for x in (*step.source.sizes, *step.source.scalars)]
+    found = symbols(listed(used))
+    if not found:
+        return Sizes({}, [])
+    examples = {str(x): int(n) for x, n in traced_sizes(shape_environment(model.traced)).items()}
+    return Sizes({x: examples[x] for x in found}, requirements(model.module, model.traced, found))
+
+
+def write_files(work: Path, name: str, model: Model, plan: Plan) -> None:
+    slots, sizes = share_slots(plan), open_sizes(model, plan)
+    (work / f"{name}.kiln").write_text(model_source(name, plan, slots, sizes))
+    done = run([find_kiln(), "gen", f"{name}.kiln", "--team", "-o", "."], work)
+    if done.returncode != 0:
+        raise UnsupportedError(f"kiln refused the model's source: {done.stderr.strip()}")
+
+    read = [x for step in plan.steps for x in step.inputs.values() if isinstance(x, Constant)]
+    weights = TensorFile(work / f"{name}.safetensors", [(x.name, x.tensor) for x in read])
+    driver = Driver(name, parameters_of(model, plan), slots, sizes)
+    kernels_header = (work / f"{name}.h").read_text()
+    (work / f"{name}_model.h").write_text(driver.header())
+    (work / f"{name}_model.c").write_text(driver.source(plan, weights, kernels_header))
+
+    check = work / "check"
+    check.mkdir()
+    examples = [(x.name, x.tensor) for x in driver.parameters]
+    stored = TensorFile(check / f"{name}_check.safetensors", examples)
+    (check / f"{name}_check.c").write_text(driver.check(stored))

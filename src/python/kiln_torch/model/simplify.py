@@ -1,0 +1,202 @@
+"""Rewrites a model's graph for inference, doing now all that the weights alone decide."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import Node
+from torch.fx.node import map_arg
+
+from kiln_torch.model.layers import attention, linear
+from kiln_torch.model.trace import Constant, Model, located
+from kiln_torch.partition import is_size_arithmetic, obstacle
+from kiln_torch.sizes import extents
+from kiln_torch.translate import example_of, is_number, is_view
+
+aten = torch.ops.aten
+
+RESHAPES = (aten.view.default, aten._unsafe_view.default)
+FEWEST_PACKED = 8  # columns; packing pads them to 64
+
+
+def drop_unused(model: Model) -> None:
+    """PyTorch's assertions go too. Those about sizes come back as requirements."""
+    for node in reversed(model.graph.nodes):
+        if node.op == "call_function" and not node.users:
+            model.constants.pop(node, None)
+            model.graph.erase_node(node)
+
+
+def is_repeatable(node: Node) -> bool:
+    tags = getattr(node.target, "tags", None)
+    is_op = tags is not None and torch.Tag.nondeterministic_seeded not in tags
+    return node.op == "call_function" and (is_op or node.target is operator.getitem)
+
+
+def fold_constants(model: Model) -> None:
+    known = model.constants
+    for node in model.graph.nodes:
+        operands = node.all_input_nodes
+        if not is_repeatable(node) or is_number(node) or not all(x in known for x in operands):
+            continue
+        arguments, keywords = map_arg((node.args, node.kwargs), lambda x: known[x].tensor)
+        result = node.target(*arguments, **keywords)
+        if str(node.target).startswith("aten.empty"):
+            result.zero_()
+        known[node] = Constant(known[operands[0]].name if operands else "table", result)
+
+
+def reason_against(node: Node) -> str | None:
+    if node.target is aten.scaled_dot_product_attention.default:
+        drops = len(node.args) > 4 and node.args[4]
+        return f"{node.target}: dropout, which is random" if drops else None
+    return None if node.target is operator.getitem or is_size_arithmetic(node) else obstacle(node)
+
+
+def refuse_obstacles(model: Model) -> None:
+    """Raises UnsupportedError at the first op that cannot be translated."""
+    for node in model.graph.nodes:
+        is_left = node.op == "call_function" and node not in model.constants
+        if is_left and (reason := reason_against(node)):
+            origin = node.meta.get("original_aten", node.target)
+            raise located(node, reason if origin is node.target else f"{origin}, through {reason}")
+
+
+def add_constant(model: Model, constant: Constant) -> Node:
+    with model.graph.inserting_before(next(iter(model.graph.nodes))):
+        node = model.graph.placeholder("constant")
+    node.meta["val"] = constant.tensor
+    model.constants[node] = constant
+    return node
+
+
+def is_worth_packing(weight: torch.Tensor, columns: int) -> bool:
+    return weight.is_floating_point() and FEWEST_PACKED <= columns < weight.numel()
+
+
+def fold_batch_norm(model: Model, norm: Node) -> None:
+    """Into the weights of the convolution before it."""
+    convolution, *statistics, _, eps = norm.args
+    if convolution.target is not aten.convolution.default or len(convolution.users) > 1:
+        return
+    x, weight, bias, *settings = convolution.args
+    operands = [weight, bias, *statistics]
+    is_known = all(node is None or node in model.constants for node in operands)
+    is_transposed = settings[3]
+    if not is_known or is_transposed or any(user.args[1] != 0 for user in norm.users):
+        return
+    old = model.constants[weight]
+    taps, offset, gain, shift, mean, variance = (
+        torch.tensor(default).double() if node is None else model.constants[node].tensor.double()
+        for node, default in zip(operands, [1, 0, 1, 0, 0, 1], strict=True)
+    )
+    scale, dtype = gain / (variance + eps) ** 0.5, old.tensor.dtype
+    new_weight = Constant(old.name, (taps * scale.view(-1, *[1] * (taps.dim() - 1))).to(dtype))
+    new_bias = Constant(
+        old.name.removesuffix("weight") + "bias", ((offset - mean) * scale + shift).to(dtype)
+    )
+    convolution.args = (
+        x,
+        add_constant(model, new_weight),
+        add_constant(model, new_bias),
+        *settings,
+    )
+    for user in list(norm.users):
+        user.replace_all_uses_with(convolution)
+
+
+def lay_out_filters(model: Model, convolution: Node) -> None:
+    """With the result's channels innermost, as the convolution's lanes read them."""
+    if old := model.constants.get(convolution.args[1]):
+        filters, groups = old.tensor, convolution.args[-1]
+        order = [*range(2, filters.dim()), 1, 0]
+        is_packed = groups == 1 and is_worth_packing(filters, filters.shape[0])
+        convolution.update_arg(
+            1, add_constant(model, Constant(old.name, filters, order, is_packed))
+        )
+
+
+def rows_of(node: Node) -> Sequence[Any]:
+    return extents(example_of(node).shape[:-1])
+
+
+def unflattened(x: Node, product: Node) -> tuple[Node, Node]:
+    """PyTorch makes a matrix of a layer's input, and gives the result its shape back."""
+    user, *others = product.users
+    if others or x.target not in RESHAPES or user.target not in RESHAPES:
+        return x, product
+    whole = x.args[0]
+    has_same_row = extents(example_of(whole).shape[-1:]) == extents(example_of(x).shape[-1:])
+    return (whole, user) if has_same_row and rows_of(whole) == rows_of(user) else (x, product)
+
+
+def find_linear(model: Model, product: Node) -> None:
+    """A product by a constant matrix."""
+    *_, x, right = product.args
+    bias = product.args[0] if product.target is aten.addmm.default else None
+    old = model.constants.get(right)
+    if not old or product.kwargs or not old.tensor.is_floating_point() or not old.tensor.numel():
+        return
+    is_shared = old.tensor.dim() == 2 or len(old.tensor) == 1 or old.tensor.stride(0) == 0
+    if not is_shared or (bias and example_of(bias).dim() > 1):
+        return
+    matrix = old.tensor if old.tensor.dim() == 2 else old.tensor[0]
+    is_packed = is_worth_packing(matrix, matrix.shape[1])
+    # As it lies in memory, so that the file holds a tied weight once.
+    order = [0, 1] if matrix.is_contiguous() else [1, 0]
+    weight = add_constant(model, Constant(old.name, matrix, order, is_packed))
+    x, result = unflattened(x, product)
+    with model.graph.inserting_after(product):
+        layer = model.graph.call_function(linear, (x, weight, bias))
+    layer.meta = {**product.meta, "val": example_of(result)}
+    result.replace_all_uses_with(layer)
+
+
+def keep_attention(model: Model, node: Node) -> None:
+    mask = node.args[3] if len(node.args) > 3 else None
+    if mask in model.constants:
+        given = model.constants[mask].tensor
+        if not (given if given.is_floating_point() else ~given).any():
+            node.update_arg(3, None)
+    node.target = attention
+
+
+def skip_idle_view(model: Model, node: Node) -> None:
+    if extents(example_of(node).shape) == extents(example_of(node.args[0]).shape):
+        node.replace_all_uses_with(node.args[0])
+
+
+def skip_copy(model: Model, node: Node) -> None:
+    """Dropout leaves one behind. That of a view stays, since it gathers what is read next."""
+    if not is_view(node.args[0]):
+        node.replace_all_uses_with(node.args[0])
+
+
+def skip_empty_parts(model: Model, node: Node) -> None:
+    """A decoder joins its keys to those in its cache, which starts empty."""
+    parts = [x for x in node.args[0] if 0 not in extents(example_of(x).shape)]
+    if len(parts) == 1 and example_of(parts[0]).dtype == example_of(node).dtype:
+        node.replace_all_uses_with(parts[0])
+
+
+REWRITES: list[tuple[list[Any], Callable[[Model, Node], None]]] = [
+    ([*RESHAPES, aten.alias.default, aten.expand.default, aten.slice.Tensor], skip_idle_view),
+    ([aten._native_batch_norm_legit_no_training.default], fold_batch_norm),
+    ([aten.convolution.default], lay_out_filters),
+    ([aten.mm.default, aten.addmm.default, aten.bmm.default], find_linear),
+    ([aten.scaled_dot_product_attention.default], keep_attention),
+    ([aten.clone.default], skip_copy),
+    ([aten.cat.default], skip_empty_parts),
+]
+
+
+def simplify(model: Model) -> None:
+    drop_unused(model)
+    fold_constants(model)
+    refuse_obstacles(model)
+    for targets, rewrite in REWRITES:
+        for node in list(model.graph.nodes):
+            if node.target in targets and node not in model.constants:
+                rewrite(model, node)
+        drop_unused(model)

@@ -1,0 +1,150 @@
+"""From a module and its example inputs to a graph whose weights are known."""
+
+import dataclasses
+import inspect
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch.export import ExportedProgram, ShapesCollection
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import Graph, Node
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from kiln_torch.decompositions import decompositions
+from kiln_torch.errors import UnsupportedError
+from kiln_torch.source import Call
+from kiln_torch.translate import example_of
+
+FRAME = re.compile(r'File "(.*)", line (\d+), in .*(?:\n +(?!File ")(.*))?')
+LIBRARIES = [Path(torch.__file__).parent, Path(__file__).parents[1]]
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A weight, or what follows from weights alone. `order` has its outermost dimension first."""
+
+    name: str
+    tensor: torch.Tensor
+    order: Sequence[int] | None = None
+    is_packed: bool = False
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or a result of the model, with its value for the example inputs."""
+
+    name: str
+    tensor: torch.Tensor
+
+
+@dataclass
+class Model:
+    module: torch.nn.Module
+    traced: ExportedProgram  # before decomposition
+    graph: Graph
+    constants: dict[Node, Constant]
+    inputs: dict[Node, Port]
+    results: list[Port]
+
+
+def named_tensors(result: Any, name: str = "y") -> Iterator[tuple[str, torch.Tensor]]:
+    """Anything else in a result, such as a decoder's cache object, is left out."""
+    if isinstance(result, torch.Tensor):
+        yield name, result
+    elif isinstance(result, Mapping):
+        for key, part in result.items():
+            yield from named_tensors(part, str(key))
+    elif isinstance(result, list | tuple):
+        for part in result:
+            yield from named_tensors(part, name)
+    elif dataclasses.is_dataclass(result):
+        yield from named_tensors(vars(result))
+
+
+class TensorsOf(Call):
+    def forward(self, *inputs: Any) -> Any:
+        return tuple(tensor for _, tensor in named_tensors(self.function(*inputs)))
+
+
+def own_path(path: str) -> str:
+    """Of a module or a weight, as the user's model has it, and fit for a comment."""
+    return re.sub(r"[^\w.]", "_", re.sub(r"^function(\.|$)", "", path), flags=re.ASCII)
+
+
+def module_of(node: Node) -> str:
+    stack = list(node.meta.get("nn_module_stack", {}).values())
+    return own_path(stack[-1][0]) if stack else ""
+
+
+def located(node: Node, reason: str) -> UnsupportedError:
+    """With the innermost line of Python that led to the node and is not PyTorch's own."""
+    frames = FRAME.findall(node.meta.get("stack_trace") or "")
+    own = [x for x in frames if not any(map(Path(x[0]).is_relative_to, LIBRARIES))]
+    lines = [reason]
+    lines += [f"  at {file}:{line}: {text}" for file, line, text in (own or frames)[-1:]]
+    lines += [f"  in the module {module_of(node)}"] if module_of(node) else []
+    return UnsupportedError("\n".join(lines))
+
+
+def parameter_names(function: Any, count: int) -> list[str]:
+    try:
+        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+    except ValueError:  # A built-in function has no signature.
+        return ["x"] * count
+    names = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
+    return (names + ["x"] * count)[:count]
+
+
+def shapes_in_order(function: Any, inputs: tuple[Any, ...], shapes: Any) -> Any:
+    """Any form of `dynamic_shapes`, as `Call` needs it."""
+    if isinstance(shapes, ShapesCollection):
+        shapes = shapes.dynamic_shapes(function, inputs, {})
+    if isinstance(shapes, Mapping):
+        names = parameter_names(function, len(inputs))
+        if unknown := shapes.keys() - names:
+            raise ValueError(f"dynamic_shapes names {min(unknown)!r}, which is not an input")
+        shapes = [shapes.get(name) for name in names]
+    return (tuple(shapes),) if shapes else None
+
+
+def decomposed(traced: ExportedProgram) -> ExportedProgram:
+    """Attention stays whole, to become one kernel."""
+    whole = torch.ops.aten.scaled_dot_product_attention.default
+    return traced.run_decompositions({op: f for op, f in decompositions().items() if op != whole})
+
+
+def refuse_updates(program: ExportedProgram) -> None:
+    results = program.graph.output_node().args[0]
+    for node, spec in zip(results, program.graph_signature.output_specs, strict=True):
+        if spec.kind != OutputKind.USER_OUTPUT:
+            raise located(node, f"an update in place of {own_path(str(spec.target))}")
+    if not results:
+        raise UnsupportedError("a model that returns no tensor")
+
+
+def trace(function: Any, examples: tuple[Any, ...], dynamic_shapes: Any) -> Model:
+    shapes, module = shapes_in_order(function, examples, dynamic_shapes), TensorsOf(function)
+    # Tracing would take two inputs that are one tensor to be always so.
+    examples = tree_map_only(torch.Tensor, lambda x: x.detach().contiguous().clone(), examples)
+    traced = torch.export.export(module, examples, dynamic_shapes=shapes, strict=False)
+    program = decomposed(traced)
+    refuse_updates(program)
+
+    names = zip(parameter_names(function, len(examples)), examples, strict=True)
+    leaves = (Port(name, leaf) for name, example in names for leaf in tree_leaves(example))
+    ports = (port for port in leaves if isinstance(port.tensor, torch.Tensor))
+    weights, constants, inputs = {**program.state_dict, **program.constants}, {}, {}
+    nodes = program.graph.find_nodes(op="placeholder")
+    for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
+        if not isinstance(example_of(node), torch.Tensor):
+            continue
+        if spec.kind == InputKind.USER_INPUT:
+            inputs[node] = next(ports)
+        else:
+            constants[node] = Constant(own_path(spec.target), weights[spec.target].detach())
+    results = [Port(*pair) for pair in named_tensors(function(*examples))]
+    return Model(module, traced, program.graph, constants, inputs, results)

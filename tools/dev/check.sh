@@ -30,8 +30,10 @@ run_python_tests() {
 # In an environment of its own, whose 5 GB are too much for CI.
 run_oldest_torch_tests() {
     local venv=$venv-oldest-torch
-    install_modules torch=torch==2.6.0 numpy safetensors transformers pytest expecttest
-    PATH=$venv/bin:$PATH PYTHONPATH=$PWD/src/python pytest -q $(grep -l '^import kiln_torch' tests/python/test_*.py)
+    install_modules torch=torch==2.6.0 numpy safetensors pytest expecttest
+    PATH=$venv/bin:$PATH PYTHONPATH=$PWD/src/python pytest -q \
+        --deselect tests/python/test_backend.py::test_gpt2_gives_eagers_logits \
+        tests/python/test_{backend,eager_edges,image_ops,open_sizes,opinfo}.py
 }
 
 # await_python_tests JOB LOG

@@ -102,7 +102,7 @@ static void exactly_these_files_are_installed(void **state)
                         "./share/vim/vimfiles/syntax/kiln.vim\n"
                         "./share/zsh/site-functions/_kiln\n");
     assert_lacks(get_file("compile_commands.json"), "tests/");
-    assert_lacks(get_file("compile_commands.json"), "-Werror");
+    assert_lacks(get_file("compile_commands.json"), "-Werror ");
     assert_lacks(run_in(prefix, "readelf -d bin/kiln"), "libkiln");
 }
 

@@ -85,6 +85,7 @@ def test_resizing_and_padding(tmp_path):
     assert_source_agrees(resized, torch.randn(2, 3, 7, 10), tmp_path)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.16", reason="tracing fixes the parity of the sizes")
 def test_open_sizes(tmp_path):
     def layers(x):
         y = F.conv2d(x, x[:1, :, :3, :3].expand(4, -1, -1, -1), stride=2, padding=1)

@@ -19,6 +19,17 @@ typedef struct Found {
 } Found;
 
 static const Found on_cpus[] = {
+    {"a test of a variable that follows from an outer index's lanes",
+     "kernel invented(x: f32[2, M, N, N]) -> (y: f32[2, M, K, K]) { "
+     "centre[i < K] = maximum((i + 0.5) * 0.7 - 0.5, 0.0); "
+     "row[i < K] = where(centre[i] < 9e18, i64(centre[i]), -9); "
+     "column[i < K] = where(i64(i) < 9e18, i64(i), -9); "
+     "wrapped[i < K] = where(row[i] < 0, row[i] + N, row[i]); "
+     "a[n < 2, c < M, i < K, j < K] = x[n, c, wrapped[i], column[j]]; "
+     "b[n < 2, c < M, i < K, j < K] = x[n, c, row[i], column[j]]; "
+     "d[n, c, i, j] = b[n, c, i, j] - a[n, c, i, j]; "
+     "e[n, c, i, j] = a[n, c, i, j] + d[n, c, i, j]; y[n, c, i, j] = e[n, c, i, j] }",
+     "M=3,N=4,K=6", "MNK", .config = "width=8", .isa = ISA_AVX2},
     {"a range that ends at a reduction which no lane changes",
      "kernel invented(x: f32[M, N], w: f32[K]) -> (y: f32[M, N]) { "
      "y[i, j] = sum(k < i + 1: where(j != k, "

@@ -241,9 +241,16 @@ static bool is_left_to(const Var *innermost, const Expr *check, const Var *lane)
     return innermost && !expr_uses(check, lane);
 }
 
-/* With the lanes on an outer index, such a test is a mask, and cannot choose between loops. */
-static bool differs_by_lane(const Frame *frame, Range range, const Expr *test)
+/* With the lanes on an outer index, a test of it or of a variable that follows from it is a mask,
+ * and cannot choose between loops. */
+static bool differs_by_lane(const Frame *frame, Range range, Expr *test)
 {
+    Exprs variables = expr_find(frame->lowering->ctx, test, OP_VAR);
+    EACH (variable, variables) {
+        const Expr *value = value_in_copy(frame->copies.items[0], *variable);
+        if ((*variable)->var->kind != VAR_INDEX && value && value->lanes > 1)
+            return true;
+    }
     const Var *lane = frame->lane.index;
     return lane && lane != range.index && expr_uses(test, lane);
 }

@@ -93,6 +93,7 @@ void memory_changes_in(Lowering *lowering, Scope *scope, Exprs writes);
 /* value.c: expressions. `simplify` uses what the frame knows, and comes before `translate`. */
 Expr *simplify(const Frame *frame, Expr *expr);
 Expr *translate(const Frame *frame, Copy *copy, Expr *expr);
+Expr *value_in_copy(const Copy *copy, const Expr *expr); /* of a variable or reduction; or NULL */
 Expr *translate_target(const Frame *frame, Copy *copy, Expr *target);
 Exprs values_of_copies(const Frame *frame, Expr *value); /* translated and placed */
 Expr *first_lanes(Context *ctx, Expr *count, int lanes);

@@ -291,7 +291,7 @@ static Expr *read_of(Translator *translator, Expr *load, bool is_target)
                : result;
 }
 
-static Expr *bound_value(const Copy *copy, const Expr *expr)
+Expr *value_in_copy(const Copy *copy, const Expr *expr)
 {
     for (; copy; copy = copy->parent) {
         Expr *value = map_get(&copy->values, expr);
@@ -305,7 +305,7 @@ static Expr *compute(Translator *translator, Expr *expr)
 {
     Context *ctx = translator->frame->lowering->ctx;
     bool is_bound = expr->op == OP_VAR || expr->op == OP_REDUCE;
-    Expr *known = is_bound || expr->op == OP_DOT ? bound_value(translator->copy, expr) : NULL;
+    Expr *known = is_bound || expr->op == OP_DOT ? value_in_copy(translator->copy, expr) : NULL;
     if (known || is_bound)
         return known ? known : expr;
     if (expr->op == OP_LOAD)

@@ -13,7 +13,8 @@ from torch.testing import assert_close
 
 
 @pytest.fixture(autouse=True)
-def afresh():
+def afresh(monkeypatch):
+    monkeypatch.setattr(kiln_torch.build, "FLAGS", [*kiln_torch.build.FLAGS, "-O0"])
     torch.manual_seed(0)
     torch.compiler.reset()
 
@@ -91,6 +92,7 @@ def test_open_sizes(tmp_path):
         y = F.conv2d(x, x[:1, :, :3, :3].expand(4, -1, -1, -1), stride=2, padding=1)
         return [
             F.max_pool2d(y, 3, 2, 1),
+            F.adaptive_avg_pool2d(y, 3),
             F.avg_pool2d(y, 3, 2, 1, count_include_pad=False),
             F.interpolate(y, scale_factor=2, mode="bilinear"),
             y.topk(2).values,
@@ -125,11 +127,12 @@ def test_convolutions_are_packed_products_with_channels_last():
 
 
 def test_training_through_convolutions():
-    model, x = Residual(), torch.randn(2, 3, 27, 33)
+    layers = nn.Conv2d(3, 10, 3, 2, 1), nn.MaxPool2d(2), nn.Conv2d(10, 4, 2, dilation=2, groups=2)
+    model, x = nn.Sequential(*layers), torch.randn(2, 3, 19, 23)
     function, report = compiled(model)
     results = function(x), model(x)
     assert_close(*results, atol=1e-4, rtol=1e-4)
-    gradients = [torch.autograd.grad(y.square().mean(), model.stem.weight) for y in results]
+    gradients = [torch.autograd.grad(y.square().mean(), model[0].weight) for y in results]
     assert_close(*gradients, atol=1e-4, rtol=1e-4)
     assert all("backward" in reason for reason in report.untranslated)
 

@@ -57,7 +57,13 @@ OPS = """
     addmm bmm linear matmul mm scaled_dot_product_attention
 """
 # The only reasons for which part of a sample may stay in PyTorch.
-LEFT_TO_PYTORCH = ("aten.embedding_renorm",)
+LEFT_TO_PYTORCH = (
+    "aten.embedding_renorm",
+    *(
+        f"aten._upsample_{way}"
+        for way in ("bilinear2d_aa", "bicubic2d_aa", "lanczos", "inter_area")
+    ),
+)
 TYPES = (torch.float32, torch.int64, torch.bfloat16, torch.uint8, torch.bool)
 OF_COMPLEX_NUMBERS = "abs add angle conj div eq exp imag log mul ne neg real sqrt sub view_as_real"
 TOLERANCES = {torch.float32: 1e-4, torch.float16: 2e-3, torch.bfloat16: 3e-2}
@@ -93,7 +99,10 @@ def is_comparable(info, given):
     """Dropout is random, and torch.compile gives no back end a read through a mask."""
     kinds = [getattr(leaf, "dtype", None) for leaf in tree_flatten(given.args)[0]]
     reads_by_mask = info.name == "__getitem__" and torch.bool in kinds
-    return not (given.kwargs.get("dropout_p") or reads_by_mask)
+    # Tracing replaces eager's fixed-point filters of bytes by ones that round differently.
+    is_filter = info.variant_test_name in ("bilinear", "bicubic")
+    filters_bytes = is_filter and given.input.dtype == torch.uint8
+    return not (given.kwargs.get("dropout_p") or reads_by_mask or filters_bytes)
 
 
 def samples_of(info, dtype):

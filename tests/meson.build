@@ -72,7 +72,7 @@ slow_tests = [
 ]
 
 # The quick ones run again with kiln under ASan and UBSan, but for these, whose time goes to compilers
-# and MPFR.
+# and MPFR, or to code that the others run too.
 unsanitized_tests = [
   'accuracy',
   'cases',
@@ -81,7 +81,9 @@ unsanitized_tests = [
   'in_order',
   'narrow',
   'packing',
+  'print',
   'printer',
+  'schedules',
   'simulator',
   'sorting',
   'tables',

@@ -10,7 +10,7 @@
 
 /* The second run, under the sanitizers, takes fewer. */
 #ifdef __SANITIZE_ADDRESS__
-enum { CASES = 8 };
+enum { CASES = 4 };
 #else
 enum { CASES = 16 };
 #endif

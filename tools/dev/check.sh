@@ -33,7 +33,7 @@ run_oldest_torch_tests() {
     install_modules torch=torch==2.6.0 numpy safetensors pytest expecttest
     PATH=$venv/bin:$PATH PYTHONPATH=$PWD/src/python pytest -q \
         --deselect tests/python/test_backend.py::test_gpt2_gives_eagers_logits \
-        tests/python/test_{backend,eager_edges,image_ops,open_sizes,opinfo}.py
+        tests/python/test_{backend,eager_edges,export_model,image_ops,open_sizes,opinfo}.py
 }
 
 # await_python_tests JOB LOG

@@ -86,7 +86,8 @@ wine64                      file /usr/lib/wine/wine64
 lint_modules=(ruff mypy)
 peer_modules=(numpy scipy torch jax safetensors transformers huggingface_hub pytest expecttest
     threadpoolctl matplotlib mpmath gguf ml_dtypes)
-bench_modules=(halide onnx onnxruntime cv2=opencv-python-headless kernel_tuner) # no test needs these
+# No test needs these.
+bench_modules=(halide onnx onnxruntime onnxscript torchvision cv2=opencv-python-headless kernel_tuner)
 
 has_program() { command -v "$1"; }
 has_library() { pkg-config --exists "$1"; }

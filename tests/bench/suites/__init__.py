@@ -10,6 +10,7 @@ SUITES = (
     "language",
     "gradients",
     "backend",
+    "models",
     "llama",
     "platforms",
     "catalogue",

@@ -1,7 +1,7 @@
 """Rewrites a model's graph for inference, doing now all that the weights alone decide."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch.fx.node import map_arg
 from kiln_torch.model.layers import attention, linear
 from kiln_torch.model.trace import Constant, Model, located
 from kiln_torch.partition import is_size_arithmetic, obstacle
-from kiln_torch.sizes import extents
+from kiln_torch.sizes import Index, extents
 from kiln_torch.translate import example_of, is_number, is_view
 
 aten = torch.ops.aten
@@ -59,7 +59,7 @@ def refuse_obstacles(model: Model) -> None:
     for node in model.graph.nodes:
         is_left = node.op == "call_function" and node not in model.constants
         if is_left and (reason := reason_against(node)):
-            origin = node.meta.get("original_aten", node.target)
+            origin = node.meta.get("original_aten") or node.target
             raise located(node, reason if origin is node.target else f"{origin}, through {reason}")
 
 
@@ -117,8 +117,8 @@ def lay_out_filters(model: Model, convolution: Node) -> None:
         )
 
 
-def rows_of(node: Node) -> Sequence[Any]:
-    return extents(example_of(node).shape[:-1])
+def shape_of(node: Node) -> list[Index]:
+    return extents(example_of(node).shape)
 
 
 def unflattened(x: Node, product: Node) -> tuple[Node, Node]:
@@ -127,8 +127,9 @@ def unflattened(x: Node, product: Node) -> tuple[Node, Node]:
     if others or x.target not in RESHAPES or user.target not in RESHAPES:
         return x, product
     whole = x.args[0]
-    has_same_row = extents(example_of(whole).shape[-1:]) == extents(example_of(x).shape[-1:])
-    return (whole, user) if has_same_row and rows_of(whole) == rows_of(user) else (x, product)
+    has_same_row = shape_of(whole)[-1:] == shape_of(x)[-1:]
+    is_restored = shape_of(user) == shape_of(whole)[:-1] + shape_of(product)[-1:]
+    return (whole, user) if has_same_row and is_restored else (x, product)
 
 
 def find_linear(model: Model, product: Node) -> None:
@@ -136,7 +137,8 @@ def find_linear(model: Model, product: Node) -> None:
     *_, x, right = product.args
     bias = product.args[0] if product.target is aten.addmm.default else None
     old = model.constants.get(right)
-    if not old or product.kwargs or not old.tensor.is_floating_point() or not old.tensor.numel():
+    is_empty = 0 in shape_of(x) + shape_of(right)
+    if not old or product.kwargs or is_empty or not old.tensor.is_floating_point():
         return
     is_shared = old.tensor.dim() == 2 or len(old.tensor) == 1 or old.tensor.stride(0) == 0
     if not is_shared or (bias and example_of(bias).dim() > 1):
@@ -163,7 +165,7 @@ def keep_attention(model: Model, node: Node) -> None:
 
 
 def skip_idle_view(model: Model, node: Node) -> None:
-    if extents(example_of(node).shape) == extents(example_of(node.args[0]).shape):
+    if shape_of(node) == shape_of(node.args[0]):
         node.replace_all_uses_with(node.args[0])
 
 
@@ -175,7 +177,7 @@ def skip_copy(model: Model, node: Node) -> None:
 
 def skip_empty_parts(model: Model, node: Node) -> None:
     """A decoder joins its keys to those in its cache, which starts empty."""
-    parts = [x for x in node.args[0] if 0 not in extents(example_of(x).shape)]
+    parts = [x for x in node.args[0] if 0 not in shape_of(x)]
     if len(parts) == 1 and example_of(parts[0]).dtype == example_of(node).dtype:
         node.replace_all_uses_with(parts[0])
 

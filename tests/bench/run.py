@@ -11,14 +11,15 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from harness.chart import chart
+from harness.chart import chart, summary_chart
 from harness.measure import Comparison, Outcome
 from harness.report import machine_text, markdown, outcome_json
 from harness.tools import WORK
 from suites import ON_REQUEST, SUITES
 
 EPILOG = """other commands:
-  chart FILE.svg     draw the last whole run of the suite `wide`
+  chart FILE.svg     draw the last whole run of the suite `wide`; with --summary, the first
+                     table of docs/performance.md
   search             a suite that is not among all: it judges the tuner, in twenty minutes
 """
 
@@ -73,7 +74,12 @@ def compare(arguments: Sequence[str]) -> int:
 def draw(arguments: Sequence[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev bench chart")
     parser.add_argument("output", type=Path, metavar="FILE.svg")
-    output = parser.parse_args(arguments).output
+    parser.add_argument("--summary", action="store_true", help="draw the manual's means")
+    options = parser.parse_args(arguments)
+    output = options.output
+    if options.summary:
+        output.write_text(summary_chart(Path("docs/performance.md").read_text()))
+        return 0
     results = WORK / "wide.json"
     if not results.exists():
         sys.exit("there is nothing to draw yet: run ./dev bench wide")

@@ -1,6 +1,7 @@
 """A suite's ratios as an SVG bar chart, on a logarithmic axis."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from html import escape
 from typing import Any
@@ -54,3 +55,16 @@ def chart(rows: Sequence[dict[str, Any]]) -> str:
     height = TOP + len(drawn) * PITCH
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" height="{height}">'
     return "\n".join([opening, STYLE, *elements(drawn, height), "</svg>", ""])
+
+
+def summary_chart(page: str) -> str:
+    """Draws the first table of `page`, whose rows give a comparison and then its mean."""
+    table = page[page.index("\n|") :].split("\n\n")[0]
+    unlinked = re.sub(r"\[(.*?)\]\(.*?\)", r"\1", table)
+    means = re.findall(r"^\| (.*?) \| ([\d.]+)x \|", unlinked, re.MULTILINE)
+    return chart(
+        [
+            {"case": case, "ratio": float(mean), "target": "c", "fastest_peer": ""}
+            for case, mean in means
+        ]
+    )

@@ -231,13 +231,14 @@ def test_the_check_passes_a_convolutional_network_and_notices_a_wrong_weight(tmp
 def test_any_tensor_may_be_a_result(tmp_path):
     def results(x, count, double):
         y = F.scaled_dot_product_attention(x, x, x, is_causal=True) * count
-        return x, y, y, y.mT, torch.arange(3), double.half(), double.bfloat16(), double / 0
+        empty = x[0, :0] @ torch.ones(3, 8)
+        return x, y, y, y.mT, empty, torch.arange(3), double.half(), double.bfloat16(), double / 0
 
     kiln_torch.export(results, (torch.randn(2, 5, 3), 4, torch.randn(3).double()), tmp_path)
     regenerate(tmp_path, "--team")
     compile_c(tmp_path, *STRICT, "model.c", "model_model.c", "check/model_check.c", "-o", "checked")
     done = shell(tmp_path, "./checked")
-    assert (done.returncode, done.stdout.count("agrees")) == (0, 8), done.stdout
+    assert (done.returncode, done.stdout.count("agrees")) == (0, 9), done.stdout
 
 
 class Picky(nn.Module):

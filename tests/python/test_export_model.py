@@ -8,7 +8,7 @@ import subprocess
 import kiln_torch
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import nn
 from torch.export import Dim
 from torch.nn import functional as F
@@ -260,6 +260,19 @@ def test_an_error_says_where_and_writes_nothing(model, message, tmp_path):
         with pytest.raises(kiln_torch.UnsupportedError, match=message):
             kiln_torch.export(model, (torch.randn(2, 3),), directory)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["# mine\n"]
+
+
+def test_only_an_earlier_export_is_replaced(tmp_path):
+    model, inputs = nn.Linear(3, 2), (torch.randn(3),)
+    kiln_torch.export(model, inputs, tmp_path)
+    kiln_torch.export(nn.Linear(3, 4), inputs, tmp_path)
+    weights = tmp_path / "model.safetensors"
+    assert load_file(weights)["bias"].shape == (4,)
+    save_file(model.state_dict(), weights)
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    with pytest.raises(FileExistsError, match=r"model\.safetensors is not from an export"):
+        kiln_torch.export(model, inputs, tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before
 
 
 def test_bad_arguments_are_named(tmp_path):

@@ -1,9 +1,8 @@
-"""`kiln_torch.export`: runs the steps, and moves their files into place once all are written."""
+"""`kiln_torch.export`: runs the steps, and writes their files."""
 
 import contextlib
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ from kiln_torch.model.driver import Driver, parameters_of
 from kiln_torch.model.kernels import Sizes, model_source
 from kiln_torch.model.plan import Plan, make_plan
 from kiln_torch.model.simplify import simplify
+from kiln_torch.model.staging import staged
 from kiln_torch.model.tensor_file import TensorFile
 from kiln_torch.model.trace import Constant, Model, trace
 from kiln_torch.sizes import extents, listed
@@ -62,26 +62,6 @@ def plain_transformer_layers() -> Iterator[None]:
         yield
     finally:
         torch.backends.mha.set_fastpath_enabled(was_enabled)
-
-
-@contextlib.contextmanager
-def staged(directory: Path) -> Iterator[Path]:
-    """A place to write, on the same file system, whose files then go to `directory`."""
-    directory = directory.resolve()
-    nearest = next(path for path in (directory, *directory.parents) if path.exists())
-    if not nearest.is_dir():
-        raise NotADirectoryError(f"{nearest} is not a directory")
-    with tempfile.TemporaryDirectory(prefix=".kiln-", dir=nearest) as temporary:
-        work = Path(temporary)
-        yield work
-        moves = {path: directory / path.relative_to(work) for path in sorted(work.rglob("*"))}
-        for path, target in moves.items():
-            if target.exists() and target.is_dir() != path.is_dir():
-                raise FileExistsError(f"{target} is in the way")
-        (directory / "check").mkdir(parents=True, exist_ok=True)
-        for path, target in moves.items():
-            if path.is_file():
-                path.replace(target)
 
 
 def open_sizes(model: Model, plan: Plan) -> Sizes:

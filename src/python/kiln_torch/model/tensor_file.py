@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from kiln_torch.model.staging import ORIGIN
 from kiln_torch.values import type_name
 
 FORMAT_NAMES = {"f8e4m3": "F8_E4M3", "f8e5m2": "F8_E5M2"}  # the others are kiln's, in capitals
@@ -29,7 +30,7 @@ class TensorFile:
 
     def __init__(self, path: Path, named: list[tuple[str, torch.Tensor]]) -> None:
         self.offsets: dict[tuple[Any, ...], int] = {}
-        entries: dict[str, Any] = {"__metadata__": {}}
+        entries: dict[str, Any] = {"__metadata__": {"origin": ORIGIN}}
         tensors, end, digest = [], 0, hashlib.sha256()
         # The format allows no gaps, so only this order keeps every tensor aligned.
         for wanted, tensor in sorted(named, key=lambda pair: -pair[1].itemsize):

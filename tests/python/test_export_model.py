@@ -87,6 +87,13 @@ def regenerate(directory, *options):
     assert done.returncode == 0, done.stderr
 
 
+def assert_check_passes(directory, results):
+    regenerate(directory, "--team")
+    compile_c(directory, *STRICT, "model.c", "model_model.c", "check/model_check.c", "-o", "passes")
+    done = shell(directory, "./passes")
+    assert (done.returncode, done.stdout.count("agrees")) == (0, results), done.stdout
+
+
 class Library:
     def __init__(self, directory, file, *flags):
         (directory / "allocator.h").write_text(ALLOCATOR)
@@ -235,10 +242,75 @@ def test_any_tensor_may_be_a_result(tmp_path):
         return x, y, y, y.mT, empty, torch.arange(3), double.half(), double.bfloat16(), double / 0
 
     kiln_torch.export(results, (torch.randn(2, 5, 3), 4, torch.randn(3).double()), tmp_path)
-    regenerate(tmp_path, "--team")
-    compile_c(tmp_path, *STRICT, "model.c", "model_model.c", "check/model_check.c", "-o", "checked")
-    done = shell(tmp_path, "./checked")
-    assert (done.returncode, done.stdout.count("agrees")) == (0, 9), done.stdout
+    assert_check_passes(tmp_path, 9)
+
+
+def test_a_weight_that_is_in_no_product_stays_plain(tmp_path):
+    layer, row = nn.Linear(4, 8), torch.randn(1, 8)
+
+    def results(x):
+        repeated = layer(x[:, :1].expand(2, 4))
+        return layer(x), repeated, torch.ones_like(layer(x)), x @ row.expand(4, 8)
+
+    kiln_torch.export(results, (torch.randn(2, 4),), tmp_path)
+    assert (tmp_path / "model.kiln").read_text().count(" pack ") == 1
+    assert_check_passes(tmp_path, 4)
+
+
+def test_parameters_are_named_by_keys_and_hide_no_type(tmp_path):
+    def results(batch, _nothing, int64_t):
+        return batch["b*/"] - batch["a"], batch["a"].long(), int64_t.conj()
+
+    batch = {"b*/": torch.randn(3), "a": torch.randn(3)}
+    kiln_torch.export(results, (batch, None, torch.randn(3, dtype=torch.complex64)), tmp_path)
+    assert "const float *b, const float *a," in (tmp_path / "model_model.h").read_text()
+    assert_check_passes(tmp_path, 3)
+
+
+def test_a_transformer_encoder_takes_a_mask(tmp_path):
+    layer = nn.TransformerEncoderLayer(4, 2, 4, batch_first=True)
+    hidden = torch.tensor([[0, 1, 0], [0, 0, 1], [1, 0, 0]]).bool()
+    model = nn.TransformerEncoder(layer, 1).eval()
+    kiln_torch.export(model, (torch.randn(2, 3, 4), hidden), tmp_path)
+    assert_check_passes(tmp_path, 1)
+
+
+class Stateful(nn.Module):
+    def __init__(self, step):
+        super().__init__()
+        self.register_buffer("buffer", torch.zeros(3))
+        self.plain, self.calls, self.step = torch.zeros(3), 0, step
+
+    def forward(self, x):
+        self.calls += 1
+        self.step(self, x)
+        return (x + self.buffer + self.plain) * self.calls
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attribute")
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        (lambda self, x: setattr(self, "buffer", self.buffer + x), r"0\.buffer"),
+        (lambda self, x: setattr(self, "plain", self.plain + x), r"0\.plain|plain was assigned"),
+        (lambda self, x: self.plain.add_(1), r"0\.plain|functional graph"),
+    ],
+)
+def test_state_between_calls_is_refused_and_left_as_it_was(step, message, tmp_path):
+    model = Stateful(step)
+    with pytest.raises(Exception, match=message):  # PyTorch refuses some itself.
+        kiln_torch.export(nn.Sequential(model), (torch.ones(3),), tmp_path)
+    assert (model.buffer.tolist(), model.plain.tolist(), model.calls) == ([0] * 3, [0] * 3, 0)
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attribute")
+def test_a_model_is_exported_as_its_first_call_runs(tmp_path):
+    """Spectral norm assigns a weight in each call, but never reads the old one."""
+    model = Stateful(lambda self, x: setattr(self, "note", "called"))
+    layer = nn.utils.spectral_norm(nn.Linear(3, 2)).eval()
+    kiln_torch.export(nn.Sequential(model, layer), (torch.ones(3),), tmp_path)
+    assert (model.calls, hasattr(model, "note"), model.training) == (0, False, True)
+    assert_check_passes(tmp_path, 1)
 
 
 class Picky(nn.Module):

@@ -18,13 +18,15 @@ from kiln_torch.values import type_name
 from kiln_torch.writer import WIDTH, Writer
 
 ELEMENTS = {"f32": "float", "f64": "double", "c64": "float", "c128": "double"}
-# Words of C and C++, macros in lower case, and the names in the body of NAME_run.
+# Words and types of C and C++, macros in lower case, and the names in the body of NAME_run.
 RESERVED = """
     alignas alignof asm auto bool break case catch char class complex const constexpr continue
     default delete do double enum errno explicit export extern float friend goto inline int linux
     long mutable namespace new operator private protected public register restrict return short
     signed sizeof static stderr stdin stdout struct switch template this throw try typedef typeid
     typename typeof union unix unsigned using virtual void volatile while xor
+    bitand bitor compl concept consteval constinit decltype noexcept nullptr requires static_assert
+    thread_local int8_t int16_t int32_t int64_t uint8_t uint16_t uint32_t uint64_t
     and or not if else for true false model arguments run status i
 """
 # How the check reads a result, and the error that it allows, relative to the largest element.
@@ -128,7 +130,7 @@ class Driver:
     def pointer(self, step: Step, parameter: str, memory: Dense | Constant) -> str:
         if isinstance(memory, Dense):
             return self.pointers[memory]
-        packer = f"{step.kernel.name}_{parameter}" if memory.is_packed else ""
+        packer = f"{step.kernel.name}_{parameter}" if parameter in step.kernel.packed else ""
         place, _ = self.weights.setdefault(
             (identity(memory.tensor), packer), (len(self.weights), memory)
         )

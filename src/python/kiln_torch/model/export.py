@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -16,9 +17,10 @@ from kiln_torch.errors import UnsupportedError
 from kiln_torch.model.arena import share_slots
 from kiln_torch.model.driver import Driver, parameters_of
 from kiln_torch.model.kernels import Sizes, model_source
-from kiln_torch.model.plan import Plan, make_plan
+from kiln_torch.model.plan import Dense, Plan, make_plan
 from kiln_torch.model.simplify import simplify
 from kiln_torch.model.staging import staged
+from kiln_torch.model.state import restored
 from kiln_torch.model.tensor_file import TensorFile
 from kiln_torch.model.trace import Constant, Model, trace
 from kiln_torch.sizes import extents, listed
@@ -50,16 +52,26 @@ def export(
             note = "\nnote: the model is in training mode; for inference, call its eval() first"
             is_training = getattr(model, "training", False)
             raise UnsupportedError(f"{error}{note if is_training else ''}") from None
-        write_files(work, name, traced, plan)
+        with restored(model):  # Open sizes may need more traces.
+            sizes = open_sizes(traced, plan)
+        write_files(work, name, traced, plan, sizes)
+
+
+def is_said_to_be_causal(_mask: Any, is_causal: bool | None = None, _size: Any = None) -> bool:
+    return bool(is_causal)
 
 
 @contextlib.contextmanager
 def plain_transformer_layers() -> Iterator[None]:
-    """In inference, those of `torch.nn` would call one fused op."""
+    """In inference, those of `torch.nn` would call one fused op.
+
+    They would also branch on whether a mask's elements are the causal ones, which no trace can.
+    """
     was_enabled = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:
-        yield
+        with patch("torch.nn.modules.transformer._detect_is_causal_mask", is_said_to_be_causal):
+            yield
     finally:
         torch.backends.mha.set_fastpath_enabled(was_enabled)
 
@@ -74,12 +86,23 @@ def open_sizes(model: Model, plan: Plan) -> Sizes:
     return Sizes({x: examples[x] for x in found}, requirements(model.module, model.traced, found))
 
 
-def write_files(work: Path, name: str, model: Model, plan: Plan) -> None:
-    slots, sizes = share_slots(plan), open_sizes(model, plan)
-    (work / f"{name}.kiln").write_text(model_source(name, plan, slots, sizes))
-    done = run([find_kiln(), "gen", f"{name}.kiln", "--team", "-o", "."], work)
-    if done.returncode != 0:
-        raise UnsupportedError(f"kiln refused the model's source: {done.stderr.strip()}")
+def generate(work: Path, name: str, plan: Plan, slots: list[list[Dense]], sizes: Sizes) -> None:
+    """A weight stays plain if kiln finds it in no product, as when the other operand repeats."""
+    kernels = {kernel.name: kernel for kernel in plan.kernels.values()}
+    while True:
+        (work / f"{name}.kiln").write_text(model_source(name, plan, slots, sizes))
+        done = run([find_kiln(), "gen", f"{name}.kiln", "--team", "-o", "."], work)
+        if done.returncode == 0:
+            return
+        refusal = re.search(r"'(\w+)' cannot pack '(\w+)'", done.stderr)
+        if not refusal:
+            raise UnsupportedError(f"kiln refused the model's source: {done.stderr.strip()}")
+        kernels[refusal[1]].packed.remove(refusal[2])
+
+
+def write_files(work: Path, name: str, model: Model, plan: Plan, sizes: Sizes) -> None:
+    slots = share_slots(plan)
+    generate(work, name, plan, slots, sizes)
 
     read = [x for step in plan.steps for x in step.inputs.values() if isinstance(x, Constant)]
     weights = TensorFile(work / f"{name}.safetensors", [(x.name, x.tensor) for x in read])

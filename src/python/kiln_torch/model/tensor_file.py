@@ -16,7 +16,8 @@ FORMAT_NAMES = {"f8e4m3": "F8_E4M3", "f8e5m2": "F8_E5M2"}  # the others are kiln
 
 
 def identity(tensor: torch.Tensor) -> tuple[Any, ...]:
-    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride()
+    signs = tensor.is_conj(), tensor.is_neg()
+    return tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride(), signs
 
 
 def contents(tensor: torch.Tensor) -> bytes:

@@ -12,10 +12,11 @@ import torch
 from torch.export import ExportedProgram, ShapesCollection
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, Node
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import MappingKey, tree_leaves_with_path, tree_map_only
 
 from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
+from kiln_torch.model.state import held_tensors, replaced_since, restored
 from kiln_torch.source import Call
 from kiln_torch.translate import example_of
 
@@ -126,17 +127,43 @@ def refuse_updates(program: ExportedProgram) -> None:
         raise UnsupportedError("a model that returns no tensor")
 
 
+def input_ports(function: Any, examples: tuple[Any, ...]) -> Iterator[Port]:
+    """A tensor in a dictionary is named by its key."""
+    for name, example in zip(parameter_names(function, len(examples)), examples, strict=True):
+        for path, leaf in tree_leaves_with_path(example):
+            keys = [str(step.key) for step in path if isinstance(step, MappingKey)]
+            if isinstance(leaf, torch.Tensor):
+                yield Port("_".join(keys) or name, leaf)
+
+
+def weights_read(program: ExportedProgram) -> set[int]:
+    """By `id`, since a tensor that only shares their memory may be replaced freely."""
+    weights = {**program.state_dict, **program.constants}
+    nodes = program.graph.find_nodes(op="placeholder")
+    specs = zip(nodes, program.graph_signature.input_specs, strict=True)
+    return {id(weights[x.target]) for node, x in specs if node.users and x.target in weights}
+
+
+def result_ports(function: Any, examples: tuple[Any, ...], read: set[int]) -> list[Port]:
+    """Tracing overlooks `self.state = ...`, which matters if the graph reads the old tensor."""
+    before = {path: x for path, x in held_tensors(function).items() if id(x) in read}
+    with restored(function):
+        results = [Port(*pair) for pair in named_tensors(function(*examples))]
+        for path in replaced_since(before, function):
+            raise UnsupportedError(f"an assignment to {path}, which the next call would read")
+    return results
+
+
 def trace(function: Any, examples: tuple[Any, ...], dynamic_shapes: Any) -> Model:
     shapes, module = shapes_in_order(function, examples, dynamic_shapes), TensorsOf(function)
     # Tracing would take two inputs that are one tensor to be always so.
     examples = tree_map_only(torch.Tensor, lambda x: x.detach().contiguous().clone(), examples)
-    traced = torch.export.export(module, examples, dynamic_shapes=shapes, strict=False)
-    program = decomposed(traced)
+    with restored(function):
+        traced = torch.export.export(module, examples, dynamic_shapes=shapes, strict=False)
+        program = decomposed(traced)
     refuse_updates(program)
 
-    names = zip(parameter_names(function, len(examples)), examples, strict=True)
-    leaves = (Port(name, leaf) for name, example in names for leaf in tree_leaves(example))
-    ports = (port for port in leaves if isinstance(port.tensor, torch.Tensor))
+    ports = input_ports(function, examples)
     weights, constants, inputs = {**program.state_dict, **program.constants}, {}, {}
     nodes = program.graph.find_nodes(op="placeholder")
     for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
@@ -146,5 +173,5 @@ def trace(function: Any, examples: tuple[Any, ...], dynamic_shapes: Any) -> Mode
             inputs[node] = next(ports)
         else:
             constants[node] = Constant(own_path(spec.target), weights[spec.target].detach())
-    results = [Port(*pair) for pair in named_tensors(function(*examples))]
+    results = result_ports(function, examples, weights_read(traced))
     return Model(module, traced, program.graph, constants, inputs, results)

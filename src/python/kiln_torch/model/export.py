@@ -1,12 +1,12 @@
 """`kiln_torch.export`: runs the steps, and writes their files."""
 
 import contextlib
+import inspect
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 
@@ -43,7 +43,7 @@ def export(
         raise TypeError(f"inputs must be a tuple, such as (x,), not a {type(inputs).__name__}")
     if not re.fullmatch(r"(?!kiln(_|$))[A-Za-z]\w*", name, re.ASCII):
         raise ValueError(f"the name {name!r} must be a C identifier, and not begin with _ or kiln_")
-    with staged(Path(directory)) as work, torch.no_grad(), plain_transformer_layers():
+    with staged(Path(directory)) as work, torch.no_grad(), plain_transformer_layers(model):
         try:
             traced = trace(model, inputs, dynamic_shapes)
             simplify(traced)
@@ -57,23 +57,29 @@ def export(
         write_files(work, name, traced, plan, sizes)
 
 
-def is_said_to_be_causal(_mask: Any, is_causal: bool | None = None, _size: Any = None) -> bool:
-    return bool(is_causal)
+def say_whether_causal(stack: torch.nn.Module, args: Any, kwargs: Any) -> Any:
+    """Left to find out, a stack would branch on a mask's elements, which no trace can."""
+    hint = "is_causal" if isinstance(stack, torch.nn.TransformerEncoder) else "tgt_is_causal"
+    signature = inspect.signature(stack.forward)
+    if hint not in signature.parameters:
+        return None
+    call = signature.bind(*args, **kwargs)
+    call.arguments[hint] = bool(call.arguments.get(hint))
+    return call.args, call.kwargs
 
 
 @contextlib.contextmanager
-def plain_transformer_layers() -> Iterator[None]:
-    """In inference, those of `torch.nn` would call one fused op.
-
-    They would also branch on whether a mask's elements are the causal ones, which no trace can.
-    """
-    was_enabled = torch.backends.mha.get_fastpath_enabled()
-    torch.backends.mha.set_fastpath_enabled(False)
-    try:
-        with patch("torch.nn.modules.transformer._detect_is_causal_mask", is_said_to_be_causal):
-            yield
-    finally:
-        torch.backends.mha.set_fastpath_enabled(was_enabled)
+def plain_transformer_layers(model: Any) -> Iterator[None]:
+    """In inference, those of `torch.nn` would call one fused op."""
+    with contextlib.ExitStack() as undo:
+        mha = torch.backends.mha
+        undo.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
+        mha.set_fastpath_enabled(False)
+        for module in model.modules() if isinstance(model, torch.nn.Module) else []:
+            if isinstance(module, torch.nn.TransformerEncoder | torch.nn.TransformerDecoder):
+                hook = module.register_forward_pre_hook(say_whether_causal, with_kwargs=True)
+                undo.callback(hook.remove)
+        yield
 
 
 def open_sizes(model: Model, plan: Plan) -> Sizes:

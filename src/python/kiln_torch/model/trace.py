@@ -1,5 +1,6 @@
 """From a module and its example inputs to a graph whose weights are known."""
 
+import copy
 import dataclasses
 import inspect
 import re
@@ -12,7 +13,6 @@ import torch
 from torch.export import ExportedProgram, ShapesCollection
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, Node
-from torch.utils._pytree import MappingKey, tree_leaves_with_path, tree_map_only
 
 from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
@@ -130,10 +130,23 @@ def refuse_updates(program: ExportedProgram) -> None:
 def input_ports(function: Any, examples: tuple[Any, ...]) -> Iterator[Port]:
     """A tensor in a dictionary is named by its key."""
     for name, example in zip(parameter_names(function, len(examples)), examples, strict=True):
-        for path, leaf in tree_leaves_with_path(example):
-            keys = [str(step.key) for step in path if isinstance(step, MappingKey)]
-            if isinstance(leaf, torch.Tensor):
-                yield Port("_".join(keys) or name, leaf)
+        yield from (Port(*pair) for pair in named_tensors(example, name))
+
+
+def separated(example: Any) -> Any:
+    """With a copy of each tensor: tracing would take two that are one to be always so."""
+    if isinstance(example, torch.Tensor):
+        return example.detach().contiguous().clone()
+    if isinstance(example, dict):
+        parts = copy.copy(example)
+        for key, part in example.items():
+            parts[key] = separated(part)
+        return parts
+    if isinstance(example, list | tuple):
+        return getattr(example, "_make", type(example))(map(separated, example))
+    if dataclasses.is_dataclass(example) and not isinstance(example, type):
+        return dataclasses.replace(example, **separated(vars(example)))
+    return example
 
 
 def weights_read(program: ExportedProgram) -> set[int]:
@@ -156,22 +169,24 @@ def result_ports(function: Any, examples: tuple[Any, ...], read: set[int]) -> li
 
 def trace(function: Any, examples: tuple[Any, ...], dynamic_shapes: Any) -> Model:
     shapes, module = shapes_in_order(function, examples, dynamic_shapes), TensorsOf(function)
-    # Tracing would take two inputs that are one tensor to be always so.
-    examples = tree_map_only(torch.Tensor, lambda x: x.detach().contiguous().clone(), examples)
+    examples = separated(examples)
     with restored(function):
         traced = torch.export.export(module, examples, dynamic_shapes=shapes, strict=False)
         program = decomposed(traced)
     refuse_updates(program)
 
-    ports = input_ports(function, examples)
-    weights, constants, inputs = {**program.state_dict, **program.constants}, {}, {}
+    weights, constants, given = {**program.state_dict, **program.constants}, {}, []
     nodes = program.graph.find_nodes(op="placeholder")
     for node, spec in zip(nodes, program.graph_signature.input_specs, strict=True):
         if not isinstance(example_of(node), torch.Tensor):
             continue
         if spec.kind == InputKind.USER_INPUT:
-            inputs[node] = next(ports)
+            given.append(node)
         else:
             constants[node] = Constant(own_path(spec.target), weights[spec.target].detach())
+    ports = list(input_ports(function, examples))
+    if len(ports) != len(given):
+        raise UnsupportedError("an input that is no tensor, tuple, list, dictionary or dataclass")
+    inputs = dict(zip(given, ports, strict=True))
     results = result_ports(function, examples, weights_read(traced))
     return Model(module, traced, program.graph, constants, inputs, results)

@@ -61,7 +61,8 @@ static void msvc_gets_the_sections_and_nothing_of_gcc(void **state)
     const char *flags =
         format_text(test_context(),
                     "-march=sapphirerapids -Wno-unknown-pragmas -Wno-unused-function "
-                    "-Wno-builtin-macro-redefined -include %s -S -emit-llvm",
+                    "-Wno-unused-const-variable -Wno-builtin-macro-redefined -include %s "
+                    "-S -emit-llvm",
                     fixture("msvc/not_clang.h"));
     assert_contains(compile_for_msvc("clang", flags), "@product_avx512_y");
 }

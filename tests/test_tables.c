@@ -183,11 +183,11 @@ static void each_table_is_printed_once_under_its_name(void **state)
     put_file("set.kiln", shared_source);
     output_of(KILN("gen", "set.kiln", "-t", "c,cuda,opencl", "-o", "."));
     const char *c = get_file("set.c");
-    assert_int_equal(occurrences(c, "static const float TAPS["), 1);
-    assert_int_equal(occurrences(c, "static const double TAPS_f64[3] = {\n    0.25, 0.5, 0.25,\n"),
-                     1);
-    assert_int_equal(occurrences(c, "static const int8_t LEVELS[16] = {\n    -8, -7, -6,"), 1);
-    assert_contains(c, "static const float gamma_table[");
+    assert_int_equal(occurrences(c, "KILN_STATIC const float TAPS["), 1);
+    assert_int_equal(
+        occurrences(c, "KILN_STATIC const double TAPS_f64[3] = {\n    0.25, 0.5, 0.25,\n"), 1);
+    assert_int_equal(occurrences(c, "KILN_STATIC const int8_t LEVELS[16] = {\n    -8, -7, -6,"), 1);
+    assert_contains(c, "KILN_STATIC const float gamma_table[");
     assert_int_equal(occurrences(get_file("set_cuda.cu"), " const int8_t LEVELS[16] = {"), 1);
     const char *program = get_file("set.cl");
     assert_int_equal(occurrences(program, "__constant char LEVELS[16] = {"), 1);

@@ -57,7 +57,7 @@ static const char *code_text(Unit *unit, const Contents *contents, bool is_guard
 {
     Context *ctx = unit->ctx;
     Text out = {ctx};
-    text_add(&out, tables_text(unit, unit->host, "static const"));
+    text_add(&out, tables_text(unit, unit->host, "KILN_STATIC const"));
     EACH (routine, unit->routines)
         if (routine->fills || !unit->set->is_split)
             add_args_struct(unit, &out, routine);

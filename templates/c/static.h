@@ -1,4 +1,4 @@
-/* For a helper of the portable section, which is not compiled where a better one is. */
+/* For a helper or a table that only some sections use, since those may not be compiled. */
 #ifdef KILN_GNU
 #define KILN_STATIC static __attribute__((unused))
 #else

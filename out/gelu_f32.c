@@ -36,6 +36,9 @@ __attribute__((used)) static void kiln_refuse_fast_math(float x)
 #elif defined(__GNUC__)
 #pragma GCC push_options
 #pragma GCC optimize("fp-contract=off", "signed-zeros")
+#ifdef __powerpc__ /* gcc 12 gets partial stores wrong there when it vectorises the code again. */
+#pragma GCC optimize("no-tree-vectorize")
+#endif
 #elif defined(_MSC_VER)
 #pragma fp_contract(off)
 #endif

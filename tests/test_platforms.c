@@ -43,6 +43,19 @@ static void results_are_right(void **state)
             fail_test("%s\n  %s", case_text(ctx, &platform, &tests[i]), tests[i].fault);
 }
 
+/* This kernel fills a triangle, whose rows gcc 12's vectoriser gets wrong on POWER. */
+static void partial_stores_are_right_on_power(void **state)
+{
+    (void)state;
+    Context *ctx = test_context();
+    const Emulator *emulator = needed_emulator("ppc64le");
+    Platform platform = emulated_platform(ctx, emulator->name, emulator, emulator->isa, 0);
+    RandomCase test = random_case(ctx, 1798704380572);
+    try_cases(ctx, &platform, &test, 1, false);
+    if (test.fault)
+        fail_test("%s\n  %s", case_text(ctx, &platform, &test), test.fault);
+}
+
 static void portable_c_is_right_in_either_byte_order(void **state)
 {
     (void)state;
@@ -98,6 +111,7 @@ int main(void)
         ON(results_are_right, "arm"),
         ON(results_are_right, "s390x"),
         ON(results_are_right, "wine"),
+        cmocka_unit_test(partial_stores_are_right_on_power),
         cmocka_unit_test(portable_c_is_right_in_either_byte_order),
         cmocka_unit_test(windows_needs_no_aligned_stack),
         ON(tunes_through_a_runner, "wasi"),

@@ -4,7 +4,7 @@ import ast
 import builtins
 import contextlib
 import ctypes
-import importlib.util
+import functools
 import os
 import pathlib
 import platform
@@ -16,6 +16,7 @@ import types
 import pytest
 import torch
 import torch.nn.functional as F
+from bindings import bind, load
 from torch.testing import assert_close
 
 SOURCE = r"""
@@ -51,18 +52,7 @@ export mark_i32 = mark
 export count_u64 = count_from
 """
 ISA = "avx2,portable" if platform.machine() == "x86_64" else "portable"
-
-
-def generate(directory, *arguments):
-    command = ["kiln", "gen", *arguments, "--bind", "torch", "-o", str(directory)]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def load(path):
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+generate = functools.partial(bind, "torch")
 
 
 @pytest.fixture(scope="module")

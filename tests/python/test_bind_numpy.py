@@ -2,7 +2,7 @@
 
 import ast
 import builtins
-import importlib.util
+import functools
 import os
 import pickle
 import subprocess
@@ -11,6 +11,7 @@ import sys
 import ml_dtypes
 import numpy as np
 import pytest
+from bindings import bind, load
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -73,18 +74,7 @@ export checked_f32 = check(leaky) with T = f32
 export mm = product pack w
 """
 RANDOM = np.random.default_rng(0)
-
-
-def generate(directory, *arguments):
-    command = ["kiln", "gen", *arguments, "--bind", "numpy", "-o", str(directory)]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def load(path):
-    spec = importlib.util.spec_from_file_location(path.stem, path)
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+generate = functools.partial(bind, "numpy")
 
 
 @pytest.fixture(scope="module")

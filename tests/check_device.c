@@ -1,5 +1,7 @@
 /* Checks sets of kernels against the interpreter on one device. It is a program of its own so that
- * it can run under Oclgrind, compute-sanitizer or ASan, and with one driver chosen. */
+ * it can run under Oclgrind, compute-sanitizer or ASan, and with one driver chosen. Oclgrind
+ * needs `--build-options -cl-opt-disable`, since it cannot execute its optimiser's funnel shifts.
+ */
 #include "support/kernel_checks.h"
 
 #include <getopt.h>

@@ -9,7 +9,7 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["models.md", "numpy.md", "pytorch.md", "pytorch_backend.md"])
+@pytest.mark.parametrize("page", ["models.md", "python.md", "pytorch_backend.md"])
 def test_the_page_runs(page, tmp_path, monkeypatch, capsys):
     """A fence of kiln source shows what the Python before it prints."""
     monkeypatch.chdir(tmp_path)

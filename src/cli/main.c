@@ -126,6 +126,8 @@ int main(int argc, char **argv)
     fill_closed_streams();
     /* A write past the limit on file sizes then fails like any other, and is undone. */
     signal(SIGXFSZ, SIG_IGN);
+    /* End quietly under `| head`, even if started by Python, which passes this on as ignored. */
+    signal(SIGPIPE, SIG_DFL);
     Context *ctx = context_create();
     if (!ctx) {
         fputs("kiln: error: out of memory\n", stderr);

@@ -147,7 +147,8 @@ WITH_AN_INDEX = """
     F.nll_loss(x[:1], i); F.nll_loss(x[0], i[0], x[1]); F.cross_entropy(x[:1], i, ignore_index=3)
     F.nll_loss(x[:1, :, None, None], i[:, None, None], reduction='none'); F.one_hot(i, 3)
     F.multi_margin_loss(x[:1], i); F.multilabel_margin_loss(x[:1], i.expand(1, 3))
-    F.max_unpool1d(x[:2, :1], torch.stack([i, i * 0]), 3)
+    F.max_unpool1d(x[:2, :1], torch.stack([i, i * 0]), 3); F.embedding_bag(i[None], x)
+    torch._assert_async(i) or x; F.embedding_bag(x[0].long(), x, torch.cat([i * 0, i.abs()]))
 """
 WITH_A_DIVISOR = """
     x.long() // i; x.int() % i; x.long().fmod(i - 2); 7 // i; 7 % i; x.byte() // (i[0] + 256)
@@ -170,8 +171,7 @@ def test_bad_data_raises_as_in_eager(formula):
     for number in 0, 2, 3, -1, -3, -4, 2**40:
         i = torch.tensor([number])
         assert_agree(outcome(function, x, i), outcome(eager, x, i), number)
-    assert report.kernels
-    assert all("_assert_async" in reason for reason in report.untranslated)
+    assert report.kernels and not report.untranslated
 
 
 def test_an_index_computed_from_floats():

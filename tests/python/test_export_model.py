@@ -1,5 +1,6 @@
 """kiln_torch.export, through the C that it writes, against eager PyTorch."""
 
+import collections
 import ctypes
 import os
 import re
@@ -273,6 +274,74 @@ def test_a_transformer_encoder_takes_a_mask(tmp_path):
     model = nn.TransformerEncoder(layer, 1).eval()
     kiln_torch.export(model, (torch.randn(2, 3, 4), hidden), tmp_path)
     assert_check_passes(tmp_path, 1)
+
+
+NEWEST_ONLY = pytest.mark.skipif(torch.__version__ < "2.16", reason="tracing drops or refuses it")
+
+
+@pytest.mark.parametrize(
+    ("formula", "bad"),
+    [
+        ("F.max_unpool1d(x[None], i[None], 2)", [1, 4]),
+        ("F.embedding_bag(i * 0, x[None], i)", [1, 1]),
+        ("torch._assert_async(i[1]) or x + 1", [1, 0]),
+        ("torch._check(i.sum().item() % 3 == len(x) - 1) or x + 1", [1, 2]),
+        pytest.param("torch._check_tensor_all(i < 2) or x + 1", [0, 2], marks=NEWEST_ONLY),
+    ],
+)
+def test_an_assertion_about_the_data_is_checked(formula, bad, tmp_path):
+    function, x, good = eval(f"lambda x, i: {formula}"), torch.randn(2), torch.tensor([0, 1])
+    kiln_torch.export(function, (x, good), tmp_path)
+    regenerate(tmp_path, "--team")
+    y = torch.zeros_like(function(x, good))
+    with Library(tmp_path, "model.so") as library:
+        assert library.run([x, torch.tensor(bad), y]) == CHECK_FAILED
+        assert library.run([x, good, y]) == OK
+    assert_close(y, function(x, good))
+    assert "    assert " in kiln_torch.to_source(function, x, good)
+
+
+def test_an_assertion_that_cannot_be_checked_is_refused(tmp_path):
+    def function(x):
+        torch._check(x.nonzero().shape[0] > 1)
+        return x + 1
+
+    with pytest.raises(kiln_torch.UnsupportedError, match="nonzero"):
+        kiln_torch.export(function, (torch.ones(3),), tmp_path)
+
+
+class Upsampler(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.norm = nn.ConvTranspose2d(3, 10, 3, 2, 1, 1), nn.BatchNorm2d(10)
+        self.gain, self.rows = nn.Parameter(torch.tensor(0.3)), torch.tensor([5, 2])
+        self.norm.running_var.uniform_(0.5, 2)
+
+    def forward(self, image, flip=False):
+        x = self.norm(self.up(image.flip(2) if flip else image)) * self.gain.exp().item()
+        x = x[:, :, : int(self.rows[0])] - float(self.gain) if self.gain > 0 else -x
+        return x, F.adaptive_avg_pool1d(x.flatten(2).mT.contiguous().mT, 1)
+
+
+def test_a_function_calls_a_model_that_reads_numbers_from_its_weights(tmp_path):
+    net, batch = Upsampler().eval(), collections.UserDict(image=torch.randn(2, 3, 4, 5))
+    kiln_torch.export(lambda given: net(**given, flip=True), (batch,), tmp_path)
+    source = (tmp_path / "model.kiln").read_text()
+    assert "# net.up\n" in source and " pack weight" in source
+    assert "rsqrt" not in source and "valid" not in source
+    assert_check_passes(tmp_path, 2)
+
+
+def test_a_number_that_the_data_changed_is_not_compiled_in(tmp_path):
+    net = Upsampler().eval()
+
+    def function(x):
+        gain = net.gain * 2
+        gain.view(1).add_(x[0])
+        return x * gain.item()
+
+    with pytest.raises(kiln_torch.UnsupportedError, match="updated in place"):
+        kiln_torch.export(function, (torch.zeros(3),), tmp_path)
 
 
 class Stateful(nn.Module):

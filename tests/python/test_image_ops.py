@@ -137,6 +137,19 @@ def test_training_through_convolutions():
     assert all("backward" in reason for reason in report.untranslated)
 
 
-def test_a_transposed_convolution_is_refused():
-    with pytest.raises(kiln_torch.UnsupportedError, match="a transposed convolution"):
-        kiln_torch.to_source(nn.ConvTranspose1d(2, 2, 3), torch.randn(1, 2, 5))
+def test_a_transposed_convolution_spreads_nan_only_where_its_taps_land(tmp_path):
+    def layers(x):
+        taps = torch.arange(54.0).sin().view(3, 2, 3, 3)
+        return [
+            F.conv_transpose2d(x, taps[..., :2, :2], stride=2),
+            F.conv_transpose2d(x, taps, taps[0, :, 0, 0], (2, 3), (1, 0), (1, 2)),
+            F.conv_transpose2d(x, taps, None, (2, 1), (0, 3), 1, groups=3, dilation=2),
+            F.conv_transpose1d(x[0, :, 2], taps[:, :, 0, :2], None, 3, 1, 1),
+            F.conv_transpose3d(x[:, :, None], taps[:, :, :, None], stride=2),
+        ]
+
+    x = awkward(2, 3, 7, 10)
+    assert_source_agrees(layers, x, tmp_path)
+    built, report = compiled(layers)
+    assert_close(built(x), layers(x), atol=1e-5, rtol=1e-4, equal_nan=True)
+    assert not report.untranslated

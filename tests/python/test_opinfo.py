@@ -44,7 +44,7 @@ OPS = """
     unbind unfold unsqueeze view diagonal_scatter pad view_as_complex view_as_real
 
     embedding gather index_add index_put index_select scatter scatter_add scatter_reduce
-    index_reduce masked_scatter __getitem__
+    index_reduce masked_scatter __getitem__ embedding_bag
 
     all amax amin any argmax argmin cumsum logsumexp max mean min prod std sum var var_mean
     softmax log_softmax layer_norm rms_norm group_norm batch_norm instance_norm cumprod
@@ -52,7 +52,8 @@ OPS = """
 
     conv1d conv2d conv3d max_pool1d max_pool2d max_pool3d avg_pool1d avg_pool2d avg_pool3d
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d
-    adaptive_max_pool2d adaptive_max_pool3d interpolate
+    adaptive_max_pool2d adaptive_max_pool3d interpolate conv_transpose1d conv_transpose2d
+    conv_transpose3d
 
     addmm bmm linear matmul mm scaled_dot_product_attention
 """
@@ -102,7 +103,9 @@ def is_comparable(info, given):
     # Tracing replaces eager's fixed-point filters of bytes by ones that round differently.
     is_filter = info.variant_test_name in ("bilinear", "bicubic")
     filters_bytes = is_filter and given.input.dtype == torch.uint8
-    return not (given.kwargs.get("dropout_p") or reads_by_mask or filters_bytes)
+    # Eager rounds after each tap.
+    sums_in_bf16 = "conv_transpose" in info.name and given.input.dtype == torch.bfloat16
+    return not (given.kwargs.get("dropout_p") or reads_by_mask or filters_bytes or sums_in_bf16)
 
 
 def samples_of(info, dtype):

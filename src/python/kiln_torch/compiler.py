@@ -11,6 +11,7 @@ import torch
 from functorch.compile import aot_module_simplified, make_boxed_func
 from torch.fx import Graph, GraphModule, Node
 
+from kiln_torch.assertions import is_assertion
 from kiln_torch.build import ENTRY, build, find_database
 from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
@@ -77,7 +78,7 @@ class Rebuilder:
         members = set(group)
         outputs = [node for node in group if self.parts.escapes(node, members)]
         try:
-            if outputs:
+            if outputs or any(map(is_assertion, group)):
                 self.add_call(group, outputs)
         except UnsupportedError as error:
             self.add_refused(group, error)

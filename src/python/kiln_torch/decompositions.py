@@ -76,6 +76,11 @@ def with_index_check(op: Any, decompose: Callable[..., Any]) -> Callable[..., An
     return checked if op in INDEX_RANGES else decompose
 
 
+def with_message(condition: torch.Tensor) -> None:
+    """PyTorch takes an assertion that has no message for dead code."""
+    aten._assert_async.msg(condition, "an assertion failed")
+
+
 @functools.cache
 def decompositions() -> dict[Any, Callable[..., Any]]:
     table = torch.export.default_decompositions()
@@ -84,4 +89,7 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
         for op, function in table.items()
         if not find_rule(op)
     }
-    return needed | {aten._scaled_dot_product_flash_attention_for_cpu.default: attention}
+    return needed | {
+        aten._scaled_dot_product_flash_attention_for_cpu.default: attention,
+        aten._assert_async.default: with_message,
+    }

@@ -76,7 +76,8 @@ def launcher_text(launch: Launch) -> str:
     if source.has_checks:
         # This comes first, since an index that follows from sizes may be refused on entry.
         lines.append(f"if not valid: {give_up}")
-    return "\n    ".join([*lines, "if status: fail(status)", f"return {listed(ys)},"])
+    lines += ["if status: fail(status)", f"return ({''.join(f'{y}, ' for y in ys)})"]
+    return "\n    ".join(lines)
 
 
 def launcher(entry: Any, launch: Launch, fallback: Callable[..., Any] | None) -> Callable[..., Any]:

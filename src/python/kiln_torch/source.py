@@ -10,6 +10,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Node
 
+from kiln_torch.assertions import assert_on_tensors, is_assertion
 from kiln_torch.assumptions import requirements
 from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
@@ -57,8 +58,10 @@ def to_source(
         writer, program, {} if is_module else input_names(function), literals
     )
     translator = Translator(writer, values.get)
+    assert_on_tensors(program.graph)
     for node in program.graph.nodes:
-        if node.op == "call_function" and node.users and not is_assertion_part(node):
+        is_used = node.users and not is_assertion_part(node)
+        if node.op == "call_function" and (is_used or is_assertion(node)):
             translator.value(node)
     add_outputs(writer, program, translator, names)
     # Last, because decomposing and translating may add guards.

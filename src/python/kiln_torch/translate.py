@@ -113,7 +113,8 @@ class Translator:
             raise UnsupportedError(f"{node.target}: {error}") from None
 
     def apply_rule(self, node: Node, arguments: Any, keywords: Any) -> Any:
-        if refusal := refused_number(node.target, *map_arg((node.args, node.kwargs), example_of)):
+        examples = map_arg((node.args, node.kwargs), example_of)
+        if refusal := refused_number(node.target, *examples):
             raise UnsupportedError(refusal)
         rule = find_rule(node.target)
         if rule is None:
@@ -123,6 +124,7 @@ class Translator:
         except TypeError as error:
             raise UnsupportedError(f"this form of it ({error})") from None
         self.writer.op, self.writer.result = str(node.target).split(".")[1], example_of(node)
+        self.writer.operands = examples[0]
         self.writer.is_trusted = has_trusted_integers(node)
         self.writer.is_channels_last = not rule.is_product and has_channels_last(arguments)
         check_operands(node, self.writer.op)

@@ -83,6 +83,7 @@ class Writer:
     def __init__(self, asserts: bool = False) -> None:
         self.op = ""
         self.result: Any = None
+        self.operands: Any = ()  # examples of the op's arguments
         self.is_trusted = False  # the op's data needs no checks
         self.is_channels_last = False  # its temporaries have dimension 1 innermost
         self.asserts = asserts

@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from kiln_torch.model.kernels import Sizes, model_source
 from kiln_torch.model.plan import Dense, Plan, make_plan
 from kiln_torch.model.simplify import simplify
 from kiln_torch.model.staging import staged
-from kiln_torch.model.state import restored
+from kiln_torch.model.state import as_module, restored
 from kiln_torch.model.tensor_file import TensorFile
 from kiln_torch.model.trace import Constant, Model, trace
 from kiln_torch.sizes import extents, listed
@@ -28,7 +28,7 @@ from kiln_torch.writer import symbols
 
 
 def export(
-    model: torch.nn.Module,
+    model: torch.nn.Module | Callable[..., Any],
     inputs: tuple[Any, ...],
     directory: str | os.PathLike[str],
     name: str = "model",
@@ -43,16 +43,16 @@ def export(
         raise TypeError(f"inputs must be a tuple, such as (x,), not a {type(inputs).__name__}")
     if not re.fullmatch(r"(?!kiln(_|$))[A-Za-z]\w*", name, re.ASCII):
         raise ValueError(f"the name {name!r} must be a C identifier, and not begin with _ or kiln_")
-    with staged(Path(directory)) as work, torch.no_grad(), plain_transformer_layers(model):
+    module = as_module(model)
+    with staged(Path(directory)) as work, torch.no_grad(), plain_transformer_layers(module):
         try:
-            traced = trace(model, inputs, dynamic_shapes)
+            traced = trace(module, inputs, dynamic_shapes)
             simplify(traced)
             plan = make_plan(traced, name)
         except UnsupportedError as error:
             note = "\nnote: the model is in training mode; for inference, call its eval() first"
-            is_training = getattr(model, "training", False)
-            raise UnsupportedError(f"{error}{note if is_training else ''}") from None
-        with restored(model):  # Open sizes may need more traces.
+            raise UnsupportedError(f"{error}{note if module.training else ''}") from None
+        with restored(module):  # Open sizes may need more traces.
             sizes = open_sizes(traced, plan)
         write_files(work, name, traced, plan, sizes)
 
@@ -69,13 +69,13 @@ def say_whether_causal(stack: torch.nn.Module, args: Any, kwargs: Any) -> Any:
 
 
 @contextlib.contextmanager
-def plain_transformer_layers(model: Any) -> Iterator[None]:
+def plain_transformer_layers(model: torch.nn.Module) -> Iterator[None]:
     """In inference, those of `torch.nn` would call one fused op."""
     with contextlib.ExitStack() as undo:
         mha = torch.backends.mha
         undo.callback(mha.set_fastpath_enabled, mha.get_fastpath_enabled())
         mha.set_fastpath_enabled(False)
-        for module in model.modules() if isinstance(model, torch.nn.Module) else []:
+        for module in model.modules():
             if isinstance(module, torch.nn.TransformerEncoder | torch.nn.TransformerDecoder):
                 hook = module.register_forward_pre_hook(say_whether_causal, with_kwargs=True)
                 undo.callback(hook.remove)

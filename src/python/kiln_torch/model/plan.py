@@ -9,6 +9,7 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
+from kiln_torch.assertions import is_assertion
 from kiln_torch.model.groups import cut, escaping, is_heavy
 from kiln_torch.model.layers import LAYERS, attention
 from kiln_torch.model.trace import Constant, Model, module_of
@@ -232,7 +233,7 @@ def name_kernels(plan: Plan, prefix: str) -> None:
 def make_plan(model: Model, name: str) -> Plan:
     planner = Planner(model)
     for group in cut(model):
-        if outputs := escaping(group):
+        if (outputs := escaping(group)) or any(map(is_assertion, group)):
             planner.add_step(group, outputs)
     name_kernels(planner.plan, name)
     return planner.plan

@@ -8,8 +8,10 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
+from kiln_torch.assertions import assert_on_tensors, is_assertion
 from kiln_torch.model.layers import attention, linear
 from kiln_torch.model.trace import Constant, Model, located
+from kiln_torch.model.weight_reads import STALE
 from kiln_torch.partition import is_size_arithmetic, obstacle
 from kiln_torch.sizes import Index, extents
 from kiln_torch.translate import example_of, is_number, is_view
@@ -21,9 +23,10 @@ FEWEST_PACKED = 8  # columns; packing pads them to 64
 
 
 def drop_unused(model: Model) -> None:
-    """PyTorch's assertions go too. Those about sizes come back as requirements."""
+    """Assertions stay if they are about the inputs' data. Those about sizes become requirements."""
     for node in reversed(model.graph.nodes):
-        if node.op == "call_function" and not node.users:
+        is_check = is_assertion(node) and node not in model.constants
+        if node.op == "call_function" and not node.users and not is_check:
             model.constants.pop(node, None)
             model.graph.erase_node(node)
 
@@ -51,6 +54,8 @@ def reason_against(node: Node) -> str | None:
     if node.target is aten.scaled_dot_product_attention.default:
         drops = len(node.args) > 4 and node.args[4]
         return f"{node.target}: dropout, which is random" if drops else None
+    if node.target is aten._assert_async.msg and node.args[1] == STALE:
+        return STALE
     return None if node.target is operator.getitem or is_size_arithmetic(node) else obstacle(node)
 
 
@@ -83,8 +88,7 @@ def fold_batch_norm(model: Model, norm: Node) -> None:
     x, weight, bias, *settings = convolution.args
     operands = [weight, bias, *statistics]
     is_known = all(node is None or node in model.constants for node in operands)
-    is_transposed = settings[3]
-    if not is_known or is_transposed or any(user.args[1] != 0 for user in norm.users):
+    if not is_known or any(user.args[1] != 0 for user in norm.users):
         return
     old = model.constants[weight]
     taps, offset, gain, shift, mean, variance = (
@@ -92,7 +96,11 @@ def fold_batch_norm(model: Model, norm: Node) -> None:
         for node, default in zip(operands, [1, 0, 1, 0, 0, 1], strict=True)
     )
     scale, dtype = gain / (variance + eps) ** 0.5, old.tensor.dtype
-    new_weight = Constant(old.name, (taps * scale.view(-1, *[1] * (taps.dim() - 1))).to(dtype))
+    is_transposed, _, groups = settings[3:]
+    # A transposed convolution's filters are by group, then by input channel, then by feature.
+    factors = scale.view(groups, 1, -1, 1) if is_transposed else scale.view(-1, 1, 1, 1)
+    scaled = taps.reshape(len(factors), -1, *taps.flatten(2).shape[1:]) * factors
+    new_weight = Constant(old.name, scaled.view(taps.shape).to(dtype))
     new_bias = Constant(
         old.name.removesuffix("weight") + "bias", ((offset - mean) * scale + shift).to(dtype)
     )
@@ -109,9 +117,10 @@ def fold_batch_norm(model: Model, norm: Node) -> None:
 def lay_out_filters(model: Model, convolution: Node) -> None:
     """With the result's channels innermost, as the convolution's lanes read them."""
     if old := model.constants.get(convolution.args[1]):
-        filters, groups = old.tensor, convolution.args[-1]
-        order = [*range(2, filters.dim()), 1, 0]
-        is_packed = groups == 1 and is_worth_packing(filters, filters.shape[0])
+        filters, (is_transposed, _, groups) = old.tensor, convolution.args[-3:]
+        taps = range(2, filters.dim())
+        order = [0, *taps, 1] if is_transposed else [*taps, 1, 0]
+        is_packed = groups == 1 and is_worth_packing(filters, filters.shape[order[-1]])
         convolution.update_arg(
             1, add_constant(model, Constant(old.name, filters, order, is_packed))
         )
@@ -194,6 +203,7 @@ REWRITES: list[tuple[list[Any], Callable[[Model, Node], None]]] = [
 
 
 def simplify(model: Model) -> None:
+    assert_on_tensors(model.graph)
     drop_unused(model)
     fold_constants(model)
     refuse_obstacles(model)

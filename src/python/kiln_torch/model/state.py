@@ -1,30 +1,59 @@
-"""What a model's `forward` changes in its own modules: undone afterwards, and found out."""
+"""A model's modules, and what its `forward` changes in them: undone afterwards, and found out."""
 
 import contextlib
+import functools
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 
-def modules_of(model: Any) -> list[tuple[str, torch.nn.Module]]:
-    return list(model.named_modules()) if isinstance(model, torch.nn.Module) else []
+def named_values(function: Any) -> dict[str, Any]:
+    """What a function refers to. A method, or a partial call, refers to its model."""
+    if isinstance(function, torch.nn.Module):
+        return {"model": function}
+    if isinstance(function, functools.partial):
+        return named_values(function.func)
+    if inspect.ismethod(function):
+        return {"model": function.__self__}
+    if not inspect.isfunction(function):
+        return {}
+    found = inspect.getclosurevars(function)
+    return {**found.globals, **found.nonlocals}
 
 
-def held_tensors(model: Any) -> dict[str, torch.Tensor]:
+def as_module(function: Any) -> torch.nn.Module:
+    """A function owns the modules that it calls, so that they keep their names and their state."""
+    if isinstance(function, torch.nn.Module):
+        return function
+    owner = torch.nn.Module()
+    owner.forward = function
+    for name, value in named_values(function).items():
+        if isinstance(value, torch.nn.Module) and not hasattr(owner, name):
+            owner.add_module(name, value)
+    owner.training = any(module.training for module in owner.children())
+    return owner
+
+
+def held_tensors(model: torch.nn.Module) -> dict[str, torch.Tensor]:
     """The buffers and the plain attributes, by their paths."""
     return {
         f"{path}.{name}".lstrip("."): x
-        for path, module in modules_of(model)
+        for path, module in model.named_modules()
         for name, x in [*module.named_buffers(recurse=False), *vars(module).items()]
         if isinstance(x, torch.Tensor)
     }
 
 
+def weights_of(model: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return {**dict(model.named_parameters(remove_duplicate=False)), **held_tensors(model)}
+
+
 @contextlib.contextmanager
-def restored(model: Any) -> Iterator[None]:
+def restored(model: torch.nn.Module) -> Iterator[None]:
     """Tracing runs on stand-ins for parameters and buffers, but on other tensors themselves."""
-    tables = [vars(module) for _, module in modules_of(model)]
+    tables = [vars(module) for module in model.modules()]
     held = [x for table in tables for x in table.values()]
     tables += [x for x in held if isinstance(x, dict)]  # the buffers are in one
     entries = [(table, dict(table)) for table in tables]
@@ -44,7 +73,7 @@ def restored(model: Any) -> Iterator[None]:
                 tensor.copy_(elements)
 
 
-def replaced_since(before: dict[str, torch.Tensor], model: Any) -> Iterator[str]:
+def replaced_since(before: dict[str, torch.Tensor], model: torch.nn.Module) -> Iterator[str]:
     """The paths that no longer hold the values that `held_tensors` gave."""
     now = held_tensors(model)
     for path, old in before.items():

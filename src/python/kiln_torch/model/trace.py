@@ -4,7 +4,8 @@ import copy
 import dataclasses
 import inspect
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +15,11 @@ from torch.export import ExportedProgram, ShapesCollection
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, Node
 
+from kiln_torch.assumptions import shape_environment, traced_sizes
 from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
-from kiln_torch.model.state import held_tensors, replaced_since, restored
+from kiln_torch.model.state import held_tensors, replaced_since, restored, weights_of
+from kiln_torch.model.weight_reads import WeightReads
 from kiln_torch.source import Call
 from kiln_torch.translate import example_of
 
@@ -67,8 +70,17 @@ def named_tensors(result: Any, name: str = "y") -> Iterator[tuple[str, torch.Ten
 
 
 class TensorsOf(Call):
+    function: torch.nn.Module
+
+    def __init__(self, function: torch.nn.Module) -> None:
+        super().__init__(function)
+        # In a closure, since tracing would replace tensors that an attribute holds.
+        weights = weights_of(function)
+        self.weights: Callable[[], dict[str, torch.Tensor]] = lambda: weights
+
     def forward(self, *inputs: Any) -> Any:
-        return tuple(tensor for _, tensor in named_tensors(self.function(*inputs)))
+        with WeightReads(weights_of(self.function), self.weights()):
+            return tuple(tensor for _, tensor in named_tensors(self.function(*inputs)))
 
 
 def own_path(path: str) -> str:
@@ -93,7 +105,7 @@ def located(node: Node, reason: str) -> UnsupportedError:
 
 def parameter_names(function: Any, count: int) -> list[str]:
     try:
-        parameters = inspect.signature(getattr(function, "forward", function)).parameters.values()
+        parameters = inspect.signature(function.forward).parameters.values()
     except ValueError:  # A built-in function has no signature.
         return ["x"] * count
     names = [x.name for x in parameters if x.kind <= x.POSITIONAL_OR_KEYWORD]
@@ -127,6 +139,15 @@ def refuse_updates(program: ExportedProgram) -> None:
         raise UnsupportedError("a model that returns no tensor")
 
 
+def warn_of_fixed_sizes(traced: ExportedProgram) -> None:
+    """Decomposing may compare two sizes that are equal by chance, after PyTorch's own check."""
+    environment = shape_environment(traced)
+    for symbol in traced.range_constraints if environment else ():
+        if symbol in traced_sizes(environment) and (size := environment.replace(symbol)).is_Integer:
+            message = f"tracing fixed an open size at {size}; try examples whose sizes all differ"
+            warnings.warn(message, stacklevel=4)
+
+
 def input_ports(function: Any, examples: tuple[Any, ...]) -> Iterator[Port]:
     """A tensor in a dictionary is named by its key."""
     for name, example in zip(parameter_names(function, len(examples)), examples, strict=True):
@@ -137,8 +158,10 @@ def separated(example: Any) -> Any:
     """With a copy of each tensor: tracing would take two that are one to be always so."""
     if isinstance(example, torch.Tensor):
         return example.detach().contiguous().clone()
-    if isinstance(example, dict):
-        parts = copy.copy(example)
+    if isinstance(
+        example, Mapping
+    ):  # Tracing takes no other kind than a dict, as a tokenizer's is.
+        parts = copy.copy(example) if isinstance(example, dict) else {}
         for key, part in example.items():
             parts[key] = separated(part)
         return parts
@@ -174,6 +197,7 @@ def trace(function: Any, examples: tuple[Any, ...], dynamic_shapes: Any) -> Mode
         traced = torch.export.export(module, examples, dynamic_shapes=shapes, strict=False)
         program = decomposed(traced)
     refuse_updates(program)
+    warn_of_fixed_sizes(traced)
 
     weights, constants, given = {**program.state_dict, **program.constants}, {}, []
     nodes = program.graph.find_nodes(op="placeholder")

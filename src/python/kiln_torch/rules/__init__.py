@@ -1,6 +1,7 @@
 """How each ATen op is written in kiln. Importing a module here registers its rules."""
 
 from kiln_torch.rules import (
+    bags,
     convolution,
     indexing,
     interpolation,
@@ -15,6 +16,7 @@ from kiln_torch.rules import (
 from kiln_torch.rules.registry import find_rule
 
 __all__ = [
+    "bags",
     "convolution",
     "find_rule",
     "indexing",

@@ -1,12 +1,22 @@
 """The conditions on data without which PyTorch raises an error."""
 
+import re
 from typing import Any
 
 import torch
 
+from kiln_torch.rules.registry import rule
 from kiln_torch.sizes import Index, Size, extent, extents, minus
 from kiln_torch.values import Value, is_integral, limits, literal, operand
 from kiln_torch.writer import Writer, over_all
+
+
+@rule("_assert_async")
+def assertion(writer: Writer, condition: Value, message: str = "") -> None:
+    writer.is_trusted = False
+    holds = condition.at([0] * condition.rank)
+    fault = re.sub(r"[^\w .,:<=>()-]", " ", message, flags=re.ASCII).strip()
+    writer.check(f"({holds}) != 0", fault or "an assertion failed")
 
 
 def check_index(writer: Writer, index: Value, size: Size, from_end: bool = False) -> None:

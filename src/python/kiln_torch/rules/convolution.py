@@ -7,6 +7,7 @@ from kiln_torch.errors import UnsupportedError
 from kiln_torch.rules.pointwise import wrapped
 from kiln_torch.rules.reductions import narrowed
 from kiln_torch.rules.registry import rule
+from kiln_torch.rules.transposed_convolution import transposed_convolution
 from kiln_torch.rules.windows import for_each, over, padded, sliding
 from kiln_torch.sizes import Index, Point, Size, extent, modulo, plus, quotient, times
 from kiln_torch.values import Value
@@ -26,12 +27,12 @@ def convolution(
     _output_padding: Any,
     groups: Size,
 ) -> Value:
-    if transposed:
-        raise UnsupportedError("a transposed convolution")
     if x.is_empty:
         raise UnsupportedError("an empty input")
-    writer.is_channels_last = True
     shape, (count,) = writer.result.shape, for_each(groups, 1)
+    if transposed:
+        return transposed_convolution(writer, x, weight, bias, count, stride, padding, dilation)
+    writer.is_channels_last = True
     windows = sliding(x, shape, weight.shape[2:], stride, padding, dilation)
     image = padded(writer, x, windows, 0)
     depth, width = extent(weight.shape[1]), extent(shape[1] // count)  # of one group

@@ -67,6 +67,11 @@ def search(writer: Writer, x: Value, dim: Dims = None, keepdim: bool = False) ->
     return shaped_like(reduced(writer, writer.op, template, x, dims, x.at), writer.result)
 
 
+@rule("_is_all_true")
+def is_all_true(writer: Writer, x: Value) -> Value:
+    return shaped_like(reduced(writer, "all", "all({})", x, axes(x, None), x.at), writer.result)
+
+
 @rule("max.dim min.dim")
 def extreme(writer: Writer, x: Value, dim: int, keepdim: bool = False) -> list[Value]:
     names = zip((writer.op, f"arg{writer.op}"), writer.result, strict=True)

@@ -14,6 +14,7 @@ from kiln_torch.sizes import (
     Point,
     Size,
     extent,
+    extents,
     minus,
     modulo,
     plus,
@@ -39,6 +40,19 @@ def slice_start(start: Size | None, size: Size) -> Size:
 
 @rule("view.default _unsafe_view squeeze unsqueeze alias detach", is_view=True)
 def reshape(writer: Writer, x: Value, *_shape: Any) -> Value:
+    return x.reshaped(writer.result.shape)
+
+
+@rule("as_strided", is_view=True)
+def restrided(writer: Writer, x: Value, _shape: Any, _strides: Any, offset: Any = None) -> Value:
+    """Only where it changes nothing, as when pooling gives dimensions of size 1 new strides."""
+
+    def layout(example: torch.Tensor) -> list[tuple[Index, Index]]:
+        pairs = zip(extents(example.shape), extents(example.stride()), strict=True)
+        return [(size, stride) for size, stride in pairs if size != 1]
+
+    if offset is not None or layout(writer.operands[0]) != layout(writer.result):
+        raise UnsupportedError("strides that rearrange the elements")
     return x.reshaped(writer.result.shape)
 
 

@@ -27,13 +27,25 @@ run_python_tests() {
     PATH=$venv/bin:$PATH PYTHONPATH=$PWD/src/python pytest -q -rA tests/python
 }
 
-# In an environment of its own, whose 5 GB are too much for CI.
+# This environment came with its modules compiled.
+pytest_on_oldest_torch() {
+    PYTHONPYCACHEPREFIX='' PYTHONPATH=$PWD/src/python "$oldest_torch/bin/python" -m pytest -q "$@"
+}
+
+# Half a minute's worth of the bindings, the back end and export.
+run_oldest_torch_sample() {
+    local cases='any_shape or autograd or vmap or opcheck or backend_computes or dynamic_sizes'
+    cases+=' or training_step or other_sizes or reads_numbers or assertion'
+    [[ -x $oldest_torch/bin/pytest ]] || { echo 'SKIPPED [1] PyTorch 2.6 is not installed' && return; }
+    pytest_on_oldest_torch -rA tests/python/test_{bind,backend,export_model}.py -k "$cases"
+}
+
 run_oldest_torch_tests() {
-    local venv=$venv-oldest-torch
+    install_oldest_torch
+    local venv=$oldest_torch # Without micromamba, pip makes it, with 5 GB of CUDA.
     install_modules torch=torch==2.6.0 numpy safetensors pytest expecttest
-    PATH=$venv/bin:$PATH PYTHONPATH=$PWD/src/python pytest -q \
-        --deselect tests/python/test_backend.py::test_gpt2_gives_eagers_logits \
-        tests/python/test_{backend,eager_edges,export_model,image_ops,open_sizes,opinfo}.py
+    pytest_on_oldest_torch --deselect tests/python/test_backend.py::test_gpt2_gives_eagers_logits \
+        tests/python/test_{backend,bind,eager_edges,export_model,image_ops,open_sizes,opinfo}.py
 }
 
 # await_python_tests JOB LOG
@@ -58,6 +70,8 @@ run_extra_tests() {
     OCL_ICD_VENDORS=pocl.icd UBSAN_OPTIONS=print_stacktrace=1 \
         LSAN_OPTIONS=suppressions=$PWD/tests/support/leaks.txt:print_suppressions=0 \
         run_suite build-sanitize sanitized
+    run_oldest_torch_sample &>build/pytest-oldest.txt &
+    await_python_tests $! build/pytest-oldest.txt
     await_python_tests $python_job build/pytest.txt
 }
 

@@ -182,9 +182,18 @@ install_ggml() {
         echo "dev: llama.cpp could not be installed" >&2
 }
 
+# The oldest PyTorch and Python that kiln_torch supports. This build, without CUDA, is under 1 GB.
+install_oldest_torch() {
+    [[ ! -x $oldest_torch/bin/pytest ]] && has_program micromamba &>/dev/null || return 0
+    echo "dev: installing PyTorch 2.6 in $oldest_torch"
+    micromamba create -qy -p "$oldest_torch" -c conda-forge 'pytorch=2.6.0=cpu_generic*' python=3.10 \
+        pip pytest safetensors >/dev/null || echo "dev: PyTorch 2.6 could not be installed" >&2
+}
+
 install_extra_packages() {
     install_packages "$extra_needs" "$python_needs" \
         "$([[ $(uname -m) != x86_64 ]] || echo "$x86_needs")"
     install_intel_opencl
     install_ggml
+    install_oldest_torch
 }

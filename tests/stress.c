@@ -109,7 +109,7 @@ static Platforms wanted_platforms(Context *ctx, Names wanted)
     EACH (platform, all) {
         bool is_wanted = wanted.count == 0;
         EACH (name, wanted)
-            is_wanted |= strncmp(platform->name, *name, strlen(*name)) == 0;
+            is_wanted |= starts_with(platform->name, *name);
         if (is_wanted)
             PUSH(ctx, chosen, *platform);
     }

@@ -67,7 +67,7 @@ static Cases read_cases(Context *ctx, const char *path, Cases cases)
 static Job job_of(Context *ctx, const char *text)
 {
     Names words = {0};
-    for (char *rest = copy_text(ctx, text, strlen(text)); rest;) {
+    for (char *rest = copy_string(ctx, text); rest;) {
         bool is_quoted = *rest == '\'';
         rest += is_quoted;
         const char *word = strsep(&rest, is_quoted ? "'" : " ");

@@ -13,7 +13,7 @@ static const char file[] = "tests/data/dots.kiln";
 static const char *generated(const char *name, const char *bindings, const char *isa)
 {
     Context *ctx = test_context();
-    bool is_own = strncmp(name, "linear", strlen("linear")) != 0;
+    bool is_own = !starts_with(name, "linear");
     const char *what = is_own ? format_text(ctx, "%s:%s", source_path(file), name) : name;
     output_of(KILN("gen", what, "--isa", isa, "--name", "k", "-o", ".", *bindings ? "-D" : NULL,
                    bindings));

@@ -20,8 +20,7 @@ static void add_words(Names *words, const char *files, const char *lines)
     Names some = split_text(ctx, trim_text(ctx, found, strlen(found)), '\n');
     if (!some.items[0][0])
         fail_test("nothing in %s matches %s", files, lines);
-    EACH (word, some)
-        PUSH(ctx, *words, *word);
+    APPEND(ctx, *words, some);
 }
 
 static Names language_words(void)

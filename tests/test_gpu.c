@@ -361,8 +361,7 @@ static void compile_sample(Target target, int sample, void (*inspect)(void))
     for (int i = 0; i < COUNT_OF(sets); i++) {
         KernelCases chosen =
             kernel_cases_sample(ctx, sets[i], sample_size(sample), (uint64_t)sample_seed());
-        EACH (source, chosen)
-            PUSH(ctx, all, *source);
+        APPEND(ctx, all, chosen);
     }
     for (int first = 0; first < all.count; first += BATCH) {
         KernelCases part = {all.items + first,

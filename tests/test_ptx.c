@@ -128,7 +128,7 @@ static double main_loop_cost(const char *ptx, const char *kernel)
     assert_non_null(entry);
     const char *label = strstr(entry, "ld.global.v4");
     assert_non_null(label);
-    while (strncmp(label, "\n$L", 3) != 0)
+    while (!starts_with(label, "\n$L"))
         label--;
     const char *branch = format_text(ctx, "\t%.*s;", (int)strcspn(label + 1, ":"), label + 1);
     const char *end = strstr(label, branch);
@@ -136,7 +136,7 @@ static double main_loop_cost(const char *ptx, const char *kernel)
     int instructions = 1, elements = 0;
     for (const char *at = label; at < end; at++) {
         instructions += *at == ';';
-        elements += strncmp(at, "st.global.v4", 12) == 0 ? 8 : 0;
+        elements += starts_with(at, "st.global.v4") ? 8 : 0;
     }
     for (const char *at = label; (at = strstr(at + 1, ".reg ")) && at < end;)
         instructions--;

@@ -170,7 +170,7 @@ static void assert_only_gains(const char *before, const char *after)
 {
     for (const char *line = strstr(before, "\n#") + 1; *line; line = next_line(line)) {
         size_t length = (size_t)(next_line(line) - line);
-        if (strncmp(line, "#define KILN_LATER", strlen("#define KILN_LATER")) == 0)
+        if (starts_with(line, "#define KILN_LATER"))
             continue;
         while (*after && strncmp(after, line, length) != 0)
             after = next_line(after);

@@ -61,7 +61,7 @@ static void time_launches(Context *ctx, Benchmark *benchmark, Rig *rig, Variant 
     const double *ends = launch_ends(ctx, rig, whole, outlines.count);
     for (int i = 0; i < outlines.count; i++) {
         const LaunchOutline *outline = &outlines.items[i];
-        LaunchTime launch = {copy_text(lasting, outline->name, strlen(outline->name)),
+        LaunchTime launch = {copy_string(lasting, outline->name),
                              round_digits((ends[i + 1] - ends[i]) * benchmark->result.median, 4)};
         EACH (position, outline->statements) {
             Source *source = duplicate(lasting, position->source, sizeof *source);

@@ -76,7 +76,7 @@ static const Code *current_code(Context *ctx, Finder *finder, const Machine *mac
     Config settings = config_parse(ctx, config);
     code->is_legal = variant_code(ctx, kernel, machine, settings, &code->hash);
     code->objection = code->is_legal ? find_obsolete(ctx, kernel, machine, settings)
-                                     : format_text(ctx, "%s", ctx->error.message);
+                                     : copy_string(ctx, ctx->error.message);
     map_put_named(ctx, &finder->codes, key, code);
     return code;
 }
@@ -198,8 +198,7 @@ static Wins find_wins(Context *ctx, Finder *finder, Relatives relatives)
         if (won.winner && (won.standing == CURRENT || relative->is_own))
             PUSH(ctx, all, won);
     }
-    if (all.count)
-        qsort(all.items, (size_t)all.count, sizeof(Won), compare_wins);
+    SORT(all, compare_wins);
     /* Generated code sees only the key, so of the wins that share one the first speaks. */
     EACH (won, all) {
         if (won != all.items && compare_groups(won - 1, won) == 0 && same_key(won - 1, won))

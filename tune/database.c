@@ -40,7 +40,7 @@ Database *database_open(Context *ctx, const char *path, Opening opening)
     if (stat(path, &status) != 0) {
         if (opening != OPEN_OR_CREATE || errno != ENOENT || !*path)
             fail(ctx, NOWHERE, "cannot open the database %s: %s", path, strerror(errno));
-        context_defer(ctx, remove_if_empty, copy_text(ctx, path, strlen(path)));
+        context_defer(ctx, remove_if_empty, copy_string(ctx, path));
     } else if (!S_ISREG(status.st_mode) || status.st_size == 1) {
         /* SQLite would take a file of one byte for an empty database, and overwrite it. */
         fail(ctx, NOWHERE, "%s is not a tuning database", path);
@@ -262,7 +262,7 @@ static void rank_leader(Context *ctx, Ranking *list, int most, Leader leader)
 {
     if (list->count == most && leader.median > list->items[most - 1].median)
         return;
-    leader.config = copy_text(ctx, leader.config, strlen(leader.config));
+    leader.config = copy_string(ctx, leader.config);
     if (list->count < most)
         PUSH(ctx, *list, leader);
     int place = list->count - 1;

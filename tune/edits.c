@@ -9,6 +9,7 @@
 #include "transform/transform.h"
 #include "tune/identity.h"
 #include "tune/variant.h"
+#include "base/path.h"
 
 enum { LONGEST_SOURCE = 64 << 20 };
 
@@ -94,17 +95,12 @@ static void inquire(Context *ctx, void *data)
         !variant_code(ctx, kernel, &machine, config, &code) || code != record->code;
 }
 
-static void inquire_scoped(Context *ctx, void *data)
-{
-    context_scoped(ctx, inquire, data);
-}
-
 bool is_edited_since(Context *ctx, const Measurement *record, const char *records)
 {
     const char *file = record->problem.file;
-    Inquiry inquiry = {record, format_text(ctx, "%s/%s", directory_of(ctx, records), file)};
+    Inquiry inquiry = {record, format_text(ctx, "%s/%s", path_parent(ctx, records), file)};
     struct stat status;
     return *file && !same_text(file, CATALOGUE_FILE) && stat(inquiry.path, &status) == 0 &&
-           S_ISREG(status.st_mode) && context_try(ctx, inquire_scoped, &inquiry) &&
+           S_ISREG(status.st_mode) && context_try_scoped(ctx, inquire, &inquiry) &&
            inquiry.is_edited;
 }

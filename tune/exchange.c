@@ -153,7 +153,7 @@ static void close_import(void *resource)
 static bool is_of_another_kernel(const Import *import)
 {
     static const char start[] = "{\"version\":1,\"kernel\":\"";
-    if (!import->kernel || strncmp(import->line, start, strlen(start)) != 0 ||
+    if (!import->kernel || !starts_with(import->line, start) ||
         strcmp(import->line + import->length - 2, "}\n") != 0)
         return false;
     const char *name = import->line + strlen(start);
@@ -185,11 +185,6 @@ static void import_line(Context *ctx, void *data)
         database_add(ctx, import->database, &measurement);
 }
 
-static void import_line_scoped(Context *ctx, void *data)
-{
-    context_scoped(ctx, import_line, data);
-}
-
 void import_lines(Context *ctx, Database *database, const char *path, const char *kernel)
 {
     Import *import = NEW(ctx, Import);
@@ -208,7 +203,7 @@ void import_lines(Context *ctx, Database *database, const char *path, const char
                  path, number, span + 1, (unsigned char)import->line[span]);
         if (is_blank(import) || is_of_another_kernel(import))
             continue;
-        if (!context_try(ctx, import_line_scoped, import))
+        if (!context_try_scoped(ctx, import_line, import))
             fail(ctx, NOWHERE, "%s:%ld: %s", path, number, ctx->error.message);
     }
     if (ferror(import->file))
@@ -287,7 +282,7 @@ Database *join_with_export(Context *ctx, Database *database, Filter filter, cons
     struct stat status;
     bool has_contents = stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size > 0;
     if (has_contents && !context_try(ctx, is_t4 ? keep_t4 : keep_lines, &merge))
-        fail_with_note(ctx, NOWHERE, format_text(ctx, "%s", ctx->error.message),
+        fail_with_note(ctx, NOWHERE, copy_string(ctx, ctx->error.message),
                        "-o %s would replace a file that is not an export in %s", path,
                        is_t4 ? "T4" : "JSON Lines");
     merge_database(ctx, &merge, database, filter);

@@ -114,8 +114,7 @@ Variants field_ranking(Context *ctx, const Field *field)
     EACH (variant, field->variants)
         if ((*variant)->score > 0)
             PUSH(ctx, ranked, *variant);
-    if (ranked.count)
-        qsort((void *)ranked.items, (size_t)ranked.count, sizeof(Variant *), compare_scores);
+    SORT(ranked, compare_scores);
     return ranked;
 }
 

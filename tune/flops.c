@@ -348,12 +348,12 @@ static int compare_operations(const void *first, const void *second)
                               : (a->flops < b->flops) - (a->flops > b->flops);
 }
 
-static double total_flops(Operation *operations, int count)
+static double total_flops(Counter *counter)
 {
-    if (count)
-        qsort(operations, (size_t)count, sizeof *operations, compare_operations);
+    SORT(counter->operations, compare_operations);
+    const Operation *operations = counter->operations.items;
     double flops = 0;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < counter->operations.count; i++)
         flops += i && operations[i - 1].hash == operations[i].hash ? 0 : operations[i].flops;
     return round(flops);
 }
@@ -376,5 +376,5 @@ double distinct_flops(Context *ctx, const Arguments *arguments)
     }
     if (steps.count)
         drop_unread(&counter, steps.items, steps.count);
-    return total_flops(counter.operations.items, counter.operations.count);
+    return total_flops(&counter);
 }

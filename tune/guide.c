@@ -199,8 +199,7 @@ static Model model_of_tried(Context *ctx, Variants variants)
     EACH (variant, variants)
         if (variant_is_tried(*variant))
             PUSH(ctx, tried, *variant);
-    if (tried.count)
-        qsort((void *)tried.items, (size_t)tried.count, sizeof(Variant *), compare_costs);
+    SORT(tried, compare_costs);
     Model model = {{NEW_ARRAY(ctx, Subject, MOST_OBSERVED), 0, MOST_OBSERVED}};
     for (int i = 0; i < tried.count && i < MOST_OBSERVED; i++)
         add_subject(ctx, &model, tried.items[i], tried.items[i]->departures);

@@ -3,13 +3,13 @@
 #include "tune/identity.h"
 
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/template.h"
 #include "base/text.h"
 #include "base/utf8.h"
+#include "base/path.h"
 
 const char *identify_kernel(Context *ctx, const Request *request)
 {
@@ -29,18 +29,6 @@ bool is_in_catalogue(const Kernel *kernel)
     return false;
 }
 
-const char *real_path(Context *ctx, const char *path)
-{
-    char *real = realpath(path, NULL);
-    context_defer(ctx, free, real);
-    return real;
-}
-
-const char *directory_of(Context *ctx, const char *path)
-{
-    return dirname(copy_text(ctx, path, strlen(path)));
-}
-
 /* Both paths are absolute, and the directory's ends in a slash. */
 static const char *relative_path(Context *ctx, const char *file, const char *directory)
 {
@@ -58,8 +46,8 @@ const char *identify_file(Context *ctx, const Kernel *kernel, const char *record
 {
     if (is_in_catalogue(kernel))
         return CATALOGUE_FILE;
-    const char *file = real_path(ctx, kernel->position.source->name);
-    const char *directory = real_path(ctx, directory_of(ctx, records));
+    const char *file = path_real(ctx, kernel->position.source->name);
+    const char *directory = path_real(ctx, path_parent(ctx, records));
     if (!file || !directory)
         return "";
     directory = format_text(ctx, "%s/", same_text(directory, "/") ? "" : directory);
@@ -140,8 +128,7 @@ const char *identify_bindings(Context *ctx, const Request *request, const Kernel
              format_text(ctx, "%s=[%s]", shape->operand, join_names(ctx, shape->dims, ",")));
     EACH (packed, request->packs)
         PUSH(ctx, texts, format_text(ctx, "%s=packed", packed->name));
-    if (texts.count)
-        qsort((void *)texts.items, (size_t)texts.count, sizeof *texts.items, compare_texts);
+    SORT(texts, compare_texts);
     return join_names(ctx, texts, ",");
 }
 
@@ -193,7 +180,7 @@ Machine problem_machine(Context *ctx, const Problem *problem)
         machine.max_workers = (int)config_get(properties, "max_workers", machine.max_workers);
         machine.local_bytes = config_get(properties, "local_bytes", machine.local_bytes);
         machine.subgroup = (int)config_get(properties, "subgroup", machine.subgroup);
-        machine.is_cpu = strncmp(problem->device.family, "cpu/", strlen("cpu/")) == 0;
+        machine.is_cpu = starts_with(problem->device.family, "cpu/");
         machine.family = gpu_family_of(problem->device.family);
     }
     for (int level = 0; level < COUNT_OF(cache_names); level++)

@@ -17,10 +17,6 @@ bool is_in_catalogue(const Kernel *kernel);
  * it is the same in every clone. CATALOGUE_FILE for an op, and empty if there is no file. */
 const char *identify_file(Context *ctx, const Kernel *kernel, const char *records);
 
-/* Absolute, and with no links; NULL if there is no such file. */
-const char *real_path(Context *ctx, const char *path);
-const char *directory_of(Context *ctx, const char *path);
-
 /* "N=4096,T=bf16,b=[C,1,1]", the same however the request spells and orders them. */
 const char *identify_bindings(Context *ctx, const Request *request, const Kernel *kernel);
 

@@ -117,7 +117,7 @@ static int compare_times(const void *first, const void *second)
 static int64_t time_of_last_edit(Context *ctx, const Ledger *ledger, Measurements records)
 {
     const Task *task = ledger->task;
-    qsort(records.items, (size_t)records.count, sizeof(Measurement), compare_times);
+    SORT(records, compare_times);
     int stale = -1, current = records.count;
     while (current - stale > 1) {
         const Measurement *middle = &records.items[(stale + current) / 2];
@@ -158,7 +158,7 @@ const Variant *ledger_recall(Context *ctx, Ledger *ledger, Field *field, double 
         return NULL;
     int64_t edited = time_of_last_edit(ctx, ledger, records);
     double hashing_deadline = (clock_seconds() + deadline) / 2;
-    qsort(records.items, (size_t)records.count, sizeof(Measurement), compare_interest);
+    SORT(records, compare_interest);
     const Variant *winner = NULL;
     int winners = 0;
     EACH (record, records) {
@@ -215,8 +215,7 @@ void ledger_seed(Context *ctx, const Ledger *ledger, Field *field)
     EACH (problem, problems)
         if (same_text(problem->target, own->target) && same_text(problem->file, own->file))
             PUSH(ctx, neighbours, (Neighbour){problem, problem_distance(ctx, own, problem)});
-    if (neighbours.count)
-        qsort(neighbours.items, (size_t)neighbours.count, sizeof(Neighbour), compare_neighbours);
+    SORT(neighbours, compare_neighbours);
     for (int i = 0, seeds = 0; i < neighbours.count && i < 4 * SEEDS && seeds < SEEDS; i++) {
         Ranking winners =
             database_leaders(ctx, ledger->database, neighbours.items[i].problem).winners;

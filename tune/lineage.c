@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "tune/identity.h"
+#include "base/path.h"
 
 /* "norm" in "batch(vjp(norm),x)". */
 static const char *bare_name(Context *ctx, const char *kernel)
@@ -21,9 +22,9 @@ static bool may_be_its_file(Context *ctx, const char *file, const Kernel *kernel
         return true;
     if (is_in_catalogue(kernel) || same_text(file, CATALOGUE_FILE))
         return is_in_catalogue(kernel) && same_text(file, CATALOGUE_FILE);
-    const char *found = real_path(ctx, format_text(ctx, "%s/%s", directory_of(ctx, records), file));
-    found = found ? found : real_path(ctx, file);
-    return !found || same_text(found, real_path(ctx, kernel->position.source->name));
+    const char *found = path_real(ctx, format_text(ctx, "%s/%s", path_parent(ctx, records), file));
+    found = found ? found : path_real(ctx, file);
+    return !found || same_text(found, path_real(ctx, kernel->position.source->name));
 }
 
 static Names defined_names(Context *ctx, const Module *module)

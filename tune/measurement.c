@@ -22,7 +22,7 @@ static int compare_settings(const void *a, const void *b)
 const char *settings_text(Context *ctx, Config settings)
 {
     settings.items = duplicate(ctx, settings.items, (size_t)settings.count * sizeof(Setting));
-    qsort(settings.items, (size_t)settings.count, sizeof(Setting), compare_settings);
+    SORT(settings, compare_settings);
     return settings.count ? config_text(ctx, settings) : "";
 }
 

@@ -112,5 +112,5 @@ int64_t sql_finish(Context *ctx, Sql *sql, sqlite3_stmt *statement)
 const char *sql_text(Context *ctx, sqlite3_stmt *statement, int column)
 {
     const char *text = (const char *)sqlite3_column_text(statement, column);
-    return text ? copy_text(ctx, text, strlen(text)) : "";
+    return text ? copy_string(ctx, text) : "";
 }

@@ -28,9 +28,7 @@ Summary summarize(Context *ctx, Database *database, const Problem *problem)
         if (latest->time > edited)
             PUSH(ctx, *list, *latest);
     }
-    if (summary.timed.count)
-        qsort(summary.timed.items, (size_t)summary.timed.count, sizeof(Measurement),
-              compare_medians);
+    SORT(summary.timed, compare_medians);
     EACH (measurement, summary.timed) {
         if (measurement->stage == STAGE_WINNER && !summary.winner)
             summary.winner = measurement;
@@ -123,7 +121,7 @@ const char *duration_text(Context *ctx, double nanoseconds)
 
 const char *printable_text(Context *ctx, const char *text)
 {
-    char *copy = copy_text(ctx, text, strlen(text));
+    char *copy = copy_string(ctx, text);
     for (char *at = copy; *at; at++)
         if ((unsigned char)*at < ' ' || *at == '\x7f')
             *at = '?';

@@ -1,6 +1,7 @@
 /* The sizes of a task: those it is timed at, and the small ones that it is checked at. */
 #include "tune/task.h"
 #include "transform/transform.h"
+#include "base/integer.h"
 
 #include <math.h>
 
@@ -39,8 +40,7 @@ static bool is_stride(Context *ctx, const Kernel *kernel, const Var *var)
 static Vars size_variables(Context *ctx, const Kernel *kernel)
 {
     Vars vars = {0};
-    EACH (size, kernel->sizes)
-        PUSH(ctx, vars, *size);
+    APPEND(ctx, vars, kernel->sizes);
     EACH (param, kernel->params)
         if (param->scalar && shapes_a_tensor(ctx, kernel, param->scalar, false))
             PUSH(ctx, vars, param->scalar);
@@ -206,7 +206,7 @@ static bool resolve_near(Context *ctx, Attempt *attempt, Vars vars, int64_t size
     for (int64_t multiple = 1; multiple <= 256; multiple *= 2) {
         for (int64_t step = size > 8 ? 2 : 1, tries = 0; tries < 2; tries++, step = 0) {
             for (int i = 0; i < vars.count; i++) {
-                int64_t value = (size + i % 3 * step + multiple - 1) / multiple * multiple;
+                int64_t value = round_up(size + i % 3 * step, multiple);
                 attempt->sizes = config_with(ctx, attempt->sizes, vars.items[i]->name, value);
             }
             if (context_try(ctx, resolve, attempt))

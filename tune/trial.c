@@ -159,7 +159,7 @@ static Binary *next_batch(Context *ctx, Rig *rig, Variants variants, int size)
         PUSH(ctx, members, variant);
     }
     if (members.count && !context_try(ctx, generate_batch, &batch)) {
-        Binary failed = {.set = batch.set, .error = format_text(ctx, "%s", ctx->error.message)};
+        Binary failed = {.set = batch.set, .error = copy_string(ctx, ctx->error.message)};
         batch.binary = duplicate(ctx, &failed, sizeof failed);
     }
     for (int i = 0; i < members.count; i++) {

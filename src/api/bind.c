@@ -24,8 +24,7 @@ static Job derive(Derivation *derivation, const Job *job, TransformKind kind, bo
     next.request.export_name = format_text(ctx, "%s%s_%s", job->kernel->name,
                                            is_public ? "_torch" : "", transform_names[kind]);
     next.request.transforms = (Transforms){0};
-    EACH (transform, job->request.transforms)
-        PUSH(ctx, next.request.transforms, *transform);
+    APPEND(ctx, next.request.transforms, job->request.transforms);
     PUSH(ctx, next.request.transforms, (Transform){kind});
     if (context_try(ctx, instantiate, &next))
         PUSH(ctx, *derivation->derived, next);

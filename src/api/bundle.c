@@ -136,10 +136,6 @@ Bundles bundles_find(Context *ctx, const Options *options, const char *text)
     return bundles;
 }
 
-#define APPEND(ctx, list, more) \
-    EACH (item, more)           \
-    PUSH(ctx, list, *item)
-
 /* --name makes one bundle of all. It also names a lone kernel, unless an export has done that. */
 static Bundles named_bundle(Context *ctx, Bundles bundles, const char *name)
 {

@@ -76,7 +76,7 @@ static void keep_result(Context *ctx, void *data)
     result->ctx = ctx;
     EACH (file, call->files)
         PUSH(ctx, result->files,
-             (File){format_text(ctx, "%s", file->path), copy_text(ctx, file->bytes, file->length)});
+             (File){copy_string(ctx, file->path), copy_text(ctx, file->bytes, file->length)});
     if (!call->succeeded) {
         Position position = call->work->error.position;
         result->error = diagnostic_text(ctx, &call->work->error);

@@ -16,7 +16,7 @@ static bool is_printable_ascii(char c)
 /* Whether two characters together open or close a comment, or begin a trigraph. */
 static bool is_special_pair(const char *c)
 {
-    return strncmp(c, "*/", 2) == 0 || strncmp(c, "/*", 2) == 0 || strncmp(c, "??", 2) == 0;
+    return starts_with(c, "*/") || starts_with(c, "/*") || starts_with(c, "??");
 }
 
 static const char *single_quoted(Context *ctx, const char *word)
@@ -71,8 +71,7 @@ static void add_option(Context *ctx, Names *words, const char *option, const cha
 const char *remaking_command(Context *ctx, const Options *options, const Bundle *bundle)
 {
     Names words = {0};
-    EACH (word, bundle->words)
-        PUSH(ctx, words, *word);
+    APPEND(ctx, words, bundle->words);
     if (options->targets & ~(1u << TARGET_C))
         add_option(ctx, &words, "-t", set_text(ctx, options->targets, target_names, TARGET_COUNT));
     if (options->isas)
@@ -132,10 +131,10 @@ const char *without_places(Context *ctx, const char *text)
         return text;
     const char *end = arguments + strcspn(arguments, "\n"), *cut = arguments;
     for (bool is_quoted = false; cut < end; cut++) {
-        if (!is_quoted && (strncmp(cut, " --db ", 6) == 0 || strncmp(cut, " -o ", 4) == 0))
+        if (!is_quoted && (starts_with(cut, " --db ") || starts_with(cut, " -o ")))
             break;
         is_quoted ^= *cut == '\'';
-        cut += !is_quoted && strncmp(cut, "\\'", 2) == 0;
+        cut += !is_quoted && starts_with(cut, "\\'");
     }
     return format_text(ctx, "%.*s%s", (int)(cut - text), text, end);
 }

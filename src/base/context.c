@@ -85,13 +85,13 @@ bool context_try(Context *ctx, void (*body)(Context *, void *), void *data)
 static const Source *copy_source(Context *ctx, const Source *source)
 {
     Source *copy = NEW(ctx, Source);
-    copy->name = copy_text(ctx, source->name, strlen(source->name));
+    copy->name = copy_string(ctx, source->name);
     copy->text = copy_text(ctx, source->text, source->length);
     copy->length = source->length;
     return copy;
 }
 
-void context_scoped(Context *ctx, void (*body)(Context *, void *), void *data)
+bool context_try_scoped(Context *ctx, void (*body)(Context *, void *), void *data)
 {
     Context *inner = context_create();
     if (!inner)
@@ -104,7 +104,12 @@ void context_scoped(Context *ctx, void (*body)(Context *, void *), void *data)
             ctx->error.position.source = copy_source(ctx, ctx->error.position.source);
     }
     context_destroy(inner);
-    if (!ok)
+    return ok;
+}
+
+void context_scoped(Context *ctx, void (*body)(Context *, void *), void *data)
+{
+    if (!context_try_scoped(ctx, body, data))
         fail_again(ctx);
 }
 
@@ -196,6 +201,11 @@ char *copy_text(Context *ctx, const char *text, size_t length)
     return length ? memcpy(copy, text, length) : copy;
 }
 
+char *copy_string(Context *ctx, const char *string)
+{
+    return copy_text(ctx, string, strlen(string));
+}
+
 /* Most texts are short, and are formatted only once. */
 char *format_list(Context *ctx, const char *format, va_list arguments)
 {
@@ -225,6 +235,11 @@ bool same_text(const char *a, const char *b)
     return a == b || (a && b && strcmp(a, b) == 0);
 }
 
+bool starts_with(const char *text, const char *start)
+{
+    return strncmp(text, start, strlen(start)) == 0;
+}
+
 void *list_grow(Context *ctx, void *items, int count, int *capacity, size_t size)
 {
     if (count < *capacity)
@@ -232,4 +247,11 @@ void *list_grow(Context *ctx, void *items, int count, int *capacity, size_t size
     *capacity = count ? 2 * count : 4;
     void *larger = allocate(ctx, (size_t)*capacity, size);
     return count ? memcpy(larger, items, (size_t)count * size) : larger;
+}
+
+/* An empty list's items are NULL, which qsort() does not allow. */
+void list_sort(void *items, int count, size_t size, int (*compare)(const void *, const void *))
+{
+    if (count)
+        qsort(items, (size_t)count, size, compare);
 }

@@ -62,6 +62,9 @@ bool context_try(Context *ctx, void (*body)(Context *, void *), void *data);
  * context's. What it builds may point into `ctx`, but expressions of two contexts never mix. */
 void context_scoped(Context *ctx, void (*body)(Context *, void *), void *data);
 
+/* The same, but it gives false if `body` failed. */
+bool context_try_scoped(Context *ctx, void (*body)(Context *, void *), void *data);
+
 _Noreturn void fail(Context *ctx, Position position, const char *format, ...) PRINTF_LIKE(3);
 _Noreturn void fail_with_note(Context *ctx, Position position, const char *note, const char *format,
                               ...) PRINTF_LIKE(4);
@@ -77,9 +80,11 @@ void *duplicate(Context *ctx, const void *data, size_t size);
 #define NEW_ARRAY(ctx, Type, count) ((Type *)allocate(ctx, (size_t)(count), sizeof(Type)))
 
 char *copy_text(Context *ctx, const char *text, size_t length);
+char *copy_string(Context *ctx, const char *string);
 char *format_text(Context *ctx, const char *format, ...) PRINTF_LIKE(2);
 char *format_list(Context *ctx, const char *format, va_list arguments);
 bool same_text(const char *a, const char *b);
+bool starts_with(const char *text, const char *start);
 
 /* A growing array; all zeros is an empty one. */
 #define LIST(Type)           \
@@ -100,6 +105,14 @@ void *list_grow(Context *ctx, void *items, int count, int *capacity, size_t size
 #define EACH(item, list)                                   \
     for (__typeof__((list).items + 0) item = (list).items; \
          item && item < (list).items + (list).count; item++)
+
+/* Pushes all of another list's elements. */
+#define APPEND(ctx, list, more) \
+    EACH (appended, more)       \
+        PUSH(ctx, list, *appended)
+
+void list_sort(void *items, int count, size_t size, int (*compare)(const void *, const void *));
+#define SORT(list, compare) list_sort((void *)(list).items, (list).count, sizeof *(list).items, compare)
 
 typedef LIST(const char *) Names;
 

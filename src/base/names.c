@@ -4,10 +4,22 @@
 #include <ctype.h>
 #include <string.h>
 
+bool is_word_letter(char letter)
+{
+    return isalnum((unsigned char)letter) || letter == '_';
+}
+
+size_t word_length(const char *text)
+{
+    size_t length = 0;
+    while (is_word_letter(text[length]))
+        length++;
+    return length;
+}
+
 bool is_identifier(const char *name)
 {
-    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
-    return name[0] && !isdigit((unsigned char)name[0]) && !name[strspn(name, letters)];
+    return name[0] && !isdigit((unsigned char)name[0]) && !name[word_length(name)];
 }
 
 bool names_have(Names names, const char *name)

@@ -18,7 +18,7 @@ const char *path_base(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static const char *parent_of(Context *ctx, const char *path)
+const char *path_parent(Context *ctx, const char *path)
 {
     size_t length = (size_t)(path_base(path) - path);
     return length > 1 ? copy_text(ctx, path, length - 1) : length ? "/" : ".";
@@ -29,10 +29,10 @@ static const char *joined(Context *ctx, const char *directory, const char *name)
     return format_text(ctx, "%s/%s", same_text(directory, "/") ? "" : directory, name);
 }
 
-static const char *real_path(Context *ctx, const char *path)
+const char *path_real(Context *ctx, const char *path)
 {
     char real[PATH_MAX];
-    return realpath(path, real) ? copy_text(ctx, real, strlen(real)) : NULL;
+    return realpath(path, real) ? copy_string(ctx, real) : NULL;
 }
 
 static const char *link_target(Context *ctx, const char *path)
@@ -44,14 +44,14 @@ static const char *link_target(Context *ctx, const char *path)
 
 static const char *resolve(Context *ctx, const char *path, int *links)
 {
-    const char *real = real_path(ctx, path), *name = path_base(path);
+    const char *real = path_real(ctx, path), *name = path_base(path);
     if (real || same_text(path, ".") || strlen(path) >= PATH_MAX)
         return real ? real : path;
-    const char *directory = resolve(ctx, parent_of(ctx, path), links);
+    const char *directory = resolve(ctx, path_parent(ctx, path), links);
     if (!name[0] || same_text(name, "."))
         return directory;
     if (same_text(name, ".."))
-        return parent_of(ctx, directory);
+        return path_parent(ctx, directory);
     const char *whole = joined(ctx, directory, name), *target = link_target(ctx, whole);
     if (!target || ++*links > MOST_LINKS)
         return whole;
@@ -89,9 +89,9 @@ static const char *from_directory(Context *ctx, const char *path, const char *di
 {
     if (below(path, directory))
         return below(path, directory);
-    const char *real = joined(ctx, path_resolve(ctx, parent_of(ctx, path)), path_base(path));
+    const char *real = joined(ctx, path_resolve(ctx, path_parent(ctx, path)), path_base(path));
     Text steps = {ctx};
-    for (; !same_text(directory, "/"); directory = parent_of(ctx, directory)) {
+    for (; !same_text(directory, "/"); directory = path_parent(ctx, directory)) {
         if (below(real, directory))
             return format_text(ctx, "%s%s", text_string(&steps), below(real, directory));
         text_add(&steps, "../");
@@ -101,10 +101,10 @@ static const char *from_directory(Context *ctx, const char *path, const char *di
 
 const char *path_relative(Context *ctx, const char *path)
 {
-    const char *directory = path[0] == '/' ? real_path(ctx, ".") : NULL;
+    const char *directory = path[0] == '/' ? path_real(ctx, ".") : NULL;
     if (directory)
         path = from_directory(ctx, path, directory);
-    while (strncmp(path, "./", 2) == 0)
+    while (starts_with(path, "./"))
         path += 1 + strspn(path + 1, "/");
     size_t length = strlen(path);
     while (length > 1 && path[length - 1] == '/')

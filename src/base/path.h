@@ -7,7 +7,13 @@
 /* What follows the last slash. */
 const char *path_base(const char *path);
 
-/* Absolute, with no symbolic link, "." or "..". The file and its directories need not exist yet. */
+/* What comes before it, or ".". */
+const char *path_parent(Context *ctx, const char *path);
+
+/* Absolute, with no symbolic link, "." or ".."; NULL if there is no such file. */
+const char *path_real(Context *ctx, const char *path);
+
+/* The same, but the file and its directories need not exist yet. */
 const char *path_resolve(Context *ctx, const char *path);
 
 /* A text that two paths share only if they lead to one file, or will once that is written. NULL for

@@ -18,7 +18,11 @@ void text_format(Text *text, const char *format, ...) PRINTF_LIKE(2);
 /* Terminated, and never NULL. */
 const char *text_string(const Text *text);
 
-/* Letters, digits and underscores, with no digit first. */
+/* How many letters, digits and underscores the text starts with. */
+size_t word_length(const char *text);
+bool is_word_letter(char letter);
+
+/* A word with no digit first. */
 bool is_identifier(const char *text);
 
 /* A copy with no white space at either end. */

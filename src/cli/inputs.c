@@ -3,7 +3,6 @@
 #include "tensor/array_file.h"
 #include "transform/transform.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -22,9 +21,7 @@ typedef LIST(Input) Inputs;
 /* Of the NAME in NAME=VALUE, or 0. A path such as lr=0.1/x.npy only looks like that. */
 static size_t name_length(const char *word)
 {
-    size_t length = 0;
-    while (isalnum((unsigned char)word[length]) || word[length] == '_')
-        length++;
+    size_t length = word_length(word);
     if (word[length] != '=')
         return 0;
     const char *value = word + length + 1;

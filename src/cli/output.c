@@ -45,7 +45,7 @@ static void word_diagnostic(Context *ctx, void *data)
 {
     Wording *wording = data;
     wording->text =
-        make_printable(format_text(ctx, "%s", diagnostic_text(ctx, &wording->diagnostic)));
+        make_printable(copy_string(ctx, diagnostic_text(ctx, &wording->diagnostic)));
 }
 
 void print_diagnostic(Context *ctx, const Diagnostic *diagnostic)

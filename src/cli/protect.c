@@ -12,6 +12,7 @@
 #include "cli/depfile.h"
 #include "emit/unit.h"
 #include "tune/database.h"
+#include "base/utf8.h"
 
 /* ---- Inputs ---- */
 
@@ -51,14 +52,8 @@ void protect_inputs(Context *ctx, const Options *options, Names outputs)
 
 /* ---- Files that kiln did not generate ---- */
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 const char *text_on_disk(Context *ctx, const char *path)
 {
-    static const char mark[] = "\xEF\xBB\xBF";
     struct stat status;
     path = file_exists(path) ? path : path_resolve(ctx, path);
     if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
@@ -70,7 +65,7 @@ const char *text_on_disk(Context *ctx, const char *path)
         if (c != '\r' || i + 1 == file.length || file.bytes[i + 1] != '\n')
             *end++ = c ? c : '\177'; /* which no generated file holds either */
     }
-    return starts_with(text, mark) ? text + strlen(mark) : text;
+    return text + mark_length(text, (size_t)(end - text));
 }
 
 /* Past the comments with which a file opens, and what else may come before its code. */

@@ -93,7 +93,7 @@ static void add_gain(Context *ctx, Campaign *campaign, const Task *task, const S
     if (!campaign->gains.count)
         TABLE_ROW(ctx, &campaign->gains, "kernel", "target", "size", "gain", "made by");
     double gain = summary_gain(summary);
-    const char *changes = format_text(ctx, "%s", progress->changes);
+    const char *changes = copy_string(ctx, progress->changes);
     int chief = (int)strcspn(changes, ",");
     if (changes[chief])
         changes = format_text(ctx, "%.*s, with %s", chief, changes, changes + chief + 1);
@@ -155,8 +155,7 @@ static Queue queue_tasks(Context *ctx, const Campaign *campaign)
             database_leaders(ctx, campaign->database, &task->problem).timed ? &begun : &queue;
         PUSH(ctx, *list, task);
     }
-    EACH (task, begun)
-        PUSH(ctx, queue, *task);
+    APPEND(ctx, queue, begun);
     return queue;
 }
 

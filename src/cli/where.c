@@ -39,7 +39,7 @@ const Device *reached_device(Context *ctx, const Options *options)
     if (!options->runner)
         return local_device(ctx, options, target);
     if (options->device && !options->targets)
-        target = strncmp(options->device, "opencl", strlen("opencl")) ? TARGET_C : TARGET_OPENCL;
+        target = starts_with(options->device, "opencl") ? TARGET_OPENCL : TARGET_C;
     if (target != TARGET_C && target != TARGET_OPENCL)
         fail_usage(ctx, "--runner serves -t c and -t opencl, not -t %s", target_names[target]);
     return device_pick_through(ctx, options->runner, target, options->device, options->threads);

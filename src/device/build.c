@@ -197,7 +197,7 @@ static Binary *empty_binary(Context *ctx, const Device *device, FileSet set)
     binary->error = "the kernels have not been built";
     const char *prefix = recipes[device->kind].support_prefix;
     for (const Source *file = templates; prefix && file->name; file++)
-        if (strncmp(file->name, prefix, strlen(prefix)) == 0)
+        if (starts_with(file->name, prefix))
             put_file(ctx, binary, file->name, file->text);
     return binary;
 }
@@ -214,8 +214,7 @@ Binary *binary_new(Context *ctx, const Device *device, FileSet set)
 static Process compilation_for_runner(Context *ctx, const Binary *binary)
 {
     Process process = compilation_in(ctx, &c_compiler, binary->directory);
-    EACH (flag, binary->device->runner->flags)
-        PUSH(ctx, process.command, *flag);
+    APPEND(ctx, process.command, binary->device->runner->flags);
     command_add_words(ctx, &process.command,
                       binary->device->kind == DEVICE_CPU ? "-O2 -c" : "-O1 -c");
     PUSH(ctx, process.command, path_in(ctx, binary, source_name(ctx, binary)));
@@ -239,8 +238,7 @@ static Process compilation_of(Context *ctx, const Binary *binary)
         PUSH(ctx, *command, format_text(ctx, "-I%s", path_in(ctx, binary, "sim")));
     if (kind == DEVICE_CUDA)
         PUSH(ctx, *command, format_text(ctx, "-arch=sm_%d", binary->device->machine.arch));
-    EACH (flag, binary->flags)
-        PUSH(ctx, *command, *flag);
+    APPEND(ctx, *command, binary->flags);
     PUSH(ctx, *command, "-shared");
     PUSH(ctx, *command, path_in(ctx, binary, source_name(ctx, binary)));
     PUSH(ctx, *command, "-o");
@@ -283,8 +281,7 @@ void binaries_build(Context *ctx, Binary **binaries, int count, int at_once, dou
 void run_c_compiler(Context *ctx, const char *directory, Names arguments)
 {
     Process process = compilation_in(ctx, &c_compiler, directory);
-    EACH (argument, arguments)
-        PUSH(ctx, process.command, *argument);
+    APPEND(ctx, process.command, arguments);
     if (!process_run(ctx, &process))
         fail(ctx, NOWHERE, "cannot build a program for the runner: %s",
              without_directory(ctx, failure_text(ctx, &c_compiler, &process), directory));

@@ -1,6 +1,8 @@
 /* How many blocks of a CUDA kernel share a multiprocessor. */
 #include "device/device.h"
 
+#include "base/integer.h"
+
 enum { WARP = 32, SCHEDULERS = 4, REGISTERS_A_SCHEDULER = 16384, REGISTER_GRANULE = 256 };
 
 static const struct Multiprocessor {
@@ -16,16 +18,6 @@ static const struct Multiprocessor {
     {121, 1536, 24, 100, 128, 1024},
 };
 
-static int64_t rounded_up(int64_t count, int granule)
-{
-    return (count + granule - 1) / granule * granule;
-}
-
-static int64_t least(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
 Occupancy cuda_occupancy(int arch, int threads, int registers, int64_t shared_bytes)
 {
     const struct Multiprocessor *sm = multiprocessors, *end = sm + COUNT_OF(multiprocessors);
@@ -33,14 +25,14 @@ Occupancy cuda_occupancy(int arch, int threads, int registers, int64_t shared_by
         sm++;
     if (sm == end)
         return (Occupancy){0};
-    int64_t warps = rounded_up(threads, WARP) / WARP;
-    int64_t warp_registers = rounded_up((int64_t)registers * WARP, REGISTER_GRANULE);
-    int64_t shared = rounded_up(shared_bytes + sm->reserved_bytes, sm->shared_granule);
+    int64_t warps = divide_up(threads, WARP);
+    int64_t warp_registers = round_up((int64_t)registers * WARP, REGISTER_GRANULE);
+    int64_t shared = round_up(shared_bytes + sm->reserved_bytes, sm->shared_granule);
 
-    int64_t blocks = least(sm->blocks, sm->threads / WARP / warps);
+    int64_t blocks = smaller_of(sm->blocks, sm->threads / WARP / warps);
     if (warp_registers)
-        blocks = least(blocks, REGISTERS_A_SCHEDULER / warp_registers * SCHEDULERS / warps);
+        blocks = smaller_of(blocks, REGISTERS_A_SCHEDULER / warp_registers * SCHEDULERS / warps);
     if (shared)
-        blocks = least(blocks, ((int64_t)sm->shared_kib << 10) / shared);
+        blocks = smaller_of(blocks, ((int64_t)sm->shared_kib << 10) / shared);
     return (Occupancy){(int)blocks, (double)(blocks * warps * WARP) / sm->threads};
 }

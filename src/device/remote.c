@@ -81,19 +81,14 @@ static void survey_devices(Context *ctx, void *data)
     PUSH(survey->lasting, survey->devices, cpu);
 }
 
-static void survey_devices_scoped(Context *ctx, void *data)
-{
-    context_scoped(ctx, survey_devices, data);
-}
-
 Devices remote_devices(Context *ctx, const char *command, Target target, int threads)
 {
     DeviceKind kind = target == TARGET_OPENCL ? DEVICE_OPENCL : DEVICE_CPU;
     Survey survey = {ctx, runner_new(ctx, command, kind, threads), GREETING_SECONDS};
-    if (context_try(ctx, survey_devices_scoped, &survey))
+    if (context_try_scoped(ctx, survey_devices, &survey))
         return survey.devices;
     survey.seconds *= 2;
-    survey_devices_scoped(ctx, &survey);
+    context_scoped(ctx, survey_devices, &survey);
     return survey.devices;
 }
 

@@ -73,8 +73,7 @@ static void link_program(Context *ctx, void *data)
     const char *program = format_text(ctx, "%s/kiln-%s", directory, strrchr(directory, '/') + 1);
     put_text(ctx, directory, "tables.c", tables_text(ctx, runner, linking->binaries));
     Names words = {0};
-    EACH (flag, runner->flags)
-        PUSH(ctx, words, *flag);
+    APPEND(ctx, words, runner->flags);
     PUSH(ctx, words, path_at(ctx, directory, "tables.c"));
     PUSH(ctx, words, path_at(ctx, runner->directory, "remote.o"));
     EACH (binary, linking->binaries)

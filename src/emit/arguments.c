@@ -75,8 +75,7 @@ Fields name_arguments(Context *ctx, Printer *printer, const Kernel *kernel, Targ
     }
     EACH (size, kernel->sizes)
         add_value(ctx, &arguments, printer, *size);
-    EACH (argument, after)
-        PUSH(ctx, arguments, *argument);
+    APPEND(ctx, arguments, after);
     return arguments;
 }
 

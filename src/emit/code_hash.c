@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/map.h"
+#include "base/text.h"
 
 typedef struct Hasher {
     Context *ctx;
@@ -14,11 +15,6 @@ typedef struct Hasher {
     Map globals, locals; /* from a name to what stands for it */
     int braces, parentheses;
 } Hasher;
-
-static bool is_word_letter(char letter)
-{
-    return isalnum((unsigned char)letter) || letter == '_';
-}
 
 static bool is_name(const char *token)
 {
@@ -29,10 +25,9 @@ static Names tokens_of(Context *ctx, const char *code)
 {
     Names tokens = {0};
     while (*code) {
-        const char *comment_end = strncmp(code, "/*", 2) == 0 ? strstr(code + 2, "*/") : NULL;
-        size_t length = comment_end ? (size_t)(comment_end + 2 - code) : 1;
-        while (is_word_letter(*code) && is_word_letter(code[length]))
-            length++;
+        const char *comment_end = starts_with(code, "/*") ? strstr(code + 2, "*/") : NULL;
+        size_t length = comment_end ? (size_t)(comment_end + 2 - code) : word_length(code);
+        length += !length;
         if (!comment_end && !isspace((unsigned char)*code))
             PUSH(ctx, tokens, copy_text(ctx, code, length));
         code += length;

@@ -20,7 +20,7 @@ DeviceKey device_key_of_cpu(Context *ctx, const char *key)
 {
     const char *narrow = strchr(key, '/') ? kiln_narrow_family(key) : "";
     const char *family = *narrow ? narrow : key, *end = strrchr(family, '/');
-    return (DeviceKey){copy_text(ctx, key, strlen(key)),
+    return (DeviceKey){copy_string(ctx, key),
                        copy_text(ctx, family, end ? (size_t)(end - family) : strlen(family))};
 }
 
@@ -43,6 +43,6 @@ DeviceKey device_key_of_opencl(Context *ctx, const char *name, const char *vendo
 
 GpuFamily gpu_family_of(const char *key)
 {
-    bool is_gpu = strncmp(key, "gpu/", strlen("gpu/")) == 0;
+    bool is_gpu = starts_with(key, "gpu/");
     return is_gpu ? (GpuFamily)__builtin_ctz(kiln_family(key + strlen("gpu/"))) : GPU_OTHER;
 }

@@ -186,8 +186,7 @@ static const char *candidates_text(Dispatcher *dispatcher, Candidates candidates
             bool is_bare = !candidate->conditions.count || (op >= OP_EQ && op <= OP_LE);
             PUSH(ctx, tests, (is_bare ? print_expr : print_operand)(host, candidate->when));
         }
-        EACH (condition, candidate->conditions)
-            PUSH(ctx, tests, *condition);
+        APPEND(ctx, tests, candidate->conditions);
         if (candidate->guard)
             text_format(&out, "#if %s\n", candidate->guard);
         if (!is_last)
@@ -277,8 +276,7 @@ static Rows choice_rows(Unit *unit, const Variants *variants, Vars sizes)
         if (!has_family)
             PUSH(unit->ctx, rows, row);
     }
-    if (rows.count)
-        qsort(rows.items, (size_t)rows.count, sizeof(Row), compare_rows);
+    SORT(rows, compare_rows);
     return rows;
 }
 

@@ -189,8 +189,8 @@ typedef struct Splitting {
 static void keep_file(const Splitting *splitting, GeneratedFile file)
 {
     Context *lasting = splitting->unit->lasting;
-    file.name = format_text(lasting, "%s", file.name);
-    file.text = format_text(lasting, "%s", file.text);
+    file.name = copy_string(lasting, file.name);
+    file.text = copy_string(lasting, file.text);
     PUSH(lasting, *splitting->files, file);
 }
 
@@ -216,6 +216,5 @@ void add_c_files(Unit *unit, GeneratedFiles *files)
         PUSH(ctx, sources, whole_file(unit, header));
     GeneratedFile declarations = header_file(unit, "", "");
     PUSH(ctx, *files, declarations);
-    EACH (source, sources)
-        PUSH(ctx, *files, *source);
+    APPEND(ctx, *files, sources);
 }

@@ -13,6 +13,7 @@
 #include "emit/signature.h"
 #include "emit/tables.h"
 #include "emit/turns.h"
+#include "base/integer.h"
 
 #include <string.h>
 
@@ -94,7 +95,7 @@ static int64_t padded_bytes(Tensors locals)
 {
     int64_t bytes = 0;
     EACH (local, locals)
-        bytes += (local_bytes(*local) + LOCAL_ALIGNMENT - 1) / LOCAL_ALIGNMENT * LOCAL_ALIGNMENT;
+        bytes += round_up(local_bytes(*local), LOCAL_ALIGNMENT);
     return bytes;
 }
 

@@ -26,7 +26,7 @@ void add_template(Text *out, const char *name, const char *const *fills)
     const char *rest = template_text(out->ctx, name);
     for (const char *marker = strchr(rest, '@'); marker; marker = strchr(rest, '@')) {
         const char *const *fill = fills;
-        while (fill && *fill && strncmp(marker, *fill, strlen(*fill)) != 0)
+        while (fill && *fill && !starts_with(marker, *fill))
             fill += 2;
         if (!fill || !*fill)
             fail(out->ctx, NOWHERE, "internal: the template '%s' has an unknown marker", name);

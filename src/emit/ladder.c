@@ -86,8 +86,7 @@ static Plans on_rungs(Plans plans, unsigned bits)
 
 static void append(Context *ctx, Plans *plans, Plans more)
 {
-    EACH (plan, more)
-        PUSH(ctx, *plans, *plan);
+    APPEND(ctx, *plans, more);
 }
 
 static bool shuffles(const Plan *plan)

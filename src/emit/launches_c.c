@@ -6,6 +6,7 @@
 #include "emit/signature.h"
 #include "emit/workspace.h"
 #include "ir/access.h"
+#include "base/integer.h"
 
 /* With spills and the frames around them, a call then fits a small thread's 64 KiB. */
 enum { STACK_LOCAL_BYTES = 40 << 10, STACK_SCRATCH_BYTES = 4 << 10 };
@@ -20,7 +21,7 @@ static void add_stack_array(Text *out, Printer *printer, const Tensor *tensor)
 
 static int64_t padded_bytes(const Tensor *local)
 {
-    return (local_bytes(local) + LINE_BYTES - 1) / LINE_BYTES * LINE_BYTES;
+    return round_up(local_bytes(local), LINE_BYTES);
 }
 
 /* 0 where the locals are on the stack. */

@@ -16,8 +16,7 @@ static void find_in_place(Context *ctx, void *data)
     InPlaceQuery *query = data;
     InPlace found = schedule_in_place(ctx, query->kernel);
     query->answer.output = found.output;
-    EACH (input, found.inputs)
-        PUSH(query->outer, query->answer.inputs, *input);
+    APPEND(query->outer, query->answer.inputs, found.inputs);
 }
 
 InPlace promised_in_place(Context *ctx, const Kernel *kernel)

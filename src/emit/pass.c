@@ -178,8 +178,7 @@ static void print_pass(Unit *unit, void *data)
                                       &lowered);
     launch->pass = pass;
     Params inputs = {0};
-    EACH (input, launch->inputs)
-        PUSH(printing->outer, inputs, *input);
+    APPEND(printing->outer, inputs, launch->inputs);
     launch->inputs = inputs;
 }
 

@@ -36,9 +36,7 @@ static const char *next_token(Context *ctx, const char **text)
         else
             break;
     }
-    size_t length = 0;
-    while (isalnum((unsigned char)at[length]) || at[length] == '_')
-        length++;
+    size_t length = word_length(at);
     length += !length && *at;
     *text = at + length;
     return copy_text(ctx, at, length);
@@ -48,7 +46,7 @@ static const char *next_token(Context *ctx, const char **text)
  * is only a brace ends each. */
 static void skip_group(Context *ctx, const char **text)
 {
-    if (strncmp(*text - 2, "\n{\n", 3) == 0) {
+    if (starts_with(*text - 2, "\n{\n")) {
         *text = strstr(*text, "\n}\n") + 2;
         return;
     }

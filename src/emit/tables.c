@@ -79,7 +79,7 @@ static FileTable *file_table(Unit *unit, const Tensor *table, Reader reader)
     *added = (FileTable){
         .reader = reader,
         .name = array_name(unit, table),
-        .about = copy_text(unit->lasting, about, strlen(about)),
+        .about = copy_string(unit->lasting, about),
         .type = table->type,
         .values = duplicate(unit->lasting, table->values, bytes),
         .count = count,

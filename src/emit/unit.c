@@ -20,7 +20,7 @@ const char *unique_global(Unit *unit, const char *wanted)
 {
     const char *name =
         vacant_name(unit->ctx, variable_name(unit->ctx, wanted), "_", &unit->taken, NULL);
-    name = copy_text(unit->lasting, name, strlen(name));
+    name = copy_string(unit->lasting, name);
     reserve(unit, name);
     return name;
 }
@@ -217,7 +217,7 @@ const char *unit_define(Unit *unit, const Routine *owner, Text *out, Definition 
     if (name)
         return name;
     name = unique_global(unit, definition.name);
-    map_put_named(unit->lasting, &unit->functions, copy_text(unit->lasting, key, strlen(key)),
+    map_put_named(unit->lasting, &unit->functions, copy_string(unit->lasting, key),
                   (void *)name);
 
     if (definition.guard)

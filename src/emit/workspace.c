@@ -159,7 +159,7 @@ void note_workspace(Unit *unit, Routine *routine, const Plan *plan, Launches lau
     print_line(&lines, 1, "}");
     if (!names_have(routine->workspace_lines, text_string(&lines)))
         PUSH(unit->lasting, routine->workspace_lines,
-             format_text(unit->lasting, "%s", text_string(&lines)));
+             copy_string(unit->lasting, text_string(&lines)));
 }
 
 /* The checks that need nothing but its own arguments. */

@@ -39,7 +39,7 @@ static FirstNan element_at(const Watch *watch, NanOrigin origin, const Tensor *t
     bool is_complex = tensor->declared != tensor->type;
     const char *name = tensor->whole ? format_text(watch->caller, "%s.%s", tensor->whole->name,
                                                    tensor->field->name)
-                                     : format_text(watch->caller, "%s", tensor->name);
+                                     : copy_string(watch->caller, tensor->name);
     FirstNan element = {origin, name, .rank = tensor->rank - is_complex};
     element.is_scalar = !element.rank && !tensor_is_param(tensor);
     for (int d = 0; d < element.rank; d++)
@@ -124,7 +124,7 @@ static void add_index(Watch *watch, const Var *index, Value count)
     *variable_slot(interp, index) = estimate_exact(count);
     int64_t start = index->start ? evaluate_once(interp, index->start).integer : 0;
     PUSH(watch->caller, watch->result.indices,
-         (Setting){format_text(watch->caller, "%s", index->name), start + count.integer});
+         (Setting){copy_string(watch->caller, index->name), start + count.integer});
 }
 
 static void add_scope_indices(Watch *watch, const Scope *scope)

@@ -42,8 +42,7 @@ Accesses stmt_accesses(Context *ctx, Stmt *stmt)
 Exprs all_accesses(Context *ctx, Accesses accesses)
 {
     accesses.reads.capacity = accesses.reads.count;
-    EACH (write, accesses.writes)
-        PUSH(ctx, accesses.reads, *write);
+    APPEND(ctx, accesses.reads, accesses.writes);
     return accesses.reads;
 }
 
@@ -262,8 +261,7 @@ Ranges innermost_loops(Context *ctx, Block body)
     Ranges loops = {0};
     EACH (stmt, body)
         if (!has_inner_loops((*stmt)->body))
-            EACH (range, (*stmt)->ranges)
-                PUSH(ctx, loops, *range);
+            APPEND(ctx, loops, (*stmt)->ranges);
     Exprs nodes = block_nodes(ctx, body);
     EACH (node, nodes)
         if ((*node)->op == OP_REDUCE && !(*node)->args[0]->reduces)

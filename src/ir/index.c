@@ -254,8 +254,7 @@ Exprs index_factors(Context *ctx, Expr *expr)
 {
     Exprs factors = {0};
     EACH (term, *polynomial_of(ctx, expr))
-        EACH (factor, term->factors)
-            PUSH(ctx, factors, *factor);
+        APPEND(ctx, factors, term->factors);
     return factors;
 }
 

@@ -106,7 +106,7 @@ Expr *tensor_elements(Context *ctx, const Tensor *tensor)
 bool function_is_private(const Function *function)
 {
     static const char start[] = "fn _";
-    return function->is_library && strncmp(function->source, start, strlen(start)) == 0;
+    return function->is_library && starts_with(function->source, start);
 }
 
 Stmt *block_add(Context *ctx, Block *block, Stmt stmt)

@@ -241,7 +241,7 @@ const char *real_text(Context *ctx, double real, Type type, int plain_digits)
            (type == TYPE_F32 ? strtof(digits, NULL) : strtod(digits, NULL)) != real);
     int exponent = (int)strtol(strchr(digits, 'e') + 1, NULL, 10);
     if (exponent < -4 || exponent >= plain_digits)
-        return format_text(ctx, "%s", digits);
+        return copy_string(ctx, digits);
     return format_text(ctx, "%.*f", decimals > exponent ? decimals - exponent : 1, real);
 }
 

@@ -187,7 +187,7 @@ static bool is_trivial(const Function *function)
     const Stmt *first = function->body.items[0];
     if (!function->is_library || first->kind != STMT_RETURN || first->value->op == OP_CALL)
         return false;
-    if (strncmp(function->name, "approx_", strlen("approx_")) == 0)
+    if (starts_with(function->name, "approx_"))
         return false;
     for (int i = 0; i < first->value->count; i++)
         if (first->value->args[i]->count > 0 || first->value->args[i]->op == OP_CALL)

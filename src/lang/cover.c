@@ -63,8 +63,7 @@ static void widen(Context *ctx, Survey *survey, const View *first)
         while (survey->widened.count <= view->number)
             PUSH(ctx, survey->widened, false);
         survey->widened.items[view->number] = true;
-        EACH (source, view->sources)
-            PUSH(ctx, pending, *source);
+        APPEND(ctx, pending, view->sources);
     }
     survey->restarts = true;
 }

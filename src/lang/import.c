@@ -80,7 +80,7 @@ static Module *load_import(Context *ctx, Importer *importer, OpenFile file)
     source->name = file.name;
     if (!context_try(ctx, read_source, source))
         fail_with_note(ctx, file.imported_at, "a path is relative to the file that imports it",
-                       "%s", format_text(ctx, "%s", ctx->error.message));
+                       "%s", copy_string(ctx, ctx->error.message));
     Module *module = load(ctx, importer, source, file);
     PUSH(ctx, module->imports, source);
     return module;

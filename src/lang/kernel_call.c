@@ -279,8 +279,7 @@ void elaborate_kernel_call(Elaborator *el, const Node *node, Node *target)
         if (slot->result && !module_is_library(call.callee->module))
             give_first_values(el, slot->result, slot->given, body, slot->node);
     }
-    EACH (stmt, body)
-        PUSH(ctx, *el->block, *stmt);
+    APPEND(ctx, *el->block, body);
     /* One of several results may go unused. */
     EACH (slot, call.slots) {
         if (slot->result && slot->given)

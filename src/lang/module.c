@@ -12,7 +12,7 @@ static const Module *parse_catalogue(Context *ctx)
     Module *catalogue = NEW(ctx, Module);
     catalogue->catalogue = catalogue;
     for (const Source *source = templates; source->name; source++)
-        if (strncmp(source->name, LIBRARY_FOLDER, strlen(LIBRARY_FOLDER)) == 0)
+        if (starts_with(source->name, LIBRARY_FOLDER))
             parse_source(ctx, catalogue, source, NULL);
     return catalogue;
 }

@@ -182,8 +182,7 @@ static void probe_block(Probe *probe, Block block)
     EACH (item, block) {
         const Stmt *stmt = *item;
         int outer = probe->ranges.count;
-        EACH (range, stmt->ranges)
-            PUSH(probe->el->ctx, probe->ranges, *range);
+        APPEND(probe->el->ctx, probe->ranges, stmt->ranges);
         Tensor *tensor = stmt->target ? stmt->target->tensor : NULL;
         if (tensor && tensor->role != ROLE_LOCAL && stmt->mode == STORE_SET &&
             probe->hidden < MOST_HIDDEN)

@@ -126,8 +126,7 @@ static Names bindable_names(Context *ctx, const Request *request, const Definiti
 {
     Names names = own_names(ctx, request, definition);
     Names batches = request_batch_sizes(ctx, request);
-    EACH (size, batches)
-        PUSH(ctx, names, *size);
+    APPEND(ctx, names, batches);
     return names;
 }
 
@@ -199,10 +198,8 @@ static Request with_bindings(Context *ctx, const Request *request, Bindings more
 {
     Request copy = *request;
     copy.bindings = (Bindings){0};
-    EACH (binding, request->bindings)
-        PUSH(ctx, copy.bindings, *binding);
-    EACH (binding, more)
-        PUSH(ctx, copy.bindings, *binding);
+    APPEND(ctx, copy.bindings, request->bindings);
+    APPEND(ctx, copy.bindings, more);
     return copy;
 }
 

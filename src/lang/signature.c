@@ -12,8 +12,7 @@ typedef struct SizeSearch {
 Parameters signature_parameters(Context *ctx, const Definition *definition)
 {
     Parameters all = {0};
-    EACH (parameter, definition->params)
-        PUSH(ctx, all, *parameter);
+    APPEND(ctx, all, definition->params);
     for (int i = 0; definition->is_kernel && i < definition->results.count; i++)
         PUSH(ctx, all, definition->results.items[i]);
     return all;

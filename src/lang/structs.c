@@ -1,18 +1,15 @@
 /* Structs: their layout, and each field of a tensor of them as a view of its own. */
 #include "lang/elaborate.h"
 
-enum { LARGEST_STRUCT = 1 << 24 };
+#include "base/integer.h"
 
-static int64_t rounded_up(int64_t bytes, int64_t unit)
-{
-    return (bytes + unit - 1) / unit * unit;
-}
+enum { LARGEST_STRUCT = 1 << 24 };
 
 static StructField lay_out_field(Elaborator *el, const Parameter *parameter, int64_t *end)
 {
     StructField field = {parameter->name->name, parameter->annotation.type, parameter->dims.count};
     int64_t bytes = type_info[field.type].bytes;
-    field.offset = rounded_up(*end, bytes);
+    field.offset = round_up(*end, bytes);
     for (int d = 0; d < field.rank && bytes <= LARGEST_STRUCT; d++) {
         const Node *node = parameter->dims.items[d];
         const Expr *dim = expr_simplified(el->ctx, elaborate_integer(el, node, "a field's size"));
@@ -49,7 +46,7 @@ const StructType *annotation_layout(Context *ctx, const Module *module, Annotati
         alignment =
             type_info[field.type].bytes > alignment ? type_info[field.type].bytes : alignment;
     }
-    layout->bytes = rounded_up(layout->bytes, alignment);
+    layout->bytes = round_up(layout->bytes, alignment);
     map_put(ctx, known, definition, layout);
     return layout;
 }

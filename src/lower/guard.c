@@ -66,8 +66,7 @@ typedef struct Inside {
 static void note_statements(Context *ctx, Block block, Inside *inside)
 {
     EACH (stmt, block) {
-        EACH (range, (*stmt)->ranges)
-            PUSH(ctx, inside->ranges, *range);
+        APPEND(ctx, inside->ranges, (*stmt)->ranges);
         if ((*stmt)->var)
             map_put(ctx, &inside->variables, (*stmt)->var, *stmt);
         note_statements(ctx, (*stmt)->body, inside);

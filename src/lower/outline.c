@@ -84,8 +84,7 @@ static Stmt *part_of(Context *ctx, Block body, const char *name)
 {
     Stmt *part = NEW(ctx, Stmt);
     *part = (Stmt){STMT_PART, .text = name};
-    EACH (stmt, body)
-        PUSH(ctx, part->body, *stmt);
+    APPEND(ctx, part->body, body);
     return part;
 }
 
@@ -168,8 +167,7 @@ static void move_test_out(Context *ctx, Stmt **place)
             return;
         enclose(ctx, &branch->otherwise, format_text(ctx, "%s_edge", part->text));
     }
-    EACH (stmt, branch->body)
-        PUSH(ctx, lets, *stmt);
+    APPEND(ctx, lets, branch->body);
     branch->body = lets;
     enclose(ctx, &branch->body, part->text);
     *place = branch;

@@ -292,8 +292,7 @@ static Block in_loops(Context *ctx, Ranges loops, Block body)
 static void add_reversed(Context *ctx, Block *out, const Matcher *matcher, const Window *window)
 {
     Block loop = in_loops(ctx, matcher->loops, matcher->lets);
-    EACH (stmt, loop)
-        PUSH(ctx, *out, *stmt);
+    APPEND(ctx, *out, loop);
     Map needed = {0};
     count_uses(ctx, &needed, loop);
     for (int i = window->passengers.count - 1; i >= 0; i--) {

@@ -142,15 +142,13 @@ static Function *guarded_function(Context *ctx, Map *guarded, Function *function
         guard->params = (Vars){0};
         guard->body = (Block){0};
         Var *live = var_new(ctx, VAR_LOCAL, "live", TYPE_BOOL);
-        EACH (param, function->params)
-            PUSH(ctx, guard->params, *param);
+        APPEND(ctx, guard->params, function->params);
         PUSH(ctx, guard->params, live);
         Stmt *idle = block_add(ctx, &guard->body, (Stmt){STMT_IF});
         idle->value = expr_unary(ctx, OP_NOT, expr_var(ctx, live));
         block_add(ctx, &idle->body,
                   (Stmt){STMT_RETURN, .value = expr_number(ctx, function->result, 0)});
-        EACH (stmt, function->body)
-            PUSH(ctx, guard->body, *stmt);
+        APPEND(ctx, guard->body, function->body);
     }
     map_put(ctx, guarded, function, guard);
     return guard;

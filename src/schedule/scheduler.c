@@ -31,16 +31,6 @@ int64_t power_of_two_above(int64_t count)
     return power;
 }
 
-int64_t smaller_of(int64_t a, int64_t b)
-{
-    return a < b ? a : b;
-}
-
-int64_t round_up(int64_t count, int64_t step)
-{
-    return (count + step - 1) / step * step;
-}
-
 Expr *at_most(Context *ctx, Expr *a, Expr *b)
 {
     return expr_binary(ctx, OP_MIN, a, b);

@@ -7,6 +7,7 @@
 
 #include "ir/assignment.h"
 #include "ir/scan.h"
+#include "base/integer.h"
 
 typedef struct Scheduler {
     Context *ctx;
@@ -35,8 +36,6 @@ int scan_position(const Scheduler *s, const Stmt *stmt);
 bool has_vectors(const Scheduler *s);
 
 int64_t power_of_two_above(int64_t count);
-int64_t smaller_of(int64_t a, int64_t b);
-int64_t round_up(int64_t count, int64_t step);
 Expr *at_most(Context *ctx, Expr *a, Expr *b);
 Expr *at_least(Context *ctx, Expr *a, int64_t least);
 Expr *is_at_most(Context *ctx, Expr *a, int64_t most);

@@ -14,7 +14,7 @@ enum { UNKNOWN_TRIPS = 16 };
 
 static const char *kept_text(Context *ctx, const char *text)
 {
-    return text ? copy_text(ctx, text, strlen(text)) : NULL;
+    return text ? copy_string(ctx, text) : NULL;
 }
 
 static Config kept_config(Context *ctx, Config config)

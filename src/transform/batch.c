@@ -109,8 +109,7 @@ static Stmt *batch_statement(Batcher *batcher, Stmt *stmt)
     Ranges own = copy->ranges;
     copy->ranges = (Ranges){0};
     PUSH(ctx, copy->ranges, batch);
-    EACH (range, own)
-        PUSH(ctx, copy->ranges, *range);
+    APPEND(ctx, copy->ranges, own);
     return copy;
 }
 

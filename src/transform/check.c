@@ -327,8 +327,7 @@ Kernel *transform_check(Context *ctx, const Kernel *kernel)
     result->body = block_rewrite_accesses(&(Rewriter){ctx, forget_overhang}, body);
     result->record = checker.record;
     result->params = (Params){0};
-    EACH (param, kernel->params)
-        PUSH(ctx, result->params, *param);
+    APPEND(ctx, result->params, kernel->params);
     PUSH(ctx, result->params, (Param){result->record});
     return result;
 }

@@ -116,8 +116,7 @@ static Expr *store_in(Storer *storer, Expr *expr, Ranges around)
     EACH (reduction, reductions) {
         Terms terms = terms_of(ctx, *reduction);
         Ranges inside = {around.items, around.count, around.count};
-        EACH (range, terms.ranges)
-            PUSH(ctx, inside, *range);
+        APPEND(ctx, inside, terms.ranges);
         Expr *result = reduce_over(ctx, (Reduction)(*reduction)->detail, terms.ranges,
                                    store_in(storer, terms.body, inside));
         if (depends_on_order(result) && map_get(&storer->compared, *reduction))

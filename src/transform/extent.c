@@ -103,9 +103,7 @@ Ranges widest_ranges(Context *ctx, Ranges ranges, Ranges outer)
 Ranges ranges_joined(Context *ctx, Ranges outer, Ranges inner)
 {
     Ranges all = {0};
-    EACH (range, outer)
-        PUSH(ctx, all, *range);
-    EACH (range, inner)
-        PUSH(ctx, all, *range);
+    APPEND(ctx, all, outer);
+    APPEND(ctx, all, inner);
     return all;
 }

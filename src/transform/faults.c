@@ -183,8 +183,7 @@ static void visit_if(Search *search, const Place *place, Expr *condition, Expr *
 static Place inside_range(Context *ctx, const Place *place, Range range)
 {
     Place inner = {.guard = place->guard};
-    EACH (outer, place->ranges)
-        PUSH(ctx, inner.ranges, *outer);
+    APPEND(ctx, inner.ranges, place->ranges);
     PUSH(ctx, inner.ranges, range);
     return inner;
 }

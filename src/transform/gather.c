@@ -102,8 +102,7 @@ static bool solve(Solution *solution, const Stmt *gather)
 {
     Context *ctx = solution->ctx;
     const Share *share = solution->share;
-    EACH (range, gather->ranges)
-        PUSH(ctx, solution->facts.ranges, *range);
+    APPEND(ctx, solution->facts.ranges, gather->ranges);
     EACH (range, share->ranges) {
         if (!is_fixed(ctx, *range))
             return false;

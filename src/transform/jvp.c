@@ -39,8 +39,7 @@ Kernel *transform_jvp(Context *ctx, const Kernel *kernel)
     EACH (param, kernel->params)
         add_field_tangents(&deriver, param->tensor, &tangents, &out);
     body = with_tangents(&deriver, body, tangents);
-    EACH (stmt, body)
-        PUSH(ctx, out, *stmt);
+    APPEND(ctx, out, body);
     result->body = block_pruned(ctx, out);
     return result;
 }

@@ -111,8 +111,7 @@ static Block linear_block(Context *ctx, Block block, Role role)
             stmt->value = linear_value(ctx, stmt);
         if (stmt->value != (*item)->value)
             own = hoist_reductions(ctx, own, role);
-        EACH (part, own)
-            PUSH(ctx, out, *part);
+        APPEND(ctx, out, own);
     }
     return out;
 }

@@ -88,8 +88,7 @@ static void pull_reduction(Puller *puller, Ranges ranges, Expr *reduction, Adjoi
     Links links = links_of(&puller->deriver, reduction);
     ranges.capacity = ranges.count;
     EACH (link, links) {
-        EACH (range, link->ranges)
-            PUSH(puller->ctx, ranges, *range);
+        APPEND(puller->ctx, ranges, link->ranges);
         pull_expression(puller, ranges, link->operand, along_link(puller->ctx, link, adjoint));
     }
 }

@@ -102,8 +102,7 @@ static void reverse_loop(const Reverser *reverser, Stmt *loop, Ranges outer)
     for (int i = body.count - 1; i >= 0; i--)
         reverse_statement(reverser, body.items[i], loops, &tapes[i]);
     for (int i = 0; i < body.count; i++) {
-        EACH (tape, tapes[i])
-            PUSH(ctx, loop->body, *tape);
+        APPEND(ctx, loop->body, tapes[i]);
         PUSH(ctx, loop->body, body.items[i]);
     }
 

@@ -127,8 +127,7 @@ Kernel *transform_show(Context *ctx, const Kernel *kernel, Names names)
     Kernel *result = duplicate(ctx, kernel, sizeof *kernel);
     result->params = (Params){0};
     result->temporaries = (Temporaries){0};
-    EACH (param, kernel->params)
-        PUSH(ctx, result->params, *param);
+    APPEND(ctx, result->params, kernel->params);
     Map taken = signature_names(ctx, kernel, true);
     Copies copies = {0};
     EACH (name, names) {

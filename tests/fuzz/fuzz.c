@@ -22,7 +22,7 @@ bool fuzz_try(Context *ctx, void (*body)(Context *, void *), void *data)
     if (context_try(ctx, body, data))
         return true;
     const char *said = diagnostic_text(ctx, &ctx->error);
-    if (strncmp(ctx->error.message, "internal", strlen("internal")) == 0)
+    if (starts_with(ctx->error.message, "internal"))
         fuzz_fault(said);
     return false;
 }

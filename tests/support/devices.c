@@ -73,8 +73,7 @@ static const Loaded *load_set(Context *ctx, const Device *device, FileSet set, N
     /* Compiling is most of the time. For OpenCL this is only the host code. */
     if (device->kind == DEVICE_SIM || device->kind == DEVICE_OPENCL)
         PUSH(ctx, binary->flags, "-O0");
-    EACH (flag, flags)
-        PUSH(ctx, binary->flags, *flag);
+    APPEND(ctx, binary->flags, flags);
     binaries_build(ctx, &binary, 1, 1, 0);
     return binary_load(ctx, binary);
 }

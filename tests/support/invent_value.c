@@ -391,7 +391,7 @@ static const char *invent_reduction(Inventor *inventor, Kind kind, int budget)
     const char *name = kind == KIND_FLOAT  ? PICK(inventor, floats)
                        : kind == KIND_BOOL ? PICK(inventor, bools)
                                            : PICK(inventor, integers);
-    bool wants_position = strncmp(name, "arg", 3) == 0;
+    bool wants_position = starts_with(name, "arg");
     int count = !wants_position && inventor->depth + 2 <= MAX_DIMS && one_in(inventor, 4) ? 2 : 1;
     Names ranges = {0};
     while (ranges.count < count) {

@@ -31,7 +31,7 @@ KernelCases kernel_cases_named(Context *ctx, KernelCases cases, const char *pref
 {
     KernelCases chosen = {0};
     EACH (source, cases)
-        if (!prefix || strncmp(source->name, prefix, strlen(prefix)) == 0)
+        if (!prefix || starts_with(source->name, prefix))
             PUSH(ctx, chosen, *source);
     return chosen;
 }

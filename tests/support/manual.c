@@ -39,15 +39,10 @@ Names lines_of(const char *text)
     return lines;
 }
 
-bool begins_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
 static bool begins_with_any(const char *text, const char *const *prefixes, int count)
 {
     for (int i = 0; i < count; i++)
-        if (begins_with(text, prefixes[i]))
+        if (starts_with(text, prefixes[i]))
             return true;
     return false;
 }
@@ -55,10 +50,10 @@ static bool begins_with_any(const char *text, const char *const *prefixes, int c
 Page read_page(const char *path)
 {
     Context *ctx = test_context();
-    Page page = {path, dirname(format_text(ctx, "%s", path))};
+    Page page = {path, dirname(copy_string(ctx, path))};
     Names lines = lines_of(get_file(source_path(path)));
     for (int i = 0; i < lines.count; i++) {
-        if (!begins_with(lines.items[i], "```")) {
+        if (!starts_with(lines.items[i], "```")) {
             PUSH(ctx, page.prose, lines.items[i]);
             continue;
         }
@@ -78,7 +73,7 @@ Pages manual_pages(void)
     glob(source_path("{README,docs/{*,*/*,*/*/*}}.md"), GLOB_BRACE, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
         PUSH(ctx, pages,
-             read_page(format_text(ctx, "%s", found.gl_pathv[i] + strlen(source_path("")))));
+             read_page(copy_string(ctx, found.gl_pathv[i] + strlen(source_path("")))));
     globfree(&found);
     assert_true(pages.count > 1);
     return pages;
@@ -101,9 +96,9 @@ static Captured run_shell(const Reader *reader, const char *command)
 
 static const char *lacking_for(const char *command)
 {
-    if ((begins_with(command, "nvcc ") || strstr(command, "ptx")) && !has_tool("nvcc"))
+    if ((starts_with(command, "nvcc ") || strstr(command, "ptx")) && !has_tool("nvcc"))
         return "nvcc";
-    bool uses_opencl = strstr(command, "opencl") && !begins_with(command, "kiln gen");
+    bool uses_opencl = strstr(command, "opencl") && !starts_with(command, "kiln gen");
     return uses_opencl && !strstr(output_of(KILN("devices")), "opencl:") ? "an OpenCL device"
                                                                          : NULL;
 }
@@ -111,7 +106,7 @@ static const char *lacking_for(const char *command)
 /* With `shown`, an error message is as good as any other output. */
 static void run_command(Reader *reader, const Fence *fence, const char *command, const char *shown)
 {
-    if (!begins_with_any(command, programs, COUNT_OF(programs)) || begins_with(command, "./dev"))
+    if (!begins_with_any(command, programs, COUNT_OF(programs)) || starts_with(command, "./dev"))
         return;
     const char *lacking = lacking_for(command);
     if (lacking) {
@@ -131,14 +126,14 @@ static void run_commands(Reader *reader, const Fence *fence)
     Context *ctx = test_context();
     const bool shows_output = same_text(fence->language, "console");
     const char **line = fence->lines.items, **end = line + fence->lines.count;
-    if (shows_output && !begins_with(*line, "$ "))
+    if (shows_output && !starts_with(*line, "$ "))
         fail_at(reader, fence, "a console starts with '$ '");
     while (line < end) {
         Text command = {ctx}, shown = {ctx};
         text_add(&command, *line++ + (shows_output ? 2 : 0));
         while (line < end && command.length && command.bytes[command.length - 1] == '\\')
             text_format(&command, "\n%s", *line++);
-        while (shows_output && line < end && !begins_with(*line, "$ "))
+        while (shows_output && line < end && !starts_with(*line, "$ "))
             text_format(&shown, "%s\n", *line++);
         run_command(reader, fence, text_string(&command),
                     shows_output ? text_string(&shown) : NULL);
@@ -149,7 +144,7 @@ static void run_commands(Reader *reader, const Fence *fence)
 static const char *given_name(const Fence *fence)
 {
     const char *line = fence->lines.items[0], *name = strchr(line, ' ');
-    if (!begins_with(line, "# ") && !begins_with(line, "/* "))
+    if (!starts_with(line, "# ") && !starts_with(line, "/* "))
         return NULL;
     name = format_text(test_context(), "%.*s", (int)strcspn(name + 1, " "), name + 1);
     return file_has_extension(name, ".kiln") || file_has_extension(name, ".c") ? name : NULL;
@@ -217,7 +212,7 @@ static void follow_page(void **state)
     Context *ctx = test_context();
     Reader reader = {*state, "tree"};
     output_of(CAPTURE("sh", "-c", copying_script, source_path(".")));
-    if (begins_with(reader.page->path, "docs/examples/"))
+    if (starts_with(reader.page->path, "docs/examples/"))
         reader.directory = format_text(ctx, "tree/%s", reader.page->directory);
     EACH (fence, reader.page->fences)
         follow_fence(&reader, fence);

@@ -24,13 +24,13 @@ static const char *instructions_and_labels(const char *listing)
     Text code = {test_context()};
     for (const char *line = listing; *line; line = next_line(line)) {
         const char *start = line + strspn(line, " \t");
-        if (strncmp(start, "/*", 2) == 0) {
+        if (starts_with(start, "/*")) {
             start += strcspn(start, " ");
             start += strspn(start, " ");
-        } else if (strncmp(line, ".L_", 3) != 0) {
+        } else if (!starts_with(line, ".L_")) {
             continue;
         }
-        if (strncmp(start, "NOP", 3) != 0)
+        if (!starts_with(start, "NOP"))
             text_add_bytes(&code, start, (size_t)(next_line(line) - start));
     }
     return text_string(&code);
@@ -52,7 +52,7 @@ int sass_count(const char *code, const char *opcode)
     int count = 0;
     for (const char *line = code; *line; line = next_line(line)) {
         const char *start = *line == '@' ? strchr(line, ' ') + 1 : line;
-        count += *line != '.' && strncmp(start, opcode, strlen(opcode)) == 0;
+        count += *line != '.' && starts_with(start, opcode);
     }
     return count;
 }

@@ -19,11 +19,6 @@ typedef LIST(RandomCase) RandomCases;
 
 /* ---- Text ---- */
 
-static bool is_word(char c)
-{
-    return isalnum((unsigned char)c) || c == '_';
-}
-
 /* The first of `stops` from `at` on that is inside no bracket, or else the closing bracket. */
 static const char *item_end(const char *at, const char *stops)
 {
@@ -53,7 +48,7 @@ static int uses_of(const char *source, const char *word, size_t length)
 {
     int uses = 0;
     for (const char *at = source + 1; *at; at++)
-        uses += !is_word(at[-1]) && strncmp(at, word, length) == 0 && !is_word(at[length]);
+        uses += !is_word_letter(at[-1]) && strncmp(at, word, length) == 0 && !is_word_letter(at[length]);
     return uses;
 }
 
@@ -65,7 +60,7 @@ static bool declares_unused(const char *source, const char *opener)
     for (int i = 0; i < COUNT_OF(keywords); i++)
         name += strncmp(name, keywords[i], strlen(keywords[i])) == 0 ? strlen(keywords[i]) : 0;
     size_t length = 0;
-    while (is_word(name[length]))
+    while (is_word_letter(name[length]))
         length++;
     const char *signature = strstr(source, "invented(");
     bool is_parameter = opener > signature && opener < signature + strcspn(signature, "{=");
@@ -91,7 +86,7 @@ static const char *tidied(Context *ctx, const char *source)
 static void add_replacements(Context *ctx, const char *source, const char *open, Names *edits)
 {
     const char *start = open, *end = item_end(open + 1, "") + 1;
-    while (start > source && is_word(start[-1]))
+    while (start > source && is_word_letter(start[-1]))
         start--;
     PUSH(ctx, *edits, spliced(ctx, source, start, end, "1", 1));
     for (const char *part = open + 1; *open == '(' && part < end;) {
@@ -114,7 +109,7 @@ static Names smaller_sources(Context *ctx, const char *source)
     const char *signature = strstr(source, "invented(");
     const char *body = signature + strcspn(signature, "{=");
     for (const char *at = signature; *at; at++) {
-        if (strncmp(at, " strides [", strlen(" strides [")) == 0)
+        if (starts_with(at, " strides ["))
             PUSH(ctx, edits,
                  spliced(ctx, source, at, item_end(strchr(at, '[') + 1, "") + 1, "", 0));
         if (at >= body && strchr("{;", *at))
@@ -124,8 +119,7 @@ static Names smaller_sources(Context *ctx, const char *source)
     }
     EACH (edit, edits)
         *edit = tidied(ctx, *edit);
-    if (edits.count)
-        qsort(edits.items, (size_t)edits.count, sizeof *edits.items, by_length);
+    SORT(edits, by_length);
     return edits;
 }
 

@@ -325,7 +325,7 @@ static void note_fault(Context *ctx, const Batch *batch, const char *text)
     if (batch->test == ALL && batch->count > 1)
         return;
     RandomCase *test = &batch->cases[batch->test == ALL ? 0 : batch->test];
-    test->fault = copy_text(ctx, text, strlen(text));
+    test->fault = copy_string(ctx, text);
     test->is_in_a_run = batch->run != ALL;
     if (test->is_in_a_run) {
         test->runs.items += batch->run;

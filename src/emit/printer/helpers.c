@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,16 +14,14 @@ const char *helpers_find(const Helpers *helpers, const char *key)
 void helpers_note(Helpers *helpers, const char *key, const char *name)
 {
     Context *ctx = helpers->ctx;
-    map_put_named(ctx, &helpers->by_key, copy_text(ctx, key, strlen(key)), (void *)name);
+    map_put_named(ctx, &helpers->by_key, copy_string(ctx, key), (void *)name);
 }
 
 static int level_of(const Helpers *helpers, const char *text)
 {
     int level = 0;
     while (*text) {
-        size_t length = 0;
-        while (isalnum((unsigned char)text[length]) || text[length] == '_')
-            length++;
+        size_t length = word_length(text);
         const Helper *callee =
             length ? map_get_named(&helpers->by_name, copy_text(helpers->ctx, text, length)) : NULL;
         if (callee && callee->level >= level)
@@ -38,7 +35,7 @@ void helpers_add(Helpers *helpers, const char *key, const char *name, const char
 {
     Context *ctx = helpers->ctx;
     Helper *helper = NEW(ctx, Helper);
-    *helper = (Helper){name, copy_text(ctx, text, strlen(text)), level_of(helpers, text)};
+    *helper = (Helper){name, copy_string(ctx, text), level_of(helpers, text)};
     helpers_note(helpers, key, name);
     map_put_named(ctx, &helpers->by_name, name, helper);
     PUSH(ctx, helpers->waiting, helper);
@@ -54,9 +51,7 @@ static int compare_helpers(const void *left, const void *right)
 const char *helpers_take(Helpers *helpers)
 {
     Text out = {helpers->ctx};
-    if (helpers->waiting.count)
-        qsort((void *)helpers->waiting.items, (size_t)helpers->waiting.count, sizeof(Helper *),
-              compare_helpers);
+    SORT(helpers->waiting, compare_helpers);
     EACH (helper, helpers->waiting)
         text_format(&out, "%s\n", (*helper)->text);
     helpers->waiting.count = 0;

@@ -35,7 +35,7 @@ static const char *take_name(Printer *printer, const char *wanted)
     map_put_named(printer->ctx, &scope->in_use, name, scope);
     if (!map_get_named(&printer->ever_declared, name))
         map_put_named(printer->lasting, &printer->ever_declared,
-                      copy_text(printer->lasting, name, strlen(name)), printer);
+                      copy_string(printer->lasting, name), printer);
     PUSH(printer->ctx, scope->declared, name);
     return name;
 }
@@ -49,7 +49,7 @@ const char *declare_name(Printer *printer, const char *wanted)
 {
     if (!wanted || !*wanted)
         wanted = "value";
-    char *name = format_text(printer->ctx, "%s", wanted);
+    char *name = copy_string(printer->ctx, wanted);
     for (char *c = name; *c; c++)
         *c = isalnum((unsigned char)*c) ? *c : '_';
     /* What has been a variable's name is no keyword, and looking through those is slow. */
@@ -120,7 +120,7 @@ const char *helper_name(Printer *printer, const char *stem, int lanes, int packe
         text_format(&wanted, "x%d", lanes * packed);
     text_format(&wanted, "%s%s", ending, lanes == dialect->lanes ? "" : dialect->tag);
     const char *name = unused_name(printer, text_string(&wanted), &printer->ever_declared);
-    name = copy_text(printer->lasting, name, strlen(name));
+    name = copy_string(printer->lasting, name);
     printer_reserve_global(printer, name);
     return name;
 }

@@ -7,7 +7,6 @@
 #include "emit/printer/pattern.h"
 #include "lang/lang.h"
 
-#include <ctype.h>
 #include <string.h>
 
 enum { MOST_PARAMETERS = 5 };
@@ -29,11 +28,6 @@ typedef struct Operation {
     Slot slots[MOST_PARAMETERS];
     const char *names[MOST_PARAMETERS];
 } Operation;
-
-static bool is_word_character(char c)
-{
-    return isalnum((unsigned char)c) || c == '_';
-}
 
 static Slot read_slot(Printer *printer, Site site, const char *start, const char *end)
 {
@@ -57,7 +51,7 @@ static Operation describe(Printer *printer, const char *name, Site site)
     for (const char *start = operation.parameters + 1; *start && *start != ')';) {
         const char *end = start + strcspn(start, ",)");
         const char *word = end;
-        while (is_word_character(word[-1]))
+        while (is_word_letter(word[-1]))
             word--;
         operation.slots[operation.count] = read_slot(printer, site, start, word);
         operation.names[operation.count++] = copy_text(printer->ctx, word, (size_t)(end - word));
@@ -82,8 +76,8 @@ static bool repeats_parameter(const Operation *operation, const char *text)
         const char *name = operation->names[i];
         int uses = 0;
         for (const char *at = text; (at = strstr(at, name)); at++) {
-            bool starts = at == text || !(is_word_character(at[-1]) || strchr("$<@", at[-1]));
-            uses += starts && !is_word_character(at[strlen(name)]);
+            bool starts = at == text || !(is_word_letter(at[-1]) || strchr("$<@", at[-1]));
+            uses += starts && !is_word_letter(at[strlen(name)]);
         }
         if (uses > 1)
             return true;

@@ -4,7 +4,6 @@
 #include "emit/printer/names.h"
 #include "emit/printer/operation.h"
 
-#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -152,7 +151,7 @@ static const char *vector_of_lanes(Printer *printer, const Pattern *pattern, Sit
 static const char *element_at(Context *ctx, const char *pointer)
 {
     const char *end = pointer;
-    while (*end && strncmp(end, " + ", 3) != 0)
+    while (*end && !starts_with(end, " + "))
         end = skip_unit(end);
     const char *base =
         parenthesise(ctx, copy_text(ctx, pointer, (size_t)(end - pointer)), BINDS_ATOM);
@@ -172,7 +171,7 @@ static const char *expand_call(Printer *printer, const Pattern *pattern, const c
     if (same_text(name, "include")) {
         if (!names_have(printer->headers, inside))
             PUSH(printer->lasting, printer->headers,
-                 copy_text(printer->lasting, inside, strlen(inside)));
+                 copy_string(printer->lasting, inside));
         return "";
     }
     const char *args[MOST_ARGUMENTS] = {0};
@@ -218,9 +217,7 @@ static const char *add_macro(Printer *printer, const Pattern *pattern, Text *out
 
 static const char *add_word(const Pattern *pattern, Text *out, const char *text)
 {
-    const char *rest = text;
-    while (isalnum((unsigned char)*rest) || *rest == '_')
-        rest++;
+    const char *rest = text + word_length(text);
     size_t length = rest > text ? (size_t)(rest - text) : 1;
     for (int i = 0; i < pattern->count; i++) {
         if (strncmp(pattern->names[i], text, length) == 0 && !pattern->names[i][length]) {

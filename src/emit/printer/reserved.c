@@ -91,11 +91,6 @@ static const char *const header_families[] = {
 static const char *const gpu_scalars[] = {"bool", "char", "short", "int",   "long",
                                           "half", "quad", "float", "double"};
 
-static bool starts_with(const char *text, const char *start)
-{
-    return strncmp(text, start, strlen(start)) == 0;
-}
-
 /* Such as float4, as_uint and convert_long8_sat. */
 static bool names_gpu_type(const char *name)
 {

@@ -373,8 +373,7 @@ static void print_part(Printer *printer, Text *out, const Stmt *stmt, int depth)
     Context *ctx = printer->ctx;
     Scope *caller = printer->scope;
     Uses uses = block_uses(ctx, stmt->body);
-    if (uses.vars.count)
-        qsort((void *)uses.vars.items, (size_t)uses.vars.count, sizeof(Var *), compare_ages);
+    SORT(uses.vars, compare_ages);
     Names arguments = {0}, parameters = {0};
     EACH (tensor, uses.tensors)
         PUSH(ctx, arguments, printer_tensor_name(printer, *tensor));

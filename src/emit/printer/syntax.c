@@ -32,7 +32,7 @@ Precedence separator_at(const char *text, int *length)
         return BINDS_ATOM;
     for (int i = 0; i < COUNT_OF(separators); i++) {
         const char *separator = separators[i].text;
-        if (text[1] == separator[1] && strncmp(text, separator, strlen(separator)) == 0) {
+        if (text[1] == separator[1] && starts_with(text, separator)) {
             *length = (int)strlen(separator);
             return separators[i].precedence;
         }
@@ -222,8 +222,8 @@ const char *comment_text(Context *ctx, const char *text)
         bool is_control = ((unsigned char)*c < ' ' && *c != '\n' && *c != '\t') || *c == 0x7f;
         /* U+202A to U+202E and U+2066 to U+2069 reorder the text as it is shown. */
         bool reorders =
-            (strncmp(c, "\xe2\x80", 2) == 0 && c[2] && strchr("\xaa\xab\xac\xad\xae", c[2])) ||
-            (strncmp(c, "\xe2\x81", 2) == 0 && c[2] && strchr("\xa6\xa7\xa8\xa9", c[2]));
+            (starts_with(c, "\xe2\x80") && c[2] && strchr("\xaa\xab\xac\xad\xae", c[2])) ||
+            (starts_with(c, "\xe2\x81") && c[2] && strchr("\xa6\xa7\xa8\xa9", c[2]));
         c += reorders ? 2 : 0;
         if (*c == '\r' && c[1] == '\n')
             continue;

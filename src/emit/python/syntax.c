@@ -106,7 +106,7 @@ const char *python_name(Binder *binder, Param param)
 
 const char *python_comment(Context *ctx, const char *text, bool keeps_lines)
 {
-    char *plain = copy_text(ctx, text, strlen(text));
+    char *plain = copy_string(ctx, text);
     for (char *c = plain; *c; c++) {
         if (*c == '\t' || (*c == '\n' && !keeps_lines))
             *c = ' ';

@@ -1,6 +1,8 @@
 /* Narrow elements in memory: runs of them, the channels of pixels, and small tables. */
 #include "lower/narrow/bundle.h"
 
+#include "base/integer.h"
+
 static const Words none = {0};
 
 /* In entries: one shuffle looks up a part, and a byte reaches them all. */
@@ -181,7 +183,7 @@ static Tensor *table_of_bytes(Context *ctx, const Tensor *table, int number, int
 
 static int64_t in_whole_parts(int64_t length)
 {
-    return (length + TABLE_PART - 1) / TABLE_PART * TABLE_PART;
+    return round_up(length, TABLE_PART);
 }
 
 static Words of_table(Bundle *bundle, Expr *load, int bytes)

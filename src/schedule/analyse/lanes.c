@@ -8,7 +8,7 @@ enum { MOST_TILES = 8, WORKERS_ALONG_A_ROW = 16, CHEAP_SUM = 20 };
 static int64_t steps_to_cover(Context *ctx, Range range, int64_t span)
 {
     int64_t most = smaller_of(range_extent(ctx, range)->high, INT32_MAX);
-    return most < 1 ? 1 : (most + span - 1) / span;
+    return most < 1 ? 1 : divide_up(most, span);
 }
 
 static void deal(Scheduler *s, Range range, int workers, int tiles, int width)

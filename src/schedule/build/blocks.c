@@ -97,7 +97,7 @@ static void prefetch_packed(const Blocks *blocks, const Contraction *product, St
 {
     Context *ctx = blocks->ctx;
     const Strip *strip = &blocks->strip;
-    int64_t groups = (spread_span(strip->lanes) + PACKED_GROUP - 1) / PACKED_GROUP;
+    int64_t groups = divide_up(spread_span(strip->lanes), PACKED_GROUP);
     Expr *group = expr_binary(ctx, OP_QUOT, strip->first_column, expr_int(ctx, PACKED_GROUP));
     Map seen = {0};
     Exprs loads = strip->prefetches ? expr_find(ctx, product->sum, OP_LOAD) : (Exprs){0};

@@ -110,8 +110,7 @@ void start_copies_early(Context *ctx, Block *before, Stmt *loop)
             add_for_turn(ctx, &loop->body, first, range.index,
                          expr_add(ctx, expr_var(ctx, range.index), expr_int(ctx, 1)), end);
         else
-            EACH (copy, fetches.items[i + 1].copies)
-                PUSH(ctx, loop->body, *copy);
+            APPEND(ctx, loop->body, fetches.items[i + 1].copies);
     }
     for (; at < body.count; at++)
         PUSH(ctx, loop->body, body.items[at]);

@@ -81,7 +81,7 @@ static bool find_window(Context *ctx, const Interleaver *interleaver, Expr *load
 }
 
 /* The elements in a word of the window's last dimension, or 1 if it is not read in words. */
-static int word_length(const Window *window)
+static int elements_per_word(const Window *window)
 {
     const Expr *load = window->first;
     int last = window->count - 1, length = 4 / type_info[load->tensor->type].bytes;
@@ -120,7 +120,7 @@ static void prefetch_next_strip(Context *ctx, Strip *strip, const Window *window
     int64_t span = spread_span(strip->lanes), share = along->low * span;
     Expr *done = expr_mul(ctx, strip->k_block.start, expr_int(ctx, share));
     EACH (loop, loops) {
-        share = loop == loops.items ? share : (share + loop->end->low - 1) / loop->end->low;
+        share = loop == loops.items ? share : divide_up(share, loop->end->low);
         done = expr_add(ctx, done, expr_mul(ctx, expr_var(ctx, loop->index), expr_int(ctx, share)));
     }
     Expr *next = with_indices(ctx, first, strip->column.index,
@@ -194,7 +194,7 @@ static Expr *from_copy(Rewriter *rewriter, Expr *load)
         !load_step(ctx, load, strip->column.index) || expr_find(ctx, load, OP_LOAD).count > 1 ||
         !find_window(ctx, interleaver, load, &window))
         return load;
-    int unit = word_length(&window), last = window.count - 1;
+    int unit = elements_per_word(&window), last = window.count - 1;
     if (is_run(load) && (unit == 1 ? last >= 0 && window.dims[last] == load->count - 1
                                    : !index_is_multiple(ctx, window.places[last], unit)))
         return load;

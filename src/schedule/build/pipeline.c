@@ -69,8 +69,7 @@ static void add_loops(const Piper *piper, Block *out, Ranges ranges, int lane, i
             PUSH(ctx, loops, range);
         }
     }
-    EACH (range, channels)
-        PUSH(ctx, loops, *range);
+    APPEND(ctx, loops, channels);
     PUSH(ctx, loops, lanes);
     nest_add(ctx, out, loops, body);
     if (border.count) {
@@ -245,8 +244,6 @@ void build_pipeline(Scheduler *s, const Schedule *schedule, Stmt *launch)
     if (schedule->pipeline.table_room)
         body = with_tables(&piper, body, piper.tiles[lane]);
     add_loops(&piper, step, (Ranges){piper.tiles, count, count}, lane, rolling, body);
-    EACH (stmt, piper.setup)
-        PUSH(ctx, launch->body, *stmt);
-    EACH (stmt, bands)
-        PUSH(ctx, launch->body, *stmt);
+    APPEND(ctx, launch->body, piper.setup);
+    APPEND(ctx, launch->body, bands);
 }

@@ -25,8 +25,7 @@ Range grid_tile(Context *ctx, Stmt *launch, Range axis, Expr *length)
 /* Gives each value of these axes its own programs. */
 void grid_each(Context *ctx, Stmt *launch, Ranges axes)
 {
-    EACH (axis, axes)
-        PUSH(ctx, launch->ranges, *axis);
+    APPEND(ctx, launch->ranges, axes);
 }
 
 /* The same for the axes of a product that are neither its rows nor its columns. */

@@ -101,7 +101,7 @@ static CopyNest copy_nest(Context *ctx, const Staged *operand, int workers)
         across /= 2;
     int down = workers / across;
     Range ranges[] = {range_to(ctx, indices[is_turned]->name, expr_int(ctx, rows),
-                               (Spread){down, (int)((rows + down - 1) / down), 1}),
+                               (Spread){down, (int)divide_up(rows, down), 1}),
                       range_to(ctx, indices[!is_turned]->name, expr_int(ctx, length),
                                (Spread){across, chunks / across, operand->chunk})};
     ranges[1].index->alignment = ALIGNMENT_WHOLE;

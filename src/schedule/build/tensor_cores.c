@@ -15,7 +15,7 @@
 
 Spread fragment_columns(int64_t columns)
 {
-    return (Spread){ACROSS, (int)((columns + DOWN - 1) / DOWN), PAIR};
+    return (Spread){ACROSS, (int)divide_up(columns, DOWN), PAIR};
 }
 
 Expr *matrix_sum(Context *ctx, Range depth, Expr *term, int terms)

@@ -75,8 +75,7 @@ static Block statements_of(Context *ctx, const Group *group)
     Block statements = {0};
     Groups members = group_members(ctx, group);
     EACH (member, members)
-        EACH (stmt, member->statements)
-            PUSH(ctx, statements, *stmt);
+        APPEND(ctx, statements, member->statements);
     return statements;
 }
 
@@ -116,8 +115,7 @@ static void add_schedules(Chooser *c, ScheduleList *out, const Group *group, Exp
         ScheduleList steps = choose_split(c, group, &schedule);
         if (!expr_is_int(c->assumed, false) && !(steps.count && expr_is_int(schedule.when, false)))
             PUSH(ctx, *out, schedule);
-        EACH (step, steps)
-            PUSH(ctx, *out, *step);
+        APPEND(ctx, *out, steps);
         if (expr_is_int(c->assumed, true))
             return;
         when = expr_and(ctx, when, expr_not(ctx, c->assumed));

@@ -35,7 +35,7 @@ Expr *even_length(Context *ctx, Expr *end, int64_t most, int64_t step)
 int tiles_within(int tiles, const Expr *extent, int64_t span)
 {
     return (int)smaller_of(
-        tiles, extent->high < 1 ? 1 : (smaller_of(extent->high, INT32_MAX) + span - 1) / span);
+        tiles, extent->high < 1 ? 1 : divide_up(smaller_of(extent->high, INT32_MAX), span));
 }
 
 static int unroll_range(Context *ctx, Range range, int inside, bool is_done)

@@ -80,8 +80,7 @@ void offer_pairs(Chooser *c, Schedule *schedule)
         block_add(ctx, &body, (Stmt){STMT_LET, .var = pairs, .value = sums.items[n].sum});
         rest.items[n]->value = with_last_term(ctx, expr_var(ctx, pairs), written.items[n].sum);
     }
-    EACH (stmt, rest)
-        PUSH(ctx, body, *stmt);
+    APPEND(ctx, body, rest);
     schedule->body = body;
     schedule->product.sums = sums;
     schedule->product.has_pairs = true;

@@ -367,8 +367,7 @@ static int64_t choose_tune(Chooser *c, const Var *tune)
     Integers values = {0};
     int usual = c->s->is_gpu ? tune->gpu_choice : 0;
     PUSH(c->ctx, values, tune->choices.items[usual]);
-    EACH (choice, tune->choices)
-        PUSH(c->ctx, values, *choice);
+    APPEND(c->ctx, values, tune->choices);
     return choose_for(c, NULL, tune->name,
                       usual ? "the kernel names it for GPUs" : "the kernel lists it first", values);
 }

@@ -184,7 +184,7 @@ static void offer_subgroups(Chooser *c)
 /* Two vectors for each worker, or more if one subgroup can then have the row without barriers. */
 static int64_t team_for_row(const Chooser *c, int64_t length, int width, int workers)
 {
-    int64_t team = power_of_two_above((smaller_of(length, INT32_MAX) + width - 1) / width / 2);
+    int64_t team = power_of_two_above(divide_up(smaller_of(length, INT32_MAX), width) / 2);
     int64_t subgroup = chosen_subgroup(c);
     if (subgroup && length <= subgroup * MOST_HELD)
         team = smaller_of(team, subgroup);
@@ -265,7 +265,7 @@ static void rows_on_gpu(Chooser *c, const Group *group, Schedule *schedule)
                                           rows, 1, 8, 32));
     int64_t step = workers / rows * width;
     int tiles =
-        (int)(hold ? (hold + step - 1) / step
+        (int)(hold ? divide_up(hold, step)
                    : CHOOSE(c, "tiles", "each worker has several loads in flight", 2, 1, 4));
     schedule->form = FORM_ROW_TEAMS;
     schedule->workers = workers;

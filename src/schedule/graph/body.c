@@ -90,8 +90,7 @@ static Block loops_body(Scheduler *s, const Group *group, Block statements)
         while (i < statements.count && statements.items[i]->kind != STMT_FOR)
             run.statements.count = ++i - (int)(run.statements.items - statements.items);
         Block straight = run.statements.count ? group_body(s, &run) : (Block){0};
-        EACH (stmt, straight)
-            PUSH(ctx, body, *stmt);
+        APPEND(ctx, body, straight);
         if (i < statements.count) {
             Stmt loop = *statements.items[i++];
             loop.body = loops_body(s, group, loop.body);

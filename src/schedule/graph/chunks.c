@@ -93,8 +93,7 @@ static Expr *partial_result(const Cutter *cutter, const char *name, Type type)
     Ranges ranges = {0};
     if (!cutter->how.has_teams)
         PUSH(ctx, ranges, cutter->chunk);
-    EACH (axis, cutter->group->axes)
-        PUSH(ctx, ranges, *axis);
+    APPEND(ctx, ranges, cutter->group->axes);
     if (cutter->how.has_teams)
         PUSH(ctx, ranges, cutter->chunk);
     return tensor_over(ctx, name, ROLE_TEMPORARY, type, ranges);
@@ -206,8 +205,7 @@ static void repeat_in_next(Cutter *cutter, Block *level)
         const Tensor *tensor = (*stmt)->target->tensor;
         map_put(ctx, &cutter->per_chunk, tensor, with_copies(cutter, tensor));
     }
-    EACH (stmt, level[1])
-        PUSH(ctx, level[0], *stmt);
+    APPEND(ctx, level[0], level[1]);
     level[1] = level[0];
     level[0] = (Block){0};
 }
@@ -235,8 +233,7 @@ static Group group_of_level(const Cutter *cutter, int level)
 {
     Context *ctx = cutter->ctx;
     Group group = {.is_sealed = cutter->group->is_sealed, .loop = cutter->group->loop};
-    EACH (axis, cutter->group->axes)
-        PUSH(ctx, group.axes, *axis);
+    APPEND(ctx, group.axes, cutter->group->axes);
     if (level % 2)
         PUSH(ctx, group.axes, cutter->chunk);
     Copies copies = {&cutter->per_chunk,

@@ -68,10 +68,8 @@ static bool is_contraction(Context *ctx, const Stmt *stmt)
 static void note_accesses(Context *ctx, Group *group, Stmt *stmt)
 {
     Accesses accesses = stmt_accesses(ctx, stmt);
-    EACH (read, accesses.reads)
-        PUSH(ctx, group->accesses.reads, *read);
-    EACH (write, accesses.writes)
-        PUSH(ctx, group->accesses.writes, *write);
+    APPEND(ctx, group->accesses.reads, accesses.reads);
+    APPEND(ctx, group->accesses.writes, accesses.writes);
 }
 
 /* The chunks of a split reduction are an axis that must not be given up. */
@@ -112,8 +110,7 @@ static void give_up(Context *ctx, Group *group, Range axis)
             substitute_in(ctx, (Block){stmt, 1, 1}, axis.index, expr_var(ctx, own.index)).items[0];
         Ranges ranges = {0};
         PUSH(ctx, ranges, own);
-        EACH (range, (*stmt)->ranges)
-            PUSH(ctx, ranges, *range);
+        APPEND(ctx, ranges, (*stmt)->ranges);
         (*stmt)->ranges = ranges;
         note_accesses(ctx, group, *stmt);
     }

@@ -49,8 +49,7 @@ Group group_with_inlined(Scheduler *s, const Group *group, const Map *tensors)
     EACH (item, group->statements) {
         Stmt *stmt = block_add(ctx, &whole, **item);
         stmt->ranges = (Ranges){group->axes.items, group->axes.count, group->axes.count};
-        EACH (range, (*item)->ranges)
-            PUSH(ctx, stmt->ranges, *range);
+        APPEND(ctx, stmt->ranges, (*item)->ranges);
     }
     Group result = *group;
     result.statements = inline_temporaries(s, whole, is_among, (void *)tensors);

@@ -33,8 +33,7 @@ static void split(Context *ctx, Block *out, Stmt stmt, int64_t chunks, Expr *len
     Expr *count = expr_binary(ctx, OP_MIN, expr_ceil_div(ctx, end, length), expr_int(ctx, chunks));
     Ranges ranges = {0};
     PUSH(ctx, ranges, range_new(ctx, "chunk", zero, expr_int(ctx, chunks)));
-    EACH (range, stmt.ranges)
-        PUSH(ctx, ranges, *range);
+    APPEND(ctx, ranges, stmt.ranges);
     const char *name = format_text(ctx, "%s_parts", stmt.target->tensor->name);
     Expr *part = tensor_over(ctx, name, ROLE_TEMPORARY, whole->type, ranges);
     ranges.items[0].end = count;

@@ -17,8 +17,7 @@ typedef LIST(Addition) Additions;
 static Ranges joined(Context *ctx, Ranges outer, Ranges inner)
 {
     outer.capacity = outer.count;
-    EACH (range, inner)
-        PUSH(ctx, outer, *range);
+    APPEND(ctx, outer, inner);
     return outer;
 }
 

@@ -132,8 +132,7 @@ static void take_turns(Scheduler *s, Block *out, Stmt *whole)
     Context *ctx = s->ctx;
     Block steps = remove_hazards(s, (Block){&whole, 1, 1}, ROLE_LOCAL);
     Stmt stmt = *steps.items[--steps.count];
-    EACH (step, steps)
-        PUSH(ctx, *out, *step);
+    APPEND(ctx, *out, steps);
     int loops = stmt.ranges.count;
     while (loops > 0 && determines(ctx, &stmt, stmt.ranges.items[loops - 1].index))
         loops--;

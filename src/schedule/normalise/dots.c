@@ -215,8 +215,7 @@ static Expr *by_dots(Finder *finder, Expr *reduction, Ranges around)
     /* A sum that comes to zero is +0, whatever the sign of its scale. */
     if (factors.floats.count && !sum.is_scaled)
         total = expr_add(ctx, total, expr_number(ctx, TYPE_F32, 0));
-    EACH (copy, copies)
-        PUSH(ctx, *finder->out, *copy);
+    APPEND(ctx, *finder->out, copies);
     finder->columns = sum.columns;
     finder->moves_floats |= factors.floats.count > 0;
     return total;
@@ -255,8 +254,7 @@ static Expr *in_statement(Scheduler *s, Block *out, const Stmt *stmt, Expr *redu
     Expr *value = rewritten(&finder, reduction, stmt->ranges);
     if (!finder.columns.count || (finder.moves_floats && reduction->type != TYPE_F32))
         return reduction;
-    EACH (copy, copies)
-        PUSH(ctx, *out, *copy);
+    APPEND(ctx, *out, copies);
     value = with_fresh_indices(ctx, in_32_bits(ctx, value));
     value = with_row_scales_ahead(s, out, value, stmt->ranges, finder.columns);
     Exprs loads = expr_find(ctx, value, OP_LOAD);

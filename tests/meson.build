@@ -3,6 +3,7 @@ quick_tests = [
   'accuracy',
   'choices',
   'derivatives',
+  'derivative_values',
   'device',
   'printer',
   'dispatch',
@@ -19,6 +20,7 @@ quick_tests = [
   'packing',
   'dots',
   'cli',
+  'gen_files',
   'debugging',
   'cases',
   'variants',
@@ -92,7 +94,7 @@ unsanitized_tests = [
 ]
 
 # These start first, so that no core is left idle at the end.
-long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'derivatives', 'sections', 'gpu', 'ptx']
+long_tests = ['accuracy', 'cases', 'variants', 'random', 'kernels', 'derivatives', 'derivative_values', 'sections', 'gpu', 'ptx']
 
 # Only a hang should reach it, even on a slow and busy machine.
 timeout = 1800

@@ -66,7 +66,7 @@ static void assert_runs(const Fleet *fleet, const char *wanted, const int *expec
     Tuning tuning = {"fleet.db", wanted, 1U << device->machine.target};
     EntryPoint entry = {kernel, "mark", .choices = choices_find(ctx, &tuning, &request, kernel)};
     Binary *binary = binary_new(ctx, device, (FileSet){.entries = {&entry, 1, 1}});
-    binaries_build(ctx, &binary, 1, 1, 0);
+    binaries_build(ctx, &binary, 1, 1);
     Call call = {binary_load(ctx, binary)};
     for (; expected[0]; expected += 2) {
         Arguments *arguments = arguments_new(ctx, kernel);

@@ -192,7 +192,7 @@ static void run_sabotaged(Context *ctx, void *data)
         text_format(&changed, "%.*s%s%c", (int)(place - rest), rest, sabotage->insertion, *place);
     text_add(&changed, rest);
     put_file(path, text_string(&changed));
-    binaries_build(ctx, &binary, 1, 1, 0);
+    binaries_build(ctx, &binary, 1, 1);
     Arguments *arguments = accumulate_arguments(ctx, entries.items[0].kernel);
     call_run(ctx, (Call){binary_load(ctx, binary)}, resident_new(ctx, sabotage->device, arguments));
 }

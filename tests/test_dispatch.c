@@ -127,7 +127,7 @@ static void a_capped_grid_covers_every_program(void **state)
     PUSH(ctx, set.entries, (EntryPoint){kernel, "rows"});
     Binary *binary = binary_new(ctx, device, set);
     PUSH(ctx, binary->flags, "-DKILN_MAX_BLOCKS=2");
-    binaries_build(ctx, &binary, 1, 1, 0);
+    binaries_build(ctx, &binary, 1, 1);
     const int64_t *y =
         result_of(ctx, device, kernel, (Call){binary_load(ctx, binary)}, ROWS, COLUMNS);
     for (int i = 0; i < ROWS; i++)

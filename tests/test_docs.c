@@ -48,7 +48,7 @@ static const char *anchor_of(const char *heading)
 static bool has_anchor(Page page, const char *anchor)
 {
     EACH (line, page.prose)
-        if (begins_with(*line, "#") && same_text(anchor_of(*line), anchor))
+        if (starts_with(*line, "#") && same_text(anchor_of(*line), anchor))
             return true;
     return false;
 }
@@ -77,7 +77,7 @@ static void links_resolve(void **state)
 static bool is_missing_source(const char *code)
 {
     for (int i = 0; i < COUNT_OF(source_directories); i++) {
-        if (!begins_with(code, source_directories[i]) || strpbrk(code, " :") ||
+        if (!starts_with(code, source_directories[i]) || strpbrk(code, " :") ||
             strstr(code, "NAME"))
             continue;
         glob_t found;

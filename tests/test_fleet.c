@@ -12,7 +12,7 @@ enum { NO_NAMESPACES = 77 };
 static Captured on_cluster(const char *database, const char *kernel)
 {
     need_tool("sbatch");
-    if (!has_file("/usr/sbin/slurmctld") || !has_file("/usr/sbin/slurmd"))
+    if (!file_exists("/usr/sbin/slurmctld") || !file_exists("/usr/sbin/slurmd"))
         skip();
     Captured run =
         CAPTURE(source_path("tests/support/one_node_slurm.sh"), source_path("tune/slurm.sh"),

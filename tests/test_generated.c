@@ -9,11 +9,6 @@
 
 #define STRICT "-Wall", "-Wextra", "-pedantic", "-Werror"
 
-static const char *fixture(const char *name)
-{
-    return source_path(format_text(test_context(), "tests/data/generated/%s", name));
-}
-
 static int generate_set(void **state)
 {
     (void)state;
@@ -273,7 +268,7 @@ static void refuses_names_that_would_not_compile(void **state)
     static const char *const reserved[] = {"exp", "int", "class", "malloc", "kiln_run"};
     for (int i = 0; i < COUNT_OF(reserved); i++)
         assert_refused(KILN("gen", "relu", "--name", reserved[i], "-o", "refused"), 1, "reserved");
-    assert_false(has_file("refused"));
+    assert_false(file_exists("refused"));
 }
 
 static void gives_way_to_the_users_names(void **state)

@@ -15,14 +15,6 @@ static const char *shown(const char *kernel, const char *stage, const char *targ
                           same_text(target, "c") ? "--isa" : NULL, "avx2"));
 }
 
-static int count_of(const char *text, const char *part)
-{
-    int count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
-}
-
 static void each_takes_the_form_that_suits_it(void **state)
 {
     (void)state;
@@ -44,7 +36,7 @@ static void each_takes_the_form_that_suits_it(void **state)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         const char *schedule = shown(cases[i].kernel, "schedule", "c");
         assert_contains(schedule, cases[i].form);
-        assert_int_equal(count_of(schedule, "\nlaunch "), cases[i].launches);
+        assert_int_equal(occurrences(schedule, "\nlaunch "), cases[i].launches);
     }
     assert_contains(shown("guarded_convolution", "schedule", "cuda"), "product through shared");
     assert_contains(shown("along", "schedule", "cuda"), "for chunk < (N + 31) // 32");
@@ -56,7 +48,7 @@ static void a_sum_over_a_prefix_or_a_suffix_is_carried(void **state)
     (void)state;
     const char *loops = shown("spelled_out", "loop", "c");
     assert_contains(loops, "scan(add");
-    assert_int_equal(count_of(loops, " k "), 0);
+    assert_int_equal(occurrences(loops, " k "), 0);
 }
 
 /* Added one at a time in f32, tenths are wrong in the second digit after a million of them. */

@@ -133,7 +133,7 @@ static void what_was_pasted_or_mistyped_is_named(void **state)
         assert_refused(result, 1, "bad.kiln:");
         assert_contains(result.err, slips[i][2]);
     }
-    assert_false(has_file("no"));
+    assert_false(file_exists("no"));
 }
 
 static void only_a_comment_may_hold_stray_bytes(void **state)
@@ -157,7 +157,7 @@ static void only_a_comment_may_hold_stray_bytes(void **state)
     static const char with_nul[] = "fn f(x) { # a\0b\n return x }";
     file_write(test_context(), "nul.kiln", with_nul, sizeof with_nul - 1);
     assert_contains(output_of(KILN("show", "nul.kiln", "--json")), "# a\uFFFDb\\n return x }");
-    assert_false(has_file("no"));
+    assert_false(file_exists("no"));
 }
 
 static void wide_text_is_refused(void **state)
@@ -176,7 +176,7 @@ static void wide_text_is_refused(void **state)
             assert_contains(results[k].err, "is not UTF-8");
         }
     }
-    assert_false(has_file("no"));
+    assert_false(file_exists("no"));
 }
 
 /* ---- Arrays ---- */
@@ -378,7 +378,7 @@ static void an_ambiguous_export_is_refused(void **state)
         assert_refused(result, 1, "bad.jsonl:2: ");
         assert_contains(result.err, faults[i][2]);
     }
-    assert_false(has_file("no"));
+    assert_false(file_exists("no"));
 }
 
 static void a_name_stays_text_in_sql_and_on_a_terminal(void **state)
@@ -437,7 +437,7 @@ static void the_wrong_kind_of_file_is_named(void **state)
     for (int i = 0; i < COUNT_OF(slips); i++)
         assert_refused(SHELL(slips[i][0]), 1, slips[i][1]);
     assert_refused(KILN("db", "export", "-o", "-"), 2, "/dev/stdout");
-    assert_false(has_file("no"));
+    assert_false(file_exists("no"));
 }
 
 /* ---- Users' text in generated files ---- */

@@ -261,7 +261,7 @@ static void assert_follows_its_inputs(const char *name, const char *configure, c
     run_in(project, "sed -i s/0.5/0.25/ kernels.kiln");
     assert_string_equal(run_in(project, build_and_run), "-1 3\n");
 
-    if (!has_file("records.jsonl"))
+    if (!file_exists("records.jsonl"))
         run_in(project, "kiln tune kernels.kiln --budget 0.5; kiln db export -o ../records.jsonl");
     const char *path = format_text(ctx, "%s/%s", project, generated);
     assert_contains(get_file(path), "untuned");

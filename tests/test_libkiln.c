@@ -98,7 +98,7 @@ static void source_stands_for_the_named_file_or_for_e(void **state)
     (void)state;
     const kiln_result *whole = generate(manifest, WORDS("in memory.kiln"));
     const kiln_result *part = generate(manifest, WORDS("in memory.kiln:scale", "--check"));
-    assert_false(has_file("in_memory.c"));
+    assert_false(file_exists("in_memory.c"));
     put_file("in memory.kiln", manifest);
     assert_same_as_command(whole, WORDS("in memory.kiln"));
     assert_same_as_command(part, WORDS("in memory.kiln:scale", "--check"));

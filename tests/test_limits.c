@@ -58,7 +58,7 @@ static void check_refusal(const char *pattern, const char *command, const char *
     if (captured.status != 1 || !strstr(captured.err, limit))
         fail_test("kiln %s on %s\ngave status %d, and not '%s':\n%.500s", command, pattern,
                   captured.status, limit, captured.err);
-    assert_false(has_file("out"));
+    assert_false(file_exists("out"));
 }
 
 static void check_refusals(const char *const *patterns, int count, const char *limit)

@@ -10,11 +10,6 @@ enum { NO_DEVICE = 77 };
 
 #define RUSTICL "env", "OCL_ICD_VENDORS=rusticl.icd", "RUSTICL_ENABLE=llvmpipe"
 
-static const char *fixture(const char *name)
-{
-    return source_path(format_text(test_context(), "tests/data/generated/%s", name));
-}
-
 /* So few work-groups that each must take several programs. */
 static void build_program(const char *host_file, const char *program)
 {
@@ -102,14 +97,6 @@ static void falls_back_on_a_small_device(void **state)
     assert_contains(log, "is too large for this device");
     assert_lacks(get_file("races.txt"), "race");
     assert_lacks(get_file("races.txt"), "Invalid ");
-}
-
-static int occurrences(const char *text, const char *part)
-{
-    int count = 0;
-    for (; (text = strstr(text, part)) != NULL; text++)
-        count++;
-    return count;
 }
 
 /* What the device says of itself spares a build; what only a built kernel says costs one. */

@@ -156,7 +156,7 @@ static void removes_temporary_files(void **state)
     assert_int_equal(killed.ending, ENDING_STOPPED);
     for (int tries = 0; tries < 3000 && rmdir("temporary") != 0; tries++)
         usleep(10000);
-    assert_false(has_file("temporary"));
+    assert_false(file_exists("temporary"));
     unsetenv("TMPDIR");
 }
 

@@ -35,14 +35,6 @@ static const char *next_line(const char *line)
     return strchr(line, '\n') + 1;
 }
 
-static int occurrences(const char *text, const char *part)
-{
-    int count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
-}
-
 /* A function ends at a brace in the first column, and starts after an empty line or a directive. */
 static void check_lengths(const char *text, int most_lines)
 {

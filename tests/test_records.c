@@ -121,7 +121,7 @@ static void a_faulty_line_is_named_and_nothing_is_imported(void **state)
     }
     assert_unchanged(before);
     assert_refused(KILN("db", "import", "good.jsonl", "gone.jsonl", "--db", "new.db"), 1, "gone");
-    assert_false(has_file("new.db"));
+    assert_false(file_exists("new.db"));
 }
 
 static void assert_refused_by_all(const char *path, const char *part)
@@ -135,7 +135,7 @@ static void assert_refused_by_all(const char *path, const char *part)
     assert_refused(KILN("tune", "neg", "--db", path), 1, part);
     assert_refused(KILN("report", "-o", "never", "--db", path), 1, part);
     assert_unchanged(before);
-    assert_false(has_file("never"));
+    assert_false(file_exists("never"));
 }
 
 static void foreign_damaged_and_newer_files_are_left_alone(void **state)
@@ -178,9 +178,9 @@ static void a_full_disk_changes_nothing(void **state)
     put_many_records("many.jsonl", "abs", 3000);
     assert_refused(import_within("128", "many.jsonl", "full.db"), 1, "full.db");
     assert_unchanged(before);
-    assert_false(has_file("full.db-journal"));
+    assert_false(file_exists("full.db-journal"));
     assert_refused(import_within("1", "one.jsonl", "unborn.db"), 1, "unborn.db");
-    assert_false(has_file("unborn.db"));
+    assert_false(file_exists("unborn.db"));
 }
 
 static void a_killed_writer_is_undone(void **state)
@@ -198,7 +198,7 @@ static void a_killed_writer_is_undone(void **state)
         raise(SIGKILL);
     }
     waitpid(writer, NULL, 0);
-    assert_true(has_file("killed.db-journal"));
+    assert_true(file_exists("killed.db-journal"));
     assert_string_equal(exported("killed.db"), before);
 }
 
@@ -247,7 +247,7 @@ static void list_shows_the_standing_winner_and_its_gain(void **state)
     assert_contains(table, "40.0 ns  2.00x  block=2");
     assert_contains(table, "Distant Chip");
     assert_refused(KILN("db", "list", "--db", "absent.db"), 1, "absent.db");
-    assert_false(has_file("absent.db"));
+    assert_false(file_exists("absent.db"));
 }
 
 static void prune_keeps_the_latest_of_each_configuration(void **state)
@@ -403,14 +403,6 @@ static void only_a_writer_migrates_the_file(void **state)
     PUT_RECORDS("one.jsonl", {"block=1", 10});
     import("one.jsonl", "empty.db");
     assert_string_equal(exported("empty.db"), get_file("one.jsonl"));
-}
-
-static int occurrences(const char *text, const char *part)
-{
-    int count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
 }
 
 static void the_report_has_each_device_gain_and_failure(void **state)

@@ -31,11 +31,6 @@ static int mend(void **state)
     return unsetenv("CC");
 }
 
-static json_t *first_result(Captured captured)
-{
-    return json_array_get(parse_json(output_of(captured)), 0);
-}
-
 static void a_kernel_is_tuned_where_the_program_is_copied(void **state)
 {
     (void)state;
@@ -130,7 +125,7 @@ static void mistakes_are_named(void **state)
     assert_refused(KILN("tune", "neg", "--runner", "env", "-t", "cuda"), 2, "-t c and -t opencl");
     put_runner("\"$1\" | tr 0-8 1-9 & sleep 0.2");
     assert_refused(KILN("run", "neg", "1", THROUGH), 1, "the runner './runner'");
-    assert_false(has_file("kiln.db"));
+    assert_false(file_exists("kiln.db"));
 }
 
 /* qemu's Cortex-A53 is part 0xd03, which runs in order. */

@@ -107,7 +107,7 @@ static void every_variant_can_be_asked_for(void **state)
         "y[i, c] = b[clamp(i - 2, 0, M - 1), c] - sum(u < 2: b[(i + u - 2) // 2, c]) }",
         "");
     Machine machine = machine_default(TARGET_C, ISA_PORTABLE);
-    Configs variants = schedule_variants(ctx, kernel, &machine);
+    Configs variants = nearest_variants(ctx, kernel, &machine);
     EACH (config, variants)
         assert_string_equal(
             config_text(ctx, schedule_kernel(ctx, kernel, &machine, *config).config),

@@ -3,11 +3,6 @@
 
 #include <string.h>
 
-static const char *fixture(const char *name)
-{
-    return source_path(format_text(test_context(), "tests/data/generated/%s", name));
-}
-
 static int generate(void **state)
 {
     (void)state;

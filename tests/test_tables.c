@@ -157,14 +157,6 @@ static void tables_give_their_entries_or_zero(void **state)
     }
 }
 
-static int occurrences(const char *text, const char *part)
-{
-    int count = 0;
-    for (; (text = strstr(text, part)); text++)
-        count++;
-    return count;
-}
-
 static const char shared_source[] =
     "const TAPS = [0.25, 0.5, 0.25]\n"
     "const LEVELS: i8[16] = [-8, -7, -6, -5, -4, -3, -2, -1, 0, 1, 2, 3, 4, 5, 6, 7]\n"

@@ -1,11 +1,6 @@
 /* --team: generated files on their caller's threads and memory. */
 #include "support/devices.h"
 
-static const char *fixture(const char *name)
-{
-    return source_path(format_text(test_context(), "tests/data/generated/%s", name));
-}
-
 static void threads_share_calls_without_races(void **state)
 {
     (void)state;

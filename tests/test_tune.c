@@ -46,11 +46,6 @@ static int mend(void **state)
     return unsetenv("CC");
 }
 
-static json_t *first_result(Captured captured)
-{
-    return json_array_get(parse_json(output_of(captured)), 0);
-}
-
 static const char *winner_of(json_t *result)
 {
     return text_at(json_object_get(result, "winner"), "config");
@@ -162,7 +157,7 @@ static void if_none_passes_it_fails_and_says_why(void **state)
     Captured run = TUNE("none.db", "neg", "-o", "never");
     assert_refused(run, 1, "no variant passed");
     assert_contains(run.err, "wrong answer");
-    assert_false(has_file("never"));
+    assert_false(file_exists("never"));
     assert_refused(KILN("bench", "neg", SMALL), 1, "wrong answer");
     output_of(KILN("gen", "neg", "--db", "none.db", "-o", "plain"));
     assert_contains(get_file("plain/neg_f32.c"), "untuned");
@@ -320,7 +315,7 @@ static void an_edit_makes_records_stale_until_they_are_measured_again(void **sta
 
     put_file("edit.kiln", "kernel k(x: f32[N]) -> (y: f32[N]) { y[i] = x[i] + 2 }");
     assert_refused(KILN(GENERATE, "--strict"), 1, "stale");
-    assert_false(has_file("edit/k.c"));
+    assert_false(file_exists("edit/k.c"));
     json_t *listed = first_result(KILN("db", "list", "--db", "edit.db", "--json"));
     assert_true(json_is_true(json_object_get(listed, "stale")) &&
                 json_is_null(json_object_get(listed, "gain")));
@@ -485,11 +480,6 @@ static void opencl_is_tuned(void **state)
     tune_on("opencl", "opencl:0");
 }
 
-static const char *first_line(const char *text)
-{
-    return copy_text(test_context(), text, strcspn(text, "\n"));
-}
-
 /* `option` pins a configuration, or else is one that changes nothing. */
 static void assert_commands_agree(const char *option, const char *value)
 {
@@ -538,7 +528,7 @@ static void bench_divides_the_work_by_the_time(void **state)
     assert_true(fabs(number_at(result, "gflop_per_s") * time / 1000 - 1) < 1e-3);
     assert_true(number_at(result, "share_of_limit") > 0);
     assert_string_equal(text_at(result, "origin"), "untuned");
-    assert_false(has_file("kiln.db"));
+    assert_false(file_exists("kiln.db"));
 }
 
 static void bench_gives_each_launch_its_source(void **state)
@@ -583,7 +573,7 @@ static void mistakes_are_refused_before_any_file_is_made(void **state)
     assert_int_not_equal(KILN("tune", "neg", "--config", "nonsense=1").status, 0);
     setenv("CC", "no-such-compiler", 1);
     assert_refused(KILN("tune", "neg"), 1, "no-such-compiler");
-    assert_false(has_file("kiln.db"));
+    assert_false(file_exists("kiln.db"));
 }
 
 #define CASE(test) cmocka_unit_test_teardown(test, mend)

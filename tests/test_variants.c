@@ -6,6 +6,7 @@
 
 #include "lang/lang.h"
 #include "schedule/schedule.h"
+#include "support/language.h"
 
 /* Two element sizes, so that one compile covers plain and narrowing loads and stores. */
 static const char source[] = "kernel mix(a: f32[N], b: bf16[N]) -> (y: f32[N], z: bf16[N]) {\n"
@@ -111,7 +112,7 @@ static void sweep_device(Context *ctx, void *data)
     Sweep *sweep = data;
     Source file = {"mix.kiln", source, sizeof source - 1};
     sweep->kernel = request_instantiate(ctx, &(Request){module_load(ctx, &file), "mix"});
-    sweep->variants = schedule_variants(ctx, sweep->kernel, &sweep->device->machine);
+    sweep->variants = nearest_variants(ctx, sweep->kernel, &sweep->device->machine);
     EntryPoints entries = {0};
     EACH (variant, sweep->variants) {
         const char *name = format_text(ctx, "variant%d", entries.count);

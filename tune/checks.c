@@ -166,19 +166,11 @@ Checks *checks_new(Context *ctx, const Task *task, Allowance allowance)
     return checks;
 }
 
-static Config sizes_of(Context *ctx, const Arguments *arguments)
-{
-    Config sizes = {0};
-    for (int i = 0; i < arguments->kernel->sizes.count; i++)
-        PUSH(ctx, sizes, (Setting){arguments->kernel->sizes.items[i]->name, arguments->sizes[i]});
-    return sizes;
-}
-
 Configs checks_sizes(Context *ctx, const Checks *checks)
 {
     Configs all = {0};
     EACH (check, checks->cases)
-        PUSH(ctx, all, sizes_of(ctx, check->arguments));
+        PUSH(ctx, all, arguments_sizes(ctx, check->arguments));
     return all;
 }
 
@@ -261,7 +253,7 @@ const char *checks_run(Context *ctx, Checks *checks, const Variant *variant, Cal
                                 : witnessed_fault(ctx, checks, result);
         if (!fault && check->samples)
             fault = written_input(ctx, check->arguments, result);
-        Config sizes = sizes_of(ctx, result);
+        Config sizes = arguments_sizes(ctx, result);
         if (fault)
             return sizes.count ? format_text(ctx, "at %s: %s", config_text(ctx, sizes), fault)
                                : fault;

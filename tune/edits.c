@@ -5,11 +5,11 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "base/text.h"
 #include "transform/transform.h"
 #include "tune/identity.h"
 #include "tune/variant.h"
-#include "base/path.h"
 
 enum { LONGEST_SOURCE = 64 << 20 };
 

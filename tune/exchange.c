@@ -135,7 +135,7 @@ enum { CONFLICT_MARKS = 7 };
 
 typedef struct Import {
     Database *database;
-    const char *path, *kernel;
+    const char *kernel;
     FILE *file;
     char *line;
     size_t capacity, length;
@@ -188,7 +188,7 @@ static void import_line(Context *ctx, void *data)
 void import_lines(Context *ctx, Database *database, const char *path, const char *kernel)
 {
     Import *import = NEW(ctx, Import);
-    *import = (Import){database, path, kernel, fopen(path, "re")};
+    *import = (Import){database, kernel, fopen(path, "re")};
     if (!import->file)
         fail(ctx, NOWHERE, "cannot read %s: %s", path, strerror(errno));
     context_defer(ctx, close_import, import);

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/template.h"
 #include "base/text.h"
 #include "base/utf8.h"
-#include "base/path.h"
 
 const char *identify_kernel(Context *ctx, const Request *request)
 {
@@ -78,14 +78,6 @@ static void bind(Context *ctx, Bindings *bindings, const char *name, const char 
     PUSH(ctx, *bindings, (Binding){name, value});
 }
 
-static bool is_run_time_size(const Kernel *kernel, const char *name)
-{
-    EACH (size, kernel->sizes)
-        if (same_text((*size)->name, name))
-            return true;
-    return false;
-}
-
 static bool is_parameter(Declareds parameters, const char *name)
 {
     EACH (parameter, parameters)
@@ -103,7 +95,7 @@ const char *identify_bindings(Context *ctx, const Request *request, const Kernel
 {
     Bindings bindings = {0};
     EACH (hint, request->hints)
-        if (!is_run_time_size(kernel, hint->name) && request_can_bind(ctx, request, hint->name))
+        if (!kernel_has_size(kernel, hint->name) && request_can_bind(ctx, request, hint->name))
             bind(ctx, &bindings, hint->name, plain_value(ctx, hint->value));
     EACH (binding, request->bindings)
         if (request_can_bind(ctx, request, binding->name))
@@ -134,7 +126,7 @@ const char *identify_bindings(Context *ctx, const Request *request, const Kernel
 
 static const char *const cache_names[] = {"l1", "l2", "l3"};
 
-bool problem_is_cold(Context *ctx, const Problem *problem)
+static bool problem_is_cold(Context *ctx, const Problem *problem)
 {
     return config_get(config_parse(ctx, problem->device.properties), "cold", 0);
 }

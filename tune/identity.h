@@ -22,7 +22,6 @@ const char *identify_bindings(Context *ctx, const Request *request, const Kernel
 
 /* With cold caches it counts as another device of the same key, so its records stay apart. */
 DeviceRecord identify_device(Context *ctx, const Device *device, bool is_cold);
-bool problem_is_cold(Context *ctx, const Problem *problem);
 
 /* The machine that a problem's variants were made for. */
 Machine problem_machine(Context *ctx, const Problem *problem);

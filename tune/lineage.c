@@ -3,9 +3,9 @@
 
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "tune/identity.h"
-#include "base/path.h"
 
 /* "norm" in "batch(vjp(norm),x)". */
 static const char *bare_name(Context *ctx, const char *kernel)

@@ -28,11 +28,7 @@ const char *settings_text(Context *ctx, Config settings)
 
 json_t *settings_json(Context *ctx, const char *text)
 {
-    Config settings = config_parse(ctx, text);
-    json_t *object = json_object();
-    EACH (setting, settings)
-        json_object_set_new(object, setting->name, json_integer(setting->value));
-    return object;
+    return config_json(config_parse(ctx, text));
 }
 
 double round_digits(double number, int digits)

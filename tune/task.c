@@ -1,7 +1,7 @@
 /* The sizes of a task: those it is timed at, and the small ones that it is checked at. */
 #include "tune/task.h"
-#include "transform/transform.h"
 #include "base/integer.h"
+#include "transform/transform.h"
 
 #include <math.h>
 

@@ -75,7 +75,8 @@ void rig_measure_limits(Context *ctx, const Rig *rig, Conditions *conditions, do
 }
 
 /* A reason is stored and exported, so it must be short, one line, and valid as UTF-8. */
-void trial_reject(Context *ctx, Rig *rig, Variant *variant, Status status, const char *reason)
+static void reject_variant(Context *ctx, Rig *rig, Variant *variant, Status status,
+                           const char *reason)
 {
     char *line = copy_text(ctx, reason, strnlen(reason, MOST_REASON_BYTES));
     for (char *at = line; *at; at++)
@@ -100,7 +101,7 @@ static void reject_binary(Context *ctx, Rig *rig, Variants variants, const Binar
         variant->binary = NULL;
         variant->batch_limit = (count + 1) / 2;
         if (count == 1)
-            trial_reject(ctx, rig, variant, status, reason);
+            reject_variant(ctx, rig, variant, status, reason);
     }
 }
 
@@ -207,7 +208,7 @@ static bool build_wave(Context *ctx, Rig *rig, Variants variants, const Variant 
         (*binary)->seconds =
             fmin(build_limit(rig, (*binary)->set.entries.count), is_owed ? INFINITY : left);
     }
-    binaries_build(ctx, wave.items, wave.count, rig->cores, 0);
+    binaries_build(ctx, wave.items, wave.count, rig->cores);
     double now = clock_seconds();
     EACH (binary, wave) {
         if (!(*binary)->error && rig->build_seconds == 0)
@@ -286,7 +287,7 @@ static void take_timings(Context *ctx, Rig *rig, Variants entrants)
             continue;
         variant->is_excused = false;
         if (!timing_is_possible(timing, rig->work))
-            trial_reject(
+            reject_variant(
                 ctx, rig, variant, STATUS_REFUSED,
                 format_text(ctx, "the clock gave %g ns, which is impossible", timing.median));
         else if (rig->fastest_call == 0 || timing.median / 1e9 < rig->fastest_call)
@@ -334,7 +335,7 @@ static void lay_blame(Context *ctx, Rig *rig, Variants entrants, const Process *
     if (phase == PHASE_LOADING)
         reject_binary(ctx, rig, entrants, culprit->binary, status, reason);
     else if (status != STATUS_WRONG || !checks_reconsider(ctx, rig->checks, culprit))
-        trial_reject(ctx, rig, culprit, status, reason);
+        reject_variant(ctx, rig, culprit, status, reason);
 }
 
 /* False if it has to be run again, without the entrant that spoilt it. */

@@ -39,9 +39,6 @@ Rig *rig_new(Context *ctx, const Task *task, int place, Allowance allowance);
  * the time. */
 void rig_measure_limits(Context *ctx, const Rig *rig, Conditions *conditions, double seconds);
 
-/* Marks a variant as failed. */
-void trial_reject(Context *ctx, Rig *rig, Variant *variant, Status status, const char *reason);
-
 /* From now on it is built and checked with all its code, and not only what runs at the task's
  * sizes.
  */

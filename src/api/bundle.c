@@ -325,14 +325,6 @@ static void spell_request(Context *ctx, Bundle *bundle, const Request *request)
             spell(ctx, bundle, "--pack", packed->name);
 }
 
-static bool has_size(const Kernel *kernel, const char *name)
-{
-    EACH (size, kernel->sizes)
-        if (same_text((*size)->name, name))
-            return true;
-    return false;
-}
-
 /* The sizes that block kernels took from --size or from the ARGs, and so no longer have. */
 static void spell_hints(Context *ctx, Bundle *bundle)
 {
@@ -341,7 +333,8 @@ static void spell_hints(Context *ctx, Bundle *bundle)
         const Request *request = &job->request;
         EACH (hint, request->hints)
             if (hint == find_binding(request->hints, hint->name) &&
-                !has_size(job->kernel, hint->name) && !bound_value(request->bindings, hint->name) &&
+                !kernel_has_size(job->kernel, hint->name) &&
+                !bound_value(request->bindings, hint->name) &&
                 request_can_bind(ctx, request, hint->name))
                 names_add_once(ctx, &pairs, format_text(ctx, "%s=%s", hint->name, hint->value));
     }

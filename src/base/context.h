@@ -109,10 +109,11 @@ void *list_grow(Context *ctx, void *items, int count, int *capacity, size_t size
 /* Pushes all of another list's elements. */
 #define APPEND(ctx, list, more) \
     EACH (appended, more)       \
-        PUSH(ctx, list, *appended)
+    PUSH(ctx, list, *appended)
 
 void list_sort(void *items, int count, size_t size, int (*compare)(const void *, const void *));
-#define SORT(list, compare) list_sort((void *)(list).items, (list).count, sizeof *(list).items, compare)
+#define SORT(list, compare) \
+    list_sort((void *)(list).items, (list).count, sizeof *(list).items, compare)
 
 typedef LIST(const char *) Names;
 

@@ -38,6 +38,9 @@ Machine chosen_machine(Context *ctx, const Options *options);
 /* New arguments with the job's inputs given, to be completed by the caller. */
 Arguments *job_arguments(Context *ctx, const Job *job);
 
+/* --db, or else kiln.db, whether it exists or not. */
+const char *database_path(const Options *options);
+
 /* --db, which must exist; else kiln.db if there is one; else NULL. */
 const char *records_path(Context *ctx, const Options *options);
 

@@ -7,11 +7,6 @@
 #include "tune/identity.h"
 #include "tune/summary.h"
 
-static const char *database_path(const Options *options)
-{
-    return options->database ? options->database : DEFAULT_DATABASE;
-}
-
 static const char *changeable_path(Context *ctx, const Options *options)
 {
     if (is_export(database_path(options)))

@@ -67,12 +67,10 @@ static json_t *element_json(const FirstNan *found)
 static json_t *statement_json(Context *ctx, const FirstNan *found)
 {
     Position position = found->position;
-    json_t *indices = json_object();
-    EACH (index, found->indices)
-        json_object_set_new(indices, index->name, json_integer(index->value));
     return json_pack("{so? si si so? so}", "file", json_string(position.source->name), "line",
                      position_line(position), "column", position_column(position), "text",
-                     json_string(statement_text(ctx, position)), "indices", indices);
+                     json_string(statement_text(ctx, position)), "indices",
+                     config_json(found->indices));
 }
 
 static json_t *finding_json(Context *ctx, const FirstNan *found)

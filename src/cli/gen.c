@@ -65,6 +65,11 @@ static void print_paths(Context *ctx, const Options *options, Names paths)
             puts(*path);
 }
 
+const char *database_path(const Options *options)
+{
+    return options->database ? options->database : DEFAULT_DATABASE;
+}
+
 const char *records_path(Context *ctx, const Options *options)
 {
     if (!options->database)

@@ -67,14 +67,6 @@ static CallShape call_shape(Context *ctx, const Options *options, const Task *ta
     return call;
 }
 
-static Config call_sizes(Context *ctx, const Arguments *arguments)
-{
-    Config sizes = {0};
-    for (int i = 0; i < arguments->kernel->sizes.count; i++)
-        PUSH(ctx, sizes, (Setting){arguments->kernel->sizes.items[i]->name, arguments->sizes[i]});
-    return sizes;
-}
-
 static json_t *row_json(const Row *row)
 {
     const Launch *launch = row->launch;
@@ -93,10 +85,7 @@ static json_t *row_json(const Row *row)
 
 static json_t *call_json(Context *ctx, const CallShape *call)
 {
-    json_t *sizes = json_object(), *launches = json_array();
-    Config values = call_sizes(ctx, call->arguments);
-    EACH (size, values)
-        json_object_set_new(sizes, size->name, json_integer(size->value));
+    json_t *sizes = config_json(arguments_sizes(ctx, call->arguments)), *launches = json_array();
     EACH (row, call->rows)
         json_array_append_new(launches, row_json(row));
     return json_pack("{ss ss so sI so}", "name", call->arguments->kernel->name, "stage", "launch",
@@ -127,7 +116,7 @@ static void add_row(Context *ctx, Table *table, const Row *row)
 
 static void print_call(Context *ctx, const CallShape *call)
 {
-    Config sizes = call_sizes(ctx, call->arguments);
+    Config sizes = arguments_sizes(ctx, call->arguments);
     printf("%s%s%s: %lld bytes of scratch\n", call->arguments->kernel->name,
            sizes.count ? " at " : "", config_text(ctx, sizes), (long long)call->scratch_bytes);
     bool is_compiled = call->rows.count && call->rows.items[0].resources;

@@ -44,8 +44,7 @@ typedef struct Wording {
 static void word_diagnostic(Context *ctx, void *data)
 {
     Wording *wording = data;
-    wording->text =
-        make_printable(copy_string(ctx, diagnostic_text(ctx, &wording->diagnostic)));
+    wording->text = make_printable(copy_string(ctx, diagnostic_text(ctx, &wording->diagnostic)));
 }
 
 void print_diagnostic(Context *ctx, const Diagnostic *diagnostic)

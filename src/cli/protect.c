@@ -8,11 +8,11 @@
 
 #include "api/remake.h"
 #include "base/path.h"
+#include "base/utf8.h"
 #include "cli/cli.h"
 #include "cli/depfile.h"
 #include "emit/unit.h"
 #include "tune/database.h"
-#include "base/utf8.h"
 
 /* ---- Inputs ---- */
 
@@ -24,7 +24,7 @@ static Names input_paths(Context *ctx, const Options *options)
             PUSH(ctx, paths, source_path_of(ctx, *word));
     EACH (word, options->inputs)
         PUSH(ctx, paths, array_path_of(ctx, input_value(*word)));
-    PUSH(ctx, paths, options->database ? options->database : DEFAULT_DATABASE);
+    PUSH(ctx, paths, database_path(options));
     return paths;
 }
 

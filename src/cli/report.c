@@ -11,7 +11,7 @@ int command_report(Context *ctx, const Options *options)
 {
     if (!options->output)
         fail_usage(ctx, "kiln report needs a file to write to: -o report.html");
-    const char *path = options->database ? options->database : DEFAULT_DATABASE;
+    const char *path = database_path(options);
     Filter filter = {.device = device_filter(ctx, options->device)};
     Summaries summaries = summarize_all(ctx, open_measurements(ctx, path), path, filter);
     const char *page = report_page(ctx, summaries);

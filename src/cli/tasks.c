@@ -74,10 +74,9 @@ static void check_size_names(Context *ctx, Bundles bundles, Config sizes)
                 bool is_overruled = is_bound_otherwise(&job->request, *size);
                 is_contradicted |= is_overruled;
                 is_known |= !is_overruled && request_can_bind(ctx, &job->request, size->name);
-                EACH (var, job->kernel->sizes) {
-                    is_known |= same_text((*var)->name, size->name);
+                is_known |= kernel_has_size(job->kernel, size->name);
+                EACH (var, job->kernel->sizes)
                     PUSH(ctx, names, (*var)->name);
-                }
             }
         }
         if (!is_known && is_contradicted)

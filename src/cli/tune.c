@@ -188,7 +188,7 @@ static int generate_tuned(Context *ctx, const Campaign *campaign, Bundles bundle
 int command_tune(Context *ctx, const Options *options)
 {
     double start = clock_seconds();
-    const char *path = options->database ? options->database : DEFAULT_DATABASE;
+    const char *path = database_path(options);
     if (is_export(path))
         fail_usage(
             ctx, "kiln tune writes to a database, not to an export: start from `kiln db import %s`",

@@ -10,14 +10,10 @@ enum { MOST_SHOWN = 4096 };
 /* Prints it, unless there is a list to add it to. */
 static void show_variant(Context *ctx, json_t *list, Config config)
 {
-    if (!list) {
+    if (list)
+        json_array_append_new(list, config_json(config));
+    else
         puts(config_text(ctx, config));
-        return;
-    }
-    json_t *object = json_object();
-    EACH (setting, config)
-        json_object_set_new(object, setting->name, json_integer(setting->value));
-    json_array_append_new(list, object);
 }
 
 /* What untuned files run there goes first, though the device's own limits may suggest another. */

@@ -265,13 +265,13 @@ static const char *build_error(Context *ctx, const Binary *binary, const Process
     return without_directory(ctx, text, binary->directory);
 }
 
-void binaries_build(Context *ctx, Binary **binaries, int count, int at_once, double seconds)
+void binaries_build(Context *ctx, Binary **binaries, int count, int at_once)
 {
     Process *processes = NEW_ARRAY(ctx, Process, count);
     for (int i = 0; i < count; i++) {
         processes[i] = (binaries[i]->device->runner ? compilation_for_runner
                                                     : compilation_of)(ctx, binaries[i]);
-        processes[i].seconds = binaries[i]->seconds > 0 ? binaries[i]->seconds : seconds;
+        processes[i].seconds = binaries[i]->seconds;
     }
     process_run_all(ctx, processes, count, at_once);
     for (int i = 0; i < count; i++)
@@ -331,7 +331,7 @@ void *library_of_template(Context *ctx, const Device *device, const char *name, 
     Binary *binary = empty_binary(ctx, device, (FileSet){0});
     binary->flags = flags;
     put_code(ctx, binary, source_name(ctx, binary), template_text(ctx, name));
-    binaries_build(ctx, &binary, 1, 1, 0);
+    binaries_build(ctx, &binary, 1, 1);
     return library_open(ctx, binary);
 }
 

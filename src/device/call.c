@@ -436,7 +436,7 @@ void device_run(Context *ctx, const Device *device, EntryPoint entry, Arguments 
     FileSet set = {.machine = entry.config.count ? &machine : NULL};
     PUSH(ctx, set.entries, entry);
     Binary *binary = binary_new(ctx, device, set);
-    binaries_build(ctx, &binary, 1, 1, 0);
+    binaries_build(ctx, &binary, 1, 1);
     const Binary *built = binary;
     device_open(ctx, device, (Binaries){&built, 1, 1}, (Patience){RUNNING_SECONDS});
     Call call = {binary_load(ctx, binary), .threads = threads};

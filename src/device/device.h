@@ -75,7 +75,7 @@ typedef struct Binary {
     FileSet set;
     const char *directory;
     Names flags;       /* further arguments for the compiler, which the caller may add */
-    double seconds;    /* unless 0, allowed to its build in place of the batch's limit */
+    double seconds;    /* allowed to its build; 0 is no limit */
     const char *error; /* once built: NULL, or why it failed, with the compiler's first errors */
 } Binary;
 
@@ -86,10 +86,10 @@ typedef LIST(const Binary *) Binaries;
  * that at the device's for variants that only it can run. */
 Binary *binary_new(Context *ctx, const Device *device, FileSet set);
 
-/* Compiles `at_once` at a time, allowing each `seconds` (0: no limit). Sets each one's `error`, and
+/* Compiles `at_once` at a time. Sets each one's `error`, and
  * fails only if the compiler or its headers are missing. For OpenCL this builds the host file; the
  * driver compiles the kernels when they are loaded and first called. */
-void binaries_build(Context *ctx, Binary **binaries, int count, int at_once, double seconds);
+void binaries_build(Context *ctx, Binary **binaries, int count, int at_once);
 
 /* For FileSet.compile_ptx. */
 const char *compile_ptx(Context *ctx, const char *source, int arch);

@@ -176,6 +176,26 @@ static const Device *match_name(Context *ctx, Devices devices, const char *wante
     return matches.count ? matches.items[0] : NULL;
 }
 
+static const Device *match_id(Devices devices, const char *wanted)
+{
+    EACH (device, devices)
+        if (is_asked_for(*device, wanted))
+            return *device;
+    return NULL;
+}
+
+/* By its id, or else by its name. */
+static const Device *pick_among(Context *ctx, Devices devices, Target target, const char *wanted,
+                                Names problems)
+{
+    const Device *found = match_id(devices, wanted);
+    if (!found && wanted)
+        found = match_name(ctx, devices, wanted);
+    if (!found)
+        fail_to_find(ctx, target, wanted, devices, problems);
+    return found;
+}
+
 const Device *device_pick(Context *ctx, Target target, const char *wanted)
 {
     /* Those with no driver come first, since one of them may spare us the wait for a driver. */
@@ -183,30 +203,17 @@ const Device *device_pick(Context *ctx, Target target, const char *wanted)
     target = target == TARGET_PTX ? TARGET_CUDA : target;
     Devices devices = {0};
     Names problems = {0};
-    for (int i = 0; i < COUNT_OF(order); i++) {
+    for (int i = 0; i < COUNT_OF(order) && !match_id(devices, wanted); i++)
         if (target == TARGET_COUNT || target == runtime_of(order[i])->target)
             add_devices(ctx, order[i], &devices, &problems);
-        EACH (device, devices)
-            if (is_asked_for(*device, wanted))
-                return *device;
-    }
-    const Device *named = wanted ? match_name(ctx, devices, wanted) : NULL;
-    if (!named)
-        fail_to_find(ctx, target, wanted, devices, problems);
-    return named;
+    return pick_among(ctx, devices, target, wanted, problems);
 }
 
 const Device *device_pick_through(Context *ctx, const char *command, Target target,
                                   const char *wanted, int threads)
 {
-    Devices devices = remote_devices(ctx, command, target, threads);
-    EACH (device, devices)
-        if (is_asked_for(*device, wanted))
-            return *device;
-    const Device *named = wanted ? match_name(ctx, devices, wanted) : NULL;
-    if (!named)
-        fail_to_find(ctx, target, wanted, devices, (Names){0});
-    return named;
+    return pick_among(ctx, remote_devices(ctx, command, target, threads), target, wanted,
+                      (Names){0});
 }
 
 const Device *device_with_isa(Context *ctx, const Device *device, Isa isa, unsigned lacks)

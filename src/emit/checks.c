@@ -1,6 +1,8 @@
 /* The tests that an entry point makes of its arguments, in arithmetic that cannot overflow. */
 #include "emit/checks.h"
 
+#include "ir/access.h"
+
 typedef struct Checker {
     Context *ctx;
     Printer *printer;
@@ -172,20 +174,11 @@ static void check_tensors(Checker *checker, const Kernel *kernel)
     refuse_any(checker, conditions);
 }
 
-static bool uses_tune(Context *ctx, Expr *condition)
-{
-    Exprs vars = expr_find(ctx, condition, OP_VAR);
-    EACH (var, vars)
-        if ((*var)->var->kind == VAR_TUNE)
-            return true;
-    return false;
-}
-
 Requirements entry_requirements(Context *ctx, const Kernel *kernel)
 {
     Requirements tested = {0};
     EACH (requirement, kernel->requirements)
-        if (!expr_is_int(requirement->condition, 1) && !uses_tune(ctx, requirement->condition))
+        if (!expr_is_int(requirement->condition, 1) && !uses_tunes(ctx, requirement->condition))
             PUSH(ctx, tested, *requirement);
     return tested;
 }

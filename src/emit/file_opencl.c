@@ -1,4 +1,5 @@
 /* The OpenCL target: a program of kernels, and the host file that holds and launches it. */
+#include "base/integer.h"
 #include "base/template.h"
 #include "emit/checks.h"
 #include "emit/dispatch.h"
@@ -13,7 +14,6 @@
 #include "emit/signature.h"
 #include "emit/tables.h"
 #include "emit/turns.h"
-#include "base/integer.h"
 
 #include <string.h>
 
@@ -33,15 +33,6 @@ static const Fragment launcher_support[] = {
     {"kiln_obtain(", "opencl/obtain.h"},           {"kiln_close_record(", "opencl/record.h"},
     {"kiln_lend_record(", "opencl/lent_record.h"},
 };
-
-static bool needs_f64(Context *ctx, const Kernel *kernel)
-{
-    Exprs nodes = block_collect_deep(ctx, kernel->body);
-    EACH (node, nodes)
-        if ((*node)->type == TYPE_F64)
-            return true;
-    return false;
-}
 
 /* A kernel takes no bool, and gets a tensor's offset apart from its buffer. */
 static void add_input(const Routine *routine, const Draft *draft, Names *parameters, Text *body,
@@ -285,7 +276,7 @@ static void add_program(Unit *unit, Section *section, Text *out, const char **ca
     for (int with_f64 = 0; with_f64 <= 1; with_f64++) {
         int shown = unit->kernels.count;
         EACH (routine, unit->routines)
-            if (needs_f64(unit->ctx, routine->kernel) == with_f64)
+            if (kernel_uses_f64(unit->ctx, routine->kernel) == with_f64)
                 callees[routine - unit->routines.items] = add_routine(unit, section, routine);
         if (unit->kernels.count == shown)
             continue;
@@ -321,7 +312,7 @@ static void add_host_code(Unit *unit, Text *out, const char *source, const char 
     bool with_f64 = false;
     EACH (kernel, unit->kernels) {
         if (kernel == unit->kernels.items || kernel->routine != kernel[-1].routine)
-            with_f64 = needs_f64(ctx, kernel->routine->kernel);
+            with_f64 = kernel_uses_f64(ctx, kernel->routine->kernel);
         text_format(&numbers, "    %s,\n", kernel->name);
         print_line(&rows, 1, "{\"%s\", \"%s\", %s, %d, %d, %lld, %s},", kernel->name,
                    kernel->routine->name, rungs_text(ctx, kernel->rungs), kernel->workers,

@@ -135,12 +135,9 @@ static void add_choice(Context *ctx, json_t *array, const Tuned *tuned)
 {
     const Choice *choice = tuned->choice;
     json_t *key = choice->device.key ? json_text(ctx, choice->device.key) : json_null();
-    json_t *object = append(array, json_pack("{so so s{} si}", "device", key, "family",
-                                             json_text(ctx, choice->device.family), "sizes",
-                                             "variant", tuned->variant));
-    EACH (size, choice->sizes)
-        json_object_set_new(json_object_get(object, "sizes"), size->name,
-                            json_integer(size->value));
+    append(array, json_pack("{so so so si}", "device", key, "family",
+                            json_text(ctx, choice->device.family), "sizes",
+                            config_json(choice->sizes), "variant", tuned->variant));
 }
 
 static void add_site(Context *ctx, json_t *array, const CheckSite *site)
@@ -209,7 +206,7 @@ static GeneratedFile json_file(Unit *unit, json_t *root)
     if (!text)
         fail(ctx, NOWHERE, "out of memory");
     context_defer(ctx, free, text);
-    return (GeneratedFile){name, format_text(ctx, "%s\n", text), TARGET_PTX};
+    return (GeneratedFile){name, format_text(ctx, "%s\n", text)};
 }
 
 const char *ptx_source(Unit *unit, const Section *section)
@@ -240,7 +237,6 @@ void add_ptx_files(Unit *unit, GeneratedFiles *files)
         if (banner.bytes[i] != '\n' && (banner.bytes[i] < ' ' || banner.bytes[i] > '~'))
             banner.bytes[i] = '?';
     const char *ptx = unit->set->compile_ptx(ctx, ptx_source(unit, section), arch);
-    PUSH(ctx, *files,
-         (GeneratedFile){name, format_text(ctx, "%s%s", text_string(&banner), ptx), TARGET_PTX});
+    PUSH(ctx, *files, (GeneratedFile){name, format_text(ctx, "%s%s", text_string(&banner), ptx)});
     PUSH(ctx, *files, json_file(unit, root));
 }

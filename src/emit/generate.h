@@ -79,7 +79,6 @@ typedef struct FileSet {
 typedef struct GeneratedFile {
     const char *name; /* with no directory */
     const char *text;
-    Target target;
 } GeneratedFile;
 
 typedef LIST(GeneratedFile) GeneratedFiles;

@@ -136,7 +136,7 @@ GeneratedFile finished_file(Unit *unit, const char *extension, Text *text)
     while (text->bytes[text->length - 1] == '\n')
         text->length--;
     text_add(text, "\n");
-    return (GeneratedFile){file_name(unit, extension), text_string(text), unit->backend->target};
+    return (GeneratedFile){file_name(unit, extension), text_string(text)};
 }
 
 static const char *list_text(Context *ctx, Expr *const *exprs, int count)

@@ -1,4 +1,5 @@
 /* How C runs a plan: each pass is a function, with a task that hands it to threads. */
+#include "base/integer.h"
 #include "emit/checks.h"
 #include "emit/excerpt.h"
 #include "emit/files.h"
@@ -6,7 +7,6 @@
 #include "emit/signature.h"
 #include "emit/workspace.h"
 #include "ir/access.h"
-#include "base/integer.h"
 
 /* With spills and the frames around them, a call then fits a small thread's 64 KiB. */
 enum { STACK_LOCAL_BYTES = 40 << 10, STACK_SCRATCH_BYTES = 4 << 10 };

@@ -217,8 +217,7 @@ const char *unit_define(Unit *unit, const Routine *owner, Text *out, Definition 
     if (name)
         return name;
     name = unique_global(unit, definition.name);
-    map_put_named(unit->lasting, &unit->functions, copy_string(unit->lasting, key),
-                  (void *)name);
+    map_put_named(unit->lasting, &unit->functions, copy_string(unit->lasting, key), (void *)name);
 
     if (definition.guard)
         text_format(out, "#if %s\n", definition.guard);

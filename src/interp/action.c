@@ -47,7 +47,7 @@ struct Action {
     Layer *layer, *layer_read;
     Scope *inside;
     const Estimate *subscripts[MAX_RANK];
-    bool reads_target;
+    bool reads_own_target;
     int doubts; /* how many of the indices may be past the ends of their ranges */
     LIST(Write) writes;
     Inverse *inverses; /* one for each range, if elements are worked out on demand */
@@ -79,12 +79,6 @@ static Scope *prepare_loops(Interp *interp, Action *action)
     return scope;
 }
 
-static bool reads_target(Context *ctx, Stmt stmt)
-{
-    stmt.mode = STORE_SET; /* the read that `+=` makes is the layer's affair */
-    return touches(stmt_accesses(ctx, &stmt).reads, stmt.target->tensor);
-}
-
 static Action *prepare(Interp *interp, const Stmt *stmt)
 {
     Action *action = NEW(interp->ctx, Action);
@@ -98,7 +92,7 @@ static Action *prepare(Interp *interp, const Stmt *stmt)
         for (int d = 0; d < stmt->target->count; d++)
             action->subscripts[d] = scope_add(interp, inside, stmt->target->args[d]);
         action->layer = action->layer_read = layer_top(interp, stmt->target->tensor);
-        action->reads_target = reads_target(interp->ctx, *stmt);
+        action->reads_own_target = reads_own_target(interp->ctx, *stmt);
     }
     action->body = prepare_block(interp, stmt->body);
     action->otherwise = prepare_block(interp, stmt->otherwise);
@@ -164,7 +158,7 @@ static const Estimate *write_element(Interp *interp, Action *action)
         if (interp->watch)
             interp->watch(interp, &(Store){action->stmt, action->inside, layer, action->layer_read,
                                            write.at, &write.estimate});
-        if (action->reads_target)
+        if (action->reads_own_target)
             PUSH(interp->ctx, action->writes, write);
         else
             make_write(interp, action, &write);
@@ -400,7 +394,7 @@ static void start_assignment(Interp *interp, const Stmt *stmt)
 {
     Action *action = prepare(interp, stmt);
     action->layer = layer_push(interp, action->layer);
-    action->reads_target = false; /* its loads see the layer below */
+    action->reads_own_target = false; /* its loads see the layer below */
     if (!interp->watch && interp->body.count <= MAX_LAZY_STATEMENTS &&
         find_inverses(interp, action)) {
         action->layer->source = action;

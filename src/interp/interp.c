@@ -220,7 +220,7 @@ static const char *describe(Context *ctx, const Argument *argument, const int64_
 {
     const Tensor *tensor = argument->tensor;
     Type type = tensor->type;
-    int rank = argument_rank(argument);
+    int rank = tensor_declared_rank(argument->tensor);
     Text text = {ctx};
     if (rank < tensor->rank)
         text_add(&text, at[rank] ? "the imaginary part of " : "the real part of ");

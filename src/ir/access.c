@@ -278,20 +278,39 @@ bool uses_results(Context *ctx, Block body, Block earlier)
     return false;
 }
 
-bool uses_variables(Context *ctx, Expr *expr)
-{
-    Exprs vars = expr_find(ctx, expr, OP_VAR);
-    EACH (var, vars)
-        if ((*var)->var->kind == VAR_LOCAL)
-            return true;
-    return false;
-}
-
 bool uses_turns(Context *ctx, Expr *expr)
 {
     Exprs vars = expr->count || expr->var ? expr_find(ctx, expr, OP_VAR) : (Exprs){0};
     EACH (var, vars)
         if ((*var)->var->is_turn)
+            return true;
+    return false;
+}
+
+static bool uses_kind(Context *ctx, Expr *expr, VarKind kind)
+{
+    Exprs vars = expr_find(ctx, expr, OP_VAR);
+    EACH (var, vars)
+        if ((*var)->var->kind == kind)
+            return true;
+    return false;
+}
+
+bool uses_tunes(Context *ctx, Expr *expr)
+{
+    return uses_kind(ctx, expr, VAR_TUNE);
+}
+
+bool uses_variables(Context *ctx, Expr *expr)
+{
+    return uses_kind(ctx, expr, VAR_LOCAL);
+}
+
+bool uses_mutable(Context *ctx, Expr *expr)
+{
+    Exprs variables = expr_find(ctx, expr, OP_VAR);
+    EACH (variable, variables)
+        if ((*variable)->var->is_mutable)
             return true;
     return false;
 }
@@ -313,4 +332,16 @@ Exprs invariant_reductions(Context *ctx, Expr *reduction)
                 PUSH(ctx, found, *candidate);
     }
     return found;
+}
+
+Expr *move_to_mapped(Rewriter *rewriter, Expr *expr)
+{
+    Tensor *moved = expr->op == OP_LOAD ? map_get(rewriter->data, expr->tensor) : NULL;
+    return moved ? load_moved(rewriter->ctx, expr, moved) : expr;
+}
+
+bool reads_own_target(Context *ctx, Stmt stmt)
+{
+    stmt.mode = STORE_SET;
+    return touches(stmt_accesses(ctx, &stmt).reads, stmt.target->tensor);
 }

@@ -15,6 +15,12 @@ Accesses stmt_accesses(Context *ctx, Stmt *stmt);
 Exprs all_accesses(Context *ctx, Accesses accesses);
 bool touches(Exprs loads, const Tensor *tensor);
 
+/* Whether an assignment reads the tensor that it writes, other than by being a `+=`. */
+bool reads_own_target(Context *ctx, Stmt stmt);
+
+/* A visitor whose data is a Map from tensors to those that take over their accesses. */
+Expr *move_to_mapped(Rewriter *rewriter, Expr *expr);
+
 /* Whether the order of the two matters: one writes a tensor that the other touches. */
 bool accesses_conflict(const Accesses *a, const Accesses *b);
 
@@ -43,9 +49,14 @@ bool is_contiguous(Context *ctx, const Expr *load, Var *index);
 /* A constant so small that whole vectors and a few shuffles reach the lanes. */
 bool is_close_step(const Expr *step);
 
-/* Whether a STMT_LET's variable is in it; and whether it follows from sizes and scalars alone. */
+/* Whether it uses the index of a loop on the host; a `tune` constant; a STMT_LET's variable; or one
+ * of those that is set again. */
 bool uses_turns(Context *ctx, Expr *expr);
+bool uses_tunes(Context *ctx, Expr *expr);
 bool uses_variables(Context *ctx, Expr *expr);
+bool uses_mutable(Context *ctx, Expr *expr);
+
+/* Whether it follows from sizes and scalars alone. */
 bool is_known_on_entry(Context *ctx, Expr *expr);
 
 Expr *unnamed(Expr *expr);

@@ -355,3 +355,8 @@ Expr *carry_digits(Rewriter *rewriter, Expr *expr)
     rest = without_low_digits(ctx, expr->op, rest, divisor);
     return expr->op == OP_REM ? rest : expr_add(ctx, carried, rest);
 }
+
+Expr *in_normal_form(Rewriter *rewriter, Expr *expr)
+{
+    return expr->is_index ? index_simplify(rewriter->ctx, expr) : expr;
+}

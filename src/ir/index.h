@@ -8,6 +8,9 @@
 Expr *index_simplify(Context *ctx, Expr *expr);
 bool index_equal(Context *ctx, Expr *a, Expr *b);
 
+/* A visitor that gives all index arithmetic its normal form. */
+Expr *in_normal_form(Rewriter *rewriter, Expr *expr);
+
 /* Writes `expr` as step * index + rest, where neither part uses the index; false if it cannot. */
 bool index_split(Context *ctx, Expr *expr, Var *index, Expr **step, Expr **rest);
 

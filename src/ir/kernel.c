@@ -136,3 +136,25 @@ Range range_like(Context *ctx, Range range, Expr *end)
     like.index->start = range.index->start;
     return like;
 }
+
+int tensor_declared_rank(const Tensor *tensor)
+{
+    return tensor->rank - (tensor->declared != tensor->type);
+}
+
+bool kernel_has_size(const Kernel *kernel, const char *name)
+{
+    EACH (size, kernel->sizes)
+        if (same_text((*size)->name, name))
+            return true;
+    return false;
+}
+
+bool kernel_uses_f64(Context *ctx, const Kernel *kernel)
+{
+    Exprs nodes = block_collect_deep(ctx, kernel->body);
+    EACH (node, nodes)
+        if ((*node)->type == TYPE_F64)
+            return true;
+    return false;
+}

@@ -91,7 +91,8 @@ void tensor_add_fields(Context *ctx, Tensor *whole);
 
 bool tensor_is_dense(Context *ctx, const Tensor *tensor);
 bool tensor_is_param(const Tensor *tensor);
-bool tensor_is_untyped(const Tensor *tensor); /* its pointer is a `void *` */
+int tensor_declared_rank(const Tensor *tensor); /* in which a complex number is one element */
+bool tensor_is_untyped(const Tensor *tensor);   /* its pointer is a `void *` */
 Expr *tensor_elements(Context *ctx, const Tensor *tensor);
 int64_t table_length(const Tensor *table);
 
@@ -297,5 +298,10 @@ typedef struct Kernel {
     CheckSites sites;
     Temporaries temporaries;
 } Kernel;
+
+/* Whether a size or stride of that name is left for run time. */
+bool kernel_has_size(const Kernel *kernel, const char *name);
+
+bool kernel_uses_f64(Context *ctx, const Kernel *kernel);
 
 #endif

@@ -80,7 +80,7 @@ static const Multiply vector_multiplies[] = {
         DOT("dot_u8", U8, U8, I32, 4)                                    \
     }
 #define BYTE_MMA(name, left, second) \
-    name, TYPE_##left, TYPE_I32, 16, 8, 32, LAYOUT_FRAGMENTS, SCOPE_SUBGROUP, TYPE_##second
+    name, TYPE_##left, TYPE_I32, 16, 8, 32, LAYOUT_FRAGMENTS, TYPE_##second
 
 static const Multiply dp4a_multiplies[] = {
     {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
@@ -92,8 +92,8 @@ static const Multiply dp4a_multiplies[] = {
 static const Multiply tensor_core_multiplies[] = {
     {"fma", TYPE_F32, TYPE_F32, 1, 1, 1},
     {"fma", TYPE_F64, TYPE_F64, 1, 1, 1},
-    {"mma", TYPE_F16, TYPE_F32, 16, 8, 16, LAYOUT_FRAGMENTS, SCOPE_SUBGROUP},
-    {"mma", TYPE_BF16, TYPE_F32, 16, 8, 16, LAYOUT_FRAGMENTS, SCOPE_SUBGROUP},
+    {"mma", TYPE_F16, TYPE_F32, 16, 8, 16, LAYOUT_FRAGMENTS},
+    {"mma", TYPE_BF16, TYPE_F32, 16, 8, 16, LAYOUT_FRAGMENTS},
     {BYTE_MMA("mma_i8", I8, I8)},
     {BYTE_MMA("mma_i8_u8", I8, U8)},
     {BYTE_MMA("mma_u8_i8", U8, I8)},

@@ -26,9 +26,6 @@ typedef enum Capability {
     CAN_CUT_RUNS = 1 << 13     /* a checked run may pass the end of its row, and gets zeros there */
 } Capability;
 
-/* Who holds the operands of one multiply instruction. */
-typedef enum MultiplyScope { SCOPE_LANE, SCOPE_SUBGROUP } MultiplyScope;
-
 typedef enum OperandLayout {
     LAYOUT_ELEMENTS, /* one in each lane */
     LAYOUT_RUNS,     /* k neighbours along the sum in each lane */
@@ -42,7 +39,6 @@ typedef struct Multiply {
     Type operand, total;
     int m, n, k;
     OperandLayout layout;
-    MultiplyScope scope;
     Type right;     /* of the second operand, where that may differ */
     unsigned needs; /* the bit of a Feature, or 0 */
     /* If it adds pairs of products in 16 bits, where they saturate: the instruction that leaves

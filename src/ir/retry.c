@@ -1,7 +1,7 @@
 /* Computing again the rows in which a fast form gave NaN. */
 #include "ir/retry.h"
 
-Expr *end_only_if(Context *ctx, Expr *end, Expr *condition)
+static Expr *end_only_if(Context *ctx, Expr *end, Expr *condition)
 {
     return expr_mul(ctx, end, expr_convert(ctx, TYPE_I64, condition));
 }

@@ -10,8 +10,7 @@
 
 #include "ir/assignment.h"
 
-/* These empty a range where the condition fails, so that a rare path costs nothing there. */
-Expr *end_only_if(Context *ctx, Expr *end, Expr *condition);
+/* Empties its range where the condition fails, so that a rare path costs nothing there. */
 Expr *reduction_only_if(Context *ctx, Expr *reduction, Expr *condition);
 
 /* Whether it is an assignment over fixed ranges, which a temporary could hold. */

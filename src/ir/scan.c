@@ -1,10 +1,5 @@
 #include "ir/scan.h"
 
-static Expr *simplify_indices(Rewriter *rewriter, Expr *expr)
-{
-    return expr->is_index ? index_simplify(rewriter->ctx, expr) : expr;
-}
-
 Scan as_scan(Context *ctx, Expr *reduction, Range along)
 {
     Var *index = along.index;
@@ -17,8 +12,8 @@ Scan as_scan(Context *ctx, Expr *reduction, Range along)
     if (is_reversed) {
         rest = index_simplify(ctx, expr_add(ctx, expr_sub(ctx, rest, along.end), expr_int(ctx, 1)));
         Expr *offset = expr_sub(ctx, expr_var(ctx, reduction->var), at);
-        term = expr_rewrite(ctx, expr_substitute(ctx, term, reduction->var, offset),
-                            simplify_indices, NULL);
+        term = expr_rewrite(ctx, expr_substitute(ctx, term, reduction->var, offset), in_normal_form,
+                            NULL);
     }
     if ((!is_reversed && !expr_is_int(step, 1)) || expr_uses(term, index) ||
         (!expr_is_int(rest, 0) && !expr_is_int(rest, 1)))

@@ -1,6 +1,7 @@
 /* Machines and configurations. */
 #include "ir/target.h"
 
+#include "base/json.h"
 #include "base/text.h"
 
 #include <inttypes.h>
@@ -73,4 +74,12 @@ Config config_with(Context *ctx, Config config, const char *name, int64_t value)
     if (!found)
         PUSH(ctx, copy, (Setting){name, value});
     return copy;
+}
+
+struct json_t *config_json(Config config)
+{
+    json_t *object = json_object();
+    EACH (setting, config)
+        json_object_set_new(object, setting->name, json_integer(setting->value));
+    return object;
 }

@@ -81,6 +81,7 @@ typedef LIST(Config) Configs;
 /* From and to "block=4096,width=8,tiles=2". */
 Config config_parse(Context *ctx, const char *text);
 const char *config_text(Context *ctx, Config config);
+struct json_t *config_json(Config config);
 
 int64_t config_get(Config config, const char *name, int64_t fallback);
 

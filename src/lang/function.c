@@ -1,5 +1,6 @@
 /* Elaborating a function's body, and making one Function of each part of its results. */
 #include "base/text.h"
+#include "ir/access.h"
 #include "lang/elaborate.h"
 
 /* A `return` gets its value last, when every one has had its say in the result's type. */
@@ -170,15 +171,6 @@ static bool elaborate_if(Body *body, const Statement *statement)
         merge_name(el, merged.items[i], i, (Block *[]){&stmt.body, &stmt.otherwise}, values);
     block_add(el->ctx, el->block, stmt);
     return returns;
-}
-
-static bool uses_mutable(Context *ctx, Expr *expr)
-{
-    Exprs variables = expr_find(ctx, expr, OP_VAR);
-    EACH (variable, variables)
-        if ((*variable)->var->is_mutable)
-            return true;
-    return false;
 }
 
 static void elaborate_for(Body *body, const Statement *statement)

@@ -115,7 +115,6 @@ typedef struct Declared {
     Type type;
     int rank;                    /* -1 for a function's operand, which takes any shape */
     const char *sizes[MAX_RANK]; /* the name, where a dimension is just a size; else NULL */
-    const char *fallback;        /* the default as written, or NULL */
     bool is_derived;             /* a transformation added it */
     int batches;                 /* how many leading dimensions `batch` gave it */
 } Declared;

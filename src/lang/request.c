@@ -8,9 +8,8 @@ static const Definition *definition_of(Context *ctx, const Request *request)
     return module_need(ctx, request->module, request->name, request->position);
 }
 
-static Declared describe_parameter(Context *ctx, const Request *request,
-                                   const Definition *definition, const Parameter *parameter,
-                                   int index)
+static Declared describe_parameter(const Request *request, const Definition *definition,
+                                   const Parameter *parameter, int index)
 {
     Annotation annotation =
         definition->is_kernel ? parameter->annotation : operand_annotation(definition, index);
@@ -30,7 +29,6 @@ static Declared describe_parameter(Context *ctx, const Request *request,
         if (parameter->dims.items[d]->kind == NODE_NAME &&
             !is_constant_name(definition, parameter->dims.items[d]->name))
             declared.sizes[d] = parameter->dims.items[d]->name;
-    declared.fallback = parameter->fallback ? node_text(ctx, parameter->fallback) : NULL;
     return declared;
 }
 
@@ -40,7 +38,7 @@ Declareds request_parameters(Context *ctx, const Request *request)
     Parameters parameters = signature_parameters(ctx, definition);
     Declareds all = {0};
     for (int i = 0; i < parameters.count; i++)
-        PUSH(ctx, all, describe_parameter(ctx, request, definition, &parameters.items[i], i));
+        PUSH(ctx, all, describe_parameter(request, definition, &parameters.items[i], i));
     return all;
 }
 

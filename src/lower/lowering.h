@@ -171,7 +171,7 @@ bool lower_scans(Frame *frame, Range range, Block body);
 /* position.c */
 void lower_position(Frame *frame, Expr *node);
 
-/* lower.c: `target` is a read, and `wanted` a mask or a scalar. */
+/* statement.c: `target` is a read, and `wanted` a mask or a scalar. */
 void write_memory(const Frame *frame, Expr *target, Expr *value, Expr *wanted, StoreMode mode);
 void fence_when(Lowering *lowering, Expr *condition);
 void lower_block(Frame *frame, Block block);

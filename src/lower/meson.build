@@ -31,6 +31,7 @@ library_sources += files(
   'single_use.c',
   'spread.c',
   'squares.c',
+  'statement.c',
   'swizzle.c',
   'table.c',
   'team.c',

@@ -8,6 +8,7 @@ library_sources += files(
   'build/blocks.c',
   'build/build.c',
   'build/early_copies.c',
+  'build/gpu_product.c',
   'build/interleave.c',
   'build/dots.c',
   'build/kept_rows.c',

@@ -35,16 +35,6 @@ static bool has_position(Block block, Position position)
     return false;
 }
 
-static void add_statements(Context *ctx, Block *statements, Block block)
-{
-    EACH (stmt, block) {
-        if ((*stmt)->kind == STMT_FOR)
-            add_statements(ctx, statements, (*stmt)->body);
-        else
-            PUSH(ctx, *statements, *stmt);
-    }
-}
-
 static bool is_in_any(ScheduleList schedules, Position position)
 {
     EACH (schedule, schedules)
@@ -82,7 +72,7 @@ LaunchOutlines schedule_outline(Context *ctx, Space space, Config config)
         if (may_run(ctx, attempt.launches.items[i], space.sizes))
             PUSH(ctx, running, attempt.schedules.items[i]);
     Block source = {0};
-    add_statements(ctx, &source, space.kernel->body);
+    flatten_loops(ctx, space.kernel->body, &source);
     LaunchOutlines outlines = {0};
     EACH (schedule, running) {
         LaunchOutline outline = outline_of(ctx, schedule, running, source);

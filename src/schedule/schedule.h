@@ -1,12 +1,9 @@
-/* Tensor IR to Block IR: the schedules of a kernel, and the variants that they offer. */
+/* Tensor IR to Block IR. space.h has the variants that a kernel offers. */
 #ifndef KILN_SCHEDULE_SCHEDULE_H
 #define KILN_SCHEDULE_SCHEDULE_H
 
 #include "ir/kernel.h"
 #include "ir/target.h"
-
-/* The first few hundred of the configurations that space.h lists, for whatever tries them all. */
-Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine);
 
 /* A kernel in Block IR. */
 typedef struct Scheduled {

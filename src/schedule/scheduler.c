@@ -123,3 +123,13 @@ Block with_own_indices(Rewriter *rewriter, Block block)
     }
     return result;
 }
+
+void flatten_loops(Context *ctx, Block body, Block *found)
+{
+    EACH (stmt, body) {
+        if ((*stmt)->kind == STMT_FOR)
+            flatten_loops(ctx, (*stmt)->body, found);
+        else
+            PUSH(ctx, *found, *stmt);
+    }
+}

@@ -5,9 +5,9 @@
 #ifndef KILN_SCHEDULE_SCHEDULER_H
 #define KILN_SCHEDULE_SCHEDULER_H
 
+#include "base/integer.h"
 #include "ir/assignment.h"
 #include "ir/scan.h"
-#include "base/integer.h"
 
 typedef struct Scheduler {
     Context *ctx;
@@ -49,6 +49,9 @@ Tensor *local_new(Context *ctx, const char *name, Type type, int rank, const int
                   int padding);
 
 Block substitute_in(Context *ctx, Block block, Var *var, Expr *value);
+
+/* Appends the statements to `found`, with the body of each `for` in its place. */
+void flatten_loops(Context *ctx, Block body, Block *found);
 
 /* As block_rewrite(), but a target is given to the visitor too, once its subscripts are done. */
 Block move_accesses(Rewriter *rewriter, Block body);

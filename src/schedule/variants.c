@@ -276,13 +276,3 @@ bool listing_next(Listing *listing, Point *point)
     *point = listing->found;
     return listing->is_found;
 }
-
-Configs schedule_variants(Context *ctx, const Kernel *kernel, const Machine *machine)
-{
-    enum { MOST_VARIANTS = 512 };
-    Listing *listing = listing_new(ctx, (Space){kernel, machine});
-    Configs variants = {0};
-    for (Point point; variants.count < MOST_VARIANTS && listing_next(listing, &point);)
-        PUSH(ctx, variants, point.config);
-    return variants;
-}

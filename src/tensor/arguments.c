@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "ir/access.h"
 #include "tensor/formats.h"
 
 Arguments *arguments_new(Context *ctx, const Kernel *kernel)
@@ -29,11 +30,6 @@ const char *argument_name(const Argument *argument)
 bool argument_is_written(const Argument *argument)
 {
     return argument->tensor && argument->tensor->role != ROLE_INPUT;
-}
-
-int argument_rank(const Argument *argument)
-{
-    return argument->tensor->rank - (argument->tensor->declared != argument->tensor->type);
 }
 
 Argument *arguments_find(const Arguments *arguments, const char *name)
@@ -146,9 +142,9 @@ void arguments_give(Context *ctx, Arguments *arguments, const char *name, const 
     }
     if (argument->tensor->layout)
         check_structs(ctx, argument->tensor, array);
-    if (array->rank != argument_rank(argument))
+    if (array->rank != tensor_declared_rank(argument->tensor))
         fail(ctx, NOWHERE, "'%s' has rank %d, but it was given the shape %s", name,
-             argument_rank(argument), shape_text(ctx, array->rank, array->dims));
+             tensor_declared_rank(argument->tensor), shape_text(ctx, array->rank, array->dims));
     if (array->type != argument->tensor->declared)
         fail(ctx, NOWHERE, "'%s' is %s, but it was given %s", name,
              type_name(argument->tensor->declared), type_name(array->type));
@@ -311,7 +307,7 @@ static void settle_dimensions(Context *ctx, const Arguments *arguments, Argument
         dims[d] = arguments_evaluate(arguments, tensor->dims[d]).integer;
     }
     const Array *given = argument->given;
-    for (int d = 0; d < argument_rank(argument); d++) {
+    for (int d = 0; d < tensor_declared_rank(argument->tensor); d++) {
         if (given && given->dims[d] != dims[d])
             fail(ctx, NOWHERE, "'%s' has the shape %s, but%s it must be %s", tensor->name,
                  shape_text(ctx, given->rank, given->dims),
@@ -326,7 +322,7 @@ static void check_dimensions(Context *ctx, const Argument *argument)
     if (!shape_bytes(argument->tensor->type, argument->tensor->rank, argument->buffer.dims, &bytes))
         fail(ctx, NOWHERE, "'%s' would have the shape %s, which is negative or too large",
              argument->tensor->name,
-             shape_text(ctx, argument_rank(argument), argument->buffer.dims));
+             shape_text(ctx, tensor_declared_rank(argument->tensor), argument->buffer.dims));
 }
 
 /* The least stride that steps over every dimension whose own stride is known. */
@@ -397,11 +393,8 @@ static void settle_scalars(Context *ctx, Arguments *arguments, Fill fill)
 
 static void check_requirement(Context *ctx, const Arguments *arguments, const Requirement *rule)
 {
-    Vars vars = variables_in(ctx, rule->condition);
-    EACH (var, vars)
-        if ((*var)->kind == VAR_TUNE)
-            return;
-    if (!arguments_evaluate(arguments, rule->condition).integer)
+    if (!uses_tunes(ctx, rule->condition) &&
+        !arguments_evaluate(arguments, rule->condition).integer)
         fail(ctx, rule->position, "a requirement fails%s: %s",
              settings_text(ctx, arguments, rule->condition), rule->text);
 }
@@ -424,4 +417,12 @@ void arguments_resolve(Context *ctx, Arguments *arguments, Setup setup)
     EACH_ARGUMENT (argument, arguments)
         if (argument->tensor)
             check_dimensions(ctx, argument);
+}
+
+Config arguments_sizes(Context *ctx, const Arguments *arguments)
+{
+    Config sizes = {0};
+    for (int i = 0; i < arguments->kernel->sizes.count; i++)
+        PUSH(ctx, sizes, (Setting){arguments->kernel->sizes.items[i]->name, arguments->sizes[i]});
+    return sizes;
 }

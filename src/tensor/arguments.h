@@ -5,6 +5,7 @@
 #ifndef KILN_TENSOR_ARGUMENTS_H
 #define KILN_TENSOR_ARGUMENTS_H
 
+#include "ir/target.h"
 #include "tensor/array.h"
 
 typedef enum Guard {
@@ -76,9 +77,6 @@ Arguments *arguments_new(Context *ctx, const Kernel *kernel);
 const char *argument_name(const Argument *argument);
 bool argument_is_written(const Argument *argument);
 
-/* Of a tensor's logical shape, in which a complex number is one element. */
-int argument_rank(const Argument *argument);
-
 /* NULL if the kernel has no such parameter. */
 Argument *arguments_find(const Arguments *arguments, const char *name);
 
@@ -111,6 +109,9 @@ void arguments_restore(const Arguments *arguments, const Arguments *original);
  * its default, and any other variable is 0. */
 Value arguments_value(const Arguments *arguments, const Var *var);
 Value arguments_evaluate(const Arguments *arguments, const Expr *expr);
+
+/* The sizes and strides by name, once they are resolved. */
+Config arguments_sizes(Context *ctx, const Arguments *arguments);
 
 /* The source's first subscript along dimension `d` of a temporary, which now has `rank` dimensions:
  * batches come before its own. */

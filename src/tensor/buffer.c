@@ -147,8 +147,8 @@ static void set_bytes(const Argument *argument, int byte)
 
 Array arguments_read(Context *ctx, const Argument *argument)
 {
-    Array array =
-        array_new(ctx, argument->tensor->declared, argument_rank(argument), argument->buffer.dims);
+    Array array = array_new(ctx, argument->tensor->declared, tensor_declared_rank(argument->tensor),
+                            argument->buffer.dims);
     array.name = argument->tensor->name;
     char *to = array.data;
     Runs runs = runs_of(argument);

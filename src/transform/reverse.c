@@ -32,12 +32,6 @@ static void assign(const Reverser *reverser, Position position, Ranges ranges, E
                (Stmt){STMT_ASSIGN, position, ranges, .target = target, .value = value});
 }
 
-static bool reads_own_target(Context *ctx, Stmt stmt)
-{
-    stmt.mode = STORE_SET;
-    return touches(stmt_accesses(ctx, &stmt).reads, stmt.target->tensor);
-}
-
 /* What a statement overwrites has no gradient from later ones. If the statement reads its own
  * target, that must be cleared before any share is added to it. */
 static void reverse_assignment(const Reverser *reverser, Stmt *stmt, Ranges loops)
@@ -62,11 +56,6 @@ static void reverse_assignment(const Reverser *reverser, Stmt *stmt, Ranges loop
                       share, stmt->position);
     if (!feeds_itself && stmt->mode == STORE_SET)
         assign(reverser, stmt->position, stmt->ranges, own, zero);
-}
-
-static Expr *simplify_indices(Rewriter *rewriter, Expr *expr)
-{
-    return expr->is_index ? index_simplify(rewriter->ctx, expr) : expr;
 }
 
 static void reverse_loop(const Reverser *reverser, Stmt *loop, Ranges outer);
@@ -110,19 +99,13 @@ static void reverse_loop(const Reverser *reverser, Stmt *loop, Ranges outer)
     Range back =
         range_new(ctx, format_text(ctx, "%s_back", turns.index->name), turns.start, turns.end);
     Expr *last = expr_sub(ctx, turns.end, expr_int(ctx, 1));
-    Rewriter rewriter = {ctx, simplify_indices};
+    Rewriter rewriter = {ctx, in_normal_form};
     map_put(ctx, &rewriter.done, expr_var(ctx, turns.index),
-            simplify_indices(&rewriter, expr_sub(ctx, last, expr_var(ctx, back.index))));
+            in_normal_form(&rewriter, expr_sub(ctx, last, expr_var(ctx, back.index))));
     Stmt reversed = {STMT_FOR, loop->position, .body = block_rewrite(&rewriter, puller->body)};
     PUSH(ctx, reversed.ranges, back);
     puller->body = around;
     block_add(ctx, &puller->body, reversed);
-}
-
-static Expr *move_access(Rewriter *rewriter, Expr *expr)
-{
-    Tensor *moved = expr->op == OP_LOAD ? map_get(rewriter->data, expr->tensor) : NULL;
-    return moved ? load_moved(rewriter->ctx, expr, moved) : expr;
 }
 
 /* What is undone is a copy, since shares from later statements still read the loop's results. */
@@ -143,6 +126,6 @@ void add_reversed_loop(Puller *puller, Stmt *loop, const Map *gradients)
     reverse_loop(&reverser, loop, (Ranges){0});
     Stmt **reversed = &puller->body.items[puller->body.count - 1];
     *reversed =
-        block_rewrite_accesses(&(Rewriter){ctx, move_access, &undone}, (Block){reversed, 1, 1})
+        block_rewrite_accesses(&(Rewriter){ctx, move_to_mapped, &undone}, (Block){reversed, 1, 1})
             .items[0];
 }

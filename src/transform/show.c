@@ -93,7 +93,7 @@ static Tensor *output_for(Context *ctx, const Temporary *temporary, Map *taken)
 static Copy copy_of(Context *ctx, const Temporary *temporary, Tensor *output, int half)
 {
     Stmt stmt = {STMT_ASSIGN, temporary->position};
-    int rank = output->rank - (output->declared != output->type);
+    int rank = tensor_declared_rank(output);
     Expr *subscripts[MAX_RANK];
     for (int d = 0; d < rank; d++) {
         Range range = range_new(ctx, format_text(ctx, "i%d", d), expr_int(ctx, 0), output->dims[d]);

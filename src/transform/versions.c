@@ -2,12 +2,6 @@
  * The copies that no gradient reads are dropped afterwards. */
 #include "transform/derivative.h"
 
-static Expr *read_latest(Rewriter *rewriter, Expr *expr)
-{
-    Tensor *latest = expr->op == OP_LOAD ? map_get(rewriter->data, expr->tensor) : NULL;
-    return latest ? load_moved(rewriter->ctx, expr, latest) : expr;
-}
-
 static Tensor *new_version(Context *ctx, Tensor *tensor)
 {
     return tensor_new(ctx, tensor->name, ROLE_TEMPORARY, tensor->type, tensor->rank, tensor->dims);
@@ -33,7 +27,7 @@ static void record_assignment(Context *ctx, History *history, Stmt stmt)
 
 static Stmt *with_latest(Context *ctx, History *history, Stmt *stmt)
 {
-    Rewriter rewriter = {ctx, read_latest, &history->latest};
+    Rewriter rewriter = {ctx, move_to_mapped, &history->latest};
     Block one = {&stmt, 1, 1};
     one = stmt->body.count ? block_rewrite_accesses(&rewriter, one) : block_rewrite(&rewriter, one);
     map_clear(ctx, &rewriter.done);

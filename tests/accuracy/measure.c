@@ -87,7 +87,7 @@ static Section build_section(Context *ctx, const Device *device, EntryPoints ent
     if (is_swept && device->machine.isa == ISA_PORTABLE)
         command_add_words(ctx, &binary->flags,
                           "-O3 -march=native -fno-trapping-math -fno-math-errno");
-    binaries_build(ctx, &binary, 1, 1, 0);
+    binaries_build(ctx, &binary, 1, 1);
     return (Section){device, binary_load(ctx, binary)};
 }
 

@@ -74,7 +74,7 @@ static const Loaded *load_set(Context *ctx, const Device *device, FileSet set, N
     if (device->kind == DEVICE_SIM || device->kind == DEVICE_OPENCL)
         PUSH(ctx, binary->flags, "-O0");
     APPEND(ctx, binary->flags, flags);
-    binaries_build(ctx, &binary, 1, 1, 0);
+    binaries_build(ctx, &binary, 1, 1);
     return binary_load(ctx, binary);
 }
 

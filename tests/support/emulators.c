@@ -143,5 +143,5 @@ static bool has_program_of(const char *command)
 bool has_emulator(const Emulator *emulator)
 {
     return has_program_of(emulator->compiler) && has_program_of(emulator->command) &&
-           (!emulator->needs || has_file(emulator->needs));
+           (!emulator->needs || file_exists(emulator->needs));
 }

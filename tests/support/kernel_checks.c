@@ -71,15 +71,6 @@ EntryPoint kernel_case_entry(Context *ctx, const KernelCase *source, int number)
                         .config = config_parse(ctx, source->config ? source->config : "")};
 }
 
-bool needs_f64(Context *ctx, const Kernel *kernel)
-{
-    Exprs nodes = block_collect_deep(ctx, kernel->body);
-    EACH (node, nodes)
-        if ((*node)->type == TYPE_F64)
-            return true;
-    return false;
-}
-
 static Configs some_variants(Context *ctx, const Rig *rig, EntryPoint entry)
 {
     const Machine *machine = &rig->device->machine;
@@ -87,7 +78,7 @@ static Configs some_variants(Context *ctx, const Rig *rig, EntryPoint entry)
     PUSH(ctx, chosen,
          rig->has_no_fallback ? schedule_kernel(ctx, entry.kernel, machine, entry.config).config
                               : entry.config);
-    Configs all = rig->variants ? schedule_variants(ctx, entry.kernel, machine) : chosen;
+    Configs all = rig->variants ? nearest_variants(ctx, entry.kernel, machine) : chosen;
     Random random = {hash_bytes(HASH_SEED, entry.name, strlen(entry.name)) + test_seed()};
     for (int left = all.count - 1; left > 0 && chosen.count <= rig->variants; left--) {
         int pick = 1 + (int)random_below(&random, left);
@@ -183,7 +174,7 @@ static Variants list_variants(Context *ctx, const Batch *batch)
     Variants variants = {0};
     EACH (source, batch->cases) {
         EntryPoint entry = kernel_case_entry(ctx, source, variants.count);
-        if (!device->has_f64 && needs_f64(ctx, entry.kernel))
+        if (!device->has_f64 && kernel_uses_f64(ctx, entry.kernel))
             continue;
         EACH (setting, batch->rig->config)
             entry.config = config_with(ctx, entry.config, setting->name, setting->value);

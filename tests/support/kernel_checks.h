@@ -26,8 +26,6 @@ KernelCases kernel_cases_of_type(Context *ctx, KernelCases cases, const char *ty
 /* A seeded choice of `count` of them, or all of them for 0. */
 KernelCases kernel_cases_sample(Context *ctx, KernelCases cases, int count, uint64_t seed);
 
-bool needs_f64(Context *ctx, const Kernel *kernel);
-
 /* Its name ends in `number`. */
 EntryPoint kernel_case_entry(Context *ctx, const KernelCase *source, int number);
 

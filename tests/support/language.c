@@ -1,5 +1,6 @@
 /* Kernels from a line of source. */
 #include "language.h"
+#include "schedule/space.h"
 #include "transform/transform.h"
 
 #include <string.h>
@@ -73,4 +74,14 @@ Kernel *instantiate_text(Context *ctx, const char *source, const char *bindings)
     Kernel *kernel = transform_request(ctx, &request);
     verify_tensor_ir(ctx, kernel, "a test");
     return kernel;
+}
+
+Configs nearest_variants(Context *ctx, const Kernel *kernel, const Machine *machine)
+{
+    enum { MOST_VARIANTS = 512 };
+    Listing *listing = listing_new(ctx, (Space){kernel, machine});
+    Configs variants = {0};
+    for (Point point; variants.count < MOST_VARIANTS && listing_next(listing, &point);)
+        PUSH(ctx, variants, point.config);
+    return variants;
 }

@@ -4,6 +4,7 @@
 
 #include "support.h"
 
+#include "ir/target.h"
 #include "ir/verify.h"
 #include "lang/lang.h"
 
@@ -20,5 +21,8 @@ void add_bindings(Context *ctx, Request *request, const char *bindings);
 
 /* Also verifies the kernel. */
 Kernel *instantiate_text(Context *ctx, const char *source, const char *bindings);
+
+/* The first few hundred of the configurations that schedule/space.h lists. */
+Configs nearest_variants(Context *ctx, const Kernel *kernel, const Machine *machine);
 
 #endif

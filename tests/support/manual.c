@@ -72,8 +72,7 @@ Pages manual_pages(void)
     glob_t found;
     glob(source_path("{README,docs/{*,*/*,*/*/*}}.md"), GLOB_BRACE, NULL, &found);
     for (size_t i = 0; i < found.gl_pathc; i++)
-        PUSH(ctx, pages,
-             read_page(copy_string(ctx, found.gl_pathv[i] + strlen(source_path("")))));
+        PUSH(ctx, pages, read_page(copy_string(ctx, found.gl_pathv[i] + strlen(source_path("")))));
     globfree(&found);
     assert_true(pages.count > 1);
     return pages;

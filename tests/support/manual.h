@@ -32,8 +32,6 @@ typedef struct Page {
 typedef LIST(Page) Pages;
 
 Names lines_of(const char *text);
-bool begins_with(const char *text, const char *prefix);
-
 Page read_page(const char *path);
 
 /* README.md, and all that is under docs/. */

@@ -102,3 +102,8 @@ int count_distinct(json_t *records, const char *key)
         json_object_set_new(seen, text_at(record, key), json_true());
     return (int)json_object_size(seen);
 }
+
+json_t *first_result(Captured captured)
+{
+    return json_array_get(parse_json(output_of(captured)), 0);
+}

@@ -32,6 +32,7 @@ void put_records(const char *path, const Record *records);
 /* These last as long as the program. */
 json_t *parse_json(const char *text);
 json_t *exported_records(const char *database); /* an array */
+json_t *first_result(Captured captured);        /* of the array that a command printed */
 
 const char *text_at(json_t *object, const char *key);
 double number_at(json_t *object, const char *key);

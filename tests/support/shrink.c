@@ -48,7 +48,8 @@ static int uses_of(const char *source, const char *word, size_t length)
 {
     int uses = 0;
     for (const char *at = source + 1; *at; at++)
-        uses += !is_word_letter(at[-1]) && strncmp(at, word, length) == 0 && !is_word_letter(at[length]);
+        uses += !is_word_letter(at[-1]) && strncmp(at, word, length) == 0 &&
+                !is_word_letter(at[length]);
     return uses;
 }
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/map.h"
+#include "base/path.h"
 #include "base/process.h"
 #include "base/random.h"
 
@@ -52,10 +53,7 @@ static void report_uncaught(Context *ctx)
 static const char *absolute_setting(const char *name, const char *fallback)
 {
     const char *value = getenv(name) ? getenv(name) : fallback;
-    char directory[4096];
-    if (value[0] == '/' || !getcwd(directory, sizeof directory))
-        return value;
-    return format_text(shared, "%s/%s", directory, value);
+    return value[0] == '/' ? value : path_resolve(shared, value);
 }
 
 void support_start(void)
@@ -128,6 +126,11 @@ Captured capture_words(const char *format, ...)
     return capture(words.items);
 }
 
+Captured shell(const char *line)
+{
+    return CAPTURE("sh", "-c", format_text(shared, "kiln() { \"$0\" \"$@\"; }; %s", line), kiln);
+}
+
 const char *kiln_path(void)
 {
     return kiln;
@@ -147,6 +150,11 @@ void assert_refused(Captured captured, int status, const char *part)
     assert_contains(captured.err, part);
 }
 
+const char *first_line(const char *text)
+{
+    return copy_text(shared, text, strcspn(text, "\n"));
+}
+
 void assert_contains(const char *text, const char *part)
 {
     if (!strstr(text, part))
@@ -159,9 +167,22 @@ void assert_lacks(const char *text, const char *part)
         fail_test("'%s' should not be in:\n%.4000s", part, text);
 }
 
+int occurrences(const char *text, const char *part)
+{
+    int count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
 const char *source_path(const char *path)
 {
     return format_text(shared, "%s/%s", root, path);
+}
+
+const char *fixture(const char *name)
+{
+    return source_path(format_text(shared, "tests/data/generated/%s", name));
 }
 
 void put_file(const char *path, const char *text)
@@ -175,20 +196,7 @@ void put_file(const char *path, const char *text)
 
 const char *get_file(const char *path)
 {
-    FILE *file = fopen(path, "rb");
-    if (!file)
-        fail_test("cannot read %s", path);
-    Text text = {shared};
-    char block[16384];
-    for (size_t length; (length = fread(block, 1, sizeof block, file)) > 0;)
-        text_add_bytes(&text, block, length);
-    fclose(file);
-    return text_string(&text);
-}
-
-bool has_file(const char *path)
-{
-    return access(path, F_OK) == 0;
+    return file_read(shared, path, SIZE_MAX).bytes;
 }
 
 uint64_t test_seed(void)
@@ -205,7 +213,7 @@ bool is_sampled(const char *key, int share)
 
 bool has_tool(const char *name)
 {
-    return CAPTURE("sh", "-c", "command -v \"$0\"", name).status == 0;
+    return program_path(shared, name) != NULL;
 }
 
 void need_tool(const char *name)

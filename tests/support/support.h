@@ -14,6 +14,7 @@
 
 /* cmocka's macro would hide the library's function. Tests use fail_test(). */
 #undef fail
+#include "base/file.h"
 #include "base/text.h"
 
 _Noreturn void fail_test(const char *format, ...) PRINTF_LIKE(1);
@@ -37,6 +38,9 @@ Captured capture(const char *const *arguments);
 #define CAPTURE(...) capture((const char *const[]){__VA_ARGS__, NULL})
 #define KILN(...) CAPTURE("kiln", __VA_ARGS__)
 
+/* Runs a line in which `kiln` is the command under test. */
+Captured shell(const char *line);
+
 const char *kiln_path(void);
 
 /* Standard output of a command that must succeed. */
@@ -45,15 +49,19 @@ const char *output_of(Captured captured);
 /* The command must exit with `status`, and its standard error must hold `part`. */
 void assert_refused(Captured captured, int status, const char *part);
 
+const char *first_line(const char *text);
 void assert_contains(const char *text, const char *part);
 void assert_lacks(const char *text, const char *part);
+int occurrences(const char *text, const char *part);
 
 /* Of a file in the source tree, given relative to its root. */
 const char *source_path(const char *path);
 
+/* Of a file in tests/data/generated/. */
+const char *fixture(const char *name);
+
 void put_file(const char *path, const char *text);
 const char *get_file(const char *path);
-bool has_file(const char *path);
 
 /* The environment's KILN_SEED, or 0. */
 uint64_t test_seed(void);

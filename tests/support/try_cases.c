@@ -9,6 +9,7 @@
 #include "interp/interp.h"
 #include "ir/assignment.h"
 #include "kernel_checks.h"
+#include "language.h"
 #include "schedule/schedule.h"
 #include "sections.h"
 #include "tensor/parts.h"
@@ -118,14 +119,14 @@ static void add_entries(Context *ctx, void *data)
     if (!context_try(ctx, instantiate, &instance) && strstr(ctx->error.message, "internal"))
         fail_again(ctx);
     const Kernel *kernel = instance.kernel;
-    if (!kernel || (!device->has_f64 && needs_f64(ctx, kernel)) ||
+    if (!kernel || (!device->has_f64 && kernel_uses_f64(ctx, kernel)) ||
         (batch->platform->emulator && kernel->record))
         return;
     Names packable = test->packed ? packable_inputs(ctx, kernel) : (Names){0};
     for (int i = 1; i <= test->packed && i <= packable.count; i++)
         pack_inputs(ctx, kernel, (Mentions){&(Mention){packable.items[packable.count - i]}, 1, 1});
     if (test->variant) {
-        Configs variants = schedule_variants(ctx, kernel, &device->machine);
+        Configs variants = nearest_variants(ctx, kernel, &device->machine);
         test->config = variants.items[test->variant % (uint64_t)variants.count];
         /* The sizes are too small for the usual chunks. */
         if (machine_is_gpu(&device->machine) && test->variant >> 32 & 1)

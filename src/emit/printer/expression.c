@@ -152,6 +152,12 @@ static Expr *without_widening(Expr *expr)
     return widens ? expr->args[0] : expr;
 }
 
+/* For where C would widen an i32 itself. */
+static const char *index_text(Printer *printer, Expr *expr)
+{
+    return plain_text(printer, printer->target == TARGET_C ? expr : without_widening(expr));
+}
+
 static bool is_index_sum(const Expr *expr)
 {
     return expr->is_index && expr->op >= OP_ADD && expr->op <= OP_MUL;
@@ -501,11 +507,6 @@ const char *form_text(Printer *printer, Expr *expr, Form form)
 const char *plain_text(Printer *printer, Expr *expr)
 {
     return form_text(printer, expr, expr->type);
-}
-
-const char *index_text(Printer *printer, Expr *expr)
-{
-    return plain_text(printer, printer->target == TARGET_C ? expr : without_widening(expr));
 }
 
 const char *print_expr(Printer *printer, Expr *expr)

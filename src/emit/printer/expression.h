@@ -6,7 +6,6 @@
 
 const char *form_text(Printer *printer, Expr *expr, Form form);
 const char *plain_text(Printer *printer, Expr *expr);
-const char *index_text(Printer *printer, Expr *expr); /* where C would widen an i32 itself */
 Form natural_form(Printer *printer, Expr *expr);
 void begin_statement(Printer *printer, Text *out, int depth, const char *name, Expr *a, Expr *b);
 

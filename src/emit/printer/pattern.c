@@ -170,8 +170,7 @@ static const char *expand_call(Printer *printer, const Pattern *pattern, const c
         return element_at(printer->ctx, expand(printer, pattern, inside));
     if (same_text(name, "include")) {
         if (!names_have(printer->headers, inside))
-            PUSH(printer->lasting, printer->headers,
-                 copy_string(printer->lasting, inside));
+            PUSH(printer->lasting, printer->headers, copy_string(printer->lasting, inside));
         return "";
     }
     const char *args[MOST_ARGUMENTS] = {0};

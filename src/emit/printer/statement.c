@@ -5,6 +5,7 @@
 #include "emit/printer/pattern.h"
 #include "emit/printer/write.h"
 
+#include "ir/access.h"
 #include "ir/runs.h"
 #include <stdlib.h>
 #include <string.h>
@@ -175,11 +176,7 @@ static const char *step_text(Printer *printer, const Var *var, Expr *step)
 /* Whether a loop's body can neither change it nor make it costly to repeat. */
 static bool is_steady(Context *ctx, Expr *expr)
 {
-    Exprs vars = expr_find(ctx, expr, OP_VAR);
-    EACH (var, vars)
-        if ((*var)->var->is_mutable)
-            return false;
-    return !expr->reads && expr_find(ctx, expr, OP_CALL).count == 0;
+    return !uses_mutable(ctx, expr) && !expr->reads && expr_find(ctx, expr, OP_CALL).count == 0;
 }
 
 /* With no `end`, the loop has a condition of its own. */

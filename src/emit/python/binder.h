@@ -57,9 +57,6 @@ const char *python_formula(Binder *binder, const Expr *expr);
 /* Fills in a binder whose first five fields are set. */
 void bind_arguments(Binder *binder);
 
-/* Without the pair of a complex number. */
-int python_rank(const Tensor *tensor);
-
 /* Those that the call returns. */
 Params returned_params(const Binder *binder);
 

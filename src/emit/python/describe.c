@@ -49,12 +49,12 @@ static const char *tensor_text(Binder *binder, Param param)
     Context *ctx = binder->ctx;
     const Tensor *tensor = param.tensor;
     Names dims = {0}, shape = {0}, strides = {0};
-    for (int d = 0; d < python_rank(tensor); d++) {
+    for (int d = 0; d < tensor_declared_rank(tensor); d++) {
         PUSH(ctx, dims, python_string(ctx, expr_text(ctx, tensor->dims[d])));
         PUSH(ctx, shape, python_formula(binder, tensor->dims[d]));
         PUSH(ctx, strides,
              format_text(ctx, "%s%s", python_formula(binder, tensor->strides[d]),
-                         python_rank(tensor) < tensor->rank ? " // 2" : ""));
+                         tensor_declared_rank(tensor) < tensor->rank ? " // 2" : ""));
     }
     Text out = {ctx};
     text_format(&out, "_Tensor(\"%s\", \"%s\", ", python_name(binder, param), roles[tensor->role]);

@@ -45,7 +45,7 @@ static const char *tensors_text(Binder *binder, Params params)
         if (!tensor)
             continue;
         Names dims = {0};
-        for (int d = 0; d < python_rank(tensor); d++)
+        for (int d = 0; d < tensor_declared_rank(tensor); d++)
             PUSH(ctx, dims, binder->is_flat ? "..." : expr_text(ctx, tensor->dims[d]));
         PUSH(ctx, parts,
              format_text(ctx, "%s%s: %s[%s]", tensor->role == ROLE_INOUT ? "inout " : "",
@@ -94,5 +94,5 @@ GeneratedFile numpy_file(Context *ctx, const FileSet *set, NumpyFunctions functi
                 add_kernel(&out, set, (Binder){ctx, &numpy, layout->packer, .is_packer = true});
         }
     }
-    return (GeneratedFile){module_name(ctx, &numpy, set), text_string(&out), TARGET_C};
+    return (GeneratedFile){module_name(ctx, &numpy, set), text_string(&out)};
 }

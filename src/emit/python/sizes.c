@@ -2,11 +2,6 @@
  * that no rule gives becomes one more argument. */
 #include "emit/python/binder.h"
 
-int python_rank(const Tensor *tensor)
-{
-    return tensor->rank - (tensor->declared != tensor->type);
-}
-
 static bool is_known(const Binder *binder, Expr *expr)
 {
     Exprs uses = expr_find(binder->ctx, expr, OP_VAR);
@@ -47,7 +42,7 @@ static void solve_dims(Binder *binder, bool only_plain)
 {
     Context *ctx = binder->ctx;
     EACH (param, binder->arguments) {
-        for (int d = 0; param->tensor && d < python_rank(param->tensor); d++) {
+        for (int d = 0; param->tensor && d < tensor_declared_rank(param->tensor); d++) {
             Expr *dim = param->tensor->dims[d];
             const char *array = format_text(ctx, "v[\"%s\"]", python_name(binder, *param));
             if (!only_plain || dim->op == OP_VAR)
@@ -83,10 +78,10 @@ static void solve_sizes(Binder *binder)
         }
     }
     EACH (param, kernel->params)
-        for (int d = 0; param->tensor && d < python_rank(param->tensor); d++)
+        for (int d = 0; param->tensor && d < tensor_declared_rank(param->tensor); d++)
             solve(binder, &binder->strides, param->tensor->strides[d],
                   format_text(ctx, "%s_strides(v[\"%s\"])[%d]",
-                              python_rank(param->tensor) < param->tensor->rank ? "2 * " : "",
+                              tensor_declared_rank(param->tensor) < param->tensor->rank ? "2 * " : "",
                               python_name(binder, *param), d));
     EACH (size, kernel->sizes)
         take_as_argument(binder, *size);

@@ -132,5 +132,5 @@ GeneratedFile torch_file(Context *ctx, const FileSet *set, GeneratedFiles files,
         if (op->is_public)
             add_function(&out, &binder, op);
     }
-    return (GeneratedFile){module_name(ctx, &torch, set), text_string(&out), TARGET_C};
+    return (GeneratedFile){module_name(ctx, &torch, set), text_string(&out)};
 }

@@ -28,14 +28,14 @@ typedef struct Walker {
     int variables;
 } Walker;
 
-static Expr *in_normal_form(Rewriter *rewriter, Expr *expr)
+static Expr *scalars_in_normal_form(Rewriter *rewriter, Expr *expr)
 {
     return expr->is_index && expr->lanes == 1 ? index_simplify(rewriter->ctx, expr) : expr;
 }
 
 static Expr *at_row(Context *ctx, Expr *expr, Var *row, Expr *value)
 {
-    return expr_rewrite(ctx, expr_substitute(ctx, expr, row, value), in_normal_form, NULL);
+    return expr_rewrite(ctx, expr_substitute(ctx, expr, row, value), scalars_in_normal_form, NULL);
 }
 
 /* How many rows on a node is another of the turn's, at the most; that one is `newest`. */
@@ -107,10 +107,10 @@ static Exprs find_histories(Walker *walker, Exprs values)
     Context *ctx = walker->ctx;
     Expr *row = expr_var(ctx, walker->row);
     Exprs normal = {0}, nodes = {0}, results = {0};
-    walker->steps = (Rewriter){ctx, in_normal_form};
+    walker->steps = (Rewriter){ctx, scalars_in_normal_form};
     map_put(ctx, &walker->steps.done, row, expr_add(ctx, row, expr_int(ctx, 1)));
     EACH (value, values) {
-        PUSH(ctx, normal, expr_rewrite(ctx, *value, in_normal_form, NULL));
+        PUSH(ctx, normal, expr_rewrite(ctx, *value, scalars_in_normal_form, NULL));
         expr_collect(ctx, normal.items[normal.count - 1], &walker->present, &nodes);
     }
     EACH (value, normal)

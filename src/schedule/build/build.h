@@ -21,8 +21,7 @@ void build_columns(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_panels(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_dots(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_blocks(Scheduler *s, const Schedule *schedule, Stmt *launch);
-void build_shared_tiles(Scheduler *s, const Schedule *schedule, Stmt *launch);
-void build_tensor_cores(Scheduler *s, const Schedule *schedule, Stmt *launch);
+void build_gpu_product(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_user_grid(Scheduler *s, const Schedule *schedule, Stmt *launch);
 void build_pipeline(Scheduler *s, const Schedule *schedule, Stmt *launch);
 

@@ -1,12 +1,6 @@
 /* A temporary that only some of a launch's schedules need takes no memory at the other sizes. */
 #include "schedule/build/build.h"
 
-static Expr *in_shrunk(Rewriter *rewriter, Expr *expr)
-{
-    Tensor *shrunk = expr->op == OP_LOAD ? map_get(rewriter->data, expr->tensor) : NULL;
-    return shrunk ? load_moved(rewriter->ctx, expr, shrunk) : expr;
-}
-
 static void move_hints_of(Rewriter *rewriter, Var *index)
 {
     EACH (hint, index->ahead)
@@ -69,7 +63,7 @@ void shrink_scratch(Context *ctx, ScheduleList schedules, Block launches)
         map_put(ctx, &shrunk, *tensor, copy);
     }
     for (int i = 0; i < launches.count && shrunk.count; i++) {
-        Rewriter rewriter = {ctx, in_shrunk, &shrunk};
+        Rewriter rewriter = {ctx, move_to_mapped, &shrunk};
         launches.items[i]->body = move_accesses(&rewriter, launches.items[i]->body);
         move_hints(&rewriter, launches.items[i]->body);
         map_clear(ctx, &rewriter.done);

@@ -64,7 +64,7 @@ static void add_double_buffered(const Tiling *tiling)
     multiply_k_block(tiling, loops.body, loops.number);
 }
 
-static void add_k_blocks(const Tiling *tiling)
+void multiply_in_registers(const Tiling *tiling)
 {
     const Product *product = tiling->product;
     EACH (operand, tiling->operands)
@@ -78,14 +78,4 @@ static void add_k_blocks(const Tiling *tiling)
         add_copy(tiling->s->ctx, loops.body, operand, stage_of(tiling, loops.number),
                  start_of(tiling, loops.number), tiling->schedule->workers, STORE_SET);
     multiply_k_block(tiling, loops.body, loops.number);
-}
-
-void build_shared_tiles(Scheduler *s, const Schedule *schedule, Stmt *launch)
-{
-    Tiling tiling = start_tiling(s, schedule, launch);
-    if (tiling.operands.count)
-        add_k_blocks(&tiling);
-    else
-        add_scaled_blocks(&tiling);
-    add_epilogue(&tiling);
 }

@@ -61,7 +61,7 @@ static Stmt *multiply_k_block(const Tiling *tiling, Block *out, int number, Expr
 
 /* A worker can wait only for its own asynchronous copies, so it does that before the barrier. It
  * sees for itself when all of a batch of bulk copies is in, so it waits for those afterwards. */
-static void add_k_blocks(const Tiling *tiling)
+void multiply_on_tensor_cores(const Tiling *tiling)
 {
     Context *ctx = tiling->s->ctx;
     const Product *product = tiling->product;
@@ -84,16 +84,6 @@ static void add_k_blocks(const Tiling *tiling)
         multiply_k_block(tiling, loops.body, i, stage_of(tiling, loops.number))->overlaps = ahead;
     if (!is_bulk)
         add_wait(ctx, loops.body, product->copy, unfinished);
-}
-
-void build_tensor_cores(Scheduler *s, const Schedule *schedule, Stmt *launch)
-{
-    Tiling tiling = start_tiling(s, schedule, launch);
-    if (tiling.operands.count)
-        add_k_blocks(&tiling);
-    else
-        add_scaled_blocks(&tiling);
-    add_epilogue(&tiling);
 }
 
 /* ---- A user's grid ---- */

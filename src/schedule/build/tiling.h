@@ -88,7 +88,13 @@ Expr *start_of(const Tiling *tiling, Expr *k_block);
 /* Applies the rest of the group to the totals, as the block is stored. */
 void add_epilogue(const Tiling *tiling);
 
+/* ---- shared_tiles.c ---- */
+
+void multiply_in_registers(const Tiling *tiling);
+
 /* ---- tensor_cores.c ---- */
+
+void multiply_on_tensor_cores(const Tiling *tiling);
 
 Spread fragment_columns(int64_t columns);
 

@@ -64,16 +64,6 @@ void note_carried(Scheduler *s, Block block)
     }
 }
 
-static void find_assignments(Context *ctx, Block body, Block *found)
-{
-    EACH (stmt, body) {
-        if ((*stmt)->kind == STMT_FOR)
-            find_assignments(ctx, (*stmt)->body, found);
-        else
-            PUSH(ctx, *found, *stmt);
-    }
-}
-
 /* Where the axis stands in all the accesses to a tensor that the loop writes. */
 typedef struct Anchor {
     int dimension;
@@ -159,7 +149,7 @@ Group recurrence_of(Scheduler *s, Stmt *loop)
     Context *ctx = s->ctx;
     Group group = {.is_closed = true};
     Block assignments = {0};
-    find_assignments(ctx, loop->body, &assignments);
+    flatten_loops(ctx, loop->body, &assignments);
     for (int i = 0; assignments.count && i < assignments.items[0]->ranges.count; i++) {
         Range first = assignments.items[0]->ranges.items[i];
         Range axis = range_new(ctx, first.index->name, first.start, first.end);

@@ -430,3 +430,8 @@ bool find_codes(Context *ctx, Exprs elements, Vars across, Codes *codes)
     }
     return true;
 }
+
+bool bounds_fit(Bounds bounds, Type type)
+{
+    return bounds.low >= type_lowest(type).integer && bounds.high <= type_highest(type).integer;
+}

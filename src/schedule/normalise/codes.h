@@ -34,6 +34,7 @@ typedef struct Bounds {
 
 /* Closer than an expression's own, where it is made of shifts and masks. */
 Bounds bounds_by_bits(Context *ctx, Expr *integer);
+bool bounds_fit(Bounds bounds, Type type);
 
 /* Narrow loads that lie side by side become runs, unless an index in `across` moves along them.
  * False if the numbers need more than 16 bits. */

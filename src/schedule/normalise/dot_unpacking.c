@@ -14,22 +14,17 @@ Expr *at_depth(const IntegerSum *sum, Expr *operand, Expr *position)
     return rewrite(&rewriter, operand);
 }
 
-static bool fits(Bounds bounds, Type type)
-{
-    return bounds.low >= type_lowest(type).integer && bounds.high <= type_highest(type).integer;
-}
-
 static int64_t magnitude(Bounds bounds)
 {
     return llabs(bounds.low) > llabs(bounds.high) ? llabs(bounds.low) : llabs(bounds.high);
 }
 
-/* What is taken from each number so that it fits the type. Entries of a table stay as they are in
- * signed bytes, and codes that fill a signed type are centred. */
+/* What is taken from each number so that it bounds_fit the type. Entries of a table stay as they
+ * are in signed bytes, and codes that fill a signed type are centred. */
 static int64_t bias_for(const Codes *codes, Bounds values, Type type)
 {
     if (codes->table && type == TYPE_I8)
-        return fits(values, type) ? 0 : values.low - INT8_MIN;
+        return bounds_fit(values, type) ? 0 : values.low - INT8_MIN;
     bool fills = type_info[type].is_signed && codes->width == 8 * type_info[type].bytes;
     return values.low - (fills ? type_lowest(type).integer : 0);
 }
@@ -39,7 +34,7 @@ static bool is_as_fast(const Multiply *a, const Multiply *b)
     return a->k == b->k && a->needs == b->needs && !a->in_squares == !b->in_squares;
 }
 
-/* The first that fits, unless one that is as fast needs no bias. */
+/* The first that bounds_fit, unless one that is as fast needs no bias. */
 static bool find_instruction(const IntegerSum *sum, const Codes *codes, bool whole,
                              Unpacking *unpacking)
 {
@@ -54,7 +49,7 @@ static bool find_instruction(const IntegerSum *sum, const Codes *codes, bool who
             continue;
         int64_t bias = bias_for(codes, values, row->right);
         Bounds right = {values.low - bias, values.high - bias};
-        if (!fits(left, row->operand) || !fits(right, row->right))
+        if (!bounds_fit(left, row->operand) || !bounds_fit(right, row->right))
             continue;
         int64_t largest = magnitude(left) * magnitude(right);
         if (largest * row->k > INT32_MAX || (row->in_halves && 2 * largest > INT16_MAX))

@@ -2,11 +2,6 @@
 #include "schedule/normalise/codes.h"
 #include "schedule/normalise/normalise.h"
 
-static bool fits(Bounds bounds, Type type)
-{
-    return bounds.low >= type_lowest(type).integer && bounds.high <= type_highest(type).integer;
-}
-
 /* Whether the operation gives in 32 bits what it does in 64, where all the numbers fit. */
 static bool is_alike_in_32_bits(const Expr *expr)
 {
@@ -18,14 +13,14 @@ static bool is_alike_in_32_bits(const Expr *expr)
 Expr *node_in_32_bits(Context *ctx, Expr *expr)
 {
     if (expr->type != TYPE_I64 || !expr->reads || !is_alike_in_32_bits(expr) ||
-        !fits(bounds_by_bits(ctx, expr), TYPE_I32))
+        !bounds_fit(bounds_by_bits(ctx, expr), TYPE_I32))
         return expr;
     Expr shape = *expr, *args[3];
     for (int i = 0; i < expr->count; i++) {
         args[i] = expr->args[i];
         if (args[i]->type != TYPE_I64 || (expr->op == OP_REDUCE && i > 0))
             continue;
-        if (!fits(bounds_by_bits(ctx, args[i]), TYPE_I32))
+        if (!bounds_fit(bounds_by_bits(ctx, args[i]), TYPE_I32))
             return expr;
         args[i] = expr_convert(ctx, TYPE_I32, args[i]);
     }
@@ -122,7 +117,7 @@ static Type narrowest_type(Context *ctx, Block block, const Tensor *tensor)
         all = (Bounds){smaller_of(all.low, own.low), all.high > own.high ? all.high : own.high};
     }
     for (int i = 0; i < COUNT_OF(types); i++)
-        if (fits(all, types[i]))
+        if (bounds_fit(all, types[i]))
             return types[i];
     return tensor->type;
 }

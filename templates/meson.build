@@ -1,5 +1,6 @@
 # Everything listed here is built into the binary; src/base/template.h finds it by this name.
 template_names = [
+  '../src/python/kiln_torch/library.py',
   'c/add.h',
   'c/aligned.h',
   'c/allocate.h',
@@ -131,7 +132,6 @@ template_names = [
   'opencl/workspace.h',
   'opencl/workspace_declarations.h',
   'python/kernel.py',
-  'python/library.py',
   'python/numpy_call.py',
   'python/numpy_opening.py',
   'python/torch_call.py',

@@ -14,3 +14,12 @@ def kernel_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KILN_TORCH_CACHE", str(tmp_path_factory.mktemp("kernels")))
         yield
+
+
+@pytest.fixture
+def unoptimised(monkeypatch):
+    """Has the back end compile its kernels quickly."""
+    from kiln_torch import build
+
+    commands = build._c_commands
+    monkeypatch.setattr(build, "_c_commands", lambda: [[*words, "-O0"] for words in commands()])

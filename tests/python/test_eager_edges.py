@@ -16,8 +16,7 @@ from torch.testing import assert_close
 
 
 @pytest.fixture(autouse=True)
-def afresh(monkeypatch):
-    monkeypatch.setattr(kiln_torch.build, "FLAGS", [*kiln_torch.build.FLAGS, "-O0"])
+def afresh(monkeypatch, unoptimised):
     # Most of a small kernel's time in the compiler goes to the header of the intrinsics.
     monkeypatch.setattr(kiln_torch.build, "host_section", lambda: "portable")
     torch.compiler.reset()

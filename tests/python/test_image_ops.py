@@ -13,8 +13,7 @@ from torch.testing import assert_close
 
 
 @pytest.fixture(autouse=True)
-def afresh(monkeypatch):
-    monkeypatch.setattr(kiln_torch.build, "FLAGS", [*kiln_torch.build.FLAGS, "-O0"])
+def afresh(unoptimised):
     torch.manual_seed(0)
     torch.compiler.reset()
 

@@ -176,8 +176,7 @@ def located_faults(batch, left):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_samples_agree_with_eager(monkeypatch):
-    monkeypatch.setattr(kiln_torch.build, "FLAGS", [*kiln_torch.build.FLAGS, "-O0"])
+def test_samples_agree_with_eager(unoptimised):
     samples = list(chosen_samples())
     faults, left = [], collections.Counter()
     for start in range(0, len(samples), BATCH):

@@ -9,7 +9,7 @@
 /* Lists of words have a space before and after each. */
 typedef struct Framework {
     const char *name, *title; /* "torch", "PyTorch" */
-    const char *templates;    /* the module's fixed text, in order */
+    const char *templates;    /* what follows NAME_opening.py and the library's builder */
     const char *keywords;     /* what neither a function nor a parameter may be called */
     const char *globals;      /* what a function would hide from the framework's own templates */
     const char *tensor;       /* the annotation of one */

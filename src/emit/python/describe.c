@@ -1,16 +1,24 @@
 /* The parts of a module that are the same for every framework: its opening, what
  * templates/python/kernel.py knows of each kernel, and the heading of each function. */
 #include "base/template.h"
+
 #include "emit/checks.h"
 #include "emit/files.h"
 #include "emit/header.h"
 #include "emit/python/binder.h"
 #include "ir/assignment.h"
 #include "ir/print.h"
+#include <string.h>
 
 const char *module_name(Context *ctx, const Framework *framework, const FileSet *set)
 {
     return format_text(ctx, "%s_%s.py", set->name, framework->name);
+}
+
+/* kiln_torch compiles with the same code. Its imports come before the heading. */
+static const char *library_builder(Context *ctx)
+{
+    return strstr(template_text(ctx, "../src/python/kiln_torch/library.py"), "# ---- ");
 }
 
 void add_module_opening(Text *out, const Framework *framework, const FileSet *set)
@@ -20,6 +28,9 @@ void add_module_opening(Text *out, const Framework *framework, const FileSet *se
         banner_text(unit_new(ctx, set, &c_backend), module_name(ctx, framework, set));
     add_prefixed(out, "#", python_comment(ctx, banner, true));
     text_add(out, "#\n# ruff: noqa: E501, E741, RUF100, W291\n");
+    text_format(out, "%s\n\n%s\n\n",
+                template_text(ctx, format_text(ctx, "python/%s_opening.py", framework->name)),
+                library_builder(ctx));
     Names parts = split_text(ctx, framework->templates, ' ');
     EACH (part, parts)
         text_format(out, "%s\n\n", template_text(ctx, format_text(ctx, "python/%s.py", *part)));

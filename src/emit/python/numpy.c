@@ -6,7 +6,7 @@
 static const Framework numpy = {
     .name = "numpy",
     .title = "NumPy",
-    .templates = "numpy_opening library kernel numpy_call",
+    .templates = "kernel numpy_call",
     .keywords = " ",
     .globals = " AssertionError IndexError Packed ZeroDivisionError min np type ",
     .tensor = "np.ndarray",

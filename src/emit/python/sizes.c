@@ -79,10 +79,11 @@ static void solve_sizes(Binder *binder)
     }
     EACH (param, kernel->params)
         for (int d = 0; param->tensor && d < tensor_declared_rank(param->tensor); d++)
-            solve(binder, &binder->strides, param->tensor->strides[d],
-                  format_text(ctx, "%s_strides(v[\"%s\"])[%d]",
-                              tensor_declared_rank(param->tensor) < param->tensor->rank ? "2 * " : "",
-                              python_name(binder, *param), d));
+            solve(
+                binder, &binder->strides, param->tensor->strides[d],
+                format_text(ctx, "%s_strides(v[\"%s\"])[%d]",
+                            tensor_declared_rank(param->tensor) < param->tensor->rank ? "2 * " : "",
+                            python_name(binder, *param), d));
     EACH (size, kernel->sizes)
         take_as_argument(binder, *size);
 }

@@ -8,7 +8,7 @@
 static const Framework torch = {
     .name = "torch",
     .title = "PyTorch",
-    .templates = "torch_opening library kernel torch_call torch_register",
+    .templates = "kernel torch_call torch_register",
     .keywords = " Ellipsis NoneType OPS self torch ",
     .globals = " NotImplementedError ",
     .tensor = "torch.Tensor",

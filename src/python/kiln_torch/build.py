@@ -1,10 +1,8 @@
 """From a kernel's source to a loaded C function, through a cache that processes can share."""
 
-import ctypes
 import hashlib
 import os
 import platform
-import shlex
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -15,19 +13,15 @@ import torch
 
 from kiln_torch.command import find_kiln
 from kiln_torch.errors import UnsupportedError
+from kiln_torch.library import _c_commands, _cache, _load
 
 ENTRY = "fused"
 SECTIONS = {"AVX512": "avx512", "AVX2": "avx2", "aarch64": "neon", "arm64": "neon"}
-FLAGS = ["-O2", "-shared", "-fPIC"]
 
 
-def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:32]
-
-
-def cache_directory() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
-    return Path(os.environ.get("KILN_TORCH_CACHE") or Path(home, "kiln", "backend")).absolute()
+def cache_directory(source: str) -> Path:
+    root = Path(os.environ.get("KILN_TORCH_CACHE") or _cache("backend")).absolute()
+    return root / hashlib.sha256(source.encode()).hexdigest()[:32]
 
 
 def host_section() -> str:
@@ -50,26 +44,16 @@ def run(command: Sequence[str], directory: Path) -> subprocess.CompletedProcess[
         raise RuntimeError(f"cannot run {command[0]}, which must be on the PATH: {error}") from None
 
 
-def generate(work: Path, database: Path | None) -> str:
+def generate(work: Path, database: Path | None) -> Path:
     options = ["--name", ENTRY, "--isa", host_section(), "-o", "."]
     command = [find_kiln(), "gen", f"{ENTRY}.kiln", *options]
     records = ["--db", str(database)] if database else []
     done = run(command + records, work)
     if done.returncode == 0:
-        return (work / f"{ENTRY}.c").read_text()
+        return work / f"{ENTRY}.c"
     if records and run(command, work).returncode == 0:
         raise RuntimeError(done.stderr.strip())
     raise UnsupportedError(f"kiln refused the kernel: {done.stderr.strip()}")
-
-
-def compile_library(compiler: Sequence[str], work: Path) -> Path:
-    command = [*compiler, f"{ENTRY}.c", "-o", "library.so", "-lm"]
-    # With OpenMP, kernels run on PyTorch's own threads. Not every compiler has it.
-    if run([*command, "-fopenmp"], work).returncode != 0:
-        done = run(command, work)
-        if done.returncode != 0:
-            raise RuntimeError(f"{shlex.join(command)} failed:\n{done.stderr}")
-    return work / "library.so"
 
 
 def build(source: str, database: Path | None) -> tuple[Any, Path]:
@@ -78,15 +62,13 @@ def build(source: str, database: Path | None) -> tuple[Any, Path]:
     Generating takes milliseconds, so it is always done. The library is named by what that gives,
     and so follows kiln's version and the tuning records.
     """
-    home = cache_directory() / digest(source)
+    home = cache_directory(source)
     home.mkdir(parents=True, exist_ok=True)
-    compiler = [*shlex.split(os.environ.get("CC") or "cc"), *FLAGS]
     saved = home / f"{ENTRY}.kiln"
     with tempfile.TemporaryDirectory(dir=home) as directory:
         work = Path(directory)
         (work / saved.name).write_text(source)
-        library = home / f"{digest(generate(work, database), *compiler)}.so"
+        code = generate(work, database)
         (work / saved.name).replace(saved)
-        if not library.exists():
-            compile_library(compiler, work).replace(library)
-    return getattr(ctypes.CDLL(str(library)), ENTRY), saved
+        # With OpenMP, kernels run on PyTorch's own threads.
+        return getattr(_load(_c_commands(), code, home), ENTRY), saved

@@ -1,3 +1,20 @@
+"""Compiles generated code, through a cache that processes can share.
+
+Each module of `kiln gen --bind` holds a copy of this from the heading on, as it must stand alone.
+So the names are private, and an import here goes into templates/python/*_opening.py too.
+"""
+
+import ctypes
+import fcntl
+import hashlib
+import os
+import pathlib
+import platform
+import shlex
+import shutil
+import subprocess
+import tempfile
+
 # ---- Building a library, once for all processes ----
 
 

@@ -58,7 +58,7 @@ static bool leads_somewhere(const Page *page, const char *link)
     int length = (int)strcspn(link, "#");
     const char *path =
         length ? format_text(test_context(), "%s/%.*s", page->directory, length, link) : page->path;
-    return has_file(source_path(path)) &&
+    return file_exists(source_path(path)) &&
            (!link[length] || has_anchor(read_page(path), link + length + 1));
 }
 

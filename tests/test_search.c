@@ -89,6 +89,9 @@ static void work_is_counted_as_a_person_would(void **state)
     (void)state;
     assert_work("fn k(a, b) = a * b + a", "N=100", 3 * 4 * 100, 2 * 100);
     assert_work(product, "M=3,K=5,N=7", 4 * (15 + 35 + 21), 2 * 3 * 5 * 7);
+    assert_work("kernel k(x: f32[C, H + 2, W + 2], w: f32[C, 3, 3]) -> (y: f32[H, W]) {"
+                "y[i, j] = sum(c, u, v: x[c, i + u, j + v] * w[c, u, v]) }",
+                "C=2,H=4,W=5", 4 * (2 * 6 * 7 + 18 + 20), 2 * 20 * 18);
     assert_work("kernel k(x: f16[N], inout y: f32[N]) { y[i] += x[i] }", "N=10", 10 * 10, 10);
     assert_work("kernel k(x: f32[V, N], at: i64[M]) -> (y: f32[M, N]) { y[i, j] = x[at[i], j] }",
                 "V=1000,N=8,M=2", 2 * 4 * 16 + 8 * 2, 0);

@@ -167,6 +167,15 @@ static Numbered number_scan(Counter *counter, Frame *frame, const Expr *expr, Nu
     return total;
 }
 
+/* A reduction over several indices is several, nested. They need only one running total, so only
+ * the innermost adds to it. */
+static bool shares_inner_total(Context *ctx, const Expr *reduction)
+{
+    const Expr *term = reduction->args[0];
+    return term->op == OP_REDUCE && term->detail == reduction->detail &&
+           expr_uses(term, reduction->var) && !scan_index(ctx, term, &(bool){false});
+}
+
 static Numbered number_reduction(Counter *counter, Frame *frame, Map *seen, const Expr *expr)
 {
     const Var *index = scan_index(counter->ctx, expr, &(bool){false});
@@ -180,7 +189,8 @@ static Numbered number_reduction(Counter *counter, Frame *frame, Map *seen, cons
     term.hash = hash_word(hash_word(term.hash, OP_REDUCE), (uint64_t)expr->detail);
     term.loops |= loop;
     term.values = turns(counter, term.loops);
-    count_operation(counter, reduction_info[expr->detail].combine, expr->type, term);
+    if (!shares_inner_total(counter->ctx, expr))
+        count_operation(counter, reduction_info[expr->detail].combine, expr->type, term);
     counter->depth--;
     term.loops &= ~loop;
     term.values = turns(counter, term.loops);

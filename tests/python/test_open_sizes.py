@@ -57,6 +57,8 @@ CASES = {
     "range": (torch.neg, {0: Dim("rows", min=4, max=16)}, [4, 16], [3, 17]),
     "zero and one": (alone, {0: AUTO}, [2], [0, 1]),
     "declared one": (attended, {0: Dim("rows", min=1)}, [1, 2, 9], [0]),
+    "declared one, sliced": (lambda x: x[None, :, 1:] * 2, {0: Dim("rows", max=9)}, [1, 3], [0]),
+    "declared one, cut short": (lambda x: x[:2] * 2, {0: Dim("rows")}, [2, 3], [1]),
     "declared one, by a branch": (alone, {0: Dim("rows")}, [2], [1]),
     "declared one, squeezed": (lambda x: x.squeeze(0).sum(0), {0: Dim("rows")}, [2], [1]),
     "declared one, too short": (lambda x: x[-2] * 2, {0: Dim("rows")}, [2], [1]),

@@ -18,8 +18,12 @@ from torch.fx.node import map_aggregate
 from kiln_torch.conditions import condition_text
 from kiln_torch.translate import example_of, is_number
 
+aten = torch.ops.aten
+
 MOST_ONES = 3  # sizes that may be 1; each doubles the number of traces
 Values = Mapping[Any, Any]  # of symbols
+# Where one of these keeps the shape, whether it is traced at all depends on the sizes.
+OPTIONAL_VIEWS = (aten.contiguous.default, aten.slice.Tensor, aten.alias.default)
 
 
 def symbolic(number: Any) -> Any:
@@ -85,9 +89,14 @@ def outline(program: ExportedProgram, values: Values) -> list[Any]:
             return number if number.free_symbols else float(number)
         return "nan" if item != item else item
 
+    def is_idle(node: Node) -> bool:
+        return node.target in OPTIONAL_VIEWS and described(example_of(node)) == described(
+            example_of(node.args[0])
+        )
+
     lines: list[Any] = [repr([torch.as_tensor(x).tolist() for x in program.constants.values()])]
     for node in program.graph.nodes:
-        if node.target is torch.ops.aten.contiguous.default:  # traced only where it copies
+        if is_idle(node):
             places[node] = places[node.args[0]]
         elif node.op == "output" or not (is_number(node) or example_of(node) is None):
             places[node] = len(lines)

@@ -344,6 +344,25 @@ def test_a_number_that_the_data_changed_is_not_compiled_in(tmp_path):
         kiln_torch.export(function, (torch.zeros(3),), tmp_path)
 
 
+def test_recurrent_layers_are_loops_of_any_length(tmp_path):
+    lstm = nn.LSTM(3, 4, batch_first=True, bidirectional=True)
+    gru, rnn, start = nn.GRU(8, 5, 2, bias=False), nn.RNN(5, 2), torch.randn(4, 1, 3)
+
+    def layers(x):
+        y, (_, cell) = lstm(x)
+        y, hidden = gru(y.transpose(0, 1))
+        return rnn(y)[0].transpose(0, 1), cell, hidden, lstm(start)[1][1]
+
+    shapes = [{0: Dim("batch", min=2, max=9), 1: Dim("length", min=2, max=99)}]
+    kiln_torch.export(layers, (torch.randn(2, 6, 3),), tmp_path, dynamic_shapes=shapes)
+    regenerate(tmp_path, "--team")
+    x = torch.randn(7, 7, 3)
+    results = [torch.zeros(y.shape) for y in layers(x)]
+    with Library(tmp_path, "model.so", "-fopenmp") as library:
+        assert library.run([x, *results], 7, 7) == OK
+    assert_close(results, layers(x))
+
+
 class Stateful(nn.Module):
     def __init__(self, step):
         super().__init__()
@@ -391,6 +410,7 @@ class Picky(nn.Module):
     ("model", "message"),
     [
         (nn.Sequential(Picky()), r"aten.nonzero.*\n  at .*test_export_model.py:\d+: return torch"),
+        (lambda x: x.median(), r"aten.median.*\n  at .*test_export_model.py:\d+: \(lambda x"),
         (nn.Sequential(nn.BatchNorm1d(3)), r"(?s)in place of 0.running_mean.*training mode"),
         (nn.Sequential(nn.Dropout()), r"(?s)dropout.*in the module 0.*training mode"),
     ],

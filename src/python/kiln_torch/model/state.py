@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import inspect
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -23,12 +24,23 @@ def named_values(function: Any) -> dict[str, Any]:
     return {**found.globals, **found.nonlocals}
 
 
+def named_forward(function: types.FunctionType) -> types.FunctionType:
+    """Tracing records the line that an op came from only in a function of this name."""
+    code = function.__code__.replace(co_name="forward")
+    twin = types.FunctionType(
+        code, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    vars(twin).update(vars(function))
+    return twin
+
+
 def as_module(function: Any) -> torch.nn.Module:
     """A function owns the modules that it calls, so that they keep their names and their state."""
     if isinstance(function, torch.nn.Module):
         return function
     owner = torch.nn.Module()
-    owner.forward = function
+    owner.forward = named_forward(function) if inspect.isfunction(function) else function
     for name, value in named_values(function).items():
         if isinstance(value, torch.nn.Module) and not hasattr(owner, name):
             owner.add_module(name, value)

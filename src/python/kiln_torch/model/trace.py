@@ -18,6 +18,7 @@ from torch.fx import Graph, Node
 from kiln_torch.assumptions import shape_environment, traced_sizes
 from kiln_torch.decompositions import decompositions
 from kiln_torch.errors import UnsupportedError
+from kiln_torch.model.recurrent import RecurrentLayers
 from kiln_torch.model.state import held_tensors, replaced_since, restored, weights_of
 from kiln_torch.model.weight_reads import WeightReads
 from kiln_torch.source import Call
@@ -79,8 +80,10 @@ class TensorsOf(Call):
         self.weights: Callable[[], dict[str, torch.Tensor]] = lambda: weights
 
     def forward(self, *inputs: Any) -> Any:
-        with WeightReads(weights_of(self.function), self.weights()):
-            return tuple(tensor for _, tensor in named_tensors(self.function(*inputs)))
+        with WeightReads(weights_of(self.function), self.weights()), RecurrentLayers():
+            results = named_tensors(self.function(*inputs))
+        # Tracing would compare a view's sizes with its base's, and assume what it finds.
+        return tuple(tensor.clone(memory_format=torch.contiguous_format) for _, tensor in results)
 
 
 def own_path(path: str) -> str:

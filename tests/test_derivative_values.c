@@ -28,6 +28,19 @@ static void an_untaken_branch_leaks_nothing(void **state)
                             "[0.0, 0.0, 0.25]\n");
 }
 
+/* The first query sees only the first key and value. */
+static void what_a_causal_mask_hides_leaks_into_no_tangent(void **state)
+{
+    (void)state;
+    for (int spoilt = 0; spoilt < 4; spoilt++) {
+        const char *rows[] = {"[[[1],[2]]]", "[[[1],[2]]]", "[[[3],[4]]]", "[[[5],[6]]]"};
+        rows[spoilt] = format_text(test_context(), "%.5s,[nan]]]", rows[spoilt]);
+        Captured run = KILN("run", "causal_attention", "--jvp", "-t", "interp", "[[[1],[2]]]",
+                            "[[[1],[2]]]", rows[0], rows[1], rows[2], rows[3], "1");
+        assert_contains(output_of(run), "y_dot = [[[5.0],\n  [nan]]]");
+    }
+}
+
 /* The second derivative of a product by two factors is the product of the others. */
 static void a_product_has_second_derivatives_at_zeros(void **state)
 {
@@ -417,6 +430,7 @@ int main(void)
     support_start();
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_untaken_branch_leaks_nothing),
+        cmocka_unit_test(what_a_causal_mask_hides_leaks_into_no_tangent),
         cmocka_unit_test(a_product_has_second_derivatives_at_zeros),
         cmocka_unit_test(what_has_no_derivative_is_an_error_at_its_place),
         cmocka_unit_test(plain_subscripts_need_no_scatter),

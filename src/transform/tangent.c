@@ -111,6 +111,17 @@ static bool has_tangent(const Pusher *pusher, const Stmt *stmt)
     return target && type_is_float(stmt->value->type) && map_get(&pusher->deriver->active, target);
 }
 
+/* A weight of 0 hides a value only if that is finite, and its tangent likewise. The library asks
+ * `_isfinite(x)` before it relies on one. */
+static Expr *test_tangent_too(Rewriter *rewriter, Expr *expr)
+{
+    bool is_test = expr->op == OP_CALL && function_is_private(expr->function) &&
+                   same_text(expr->function->name, "isfinite");
+    Expr *tangent = is_test ? tangent_of(rewriter->data, expr->args[0]) : NULL;
+    return tangent ? expr_and(rewriter->ctx, expr, expr_rebuild(rewriter->ctx, expr, &tangent))
+                   : expr;
+}
+
 static void push_block(Pusher *pusher, Block block, Block *out);
 
 static void push_statement(Pusher *pusher, const Stmt *stmt, Block *out)
@@ -121,6 +132,8 @@ static void push_statement(Pusher *pusher, const Stmt *stmt, Block *out)
         copy.value = tangent_or_zero(pusher, stmt->value);
         block_add(pusher->ctx, out, copy);
     } else if (!has_tangent(pusher, stmt)) {
+        if (stmt->value && stmt->value->type == TYPE_BOOL)
+            copy.value = expr_rewrite(pusher->ctx, stmt->value, test_tangent_too, pusher);
         copy.body = copy.otherwise = (Block){0};
         push_block(pusher, stmt->body, &copy.body);
         push_block(pusher, stmt->otherwise, &copy.otherwise);

@@ -3,7 +3,6 @@
 #include "support/language.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "interp/interp.h"
 #include "ir/print.h"

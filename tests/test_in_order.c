@@ -1,8 +1,6 @@
 /* The forms of launch that scans, recurrences and convolutions take, and that each is right. */
 #include "support/kernel_checks.h"
 
-#include <string.h>
-
 #include "base/text.h"
 #include "support/language.h"
 

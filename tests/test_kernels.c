@@ -102,7 +102,7 @@ static void keeping_a_temporary_changes_no_bit(void **state)
     }
 }
 
-/* A CPU counts positions in stretches of 2^20. Each row has its peak every two million elements. */
+/* A CPU counts positions in blocks of 2^20. Each row has its peak every two million elements. */
 static void argmax_gives_the_first_peak_of_a_very_long_row(void **state)
 {
     (void)state;

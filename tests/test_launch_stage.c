@@ -3,8 +3,6 @@
 #include "device/device.h"
 #include "support/sass.h"
 
-#include <string.h>
-
 static json_t *only_call(Captured run)
 {
     json_t *list = json_owned(test_context(), json_loads(output_of(run), 0, NULL));

@@ -2,7 +2,6 @@
 #include "tune/benchmark.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "schedule/outline.h"
 #include "tune/trial.h"

@@ -191,7 +191,7 @@ static Wins find_wins(Context *ctx, Finder *finder, Relatives relatives)
         if (!is_wanted(finder->tuning, &won.machine))
             continue;
         won.leaders = database_leaders(ctx, finder->tuning->database, problem);
-        /* The first release recorded a CPU's family as its maker numbers it. */
+        /* A stored CPU family may be the maker's number, which is wider than kiln's. */
         if (won.machine.target == TARGET_C)
             problem->device.family = device_key_of_cpu(ctx, problem->device.key).family;
         find_winner(ctx, finder, &won);

@@ -1,7 +1,6 @@
 /* What a database says of one problem. */
 #include "tune/summary.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "tune/edits.h"

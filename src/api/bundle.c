@@ -2,7 +2,6 @@
 #include "api/bundle.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/path.h"

@@ -1,6 +1,5 @@
 /* kiln ops: lists the catalogue. */
 #include <stdio.h>
-#include <string.h>
 
 #include "base/system.h"
 #include "cli/cli.h"

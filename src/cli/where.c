@@ -1,5 +1,4 @@
 /* From -t, --device, --isa and --arch to the one device or machine that a command works with. */
-#include <string.h>
 
 #include "cli/cli.h"
 

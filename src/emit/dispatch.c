@@ -8,7 +8,6 @@
 #include "emit/signature.h"
 #include "emit/workspace.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A plan, as its chooser sees it. */

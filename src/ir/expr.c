@@ -481,3 +481,8 @@ bool exprs_have(Exprs list, const Expr *expr)
             return true;
     return false;
 }
+
+Expr *expr_identity(Context *ctx, Reduction reduction, Type type)
+{
+    return expr_const(ctx, type, reduction_identity(reduction, type));
+}

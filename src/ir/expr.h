@@ -326,6 +326,7 @@ bool exprs_have(Exprs list, const Expr *expr);
 
 /* What reducing nothing gives. */
 Value reduction_identity(Reduction reduction, Type type);
+Expr *expr_identity(Context *ctx, Reduction reduction, Type type);
 
 /* The value of an arithmetic primitive (OP_ADD to OP_DECODE) on the values of its operands. */
 Value op_evaluate(const Expr *expr, const Value *operands);

@@ -1,6 +1,5 @@
 /* Tensors and blocks. */
 #include <assert.h>
-#include <string.h>
 
 #include "ir/index.h"
 
@@ -155,6 +154,31 @@ bool kernel_uses_f64(Context *ctx, const Kernel *kernel)
     Exprs nodes = block_collect_deep(ctx, kernel->body);
     EACH (node, nodes)
         if ((*node)->type == TYPE_F64)
+            return true;
+    return false;
+}
+
+Ranges ranges_joined(Context *ctx, Ranges outer, Ranges inner)
+{
+    Ranges all = {0};
+    APPEND(ctx, all, outer);
+    APPEND(ctx, all, inner);
+    return all;
+}
+
+Ranges ranges_without(Context *ctx, Ranges ranges, int position)
+{
+    Ranges rest = {0};
+    for (int i = 0; i < ranges.count; i++)
+        if (i != position)
+            PUSH(ctx, rest, ranges.items[i]);
+    return rest;
+}
+
+bool uses_ranges(const Expr *expr, Ranges ranges)
+{
+    EACH (range, ranges)
+        if (expr_uses(expr, range->index))
             return true;
     return false;
 }

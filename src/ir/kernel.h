@@ -108,6 +108,13 @@ typedef LIST(Range) Ranges;
 Var *index_new(Context *ctx, const char *name, const Expr *end);
 Range range_new(Context *ctx, const char *name, Expr *start, Expr *end);
 
+/* New lists. A position of -1 leaves nothing out. */
+Ranges ranges_joined(Context *ctx, Ranges outer, Ranges inner);
+Ranges ranges_without(Context *ctx, Ranges ranges, int position);
+
+/* Whether it uses any of their indices. */
+bool uses_ranges(const Expr *expr, Ranges ranges);
+
 /* Another index that stands for the same one of the source, with this end. */
 Range range_like(Context *ctx, Range range, Expr *end);
 

@@ -8,22 +8,22 @@
 
 typedef enum Capability {
     CAN_SHUFFLE = 1 << 0,         /* lanes change places in registers, by a vector of indices */
-    CAN_TRANSPOSE = 1 << 14,      /* and by fixed patterns */
-    CAN_PUN_LANES = 1 << 1,       /* narrow elements are read and written as whole words */
-    CAN_PREFETCH = 1 << 2,        /* by a hint */
-    CAN_STREAM = 1 << 3,          /* a store may bypass the caches */
-    CAN_OVERRUN_LOCALS = 1 << 4,  /* a vector may reach into the padding after a local's row */
-    CAN_TRACK_POSITIONS = 1 << 5, /* argmax takes one sweep */
-    CAN_ADD_F64_ATOMICALLY = 1 << 6,
-    CAN_COPY_IN_BULK = 1 << 7,      /* a copy engine fills shared memory */
-    NEEDS_ALIGNED_VECTORS = 1 << 8, /* a wide access is at a multiple of 16 bytes */
-    PREFERS_SHORT_INDICES = 1 << 9, /* 32-bit indices are worth a plan of their own */
-    PREFERS_HELD_ROWS = 1 << 10,    /* a row of open length is worth holding in registers */
-    HAS_OPTIONAL_SUBGROUPS = 1 << 11,
-    HAS_AMPLE_REGISTERS = 1 << 12, /* a worker may have over 128 */
-    SPILLS_EAGERLY = 1 << 15,  /* its compiler hoists loads, which takes half of the registers */
-    HAS_NATIVE_EXP2 = 1 << 20, /* an instruction gives 2^x to a few ULP */
-    CAN_CUT_RUNS = 1 << 13     /* a checked run may pass the end of its row, and gets zeros there */
+    CAN_TRANSPOSE = 1 << 1,       /* and by fixed patterns */
+    CAN_PUN_LANES = 1 << 2,       /* narrow elements are read and written as whole words */
+    CAN_PREFETCH = 1 << 3,        /* by a hint */
+    CAN_STREAM = 1 << 4,          /* a store may bypass the caches */
+    CAN_OVERRUN_LOCALS = 1 << 5,  /* a vector may reach into the padding after a local's row */
+    CAN_TRACK_POSITIONS = 1 << 6, /* argmax takes one sweep */
+    CAN_ADD_F64_ATOMICALLY = 1 << 7,
+    CAN_COPY_IN_BULK = 1 << 8,       /* a copy engine fills shared memory */
+    NEEDS_ALIGNED_VECTORS = 1 << 9,  /* a wide access is at a multiple of 16 bytes */
+    PREFERS_SHORT_INDICES = 1 << 10, /* 32-bit indices are worth a plan of their own */
+    PREFERS_HELD_ROWS = 1 << 11,     /* a row of open length is worth holding in registers */
+    HAS_OPTIONAL_SUBGROUPS = 1 << 12,
+    HAS_AMPLE_REGISTERS = 1 << 13, /* a worker may have over 128 */
+    SPILLS_EAGERLY = 1 << 14,  /* its compiler hoists loads, which takes half of the registers */
+    HAS_NATIVE_EXP2 = 1 << 15, /* an instruction gives 2^x to a few ULP */
+    CAN_CUT_RUNS = 1 << 16     /* a checked run may pass the end of its row, and gets zeros there */
 } Capability;
 
 typedef enum OperandLayout {

@@ -1,8 +1,6 @@
 /* Calls: each function is specialised once for each list of argument types. */
 #include "lang/elaborate.h"
 
-#include <string.h>
-
 /* A literal that meets no annotation stays weak inside the function, so it must be passed in a
  * type that loses nothing which the function could use. */
 static void carry_literals(Elaborator *el, Terms arguments)

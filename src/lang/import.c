@@ -1,8 +1,8 @@
 /* Loading a user's file, and the files that it imports. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
+#include "base/path.h"
 #include "lang/syntax.h"
 
 typedef struct OpenFile {
@@ -10,15 +10,6 @@ typedef struct OpenFile {
     const char *name;
     Position imported_at;
 } OpenFile;
-
-/* One name for all the paths that lead to a file; NULL if there is no such file. */
-static const char *identity_of(Context *ctx, const char *path)
-{
-    char *real = realpath(path, NULL);
-    if (real)
-        context_defer(ctx, free, real);
-    return real;
-}
 
 static Module *load(Context *ctx, Importer *importer, const Source *source, OpenFile file)
 {
@@ -33,7 +24,7 @@ static Module *load(Context *ctx, Importer *importer, const Source *source, Open
 const Module *module_load(Context *ctx, const Source *source)
 {
     return load(ctx, &(Importer){0}, source,
-                (OpenFile){identity_of(ctx, source->name), source->name});
+                (OpenFile){path_real(ctx, source->name), source->name});
 }
 
 Sources module_imports(const Module *module)
@@ -98,7 +89,7 @@ void import_file(Context *ctx, Importer *importer, Module *module, const char *p
                  Position position)
 {
     path = path_beside(ctx, position.source->name, path);
-    const char *identity = identity_of(ctx, path);
+    const char *identity = path_real(ctx, path);
     OpenFile file = {identity ? identity : path, path, position};
     refuse_cycle(ctx, importer, file);
     Module *imported = map_get_named(&importer->loaded, file.identity);

@@ -19,7 +19,7 @@ Op combiner(const Member *member)
 
 static Expr *identity(Context *ctx, const Member *member, Type type)
 {
-    return expr_const(ctx, type, reduction_identity(member->kind, type));
+    return expr_identity(ctx, member->kind, type);
 }
 
 static Expr *fold_lanes(Context *ctx, Op combine, Expr *value, Spread spread)

@@ -62,7 +62,7 @@ static void place_named(Frame *frame, Copy *copy, const Stmt *grid)
     }
 }
 
-/* The grid's indices are the digits of the program's number. */
+/* The grid's indices come from the program's number by division, as the digits of a number do. */
 static void bind_grid(Frame *frame, const Stmt *grid)
 {
     Lowering *lowering = frame->lowering;

@@ -2,8 +2,8 @@
  * it. */
 #include "lower/lowering.h"
 
-/* Positions are as wide as the values, so 32-bit ones count from the start of a stretch. */
-enum { STRETCH = 1 << 20 };
+/* Positions are as wide as the values, so 32-bit ones count from the start of a block. */
+enum { BLOCK_LENGTH = 1 << 20 };
 
 typedef struct Leader {
     Expr *value, *position;
@@ -42,7 +42,7 @@ static void challenge(const Frame *frame, const Seeker *seeker, Leader leader, L
 static Expr *worst_value(Context *ctx, const Seeker *seeker)
 {
     Type type = seeker->node->args[0]->type;
-    return expr_const(ctx, type, reduction_identity(seeker->kind, type));
+    return expr_identity(ctx, seeker->kind, type);
 }
 
 static Leader *new_leaders(const Frame *frame, const Seeker *seeker, int count, Type counter,
@@ -103,8 +103,7 @@ static Expr *where_extreme(Context *ctx, Expr *value, Expr *extreme, Expr *at)
     Expr *hit = expr_binary(ctx, OP_EQ, value, extreme);
     if (type_is_float(value->type))
         hit = expr_binary(ctx, OP_OR, hit, expr_binary(ctx, OP_NE, value, value));
-    return expr_select(ctx, hit, at,
-                       expr_const(ctx, at->type, reduction_identity(REDUCE_MIN, at->type)));
+    return expr_select(ctx, hit, at, expr_identity(ctx, REDUCE_MIN, at->type));
 }
 
 static Expr *lane_numbers(Context *ctx, const Seeker *seeker, int first)
@@ -175,10 +174,10 @@ static Leader *seek(Frame *frame, Seeker *seeker)
     return winners;
 }
 
-static void seek_in_stretch(Frame *frame, void *data)
+static void seek_in_block(Frame *frame, void *data)
 {
     Seeker seeker = *(Seeker *)data;
-    seeker.range = present_block(frame, seeker.range, STRETCH);
+    seeker.range = present_block(frame, seeker.range, BLOCK_LENGTH);
     const Leader *winners = seek(frame, &seeker);
     for (int c = 0; c < frame->copies.count; c++)
         challenge(frame, &seeker, seeker.overall[c], winners[c]);
@@ -192,9 +191,9 @@ void lower_position(Frame *frame, Expr *node)
                      reduction_range(node), TYPE_I64, outer_lanes * node->var->spread.width};
     if (seeker.lanes > 1 && type_info[node->args[0]->type].bytes == 4)
         seeker.counter = TYPE_I32;
-    if (seeker.counter == TYPE_I32 && range_extent(ctx, seeker.range)->high > STRETCH) {
+    if (seeker.counter == TYPE_I32 && range_extent(ctx, seeker.range)->high > BLOCK_LENGTH) {
         seeker.overall = new_leaders(frame, &seeker, frame->copies.count, TYPE_I64, outer_lanes);
-        spread_blocks(frame, seeker.range, STRETCH, seek_in_stretch, &seeker);
+        spread_blocks(frame, seeker.range, BLOCK_LENGTH, seek_in_block, &seeker);
     } else {
         seeker.overall = seek(frame, &seeker);
     }

@@ -25,8 +25,7 @@ typedef struct Scanner {
 
 static Expr *identity_of(Context *ctx, const Expr *scan, int lanes)
 {
-    Value identity = reduction_identity((Reduction)scan->detail, scan->type);
-    return expr_splat(ctx, expr_const(ctx, scan->type, identity), lanes);
+    return expr_splat(ctx, expr_identity(ctx, (Reduction)scan->detail, scan->type), lanes);
 }
 
 static Expr *hold(const Frame *frame, const char *name, Expr *value)

@@ -99,11 +99,3 @@ Ranges widest_ranges(Context *ctx, Ranges ranges, Ranges outer)
     }
     return widest;
 }
-
-Ranges ranges_joined(Context *ctx, Ranges outer, Ranges inner)
-{
-    Ranges all = {0};
-    APPEND(ctx, all, outer);
-    APPEND(ctx, all, inner);
-    return all;
-}

@@ -8,7 +8,4 @@
  * and no less. Where there is none, the end is NULL. */
 Ranges widest_ranges(Context *ctx, Ranges ranges, Ranges outer);
 
-/* A new list. */
-Ranges ranges_joined(Context *ctx, Ranges outer, Ranges inner);
-
 #endif

@@ -11,11 +11,11 @@ enum { MOST_CUTS = 256 };
 enum { LONGEST_SEARCH = 16 };
 
 /* Positions along one dimension. */
-typedef struct Stretch {
+typedef struct Segment {
     Expr *start, *length;
-} Stretch;
+} Segment;
 
-typedef LIST(Stretch) Stretches;
+typedef LIST(Segment) Segments;
 
 /* A share, being expressed in the indices of the statement that gathers it. */
 typedef struct Solution {
@@ -184,55 +184,55 @@ static Expr *gathered_term(Context *ctx, const Share *share, const Stmt *gather)
 }
 
 /* The positions that a share reaches along dimension `d`, if they are one fixed run. */
-static bool stretch_of(Context *ctx, const Share *share, int d, Stretch *stretch)
+static bool segment_of(Context *ctx, const Share *share, int d, Segment *segment)
 {
     Expr *subscript = share->element->args[d];
-    *stretch = (Stretch){subscript, expr_int(ctx, 1)};
+    *segment = (Segment){subscript, expr_int(ctx, 1)};
     EACH (range, share->ranges) {
         Expr *step;
         if (subscript->indices.count != 1 || !expr_uses(subscript, range->index))
             continue;
-        stretch->length = range->end;
+        segment->length = range->end;
         return range->end->low >= 0 &&
-               index_split(ctx, subscript, range->index, &step, &stretch->start) &&
+               index_split(ctx, subscript, range->index, &step, &segment->start) &&
                expr_is_int(step, 1);
     }
     return subscript->indices.count == 0;
 }
 
-/* The shares' stretches that lie end to end and fill dimension `d`, as the halves of a row do; or
+/* The shares' segments that lie end to end and fill dimension `d`, as the halves of a row do; or
  * none. A statement for each then needs no conditions. */
-static Stretches cut_dimension(Context *ctx, Shares shares, int d, Expr *extent)
+static Segments cut_dimension(Context *ctx, Shares shares, int d, Expr *extent)
 {
-    Stretches cuts = {0};
+    Segments cuts = {0};
     Expr *reached = expr_int(ctx, 0);
     for (int known = -1; known < cuts.count && cuts.count < MOST_CUTS;) {
         known = cuts.count;
         EACH (share, shares) {
-            Stretch next;
-            if (!stretch_of(ctx, share, d, &next) || !index_equal(ctx, next.start, reached) ||
+            Segment next;
+            if (!segment_of(ctx, share, d, &next) || !index_equal(ctx, next.start, reached) ||
                 index_equal(ctx, next.length, extent) || expr_is_int(next.length, 0))
                 continue;
             PUSH(ctx, cuts, next);
             reached = index_simplify(ctx, expr_add(ctx, reached, next.length));
             if (index_equal(ctx, reached, extent))
-                return cuts.count <= MOST_CUTS ? cuts : (Stretches){0};
+                return cuts.count <= MOST_CUTS ? cuts : (Segments){0};
         }
     }
-    return (Stretches){0};
+    return (Segments){0};
 }
 
-static Stmt restricted(Context *ctx, const Stmt *whole, int d, Stretch stretch)
+static Stmt restricted(Context *ctx, const Stmt *whole, int d, Segment segment)
 {
     Stmt part = *whole;
     Range wide = whole->ranges.items[d];
-    Range narrow = range_new(ctx, wide.index->name, wide.start, stretch.length);
-    Expr *position = stretch.start;
+    Range narrow = range_new(ctx, wide.index->name, wide.start, segment.length);
+    Expr *position = segment.start;
     part.ranges = (Ranges){0};
     for (int r = 0; r < whole->ranges.count; r++) {
         if (r != d) {
             PUSH(ctx, part.ranges, whole->ranges.items[r]);
-        } else if (!expr_is_int(stretch.length, 1)) {
+        } else if (!expr_is_int(segment.length, 1)) {
             PUSH(ctx, part.ranges, narrow);
             position = expr_add(ctx, position, expr_var(ctx, narrow.index));
         }
@@ -259,7 +259,7 @@ static void add_gathers(Context *ctx, Block *block, Tensor *total, Shares shares
             whole.ranges.items[d].index->name = written.items[0]->name;
     }
     for (int d = 0; d < total->rank; d++) {
-        Stretches cuts = cut_dimension(ctx, shares, d, total->dims[d]);
+        Segments cuts = cut_dimension(ctx, shares, d, total->dims[d]);
         EACH (cut, cuts)
             add_gather(ctx, block, restricted(ctx, &whole, d, *cut), shares);
         if (cuts.count)

@@ -19,14 +19,6 @@ static const Summary summaries[] = {
 
 enum { USUAL_SUMMARIES = 2 };
 
-static bool uses_any(const Expr *expr, Ranges ranges)
-{
-    EACH (range, ranges)
-        if (expr_uses(expr, range->index))
-            return true;
-    return false;
-}
-
 /* Reads `u == a and v == b` as the positions a and b, for the first `count` of the ranges. */
 static bool find_positions(Expr *condition, Ranges ranges, int count, Expr **positions)
 {
@@ -35,7 +27,7 @@ static bool find_positions(Expr *condition, Ranges ranges, int count, Expr **pos
         return false;
     const Expr *last = count > 1 ? condition->args[1] : condition;
     if (last->op != OP_EQ || last->args[0]->op != OP_VAR ||
-        last->args[0]->var != ranges.items[count - 1].index || uses_any(last->args[1], ranges))
+        last->args[0]->var != ranges.items[count - 1].index || uses_ranges(last->args[1], ranges))
         return false;
     positions[count - 1] = last->args[1];
     return true;

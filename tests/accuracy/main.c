@@ -1,7 +1,6 @@
 /* Prints the worst error of each function against MPFR, for docs/accuracy.md. */
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "measure.h"
 #include "support/support.h"

@@ -1,8 +1,6 @@
 /* Random expressions. Inputs are made as loads come to need them. */
 #include "inventor.h"
 
-#include <string.h>
-
 int roll(Inventor *inventor, int limit)
 {
     return (int)random_below(inventor->random, limit);

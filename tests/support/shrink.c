@@ -2,7 +2,6 @@
 #include "random_cases.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/process.h"

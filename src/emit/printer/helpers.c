@@ -3,7 +3,6 @@
 
 #include "base/text.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 const char *helpers_find(const Helpers *helpers, const char *key)

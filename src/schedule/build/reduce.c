@@ -100,8 +100,7 @@ static Expr *add_accumulators(Context *ctx, const Sweep *sweep, Block *out, cons
     Block body = {0};
     block_add(ctx, &body,
               (Stmt){STMT_ASSIGN, .target = element,
-                     .value = expr_const(ctx, type,
-                                         reduction_identity((Reduction)reduction->detail, type))});
+                     .value = expr_identity(ctx, (Reduction)reduction->detail, type)});
     add_for_columns(ctx, out, column, (Spread){1, 1, sweep->lanes.width}, body);
     return element;
 }

@@ -79,7 +79,7 @@ static int64_t choose_depth(Chooser *c, const Product *product)
     const Contraction *first = product->sums.items;
     int64_t most = LONGEST_CHAIN;
     for (const Expr *term = first->sum->args[0]; is_short_sum(term); term = term->args[0])
-        most = (most + term->args[2]->low - 1) / term->args[2]->low;
+        most = divide_up(most, term->args[2]->low);
     int64_t bytes = 4 * product->block.n * words_in(ctx, first->sum->args[0], first->column.index);
     int64_t steps = most;
     if (product->unpacks || !reads_interleaved(ctx, first->sum))

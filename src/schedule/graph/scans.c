@@ -38,7 +38,7 @@ static Expr *replaced(Context *ctx, Expr *expr, const Expr *part, Expr *by)
 
 static Expr *identity_of(Context *ctx, const Expr *scan)
 {
-    return expr_const(ctx, scan->type, reduction_identity((Reduction)scan->detail, scan->type));
+    return expr_identity(ctx, (Reduction)scan->detail, scan->type);
 }
 
 static Expr *combined(Context *ctx, const Expr *scan, Expr *a, Expr *b)
@@ -172,15 +172,6 @@ int straighten_scan(Scheduler *s, Stmt *stmt)
     return along;
 }
 
-static Ranges without(Context *ctx, Ranges ranges, int position)
-{
-    Ranges rest = {0};
-    for (int i = 0; i < ranges.count; i++)
-        if (i != position)
-            PUSH(ctx, rest, ranges.items[i]);
-    return rest;
-}
-
 static void set_all(Context *ctx, Block *out, Ranges ranges, Expr *target, Expr *value)
 {
     add_afresh(ctx, out, (Stmt){STMT_ASSIGN, .ranges = ranges, .target = target, .value = value});
@@ -226,7 +217,7 @@ void add_scan_as_loop(Scheduler *s, Block *out, const Stmt *stmt, int along)
 {
     Context *ctx = s->ctx;
     Range range = stmt->ranges.items[along];
-    Ranges rest = without(ctx, stmt->ranges, along);
+    Ranges rest = ranges_without(ctx, stmt->ranges, along);
     Expr *scan = sole_reduction(ctx, stmt), *term = as_scan(ctx, scan, range).term;
     bool is_long =
         scan->detail == REDUCE_SUM && type_is_float(scan->type) && range.end->high > LONGEST_CHAIN;
@@ -256,7 +247,7 @@ void add_scan_in_chunks(Scheduler *s, Block *out, const Stmt *stmt, int along, i
     Expr *first = expr_mul(ctx, expr_var(ctx, chunks.index), length);
     Range within = range_new(ctx, range.index->name, zero,
                              at_most(ctx, length, expr_sub(ctx, range.end, first)));
-    Ranges ranges = without(ctx, stmt->ranges, -1);
+    Ranges ranges = ranges_without(ctx, stmt->ranges, -1);
     assert(ranges.items);
     ranges.items[along] = chunks;
 
@@ -274,7 +265,7 @@ void add_scan_in_chunks(Scheduler *s, Block *out, const Stmt *stmt, int along, i
     map_put(ctx, &chunked.done, scan,
             combined(ctx, scan, previous(ctx, scan, prefixes, chunks.index),
                      reduced(ctx, scan, term, range.index, first, up_to(ctx, within.index))));
-    ranges = without(ctx, ranges, -1);
+    ranges = ranges_without(ctx, ranges, -1);
     PUSH(ctx, ranges, within);
     set_all(ctx, out, ranges, rewrite(&chunked, stmt->target), rewrite(&chunked, stmt->value));
 }

@@ -14,18 +14,11 @@ typedef struct Addition {
 
 typedef LIST(Addition) Additions;
 
-static Ranges joined(Context *ctx, Ranges outer, Ranges inner)
-{
-    outer.capacity = outer.count;
-    APPEND(ctx, outer, inner);
-    return outer;
-}
-
 static void find_additions(Context *ctx, Block block, Ranges around, Additions *found)
 {
     EACH (item, block) {
         Stmt *stmt = *item;
-        Ranges inner = joined(ctx, around, stmt->ranges);
+        Ranges inner = ranges_joined(ctx, around, stmt->ranges);
         if (stmt->kind == STMT_ASSIGN && stmt->mode == STORE_ADD &&
             stmt->target->tensor->role != ROLE_LOCAL)
             PUSH(ctx, *found, (Addition){stmt, inner});
@@ -50,7 +43,7 @@ static bool span_of(Context *ctx, const Addition *addition, int d, Var *index, R
     if (!subscript->is_index || subscript->reads ||
         !index_split(ctx, subscript, index, &span->step, &rest))
         return false;
-    Ranges ranges = joined(ctx, open, addition->inner);
+    Ranges ranges = ranges_joined(ctx, open, addition->inner);
     span->low = index_extreme(ctx, rest, ranges, false);
     span->high = index_extreme(ctx, rest, ranges, true);
     return span->high && !span->high->reads && !span->low->reads && !span->step->indices.count &&
@@ -61,7 +54,7 @@ static bool span_of(Context *ctx, const Addition *addition, int d, Var *index, R
 static bool are_apart(Context *ctx, const Addition *a, const Addition *b, Var *index, Ranges open)
 {
     const Tensor *tensor = a->stmt->target->tensor;
-    Facts facts = {joined(ctx, joined(ctx, open, a->inner), b->inner)};
+    Facts facts = {ranges_joined(ctx, ranges_joined(ctx, open, a->inner), b->inner)};
     for (int d = 0; d < tensor->rank; d++) {
         Span first, second;
         if (expr_is_int(tensor->strides[d], 0) || !span_of(ctx, a, d, index, open, &first) ||
@@ -87,13 +80,6 @@ static bool separates(Context *ctx, Additions additions, const Tensor *tensor, V
     return true;
 }
 
-static Ranges without(Context *ctx, Ranges ranges, int position)
-{
-    Ranges after = {ranges.items + position + 1, ranges.count - position - 1};
-    ranges.count = position;
-    return joined(ctx, ranges, after);
-}
-
 /* The grid's ranges along which programs may add to the same element of a tensor. Once one index
  * is known to be equal, it may tell another apart, as h does p in (h * P + p) * 16 + i. */
 static Ranges colliding_ranges(Context *ctx, const Stmt *grid, Additions additions,
@@ -101,7 +87,7 @@ static Ranges colliding_ranges(Context *ctx, const Stmt *grid, Additions additio
 {
     Ranges open = grid->ranges;
     for (int r = 0; r < open.count; r++) {
-        Ranges others = without(ctx, open, r);
+        Ranges others = ranges_without(ctx, open, r);
         if (separates(ctx, additions, tensor, open.items[r].index, others)) {
             open = others;
             r = -1;

@@ -60,10 +60,7 @@ static int claim_of(const Finder *finder, Expr *operand, const Expr *other)
 
 static bool is_summed(const IntegerSum *sum, const Expr *expr)
 {
-    EACH (range, sum->outer)
-        if (expr_uses(expr, range->index))
-            return true;
-    return expr_uses(expr, sum->depth.index);
+    return uses_ranges(expr, sum->outer) || expr_uses(expr, sum->depth.index);
 }
 
 static bool is_byte(Context *ctx, Expr *integer)

@@ -71,7 +71,8 @@ typedef struct Product {
     Spread rows, columns; /* of the register tile */
     Blocking block;
 
-    Blocking thin;           /* panels: for a few rows, where `is_thin` */
+    int short_rows;          /* panels: of a second register tile, for the last rows; or 0 */
+    Blocking thin;           /* for a few rows, where `is_thin` */
     Expr *is_thin;           /* of the sizes, like the next */
     Expr *prefetches;        /* the next panel */
     bool prefetches_results; /* of the next register tile */

@@ -1,6 +1,7 @@
 /* The operands of a CPU's matrix product: their copies, and prefetching the next panel's source. */
 #include "schedule/build/panels.h"
 
+#include "ir/packing.h"
 #include "ir/runs.h"
 
 /* The panels of a few rows are small, so the one to prefetch is this many ahead. */
@@ -203,6 +204,41 @@ static bool is_stream(const Panels *tiler, Expr *load)
            expr_find(ctx, load, OP_LOAD).count == 1;
 }
 
+/* Whether a load is of a packed operand, in which each group of columns is one run of memory. */
+static bool is_packed_stream(const Panels *tiler, Expr *load)
+{
+    Context *ctx = tiler->s->ctx;
+    return runs_across_group(ctx, load, tiler->column) && !load->tensor->whole->layout &&
+           load->count > 2 && expr_uses(load->args[load->count - 2], tiler->depth) &&
+           expr_find(ctx, load, OP_LOAD).count == 1;
+}
+
+static Expr *tiles_in_a_panel(const Panels *tiler, Block *block)
+{
+    Context *ctx = tiler->s->ctx;
+    Expr *rows = at_least(ctx, tiler->m.length, 1);
+    return named_in(ctx, block, "tiles", expr_ceil_div(ctx, rows, expr_int(ctx, tiler->tile_m)));
+}
+
+static void add_packed_hints(const Panels *tiler, Block *block, Expr *load, Expr *done,
+                             Exprs *hints)
+{
+    Context *ctx = tiler->s->ctx;
+    int64_t span = spread_span(tiler->lanes);
+    Expr *speed =
+        named_in(ctx, block, "speed",
+                 expr_ceil_div(ctx, expr_int(ctx, PACKED_GROUP), tiles_in_a_panel(tiler, block)));
+    for (int64_t at = 0; at < span; at += PACKED_GROUP) {
+        Expr *last = expr_int(ctx, smaller_of(at + PACKED_GROUP, span) - 1);
+        Expr *start = with_indices(ctx, load, tiler->column,
+                                   expr_add(ctx, tiler->next_column, last), tiler->depth,
+                                   tiler->next_depth);
+        Expr **subscripts = duplicate(ctx, start->args, (size_t)start->count * sizeof(Expr *));
+        subscripts[start->count - 1] = expr_mul(ctx, done, speed);
+        PUSH(ctx, *hints, expr_load(ctx, start->tensor, subscripts, 0));
+    }
+}
+
 /* Adds the hints for the step that has `done` before it, among those of all the panel's tiles.
  * They walk evenly through the next panel's runs of memory; a burst would stall the tile's loads.
  */
@@ -213,9 +249,7 @@ static void add_hints(const Panels *tiler, Block *block, Expr *load, Expr *done,
     int64_t span = spread_span(tiler->lanes);
     int64_t line = smaller_of(LINE_BYTES / type_info[load->stored].bytes, span);
     bool is_transposed = !is_contiguous(ctx, load, tiler->column);
-    Expr *tiles = named_in(
-        ctx, block, "tiles",
-        expr_ceil_div(ctx, at_least(ctx, tiler->m.length, 1), expr_int(ctx, tiler->tile_m)));
+    Expr *tiles = tiles_in_a_panel(tiler, block);
     Expr *whole = expr_int(ctx, 1 << FRACTION_BITS);
     Expr *speed =
         named_in(ctx, block, "speed",
@@ -246,7 +280,12 @@ void prefetch_next_panel(const Panels *tiler, Block *block, int number, Var *dep
     Context *ctx = tiler->s->ctx;
     Expr *done = expr_add(ctx, expr_mul(ctx, tiler->tile, tiler->k.length), expr_var(ctx, depth));
     Exprs loads = expr_find(ctx, operand_of(tiler, number, false), OP_LOAD);
-    EACH (load, loads)
-        if (!expr_is_int(tiler->is_large, false) && is_stream(tiler, *load))
+    if (expr_is_int(tiler->is_large, false))
+        return;
+    EACH (load, loads) {
+        if (is_packed_stream(tiler, *load))
+            add_packed_hints(tiler, block, *load, done, &depth->ahead);
+        else if (is_stream(tiler, *load))
             add_hints(tiler, block, *load, done, &depth->ahead);
+    }
 }

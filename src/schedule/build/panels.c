@@ -11,27 +11,38 @@
 
 #include "ir/long_sum.h"
 
+static Expr *either(Context *ctx, Expr *condition, int64_t if_true, int64_t if_false)
+{
+    return expr_select(ctx, condition, expr_int(ctx, if_true), expr_int(ctx, if_false));
+}
+
 static void store_if(Context *ctx, Block *block, Expr *condition, Stmt store)
 {
     if (!expr_is_int(condition, false))
         block_add(ctx, &block_add(ctx, block, (Stmt){STMT_IF, .value = condition})->body, store);
 }
 
+/* One way to multiply a tile, and when it is taken. */
+typedef struct MicroKernel {
+    const char *name;
+    Expr *when;
+    int height;
+    bool is_tiny;
+} MicroKernel;
+
 /* Adds one K-block of a product to `total`, a load in the tile's row and column. Rows past the edge
  * repeat the last one, so that every tile has all its rows. */
 static void multiply(const Panels *tiler, Block *block, int number, Expr *total, Range columns,
-                     Range depth, bool is_tiny)
+                     Range depth, MicroKernel kernel)
 {
     Context *ctx = tiler->s->ctx;
-    Expr *height = expr_int(ctx, tiler->tile_m), *none = expr_int(ctx, 0);
-    Range rows =
-        range_to(ctx, tiler->row->name,
-                 expr_select(ctx, tiler->is_tiny, is_tiny ? height : none, is_tiny ? none : height),
-                 is_tiny ? in_order : (Spread){1, tiler->tile_m, 1});
+    bool is_tiny = kernel.is_tiny;
+    Range rows = range_to(ctx, tiler->row->name, either(ctx, kernel.when, kernel.height, 0),
+                          is_tiny ? in_order : (Spread){1, kernel.height, 1});
     Expr *i = expr_var(ctx, rows.index);
     Expr *j = expr_var(ctx, columns.index);
     Expr *k = expr_var(ctx, depth.index);
-    Expr *row = expr_add(ctx, expr_mul(ctx, tiler->tile, height), i);
+    Expr *row = expr_add(ctx, tiler->tile_rows.start, i);
     if (!index_is_multiple(ctx, tiler->rows.length, tiler->tile_m))
         row = at_most(ctx, row, expr_sub(ctx, tiler->rows.length, expr_int(ctx, 1)));
     Expr *left = map_get(&tiler->copies, operand_of(tiler, number, true));
@@ -48,8 +59,7 @@ static void multiply(const Panels *tiler, Block *block, int number, Expr *total,
     store_if(ctx, &body, tiler->is_first, store);
     store.mode = STORE_ADD;
     store_if(ctx, &body, expr_not(ctx, tiler->is_first), store);
-    nest_add(ctx, block, (Ranges){(Range[]){rows, columns}, 2, 2}, body)->text =
-        is_tiny ? "multiply_in_f32" : "micro_kernel";
+    nest_add(ctx, block, (Ranges){(Range[]){rows, columns}, 2, 2}, body)->text = kernel.name;
 }
 
 /* The panel's width, in whole vectors. */
@@ -61,7 +71,7 @@ static Expr *padded_width(const Panels *tiler)
 }
 
 /* Hints slow a tile down, so only the whole panels of a large operand get them. */
-static void multiply_panel(const Panels *tiler, Block *block, int number, Expr *total)
+static Range prefetching_depth(const Panels *tiler, Block *block, int number)
 {
     Context *ctx = tiler->s->ctx;
     Range depth = range_to(ctx, tiler->depth->name, tiler->k_block.length, in_order);
@@ -72,13 +82,28 @@ static void multiply_panel(const Panels *tiler, Block *block, int number, Expr *
         depth.index->ahead_when =
             named_in(ctx, block, "prefetches", expr_and(ctx, tiler->is_large, is_whole));
     }
-    multiply(tiler, block, number, total,
-             range_to(ctx, tiler->column->name, padded_width(tiler), tiler->lanes), depth, false);
+    return depth;
+}
+
+static void multiply_panel(const Panels *tiler, Block *block, int number, Expr *total)
+{
+    Context *ctx = tiler->s->ctx;
+    const char *column = tiler->column->name;
+    Expr *is_usual = expr_not(ctx, expr_binary(ctx, OP_OR, tiler->is_tiny, tiler->is_short));
+    Range depth = prefetching_depth(tiler, block, number);
+    multiply(tiler, block, number, total, range_to(ctx, column, padded_width(tiler), tiler->lanes),
+             depth, (MicroKernel){"micro_kernel", is_usual, tiler->tile_m});
+    if (tiler->short_m) {
+        depth = prefetching_depth(tiler, block, number);
+        multiply(tiler, block, number, total,
+                 range_to(ctx, column, padded_width(tiler), tiler->lanes), depth,
+                 (MicroKernel){"short_micro_kernel", tiler->is_short, tiler->short_m});
+    }
     if (tiler->has_pairs)
         multiply(tiler, block, number, total,
-                 range_to(ctx, tiler->column->name, padded_width(tiler),
-                          (Spread){1, 1, tiler->lanes.width}),
-                 range_to(ctx, tiler->depth->name, tiler->k_block.length, in_order), true);
+                 range_to(ctx, column, padded_width(tiler), (Spread){1, 1, tiler->lanes.width}),
+                 range_to(ctx, tiler->depth->name, tiler->k_block.length, in_order),
+                 (MicroKernel){"multiply_in_f32", tiler->is_tiny, tiler->tile_m, true});
 }
 
 /* After each run of K-blocks, a long sum's tile moves to a second one, in the upper half of the
@@ -94,7 +119,7 @@ static void end_run(const Panels *tiler, Block *block, Expr *tile)
     Expr *is_long = named_in(ctx, block, "is_long", tiler->is_long);
     Expr *ends = expr_and(ctx, is_long, expr_binary(ctx, OP_OR, is_full, tiler->is_last));
     Expr *rows = expr_select(ctx, named_in(ctx, block, "ends_run", ends),
-                             expr_int(ctx, tiler->tile_m), expr_int(ctx, 0));
+                             tiler->tile_rows.length, expr_int(ctx, 0));
     Range ranges[] = {range_to(ctx, tiler->row->name, rows, in_order),
                       range_to(ctx, tiler->column->name, padded_width(tiler),
                                (Spread){1, 1, tiler->lanes.width})};
@@ -124,12 +149,23 @@ static void prefetch_next_tile(const Panels *tiler, Block body, Var *row, Var *c
             PUSH(ctx, column->ahead, expr_substitute(ctx, *write, row, below));
 }
 
+/* Those of the tile's rows that the result has. */
+static Span rows_inside(const Panels *tiler, Block *block)
+{
+    Context *ctx = tiler->s->ctx;
+    Span own = tiler->tile_rows;
+    if (!tiler->short_m)
+        return part_of(ctx, block, "height", tiler->rows, tiler->tile, own.length);
+    Expr *left = at_least(ctx, expr_sub(ctx, tiler->rows.length, own.start), 0);
+    return (Span){expr_add(ctx, tiler->rows.start, own.start),
+                  named_in(ctx, block, "height", at_most(ctx, left, own.length))};
+}
+
 /* `body` starts with the products, whose values become `totals`. */
 static void add_epilogue(const Panels *tiler, Block *block, Exprs totals, Block body)
 {
     Context *ctx = tiler->s->ctx;
-    Span rows =
-        part_of(ctx, block, "height", tiler->rows, tiler->tile, expr_int(ctx, tiler->tile_m));
+    Span rows = rows_inside(tiler, block);
     Range ranges[] = {range_to(ctx, tiler->row->name,
                                expr_select(ctx, tiler->is_last, rows.length, expr_int(ctx, 0)),
                                in_order),
@@ -143,6 +179,31 @@ static void add_epilogue(const Panels *tiler, Block *block, Exprs totals, Block 
     if (tiler->prefetches_results)
         prefetch_next_tile(tiler, body, ranges[0].index, ranges[1].index);
     nest_add(ctx, block, (Ranges){ranges, 2, 2}, body)->text = "epilogue";
+}
+
+/* The last tiles are short ones, as many as waste fewer rows: 128 is 20 of 6 and 2 of 4. */
+static void enter_tiles(Panels *tiler, Block **block)
+{
+    Context *ctx = tiler->s->ctx;
+    Expr *height = expr_int(ctx, tiler->tile_m);
+    Expr *count = expr_ceil_div(ctx, tiler->rows.length, height);
+    if (!tiler->short_m) {
+        tiler->tile = enter_loop(ctx, block, "tile", count);
+        tiler->is_short = expr_bool(ctx, false);
+        tiler->tile_rows = (Span){expr_mul(ctx, tiler->tile, height), height};
+        return;
+    }
+    Expr *saving = expr_int(ctx, tiler->tile_m - tiler->short_m);
+    Expr *spare = at_least(ctx, expr_sub(ctx, expr_mul(ctx, count, height), tiler->rows.length), 0);
+    Expr *tall = named_in(
+        ctx, *block, "tall_tiles",
+        at_least(ctx, expr_sub(ctx, count, expr_binary(ctx, OP_QUOT, spare, saving)), 0));
+    Expr *tile = tiler->tile = enter_loop(ctx, block, "tile", count);
+    Expr *saved = expr_mul(ctx, at_least(ctx, expr_sub(ctx, tile, tall), 0), saving);
+    Expr *start = at_least(ctx, expr_sub(ctx, expr_mul(ctx, tile, height), saved), 0);
+    tiler->is_short = named_in(ctx, *block, "is_short", expr_not(ctx, expr_less(ctx, tile, tall)));
+    tiler->tile_rows = (Span){named_in(ctx, *block, "top", start),
+                              either(ctx, tiler->is_short, tiler->short_m, tiler->tile_m)};
 }
 
 /* With only one K-block, every tile's totals pass through the same place. */
@@ -159,11 +220,9 @@ static void add_k_block(Panels *tiler, Block *block, Block body)
     tiler->is_tiny =
         expr_binary(ctx, OP_OR, has_tiny_rows, find_tiny_operands(tiler, block, false));
     find_next_panel(tiler, block);
-    Expr *height = expr_int(ctx, tiler->tile_m);
-    Expr *tile = tiler->tile =
-        enter_loop(ctx, &block, "tile", expr_ceil_div(ctx, tiler->rows.length, height));
-    Expr *slot =
-        expr_add(ctx, expr_mul(ctx, panel, expr_ceil_div(ctx, tiler->m.length, height)), tile);
+    enter_tiles(tiler, &block);
+    Expr *tiles = expr_ceil_div(ctx, tiler->m.length, expr_int(ctx, tiler->tile_m));
+    Expr *slot = expr_add(ctx, expr_mul(ctx, panel, tiles), tiler->tile);
     slot = named_in(
         ctx, block, "slot",
         expr_select(ctx, expr_less(ctx, expr_int(ctx, 1), tiler->k.count), slot, expr_int(ctx, 0)));
@@ -231,11 +290,6 @@ static Cut cut_evenly(Context *ctx, Expr *end, int64_t step, Expr *most)
     Expr *steps =
         expr_ceil_div(ctx, expr_ceil_div(ctx, end, expr_int(ctx, step)), at_least(ctx, count, 1));
     return (Cut){count, at_most(ctx, expr_mul(ctx, steps, expr_int(ctx, step)), most)};
-}
-
-static Expr *either(Context *ctx, Expr *condition, int64_t if_true, int64_t if_false)
-{
-    return expr_select(ctx, condition, expr_int(ctx, if_true), expr_int(ctx, if_false));
 }
 
 /* Whether K-blocks of up to `most` periods are too many to add up in a row. */
@@ -312,6 +366,7 @@ void build_panels(Scheduler *s, const Schedule *schedule, Stmt *launch)
                     first->column.index,
                     first->sum->var,
                     product->rows.tiles,
+                    product->short_rows,
                     product->columns,
                     .has_pairs = product->has_pairs,
                     .prefetches_results = product->prefetches_results,

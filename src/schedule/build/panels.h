@@ -14,7 +14,7 @@ typedef struct Panels {
     const Contraction *products;
     int count;
     Var *row, *column, *depth; /* the last stands for any product's own index */
-    int tile_m;
+    int tile_m, short_m; /* the rows of a register tile, and of a short one or 0 */
     Spread lanes; /* of a tile's columns; a panel is as wide */
     Cut m, n, k;
     int64_t most_tiles;             /* in a block */
@@ -22,6 +22,8 @@ typedef struct Panels {
     Expr *is_long;                  /* whether there are too many K-blocks to add up in a row */
     Expr *is_large;                 /* whether the right operand is worth prefetching */
     Expr *tile;                     /* its number in the block */
+    Expr *is_short;                 /* the tile */
+    Span tile_rows;                 /* within the block; the last tile's may pass its end */
     Span rows, columns, k_block;    /* of the program, and of the present turn */
     Span panel;                     /* of the columns */
     Expr *number;                   /* of the K-block */

@@ -37,6 +37,7 @@ static const SettingInfo settings[] = {
     {"block_k", 1, 4096},
     {"tile_m", 1, 16},
     {"tile_n", 1, 8},
+    {"tile_last", 0, 16},
     {"prefetch", 0, 1},
     {"matrix", 0, 1},
     {"stages", 1, 4},

@@ -26,7 +26,7 @@ static void each_takes_the_form_that_suits_it(void **state)
         {"cheapest_path", "for b < K", 1},
         {"diffuse", "once for each t < M, on the host", 2},
         {"guarded_convolution", "for pixel < M * N", 3},
-        {"depthwise", "slide=1", 1},
+        {"depthwise", "neighbouring pixels share", 1},
         {"coloured_edges", "for c < 3 * N", 2},
         {"wide_blur", "x_padded: on chip", 3},
         {"state_space", "once for each t < M, on the host", 2},

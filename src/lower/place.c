@@ -296,6 +296,15 @@ static Expr *place_factor(Placer *placer, Expr *factor, const Scope *user)
     return placed;
 }
 
+/* A test that all of a read's lanes share stays a scalar, for a CPU to branch on. */
+static Expr *place_mask(Placer *placer, Expr *mask, const Scope *user)
+{
+    if (mask->op != OP_SPLAT || !placer->lowering->machine->is_cpu)
+        return place_within(placer, mask, user, true);
+    Expr *test = place_within(placer, mask->args[0], user, true);
+    return expr_splat(placer->lowering->ctx, test, mask->lanes);
+}
+
 static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
 {
     Context *ctx = placer->lowering->ctx;
@@ -308,9 +317,12 @@ static Expr *place_operands(Placer *placer, Expr *expr, const Scope *home)
     for (int i = 0; i < expr->count; i++) {
         if (expr->op == OP_READ)
             placer->addressed = i == 0 ? expr->tensor : NULL;
-        shape.args[i] = expr->op == OP_MUL && placer->addressed
-                            ? place_factor(placer, expr->args[i], home)
-                            : place_within(placer, expr->args[i], home, true);
+        if (expr->op == OP_READ && i == 2)
+            shape.args[i] = place_mask(placer, expr->args[i], home);
+        else if (expr->op == OP_MUL && placer->addressed)
+            shape.args[i] = place_factor(placer, expr->args[i], home);
+        else
+            shape.args[i] = place_within(placer, expr->args[i], home, true);
     }
     placer->addressed = outer;
     if (expr->op == OP_READ && !expr->tensor->is_private && expr_is_int(shape.args[2], false))

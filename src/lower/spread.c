@@ -436,6 +436,10 @@ static void tested_or_not(const Spreader *spreader, const Interior *interior)
     const Frame *outer = &spreader->frame;
     Lowering *lowering = outer->lowering;
     Expr *is_inside = for_all_copies(spreader, interior->begun);
+    if (expr_is_int(is_inside, false)) {
+        only_loop(spreader, 1);
+        return;
+    }
     Stmt choice = {STMT_IF, .value = place(lowering, outer->scope, is_inside)};
     Spreader branch = *spreader;
     branch.frame = branch_within(outer, &choice.body, spreader->writes);

@@ -330,16 +330,30 @@ const char *access_text(Printer *printer, const char *operation, Expr *read, con
     return apply(printer, operation, site_of(printer, read), args);
 }
 
+/* A test that all lanes share. A processor may take a hundred cycles over a mask with none set. */
+static Expr *shared_test(const Printer *printer, const Expr *read)
+{
+    Expr *mask = read->args[2];
+    bool is_masked = read->lanes > 1 && access_of(read) < ACCESS_WORDS;
+    return is_masked && printer->target == TARGET_C && mask->op == OP_SPLAT ? mask->args[0] : NULL;
+}
+
 static const char *read_text(Printer *printer, Expr *read)
 {
     Context *ctx = printer->ctx;
+    Expr *test = shared_test(printer, read);
+    if (test)
+        read = expr_rebuild(ctx, read,
+                            (Expr *[]){read->args[0], read->args[1], expr_bool(ctx, true)});
     const char *text = access_text(printer, read_operations[access_of(read)], read, NULL);
     if (is_punned(read))
         text = APPLY(printer, format_text(ctx, "as_%s", type_name(read->type)),
                      ((Site){read->tensor->type, read->lanes}), text);
-    if ((read->lanes > 1 && access_of(read) < ACCESS_WORDS) || expr_is_int(read->args[2], true))
+    if (!test && (read->lanes == 1 || access_of(read) >= ACCESS_WORDS))
+        test = read->args[2];
+    if (!test || expr_is_int(test, true))
         return text;
-    const char *mask = plain_text(printer, read->args[2]);
+    const char *mask = plain_text(printer, test);
     return APPLY(
         printer, "select", ((Site){read->type, 1}), mask, text,
         plain_text(printer, expr_splat(ctx, expr_number(ctx, read->type, 0), read->lanes)));

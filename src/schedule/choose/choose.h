@@ -184,6 +184,5 @@ void offer_streaming(Chooser *c, Block body, Range lane, Ranges unrolled);
 bool choose_prefetching(Chooser *c);
 void offer_prefetching(Chooser *c, Block body, Var *row);
 void offer_prefetching_blocks(Chooser *c, Block body, Var *lane);
-void offer_prefetching_windows(Chooser *c, Block body, Var *row, Var *pixel);
 
 #endif

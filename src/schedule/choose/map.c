@@ -5,7 +5,7 @@
 /* Bodies more expensive than these have enough work in flight without being unrolled as far. */
 enum { LIGHT_BODY = 40, HEAVY_BODY = 200, EXPENSIVE_ON_A_GPU = 100 };
 
-enum { MOST_COMPARED = 64, MOST_CHANNELS_AT_ONCE = 2048 };
+enum { MOST_COMPARED = 64, MOST_PIXELS_AT_ONCE = 256, MOST_CHANNELS_AT_ONCE = 2048 };
 
 static void move_before_last(Ranges axes, int position)
 {
@@ -158,32 +158,24 @@ static bool has_window_along(Context *ctx, Exprs loads, const Var *index)
     return false;
 }
 
-/* A window over the two axes before the channels, as a depthwise convolution has: a vector of
- * channels then slides along a row, with its weights in registers. */
-static bool choose_sliding(Chooser *c, Schedule *schedule)
+/* A window over the two axes before the channels, as a depthwise convolution has. Memory is read in
+ * order, and a few neighbouring pixels take each vector of channels together. */
+static bool choose_window(Chooser *c, Schedule *schedule)
 {
     Context *ctx = c->ctx;
     Ranges axes = schedule->axes;
     if (axes.count < 3 || !has_vectors(c->s) || has_inner_loops(schedule->body))
         return false;
-    Range lane = axes.items[axes.count - 1], row = axes.items[axes.count - 2];
+    Range lane = axes.items[axes.count - 1], pixel = axes.items[axes.count - 2];
     Exprs reads = block_accesses(ctx, schedule->body).reads;
     if (lane.end->high <= MOST_CHANNELS || has_window_along(ctx, reads, lane.index) ||
-        !has_window_along(ctx, reads, row.index) ||
-        !has_window_along(ctx, reads, axes.items[axes.count - 3].index) ||
-        !CHOOSE(c, "slide", "weights stay in registers, and only a row's ends are tested", 1, 0))
+        !has_window_along(ctx, reads, pixel.index) ||
+        !has_window_along(ctx, reads, axes.items[axes.count - 3].index))
         return false;
-    int64_t length =
-        CHOOSE(c, "columns", "the rows of a window stay in the first cache", 128, 32, 512);
-    int registers = machine_processor(c->machine)->registers;
-    row.index->spread.tiles =
-        (int)CHOOSE(c, "tiles", "neighbouring pixels share their loads", registers / 16, 1, 2, 4);
+    int64_t pixels = CHOOSE(c, "rows", "neighbouring pixels share their loads", 4, 2, 1);
+    pixel.index->spread.tiles = (int)smaller_of(pixels, 8);
     lane.index->spread.width = choose_width(c, schedule->body);
-    offer_prefetching_windows(c, schedule->body, axes.items[axes.count - 3].index, row.index);
-    axes.items[axes.count - 2] = lane;
-    axes.items[axes.count - 1] = row;
-    schedule->lengths = last_lengths(ctx, axes, MOST_CHANNELS_AT_ONCE, length);
-    schedule->lengths[axes.count - 1] = even_length(ctx, row.end, length, 1);
+    schedule->lengths = last_lengths(ctx, axes, MOST_PIXELS_AT_ONCE, MOST_CHANNELS_AT_ONCE);
     return true;
 }
 
@@ -399,7 +391,7 @@ void choose_map(Chooser *c, Schedule *schedule)
     }
     bool may_swap = !schedule->border.count;
     bool transposes = may_swap && !has_inner_loops(body) && find_transposition(c->ctx, axes, body);
-    if (may_swap && !transposes && choose_sliding(c, schedule))
+    if (may_swap && !transposes && choose_window(c, schedule))
         return;
     if (transposes && machine_processor(c->machine)->lacks_sram)
         transposes = CHOOSE(c, "pack", "local memory is no faster than the cache", 0, 1);

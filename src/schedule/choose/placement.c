@@ -101,6 +101,10 @@ static Place choose_place(Placer *placer, const Producer *producer)
         values[0] = PLACE_INLINED;
         values[1] = PLACE_TILE;
         reason = "in narrow lanes, the rows of a band share it in registers";
+    } else if (has_tiles && has_vectors(c->s) && producer->pads_pixels) {
+        values[0] = PLACE_INLINED;
+        values[1] = PLACE_TILE;
+        reason = "only the pixels at the edges test where they are";
     } else if (has_tiles && (!c->s->is_gpu || repeated > WORTH_A_BARRIER)) {
         values[0] = PLACE_TILE;
         values[2] = PLACE_LAUNCH;

@@ -49,7 +49,6 @@ static const SettingInfo settings[] = {
     {"chain", 0, 4096},
     {"band", 1, 64},
     {"tables", 0, 1},
-    {"slide", 0, 1},
     {"host", 0, 1},
     {"levels", 0, 6},
     {"nest", 0, 1},

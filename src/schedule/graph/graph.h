@@ -15,6 +15,7 @@ typedef struct Producer {
     bool is_shifted;   /* read at subscripts that are not plain indices */
     bool is_broadcast; /* the same elements are read for each of many rows */
     bool saves_memory; /* if inlined; not so where a reduction's result would take its place */
+    bool pads_pixels;  /* it only adds a border, whose tests hold for whole rows of channels */
 } Producer;
 
 typedef bool (*InlinePolicy)(void *data, const Producer *producer);

@@ -136,6 +136,19 @@ static bool defines_all(const Scheduler *s, const Stmt *stmt)
            !stmt->value->reduces && sets_every_element(s->ctx, stmt);
 }
 
+static bool pads_pixels(Context *ctx, const Stmt *stmt)
+{
+    const Expr *value = unnamed(stmt->value);
+    bool has_fill = value->op == OP_SELECT && value->args[2]->op == OP_CONST;
+    const Expr *load = has_fill ? unnamed(value->args[1]) : value;
+    if (load->op != OP_LOAD || stmt->ranges.count < 3)
+        return false;
+    const Expr *test = has_fill ? value->args[0] : in_range(ctx, load);
+    Range channels = stmt->ranges.items[stmt->ranges.count - 1];
+    return channels.end->high > MOST_CHANNELS && test->indices.count && !test->reads &&
+           !expr_uses(test, channels.index);
+}
+
 static void decide(Inliner *inliner, Stmt *stmt, int number)
 {
     Scheduler *s = inliner->s;
@@ -166,6 +179,7 @@ static void decide(Inliner *inliner, Stmt *stmt, int number)
     usage->sampled = usage->expires >= inliner->last ? stmt : NULL;
     Producer producer = {tensor,       usage->cost,       usage->cost - own_cost, usage->loads,
                          usage->reads, usage->is_shifted, usage->is_broadcast,    saves_memory};
+    producer.pads_pixels = !producer.inherited && pads_pixels(s->ctx, stmt);
     usage->formula = inliner->policy(inliner->data, &producer) ? stmt : NULL;
 }
 

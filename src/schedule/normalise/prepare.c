@@ -1,8 +1,9 @@
 /* A kernel's statements as the scheduler wants them: its own copy, with `tune` constants bound,
- * packed inputs read as they lie, trivial calls expanded, and an argmax that workers may share as a
- * maximum and a search. */
+ * packed inputs read as they lie, trivial calls expanded, no test of what a load tests already, and
+ * an argmax that workers may share as a maximum and a search. */
 #include "schedule/normalise/normalise.h"
 
+#include "ir/edges.h"
 #include "ir/packing.h"
 
 /* A call stays a call unless it only wraps a primitive, or is a little arithmetic on subscripts. */
@@ -54,6 +55,25 @@ static Expr *expand_position(Context *ctx, const Expr *expr)
     return expr_select(ctx, expr_less(ctx, first, end), first, expr_int(ctx, 0));
 }
 
+/* Whether `test` fails only where one of `bounds` does. Each is comparisons joined by `and`. */
+static bool follows_from(Context *ctx, const Expr *test, const Expr *bounds)
+{
+    if (test->op == OP_AND)
+        return follows_from(ctx, test->args[0], bounds) && follows_from(ctx, test->args[1], bounds);
+    if (bounds->op == OP_AND)
+        return follows_from(ctx, test, bounds->args[0]) || follows_from(ctx, test, bounds->args[1]);
+    Expr *own = margin_of(ctx, test), *other = margin_of(ctx, bounds);
+    return own && other && own->is_index && other->is_index && index_equal(ctx, own, other);
+}
+
+/* where(i >= 1, x[i - 1], 0) is what the load gives by itself. */
+static bool repeats_bounds(Context *ctx, const Expr *choice)
+{
+    const Expr *load = choice->args[1], *otherwise = choice->args[2];
+    return load->op == OP_LOAD && otherwise->op == OP_CONST && !otherwise->value.bits &&
+           follows_from(ctx, choice->args[0], in_range(ctx, load));
+}
+
 typedef struct Preparer {
     const Machine *machine;
     Map constants; /* `tune` constant -> its value */
@@ -97,6 +117,8 @@ static Expr *prepare_node(Rewriter *rewriter, Expr *expr)
     if (is_position(expr) && (!machine_has(preparer->machine, CAN_TRACK_POSITIONS) ||
                               !expr->indices.count || expr->args[0]->type == TYPE_BOOL))
         return expand_position(rewriter->ctx, expr);
+    if (expr->op == OP_SELECT && repeats_bounds(rewriter->ctx, expr))
+        return expr->args[1];
     return expr->op == OP_LOAD ? retarget(rewriter, expr) : expr;
 }
 

@@ -94,6 +94,7 @@ class Writer:
         self.outputs: list[str] = []
         self.written: set[str] = set()
         self.statements: list[tuple[set[str], str]] = []
+        self.formulas: dict[str, str] = {}  # of temporaries, by the text of their general element
 
     def fresh(self, wanted: str) -> str:
         stem = re.sub(r"\W+", "_", wanted, flags=re.ASCII).strip("_")
@@ -117,6 +118,19 @@ class Writer:
     ) -> None:
         self.outputs.append(declaration(name, example, strides))
         self.store(name, value)
+
+    def add_permuted_output(
+        self, name: str, value: Value, example: torch.Tensor, order: Sequence[int]
+    ) -> None:
+        """With the value's dimensions in `order`. It replaces a temporary that nothing else reads."""
+        self.outputs.append(declaration(name, example, None))
+        self.written.add(name)
+        point = point_over(value.shape)
+        element, subscripts = value.at(point), ranges(point, value.shape)
+        mention = re.compile(rf"\b{re.escape(element.partition('[')[0])}\b(?!\()")
+        if sum(bool(mention.search(text)) for _, text in self.statements) == 1:
+            element = self.formulas.get(element, element)
+        self.add(name, f"{name}[{listed([subscripts[dim] for dim in order])}] = {element}")
 
     def update_input(self, name: str, value: Value) -> None:
         self.inputs[name] = f"inout {self.inputs[name]}"
@@ -150,7 +164,10 @@ class Writer:
         if 0 not in extents(shape):
             targets = listed([element(name, ranges(point, shape)) for name in names])
             targets = f"({targets})" if len(names) > 1 else targets
-            self.statements.append((set(names), f"{targets} = {formula(point)}"))
+            text = formula(point)
+            self.statements.append((set(names), f"{targets} = {text}"))
+            if len(names) == 1:
+                self.formulas[element(names[0], point)] = text
         return tuple(
             Value(shape, dtype, partial(element, name), is_channels_last=is_channels_last)
             for name, dtype in zip(names, parts.values(), strict=True)
@@ -164,7 +181,8 @@ class Writer:
     ) -> list[Value]:
         """The results of a call of another kernel, which all have one shape."""
         names = [self.fresh(wanted) for wanted in parts]
-        self.statements.append((set(names), f"({listed(names)}) = {text}"))
+        targets = f"({listed(names)})" if len(names) > 1 else names[0]
+        self.statements.append((set(names), f"{targets} = {text}"))
         return [
             stored(name, shape, dtype) for name, dtype in zip(names, parts.values(), strict=True)
         ]

@@ -4,12 +4,11 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from string import Template
 
 import torch
 
-from kiln_torch.model.kernels import Sizes
+from kiln_torch.model.kernels import Sizes, template
 from kiln_torch.model.plan import Dense, Plan, Step
 from kiln_torch.model.tensor_file import TensorFile, identity
 from kiln_torch.model.trace import Constant, Model
@@ -40,9 +39,8 @@ COMPARISONS = {
 }
 
 
-def filled(template: str, **fields: object) -> str:
-    text = (Path(__file__).parent / "templates" / template).read_text()
-    return Template(text).substitute(fields)
+def filled(file: str, **fields: object) -> str:
+    return Template(template(file)).substitute(fields)
 
 
 def element_type(dtype: torch.dtype) -> str:

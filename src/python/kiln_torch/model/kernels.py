@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from pathlib import Path
 
 from kiln_torch.model.plan import Dense, Kernel, Plan
 from kiln_torch.sizes import SYMBOL, extent, listed
@@ -27,6 +28,10 @@ class Sizes:
     def tuned_at(self, symbols: Sequence[str]) -> str:
         values = [f"N{place} = {self.examples[x]}" for place, x in enumerate(symbols)]
         return f" at ({listed(values)})" if values else ""
+
+
+def template(name: str) -> str:
+    return (Path(__file__).parent / "templates" / name).read_text()
 
 
 def kernel_text(kernel: Kernel, sizes: Sizes) -> str:
@@ -66,4 +71,5 @@ def model_source(name: str, plan: Plan, slots: Sequence[Sequence[Dense]], sizes:
         f"# After an edit or `kiln tune`: kiln gen {name}.kiln --team -o .\n"
     )
     kernels = [kernel_text(kernel, sizes) for kernel in plan.kernels.values()]
-    return "\n".join([banner, *kernels, slots_text(name, slots, sizes)])
+    called = [template("winograd.kiln")] if any("= winograd(" in x for x in kernels) else []
+    return "\n".join([banner, *called, *kernels, slots_text(name, slots, sizes)])

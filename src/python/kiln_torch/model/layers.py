@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kiln_torch.model.winograd import winograd
 from kiln_torch.rules.reductions import reduced
 from kiln_torch.sizes import Point, extent, quotient, replaced
 from kiln_torch.values import Value, limits, literal, widened
@@ -68,4 +69,4 @@ def attention(
     return writer.define_result(mixed)
 
 
-LAYERS = (linear, attention)
+LAYERS = (linear, attention, winograd)

@@ -1,6 +1,7 @@
 """Writes each group as a call of a kernel, and says where every tensor lies."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,6 +14,7 @@ from kiln_torch.assertions import is_assertion
 from kiln_torch.model.groups import cut, escaping, is_heavy
 from kiln_torch.model.layers import LAYERS, attention
 from kiln_torch.model.trace import Constant, Model, module_of
+from kiln_torch.model.winograd import winograd
 from kiln_torch.rules import find_rule
 from kiln_torch.rules.views import reshape
 from kiln_torch.sizes import Size, extents, hint
@@ -94,11 +96,10 @@ def is_row_major(node: Node, order: Sequence[int]) -> bool:
 def stored_order(node: Node, value: Value) -> list[int]:
     if node.target is attention and value.rank == 4:
         return [0, 2, 1, 3]  # The next layer reads a position's heads as one row.
-    return (
-        channels_last(value.rank)
-        if value.is_channels_last and value.rank > 2
-        else list(range(value.rank))
-    )
+    is_tiled = any(user.target is winograd and user.args[0] is node for user in node.users)
+    if is_tiled or (value.is_channels_last and value.rank > 2):
+        return channels_last(value.rank)
+    return list(range(value.rank))
 
 
 def compact(constant: Constant) -> Place:
@@ -179,8 +180,7 @@ class Planner:
     def write(self, writer: Writer, node: Node, value: Value) -> Place:
         order = list(range(value.rank)) if node in self.returned else stored_order(node, value)
         held = Dense([value.shape[dim] for dim in order], example_of(node).dtype)
-        laid = value.viewed(held.shape, lambda at: [at[order.index(d)] for d in range(value.rank)])
-        writer.add_output(writer.fresh("y"), laid, held, None)
+        writer.add_permuted_output(writer.fresh("y"), value, held, order)
         return Place(self.returned.get(node, held), order)
 
     def add_step(self, group: Sequence[Node], outputs: Sequence[Node]) -> None:
@@ -221,13 +221,22 @@ def common_start(paths: Sequence[Sequence[str]]) -> list[str]:
     return common
 
 
+def possible_names(kernel: Kernel, prefix: str) -> list[str]:
+    """From the shortest: by the modules that share it and its first op, or by its first module."""
+    paths = [[x for x in path.lower().split(".") if x and x != prefix] for path in kernel.modules]
+    shared = common_start([[x for x in path if not x.isdigit()] for path in paths])
+    stems = [shared[-2:], shared[-3:], paths[0][-5:]]
+    return ["_".join([*(x for x in stem if not kernel.op.startswith(x)), kernel.op]) for stem in stems]
+
+
 def name_kernels(plan: Plan, prefix: str) -> None:
-    """After the modules that share each one, and then its first op."""
-    names = Writer()
-    for kernel in plan.kernels.values():
-        paths = [[x for x in path.split(".") if x and not x.isdigit()] for path in kernel.modules]
-        words = [x for x in common_start(paths)[-2:] if not kernel.op.startswith(x)]
-        kernel.name = f"{prefix}_{names.fresh('_'.join([*words, kernel.op]).lower())}"
+    """Each takes the shortest name that no other could."""
+    kernels, names = plan.kernels.values(), Writer()
+    choices = [possible_names(kernel, prefix) for kernel in kernels]
+    claims = Counter(name for own in choices for name in set(own))
+    for kernel, own in zip(kernels, choices, strict=True):
+        wanted = next((name for name in own if claims[name] == 1), own[-1])
+        kernel.name = f"{prefix}_{names.fresh(wanted)}"
 
 
 def make_plan(model: Model, name: str) -> Plan:

@@ -12,6 +12,7 @@ from kiln_torch.assertions import assert_on_tensors, is_assertion
 from kiln_torch.model.layers import attention, linear
 from kiln_torch.model.trace import Constant, Model, located
 from kiln_torch.model.weight_reads import STALE
+from kiln_torch.model.winograd import suits_winograd, transformed, winograd
 from kiln_torch.partition import is_size_arithmetic, obstacle
 from kiln_torch.sizes import Index, extents
 from kiln_torch.translate import example_of, is_number, is_view
@@ -114,6 +115,14 @@ def fold_batch_norm(model: Model, norm: Node) -> None:
         user.replace_all_uses_with(convolution)
 
 
+def use_winograd(model: Model, convolution: Node) -> None:
+    x, weight, bias, _, padding, *_ = convolution.args
+    old = model.constants.get(weight)
+    if old and suits_winograd(convolution, old.tensor):
+        filters = add_constant(model, Constant(old.name, transformed(old.tensor), is_packed=True))
+        convolution.target, convolution.args = winograd, (x, filters, bias, padding)
+
+
 def lay_out_filters(model: Model, convolution: Node) -> None:
     """With the result's channels innermost, as the convolution's lanes read them."""
     if old := model.constants.get(convolution.args[1]):
@@ -194,6 +203,7 @@ def skip_empty_parts(model: Model, node: Node) -> None:
 REWRITES: list[tuple[list[Any], Callable[[Model, Node], None]]] = [
     ([*RESHAPES, aten.alias.default, aten.expand.default, aten.slice.Tensor], skip_idle_view),
     ([aten._native_batch_norm_legit_no_training.default], fold_batch_norm),
+    ([aten.convolution.default], use_winograd),
     ([aten.convolution.default], lay_out_filters),
     ([aten.mm.default, aten.addmm.default, aten.bmm.default], find_linear),
     ([aten.scaled_dot_product_attention.default], keep_attention),

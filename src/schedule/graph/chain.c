@@ -19,6 +19,25 @@ static bool is_product_of_rows(Context *ctx, const Group *group, int shared)
            product.row.index == group->axes.items[shared - 1].index;
 }
 
+/* A product may take its axes in any order, such as that of its left operand where its result has
+ * the heads inside the rows. */
+static Group in_order_of_left(Context *ctx, Group group)
+{
+    Contraction product;
+    if (!group.is_sealed ||
+        !find_contraction(ctx, group.axes, group.statements.items[0]->value, &product))
+        return group;
+    const Expr *left = unnamed(product.left);
+    Ranges axes = {0};
+    for (int d = 0; left->op == OP_LOAD && d <= left->count; d++)
+        EACH (axis, group.axes)
+            if (axis_position(left, axis->index) == (d < left->count ? d : -1))
+                PUSH(ctx, axes, *axis);
+    if (axes.count == group.axes.count)
+        group.axes = axes;
+    return group;
+}
+
 static bool keeps_to_its_rows(const Group *group, const Expr *load, int shared)
 {
     for (int a = 0; a < shared; a++)
@@ -38,8 +57,8 @@ static bool can_be_link(Context *ctx, const Group *group, const Group *first, in
     return true;
 }
 
-/* Whether all but the last write only temporaries of the chain's own, and all keep to their rows.
- */
+/* Whether all but the last write only temporaries of the chain's own, and what passes between
+ * links keeps to its rows. */
 static bool is_chain(Scheduler *s, Groups links, const Lifetimes *lifetimes, int shared)
 {
     Context *ctx = s->ctx;
@@ -52,7 +71,11 @@ static bool is_chain(Scheduler *s, Groups links, const Lifetimes *lifetimes, int
                                  (const Group *)map_get(&lifetimes->first, tensor) < links.items ||
                                  (const Group *)map_get(&lifetimes->last, tensor) > last))
                 return false;
-            map_add(ctx, &written, tensor);
+            bool is_passed = link != last;
+            for (const Group *earlier = links.items; earlier < last; earlier++)
+                is_passed |= touches(earlier->accesses.reads, tensor);
+            if (is_passed)
+                map_add(ctx, &written, tensor);
         }
     }
     EACH (link, links) {
@@ -88,14 +111,17 @@ static int chain_length(Scheduler *s, Groups rest, const Lifetimes *lifetimes)
 Groups form_chains(Scheduler *s, Groups groups)
 {
     Context *ctx = s->ctx;
-    Lifetimes lifetimes = lifetimes_of(ctx, groups);
-    Groups launches = {0};
+    Groups links = {0}, launches = {0};
+    EACH (group, groups)
+        PUSH(ctx, links, in_order_of_left(ctx, *group));
+    Lifetimes lifetimes = lifetimes_of(ctx, links);
     for (int i = 0, count; i < groups.count; i += count) {
-        count = chain_length(s, (Groups){groups.items + i, groups.count - i, 0}, &lifetimes);
-        Group last = groups.items[i + count - 1];
+        links.items[i] = groups.items[i]; /* the first sets the order */
+        count = chain_length(s, (Groups){links.items + i, links.count - i, 0}, &lifetimes);
+        Group last = links.items[i + count - 1];
         if (count > 1) {
-            last.inner = (Groups){groups.items + i, count - 1, count - 1};
-            last.shared_axes = groups.items[i].axes.count - 1;
+            last.inner = (Groups){links.items + i, count - 1, count - 1};
+            last.shared_axes = links.items[i].axes.count - 1;
         }
         PUSH(ctx, launches, last);
     }

@@ -102,6 +102,8 @@ Attempt attempt_config(Context *ctx, const Kernel *kernel, const Machine *machin
         attempt.excess = INT64_MAX;
         return attempt;
     }
+    if (breaks_promise(ctx, kernel, groups))
+        groups = with_output_staged(c->s, groups);
     if (breaks_promise(ctx, kernel, groups)) {
         Choices earlier = c->offered;
         *c = chooser_new(ctx, machine, config, true);

@@ -123,15 +123,23 @@ static bool is_packed_already(const Panels *tiler, const Expr *load)
            load_step(ctx, load, tiler->depth);
 }
 
+/* The digits of a convolution's depth are left whole, so that they cancel in the offset. */
+static Expr *in_packed_panel(const Panels *tiler, Expr *load)
+{
+    Context *ctx = tiler->s->ctx;
+    Expr *column = expr_add(ctx, tiler->panel.start, expr_var(ctx, tiler->column));
+    Expr *depth = expr_add(ctx, tiler->k_block.start, expr_var(ctx, tiler->depth));
+    load = expr_rewrite(ctx, expr_substitute(ctx, load, tiler->column, column), carry_digits, NULL);
+    return expr_substitute(ctx, load, tiler->depth, depth);
+}
+
 /* Gives the operand at the panel's `column` and the K-block's `depth`. The last vector is stored
  * whole, so that the tile needs no masks. */
 static Expr *pack_panel(const Panels *tiler, Block *block, Expr *operand)
 {
     Context *ctx = tiler->s->ctx;
     if (is_packed_already(tiler, unnamed(operand)))
-        return operand_at(tiler, operand, tiler->column,
-                          expr_add(ctx, tiler->panel.start, expr_var(ctx, tiler->column)),
-                          expr_var(ctx, tiler->depth));
+        return in_packed_panel(tiler, operand);
     Tensor *local = local_new(ctx, name_after(ctx, operand, "panel"), operand->type, 2,
                               (int64_t[]){tiler->k.length->high, spread_span(tiler->lanes)}, 0);
     local->is_padded = true;

@@ -139,4 +139,8 @@ Phases cut_into_phases(Context *ctx, Block body);
  * NULL. `unsafe` gains the tensors that may not be the same memory. */
 const Tensor *find_overwriter(Context *ctx, Groups groups, Map *unsafe);
 
+/* If the last group is a chain, it writes a temporary instead, which a further group copies out.
+ * Self-attention's output may be its keys, which later blocks of rows still read. */
+Groups with_output_staged(Scheduler *s, Groups groups);
+
 #endif

@@ -50,3 +50,24 @@ const Tensor *find_overwriter(Context *ctx, Groups groups, Map *unsafe)
     }
     return last->target->tensor;
 }
+
+Groups with_output_staged(Scheduler *s, Groups groups)
+{
+    Context *ctx = s->ctx;
+    Stmt *last = sole_last_write(groups);
+    Group *chain = last ? &groups.items[groups.count - 1] : NULL;
+    if (!chain || !chain->shared_axes || touches(chain->accesses.reads, last->target->tensor))
+        return groups;
+    Expr *target = last->target;
+    Tensor *output = target->tensor;
+    Tensor *staged = tensor_new(ctx, format_text(ctx, "%s_staged", output->name), ROLE_TEMPORARY,
+                                output->type, output->rank, output->dims);
+    last->target = load_moved(ctx, target, staged);
+    chain->accesses = block_accesses(ctx, chain->statements);
+    Block copy = {0};
+    add_afresh(ctx, &copy,
+               (Stmt){STMT_ASSIGN, last->position, chain->axes, .target = target,
+                      .value = last->target});
+    PUSH(ctx, groups, fuse(s, copy, (Fusion){0}).items[0]);
+    return groups;
+}

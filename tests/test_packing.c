@@ -39,6 +39,25 @@ static void results_agree_with_the_interpreter(void **state)
     }
 }
 
+/* Each remainder of rows, by tiles of 6 or 8 and of 4; then runs of K-blocks, and many blocks. */
+static void short_tiles_take_the_last_rows(void **state)
+{
+    Context *ctx = test_context();
+    static const KernelCase rows[] = {
+        {NULL, "linear", "K=9 N=40 pack=weight", {"M=8", "M=9", "M=10", "M=11", "M=13", "M=259"}},
+        {NULL, "linear", "K=4200 N=16 pack=weight", {"M=14"}, "block_k=16"},
+        {NULL, "matmul", "M=20", {"K=7,N=21"}},
+    };
+    KernelCases all = {(KernelCase *)rows, COUNT_OF(rows), COUNT_OF(rows)};
+    Devices devices = devices_under_test(state);
+    EACH (device, devices)
+        assert_string_equal(check_kernels(ctx, &(Rig){*device}, all), "");
+    const char *code = output_of(KILN("show", "linear", "-D", "N=768", "--pack", "weight", "--stage",
+                                      "schedule", "--isa", "avx2"));
+    assert_contains(code, "tile_last=4");
+    assert_contains(code, "block_n=16 ");
+}
+
 static void neon_packs_and_multiplies(void **state)
 {
     (void)state;
@@ -233,6 +252,7 @@ int main(void)
         cmocka_unit_test(run_packs_by_itself),
         cmocka_unit_test(records_tell_packed_from_plain),
         cmocka_unit_test(neon_packs_and_multiplies),
+        ON_DEVICE(short_tiles_take_the_last_rows, cpu),
         ON_EVERY_DEVICE(results_agree_with_the_interpreter),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -174,6 +174,7 @@ static const KernelCase staged[] = {
     {file, "resize", "", {"H=9,W=64,OH=14,OW=48", "H=2,W=2,OH=3,OW=0"}, "band=1"},
     {file, "pick_columns", "", {"H=5,W=40,N=77", "H=1,W=70000,N=20", "H=1,W=9,N=70000"}},
     {file, "plain_attention", "", {"H=6,S=131,L=21,D=8", "H=2,S=9,L=30,D=5"}},
+    {file, "self_attention", "", {"H=36,S=21,D=5", "H=2,S=9,D=5"}},
     {file, "scaled_last", "", {"M=9,K=17,N=20", "M=7,K=0,N=7"}},
     {file, "scaled_by_groups", "", {"M=9,K=20,N=19"}},
     {file, "taps_inside", "", {"C=9,L=12,O=7"}},
@@ -206,6 +207,26 @@ static void a_pipeline_keeps_the_promise_of_a_call_in_place(void **state)
                        "    return wrong;\n"
                        "}\n");
     output_of(CAPTURE("sh", "-c", "cc main.c opening.c -lm && ./a.out"));
+}
+
+static void a_chain_keeps_the_promise_of_a_call_in_place(void **state)
+{
+    (void)state;
+    assert_contains(output_of(KILN("show", named("self_attention"), "--stage", "schedule")),
+                    "chain, a block of rows at a time");
+    output_of(KILN("gen", named("self_attention"), "--isa", "portable", "-o", "."));
+    assert_contains(get_file("self_attention.h"), "may be the same as q or k");
+    put_file("main.c", "#include \"self_attention.h\"\n"
+                       "static float x[400 * 2 * 8], v[400 * 2 * 8], y[400 * 2 * 8];\n"
+                       "int main(void) {\n"
+                       "    for (int i = 0; i < 400 * 2 * 8; i++)\n"
+"        x[i] = v[i] = (float)(i * 7 % 31) / 31;\n"
+                       "    int wrong = self_attention(x, x, v, y, 400, 2, 8) ||\n"
+                       "                self_attention(x, x, v, x, 400, 2, 8);\n"
+                       "    for (int i = 0; i < 400 * 2 * 8; i++) wrong |= x[i] != y[i];\n"
+                       "    return wrong;\n"
+                       "}\n");
+    output_of(CAPTURE("sh", "-c", "cc main.c self_attention.c -lm && ./a.out"));
 }
 
 static double scratch_of_attention(int length)
@@ -246,6 +267,7 @@ int main(void)
         cmocka_unit_test(products_are_found_in_any_spelling),
         cmocka_unit_test(regrouping_changes_only_rounding),
         cmocka_unit_test(a_pipeline_keeps_the_promise_of_a_call_in_place),
+        cmocka_unit_test(a_chain_keeps_the_promise_of_a_call_in_place),
         cmocka_unit_test(plain_attention_holds_no_whole_matrix_of_scores),
         ON_EVERY_DEVICE(staged_kernels_agree_with_the_interpreter),
     };

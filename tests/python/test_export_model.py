@@ -236,6 +236,24 @@ def test_the_check_passes_a_convolutional_network_and_notices_a_wrong_weight(tmp
     assert "y DIFFERS" in done.stdout
 
 
+@pytest.mark.parametrize("padding", [1, (0, 2)])
+def test_winograd_agrees_at_any_size_and_keeps_infinities(padding, tmp_path):
+    model = nn.Conv2d(32, 35, 3, padding=padding).eval()
+    shapes = [{0: Dim("batch", max=9), 2: Dim("rows", min=4, max=99), 3: Dim("columns", min=4)}]
+    kiln_torch.export(model, (torch.randn(2, 32, 12, 13),), tmp_path, dynamic_shapes=shapes)
+    assert "= winograd(" in (tmp_path / "model.kiln").read_text()
+    regenerate(tmp_path, "--team")
+    with Library(tmp_path, "model.so") as library, torch.no_grad():
+        for batch, rows, columns in [(1, 4, 5), (2, 11, 8)]:
+            x = torch.randn(batch, 32, rows, columns)
+            x[0, 3, 1, 0], x[-1, 30, 3, 4], x[-1, 7, -1, -1] = torch.inf, -torch.inf, torch.nan
+            windows = F.unfold(x.double(), 3, padding=padding)
+            expected = model.weight.double().flatten(1) @ windows + model.bias[:, None]
+            y = torch.empty(expected.shape)
+            assert library.run([x, y], batch, rows, columns) == OK
+            assert_close(y, expected.float(), equal_nan=True)
+
+
 def test_any_tensor_may_be_a_result(tmp_path):
     def results(x, count, double):
         y = F.scaled_dot_product_attention(x, x, x, is_causal=True) * count

@@ -12,7 +12,7 @@ enum { FEWEST_ROWS = 16, FEWEST_BLOCKS = 12 };
 
 typedef struct Buffers {
     int shared;
-    Expr *first_row;
+    Expr *row;  /* within the block, in the link at hand */
     Map locals; /* temporary -> its buffer */
 } Buffers;
 
@@ -34,10 +34,8 @@ static Expr *in_buffer(Rewriter *rewriter, Expr *expr)
     Expr *offset = expr_int(ctx, 0);
     for (int d = buffers->shared; d < expr->count; d++)
         offset = expr_add(ctx, expr_mul(ctx, offset, expr->tensor->dims[d]), expr->args[d]);
-    Expr *row = expr_sub(ctx, expr->args[buffers->shared - 1], buffers->first_row);
-    offset = index_simplify(
-        ctx,
-        expr_add(ctx, expr_mul(ctx, row, row_length(ctx, expr->tensor, buffers->shared)), offset));
+    Expr *length = row_length(ctx, expr->tensor, buffers->shared);
+    offset = index_simplify(ctx, expr_add(ctx, expr_mul(ctx, buffers->row, length), offset));
     return expr_load(ctx, local, &offset, 0);
 }
 
@@ -74,6 +72,7 @@ static Group link_in_block(Context *ctx, const Group *link, const Chain *chain, 
     int last = chain->positions.count - 1;
     Range rows =
         range_to(ctx, link->axes.items[last].index->name, expr_var(ctx, chain->rows), in_order);
+    buffers->row = expr_var(ctx, rows.index);
     Rewriter rewriter = {ctx, in_buffer, buffers};
     for (int a = 0; a <= last; a++) {
         Expr *position = expr_var(ctx, chain->positions.items[a]);
@@ -135,7 +134,7 @@ void choose_chain(Chooser *c, const Group *group, Schedule *schedule)
         all_rows = expr_mul(ctx, all_rows, at_least(ctx, axis->end, 0));
     }
     chain->rows = block_variable(ctx, "block_rows", 1, most);
-    Buffers buffers = {last + 1, expr_var(ctx, chain->positions.items[last])};
+    Buffers buffers = {last + 1};
     schedule->lengths = NEW_ARRAY(ctx, Expr *, last + 1);
     schedule->lengths[last] = give_buffers(c, group, most, &buffers);
     assume(c, ASSUME_FUSED, expr_not(ctx, is_at_most(ctx, rows, FEWEST_ROWS)));

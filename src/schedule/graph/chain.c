@@ -38,11 +38,21 @@ static Group in_order_of_left(Context *ctx, Group group)
     return group;
 }
 
-static bool keeps_to_its_rows(const Group *group, const Expr *load, int shared)
+/* An element of a tensor, as a link writes it. */
+typedef struct Written {
+    const Group *link;
+    const Expr *target;
+} Written;
+
+/* The shared axes are the tensor's first dimensions, in the order that its writer has them. */
+static bool keeps_to_its_rows(const Group *link, const Expr *load, const Written *as, int shared)
 {
-    for (int a = 0; a < shared; a++)
-        if (axis_position(load, group->axes.items[a].index) != a)
+    for (int a = 0; a < shared; a++) {
+        int position = axis_position(load, link->axes.items[a].index);
+        if (position < 0 || position >= shared ||
+            position != axis_position(as->target, as->link->axes.items[a].index))
             return false;
+    }
     return !load->detail;
 }
 
@@ -75,14 +85,17 @@ static bool is_chain(Scheduler *s, Groups links, const Lifetimes *lifetimes, int
             for (const Group *earlier = links.items; earlier < last; earlier++)
                 is_passed |= touches(earlier->accesses.reads, tensor);
             if (is_passed)
-                map_add(ctx, &written, tensor);
+                map_put(ctx, &written, tensor,
+ duplicate(ctx, &(Written){link, *write}, sizeof(Written)));
         }
     }
     EACH (link, links) {
         Exprs loads = all_accesses(ctx, link->accesses);
-        EACH (load, loads)
-            if (map_get(&written, (*load)->tensor) && !keeps_to_its_rows(link, *load, shared))
+        EACH (load, loads) {
+            const Written *as = map_get(&written, (*load)->tensor);
+            if (as && !keeps_to_its_rows(link, *load, as, shared))
                 return false;
+        }
     }
     return true;
 }

@@ -230,12 +230,12 @@ def possible_names(kernel: Kernel, prefix: str) -> list[str]:
 
 
 def name_kernels(plan: Plan, prefix: str) -> None:
-    """Each takes the shortest name that no other could."""
-    kernels, names = plan.kernels.values(), Writer()
-    choices = [possible_names(kernel, prefix) for kernel in kernels]
-    claims = Counter(name for own in choices for name in set(own))
-    for kernel, own in zip(kernels, choices, strict=True):
-        wanted = next((name for name in own if claims[name] == 1), own[-1])
+    """Each takes the shortest name for which it makes most of the calls."""
+    names = Writer()
+    choices = [(kernel, possible_names(kernel, prefix)) for kernel in plan.kernels.values()]
+    calls = Counter(name for kernel, own in choices for name in [*set(own)] * len(kernel.modules))
+    for kernel, own in choices:
+        wanted = next((name for name in own if calls[name] < 2 * len(kernel.modules)), own[-1])
         kernel.name = f"{prefix}_{names.fresh(wanted)}"
 
 

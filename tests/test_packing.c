@@ -52,8 +52,8 @@ static void short_tiles_take_the_last_rows(void **state)
     Devices devices = devices_under_test(state);
     EACH (device, devices)
         assert_string_equal(check_kernels(ctx, &(Rig){*device}, all), "");
-    const char *code = output_of(KILN("show", "linear", "-D", "N=768", "--pack", "weight", "--stage",
-                                      "schedule", "--isa", "avx2"));
+    const char *code = output_of(KILN("show", "linear", "-D", "N=768", "--pack", "weight",
+                                      "--stage", "schedule", "--isa", "avx2"));
     assert_contains(code, "tile_last=4");
     assert_contains(code, "block_n=16 ");
 }

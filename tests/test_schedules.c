@@ -220,7 +220,7 @@ static void a_chain_keeps_the_promise_of_a_call_in_place(void **state)
                        "static float x[400 * 2 * 8], v[400 * 2 * 8], y[400 * 2 * 8];\n"
                        "int main(void) {\n"
                        "    for (int i = 0; i < 400 * 2 * 8; i++)\n"
-"        x[i] = v[i] = (float)(i * 7 % 31) / 31;\n"
+                       "        x[i] = v[i] = (float)(i * 7 % 31) / 31;\n"
                        "    int wrong = self_attention(x, x, v, y, 400, 2, 8) ||\n"
                        "                self_attention(x, x, v, x, 400, 2, 8);\n"
                        "    for (int i = 0; i < 400 * 2 * 8; i++) wrong |= x[i] != y[i];\n"

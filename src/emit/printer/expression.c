@@ -343,8 +343,8 @@ static const char *read_text(Printer *printer, Expr *read)
     Context *ctx = printer->ctx;
     Expr *test = shared_test(printer, read);
     if (test)
-        read = expr_rebuild(ctx, read,
-                            (Expr *[]){read->args[0], read->args[1], expr_bool(ctx, true)});
+        read =
+            expr_rebuild(ctx, read, (Expr *[]){read->args[0], read->args[1], expr_bool(ctx, true)});
     const char *text = access_text(printer, read_operations[access_of(read)], read, NULL);
     if (is_punned(read))
         text = APPLY(printer, format_text(ctx, "as_%s", type_name(read->type)),

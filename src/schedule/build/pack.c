@@ -238,9 +238,9 @@ static void add_packed_hints(const Panels *tiler, Block *block, Expr *load, Expr
                  expr_ceil_div(ctx, expr_int(ctx, PACKED_GROUP), tiles_in_a_panel(tiler, block)));
     for (int64_t at = 0; at < span; at += PACKED_GROUP) {
         Expr *last = expr_int(ctx, smaller_of(at + PACKED_GROUP, span) - 1);
-        Expr *start = with_indices(ctx, load, tiler->column,
-                                   expr_add(ctx, tiler->next_column, last), tiler->depth,
-                                   tiler->next_depth);
+        Expr *start =
+            with_indices(ctx, load, tiler->column, expr_add(ctx, tiler->next_column, last),
+                         tiler->depth, tiler->next_depth);
         Expr **subscripts = duplicate(ctx, start->args, (size_t)start->count * sizeof(Expr *));
         subscripts[start->count - 1] = expr_mul(ctx, done, speed);
         PUSH(ctx, *hints, expr_load(ctx, start->tensor, subscripts, 0));

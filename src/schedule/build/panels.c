@@ -118,8 +118,8 @@ static void end_run(const Panels *tiler, Block *block, Expr *tile)
                                 expr_int(ctx, LONGEST_CHAIN - 1));
     Expr *is_long = named_in(ctx, block, "is_long", tiler->is_long);
     Expr *ends = expr_and(ctx, is_long, expr_binary(ctx, OP_OR, is_full, tiler->is_last));
-    Expr *rows = expr_select(ctx, named_in(ctx, block, "ends_run", ends),
-                             tiler->tile_rows.length, expr_int(ctx, 0));
+    Expr *rows = expr_select(ctx, named_in(ctx, block, "ends_run", ends), tiler->tile_rows.length,
+                             expr_int(ctx, 0));
     Range ranges[] = {range_to(ctx, tiler->row->name, rows, in_order),
                       range_to(ctx, tiler->column->name, padded_width(tiler),
                                (Spread){1, 1, tiler->lanes.width})};
@@ -195,9 +195,9 @@ static void enter_tiles(Panels *tiler, Block **block)
     }
     Expr *saving = expr_int(ctx, tiler->tile_m - tiler->short_m);
     Expr *spare = at_least(ctx, expr_sub(ctx, expr_mul(ctx, count, height), tiler->rows.length), 0);
-    Expr *tall = named_in(
-        ctx, *block, "tall_tiles",
-        at_least(ctx, expr_sub(ctx, count, expr_binary(ctx, OP_QUOT, spare, saving)), 0));
+    Expr *tall =
+        named_in(ctx, *block, "tall_tiles",
+                 at_least(ctx, expr_sub(ctx, count, expr_binary(ctx, OP_QUOT, spare, saving)), 0));
     Expr *tile = tiler->tile = enter_loop(ctx, block, "tile", count);
     Expr *saved = expr_mul(ctx, at_least(ctx, expr_sub(ctx, tile, tall), 0), saving);
     Expr *start = at_least(ctx, expr_sub(ctx, expr_mul(ctx, tile, height), saved), 0);

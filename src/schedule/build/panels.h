@@ -14,8 +14,8 @@ typedef struct Panels {
     const Contraction *products;
     int count;
     Var *row, *column, *depth; /* the last stands for any product's own index */
-    int tile_m, short_m; /* the rows of a register tile, and of a short one or 0 */
-    Spread lanes; /* of a tile's columns; a panel is as wide */
+    int tile_m, short_m;       /* the rows of a register tile, and of a short one or 0 */
+    Spread lanes;              /* of a tile's columns; a panel is as wide */
     Cut m, n, k;
     int64_t most_tiles;             /* in a block */
     Expr *is_thin;                  /* whether the blocks are those for a few rows */

@@ -111,9 +111,8 @@ static int choose_short_tile(Chooser *c, const Product *product)
     if (height <= SHORT || product->has_pairs || product->columns.width == 1)
         return 0;
     int64_t spare = round_up(rows->low, height) - rows->low;
-    bool saves = rows->op == OP_CONST
-                     ? spare >= height - SHORT && spare * LEAST_SAVING >= rows->low
-                     : reads_interleaved(c->ctx, product->sums.items->right);
+    bool saves = rows->op == OP_CONST ? spare >= height - SHORT && spare * LEAST_SAVING >= rows->low
+                                      : reads_interleaved(c->ctx, product->sums.items->right);
     int64_t chosen =
         saves ? CHOOSE(c, "tile_last", "the last rows do not fill a tile", SHORT, 0) : 0;
     return chosen < height ? (int)chosen : 0;

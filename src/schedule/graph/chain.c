@@ -86,7 +86,7 @@ static bool is_chain(Scheduler *s, Groups links, const Lifetimes *lifetimes, int
                 is_passed |= touches(earlier->accesses.reads, tensor);
             if (is_passed)
                 map_put(ctx, &written, tensor,
- duplicate(ctx, &(Written){link, *write}, sizeof(Written)));
+                        duplicate(ctx, &(Written){link, *write}, sizeof(Written)));
         }
     }
     EACH (link, links) {

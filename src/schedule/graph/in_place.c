@@ -65,9 +65,9 @@ Groups with_output_staged(Scheduler *s, Groups groups)
     last->target = load_moved(ctx, target, staged);
     chain->accesses = block_accesses(ctx, chain->statements);
     Block copy = {0};
-    add_afresh(ctx, &copy,
-               (Stmt){STMT_ASSIGN, last->position, chain->axes, .target = target,
-                      .value = last->target});
+    add_afresh(
+        ctx, &copy,
+        (Stmt){STMT_ASSIGN, last->position, chain->axes, .target = target, .value = last->target});
     PUSH(ctx, groups, fuse(s, copy, (Fusion){0}).items[0]);
     return groups;
 }

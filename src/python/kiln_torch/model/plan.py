@@ -226,7 +226,9 @@ def possible_names(kernel: Kernel, prefix: str) -> list[str]:
     paths = [[x for x in path.lower().split(".") if x and x != prefix] for path in kernel.modules]
     shared = common_start([[x for x in path if not x.isdigit()] for path in paths])
     stems = [shared[-2:], shared[-3:], paths[0][-5:]]
-    return ["_".join([*(x for x in stem if not kernel.op.startswith(x)), kernel.op]) for stem in stems]
+    return [
+        "_".join([*(x for x in stem if not kernel.op.startswith(x)), kernel.op]) for stem in stems
+    ]
 
 
 def name_kernels(plan: Plan, prefix: str) -> None:

@@ -81,6 +81,19 @@ def test_ties_and_nan_follow_eager(function, tmp_path):
     assert not report.untranslated
 
 
+def test_sampling_inside_and_outside_an_image(tmp_path):
+    def sampled(x):
+        return [
+            F.grid_sample(image, grid * 2, mode, padding, aligned)
+            for image, grid in [(x, x[..., :2]), (x[:, None, :, :1], x[:, None, :2, :2, :3])]
+            for mode in ("bilinear", "nearest")
+            for padding in ("zeros", "border", "reflection")
+            for aligned in (False, True)
+        ]
+
+    assert_source_agrees(sampled, torch.randn(2, 3, 4, 5), tmp_path)
+
+
 def test_resizing_and_padding(tmp_path):
     assert_source_agrees(resized, torch.randn(2, 3, 7, 10), tmp_path)
 

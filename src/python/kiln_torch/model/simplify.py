@@ -187,6 +187,11 @@ def skip_idle_view(model: Model, node: Node) -> None:
         node.replace_all_uses_with(node.args[0])
 
 
+def skip_idle_padding(model: Model, node: Node) -> None:
+    if all(isinstance(width, int) and width == 0 for width in node.args[1]):
+        node.replace_all_uses_with(node.args[0])
+
+
 def skip_copy(model: Model, node: Node) -> None:
     """Dropout leaves one behind. That of a view stays, since it gathers what is read next."""
     if not is_view(node.args[0]):
@@ -207,6 +212,7 @@ REWRITES: list[tuple[list[Any], Callable[[Model, Node], None]]] = [
     ([aten.convolution.default], lay_out_filters),
     ([aten.mm.default, aten.addmm.default, aten.bmm.default], find_linear),
     ([aten.scaled_dot_product_attention.default], keep_attention),
+    ([aten.constant_pad_nd.default], skip_idle_padding),
     ([aten.clone.default], skip_copy),
     ([aten.cat.default], skip_empty_parts),
 ]

@@ -67,7 +67,7 @@ def stored(name: str, shape: Sequence[Size], dtype: torch.dtype) -> Value:
 
 
 def name_of(temporary: Value) -> str:
-    return temporary.formula([]).removesuffix("[]")
+    return temporary.formula([0] * temporary.rank).partition("[")[0]
 
 
 def symbols(text: str) -> list[str]:

@@ -1,7 +1,5 @@
 """`grid_sample`: reads an image at positions that a second tensor gives, from -1 to 1."""
 
-
-
 from kiln_torch.errors import UnsupportedError
 from kiln_torch.rules.registry import rule
 from kiln_torch.rules.views import chosen

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -22,8 +23,11 @@ from kiln_torch.sizes import (
     replaced,
     times,
 )
-from kiln_torch.values import Value, cast, constant, operand, type_name
+from kiln_torch.values import Value, cast, constant, operand, type_name, widened
 from kiln_torch.writer import Writer
+
+# A choice among the parts of a `cat` fuses with what reads it, but costs a load from every part.
+MOST_CHOICES = 2
 
 
 def from_start(position: Size, size: Size) -> Size:
@@ -162,10 +166,26 @@ def repeat(writer: Writer, x: Value, _counts: Any) -> Value:
     return x.viewed(writer.result.shape, source)
 
 
+def part_by_part(writer: Writer, parts: Sequence[Value], starts: Sequence[Size], dim: int) -> Value:
+    dtype = writer.result.dtype
+    whole = writer.define_result(lambda _: constant(0, widened(dtype)))
+
+    def update(part: Value, start: Size, point: Point) -> str:
+        target = whole.at(replaced(point, dim, plus(point[dim], extent(start))))
+        return f"{target} = {operand(part, point, dtype)}"
+
+    for part, start in zip(parts, starts, strict=False):
+        writer.at_once(whole, part.shape, partial(update, part, start))
+    return whole
+
+
 @rule("cat")
 def concatenate(writer: Writer, tensors: Sequence[Value], dim: int = 0) -> Value:
     parts = [part for part in tensors if not part.is_empty]
     starts = list(itertools.accumulate((part.shape[dim] for part in parts), initial=0))
+
+    if len(parts) > MOST_CHOICES:
+        return part_by_part(writer, parts, starts, dim)
 
     def choice(point: Point, first: int, last: int) -> str:
         if last - first == 1:

@@ -40,7 +40,9 @@ def interpreted(source, tensors, directory):
 
 def views(x, index):
     moved = x.permute(2, 0, 1)[1:, :, ::2].reshape(-1, 3) + x[-1, -1, :3].expand(2, 3).sum(0)
-    return F.pad(torch.cat([moved, moved[:, :1] > 0, moved.flip(0) * 2], 1), (1, -1, 0, 2), value=7.0)
+    return F.pad(
+        torch.cat([moved, moved[:, :1] > 0, moved.flip(0) * 2], 1), (1, -1, 0, 2), value=7.0
+    )
 
 
 def negative_indices(x, index):

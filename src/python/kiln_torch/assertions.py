@@ -1,6 +1,6 @@
 """Keeps a graph's assertions about its data, as `_assert_async` of tensors.
 
-`torch._check` of an `.item()` is traced as arithmetic on Python numbers. A kernel has no such
+A check of an `.item()` is traced as arithmetic on Python numbers. A kernel has no such
 numbers, so the same arithmetic is done on tensors of rank 0.
 """
 

@@ -122,7 +122,7 @@ class Writer:
     def add_permuted_output(
         self, name: str, value: Value, example: torch.Tensor, order: Sequence[int]
     ) -> None:
-        """With the value's dimensions in `order`. It replaces a temporary that nothing reads."""
+        """With the value's dimensions in `order`. It replaces a temporary with no other reader."""
         self.outputs.append(declaration(name, example, None))
         self.written.add(name)
         point = point_over(value.shape)

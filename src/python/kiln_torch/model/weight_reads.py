@@ -14,6 +14,8 @@ from torch import Tensor
 from torch.fx.node import map_aggregate
 from torch.overrides import TorchFunctionMode
 
+aten = torch.ops.aten
+
 READS = (
     Tensor.item,
     Tensor.tolist,
@@ -31,7 +33,7 @@ def assert_holds(stand_in: Tensor, elements: Any) -> None:
     dtype = stand_in.dtype
     slack = torch.finfo(dtype).eps ** 0.5 if dtype.is_floating_point else 0
     is_same = stand_in.isclose(torch.tensor(elements, dtype=dtype), slack, 0, equal_nan=True)
-    torch.ops.aten._assert_async.msg(is_same.all(), STALE)
+    aten._assert_async.msg(is_same.all(), STALE)
 
 
 class WeightReads(TorchFunctionMode):

@@ -87,7 +87,8 @@ lint_modules=(ruff mypy)
 peer_modules=(numpy scipy torch jax safetensors transformers huggingface_hub pytest expecttest
     threadpoolctl matplotlib mpmath gguf ml_dtypes)
 # No test needs these.
-bench_modules=(halide onnx onnxruntime onnxscript torchvision cv2=opencv-python-headless kernel_tuner)
+bench_modules=(halide onnx onnxruntime onnxscript openvino torchvision cv2=opencv-python-headless
+    kernel_tuner)
 
 has_program() { command -v "$1"; }
 has_library() { pkg-config --exists "$1"; }

@@ -128,7 +128,7 @@ Groups form_chains(Scheduler *s, Groups groups)
     EACH (group, groups)
         PUSH(ctx, links, in_order_of_left(ctx, *group));
     Lifetimes lifetimes = lifetimes_of(ctx, links);
-    for (int i = 0, count; i < groups.count; i += count) {
+    for (int i = 0, count; i < links.count; i += count) {
         links.items[i] = groups.items[i]; /* the first sets the order */
         count = chain_length(s, (Groups){links.items + i, links.count - i, 0}, &lifetimes);
         Group last = links.items[i + count - 1];

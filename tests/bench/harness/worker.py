@@ -46,8 +46,16 @@ def start(threads: int) -> ProcessPoolExecutor:
     return worker
 
 
-def in_worker(threads: int, function: Callable[..., Result], *arguments: Any) -> Result:
-    """Calls a module's function there. After a crash, the next call gets a new process."""
+def in_worker(
+    threads: int, function: Callable[..., Result], *arguments: Any, is_alone: bool = False
+) -> Result:
+    """Calls a module's function there. After a crash, the next call gets a new process.
+
+    A call that `is_alone` gets one too, which ends with it and so gives its memory back.
+    """
+    if is_alone:
+        with start(threads) as worker:
+            return worker.submit(function, *arguments).result()
     if threads not in _workers:
         _workers[threads] = start(threads)
     try:

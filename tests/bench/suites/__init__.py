@@ -10,11 +10,10 @@ SUITES = (
     "language",
     "gradients",
     "backend",
-    "models",
     "llama",
     "platforms",
     "catalogue",
     "growth",
     "wide",
 )
-ON_REQUEST = ("search",)
+ON_REQUEST = ("models", "search")

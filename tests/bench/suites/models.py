@@ -1,125 +1,110 @@
-"""Whole models from kiln_torch.export, untuned, against ONNX Runtime. The weights are seeded."""
+"""Whole models from kiln_torch.export, against ONNX Runtime, OpenVINO and torch.compile."""
 
-import ctypes
 import functools
 import statistics
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
 
-import kiln_torch
+import numpy as np
 import torch
-import torchvision
-import transformers
+from harness import model_runtimes
 from harness.frameworks import returning
-from harness.model import ALL_CORES, Figure, Suite
-from harness.onnx_runtime import session_of
+from harness.model import ALL_CORES, TUNED, UNTUNED, Figure, Suite
+from harness.model_runtimes import Call, in_kiln, in_onnx_runtime, in_openvino
+from harness.networks import MODELS, OPSETS, exported, library, seeded
 from harness.timing import race
-from harness.tools import KILN, WORK, native_section, run, shared_object
+from harness.tools import run
 from harness.worker import in_worker
 
-TOKENS = 128
-PEER = "ONNX Runtime"
+PEER, OPENVINO, INDUCTOR = "ONNX Runtime", "OpenVINO", "torch.compile"
+STARTS = 3
 
 
-def tokens() -> torch.Tensor:
-    return torch.randint(30000, (1, TOKENS))
+def in_inductor(name: str) -> Call:
+    """Frozen, so that it too folds batch norm and packs the weights."""
+    model, x = seeded(name)
+    compiled = torch.compile(model, dynamic=False, options={"freezing": True})
+    return torch.no_grad()(lambda: compiled(x).numpy())
 
 
-def image() -> torch.Tensor:
-    return torch.randn(1, 3, 224, 224)
-
-
-MODELS = {
-    "BERT-base": (lambda: transformers.BertModel(transformers.BertConfig()), tokens),
-    "ResNet-18": (torchvision.models.resnet18, image),
-    "MobileNetV2": (torchvision.models.mobilenet_v2, image),
-}
-
-
-class FirstResult(torch.nn.Module):
-    def __init__(self, model: torch.nn.Module) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        result = self.model(x)
-        return result if isinstance(result, torch.Tensor) else result[0]
+def timed(name: str, directory: Path, own: Mapping[str, Path], threads: int) -> dict[str, float]:
+    """Each contender's nanoseconds. The other peers race only beside tuned code."""
+    example = np.load(directory / "example.npz")
+    x, exact, weights = example["x"], example["exact"], directory / "model.safetensors"
+    calls = [(side, in_kiln(file, weights, x, exact.shape)) for side, file in own.items()]
+    calls += [(PEER, in_onnx_runtime(directory / f"{n}.onnx", x, threads)) for n in OPSETS]
+    if TUNED in own:
+        calls += [(OPENVINO, in_openvino(directory / f"{OPSETS[0]}.onnx", x, threads))]
+        calls += [(INDUCTOR, in_inductor(name))]
+    for side, call in calls:
+        if not np.linalg.norm(call() - exact) <= 1e-4 * np.linalg.norm(exact):
+            raise ValueError(f"{side} is wrong")
+    return race([returning(side, call) for side, call in calls], threads)
 
 
 @functools.cache
-@torch.no_grad()
-def prepared(name: str) -> float:
-    """Writes both sides' files. Gives the error of PyTorch's f32 result against its f64 one."""
-    torch.manual_seed(0)
-    make_model, make_input = MODELS[name]
-    model, x, directory = FirstResult(make_model()).eval(), make_input(), WORK / "models" / name
-    kiln_torch.export(model, (x,), directory)
-    run(KILN, "gen", directory / "model.kiln", "--team", "--isa", native_section(), "-o", directory)
-    torch.onnx.export(model, (x,), directory / "model.onnx", verbose=False, external_data=False)
-    single = model(x)
-    exact = model.double()(x.double() if x.is_floating_point() else x)
-    torch.save((x, exact), directory / "example.pt")
-    return (single - exact).norm().item()
-
-
-def exported_call(name: str, x: torch.Tensor, y: torch.Tensor) -> Callable[[], torch.Tensor]:
-    directory = WORK / "models" / name
-    sources = [directory / "model.c", directory / "model_model.c"]
-    library = ctypes.CDLL(str(shared_object("cc", sources, ["-O2", "-fopenmp"])))
-    weights, model = (directory / "model.safetensors").read_bytes(), ctypes.c_void_p()
-    if library.model_open(weights, ctypes.c_int64(len(weights)), ctypes.byref(model)):
-        raise RuntimeError("model_open failed")
-
-    def call() -> torch.Tensor:
-        if library.model_run(model, ctypes.c_void_p(x.data_ptr()), ctypes.c_void_p(y.data_ptr())):
-            raise RuntimeError("model_run failed")
-        return y
-
-    return call
-
-
-def timed(name: str, threads: int) -> tuple[float, float]:
-    """The peer's time over kiln's, and kiln's error."""
-    directory = WORK / "models" / name
-    x, exact = torch.load(directory / "example.pt")
-    session = session_of((directory / "model.onnx").read_bytes(), threads)
-    calls = {
-        "kiln": exported_call(name, x, torch.empty(exact.shape)),
-        PEER: lambda: torch.from_numpy(session.run(None, {"x": x.numpy()})[0]),
-    }
-    errors = {side: (call() - exact).norm().item() for side, call in calls.items()}
-    if not all(error <= 1e-4 * exact.norm() for error in errors.values()):
-        raise ValueError(f"a result is wrong: the errors are {errors}")
-    times = race([returning(side, call) for side, call in calls.items()], threads)
-    return times[PEER] / times["kiln"], errors["kiln"]
+def times(name: str, threads: int, is_tuned: bool) -> dict[str, float]:
+    own = {TUNED if is_tuned else UNTUNED: library(name, is_tuned)}
+    return in_worker(threads, timed, name, exported(name), own, threads, is_alone=True)
 
 
 @functools.cache
-def measured(name: str, threads: int) -> tuple[float, float]:
-    prepared(name)
-    return in_worker(threads, timed, name, threads)
+def start_up(name: str, is_peer: bool) -> list[float]:
+    """Seconds to the first result, and resident bytes: each the least of any form in any start."""
+    directory = exported(name)
+    files = [directory / f"{n}.onnx" for n in OPSETS] if is_peer else [library(name, False)]
+    command = [sys.executable, "-P", model_runtimes.__file__, directory]
+    readings = [map(float, run(*command, file).split()) for file in files * STARTS]
+    return list(map(min, zip(*readings, strict=True)))
 
 
-def speed_figures(threads: int, cores: str) -> list[Figure]:
-    def ratio(name: str, _rows: object = None) -> float:
-        return measured(name, threads)[0]
-
-    def mean(_rows: object) -> float:
-        return statistics.geometric_mean(map(ratio, MODELS))
-
-    subject = f"{PEER}'s time over kiln's on {cores}"
-    each = [Figure(f"{subject}: {x}", functools.partial(ratio, x), least=0.9) for x in MODELS]
-    return [*each, Figure(f"{subject}: geometric mean", mean, least=1.1)]
+def error_ratio(name: str) -> float:
+    example = np.load(exported(name) / "example.npz")
+    x, exact, weights = example["x"], example["exact"], exported(name) / "model.safetensors"
+    y = in_kiln(library(name, False), weights, x, exact.shape)()
+    return float(np.linalg.norm(y - exact) / np.linalg.norm(example["single"] - exact))
 
 
-def error_figure(name: str) -> Figure:
-    subject = f"kiln's error against f64 over PyTorch's: {name}"
-    return Figure(subject, lambda _: measured(name, 1)[1] / prepared(name), most=2)
+def for_each_model(subject: str, measure: Callable[[str], float], **target: float) -> list[Figure]:
+    return [Figure(f"{subject}: {x}", lambda _, x=x: measure(x), **target) for x in MODELS]
+
+
+def speed(peer: str, own: str, threads: int, each: float | None, mean: float | None) -> list[Figure]:
+    def ratio(name: str) -> float:
+        found = times(name, threads, own == TUNED)
+        return found[peer] / found[own]
+
+    subject = f"{own} against {peer} on {'one core' if threads == 1 else 'all cores'}"
+    overall = Figure(
+        f"{subject}: geometric mean",
+        lambda _: statistics.geometric_mean(map(ratio, MODELS)),
+        least=mean,
+        needs_tuning=own == TUNED,
+    )
+    return [*for_each_model(subject, ratio, least=each, needs_tuning=own == TUNED), overall]
+
+
+def speeds(threads: int) -> list[Figure]:
+    return [
+        *speed(PEER, UNTUNED, threads, 0.9, 1.1),
+        *speed(PEER, TUNED, threads, 0.9, 1.25),
+        *speed(OPENVINO, TUNED, threads, None, None),
+        *speed(INDUCTOR, TUNED, threads, None, None),
+    ]
+
+
+def share_of_peers(reading: int) -> Callable[[str], float]:
+    return lambda name: start_up(name, False)[reading] / start_up(name, True)[reading]
 
 
 SUITE = Suite(
     figures=[
-        *speed_figures(1, "one core"),
-        *speed_figures(ALL_CORES, "all cores"),
-        *map(error_figure, MODELS),
+        *for_each_model(f"{UNTUNED}, ms on one core", lambda x: times(x, 1, False)[UNTUNED] / 1e6),
+        *speeds(1),
+        *speeds(ALL_CORES),
+        *for_each_model(f"time to a first result, over {PEER}'s", share_of_peers(0), most=1),
+        *for_each_model(f"resident memory, over {PEER}'s", share_of_peers(1), most=1),
+        *for_each_model("error against f64, over PyTorch's", error_ratio, most=2),
     ]
 )

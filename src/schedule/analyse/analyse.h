@@ -42,6 +42,7 @@ typedef LIST(Contraction) Contractions;
 
 /* contraction.c. A fixed sum has one length for all its results, or for all of one chunk's. */
 bool is_fixed_sum(Context *ctx, const Expr *expr);
+bool is_sum(const Expr *expr);
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found);
 bool find_nested_contraction(Context *ctx, Ranges axes, Expr *sum, Contraction *found);
 Expr *merged_sums(Context *ctx, Expr *sum);

@@ -35,15 +35,19 @@ static bool has_even_depth(Context *ctx, const Expr *sum)
     return is_fixed(ctx, depth);
 }
 
+bool is_sum(const Expr *expr)
+{
+    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM;
+}
+
 bool is_fixed_sum(Context *ctx, const Expr *expr)
 {
-    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM && has_even_depth(ctx, expr);
+    return is_sum(expr) && has_even_depth(ctx, expr);
 }
 
 bool find_contraction(Context *ctx, Ranges ranges, Expr *sum, Contraction *found)
 {
-    Expr *product =
-        sum->op == OP_REDUCE && sum->detail == REDUCE_SUM ? product_in(sum->args[0]) : NULL;
+    Expr *product = is_sum(sum) ? product_in(sum->args[0]) : NULL;
     if (!product || product->reduces || !has_even_depth(ctx, sum) ||
         (sum->args[2]->high < SHORTEST_SUM && product->op != OP_DOT) ||
         !expr_uses(product->args[0], sum->var) || !expr_uses(product->args[1], sum->var))

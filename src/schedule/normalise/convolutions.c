@@ -12,11 +12,6 @@
 
 #include "ir/retry.h"
 
-static bool is_sum(const Expr *expr)
-{
-    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM;
-}
-
 /* Of nested sums, one of a single term adds nothing. */
 static Expr *without_single_terms(Rewriter *rewriter, Expr *sum)
 {
@@ -60,11 +55,6 @@ static void order_ranges(Context *ctx, Stmt *stmt)
     }
 }
 
-static Expr *simplify_indices(Rewriter *rewriter, Expr *expr)
-{
-    return expr->is_index ? index_simplify(rewriter->ctx, expr) : expr;
-}
-
 static bool is_affine(Context *ctx, Expr *expr)
 {
     Expr *step, *rest;
@@ -98,12 +88,12 @@ static Expr *moved_to(Context *ctx, Expr *operand, Expr *position, Expr *at)
             break;
         }
     }
-    return expr_rewrite(ctx, rewrite(&rewriter, operand), simplify_indices, NULL);
+    return expr_rewrite(ctx, rewrite(&rewriter, operand), in_normal_form, NULL);
 }
 
 Expr *padded_copy(Context *ctx, Block *out, Expr *operand, Ranges around)
 {
-    Expr *value = expr_rewrite(ctx, operand, simplify_indices, NULL);
+    Expr *value = expr_rewrite(ctx, operand, in_normal_form, NULL);
     Exprs loads = expr_find(ctx, value, OP_LOAD), positions = {0};
     for (int i = loads.count - 1; i >= 0; i--)
         for (int d = 0; d < loads.items[i]->count; d++)

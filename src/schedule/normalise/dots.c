@@ -19,11 +19,6 @@ typedef struct Finder {
     bool moves_floats;
 } Finder;
 
-static bool is_sum(const Expr *expr)
-{
-    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM;
-}
-
 static bool reads_structs(Context *ctx, Expr *operand)
 {
     Exprs loads = expr_find(ctx, operand, OP_LOAD);

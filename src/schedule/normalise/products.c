@@ -19,11 +19,6 @@
 
 enum { MOST_FACTORS = 6 };
 
-static bool is_sum(const Expr *expr)
-{
-    return expr->op == OP_REDUCE && expr->detail == REDUCE_SUM;
-}
-
 /* The same sums around another term. */
 static Expr *with_term(Context *ctx, Expr *sum, Expr *term)
 {

@@ -23,7 +23,9 @@ def in_kiln(library: Path, weights: Path, x: np.ndarray, shape: tuple[int, ...])
     code, model, y = ctypes.CDLL(str(library)), ctypes.c_void_p(), np.empty(shape, np.float32)
     with weights.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as mapped:
         start = np.frombuffer(mapped, np.uint8).ctypes.data
-        if code.model_open(ctypes.c_void_p(start), ctypes.c_int64(len(mapped)), ctypes.byref(model)):
+        if code.model_open(
+            ctypes.c_void_p(start), ctypes.c_int64(len(mapped)), ctypes.byref(model)
+        ):
             raise RuntimeError("model_open failed")
 
     def call() -> np.ndarray:

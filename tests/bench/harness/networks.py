@@ -40,7 +40,10 @@ def image() -> torch.Tensor:
 
 MODELS: dict[str, tuple[Callable[[], torch.nn.Module], Callable[[], torch.Tensor]]] = {
     "BERT-base": (lambda: transformers.BertModel(transformers.BertConfig()), tokens),
-    "GPT-2": (lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)), tokens),
+    "GPT-2": (
+        lambda: transformers.GPT2LMHeadModel(transformers.GPT2Config(use_cache=False)),
+        tokens,
+    ),
     "SmolLM2-135M": (lambda: transformers.LlamaForCausalLM(SMOLLM2_135M), tokens),
     "ViT-base": (lambda: transformers.ViTModel(transformers.ViTConfig()), image),
     "ResNet-18": (torchvision.models.resnet18, image),
@@ -76,7 +79,9 @@ def exported(name: str) -> Path:
     kiln_torch.export(model, (x,), directory)
     for opset in OPSETS:
         file = directory / f"{opset}.onnx"
-        torch.onnx.export(model, (x,), file, opset_version=opset, verbose=False, external_data=False)
+        torch.onnx.export(
+            model, (x,), file, opset_version=opset, verbose=False, external_data=False
+        )
     single = model(x)
     exact = model.double()(x.double() if x.is_floating_point() else x)
     np.savez(directory / "example.npz", x=x, single=single, exact=exact)

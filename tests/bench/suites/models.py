@@ -70,7 +70,9 @@ def for_each_model(subject: str, measure: Callable[[str], float], **target: floa
     return [Figure(f"{subject}: {x}", lambda _, x=x: measure(x), **target) for x in MODELS]
 
 
-def speed(peer: str, own: str, threads: int, each: float | None, mean: float | None) -> list[Figure]:
+def speed(
+    peer: str, own: str, threads: int, each: float | None, mean: float | None
+) -> list[Figure]:
     def ratio(name: str) -> float:
         found = times(name, threads, own == TUNED)
         return found[peer] / found[own]

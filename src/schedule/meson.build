@@ -5,6 +5,7 @@ library_sources += files(
   'analyse/fragments.c',
   'analyse/lanes.c',
   'analyse/regions.c',
+  'analyse/windows.c',
   'build/blocks.c',
   'build/build.c',
   'build/early_copies.c',

@@ -40,6 +40,11 @@ typedef struct Contraction {
 
 typedef LIST(Contraction) Contractions;
 
+/* windows.c. A window's terms may be written out, or be a loop. A depthwise one is over the two
+ * axes before the last, which has the channels. */
+bool has_window_along(Context *ctx, Exprs loads, const Var *index);
+bool is_depthwise(Context *ctx, Ranges axes, Exprs loads);
+
 /* contraction.c. A fixed sum has one length for all its results, or for all of one chunk's. */
 bool is_fixed_sum(Context *ctx, const Expr *expr);
 bool is_sum(const Expr *expr);

@@ -5,7 +5,7 @@
 /* Bodies more expensive than these have enough work in flight without being unrolled as far. */
 enum { LIGHT_BODY = 40, HEAVY_BODY = 200, EXPENSIVE_ON_A_GPU = 100 };
 
-enum { MOST_COMPARED = 64, MOST_PIXELS_AT_ONCE = 256, MOST_CHANNELS_AT_ONCE = 2048 };
+enum { MOST_PIXELS_AT_ONCE = 256, MOST_CHANNELS_AT_ONCE = 2048 };
 
 static void move_before_last(Ranges axes, int position)
 {
@@ -144,34 +144,16 @@ static void transpose_on_cpu(Chooser *c, Schedule *schedule)
     schedule->lengths = last_lengths(c->ctx, axes, edge, edge);
 }
 
-/* Whether two loads of one tensor are a constant apart in a subscript that has the index. */
-static bool has_window_along(Context *ctx, Exprs loads, const Var *index)
-{
-    for (int i = 1; i < loads.count && i <= MOST_COMPARED; i++) {
-        const Expr *load = loads.items[i];
-        for (int j = 0; j < i; j++)
-            for (int d = 0; loads.items[j]->tensor == load->tensor && d < load->count; d++)
-                if (expr_uses(load->args[d], index) && load->args[d] != loads.items[j]->args[d] &&
-                    !index_equal(ctx, load->args[d], loads.items[j]->args[d]))
-                    return true;
-    }
-    return false;
-}
-
-/* A window over the two axes before the channels, as a depthwise convolution has. Memory is read in
- * order, and a few neighbouring pixels take each vector of channels together. */
+/* A depthwise window reads memory in order, and a few neighbouring pixels take each vector of
+ * channels together. */
 static bool choose_window(Chooser *c, Schedule *schedule)
 {
     Context *ctx = c->ctx;
     Ranges axes = schedule->axes;
-    if (axes.count < 3 || !has_vectors(c->s) || has_inner_loops(schedule->body))
+    if (!has_vectors(c->s) || has_inner_loops(schedule->body) ||
+        !is_depthwise(ctx, axes, block_accesses(ctx, schedule->body).reads))
         return false;
     Range lane = axes.items[axes.count - 1], pixel = axes.items[axes.count - 2];
-    Exprs reads = block_accesses(ctx, schedule->body).reads;
-    if (lane.end->high <= MOST_CHANNELS || has_window_along(ctx, reads, lane.index) ||
-        !has_window_along(ctx, reads, pixel.index) ||
-        !has_window_along(ctx, reads, axes.items[axes.count - 3].index))
-        return false;
     int64_t pixels = CHOOSE(c, "rows", "neighbouring pixels share their loads", 4, 2, 1);
     pixel.index->spread.tiles = (int)smaller_of(pixels, 8);
     lane.index->spread.width = choose_width(c, schedule->body);
@@ -186,15 +168,6 @@ static void unroll_channels(Schedule *schedule)
     channels.index->spread.tiles = (int)channels.end->low;
 }
 
-static bool has_reduction_along(Exprs loads, const Var *index)
-{
-    EACH (load, loads)
-        for (int d = 0; d < (*load)->count; d++)
-            if (expr_uses((*load)->args[d], index) && (*load)->args[d]->indices.count > 1)
-                return true;
-    return false;
-}
-
 /* The rows that the lanes of a stencil walk down before they move along; 1 if they do not. */
 static int choose_walk(Chooser *c, Ranges axes, Block body)
 {
@@ -206,8 +179,7 @@ static int choose_walk(Chooser *c, Ranges axes, Block body)
         if (touches(accesses.reads, (*write)->tensor))
             return 1;
     if (!is_fixed(c->ctx, row) || !is_fixed(c->ctx, axes.items[axes.count - 1]) ||
-        (!has_window_along(c->ctx, accesses.reads, row.index) &&
-         !has_reduction_along(accesses.reads, row.index)))
+        !has_window_along(c->ctx, accesses.reads, row.index))
         return 1;
     return (int)CHOOSE(c, "band",
                        "rows share their subtotals, and more at once would defeat the prefetcher",

@@ -102,9 +102,12 @@ static Place choose_place(Placer *placer, const Producer *producer)
         values[1] = PLACE_TILE;
         reason = "in narrow lanes, the rows of a band share it in registers";
     } else if (has_tiles && has_vectors(c->s) && producer->pads_pixels) {
-        values[0] = PLACE_INLINED;
-        values[1] = PLACE_TILE;
-        reason = "only the pixels at the edges test where they are";
+        bool is_written_out = producer->loads > 1;
+        values[0] = is_written_out ? PLACE_INLINED : PLACE_LAUNCH;
+        values[1] = is_written_out ? PLACE_LAUNCH : PLACE_INLINED;
+        values[2] = PLACE_TILE;
+        reason = is_written_out ? "only the pixels at the edges test where they are"
+                                : "a large window would test where it is at each tap";
     } else if (has_tiles && (!c->s->is_gpu || repeated > WORTH_A_BARRIER)) {
         values[0] = PLACE_TILE;
         values[2] = PLACE_LAUNCH;

@@ -205,6 +205,12 @@ static bool would_lose_rows(const Group *group, const Range **matches, const Acc
     return last > 0 && matches[last] && !matches[last - 1] && reads_neighbours(group, accesses);
 }
 
+/* That saves more than a pass over its result costs, and it needs all of its axes. */
+static bool shares_loads_among_pixels(Scheduler *s, const Group *group)
+{
+    return has_vectors(s) && is_depthwise(s->ctx, group->axes, group->accesses.reads);
+}
+
 /* Whether the two would do better as stages of a pipeline, which gives up no axis. */
 static bool suits_pipeline(Scheduler *s, const Group *group, Stmt *stmt, const Accesses *accesses)
 {
@@ -228,7 +234,7 @@ static bool try_join(Scheduler *s, Group *group, Stmt *stmt, const Accesses *acc
         return false;
     if ((!keeps_axes || !is_flat) &&
         (group->is_sealed || wants_all || fusion.is_split || !is_needed ||
-         would_lose_rows(group, matches, accesses) ||
+         would_lose_rows(group, matches, accesses) || shares_loads_among_pixels(s, group) ||
          (fusion.has_pipelines && suits_pipeline(s, group, stmt, accesses))))
         return false;
     /* A matrix product wants its operands whole, so it follows only other products' epilogues. */

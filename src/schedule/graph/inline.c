@@ -198,7 +198,9 @@ static Expr *expand(Rewriter *outer, Expr *expr)
     if (expr->op != OP_LOAD)
         return expr;
     const Usage *usage = usage_of(inliner, expr->tensor);
-    const Stmt *formula = !usage->formula && is_sample(expr) ? usage->sampled : usage->formula;
+    /* A sample of each column would be computed again in every sweep of the rows. */
+    bool is_of_row = is_sample(expr) && !expr->args[expr->count - 1]->indices.count;
+    const Stmt *formula = !usage->formula && is_of_row ? usage->sampled : usage->formula;
     if (!formula)
         return expr;
     Expr *value = map_get(&inliner->expanded, expr);

@@ -225,10 +225,8 @@ def possible_names(kernel: Kernel, prefix: str) -> list[str]:
     """From the shortest: by the modules that share it and its first op, or by its first module."""
     paths = [[x for x in path.lower().split(".") if x and x != prefix] for path in kernel.modules]
     shared = common_start([[x for x in path if not x.isdigit()] for path in paths])
-    stems = [shared[-2:], shared[-3:], paths[0][-5:]]
-    return [
-        "_".join([*(x for x in stem if not kernel.op.startswith(x)), kernel.op]) for stem in stems
-    ]
+    stems = [[x for x in shared[-count:] if not kernel.op.startswith(x)] for count in (2, 3)]
+    return ["_".join([*stem, kernel.op]) for stem in (*stems, paths[0])]
 
 
 def name_kernels(plan: Plan, prefix: str) -> None:

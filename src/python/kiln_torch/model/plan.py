@@ -1,6 +1,7 @@
 """Writes each group as a call of a kernel, and says where every tensor lies."""
 
 import math
+import operator
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -102,6 +103,13 @@ def stored_order(node: Node, value: Value) -> list[int]:
     return list(range(value.rank))
 
 
+def laid_out(name: str, held: torch.Tensor, shape: Sequence[Size], order: Sequence[int]) -> Value:
+    """A tensor of this shape, whose dimensions `held` has in this order."""
+    value = stored(name, held.shape, held.dtype).viewed(shape, lambda at: [at[d] for d in order])
+    is_channels_last = value.rank > 2 and list(order) == channels_last(value.rank)
+    return replace(value, is_channels_last=is_channels_last)
+
+
 def compact(constant: Constant) -> Place:
     """What a tensor only repeats is stored once."""
     tensor = constant.tensor.resolve_conj().resolve_neg()
@@ -171,17 +179,16 @@ class Planner:
         else:
             name, held = writer.fresh("x"), Dense([example.shape[d] for d in order], example.dtype)
         writer.inputs[name] = declaration(name, held, None)
-        value = stored(name, held.shape, held.dtype)
-        value = value.viewed(example.shape, lambda point: [point[dim] for dim in order])
-        return name, replace(
-            value, is_channels_last=value.rank > 2 and order == channels_last(value.rank)
-        )
+        return name, laid_out(name, held, example.shape, order)
 
-    def write(self, writer: Writer, node: Node, value: Value) -> Place:
+    def write(self, writer: Writer, node: Node, value: Value) -> Value:
+        """Gives the output, for the rest of the kernel to read in place of the value."""
         order = list(range(value.rank)) if node in self.returned else stored_order(node, value)
+        name = writer.fresh("y")
         held = Dense([value.shape[dim] for dim in order], example_of(node).dtype)
-        writer.add_permuted_output(writer.fresh("y"), value, held, order)
-        return Place(self.returned.get(node, held), order)
+        writer.add_permuted_output(name, value, held, order)
+        self.places[node] = Place(self.returned.get(node, held), order)
+        return laid_out(name, held, value.shape, order)
 
     def add_step(self, group: Sequence[Node], outputs: Sequence[Node]) -> None:
         writer = Writer()
@@ -197,9 +204,11 @@ class Planner:
 
         translator = LayerTranslator(writer, outside)
         for node in group:
-            translator.value(node)
-        places = {node: self.write(writer, node, translator.value(node)) for node in outputs}
-        self.places.update(places)
+            if node.target is not operator.getitem:
+                writer.formulas.clear()  # An earlier op's temporary may have readers to come.
+            value = translator.value(node)
+            if node in outputs:
+                translator.values[node] = self.write(writer, node, value)
         writer.add_verdict()
 
         source = writer.source("layer")
@@ -208,7 +217,8 @@ class Planner:
         kernel = self.plan.kernels.setdefault(f"{source.text}{packed}", first)
         paths = map(module_of, group[:1] if is_heavy(group[0]) else group)
         kernel.modules.append(".".join(common_start([path.split(".") for path in paths])))
-        written = [x.memory for x in places.values() if isinstance(x.memory, Dense)]
+        memories = [self.places[node].memory for node in outputs]
+        written = [memory for memory in memories if isinstance(memory, Dense)]
         self.plan.steps.append(Step(kernel, source, kernel.modules[-1], inputs, written))
 
 

@@ -7,6 +7,8 @@
 /* Of a copy of the right operand, for one K-block. */
 enum { STRIP_BYTES = 48 << 10 };
 
+enum { FLOAT_CHAIN = 128 };
+
 /* Roughly what one step of a sum reads of one column, in words. */
 static int64_t words_in(Context *ctx, Expr *term, const Var *column)
 {
@@ -84,7 +86,12 @@ static int64_t choose_depth(Chooser *c, const Product *product)
     int64_t steps = most;
     if (product->unpacks || !reads_interleaved(ctx, first->sum))
         steps = power_of_two_above(smaller_of(STRIP_BYTES / (bytes + 1), most) + 1) / 2;
-    steps = CHOOSE(c, "block_k", "a strip stays in the caches", steps < 1 ? 1 : steps,
+    const char *reason = "a strip stays in the caches";
+    if (type_is_float(first->sum->type) && !first->sum->args[0]->reduces && steps > FLOAT_CHAIN) {
+        steps = FLOAT_CHAIN;
+        reason = "one long chain would round twice as much as a dot product's lanes";
+    }
+    steps = CHOOSE(c, "block_k", reason, steps < 1 ? 1 : steps,
                    steps > 2 ? steps / 4 : -1, 2 * steps <= most && steps ? 2 * steps : -1);
     return smaller_of(smaller_of(steps, most), at_least(ctx, first->sum->args[2], 1)->high);
 }

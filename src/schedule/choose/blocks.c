@@ -91,8 +91,8 @@ static int64_t choose_depth(Chooser *c, const Product *product)
         steps = FLOAT_CHAIN;
         reason = "one long chain would round twice as much as a dot product's lanes";
     }
-    steps = CHOOSE(c, "block_k", reason, steps < 1 ? 1 : steps,
-                   steps > 2 ? steps / 4 : -1, 2 * steps <= most && steps ? 2 * steps : -1);
+    steps = CHOOSE(c, "block_k", reason, steps < 1 ? 1 : steps, steps > 2 ? steps / 4 : -1,
+                   2 * steps <= most && steps ? 2 * steps : -1);
     return smaller_of(smaller_of(steps, most), at_least(ctx, first->sum->args[2], 1)->high);
 }
 

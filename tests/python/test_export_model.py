@@ -254,6 +254,11 @@ def test_winograd_agrees_at_any_size_and_keeps_infinities(padding, tmp_path):
             assert_close(y, expected.float(), equal_nan=True)
 
 
+def test_the_check_allows_for_narrow_values_behind_a_wide_result(tmp_path):
+    kiln_torch.export(lambda x: (x * x).float(), (torch.randn(99).bfloat16(),), tmp_path)
+    assert_check_passes(tmp_path, 1)
+
+
 def test_any_tensor_may_be_a_result(tmp_path):
     def results(x, count, double):
         y = F.scaled_dot_product_attention(x, x, x, is_causal=True) * count

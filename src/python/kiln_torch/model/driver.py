@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from string import Template
 
@@ -183,7 +183,9 @@ class Driver:
             arguments=wrapped("    const Arguments arguments = {", names, "};"),
         )
 
-    def check(self, file: TensorFile) -> str:
+    def check(self, file: TensorFile, dtypes: Iterable[torch.dtype]) -> str:
+        """A result is no closer to PyTorch's than the narrowest of the model's types allows."""
+        bounds = [COMPARISONS[x][2] for x in map(type_name, dtypes) if x in COMPARISONS]
         rows: list[str] = []
         arguments = ["model"]
         for x in self.parameters:
@@ -191,6 +193,7 @@ class Driver:
             arguments.append(f"(void *)({pointer})" if x.is_input else pointer)
             if not x.is_input:
                 read, width, bound = COMPARISONS.get(type_name(x.memory.dtype), ("NULL", 1, 0))
+                bound = bound and max([bound, *bounds])
                 place = f"{file.offset(x.tensor)}, {x.tensor.nbytes}"
                 rows.append(f'    {{"{x.name}", {place}, {width}, {read}, {bound}}},')
         arguments += map(str, self.sizes.examples.values())

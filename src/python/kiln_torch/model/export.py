@@ -24,6 +24,7 @@ from kiln_torch.model.state import as_module, restored
 from kiln_torch.model.tensor_file import TensorFile
 from kiln_torch.model.trace import Constant, Model, trace
 from kiln_torch.sizes import extents, listed
+from kiln_torch.translate import tensors_around
 from kiln_torch.writer import symbols
 
 
@@ -121,4 +122,5 @@ def write_files(work: Path, name: str, model: Model, plan: Plan, sizes: Sizes) -
     check.mkdir()
     examples = [(x.name, x.tensor) for x in driver.parameters]
     stored = TensorFile(check / f"{name}_check.safetensors", examples)
-    (check / f"{name}_check.c").write_text(driver.check(stored))
+    dtypes = {x.dtype for node in model.graph.nodes if node.users for x in tensors_around(node)}
+    (check / f"{name}_check.c").write_text(driver.check(stored, dtypes))

@@ -17,13 +17,13 @@ from harness.problem import Contender
 from harness.tools import shared_object
 
 SAMPLE_NS = 500_000
-COLD_CALL_NS = 5_000_000  # a call this long is not helped by one before it
+COLD_CALL_NS = 5_000_000  # a call this long is not helped by one before it, unless that wakes a pool
 SECONDS_EACH = 0.03
 WARMING_SAMPLES = 3
 LEAST_ROUNDS = 9
 QUALIFYING_ROUNDS = 3
 HOPELESS = 4  # times the fastest peer's time
-NAP_SECONDS = 0.002
+NAP_SECONDS = 0.012  # past a tick, which is when a spinning thread's time is counted
 MOST_NAPS = 200
 
 # OpenMP's threads spin, so two that wake on one core cost a whole time slice. OMP_PROC_BIND will
@@ -89,7 +89,7 @@ def take_sample(runner: Runner, threads: int) -> float:
     clock = time.process_time_ns if threads == 1 else time.perf_counter_ns
     if threads > 1:
         wait_until_idle()
-    if not runner.samples or runner.samples[-1] < COLD_CALL_NS:
+    if threads > 1 or not runner.samples or runner.samples[-1] < COLD_CALL_NS:
         runner.contender.repeat(runner.calls)
     start = clock()
     runner.contender.repeat(runner.calls)

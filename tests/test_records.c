@@ -393,6 +393,13 @@ static void version_1_files_still_open(void **state)
     assert_string_equal(exported("old.db"), get_file(lines));
 }
 
+static void the_shipped_records_are_built_in(void **state)
+{
+    (void)state;
+    output_of(KILN("gen", "rms_norm", "--db", source_path("tune/records/zen3.jsonl"), "-o", "."));
+    assert_contains(get_file("rms_norm_f32.c"), "fastest of");
+}
+
 /* An empty file is version 0, and takes the same path as any older schema. */
 static void only_a_writer_migrates_the_file(void **state)
 {
@@ -469,6 +476,7 @@ int main(void)
         cmocka_unit_test(an_export_replaces_nothing_else),
         cmocka_unit_test(t4_has_each_result_in_its_own_words),
         cmocka_unit_test(version_1_files_still_open),
+        cmocka_unit_test(the_shipped_records_are_built_in),
         cmocka_unit_test(only_a_writer_migrates_the_file),
         cmocka_unit_test(the_report_has_each_device_gain_and_failure),
         cmocka_unit_test(names_from_the_database_stay_text),

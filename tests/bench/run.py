@@ -20,7 +20,7 @@ from suites import ON_REQUEST, SUITES
 EPILOG = """other commands:
   chart FILE.svg     draw the last whole run of the suite `wide`; with --summary, the first
                      table of docs/performance.md
-  models             a suite that is not among all: whole models, in an hour, or a quarter untuned
+  models             a suite that is not among all: whole models, in an hour, or ten minutes untuned
   search             a suite that is not among all: it judges the tuner, in twenty minutes
 """
 

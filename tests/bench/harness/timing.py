@@ -17,7 +17,9 @@ from harness.problem import Contender
 from harness.tools import shared_object
 
 SAMPLE_NS = 500_000
-COLD_CALL_NS = 5_000_000  # a call this long is not helped by one before it, unless that wakes a pool
+COLD_CALL_NS = (
+    5_000_000  # a call this long is not helped by one before it, unless that wakes a pool
+)
 SECONDS_EACH = 0.03
 WARMING_SAMPLES = 3
 LEAST_ROUNDS = 9

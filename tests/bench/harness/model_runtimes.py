@@ -36,11 +36,20 @@ def in_kiln(library: Path, weights: Path, x: np.ndarray, shape: tuple[int, ...])
     return call
 
 
-def in_onnx_runtime(file: Path, x: np.ndarray, threads: int) -> Call:
+def session_of(
+    model: bytes | Path, threads: int, profile: Path | None = None
+) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-    session = onnxruntime.InferenceSession(file, options, ["CPUExecutionProvider"])
+    if profile:
+        options.enable_profiling = True
+        options.profile_file_prefix = str(profile)
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def in_onnx_runtime(file: Path, x: np.ndarray, threads: int) -> Call:
+    session = session_of(file, threads)
     return lambda: session.run(None, {"x": x})[0]
 
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import torch
 from onnx import helper, numpy_helper
 
+from harness.model_runtimes import session_of
 from harness.problem import Contender
 
 OPSET, IR_VERSION = 17, 8
@@ -50,18 +50,6 @@ def model_of(
     )
     opsets = [helper.make_opsetid("", OPSET)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION).SerializeToString()
-
-
-def session_of(
-    model: bytes, threads: int, profile: Path | None = None
-) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
-    options.intra_op_num_threads, options.inter_op_num_threads = threads, 1
-    if profile:
-        options.enable_profiling = True
-        options.profile_file_prefix = str(profile)
-    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
 
 def node_nanoseconds(model: bytes, threads: int, operator: str, x: np.ndarray, calls: int) -> float:

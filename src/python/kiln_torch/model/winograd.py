@@ -7,10 +7,10 @@ import torch
 from torch.fx import Node
 
 from kiln_torch.rules.windows import for_each
-from kiln_torch.sizes import Point, extents, hint, listed
+from kiln_torch.sizes import Point, hint, listed
 from kiln_torch.translate import example_of
-from kiln_torch.values import Value, type_name
-from kiln_torch.writer import INDICES, Writer, name_of
+from kiln_torch.values import Value
+from kiln_torch.writer import Writer, declaration, name_of, point_over
 
 SPREAD_TAPS = [[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]]
 FEWEST_TILES = 32  # with fewer, reading the larger filters takes what the products save
@@ -42,11 +42,12 @@ def transformed(filters: torch.Tensor) -> torch.Tensor:
 
 def whole_tensor(writer: Writer, value: Value, wanted: str) -> str:
     """The name of an input that holds just this value, or else of a copy."""
-    point = list(INDICES[: value.rank])
-    own = [0 if size == 1 else i for i, size in zip(point, extents(value.shape), strict=True)]
+    point = point_over(value.shape)
     for name, declared in writer.inputs.items():
-        has_shape = declared == f"{name}: {type_name(value.dtype)}[{listed(extents(value.shape))}]"
-        if has_shape and value.at(point) == f"{name}[{listed(own)}]":
+        if (
+            declared == declaration(name, value, None)
+            and value.at(point) == f"{name}[{listed(point)}]"
+        ):
             return name
     return name_of(writer.copy(value, wanted))
 
